@@ -1,0 +1,37 @@
+cmake_minimum_required(VERSION 3.20)
+project(shunt VERSION 0.1.0 DESCRIPTION "Traffic over the fastest path there is" LANGUAGES C)
+
+option(SHUNT_TESTS "Build the tests" OFF)
+option(SHUNT_WERROR "Treat warnings in src/ as errors" OFF)
+set(SHUNT_SANITIZE "" CACHE STRING "Sanitizers to build with, as for -fsanitize=")
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE RelWithDebInfo CACHE STRING "Build type" FORCE)
+endif()
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_STANDARD_REQUIRED ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+
+# The build tree has the shape of an install prefix, so `shunt run` finds its libraries the same way in both.
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
+set(CMAKE_INSTALL_RPATH "$ORIGIN/../lib")
+
+find_package(PkgConfig REQUIRED)
+find_package(Threads REQUIRED)
+
+add_compile_definitions(_GNU_SOURCE SHUNT_VERSION="${PROJECT_VERSION}")
+if(SHUNT_SANITIZE)
+  add_compile_options(-fsanitize=${SHUNT_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=${SHUNT_SANITIZE})
+endif()
+
+add_subdirectory(src)
+install(DIRECTORY include/ DESTINATION include)
+
+if(SHUNT_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

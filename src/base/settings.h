@@ -1,0 +1,40 @@
+/* The SHUNT_* settings, read from the environment once a process. */
+#pragma once
+
+#include <limits.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+/* In order of preference. The numbers travel in hellos. */
+enum path { PATH_SHM, PATH_RDMA, PATH_TCP, PATH_COUNT };
+enum { ALL_PATHS = (1 << PATH_COUNT) - 1 };
+
+enum log_level { LOG_OFF, LOG_ERROR, LOG_WARN, LOG_INFO, LOG_DEBUG };
+
+enum { SETTINGS_PROBLEM_MAX = 320, PATH_LIST_MAX = sizeof "shm,rdma,tcp" };
+
+struct settings {
+	unsigned paths; /* of path_bit() */
+	uint32_t spin_ns;
+	enum log_level log_level;
+	char log_file[PATH_MAX]; /* empty for standard error */
+	char dir[PATH_MAX];      /* empty if unset */
+	/* Empty, or a sentence that names the first wrong setting and the values that it allows. */
+	char problem[SETTINGS_PROBLEM_MAX];
+};
+
+static inline unsigned path_bit(enum path path)
+{
+	return 1U << path;
+}
+
+const char *path_name(enum path path);
+/* Reads a list such as "shm,tcp". False, leaving *paths alone, if it is empty or holds any other word. */
+bool path_list_parse(const char *text, size_t length, unsigned *paths);
+void path_list_format(unsigned paths, char out[PATH_LIST_MAX]);
+
+/* Reads the environment as it is now. A wrong setting keeps its default and is named in out->problem. */
+void settings_read(struct settings *out);
+/* The environment as it was at the first call. */
+const struct settings *settings(void);
