@@ -1,0 +1,53 @@
+# The front door to CMake. docs/contributing.md lists the targets and variables.
+BUILD ?= build
+PREFIX ?= /usr/local
+
+# A forked child restarts the service thread, which TSan refuses by default. Halting at the first report keeps a
+# race in a child from going unnoticed when the test kills that child.
+export TSAN_OPTIONS ?= die_after_fork=0:halt_on_error=1
+export UBSAN_OPTIONS ?= print_stacktrace=1
+
+need = $(if $(filter no,$(DEPS)),:,tools/deps)
+configure = cmake -S . -B "$(BUILD)" -G Ninja $(CMAKE_FLAGS)
+# Ninja configures again when it must. Leaving that to it keeps `sudo make install` from rewriting the build tree.
+build = $(if $(if $(CMAKE_FLAGS),,$(wildcard $(BUILD)/build.ninja)),,$(configure) &&) cmake --build "$(BUILD)"
+
+.PHONY: all quiet-build bench compare test test-full install lint clean
+.NOTPARALLEL:
+
+all:
+	@$(need) build
+	@$(build)
+
+# Leaves standard output to the measurement, so that `make bench ARGS=--json` can be piped.
+quiet-build:
+	@$(need) build
+	@echo "Building in $(BUILD)" >&2
+	@log=$$({ $(build); } 2>&1) || { printf '%s\n' "$$log" >&2; exit 1; }
+
+bench: quiet-build
+	@"$(BUILD)/bin/shunt" bench $(ARGS)
+
+compare: quiet-build
+	@$(need) compare
+	@python3 tools/compare --build "$(BUILD)" $(ARGS)
+
+test-full: export SHUNT_TEST_FULL = 1
+test test-full:
+	@$(need) build test
+	@$(configure) -DSHUNT_TESTS=ON
+	@cmake --build "$(BUILD)"
+	@ctest --test-dir "$(BUILD)" --output-on-failure --no-tests=error $(ARGS)
+
+# The shell expands no tilde inside quotes, and some shells leave the one in PREFIX=~/x alone too.
+install: all
+	@DESTDIR="$(DESTDIR)" cmake --install "$(BUILD)" --prefix "$(if $(filter ~/%,$(PREFIX)),$(PREFIX:~/%=$(HOME)/%),$(PREFIX))"
+
+lint:
+	@$(need) build test lint
+	@tools/lint --build "$(BUILD)" $(ARGS)
+
+# A mistyped BUILD must not cost anyone a folder.
+clean:
+	@if [ -e "$(BUILD)/CMakeCache.txt" ] && [ ! -e "$(BUILD)/CMakeLists.txt" ]; then rm -rf "$(BUILD)"; \
+	elif [ -e "$(BUILD)" ]; then echo "$(BUILD) is not a build folder; leaving it alone" >&2; exit 1; fi
