@@ -1,0 +1,25 @@
+pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
+
+# Only a backstop: every case has a deadline of its own, which names the case that hung.
+set(SHUNT_TEST_TIMEOUT 3600)
+# The library starts its service thread again in a forked child, which ThreadSanitizer forbids by default.
+set(SHUNT_TEST_ENVIRONMENT "TSAN_OPTIONS=die_after_fork=0:halt_on_error=1:atexit_sleep_ms=0")
+
+foreach(folder support stream unit)
+  if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/CMakeLists.txt)
+    add_subdirectory(${folder})
+  endif()
+endforeach()
+
+# A sanitized library cannot be loaded into the system's programs.
+if(NOT SHUNT_SANITIZE)
+  find_program(PYTEST NAMES pytest-3 pytest HINTS /usr/bin REQUIRED)
+  file(GLOB scripts CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */test_*.py)
+  foreach(script ${scripts})
+    string(REGEX REPLACE "^(.*)/test_(.*)\\.py$" "\\1.\\2" name ${script})
+    add_test(NAME ${name} COMMAND ${PYTEST} -q -ra -p no:cacheprovider ${CMAKE_CURRENT_SOURCE_DIR}/${script})
+    set_tests_properties(${name} PROPERTIES
+      ENVIRONMENT "SHUNT_BUILD=${PROJECT_BINARY_DIR};PYTHONDONTWRITEBYTECODE=1"
+      TIMEOUT ${SHUNT_TEST_TIMEOUT})
+  endforeach()
+endif()

@@ -1,0 +1,45 @@
+"""What every test that drives whole programs shares."""
+import os
+import pathlib
+import socket
+
+import pytest
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "full: a long test, run only when SHUNT_TEST_FULL=1")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("full") and os.environ.get("SHUNT_TEST_FULL") != "1":
+        pytest.skip("a long test: set SHUNT_TEST_FULL=1")
+
+
+@pytest.fixture(autouse=True)
+def default_settings(monkeypatch):
+    """Keeps the developer's own settings from changing a result."""
+    for name in list(os.environ):
+        if name.startswith("SHUNT_") and not name.startswith(("SHUNT_TEST_", "SHUNT_BUILD")):
+            monkeypatch.delenv(name)
+
+
+@pytest.fixture(scope="session")
+def build_dir():
+    if "SHUNT_BUILD" not in os.environ:
+        pytest.exit("set SHUNT_BUILD to the build folder, or run the tests through ctest", returncode=2)
+    return pathlib.Path(os.environ["SHUNT_BUILD"]).resolve()
+
+
+@pytest.fixture(scope="session")
+def shunt(build_dir):
+    return str(build_dir / "bin" / "shunt")
+
+
+@pytest.fixture(scope="session")
+def free_port():
+    """A function that gives a TCP port which nothing is using."""
+    def find():
+        with socket.socket() as probe:
+            probe.bind(("", 0))
+            return probe.getsockname()[1]
+    return find
