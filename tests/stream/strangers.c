@@ -1,0 +1,147 @@
+/* A peer that is not shunt costs one connection, with a clear reason, and holds up no other. */
+#include "support/suite.h"
+
+#include <string.h>
+#include <unistd.h>
+
+enum { HELLO_MAX = 1024, GARBAGE_SIZE = 2048, LISTENER_WAITS_MS = 5000, CLIENT_WAITS_MS = 10000 };
+
+struct hello {
+	uint8_t bytes[HELLO_MAX];
+	size_t length;
+};
+
+static void await_plain(int fd, int extra_ms)
+{
+	assert_int_equal(poll(&(struct pollfd){ .fd = fd, .events = POLLIN }, 1, extra_ms + patience_ms()), 1);
+}
+
+/* The listener may say why before it hangs up. */
+static void expect_dropped(int fd)
+{
+	char bytes[HELLO_MAX];
+	do
+		await_plain(fd, LISTENER_WAITS_MS);
+	while (read(fd, bytes, sizeof bytes) > 0);
+	assert_ok(close(fd));
+}
+
+static void expect_carrying_on(int listener)
+{
+	assert_int_equal(events_now(listener, POLLIN), 0);
+	expect_working(join(new_socket(), listener));
+}
+
+/* A real client that has sent its hello to a plain server, and waits for the answer. */
+static struct pair meet_plain_server(struct hello *hello)
+{
+	struct address address;
+	int listener = plain_listener(&address), client = start_connecting(address);
+	int server = assert_ok(accept(listener, NULL, NULL));
+	await_plain(server, 0);
+	hello->length = (size_t)assert_ok(read(server, hello->bytes, sizeof hello->bytes));
+	assert_ok(close(listener));
+	return (struct pair){ client, server };
+}
+
+static void expect_failure(int client, int error)
+{
+	assert_int_equal(finish_connecting(client), error);
+	assert_string_not_equal(shunt_text(client, SHUNT_SO_REASON), "");
+}
+
+static void garbage_is_dropped(void)
+{
+	static const char request[] = "GET / HTTP/1.0\r\n\r\n";
+	int listener = new_listener(), browser = plain_client(local_address(listener));
+	assert_ok(write(browser, request, strlen(request)));
+	expect_dropped(browser);
+	for (int round = 0; round < scaled(50, 1000); round++) {
+		int stranger = plain_client(local_address(listener));
+		assert_ok(write(stranger, pattern_at((size_t)round), GARBAGE_SIZE));
+		expect_dropped(stranger);
+	}
+	expect_carrying_on(listener);
+}
+
+static void a_hello_cut_anywhere_is_dropped(void)
+{
+	struct hello hello;
+	meet_plain_server(&hello);
+	int listener = new_listener();
+	for (size_t length = 0; length < hello.length; length++) {
+		int stranger = plain_client(local_address(listener));
+		assert_ok(write(stranger, hello.bytes, length));
+		assert_ok(shutdown(stranger, SHUT_WR));
+		expect_dropped(stranger);
+	}
+	expect_carrying_on(listener);
+}
+
+static void silent_clients_hold_up_nobody_and_are_dropped(void)
+{
+	int listener = new_listener(), silent[20];
+	assert_ok(net.listen(listener, 2 * COUNT_OF(silent)));
+	for (size_t i = 0; i < COUNT_OF(silent); i++)
+		silent[i] = plain_client(local_address(listener));
+	expect_carrying_on(listener);
+	/* Served while they were still there, not after waiting them out. */
+	assert_int_equal(poll(&(struct pollfd){ .fd = silent[0], .events = POLLRDHUP }, 1, 0), 0);
+	for (size_t i = 0; i < COUNT_OF(silent); i++)
+		expect_dropped(silent[i]);
+	expect_carrying_on(listener);
+}
+
+static void a_server_that_speaks_garbage_is_a_protocol_error(void)
+{
+	static const char banner[] = "SSH-2.0-OpenSSH_9.2\r\n";
+	struct hello hello;
+	struct pair pair = meet_plain_server(&hello);
+	assert_ok(write(pair.server, banner, strlen(banner)));
+	expect_failure(pair.client, EPROTO);
+}
+
+static void an_echo_is_no_answer(void)
+{
+	struct hello hello;
+	struct pair pair = meet_plain_server(&hello);
+	assert_ok(write(pair.server, hello.bytes, hello.length));
+	expect_failure(pair.client, EPROTO);
+}
+
+static void a_server_that_hangs_up_fails_the_connect(void)
+{
+	struct hello hello;
+	struct pair pair = meet_plain_server(&hello);
+	assert_ok(close(pair.server));
+	assert_int_not_equal(finish_connecting(pair.client), 0);
+	assert_string_not_equal(shunt_text(pair.client, SHUNT_SO_REASON), "");
+}
+
+static void a_silent_server_times_out(void)
+{
+	struct address address;
+	plain_listener(&address);
+	int waiting = start_connecting(address), blocking = new_socket();
+	assert_int_equal(events_now(waiting, POLLIN | POLLOUT), 0);
+	assert_fails(try_connect(waiting, address), EALREADY);
+	assert_fails(net.send(waiting, "x", 1, 0), EAGAIN);
+	int64_t start = now_ms();
+	assert_fails(try_connect(blocking, address), ETIMEDOUT);
+	assert_in_range(now_ms() - start, CLIENT_WAITS_MS - MOMENT_MS, CLIENT_WAITS_MS + patience_ms());
+	expect_failure(waiting, ETIMEDOUT);
+}
+
+int main(int argc, char **argv)
+{
+	static const struct test_case cases[] = {
+		CASE(garbage_is_dropped),
+		CASE(a_hello_cut_anywhere_is_dropped),
+		CASE(silent_clients_hold_up_nobody_and_are_dropped),
+		CASE(a_server_that_speaks_garbage_is_a_protocol_error),
+		CASE(an_echo_is_no_answer),
+		CASE(a_server_that_hangs_up_fails_the_connect),
+		CASE(a_silent_server_times_out),
+	};
+	return run_cases(cases, COUNT_OF(cases), argc, argv);
+}

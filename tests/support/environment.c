@@ -1,0 +1,69 @@
+#include "support/environment.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { PATIENCE_MS = 10000, QUICK_CASE_PATIENCES = 6, FULL_CASE_PATIENCES = 30 };
+
+static const char *text_or(const char *name, const char *fallback)
+{
+	const char *value = getenv(name);
+	return value && *value ? value : fallback;
+}
+
+static int positive_or_one(const char *name)
+{
+	long value = strtol(text_or(name, "1"), NULL, 10);
+	return value > 0 ? (int)value : 1;
+}
+
+static bool full_run(void)
+{
+	return strcmp(text_or("SHUNT_TEST_FULL", "0"), "1") == 0;
+}
+
+const char *test_path(void)
+{
+	return text_or("SHUNT_TEST_PATH", "shm");
+}
+
+bool on_path(const char *path)
+{
+	return strcmp(test_path(), path) == 0;
+}
+
+bool on_kernel(void)
+{
+	return on_path("kernel");
+}
+
+const char *test_host(void)
+{
+	return text_or("SHUNT_TEST_ADDRESS", "127.0.0.1");
+}
+
+unsigned test_seed(void)
+{
+	return (unsigned)positive_or_one("SHUNT_TEST_SEED");
+}
+
+int scaled(int quick, int full)
+{
+	int count = (full_run() ? full : quick) / positive_or_one("SHUNT_TEST_DIVISOR");
+	return count > 0 ? count : 1;
+}
+
+int patience_factor(void)
+{
+	return positive_or_one("SHUNT_TEST_PATIENCE");
+}
+
+int patience_ms(void)
+{
+	return PATIENCE_MS * patience_factor();
+}
+
+int case_limit_ms(void)
+{
+	return patience_ms() * (full_run() ? FULL_CASE_PATIENCES : QUICK_CASE_PATIENCES);
+}

@@ -1,0 +1,26 @@
+/* Where and how hard the suite runs. No other file reads these variables:
+ *
+ *   SHUNT_TEST_PATH      shm (the default), tcp, rdma, or kernel for plain kernel TCP, the oracle
+ *   SHUNT_TEST_ADDRESS   a numeric address of this host; 127.0.0.1
+ *   SHUNT_TEST_FULL      1 for the long counts
+ *   SHUNT_TEST_DIVISOR   divides every count, for slow hosts
+ *   SHUNT_TEST_PATIENCE  multiplies every deadline, for slow hosts
+ *   SHUNT_TEST_SEED      varies the random cases; 1
+ */
+#pragma once
+
+#include <stdbool.h>
+
+const char *test_path(void);
+bool on_path(const char *path);
+bool on_kernel(void);
+const char *test_host(void);
+unsigned test_seed(void);
+/* The quick or the full count, divided for a slow host; at least 1. */
+int scaled(int quick, int full);
+/* How many times slower than usual this host may be. */
+int patience_factor(void);
+/* How long to wait for something that should happen at once. Only a failing case waits it out. */
+int patience_ms(void);
+/* How long one whole case may take. */
+int case_limit_ms(void);

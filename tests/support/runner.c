@@ -1,0 +1,71 @@
+#include "support/runner.h"
+
+#include "support/calls.h"
+#include "support/check.h"
+#include "support/child.h"
+#include "support/environment.h"
+
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum { EXIT_SKIPPED = 77 };
+
+static const int crash_signals[] = { SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGSYS };
+static struct sigaction crash_actions[COUNT_OF(crash_signals)];
+
+static _Noreturn void run_here(const struct test_case *test)
+{
+	/* cmocka would otherwise jump back into its runner, which is wrong from a thread or a child. */
+	setenv("CMOCKA_TEST_ABORT", "1", 1);
+	/* Its handlers would hide a sanitizer's report. */
+	for (size_t i = 0; i < COUNT_OF(crash_signals); i++)
+		sigaction(crash_signals[i], &crash_actions[i], NULL);
+	if (test->run)
+		test->run();
+	else
+		test->run_with(test->variant);
+	exit(EXIT_SUCCESS); /* not _exit, so that leaks are looked for */
+}
+
+static void run_apart(void **state)
+{
+	pid_t pid = fork_child();
+	if (pid == 0)
+		run_here(*state);
+	int status = reap_child(pid, case_limit_ms());
+	if (WIFEXITED(status) && WEXITSTATUS(status) == EXIT_SKIPPED)
+		skip();
+	if (status != 0)
+		fail_msg("wait status %#x on path %s with seed %u", status, test_path(), test_seed());
+}
+
+int run_cases(const struct test_case *cases, size_t count, int argc, char **argv)
+{
+	struct CMUnitTest tests[count];
+	for (size_t i = 0; i < count; i++)
+		tests[i] = (struct CMUnitTest){ cases[i].name, run_apart, .initial_state = (void *)&cases[i] };
+	for (size_t i = 0; i < COUNT_OF(crash_signals); i++)
+		sigaction(crash_signals[i], NULL, &crash_actions[i]);
+	choose_calls();
+	cmocka_set_test_filter(argc > 1 ? argv[1] : "*");
+	return _cmocka_run_group_tests(test_path(), tests, count, NULL, NULL) ? EXIT_FAILURE : EXIT_SUCCESS;
+}
+
+void skip_case(void)
+{
+	_exit(EXIT_SKIPPED);
+}
+
+void skip_on_kernel(void)
+{
+	if (on_kernel())
+		skip_case();
+}
+
+void skip_unless_on(const char *path)
+{
+	if (!on_path(path))
+		skip_case();
+}

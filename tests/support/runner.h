@@ -1,0 +1,26 @@
+/* Runs each case in a process of its own, under a deadline. So a case starts with a library that has read no setting
+ * and started no thread, may change signals and limits freely, and need not close what it opened. */
+#pragma once
+
+#include <stddef.h>
+
+struct test_case {
+	const char *name;
+	void (*run)(void);
+	void (*run_with)(int variant);
+	int variant;
+};
+
+/* clang-format off */
+#define CASE(function) { .name = #function, .run = (function) }
+#define CASE_WITH(function, value) { .name = #function "/" #value, .run_with = (function), .variant = (value) }
+/* clang-format on */
+#define COUNT_OF(array) (sizeof(array) / sizeof *(array))
+
+/* For main to return. The program's one optional argument is a pattern for the cases to run, such as '*peek*'. */
+int run_cases(const struct test_case *cases, size_t count, int argc, char **argv);
+
+_Noreturn void skip_case(void);
+/* For what kernel TCP lacks, or does differently by design. */
+void skip_on_kernel(void);
+void skip_unless_on(const char *path);

@@ -1,0 +1,15 @@
+/* Everything that a program of the stream suite needs. */
+#pragma once
+
+#include "support/calls.h"
+#include "support/check.h"
+#include "support/child.h"
+#include "support/clock.h"
+#include "support/environment.h"
+#include "support/random.h"
+#include "support/runner.h"
+#include "support/sockets.h"
+#include "support/task.h"
+#include "support/transfer.h"
+#include "support/usage.h"
+#include "support/waits.h"

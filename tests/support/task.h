@@ -1,0 +1,30 @@
+/* A call on a descriptor, made by another thread. */
+#pragma once
+
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+
+typedef long task_call(int fd);
+
+struct task {
+	pthread_t thread;
+	task_call *call;
+	int fd;
+	atomic_int tid;
+	atomic_bool done;
+	long result;
+	int error;
+};
+
+struct task *start_task(task_call *call, int fd);
+/* Returns once the thread is asleep in the call. */
+struct task *start_blocked(task_call *call, int fd);
+void await_blocked(struct task *task);
+bool task_done(struct task *task);
+/* Waits for the call, frees the task, and gives the call's result and errno. */
+long finish_task(struct task *task);
+/* The same, for a call that has just been given its reason to return. */
+long finish_woken(struct task *task);
+/* The call must end by being cancelled. Frees the task. */
+void cancel_task(struct task *task);

@@ -1,0 +1,15 @@
+/* What this process is using, by the kernel's account. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+
+int open_descriptors(void);
+bool is_close_on_exec(int fd);
+/* Sets the soft limit on descriptors, or skips the case if the hard limit is lower. */
+void limit_descriptors(int limit);
+int ring_mappings(void);
+size_t ring_resident_bytes(void);
+long cpu_used_ms(void);
+/* How often any thread has gone to sleep. */
+long sleeps_so_far(void);
