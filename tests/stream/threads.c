@@ -70,11 +70,12 @@ static void a_blocked_call_does_not_block_a_nonblocking_one(void)
 static void data_wakes_every_kind_of_waiter_together(void)
 {
 	struct pair pair = open_pair();
-	struct task *waiters[2 * IN_SPIN];
-	for (size_t i = 0; i < COUNT_OF(waiters); i++)
+	enum { WAITERS = 2 * IN_SPIN };
+	struct task *waiters[WAITERS];
+	for (int i = 0; i < WAITERS; i++)
 		waiters[i] = start_input_wait(i % IN_SPIN, pair.server);
 	send_text(pair.client, "x");
-	for (size_t i = 0; i < COUNT_OF(waiters); i++)
+	for (int i = 0; i < WAITERS; i++)
 		assert_int_equal(finish_woken(waiters[i]), 1);
 }
 
@@ -181,6 +182,7 @@ static void connections_come_and_go_in_parallel(void)
 /* As in the kernel, the call in progress keeps the socket, and never sees the one that takes its number. */
 static void closing_under_a_blocked_reader_is_safe(void)
 {
+	skip_on_kernel(); /* where ThreadSanitizer calls the close itself a race */
 	struct pair pair = open_pair();
 	struct task *reader = start_blocked(receive_byte, pair.server);
 	sleep_ms(MOMENT_MS);
