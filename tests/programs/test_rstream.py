@@ -1,0 +1,69 @@
+"""Debian's rstream passes, checking every byte, on both paths, as an ordinary user with no RDMA device."""
+import pytest
+
+from rstream import ENDLESS, PATIENCE, can_spin, custom
+
+pytestmark = pytest.mark.parametrize("path", ["shm", "tcp"])
+spins = pytest.mark.skipif(not can_spin(), reason="two spinning ends need two cores")
+
+VERIFY = ["-T", "v"]
+BLOCKING = ["-T", "b"]
+MODES = [
+    pytest.param([], id="nonblocking", marks=spins),
+    pytest.param(BLOCKING, id="blocking"),
+    pytest.param(["-T", "a"], id="async", marks=spins),
+    pytest.param(["-T", "a", *BLOCKING], id="async-blocking"),
+    pytest.param(["-T", "r", *BLOCKING], id="resolve"),
+]
+LADDER = ["64", "4k", "64k", "1m"]
+WHOLE_LADDER = (
+    "64 128 192 256 384 512 768 1k 1.5k 2k 3k 4k 6k 8k 12k 16k 24k 32k 48k 64k 96k 128k 192k 256k 384k 512k 768k "
+    "1m 1.5m 2m 3m 4m 6m").split()
+
+
+def climb(rstream, path, flags, sizes):
+    rows = [f"{size}_{test}" for test in ("lat", "bw") for size in sizes]
+    for outcome in rstream.run([*VERIFY, *flags], path=path):
+        outcome.expect_success(path, rows, connections=2)
+
+
+@spins
+def test_ladder(rstream, path):
+    climb(rstream, path, [], LADDER)
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("mode", MODES[1:])
+def test_ladder_in_other_modes(rstream, path, mode):
+    climb(rstream, path, mode, LADDER)
+
+
+@spins
+@pytest.mark.full
+def test_all_sizes(rstream, path):
+    climb(rstream, path, ["-S", "all"], WHOLE_LADDER)
+
+
+@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize("shape", [custom(61, 1, 500), custom(1000, 2000), custom(1 << 20, 2, 2)],
+                         ids=["round-trips", "burst", "large"])
+def test_mode(rstream, path, mode, shape):
+    rstream.expect_success([*VERIFY, *mode, *shape], path, path=path)
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_megabytes_through_tiny_buffers(rstream, path, mode):
+    rstream.expect_success([*VERIFY, *mode, "-B", "4096", *custom(1000000, 2, 2)], path, path=path)
+
+
+def test_keepalive(rstream, path):
+    for outcome in rstream.run([*VERIFY, *BLOCKING, "-k", "7", *custom(64, 1, 100)], path=path):
+        outcome.expect_success(path)
+        assert "Keepalive: ON\n  time: 7\n" in outcome.output
+
+
+def test_killed_server_stops_the_client(rstream, path):
+    server, client = rstream.start_connected(ENDLESS, path=path)
+    server.kill()
+    outcome = client.finish(PATIENCE)
+    assert outcome.rows == [] and ("rrecv:" in outcome.errors or "rsend:" in outcome.errors), outcome
