@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-enum { OWN_DESCRIPTORS_MAX = 16 };
+enum { OWN_DESCRIPTORS_MAX = 16, LOW_LIMIT = 256 };
 
 static void expect_idle(void)
 {
@@ -119,20 +119,60 @@ static void the_librarys_descriptors_are_close_on_exec(void)
 			assert_int_not_equal(fcntl(fd, F_GETFD), 0);
 }
 
+struct hoard {
+	int fds[LOW_LIMIT], count;
+};
+
+static void take_all_descriptors(struct hoard *hoard)
+{
+	while ((hoard->fds[hoard->count] = dup(STDERR_FILENO)) >= 0)
+		hoard->count++;
+}
+
+static void release_descriptors(struct hoard *hoard, int count)
+{
+	for (; count > 0; count--)
+		assert_ok(close(hoard->fds[--hoard->count]));
+}
+
+/* The set-up runs short at a different step each time. */
+static void connect_survives_running_out_of_descriptors(void)
+{
+	limit_descriptors(LOW_LIMIT);
+	int listener = new_listener();
+	struct address address = local_address(listener);
+	pid_t server = fork_child();
+	if (server == 0)
+		for (;;)
+			count_until_clean_end(accept_from(listener));
+	assert_ok(net.close(listener));
+	for (int spare = 0; spare < OWN_DESCRIPTORS_MAX; spare++) {
+		struct hoard hoard = { 0 };
+		int client = new_socket();
+		take_all_descriptors(&hoard);
+		release_descriptors(&hoard, spare);
+		if (try_connect(client, address) == 0)
+			send_pattern(client, 0, BEYOND_BUFFERS);
+		else
+			assert_true(errno == EMFILE || errno == ECONNREFUSED);
+		release_descriptors(&hoard, hoard.count);
+		assert_ok(net.close(client));
+	}
+	send_pattern(connect_to(address), 0, BEYOND_BUFFERS);
+	kill_child(server);
+}
+
 static void accept_survives_running_out_of_descriptors(void)
 {
-	enum { LIMIT = 256 };
-	limit_descriptors(LIMIT);
+	limit_descriptors(LOW_LIMIT);
 	int listener = new_listener(), client = connect_to(local_address(listener));
 	await_events(listener, POLLIN);
-	int hoard[LIMIT], held = 0;
-	while ((hoard[held] = dup(STDERR_FILENO)) >= 0)
-		held++;
+	struct hoard hoard = { 0 };
+	take_all_descriptors(&hoard);
 	long server = accept_one(listener);
 	if (server < 0)
 		assert_fails(server, EMFILE);
-	while (held > 0)
-		assert_ok(close(hoard[--held]));
+	release_descriptors(&hoard, hoard.count);
 	expect_working((struct pair){ client, server < 0 ? accept_from(listener) : (int)server });
 }
 
@@ -183,6 +223,7 @@ int main(int argc, char **argv)
 		CASE(thousands_of_connections_take_one_descriptor_each),
 		CASE(closing_gives_everything_back),
 		CASE(the_librarys_descriptors_are_close_on_exec),
+		CASE(connect_survives_running_out_of_descriptors),
 		CASE(accept_survives_running_out_of_descriptors),
 		CASE(a_resting_ring_gives_its_pages_back),
 		CASE(resting_keeps_unread_bytes),

@@ -109,6 +109,33 @@ static void an_echo_is_no_answer(void)
 	expect_failure(pair.client, EPROTO);
 }
 
+/* Every version's hello begins with six bytes of magic, then its number, low byte first. */
+static void send_as_version_99(int fd, struct hello hello)
+{
+	enum { VERSION_OFFSET = 6 };
+	hello.bytes[VERSION_OFFSET] = 99;
+	assert_ok(write(fd, hello.bytes, hello.length));
+}
+
+static void a_server_of_another_version_is_named(void)
+{
+	struct hello hello;
+	struct pair pair = meet_plain_server(&hello);
+	send_as_version_99(pair.server, hello);
+	expect_failure(pair.client, EPROTONOSUPPORT);
+	assert_non_null(strstr(shunt_text(pair.client, SHUNT_SO_REASON), "version 99"));
+}
+
+static void a_client_of_another_version_is_dropped(void)
+{
+	struct hello hello;
+	meet_plain_server(&hello);
+	int listener = new_listener(), stranger = plain_client(local_address(listener));
+	send_as_version_99(stranger, hello);
+	expect_dropped(stranger);
+	expect_carrying_on(listener);
+}
+
 static void a_server_that_hangs_up_fails_the_connect(void)
 {
 	struct hello hello;
@@ -140,6 +167,8 @@ int main(int argc, char **argv)
 		CASE(silent_clients_hold_up_nobody_and_are_dropped),
 		CASE(a_server_that_speaks_garbage_is_a_protocol_error),
 		CASE(an_echo_is_no_answer),
+		CASE(a_server_of_another_version_is_named),
+		CASE(a_client_of_another_version_is_dropped),
 		CASE(a_server_that_hangs_up_fails_the_connect),
 		CASE(a_silent_server_times_out),
 	};
