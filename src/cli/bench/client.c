@@ -1,0 +1,165 @@
+#include "cli/bench/client.h"
+
+#include "cli/bench/plan.h"
+#include "cli/bench/progress.h"
+#include "cli/bench/protocol.h"
+
+#include <stdio.h>
+#include <string.h>
+
+/* With the warm-up, the 160 runs of the default come to about 12 s. */
+#define RUN_NS (50 * NS_PER_MS)
+#define WARM_UP_NS (5 * NS_PER_MS)
+enum { GROWTH_MAX = 10 };
+
+static int run_once(struct trial *trial, struct workload workload, struct tally *server)
+{
+	struct control *control = trial->session->control;
+	meter_reset(&trial->meter);
+	if (protocol_send_run(control, &workload) < 0 || trial->kind->run(trial, &workload) < 0)
+		return FAILED;
+	return protocol_receive_ran(control, server);
+}
+
+/* Runs ever more work until one run takes about `goal_ns`. That last run is left in the meter, and those before it
+ * are its warm-up. No run is far longer than the one before, so a slow transport costs no more time than a fast one. */
+static int run_for(struct trial *trial, const struct row *row, uint64_t goal_ns, struct tally *server)
+{
+	uint64_t amount = 1;
+	for (bool warm = false;; warm = true) {
+		if (run_once(trial, plan_workload(row, amount), server) < 0)
+			return FAILED;
+		uint64_t elapsed_ns = trial->meter.tally.elapsed_ns;
+		if (warm && elapsed_ns >= goal_ns * 2 / 3)
+			return 0;
+		if (elapsed_ns < goal_ns)
+			amount = elapsed_ns < goal_ns / GROWTH_MAX ? amount * GROWTH_MAX
+			                                           : amount * goal_ns / elapsed_ns + 1;
+	}
+}
+
+static int measure_row(struct trial *trial, struct row *row)
+{
+	const struct params *params = trial->session->params;
+	bool fixed = plan_is_fixed(params);
+	struct tally server;
+	if (run_for(trial, row, fixed ? WARM_UP_NS : RUN_NS, &server) < 0 ||
+	    (fixed && run_once(trial, plan_fixed_workload(params, row), &server) < 0))
+		return FAILED;
+	row_add_repeat(row, trial, &server);
+	return 0;
+}
+
+static bool row_is_for(const struct row *row, const struct trial *trial)
+{
+	return row->kind == trial->kind && row->transport == trial->transport;
+}
+
+static int measure_sizes(struct report *report, struct trial *trial)
+{
+	const struct transport *transport = trial->transport;
+	if (transport->is_shunt && strcmp(trial->path, path_name(transport->path)) != 0)
+		return fail("%s took the path '%s'", transport->name, trial->path);
+	for (struct row *row = report->rows; row < report->rows + report->row_count; row++) {
+		if (!row_is_for(row, trial))
+			continue;
+		progress_show(report, row);
+		if (measure_row(trial, row) < 0) {
+			control_adopt_problem(trial->session->control);
+			problem_prefix("%s %s, %s, %s", row->kind->variant, row->kind->name,
+			               format_bytes(row->size).text, transport->name);
+			return FAILED;
+		}
+	}
+	return control_send(trial->session->control, FRAME_CLOSE, NULL, 0);
+}
+
+/* A transport may be passed over unless the user demanded it, or it has worked before. */
+static int pass_over(struct report *report, const struct row *row)
+{
+	const struct transport *transport = row->transport;
+	snprintf(report->unavailable[transport - transports], PROBLEM_MAX, "%s", problem_text());
+	if (row->repeats || (transport->is_shunt && report->options->paths_demanded)) {
+		problem_prefix("%s is unavailable", transport->name);
+		return FAILED;
+	}
+	problem_clear();
+	return 0;
+}
+
+/* One repeat of `first` and of the rows that differ from it only in size, on a connection of their own. */
+static int measure_connection(const struct session *session, struct report *report, const struct row *first)
+{
+	struct trial trial = {
+		.session = session, .kind = first->kind, .transport = first->transport, .is_client = true
+	};
+	int status = protocol_send_open(&trial) < 0 ? FAILED : protocol_open_trial(&trial);
+	if (status == UNAVAILABLE)
+		return pass_over(report, first);
+	if (status < 0) {
+		problem_prefix("%s", first->transport->name);
+		return FAILED;
+	}
+	status = measure_sizes(report, &trial);
+	/* Before the close, which the server would otherwise take for the cause. */
+	if (status < 0)
+		control_send_problem(session->control);
+	trial.kind->close(&trial);
+	return status;
+}
+
+/* The transports take turns, so that a change in the machine's speed falls on them all alike. */
+static int measure_repeats(const struct session *session, struct report *report)
+{
+	for (size_t repeat = 0; repeat < session->params->repeats; repeat++)
+		for (const struct row *row = report->rows; row < report->rows + report->row_count; row++)
+			if (row->repeats == repeat && !report->unavailable[row->transport - transports][0] &&
+			    measure_connection(session, report, row) < 0)
+				return FAILED;
+	return 0;
+}
+
+static int check_shunt_was_measured(const struct report *report)
+{
+	const struct transport *missed = NULL;
+	for (const struct row *row = report->rows; row < report->rows + report->row_count; row++) {
+		if (row->transport->is_shunt && row->repeats)
+			return 0;
+		if (row->transport->is_shunt)
+			missed = row->transport;
+	}
+	if (!missed)
+		return 0;
+	return fail("no path of shunt's could be measured; %s: %s", missed->name,
+	            report->unavailable[missed - transports]);
+}
+
+static int greet(struct session *session, const struct options *options)
+{
+	struct hello hello = { .params = options->params, .wanted_server_cpu = options->cpus[1] };
+	placement_host_id(hello.host_id);
+	if (placement_pin(options->cpus[0], CPU_UNPINNED, &hello.client_cpu) < 0)
+		return FAILED;
+	session->placement.client_cpu = hello.client_cpu;
+	if (protocol_send_hello(session->control, &hello) < 0)
+		return FAILED;
+	return protocol_receive_welcome(session->control, &session->placement);
+}
+
+int client_measure(struct control *control, struct report *report)
+{
+	struct session session = { .control = control, .params = &report->options->params };
+	if (greet(&session, report->options) < 0)
+		return FAILED;
+	report->started = true;
+	report->placement = session.placement;
+	report->blocking = session_blocks(&session);
+	report->clock_cost_ns = meter_clock_cost_ns();
+	int status = measure_repeats(&session, report);
+	progress_clear();
+	if (status < 0) {
+		control_send_problem(control);
+		return FAILED;
+	}
+	return control_send(control, FRAME_GOODBYE, NULL, 0) < 0 ? FAILED : check_shunt_was_measured(report);
+}

@@ -1,0 +1,48 @@
+/* A burst of messages from the client, then one as long from the server, as in rstream. */
+#include "cli/bench/stream.h"
+
+/* A shorter burst does not repay the two calls that turn coalescing on and off. */
+enum { COALESCE_FROM_COUNT = 64 };
+
+static int send_burst(struct trial *trial, const struct workload *workload)
+{
+	bool coalesce = workload->count >= COALESCE_FROM_COUNT;
+	if (coalesce && stream_coalesce(trial, true) < 0)
+		return FAILED;
+	for (uint64_t i = 0; i < workload->count; i++)
+		if (stream_send(trial, workload->size) < 0)
+			return FAILED;
+	return coalesce ? stream_coalesce(trial, false) : 0;
+}
+
+static int receive_burst(struct trial *trial, const struct workload *workload)
+{
+	for (uint64_t i = 0; i < workload->count; i++)
+		if (stream_receive(trial, workload->size) < 0)
+			return FAILED;
+	return 0;
+}
+
+static int run(struct trial *trial, const struct workload *workload)
+{
+	if (stream_start(trial, workload->size) < 0)
+		return FAILED;
+	for (uint64_t i = 0; i < workload->iterations; i++)
+		if ((trial->is_client ? send_burst : receive_burst)(trial, workload) < 0 ||
+		    (trial->is_client ? receive_burst : send_burst)(trial, workload) < 0)
+			return FAILED;
+	meter_stop(&trial->meter);
+	return 0;
+}
+
+static struct kind stream_bandwidth = {
+	.name = "bandwidth",
+	.variant = "stream",
+	.order = 20,
+	.shape = BURSTS,
+	.transports = ON_SHUNT_PATHS | ON_KERNEL_SOCKETS,
+	.open = stream_open,
+	.run = run,
+	.close = stream_close,
+};
+REGISTER_KIND(stream_bandwidth)

@@ -1,0 +1,38 @@
+/* One message there and one back, with nothing else in flight. */
+#include "cli/bench/stream.h"
+
+static int ask(struct trial *trial, size_t size)
+{
+	if (stream_send(trial, size) < 0)
+		return FAILED;
+	meter_lap(&trial->meter);
+	return stream_receive(trial, size);
+}
+
+static int answer(struct trial *trial, size_t size)
+{
+	return stream_receive(trial, size) < 0 ? FAILED : stream_send(trial, size);
+}
+
+static int run(struct trial *trial, const struct workload *workload)
+{
+	if (stream_start(trial, workload->size) < 0)
+		return FAILED;
+	for (uint64_t i = 0; i < workload->iterations; i++)
+		if ((trial->is_client ? ask : answer)(trial, workload->size) < 0)
+			return FAILED;
+	meter_stop(&trial->meter);
+	return 0;
+}
+
+static struct kind stream_latency = {
+	.name = "latency",
+	.variant = "stream",
+	.order = 10,
+	.shape = ROUND_TRIPS,
+	.transports = ON_SHUNT_PATHS | ON_KERNEL_SOCKETS,
+	.open = stream_open,
+	.run = run,
+	.close = stream_close,
+};
+REGISTER_KIND(stream_latency)

@@ -1,0 +1,21 @@
+/* The command line of shunt bench. */
+#pragma once
+
+#include "cli/bench/params.h"
+
+struct options {
+	struct params params;
+	bool help, listen, json;
+	const char *host; /* NULL to start the other end here */
+	const char *bind; /* NULL for any address */
+	uint16_t port, data_port;
+	unsigned paths;      /* of path_bit() */
+	bool paths_demanded; /* by --path, so that one that is unavailable is an error */
+	const char *tests;   /* the list given to --test, or NULL */
+	int cpus[2];         /* the client's and the server's: a number, CPU_ANY or CPU_UNPINNED */
+};
+
+extern const char options_help[];
+
+/* Reads on after a wrong flag, so that `json` is right on failure too. */
+int options_parse(int argc, char **argv, struct options *out);

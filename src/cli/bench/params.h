@@ -1,0 +1,28 @@
+/* The options that the client sends to the server. One table gives their names and limits to the command line, the
+ * protocol and the JSON report. */
+#pragma once
+
+#include "cli/quantity.h"
+
+#include <jansson.h>
+
+#define MESSAGE_SIZE_MAX (UINT64_C(256) << 20)
+#define MESSAGE_COUNT_MAX UINT64_C(1000000000000)
+enum { REPEATS_MAX = 100 };
+
+/* For size, count, iterations, buffer_size and keepalive, 0 means not given. */
+struct params {
+	uint64_t size, count, iterations, repeats, buffer_size, inline_size, keepalive;
+	bool all_sizes, sockets, async, blocking, nonblocking, fork, resolve, verify;
+	uint32_t given; /* a bit for each row of the table that the command line set */
+};
+
+/* `name` is the option's long flag. */
+int params_set_number(struct params *params, const char *name, const char *text);
+void params_set_switch(struct params *params, const char *name, bool on);
+
+json_t *params_to_json(const struct params *params);
+/* Checks every value, as the client may be anything. */
+int params_from_json(const json_t *object, struct params *out);
+/* Fails if the client differs in an option that the listener was given. */
+int params_check_match(const struct params *listener, const struct params *client);

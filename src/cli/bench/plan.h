@@ -1,0 +1,12 @@
+/* Turns the options into what is to be measured. */
+#pragma once
+
+#include "cli/bench/report.h"
+
+/* Gives the report its empty rows, which the caller frees. */
+int plan_rows(struct report *report);
+/* Whether -C or -I has fixed the amount of work; if not, each run is given the same time. */
+bool plan_is_fixed(const struct params *params);
+struct workload plan_fixed_workload(const struct params *params, const struct row *row);
+/* A workload of `amount` round trips, or of one burst so long. */
+struct workload plan_workload(const struct row *row, uint64_t amount);

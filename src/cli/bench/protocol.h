@@ -1,0 +1,42 @@
+/* What the two ends say on the control connection. The client leads:
+ *
+ *   HELLO -> WELCOME                     options and CPUs
+ *   for each connection measured:
+ *     OPEN                               the kind and the transport
+ *     SETUP, either way, any number      the kind's own bytes
+ *     OPENED or UNAVAILABLE, each way    the verdicts; the rest follows only if both are OPENED
+ *     RUN -> RAN, any number             a workload, and what the server counted
+ *     CLOSE
+ *   GOODBYE
+ *
+ * FAILED, with a sentence, may come in place of any frame and ends the session. Other payloads are JSON.
+ * Whatever arrives is checked here, so the callers may trust what they get. */
+#pragma once
+
+#include "cli/bench/kind.h"
+
+/* A listener waits this long for the client that it is serving before it refuses the next. */
+enum { TURN_WAIT_MS = STALL_LIMIT_MS + 5000 };
+
+struct hello {
+	struct params params;
+	char host_id[HOST_ID_MAX];
+	int client_cpu, wanted_server_cpu;
+};
+
+int protocol_send_hello(struct control *control, const struct hello *hello);
+int protocol_receive_hello(struct control *control, struct hello *hello);
+int protocol_send_welcome(struct control *control, const struct placement *placement);
+/* Fills in the server's part of the placement. */
+int protocol_receive_welcome(struct control *control, struct placement *placement);
+
+int protocol_send_open(const struct trial *trial);
+/* Fills in the trial's kind and transport. */
+int protocol_read_open(const struct frame *frame, struct trial *trial);
+/* Opens this end of the trial and trades verdicts. Unless it returns 0, there is nothing to close. */
+int protocol_open_trial(struct trial *trial);
+
+int protocol_send_run(struct control *control, const struct workload *workload);
+int protocol_read_run(const struct frame *frame, const struct trial *trial, struct workload *workload);
+int protocol_send_ran(struct control *control, const struct tally *tally);
+int protocol_receive_ran(struct control *control, struct tally *tally);

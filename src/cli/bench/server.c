@@ -1,0 +1,110 @@
+#include "cli/bench/server.h"
+
+#include "cli/bench/protocol.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+enum { TURN_RETRY_MS = 20 };
+
+static int serve_runs(struct trial *trial)
+{
+	struct control *control = trial->session->control;
+	for (;;) {
+		struct frame frame;
+		struct workload workload;
+		if (control_receive(control, &frame, STALL_LIMIT_MS) < 0)
+			return FAILED;
+		if (frame.type == FRAME_CLOSE)
+			return 0;
+		if (frame.type != FRAME_RUN)
+			return fail("the client sent a control message out of turn");
+		meter_reset(&trial->meter);
+		if (protocol_read_run(&frame, trial, &workload) < 0 || trial->kind->run(trial, &workload) < 0 ||
+		    protocol_send_ran(control, &trial->meter.tally) < 0)
+			return FAILED;
+	}
+}
+
+static int serve_runs_and_close(struct trial *trial)
+{
+	int status = serve_runs(trial);
+	/* Before the close, which the client would otherwise take for the cause. */
+	if (status < 0)
+		control_send_problem(trial->session->control);
+	trial->kind->close(trial);
+	return status;
+}
+
+static int serve_from_child(struct trial *trial)
+{
+	pid_t child = process_fork();
+	if (child == 0)
+		_exit(serve_runs_and_close(trial) < 0 ? EXIT_FAILURE : EXIT_SUCCESS);
+	/* At once, as a forking server does. */
+	trial->kind->close(trial);
+	return child < 0 ? FAILED : process_wait(child);
+}
+
+static int serve_trial(const struct session *session, const struct frame *request)
+{
+	struct trial trial = { .session = session };
+	if (request->type != FRAME_OPEN)
+		return fail("the client sent a control message out of turn");
+	int status = protocol_read_open(request, &trial) < 0 ? FAILED : protocol_open_trial(&trial);
+	if (status == UNAVAILABLE) {
+		problem_clear();
+		return 0;
+	}
+	if (status < 0)
+		return FAILED;
+	return session->params->fork ? serve_from_child(&trial) : serve_runs_and_close(&trial);
+}
+
+static int serve_trials(const struct session *session)
+{
+	for (;;) {
+		struct frame frame;
+		if (control_receive(session->control, &frame, STALL_LIMIT_MS) < 0)
+			return FAILED;
+		if (frame.type == FRAME_GOODBYE)
+			return 0;
+		if (serve_trial(session, &frame) < 0)
+			return FAILED;
+	}
+}
+
+/* Two clients at once would spoil each other's figures. */
+static int wait_for_turn(int turns)
+{
+	uint64_t deadline_ns = deadline_after(TURN_WAIT_MS);
+	while (turns != NO_TURNS && lockf(turns, F_TLOCK, 0) < 0) {
+		if (stop_signal || now_ns() > deadline_ns)
+			return fail("the listener is busy with another client; try again later");
+		poll(NULL, 0, TURN_RETRY_MS);
+	}
+	return 0;
+}
+
+static int take_place(const struct hello *hello, const struct options *options, struct placement *placement)
+{
+	char host_id[HOST_ID_MAX];
+	placement_host_id(host_id);
+	placement->same_host = !options->listen || (host_id[0] && strcmp(host_id, hello->host_id) == 0);
+	placement->client_cpu = hello->client_cpu;
+	return placement_pin(hello->wanted_server_cpu, placement->same_host ? hello->client_cpu : CPU_UNPINNED,
+	                     &placement->server_cpu);
+}
+
+int server_serve(struct control *control, const struct options *options, int turns)
+{
+	struct hello hello;
+	struct session session = { .control = control, .params = &hello.params, .data_port = options->data_port };
+	if (protocol_receive_hello(control, &hello) == 0 && params_check_match(&options->params, &hello.params) == 0 &&
+	    wait_for_turn(turns) == 0 && take_place(&hello, options, &session.placement) == 0 &&
+	    protocol_send_welcome(control, &session.placement) == 0 && serve_trials(&session) == 0)
+		return 0;
+	control_send_problem(control);
+	return FAILED;
+}

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+/* Exact below 512, and within 0.2% above: each doubling has 256 buckets. Values from 2^40 share the last one. */
+enum { HISTOGRAM_STEP_BITS = 8, HISTOGRAM_VALUE_BITS = 40 };
+enum { HISTOGRAM_BUCKETS = (HISTOGRAM_VALUE_BITS - HISTOGRAM_STEP_BITS + 1) << HISTOGRAM_STEP_BITS };
+
+struct histogram {
+	uint64_t count, max;
+	uint64_t buckets[HISTOGRAM_BUCKETS];
+};
+
+void histogram_add(struct histogram *histogram, uint64_t value);
+void histogram_merge(struct histogram *into, const struct histogram *from);
+/* By nearest rank; 0 if empty. `per_mille` is 500 for the median. */
+uint64_t histogram_percentile(const struct histogram *histogram, unsigned per_mille);
+
+struct spread {
+	double min, median, max;
+};
+
+/* Sorts the values, of which there is at least one. */
+struct spread spread_of(double *values, size_t count);

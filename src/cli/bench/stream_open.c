@@ -1,0 +1,244 @@
+/* The server listens and says where; the client connects and says so; only then does the server accept. So a server
+ * never waits for a connection that could not be made. */
+#include "cli/bench/stream.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <netinet/tcp.h>
+#include <shunt/rsocket.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/random.h>
+
+/* Unpinned ends may land on one CPU for a while, so they give way now and then. */
+enum { UNPINNED_TRIES_PER_YIELD = 4096 };
+
+struct invitation {
+	uint16_t port;   /* big-endian */
+	uint8_t name[8]; /* random, for a Unix socket */
+};
+
+static int set_option(const struct trial *trial, int fd, int level, int name, const char *label, int value)
+{
+	if (trial->transport->calls->setsockopt(fd, level, name, &value, sizeof value) < 0)
+		return fail("cannot set %s to %d: %s", label, value, strerror(errno));
+	return 0;
+}
+#define SET_OPTION(trial, fd, level, name, value) set_option(trial, fd, level, name, #name, value)
+
+/* These must be set before the connection is made. An accepted socket inherits them. */
+static int tune_before(const struct trial *trial, int fd)
+{
+	const struct params *params = trial->session->params;
+	const struct transport *transport = trial->transport;
+	int buffer_size = params->buffer_size ? (int)params->buffer_size : transport->buffer_size;
+	if (buffer_size && (SET_OPTION(trial, fd, SOL_SOCKET, SO_SNDBUF, buffer_size) < 0 ||
+	                    SET_OPTION(trial, fd, SOL_SOCKET, SO_RCVBUF, buffer_size) < 0))
+		return FAILED;
+	if (!transport->is_shunt)
+		return 0;
+	int inline_size = trial->kind->shape == ROUND_TRIPS ? (int)params->inline_size : 0;
+	if (SET_OPTION(trial, fd, SOL_RDMA, RDMA_INLINE, inline_size) < 0)
+		return FAILED;
+	const char *path = path_name(transport->path);
+	if (rsetsockopt(fd, SOL_SHUNT, SHUNT_SO_ALLOWED_PATHS, path, (socklen_t)strlen(path)) < 0)
+		return unavailable("SHUNT_PATH on the %s does not allow it", trial->is_client ? "client" : "server");
+	return 0;
+}
+
+static int set_waiting(const struct stream *stream)
+{
+	const struct timeval limit = { .tv_sec = STALL_LIMIT_S };
+	const struct socket_calls *calls = stream->calls;
+	if (calls->fcntl(stream->fd, F_SETFL, stream->blocks ? 0 : O_NONBLOCK) < 0 ||
+	    calls->setsockopt(stream->fd, SOL_SOCKET, SO_RCVTIMEO, &limit, sizeof limit) < 0 ||
+	    calls->setsockopt(stream->fd, SOL_SOCKET, SO_SNDTIMEO, &limit, sizeof limit) < 0)
+		return fail("cannot set how the connection waits: %s", strerror(errno));
+	return 0;
+}
+
+static int tune_after(struct trial *trial)
+{
+	const struct stream *stream = trial->state;
+	int keepalive = (int)trial->session->params->keepalive;
+	if (keepalive && !trial->transport->is_unix &&
+	    (SET_OPTION(trial, stream->fd, SOL_SOCKET, SO_KEEPALIVE, 1) < 0 ||
+	     SET_OPTION(trial, stream->fd, IPPROTO_TCP, TCP_KEEPIDLE, keepalive) < 0))
+		return FAILED;
+	return stream_coalesce(trial, false) < 0 ? FAILED : set_waiting(stream);
+}
+
+int stream_coalesce(struct trial *trial, bool on)
+{
+	const struct stream *stream = trial->state;
+	return trial->transport->is_unix ? 0 : SET_OPTION(trial, stream->fd, IPPROTO_TCP, TCP_NODELAY, !on);
+}
+
+static int make_socket(struct trial *trial, const struct address *address, int *fd)
+{
+	const struct socket_calls *calls = trial->transport->calls;
+	*fd = calls->socket(address->any.sa_family, SOCK_STREAM, 0);
+	if (*fd < 0 || calls->fcntl(*fd, F_SETFL, O_NONBLOCK) < 0)
+		return fail("cannot make a socket: %s", strerror(errno));
+	return tune_before(trial, *fd);
+}
+
+static struct address meeting_place(const struct trial *trial, const struct invitation *invitation)
+{
+	const struct control *control = trial->session->control;
+	struct address address = trial->is_client ? control->remote : control->local;
+	if (!trial->transport->is_unix) {
+		address_set_port(&address, ntohs(invitation->port));
+		return address;
+	}
+	/* Abstract, so that it leaves no file. */
+	address = (struct address){ .local.sun_family = AF_UNIX };
+	char *end = stpcpy(address.local.sun_path + 1, "shunt-bench-");
+	for (size_t i = 0; i < sizeof invitation->name; i++)
+		end += snprintf(end, sizeof "ff", "%02x", invitation->name[i]);
+	address.length = (socklen_t)(end - (char *)&address.local);
+	return address;
+}
+
+static void read_text(int fd, int name, char *out, size_t size)
+{
+	char text[SHUNT_SO_TEXT_MAX] = "";
+	socklen_t length = sizeof text;
+	rgetsockopt(fd, SOL_SHUNT, name, text, &length);
+	snprintf(out, size, "%.*s", (int)size - 1, text);
+}
+
+/* Tells a transport that cannot be had from one that is broken, given errno from listening or connecting. */
+static int explain_failure(struct trial *trial, int fd, const char *action, const struct address *address)
+{
+	int error = errno;
+	if (trial->transport->is_unix && error == ECONNREFUSED)
+		return unavailable("the two ends are not in one network namespace of one host");
+	if (trial->transport->is_unix)
+		return fail("cannot %s a Unix socket: %s", action, strerror(error));
+	if (trial->transport->is_shunt)
+		read_text(fd, SHUNT_SO_REASON, trial->reason, sizeof trial->reason);
+	const char *reason = trial->reason[0] ? trial->reason : strerror(error);
+	if (trial->transport->is_shunt && (error == ECONNREFUSED || error == ENODEV))
+		return unavailable("%s", reason);
+	return fail("cannot %s port %u: %s%s", action, address_port(address), reason,
+	            trial->is_client ? "; behind a firewall, give the listener an open --data-port" : "");
+}
+
+static int serve(struct trial *trial, struct stream *stream)
+{
+	struct invitation invitation = { .port = htons(trial->session->data_port) };
+	if (getrandom(invitation.name, sizeof invitation.name, 0) < 0)
+		return fail("cannot get random bytes: %s", strerror(errno));
+	struct address address = meeting_place(trial, &invitation);
+	int status = make_socket(trial, &address, &stream->listener);
+	if (status < 0)
+		return status;
+	if (address_listen(stream->calls, stream->listener, &address) < 0)
+		return explain_failure(trial, stream->listener, "listen on", &address);
+	if (!trial->transport->is_unix)
+		invitation.port = htons(address_port(&address));
+	if (trial_send_setup(trial, &invitation, sizeof invitation) < 0)
+		return FAILED;
+	status = trial_receive_setup(trial, &invitation, 0);
+	if (status < 0)
+		return status;
+	if (process_await(stream->calls->poll, stream->listener, POLLIN, deadline_after(STALL_LIMIT_MS)) == 0)
+		stream->fd = stream->calls->accept(stream->listener, NULL, NULL);
+	if (stream->fd < 0)
+		return fail("cannot accept the test connection: %s", strerror(errno));
+	stream->calls->close(stream->listener);
+	stream->listener = -1;
+	/* A Unix socket inherits no buffer size. */
+	return trial->transport->is_unix ? tune_before(trial, stream->fd) : 0;
+}
+
+/* Finds the address as an RDMA program does, and hands the socket the route if there is one. */
+static int resolve_route(int fd, struct address *address)
+{
+	char host[ADDRESS_TEXT_MAX], port[sizeof "65535"];
+	struct rdma_addrinfo *found, hints = { .ai_port_space = RDMA_PS_TCP };
+	address_format(address, host);
+	snprintf(port, sizeof port, "%u", address_port(address));
+	if (rdma_getaddrinfo(host, port, &hints, &found) != 0)
+		return fail("rdma_getaddrinfo cannot resolve %s", host);
+	int status = 0;
+	if (found->ai_dst_len != address->length)
+		status = fail("rdma_getaddrinfo gave another kind of address for %s", host);
+	else if (found->ai_route &&
+	         rsetsockopt(fd, SOL_RDMA, RDMA_ROUTE, found->ai_route, (socklen_t)found->ai_route_len) < 0)
+		status = fail("cannot set RDMA_ROUTE: %s", strerror(errno));
+	else
+		memcpy(&address->v6, found->ai_dst_addr, address->length);
+	rdma_freeaddrinfo(found);
+	return status;
+}
+
+static int visit(struct trial *trial, struct stream *stream)
+{
+	struct invitation invitation;
+	int status = trial_receive_setup(trial, &invitation, sizeof invitation);
+	if (status < 0)
+		return status;
+	struct address source = trial->session->control->local, target = meeting_place(trial, &invitation);
+	address_set_port(&source, 0);
+	status = make_socket(trial, &target, &stream->fd);
+	if (status < 0)
+		return status;
+	if (trial->transport->is_shunt && trial->session->params->resolve && resolve_route(stream->fd, &target) < 0)
+		return FAILED;
+	if (address_connect(stream->calls, stream->fd, trial->transport->is_unix ? NULL : &source, &target) < 0)
+		return explain_failure(trial, stream->fd, "connect to", &target);
+	return trial_send_setup(trial, NULL, 0);
+}
+
+static unsigned tries_per_yield(const struct placement *placement)
+{
+	if (placement_shares_cpu(placement))
+		return 1;
+	return placement->client_cpu < 0 || placement->server_cpu < 0 ? UNPINNED_TRIES_PER_YIELD : 0;
+}
+
+int stream_open(struct trial *trial)
+{
+	const struct session *session = trial->session;
+	struct stream *stream = trial->state = malloc(sizeof *stream);
+	if (!stream)
+		return fail("out of memory");
+	/* Each direction has seeds of its own, so that an echo does not verify. */
+	const uint64_t to_server = 0, to_client = UINT64_C(1) << 62;
+	*stream = (struct stream){
+		.calls = trial->transport->calls,
+		.fd = -1,
+		.listener = -1,
+		.blocks = session_blocks(session),
+		.polls = session->params->async,
+		.verifies = session->params->verify,
+		.tries_per_yield = tries_per_yield(&session->placement),
+		.sent = trial->is_client ? to_server : to_client,
+		.received = trial->is_client ? to_client : to_server,
+	};
+	int status = trial->is_client ? visit(trial, stream) : serve(trial, stream);
+	if (status < 0)
+		return status;
+	if (trial->transport->is_shunt) {
+		read_text(stream->fd, SHUNT_SO_PATH, trial->path, sizeof trial->path);
+		read_text(stream->fd, SHUNT_SO_REASON, trial->reason, sizeof trial->reason);
+	}
+	return tune_after(trial);
+}
+
+void stream_close(struct trial *trial)
+{
+	struct stream *stream = trial->state;
+	if (!stream)
+		return;
+	if (stream->fd >= 0)
+		stream->calls->close(stream->fd);
+	if (stream->listener >= 0)
+		stream->calls->close(stream->listener);
+	free(stream->buffer);
+	free(stream);
+	trial->state = NULL;
+}

@@ -1,0 +1,49 @@
+/* What a test can run over: each path of shunt's, and the kernel's sockets to compare them with. */
+#pragma once
+
+#include "base/settings.h"
+#include "cli/bench/process.h"
+
+#include <sys/socket.h>
+
+/* In the order of the table's rows. */
+enum transport_id { SHUNT_SHM, SHUNT_RDMA, SHUNT_TCP, KERNEL_TCP, KERNEL_UNIX, TRANSPORT_COUNT };
+enum {
+	ON_SHUNT_PATHS = 1 << SHUNT_SHM | 1 << SHUNT_RDMA | 1 << SHUNT_TCP,
+	ON_KERNEL_SOCKETS = 1 << KERNEL_TCP | 1 << KERNEL_UNIX,
+};
+
+/* libc's calls or their r* twins. */
+struct socket_calls {
+	int (*socket)(int domain, int type, int protocol);
+	int (*bind)(int fd, const struct sockaddr *address, socklen_t length);
+	int (*listen)(int fd, int backlog);
+	int (*accept)(int fd, struct sockaddr *address, socklen_t *length);
+	int (*connect)(int fd, const struct sockaddr *address, socklen_t length);
+	int (*getsockname)(int fd, struct sockaddr *address, socklen_t *length);
+	int (*setsockopt)(int fd, int level, int name, const void *value, socklen_t length);
+	int (*getsockopt)(int fd, int level, int name, void *value, socklen_t *length);
+	int (*fcntl)(int fd, int command, ...);
+	ssize_t (*send)(int fd, const void *bytes, size_t length, int flags);
+	ssize_t (*recv)(int fd, void *bytes, size_t length, int flags);
+	poll_call *poll;
+	int (*close)(int fd);
+};
+extern const struct socket_calls kernel_calls;
+
+struct transport {
+	const char *name;
+	const struct socket_calls *calls;
+	bool is_shunt, is_unix;
+	enum path path;  /* if is_shunt */
+	int buffer_size; /* when none is asked for; 0 leaves TCP to size its own, which beats any fixed size */
+};
+extern const struct transport transports[TRANSPORT_COUNT];
+
+/* NULL if there is none of that name. */
+const struct transport *transport_find(const char *name);
+
+static inline unsigned transport_bit(const struct transport *transport)
+{
+	return 1U << (transport - transports);
+}

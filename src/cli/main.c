@@ -1,0 +1,71 @@
+#include "cli/commands.h"
+#include "cli/problem.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+static const struct command {
+	const char *name;
+	int (*main)(int argc, char **argv);
+	const char *summary;
+} commands[] = {
+	{ "run", run_command, "run a program with its rsockets on the fastest path" },
+	{ "bench", bench_command, "measure each path beside kernel TCP and a Unix socket" },
+};
+enum { COMMAND_COUNT = sizeof commands / sizeof *commands };
+
+static void print_help(FILE *out)
+{
+	fputs("Usage: shunt COMMAND [ARGUMENT...]\n"
+	      "       shunt --help | --version\n\n"
+	      "Commands:\n",
+	      out);
+	for (size_t i = 0; i < COMMAND_COUNT; i++)
+		fprintf(out, "  %-7s%s\n", commands[i].name, commands[i].summary);
+	fputs("\n'shunt COMMAND --help' describes one command.\n\n"
+	      "Example:\n"
+	      "  shunt bench\n",
+	      out);
+}
+
+static int refuse(const char *word)
+{
+	char names[NAME_LIST_MAX] = "";
+	for (size_t i = 0; i < COMMAND_COUNT; i++)
+		name_list_add(names, "", commands[i].name);
+	problem_set("unknown %s '%s': choose from %s, --help, --version", word[0] == '-' ? "flag" : "command", word,
+	            names);
+	problem_print("shunt");
+	return EXIT_USAGE;
+}
+
+static int dispatch(int argc, char **argv)
+{
+	if (strcmp(argv[0], "--help") == 0 || strcmp(argv[0], "-h") == 0) {
+		print_help(stdout);
+		return EXIT_SUCCESS;
+	}
+	if (strcmp(argv[0], "--version") == 0) {
+		puts("shunt " SHUNT_VERSION);
+		return EXIT_SUCCESS;
+	}
+	for (size_t i = 0; i < COMMAND_COUNT; i++)
+		if (strcmp(argv[0], commands[i].name) == 0)
+			return commands[i].main(argc, argv);
+	return refuse(argv[0]);
+}
+
+int main(int argc, char **argv)
+{
+	if (argc < 2) {
+		print_help(stderr);
+		return EXIT_USAGE;
+	}
+	int status = dispatch(argc - 1, argv + 1);
+	if (fflush(stdout) == 0 && !ferror(stdout))
+		return status;
+	fprintf(stderr, "shunt: cannot write the output: %s\n", strerror(errno));
+	return EXIT_FAILURE;
+}
