@@ -1,0 +1,48 @@
+"""What is compared, and the targets. A new comparison is one entry here."""
+from dataclasses import dataclass
+from typing import Callable
+
+from contenders import Contender, Rstream, Ucx
+
+MIB = 1 << 20
+
+
+@dataclass(frozen=True)
+class Unit:
+    name: str
+    from_seconds: Callable[[float], float]  # given the seconds that one message takes
+
+
+NANOSECONDS = Unit("ns", lambda seconds: seconds * 1e9)
+MESSAGE_RATE = Unit("M msg/s", lambda seconds: 1e-6 / seconds)
+
+
+def gigabits(size: int) -> Unit:
+    return Unit("Gb/s", lambda seconds: size * 8e-9 / seconds)
+
+
+@dataclass(frozen=True)
+class Comparison:
+    name: str
+    title: str
+    unit: Unit
+    ours: Contender
+    theirs: Contender
+    target: float  # how many times as fast ours should be
+    one_core: bool = False
+
+
+COMPARISONS = [
+    Comparison("latency", "64 B latency, half a round trip", NANOSECONDS, target=1.5,
+               ours=Rstream(size=64, iterations=1_000_000),
+               theirs=Ucx("stream_lat", size=64, iterations=1_000_000)),
+    Comparison("rate", "64 B message rate", MESSAGE_RATE, target=2.0,
+               ours=Rstream(size=64, count=3_000_000),
+               theirs=Ucx("stream_bw", size=64, iterations=6_000_000)),
+    Comparison("bandwidth", "1 MiB bandwidth", gigabits(MIB), target=0.9,
+               ours=Rstream(size=MIB, count=3000),
+               theirs=Ucx("stream_bw", size=MIB, iterations=6000)),
+    Comparison("one-core", "64 B latency, both ends blocking on one core", NANOSECONDS, target=1.0, one_core=True,
+               ours=Rstream(size=64, iterations=50_000, blocking=True),
+               theirs=Rstream(size=64, iterations=50_000, blocking=True, kernel=True)),
+]

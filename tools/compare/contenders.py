@@ -1,0 +1,89 @@
+"""The programs that are compared: how each is started, and how its output is read."""
+import csv
+from dataclasses import dataclass
+from typing import Protocol
+
+from machine import Machine
+from processes import CompareError
+
+LOOPBACK = "127.0.0.1"
+
+
+class Contender(Protocol):
+    @property
+    def label(self) -> str:
+        """Its name in the report."""
+
+    def commands(self, machine: Machine, port: int, scale: float) -> tuple[list[str], list[str]]:
+        """The server's command and the client's, with the counts multiplied by `scale`."""
+
+    def seconds_per_message(self, output: str, scale: float) -> float:
+        """Reads the client's output. In a latency test a message takes half a round trip."""
+
+
+def scaled(count: int, scale: float) -> int:
+    return 1 if count == 1 else max(2, round(count * scale))
+
+
+@dataclass(frozen=True)
+class Rstream:
+    """The system's own rstream, under `shunt run` or on kernel TCP."""
+    size: int
+    count: int = 1
+    iterations: int = 1
+    blocking: bool = False
+    kernel: bool = False
+
+    @property
+    def label(self) -> str:
+        return "kernel TCP" if self.kernel else "shunt"
+
+    def commands(self, machine: Machine, port: int, scale: float) -> tuple[list[str], list[str]]:
+        rstream = machine.rstream
+        command = [rstream, "-T", "s"] if self.kernel else [machine.shunt, "run", "--path", "shm", rstream]
+        command += ["-p", str(port), "-S", str(self.size), "-T", "b" if self.blocking else "n",
+                    "-C", str(scaled(self.count, scale)), "-I", str(scaled(self.iterations, scale))]
+        return command + ["-b", LOOPBACK], command + ["-s", LOOPBACK]
+
+    def seconds_per_message(self, output: str, scale: float) -> float:
+        try:
+            row = next(line for line in output.splitlines() if line.startswith("custom"))
+            seconds, gigabits, microseconds = (float(word.rstrip("s")) for word in row.split()[-3:])
+        except (StopIteration, ValueError):
+            raise CompareError(f"cannot read rstream's output: {output!r}") from None
+        # All three columns have two decimals, so the largest number has the most digits.
+        largest = max(seconds, gigabits, microseconds)
+        if not 0 < largest < float("inf"):
+            raise CompareError(f"rstream's run was too short to time: {row!r}")
+        if largest == gigabits:
+            return self.size * 8e-9 / gigabits
+        if largest == microseconds:
+            return microseconds * 1e-6
+        return seconds / (2 * scaled(self.count, scale) * scaled(self.iterations, scale))
+
+
+@dataclass(frozen=True)
+class Ucx:
+    """One of ucx_perftest's tests, over shared memory."""
+    test: str
+    size: int
+    iterations: int
+
+    @property
+    def label(self) -> str:
+        return "UCX"
+
+    def commands(self, machine: Machine, port: int, scale: float) -> tuple[list[str], list[str]]:
+        command = ["env", "UCX_TLS=sm,self", machine.ucx_perftest, "-p", str(port)]
+        iterations = scaled(self.iterations, scale)
+        return command, command + [LOOPBACK, "-t", self.test, "-s", str(self.size), "-n", str(iterations),
+                                   "-w", str(min(10_000, iterations // 10 + 1)), "-f", "-v"]
+
+    def seconds_per_message(self, output: str, scale: float) -> float:
+        # The rate has the most digits, and unlike the bandwidth (whose MB is 2^20 bytes) no unit to mistake.
+        # In a latency test it counts half round trips.
+        try:
+            rows = list(csv.DictReader(output[output.index("iterations,"):].splitlines()))
+            return 1 / float([row["overall_mr"] for row in rows if row["iterations"].strip().isdigit()][-1])
+        except (ValueError, LookupError, TypeError, ZeroDivisionError):
+            raise CompareError(f"cannot read ucx_perftest's output: {output!r}") from None

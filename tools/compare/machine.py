@@ -1,0 +1,90 @@
+"""Finds, builds or installs the programs that a comparison needs, each when it is first asked for."""
+import os
+import pathlib
+import re
+import shlex
+import shutil
+import sys
+from functools import cached_property
+
+from processes import CompareError, run
+
+INSTALL_LIMIT_S = 1800
+UCX_OF_THE_TARGETS = (1, 22)
+
+
+def core_of(cpu: int) -> str:
+    try:
+        return pathlib.Path(f"/sys/devices/system/cpu/cpu{cpu}/topology/thread_siblings_list").read_text()
+    except OSError:
+        return str(cpu)
+
+
+class Machine:
+    def __init__(self, build: pathlib.Path) -> None:
+        self.build = build.resolve()
+        self.folder = self.build / "compare"
+
+    @cached_property
+    def cpus(self) -> tuple[int, int]:
+        """Two CPUs, on separate cores if there are such; the same one twice if there is no other."""
+        first, *others = sorted(os.sched_getaffinity(0))
+        apart = [cpu for cpu in others if core_of(cpu) != core_of(first)]
+        return first, (apart + others + [first])[0]
+
+    @cached_property
+    def shunt(self) -> str:
+        path = self.build / "bin" / "shunt"
+        if not path.exists():
+            raise CompareError(f"{path} is missing: run make first")
+        return str(path)
+
+    @cached_property
+    def rstream(self) -> str:
+        path = shutil.which("rstream")
+        if not path:
+            raise CompareError("rstream is missing: install rdmacm-utils (Debian, Ubuntu) or librdmacm-utils (Fedora)")
+        return path
+
+    @cached_property
+    def ucx_perftest(self) -> str:
+        named = os.environ.get("UCX_PERFTEST")
+        path = shutil.which(named or "ucx_perftest")
+        if named and not path:
+            raise CompareError(f"UCX_PERFTEST={named!r} is not a program")
+        return path or self.install_ucx()
+
+    def install_ucx(self) -> str:
+        prefix = self.folder / "ucx"
+        program = prefix / "bin" / "ucx_perftest"
+        if program.exists():
+            return str(program)
+        if not shutil.which("micromamba"):
+            raise CompareError("ucx_perftest is missing: install UCX 1.22 or later and put it on PATH or name it in "
+                               "UCX_PERFTEST; or install micromamba, and this tool fetches UCX from conda-forge")
+        print(f"Installing conda-forge's ucx in {prefix}", file=sys.stderr)
+        run(["micromamba", "create", "-y", "-p", str(prefix), "-c", "conda-forge", "ucx"], INSTALL_LIMIT_S)
+        return str(program)
+
+    @cached_property
+    def ucx_version(self) -> str:
+        info = pathlib.Path(self.ucx_perftest).resolve().with_name("ucx_info")
+        found = re.search(r"(\d+)\.(\d+)\.\d+", run([str(info), "-v"])) if info.exists() else None
+        if not found:
+            return "of unknown version"
+        if (int(found[1]), int(found[2])) < UCX_OF_THE_TARGETS:
+            return "{} (the targets are set against {}.{} or later)".format(found[0], *UCX_OF_THE_TARGETS)
+        return found[0]
+
+    @cached_property
+    def limits(self) -> str:
+        source = pathlib.Path(__file__).resolve().parents[1] / "limits.c"
+        program = self.folder / "limits"
+        self.folder.mkdir(exist_ok=True)
+        run([*shlex.split(os.environ.get("CC") or "cc"), "-O2", "-o", str(program), str(source)])
+        return str(program)
+
+    def measure_line_ns(self) -> float:
+        """How long a cache line takes from one of the two CPUs to the other, just now."""
+        figures = dict(line.split() for line in run([self.limits, *map(str, self.cpus)]).splitlines())
+        return float(figures["line_ns"])
