@@ -1,0 +1,57 @@
+"""tools/compare: its arithmetic, and one tiny run."""
+import pathlib
+import shutil
+import sys
+
+import pytest
+
+from driving import run
+
+TOOL = pathlib.Path(__file__).resolve().parents[2] / "tools" / "compare"
+UCX_HEADER = "iterations,50.0_percentile_lat,avg_lat,overall_lat,avg_bw,overall_bw,avg_mr,overall_mr\n"
+
+
+@pytest.fixture
+def contenders(monkeypatch):
+    monkeypatch.syspath_prepend(TOOL)
+    return __import__("contenders")
+
+
+def compare(build_dir, *arguments, **options):
+    return run(sys.executable, "-B", TOOL, "--build", build_dir, *arguments, **options)
+
+
+@pytest.mark.parametrize("columns, seconds", [
+    ("0.21s      4.88       0.10", 512 / 4.88e9),
+    ("1.13s      0.09       5.65", 5.65e-6),
+    ("11.31s     0.09       5.65", 11.31 / 2e6),
+])
+def test_rstream_is_read_from_its_most_precise_column(contenders, columns, seconds):
+    output = f"name bytes xfers iters total time Gb/sec usec/xfer\ncustom 64 1 1m 122m {columns}\n"
+    rstream = contenders.Rstream(size=64, iterations=1_000_000)
+    assert rstream.seconds_per_message(output, 1) == pytest.approx(seconds, rel=1e-9)
+
+
+def test_ucx_is_read_from_its_overall_rate(contenders):
+    output = "a warning\n" + UCX_HEADER + "2000,0.516,0.700,0.748,81.63,81.63,1400000,1337363\n"
+    assert contenders.Ucx("stream_lat", 64, 2000).seconds_per_message(output, 1) == pytest.approx(1 / 1337363)
+
+
+@pytest.mark.parametrize("output", ["", UCX_HEADER, "custom 64 1 1 128 0.00s inf 0.00"])
+def test_unreadable_output_is_an_error(contenders, output):
+    for contender in contenders.Rstream(size=64), contenders.Ucx("stream_lat", 64, 1):
+        with pytest.raises(contenders.CompareError):
+            contender.seconds_per_message(output, 1)
+
+
+def test_wrong_comparison_is_named(build_dir):
+    done = compare(build_dir, "--only", "speed")
+    assert done.returncode == 2
+    assert "'speed'" in done.stderr and "one-core" in done.stderr
+
+
+@pytest.mark.skipif(not shutil.which("rstream"), reason="needs rstream")
+def test_exit_status_follows_the_verdict(build_dir):
+    done = compare(build_dir, "--only", "one-core", "--rounds", 2, "--scale", 0.002)
+    assert "kernel TCP" in done.stdout, done.stderr
+    assert (done.returncode, "MISSED" in done.stdout) in [(0, False), (1, True)]

@@ -1,0 +1,54 @@
+"""The command's front: help, version and wrong words."""
+import re
+import subprocess
+
+import pytest
+
+from driving import LIMIT_S, run
+
+
+def test_version(shunt):
+    done = run(shunt, "--version")
+    assert done.returncode == 0
+    assert re.fullmatch(r"shunt \d+\.\d+\.\d+\n", done.stdout)
+
+
+@pytest.mark.parametrize("command", [[], ["run"], ["bench"]])
+def test_help_fits_a_screen_and_has_an_example(shunt, command):
+    done = run(shunt, *command, "--help")
+    lines = done.stdout.splitlines()
+    assert done.returncode == 0
+    assert len(lines) <= 24 and max(map(len, lines)) <= 80
+    assert lines[lines.index("Example:") + 1].startswith("  shunt ")
+
+
+@pytest.mark.parametrize("command", ["run", "bench"])
+def test_help_names_every_flag(shunt, command):
+    flags = set(run(shunt, command, "--nonsense").stderr.split("choose from ")[1].strip().split(", "))
+    assert flags - {"--help"} <= set(re.findall(r"--[a-z-]+", run(shunt, command, "--help").stdout))
+
+
+def test_no_command_shows_the_usage(shunt):
+    done = run(shunt)
+    assert (done.returncode, done.stdout) == (2, "")
+    assert "Usage:" in done.stderr
+
+
+def test_wrong_command_is_named_as_plain_text(shunt):
+    done = run(shunt, "bnech\x1b[2J")
+    assert done.returncode == 2
+    assert "'bnech?[2J'" in done.stderr and "run, bench" in done.stderr
+
+
+@pytest.mark.parametrize("command", [["run", "true"], ["bench"]])
+@pytest.mark.parametrize("name, value, allowed", [("SHUNT_PATH", "udp", "shm, rdma, tcp"),
+                                                  ("SHUNT_SPIN", "-1", "0 to")])
+def test_wrong_setting_is_named(shunt, command, name, value, allowed):
+    done = run(shunt, *command, env={name: value})
+    assert done.returncode == 2
+    assert f"{name}='{value}'" in done.stderr and allowed in done.stderr
+
+
+def test_lost_output_is_a_failure(shunt):
+    with open("/dev/full", "w") as full:
+        assert subprocess.run([shunt, "--version"], stdout=full, timeout=LIMIT_S).returncode == 1
