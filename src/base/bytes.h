@@ -1,0 +1,42 @@
+/* Sizes, and little-endian fields at any alignment. */
+#pragma once
+
+#include <endian.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+#define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
+
+/* Two lines, because some processors fetch them in pairs. */
+#define FALSE_SHARING_RANGE 128
+enum { CACHE_LINE = 64, KIB = 1024, MIB = 1024 * 1024 };
+
+static inline size_t min_size(size_t a, size_t b)
+{
+	return a < b ? a : b;
+}
+
+static inline size_t max_size(size_t a, size_t b)
+{
+	return a > b ? a : b;
+}
+
+/* `unit` is a power of two. */
+static inline size_t round_up(size_t value, size_t unit)
+{
+	return (value + unit - 1) & ~(unit - 1);
+}
+
+static inline uint32_t load_le32(const void *from)
+{
+	uint32_t value;
+	memcpy(&value, from, sizeof value);
+	return le32toh(value);
+}
+
+static inline void store_le32(void *to, uint32_t value)
+{
+	value = htole32(value);
+	memcpy(to, &value, sizeof value);
+}

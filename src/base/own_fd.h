@@ -1,0 +1,14 @@
+/* Descriptors that the program does not know of. They are moved to high numbers, out of its way. */
+#pragma once
+
+/* Each takes a close-on-exec descriptor and returns its new number. A negative errno passes through. */
+
+/* For one that a forked child goes on using. Close it with sys_close. */
+int own_fd_inherited(int fd);
+/* For one that is closed in a forked child, where its number must not be used again. On failure it is closed. */
+int own_fd_private(int fd);
+
+/* Closes a private descriptor, if *fd is one, and sets *fd to -1. */
+void own_fd_close(int *fd);
+/* Makes a private descriptor an inherited one, and hands it over: *fd becomes -1. */
+int own_fd_release(int *fd);

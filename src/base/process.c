@@ -1,0 +1,108 @@
+#include "base/process.h"
+
+#include "base/sys.h"
+
+uint32_t process_epoch = 1;
+FAST_THREAD_LOCAL uint32_t cached_thread_id;
+
+static pthread_mutex_t control = PTHREAD_MUTEX_INITIALIZER;
+static FAST_THREAD_LOCAL unsigned control_depth;
+static struct list objects = { &objects, &objects };
+static pthread_mutex_t leaves[LEAF_COUNT] = { PTHREAD_MUTEX_INITIALIZER, PTHREAD_MUTEX_INITIALIZER,
+	                                      PTHREAD_MUTEX_INITIALIZER };
+static _Atomic(struct fork_action *) fork_actions;
+static _Atomic uint32_t fork_count;
+
+static void before_fork(void)
+{
+	control_lock();
+	list_for_each(node, &objects)
+		object_lock(container_of(node, struct object_lock, in_process));
+	for (enum leaf leaf = 0; leaf < LEAF_COUNT; leaf++)
+		leaf_lock(leaf);
+	fork_count++;
+}
+
+static void release_all(void)
+{
+	for (enum leaf leaf = 0; leaf < LEAF_COUNT; leaf++)
+		leaf_unlock(leaf);
+	list_for_each(node, &objects)
+		object_unlock(container_of(node, struct object_lock, in_process));
+	control_unlock();
+}
+
+static void in_child(void)
+{
+	process_epoch++;
+	cached_thread_id = 0;
+	release_all();
+	for (struct fork_action *action = fork_actions; action; action = action->next)
+		action->run();
+}
+
+static void install_fork_handlers(void)
+{
+	pthread_atfork(before_fork, release_all, in_child);
+}
+
+void control_lock(void)
+{
+	/* Everything that we open starts under this lock, so the handlers are in place before they are needed. */
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+	pthread_once(&once, install_fork_handlers);
+	if (control_depth++ == 0)
+		pthread_mutex_lock(&control);
+}
+
+void control_unlock(void)
+{
+	if (--control_depth == 0)
+		pthread_mutex_unlock(&control);
+}
+
+void object_lock_init(struct object_lock *lock)
+{
+	pthread_mutex_init(&lock->mutex, NULL);
+	control_lock();
+	list_append(&objects, &lock->in_process);
+	control_unlock();
+}
+
+void object_lock_destroy(struct object_lock *lock)
+{
+	control_lock();
+	list_remove(&lock->in_process);
+	control_unlock();
+	pthread_mutex_destroy(&lock->mutex);
+}
+
+void leaf_lock(enum leaf leaf)
+{
+	pthread_mutex_lock(&leaves[leaf]);
+}
+
+void leaf_unlock(enum leaf leaf)
+{
+	pthread_mutex_unlock(&leaves[leaf]);
+}
+
+void process_on_fork(struct fork_action *action)
+{
+	if (action->enlisted || atomic_exchange(&action->enlisted, true))
+		return;
+	action->next = fork_actions;
+	while (!atomic_compare_exchange_weak(&fork_actions, &action->next, action))
+		;
+}
+
+uint32_t process_fork_count(void)
+{
+	return fork_count;
+}
+
+uint32_t thread_id_first_time(void)
+{
+	cached_thread_id = (uint32_t)sys(SYS_gettid);
+	return cached_thread_id;
+}

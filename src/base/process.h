@@ -1,0 +1,64 @@
+/* The process's locks, in the order in which they nest, and what fork does to them and to our state.
+ *
+ *   control lock  >  one object's lock  >  a link's locks  >  a leaf lock
+ *
+ * fork takes all but the links' locks, so a child inherits none that is held. (A link's locks are in memory that parent
+ * and child share, and their holder lives on in the parent.) */
+#pragma once
+
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdint.h>
+
+#include "base/list.h"
+
+#define FAST_THREAD_LOCAL _Thread_local __attribute__((tls_model("initial-exec")))
+
+/* Guards set-up and teardown, and is held while the service thread runs a callback. Its holder may take it again. */
+void control_lock(void);
+void control_unlock(void);
+
+struct object_lock {
+	pthread_mutex_t mutex;
+	struct list in_process;
+};
+
+/* Both take the control lock. */
+void object_lock_init(struct object_lock *lock);
+void object_lock_destroy(struct object_lock *lock);
+
+static inline void object_lock(struct object_lock *lock)
+{
+	pthread_mutex_lock(&lock->mutex);
+}
+
+static inline void object_unlock(struct object_lock *lock)
+{
+	pthread_mutex_unlock(&lock->mutex);
+}
+
+/* A leaf's holder may take a later one. */
+enum leaf { LEAF_WATCHERS, LEAF_SERVICE, LEAF_DESCRIPTORS, LEAF_COUNT };
+void leaf_lock(enum leaf leaf);
+void leaf_unlock(enum leaf leaf);
+
+/* Runs `action` in each child just after fork, where it is the only thread. Calling again changes nothing. */
+struct fork_action {
+	void (*run)(void);
+	struct fork_action *next;
+	atomic_bool enlisted;
+};
+void process_on_fork(struct fork_action *action);
+
+/* Never 0, and different in a child: state that is stamped with an older epoch belongs to an ancestor. */
+extern uint32_t process_epoch;
+/* Changes in both parent and child at each fork: while it stands still, no other process shares what we open. */
+uint32_t process_fork_count(void);
+
+extern FAST_THREAD_LOCAL uint32_t cached_thread_id;
+uint32_t thread_id_first_time(void);
+
+static inline uint32_t thread_id(void)
+{
+	return cached_thread_id ? cached_thread_id : thread_id_first_time();
+}

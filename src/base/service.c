@@ -1,0 +1,175 @@
+#include "base/service.h"
+
+#include <signal.h>
+
+#include "base/clock.h"
+#include "base/grow.h"
+#include "base/log.h"
+#include "base/sys.h"
+#include "base/waiter.h"
+
+enum { EVENT_BATCH = 64 };
+
+/* All under LEAF_SERVICE. */
+static struct waiter waiter;
+static struct list timers;    /* soonest first */
+static uint64_t asleep_until; /* 0 while awake */
+/* Events name a descriptor rather than a watch, so that one fetched just before its watch was freed finds nothing. */
+static struct service_watch **watch_by_fd;
+static size_t watch_capacity;
+
+static struct service_watch *find_watch(uint64_t fd)
+{
+	leaf_lock(LEAF_SERVICE);
+	struct service_watch *watch = fd < watch_capacity ? watch_by_fd[fd] : NULL;
+	leaf_unlock(LEAF_SERVICE);
+	return watch;
+}
+
+static struct service_timer *first_timer(void)
+{
+	return list_empty(&timers) ? NULL : container_of(timers.next, struct service_timer, in_order);
+}
+
+static void unlink_timer(struct service_timer *timer)
+{
+	if (service_timer_is_running(timer))
+		list_remove(&timer->in_order);
+	timer->epoch = 0;
+}
+
+static bool run_one_timer(uint64_t now)
+{
+	control_lock();
+	leaf_lock(LEAF_SERVICE);
+	struct service_timer *timer = first_timer();
+	bool due = timer && timer->deadline <= now;
+	if (due)
+		unlink_timer(timer);
+	leaf_unlock(LEAF_SERVICE);
+	if (due)
+		timer->expired(timer);
+	control_unlock();
+	return due;
+}
+
+static int sleep_until_needed(struct epoll_event *events)
+{
+	leaf_lock(LEAF_SERVICE);
+	uint64_t deadline = asleep_until = first_timer() ? first_timer()->deadline : NEVER;
+	leaf_unlock(LEAF_SERVICE);
+	int count = waiter_sleep(&waiter, events, EVENT_BATCH, deadline);
+	leaf_lock(LEAF_SERVICE);
+	asleep_until = 0;
+	leaf_unlock(LEAF_SERVICE);
+	return count == -EINTR ? 0 : count;
+}
+
+static void *serve(void *unused)
+{
+	pthread_setname_np(pthread_self(), "shunt");
+	struct epoll_event events[EVENT_BATCH] = { 0 };
+	int count;
+	while ((count = sleep_until_needed(events)) >= 0) {
+		for (int i = 0; i < count; i++) {
+			control_lock();
+			struct service_watch *watch = find_watch(events[i].data.u64);
+			if (watch)
+				watch->ready(watch, events[i].events);
+			control_unlock();
+		}
+		for (uint64_t now = clock_now(); run_one_timer(now);)
+			;
+	}
+	log_line(LOG_ERROR, "the service thread stops, since the program closed its descriptor: %s", error_text(count));
+	return unused;
+}
+
+static int create_thread(void)
+{
+	sigset_t all, before;
+	pthread_t thread;
+	sigfillset(&all);
+	pthread_sigmask(SIG_SETMASK, &all, &before);
+	int error = -pthread_create(&thread, NULL, serve, NULL);
+	pthread_sigmask(SIG_SETMASK, &before, NULL);
+	if (!error)
+		pthread_detach(thread);
+	return error == -EAGAIN ? -ENOMEM : error; /* to a socket's caller, EAGAIN would mean "not yet" */
+}
+
+static int start_once(void)
+{
+	if (waiter_is_open(&waiter))
+		return 0;
+	list_init(&timers);
+	asleep_until = 0;
+	watch_capacity = 0;
+	int error = waiter_open(&waiter);
+	if (!error && (error = create_thread()) != 0)
+		waiter_close(&waiter);
+	return error;
+}
+
+int service_watch(struct service_watch *watch, int fd, uint32_t events)
+{
+	leaf_lock(LEAF_SERVICE);
+	int error = fd < 0 ? -EBADF : start_once();
+	if (!error && !grow_to_hold(&watch_by_fd, &watch_capacity, sizeof(void *), (size_t)fd))
+		error = -ENOMEM;
+	if (!error)
+		error = sys_epoll_ctl(waiter.epoll_fd, service_is_watching(watch) ? EPOLL_CTL_MOD : EPOLL_CTL_ADD, fd,
+		                      events, (uint64_t)fd);
+	if (!error) {
+		watch_by_fd[fd] = watch;
+		watch->fd = fd;
+		watch->epoch = process_epoch;
+	}
+	leaf_unlock(LEAF_SERVICE);
+	return error;
+}
+
+void service_unwatch(struct service_watch *watch)
+{
+	leaf_lock(LEAF_SERVICE);
+	if (service_is_watching(watch) && watch_by_fd[watch->fd] == watch) {
+		sys_epoll_ctl(waiter.epoll_fd, EPOLL_CTL_DEL, watch->fd, 0, 0);
+		watch_by_fd[watch->fd] = NULL;
+	}
+	watch->epoch = 0;
+	leaf_unlock(LEAF_SERVICE);
+}
+
+/* From the nearer end: most timers are either the next or the last to fire. */
+static void insert_timer(struct service_timer *timer)
+{
+	struct list *place = first_timer() && timer->deadline < first_timer()->deadline ? &timers : timers.previous;
+	while (place != &timers && container_of(place, struct service_timer, in_order)->deadline > timer->deadline)
+		place = place->previous;
+	list_insert_after(place, &timer->in_order);
+	timer->epoch = process_epoch;
+}
+
+int service_timer_start(struct service_timer *timer, uint64_t deadline)
+{
+	leaf_lock(LEAF_SERVICE);
+	int error = start_once();
+	if (!error) {
+		unlink_timer(timer);
+		timer->deadline = deadline;
+		insert_timer(timer);
+		if (deadline < asleep_until) {
+			asleep_until = 0;
+			waiter_kick(&waiter);
+		}
+	}
+	leaf_unlock(LEAF_SERVICE);
+	return error;
+}
+
+void service_timer_stop(struct service_timer *timer)
+{
+	leaf_lock(LEAF_SERVICE);
+	unlink_timer(timer);
+	leaf_unlock(LEAF_SERVICE);
+}

@@ -1,0 +1,39 @@
+/* The service thread: one a process, started at first need, asleep when idle, and never on the fast path.
+ *
+ * Callbacks run on it one at a time under the control lock, and must not sleep. They may be spurious. To free what a
+ * callback uses, stop its watch or timer while holding the control lock. Otherwise these calls may be made under any
+ * lock but a leaf. In a forked child no watch or timer is running until it is started again. */
+#pragma once
+
+#include "base/process.h"
+
+struct service_watch {
+	void (*ready)(struct service_watch *watch, uint32_t events);
+	int fd;
+	_Atomic uint32_t epoch;
+};
+
+struct service_timer {
+	void (*expired)(struct service_timer *timer);
+	uint64_t deadline;
+	struct list in_order;
+	_Atomic uint32_t epoch;
+};
+
+/* Starts or changes a watch for epoll events. A descriptor has one watch at most. Stop it before closing. */
+int service_watch(struct service_watch *watch, int fd, uint32_t events);
+void service_unwatch(struct service_watch *watch);
+
+/* Starts or moves a timer, which fires once, to the millisecond. */
+int service_timer_start(struct service_timer *timer, uint64_t deadline);
+void service_timer_stop(struct service_timer *timer);
+
+static inline bool service_is_watching(const struct service_watch *watch)
+{
+	return atomic_load_explicit(&watch->epoch, memory_order_relaxed) == process_epoch;
+}
+
+static inline bool service_timer_is_running(const struct service_timer *timer)
+{
+	return atomic_load_explicit(&timer->epoch, memory_order_relaxed) == process_epoch;
+}

@@ -1,0 +1,44 @@
+#include "base/spin.h"
+
+#include "base/clock.h"
+#include "base/settings.h"
+
+/* A lone failure is only a pause in the traffic. After that each doubles the waits that go straight to sleep, until a
+ * peer that shares our core costs one spin in 256 waits. */
+enum { FAILURES_FORGIVEN = 1, FAILURES_MAX = FAILURES_FORGIVEN + 8 };
+
+void spin_begin(struct spin *spin, struct spin_habit *habit, uint64_t deadline, unsigned stride)
+{
+	*spin = (struct spin){ .habit = habit, .stride = stride, .countdown = 1 };
+	uint16_t skip = atomic_load_explicit(&habit->waits_to_skip, memory_order_relaxed);
+	if (skip > 0) {
+		atomic_store_explicit(&habit->waits_to_skip, (uint16_t)(skip - 1), memory_order_relaxed);
+	} else if (settings()->spin_ns > 0) {
+		uint64_t until = clock_now() + settings()->spin_ns;
+		spin->until = until < deadline ? until : deadline;
+		spin->countdown += stride;
+	}
+}
+
+static void note_failure(struct spin_habit *habit)
+{
+	uint16_t failures = atomic_load_explicit(&habit->failures, memory_order_relaxed);
+	if (failures < FAILURES_MAX)
+		atomic_store_explicit(&habit->failures, ++failures, memory_order_relaxed);
+	if (failures > FAILURES_FORGIVEN)
+		atomic_store_explicit(&habit->waits_to_skip, (uint16_t)(1U << (failures - FAILURES_FORGIVEN)),
+		                      memory_order_relaxed);
+}
+
+bool spin_check_clock(struct spin *spin)
+{
+	if (spin->until != 0 && clock_now() < spin->until) {
+		spin->countdown = spin->stride;
+		return true;
+	}
+	if (spin->until != 0)
+		note_failure(spin->habit);
+	spin->until = 0;
+	spin->countdown = 1;
+	return false;
+}

@@ -1,0 +1,47 @@
+/* Spinning before a sleep, for as long as it pays.
+ *
+ *   for (spin_begin(&spin, &habit, deadline, stride); spin_again(&spin);)
+ *           if (ready()) { spin_paid(&spin); ... }
+ */
+#pragma once
+
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+/* What earlier waits in one place have shown. Starts as zeros. Races between threads only blur the estimate. */
+struct spin_habit {
+	_Atomic uint16_t failures;
+	_Atomic uint16_t waits_to_skip;
+};
+
+struct spin {
+	struct spin_habit *habit;
+	uint64_t until; /* 0 once over */
+	unsigned stride, countdown;
+};
+
+static inline void cpu_relax(void)
+{
+#if defined(__x86_64__)
+	__builtin_ia32_pause();
+#else
+	__asm__ volatile("isb");
+#endif
+}
+
+/* The clock is read once in `stride` rounds. */
+void spin_begin(struct spin *spin, struct spin_habit *habit, uint64_t deadline, unsigned stride);
+bool spin_check_clock(struct spin *spin);
+
+static inline bool spin_again(struct spin *spin)
+{
+	return --spin->countdown > 0 || spin_check_clock(spin);
+}
+
+static inline void spin_paid(struct spin *spin)
+{
+	uint16_t failures = atomic_load_explicit(&spin->habit->failures, memory_order_relaxed);
+	if (failures)
+		atomic_store_explicit(&spin->habit->failures, failures / 2, memory_order_relaxed);
+}
