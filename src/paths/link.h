@@ -1,0 +1,110 @@
+/* A link is one connection on one path. This table is all that the layers above know of a path. */
+#pragma once
+
+#include <stdatomic.h>
+
+#include "base/iov.h"
+#include "base/settings.h"
+#include "base/shared_lock.h"
+
+struct link;
+
+/* For ready(): the caller has not asked the kernel about link->source.fd. */
+#define KERNEL_UNASKED UINT_MAX
+
+/* How to sleep on something together with other things. */
+struct wait_source {
+	int fd; /* or -1, if only the owner's `changed` tells of news */
+	/* 0: the kernel knows the readiness, so poll fd for the events wanted and show ready() the answer.
+	 * Else the readiness is in memory: after arm(), news gives fd an edge among these epoll events. */
+	uint32_t bell_events;
+};
+
+/* Failure is a negative errno. Only sleep() blocks. Any thread may call any operation but close(), also in a forked
+ * child. Events are poll(2)'s. */
+struct link_ops {
+	/* Ordered bytes. The cursor is not empty, and moves by the count returned. */
+
+	/* Takes what fits; -EAGAIN if nothing does. What it takes reaches the peer with no further call. */
+	ssize_t (*write)(struct link *link, struct iov_cursor *from);
+	/* Copies what is there; -EAGAIN if nothing is; 0 only once every byte that the peer wrote has been read. */
+	ssize_t (*read)(struct link *link, struct iov_cursor *to, bool peek);
+	/* Acts on the ENDED_READING or ENDED_WRITING just set in the status: tells the peer and wakes sleepers. */
+	void (*shutdown)(struct link *link);
+
+	/* Wake-up. */
+
+	/* The events that hold now, among them at least those wanted. */
+	unsigned (*ready)(struct link *link, unsigned want, unsigned kernel_events);
+	/* Asks for the bell at the next news of those events. Call ready() again before sleeping. */
+	void (*arm)(struct link *link, unsigned want);
+	/* Sleeps as base/sleep.h says, until there is room (POLLOUT), more than `seen` bytes (POLLIN), or an end. */
+	int (*sleep)(struct link *link, unsigned event, size_t seen, uint64_t deadline);
+	/* For edge-triggered waits: a number that changes when bytes arrive, and not when they are read. */
+	uint64_t (*arrivals)(struct link *link);
+
+	/* Frees the link and closes link->fd. The connection ends when every process that shares it has done so.
+	 * The caller holds the control lock, and every other call has returned. */
+	void (*close)(struct link *link, bool reset);
+};
+
+enum {
+	ENDED_READING = 1 << 0,      /* by our shutdown */
+	ENDED_WRITING = 1 << 1,      /* likewise */
+	ENDED_PEER_WRITING = 1 << 2, /* it finished in good order; bytes may still wait */
+	ENDED_PEER = 1 << 3,         /* it reads no more either */
+	ENDED_IN_ERROR = 1 << 4,
+};
+
+/* Shared with forked children, and never with the peer. Bits are only ever added. */
+struct link_status {
+	_Atomic unsigned ended;
+	_Atomic int error;         /* the first, as a negative errno */
+	_Atomic(const char *) why; /* static text for it */
+	atomic_bool error_reported;
+};
+
+struct link {
+	const struct link_ops *ops;
+	struct link_status *status;
+	enum path path;
+	int fd; /* the connection's socket */
+	struct wait_source source;
+	/* Tells of news that the source does not show. Runs on any thread, perhaps under a link's lock. */
+	void (*changed)(void *owner);
+	void *owner;
+};
+
+static inline unsigned link_ended(const struct link *link)
+{
+	/* Acquire, paired with the update in link_end: whoever sees a bit sees the error and the bytes before it. */
+	return atomic_load_explicit(&link->status->ended, memory_order_acquire);
+}
+
+/* For the paths' own use. */
+
+/* Adds bits, and tells the owner if any is new. Returns all the bits. */
+unsigned link_end(struct link *link, unsigned bits);
+/* Records the first error. Returns whichever error that was. */
+int link_fail(struct link *link, int error, const char *why);
+/* What a write returns, given some bit other than ENDED_READING or ENDED_PEER_WRITING. */
+int link_write_refusal(const struct link *link, unsigned ended);
+/* What a read returns when no byte is left. */
+int link_read_end(const struct link *link, unsigned ended);
+/* The events that follow from the ended bits. */
+unsigned link_end_events(const struct link *link, unsigned ended, bool bytes_wait);
+
+enum { ENDS_WRITES = ENDED_WRITING | ENDED_PEER | ENDED_IN_ERROR };
+enum { ENDS_READS = ENDED_READING | ENDED_PEER_WRITING | ENDED_IN_ERROR };
+
+int link_lock_failed(struct link *link, int error);
+
+/* Takes one of the link's locks. A holder that was killed fails the link. */
+static inline int link_lock(struct link *link, struct shared_lock *lock)
+{
+	int error = shared_lock(lock);
+	return likely(!error) ? 0 : link_lock_failed(link, error);
+}
+
+/* Zeroed memory that forked children share. */
+void *link_state_map(size_t size);

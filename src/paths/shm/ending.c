@@ -1,0 +1,139 @@
+/* How an shm link ends. Shutdown and reset are words in the shared memory. Close and death are the socket's to tell,
+ * because only the kernel knows when the last process has let go. */
+#include "paths/shm/shm_link.h"
+
+static void wake_own_sleepers(struct shm_link *shm)
+{
+	alarm_wake_own(&shm->state->reader.ring.control->data_alarm);
+	alarm_wake_own(&shm->state->writer.ring.control->room_alarm);
+}
+
+static void say(struct shm_link *shm, uint64_t flags)
+{
+	/* Sequentially consistent, paired with the load in shm_catch_up and with the fence in alarm_set. */
+	atomic_fetch_or(shm->own_said, flags);
+	alarm_ring(&shm->state->writer.ring.control->data_alarm, shm->link.fd);
+	alarm_ring(&shm->state->reader.ring.control->room_alarm, shm->link.fd);
+}
+
+/* The peer cannot rely on damaged memory to hear of it, so the socket is shut too. */
+static void reset_peer(struct shm_link *shm)
+{
+	say(shm, SAID_RESET);
+	sys(SYS_shutdown, shm->link.fd, SHUT_RDWR);
+	wake_own_sleepers(shm);
+}
+
+int shm_fail(struct shm_link *shm, int error, const char *why)
+{
+	error = link_fail(&shm->link, error, why);
+	reset_peer(shm);
+	return error;
+}
+
+int shm_fail_damaged(struct shm_link *shm)
+{
+	return shm_fail(shm, -EPROTO, "the shared ring is damaged: something wrote over it");
+}
+
+static void peer_has_gone(struct shm_link *shm, uint64_t said)
+{
+	int error = sys_take_socket_error(shm->link.fd);
+	/* The kernel also resets for a bell that was never read, so its ECONNRESET means no more than "gone". */
+	if (error && error != -ECONNRESET && error != -EPIPE)
+		shm_fail(shm, error, "the network between the two ends failed");
+	else if (!(said & SAID_OPENED))
+		shm_fail(shm, -ECONNRESET, "the listener closed before it accepted the connection");
+	else if (said & SAID_RESET_AT_CLOSE)
+		shm_fail(shm, -ECONNRESET, "the peer reset the connection");
+	else if (!(said & SAID_DEAF) && !ring_is_drained(&shm->state->writer))
+		shm_fail(shm, -ECONNRESET, "the peer closed or died with data unread");
+	else
+		link_end(&shm->link, ENDED_PEER | ENDED_PEER_WRITING);
+	/* If it was the network that cut the socket, a peer that lives on must not go on writing. */
+	say(shm, SAID_DEAF);
+	wake_own_sleepers(shm);
+}
+
+static void act_on(struct shm_link *shm, uint64_t said)
+{
+	if (said & (SAID_CLOSE_UNIT - 1) & ~(uint64_t)SAID_FLAGS) {
+		shm_fail_damaged(shm);
+		return;
+	}
+	link_end(&shm->link, (said & SAID_FINISHED ? ENDED_PEER_WRITING : 0U) | (said & SAID_DEAF ? ENDED_PEER : 0U));
+	if (said & SAID_RESET)
+		shm_fail(shm, -ECONNRESET, "the peer reset the connection");
+}
+
+static bool is_over(struct shm_link *shm)
+{
+	unsigned ended = link_ended(&shm->link), both = ENDED_PEER | ENDED_PEER_WRITING;
+	return (ended & ENDED_IN_ERROR) || (ended & both) == both;
+}
+
+static void look_at_peer(struct shm_link *shm)
+{
+	/* The socket first: once it has closed, the words and the ring are final. */
+	bool gone = sys_poll_now(shm->link.fd, POLLRDHUP) != 0;
+	/* Sequentially consistent, paired with say: we see every record that the peer wrote before it. */
+	uint64_t said = atomic_load(shm->peer_said);
+	if (!is_over(shm))
+		act_on(shm, said);
+	if (gone && !is_over(shm))
+		peer_has_gone(shm, said);
+}
+
+unsigned shm_catch_up(struct shm_link *shm)
+{
+	if (!service_is_watching(&shm->socket_watch)) {
+		int error = service_watch(&shm->socket_watch, shm->link.fd, EPOLLRDHUP | EPOLLET);
+		if (error)
+			shm_fail(shm, error, "there is no thread or descriptor left with which to watch the peer");
+	}
+	uint64_t said = atomic_load(shm->peer_said);
+	if (said != SAID_OPENED)
+		look_at_peer(shm);
+	/* Release, paired with the acquire in shm_ended: whoever skips this function sees the bits that it set. */
+	atomic_store_explicit(&shm->state->heard, said, memory_order_release);
+	return link_ended(&shm->link);
+}
+
+void shm_socket_event(struct service_watch *watch, uint32_t events)
+{
+	struct shm_link *shm = container_of(watch, struct shm_link, socket_watch);
+	if (!(events & (EPOLLRDHUP | EPOLLHUP | EPOLLERR)))
+		return;
+	look_at_peer(shm);
+	/* Also if another thread or process set the bits first: it may have been killed before it woke anyone. */
+	wake_own_sleepers(shm);
+	shm->link.changed(shm->link.owner);
+}
+
+void shm_shutdown(struct link *link)
+{
+	struct shm_link *shm = shm_of(link);
+	unsigned ended = link_ended(link);
+	if (ended & ENDED_IN_ERROR) {
+		reset_peer(shm);
+		return;
+	}
+	/* Under the lock, so that no write that was accepted can follow the word. */
+	if ((ended & ENDED_WRITING) && link_lock(link, &shm->state->write_lock) == 0) {
+		struct ring_writer *writer = &shm->state->writer;
+		writer->ring.control->written = ring_position(&writer->position); /* in case it was overwritten */
+		say(shm, ended & ENDED_READING ? SAID_FINISHED | SAID_DEAF : SAID_FINISHED);
+		shared_unlock(&shm->state->write_lock);
+	}
+	wake_own_sleepers(shm);
+}
+
+void shm_leave(struct shm_link *shm, bool reset)
+{
+	service_unwatch(&shm->socket_watch);
+	if (reset)
+		atomic_fetch_or(shm->own_said, SAID_RESET_AT_CLOSE);
+	sys_close(shm->link.fd);
+	/* With this a peer that never sleeps sees the close as soon as it would on TCP, without its service thread. */
+	atomic_fetch_add(shm->own_said, SAID_CLOSE_UNIT);
+}

@@ -1,0 +1,95 @@
+/* One direction of the shm path: records in a ring, with one writer and one reader at a time.
+ *
+ * A record is a header word and then its payload, padded to RING_ALIGN. The reader spins on the header, which shares
+ * its cache line with the first bytes. A header of 0 means "nothing yet": the writer clears the place of the next one
+ * before it publishes a record, so old payload never passes for a header. A header also holds a check made from its
+ * position and length, so that a scribble is noticed.
+ *
+ * The peer can write all of the ring at any time. Each word is read once and checked; positions are kept elsewhere. */
+#pragma once
+
+#include "base/iov.h"
+#include "paths/shm/alarm.h"
+
+enum {
+	RING_ALIGN = CACHE_LINE,
+	RING_HEADER = sizeof(uint64_t),
+	RING_SIZE_MIN = 16 * KIB,
+	RING_SIZE_MAX = 1 * MIB,
+};
+
+/* In shared memory. Positions count bytes of ring since the start, and never wrap. */
+struct ring_control {
+	/* Read by the writer after every record; changes only around a sleep. */
+	_Alignas(FALSE_SHARING_RANGE) _Atomic uint32_t data_alarm;
+	/* The writer may reuse what lies before `released`. It moves rarely, since a waiting writer spins on it. */
+	_Alignas(FALSE_SHARING_RANGE) _Atomic uint64_t released;
+	_Atomic uint32_t room_alarm;
+	/* Exact positions, each on a line that the other side leaves alone in steady state. */
+	_Alignas(FALSE_SHARING_RANGE) _Atomic uint64_t written;
+	_Alignas(FALSE_SHARING_RANGE) _Atomic uint64_t consumed;
+};
+
+struct ring {
+	struct ring_control *control;
+	char *data;
+	uint32_t size; /* a power of two */
+};
+
+/* The positions are atomic only so that they can be looked at without the owner's lock. */
+struct ring_writer {
+	struct ring ring;
+	_Atomic uint64_t position;
+	uint64_t limit; /* `released` as last seen, plus the size */
+};
+
+struct ring_reader {
+	struct ring ring;
+	_Atomic uint64_t position;
+	uint64_t released;
+	uint32_t length, offset; /* of a record that is partly read; else 0 */
+};
+
+static inline _Atomic uint64_t *ring_header_at(const struct ring *ring, uint64_t position)
+{
+	return (_Atomic uint64_t *)(void *)(ring->data + (position & (ring->size - 1)));
+}
+
+static inline uint64_t ring_position(const _Atomic uint64_t *position)
+{
+	return atomic_load_explicit(position, memory_order_relaxed);
+}
+
+/* Needs no lock. */
+static inline bool ring_has_record(const struct ring_reader *reader)
+{
+	uint64_t position = ring_position(&reader->position), before;
+	do {
+		/* Acquire, paired with the writer's release of a header; it also keeps the second look at the position
+		 * behind this one, in case another reader has moved on and the place was reused. */
+		if (atomic_load_explicit(ring_header_at(&reader->ring, position), memory_order_acquire))
+			return true;
+		before = position;
+		position = ring_position(&reader->position);
+	} while (unlikely(position != before));
+	return false;
+}
+
+void ring_writer_init(struct ring_writer *writer, struct ring ring);
+void ring_reader_init(struct ring_reader *reader, struct ring ring);
+
+/* Bytes, cut into records as they fit. Each returns a count, which may be 0, or -EPROTO for a damaged ring.
+ * `bell_fd` serves the other side's alarm. */
+ssize_t ring_write(struct ring_writer *writer, struct iov_cursor *from, int bell_fd);
+ssize_t ring_read(struct ring_reader *reader, struct iov_cursor *to, int bell_fd);
+/* Copies without consuming. With no cursor it only counts, up to `limit`. */
+ssize_t ring_peek(const struct ring_reader *reader, struct iov_cursor *to, size_t limit);
+
+/* Whether enough is free to be worth waking a writer for. Needs no lock. */
+bool ring_has_room(const struct ring_writer *writer);
+/* Whether the writer says that it published records which are not there. */
+bool ring_lost_records(const struct ring_reader *reader);
+/* Whether the reader says that it has read everything. Needs no lock. */
+bool ring_is_drained(const struct ring_writer *writer);
+/* Gives the pages of a drained ring back to the system. They return as zeros, which is an empty ring. */
+void ring_give_back(struct ring_writer *writer);

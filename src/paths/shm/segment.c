@@ -1,0 +1,108 @@
+#include "paths/shm/segment.h"
+
+#include <linux/magic.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <sys/vfs.h>
+#include <unistd.h>
+
+#define LAYOUT UINT64_C(0x0001000074686e73) /* a tag, and version 1 in the top 16 bits */
+
+enum { SEALS = F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL };
+
+static size_t page_size(void)
+{
+	return (size_t)sysconf(_SC_PAGESIZE);
+}
+
+static size_t head_size(void)
+{
+	return round_up(sizeof(struct segment_head), page_size());
+}
+
+static size_t size_of(const struct segment_shape *shape)
+{
+	return head_size() + shape->byte_ring[SIDE_DIALER] + shape->byte_ring[SIDE_LISTENER];
+}
+
+uint32_t segment_ring_size(uint32_t send_buffer, uint32_t receive_buffer)
+{
+	/* Whole pages, so that giving back one ring leaves its neighbour alone. */
+	size_t size = max_size(RING_SIZE_MIN, page_size());
+	while (size < RING_SIZE_MAX && size < (size_t)send_buffer + receive_buffer)
+		size *= 2;
+	return (uint32_t)size;
+}
+
+int sealed_memory_create(const char *name, size_t size)
+{
+	struct rlimit file_size;
+	if (getrlimit(RLIMIT_FSIZE, &file_size) == 0 && file_size.rlim_cur < size)
+		return -EFBIG; /* ftruncate would raise SIGXFSZ */
+	int fd = sys(SYS_memfd_create, name, MFD_CLOEXEC | MFD_ALLOW_SEALING);
+	if (fd < 0)
+		return fd;
+	int error = sys(SYS_ftruncate, fd, size);
+	if (!error)
+		error = sys(SYS_fcntl, fd, F_ADD_SEALS, SEALS);
+	if (error)
+		sys_close(fd);
+	return error ? error : fd;
+}
+
+int sealed_memory_map(int fd, size_t size, int protection, void **out)
+{
+	struct statfs filesystem = { 0 };
+	struct stat status = { 0 };
+	int seals = sys(SYS_fcntl, fd, F_GET_SEALS);
+	/* A hugetlb memfd can be sealed too, and raises SIGBUS when the pool runs out. */
+	if (seals < 0 || (seals & SEALS) != SEALS || sys(SYS_fstatfs, fd, &filesystem) != 0 ||
+	    filesystem.f_type != TMPFS_MAGIC || sys(SYS_fstat, fd, &status) != 0 || (size_t)status.st_size != size)
+		return -EPROTO;
+	void *memory = mmap(NULL, size, protection, MAP_SHARED, fd, 0);
+	if (memory == MAP_FAILED)
+		return errno == EACCES || errno == EPERM ? -EPROTO : -ENOMEM;
+	*out = memory;
+	return 0;
+}
+
+int segment_create(const struct segment_shape *shape)
+{
+	const uint64_t layout = LAYOUT;
+	int fd = sealed_memory_create("shunt", size_of(shape));
+	if (fd >= 0 && sys(SYS_pwrite64, fd, &layout, sizeof layout, offsetof(struct segment_head, layout)) < 0) {
+		sys_close(fd);
+		return -ENOMEM;
+	}
+	return fd;
+}
+
+int segment_map(int fd, const struct segment_shape *shape, struct segment *out)
+{
+	void *memory = NULL;
+	int error = sealed_memory_map(fd, size_of(shape), PROT_READ | PROT_WRITE, &memory);
+	if (error)
+		return error;
+	struct segment segment = { memory, size_of(shape), *shape };
+	if (segment.head->layout != LAYOUT) {
+		segment_unmap(&segment);
+		return -EPROTO;
+	}
+	*out = segment;
+	return 0;
+}
+
+void segment_unmap(struct segment *segment)
+{
+	if (segment->head)
+		munmap(segment->head, segment->size);
+	segment->head = NULL;
+}
+
+struct ring segment_byte_ring(const struct segment *segment, enum side writer)
+{
+	size_t offset = head_size() + (writer == SIDE_LISTENER ? segment->shape.byte_ring[SIDE_DIALER] : 0);
+	return (struct ring){ &segment->head->end[writer].bytes, (char *)segment->head + offset,
+		              segment->shape.byte_ring[writer] };
+}

@@ -1,0 +1,50 @@
+/* The memory that the two ends of an shm link share: a sealed memfd that holds a head and then the rings. */
+#pragma once
+
+#include "paths/shm/ring.h"
+
+enum side { SIDE_DIALER, SIDE_LISTENER, SIDE_COUNT };
+
+/* What an end says of itself. */
+enum {
+	SAID_OPENED = 1 << 0,
+	SAID_FINISHED = 1 << 1, /* it writes no more */
+	SAID_DEAF = 1 << 2,     /* it reads no more */
+	SAID_RESET = 1 << 3,
+	SAID_RESET_AT_CLOSE = 1 << 4,
+	SAID_FLAGS = (1 << 5) - 1, /* the other bits below the count stay 0, so that a scribble shows */
+};
+/* Counts the processes that have closed this end: a hint to look at the socket, which knows if that was the last. */
+#define SAID_CLOSE_UNIT (UINT64_C(1) << 48)
+
+struct segment_head {
+	uint64_t layout; /* names the layout and its version */
+	struct {
+		_Alignas(FALSE_SHARING_RANGE) _Atomic uint64_t said;
+		struct ring_control bytes; /* which this end writes */
+	} end[SIDE_COUNT];
+};
+
+/* Both ends work this out from the hello, so it is never read from the shared memory. */
+struct segment_shape {
+	uint32_t byte_ring[SIDE_COUNT]; /* by writer */
+};
+
+struct segment {
+	struct segment_head *head;
+	size_t size;
+	struct segment_shape shape;
+};
+
+/* The ring for a writer and a reader that asked for these buffer sizes. */
+uint32_t segment_ring_size(uint32_t send_buffer, uint32_t receive_buffer);
+
+/* A memfd of that size which nobody can shrink, or a negative errno. */
+int sealed_memory_create(const char *name, size_t size);
+/* Maps a memfd from the peer; -EPROTO if it is not of that size, or if touching it could ever raise SIGBUS. */
+int sealed_memory_map(int fd, size_t size, int protection, void **out);
+
+int segment_create(const struct segment_shape *shape);
+int segment_map(int fd, const struct segment_shape *shape, struct segment *out);
+void segment_unmap(struct segment *segment);
+struct ring segment_byte_ring(const struct segment *segment, enum side writer);

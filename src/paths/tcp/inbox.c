@@ -1,0 +1,252 @@
+/* Receiving frames. Small reads go through the inbox; the body of a large frame goes straight to the caller. */
+#include <sys/ioctl.h>
+
+#include "base/clock.h"
+#include "base/sleep.h"
+#include "paths/tcp/tcp_link.h"
+
+enum { READ_AHEAD = 16 * KIB, SLEEPER_PATIENCE_MS = 100 };
+
+static size_t stream_bytes(const struct tcp_inbox *inbox)
+{
+	return inbox->stream_end - inbox->stream_begin;
+}
+
+static void move_bytes(struct tcp_inbox *inbox, uint32_t to, uint32_t from, size_t count)
+{
+	if (to != from)
+		memmove(inbox->bytes + to, inbox->bytes + from, count);
+}
+
+/* Returns the room after raw_end, having closed the gaps if that is cheap or needed. */
+static size_t make_room(struct tcp_inbox *inbox)
+{
+	uint32_t stream = (uint32_t)stream_bytes(inbox), raw = inbox->raw_end - inbox->raw_begin;
+	if (stream == 0 || INBOX_SIZE - inbox->raw_end < READ_AHEAD) {
+		move_bytes(inbox, 0, inbox->stream_begin, stream);
+		move_bytes(inbox, stream, inbox->raw_begin, raw);
+		inbox->stream_begin = 0;
+		inbox->stream_end = inbox->raw_begin = stream;
+		inbox->raw_end = stream + raw;
+	}
+	return INBOX_SIZE - inbox->raw_end;
+}
+
+static void take_stream_bytes(struct tcp_inbox *inbox)
+{
+	uint32_t count = (uint32_t)min_size(inbox->frame_left, inbox->raw_end - inbox->raw_begin);
+	if (stream_bytes(inbox) == 0)
+		inbox->stream_begin = inbox->stream_end = inbox->raw_begin;
+	move_bytes(inbox, inbox->stream_end, inbox->raw_begin, count);
+	inbox->stream_end += count;
+	inbox->raw_begin += count;
+	inbox->frame_left -= count;
+}
+
+static void parse(struct link *link, struct tcp_inbox *inbox)
+{
+	for (take_stream_bytes(inbox); !inbox->at_end && inbox->raw_end - inbox->raw_begin >= FRAME_HEADER;
+	     take_stream_bytes(inbox)) {
+		uint32_t header = load_le32(inbox->bytes + inbox->raw_begin);
+		uint32_t type = header >> FRAME_LENGTH_BITS, length = header & FRAME_LENGTH_MAX;
+		inbox->raw_begin += FRAME_HEADER;
+		if (type == FRAME_BYTES && length > 0) {
+			inbox->frame_left = length;
+		} else if (type == FRAME_CLOSE && length == 0) {
+			inbox->at_end = true;
+			link_end(link, ENDED_PEER | ENDED_PEER_WRITING);
+		} else {
+			inbox->at_end = true;
+			link_fail(link, -EPROTO, "the peer sent a frame that is not valid");
+			link->ops->shutdown(link);
+		}
+	}
+}
+
+/* The kernel reports a reset to one call and end-of-file to the rest. Before believing the end, wait for any call that
+ * may have met the error and not yet recorded it. */
+static void reach_end(struct link *link, struct tcp_state *state)
+{
+	const struct timespec pause = { .tv_nsec = MILLISECOND / 10 };
+	if (link_ended(link) & ENDED_READING)
+		return; /* only the echo of our own shutdown */
+	for (uint64_t until = deadline_after(SLEEPER_PATIENCE_MS * MILLISECOND);
+	     state->inbox.sleepers > 0 && clock_now() < until;)
+		sys(SYS_nanosleep, &pause);
+	if (link_lock(link, &state->outbox.lock) == 0)
+		shared_unlock(&state->outbox.lock);
+	state->inbox.at_end = true;
+	if (!(link_ended(link) & ENDED_IN_ERROR))
+		link_end(link, ENDED_PEER_WRITING);
+}
+
+static ssize_t drop_peeked(struct link *link, struct tcp_inbox *inbox)
+{
+	ssize_t dropped = sys_recv(link->fd, inbox->bytes + inbox->raw_end, inbox->peeked, MSG_TRUNC);
+	if (dropped > 0) {
+		inbox->taken += (size_t)dropped;
+		inbox->peeked -= (uint32_t)dropped;
+	}
+	return dropped > 0 && inbox->peeked > 0 ? -EAGAIN : dropped;
+}
+
+/* One receive from the kernel: into `to` (which may be NULL) as far as the present frame goes, and beyond that into the
+ * inbox. Returns the bytes received. Sets *drained unless the kernel may hold more. */
+static ssize_t receive(struct link *link, struct tcp_inbox *inbox, struct iov_cursor *to, bool *drained)
+{
+	bool by_peeking = inbox->sleepers > 0;
+	struct iovec pieces[IOV_BATCH + 1];
+	struct msghdr message = { .msg_iov = pieces };
+	size_t direct = to && !by_peeking && to->left >= READ_AHEAD / 4 ? inbox->frame_left : 0;
+	if (direct > 0)
+		message.msg_iovlen = iov_describe(to, pieces, IOV_BATCH, &direct);
+	size_t ahead = direct == 0 || direct == inbox->frame_left ? min_size(make_room(inbox), READ_AHEAD) : 0;
+	if (direct + ahead == 0)
+		return -EAGAIN;
+	pieces[message.msg_iovlen++] = (struct iovec){ inbox->bytes + inbox->raw_end, ahead };
+	ssize_t got = direct > 0 ? sys_size(SYS_recvmsg, link->fd, &message, MSG_DONTWAIT)
+	                         : sys_recv(link->fd, pieces[0].iov_base, ahead, by_peeking ? MSG_PEEK : 0);
+	if (got <= 0)
+		return got;
+	*drained = (size_t)got < direct + ahead;
+	direct = min_size(direct, (size_t)got);
+	if (direct > 0)
+		iov_skip(to, direct);
+	inbox->frame_left -= (uint32_t)direct;
+	inbox->raw_end += (uint32_t)((size_t)got - direct);
+	if (by_peeking)
+		inbox->peeked = (uint32_t)got;
+	else
+		inbox->taken += (size_t)got;
+	return got;
+}
+
+/* Returns whether calling again may bring more, or the caller's own error (a bad buffer). */
+static int pull(struct link *link, struct tcp_state *state, struct iov_cursor *to)
+{
+	struct tcp_inbox *inbox = &state->inbox;
+	bool drained = true;
+	if (inbox->at_end || (inbox->peeked > 0 && inbox->sleepers > 0 && stream_bytes(inbox) > 0))
+		return false;
+	ssize_t got = inbox->peeked > 0 ? drop_peeked(link, inbox) : 1;
+	if (got > 0)
+		got = receive(link, inbox, to, &drained);
+	if (got == -EFAULT)
+		return -EFAULT;
+	if (got > 0) {
+		parse(link, inbox);
+	} else if (got != -EAGAIN) {
+		tcp_note_error(link, (int)got);
+		reach_end(link, state);
+	}
+	return !drained;
+}
+
+static size_t copy_out(const struct tcp_inbox *inbox, struct iov_cursor *to)
+{
+	size_t count = min_size(stream_bytes(inbox), to->left);
+	iov_scatter(to, inbox->bytes + inbox->stream_begin, count);
+	return count;
+}
+
+static int peek_locked(struct link *link, struct tcp_state *state, struct iov_cursor *to)
+{
+	while (stream_bytes(&state->inbox) < to->left && pull(link, state, NULL) > 0)
+		;
+	copy_out(&state->inbox, to);
+	return 0;
+}
+
+static int read_locked(struct link *link, struct tcp_state *state, struct iov_cursor *to)
+{
+	for (int more = true;; more = pull(link, state, to)) {
+		state->inbox.stream_begin += (uint32_t)copy_out(&state->inbox, to);
+		if (to->left == 0 || more <= 0)
+			return more < 0 ? more : 0;
+	}
+}
+
+/* Bytes that move into the inbox vanish from the kernel's view, so threads that poll the socket must be told. */
+static void unlock_inbox(struct link *link, struct tcp_inbox *inbox, uint64_t taken_before)
+{
+	bool hidden = inbox->taken != taken_before && stream_bytes(inbox) > 0;
+	shared_unlock(&inbox->lock);
+	if (hidden)
+		link->changed(link->owner);
+}
+
+ssize_t tcp_read(struct link *link, struct iov_cursor *to, bool peek)
+{
+	struct tcp_state *state = tcp_of(link)->state;
+	int error = link_lock(link, &state->inbox.lock);
+	if (error)
+		return error;
+	size_t wanted = to->left;
+	uint64_t taken = state->inbox.taken;
+	unsigned ended = link_ended(link);
+	error = peek ? peek_locked(link, state, to) : read_locked(link, state, to);
+	/* Bits that came during the read count only if the read itself met the end. */
+	if (state->inbox.at_end)
+		ended = link_ended(link);
+	unlock_inbox(link, &state->inbox, taken);
+	if (to->left < wanted)
+		return (ssize_t)(wanted - to->left);
+	return error ? error : link_read_end(link, ended);
+}
+
+bool tcp_has_bytes(struct tcp_link *tcp, unsigned kernel_events)
+{
+	struct link *link = &tcp->link;
+	struct tcp_inbox *inbox = &tcp->state->inbox;
+	if (link_lock(link, &inbox->lock) != 0)
+		return false;
+	uint64_t taken = inbox->taken;
+	if (kernel_events & POLLERR)
+		tcp_note_error(link, sys_take_socket_error(link->fd));
+	if ((kernel_events & (POLLIN | POLLHUP)) && stream_bytes(inbox) == 0)
+		pull(link, tcp->state, NULL);
+	bool has_bytes = stream_bytes(inbox) > 0;
+	unlock_inbox(link, inbox, taken);
+	return has_bytes;
+}
+
+static void stop_sleeping(void *inbox)
+{
+	/* Sequentially consistent, paired with the load in reach_end: any error that we met is recorded by now. */
+	((struct tcp_inbox *)inbox)->sleepers--;
+}
+
+int tcp_sleep_for_bytes(struct tcp_link *tcp, size_t seen, uint64_t deadline)
+{
+	struct link *link = &tcp->link;
+	struct tcp_inbox *inbox = &tcp->state->inbox;
+	if (seen > INBOX_SIZE - FRAME_HEADER)
+		return -ENOBUFS;
+	int result = link_lock(link, &inbox->lock), socket_error;
+	if (result)
+		return result;
+	bool has_news = stream_bytes(inbox) != seen || (link_ended(link) & ENDS_READS);
+	if (!has_news)
+		inbox->sleepers++;
+	shared_unlock(&inbox->lock);
+	if (has_news)
+		return 0;
+	pthread_cleanup_push(stop_sleeping, inbox);
+	result = sleep_until_readable(link->fd, deadline, &socket_error);
+	tcp_note_error(link, socket_error);
+	pthread_cleanup_pop(true);
+	return result;
+}
+
+uint64_t tcp_arrivals(struct link *link)
+{
+	struct tcp_link *tcp = tcp_of(link);
+	struct tcp_inbox *inbox = &tcp->state->inbox;
+	int in_kernel = 0;
+	if (link_lock(&tcp->link, &inbox->lock) != 0)
+		return 0;
+	sys(SYS_ioctl, tcp->link.fd, FIONREAD, &in_kernel);
+	uint64_t arrived = inbox->taken + (uint64_t)in_kernel;
+	shared_unlock(&inbox->lock);
+	return arrived;
+}

@@ -1,0 +1,87 @@
+/* Sending frames. A write reports only what the kernel has taken, so exit and death lose nothing that it accepted. */
+#include "base/sleep.h"
+#include "paths/tcp/tcp_link.h"
+
+static void store_header(char *to, enum frame_type type, size_t length)
+{
+	store_le32(to, (uint32_t)type << FRAME_LENGTH_BITS | (uint32_t)length);
+}
+
+/* One system call. Returns the payload bytes taken, and whether that was all that it offered. */
+static ssize_t send_some(struct tcp_outbox *outbox, int fd, struct iov_cursor *from, bool *took_all)
+{
+	bool new_frame = outbox->owed == 0;
+	size_t owed = new_frame ? min_size(from->left, FRAME_LENGTH_MAX) : outbox->owed;
+	size_t header = new_frame ? FRAME_HEADER : outbox->header_left, payload = owed;
+	if (new_frame)
+		store_header(outbox->header, FRAME_BYTES, owed);
+	struct iovec pieces[1 + IOV_BATCH];
+	pieces[0] = (struct iovec){ outbox->header + FRAME_HEADER - header, header };
+	struct msghdr message = { .msg_iov = pieces };
+	message.msg_iovlen = 1 + iov_describe(from, pieces + 1, IOV_BATCH, &payload);
+	ssize_t sent = sys_size(SYS_sendmsg, fd, &message, MSG_DONTWAIT | MSG_NOSIGNAL);
+	if (sent < 0)
+		return sent;
+	size_t header_sent = min_size((size_t)sent, header), payload_sent = (size_t)sent - header_sent;
+	outbox->header_left = (uint32_t)(header - header_sent);
+	outbox->owed = (uint32_t)(owed - payload_sent);
+	iov_skip(from, payload_sent);
+	*took_all = payload_sent == payload;
+	return (ssize_t)payload_sent;
+}
+
+static ssize_t write_locked(struct link *link, struct tcp_outbox *outbox, struct iov_cursor *from)
+{
+	ssize_t total = 0, sent;
+	bool took_all = false;
+	do {
+		sent = send_some(outbox, link->fd, from, &took_all);
+		total += sent > 0 ? sent : 0;
+	} while (sent > 0 && took_all && from->left > 0);
+	if (sent >= 0 || sent == -EAGAIN)
+		return total ? total : -EAGAIN;
+	if (sent == -EFAULT || sent == -ENOMEM || sent == -ENOBUFS)
+		return total ? total : sent;
+	if (!(link_ended(link) & ENDED_WRITING))
+		tcp_note_error(link, (int)sent);
+	return total ? total : link_write_refusal(link, link_ended(link));
+}
+
+ssize_t tcp_write(struct link *link, struct iov_cursor *from)
+{
+	struct tcp_outbox *outbox = &tcp_of(link)->state->outbox;
+	int error = link_lock(link, &outbox->lock);
+	if (error)
+		return error;
+	unsigned ended = link_ended(link);
+	ssize_t result = ended & ENDS_WRITES ? link_write_refusal(link, ended) : write_locked(link, outbox, from);
+	shared_unlock(&outbox->lock);
+	return result;
+}
+
+void tcp_wake_writers(struct tcp_link *tcp)
+{
+	/* Sequentially consistent, paired with the load in tcp_sleep_for_room. */
+	tcp->state->outbox.room_word++;
+	wake_word(&tcp->state->outbox.room_word);
+}
+
+/* No call waits for room and also restarts after a signal as send does, so the service thread waits and we sleep on a
+ * futex. The detour costs nothing that matters: the socket's buffer is still two thirds full when it ends. */
+int tcp_sleep_for_room(struct tcp_link *tcp, uint64_t deadline)
+{
+	_Atomic uint32_t *word = &tcp->state->outbox.room_word;
+	uint32_t value = *word;
+	if (link_ended(&tcp->link) & ENDS_WRITES)
+		return 0;
+	int error = service_watch(&tcp->socket_watch, tcp->link.fd, EPOLLOUT | EPOLLONESHOT);
+	return error ? error : sleep_on_word(word, value, deadline);
+}
+
+void tcp_say_closed(struct tcp_link *tcp)
+{
+	char header[FRAME_HEADER];
+	store_header(header, FRAME_CLOSE, 0);
+	if (tcp->state->outbox.owed == 0)
+		sys_send(tcp->link.fd, header, sizeof header, MSG_MORE); /* it leaves with the FIN */
+}

@@ -1,0 +1,7 @@
+/* The framed TCP path: everything travels on the connection's own socket. */
+#pragma once
+
+#include "paths/link.h"
+
+/* `common` gives fd (in blocking mode), changed and owner. On success the link owns the socket. */
+int tcp_link_open(const struct link *common, struct link **out);

@@ -1,0 +1,79 @@
+/* Shared by the files of the TCP path.
+ *
+ * A frame is a little-endian 32-bit word, with the type in its top 8 bits and the payload's length below, and then the
+ * payload. The hello's version covers this format. The end of writing is the kernel's own FIN and not a frame: a frame
+ * that the peer never read would turn its close into a reset, which throws away what it had yet to send. */
+#pragma once
+
+#include "base/service.h"
+#include "paths/tcp/tcp.h"
+
+enum frame_type {
+	/* Stream bytes. The length is a ceiling: the kernel may take only some, and later writes supply the rest. */
+	FRAME_BYTES = 1,
+	/* The sender has closed altogether, which a FIN cannot tell from a half-close. Nothing follows it. */
+	FRAME_CLOSE = 2,
+};
+
+enum { FRAME_HEADER = 4, FRAME_LENGTH_BITS = 24, FRAME_LENGTH_MAX = (1 << FRAME_LENGTH_BITS) - 1 };
+
+/* Only a peek fills the inbox; other reads touch no more than its first pages. */
+enum { INBOX_SIZE = 512 * KIB, IOV_BATCH = 64 };
+
+struct tcp_outbox {
+	struct shared_lock lock;
+	uint32_t owed; /* payload that the last header promised and that is still to come */
+	uint32_t header_left;
+	char header[FRAME_HEADER];
+	_Atomic uint32_t room_word; /* a futex */
+};
+
+/* bytes[] holds: ... | stream bytes, headers removed | ... | bytes as they came, not yet parsed | ... */
+struct tcp_inbox {
+	struct shared_lock lock;
+	uint32_t stream_begin, stream_end, raw_begin, raw_end;
+	uint32_t frame_left; /* of a FRAME_BYTES */
+	/* Threads that sleep until the socket is readable. While there are any, the inbox is filled by peeking, and
+	 * the kernel keeps its copy (`peeked`) until ours is read: else they would sleep on beside waiting bytes. */
+	_Atomic uint32_t sleepers;
+	uint32_t peeked;
+	bool at_end;
+	uint64_t taken; /* from the kernel, in all */
+	char bytes[INBOX_SIZE];
+};
+
+/* Shared with forked children, so that any of them can carry on where another stopped. */
+struct tcp_state {
+	struct link_status status;
+	_Alignas(FALSE_SHARING_RANGE) struct tcp_outbox outbox;
+	_Alignas(FALSE_SHARING_RANGE) struct tcp_inbox inbox;
+};
+
+struct tcp_link {
+	struct link link;
+	struct tcp_state *state;
+	struct service_watch socket_watch;
+	uint32_t fork_count; /* when opened */
+};
+
+static inline struct tcp_link *tcp_of(struct link *link)
+{
+	return container_of(link, struct tcp_link, link);
+}
+
+/* Records an error that the kernel gave, since it gives each only once. */
+void tcp_note_error(struct link *link, int error);
+
+/* outbox.c */
+ssize_t tcp_write(struct link *link, struct iov_cursor *from);
+int tcp_sleep_for_room(struct tcp_link *tcp, uint64_t deadline);
+void tcp_wake_writers(struct tcp_link *tcp);
+/* Sends FRAME_CLOSE if it can go at once. The caller holds the outbox's lock or is the last user. */
+void tcp_say_closed(struct tcp_link *tcp);
+
+/* inbox.c */
+ssize_t tcp_read(struct link *link, struct iov_cursor *to, bool peek);
+/* Whether stream bytes wait, after taking in what `kernel_events` says has come. */
+bool tcp_has_bytes(struct tcp_link *tcp, unsigned kernel_events);
+int tcp_sleep_for_bytes(struct tcp_link *tcp, size_t seen, uint64_t deadline);
+uint64_t tcp_arrivals(struct link *link);

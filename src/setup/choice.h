@@ -1,0 +1,34 @@
+/* Which path a connection takes, and why: each end names what stands in the way, and the best clear path wins. */
+#pragma once
+
+#include "base/settings.h"
+#include "paths/shm/segment.h"
+
+enum { REASON_MAX = 256 };
+
+/* These numbers travel in hellos: add to the end only. */
+enum obstacle {
+	OBSTACLE_NONE,
+	OBSTACLE_NOT_ALLOWED,
+	OBSTACLE_OTHER_HOST,
+	OBSTACLE_OUT_OF_REACH,
+	OBSTACLE_NO_RESOURCES,
+	OBSTACLE_BAD_MEMORY,
+	OBSTACLE_NO_RDMA,
+	OBSTACLE_COUNT
+};
+enum { OBSTACLE_AT_LISTENER = 0x80 };
+
+struct choice {
+	uint8_t obstacle[PATH_COUNT]; /* enum obstacle, with OBSTACLE_AT_LISTENER */
+};
+
+/* What this end knows before it hears from the peer. */
+struct choice choice_begin(unsigned allowed_paths, enum side side);
+/* The first obstacle to a path is the one that is kept. */
+void choice_block(struct choice *choice, enum path path, enum obstacle obstacle, enum side side);
+void choice_merge(struct choice *choice, const struct choice *peer);
+
+/* PATH_COUNT if none is left. */
+enum path choice_best(const struct choice *choice);
+void choice_explain(const struct choice *choice, enum side side, char out[REASON_MAX]);

@@ -1,0 +1,200 @@
+#include "setup/dial.h"
+
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <stdlib.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/own_fd.h"
+#include "base/service.h"
+#include "setup/rendezvous.h"
+
+struct dial {
+	struct service_watch watch;
+	struct service_timer timer;
+	/* Returns -EAGAIN until the hello is over. */
+	int (*next_step)(struct dial *dial);
+	struct meeting meeting;
+	struct invitation invitation;
+	struct hello_inbox inbox;
+	dial_done *done;
+	void *owner;
+	char peer[ADDRESS_TEXT_MAX];
+	char reason[REASON_MAX];
+};
+
+static const struct terms *own_terms(const struct dial *dial)
+{
+	return &dial->meeting.agreement.terms[SIDE_DIALER];
+}
+
+static int say(struct dial *dial, enum hello_step step)
+{
+	struct hello hello = hello_make(step, own_terms(dial), &dial->meeting.agreement.choice);
+	if (step == HELLO_ASK)
+		hello.invitation = dial->invitation;
+	return hello_send(dial->meeting.fd, &hello, 0, dial->reason);
+}
+
+static int hear(struct dial *dial, enum hello_step step)
+{
+	int error = hello_receive(dial->meeting.fd, &dial->inbox, step, own_terms(dial)->service, dial->reason);
+	if (!error)
+		choice_merge(&dial->meeting.agreement.choice, &dial->inbox.hello.choice);
+	return error;
+}
+
+static int conclude(struct dial *dial)
+{
+	if (choice_best(&dial->meeting.agreement.choice) != PATH_COUNT)
+		return 0;
+	choice_explain(&dial->meeting.agreement.choice, SIDE_DIALER, dial->reason);
+	return -ECONNREFUSED;
+}
+
+static int await_verdict(struct dial *dial)
+{
+	int error = hear(dial, HELLO_VERDICT);
+	return error ? error : conclude(dial);
+}
+
+static enum obstacle share_memory(struct dial *dial)
+{
+	int unix_fd = rendezvous_reach(&dial->invitation);
+	if (unix_fd < 0)
+		return unix_fd == -ECONNREFUSED || unix_fd == -EAGAIN ? OBSTACLE_OUT_OF_REACH : OBSTACLE_NO_RESOURCES;
+	struct segment_shape shape = agreement_shape(&dial->meeting.agreement);
+	int memory_fd = segment_create(&shape);
+	int error = memory_fd < 0 ? memory_fd : segment_map(memory_fd, &shape, &dial->meeting.segment);
+	if (!error)
+		error = rendezvous_hand_over(unix_fd, &dial->invitation, memory_fd);
+	sys_close(memory_fd);
+	own_fd_close(&unix_fd);
+	return error ? OBSTACLE_NO_RESOURCES : OBSTACLE_NONE;
+}
+
+static int await_offer(struct dial *dial)
+{
+	struct agreement *agreement = &dial->meeting.agreement;
+	int error = hear(dial, HELLO_OFFER);
+	if (error)
+		return error;
+	agreement->terms[SIDE_LISTENER] = hello_terms(&dial->inbox.hello);
+	if (choice_best(&agreement->choice) != PATH_SHM)
+		return conclude(dial);
+	choice_block(&agreement->choice, PATH_SHM, share_memory(dial), SIDE_DIALER);
+	dial->next_step = await_verdict;
+	error = say(dial, HELLO_TRIED);
+	return error ? error : -EAGAIN;
+}
+
+static int await_connection(struct dial *dial)
+{
+	int fd = dial->meeting.fd;
+	if (!sys_poll_now(fd, POLLOUT))
+		return -EAGAIN;
+	int error = sys_take_socket_error(fd);
+	if (!error)
+		error = service_watch(&dial->watch, fd, EPOLLIN);
+	if (!error)
+		error = service_timer_start(&dial->timer, deadline_after(DIAL_HELLO_SECONDS * SECOND));
+	if (error)
+		return explain(dial->reason, error, "cannot connect: %s", error_text(error));
+	dial->next_step = await_offer;
+	error = say(dial, HELLO_ASK);
+	return error ? error : -EAGAIN;
+}
+
+static void stop(struct dial *dial)
+{
+	/* In a forked child nothing is watched, and the file is still the parent's concern. */
+	if (dial->next_step != await_connection && service_is_watching(&dial->watch))
+		rendezvous_remove_file(&dial->invitation);
+	service_unwatch(&dial->watch);
+	service_timer_stop(&dial->timer);
+}
+
+static void disconnect(int fd)
+{
+	const struct sockaddr nowhere = { .sa_family = AF_UNSPEC };
+	sys(SYS_connect, fd, &nowhere, sizeof nowhere);
+	sys_take_socket_error(fd);
+}
+
+static void finish(struct dial *dial, int error)
+{
+	stop(dial);
+	if (error) {
+		log_line(LOG_WARN, "no connection to %s: %s", dial->peer, dial->reason);
+		disconnect(dial->meeting.fd);
+		segment_unmap(&dial->meeting.segment);
+	}
+	dial->done(dial->owner, error ? NULL : &dial->meeting, error, dial->reason);
+	free(dial);
+}
+
+static void socket_ready(struct service_watch *watch, uint32_t events)
+{
+	(void)events;
+	struct dial *dial = container_of(watch, struct dial, watch);
+	int result = dial->next_step(dial);
+	if (result != -EAGAIN)
+		finish(dial, result);
+}
+
+static void out_of_time(struct service_timer *timer)
+{
+	struct dial *dial = container_of(timer, struct dial, timer);
+	finish(dial, explain(dial->reason, -ETIMEDOUT, "the peer did not finish the hello in %d s: it may not be shunt",
+	                     DIAL_HELLO_SECONDS));
+}
+
+static int begin_connecting(struct dial *dial, const struct sockaddr *address, socklen_t address_size)
+{
+	int fd = dial->meeting.fd;
+	sys_set_int_option(fd, IPPROTO_TCP, TCP_NODELAY, 1);
+	sys_set_nonblocking(fd, true);
+	int error = sys(SYS_connect, fd, address, address_size);
+	sys_set_nonblocking(fd, false);
+	if (error && error != -EINPROGRESS)
+		return error;
+	address_text(address, dial->peer);
+	error = service_watch(&dial->watch, fd, EPOLLOUT);
+	if (error)
+		disconnect(fd);
+	return error;
+}
+
+int dial_start(int fd, const struct sockaddr *address, socklen_t address_size, const struct terms *terms,
+               dial_done *done, void *owner, struct dial **out, char reason[REASON_MAX])
+{
+	struct dial *dial = malloc(sizeof *dial);
+	if (!dial)
+		return explain(reason, -ENOMEM, "cannot connect: out of memory");
+	*dial = (struct dial){
+		.watch.ready = socket_ready,
+		.timer.expired = out_of_time,
+		.next_step = await_connection,
+		.meeting = { .fd = fd,
+		             .agreement = { SIDE_DIALER, choice_begin(terms->paths, SIDE_DIALER), { *terms } } },
+		.done = done,
+		.owner = owner,
+	};
+	if (sys_random(&dial->invitation, sizeof dial->invitation) != 0)
+		choice_block(&dial->meeting.agreement.choice, PATH_SHM, OBSTACLE_NO_RESOURCES, SIDE_DIALER);
+	int error = begin_connecting(dial, address, address_size);
+	if (error) {
+		free(dial);
+		return explain(reason, error, "cannot connect: %s", error_text(error));
+	}
+	*out = dial;
+	return 0;
+}
+
+void dial_cancel(struct dial *dial)
+{
+	stop(dial);
+	segment_unmap(&dial->meeting.segment);
+	free(dial);
+}

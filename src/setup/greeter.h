@@ -1,0 +1,52 @@
+/* The listening side of hellos. The service thread accepts TCP connections and greets each apart from the others, so a
+ * silent or foreign client holds up nobody. The caller holds the control lock. */
+#pragma once
+
+#include "base/service.h"
+#include "setup/meeting.h"
+
+enum {
+	GREETING_SECONDS = 5,
+	/* Past this many unfinished hellos, the oldest makes way once it has had its grace. */
+	GREETINGS_MAX = 128,
+	GREETING_GRACE_MS = 250,
+	GREETER_NOTE_SIZE = 64,
+};
+
+/* What the listener stood for when a request arrived. */
+struct welcome {
+	struct terms terms;
+	char note[GREETER_NOTE_SIZE]; /* the owner's, handed back as it was */
+};
+
+/* A finished hello. The descriptors are private ones. */
+struct arrival {
+	struct agreement agreement;
+	char note[GREETER_NOTE_SIZE];
+	int fd, memory_fd;
+};
+
+struct greeter {
+	/* Set by the owner. */
+	int fd; /* a listening, non-blocking TCP socket */
+	struct welcome welcome;
+	/* Takes the descriptors that it wants, by setting them to -1. False refuses the connection. The client is
+	 * told only afterwards, so once its connect has returned the connection is with the owner. */
+	bool (*arrived)(struct greeter *greeter, struct arrival *arrival);
+	/* Optional: no greeting is left. It may free the greeter if that is stopped. */
+	void (*idle)(struct greeter *greeter);
+
+	struct service_watch watch;
+	struct service_timer pause;
+	struct list greetings; /* oldest first */
+	unsigned count;
+	uint32_t epoch;
+};
+
+/* Starts accepting, also in a forked child. Calling again changes nothing. */
+int greeter_start(struct greeter *greeter);
+/* Stops accepting. Greetings under way go on. */
+void greeter_stop(struct greeter *greeter);
+bool greeter_is_idle(const struct greeter *greeter);
+/* Stops, and ends the greetings under way. */
+void greeter_abandon(struct greeter *greeter);

@@ -1,0 +1,62 @@
+/* The declared hello: up to four messages of one layout, over the connection's TCP socket.
+ *
+ *   dialer    ASK      its terms and obstacles, and random names and a secret for shm
+ *   listener  OFFER    its terms and obstacles; it now listens on Unix sockets of those names. Final unless shm is open
+ *   dialer    TRIED    it has sent the secret and the memory to one of those sockets, or says why not
+ *   listener  VERDICT  it has checked both, or says why not
+ */
+#pragma once
+
+#include "setup/choice.h"
+
+enum { HELLO_VERSION = 1, HELLO_TOKEN = 16 };
+enum hello_step { HELLO_ASK = 1, HELLO_OFFER, HELLO_TRIED, HELLO_VERDICT };
+enum service { SERVICE_STREAM = 1 };
+
+/* What one end asks of a connection. */
+struct terms {
+	enum service service;
+	unsigned paths;
+	uint32_t send_buffer, receive_buffer;
+};
+
+/* Where the dialer finds the listener's Unix socket, and how it proves that it is the dialer. A name can be seen by
+ * whoever could connect to it, so each place has its own. */
+struct invitation {
+	uint8_t abstract_name[HELLO_TOKEN], file_name[HELLO_TOKEN], secret[HELLO_TOKEN];
+};
+
+/* As on the wire; numbers are little-endian. Every version begins with `magic` and `version`. */
+struct hello {
+	char magic[6];
+	uint16_t version;
+	uint8_t step, service;
+	struct choice choice;
+	uint8_t zero[3];
+	uint32_t send_buffer, receive_buffer;
+	uint64_t host; /* equal within one boot of one kernel; 0 if unknown */
+	struct invitation invitation;
+	uint8_t spare[48]; /* zeros, and ignored */
+};
+_Static_assert(sizeof(struct hello) == 128, "the layout is the wire format");
+
+struct hello_inbox {
+	struct hello hello;
+	size_t filled;
+};
+
+struct hello hello_make(enum hello_step step, const struct terms *terms, const struct choice *choice);
+struct terms hello_terms(const struct hello *hello);
+bool hello_is_from_another_host(const struct hello *hello);
+
+/* Judges the first `filled` bytes: 0 if whole and right, -EAGAIN if right so far, else an error and its reason. */
+int hello_check(const struct hello *hello, size_t filled, enum hello_step step, enum service service,
+                char reason[REASON_MAX]);
+/* Reads no further than the hello, and judges it likewise. After 0 the inbox is ready for the next. */
+int hello_receive(int fd, struct hello_inbox *inbox, enum hello_step step, enum service service,
+                  char reason[REASON_MAX]);
+/* `flags` are send's. */
+int hello_send(int fd, const struct hello *hello, int flags, char reason[REASON_MAX]);
+
+/* Writes a reason and returns `error`. */
+int explain(char reason[REASON_MAX], int error, const char *format, ...) __attribute__((format(printf, 3, 4)));

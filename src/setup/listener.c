@@ -1,0 +1,247 @@
+#include "setup/listener.h"
+
+#include <stdlib.h>
+
+#include "base/clock.h"
+#include "base/fd_passing.h"
+#include "base/own_fd.h"
+
+/* The kernel holds a few hundred in the socket pair, and limits a user's descriptors in flight. Those beyond wait
+ * here. No event tells when the second limit has eased, hence the timer. */
+enum { RETRY_MS = 20 };
+
+struct held {
+	struct list in_listener;
+	struct arrival arrival;
+};
+
+struct listener {
+	struct greeter greeter;
+	int take_fd, give_fd;
+	int backlog;
+	struct list held;
+	int held_count;
+	struct service_watch room;
+	struct service_timer retry;
+	_Atomic uint32_t epoch;
+	bool closed;
+};
+
+static int give(struct listener *listener, const struct arrival *arrival)
+{
+	ssize_t sent = send_with_fds(listener->give_fd, arrival, sizeof *arrival,
+	                             (const int[PASSED_FDS_MAX]){ arrival->fd, arrival->memory_fd });
+	return sent < 0 ? (int)sent : 0;
+}
+
+static bool is_passing(int error)
+{
+	return error == -EAGAIN || error == -ETOOMANYREFS || error == -ENOBUFS || error == -ENOMEM;
+}
+
+static void wait_for_room(struct listener *listener, int error)
+{
+	if (error != -EAGAIN || service_watch(&listener->room, listener->give_fd, EPOLLOUT | EPOLLONESHOT) != 0)
+		service_timer_start(&listener->retry, deadline_after(RETRY_MS * MILLISECOND));
+}
+
+static void drop_held(struct listener *listener, struct held *held)
+{
+	if (listener->epoch == process_epoch) {
+		own_fd_close(&held->arrival.fd);
+		own_fd_close(&held->arrival.memory_fd);
+	}
+	list_remove(&held->in_listener);
+	listener->held_count--;
+	free(held);
+}
+
+/* What the parent holds is the parent's to pass on. */
+static void adopt(struct listener *listener)
+{
+	if (listener->epoch != process_epoch)
+		list_for_each(node, &listener->held)
+			drop_held(listener, container_of(node, struct held, in_listener));
+	listener->epoch = process_epoch;
+}
+
+/* A closed listener lingers until it has passed on what it began, since another process may still be accepting. */
+static void free_if_done(struct listener *listener)
+{
+	if (!listener->closed || listener->held_count > 0 || !greeter_is_idle(&listener->greeter))
+		return;
+	service_unwatch(&listener->room);
+	service_timer_stop(&listener->retry);
+	sys_close(listener->give_fd);
+	free(listener);
+}
+
+static void pass_on_held(struct listener *listener)
+{
+	adopt(listener);
+	list_for_each(node, &listener->held) {
+		struct held *held = container_of(node, struct held, in_listener);
+		int error = give(listener, &held->arrival);
+		if (is_passing(error)) {
+			wait_for_room(listener, error);
+			break;
+		}
+		drop_held(listener, held);
+	}
+	if (!listener->closed && listener->held_count < listener->backlog)
+		greeter_start(&listener->greeter);
+	free_if_done(listener);
+}
+
+static void queue_has_room(struct service_watch *watch, uint32_t events)
+{
+	(void)events;
+	pass_on_held(container_of(watch, struct listener, room));
+}
+
+static void time_to_retry(struct service_timer *timer)
+{
+	pass_on_held(container_of(timer, struct listener, retry));
+}
+
+static bool hold(struct listener *listener, struct arrival *arrival)
+{
+	struct held *held = malloc(sizeof *held);
+	if (!held)
+		return false;
+	held->arrival = *arrival;
+	arrival->fd = arrival->memory_fd = -1;
+	list_append(&listener->held, &held->in_listener);
+	if (++listener->held_count >= listener->backlog)
+		greeter_stop(&listener->greeter);
+	return true;
+}
+
+static bool arrived(struct greeter *greeter, struct arrival *arrival)
+{
+	struct listener *listener = container_of(greeter, struct listener, greeter);
+	sys_set_reset_on_close(arrival->fd, true); /* until it is accepted */
+	if (listener->held_count > 0)
+		return hold(listener, arrival);
+	int error = give(listener, arrival);
+	if (!is_passing(error))
+		return error == 0;
+	wait_for_room(listener, error);
+	return hold(listener, arrival);
+}
+
+static void greeter_idle(struct greeter *greeter)
+{
+	free_if_done(container_of(greeter, struct listener, greeter));
+}
+
+void listener_update(struct listener *listener, int backlog, const struct welcome *welcome)
+{
+	listener->backlog = backlog < 0 || backlog > SOMAXCONN ? SOMAXCONN : backlog + 1;
+	listener->greeter.welcome = *welcome;
+}
+
+int listener_open(int fd, int backlog, const struct welcome *welcome, struct listener **out)
+{
+	int pair[2] = { -1, -1 };
+	struct listener *listener = calloc(1, sizeof *listener);
+	int error = listener ? sys(SYS_socketpair, AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) : -ENOMEM;
+	if (error) {
+		free(listener);
+		return error;
+	}
+	listener->greeter = (struct greeter){ .fd = fd, .arrived = arrived, .idle = greeter_idle };
+	listener->take_fd = own_fd_inherited(pair[0]);
+	listener->give_fd = own_fd_inherited(pair[1]);
+	listener->room.ready = queue_has_room;
+	listener->retry.expired = time_to_retry;
+	listener->epoch = process_epoch;
+	list_init(&listener->held);
+	listener_update(listener, backlog, welcome);
+	/* The program's backlog is for finished connections. Hellos get all the room that the kernel allows. */
+	error = sys(SYS_listen, fd, INT_MAX);
+	if (!error && (error = greeter_start(&listener->greeter)) != 0)
+		sys(SYS_shutdown, fd, SHUT_RD);
+	if (error) {
+		listener_close(listener);
+		return error;
+	}
+	sys_set_nonblocking(fd, true);
+	*out = listener;
+	return 0;
+}
+
+void listener_shutdown(struct listener *listener)
+{
+	struct arrival arrival;
+	int fds[PASSED_FDS_MAX];
+	greeter_stop(&listener->greeter);
+	sys(SYS_shutdown, listener->greeter.fd, SHUT_RD);
+	sys(SYS_shutdown, listener->take_fd, SHUT_RDWR);
+	while (receive_with_fds(listener->take_fd, &arrival, sizeof arrival, fds) > 0) {
+		sys_close(fds[0]);
+		sys_close(fds[1]);
+	}
+}
+
+void listener_close(struct listener *listener)
+{
+	greeter_stop(&listener->greeter);
+	sys_close(listener->take_fd);
+	listener->closed = true;
+	pass_on_held(listener);
+}
+
+int listener_queue(struct listener *listener)
+{
+	/* By a timer, since the caller may hold a lock that ranks below the control lock. */
+	if (unlikely(listener->epoch != process_epoch) && !service_timer_is_running(&listener->retry))
+		service_timer_start(&listener->retry, 0);
+	return listener->take_fd;
+}
+
+/* Receiving with no number free would destroy the connection, where accept leaves it waiting. */
+static int check_free_numbers(int any_fd)
+{
+	int first = sys(SYS_fcntl, any_fd, F_DUPFD_CLOEXEC, 0);
+	int second = first < 0 ? first : sys(SYS_fcntl, any_fd, F_DUPFD_CLOEXEC, 0);
+	sys_close(first);
+	sys_close(second);
+	return second < 0 ? second : 0;
+}
+
+static int unpack(const struct arrival *arrival, const int fds[PASSED_FDS_MAX], struct meeting *out)
+{
+	struct segment_shape shape = agreement_shape(&arrival->agreement);
+	struct meeting meeting = { .agreement = arrival->agreement, .fd = fds[0] };
+	int error = fds[0] < 0 ? -EMFILE : 0;
+	if (!error && choice_best(&arrival->agreement.choice) == PATH_SHM)
+		error = fds[1] < 0 ? -EMFILE : segment_map(fds[1], &shape, &meeting.segment);
+	sys_close(fds[1]);
+	if (error) {
+		sys_close(fds[0]);
+		return error;
+	}
+	sys_set_reset_on_close(meeting.fd, false);
+	*out = meeting;
+	return 0;
+}
+
+int listener_take(struct listener *listener, struct meeting *out, char note[GREETER_NOTE_SIZE])
+{
+	int queue = listener_queue(listener), error;
+	do {
+		struct arrival arrival = { 0 };
+		int fds[PASSED_FDS_MAX];
+		if (!sys_poll_now(queue, POLLIN))
+			return -EAGAIN;
+		if ((error = check_free_numbers(queue)) != 0)
+			return error;
+		ssize_t got = receive_with_fds(queue, &arrival, sizeof arrival, fds);
+		if (got <= 0)
+			return got == 0 ? -EINVAL : (int)got;
+		memcpy(note, arrival.note, GREETER_NOTE_SIZE);
+		error = unpack(&arrival, fds, out);
+	} while (error == -EPROTO); /* one client's damaged memory is no error of the listener's */
+	return error;
+}

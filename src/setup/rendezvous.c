@@ -1,0 +1,152 @@
+#include "setup/rendezvous.h"
+
+#include <stdio.h>
+#include <sys/un.h>
+
+#include "base/fd_passing.h"
+#include "base/log.h"
+#include "base/own_fd.h"
+
+/* Room for strangers who saw the name, besides the dialer. */
+enum { CALLERS_MAX = 16, NAME_SIZE = sizeof "shunt-" + 2 * (size_t)HELLO_TOKEN };
+
+struct place {
+	struct sockaddr_un address;
+	socklen_t size;
+	int folder_fd;
+};
+
+/* In hexadecimal, so that a peer's bytes cannot name any other file. */
+static const char *name_of(const uint8_t token[HELLO_TOKEN], char out[NAME_SIZE])
+{
+	char *end = stpcpy(out, "shunt-");
+	for (size_t i = 0; i < HELLO_TOKEN; i++)
+		snprintf(end + 2 * i, 3, "%02x", token[i]);
+	return out;
+}
+
+static struct place abstract_place(const struct invitation *invitation)
+{
+	struct place place = { .address.sun_family = AF_UNIX, .folder_fd = -1 };
+	name_of(invitation->abstract_name, place.address.sun_path + 1);
+	place.size = offsetof(struct sockaddr_un, sun_path) + NAME_SIZE;
+	return place;
+}
+
+static int open_folder(void)
+{
+	return sys(SYS_openat, AT_FDCWD, settings()->dir, O_PATH | O_DIRECTORY | O_CLOEXEC);
+}
+
+static struct place file_place(const struct invitation *invitation)
+{
+	struct place place = { .address.sun_family = AF_UNIX, .size = sizeof place.address, .folder_fd = -1 };
+	char name[NAME_SIZE], *path = place.address.sun_path;
+	const int room = sizeof place.address.sun_path;
+	if (snprintf(path, (size_t)room, "%s/%s", settings()->dir, name_of(invitation->file_name, name)) >= room) {
+		/* A socket's address is short, and a pod's volumes have long paths. */
+		place.folder_fd = open_folder();
+		snprintf(path, (size_t)room, "/proc/thread-self/fd/%d/%s", place.folder_fd, name);
+	}
+	return place;
+}
+
+static int new_socket(void)
+{
+	return own_fd_private(sys(SYS_socket, AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK));
+}
+
+static int listen_at(struct place place)
+{
+	int fd = new_socket();
+	int error = fd < 0 ? fd : sys(SYS_bind, fd, &place.address, place.size);
+	/* The folder's own permissions say who may come, whatever this process's umask. */
+	if (!error && place.address.sun_path[0])
+		sys(SYS_fchmodat, AT_FDCWD, place.address.sun_path, 0666);
+	if (!error)
+		error = sys(SYS_listen, fd, CALLERS_MAX);
+	sys_close(place.folder_fd);
+	if (error)
+		own_fd_close(&fd);
+	return error ? error : fd;
+}
+
+static int connect_to(struct place place)
+{
+	int fd = new_socket();
+	int error = fd < 0 ? fd : sys(SYS_connect, fd, &place.address, place.size);
+	sys_close(place.folder_fd);
+	if (error)
+		own_fd_close(&fd);
+	return error ? error : fd;
+}
+
+enum obstacle rendezvous_open(struct rendezvous *rendezvous, const struct invitation *invitation)
+{
+	rendezvous->abstract_fd = listen_at(abstract_place(invitation));
+	if (settings()->dir[0] && (rendezvous->file_fd = listen_at(file_place(invitation))) < 0)
+		log_line(LOG_WARN, "cannot make a socket in SHUNT_DIR: %s", error_text(rendezvous->file_fd));
+	return rendezvous->abstract_fd >= 0 || rendezvous->file_fd >= 0 ? OBSTACLE_NONE : OBSTACLE_NO_RESOURCES;
+}
+
+/* In constant time. */
+static bool is_secret(const uint8_t offered[HELLO_TOKEN], const struct invitation *invitation)
+{
+	unsigned difference = 0;
+	for (size_t i = 0; i < HELLO_TOKEN; i++)
+		difference |= (unsigned)(offered[i] ^ invitation->secret[i]);
+	return difference == 0;
+}
+
+static int collect_from(int listening_fd, const struct invitation *invitation)
+{
+	for (int i = 0; i <= CALLERS_MAX && listening_fd >= 0; i++) {
+		int caller = sys(SYS_accept4, listening_fd, 0, 0, SOCK_CLOEXEC), fds[PASSED_FDS_MAX];
+		if (caller < 0)
+			return caller == -EAGAIN ? -EPROTO : caller;
+		uint8_t secret[HELLO_TOKEN] = { 0 };
+		bool proved = receive_with_fds(caller, secret, sizeof secret, fds) == sizeof secret &&
+		              is_secret(secret, invitation);
+		sys_close(caller);
+		sys_close(fds[1]);
+		if (proved)
+			return fds[0] < 0 ? -EMFILE : own_fd_private(fds[0]);
+		sys_close(fds[0]);
+	}
+	return -EPROTO;
+}
+
+int rendezvous_collect(struct rendezvous *rendezvous, const struct invitation *invitation)
+{
+	int fd = collect_from(rendezvous->file_fd, invitation);
+	return fd == -EPROTO ? collect_from(rendezvous->abstract_fd, invitation) : fd;
+}
+
+void rendezvous_close(struct rendezvous *rendezvous, const struct invitation *invitation)
+{
+	if (rendezvous->file_fd >= 0)
+		rendezvous_remove_file(invitation);
+	own_fd_close(&rendezvous->file_fd);
+	own_fd_close(&rendezvous->abstract_fd);
+}
+
+int rendezvous_reach(const struct invitation *invitation)
+{
+	int fd = settings()->dir[0] ? connect_to(file_place(invitation)) : -ENOENT;
+	return fd >= 0 ? fd : connect_to(abstract_place(invitation));
+}
+
+int rendezvous_hand_over(int fd, const struct invitation *invitation, int memory_fd)
+{
+	ssize_t sent = send_with_fds(fd, invitation->secret, HELLO_TOKEN, (const int[PASSED_FDS_MAX]){ memory_fd, -1 });
+	return sent < 0 ? (int)sent : 0;
+}
+
+void rendezvous_remove_file(const struct invitation *invitation)
+{
+	char name[NAME_SIZE], path[PATH_MAX + NAME_SIZE];
+	if (settings()->dir[0]) {
+		snprintf(path, sizeof path, "%s/%s", settings()->dir, name_of(invitation->file_name, name));
+		sys(SYS_unlinkat, AT_FDCWD, path, 0);
+	}
+}
