@@ -1,0 +1,54 @@
+add_compile_options(-Wall -Wextra -Wconversion $<$<BOOL:${SHUNT_WERROR}>:-Werror>)
+
+include(CheckIncludeFile)
+check_include_file(rdma/rsocket.h HAVE_RSOCKET_H)
+if(NOT HAVE_RSOCKET_H)
+  unset(HAVE_RSOCKET_H CACHE)
+  message(FATAL_ERROR "<rdma/rsocket.h> is missing: install librdmacm-dev (rdma-core-devel on Fedora)")
+endif()
+
+function(shunt_sources variable)
+  list(TRANSFORM ARGN APPEND /*.c)
+  file(GLOB found CONFIGURE_DEPENDS ${ARGN})
+  set(${variable} ${found} PARENT_SCOPE)
+endfunction()
+
+# A library that programs load. It is never unloaded, because the service thread and fork handlers outlive dlclose.
+function(shunt_library target name version map)
+  set(map ${CMAKE_CURRENT_SOURCE_DIR}/${map})
+  set_target_properties(${target} PROPERTIES OUTPUT_NAME ${name} SOVERSION ${version} LINK_DEPENDS ${map})
+  target_include_directories(${target} PUBLIC ${PROJECT_SOURCE_DIR}/include PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+  target_compile_options(${target} PRIVATE -fno-plt -fno-semantic-interposition)
+  target_link_options(${target} PRIVATE LINKER:--version-script=${map} LINKER:-z,nodelete LINKER:-z,now)
+  if(NOT SHUNT_SANITIZE)
+    target_link_options(${target} PRIVATE LINKER:-z,defs)
+  endif()
+  install(TARGETS ${target} LIBRARY DESTINATION lib)
+endfunction()
+
+function(shunt_pkg_config name description)
+  configure_file(${PROJECT_SOURCE_DIR}/cmake/library.pc.in ${PROJECT_BINARY_DIR}/lib/pkgconfig/${name}.pc @ONLY)
+  install(FILES ${PROJECT_BINARY_DIR}/lib/pkgconfig/${name}.pc DESTINATION lib/pkgconfig)
+endfunction()
+
+add_library(shunt-settings STATIC base/settings.c)
+target_include_directories(shunt-settings PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+
+# Everything below the faces. As objects, so that tests can reach inside.
+shunt_sources(core_sources base paths paths/shm paths/tcp setup core/stream)
+add_library(shunt-core OBJECT ${core_sources})
+target_include_directories(shunt-core PUBLIC ${CMAKE_CURRENT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
+target_compile_options(shunt-core PRIVATE -fno-plt -fno-semantic-interposition)
+target_link_libraries(shunt-core PUBLIC Threads::Threads)
+
+add_library(shunt SHARED)
+target_link_libraries(shunt PRIVATE shunt-core)
+shunt_library(shunt shunt 0 core/exports.map)
+
+shunt_sources(rsocket_sources faces/rsocket)
+add_library(shunt-rsocket SHARED ${rsocket_sources})
+target_link_libraries(shunt-rsocket PRIVATE shunt)
+shunt_library(shunt-rsocket shunt-rsocket 0 faces/rsocket/exports.map)
+shunt_pkg_config(shunt-rsocket "rsockets over shared memory or TCP")
+
+add_subdirectory(cli)

@@ -1,0 +1,96 @@
+/* Listening and accepting. */
+#include <netinet/in.h>
+
+#include "base/clock.h"
+#include "base/sleep.h"
+#include "core/stream/sock.h"
+
+static int begin_listening(struct sock *sock, int backlog)
+{
+	struct welcome welcome = sock_welcome(sock);
+	enum sock_state state = sock_state(sock);
+	if (state != SOCK_IDLE && state != SOCK_LISTENING)
+		return -EINVAL;
+	sock->backlog = backlog;
+	if (state == SOCK_LISTENING) {
+		listener_update(sock->listener, backlog, &welcome);
+		return 0;
+	}
+	int error = listener_open(sock->handle.fd, backlog, &welcome, &sock->listener);
+	if (!error)
+		sock_set_state(sock, SOCK_LISTENING);
+	return error;
+}
+
+int shunt_sock_listen(int fd, int backlog)
+{
+	struct sock *sock = sock_hold(fd);
+	if (!sock)
+		return -EBADF;
+	control_lock();
+	int error = begin_listening(sock, backlog);
+	control_unlock();
+	sock_release(sock);
+	return error;
+}
+
+static int wait_for_meeting(struct sock *sock, struct meeting *meeting, char note[GREETER_NOTE_SIZE])
+{
+	uint64_t deadline = deadline_after(sock->options.receive_timeout);
+	int error, ignored;
+	while ((error = listener_take(sock->listener, meeting, note)) == -EAGAIN && sock_may_block(sock, 0))
+		if ((error = sleep_until_readable(listener_queue(sock->listener), deadline, &ignored)) != 0)
+			return error == -ETIMEDOUT ? -EAGAIN : error;
+	return error;
+}
+
+/* Unlike getpeername, this still answers for a client that has already gone, as accept does. */
+static void report_peer(const struct sock *sock, struct sockaddr *address, socklen_t *size)
+{
+	struct sockaddr_storage peer = { 0 };
+	socklen_t length = sock->family == AF_INET ? sizeof(struct sockaddr_in) : sizeof(struct sockaddr_in6);
+	sys(SYS_getsockopt, sock->handle.fd, SOL_SOCKET, SO_PEERNAME, &peer, &length);
+	memcpy(address, &peer, min_size(*size, length));
+	*size = length;
+}
+
+static int accept_one(struct sock *listening, struct sockaddr *address, socklen_t *size)
+{
+	struct meeting meeting;
+	struct sock_options options;
+	char note[GREETER_NOTE_SIZE];
+	if (sock_state(listening) != SOCK_LISTENING)
+		return -EINVAL;
+	if (address && !size)
+		return -EFAULT;
+	int error = wait_for_meeting(listening, &meeting, note);
+	if (error)
+		return error;
+	memcpy(&options, note, sizeof options);
+	struct sock *sock = sock_create(meeting.fd, listening->family, &options);
+	if (!sock) {
+		segment_unmap(&meeting.segment);
+		sys_close(meeting.fd);
+		return -ENOMEM;
+	}
+	if ((error = sock_take_meeting(sock, &meeting)) != 0) {
+		handle_destroy(&sock->handle);
+		return error;
+	}
+	if (address)
+		report_peer(sock, address, size);
+	return sock_publish(sock);
+}
+
+int shunt_sock_accept(int fd, struct sockaddr *address, socklen_t *size)
+{
+	pthread_testcancel();
+	struct sock *sock = sock_hold(fd);
+	if (!sock)
+		return -EBADF;
+	int result;
+	pthread_cleanup_push(handle_release_on_cancel, &sock->handle);
+	result = accept_one(sock, address, size);
+	pthread_cleanup_pop(true);
+	return result;
+}

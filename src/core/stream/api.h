@@ -1,0 +1,63 @@
+/* The stream core, as the faces see it. A socket is named by a real descriptor. Each call behaves as its namesake in
+ * libc, except that failure is a negative errno.
+ *
+ * libshunt exports these to the faces under a private symbol version; they are no promise to programs. */
+#pragma once
+
+#include <poll.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/epoll.h>
+#include <sys/socket.h>
+
+enum sock_option {
+	/* Each is a uint32_t. */
+	OPTION_SEND_BUFFER,
+	OPTION_RECEIVE_BUFFER,
+	OPTION_SEND_QUEUE,
+	OPTION_RECEIVE_QUEUE,
+	OPTION_INLINE,
+	OPTION_NO_DELAY,
+	OPTION_URGENT_INLINE,
+	OPTION_NUMBER_COUNT,
+	/* As SO_SNDTIMEO, SO_RCVTIMEO, SO_LINGER and SO_ERROR. */
+	OPTION_SEND_TIMEOUT = OPTION_NUMBER_COUNT,
+	OPTION_RECEIVE_TIMEOUT,
+	OPTION_LINGER,
+	OPTION_ERROR,
+	/* An array of struct ibv_path_data. */
+	OPTION_ROUTE,
+	/* Texts. */
+	OPTION_PATH,
+	OPTION_REASON,
+	OPTION_ALLOWED_PATHS,
+};
+
+int shunt_sock_open(int family, int type, int protocol);
+int shunt_sock_bind(int fd, const struct sockaddr *address, socklen_t size);
+int shunt_sock_listen(int fd, int backlog);
+int shunt_sock_accept(int fd, struct sockaddr *address, socklen_t *size);
+int shunt_sock_connect(int fd, const struct sockaddr *address, socklen_t size);
+int shunt_sock_shutdown(int fd, int how);
+/* For a poll set too. */
+int shunt_sock_close(int fd);
+int shunt_sock_name(int fd, bool of_peer, struct sockaddr *address, socklen_t *size);
+int shunt_sock_fcntl(int fd, int command, int argument);
+
+/* Flags: MSG_DONTWAIT, MSG_PEEK and MSG_WAITALL. */
+ssize_t shunt_sock_send(int fd, const void *buffer, size_t size, int flags);
+ssize_t shunt_sock_receive(int fd, void *buffer, size_t size, int flags);
+ssize_t shunt_sock_send_message(int fd, const struct msghdr *message, int flags);
+ssize_t shunt_sock_receive_message(int fd, struct msghdr *message, int flags);
+
+int shunt_sock_set_option(int fd, enum sock_option option, const void *value, socklen_t size);
+int shunt_sock_get_option(int fd, enum sock_option option, void *value, socklen_t *size);
+/* For the options that the kernel's socket under the connection carries out. */
+int shunt_sock_set_kernel_option(int fd, int level, int name, const void *value, socklen_t size);
+int shunt_sock_get_kernel_option(int fd, int level, int name, void *value, socklen_t *size);
+
+/* These take any mix of our sockets and kernel descriptors. Time-outs are in nanoseconds; UINT64_MAX is none. */
+int shunt_sock_poll(struct pollfd *fds, nfds_t count, uint64_t timeout);
+int shunt_sock_set_open(int flags);
+int shunt_sock_set_control(int set_fd, int operation, int fd, const struct epoll_event *event);
+int shunt_sock_set_wait(int set_fd, struct epoll_event *events, int room, uint64_t timeout);

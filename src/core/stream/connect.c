@@ -1,0 +1,99 @@
+/* Connecting. The service thread does the work, and a blocking connect only waits for it. */
+#include "base/clock.h"
+#include "base/sleep.h"
+#include "core/stream/sock.h"
+
+static void connect_done(void *owner, struct meeting *meeting, int error, const char *reason)
+{
+	struct sock *sock = owner;
+	sock->dial = NULL;
+	if (error)
+		explain(sock->reason, error, "%s", reason);
+	else if ((error = sock_take_meeting(sock, meeting)) != 0)
+		sys(SYS_shutdown, sock->handle.fd, SHUT_RDWR);
+	if (error) {
+		sock->connect_error = error;
+		sock->connect_failed = true;
+		sock_set_state(sock, SOCK_IDLE);
+	}
+}
+
+bool sock_check_inherited_dial(struct sock *sock)
+{
+	if (sock_state(sock) != SOCK_CONNECTING || sock->dial_epoch == process_epoch)
+		return false;
+	/* Needs no lock but the exchange: no service thread here has ever seen this dial, which stays until close. */
+	uint32_t connecting = SOCK_CONNECTING;
+	sock->connect_error = -ECONNABORTED;
+	sock->connect_failed = true;
+	atomic_compare_exchange_strong(&sock->state, &connecting, SOCK_IDLE);
+	return true;
+}
+
+int sock_await_connection(struct sock *sock, bool may_block, uint64_t deadline)
+{
+	sock_check_inherited_dial(sock);
+	while (sock_state(sock) == SOCK_CONNECTING) {
+		int error = may_block ? sleep_on_word(&sock->state, SOCK_CONNECTING, deadline) : -EAGAIN;
+		if (error)
+			return error == -ETIMEDOUT ? -EAGAIN : error;
+	}
+	if (sock_state(sock) == SOCK_CONNECTED)
+		return 0;
+	int error = atomic_exchange(&sock->connect_error, 0);
+	return error ? error : -ENOTCONN;
+}
+
+/* -EINPROGRESS if it began now, -EALREADY if earlier. */
+static int begin(struct sock *sock, const struct sockaddr *address, socklen_t size)
+{
+	sock_check_inherited_dial(sock);
+	enum sock_state state = sock_state(sock);
+	if (state == SOCK_CONNECTING)
+		return -EALREADY;
+	/* As in TCP, a connect that ended in the background is reported to the next call, once. */
+	if (state != SOCK_IDLE)
+		return state == SOCK_CONNECTED && atomic_exchange(&sock->connect_unreported, false) ? 0 : -EISCONN;
+	int error = atomic_exchange(&sock->connect_error, 0);
+	if (error)
+		return error;
+	if (sock->dial)
+		return -ECONNABORTED; /* the kernel's socket is still the parent's */
+	if (address && size >= sizeof address->sa_family && address->sa_family == AF_UNSPEC)
+		return 0;
+	struct terms terms = sock_terms(sock);
+	error = dial_start(sock->handle.fd, address, size, &terms, connect_done, sock, &sock->dial, sock->reason);
+	if (error)
+		return error;
+	sock->dial_epoch = process_epoch;
+	sock->connect_failed = false;
+	sock->connect_unreported = true;
+	sock_set_state(sock, SOCK_CONNECTING);
+	return -EINPROGRESS;
+}
+
+static int wait_for_end(struct sock *sock, int pending)
+{
+	int error = sock_await_connection(sock, true, deadline_after(sock->options.send_timeout));
+	if (!error)
+		sock->connect_unreported = false;
+	if (error == -ENOTCONN) /* another thread took the error */
+		return -ECONNABORTED;
+	return error == -EAGAIN ? pending : error;
+}
+
+int shunt_sock_connect(int fd, const struct sockaddr *address, socklen_t size)
+{
+	struct sock *sock = sock_hold(fd);
+	if (!sock)
+		return -EBADF;
+	int result;
+	pthread_cleanup_push(handle_release_on_cancel, &sock->handle);
+	control_lock();
+	result = begin(sock, address, size);
+	control_unlock();
+	if ((result == -EINPROGRESS || result == -EALREADY) && sock_may_block(sock, 0))
+		result = wait_for_end(sock, result);
+	pthread_cleanup_pop(true);
+	return result;
+}

@@ -1,0 +1,253 @@
+/* Waiting on a poll set. */
+#include "base/clock.h"
+#include "core/stream/poll_set.h"
+
+enum {
+	EVENT_BATCH = 64,
+	/* While spinning, the kernel is asked about cold entries and its own descriptors this often. */
+	ROUNDS_PER_KERNEL_LOOK = 8,
+	ENDS = POLLRDHUP | POLLHUP | POLLERR,
+};
+/* An entry that stays quiet this long goes cold even though the set never sleeps. */
+#define HOT_PATIENCE MILLISECOND
+
+struct call {
+	struct poll_set *set;
+	struct epoll_event *out;
+	int room, count;
+	bool kernel_set_ready;
+	uint64_t now;
+};
+
+/* Whether something has happened since the last report that the kernel would count as an edge. */
+static bool has_edge(struct set_entry *entry, unsigned events)
+{
+	unsigned stalls = entry->sock->stalls;
+	bool edge = entry->owes_report || (events & ENDS & ~entry->ends_seen);
+	if (events & POLLIN) {
+		uint64_t arrivals = entry->arrivals_seen;
+		edge |= sock_arrivals(entry->sock, &arrivals) ? arrivals != entry->arrivals_seen
+		                                              : entry->source_stirred;
+		entry->arrivals_seen = arrivals;
+	}
+	entry->lacked_room |= stalls != entry->stalls_seen;
+	edge |= (events & POLLOUT) && entry->lacked_room;
+	entry->lacked_room = !(events & POLLOUT);
+	entry->stalls_seen = stalls;
+	entry->ends_seen = events & ENDS;
+	entry->owes_report = entry->source_stirred = false;
+	return edge;
+}
+
+static unsigned events_to_report(struct set_entry *entry)
+{
+	unsigned interest = entry->interest.events & UINT16_MAX, want = sock_want(entry->sock, interest);
+	if (!(entry->interest.events & EPOLLET))
+		return sock_ready(entry->sock, interest, KERNEL_UNASKED);
+	unsigned events = sock_ready(entry->sock, interest | want | (want & POLLIN ? POLLRDHUP : 0U), KERNEL_UNASKED);
+	return has_edge(entry, events) ? events & (interest | POLLERR | POLLHUP) : 0;
+}
+
+/* Either reports the entry, which goes to the back so that a small array starves nobody, or leaves it alone. */
+static bool report(struct call *call, struct set_entry *entry)
+{
+	unsigned events = events_to_report(entry);
+	if (!events)
+		return false;
+	call->out[call->count++] = (struct epoll_event){ .events = events, .data = entry->interest.data };
+	entry->disabled = entry->interest.events & EPOLLONESHOT;
+	set_drop_from_hot(entry);
+	set_warm(entry);
+	return true;
+}
+
+/* Leaves it hot if it turns out to be ready. */
+static int cool(struct call *call, struct set_entry *entry)
+{
+	struct wait_source source = sock_source(entry->sock);
+	if (source.fd >= 0 && source.fd != entry->listened_fd) {
+		uint32_t events = source.bell_events ? source.bell_events : EPOLLIN | EPOLLOUT | EPOLLRDHUP;
+		if (sock_state(entry->sock) == SOCK_LISTENING)
+			events = EPOLLIN;
+		int error = sys_epoll_ctl(call->set->waiter.epoll_fd, EPOLL_CTL_ADD, source.fd, events | EPOLLET,
+		                          (uint64_t)entry->fd);
+		if (error)
+			return error;
+		entry->listened_fd = source.fd;
+	}
+	if (source.bell_events) {
+		sock_arm(entry->sock, entry->interest.events & UINT16_MAX);
+		if (report(call, entry))
+			return 0;
+	}
+	set_drop_from_hot(entry);
+	return 0;
+}
+
+static bool should_cool(struct call *call, struct set_entry *entry)
+{
+	if (!sock_source(entry->sock).bell_events) /* each look at it is a system call, and arming is free */
+		return true;
+	if (!call->now)
+		call->now = clock_now();
+	if (!entry->idle_since)
+		entry->idle_since = call->now;
+	return call->now > entry->idle_since + HOT_PATIENCE;
+}
+
+static int look_at_hot(struct call *call, bool cool_all)
+{
+	struct poll_set *set = call->set;
+	struct list *node = set->hot.next;
+	int error = 0;
+	for (size_t left = set->hot_count; left > 0 && call->count < call->room && !error; left--) {
+		struct set_entry *entry = container_of(node, struct set_entry, in_hot);
+		node = node->next;
+		if (!report(call, entry) && (cool_all || should_cool(call, entry)))
+			error = cool(call, entry);
+	}
+	return error;
+}
+
+static void warm_poked(struct poll_set *set)
+{
+	if (!set->has_poked)
+		return;
+	leaf_lock(LEAF_WATCHERS);
+	list_for_each(node, &set->poked) {
+		list_remove(node);
+		set_warm(container_of(node, struct set_entry, in_poked));
+	}
+	set->has_poked = false;
+	leaf_unlock(LEAF_WATCHERS);
+}
+
+static void warm_stirred(struct call *call, const struct epoll_event *events, int count)
+{
+	struct poll_set *set = call->set;
+	for (int i = 0; i < count; i++) {
+		uint64_t cookie = events[i].data.u64;
+		call->kernel_set_ready |= cookie == KERNEL_SET_COOKIE;
+		if (cookie < set->capacity && set->by_fd[cookie]) {
+			set->by_fd[cookie]->source_stirred = true;
+			set_warm(set->by_fd[cookie]);
+		}
+	}
+}
+
+static void ask_kernel(struct call *call)
+{
+	struct poll_set *set = call->set;
+	struct epoll_event events[EVENT_BATCH];
+	int count = set->has_kernel_fds || set->hot_count < set->entry_count ? EVENT_BATCH : 0;
+	/* Bounded, because sources that keep ringing would fill every batch. */
+	for (size_t left = set->entry_count / EVENT_BATCH + 1; count == EVENT_BATCH && left > 0; left--) {
+		count = sys_epoll_take(set->waiter.epoll_fd, events, EVENT_BATCH);
+		warm_stirred(call, events, count);
+	}
+}
+
+static void take_kernel_events(struct call *call)
+{
+	if (!call->kernel_set_ready || call->count == call->room)
+		return;
+	int count = sys_epoll_take(call->set->handle.fd, call->out + call->count, call->room - call->count);
+	call->count += count > 0 ? count : 0;
+	call->kernel_set_ready = false;
+}
+
+/* The two kinds take turns to go first, so that neither starves the other. */
+static int collect(struct call *call, bool cool_all)
+{
+	struct poll_set *set = call->set;
+	warm_poked(set);
+	if (call->kernel_set_ready && (set->kernel_goes_first = !set->kernel_goes_first))
+		take_kernel_events(call);
+	int error = look_at_hot(call, cool_all);
+	take_kernel_events(call);
+	set_hand_over(set);
+	return call->count > 0 ? call->count : error;
+}
+
+static int look(struct call *call, bool with_kernel)
+{
+	object_lock(&call->set->lock);
+	int result = set_adopt(call->set);
+	if (!result && with_kernel)
+		ask_kernel(call);
+	if (!result)
+		result = collect(call, false);
+	object_unlock(&call->set->lock);
+	return result;
+}
+
+static void stop_sleeping(void *set)
+{
+	((struct poll_set *)set)->sleepers--;
+}
+
+static int sleep_on_waiter(struct poll_set *set, struct epoll_event *events, uint64_t deadline)
+{
+	int count;
+	pthread_cleanup_push(stop_sleeping, set);
+	/* Sequentially consistent, paired with poke: either it sees us among the sleepers, or we see its flag. */
+	count = set->has_poked ? 0 : waiter_sleep(&set->waiter, events, EVENT_BATCH, deadline);
+	pthread_cleanup_pop(true);
+	return count;
+}
+
+static int sleep_once(struct call *call, uint64_t deadline)
+{
+	struct poll_set *set = call->set;
+	struct epoll_event events[EVENT_BATCH];
+	object_lock(&set->lock);
+	int result = collect(call, true);
+	set->sleepers += result == 0;
+	object_unlock(&set->lock);
+	if (result != 0 || (result = sleep_on_waiter(set, events, deadline)) < 0)
+		return result;
+	object_lock(&set->lock);
+	warm_stirred(call, events, result);
+	call->now = 0;
+	result = collect(call, false);
+	object_unlock(&set->lock);
+	return result;
+}
+
+static int wait_for_events(struct call *call, uint64_t timeout)
+{
+	uint64_t deadline = deadline_after(timeout);
+	struct spin spin;
+	int result;
+	spin_begin(&spin, &call->set->habit, deadline, ROUNDS_PER_KERNEL_LOOK);
+	for (unsigned round = 1; spin_again(&spin); round++)
+		if ((result = look(call, round % ROUNDS_PER_KERNEL_LOOK == 0)) != 0) {
+			spin_paid(&spin);
+			return result;
+		}
+	while ((result = sleep_once(call, deadline)) == 0 && time_until(deadline) > 0)
+		;
+	return result;
+}
+
+static int wait_holding(struct call *call, uint64_t timeout)
+{
+	int result;
+	pthread_cleanup_push(handle_release_on_cancel, &call->set->handle);
+	result = wait_for_events(call, timeout);
+	pthread_cleanup_pop(true);
+	return result;
+}
+
+int shunt_sock_set_wait(int set_fd, struct epoll_event *events, int room, uint64_t timeout)
+{
+	pthread_testcancel();
+	struct call call = { .set = (struct poll_set *)handle_hold(set_fd, HANDLE_SET), .out = events, .room = room };
+	if (!call.set)
+		return set_error_for(set_fd);
+	int result = room <= 0 ? -EINVAL : !events ? -EFAULT : look(&call, true);
+	if (result == 0 && timeout > 0)
+		return wait_holding(&call, timeout);
+	handle_release(&call.set->handle);
+	return result;
+}

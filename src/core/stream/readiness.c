@@ -1,0 +1,129 @@
+/* What a socket is ready for in each state, and who is told when that changes. */
+#include "core/stream/sock.h"
+
+struct wait_source sock_source(struct sock *sock)
+{
+	switch (sock_state(sock)) {
+	case SOCK_CONNECTED:
+		return sock->link->source;
+	case SOCK_LISTENING:
+		return (struct wait_source){ .fd = listener_queue(sock->listener) };
+	default:
+		return (struct wait_source){ .fd = -1, .bell_events = EPOLLIN };
+	}
+}
+
+static unsigned listener_ready(struct sock *sock, unsigned kernel_events)
+{
+	if (kernel_events == KERNEL_UNASKED)
+		kernel_events = sys_poll_now(listener_queue(sock->listener), POLLIN);
+	return kernel_events & (POLLIN | POLLHUP);
+}
+
+static unsigned ready_in_state(struct sock *sock, unsigned want, unsigned kernel_events)
+{
+	switch (sock_state(sock)) {
+	case SOCK_CONNECTED:
+		return sock->link->ops->ready(sock->link, want, kernel_events);
+	case SOCK_LISTENING:
+		return listener_ready(sock, kernel_events);
+	case SOCK_CONNECTING:
+		return sock_check_inherited_dial(sock) ? POLLOUT | POLLHUP | POLLERR : 0;
+	default:
+		return POLLOUT | POLLHUP | (sock->connect_failed ? POLLIN | POLLRDHUP : 0U) |
+		       (sock->connect_error ? POLLERR : 0U);
+	}
+}
+
+unsigned sock_want(const struct sock *sock, unsigned events)
+{
+	unsigned want = (events & (POLLIN | POLLOUT | POLLRDHUP)) | (events & POLLRDNORM ? POLLIN : 0U) |
+	                (events & POLLWRNORM ? POLLOUT : 0U);
+	return sock_state(sock) == SOCK_LISTENING ? want & POLLIN : want;
+}
+
+unsigned sock_ready(struct sock *sock, unsigned events, unsigned kernel_events)
+{
+	unsigned ready = ready_in_state(sock, sock_want(sock, events), kernel_events);
+	ready |= (ready & POLLIN ? POLLRDNORM : 0U) | (ready & POLLOUT ? POLLWRNORM : 0U);
+	return ready & (events | POLLERR | POLLHUP);
+}
+
+void sock_arm(struct sock *sock, unsigned events)
+{
+	if (sock_state(sock) == SOCK_CONNECTED)
+		sock->link->ops->arm(sock->link, sock_want(sock, events));
+}
+
+bool sock_arrivals(struct sock *sock, uint64_t *count)
+{
+	if (sock_state(sock) != SOCK_CONNECTED)
+		return false;
+	*count = sock->link->ops->arrivals(sock->link);
+	return true;
+}
+
+static struct list *watching_threads(struct sock *sock)
+{
+	if (sock->threads_epoch != process_epoch)
+		list_init(&sock->watching_threads);
+	sock->threads_epoch = process_epoch;
+	return &sock->watching_threads;
+}
+
+void sock_watch(struct sock *sock, struct watcher *watcher)
+{
+	leaf_lock(LEAF_WATCHERS);
+	list_append(watcher->orphaned ? &sock->watching_sets : watching_threads(sock), &watcher->in_sock);
+	/* Sequentially consistent, paired with the load in poke_watchers: either it sees us, or our next look at the
+	 * socket sees its news. */
+	sock->watcher_count++;
+	leaf_unlock(LEAF_WATCHERS);
+}
+
+void sock_unwatch(struct sock *sock, struct watcher *watcher)
+{
+	leaf_lock(LEAF_WATCHERS);
+	list_remove(&watcher->in_sock);
+	sock->watcher_count--;
+	leaf_unlock(LEAF_WATCHERS);
+}
+
+static void poke_each(struct list *watchers, bool for_stall)
+{
+	list_for_each(node, watchers) {
+		struct watcher *watcher = container_of(node, struct watcher, in_sock);
+		if (!for_stall || watcher->hears_stalls)
+			watcher->poke(watcher);
+	}
+}
+
+static void poke_watchers(struct sock *sock, bool for_stall)
+{
+	if (sock->watcher_count == 0)
+		return;
+	leaf_lock(LEAF_WATCHERS);
+	poke_each(&sock->watching_sets, for_stall);
+	poke_each(watching_threads(sock), for_stall);
+	leaf_unlock(LEAF_WATCHERS);
+}
+
+void sock_changed(void *sock)
+{
+	poke_watchers(sock, false);
+}
+
+void sock_stalled(struct sock *sock)
+{
+	sock->stalls++;
+	poke_watchers(sock, true);
+}
+
+void sock_orphan_watchers(struct sock *sock)
+{
+	/* The list stands still: to change it one must hold the socket, or the control lock as we do. */
+	list_for_each(node, &sock->watching_sets) {
+		struct watcher *watcher = container_of(node, struct watcher, in_sock);
+		watcher->orphaned(watcher);
+	}
+}

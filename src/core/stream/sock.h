@@ -1,0 +1,113 @@
+/* A socket of the stream core. Its descriptor is a real TCP socket, so addresses, ports and keepalives are the
+ * kernel's; its bytes go by whichever link the hello chose. */
+#pragma once
+
+#include "base/spin.h"
+#include "core/stream/api.h"
+#include "core/stream/handle.h"
+#include "setup/dial.h"
+#include "setup/listener.h"
+
+/* IDLE and CONNECTING alternate. The other two are final. */
+enum sock_state { SOCK_IDLE, SOCK_CONNECTING, SOCK_CONNECTED, SOCK_LISTENING };
+
+/* All that an accepted socket inherits from us; the kernel hands on its own options. */
+struct sock_options {
+	_Atomic uint64_t send_timeout, receive_timeout; /* or NEVER */
+	uint32_t number[OPTION_NUMBER_COUNT];
+	struct linger linger;
+	unsigned paths;
+};
+_Static_assert(sizeof(struct sock_options) <= GREETER_NOTE_SIZE, "they travel with each arrival");
+
+/* A thread or a poll set that must hear of news which the socket's wait source does not show. */
+struct watcher {
+	struct list in_sock;
+	/* Runs under LEAF_WATCHERS. */
+	void (*poke)(struct watcher *watcher);
+	/* The socket is being destroyed: call sock_unwatch. NULL for a thread, which holds the socket. */
+	void (*orphaned)(struct watcher *watcher);
+	atomic_bool hears_stalls; /* is poked too when a send finds no room */
+};
+
+struct sock {
+	struct handle handle;
+	_Atomic uint32_t state; /* also a futex */
+	atomic_bool nonblocking;
+	struct link *link;         /* once CONNECTED */
+	struct listener *listener; /* once LISTENING */
+	struct spin_habit send_habit, receive_habit;
+	struct sock_options options;
+
+	/* Under LEAF_WATCHERS. Threads are listed apart: a forked child must forget them, and their stacks. */
+	struct list watching_sets, watching_threads;
+	uint32_t threads_epoch;
+	atomic_uint watcher_count;
+	atomic_uint stalls;
+	uint64_t serial; /* tells it from earlier sockets with its number */
+
+	/* Under the control lock. */
+	int family, descriptor_flags, backlog;
+	struct dial *dial;
+	_Atomic int connect_error;  /* until reported */
+	atomic_bool connect_failed; /* until the next attempt */
+	atomic_bool connect_unreported;
+	_Atomic uint32_t dial_epoch;
+	void *route;
+	size_t route_size;
+	char reason[REASON_MAX];
+};
+
+static inline struct sock *sock_hold(int fd)
+{
+	return (struct sock *)handle_hold(fd, HANDLE_SOCK);
+}
+
+static inline void sock_release(struct sock *sock)
+{
+	handle_release(&sock->handle);
+}
+
+static inline enum sock_state sock_state(const struct sock *sock)
+{
+	/* Acquire, paired with the store in sock_set_state: the link or listener is whole. */
+	return (enum sock_state)atomic_load_explicit(&sock->state, memory_order_acquire);
+}
+
+static inline bool sock_may_block(const struct sock *sock, int flags)
+{
+	return !(flags & MSG_DONTWAIT) && !atomic_load_explicit(&sock->nonblocking, memory_order_relaxed);
+}
+
+/* sock.c */
+struct sock *sock_create(int fd, int family, const struct sock_options *options);
+/* Gives the descriptor to the program, or destroys the socket. */
+int sock_publish(struct sock *sock);
+void sock_set_state(struct sock *sock, enum sock_state state);
+/* Makes it CONNECTED. */
+int sock_take_meeting(struct sock *sock, struct meeting *meeting);
+
+/* options.c */
+struct sock_options sock_default_options(void);
+struct terms sock_terms(const struct sock *sock);
+struct welcome sock_welcome(const struct sock *sock);
+
+/* connect.c */
+/* Waits while CONNECTING. Returns 0 once CONNECTED, else why not. */
+int sock_await_connection(struct sock *sock, bool may_block, uint64_t deadline);
+/* In a forked child, fails a connect that stayed with the parent, and returns true. */
+bool sock_check_inherited_dial(struct sock *sock);
+
+/* readiness.c: as the link's operations, in any state. */
+struct wait_source sock_source(struct sock *sock);
+/* The events to ask of a source that the kernel knows. */
+unsigned sock_want(const struct sock *sock, unsigned events);
+unsigned sock_ready(struct sock *sock, unsigned events, unsigned kernel_events);
+void sock_arm(struct sock *sock, unsigned events);
+/* False where every edge of the wait source is an arrival. */
+bool sock_arrivals(struct sock *sock, uint64_t *count);
+void sock_watch(struct sock *sock, struct watcher *watcher);
+void sock_unwatch(struct sock *sock, struct watcher *watcher);
+void sock_changed(void *sock);
+void sock_stalled(struct sock *sock);
+void sock_orphan_watchers(struct sock *sock);

@@ -1,0 +1,161 @@
+/* Sending and receiving. The common case is one call of the link; waiting is kept out of its way. */
+#include "base/clock.h"
+#include "core/stream/sock.h"
+
+enum { ROUNDS_PER_CLOCK_READ = 16 };
+
+struct transfer {
+	struct sock *sock;
+	struct iov_cursor *cursor;
+	unsigned event; /* POLLOUT to send, POLLIN to receive */
+	int flags;
+	size_t done;
+};
+
+/* A peek starts from the front each time, so only the bytes beyond those already seen are progress. */
+static ssize_t peek_further(const struct transfer *transfer, struct link *link)
+{
+	bool ended = link_ended(link) & ENDS_READS;
+	struct iov_cursor from_front = *transfer->cursor;
+	ssize_t count = link->ops->read(link, &from_front, true);
+	if (count <= 0 || (size_t)count > transfer->done)
+		return count <= 0 ? count : count - (ssize_t)transfer->done;
+	return ended || (size_t)count < transfer->done ? 0 : -EAGAIN;
+}
+
+static inline ssize_t try_once(const struct transfer *transfer)
+{
+	struct link *link = transfer->sock->link;
+	if (transfer->event == POLLOUT)
+		return link->ops->write(link, transfer->cursor);
+	return transfer->flags & MSG_PEEK ? peek_further(transfer, link)
+	                                  : link->ops->read(link, transfer->cursor, false);
+}
+
+static ssize_t wait_and_try(const struct transfer *transfer, uint64_t deadline)
+{
+	struct sock *sock = transfer->sock;
+	struct spin spin;
+	ssize_t result;
+	spin_begin(&spin, transfer->event == POLLOUT ? &sock->send_habit : &sock->receive_habit, deadline,
+	           ROUNDS_PER_CLOCK_READ);
+	while (spin_again(&spin))
+		if ((result = try_once(transfer)) != -EAGAIN) {
+			spin_paid(&spin);
+			return result;
+		}
+	do {
+		result = sock->link->ops->sleep(sock->link, transfer->event,
+		                                transfer->flags & MSG_PEEK ? transfer->done : 0, deadline);
+		if (result)
+			return result == -ETIMEDOUT ? -EAGAIN : result;
+	} while ((result = try_once(transfer)) == -EAGAIN);
+	return result;
+}
+
+/* Goes on from a first try that gave `result`. */
+static ssize_t run_to_end(struct transfer *transfer, size_t wanted, ssize_t result)
+{
+	struct sock *sock = transfer->sock;
+	bool may_block = sock_may_block(sock, transfer->flags);
+	uint64_t deadline =
+		deadline_after(transfer->event == POLLOUT ? sock->options.send_timeout : sock->options.receive_timeout);
+	if (result == -ENOTCONN && (result = sock_await_connection(sock, may_block, deadline)) == 0)
+		result = wanted > 0 ? try_once(transfer) : 0;
+	for (; may_block; result = try_once(transfer)) {
+		if (result == -EAGAIN && sock_state(sock) == SOCK_CONNECTED)
+			result = wait_and_try(transfer, deadline);
+		if (result <= 0)
+			break;
+		transfer->done += (size_t)result;
+		if (transfer->done == wanted || !(transfer->event == POLLOUT || (transfer->flags & MSG_WAITALL)))
+			break;
+	}
+	return transfer->done > 0 ? (ssize_t)transfer->done : result;
+}
+
+static void note_outcome(struct sock *sock, unsigned event, size_t wanted, ssize_t result)
+{
+	if (sock_state(sock) != SOCK_CONNECTED)
+		return;
+	if (result < 0 && result == sock->link->status->error)
+		sock->link->status->error_reported = true;
+	if (event == POLLOUT && (size_t)result != wanted)
+		sock_stalled(sock);
+}
+
+/* Releases the socket. */
+static __attribute__((noinline)) ssize_t finish_slowly(struct transfer transfer, size_t wanted, ssize_t first)
+{
+	ssize_t result;
+	pthread_cleanup_push(handle_release_on_cancel, &transfer.sock->handle);
+	if (first < 0)
+		pthread_testcancel();
+	result = run_to_end(&transfer, wanted, first);
+	note_outcome(transfer.sock, transfer.event, wanted, result);
+	pthread_cleanup_pop(true);
+	return result;
+}
+
+static ssize_t send_nothing(struct link *link)
+{
+	unsigned ended = link_ended(link);
+	return ended & (ENDED_WRITING | ENDED_IN_ERROR) ? link_write_refusal(link, ended) : 0;
+}
+
+static inline __attribute__((always_inline)) ssize_t transfer(int fd, struct iov_cursor *cursor, unsigned event,
+                                                              int flags)
+{
+	struct sock *sock = sock_hold(fd);
+	if (unlikely(!sock))
+		return -EBADF;
+	struct transfer transfer = { sock, cursor, event, event == POLLOUT ? flags & MSG_DONTWAIT : flags, 0 };
+	size_t wanted = cursor->left;
+	if (unlikely(sock_state(sock) != SOCK_CONNECTED))
+		return finish_slowly(transfer, wanted, -ENOTCONN);
+	ssize_t result = likely(wanted > 0) ? try_once(&transfer) : event == POLLOUT ? send_nothing(sock->link) : 0;
+	if (unlikely((size_t)result != wanted)) {
+		bool wants_all = event == POLLOUT || (flags & MSG_WAITALL);
+		if ((result == -EAGAIN || (result > 0 && wants_all)) && sock_may_block(sock, flags))
+			return finish_slowly(transfer, wanted, result);
+		if (event == POLLOUT || (result < 0 && result != -EAGAIN))
+			note_outcome(sock, event, wanted, result);
+	}
+	sock_release(sock);
+	if (result == -EAGAIN)
+		pthread_testcancel(); /* a thread that spins on us can be cancelled, as it can on a kernel socket */
+	return result;
+}
+
+ssize_t shunt_sock_send(int fd, const void *buffer, size_t size, int flags)
+{
+	struct iov_cursor cursor = iov_of_buffer(buffer, size);
+	return unlikely(!buffer) && size ? -EFAULT : transfer(fd, &cursor, POLLOUT, flags);
+}
+
+ssize_t shunt_sock_receive(int fd, void *buffer, size_t size, int flags)
+{
+	struct iov_cursor cursor = iov_of_buffer(buffer, size);
+	return unlikely(!buffer) && size ? -EFAULT : transfer(fd, &cursor, POLLIN, flags);
+}
+
+ssize_t shunt_sock_send_message(int fd, const struct msghdr *message, int flags)
+{
+	struct iov_cursor cursor;
+	if (!iov_of_vector(&cursor, message->msg_iov, message->msg_iovlen))
+		return -EINVAL;
+	return transfer(fd, &cursor, POLLOUT, flags);
+}
+
+ssize_t shunt_sock_receive_message(int fd, struct msghdr *message, int flags)
+{
+	struct iov_cursor cursor;
+	if (!iov_of_vector(&cursor, message->msg_iov, message->msg_iovlen))
+		return -EINVAL;
+	ssize_t result = transfer(fd, &cursor, POLLIN, flags);
+	if (result >= 0) {
+		message->msg_namelen = 0;
+		message->msg_flags = 0;
+	}
+	return result;
+}
