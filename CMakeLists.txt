@@ -16,8 +16,6 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 # The build tree has the shape of an install prefix, so `shunt run` finds its libraries the same way in both.
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
-set(CMAKE_BUILD_WITH_INSTALL_RPATH ON)
-set(CMAKE_INSTALL_RPATH "$ORIGIN/../lib")
 
 find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)

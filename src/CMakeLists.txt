@@ -1,5 +1,9 @@
 add_compile_options(-Wall -Wextra -Wconversion $<$<BOOL:${SHUNT_WERROR}>:-Werror>)
 
+# The same search path in the build tree as when installed: CMake would pad it with entries for the current folder.
+set(CMAKE_BUILD_WITH_INSTALL_RPATH ON)
+set(CMAKE_INSTALL_RPATH "$ORIGIN/../lib")
+
 include(CheckIncludeFile)
 check_include_file(rdma/rsocket.h HAVE_RSOCKET_H)
 if(NOT HAVE_RSOCKET_H)
