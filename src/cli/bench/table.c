@@ -81,7 +81,7 @@ static void print_path(const struct report *report, const struct transport *tran
 	}
 	for (const struct row *row = report->rows; row < report->rows + report->row_count; row++) {
 		if (row->transport == transport && row->path[0]) {
-			printf("%s ran on the %s path: %s\n", transport->name, row->path, row->reason);
+			printf("%s ran on the %s path.\n", transport->name, row->path);
 			return;
 		}
 	}
