@@ -4,6 +4,8 @@ pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
 set(SHUNT_TEST_TIMEOUT 3600)
 # The library starts its service thread again in a forked child, which ThreadSanitizer forbids by default.
 set(SHUNT_TEST_ENVIRONMENT "TSAN_OPTIONS=die_after_fork=0:halt_on_error=1:atexit_sleep_ms=0")
+# This also keeps frames off the real stack, where a cancelled thread's would be left poisoned and reported later.
+list(APPEND SHUNT_TEST_ENVIRONMENT "ASAN_OPTIONS=detect_stack_use_after_return=1")
 
 foreach(folder support stream unit)
   if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/CMakeLists.txt)

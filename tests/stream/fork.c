@@ -131,7 +131,7 @@ static void a_child_inherits_no_held_lock(void)
 	struct task *busy = start_task(keep_busy, pair.client);
 	for (int round = 0; round < scaled(30, 500); round++) {
 		expect_text(pair.server, "x");
-		pid_t child = fork_child();
+		pid_t child = fork_amid_threads();
 		if (child == 0) {
 			expect_working(open_pair());
 			exit_child();
@@ -214,6 +214,7 @@ static void a_listener_outlives_the_process_that_made_it(void)
 	if (maker == 0) {
 		int listener = new_listener();
 		daemon->address = local_address(listener);
+		await_others_asleep();
 		pid_t heir = assert_ok(fork());
 		if (heir == 0) {
 			alarm((unsigned)case_limit_ms() / 1000); /* nothing else would end it if the case failed */

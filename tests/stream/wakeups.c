@@ -78,21 +78,22 @@ static void room_wakes_the_writer(int kind)
 	assert_int_equal(finish_task(reader), sent);
 }
 
-/* Were each wait to spin to its limit while the peer cannot run, this would take minutes of CPU time. */
+/* Were each wait to spin to its limit while the peer cannot run, every round would burn two whole spins.
+ * The limit is long enough to dwarf the real work, and shorter than a time slice. */
 static void two_ends_on_one_core_do_not_spin_against_each_other(void)
 {
-	enum { ROUNDS = 5000, SPIN_MS = 20 };
+	enum { ROUNDS = 3000, SPIN_MS = 1 };
 	cpu_set_t core;
 	CPU_ZERO(&core);
 	CPU_SET(sched_getcpu(), &core);
 	assert_ok(sched_setaffinity(0, sizeof core, &core));
-	setenv("SHUNT_SPIN", "20000", 1);
+	setenv("SHUNT_SPIN", "1000", 1);
 	struct pair pair = open_pair();
 	struct task *server = start_task(echo, pair.server);
 	ping(pair.client, ROUNDS);
 	assert_ok(net.shutdown(pair.client, SHUT_WR));
 	assert_int_equal(finish_task(server), ROUNDS * PING_SIZE);
-	assert_in_range(cpu_used_ms(), 0, (long)ROUNDS * SPIN_MS / 20 * patience_factor());
+	assert_in_range(cpu_used_ms(), 0, (long)ROUNDS * SPIN_MS / 2 * patience_factor());
 }
 
 int main(int argc, char **argv)

@@ -3,7 +3,10 @@
 #include "support/check.h"
 #include "support/clock.h"
 #include "support/environment.h"
+#include "support/runner.h"
+#include "support/task.h"
 
+#include <dlfcn.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdio.h>
@@ -13,13 +16,26 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-pid_t fork_child(void)
+static pid_t fork_now(void)
 {
 	fflush(NULL);
 	pid_t pid = assert_ok(fork());
 	if (pid == 0)
 		prctl(PR_SET_PDEATHSIG, SIGKILL);
 	return pid;
+}
+
+pid_t fork_child(void)
+{
+	await_others_asleep();
+	return fork_now();
+}
+
+pid_t fork_amid_threads(void)
+{
+	if (dlsym(RTLD_DEFAULT, "__asan_init"))
+		skip_case();
+	return fork_now();
 }
 
 void exit_child(void)

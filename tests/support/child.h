@@ -4,8 +4,11 @@
 #include <stddef.h>
 #include <sys/types.h>
 
-/* As fork. Call it from the main thread. */
+/* As fork, from the main thread. AddressSanitizer's allocator can stay locked in a child that was forked while another
+ * thread ran, so this first waits until none does. */
 pid_t fork_child(void);
+/* The same without the wait. Skips the case under AddressSanitizer. */
+pid_t fork_amid_threads(void);
 _Noreturn void exit_child(void);
 _Noreturn void wait_to_be_killed(void);
 /* Gives the wait status, after killing a child that is still running at the limit. */

@@ -3,10 +3,14 @@
 #include "support/check.h"
 #include "support/clock.h"
 
+#include <glob.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <unistd.h>
+
+enum { STACK_SIZE = 4 << 20 };
 
 static void *run_task(void *argument)
 {
@@ -22,9 +26,22 @@ struct task *start_task(task_call *call, int fd)
 {
 	struct task *task = malloc(sizeof *task);
 	assert_non_null(task);
-	*task = (struct task){ .call = call, .fd = fd };
-	assert_int_equal(pthread_create(&task->thread, NULL, run_task, task), 0);
+	/* A stack of libc's would be reused for a forked child's next thread, which ThreadSanitizer cannot bear. */
+	void *stack = mmap(NULL, STACK_SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK, -1, 0);
+	assert_ptr_not_equal(stack, MAP_FAILED);
+	*task = (struct task){ .stack = stack, .call = call, .fd = fd };
+	pthread_attr_t attributes;
+	pthread_attr_init(&attributes);
+	pthread_attr_setstack(&attributes, stack, STACK_SIZE);
+	assert_int_equal(pthread_create(&task->thread, &attributes, run_task, task), 0);
+	pthread_attr_destroy(&attributes);
 	return task;
+}
+
+static void free_task(struct task *task)
+{
+	munmap(task->stack, STACK_SIZE);
+	free(task);
 }
 
 static bool asleep(pid_t tid)
@@ -37,6 +54,24 @@ static bool asleep(pid_t tid)
 	bool sleeping = fgets(text, sizeof text, file) && strstr(text, ") S ");
 	fclose(file);
 	return sleeping;
+}
+
+static bool others_asleep(void)
+{
+	glob_t threads;
+	bool all = true;
+	assert_int_equal(glob("/proc/self/task/*", 0, NULL, &threads), 0);
+	for (size_t i = 0; i < threads.gl_pathc; i++) {
+		pid_t tid = (pid_t)strtol(basename(threads.gl_pathv[i]), NULL, 10);
+		all = all && (tid == gettid() || asleep(tid));
+	}
+	globfree(&threads);
+	return all;
+}
+
+void await_others_asleep(void)
+{
+	eventually(others_asleep());
 }
 
 void await_blocked(struct task *task)
@@ -67,7 +102,7 @@ long finish_task(struct task *task)
 	assert_int_equal(pthread_join(task->thread, NULL), 0);
 	long result = task->result;
 	int error = task->error;
-	free(task);
+	free_task(task);
 	errno = error;
 	return result;
 }
@@ -84,5 +119,5 @@ void cancel_task(struct task *task)
 	assert_int_equal(pthread_cancel(task->thread), 0);
 	assert_int_equal(pthread_join(task->thread, &outcome), 0);
 	assert_ptr_equal(outcome, PTHREAD_CANCELED);
-	free(task);
+	free_task(task);
 }

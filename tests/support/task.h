@@ -9,6 +9,7 @@ typedef long task_call(int fd);
 
 struct task {
 	pthread_t thread;
+	void *stack;
 	task_call *call;
 	int fd;
 	atomic_int tid;
@@ -21,6 +22,8 @@ struct task *start_task(task_call *call, int fd);
 /* Returns once the thread is asleep in the call. */
 struct task *start_blocked(task_call *call, int fd);
 void await_blocked(struct task *task);
+/* Every other thread of the process, the library's included. */
+void await_others_asleep(void);
 bool task_done(struct task *task);
 /* Waits for the call, frees the task, and gives the call's result and errno. */
 long finish_task(struct task *task);

@@ -149,8 +149,7 @@ void expect_sends_refused(int fd)
 
 long receive_byte(int fd)
 {
-	/* Not on the stack: a cancelled thread would leave AddressSanitizer's marks around it. */
-	static _Thread_local char byte;
+	char byte;
 	return net.recv(fd, &byte, 1, 0);
 }
 

@@ -8,32 +8,23 @@
 
 enum { WAIT_FDS_MAX = 8 };
 
-/* The buffers are not on the stack: a cancelled thread would leave AddressSanitizer's marks around them. */
-static _Thread_local struct {
-	struct pollfd polled[WAIT_FDS_MAX];
-	struct epoll_event reports[WAIT_FDS_MAX];
-	fd_set selected;
-	struct timeval limit;
-	int fd;
-	char byte;
-} scratch;
-
 static int by_poll(const int *fds, int count, short event, int timeout_ms)
 {
+	struct pollfd polled[WAIT_FDS_MAX];
 	for (int i = 0; i < count; i++)
-		scratch.polled[i] = (struct pollfd){ .fd = fds[i], .events = event, .revents = -1 };
-	int ready = net.poll(scratch.polled, (nfds_t)count, timeout_ms), bits = 0;
+		polled[i] = (struct pollfd){ .fd = fds[i], .events = event, .revents = -1 };
+	int ready = net.poll(polled, (nfds_t)count, timeout_ms), bits = 0;
 	if (ready < 0)
 		return -1;
 	for (int i = 0; i < count; i++)
-		bits |= (scratch.polled[i].revents != 0) << i;
+		bits |= (polled[i].revents != 0) << i;
 	assert_int_equal(ready, __builtin_popcount(bits));
 	return bits;
 }
 
 static int by_select(const int *fds, int count, short event, int timeout_ms)
 {
-	fd_set *set = &scratch.selected;
+	fd_set selected, *set = &selected;
 	int end = 0, bits = 0;
 	FD_ZERO(set);
 	for (int i = 0; i < count; i++) {
@@ -41,9 +32,9 @@ static int by_select(const int *fds, int count, short event, int timeout_ms)
 		FD_SET(fds[i], set);
 		end = fds[i] < end ? end : fds[i] + 1;
 	}
-	scratch.limit = (struct timeval){ .tv_sec = timeout_ms / 1000, .tv_usec = timeout_ms % 1000 * 1000L };
+	struct timeval limit = { .tv_sec = timeout_ms / 1000, .tv_usec = timeout_ms % 1000 * 1000L };
 	int ready = net.select(end, event == POLLIN ? set : NULL, event == POLLOUT ? set : NULL, NULL,
-	                       timeout_ms < 0 ? NULL : &scratch.limit);
+	                       timeout_ms < 0 ? NULL : &limit);
 	if (ready < 0)
 		return -1;
 	for (int i = 0; i < count; i++)
@@ -54,18 +45,19 @@ static int by_select(const int *fds, int count, short event, int timeout_ms)
 
 static int by_epoll(const int *fds, int count, short event, int timeout_ms)
 {
+	struct epoll_event reports[WAIT_FDS_MAX];
 	int set = new_set(), bits = 0;
 	for (int i = 0; i < count; i++) {
-		scratch.reports[0] = (struct epoll_event){ .events = (uint32_t)event, .data.u32 = (uint32_t)i };
-		assert_ok(net.epoll_ctl(set, EPOLL_CTL_ADD, fds[i], scratch.reports));
+		struct epoll_event wanted = { .events = (uint32_t)event, .data.u32 = (uint32_t)i };
+		assert_ok(net.epoll_ctl(set, EPOLL_CTL_ADD, fds[i], &wanted));
 	}
-	int ready = net.epoll_wait(set, scratch.reports, WAIT_FDS_MAX, timeout_ms), error = errno;
+	int ready = net.epoll_wait(set, reports, WAIT_FDS_MAX, timeout_ms), error = errno;
 	assert_ok(net.close(set));
 	errno = error;
 	if (ready < 0)
 		return -1;
 	for (int i = 0; i < ready; i++)
-		bits |= 1 << scratch.reports[i].data.u32;
+		bits |= 1 << reports[i].data.u32;
 	assert_int_equal(ready, __builtin_popcount(bits));
 	return bits;
 }
@@ -83,8 +75,7 @@ int wait_for_any(enum wait_kind kind, const int *fds, int count, short event, in
 #define DEFINE_WAIT(name, kind, event)                                                                                 \
 	static long name(int fd)                                                                                       \
 	{                                                                                                              \
-		scratch.fd = fd;                                                                                       \
-		return wait_for_any(kind, &scratch.fd, 1, event, -1);                                                  \
+		return wait_for_any(kind, &fd, 1, event, -1);                                                          \
 	}
 
 DEFINE_WAIT(poll_input, IN_POLL, POLLIN)
@@ -96,7 +87,8 @@ DEFINE_WAIT(epoll_room, IN_EPOLL, POLLOUT)
 
 static long peek(int fd, int flags)
 {
-	return net.recv(fd, &scratch.byte, 1, MSG_PEEK | flags) >= 0 || errno == ECONNRESET ? 1 : -1;
+	char byte;
+	return net.recv(fd, &byte, 1, MSG_PEEK | flags) >= 0 || errno == ECONNRESET ? 1 : -1;
 }
 
 static long recv_input(int fd)
@@ -170,14 +162,15 @@ int set_watching(int fd, uint32_t events)
 
 uint32_t await_report(int set, int fd)
 {
-	assert_int_equal(assert_ok(net.epoll_wait(set, scratch.reports, WAIT_FDS_MAX, patience_ms())), 1);
-	assert_int_equal(scratch.reports[0].data.fd, fd);
-	return scratch.reports[0].events;
+	struct epoll_event reports[WAIT_FDS_MAX];
+	assert_int_equal(assert_ok(net.epoll_wait(set, reports, WAIT_FDS_MAX, patience_ms())), 1);
+	assert_int_equal(reports[0].data.fd, fd);
+	return reports[0].events;
 }
 
 void expect_no_report(int set)
 {
-	if (assert_ok(net.epoll_wait(set, scratch.reports, WAIT_FDS_MAX, 0)) > 0)
-		fail_msg("unexpected events %#x for descriptor %d", scratch.reports[0].events,
-		         scratch.reports[0].data.fd);
+	struct epoll_event reports[WAIT_FDS_MAX];
+	if (assert_ok(net.epoll_wait(set, reports, WAIT_FDS_MAX, 0)) > 0)
+		fail_msg("unexpected events %#x for descriptor %d", reports[0].events, reports[0].data.fd);
 }
