@@ -113,11 +113,21 @@ long finish_woken(struct task *task)
 	return finish_task(task);
 }
 
-void cancel_task(struct task *task)
+static void *cancel_and_join(struct task *task)
 {
 	void *outcome;
 	assert_int_equal(pthread_cancel(task->thread), 0);
 	assert_int_equal(pthread_join(task->thread, &outcome), 0);
-	assert_ptr_equal(outcome, PTHREAD_CANCELED);
 	free_task(task);
+	return outcome;
+}
+
+void cancel_task(struct task *task)
+{
+	assert_ptr_equal(cancel_and_join(task), PTHREAD_CANCELED);
+}
+
+void abandon_task(struct task *task)
+{
+	cancel_and_join(task);
 }

@@ -31,3 +31,5 @@ long finish_task(struct task *task);
 long finish_woken(struct task *task);
 /* The call must end by being cancelled. Frees the task. */
 void cancel_task(struct task *task);
+/* The same for a call that may just have returned by itself. */
+void abandon_task(struct task *task);
