@@ -11,6 +11,8 @@
 #define SECOND UINT64_C(1000000000)
 /* As a deadline and as a duration. */
 #define NEVER UINT64_MAX
+/* A deadline that is never met, and yet is one. */
+#define DISTANT (NEVER / 4)
 
 static inline uint64_t clock_now(void)
 {

@@ -12,6 +12,7 @@ static pthread_mutex_t leaves[LEAF_COUNT] = { PTHREAD_MUTEX_INITIALIZER, PTHREAD
 	                                      PTHREAD_MUTEX_INITIALIZER };
 static _Atomic(struct fork_action *) fork_actions;
 static _Atomic uint32_t fork_count;
+static _Atomic int cached_process_id;
 
 static void before_fork(void)
 {
@@ -36,6 +37,7 @@ static void in_child(void)
 {
 	process_epoch++;
 	cached_thread_id = 0;
+	cached_process_id = 0;
 	release_all();
 	for (struct fork_action *action = fork_actions; action; action = action->next)
 		action->run();
@@ -99,6 +101,13 @@ void process_on_fork(struct fork_action *action)
 uint32_t process_fork_count(void)
 {
 	return fork_count;
+}
+
+int process_id(void)
+{
+	if (!cached_process_id)
+		cached_process_id = sys(SYS_getpid);
+	return cached_process_id;
 }
 
 uint32_t thread_id_first_time(void)

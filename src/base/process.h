@@ -55,6 +55,8 @@ extern uint32_t process_epoch;
 /* Changes in both parent and child at each fork: while it stands still, no other process shares what we open. */
 uint32_t process_fork_count(void);
 
+int process_id(void);
+
 extern FAST_THREAD_LOCAL uint32_t cached_thread_id;
 uint32_t thread_id_first_time(void);
 

@@ -36,7 +36,7 @@ struct link_ops {
 
 	/* The events that hold now, among them at least those wanted. */
 	unsigned (*ready)(struct link *link, unsigned want, unsigned kernel_events);
-	/* Asks for the bell at the next news of those events. Call ready() again before sleeping. */
+	/* Makes sure that the source shows the next news of those events. Call ready() again before sleeping. */
 	void (*arm)(struct link *link, unsigned want);
 	/* Sleeps as base/sleep.h says, until there is room (POLLOUT), more than `seen` bytes (POLLIN), or an end. */
 	int (*sleep)(struct link *link, unsigned event, size_t seen, uint64_t deadline);

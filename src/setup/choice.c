@@ -6,7 +6,7 @@ static const struct {
 	bool names_an_end;
 	const char *text;
 } obstacles[OBSTACLE_COUNT] = {
-	[OBSTACLE_NOT_ALLOWED] = { true, "does not allow it (SHUNT_PATH)" },
+	[OBSTACLE_NOT_ALLOWED] = { true, "does not allow it (SHUNT_PATH or a socket option)" },
 	[OBSTACLE_OTHER_HOST] = { false, "the peer is on another host" },
 	[OBSTACLE_OUT_OF_REACH] = { false, "the ends share neither a network namespace nor a usable SHUNT_DIR" },
 	[OBSTACLE_NO_RESOURCES] = { true, "was refused the memory or descriptors for it" },

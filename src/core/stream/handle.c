@@ -18,7 +18,7 @@ static void forget_holders(void)
 				continue;
 			slot->state = state & HANDLE_KINDS;
 			if (!(state & HANDLE_KINDS))
-				sys_close(slot->handle->fd);
+				handle_destroy(slot->handle);
 		}
 }
 

@@ -1,6 +1,6 @@
 /* A socket's options. docs/rsockets.md says what each does on each path. */
 #include <netinet/in.h>
-#include <stdio.h>
+#include <netinet/tcp.h>
 #include <stdlib.h>
 
 #include "base/clock.h"
@@ -11,6 +11,7 @@ enum {
 	/* With less, the kernel's window falls below a loopback segment, and it waits on timers. */
 	KERNEL_BUFFER_MIN = 64 * KIB,
 	QUEUE_DEFAULT = 384,
+	QUEUE_MIN = 16,
 	QUEUE_MAX = 65534,
 	INLINE_DEFAULT = 64,
 	ROUTE_ENTRY_SIZE = 72,
@@ -27,7 +28,7 @@ struct sock_options sock_default_options(void)
 		            [OPTION_SEND_QUEUE] = QUEUE_DEFAULT,
 		            [OPTION_RECEIVE_QUEUE] = QUEUE_DEFAULT,
 		            [OPTION_INLINE] = INLINE_DEFAULT },
-		.paths = settings()->paths,
+		.paths = (uint8_t)settings()->paths,
 	};
 }
 
@@ -46,6 +47,24 @@ struct welcome sock_welcome(const struct sock *sock)
 	struct welcome welcome = { .terms = sock_terms(sock) };
 	memcpy(welcome.note, &sock->options, sizeof sock->options);
 	return welcome;
+}
+
+/* Under the control lock, which the hello holds until its own last change to the option. Bells are never delayed. */
+static void apply_delay(struct sock *sock)
+{
+	control_lock();
+	if (sock->link && sock->link->path == PATH_TCP)
+		sys_set_int_option(sock->handle.fd, IPPROTO_TCP, TCP_NODELAY, !sock->options.asked_for_delay);
+	control_unlock();
+}
+
+void sock_settle_options(struct sock *sock)
+{
+	uint32_t *number = sock->options.number;
+	number[OPTION_SEND_QUEUE] = (uint32_t)max_size(number[OPTION_SEND_QUEUE], QUEUE_MIN);
+	number[OPTION_RECEIVE_QUEUE] = (uint32_t)max_size(number[OPTION_RECEIVE_QUEUE], QUEUE_MIN);
+	if (sock->options.asked_for_delay)
+		apply_delay(sock);
 }
 
 /* Whether the options that shape a connection can still change. */
@@ -98,6 +117,10 @@ static int set_number(struct sock *sock, enum sock_option option, const void *va
 		return error;
 	if (option == OPTION_SEND_BUFFER || option == OPTION_RECEIVE_BUFFER)
 		return set_buffer(sock, option, number);
+	if (option == OPTION_NO_DELAY) {
+		sock->options.asked_for_delay = !number;
+		apply_delay(sock);
+	}
 	if (option == OPTION_NO_DELAY || option == OPTION_URGENT_INLINE)
 		number = number != 0;
 	else if (!is_unshaped(sock))
@@ -150,7 +173,7 @@ static int set_paths(struct sock *sock, const char *text, socklen_t size)
 		return -EFAULT;
 	if (!is_unshaped(sock) || !path_list_parse(text, strnlen(text, size), &paths))
 		return -EINVAL;
-	sock->options.paths = paths & settings()->paths;
+	sock->options.paths = (uint8_t)(paths & settings()->paths);
 	return 0;
 }
 

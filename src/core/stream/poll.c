@@ -102,10 +102,10 @@ static int arm_bells(struct call *call)
 {
 	for (size_t i = 0; i < call->count; i++) {
 		struct sock *sock = call->items[i].sock;
-		struct wait_source source = sock ? sock_source(sock) : (struct wait_source){ .fd = -1 };
-		if (source.fd < 0 || !source.bell_events)
+		if (!sock)
 			continue;
-		int error = thread_waiter_listen(call->waiter, sock, source);
+		struct wait_source source = sock_source(sock);
+		int error = source.fd >= 0 && source.bell_events ? thread_waiter_listen(call->waiter, sock, source) : 0;
 		if (error)
 			return error;
 		sock_arm(sock, (unsigned short)call->fds[i].events);

@@ -13,6 +13,15 @@ void set_warm(struct set_entry *entry)
 	set->hot_count++;
 }
 
+void set_warm_all(struct poll_set *set)
+{
+	for (size_t fd = 0; fd < set->capacity; fd++)
+		if (set->by_fd[fd]) {
+			set->by_fd[fd]->source_stirred = true;
+			set_warm(set->by_fd[fd]);
+		}
+}
+
 void set_drop_from_hot(struct set_entry *entry)
 {
 	entry->set->hot_count -= list_linked(&entry->in_hot);
@@ -41,10 +50,9 @@ int set_adopt(struct poll_set *set)
 	set->sleepers = 0;
 	leaf_unlock(LEAF_WATCHERS);
 	for (size_t fd = 0; fd < set->capacity; fd++)
-		if (set->by_fd[fd]) {
+		if (set->by_fd[fd])
 			set->by_fd[fd]->listened_fd = -1;
-			set_warm(set->by_fd[fd]);
-		}
+	set_warm_all(set);
 	return 0;
 }
 

@@ -42,6 +42,7 @@ struct poll_set {
 
 /* The caller holds the set's lock. */
 void set_warm(struct set_entry *entry);
+void set_warm_all(struct poll_set *set);
 void set_drop_from_hot(struct set_entry *entry);
 /* Hot entries are not armed, so a thread that leaves some behind must pass them to any that sleeps. */
 void set_hand_over(struct poll_set *set);

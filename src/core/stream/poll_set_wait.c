@@ -65,7 +65,8 @@ static bool report(struct call *call, struct set_entry *entry)
 static int cool(struct call *call, struct set_entry *entry)
 {
 	struct wait_source source = sock_source(entry->sock);
-	if (source.fd >= 0 && source.fd != entry->listened_fd) {
+	bool first_time = source.fd >= 0 && source.fd != entry->listened_fd;
+	if (first_time) {
 		uint32_t events = source.bell_events ? source.bell_events : EPOLLIN | EPOLLOUT | EPOLLRDHUP;
 		if (sock_state(entry->sock) == SOCK_LISTENING)
 			events = EPOLLIN;
@@ -75,12 +76,9 @@ static int cool(struct call *call, struct set_entry *entry)
 			return error;
 		entry->listened_fd = source.fd;
 	}
-	if (source.bell_events) {
-		sock_arm(entry->sock, entry->interest.events & UINT16_MAX);
-		if (report(call, entry))
-			return 0;
-	}
-	set_drop_from_hot(entry);
+	sock_arm(entry->sock, entry->interest.events & UINT16_MAX);
+	if (!((source.bell_events || first_time) && report(call, entry)))
+		set_drop_from_hot(entry);
 	return 0;
 }
 
@@ -181,18 +179,25 @@ static int look(struct call *call, bool with_kernel)
 	return result;
 }
 
-static void stop_sleeping(void *set)
+/* A thread that is cancelled as it wakes takes its edges with it, and nobody knows whose they were. */
+static void make_up_for_cancellation(void *argument)
 {
-	((struct poll_set *)set)->sleepers--;
+	struct poll_set *set = argument;
+	object_lock(&set->lock);
+	set->sleepers--;
+	set_warm_all(set);
+	set_hand_over(set);
+	object_unlock(&set->lock);
 }
 
 static int sleep_on_waiter(struct poll_set *set, struct epoll_event *events, uint64_t deadline)
 {
 	int count;
-	pthread_cleanup_push(stop_sleeping, set);
+	pthread_cleanup_push(make_up_for_cancellation, set);
 	/* Sequentially consistent, paired with poke: either it sees us among the sleepers, or we see its flag. */
 	count = set->has_poked ? 0 : waiter_sleep(&set->waiter, events, EVENT_BATCH, deadline);
-	pthread_cleanup_pop(true);
+	pthread_cleanup_pop(false);
+	set->sleepers--;
 	return count;
 }
 

@@ -75,10 +75,10 @@ void sock_watch(struct sock *sock, struct watcher *watcher)
 {
 	leaf_lock(LEAF_WATCHERS);
 	list_append(watcher->orphaned ? &sock->watching_sets : watching_threads(sock), &watcher->in_sock);
-	/* Sequentially consistent, paired with the load in poke_watchers: either it sees us, or our next look at the
-	 * socket sees its news. */
 	sock->watcher_count++;
 	leaf_unlock(LEAF_WATCHERS);
+	/* Paired with the load in poke_watchers: either it sees us, or our next look at the socket sees its news. */
+	atomic_thread_fence(memory_order_seq_cst);
 }
 
 void sock_unwatch(struct sock *sock, struct watcher *watcher)

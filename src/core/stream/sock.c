@@ -61,6 +61,7 @@ int sock_take_meeting(struct sock *sock, struct meeting *meeting)
 	if (error)
 		return explain(sock->reason, error, "cannot set up the connection: %s", error_text(error));
 	choice_explain(&meeting->agreement.choice, meeting->agreement.side, sock->reason);
+	sock_settle_options(sock);
 	sock_set_state(sock, SOCK_CONNECTED);
 	return 0;
 }

@@ -16,7 +16,8 @@ struct sock_options {
 	_Atomic uint64_t send_timeout, receive_timeout; /* or NEVER */
 	uint32_t number[OPTION_NUMBER_COUNT];
 	struct linger linger;
-	unsigned paths;
+	uint8_t paths;
+	bool asked_for_delay; /* by clearing TCP_NODELAY; rsockets otherwise holds nothing back */
 };
 _Static_assert(sizeof(struct sock_options) <= GREETER_NOTE_SIZE, "they travel with each arrival");
 
@@ -91,6 +92,8 @@ int sock_take_meeting(struct sock *sock, struct meeting *meeting);
 struct sock_options sock_default_options(void);
 struct terms sock_terms(const struct sock *sock);
 struct welcome sock_welcome(const struct sock *sock);
+/* Replaces what was asked for with what the new connection grants. */
+void sock_settle_options(struct sock *sock);
 
 /* connect.c */
 /* Waits while CONNECTING. Returns 0 once CONNECTED, else why not. */

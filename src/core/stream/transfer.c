@@ -70,6 +70,8 @@ static ssize_t run_to_end(struct transfer *transfer, size_t wanted, ssize_t resu
 		transfer->done += (size_t)result;
 		if (transfer->done == wanted || !(transfer->event == POLLOUT || (transfer->flags & MSG_WAITALL)))
 			break;
+		/* Once there is a count to report, any handler ends the call, as it ends any sleep with a deadline. */
+		deadline = deadline == NEVER ? DISTANT : deadline;
 	}
 	return transfer->done > 0 ? (ssize_t)transfer->done : result;
 }

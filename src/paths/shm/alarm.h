@@ -19,27 +19,17 @@ enum {
 	ALARM_COUNT_UNIT = 1 << 8,
 };
 
-static inline void full_fence(void)
-{
-#if defined(__SANITIZE_THREAD__) && !defined(__clang__)
-	static _Atomic int stand_in; /* GCC's ThreadSanitizer has no fences; on x86-64 this is one */
-	atomic_fetch_add(&stand_in, 0);
-#else
-	atomic_thread_fence(memory_order_seq_cst);
-#endif
-}
-
 /* Returns the value to sleep on. */
 static inline uint32_t alarm_set(_Atomic uint32_t *alarm, uint32_t request)
 {
 	uint32_t value = atomic_fetch_or_explicit(alarm, request, memory_order_relaxed) | request;
-	full_fence(); /* paired with the fence in alarm_is_set */
+	atomic_thread_fence(memory_order_seq_cst); /* paired with the fence in alarm_is_set */
 	return value;
 }
 
 static inline bool alarm_is_set(_Atomic uint32_t *alarm)
 {
-	full_fence(); /* paired with the fence in alarm_set */
+	atomic_thread_fence(memory_order_seq_cst); /* paired with the fence in alarm_set */
 	return atomic_load_explicit(alarm, memory_order_relaxed) & ALARM_REQUESTS;
 }
 

@@ -1,15 +1,20 @@
 /* Receiving frames. Small reads go through the inbox; the body of a large frame goes straight to the caller. */
-#include <sys/ioctl.h>
-
-#include "base/clock.h"
 #include "base/sleep.h"
 #include "paths/tcp/tcp_link.h"
+#include <linux/tcp.h>
+#include <netinet/in.h>
+#include <sys/ioctl.h>
 
-enum { READ_AHEAD = 16 * KIB, SLEEPER_PATIENCE_MS = 100 };
+enum { READ_AHEAD = 16 * KIB };
 
 static size_t stream_bytes(const struct tcp_inbox *inbox)
 {
 	return inbox->stream_end - inbox->stream_begin;
+}
+
+static bool others_watch_socket(const struct tcp_inbox *inbox)
+{
+	return inbox->sleepers > 0 || (inbox->poller != 0 && inbox->poller != process_id());
 }
 
 static void move_bytes(struct tcp_inbox *inbox, uint32_t to, uint32_t from, size_t count)
@@ -63,26 +68,44 @@ static void parse(struct link *link, struct tcp_inbox *inbox)
 	}
 }
 
-/* The kernel reports a reset to one call and end-of-file to the rest. Before believing the end, wait for any call that
- * may have met the error and not yet recorded it. */
-static void reach_end(struct link *link, struct tcp_state *state)
+/* The kernel reports a reset to one call, which may be in a thread that is then cancelled or killed, and gives
+ * end-of-file to the rest. But it counts a FIN as one byte received, and the hello's length is even. */
+static bool ended_without_fin(const struct link *link, const struct tcp_inbox *inbox)
 {
-	const struct timespec pause = { .tv_nsec = MILLISECOND / 10 };
+	struct tcp_info info = { 0 };
+	socklen_t size = sizeof info;
+	sys(SYS_getsockopt, link->fd, IPPROTO_TCP, TCP_INFO, &info, &size);
+	return info.tcpi_bytes_received > 0 && (info.tcpi_bytes_received - inbox->taken) % 2 == 0;
+}
+
+static void reach_end(struct link *link, struct tcp_inbox *inbox)
+{
 	if (link_ended(link) & ENDED_READING)
 		return; /* only the echo of our own shutdown */
-	for (uint64_t until = deadline_after(SLEEPER_PATIENCE_MS * MILLISECOND);
-	     state->inbox.sleepers > 0 && clock_now() < until;)
-		sys(SYS_nanosleep, &pause);
-	if (link_lock(link, &state->outbox.lock) == 0)
-		shared_unlock(&state->outbox.lock);
-	state->inbox.at_end = true;
+	inbox->at_end = true;
+	if (ended_without_fin(link, inbox))
+		tcp_note_error(link, -ECONNRESET);
 	if (!(link_ended(link) & ENDED_IN_ERROR))
 		link_end(link, ENDED_PEER_WRITING);
 }
 
+static size_t bytes_in_kernel(const struct link *link)
+{
+	int count = 0;
+	sys(SYS_ioctl, link->fd, FIONREAD, &count);
+	return (size_t)count;
+}
+
+/* Whether dropping the kernel's copy could leave the socket unreadable while bytes wait here for a sleeper. */
+static bool must_keep_peeked(const struct link *link, const struct tcp_inbox *inbox)
+{
+	return inbox->peeked > 0 && stream_bytes(inbox) > 0 && others_watch_socket(inbox) &&
+	       bytes_in_kernel(link) <= inbox->peeked && !sys_poll_now(link->fd, POLLRDHUP);
+}
+
 static ssize_t drop_peeked(struct link *link, struct tcp_inbox *inbox)
 {
-	ssize_t dropped = sys_recv(link->fd, inbox->bytes + inbox->raw_end, inbox->peeked, MSG_TRUNC);
+	ssize_t dropped = sys_recv(link->fd, NULL, inbox->peeked, MSG_TRUNC);
 	if (dropped > 0) {
 		inbox->taken += (size_t)dropped;
 		inbox->peeked -= (uint32_t)dropped;
@@ -94,7 +117,7 @@ static ssize_t drop_peeked(struct link *link, struct tcp_inbox *inbox)
  * inbox. Returns the bytes received. Sets *drained unless the kernel may hold more. */
 static ssize_t receive(struct link *link, struct tcp_inbox *inbox, struct iov_cursor *to, bool *drained)
 {
-	bool by_peeking = inbox->sleepers > 0;
+	bool by_peeking = others_watch_socket(inbox);
 	struct iovec pieces[IOV_BATCH + 1];
 	struct msghdr message = { .msg_iov = pieces };
 	size_t direct = to && !by_peeking && to->left >= READ_AHEAD / 4 ? inbox->frame_left : 0;
@@ -126,7 +149,7 @@ static int pull(struct link *link, struct tcp_state *state, struct iov_cursor *t
 {
 	struct tcp_inbox *inbox = &state->inbox;
 	bool drained = true;
-	if (inbox->at_end || (inbox->peeked > 0 && inbox->sleepers > 0 && stream_bytes(inbox) > 0))
+	if (inbox->at_end || must_keep_peeked(link, inbox))
 		return false;
 	ssize_t got = inbox->peeked > 0 ? drop_peeked(link, inbox) : 1;
 	if (got > 0)
@@ -137,7 +160,7 @@ static int pull(struct link *link, struct tcp_state *state, struct iov_cursor *t
 		parse(link, inbox);
 	} else if (got != -EAGAIN) {
 		tcp_note_error(link, (int)got);
-		reach_end(link, state);
+		reach_end(link, inbox);
 	}
 	return !drained;
 }
@@ -168,7 +191,12 @@ static int read_locked(struct link *link, struct tcp_state *state, struct iov_cu
 
 /* Bytes that move into the inbox vanish from the kernel's view, so threads that poll the socket must be told. */
 static void unlock_inbox(struct link *link, struct tcp_inbox *inbox, uint64_t taken_before)
-{
+{ /* Left in the kernel, the copy of bytes that have been read would turn our close into a reset. */
+	if (inbox->peeked > 0 && stream_bytes(inbox) == 0) {
+		ssize_t dropped = drop_peeked(link, inbox);
+		if (dropped < 0 && dropped != -EAGAIN)
+			tcp_note_error(link, (int)dropped);
+	}
 	bool hidden = inbox->taken != taken_before && stream_bytes(inbox) > 0;
 	shared_unlock(&inbox->lock);
 	if (hidden)
@@ -212,7 +240,6 @@ bool tcp_has_bytes(struct tcp_link *tcp, unsigned kernel_events)
 
 static void stop_sleeping(void *inbox)
 {
-	/* Sequentially consistent, paired with the load in reach_end: any error that we met is recorded by now. */
 	((struct tcp_inbox *)inbox)->sleepers--;
 }
 
@@ -242,11 +269,9 @@ uint64_t tcp_arrivals(struct link *link)
 {
 	struct tcp_link *tcp = tcp_of(link);
 	struct tcp_inbox *inbox = &tcp->state->inbox;
-	int in_kernel = 0;
 	if (link_lock(&tcp->link, &inbox->lock) != 0)
 		return 0;
-	sys(SYS_ioctl, tcp->link.fd, FIONREAD, &in_kernel);
-	uint64_t arrived = inbox->taken + (uint64_t)in_kernel;
+	uint64_t arrived = inbox->taken + bytes_in_kernel(link);
 	shared_unlock(&inbox->lock);
 	return arrived;
 }

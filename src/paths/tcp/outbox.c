@@ -42,7 +42,7 @@ static ssize_t write_locked(struct link *link, struct tcp_outbox *outbox, struct
 		return total ? total : -EAGAIN;
 	if (sent == -EFAULT || sent == -ENOMEM || sent == -ENOBUFS)
 		return total ? total : sent;
-	if (!(link_ended(link) & ENDED_WRITING))
+	if (sent != -EPIPE || !(link_ended(link) & ENDED_WRITING))
 		tcp_note_error(link, (int)sent);
 	return total ? total : link_write_refusal(link, link_ended(link));
 }

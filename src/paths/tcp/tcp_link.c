@@ -48,7 +48,11 @@ static unsigned tcp_ready(struct link *link, unsigned want, unsigned kernel_even
 
 static void tcp_arm(struct link *link, unsigned want)
 {
-	(void)link, (void)want; /* the kernel needs no asking */
+	_Atomic int *poller = &tcp_of(link)->state->inbox.poller;
+	int known = 0;
+	/* Seen by whoever takes the inbox's lock after the ready() that follows. */
+	if ((want & POLLIN) && !atomic_compare_exchange_strong(poller, &known, process_id()) && known != process_id())
+		*poller = SEVERAL_POLLERS;
 }
 
 static int tcp_sleep(struct link *link, unsigned event, size_t seen, uint64_t deadline)

@@ -18,7 +18,7 @@ enum frame_type {
 enum { FRAME_HEADER = 4, FRAME_LENGTH_BITS = 24, FRAME_LENGTH_MAX = (1 << FRAME_LENGTH_BITS) - 1 };
 
 /* Only a peek fills the inbox; other reads touch no more than its first pages. */
-enum { INBOX_SIZE = 512 * KIB, IOV_BATCH = 64 };
+enum { INBOX_SIZE = 512 * KIB, IOV_BATCH = 64, SEVERAL_POLLERS = -1 };
 
 struct tcp_outbox {
 	struct shared_lock lock;
@@ -37,6 +37,9 @@ struct tcp_inbox {
 	 * the kernel keeps its copy (`peeked`) until ours is read: else they would sleep on beside waiting bytes. */
 	_Atomic uint32_t sleepers;
 	uint32_t peeked;
+	/* The process that has slept in a poll of the socket, or SEVERAL_POLLERS. Only its own threads can tell it of
+	 * bytes in the inbox, so other processes fill by peeking too. */
+	_Atomic int poller;
 	bool at_end;
 	uint64_t taken; /* from the kernel, in all */
 	char bytes[INBOX_SIZE];
