@@ -1,8 +1,10 @@
 #include "base/process.h"
 
+#include "base/barrier.h"
 #include "base/sys.h"
 
 uint32_t process_epoch = 1;
+_Atomic uint32_t fork_count = 1;
 FAST_THREAD_LOCAL uint32_t cached_thread_id;
 
 static pthread_mutex_t control = PTHREAD_MUTEX_INITIALIZER;
@@ -11,7 +13,7 @@ static struct list objects = { &objects, &objects };
 static pthread_mutex_t leaves[LEAF_COUNT] = { PTHREAD_MUTEX_INITIALIZER, PTHREAD_MUTEX_INITIALIZER,
 	                                      PTHREAD_MUTEX_INITIALIZER };
 static _Atomic(struct fork_action *) fork_actions;
-static _Atomic uint32_t fork_count;
+
 static _Atomic int cached_process_id;
 
 static void before_fork(void)
@@ -22,6 +24,7 @@ static void before_fork(void)
 	for (enum leaf leaf = 0; leaf < LEAF_COUNT; leaf++)
 		leaf_lock(leaf);
 	fork_count++;
+	barrier_heavy(); /* paired with the light one in shared_enter_by_bias: no bias outlives this */
 }
 
 static void release_all(void)
@@ -43,16 +46,17 @@ static void in_child(void)
 		action->run();
 }
 
-static void install_fork_handlers(void)
+static void set_up(void)
 {
+	barrier_set_up();
 	pthread_atfork(before_fork, release_all, in_child);
 }
 
 void control_lock(void)
 {
-	/* Everything that we open starts under this lock, so the handlers are in place before they are needed. */
+	/* Everything that we open starts under this lock, so this is done before it is needed. */
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
-	pthread_once(&once, install_fork_handlers);
+	pthread_once(&once, set_up);
 	if (control_depth++ == 0)
 		pthread_mutex_lock(&control);
 }
@@ -96,11 +100,6 @@ void process_on_fork(struct fork_action *action)
 	action->next = fork_actions;
 	while (!atomic_compare_exchange_weak(&fork_actions, &action->next, action))
 		;
-}
-
-uint32_t process_fork_count(void)
-{
-	return fork_count;
 }
 
 int process_id(void)

@@ -52,8 +52,14 @@ void process_on_fork(struct fork_action *action);
 
 /* Never 0, and different in a child: state that is stamped with an older epoch belongs to an ancestor. */
 extern uint32_t process_epoch;
-/* Changes in both parent and child at each fork: while it stands still, no other process shares what we open. */
-uint32_t process_fork_count(void);
+/* Never 0, and changes in both parent and child at each fork: while it stands still, no other process shares what we
+ * open. */
+extern _Atomic uint32_t fork_count;
+
+static inline uint32_t process_fork_count(void)
+{
+	return atomic_load_explicit(&fork_count, memory_order_relaxed);
+}
 
 int process_id(void);
 

@@ -1,10 +1,14 @@
 #include "base/shared_lock.h"
 
-#include "base/clock.h"
 #include "base/spin.h"
 
-/* Unlocking is a plain store and wakes nobody, so a waiter spins, then yields, then naps. */
-enum { SPINS = 200, YIELDS = SPINS + 20, NAPS_BETWEEN_CHECKS = 500, NAP_NS = 50000 };
+/* The streak makes the heavy barrier a small share of the cost however two threads take turns. */
+enum { STREAK_FOR_BIAS = 1024, ROUNDS_BETWEEN_CHECKS = 500 };
+
+void shared_lock_init(struct shared_lock *lock)
+{
+	lock->born = process_fork_count();
+}
 
 static bool thread_is_dead(uint32_t id)
 {
@@ -17,28 +21,85 @@ static bool thread_is_dead(uint32_t id)
 	return exited;
 }
 
-static void stand_back(unsigned round)
+/* Unlocking is a plain store and wakes nobody. `thread` is who keeps the word from being 0, or 0 if the word says. */
+static int await_zero(_Atomic uint32_t *word, uint32_t thread)
 {
-	const struct timespec nap = { .tv_nsec = NAP_NS };
-	if (round < SPINS)
-		cpu_relax();
-	else if (round < YIELDS)
-		sys(SYS_sched_yield);
-	else
-		sys(SYS_nanosleep, &nap);
-}
-
-int shared_lock_contended(struct shared_lock *lock)
-{
-	for (unsigned round = 1;; round++) {
-		uint32_t holder = atomic_load_explicit(&lock->holder, memory_order_relaxed);
-		if (holder == 0 && shared_lock_try(lock))
-			return 0;
-		if (holder == thread_id())
+	uint32_t value;
+	/* Acquire, paired with the release in shared_unlock. */
+	for (unsigned round = 1; (value = atomic_load_explicit(word, memory_order_acquire)) != 0; round++) {
+		uint32_t culprit = thread ? thread : value;
+		if (culprit == thread_id())
 			return -EDEADLK;
 		/* Read again after the check: a thread may let go and then exit. */
-		if (holder != 0 && round % NAPS_BETWEEN_CHECKS == 0 && thread_is_dead(holder) && lock->holder == holder)
+		if (round % ROUNDS_BETWEEN_CHECKS == 0 && thread_is_dead(culprit) && *word == value)
 			return -EOWNERDEAD;
-		stand_back(round);
+		spin_stand_back(round);
 	}
+	return 0;
+}
+
+static bool take(struct shared_lock *lock)
+{
+	uint32_t nobody = 0;
+	/* Acquire, paired with the release in shared_unlock. */
+	return atomic_compare_exchange_strong_explicit(&lock->holder, &nobody, thread_id(), memory_order_acquire,
+	                                               memory_order_relaxed);
+}
+
+static void let_go(struct shared_lock *lock)
+{
+	atomic_store_explicit(&lock->holder, 0, memory_order_release); /* as in shared_unlock */
+}
+
+static void end_bias(struct shared_lock *lock)
+{
+	lock->streak = 0;
+	if (atomic_load_explicit(&lock->bias, memory_order_relaxed) != 0) {
+		lock->bias = 0;
+		barrier_heavy(); /* paired with the light one in shared_enter_by_bias */
+	}
+}
+
+int shared_lock_slowly(struct shared_lock *lock)
+{
+	int error = 0;
+	if (lock->favourite == thread_id() && lock->inside)
+		return -EDEADLK;
+	while (!take(lock))
+		if ((error = await_zero(&lock->holder, 0)) != 0)
+			return error;
+	if (!lock->favourite)
+		lock->favourite = thread_id();
+	if (lock->favourite != thread_id()) {
+		end_bias(lock);
+		error = await_zero(&lock->inside, lock->favourite);
+	}
+	if (error)
+		let_go(lock);
+	else
+		lock->entered_by_bias = false;
+	return error;
+}
+
+bool shared_lock_try(struct shared_lock *lock)
+{
+	if (!take(lock))
+		return false;
+	end_bias(lock);
+	/* Acquire, paired with the release in shared_unlock. */
+	if (atomic_load_explicit(&lock->inside, memory_order_acquire)) {
+		let_go(lock);
+		return false;
+	}
+	lock->entered_by_bias = false;
+	return true;
+}
+
+/* Here rather than on entry, so that a signal handler cannot enter by the bias while its thread is inside. */
+void shared_unlock_slowly(struct shared_lock *lock)
+{
+	if (atomic_load_explicit(&lock->favourite, memory_order_relaxed) == thread_id() &&
+	    ++lock->streak >= STREAK_FOR_BIAS && lock->born == process_fork_count() && barriers_are_split())
+		atomic_store_explicit(&lock->bias, lock->born, memory_order_relaxed);
+	let_go(lock);
 }

@@ -1,33 +1,67 @@
 /* A lock for short sections that never sleep, in memory shared by a process and its forked children (never with the
- * peer). It costs one atomic instruction, and survives its holder being killed. Starts as zeros. */
+ * peer). It survives its holder being killed.
+ *
+ * An atomic instruction costs as much as the rest of a small send, so the lock is biased: its first user, once it has
+ * had the lock to itself for a while, enters with plain stores. Any other thread takes the bias away with a heavy
+ * barrier. That reaches no other process, so a fork ends every bias for good. */
 #pragma once
 
+#include "base/barrier.h"
 #include "base/process.h"
 #include "base/sys.h"
 
 struct shared_lock {
-	_Atomic uint32_t holder; /* a thread id */
+	_Atomic uint32_t holder;    /* the thread that entered the ordinary way */
+	_Atomic uint32_t favourite; /* the first user; never changes, so only one thread ever writes `inside` */
+	_Atomic uint32_t inside;    /* the favourite has entered by its bias, or is about to */
+	_Atomic uint32_t bias;      /* holds while it equals process_fork_count() */
+	uint32_t born, streak;
+	bool entered_by_bias;
 };
 
-int shared_lock_contended(struct shared_lock *lock);
+/* On zeroed memory. */
+void shared_lock_init(struct shared_lock *lock);
+int shared_lock_slowly(struct shared_lock *lock);
+void shared_unlock_slowly(struct shared_lock *lock);
+/* For one that must not wait, and must not become the favourite. */
+bool shared_lock_try(struct shared_lock *lock);
 
-static inline bool shared_lock_try(struct shared_lock *lock)
+/* Enters only by the bias. Leave with shared_leave_by_bias. */
+static inline bool shared_enter_by_bias(struct shared_lock *lock)
 {
-	uint32_t nobody = 0;
-	/* Acquire, paired with the release in shared_unlock: we see all that the last holder did. */
-	return atomic_compare_exchange_strong_explicit(&lock->holder, &nobody, thread_id(), memory_order_acquire,
-	                                               memory_order_relaxed);
+	if (unlikely(atomic_load_explicit(&lock->favourite, memory_order_relaxed) != cached_thread_id ||
+	             !cached_thread_id || atomic_load_explicit(&lock->inside, memory_order_relaxed)))
+		return false;
+	atomic_store_explicit(&lock->inside, 1, memory_order_release); /* as when leaving, for the last time inside */
+	/* Paired with the heavy barrier in end_bias and before a fork: they see us inside, or we see no bias. */
+	barrier_light();
+	if (likely(atomic_load_explicit(&lock->bias, memory_order_relaxed) == process_fork_count() &&
+	           barriers_are_split()))
+		return true;
+	atomic_store_explicit(&lock->inside, 0, memory_order_release);
+	return false;
+}
+
+static inline void shared_leave_by_bias(struct shared_lock *lock)
+{
+	/* Release, paired with the acquires in shared_lock.c: the next holder sees all that we did. */
+	atomic_store_explicit(&lock->inside, 0, memory_order_release);
 }
 
 /* 0 with the lock held. Without it: -EDEADLK if this is a signal handler that interrupted the holder, or -EOWNERDEAD
  * if the holder was killed, so that what the lock guards can never be trusted again. */
 static inline int shared_lock(struct shared_lock *lock)
 {
-	return likely(shared_lock_try(lock)) ? 0 : shared_lock_contended(lock);
+	if (!shared_enter_by_bias(lock))
+		return shared_lock_slowly(lock);
+	lock->entered_by_bias = true;
+	return 0;
 }
 
 static inline void shared_unlock(struct shared_lock *lock)
 {
-	/* Release, paired with the acquire in shared_lock_try. */
-	atomic_store_explicit(&lock->holder, 0, memory_order_release);
+	if (likely(lock->entered_by_bias))
+		shared_leave_by_bias(lock);
+	else
+		shared_unlock_slowly(lock);
 }

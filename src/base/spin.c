@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/settings.h"
+#include "base/sys.h"
 
 /* A lone failure is only a pause in the traffic. After that each doubles the waits that go straight to sleep, until a
  * peer that shares our core costs one spin in 256 waits. */
@@ -41,4 +42,16 @@ bool spin_check_clock(struct spin *spin)
 	spin->until = 0;
 	spin->countdown = 1;
 	return false;
+}
+
+void spin_stand_back(unsigned round)
+{
+	enum { SPINS = 200, YIELDS = SPINS + 20 };
+	const struct timespec nap = { .tv_nsec = 50 * MICROSECOND };
+	if (round < SPINS)
+		cpu_relax();
+	else if (round < YIELDS)
+		sys(SYS_sched_yield);
+	else
+		sys(SYS_nanosleep, &nap);
 }

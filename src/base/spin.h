@@ -45,3 +45,6 @@ static inline void spin_paid(struct spin *spin)
 	if (failures)
 		atomic_store_explicit(&spin->habit->failures, failures / 2, memory_order_relaxed);
 }
+
+/* For waiting on a thread that is never long, and wakes nobody: spins, then yields, then naps. */
+void spin_stand_back(unsigned round);

@@ -29,6 +29,9 @@ struct link_ops {
 	ssize_t (*write)(struct link *link, struct iov_cursor *from);
 	/* Copies what is there; -EAGAIN if nothing is; 0 only once every byte that the peer wrote has been read. */
 	ssize_t (*read)(struct link *link, struct iov_cursor *to, bool peek);
+	/* Optional short cuts for one buffer. 0 means that nothing was done, and the call above must do it. */
+	size_t (*write_quickly)(struct link *link, const void *bytes, size_t size);
+	ssize_t (*read_quickly)(struct link *link, void *buffer, size_t room);
 	/* Acts on the ENDED_READING or ENDED_WRITING just set in the status: tells the peer and wakes sleepers. */
 	void (*shutdown)(struct link *link);
 

@@ -70,7 +70,10 @@ int handle_install(struct handle *handle)
 
 bool handle_close(struct handle *handle)
 {
-	return atomic_fetch_and(&handle->slot->state, ~(uint32_t)HANDLE_KINDS) & HANDLE_KINDS;
+	bool was_open = atomic_fetch_and(&handle->slot->state, ~(uint32_t)HANDLE_KINDS) & HANDLE_KINDS;
+	if (was_open)
+		hazard_wait(handle->slot);
+	return was_open;
 }
 
 void handle_destroy(struct handle *handle)

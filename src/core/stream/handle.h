@@ -6,8 +6,7 @@
 
 #include <stdatomic.h>
 
-#include "base/bytes.h"
-#include "base/sys.h"
+#include "base/hazard.h"
 
 enum handle_kind { HANDLE_SOCK = 1, HANDLE_SET = 2 };
 
@@ -34,20 +33,26 @@ extern _Atomic(struct handle_slot *) handle_pages[SLOT_PAGES];
 int handle_install(struct handle *handle);
 /* If an object still claims this number, which the kernel has just handed out again, destroys it. */
 void handle_evict(int fd);
-/* For a holder: lets nobody else in. False if another thread did so first. */
+/* For a holder: lets nobody else in, and waits for borrowers. False if another thread did so first. */
 bool handle_close(struct handle *handle);
 void handle_destroy(struct handle *handle);
+
+static inline struct handle_slot *handle_slot(int fd)
+{
+	if (unlikely((unsigned)fd >= SLOTS_PER_PAGE * SLOT_PAGES))
+		return NULL;
+	/* Acquire, paired with the release in slot_for: the page is zeroed. */
+	struct handle_slot *page =
+		atomic_load_explicit(&handle_pages[(unsigned)fd / SLOTS_PER_PAGE], memory_order_acquire);
+	return likely(page) ? &page[(unsigned)fd % SLOTS_PER_PAGE] : NULL;
+}
 
 /* NULL unless the descriptor is open and of one of those kinds. */
 static inline struct handle *handle_hold(int fd, unsigned kinds)
 {
-	if (unlikely((unsigned)fd >= SLOTS_PER_PAGE * SLOT_PAGES))
+	struct handle_slot *slot = handle_slot(fd);
+	if (unlikely(!slot))
 		return NULL;
-	/* Acquire, paired with the release in handle_install: the page is zeroed. */
-	struct handle_slot *page = atomic_load_explicit(&handle_pages[fd / SLOTS_PER_PAGE], memory_order_acquire);
-	if (unlikely(!page))
-		return NULL;
-	struct handle_slot *slot = &page[fd % SLOTS_PER_PAGE];
 	uint32_t state = atomic_load_explicit(&slot->state, memory_order_relaxed);
 	/* Acquire, paired with the release in handle_install: the object is whole. */
 	while (likely(state & kinds))
@@ -63,6 +68,19 @@ static inline void handle_release(struct handle *handle)
 	if (unlikely(atomic_fetch_sub_explicit(&handle->slot->state, HANDLE_HOLDER, memory_order_acq_rel) ==
 	             HANDLE_HOLDER))
 		handle_destroy(handle);
+}
+
+/* A cheaper hold, for a step that does not sleep; hazard_end ends it. NULL may only mean that it cannot be had. */
+static inline __attribute__((always_inline)) struct handle *handle_borrow(int fd, unsigned kinds)
+{
+	struct handle_slot *slot = handle_slot(fd);
+	if (unlikely(!slot || !hazard_begin(slot)))
+		return NULL;
+	/* Acquire, paired with the release in handle_install: the object is whole. */
+	if (likely(atomic_load_explicit(&slot->state, memory_order_acquire) & kinds))
+		return slot->handle;
+	hazard_end();
+	return NULL;
 }
 
 /* For pthread_cleanup_push. */

@@ -115,6 +115,8 @@ void sock_changed(void *sock)
 
 void sock_stalled(struct sock *sock)
 {
+	if (atomic_load_explicit(&sock->watcher_count, memory_order_relaxed) == 0)
+		return; /* a set that adds it later starts with a look of its own */
 	sock->stalls++;
 	poke_watchers(sock, true);
 }

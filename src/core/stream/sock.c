@@ -62,6 +62,8 @@ int sock_take_meeting(struct sock *sock, struct meeting *meeting)
 		return explain(sock->reason, error, "cannot set up the connection: %s", error_text(error));
 	choice_explain(&meeting->agreement.choice, meeting->agreement.side, sock->reason);
 	sock_settle_options(sock);
+	if (sock->link->ops->write_quickly) /* Release, paired with the acquire in quick_link. */
+		atomic_store_explicit(&sock->quick_link, sock->link, memory_order_release);
 	sock_set_state(sock, SOCK_CONNECTED);
 	return 0;
 }

@@ -35,8 +35,9 @@ struct sock {
 	struct handle handle;
 	_Atomic uint32_t state; /* also a futex */
 	atomic_bool nonblocking;
-	struct link *link;         /* once CONNECTED */
-	struct listener *listener; /* once LISTENING */
+	struct link *link;                 /* once CONNECTED */
+	_Atomic(struct link *) quick_link; /* the same, if it has short cuts that may be used */
+	struct listener *listener;         /* once LISTENING */
 	struct spin_habit send_habit, receive_habit;
 	struct sock_options options;
 

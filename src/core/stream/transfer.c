@@ -105,8 +105,7 @@ static ssize_t send_nothing(struct link *link)
 	return ended & (ENDED_WRITING | ENDED_IN_ERROR) ? link_write_refusal(link, ended) : 0;
 }
 
-static inline __attribute__((always_inline)) ssize_t transfer(int fd, struct iov_cursor *cursor, unsigned event,
-                                                              int flags)
+static ssize_t transfer(int fd, struct iov_cursor *cursor, unsigned event, int flags)
 {
 	struct sock *sock = sock_hold(fd);
 	if (unlikely(!sock))
@@ -116,12 +115,11 @@ static inline __attribute__((always_inline)) ssize_t transfer(int fd, struct iov
 	if (unlikely(sock_state(sock) != SOCK_CONNECTED))
 		return finish_slowly(transfer, wanted, -ENOTCONN);
 	ssize_t result = likely(wanted > 0) ? try_once(&transfer) : event == POLLOUT ? send_nothing(sock->link) : 0;
-	if (unlikely((size_t)result != wanted)) {
+	if ((size_t)result != wanted) {
 		bool wants_all = event == POLLOUT || (flags & MSG_WAITALL);
 		if ((result == -EAGAIN || (result > 0 && wants_all)) && sock_may_block(sock, flags))
 			return finish_slowly(transfer, wanted, result);
-		if (event == POLLOUT || (result < 0 && result != -EAGAIN))
-			note_outcome(sock, event, wanted, result);
+		note_outcome(sock, event, wanted, result);
 	}
 	sock_release(sock);
 	if (result == -EAGAIN)
@@ -129,16 +127,48 @@ static inline __attribute__((always_inline)) ssize_t transfer(int fd, struct iov
 	return result;
 }
 
-ssize_t shunt_sock_send(int fd, const void *buffer, size_t size, int flags)
+static __attribute__((noinline)) ssize_t transfer_buffer(int fd, const void *buffer, size_t size, int flags,
+                                                         unsigned event)
 {
 	struct iov_cursor cursor = iov_of_buffer(buffer, size);
-	return unlikely(!buffer) && size ? -EFAULT : transfer(fd, &cursor, POLLOUT, flags);
+	if (!thread_hazard)
+		hazard_enlist();
+	return !buffer && size ? -EFAULT : transfer(fd, &cursor, event, flags);
+}
+
+static inline struct link *quick_link(const struct sock *sock)
+{
+	/* Acquire, paired with the release in sock_take_meeting: the link is whole. */
+	return atomic_load_explicit(&sock->quick_link, memory_order_acquire);
+}
+
+ssize_t shunt_sock_send(int fd, const void *buffer, size_t size, int flags)
+{
+	struct sock *sock = (struct sock *)handle_borrow(fd, HANDLE_SOCK);
+	if (likely(sock)) {
+		struct link *link = quick_link(sock);
+		size_t sent = likely(link && buffer) ? link->ops->write_quickly(link, buffer, size) : 0;
+		hazard_end();
+		if (likely(sent))
+			return (ssize_t)sent;
+	}
+	return transfer_buffer(fd, buffer, size, flags, POLLOUT);
 }
 
 ssize_t shunt_sock_receive(int fd, void *buffer, size_t size, int flags)
 {
-	struct iov_cursor cursor = iov_of_buffer(buffer, size);
-	return unlikely(!buffer) && size ? -EFAULT : transfer(fd, &cursor, POLLIN, flags);
+	struct sock *sock = flags & (MSG_PEEK | MSG_WAITALL) ? NULL : (struct sock *)handle_borrow(fd, HANDLE_SOCK);
+	if (likely(sock)) {
+		struct link *link = quick_link(sock);
+		ssize_t got = likely(link && buffer) ? link->ops->read_quickly(link, buffer, size) : 0;
+		bool gives_up = got < 0 && !sock_may_block(sock, flags);
+		hazard_end();
+		if (gives_up)
+			pthread_testcancel();
+		if (likely(got > 0 || gives_up))
+			return got;
+	}
+	return transfer_buffer(fd, buffer, size, flags, POLLIN);
 }
 
 ssize_t shunt_sock_send_message(int fd, const struct msghdr *message, int flags)

@@ -1,35 +1,10 @@
-#include "paths/shm/ring.h"
+#include "paths/shm/ring_steps.h"
 
 #include <sys/mman.h>
 
-enum {
-	/* Large writes go in pieces, so that the reader's copy overlaps the writer's. */
-	PIECE_MAX = 32 * KIB,
-	/* The reader releases each eighth, so a drained ring always has the quarter free that counts as room. */
-	RELEASE_SHARE = 8,
-	ROOM_SHARE = 4,
-};
-
-static inline uint64_t header_for(uint64_t position, uint32_t length)
-{
-	uint32_t check = (uint32_t)(position / RING_ALIGN + length) * 0x9e3779b1U | 1;
-	return (uint64_t)check << 32 | length;
-}
-
-static inline size_t span_of(size_t length)
-{
-	return round_up(RING_HEADER + length, RING_ALIGN);
-}
-
-static inline size_t bytes_to_end(const struct ring *ring, uint64_t position)
-{
-	return ring->size - (position & (ring->size - 1));
-}
-
-static inline char *payload_at(const struct ring *ring, uint64_t position)
-{
-	return (char *)ring_header_at(ring, position) + RING_HEADER;
-}
+#include "base/clock.h"
+#include "base/settings.h"
+#include "base/spin.h"
 
 void ring_writer_init(struct ring_writer *writer, struct ring ring)
 {
@@ -54,21 +29,6 @@ static inline ssize_t free_space(struct ring_writer *writer, uint64_t position, 
 	return (ssize_t)(writer->limit - position - RING_ALIGN);
 }
 
-static inline void publish(struct ring_writer *writer, uint64_t position, size_t length, int bell_fd)
-{
-	const struct ring *ring = &writer->ring;
-	uint64_t next = position + span_of(length);
-	atomic_store_explicit(ring_header_at(ring, next), 0, memory_order_relaxed);
-	/* Release, paired with the acquire in length_at: whoever sees the header sees the payload and the 0 after. */
-	atomic_store_explicit(ring_header_at(ring, position), header_for(position, (uint32_t)length),
-	                      memory_order_release);
-	atomic_store_explicit(&writer->position, next, memory_order_relaxed);
-	/* Release, paired with the acquire in ring_lost_records: `written` never runs ahead of the headers. */
-	atomic_store_explicit(&ring->control->written, next, memory_order_release);
-	if (unlikely(alarm_is_set(&ring->control->data_alarm)))
-		alarm_ring(&ring->control->data_alarm, bell_fd);
-}
-
 ssize_t ring_write(struct ring_writer *writer, struct iov_cursor *from, int bell_fd)
 {
 	const struct ring *ring = &writer->ring;
@@ -84,8 +44,9 @@ ssize_t ring_write(struct ring_writer *writer, struct iov_cursor *from, int bell
 		if (unlikely(space == 0))
 			break;
 		size_t length = min_size(from->left, min_size(span, (size_t)space) - RING_HEADER);
+		clear_next_header(ring, position, length);
 		iov_gather(from, payload_at(ring, position), length);
-		publish(writer, position, length, bell_fd);
+		publish(writer, ring, position, length, bell_fd);
 		total += length;
 	} while (from->left > 0 && total < ring->size);
 	return (ssize_t)total;
@@ -100,21 +61,7 @@ bool ring_has_room(const struct ring_writer *writer)
 	return used <= ring->size - ring->size / ROOM_SHARE || used > ring->size;
 }
 
-/* The length of the record there, 0 if there is none yet, or -EPROTO. */
-static inline ssize_t length_at(const struct ring *ring, uint64_t position)
-{
-	/* Acquire, paired with the release in publish. */
-	uint64_t header = atomic_load_explicit(ring_header_at(ring, position), memory_order_acquire);
-	uint32_t length = (uint32_t)header;
-	if (header == 0)
-		return 0;
-	if (unlikely(header != header_for(position, length) || length == 0 ||
-	             length > bytes_to_end(ring, position) - RING_HEADER))
-		return -EPROTO;
-	return length;
-}
-
-static void release_space(struct ring_reader *reader, uint64_t position, int bell_fd)
+void ring_release_space(struct ring_reader *reader, uint64_t position, int bell_fd)
 {
 	struct ring_control *control = reader->ring.control;
 	reader->released = position;
@@ -122,16 +69,6 @@ static void release_space(struct ring_reader *reader, uint64_t position, int bel
 	atomic_store_explicit(&control->released, position, memory_order_release);
 	if (alarm_is_set(&control->room_alarm))
 		alarm_ring(&control->room_alarm, bell_fd);
-}
-
-static inline void finish_record(struct ring_reader *reader, uint64_t position, size_t length, int bell_fd)
-{
-	position += span_of(length);
-	atomic_store_explicit(&reader->position, position, memory_order_relaxed);
-	/* Release, paired with the acquire in ring_is_drained: our copies are done before the pages are given back. */
-	atomic_store_explicit(&reader->ring.control->consumed, position, memory_order_release);
-	if (unlikely(position - reader->released >= reader->ring.size / RELEASE_SHARE))
-		release_space(reader, position, bell_fd);
 }
 
 ssize_t ring_read(struct ring_reader *reader, struct iov_cursor *to, int bell_fd)
@@ -148,7 +85,7 @@ ssize_t ring_read(struct ring_reader *reader, struct iov_cursor *to, int bell_fd
 		total += count;
 		if (likely(count == rest)) {
 			reader->length = reader->offset = 0;
-			finish_record(reader, position, (size_t)length, bell_fd);
+			finish_record(reader, ring, position, (size_t)length, bell_fd);
 		} else {
 			reader->length = (uint32_t)length;
 			reader->offset += (uint32_t)count;
@@ -173,6 +110,34 @@ ssize_t ring_peek(const struct ring_reader *reader, struct iov_cursor *to, size_
 		position += span_of((size_t)length);
 	}
 	return (ssize_t)total;
+}
+
+static void remember(_Atomic uint64_t *position, uint64_t value)
+{
+	atomic_store_explicit(position, value, memory_order_relaxed);
+}
+
+bool ring_hang_back(struct ring_reader *reader, const struct ring_writer *own)
+{
+	enum { FLOOD = 4 * KIB, GAP_MAX = 1 * MIB, WORTHWHILE = 8 * RING_ALIGN, PAUSE_NS = 1500 };
+	remember(&reader->found_empty_at, ring_position(&reader->position));
+	uint64_t position = ring_position(&reader->position), own_position = ring_position(&own->position);
+	if (own_position != ring_position(&reader->own_writing)) {
+		remember(&reader->own_writing, own_position);
+		remember(&reader->answered_at, position);
+	}
+	uint32_t gap = atomic_load_explicit(&reader->hang_back_gap, memory_order_relaxed);
+	if (position - ring_position(&reader->answered_at) < FLOOD ||
+	    position - ring_position(&reader->hung_back_at) <= gap || settings()->spin_ns == 0)
+		return false;
+	for (uint64_t until = clock_now() + PAUSE_NS; clock_now() < until;)
+		cpu_relax();
+	/* A wait that brought little makes the next one rarer. */
+	bool paid = ring_position(&reader->ring.control->written) - position >= WORTHWHILE;
+	atomic_store_explicit(&reader->hang_back_gap, paid ? 0 : (uint32_t)min_size(2 * gap + WORTHWHILE, GAP_MAX),
+	                      memory_order_relaxed);
+	remember(&reader->hung_back_at, position);
+	return ring_has_record(reader);
 }
 
 bool ring_lost_records(const struct ring_reader *reader)

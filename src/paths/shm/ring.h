@@ -48,6 +48,9 @@ struct ring_reader {
 	_Atomic uint64_t position;
 	uint64_t released;
 	uint32_t length, offset; /* of a record that is partly read; else 0 */
+	/* For ring_hang_back. */
+	_Atomic uint64_t found_empty_at, answered_at, hung_back_at, own_writing;
+	_Atomic uint32_t hang_back_gap;
 };
 
 static inline _Atomic uint64_t *ring_header_at(const struct ring *ring, uint64_t position)
@@ -64,6 +67,8 @@ static inline uint64_t ring_position(const _Atomic uint64_t *position)
 static inline bool ring_has_record(const struct ring_reader *reader)
 {
 	uint64_t position = ring_position(&reader->position), before;
+	/* Fetched together, a record's two lines take little longer than one. */
+	__builtin_prefetch(ring_header_at(&reader->ring, position + CACHE_LINE));
 	do {
 		/* Acquire, paired with the writer's release of a header; it also keeps the second look at the position
 		 * behind this one, in case another reader has moved on and the place was reused. */
@@ -84,6 +89,11 @@ ssize_t ring_write(struct ring_writer *writer, struct iov_cursor *from, int bell
 ssize_t ring_read(struct ring_reader *reader, struct iov_cursor *to, int bell_fd);
 /* Copies without consuming. With no cursor it only counts, up to `limit`. */
 ssize_t ring_peek(const struct ring_reader *reader, struct iov_cursor *to, size_t limit);
+
+/* For a reader that has found the ring empty. In a one-way flood of small records, a reader that keeps up takes each
+ * cache line from the writer while it is still being written, and both crawl. So it then waits about a microsecond,
+ * and returns whether records have come. `own` is this end's writer: a reader that answers never waits. No lock. */
+bool ring_hang_back(struct ring_reader *reader, const struct ring_writer *own);
 
 /* Whether enough is free to be worth waking a writer for. Needs no lock. */
 bool ring_has_room(const struct ring_writer *writer);

@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "base/sleep.h"
+#include "paths/shm/ring_steps.h"
 
 /* A ring that has dirtied this much gives its pages back after a whole period at rest. */
 enum { REST_WORTH_BYTES = 8 * KIB };
@@ -19,18 +20,17 @@ static void check_for_rest(struct service_timer *timer)
 {
 	struct shm_link *shm = container_of(timer, struct shm_link, rest_timer);
 	struct shm_state *state = shm->state;
-	bool look_again = true;
-	if (shared_lock_try(&state->write_lock)) {
-		uint64_t position = ring_position(&state->writer.position);
-		if (position == state->last_seen_at && ring_is_drained(&state->writer)) {
+	uint64_t position = ring_position(&state->writer.position);
+	bool rested = position == shm->last_seen_at && shared_lock_try(&state->write_lock), given_back = false;
+	shm->last_seen_at = position;
+	if (rested) {
+		if ((given_back = ring_is_drained(&state->writer))) {
 			ring_give_back(&state->writer);
-			state->given_back_at = position;
+			state->given_back_at = ring_position(&state->writer.position);
 		}
-		state->last_seen_at = position;
-		look_again = worth_giving_back(state);
 		shared_unlock(&state->write_lock);
 	}
-	if (look_again && !(link_ended(&shm->link) & ENDED_IN_ERROR))
+	if (!given_back && !(link_ended(&shm->link) & ENDED_IN_ERROR))
 		service_timer_start(timer, deadline_after(REST_PERIOD));
 }
 
@@ -61,7 +61,8 @@ static ssize_t shm_read(struct link *link, struct iov_cursor *to, bool peek)
 	struct shm_state *state = shm->state;
 	/* Before the ring, so that an end is only believed if the ring is empty after it. */
 	unsigned ended = shm_ended(shm);
-	if (!(ended & ENDS_READS) && !ring_has_record(&state->reader))
+	if (!(ended & ENDS_READS) && !ring_has_record(&state->reader) &&
+	    !ring_hang_back(&state->reader, &state->writer))
 		return -EAGAIN;
 	if (unlikely(ended & ENDED_IN_ERROR) && state->status.error == -EPROTO)
 		return -EPROTO;
@@ -79,6 +80,47 @@ static ssize_t shm_read(struct link *link, struct iov_cursor *to, bool peek)
 		return link_read_end(link, ended);
 	shm_fail_damaged(shm);
 	return count;
+}
+
+/* Whether shm_ended would say 0, for a process that is known to watch the socket. */
+static inline bool is_steady(const struct shm_link *shm, const struct shm_state *state)
+{
+	/* Acquire for `heard`, as in shm_ended. */
+	return atomic_load_explicit(shm->peer_said, memory_order_relaxed) ==
+	               atomic_load_explicit(&state->heard, memory_order_acquire) &&
+	       atomic_load_explicit(&state->status.ended, memory_order_relaxed) == 0;
+}
+
+/* A bias shows that this process has come through shm_write many times since it last forked or gave pages back, so it
+ * watches the socket and runs the rest timer. */
+static size_t shm_write_quickly(struct link *link, const void *bytes, size_t size)
+{
+	struct shm_link *shm = shm_of(link);
+	struct shm_state *state = shm->state;
+	if (unlikely(size - 1 >= PIECE_MAX - RING_HEADER || !shared_enter_by_bias(&state->write_lock)))
+		return 0;
+	bool written = likely(is_steady(shm, state)) && ring_write_quickly(&state->writer, bytes, size, link->fd);
+	shared_leave_by_bias(&state->write_lock);
+	return written ? size : 0;
+}
+
+static ssize_t shm_read_quickly(struct link *link, void *buffer, size_t room)
+{
+	struct shm_link *shm = shm_of(link);
+	struct shm_state *state = shm->state;
+	struct ring_reader *reader = &state->reader;
+	if (unlikely(!is_steady(shm, state) || room == 0))
+		return 0;
+	if (!ring_has_record(reader))
+		return ring_position(&reader->found_empty_at) == ring_position(&reader->position) &&
+		                       service_is_watching(&shm->socket_watch)
+		               ? -EAGAIN
+		               : 0;
+	if (unlikely(!shared_enter_by_bias(&state->read_lock)))
+		return 0;
+	size_t count = ring_read_quickly(reader, buffer, room, link->fd);
+	shared_leave_by_bias(&state->read_lock);
+	return (ssize_t)count;
 }
 
 static unsigned shm_ready(struct link *link, unsigned want, unsigned kernel_events)
@@ -161,6 +203,8 @@ static void shm_close(struct link *link, bool reset)
 static const struct link_ops shm_ops = {
 	.write = shm_write,
 	.read = shm_read,
+	.write_quickly = shm_write_quickly,
+	.read_quickly = shm_read_quickly,
 	.shutdown = shm_shutdown,
 	.ready = shm_ready,
 	.arm = shm_arm,
@@ -178,6 +222,8 @@ int shm_link_open(const struct link *common, const struct segment *segment, enum
 		free(shm);
 		return -ENOMEM;
 	}
+	shared_lock_init(&state->write_lock);
+	shared_lock_init(&state->read_lock);
 	ring_writer_init(&state->writer, segment_byte_ring(segment, side));
 	ring_reader_init(&state->reader, segment_byte_ring(segment, other));
 	*shm = (struct shm_link){

@@ -10,7 +10,7 @@ struct shm_state {
 	_Atomic uint64_t heard; /* the peer's `said`, as last acted on */
 	_Alignas(FALSE_SHARING_RANGE) struct shared_lock write_lock;
 	struct ring_writer writer;
-	uint64_t given_back_at, last_seen_at; /* positions, for the rest timer */
+	uint64_t given_back_at; /* the writer's position then */
 	_Alignas(FALSE_SHARING_RANGE) struct shared_lock read_lock;
 	struct ring_reader reader;
 };
@@ -21,6 +21,7 @@ struct shm_link {
 	_Atomic uint64_t *own_said, *peer_said;
 	struct service_watch socket_watch;
 	struct service_timer rest_timer;
+	uint64_t last_seen_at; /* the writer's position at the timer's last look */
 	struct segment segment;
 };
 

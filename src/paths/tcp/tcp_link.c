@@ -102,6 +102,8 @@ int tcp_link_open(const struct link *common, struct link **out)
 		free(tcp);
 		return -ENOMEM;
 	}
+	shared_lock_init(&state->outbox.lock);
+	shared_lock_init(&state->inbox.lock);
 	*tcp = (struct tcp_link){
 		.link = *common,
 		.state = state,

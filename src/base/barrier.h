@@ -1,0 +1,26 @@
+/* A fence split into a free half and a costly half, for protocols between this process's threads in which one side
+ * runs millions of times for each time that the other does. A light and a heavy barrier pair as two sequentially
+ * consistent fences would. */
+#pragma once
+
+#include <stdatomic.h>
+#include <stdbool.h>
+
+extern atomic_bool barrier_can_split;
+
+/* Asks the kernel, once, before any use. */
+void barrier_set_up(void);
+
+/* Where this is false, both sides must use ordinary atomic instructions instead. */
+static inline bool barriers_are_split(void)
+{
+	return atomic_load_explicit(&barrier_can_split, memory_order_relaxed);
+}
+
+static inline void barrier_light(void)
+{
+	atomic_signal_fence(memory_order_seq_cst);
+}
+
+/* Takes a few microseconds. */
+void barrier_heavy(void);
