@@ -78,6 +78,9 @@ static inline int sys_epoll_ctl(int set, int operation, int fd, uint32_t events,
 /* Takes the events that are there, without waiting. */
 static inline int sys_epoll_take(int set, struct epoll_event *events, int room)
 {
+#ifdef __clang_analyzer__
+	__builtin_memset(events, 0, (size_t)room * sizeof *events); /* it cannot see the kernel write them */
+#endif
 	return sys(SYS_epoll_pwait, set, events, room);
 }
 

@@ -212,11 +212,8 @@ static void request_waits(struct service_watch *watch, uint32_t events)
 {
 	(void)events;
 	struct greeter *greeter = container_of(watch, struct greeter, watch);
-	if (greeter->count >= GREETINGS_MAX && !drop_oldest(greeter)) {
-		pause_accepting(greeter);
-		return;
-	}
-	int fd = own_fd_private(sys(SYS_accept4, greeter->fd, 0, 0, SOCK_CLOEXEC));
+	int fd = greeter->count >= GREETINGS_MAX ? -EMFILE
+	                                         : own_fd_private(sys(SYS_accept4, greeter->fd, 0, 0, SOCK_CLOEXEC));
 	if (fd >= 0)
 		greet(greeter, fd);
 	else if (fd == -EINVAL || fd == -EBADF || fd == -ENOTSOCK) /* it listens no more */

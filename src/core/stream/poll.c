@@ -167,8 +167,6 @@ static void let_go(void *argument)
 static int run(struct call *call, uint64_t timeout)
 {
 	struct timespec time;
-	for (size_t i = 0; i < call->count; i++)
-		call->sock_count += (call->items[i].sock = sock_hold(call->fds[i].fd)) != NULL;
 	if (call->sock_count == 0)
 		return sys_wait(SYS_ppoll, call->fds, call->count, timespec_or_null(timeout, &time));
 	int result = look(call);
@@ -192,6 +190,8 @@ int shunt_sock_poll(struct pollfd *fds, nfds_t count, uint64_t timeout)
 			return -ENOMEM;
 		call.asked = (struct pollfd *)(void *)(call.items + count);
 	}
+	for (size_t i = 0; i < count; i++)
+		call.sock_count += (call.items[i].sock = sock_hold(fds[i].fd)) != NULL;
 	pthread_cleanup_push(let_go, &call);
 	result = run(&call, timeout);
 	pthread_cleanup_pop(true);
