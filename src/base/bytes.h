@@ -40,3 +40,20 @@ static inline void store_le32(void *to, uint32_t value)
 	value = htole32(value);
 	memcpy(to, &value, sizeof value);
 }
+
+/* A call of memcpy costs more than copying a line or two.  */
+static inline __attribute__((always_inline)) void copy_bytes(char *to, const char *from, size_t size)
+{
+	if (size - 33 < 32) {
+		memcpy(to + size - 32, from + size - 32, 32);
+		memcpy(to, from, 32);
+	} else if (size - 16 <= 16) {
+		memcpy(to + size - 16, from + size - 16, 16);
+		memcpy(to, from, 16);
+	} else if (size - 8 < 8) {
+		memcpy(to + size - 8, from + size - 8, 8);
+		memcpy(to, from, 8);
+	} else {
+		memcpy(to, from, size);
+	}
+}

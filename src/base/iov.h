@@ -43,7 +43,7 @@ static inline void iov_step(struct iov_cursor *cursor, size_t count)
 static inline void iov_gather(struct iov_cursor *from, void *to, size_t count)
 {
 	if (likely(count - 1 < from->here)) { /* and not 0, for which `at` may be NULL */
-		memcpy(to, from->at, count);
+		copy_bytes(to, from->at, count);
 		iov_step(from, count);
 	} else {
 		iov_gather_pieces(from, to, count);

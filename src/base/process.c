@@ -114,3 +114,14 @@ uint32_t thread_id_first_time(void)
 	cached_thread_id = (uint32_t)sys(SYS_gettid);
 	return cached_thread_id;
 }
+
+bool task_is_dead(uint32_t id)
+{
+	if (sys(SYS_kill, id, 0) == -ESRCH)
+		return true;
+	/* kill finds a process that nobody has reaped yet, and the one who would may be this thread. */
+	int fd = sys(SYS_pidfd_open, id);
+	bool exited = fd >= 0 && (sys_poll_now(fd, POLLIN) & POLLIN);
+	sys_close(fd);
+	return exited;
+}

@@ -62,6 +62,8 @@ static inline uint32_t process_fork_count(void)
 }
 
 int process_id(void);
+/* For the id of any thread or process. */
+bool task_is_dead(uint32_t id);
 
 extern FAST_THREAD_LOCAL uint32_t cached_thread_id;
 uint32_t thread_id_first_time(void);

@@ -65,9 +65,26 @@ static int sleep_until_needed(struct epoll_event *events)
 	return count == -EINTR ? 0 : count;
 }
 
+/* A short time slice lets a waking thread in ahead of one that spins, on kernels from 6.12. */
+static void ask_for_prompt_wakeups(void)
+{
+	struct {
+		uint32_t size, policy;
+		uint64_t flags;
+		int32_t nice;
+		uint32_t priority;
+		uint64_t runtime, deadline, period;
+	} attributes = { 0 };
+	if (sys(SYS_sched_getattr, 0, &attributes, sizeof attributes) == 0 && attributes.policy == SCHED_OTHER) {
+		attributes.runtime = 100 * MICROSECOND;
+		sys(SYS_sched_setattr, 0, &attributes);
+	}
+}
+
 static void *serve(void *unused)
 {
 	pthread_setname_np(pthread_self(), "shunt");
+	ask_for_prompt_wakeups();
 	struct epoll_event events[EVENT_BATCH] = { 0 };
 	int count;
 	while ((count = sleep_until_needed(events)) >= 0) {

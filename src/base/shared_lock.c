@@ -3,22 +3,19 @@
 #include "base/spin.h"
 
 /* The streak makes the heavy barrier a small share of the cost however two threads take turns. */
-enum { STREAK_FOR_BIAS = 1024, ROUNDS_BETWEEN_CHECKS = 500 };
+enum { STREAK_FOR_BIAS = 1024, BRIEF_SPIN = 50, ROUNDS_BETWEEN_CHECKS = 500 };
 
 void shared_lock_init(struct shared_lock *lock)
 {
-	lock->born = process_fork_count();
+	lock->era = &fork_count;
+	lock->born = fork_count;
 }
 
-static bool thread_is_dead(uint32_t id)
+void shared_lock_init_private(struct shared_lock *lock)
 {
-	if (sys(SYS_kill, id, 0) == -ESRCH)
-		return true;
-	/* kill finds a process that nobody has reaped yet, and the one who would may be this thread. */
-	int fd = sys(SYS_pidfd_open, id);
-	bool exited = fd >= 0 && (sys_poll_now(fd, POLLIN) & POLLIN);
-	sys_close(fd);
-	return exited;
+	static const _Atomic uint32_t endless = 1;
+	lock->era = &endless;
+	lock->born = endless;
 }
 
 /* Unlocking is a plain store and wakes nobody. `thread` is who keeps the word from being 0, or 0 if the word says. */
@@ -31,7 +28,7 @@ static int await_zero(_Atomic uint32_t *word, uint32_t thread)
 		if (culprit == thread_id())
 			return -EDEADLK;
 		/* Read again after the check: a thread may let go and then exit. */
-		if (round % ROUNDS_BETWEEN_CHECKS == 0 && thread_is_dead(culprit) && *word == value)
+		if (round % ROUNDS_BETWEEN_CHECKS == 0 && task_is_dead(culprit) && *word == value)
 			return -EOWNERDEAD;
 		spin_stand_back(round);
 	}
@@ -60,15 +57,28 @@ static void end_bias(struct shared_lock *lock)
 	}
 }
 
-int shared_lock_slowly(struct shared_lock *lock)
+/* A thread that polls takes the lock again and again, so it gives way to any that has waited long. */
+static int take_in_turn(struct shared_lock *lock)
 {
 	int error = 0;
-	if (lock->favourite == thread_id() && lock->inside)
-		return -EDEADLK;
-	while (!take(lock))
-		if ((error = await_zero(&lock->holder, 0)) != 0)
-			return error;
-	if (!lock->favourite)
+	if (atomic_load_explicit(&lock->starving, memory_order_relaxed))
+		sys(SYS_sched_yield);
+	for (int round = 0; round < BRIEF_SPIN; round++, cpu_relax())
+		if (atomic_load_explicit(&lock->holder, memory_order_relaxed) == 0 && take(lock))
+			return 0;
+	lock->starving++;
+	while (!error && !take(lock))
+		error = await_zero(&lock->holder, 0);
+	lock->starving--;
+	return error;
+}
+
+static int lock_ordinarily(struct shared_lock *lock, bool may_be_favourite)
+{
+	int error = lock->favourite == thread_id() && lock->inside ? -EDEADLK : take_in_turn(lock);
+	if (error)
+		return error;
+	if (!lock->favourite && may_be_favourite)
 		lock->favourite = thread_id();
 	if (lock->favourite != thread_id()) {
 		end_bias(lock);
@@ -79,6 +89,19 @@ int shared_lock_slowly(struct shared_lock *lock)
 	else
 		lock->entered_by_bias = false;
 	return error;
+}
+
+int shared_lock_slowly(struct shared_lock *lock)
+{
+	return lock_ordinarily(lock, true);
+}
+
+int shared_lock_as_guest(struct shared_lock *lock)
+{
+	if (!shared_enter_by_bias(lock))
+		return lock_ordinarily(lock, false);
+	lock->entered_by_bias = true;
+	return 0;
 }
 
 bool shared_lock_try(struct shared_lock *lock)
@@ -99,7 +122,7 @@ bool shared_lock_try(struct shared_lock *lock)
 void shared_unlock_slowly(struct shared_lock *lock)
 {
 	if (atomic_load_explicit(&lock->favourite, memory_order_relaxed) == thread_id() &&
-	    ++lock->streak >= STREAK_FOR_BIAS && lock->born == process_fork_count() && barriers_are_split())
+	    ++lock->streak >= STREAK_FOR_BIAS && lock->born == *lock->era && barriers_are_split())
 		atomic_store_explicit(&lock->bias, lock->born, memory_order_relaxed);
 	let_go(lock);
 }

@@ -14,13 +14,19 @@ struct shared_lock {
 	_Atomic uint32_t holder;    /* the thread that entered the ordinary way */
 	_Atomic uint32_t favourite; /* the first user; never changes, so only one thread ever writes `inside` */
 	_Atomic uint32_t inside;    /* the favourite has entered by its bias, or is about to */
-	_Atomic uint32_t bias;      /* holds while it equals process_fork_count() */
+	_Atomic uint32_t bias;      /* holds while it equals *era */
+	_Atomic uint32_t starving;  /* threads that have waited past spinning */
+	const _Atomic uint32_t *era;
 	uint32_t born, streak;
 	bool entered_by_bias;
 };
 
 /* On zeroed memory. */
 void shared_lock_init(struct shared_lock *lock);
+/* For one that no forked child will use, and whose bias can therefore outlive a fork. */
+void shared_lock_init_private(struct shared_lock *lock);
+/* As shared_lock, for a rare visitor that must not become the favourite. */
+int shared_lock_as_guest(struct shared_lock *lock);
 int shared_lock_slowly(struct shared_lock *lock);
 void shared_unlock_slowly(struct shared_lock *lock);
 /* For one that must not wait, and must not become the favourite. */
@@ -35,7 +41,8 @@ static inline bool shared_enter_by_bias(struct shared_lock *lock)
 	atomic_store_explicit(&lock->inside, 1, memory_order_release); /* as when leaving, for the last time inside */
 	/* Paired with the heavy barrier in end_bias and before a fork: they see us inside, or we see no bias. */
 	barrier_light();
-	if (likely(atomic_load_explicit(&lock->bias, memory_order_relaxed) == process_fork_count() &&
+	if (likely(atomic_load_explicit(&lock->bias, memory_order_relaxed) ==
+	                   atomic_load_explicit(lock->era, memory_order_relaxed) &&
 	           barriers_are_split()))
 		return true;
 	atomic_store_explicit(&lock->inside, 0, memory_order_release);

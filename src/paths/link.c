@@ -44,6 +44,13 @@ int link_read_end(const struct link *link, unsigned ended)
 	return ended & ENDED_READING ? 0 : -EAGAIN;
 }
 
+int link_records_end(const struct link *link, unsigned ended)
+{
+	if (ended & ENDED_PEER_WRITING)
+		return -EPIPE;
+	return ended & ENDED_IN_ERROR ? link->status->error : 0;
+}
+
 unsigned link_end_events(const struct link *link, unsigned ended, bool bytes_wait)
 {
 	unsigned events = 0;

@@ -6,8 +6,14 @@
 #include "base/iov.h"
 #include "base/settings.h"
 #include "base/shared_lock.h"
+#include "paths/access.h"
 
 struct link;
+
+/* What a link carries. Where it has both, a record is delivered before any byte written after it can be read. */
+enum { LANE_BYTES = 1 << 0, LANE_RECORDS = 1 << 1 };
+enum { RECORD_MAX = 64 * KIB + 256, RECORD_BESIDE_BYTES_MAX = 16 * KIB };
+#define LINK_BAD_RECORD "the peer sent a record that is not valid, or wrote to memory that is no longer mapped"
 
 /* For ready(): the caller has not asked the kernel about link->source.fd. */
 #define KERNEL_UNASKED UINT_MAX
@@ -34,6 +40,35 @@ struct link_ops {
 	ssize_t (*read_quickly)(struct link *link, void *buffer, size_t room);
 	/* Acts on the ENDED_READING or ENDED_WRITING just set in the status: tells the peer and wakes sleepers. */
 	void (*shutdown)(struct link *link);
+
+	/* Records: whole and in order. On a link with no bytes, one thread at a time may call any operation, and POLLIN
+	 * means a record. */
+
+	/* Room for 1 to RECORD_MAX bytes, or NULL if there is none now or the link has ended. Commit it soon. */
+	void *(*reserve)(struct link *link, size_t size);
+	/* At most the size reserved; 0 sends nothing. An urgent one also answers arm(POLLPRI). */
+	void (*commit)(struct link *link, size_t size, bool urgent);
+	/* Pushes out what was committed. After -EAGAIN, call it again at POLLOUT. NULL where a commit is all it takes.
+	 */
+	int (*flush)(struct link *link);
+	/* Hands about `limit` records at most to on_record. Returns more than 0 if it got anywhere, 0 if nothing waits,
+	 * and at the end -EPIPE or the link's error. */
+	int (*deliver)(struct link *link, int limit);
+	/* On a link with bytes: from now on this process's service thread flushes and delivers. */
+	int (*serve)(struct link *link);
+
+	/* Put, get and atomics that need no help from the target. NULL where there are none: cores then use records. */
+
+	/* The target, for a grant that has the size and rights and says WAY_SERVED: improves on it if it can. */
+	void (*grant)(struct link *link, const struct memory *memory, struct grant *grant);
+	/* The target: lets no more accesses begin. -EBUSY while one is under way; call again until 0. */
+	int (*revoke)(struct link *link, const struct grant *grant);
+	/* The initiator: checks a grant that has just come, and lowers its way to one that works. */
+	void (*attach)(struct link *link, struct remote *remote);
+	void (*detach)(struct link *link, struct remote *remote);
+	/* For an access that passed access_check and is not empty, by a grant that is not WAY_SERVED. Having done
+	 * nothing: -ESTALE if the grant was revoked, or -EOPNOTSUPP if the target must serve it. */
+	int (*access)(struct link *link, struct remote *remote, struct access *access);
 
 	/* Wake-up. */
 
@@ -67,14 +102,25 @@ struct link_status {
 	atomic_bool error_reported;
 };
 
+/* What the kernel says of a peer on this host. */
+struct link_peer {
+	int pid; /* 0 if it is in a namespace that we cannot see */
+	bool same_user;
+};
+
 struct link {
 	const struct link_ops *ops;
 	struct link_status *status;
 	enum path path;
+	unsigned lanes;
+	struct link_peer peer;
 	int fd; /* the connection's socket */
 	struct wait_source source;
 	/* Tells of news that the source does not show. Runs on any thread, perhaps under a link's lock. */
 	void (*changed)(void *owner);
+	/* Takes a record, which is unaligned and which the peer may still be changing. False fails the link. It may
+	 * call anything but deliver(), read() and ready(); on a link with bytes those call it too. */
+	bool (*on_record)(void *owner, const void *record, size_t size);
 	void *owner;
 };
 
@@ -94,6 +140,8 @@ int link_fail(struct link *link, int error, const char *why);
 int link_write_refusal(const struct link *link, unsigned ended);
 /* What a read returns when no byte is left. */
 int link_read_end(const struct link *link, unsigned ended);
+/* What deliver returns when no record is left. */
+int link_records_end(const struct link *link, unsigned ended);
 /* The events that follow from the ended bits. */
 unsigned link_end_events(const struct link *link, unsigned ended, bool bytes_wait);
 

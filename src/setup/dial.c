@@ -61,7 +61,7 @@ static int await_verdict(struct dial *dial)
 
 static enum obstacle share_memory(struct dial *dial)
 {
-	int unix_fd = rendezvous_reach(&dial->invitation);
+	int unix_fd = dial->meeting.unix_fd = rendezvous_reach(&dial->invitation);
 	if (unix_fd < 0)
 		return unix_fd == -ECONNREFUSED || unix_fd == -EAGAIN ? OBSTACLE_OUT_OF_REACH : OBSTACLE_NO_RESOURCES;
 	struct segment_shape shape = agreement_shape(&dial->meeting.agreement);
@@ -70,7 +70,7 @@ static enum obstacle share_memory(struct dial *dial)
 	if (!error)
 		error = rendezvous_hand_over(unix_fd, &dial->invitation, memory_fd);
 	sys_close(memory_fd);
-	own_fd_close(&unix_fd);
+	dial->meeting.agreement.peer = rendezvous_peer(unix_fd);
 	return error ? OBSTACLE_NO_RESOURCES : OBSTACLE_NONE;
 }
 
@@ -131,6 +131,7 @@ static void finish(struct dial *dial, int error)
 		segment_unmap(&dial->meeting.segment);
 	}
 	dial->done(dial->owner, error ? NULL : &dial->meeting, error, dial->reason);
+	own_fd_close(&dial->meeting.unix_fd);
 	free(dial);
 }
 
@@ -177,7 +178,8 @@ int dial_start(int fd, const struct sockaddr *address, socklen_t address_size, c
 		.timer.expired = out_of_time,
 		.next_step = await_connection,
 		.meeting = { .fd = fd,
-		             .agreement = { SIDE_DIALER, choice_begin(terms->paths, SIDE_DIALER), { *terms } } },
+		             .unix_fd = -1,
+		             .agreement = { SIDE_DIALER, choice_begin(terms->paths, SIDE_DIALER), { *terms }, { 0 } } },
 		.done = done,
 		.owner = owner,
 	};
@@ -194,6 +196,8 @@ int dial_start(int fd, const struct sockaddr *address, socklen_t address_size, c
 
 void dial_cancel(struct dial *dial)
 {
+	if (service_is_watching(&dial->watch)) /* else fork has closed it */
+		own_fd_close(&dial->meeting.unix_fd);
 	stop(dial);
 	segment_unmap(&dial->meeting.segment);
 	free(dial);

@@ -70,7 +70,8 @@ static enum obstacle collect_memory(struct greeting *greeting)
 	struct arrival *arrival = &greeting->arrival;
 	struct segment_shape shape = agreement_shape(&arrival->agreement);
 	struct segment trial = { 0 };
-	arrival->memory_fd = rendezvous_collect(&greeting->rendezvous, &greeting->invitation);
+	arrival->memory_fd = rendezvous_collect(&greeting->rendezvous, &greeting->invitation, &arrival->unix_fd);
+	arrival->agreement.peer = rendezvous_peer(arrival->unix_fd);
 	/* Tried now, while a failure can still fall back. */
 	int error = arrival->memory_fd < 0 ? arrival->memory_fd : segment_map(arrival->memory_fd, &shape, &trial);
 	segment_unmap(&trial);
@@ -124,6 +125,7 @@ static void end_greeting(struct greeting *greeting, int error)
 	service_unwatch(&greeting->watch);
 	service_timer_stop(&greeting->timer);
 	rendezvous_close(&greeting->rendezvous, &greeting->invitation);
+	own_fd_close(&greeting->arrival.unix_fd);
 	own_fd_close(&greeting->arrival.memory_fd);
 	own_fd_close(&greeting->arrival.fd);
 	list_remove(&greeting->in_greeter);
@@ -169,7 +171,7 @@ static void greet(struct greeter *greeter, int fd)
 		.timer.expired = out_of_time,
 		.began = clock_now(),
 		.next_step = await_ask,
-		.arrival = { .fd = fd, .memory_fd = -1 },
+		.arrival = { .fd = fd, .memory_fd = -1, .unix_fd = -1 },
 		.rendezvous = RENDEZVOUS_CLOSED,
 	};
 	greeting->arrival.agreement = (struct agreement){ SIDE_LISTENER, choice_begin(terms->paths, SIDE_LISTENER),

@@ -23,7 +23,7 @@ struct welcome {
 struct arrival {
 	struct agreement agreement;
 	char note[GREETER_NOTE_SIZE];
-	int fd, memory_fd;
+	int fd, memory_fd, unix_fd;
 };
 
 struct greeter {

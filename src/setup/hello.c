@@ -40,6 +40,7 @@ struct hello hello_make(enum hello_step step, const struct terms *terms, const s
 		.step = (uint8_t)step,
 		.service = (uint8_t)terms->service,
 		.choice = *choice,
+		.map_slots = htole16(terms->map_slots),
 		.send_buffer = htole32(terms->send_buffer),
 		.receive_buffer = htole32(terms->receive_buffer),
 		.host = htole64(host_id()),
@@ -52,6 +53,7 @@ struct terms hello_terms(const struct hello *hello)
 {
 	return (struct terms){
 		.service = (enum service)hello->service,
+		.map_slots = le16toh(hello->map_slots),
 		.send_buffer = le32toh(hello->send_buffer),
 		.receive_buffer = le32toh(hello->receive_buffer),
 	};

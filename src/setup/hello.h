@@ -11,13 +11,14 @@
 
 enum { HELLO_VERSION = 1, HELLO_TOKEN = 16 };
 enum hello_step { HELLO_ASK = 1, HELLO_OFFER, HELLO_TRIED, HELLO_VERDICT };
-enum service { SERVICE_STREAM = 1 };
+enum service { SERVICE_STREAM = 1, SERVICE_ENDPOINT };
 
 /* What one end asks of a connection. */
 struct terms {
 	enum service service;
 	unsigned paths;
 	uint32_t send_buffer, receive_buffer;
+	uint16_t map_slots; /* how many of the peer's mappings a stream can hold */
 };
 
 /* Where the dialer finds the listener's Unix socket, and how it proves that it is the dialer. A name can be seen by
@@ -32,7 +33,8 @@ struct hello {
 	uint16_t version;
 	uint8_t step, service;
 	struct choice choice;
-	uint8_t zero[3];
+	uint8_t zero;
+	uint16_t map_slots;
 	uint32_t send_buffer, receive_buffer;
 	uint64_t host; /* equal within one boot of one kernel; 0 if unknown */
 	struct invitation invitation;

@@ -213,7 +213,7 @@ static int check_free_numbers(int any_fd)
 static int unpack(const struct arrival *arrival, const int fds[PASSED_FDS_MAX], struct meeting *out)
 {
 	struct segment_shape shape = agreement_shape(&arrival->agreement);
-	struct meeting meeting = { .agreement = arrival->agreement, .fd = fds[0] };
+	struct meeting meeting = { .agreement = arrival->agreement, .fd = fds[0], .unix_fd = -1 };
 	int error = fds[0] < 0 ? -EMFILE : 0;
 	if (!error && choice_best(&arrival->agreement.choice) == PATH_SHM)
 		error = fds[1] < 0 ? -EMFILE : segment_map(fds[1], &shape, &meeting.segment);

@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 #include <sys/un.h>
+#include <unistd.h>
 
 #include "base/fd_passing.h"
 #include "base/log.h"
@@ -98,7 +99,7 @@ static bool is_secret(const uint8_t offered[HELLO_TOKEN], const struct invitatio
 	return difference == 0;
 }
 
-static int collect_from(int listening_fd, const struct invitation *invitation)
+static int collect_from(int listening_fd, const struct invitation *invitation, int *unix_fd)
 {
 	for (int i = 0; i <= CALLERS_MAX && listening_fd >= 0; i++) {
 		int caller = sys(SYS_accept4, listening_fd, 0, 0, SOCK_CLOEXEC), fds[PASSED_FDS_MAX];
@@ -107,19 +108,23 @@ static int collect_from(int listening_fd, const struct invitation *invitation)
 		uint8_t secret[HELLO_TOKEN] = { 0 };
 		bool proved = receive_with_fds(caller, secret, sizeof secret, fds) == sizeof secret &&
 		              is_secret(secret, invitation);
-		sys_close(caller);
 		sys_close(fds[1]);
-		if (proved)
-			return fds[0] < 0 ? -EMFILE : own_fd_private(fds[0]);
+		if (proved && fds[0] >= 0) {
+			*unix_fd = own_fd_private(caller);
+			return own_fd_private(fds[0]);
+		}
+		sys_close(caller);
 		sys_close(fds[0]);
+		if (proved)
+			return -EMFILE;
 	}
 	return -EPROTO;
 }
 
-int rendezvous_collect(struct rendezvous *rendezvous, const struct invitation *invitation)
+int rendezvous_collect(struct rendezvous *rendezvous, const struct invitation *invitation, int *unix_fd)
 {
-	int fd = collect_from(rendezvous->file_fd, invitation);
-	return fd == -EPROTO ? collect_from(rendezvous->abstract_fd, invitation) : fd;
+	int fd = collect_from(rendezvous->file_fd, invitation, unix_fd);
+	return fd == -EPROTO ? collect_from(rendezvous->abstract_fd, invitation, unix_fd) : fd;
 }
 
 void rendezvous_close(struct rendezvous *rendezvous, const struct invitation *invitation)
@@ -149,4 +154,26 @@ void rendezvous_remove_file(const struct invitation *invitation)
 		snprintf(path, sizeof path, "%s/%s", settings()->dir, name_of(invitation->file_name, name));
 		sys(SYS_unlinkat, AT_FDCWD, path, 0);
 	}
+}
+
+/* A user that our namespace does not map reads as the overflow uid, whoever it is. */
+static bool names_one_user(uid_t uid)
+{
+	enum { OVERFLOW_UID = 65534 };
+	char map[64] = { 0 };
+	if (uid != OVERFLOW_UID)
+		return true;
+	int fd = sys(SYS_openat, AT_FDCWD, "/proc/self/uid_map", O_RDONLY | O_CLOEXEC);
+	sys(SYS_read, fd, map, sizeof map - 1);
+	sys_close(fd);
+	return strstr(map, " 4294967295") != NULL;
+}
+
+struct link_peer rendezvous_peer(int unix_fd)
+{
+	struct ucred peer = { 0 };
+	socklen_t size = sizeof peer;
+	if (sys(SYS_getsockopt, unix_fd, SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0)
+		return (struct link_peer){ 0 };
+	return (struct link_peer){ peer.pid, peer.uid == geteuid() && names_one_user(peer.uid) };
 }

@@ -2,6 +2,7 @@
  * kernel. One is abstract; the other, for ends in different network namespaces, is a file in SHUNT_DIR. */
 #pragma once
 
+#include "paths/link.h"
 #include "setup/hello.h"
 
 struct rendezvous {
@@ -11,8 +12,9 @@ struct rendezvous {
 
 /* The listener's side. */
 enum obstacle rendezvous_open(struct rendezvous *rendezvous, const struct invitation *invitation);
-/* The memfd that came with the secret, as a private descriptor, or a negative errno. It does not wait. */
-int rendezvous_collect(struct rendezvous *rendezvous, const struct invitation *invitation);
+/* The memfd that came with the secret, or a negative errno, and the socket that it came by. Both are private
+ * descriptors. It does not wait. */
+int rendezvous_collect(struct rendezvous *rendezvous, const struct invitation *invitation, int *unix_fd);
 void rendezvous_close(struct rendezvous *rendezvous, const struct invitation *invitation);
 
 /* The dialer's side: a connected private descriptor, or a negative errno. */
@@ -21,3 +23,5 @@ int rendezvous_hand_over(int fd, const struct invitation *invitation, int memory
 
 /* Both ends do this, so that the file goes even if one is killed. */
 void rendezvous_remove_file(const struct invitation *invitation);
+/* Who is at the other end of a socket from either side. */
+struct link_peer rendezvous_peer(int unix_fd);

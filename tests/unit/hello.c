@@ -82,10 +82,13 @@ UNIT_TEST(only_the_secret_hands_over_memory)
 	guess = invitation;
 	guess.secret[HELLO_TOKEN - 1] ^= 1;
 	call(&guess);
-	assert_int_equal(rendezvous_collect(&rendezvous, &invitation), -EPROTO);
+	int unix_fd = -1;
+	assert_int_equal(rendezvous_collect(&rendezvous, &invitation, &unix_fd), -EPROTO);
 	call(&guess);
 	call(&invitation);
-	int memory = rendezvous_collect(&rendezvous, &invitation);
+	int memory = rendezvous_collect(&rendezvous, &invitation, &unix_fd);
+	assert_int_equal(rendezvous_peer(unix_fd).pid, getpid());
+	assert_true(rendezvous_peer(unix_fd).same_user);
 	assert_int_equal(map(own_fd_release(&memory)), 0);
 	rendezvous_close(&rendezvous, &invitation);
 	assert_int_equal(rendezvous_reach(&invitation), -ECONNREFUSED);

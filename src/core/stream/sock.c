@@ -57,7 +57,7 @@ void sock_set_state(struct sock *sock, enum sock_state state)
 
 int sock_take_meeting(struct sock *sock, struct meeting *meeting)
 {
-	int error = meeting_open_link(meeting, sock_changed, sock, &sock->link);
+	int error = meeting_open_link(meeting, &(struct link){ .changed = sock_changed, .owner = sock }, &sock->link);
 	if (error)
 		return explain(sock->reason, error, "cannot set up the connection: %s", error_text(error));
 	choice_explain(&meeting->agreement.choice, meeting->agreement.side, sock->reason);

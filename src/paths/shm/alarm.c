@@ -12,7 +12,7 @@ void alarm_ring(_Atomic uint32_t *alarm, int bell_fd)
 	uint32_t requests = atomic_fetch_and(alarm, ~(uint32_t)ALARM_REQUESTS);
 	if (requests & ALARM_FUTEX)
 		wake_word(alarm);
-	if (requests & ALARM_BELL)
+	if (requests & (ALARM_BELL | ALARM_URGENT_BELL))
 		sys_send(bell_fd, "", 1, 0);
 }
 

@@ -13,6 +13,8 @@
 enum {
 	ALARM_FUTEX = 1 << 0, /* wake the word itself */
 	ALARM_BELL = 1 << 1,  /* send a byte on the connection's socket */
+	ALARM_FOR_ANY_NEWS = ALARM_FUTEX | ALARM_BELL,
+	ALARM_URGENT_BELL = 1 << 2, /* the bell, but only for an urgent record or an end */
 	ALARM_REQUESTS = 0xff,
 	/* The rest counts rings. Otherwise a second sleeper could put back the very value that the first is about to
 	 * sleep on, and hide a ring from it. */
@@ -27,10 +29,10 @@ static inline uint32_t alarm_set(_Atomic uint32_t *alarm, uint32_t request)
 	return value;
 }
 
-static inline bool alarm_is_set(_Atomic uint32_t *alarm)
+static inline bool alarm_is_set(_Atomic uint32_t *alarm, uint32_t requests)
 {
 	atomic_thread_fence(memory_order_seq_cst); /* paired with the fence in alarm_set */
-	return atomic_load_explicit(alarm, memory_order_relaxed) & ALARM_REQUESTS;
+	return atomic_load_explicit(alarm, memory_order_relaxed) & requests;
 }
 
 /* Clears the requests and serves them. */

@@ -6,6 +6,8 @@ static void wake_own_sleepers(struct shm_link *shm)
 {
 	alarm_wake_own(&shm->state->reader.ring.control->data_alarm);
 	alarm_wake_own(&shm->state->writer.ring.control->room_alarm);
+	if (shm_has_two_lanes(shm))
+		alarm_wake_own(&shm->record_writer->ring.control->room_alarm);
 }
 
 static void say(struct shm_link *shm, uint64_t flags)
@@ -14,6 +16,8 @@ static void say(struct shm_link *shm, uint64_t flags)
 	atomic_fetch_or(shm->own_said, flags);
 	alarm_ring(&shm->state->writer.ring.control->data_alarm, shm->link.fd);
 	alarm_ring(&shm->state->reader.ring.control->room_alarm, shm->link.fd);
+	if (shm_has_two_lanes(shm))
+		alarm_ring(&shm->record_reader->ring.control->room_alarm, shm->link.fd);
 }
 
 /* The peer cannot rely on damaged memory to hear of it, so the socket is shut too. */
@@ -72,12 +76,15 @@ static bool is_over(struct shm_link *shm)
 	return (ended & ENDED_IN_ERROR) || (ended & both) == both;
 }
 
-static void look_at_peer(struct shm_link *shm)
+void shm_look_at_peer(struct shm_link *shm)
 {
 	/* The socket first: once it has closed, the words and the ring are final. */
 	bool gone = sys_poll_now(shm->link.fd, POLLRDHUP) != 0;
 	/* Sequentially consistent, paired with say: we see every record that the peer wrote before it. */
 	uint64_t said = atomic_load(shm->peer_said);
+	/* A reset shuts the socket without closing it, and says so first. */
+	if (gone && !((said | *shm->own_said) & SAID_RESET))
+		shm->state->peer_let_go = true;
 	if (!is_over(shm))
 		act_on(shm, said);
 	if (gone && !is_over(shm))
@@ -93,7 +100,7 @@ unsigned shm_catch_up(struct shm_link *shm)
 	}
 	uint64_t said = atomic_load(shm->peer_said);
 	if (said != SAID_OPENED)
-		look_at_peer(shm);
+		shm_look_at_peer(shm);
 	/* Release, paired with the acquire in shm_ended: whoever skips this function sees the bits that it set. */
 	atomic_store_explicit(&shm->state->heard, said, memory_order_release);
 	return link_ended(&shm->link);
@@ -102,9 +109,10 @@ unsigned shm_catch_up(struct shm_link *shm)
 void shm_socket_event(struct service_watch *watch, uint32_t events)
 {
 	struct shm_link *shm = container_of(watch, struct shm_link, socket_watch);
+	shm_serve_records(shm);
 	if (!(events & (EPOLLRDHUP | EPOLLHUP | EPOLLERR)))
 		return;
-	look_at_peer(shm);
+	shm_look_at_peer(shm);
 	/* Also if another thread or process set the bits first: it may have been killed before it woke anyone. */
 	wake_own_sleepers(shm);
 	shm->link.changed(shm->link.owner);

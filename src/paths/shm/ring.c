@@ -16,19 +16,6 @@ void ring_reader_init(struct ring_reader *reader, struct ring ring)
 	*reader = (struct ring_reader){ .ring = ring };
 }
 
-/* Space for records, leaving the place of the header after them. Looks at the reader only if short of `wanted`. */
-static inline ssize_t free_space(struct ring_writer *writer, uint64_t position, size_t wanted)
-{
-	if (unlikely(writer->limit - position < wanted + RING_ALIGN)) {
-		/* Acquire, paired with the release in release_space: the reader has copied what we will overwrite. */
-		uint64_t released = atomic_load_explicit(&writer->ring.control->released, memory_order_acquire);
-		if (released > position || released + writer->ring.size < writer->limit || released % RING_ALIGN)
-			return -EPROTO;
-		writer->limit = released + writer->ring.size;
-	}
-	return (ssize_t)(writer->limit - position - RING_ALIGN);
-}
-
 ssize_t ring_write(struct ring_writer *writer, struct iov_cursor *from, int bell_fd)
 {
 	const struct ring *ring = &writer->ring;
@@ -38,7 +25,7 @@ ssize_t ring_write(struct ring_writer *writer, struct iov_cursor *from, int bell
 		uint64_t position = ring_position(&writer->position);
 		size_t span =
 			min_size(span_of(min_size(from->left, PIECE_MAX - RING_HEADER)), bytes_to_end(ring, position));
-		ssize_t space = free_space(writer, position, span);
+		ssize_t space = ring_free_space(writer, position, span);
 		if (unlikely(space < 0))
 			return space;
 		if (unlikely(space == 0))
@@ -55,7 +42,8 @@ ssize_t ring_write(struct ring_writer *writer, struct iov_cursor *from, int bell
 bool ring_has_room(const struct ring_writer *writer)
 {
 	const struct ring *ring = &writer->ring;
-	/* Relaxed: only a hint, and free_space orders the reuse. A damaged value counts as room, to be found there. */
+	/* Relaxed: only a hint, and ring_free_space orders the reuse. A damaged value counts as room, to be found
+	 * there. */
 	uint64_t released = atomic_load_explicit(&ring->control->released, memory_order_relaxed);
 	uint64_t used = ring_position(&writer->position) - released;
 	return used <= ring->size - ring->size / ROOM_SHARE || used > ring->size;
@@ -65,9 +53,10 @@ void ring_release_space(struct ring_reader *reader, uint64_t position, int bell_
 {
 	struct ring_control *control = reader->ring.control;
 	reader->released = position;
-	/* Release, paired with the acquire in free_space: our copies are done before the writer reuses the space. */
+	/* Release, paired with the acquire in ring_free_space: our copies are done before the writer reuses the space.
+	 */
 	atomic_store_explicit(&control->released, position, memory_order_release);
-	if (alarm_is_set(&control->room_alarm))
+	if (alarm_is_set(&control->room_alarm, ALARM_FOR_ANY_NEWS))
 		alarm_ring(&control->room_alarm, bell_fd);
 }
 
@@ -157,4 +146,5 @@ bool ring_is_drained(const struct ring_writer *writer)
 void ring_give_back(struct ring_writer *writer)
 {
 	sys(SYS_madvise, writer->ring.data, writer->ring.size, MADV_REMOVE);
+	writer->given_back_at = ring_position(&writer->position);
 }

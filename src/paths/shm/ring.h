@@ -41,6 +41,7 @@ struct ring_writer {
 	struct ring ring;
 	_Atomic uint64_t position;
 	uint64_t limit; /* `released` as last seen, plus the size */
+	uint64_t given_back_at;
 };
 
 struct ring_reader {

@@ -35,24 +35,50 @@ static inline char *payload_at(const struct ring *ring, uint64_t position)
 	return (char *)ring_header_at(ring, position) + RING_HEADER;
 }
 
+/* Space for records, leaving the place of the header after them. Looks at the reader only if short of `wanted`. */
+static inline ssize_t ring_free_space(struct ring_writer *writer, uint64_t position, size_t wanted)
+{
+	if (unlikely(writer->limit - position < wanted + RING_ALIGN)) {
+		/* Acquire, paired with the release in ring_release_space: the reader has copied what we will overwrite.
+		 */
+		uint64_t released = atomic_load_explicit(&writer->ring.control->released, memory_order_acquire);
+		if (released > position || released + writer->ring.size < writer->limit || released % RING_ALIGN)
+			return -EPROTO;
+		writer->limit = released + writer->ring.size;
+	}
+	return (ssize_t)(writer->limit - position - RING_ALIGN);
+}
+
 static inline void clear_next_header(const struct ring *ring, uint64_t position, size_t length)
 {
 	atomic_store_explicit(ring_header_at(ring, position + span_of(length)), 0, memory_order_relaxed);
 }
 
-static inline void publish(struct ring_writer *writer, const struct ring *ring, uint64_t position, size_t length,
-                           int bell_fd)
+/* `mark` goes in the header with the length. The caller then looks at the data alarm. */
+static inline void publish_as(struct ring_writer *writer, const struct ring *ring, uint64_t position, size_t length,
+                              uint32_t mark)
 {
 	uint64_t next = position + span_of(length);
-
-	/* Release, paired with the acquire in length_at: whoever sees the header sees the payload and the 0 after. */
-	atomic_store_explicit(ring_header_at(ring, position), header_for(position, (uint32_t)length),
+	/* Release, paired with each acquire of a header: whoever sees it sees the payload and the 0 after. */
+	atomic_store_explicit(ring_header_at(ring, position), header_for(position, (uint32_t)length | mark),
 	                      memory_order_release);
 	atomic_store_explicit(&writer->position, next, memory_order_relaxed);
 	/* Release, paired with the acquire in ring_lost_records: `written` never runs ahead of the headers. */
 	atomic_store_explicit(&ring->control->written, next, memory_order_release);
-	if (unlikely(alarm_is_set(&ring->control->data_alarm)))
+}
+
+static inline void publish(struct ring_writer *writer, const struct ring *ring, uint64_t position, size_t length,
+                           int bell_fd)
+{
+	publish_as(writer, ring, position, length, 0);
+	if (unlikely(alarm_is_set(&ring->control->data_alarm, ALARM_FOR_ANY_NEWS)))
 		alarm_ring(&ring->control->data_alarm, bell_fd);
+}
+
+static inline bool header_is_sound(const struct ring *ring, uint64_t position, uint64_t header, uint32_t length)
+{
+	return header == header_for(position, (uint32_t)header) && length > 0 &&
+	       length <= bytes_to_end(ring, position) - RING_HEADER;
 }
 
 /* The length of the record there, 0 if there is none yet, or -EPROTO. */
@@ -63,8 +89,7 @@ static inline ssize_t length_at(const struct ring *ring, uint64_t position)
 	uint32_t length = (uint32_t)header;
 	if (header == 0)
 		return 0;
-	if (unlikely(header != header_for(position, length) || length == 0 ||
-	             length > bytes_to_end(ring, position) - RING_HEADER))
+	if (unlikely(!header_is_sound(ring, position, header, length)))
 		return -EPROTO;
 	return length;
 }
@@ -80,23 +105,6 @@ static inline void finish_record(struct ring_reader *reader, const struct ring *
 		ring_release_space(reader, position, bell_fd);
 }
 
-/* A call of memcpy costs more than copying a line or two.  */
-static inline __attribute__((always_inline)) void copy_small(char *to, const char *from, size_t size)
-{
-	if (size - 33 < 32) {
-		memcpy(to + size - 32, from + size - 32, 32);
-		memcpy(to, from, 32);
-	} else if (size - 16 <= 16) {
-		memcpy(to + size - 16, from + size - 16, 16);
-		memcpy(to, from, 16);
-	} else if (size - 8 < 8) {
-		memcpy(to + size - 8, from + size - 8, 8);
-		memcpy(to, from, 8);
-	} else {
-		memcpy(to, from, size);
-	}
-}
-
 static inline void prefetch_for_writing(const void *address)
 {
 #if defined(__x86_64__)
@@ -104,6 +112,13 @@ static inline void prefetch_for_writing(const void *address)
 #else
 	__builtin_prefetch(address, 1);
 #endif
+}
+
+/* The fence in publish waits for every line that a record needs, so take later ones from the reader now. */
+static inline void prefetch_ring_ahead(const struct ring *ring, uint64_t position)
+{
+	prefetch_for_writing(ring_header_at(ring, position + LOOK_AHEAD));
+	prefetch_for_writing(ring_header_at(ring, position + LOOK_AHEAD + CACHE_LINE));
 }
 
 /* Writes one whole record if there is room already known, before the end of the ring. */
@@ -120,15 +135,13 @@ static inline __attribute__((always_inline)) bool ring_write_quickly(struct ring
 	/* The header's line last, and all at once: the reader takes that line away whenever it looks, and each store to
 	 * it that had to wait for another line would pay for fetching it again. */
 	if (size > BESIDE_HEADER) {
-		copy_small(payload + BESIDE_HEADER, bytes + BESIDE_HEADER, size - BESIDE_HEADER);
+		copy_bytes(payload + BESIDE_HEADER, bytes + BESIDE_HEADER, size - BESIDE_HEADER);
 		memcpy(payload, bytes, BESIDE_HEADER);
 	} else {
-		copy_small(payload, bytes, size);
+		copy_bytes(payload, bytes, size);
 	}
 	publish(writer, &ring, position, size, bell_fd);
-	/* The fence in publish waits for every line that the record needs, so take later ones from the reader now. */
-	prefetch_for_writing(ring_header_at(&ring, position + LOOK_AHEAD));
-	prefetch_for_writing(ring_header_at(&ring, position + LOOK_AHEAD + CACHE_LINE));
+	prefetch_ring_ahead(&ring, position);
 	return true;
 }
 
@@ -143,7 +156,7 @@ static inline __attribute__((always_inline)) size_t ring_read_quickly(struct rin
 	    (length < room &&
 	     atomic_load_explicit(ring_header_at(&ring, position + span_of(length)), memory_order_relaxed)))
 		return 0;
-	copy_small(buffer, payload_at(&ring, position), length);
+	copy_bytes(buffer, payload_at(&ring, position), length);
 	finish_record(reader, &ring, position, length, bell_fd);
 	return length;
 }

@@ -21,9 +21,14 @@ static size_t head_size(void)
 	return round_up(sizeof(struct segment_head), page_size());
 }
 
-static size_t size_of(const struct segment_shape *shape)
+static size_t records_offset(const struct segment_shape *shape)
 {
 	return head_size() + shape->byte_ring[SIDE_DIALER] + shape->byte_ring[SIDE_LISTENER];
+}
+
+static size_t size_of(const struct segment_shape *shape)
+{
+	return records_offset(shape) + shape->record_ring[SIDE_DIALER] + shape->record_ring[SIDE_LISTENER];
 }
 
 uint32_t segment_ring_size(uint32_t send_buffer, uint32_t receive_buffer)
@@ -105,4 +110,12 @@ struct ring segment_byte_ring(const struct segment *segment, enum side writer)
 	size_t offset = head_size() + (writer == SIDE_LISTENER ? segment->shape.byte_ring[SIDE_DIALER] : 0);
 	return (struct ring){ &segment->head->end[writer].bytes, (char *)segment->head + offset,
 		              segment->shape.byte_ring[writer] };
+}
+
+struct ring segment_record_ring(const struct segment *segment, enum side writer)
+{
+	const struct segment_shape *shape = &segment->shape;
+	size_t offset = records_offset(shape) + (writer == SIDE_LISTENER ? shape->record_ring[SIDE_DIALER] : 0);
+	return (struct ring){ &segment->head->end[writer].records, (char *)segment->head + offset,
+		              shape->record_ring[writer] };
 }

@@ -17,17 +17,20 @@ enum {
 /* Counts the processes that have closed this end: a hint to look at the socket, which knows if that was the last. */
 #define SAID_CLOSE_UNIT (UINT64_C(1) << 48)
 
+enum { GUARDS = 1024 };
+
 struct segment_head {
 	uint64_t layout; /* names the layout and its version */
 	struct {
 		_Alignas(FALSE_SHARING_RANGE) _Atomic uint64_t said;
-		struct ring_control bytes; /* which this end writes */
+		struct ring_control bytes, records; /* which this end writes */
 	} end[SIDE_COUNT];
+	_Atomic uint64_t guards[SIDE_COUNT][GUARDS]; /* by target; see direct.c */
 };
 
 /* Both ends work this out from the hello, so it is never read from the shared memory. */
 struct segment_shape {
-	uint32_t byte_ring[SIDE_COUNT]; /* by writer */
+	uint32_t byte_ring[SIDE_COUNT], record_ring[SIDE_COUNT]; /* by writer; 0 for a lane that is absent */
 };
 
 struct segment {
@@ -48,3 +51,4 @@ int segment_create(const struct segment_shape *shape);
 int segment_map(int fd, const struct segment_shape *shape, struct segment *out);
 void segment_unmap(struct segment *segment);
 struct ring segment_byte_ring(const struct segment *segment, enum side writer);
+struct ring segment_record_ring(const struct segment *segment, enum side writer);

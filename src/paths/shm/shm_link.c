@@ -3,36 +3,9 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
-#include "base/clock.h"
+#include "base/fd_passing.h"
 #include "base/sleep.h"
 #include "paths/shm/ring_steps.h"
-
-/* A ring that has dirtied this much gives its pages back after a whole period at rest. */
-enum { REST_WORTH_BYTES = 8 * KIB };
-#define REST_PERIOD SECOND
-
-static bool worth_giving_back(const struct shm_state *state)
-{
-	return ring_position(&state->writer.position) - state->given_back_at > REST_WORTH_BYTES;
-}
-
-static void check_for_rest(struct service_timer *timer)
-{
-	struct shm_link *shm = container_of(timer, struct shm_link, rest_timer);
-	struct shm_state *state = shm->state;
-	uint64_t position = ring_position(&state->writer.position);
-	bool rested = position == shm->last_seen_at && shared_lock_try(&state->write_lock), given_back = false;
-	shm->last_seen_at = position;
-	if (rested) {
-		if ((given_back = ring_is_drained(&state->writer))) {
-			ring_give_back(&state->writer);
-			state->given_back_at = ring_position(&state->writer.position);
-		}
-		shared_unlock(&state->write_lock);
-	}
-	if (!given_back && !(link_ended(&shm->link) & ENDED_IN_ERROR))
-		service_timer_start(timer, deadline_after(REST_PERIOD));
-}
 
 static ssize_t shm_write(struct link *link, struct iov_cursor *from)
 {
@@ -47,8 +20,7 @@ static ssize_t shm_write(struct link *link, struct iov_cursor *from)
 		return link_write_refusal(link, ended);
 	}
 	ssize_t count = ring_write(&state->writer, from, link->fd);
-	if (unlikely(!service_timer_is_running(&shm->rest_timer)) && worth_giving_back(state))
-		service_timer_start(&shm->rest_timer, deadline_after(REST_PERIOD));
+	shm_note_use(shm, &state->writer);
 	shared_unlock(&state->write_lock);
 	if (likely(count > 0))
 		return count;
@@ -74,6 +46,8 @@ static ssize_t shm_read(struct link *link, struct iov_cursor *to, bool peek)
 	if (unlikely(count == 0) && ring_lost_records(&state->reader))
 		count = -EPROTO;
 	shared_unlock(&state->read_lock);
+	if (shm_has_two_lanes(shm) && shm_deliver(link, INT_MAX) == -EPROTO) /* those written before these bytes */
+		return -EPROTO;
 	if (likely(count > 0))
 		return count;
 	if (count == 0)
@@ -123,37 +97,70 @@ static ssize_t shm_read_quickly(struct link *link, void *buffer, size_t room)
 	return (ssize_t)count;
 }
 
+/* The ring that keeps a writer waiting, or NULL. */
+static struct ring_writer *full_ring(struct shm_link *shm)
+{
+	if (!ring_has_room(&shm->state->writer))
+		return &shm->state->writer;
+	return shm_has_two_lanes(shm) && !ring_has_room(shm->record_writer) ? shm->record_writer : NULL;
+}
+
 static unsigned shm_ready(struct link *link, unsigned want, unsigned kernel_events)
 {
-	(void)kernel_events;
 	struct shm_link *shm = shm_of(link);
+	if (unlikely(kernel_events != KERNEL_UNASKED) && (kernel_events & (POLLRDHUP | POLLHUP | POLLERR)))
+		shm_look_at_peer(shm);
 	unsigned ended = shm_ended(shm), events = 0;
 	if (((want & POLLIN) || ended) && ring_has_record(&shm->state->reader))
 		events |= POLLIN;
-	if ((want & POLLOUT) && ring_has_room(&shm->state->writer))
+	if (shm_has_two_lanes(shm) && (events || ended))
+		shm_deliver(link, INT_MAX);
+	if ((want & POLLOUT) && !full_ring(shm))
 		events |= POLLOUT;
 	return likely(!ended) ? events : events | link_end_events(link, ended, events & POLLIN);
 }
 
+bool shm_take_bells(struct shm_link *shm)
+{
+	char bells[256];
+	int fds[PASSED_FDS_MAX];
+	ssize_t taken = receive_with_fds(shm->link.fd, bells, sizeof bells, fds);
+	if (fds[0] >= 0) {
+		own_fd_close(&shm->passed_fd);
+		shm->passed_fd = own_fd_private(fds[0]);
+	}
+	sys_close(fds[1]);
+	if (taken < 0 && taken != -EAGAIN && taken != -ECONNRESET && taken != -EPIPE)
+		shm_fail(shm, (int)taken, "the network between the two ends failed");
+	return taken > 0;
+}
+
 static void shm_arm(struct link *link, unsigned want)
 {
-	struct shm_state *state = shm_of(link)->state;
-	_Atomic uint32_t *data_alarm = &state->reader.ring.control->data_alarm;
-	_Atomic uint32_t *room_alarm = &state->writer.ring.control->room_alarm;
-	/* A shutdown rings both alarms, so a wait for neither event may use either. */
-	bool for_room = want & POLLOUT, for_data = (want & POLLIN) || !for_room;
-	if ((for_data && !(*data_alarm & ALARM_BELL)) || (for_room && !(*room_alarm & ALARM_BELL))) {
-		/* Bells are taken here, off the path from a wake-up to its data. That steals no other thread's edge:
-		 * epoll reports an edge if any event of the watch holds, and the socket is always writable. */
-		char bells[256];
-		ssize_t taken = sys_recv(link->fd, bells, sizeof bells, 0);
-		if (taken < 0 && taken != -EAGAIN && taken != -ECONNRESET && taken != -EPIPE)
-			shm_fail(shm_of(link), (int)taken, "the network between the two ends failed");
-	}
-	if (for_data)
-		alarm_set(data_alarm, ALARM_BELL);
-	if (for_room)
-		alarm_set(room_alarm, ALARM_BELL);
+	struct shm_link *shm = shm_of(link);
+	/* An end rings every alarm, so a wait for no event may use any. */
+	const struct {
+		bool wanted;
+		_Atomic uint32_t *alarm;
+		uint32_t request;
+	} alarms[] = {
+		{ (want & POLLIN) || !(want & (POLLOUT | POLLPRI)), &shm->state->reader.ring.control->data_alarm,
+		  ALARM_BELL },
+		{ want & POLLOUT, &shm->state->writer.ring.control->room_alarm, ALARM_BELL },
+		{ (want & POLLOUT) && shm_has_two_lanes(shm), &shm->record_writer->ring.control->room_alarm,
+		  ALARM_BELL },
+		{ want & POLLPRI, &shm->record_reader->ring.control->data_alarm, ALARM_URGENT_BELL },
+	};
+	bool may_have_rung = false;
+	for (size_t i = 0; i < COUNT_OF(alarms); i++)
+		may_have_rung |= alarms[i].wanted && !(*alarms[i].alarm & alarms[i].request);
+	/* Bells are taken here, off the path from a wake-up to its data. That steals no other thread's edge: epoll
+	 * reports an edge if any event of the watch holds, and the socket is always writable. */
+	if (may_have_rung)
+		shm_take_bells(shm);
+	for (size_t i = 0; i < COUNT_OF(alarms); i++)
+		if (alarms[i].wanted)
+			alarm_set(alarms[i].alarm, alarms[i].request);
 }
 
 /* Damage counts as news, for the read that follows to report. */
@@ -173,13 +180,15 @@ static bool has_more_than(struct shm_link *shm, size_t seen)
 static int shm_sleep(struct link *link, unsigned event, size_t seen, uint64_t deadline)
 {
 	struct shm_link *shm = shm_of(link);
-	struct shm_state *state = shm->state;
-	_Atomic uint32_t *alarm =
-		event == POLLIN ? &state->reader.ring.control->data_alarm : &state->writer.ring.control->room_alarm;
-	uint32_t value = alarm_set(alarm, ALARM_FUTEX);
-	if (shm_ended(shm) & (event == POLLIN ? ENDS_READS : ENDS_WRITES))
+	struct ring_writer *writer = event == POLLIN ? NULL : full_ring(shm);
+	if (event != POLLIN && !writer)
 		return 0;
-	if (event == POLLIN ? has_more_than(shm, seen) : ring_has_room(&state->writer))
+	_Atomic uint32_t *alarm =
+		writer ? &writer->ring.control->room_alarm : &shm->state->reader.ring.control->data_alarm;
+	uint32_t value = alarm_set(alarm, ALARM_FUTEX);
+	if (shm_ended(shm) & (writer ? ENDS_WRITES : ENDS_READS))
+		return 0;
+	if (writer ? ring_has_room(writer) : has_more_than(shm, seen))
 		return 0;
 	return sleep_on_word(alarm, value, deadline);
 }
@@ -195,6 +204,7 @@ static void shm_close(struct link *link, bool reset)
 	struct shm_link *shm = shm_of(link);
 	service_timer_stop(&shm->rest_timer);
 	shm_leave(shm, reset);
+	own_fd_close(&shm->passed_fd);
 	segment_unmap(&shm->segment);
 	munmap(shm->state, sizeof *shm->state);
 	free(shm);
@@ -206,12 +216,35 @@ static const struct link_ops shm_ops = {
 	.write_quickly = shm_write_quickly,
 	.read_quickly = shm_read_quickly,
 	.shutdown = shm_shutdown,
+	.reserve = shm_reserve,
+	.commit = shm_commit,
+	.deliver = shm_deliver,
+	.serve = shm_serve,
+	.grant = shm_grant,
+	.revoke = shm_revoke,
+	.attach = shm_attach,
+	.detach = shm_detach,
+	.access = shm_access,
 	.ready = shm_ready,
 	.arm = shm_arm,
 	.sleep = shm_sleep,
 	.arrivals = shm_arrivals,
 	.close = shm_close,
 };
+
+static void lay_out_lanes(struct shm_link *shm, enum side side, enum side other)
+{
+	struct shm_state *state = shm->state;
+	bool has_bytes = shm->link.lanes & LANE_BYTES;
+	shm->record_writer = has_bytes ? &state->second_writer : &state->writer;
+	shm->record_reader = has_bytes ? &state->second_reader : &state->reader;
+	ring_writer_init(shm->record_writer, segment_record_ring(&shm->segment, side));
+	ring_reader_init(shm->record_reader, segment_record_ring(&shm->segment, other));
+	if (has_bytes) {
+		ring_writer_init(&state->writer, segment_byte_ring(&shm->segment, side));
+		ring_reader_init(&state->reader, segment_byte_ring(&shm->segment, other));
+	}
+}
 
 int shm_link_open(const struct link *common, const struct segment *segment, enum side side, struct link **out)
 {
@@ -224,20 +257,26 @@ int shm_link_open(const struct link *common, const struct segment *segment, enum
 	}
 	shared_lock_init(&state->write_lock);
 	shared_lock_init(&state->read_lock);
-	ring_writer_init(&state->writer, segment_byte_ring(segment, side));
-	ring_reader_init(&state->reader, segment_byte_ring(segment, other));
+	shared_lock_init(&state->record_lock);
 	*shm = (struct shm_link){
 		.link = *common,
 		.state = state,
 		.own_said = &segment->head->end[side].said,
 		.peer_said = &segment->head->end[other].said,
 		.socket_watch.ready = shm_socket_event,
-		.rest_timer.expired = check_for_rest,
+		.own_guards = segment->head->guards[side],
+		.peer_guards = segment->head->guards[other],
+		.passed_fd = -1,
+		.rest_timer.expired = shm_check_for_rest,
 		.segment = *segment,
 	};
 	shm->link.ops = &shm_ops;
 	shm->link.status = &state->status;
-	shm->link.source = (struct wait_source){ common->fd, EPOLLIN | EPOLLOUT };
+	/* A link of records has one waiter, and a Unix socket has an edge of room each time that the peer takes a bell.
+	 */
+	shm->link.source =
+		(struct wait_source){ common->fd, common->lanes & LANE_BYTES ? EPOLLIN | EPOLLOUT : EPOLLIN };
+	lay_out_lanes(shm, side, other);
 	atomic_fetch_or(shm->own_said, SAID_OPENED);
 	*out = &shm->link;
 	return 0;

@@ -5,7 +5,7 @@
 #include <netinet/in.h>
 #include <sys/ioctl.h>
 
-enum { READ_AHEAD = 16 * KIB };
+enum { READ_AHEAD = 16 * KIB, RECORD_READ_AHEAD = 192 * KIB };
 
 static size_t stream_bytes(const struct tcp_inbox *inbox)
 {
@@ -48,24 +48,41 @@ static void take_stream_bytes(struct tcp_inbox *inbox)
 	inbox->frame_left -= count;
 }
 
+static void refuse(struct link *link, struct tcp_inbox *inbox, const char *why)
+{
+	inbox->at_end = true;
+	link_fail(link, -EPROTO, why);
+	link->ops->shutdown(link);
+}
+
+/* False if the frame must wait for more bytes. */
+static bool take_frame(struct link *link, struct tcp_inbox *inbox)
+{
+	const char *frame = inbox->bytes + inbox->raw_begin;
+	uint32_t type = load_le32(frame) >> FRAME_LENGTH_BITS, length = load_le32(frame) & FRAME_LENGTH_MAX;
+	if (type == FRAME_BYTES && length > 0 && (link->lanes & LANE_BYTES)) {
+		inbox->frame_left = length;
+	} else if (type == FRAME_RECORD && length > 0 && length <= RECORD_MAX && (link->lanes & LANE_RECORDS)) {
+		if (inbox->raw_end - inbox->raw_begin - FRAME_HEADER < length)
+			return false;
+		inbox->raw_begin += length;
+		if (!link->on_record(link->owner, frame + FRAME_HEADER, length))
+			refuse(link, inbox, LINK_BAD_RECORD);
+	} else if (type == FRAME_CLOSE && length == 0) {
+		inbox->at_end = true;
+		link_end(link, ENDED_PEER | ENDED_PEER_WRITING);
+	} else {
+		refuse(link, inbox, "the peer sent a frame that is not valid");
+	}
+	inbox->raw_begin += FRAME_HEADER;
+	return true;
+}
+
 static void parse(struct link *link, struct tcp_inbox *inbox)
 {
-	for (take_stream_bytes(inbox); !inbox->at_end && inbox->raw_end - inbox->raw_begin >= FRAME_HEADER;
-	     take_stream_bytes(inbox)) {
-		uint32_t header = load_le32(inbox->bytes + inbox->raw_begin);
-		uint32_t type = header >> FRAME_LENGTH_BITS, length = header & FRAME_LENGTH_MAX;
-		inbox->raw_begin += FRAME_HEADER;
-		if (type == FRAME_BYTES && length > 0) {
-			inbox->frame_left = length;
-		} else if (type == FRAME_CLOSE && length == 0) {
-			inbox->at_end = true;
-			link_end(link, ENDED_PEER | ENDED_PEER_WRITING);
-		} else {
-			inbox->at_end = true;
-			link_fail(link, -EPROTO, "the peer sent a frame that is not valid");
-			link->ops->shutdown(link);
-		}
-	}
+	do
+		take_stream_bytes(inbox);
+	while (!inbox->at_end && inbox->raw_end - inbox->raw_begin >= FRAME_HEADER && take_frame(link, inbox));
 }
 
 /* The kernel reports a reset to one call, which may be in a thread that is then cancelled or killed, and gives
@@ -83,7 +100,8 @@ static void reach_end(struct link *link, struct tcp_inbox *inbox)
 	if (link_ended(link) & ENDED_READING)
 		return; /* only the echo of our own shutdown */
 	inbox->at_end = true;
-	if (ended_without_fin(link, inbox))
+	bool cut_short = (link->lanes & LANE_RECORDS) && (inbox->frame_left > 0 || inbox->raw_end != inbox->raw_begin);
+	if (cut_short || ended_without_fin(link, inbox))
 		tcp_note_error(link, -ECONNRESET);
 	if (!(link_ended(link) & ENDED_IN_ERROR))
 		link_end(link, ENDED_PEER_WRITING);
@@ -123,7 +141,9 @@ static ssize_t receive(struct link *link, struct tcp_inbox *inbox, struct iov_cu
 	size_t direct = to && !by_peeking && to->left >= READ_AHEAD / 4 ? inbox->frame_left : 0;
 	if (direct > 0)
 		message.msg_iovlen = iov_describe(to, pieces, IOV_BATCH, &direct);
-	size_t ahead = direct == 0 || direct == inbox->frame_left ? min_size(make_room(inbox), READ_AHEAD) : 0;
+	size_t ahead = direct == 0 || direct == inbox->frame_left
+	                       ? min_size(make_room(inbox), link->lanes & LANE_RECORDS ? RECORD_READ_AHEAD : READ_AHEAD)
+	                       : 0;
 	if (direct + ahead == 0)
 		return -EAGAIN;
 	pieces[message.msg_iovlen++] = (struct iovec){ inbox->bytes + inbox->raw_end, ahead };
@@ -212,7 +232,10 @@ ssize_t tcp_read(struct link *link, struct iov_cursor *to, bool peek)
 	size_t wanted = to->left;
 	uint64_t taken = state->inbox.taken;
 	unsigned ended = link_ended(link);
+	bool was_full = stream_bytes(&state->inbox) > INBOX_SIZE - RECORD_MAX - READ_AHEAD;
 	error = peek ? peek_locked(link, state, to) : read_locked(link, state, to);
+	if (was_full && tcp_of(link)->serving_epoch == process_epoch) /* records may be stuck behind those bytes */
+		tcp_serve(link);
 	/* Bits that came during the read count only if the read itself met the end. */
 	if (state->inbox.at_end)
 		ended = link_ended(link);
@@ -220,6 +243,21 @@ ssize_t tcp_read(struct link *link, struct iov_cursor *to, bool peek)
 	if (to->left < wanted)
 		return (ssize_t)(wanted - to->left);
 	return error ? error : link_read_end(link, ended);
+}
+
+int tcp_deliver(struct link *link, int limit)
+{
+	(void)limit; /* one receive is as little as is worth a system call */
+	struct tcp_state *state = tcp_of(link)->state;
+	struct tcp_inbox *inbox = &state->inbox;
+	int error = link_lock(link, &inbox->lock);
+	if (error)
+		return error;
+	uint64_t taken = inbox->taken, seen = taken + inbox->peeked;
+	pull(link, state, NULL);
+	bool got_anywhere = inbox->taken + inbox->peeked != seen, at_end = inbox->at_end;
+	unlock_inbox(link, inbox, taken);
+	return at_end ? link_records_end(link, link_ended(link)) : got_anywhere;
 }
 
 bool tcp_has_bytes(struct tcp_link *tcp, unsigned kernel_events)

@@ -2,24 +2,20 @@
 #include "base/sleep.h"
 #include "paths/tcp/tcp_link.h"
 
-static void store_header(char *to, enum frame_type type, size_t length)
-{
-	store_le32(to, (uint32_t)type << FRAME_LENGTH_BITS | (uint32_t)length);
-}
-
 /* One system call. Returns the payload bytes taken, and whether that was all that it offered. */
-static ssize_t send_some(struct tcp_outbox *outbox, int fd, struct iov_cursor *from, bool *took_all)
+static ssize_t send_some(struct link *link, struct tcp_outbox *outbox, struct iov_cursor *from, bool *took_all)
 {
+	size_t most = link->lanes & LANE_RECORDS ? QUEUE_SIZE / 2 : FRAME_LENGTH_MAX;
 	bool new_frame = outbox->owed == 0;
-	size_t owed = new_frame ? min_size(from->left, FRAME_LENGTH_MAX) : outbox->owed;
+	size_t owed = new_frame ? min_size(from->left, most) : outbox->owed;
 	size_t header = new_frame ? FRAME_HEADER : outbox->header_left, payload = owed;
 	if (new_frame)
-		store_header(outbox->header, FRAME_BYTES, owed);
+		store_frame_header(outbox->header, FRAME_BYTES, owed);
 	struct iovec pieces[1 + IOV_BATCH];
 	pieces[0] = (struct iovec){ outbox->header + FRAME_HEADER - header, header };
 	struct msghdr message = { .msg_iov = pieces };
 	message.msg_iovlen = 1 + iov_describe(from, pieces + 1, IOV_BATCH, &payload);
-	ssize_t sent = sys_size(SYS_sendmsg, fd, &message, MSG_DONTWAIT | MSG_NOSIGNAL);
+	ssize_t sent = sys_size(SYS_sendmsg, link->fd, &message, MSG_DONTWAIT | MSG_NOSIGNAL);
 	if (sent < 0)
 		return sent;
 	size_t header_sent = min_size((size_t)sent, header), payload_sent = (size_t)sent - header_sent;
@@ -30,14 +26,31 @@ static ssize_t send_some(struct tcp_outbox *outbox, int fd, struct iov_cursor *f
 	return (ssize_t)payload_sent;
 }
 
+/* Puts the rest of a frame in the empty queue. If we die before it goes, the peer sees a frame cut short. */
+static ssize_t finish_frame(struct link *link, struct tcp_outbox *outbox, struct iov_cursor *from)
+{
+	uint32_t owed = outbox->owed, header = outbox->header_left;
+	memcpy(outbox->queue, outbox->header + FRAME_HEADER - header, header);
+	iov_gather(from, outbox->queue + header, owed);
+	outbox->queue_end = header + owed;
+	outbox->owed = outbox->header_left = 0;
+	if (tcp_serve(link) != 0)
+		link_fail(link, -ENOMEM, "there is no thread or descriptor left with which to finish a send");
+	return owed;
+}
+
 static ssize_t write_locked(struct link *link, struct tcp_outbox *outbox, struct iov_cursor *from)
 {
-	ssize_t total = 0, sent;
+	ssize_t total = 0, sent = tcp_flush_locked(link);
 	bool took_all = false;
+	if (sent < 0)
+		return sent;
 	do {
-		sent = send_some(outbox, link->fd, from, &took_all);
+		sent = send_some(link, outbox, from, &took_all);
 		total += sent > 0 ? sent : 0;
 	} while (sent > 0 && took_all && from->left > 0);
+	if (outbox->owed > 0 && (link->lanes & LANE_RECORDS))
+		total += finish_frame(link, outbox, from);
 	if (sent >= 0 || sent == -EAGAIN)
 		return total ? total : -EAGAIN;
 	if (sent == -EFAULT || sent == -ENOMEM || sent == -ENOBUFS)
@@ -63,7 +76,8 @@ void tcp_wake_writers(struct tcp_link *tcp)
 {
 	/* Sequentially consistent, paired with the load in tcp_sleep_for_room. */
 	tcp->state->outbox.room_word++;
-	wake_word(&tcp->state->outbox.room_word);
+	if (tcp->state->outbox.has_sleepers)
+		wake_word(&tcp->state->outbox.room_word);
 }
 
 /* No call waits for room and also restarts after a signal as send does, so the service thread waits and we sleep on a
@@ -71,17 +85,33 @@ void tcp_wake_writers(struct tcp_link *tcp)
 int tcp_sleep_for_room(struct tcp_link *tcp, uint64_t deadline)
 {
 	_Atomic uint32_t *word = &tcp->state->outbox.room_word;
+	tcp->state->outbox.has_sleepers = true; /* for good: it only spares a call where no writer ever waits */
 	uint32_t value = *word;
 	if (link_ended(&tcp->link) & ENDS_WRITES)
 		return 0;
-	int error = service_watch(&tcp->socket_watch, tcp->link.fd, EPOLLOUT | EPOLLONESHOT);
+	int error = tcp->link.lanes & LANE_RECORDS
+	                    ? tcp_serve(&tcp->link)
+	                    : service_watch(&tcp->socket_watch, tcp->link.fd, EPOLLOUT | EPOLLONESHOT);
 	return error ? error : sleep_on_word(word, value, deadline);
 }
 
 void tcp_say_closed(struct tcp_link *tcp)
 {
 	char header[FRAME_HEADER];
-	store_header(header, FRAME_CLOSE, 0);
-	if (tcp->state->outbox.owed == 0)
+	store_frame_header(header, FRAME_CLOSE, 0);
+	if (tcp->state->outbox.owed == 0 && tcp->state->outbox.queue_end == 0)
 		sys_send(tcp->link.fd, header, sizeof header, MSG_MORE); /* it leaves with the FIN */
+}
+
+void tcp_send_fin(struct tcp_link *tcp)
+{
+	struct tcp_outbox *outbox = &tcp->state->outbox;
+	bool both_ways = link_ended(&tcp->link) & ENDED_READING;
+	outbox->owes_fin = outbox->queue_end > 0;
+	if (both_ways)
+		tcp_say_closed(tcp);
+	if (!outbox->owes_fin)
+		sys(SYS_shutdown, tcp->link.fd, both_ways ? SHUT_RDWR : SHUT_WR);
+	else if (both_ways)
+		sys(SYS_shutdown, tcp->link.fd, SHUT_RD);
 }

@@ -25,9 +25,7 @@ static void tcp_shutdown(struct link *link)
 	} else if (!(ended & ENDED_WRITING)) {
 		sys(SYS_shutdown, link->fd, SHUT_RD);
 	} else if (link_lock(link, &tcp->state->outbox.lock) == 0) {
-		if (ended & ENDED_READING)
-			tcp_say_closed(tcp);
-		sys(SYS_shutdown, link->fd, ended & ENDED_READING ? SHUT_RDWR : SHUT_WR);
+		tcp_send_fin(tcp);
 		shared_unlock(&tcp->state->outbox.lock);
 	}
 	tcp_wake_writers(tcp);
@@ -38,6 +36,8 @@ static unsigned tcp_ready(struct link *link, unsigned want, unsigned kernel_even
 	struct tcp_link *tcp = tcp_of(link);
 	if (kernel_events == KERNEL_UNASKED)
 		kernel_events = sys_poll_now(link->fd, want);
+	if (!(link->lanes & LANE_BYTES)) /* deliver() finds the rest */
+		return kernel_events;
 	bool has_bytes = tcp_has_bytes(tcp, kernel_events);
 	unsigned events = (kernel_events & (POLLOUT | POLLRDHUP)) | (has_bytes ? POLLIN : 0);
 	/* The kernel would end every sleep with its hang-up, so a caller with nothing else to hear gets it early. */
@@ -77,16 +77,23 @@ static void tcp_close(struct link *link, bool reset)
 	free(tcp);
 }
 
-static void socket_has_room(struct service_watch *watch, uint32_t events)
+static void socket_event(struct service_watch *watch, uint32_t events)
 {
-	(void)events;
-	tcp_wake_writers(container_of(watch, struct tcp_link, socket_watch));
+	struct tcp_link *tcp = container_of(watch, struct tcp_link, socket_watch);
+	tcp_serve_records(tcp);
+	if (events != EPOLLIN)
+		tcp_wake_writers(tcp);
 }
 
 static const struct link_ops tcp_ops = {
 	.write = tcp_write,
 	.read = tcp_read,
 	.shutdown = tcp_shutdown,
+	.reserve = tcp_reserve,
+	.commit = tcp_commit,
+	.flush = tcp_flush,
+	.deliver = tcp_deliver,
+	.serve = tcp_serve,
 	.ready = tcp_ready,
 	.arm = tcp_arm,
 	.sleep = tcp_sleep,
@@ -107,7 +114,7 @@ int tcp_link_open(const struct link *common, struct link **out)
 	*tcp = (struct tcp_link){
 		.link = *common,
 		.state = state,
-		.socket_watch.ready = socket_has_room,
+		.socket_watch.ready = socket_event,
 		.fork_count = process_fork_count(),
 	};
 	tcp->link.ops = &tcp_ops;

@@ -9,16 +9,18 @@
 #include "paths/tcp/tcp.h"
 
 enum frame_type {
-	/* Stream bytes. The length is a ceiling: the kernel may take only some, and later writes supply the rest. */
+	/* Stream bytes. The length is a ceiling: the kernel may take only some, and later writes supply the rest. Where
+	   a record may have to follow at any time, frames are always finished. */
 	FRAME_BYTES = 1,
 	/* The sender has closed altogether, which a FIN cannot tell from a half-close. Nothing follows it. */
 	FRAME_CLOSE = 2,
+	FRAME_RECORD = 3,
 };
 
 enum { FRAME_HEADER = 4, FRAME_LENGTH_BITS = 24, FRAME_LENGTH_MAX = (1 << FRAME_LENGTH_BITS) - 1 };
 
-/* Only a peek fills the inbox; other reads touch no more than its first pages. */
-enum { INBOX_SIZE = 512 * KIB, IOV_BATCH = 64, SEVERAL_POLLERS = -1 };
+/* Plain reads and writes touch no more than the first pages of these buffers. */
+enum { INBOX_SIZE = 512 * KIB, QUEUE_SIZE = 256 * KIB, IOV_BATCH = 64, SEVERAL_POLLERS = -1 };
 
 struct tcp_outbox {
 	struct shared_lock lock;
@@ -26,6 +28,10 @@ struct tcp_outbox {
 	uint32_t header_left;
 	char header[FRAME_HEADER];
 	_Atomic uint32_t room_word; /* a futex */
+	atomic_bool has_sleepers;
+	bool owes_fin;                   /* after the queue */
+	uint32_t queue_begin, queue_end; /* both 0 when it is empty */
+	char queue[QUEUE_SIZE];          /* only a link with records uses it */
 };
 
 /* bytes[] holds: ... | stream bytes, headers removed | ... | bytes as they came, not yet parsed | ... */
@@ -57,11 +63,17 @@ struct tcp_link {
 	struct tcp_state *state;
 	struct service_watch socket_watch;
 	uint32_t fork_count; /* when opened */
+	_Atomic uint32_t serving_epoch;
 };
 
 static inline struct tcp_link *tcp_of(struct link *link)
 {
 	return container_of(link, struct tcp_link, link);
+}
+
+static inline void store_frame_header(char *to, enum frame_type type, size_t length)
+{
+	store_le32(to, (uint32_t)type << FRAME_LENGTH_BITS | (uint32_t)length);
 }
 
 /* Records an error that the kernel gave, since it gives each only once. */
@@ -74,8 +86,20 @@ void tcp_wake_writers(struct tcp_link *tcp);
 /* Sends FRAME_CLOSE if it can go at once. The caller holds the outbox's lock or is the last user. */
 void tcp_say_closed(struct tcp_link *tcp);
 
+/* Under the outbox's lock: the kernel's shutdown, now or once the queue has gone. */
+void tcp_send_fin(struct tcp_link *tcp);
+
+/* records.c */
+void *tcp_reserve(struct link *link, size_t size);
+void tcp_commit(struct link *link, size_t size, bool urgent);
+int tcp_flush(struct link *link);
+int tcp_flush_locked(struct link *link);
+int tcp_serve(struct link *link);
+void tcp_serve_records(struct tcp_link *tcp);
+
 /* inbox.c */
 ssize_t tcp_read(struct link *link, struct iov_cursor *to, bool peek);
+int tcp_deliver(struct link *link, int limit);
 /* Whether stream bytes wait, after taking in what `kernel_events` says has come. */
 bool tcp_has_bytes(struct tcp_link *tcp, unsigned kernel_events);
 int tcp_sleep_for_bytes(struct tcp_link *tcp, size_t seen, uint64_t deadline);
