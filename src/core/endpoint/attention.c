@@ -1,0 +1,288 @@
+/* Who looks at which connection, and when.
+ *
+ * A cold connection is armed: any news stirs it, through the epoll set links_fd, for whoever looks there first. The
+ * service thread always does. A hot one is looked at by each of the program's polls, and is armed only for urgent
+ * records, which are those that must not wait for the program. So a poll costs in proportion to the active connections,
+ * and messages between polling programs make no system call. Work that a poll leaves undone on a hot connection is
+ * finished by a tick of the service thread.
+ *
+ * Where news stirs a link whether or not it is armed (TCP), or the program sleeps on links_fd itself, the service
+ * thread would wake for every message and find it taken. After a few such wakes it naps for a tick. */
+#include <sys/eventfd.h>
+
+#include "base/own_fd.h"
+#include "core/endpoint/endpoint.h"
+
+enum { EVENT_BATCH = 64, DRAIN_ROUNDS = 8, POLLS_PER_SWEEP = 32, NEEDLESS_WAKES_MAX = 4 };
+#define TICK MILLISECOND
+/* How long a quiet connection stays hot beside others. Each look at a kernel socket is a system call. */
+#define PATIENCE_IN_MEMORY MILLISECOND
+#define PATIENCE_IN_KERNEL (50 * MICROSECOND)
+
+static bool is_hot(const shunt_connection *connection)
+{
+	return list_linked(&connection->in_hot);
+}
+
+static bool is_linked(const shunt_connection *connection)
+{
+	return connection->link && connection->state != CONNECTION_ENDED;
+}
+
+static void start_tick(shunt_endpoint *endpoint)
+{
+	if (!service_timer_is_running(&endpoint->tick))
+		service_timer_start(&endpoint->tick, deadline_after(TICK));
+}
+
+void attention_warm(shunt_connection *connection)
+{
+	if (is_hot(connection) || !is_linked(connection))
+		return;
+	list_append(&connection->endpoint->hot, &connection->in_hot);
+	connection->endpoint->hot_count++;
+	connection->active = true;
+}
+
+static void drop_from_hot(shunt_connection *connection)
+{
+	connection->endpoint->hot_count -= is_hot(connection);
+	list_remove(&connection->in_hot);
+}
+
+/* Arms the link and then finds it quiet. A flood that outlasts the rounds leaves it hot, for the next tick. */
+static void arm_and_drain(shunt_connection *connection, unsigned want)
+{
+	for (int round = 0; round < DRAIN_ROUNDS && is_linked(connection); round++) {
+		bool armed_for_room = want == POLLIN && connection->lacks_room;
+		connection->link->ops->arm(connection->link, armed_for_room ? want | POLLOUT : want);
+		connection->undrained = false;
+		if (!connection_progress(connection, INT_MAX) &&
+		    (want != POLLIN || armed_for_room || !connection->lacks_room))
+			return;
+	}
+	connection->undrained = true;
+	attention_warm(connection);
+	start_tick(connection->endpoint);
+}
+
+static void cool(shunt_connection *connection)
+{
+	drop_from_hot(connection);
+	arm_and_drain(connection, POLLIN);
+}
+
+void attention_settle(shunt_connection *connection)
+{
+	if (is_hot(connection) && (connection->busy || connection->undrained))
+		start_tick(connection->endpoint);
+	else if (!is_hot(connection) && (connection->lacks_room || connection->undrained))
+		cool(connection);
+}
+
+static void refresh(shunt_connection *connection, bool program_polls)
+{
+	if (program_polls && !endpoint_is_watched(connection->endpoint)) {
+		attention_warm(connection);
+		arm_and_drain(connection, POLLPRI);
+		attention_settle(connection);
+	} else {
+		cool(connection);
+	}
+}
+
+static void note_needless_wake(shunt_endpoint *endpoint)
+{
+	/* One-sided traffic is the sign of a program that may stop polling at any moment, to watch its memory. */
+	endpoint->needless_wakes = endpoint->served_lately ? 0 : endpoint->needless_wakes + 1;
+	endpoint->served_lately = false;
+	if (endpoint->needless_wakes >= NEEDLESS_WAKES_MAX && !endpoint->napping) {
+		endpoint->napping = true;
+		service_unwatch(&endpoint->watch);
+		start_tick(endpoint);
+	}
+}
+
+static void end_nap(shunt_endpoint *endpoint)
+{
+	if (endpoint->napping && service_watch(&endpoint->watch, endpoint->links_fd, EPOLLIN) != 0)
+		start_tick(endpoint);
+	else
+		endpoint->napping = false;
+}
+
+void attention_take_stirred(shunt_endpoint *endpoint, bool by_program)
+{
+	struct epoll_event events[EVENT_BATCH];
+	int count = sys_epoll_take(endpoint->links_fd, events, EVENT_BATCH);
+	for (int i = 0; i < count; i++) {
+		shunt_connection *connection = events[i].data.ptr;
+		if (!is_linked(connection))
+			continue;
+		connection->link->ops->ready(connection->link, 0, events[i].events);
+		refresh(connection, by_program);
+	}
+	if (count > 0 && (by_program || endpoint->sleepers > 0))
+		note_needless_wake(endpoint);
+	else if (count > 0)
+		endpoint->needless_wakes = 0;
+}
+
+static bool program_has_polled(shunt_endpoint *endpoint)
+{
+	bool has_polled = endpoint->polls != endpoint->polls_seen;
+	endpoint->polls_seen = endpoint->polls;
+	return has_polled;
+}
+
+static void links_stirred(struct service_watch *watch, uint32_t events)
+{
+	(void)events;
+	shunt_endpoint *endpoint = container_of(watch, shunt_endpoint, watch);
+	endpoint_visit(endpoint);
+	attention_take_stirred(endpoint, program_has_polled(endpoint));
+	endpoint_leave(endpoint);
+}
+
+/* Each once, though the action may move it to the end. */
+static void for_each_hot(shunt_endpoint *endpoint, void (*action)(shunt_connection *connection, uint64_t argument),
+                         uint64_t argument)
+{
+	struct list *node = endpoint->hot.next;
+	for (size_t left = endpoint->hot_count; left > 0 && node != &endpoint->hot; left--) {
+		shunt_connection *connection = container_of(node, shunt_connection, in_hot);
+		node = node->next;
+		action(connection, argument);
+	}
+}
+
+static void finish_leftovers(shunt_connection *connection, uint64_t program_polls)
+{
+	if (connection->busy || connection->undrained)
+		refresh(connection, program_polls);
+}
+
+static void tick(struct service_timer *timer)
+{
+	shunt_endpoint *endpoint = container_of(timer, shunt_endpoint, tick);
+	endpoint_visit(endpoint);
+	end_nap(endpoint);
+	for_each_hot(endpoint, finish_leftovers, program_has_polled(endpoint));
+	endpoint_leave(endpoint);
+}
+
+static void cool_if_quiet(shunt_connection *connection, uint64_t now)
+{
+	uint64_t patience = connection->link->source.bell_events ? PATIENCE_IN_MEMORY : PATIENCE_IN_KERNEL;
+	if (connection->active)
+		connection->idle_since = now;
+	else if (now - connection->idle_since > patience && connection->endpoint->hot_count > 1)
+		cool(connection);
+	connection->active = false;
+}
+
+void attention_poll(shunt_endpoint *endpoint)
+{
+	list_for_each(node, &endpoint->hot) {
+		shunt_connection *connection = container_of(node, shunt_connection, in_hot);
+		if (connection_progress(connection, 1) && unlikely(connection->busy || connection->undrained))
+			attention_settle(connection);
+	}
+	if (unlikely(endpoint->hot_count > 1) &&
+	    (endpoint->polls % POLLS_PER_SWEEP == 0 || endpoint->hot_count > POLLS_PER_SWEEP))
+		for_each_hot(endpoint, cool_if_quiet, clock_now());
+	if (unlikely(endpoint->program_fd >= 0 ||
+	             (endpoint->napping && endpoint->hot_count < endpoint->linked_count)) &&
+	    list_empty(&endpoint->queue))
+		attention_take_stirred(endpoint, true);
+}
+
+static void cool_regardless(shunt_connection *connection, uint64_t unused)
+{
+	(void)unused;
+	cool(connection);
+}
+
+void attention_withdraw(shunt_endpoint *endpoint)
+{
+	uint64_t count;
+	for_each_hot(endpoint, cool_regardless, 0);
+	if (endpoint->signalled && list_empty(&endpoint->queue) && endpoint->hot_count == 0) {
+		sys(SYS_read, endpoint->signal_fd, &count, sizeof count);
+		endpoint->signalled = false;
+	}
+}
+
+void attention_hand_over(shunt_connection *connection)
+{
+	connection->endpoint->needless_wakes = 0;
+	end_nap(connection->endpoint);
+	cool(connection);
+}
+
+/* A hot connection is not armed, so one who sleeps must come and look. */
+void attention_signal(shunt_endpoint *endpoint)
+{
+	const uint64_t one = 1;
+	if (!endpoint->signalled && (!list_empty(&endpoint->queue) || endpoint->hot_count > 0))
+		endpoint->signalled = sys(SYS_write, endpoint->signal_fd, &one, sizeof one) > 0;
+}
+
+int attention_add(shunt_connection *connection)
+{
+	struct wait_source source = connection->link->source;
+	uint32_t events = (source.bell_events ? source.bell_events : EPOLLIN | EPOLLOUT) | EPOLLRDHUP | EPOLLET;
+	connection->endpoint->linked_count++;
+	return sys_epoll_ctl(connection->endpoint->links_fd, EPOLL_CTL_ADD, source.fd, events, (uintptr_t)connection);
+}
+
+void attention_remove(shunt_connection *connection)
+{
+	drop_from_hot(connection);
+	connection->endpoint->linked_count--;
+	sys_epoll_ctl(connection->endpoint->links_fd, EPOLL_CTL_DEL, connection->link->source.fd, 0, 0);
+}
+
+int attention_open(shunt_endpoint *endpoint)
+{
+	endpoint->watch.ready = links_stirred;
+	endpoint->tick.expired = tick;
+	if ((endpoint->links_fd = own_fd_private(sys(SYS_epoll_create1, EPOLL_CLOEXEC))) < 0)
+		return endpoint->links_fd;
+	if ((endpoint->signal_fd = own_fd_private(sys(SYS_eventfd2, 0, EFD_CLOEXEC | EFD_NONBLOCK))) < 0)
+		return endpoint->signal_fd;
+	return service_watch(&endpoint->watch, endpoint->links_fd, EPOLLIN);
+}
+
+void attention_close(shunt_endpoint *endpoint)
+{
+	service_unwatch(&endpoint->watch);
+	service_timer_stop(&endpoint->tick);
+	sys_close(endpoint->program_fd);
+	own_fd_close(&endpoint->signal_fd);
+	own_fd_close(&endpoint->links_fd);
+}
+
+/* At a low number, since programs give it to select. */
+static int open_program_fd(const shunt_endpoint *endpoint)
+{
+	int fd = sys(SYS_epoll_create1, EPOLL_CLOEXEC);
+	int error = fd < 0 ? fd : sys_epoll_ctl(fd, EPOLL_CTL_ADD, endpoint->links_fd, EPOLLIN, 0);
+	if (!error)
+		error = sys_epoll_ctl(fd, EPOLL_CTL_ADD, endpoint->signal_fd, EPOLLIN, 0);
+	if (error)
+		sys_close(fd);
+	return error ? error : fd;
+}
+
+int shunt_descriptor(shunt_endpoint *endpoint)
+{
+	int result = endpoint ? endpoint_visit(endpoint) : -EINVAL;
+	if (result)
+		return result;
+	if (endpoint->program_fd < 0)
+		endpoint->program_fd = open_program_fd(endpoint);
+	result = endpoint->program_fd;
+	endpoint_leave(endpoint);
+	return result;
+}

@@ -1,0 +1,182 @@
+/* The event queue, and waiting on it. */
+#include "core/endpoint/events.h"
+
+#include <stdlib.h>
+
+/* While events keep coming from within, connections still get a look this often. */
+enum { FETCHES_PER_POLL = 16, ROUNDS_PER_CLOCK_READ = 16 };
+
+struct event *event_allocate(shunt_endpoint *endpoint, size_t capacity)
+{
+	capacity = max_size(capacity, SMALL_EVENT);
+	struct event *event = malloc(sizeof *event + capacity);
+	if (event) {
+		event->endpoint = endpoint;
+		event->capacity = capacity;
+		list_init(&event->node);
+	}
+	return event;
+}
+
+void event_free(struct event *event)
+{
+	shunt_endpoint *endpoint = event->endpoint;
+	shunt_connection *connection = event->public.connection;
+	list_remove(&event->node);
+	if (likely(event->capacity == SMALL_EVENT && endpoint->spare_count < SPARE_EVENTS_MAX)) {
+		list_insert_after(&endpoint->spare, &event->node);
+		endpoint->spare_count++;
+	} else if (event->capacity > 0) {
+		free(event);
+	}
+	if (likely(connection->references > 1))
+		connection->references--;
+	else
+		connection_unreference(connection);
+}
+
+void events_drop_for(shunt_connection *connection)
+{
+	list_for_each(node, &connection->endpoint->queue) {
+		struct event *event = container_of(node, struct event, node);
+		if (event->public.connection != connection || event->public.type == SHUNT_EVENT_DONE)
+			continue;
+		if (event->public.type == SHUNT_EVENT_MESSAGE)
+			connection_return_credit(connection, event->public.size);
+		event_free(event);
+	}
+}
+
+void events_free_all(shunt_endpoint *endpoint)
+{
+	list_append_all(&endpoint->held, &endpoint->queue);
+	list_for_each(node, &endpoint->held)
+		event_free(container_of(node, struct event, node));
+	list_for_each(node, &endpoint->spare)
+		free(container_of(node, struct event, node));
+}
+
+/* Past the limit of held messages, other events still get through. */
+static struct event *first_but_messages(shunt_endpoint *endpoint)
+{
+	list_for_each(node, &endpoint->queue) {
+		struct event *event = container_of(node, struct event, node);
+		if (event->public.type != SHUNT_EVENT_MESSAGE && event->public.type != SHUNT_EVENT_CLOSED)
+			return event;
+	}
+	return NULL;
+}
+
+static inline int fetch(shunt_endpoint *endpoint, struct shunt_event **out)
+{
+	struct event *event = container_of(endpoint->queue.next, struct event, node);
+	if (list_empty(&endpoint->queue))
+		return -EAGAIN;
+	if (unlikely(endpoint->held_messages >= endpoint->option[SHUNT_HELD_MAX]) &&
+	    event->public.type == SHUNT_EVENT_MESSAGE && !(event = first_but_messages(endpoint)))
+		return -ENOBUFS;
+	shunt_connection *connection = event->public.connection;
+	list_remove(&event->node);
+	list_append(&endpoint->held, &event->node);
+	if (event->public.type == SHUNT_EVENT_MESSAGE) {
+		endpoint->held_messages++;
+		connection_return_credit(connection, event->public.size);
+		if (unlikely(connection->status_owed)) {
+			connection_pump(connection);
+			attention_settle(connection);
+		}
+	} else if (event->public.type == SHUNT_EVENT_DONE) {
+		connection->pending--;
+	}
+	*out = &event->public;
+	return 0;
+}
+
+static inline int look(shunt_endpoint *endpoint, struct shunt_event **out, bool is_last)
+{
+	int result = endpoint_enter(endpoint);
+	if (unlikely(result))
+		return result;
+	if (++endpoint->polls % FETCHES_PER_POLL == 0 || list_empty(&endpoint->queue))
+		attention_poll(endpoint);
+	if (unlikely(endpoint->program_fd >= 0) && is_last && list_empty(&endpoint->queue))
+		attention_withdraw(endpoint);
+	result = fetch(endpoint, out);
+	endpoint_leave(endpoint);
+	return result;
+}
+
+static void stop_sleeping(void *argument)
+{
+	shunt_endpoint *endpoint = argument;
+	endpoint_enter(endpoint);
+	endpoint->sleepers--;
+	endpoint_leave(endpoint);
+}
+
+static int sleep_on_descriptors(shunt_endpoint *endpoint, uint64_t deadline)
+{
+	struct pollfd fds[] = { { endpoint->links_fd, POLLIN, 0 }, { endpoint->signal_fd, POLLIN, 0 } };
+	struct timespec left;
+	int result;
+	pthread_cleanup_push(stop_sleeping, endpoint);
+	result = sys_wait(SYS_ppoll, fds, COUNT_OF(fds), timespec_or_null(time_until(deadline), &left));
+	pthread_cleanup_pop(false);
+	return result;
+}
+
+static int sleep_once(shunt_endpoint *endpoint, struct shunt_event **out, uint64_t deadline)
+{
+	int result = endpoint_enter(endpoint), woken = 0;
+	if (result)
+		return result;
+	attention_withdraw(endpoint);
+	if (list_empty(&endpoint->queue)) {
+		endpoint->sleepers++;
+		endpoint_leave(endpoint);
+		woken = sleep_on_descriptors(endpoint, deadline);
+		endpoint_enter(endpoint);
+		endpoint->sleepers--;
+		endpoint->polls++;
+		attention_take_stirred(endpoint, true);
+	}
+	result = fetch(endpoint, out);
+	endpoint_leave(endpoint);
+	return result == -EAGAIN && woken < 0 ? woken : result;
+}
+
+static int wait_for_event(shunt_endpoint *endpoint, struct shunt_event **out, uint64_t timeout)
+{
+	uint64_t deadline = deadline_after(timeout);
+	struct spin spin;
+	int result;
+	for (spin_begin(&spin, &endpoint->habit, deadline, ROUNDS_PER_CLOCK_READ); spin_again(&spin);)
+		if ((result = look(endpoint, out, false)) != -EAGAIN) {
+			spin_paid(&spin);
+			return result;
+		}
+	while ((result = sleep_once(endpoint, out, deadline)) == -EAGAIN && time_until(deadline) > 0)
+		;
+	return result;
+}
+
+int shunt_next(shunt_endpoint *endpoint, struct shunt_event **event, int timeout_ms)
+{
+	if (unlikely(!endpoint || !event))
+		return -EINVAL;
+	int result = look(endpoint, event, timeout_ms == 0);
+	if (likely(result != -EAGAIN || timeout_ms == 0))
+		return result;
+	return wait_for_event(endpoint, event, duration_of_milliseconds(timeout_ms));
+}
+
+void shunt_release(struct shunt_event *public)
+{
+	struct event *event = (struct event *)public;
+	shunt_endpoint *endpoint = event ? event->endpoint : NULL;
+	if (unlikely(!endpoint || endpoint_enter(endpoint) != 0))
+		return;
+	endpoint->held_messages -= public->type == SHUNT_EVENT_MESSAGE;
+	event_free(event);
+	endpoint_leave(endpoint);
+}

@@ -1,0 +1,67 @@
+/* An operation that could not complete at once. It lives in the bytes of its own DONE event, so completing never fails.
+ * It is `queued` until all of it has been sent, then `started` until the peer has answered. */
+#pragma once
+
+#include "core/endpoint/events.h"
+
+enum { OPERATION_FLAGS = SHUNT_QUIET | SHUNT_WAIT | SHUNT_FENCE, QUEUED_BYTES_MAX = 4 * MIB };
+
+struct operation {
+	struct list in_connection, in_awaiting;
+	unsigned flags;
+	bool owes_access, owes_message, began, must_be_served;
+	_Atomic uint32_t completed; /* a futex, for SHUNT_WAIT: 2 while its thread sleeps, then 1 */
+	struct shunt_handle handle;
+	struct access access;
+	shunt_region *local;
+	uint64_t moved;          /* bytes of a served put or get */
+	uint64_t message_number; /* the ack that it waits for, or 0 */
+	uint64_t deadline;
+	size_t message_size;
+	_Alignas(uint64_t) char message[];
+};
+_Static_assert(sizeof(struct operation) + CACHE_LINE <= SMALL_EVENT, "a short message needs no allocation");
+
+static inline struct event *event_of(struct operation *operation)
+{
+	return (struct event *)(void *)operation - 1;
+}
+
+static inline struct operation *first_operation(const struct list *list)
+{
+	return list_empty(list) ? NULL : container_of(list->next, struct operation, in_connection);
+}
+
+/* Takes it off its lists and tells the program. A status that it already has stands. */
+void operation_complete(shunt_connection *connection, struct operation *operation, int status);
+/* The oldest that awaits a result, or NULL. */
+struct operation *operation_awaiting(const shunt_connection *connection);
+void operation_stop_awaiting(shunt_connection *connection, struct operation *operation);
+
+/* Writes a message's head into room from the link, and returns the place of its bytes. NULL if it cannot go now. */
+static inline char *message_begin(shunt_connection *connection, size_t size, uint8_t flags)
+{
+	const struct record_head head = { .type = RECORD_MESSAGE, .flags = flags };
+	if (unlikely(connection->credit < message_cost(size)))
+		return NULL;
+	char *room = connection->link->ops->reserve(connection->link, sizeof head + size);
+	connection->lacks_room = !room;
+	if (unlikely(!room))
+		return NULL;
+	memcpy(room, &head, sizeof head);
+	return room + sizeof head;
+}
+
+static inline void message_end(shunt_connection *connection, size_t size)
+{
+	connection->link->ops->commit(connection->link, sizeof(struct record_head) + size, false);
+	connection->credit -= message_cost(size);
+	connection->messages_sent++;
+}
+
+/* By a grant that is not WAY_SERVED. As the link's access, but a wrong one is refused here. */
+static inline int access_directly(shunt_connection *connection, struct remote *remote, struct access *access)
+{
+	int status = access_check(access, remote->grant.address, remote->grant.size, remote->grant.rights);
+	return unlikely(status) ? status : connection->link->ops->access(connection->link, remote, access);
+}

@@ -1,0 +1,201 @@
+/* Regions, and the grants that let peers reach them unaided. */
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "base/grow.h"
+#include "base/own_fd.h"
+#include "core/endpoint/endpoint.h"
+
+struct given_grant {
+	struct list in_region, in_connection;
+	shunt_connection *connection;
+	struct grant grant;
+};
+
+shunt_region *region_find(const shunt_endpoint *endpoint, const struct shunt_handle *handle)
+{
+	uint32_t index = handle_index(handle);
+	shunt_region *region = index < endpoint->region_capacity ? endpoint->region_by_index[index] : NULL;
+	return region && handles_match(&region->handle, handle) ? region : NULL;
+}
+
+void region_grant(shunt_region *region, shunt_connection *connection, struct grant *grant)
+{
+	struct link *link = connection->link;
+	*grant = (struct grant){ .size = region->memory.size, .rights = region->memory.rights, .way = WAY_SERVED };
+	struct given_grant *given = link->ops->grant && region->memory.rights ? malloc(sizeof *given) : NULL;
+	if (given)
+		link->ops->grant(link, &region->memory, grant);
+	if (!given || grant->way == WAY_SERVED) {
+		free(given);
+		return;
+	}
+	*given = (struct given_grant){ .connection = connection, .grant = *grant };
+	list_append(&region->grants, &given->in_region);
+	list_append(&connection->grants, &given->in_connection);
+}
+
+static bool revoke_grant(struct given_grant *given, bool by_force)
+{
+	struct link *link = given->connection->link;
+	if (link->ops->revoke(link, &given->grant) != 0 && !by_force)
+		return false;
+	list_remove(&given->in_region);
+	list_remove(&given->in_connection);
+	free(given);
+	return true;
+}
+
+bool regions_revoke_from(shunt_connection *connection, bool by_force)
+{
+	list_for_each(node, &connection->grants)
+		revoke_grant(container_of(node, struct given_grant, in_connection), by_force);
+	return list_empty(&connection->grants);
+}
+
+static int enlist(shunt_endpoint *endpoint, shunt_region *region)
+{
+	size_t index = endpoint->lowest_free_index;
+	while (index < endpoint->region_capacity && endpoint->region_by_index[index])
+		index++;
+	if (index >= REGIONS_MAX)
+		return -ENOSPC;
+	if (!grow_to_hold(&endpoint->region_by_index, &endpoint->region_capacity, sizeof(void *), index))
+		return -ENOMEM;
+	store_le32(region->handle.bytes, (uint32_t)index);
+	region->handle.bytes[HANDLE_VERSION_AT] = HANDLE_VERSION;
+	endpoint->region_by_index[index] = region;
+	endpoint->lowest_free_index = index + 1;
+	list_append(&endpoint->regions, &region->in_endpoint);
+	return 0;
+}
+
+static int add_region(shunt_endpoint *endpoint, struct memory memory, bool allocated, shunt_region **out)
+{
+	shunt_region *region = malloc(sizeof *region);
+	if (!region)
+		return -ENOMEM;
+	*region = (shunt_region){ .endpoint = endpoint, .memory = memory, .allocated = allocated };
+	list_init(&region->grants);
+	int error = sys_random(&region->handle, sizeof region->handle);
+	if (!error && (error = endpoint_visit(endpoint)) == 0) {
+		error = enlist(endpoint, region);
+		endpoint_leave(endpoint);
+	}
+	if (error)
+		free(region);
+	else
+		*out = region;
+	return error;
+}
+
+int shunt_register(shunt_endpoint *endpoint, void *address, size_t size, unsigned rights, shunt_region **region)
+{
+	uintptr_t begin = (uintptr_t)address, page = begin & ~((uintptr_t)sysconf(_SC_PAGESIZE) - 1);
+	if (!endpoint || !region || !address || size == 0 || size > SSIZE_MAX || begin + size < begin ||
+	    (rights & ~(unsigned)ALL_RIGHTS))
+		return -EINVAL;
+	/* It does nothing, but fails for a range with a hole, which a peer's access would turn into a crash. */
+	if (sys(SYS_msync, page, begin + size - page, MS_ASYNC) == -ENOMEM)
+		return -EFAULT;
+	return add_region(endpoint, (struct memory){ address, size, rights, -1 }, false, region);
+}
+
+static void free_memory(struct memory *memory)
+{
+	/* Peers may have it mapped for a while yet. */
+	if (memory->fd >= 0)
+		sys(SYS_madvise, memory->base, memory->size, MADV_REMOVE);
+	munmap(memory->base, memory->size);
+	own_fd_close(&memory->fd);
+}
+
+int shunt_allocate(shunt_endpoint *endpoint, size_t size, unsigned rights, shunt_region **region)
+{
+	if (!endpoint || !region || size == 0 || (rights & ~(unsigned)ALL_RIGHTS))
+		return -EINVAL;
+	if (size > SSIZE_MAX)
+		return -ENOMEM;
+	/* Private memory first: the kernel refuses an absurd size there, and it will do if there is no memfd. */
+	struct memory memory = { mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), size,
+		                 rights, -1 };
+	if (memory.base == MAP_FAILED)
+		return -ENOMEM;
+	memory.fd = own_fd_private(sealed_memory_create("shunt-region", size));
+	if (memory.fd >= 0 &&
+	    mmap(memory.base, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, memory.fd, 0) == MAP_FAILED) {
+		free_memory(&memory);
+		return -ENOMEM;
+	}
+	int error = add_region(endpoint, memory, true, region);
+	if (error)
+		free_memory(&memory);
+	return error;
+}
+
+void *shunt_address(const shunt_region *region)
+{
+	return region->memory.base;
+}
+
+struct shunt_handle shunt_handle_of(const shunt_region *region)
+{
+	return region->handle;
+}
+
+static void region_free(shunt_region *region)
+{
+	if (region->allocated)
+		free_memory(&region->memory);
+	free(region);
+}
+
+void regions_free_all(shunt_endpoint *endpoint)
+{
+	list_for_each(node, &endpoint->regions)
+		region_free(container_of(node, shunt_region, in_endpoint));
+	free(endpoint->region_by_index);
+}
+
+static bool try_to_retire(shunt_region *region)
+{
+	shunt_endpoint *endpoint = region->endpoint;
+	if (!region->voided) {
+		endpoint->region_by_index[handle_index(&region->handle)] = NULL;
+		endpoint->lowest_free_index = min_size(endpoint->lowest_free_index, handle_index(&region->handle));
+		region->voided = true;
+	}
+	list_for_each(node, &region->grants) {
+		struct given_grant *given = container_of(node, struct given_grant, in_region);
+		shunt_connection *connection = given->connection;
+		if (revoke_grant(given, false) && connection->state == CONNECTION_OPEN) {
+			serve_revocation(connection, &region->handle);
+			connection_pump(connection);
+			attention_settle(connection);
+		}
+	}
+	if (region->local_users > 0)
+		attention_withdraw(endpoint);
+	return list_empty(&region->grants) && region->local_users == 0;
+}
+
+int shunt_deregister(shunt_region *region)
+{
+	uint64_t deadline = deadline_after(LINGER);
+	for (unsigned round = 0;; round++) {
+		int error = region ? endpoint_visit(region->endpoint) : -EINVAL;
+		if (error)
+			return error;
+		bool retired = try_to_retire(region);
+		if (retired)
+			list_remove(&region->in_endpoint);
+		endpoint_leave(region->endpoint);
+		if (retired) {
+			region_free(region);
+			return 0;
+		}
+		if (time_until(deadline) == 0)
+			return -EBUSY;
+		spin_stand_back(round);
+	}
+}

@@ -1,0 +1,225 @@
+/* Moving operations along: from queued, to started, to complete. */
+#include "base/sleep.h"
+#include "core/endpoint/operation.h"
+
+bool connection_send(shunt_connection *connection, const void *head, size_t head_size, const void *bytes, size_t size)
+{
+	struct link *link = connection->link;
+	char *room = link->ops->reserve(link, head_size + size);
+	connection->lacks_room = !room;
+	if (!room)
+		return false;
+	memcpy(room, head, head_size);
+	if (size > 0)
+		memcpy(room + head_size, bytes, size);
+	/* A status only matters to operations that wait, and those have a tick or are armed for anything. */
+	link->ops->commit(link, head_size + size, ((const struct record_head *)head)->type != RECORD_STATUS);
+	return true;
+}
+
+struct operation *operation_awaiting(const shunt_connection *connection)
+{
+	return list_empty(&connection->awaiting)
+	               ? NULL
+	               : container_of(connection->awaiting.next, struct operation, in_awaiting);
+}
+
+void operation_stop_awaiting(shunt_connection *connection, struct operation *operation)
+{
+	connection->awaited_count -= list_linked(&operation->in_awaiting);
+	list_remove(&operation->in_awaiting);
+}
+
+void operation_complete(shunt_connection *connection, struct operation *operation, int status)
+{
+	struct event *event = event_of(operation);
+	list_remove(&operation->in_connection);
+	operation_stop_awaiting(connection, operation);
+	if (operation->local)
+		operation->local->local_users--;
+	connection->queued_bytes -= operation->message_size;
+	event->public.value = operation->access.before;
+	if (event->public.status == 0)
+		event->public.status = status;
+	if (!(operation->flags & SHUNT_WAIT) && (event->public.status || !(operation->flags & SHUNT_QUIET))) {
+		event_enqueue(event);
+		return;
+	}
+	connection->pending--;
+	/* Its thread frees it, and cannot until we leave the endpoint. */
+	if (!(operation->flags & SHUNT_WAIT))
+		event_free(event);
+	else if (atomic_exchange(&operation->completed, 1) == 2)
+		wake_word(&operation->completed);
+}
+
+static bool send_access_head(shunt_connection *connection, struct operation *operation)
+{
+	const struct access *access = &operation->access;
+	const struct access_record record = {
+		{ .type = RECORD_ACCESS, .flags = (uint8_t)access->kind },
+		operation->handle,
+		access->offset,
+		access->size,
+		access->operand,
+		access->expected,
+	};
+	size_t first = access->kind == ACCESS_PUT ? min_size(access->size, CHUNK) : 0;
+	if (connection->awaited_count + connection->results_to_drop >= ACCESSES_AWAITED_MAX ||
+	    !connection_send(connection, &record, sizeof record, access->local, first))
+		return false;
+	operation->began = true;
+	operation->moved = first;
+	event_of(operation)->public.way = SHUNT_WAY_SERVED;
+	list_append(&connection->awaiting, &operation->in_awaiting);
+	connection->awaited_count++;
+	return true;
+}
+
+static bool ask_target(shunt_connection *connection, struct operation *operation)
+{
+	const struct record_head head = { .type = RECORD_PUT_DATA };
+	const struct access *access = &operation->access;
+	if (!operation->began && !send_access_head(connection, operation))
+		return false;
+	for (size_t size; access->kind == ACCESS_PUT && operation->moved < access->size; operation->moved += size) {
+		size = min_size(access->size - operation->moved, CHUNK);
+		if (!connection_send(connection, &head, sizeof head, access->local + operation->moved, size))
+			return false;
+	}
+	return true;
+}
+
+static void look_up(shunt_connection *connection, const struct shunt_handle *handle)
+{
+	const struct handle_record record = { { .type = RECORD_LOOKUP }, *handle };
+	if (!connection->looking_up && connection_send(connection, &record, sizeof record, NULL, 0)) {
+		connection->looking_up = true;
+		connection->looked_up = *handle;
+	}
+}
+
+static bool start_access(shunt_connection *connection, struct operation *operation)
+{
+	struct shunt_event *event = &event_of(operation)->public;
+	if (!connection->link->ops->access || operation->must_be_served || operation->access.size == 0)
+		return ask_target(connection, operation);
+	struct remote *remote = remote_find(connection, &operation->handle);
+	if (!remote) {
+		look_up(connection, &operation->handle);
+		return false;
+	}
+	if (remote->grant.way != WAY_SERVED) {
+		bool is_atomic_for_target = remote->grant.way == WAY_KERNEL && access_is_atomic(operation->access.kind);
+		/* It would overtake those that the target has yet to serve. */
+		if (connection->awaited_count + connection->results_to_drop > 0 && !is_atomic_for_target)
+			return false;
+		event->way = (enum shunt_way)remote->grant.way;
+		int status = access_directly(connection, remote, &operation->access);
+		if (status == -ESTALE)
+			remote_forget(connection, &operation->handle);
+		if (status != -EOPNOTSUPP) {
+			event->status = status == -ESTALE ? -ENOENT : status;
+			return operation->began = true;
+		}
+	}
+	operation->must_be_served = true;
+	return ask_target(connection, operation);
+}
+
+static bool start_message(shunt_connection *connection, struct operation *operation)
+{
+	bool awaits_result = list_linked(&operation->in_awaiting);
+	/* The target knows when a put has landed, but not when the bytes of a get have. */
+	if (awaits_result && operation->access.kind != ACCESS_PUT)
+		return false;
+	char *room = message_begin(connection, operation->message_size, awaits_result ? MESSAGE_IF_PUT_SUCCEEDED : 0);
+	if (!room)
+		return false;
+	memcpy(room, operation->message, operation->message_size);
+	message_end(connection, operation->message_size);
+	operation->message_number = connection->needs_acks ? connection->messages_sent : 0;
+	return true;
+}
+
+/* Whether all of it has been sent, or never will be. */
+static bool start(shunt_connection *connection, struct operation *operation)
+{
+	int *status = &event_of(operation)->public.status;
+	if (!operation->began && connection->gap && !*status)
+		*status = connection->gap;
+	if (!operation->began && (operation->flags & SHUNT_FENCE) && !list_empty(&connection->started))
+		return false;
+	if (operation->owes_access && (operation->began || !*status) && !start_access(connection, operation))
+		return false;
+	operation->owes_access = false;
+	return !operation->owes_message || *status || start_message(connection, operation);
+}
+
+static void complete_finished(shunt_connection *connection)
+{
+	struct operation *operation;
+	while ((operation = first_operation(&connection->started)) && !list_linked(&operation->in_awaiting) &&
+	       operation->message_number <= connection->messages_acked)
+		operation_complete(connection, operation, 0);
+}
+
+static void start_queued(shunt_connection *connection)
+{
+	for (struct operation *operation;
+	     (operation = first_operation(&connection->queued)) && start(connection, operation);) {
+		list_remove(&operation->in_connection);
+		list_append(&connection->started, &operation->in_connection);
+		complete_finished(connection);
+	}
+}
+
+static bool send_status(shunt_connection *connection)
+{
+	const struct number_record status = { { .type = RECORD_STATUS, .value = connection->credit_owed },
+		                              connection->messages_received };
+	if (connection->ping_owed &&
+	    connection_send(connection, &(struct record_head){ .type = RECORD_PING }, sizeof status.head, NULL, 0))
+		connection->ping_owed = false;
+	if (!connection->status_owed && !connection->ack_owed)
+		return true;
+	if (!connection_send(connection, &status, sizeof status, NULL, 0))
+		return false;
+	connection->window_used -= connection->credit_owed;
+	connection->credit_owed = 0;
+	connection->status_owed = connection->ack_owed = false;
+	return true;
+}
+
+static bool flush(shunt_connection *connection)
+{
+	struct link *link = connection->link;
+	return !link->ops->flush || link->ops->flush(link) != -EAGAIN;
+}
+
+static void say_goodbye(shunt_connection *connection)
+{
+	const struct record_head bye = { .type = RECORD_BYE };
+	if (connection_send(connection, &bye, sizeof bye, NULL, 0)) {
+		flush(connection);
+		connection_end(connection, 0, "this end disconnected");
+	}
+}
+
+void connection_pump(shunt_connection *connection)
+{
+	if (!connection->link || connection->state == CONNECTION_ENDED)
+		return;
+	complete_finished(connection);
+	connection->busy = true;
+	if (connection->loan && connection->loan_is_in_link)
+		return;
+	connection->lacks_room = false;
+	bool all_sent = send_status(connection) && serve_replies(connection), lacked_room = connection->lacks_room;
+	start_queued(connection);
+	connection->lacks_room |= !flush(connection) || lacked_room;
+	connection->busy = !all_sent || connection->lacks_room || !list_empty(&connection->queued);
+	if (unlikely(connection->abandoned) && !connection->busy && list_empty(&connection->started) &&
+	    connection->state == CONNECTION_OPEN)
+		say_goodbye(connection);
+}

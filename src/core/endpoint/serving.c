@@ -1,0 +1,172 @@
+/* The target's side of one-sided access, where the initiator cannot do it alone. Replies queue as descriptions, not as
+ * data, so taking in a request never waits for room, and two ends that read each other cannot deadlock. */
+#include <stdlib.h>
+
+#include "core/endpoint/endpoint.h"
+
+struct reply {
+	struct list node;
+	enum record_type type;
+	int status;
+	struct shunt_handle handle;
+	uint64_t offset, left, before; /* `left` bytes of a get go ahead of its result */
+};
+
+/* False only for a peer that has too many requests out. */
+static bool queue_reply(shunt_connection *connection, struct reply contents)
+{
+	if (contents.type != RECORD_REVOKE && connection->reply_count++ > ACCESSES_AWAITED_MAX)
+		return false;
+	struct reply *reply = malloc(sizeof *reply);
+	if (reply) {
+		*reply = contents;
+		list_append(&connection->replies, &reply->node);
+	} else if (contents.type != RECORD_REVOKE) { /* which only lets the peer tidy up */
+		connection->verdict = -ENOMEM;
+	}
+	return true;
+}
+
+/* The handle is looked up for each piece, so nothing touches a region once it is deregistered. */
+static int resolve(shunt_connection *connection, const struct shunt_handle *handle, const struct access *access,
+                   char **base)
+{
+	const shunt_region *region = region_find(connection->endpoint, handle);
+	connection->endpoint->served_lately = true;
+	if (!region)
+		return -ENOENT;
+	*base = region->memory.base;
+	return access_check(access, (uintptr_t)*base, region->memory.size, region->memory.rights);
+}
+
+static bool put_piece(shunt_connection *connection, const char *bytes, size_t size)
+{
+	struct incoming_put *put = &connection->put;
+	/* All that is left is checked, so that a put which would run off the end changes nothing. */
+	const struct access rest = { .kind = ACCESS_PUT, .offset = put->offset, .size = put->left };
+	char *base = NULL;
+	if (size > put->left)
+		return false;
+	if (!put->status && (put->status = resolve(connection, &put->handle, &rest, &base)) == 0 && size > 0)
+		store_last_byte_last(base + put->offset, bytes, size);
+	put->offset += size;
+	put->left -= size;
+	return put->left > 0 || queue_reply(connection, (struct reply){ .type = RECORD_RESULT, .status = put->status });
+}
+
+bool serve_put_data(shunt_connection *connection, const char *bytes, size_t size)
+{
+	return connection->put.left > 0 && put_piece(connection, bytes, size);
+}
+
+bool serve_access(shunt_connection *connection, const struct access_record *record, const char *bytes, size_t size)
+{
+	struct access access = { .kind = (enum access_kind)record->head.flags,
+		                 .offset = record->offset,
+		                 .size = record->size,
+		                 .operand = record->operand,
+		                 .expected = record->expected };
+	if (record->head.flags > ACCESS_COMPARE_SWAP || connection->put.left > 0 ||
+	    (connection->flags & SHUNT_UNRELIABLE) ||
+	    (access_is_atomic(access.kind) && access.size != sizeof(uint64_t)))
+		return false;
+	if (access.kind == ACCESS_PUT) {
+		connection->put = (struct incoming_put){ record->handle, access.offset, access.size, 0 };
+		return put_piece(connection, bytes, size);
+	}
+	char *base = NULL;
+	struct reply reply = { .type = RECORD_RESULT, .handle = record->handle, .offset = access.offset };
+	reply.status = resolve(connection, &record->handle, &access, &base);
+	if (reply.status == 0 && access.kind == ACCESS_GET)
+		reply.left = access.size;
+	else if (reply.status == 0)
+		access_apply(&access, base);
+	reply.before = access.before;
+	if (!queue_reply(connection, reply))
+		return false;
+	/* At once if there is room, so that this get is unlikely to see a put that follows it. */
+	if (!connection->loan)
+		serve_replies(connection);
+	return true;
+}
+
+bool serve_lookup(shunt_connection *connection, const struct shunt_handle *handle)
+{
+	return queue_reply(connection, (struct reply){ .type = RECORD_GRANT, .handle = *handle });
+}
+
+void serve_revocation(shunt_connection *connection, const struct shunt_handle *handle)
+{
+	queue_reply(connection, (struct reply){ .type = RECORD_REVOKE, .handle = *handle });
+}
+
+static bool send_result(shunt_connection *connection, struct reply *reply)
+{
+	const struct record_head head = { .type = RECORD_GET_DATA };
+	while (reply->left > 0 && reply->status == 0) {
+		const struct access piece = { .kind = ACCESS_GET,
+			                      .offset = reply->offset,
+			                      .size = min_size(reply->left, CHUNK) };
+		char *base = NULL;
+		if ((reply->status = resolve(connection, &reply->handle, &piece, &base)) != 0)
+			break;
+		if (!connection_send(connection, &head, sizeof head, base + piece.offset, piece.size))
+			return false;
+		reply->offset += piece.size;
+		reply->left -= piece.size;
+	}
+	const struct number_record result = { { .type = RECORD_RESULT, .value = (uint32_t)-reply->status },
+		                              reply->before };
+	return connection_send(connection, &result, sizeof result, NULL, 0);
+}
+
+/* The grant is made only once there is room to send it. */
+static bool send_grant(shunt_connection *connection, const struct reply *reply)
+{
+	struct link *link = connection->link;
+	struct grant_record record = { .head.type = RECORD_GRANT };
+	shunt_region *region = region_find(connection->endpoint, &reply->handle);
+	void *room = link->ops->reserve(link, sizeof record);
+	connection->lacks_room = !room;
+	if (!room)
+		return false;
+	if (region)
+		region_grant(region, connection, &record.grant);
+	else
+		record.head.value = ENOENT;
+	memcpy(room, &record, sizeof record);
+	link->ops->commit(link, sizeof record, true);
+	return true;
+}
+
+static bool send_reply(shunt_connection *connection, struct reply *reply)
+{
+	const struct handle_record revoke = { { .type = RECORD_REVOKE }, reply->handle };
+	if (reply->type == RECORD_REVOKE)
+		return connection_send(connection, &revoke, sizeof revoke, NULL, 0);
+	return reply->type == RECORD_GRANT ? send_grant(connection, reply) : send_result(connection, reply);
+}
+
+static void drop_reply(shunt_connection *connection, struct reply *reply)
+{
+	connection->reply_count -= reply->type != RECORD_REVOKE;
+	list_remove(&reply->node);
+	free(reply);
+}
+
+bool serve_replies(shunt_connection *connection)
+{
+	list_for_each(node, &connection->replies) {
+		struct reply *reply = container_of(node, struct reply, node);
+		if (!send_reply(connection, reply))
+			return false;
+		drop_reply(connection, reply);
+	}
+	return true;
+}
+
+void serve_drop_replies(shunt_connection *connection)
+{
+	list_for_each(node, &connection->replies)
+		drop_reply(connection, container_of(node, struct reply, node));
+}

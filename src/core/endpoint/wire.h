@@ -1,0 +1,92 @@
+/* The records that two endpoints exchange. The hello's version covers them.
+ *
+ * Only messages need credit. So a receiver can always take in whatever is in its link, and nothing waits behind a
+ * message that the program has not fetched. */
+#pragma once
+
+#include <shunt.h>
+
+#include "paths/link.h"
+
+enum record_type {
+	RECORD_REQUEST = 1, /* value: the connection's flags; then its payload */
+	RECORD_ACCEPT,
+	RECORD_REJECT,
+	RECORD_BYE,
+	RECORD_PING, /* asks for a status */
+	RECORD_STATUS,
+	RECORD_MESSAGE, /* then its bytes */
+	/* From an initiator. Each access gets one result, in order, and a lookup gets a grant. */
+	RECORD_ACCESS, /* for a put, then its first bytes */
+	RECORD_PUT_DATA,
+	RECORD_LOOKUP,
+	/* From a target. */
+	RECORD_GET_DATA,
+	RECORD_RESULT,
+	RECORD_GRANT,
+	RECORD_REVOKE,
+	RECORD_TYPES
+};
+
+enum { MESSAGE_IF_PUT_SUCCEEDED = 1 };
+
+struct record_head {
+	uint8_t type, flags;
+	uint16_t zero;
+	uint32_t value;
+};
+
+/* value: credit returned; number: messages received in all. Or, in a result, value: errno; number: the atomic's. */
+struct number_record {
+	struct record_head head;
+	uint64_t number;
+};
+
+/* flags: the enum access_kind. */
+struct access_record {
+	struct record_head head;
+	struct shunt_handle handle;
+	uint64_t offset, size, operand, expected;
+};
+
+/* A lookup or a revoke. */
+struct handle_record {
+	struct record_head head;
+	struct shunt_handle handle;
+};
+
+/* value: errno. */
+struct grant_record {
+	struct record_head head;
+	struct grant grant;
+};
+
+enum {
+	WINDOW = 384 * KIB,
+	MESSAGE_OVERHEAD = 128, /* so that empty messages are bounded too */
+	CHUNK = 64 * KIB,       /* of a put or a get */
+	ACCESSES_AWAITED_MAX = 256,
+	REGIONS_MAX = 1 << 20,
+};
+_Static_assert(sizeof(struct access_record) + CHUNK <= RECORD_MAX && (int)SHUNT_MESSAGE_MAX <= CHUNK, "records fit");
+
+static inline uint32_t message_cost(size_t size)
+{
+	return (uint32_t)size + MESSAGE_OVERHEAD;
+}
+
+/* A handle is the region's index, a version, and random bytes. */
+enum { HANDLE_VERSION_AT = 4, HANDLE_VERSION = 1 };
+
+static inline uint32_t handle_index(const struct shunt_handle *handle)
+{
+	return load_le32(handle->bytes);
+}
+
+static inline bool handles_match(const struct shunt_handle *a, const struct shunt_handle *b)
+{
+	uint64_t x[4], y[4];
+	memcpy(x, a, sizeof x);
+	memcpy(y, b, sizeof y);
+	return ((x[0] ^ y[0]) | (x[1] ^ y[1]) | (x[2] ^ y[2]) | (x[3] ^ y[3])) == 0; /* in constant time */
+}
