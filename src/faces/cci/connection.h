@@ -1,0 +1,52 @@
+/* What stands behind a cci_connection_t.
+ *
+ * Events name a connection even after cci_disconnect, so ours must last as long as the core's. Counting those events
+ * would cost every message atomic instructions. Instead ours is freed when a new connection of the core turns up at
+ * the same address, which proves that the old one and its events are gone, or else with the endpoint. */
+#pragma once
+
+#include <stdatomic.h>
+
+#include "faces/cci/endpoint.h"
+
+struct connection {
+	struct cci_connection visible;
+	shunt_connection *_Atomic core; /* NULL until its first event */
+	struct list node;
+	bool accepted;
+};
+
+static inline struct connection *connection_of(cci_connection_t *visible)
+{
+	return container_of(visible, struct connection, visible);
+}
+
+/* For a connection that the program has seen in an event, and so is bound. */
+static inline shunt_connection *core_connection(cci_connection_t *visible)
+{
+	return atomic_load_explicit(&connection_of(visible)->core, memory_order_relaxed);
+}
+
+static inline bool is_reliable(cci_connection_t *connection)
+{
+	return connection->attribute != CCI_CONN_ATTR_UU;
+}
+
+/* Unbound. NULL if there is no memory. */
+struct connection *connection_new(struct endpoint *endpoint, cci_conn_attribute_t attribute, const void *context);
+/* For one that the core refused to start. */
+void connection_discard(struct connection *connection);
+/* Ties it to the core's, unless another thread has. */
+void connection_bind(struct connection *connection, shunt_connection *core);
+void connections_free(struct endpoint *endpoint);
+
+/* For an event whose context is the connection's. It may come before the call that started the connection returns, and
+ * two threads may each hold one, so whichever is first binds. */
+static inline struct connection *connection_in(const struct shunt_event *event)
+{
+	struct connection *connection = event->context;
+	/* Acquire, paired with the release in connection_bind: a bound connection is in the directory. */
+	if (!atomic_load_explicit(&connection->core, memory_order_acquire))
+		connection_bind(connection, event->connection);
+	return connection;
+}

@@ -1,0 +1,111 @@
+/* From the core's events to CCI's. */
+#include "faces/cci/event.h"
+
+#include "faces/cci/connection.h"
+#include "faces/cci/status.h"
+
+static cci_event_recv_t received(const struct shunt_event *event)
+{
+	return (cci_event_recv_t){ CCI_EVENT_RECV, (uint32_t)event->size, event->data, &connection_in(event)->visible };
+}
+
+static cci_event_send_t completed(struct endpoint *endpoint, const struct shunt_event *event)
+{
+	return (cci_event_send_t){
+		.type = CCI_EVENT_SEND,
+		.status = (cci_status_t)operation_status(event->status),
+		.connection = &directory_find(&endpoint->directory, event->connection)->visible,
+		.context = event->context,
+	};
+}
+
+static cci_event_connect_request_t requested(const struct shunt_event *event)
+{
+	cci_conn_attribute_t attribute = event->value & SHUNT_UNRELIABLE  ? CCI_CONN_ATTR_UU
+	                                 : event->value & SHUNT_UNORDERED ? CCI_CONN_ATTR_RU
+	                                                                  : CCI_CONN_ATTR_RO;
+	return (cci_event_connect_request_t){ CCI_EVENT_CONNECT_REQUEST, (uint32_t)event->size, event->data,
+		                              attribute };
+}
+
+static union cci_event connected(const struct shunt_event *event)
+{
+	struct connection *connection = connection_in(event);
+	cci_connection_t *given = event->status ? NULL : &connection->visible;
+	void *context = connection->visible.context;
+	if (!given)
+		shunt_disconnect(event->connection); /* the program never sees it, and so cannot */
+	cci_status_t status = (cci_status_t)(connection->accepted ? operation_status : connect_status)(event->status);
+	if (connection->accepted)
+		return (union cci_event){ .accept = { CCI_EVENT_ACCEPT, status, context, given } };
+	return (union cci_event){ .connect = { CCI_EVENT_CONNECT, status, context, given } };
+}
+
+/* True if it was on. */
+static bool stop_keepalive(struct endpoint *endpoint, shunt_connection *connection)
+{
+	uint64_t interval = 0;
+	shunt_get_option(endpoint->core, connection, SHUNT_KEEPALIVE_US, &interval);
+	shunt_set_option(endpoint->core, connection, SHUNT_KEEPALIVE_US, 0);
+	return interval != 0;
+}
+
+/* CCI has no event for a connection's end: a program hears of it only through a keepalive. */
+static bool fails_keepalive(struct endpoint *endpoint, const struct shunt_event *event)
+{
+	return is_reliable(&connection_in(event)->visible) &&
+	       (event->type == SHUNT_EVENT_SILENT || stop_keepalive(endpoint, event->connection));
+}
+
+/* False for an event that CCI keeps from the program. */
+static bool translate(struct endpoint *endpoint, const struct shunt_event *event, struct event *out)
+{
+	out->asked = NULL;
+	switch (event->type) {
+	case SHUNT_EVENT_MESSAGE:
+		out->visible.recv = received(event);
+		return true;
+	case SHUNT_EVENT_DONE:
+		out->visible.send = completed(endpoint, event);
+		return true;
+	case SHUNT_EVENT_REQUEST:
+		out->visible.request = requested(event);
+		out->asked = endpoint;
+		return true;
+	case SHUNT_EVENT_CONNECTED:
+		out->visible = connected(event);
+		return true;
+	case SHUNT_EVENT_CLOSED:
+	case SHUNT_EVENT_SILENT:
+		out->visible.keepalive.type = CCI_EVENT_KEEPALIVE_TIMEDOUT;
+		out->visible.keepalive.connection = &connection_in(event)->visible;
+		return fails_keepalive(endpoint, event);
+	}
+	return false;
+}
+
+int cci_get_event(cci_endpoint_t *endpoint, cci_event_t **event)
+{
+	if (!endpoint || !event)
+		return CCI_EINVAL;
+	for (;;) {
+		struct shunt_event *next;
+		int error = shunt_next(endpoint_of(endpoint)->core, &next, 0);
+		if (error)
+			return error == -EAGAIN ? CCI_EAGAIN : call_status(error);
+		struct event *translated = (void *)next->scratch;
+		if (translate(endpoint_of(endpoint), next, translated)) {
+			*event = &translated->visible;
+			return CCI_SUCCESS;
+		}
+		shunt_release(next);
+	}
+}
+
+int cci_return_event(cci_event_t *event)
+{
+	if (!event || event_of(event)->asked)
+		return CCI_EINVAL;
+	shunt_release(core_event(event));
+	return CCI_SUCCESS;
+}
