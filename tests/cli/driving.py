@@ -74,6 +74,12 @@ def living_in_session(session):
     return pids
 
 
+def cpu_ticks(pid):
+    """Grows only while a test is under way, which nothing else shows from outside."""
+    user, system = pathlib.Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
+    return int(user) + int(system)
+
+
 def connect(port):
     return socket.create_connection((LOOPBACK, port), LIMIT_S)
 

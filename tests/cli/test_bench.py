@@ -59,7 +59,7 @@ def test_percentiles_are_by_rank(shunt):
     (["--size", 100, "--count", 1, "--iterations", 9], "latency", 100, 18),
     (["-C", "0.1k"], "bandwidth", 1000, 200),
     (["-I", 2], "bandwidth", 1000, 4000),
-    (["-I", 2, "--test", "latency"], "latency", 1000, 4),
+    (["-I", 2, "--test", "stream-latency"], "latency", 1000, 4),
 ])
 def test_counts_mean_what_they_do_in_rstream(shunt, arguments, test, size, messages):
     rows = bench(shunt, "-T", "b", "--path", "shm,tcp", *arguments)["results"]
@@ -153,13 +153,19 @@ def test_cpu_that_is_not_allowed_is_named(shunt):
 
 @pytest.mark.parametrize("arguments, words", [
     *((["-S", text], [f"--size '{text}'", "'all'", "1MiB"])
-      for text in ["0", "-1", "", "4x", "1.5", "1g", "4kk", "18446744073709551617", "17179869185g"]),
+      for text in ["-1", "", "4x", "1.5", "1g", "4kk", "18446744073709551617", "17179869185g"]),
     (["-C", "1KiB"], ["--count '1KiB'", "from 1 to"]),
     (["--repeats", "101"], ["--repeats '101'", "1 to 100"]),
     (["-p", "65536"], ["--port '65536'", "65535"]),
     (["-T", "x"], ["'x'", "sockets, async, blocking"]),
     (["--test", "latency,speed"], ["'latency,speed'", "stream-bandwidth"]),
     (["--test", "latency", "-C", "2"], ["--count"]),
+    (["--test", "put-stream"], ["'put-stream'", "get-malloc", "integrity"]),
+    (["--test", "put,"], ["'put,'"]),
+    (["-S", "0"], ["--size of 0", "--test message"]),
+    (["--test", "message", "-S", "65537"], ["--size above 64 KiB"]),
+    (["--test", "put", "--fork"], ["put-latency", "--fork"]),
+    (["--test", "get", "--sockets"], ["get-latency", "--sockets"]),
     (["--path", "udp"], ["'udp'", "shm, rdma, tcp"]),
     (["--cpus", "0"], ["--cpus '0'", "0,1"]),
     (["--sizes", "1"], ["'--sizes'", "--size,"]),
@@ -200,6 +206,9 @@ def test_killed_server_fails_the_run(shunt):
 @pytest.mark.full
 def test_default_run(shunt):
     rows = [row for row in bench(shunt)["results"] if row["transport"] in TRANSPORTS]
-    assert [(row["test"], row["size"], row["transport"]) for row in rows] == [
-        (test, size, transport)
-        for test in ("latency", "bandwidth") for size in (64, 4096, 65536, 1 << 20) for transport in TRANSPORTS]
+    streams = [("stream", test, size, transport) for test in ("latency", "bandwidth")
+               for size in (64, 4096, 65536, 1 << 20) for transport in TRANSPORTS]
+    headlines = [("message", "latency", 64), ("message", "bandwidth", 64), ("put", "latency", 64),
+                 ("get", "latency", 64), ("put", "bandwidth", 1 << 20), ("get", "bandwidth", 1 << 20)]
+    assert [(row["variant"], row["test"], row["size"], row["transport"]) for row in rows] == streams + [
+        (*headline, transport) for headline in headlines for transport in TRANSPORTS[:2]]

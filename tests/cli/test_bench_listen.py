@@ -36,15 +36,33 @@ def test_ipv6(shunt):
         pytest.skip("no IPv6 loopback")
     with listening(shunt, address="::1") as port:
         assert len(bench(shunt, "::1", "-p", port, *BRIEF, "-T", "r", "--path", "shm,tcp")["results"]) == 4
+        assert bench(shunt, "::1", "-p", port, *BRIEF, "--test", "message-latency", "--path", "shm,tcp")["results"]
 
 
 def test_unavailable_path_is_passed_over_unless_demanded(shunt):
     with listening(shunt, "--path", "tcp") as port:
         report = client(shunt, port)
         assert transports_of(report) == ["shunt-tcp", "kernel-tcp", "kernel-unix"]
-        assert report["unavailable"]["shunt-shm"]
+        assert "does not allow it" in report["unavailable"]["shunt-shm"]
+        assert "tcp" not in report["unavailable"]["shunt-shm"], "bench itself ruled that path out"
         assert "shunt-shm is unavailable" in client(shunt, port, "--path", "shm,tcp", status=1)["error"]
         assert "no path" in client(shunt, port, env={"SHUNT_PATH": "shm"}, status=1)["error"]
+
+
+def test_every_test_runs_against_a_listener(shunt, free_port):
+    with listening(shunt, "--data-port", free_port()) as port:
+        report = bench(shunt, LOOPBACK, "-p", port, "--test", "all", "-S", 9, "-C", 1, "-T", "b", "-T", "v")
+    for transport in "shunt-shm", "shunt-tcp":
+        variants = {row["variant"].split("-")[0] for row in report["results"] if row["transport"] == transport}
+        assert variants == {"stream", "message", "put", "get"}
+
+
+def test_endpoints_pass_over_an_unavailable_path(shunt):
+    with listening(shunt, "--path", "tcp") as port:
+        report = client(shunt, port, "--test", "put-latency")
+    assert transports_of(report) == ["shunt-tcp"]
+    assert "does not allow it" in report["unavailable"]["shunt-shm"]
+    assert "tcp" not in report["unavailable"]["shunt-shm"]
 
 
 def test_options_given_to_the_listener_must_match(shunt):
@@ -71,6 +89,8 @@ def test_bad_clients_are_refused_and_the_listener_carries_on(shunt):
         (hello(server_cpu=1 << 32), "impossible CPU"),
         (hello() + frame(OPEN, dict(test="x\x1b", variant="stream", transport="kernel-tcp")), "no test 'stream x?'"),
         (hello() + frame(OPEN, dict(test="latency", variant="stream", transport="pigeon")), "'pigeon'"),
+        (hello() + frame(OPEN, dict(test="latency", variant="put", transport="kernel-tcp")), "no test 'put latency'"),
+        (hello(fork=True) + frame(OPEN, dict(test="latency", variant="put", transport="shunt-tcp")), "--fork"),
     ]
     with listening(shunt) as port:
         for request, words in requests:

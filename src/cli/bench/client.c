@@ -7,7 +7,7 @@
 #include <stdio.h>
 #include <string.h>
 
-/* With the warm-up, the 160 runs of the default come to about 12 s. */
+/* With the warm-up, the 220 runs of the default come to about 16 s. */
 #define RUN_NS (50 * NS_PER_MS)
 #define WARM_UP_NS (5 * NS_PER_MS)
 enum { GROWTH_MAX = 10 };
@@ -41,9 +41,9 @@ static int run_for(struct trial *trial, const struct row *row, uint64_t goal_ns,
 static int measure_row(struct trial *trial, struct row *row)
 {
 	const struct params *params = trial->session->params;
-	bool fixed = plan_is_fixed(params);
+	bool sweeps = row->kind->shape == SWEEP, fixed = sweeps || plan_is_fixed(params);
 	struct tally server;
-	if (run_for(trial, row, fixed ? WARM_UP_NS : RUN_NS, &server) < 0 ||
+	if ((!sweeps && run_for(trial, row, fixed ? WARM_UP_NS : RUN_NS, &server) < 0) ||
 	    (fixed && run_once(trial, plan_fixed_workload(params, row), &server) < 0))
 		return FAILED;
 	row_add_repeat(row, trial, &server);
@@ -74,12 +74,20 @@ static int measure_sizes(struct report *report, struct trial *trial)
 	return control_send(trial->session->control, FRAME_CLOSE, NULL, 0);
 }
 
+static bool has_worked(const struct report *report, const struct transport *transport)
+{
+	for (const struct row *row = report->rows; row < report->rows + report->row_count; row++)
+		if (row->transport == transport && row->repeats)
+			return true;
+	return false;
+}
+
 /* A transport may be passed over unless the user demanded it, or it has worked before. */
 static int pass_over(struct report *report, const struct row *row)
 {
 	const struct transport *transport = row->transport;
 	snprintf(report->unavailable[transport - transports], PROBLEM_MAX, "%s", problem_text());
-	if (row->repeats || (transport->is_shunt && report->options->paths_demanded)) {
+	if (has_worked(report, transport) || (transport->is_shunt && report->options->paths_demanded)) {
 		problem_prefix("%s is unavailable", transport->name);
 		return FAILED;
 	}
@@ -113,7 +121,8 @@ static int measure_repeats(const struct session *session, struct report *report)
 {
 	for (size_t repeat = 0; repeat < session->params->repeats; repeat++)
 		for (const struct row *row = report->rows; row < report->rows + report->row_count; row++)
-			if (row->repeats == repeat && !report->unavailable[row->transport - transports][0] &&
+			if (row->repeats == repeat && repeat < plan_repeats(session->params, row) &&
+			    !report->unavailable[row->transport - transports][0] &&
 			    measure_connection(session, report, row) < 0)
 				return FAILED;
 	return 0;

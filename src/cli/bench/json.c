@@ -57,11 +57,13 @@ static json_t *result(const struct report *report, const struct row *row)
 	json_object_set_new(out, "transport", json_string(row->transport->name));
 	json_object_set_new(out, "path", text_or_null(row->path));
 	json_object_set_new(out, "reason", text_or_null(row->reason));
+	json_object_set_new(out, "way", text_or_null(row->way));
 	json_object_set_new(out, "size", json_integer((json_int_t)row->size));
 	json_object_set_new(out, "messages", json_integer((json_int_t)s.messages));
 	json_object_set_new(out, "bytes", json_integer((json_int_t)s.bytes));
 	json_object_set_new(out, "seconds", json_real((double)row->client.elapsed_ns / 1e9));
-	json_object_set_new(out, "half_round_trip_ns", latency(row, &s));
+	json_object_set_new(out, "half_round_trip_ns", s.whole_trips ? json_null() : latency(row, &s));
+	json_object_set_new(out, "round_trip_ns", s.whole_trips ? latency(row, &s) : json_null());
 	json_object_set_new(out, "messages_per_second", json_real(s.rate.median));
 	json_object_set_new(out, "messages_per_second_by_repeat", rates(row));
 	json_object_set_new(out, "gigabits_per_second", json_real(s.gbps));

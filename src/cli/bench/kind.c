@@ -1,5 +1,6 @@
 #include "cli/bench/kind.h"
 
+#include <shunt.h>
 #include <stdio.h>
 #include <string.h>
 #include <strings.h>
@@ -8,8 +9,12 @@ enum { FULL_NAME_MAX = 64 };
 
 static struct kind *kinds;
 
-void kind_register(struct kind *kind)
+void kind_register(struct kind *kind, const struct kind *model, const struct variant *variant)
 {
+	*kind = *model;
+	kind->variant = variant->name;
+	kind->traits |= variant->traits;
+	kind->headline_size = variant->headline_size;
 	struct kind **place = &kinds;
 	while (*place && (*place)->order <= kind->order)
 		place = &(*place)->next;
@@ -30,47 +35,95 @@ const struct kind *kind_find(const char *name, const char *variant)
 	return kind;
 }
 
+bool kind_takes_size(const struct kind *kind, uint64_t size)
+{
+	return kind->traits & MESSAGES ? size <= SHUNT_MESSAGE_MAX : size > 0 && size <= MESSAGE_SIZE_MAX;
+}
+
 static void format_full_name(const struct kind *kind, char out[FULL_NAME_MAX])
 {
 	snprintf(out, FULL_NAME_MAX, "%s-%s", kind->variant, kind->name);
 }
 
-static bool word_is(const char *word, const char *name)
+/* What follows the first of `separators`, if that is `wanted`; otherwise NULL. */
+static const char *after(const char *text, const char *separators, char wanted)
 {
-	size_t length = strcspn(word, ",");
-	return strlen(name) == length && strncasecmp(word, name, length) == 0;
+	text += strcspn(text, separators);
+	return *text == wanted ? text + 1 : NULL;
 }
 
-static bool word_picks(const char *word, const struct kind *kind)
+static const char *next_item(const char *item)
 {
-	char full_name[FULL_NAME_MAX];
-	format_full_name(kind, full_name);
-	return word_is(word, kind->name) || word_is(word, kind->variant) || word_is(word, full_name);
+	return after(item, ",", ',');
 }
 
 static const char *next_word(const char *word)
 {
-	const char *comma = strchr(word, ',');
-	return comma ? comma + 1 : NULL;
+	return after(word, ",-", '-');
+}
+
+static bool same_up_to(const char *separators, const char *left, const char *right)
+{
+	size_t length = strcspn(left, separators);
+	return length == strcspn(right, separators) && strncasecmp(left, right, length) == 0;
+}
+
+static bool has_word(const char *full_name, const char *wanted)
+{
+	for (const char *word = full_name; word; word = next_word(word))
+		if (same_up_to(",-", word, wanted))
+			return true;
+	return false;
+}
+
+static const struct kind *named_in_full(const char *item)
+{
+	char full_name[FULL_NAME_MAX];
+	for (const struct kind *kind = kinds; kind; kind = kind->next) {
+		format_full_name(kind, full_name);
+		if (same_up_to(",", item, full_name))
+			return kind;
+	}
+	return NULL;
+}
+
+static bool item_picks(const char *item, const struct kind *kind)
+{
+	const struct kind *named = named_in_full(item);
+	if (named)
+		return kind == named;
+	char full_name[FULL_NAME_MAX];
+	format_full_name(kind, full_name);
+	for (const char *word = item; word; word = next_word(word))
+		if (!has_word(full_name, word))
+			return same_up_to(",", item, "all");
+	return true;
 }
 
 static int refuse_list(const char *list)
 {
-	char allowed[NAME_LIST_MAX] = "", full_name[FULL_NAME_MAX];
+	char variants[NAME_LIST_MAX] = "", names[NAME_LIST_MAX] = "";
 	for (const struct kind *kind = kinds; kind; kind = kind->next) {
-		format_full_name(kind, full_name);
-		name_list_add(allowed, "", full_name);
+		bool new_variant = true, new_name = true;
+		for (const struct kind *earlier = kinds; earlier != kind; earlier = earlier->next) {
+			new_variant &= strcmp(earlier->variant, kind->variant) != 0;
+			new_name &= strcmp(earlier->name, kind->name) != 0;
+		}
+		if (new_variant)
+			name_list_add(variants, "", kind->variant);
+		if (new_name)
+			name_list_add(names, "", kind->name);
 	}
-	return fail(
-		"--test '%s' is not valid: it must be a comma-separated list from %s, or either half of such a name",
-		list, allowed);
+	return fail("--test '%s' is not valid: it must be 'all' or a comma-separated list of names such as "
+	            "stream-bandwidth, or of their words. A name starts with one of %s, and ends with one of %s",
+	            list, variants, names);
 }
 
 int kind_list_check(const char *list)
 {
-	for (const char *word = list; word; word = next_word(word)) {
+	for (const char *item = list; item; item = next_item(item)) {
 		const struct kind *kind = kinds;
-		while (kind && !word_picks(word, kind))
+		while (kind && !item_picks(item, kind))
 			kind = kind->next;
 		if (!kind)
 			return refuse_list(list);
@@ -80,8 +133,8 @@ int kind_list_check(const char *list)
 
 bool kind_list_picks(const char *list, const struct kind *kind)
 {
-	for (const char *word = list; word; word = next_word(word))
-		if (word_picks(word, kind))
+	for (const char *item = list; item; item = next_item(item))
+		if (item_picks(item, kind))
 			return true;
 	return false;
 }

@@ -28,6 +28,7 @@ struct trial {
 	void *state; /* the kind's own */
 	/* On a transport of shunt's, `open` fills these in with what the library says. */
 	char path[PATH_TEXT_MAX], reason[REASON_TEXT_MAX];
+	const char *way; /* how the latest put or get reached the memory, or NULL */
 	struct meter meter;
 };
 
@@ -40,13 +41,33 @@ struct workload {
 enum shape {
 	ROUND_TRIPS, /* count is 1 and iterations fill the time; judged by the median of meter_lap */
 	BURSTS,      /* count fills the time; judged by messages a second */
+	SWEEP,       /* checks the sizes up to the workload's, with no warm-up and no repeats */
+};
+
+enum trait {
+	STANDARD = 1 << 0,    /* runs unless --test leaves it out */
+	ON_ENDPOINT = 1 << 1, /* uses shunt.h, and so cannot be served by a forked child */
+	MESSAGES = 1 << 2,    /* its sizes are those of a message, from 0 */
+	UNORDERED = 1 << 3,
+	UNRELIABLE = 1 << 4,
+	ON_MALLOC = 1 << 5, /* its regions are registered, not allocated by the library */
+	NOTIFIES = 1 << 6,  /* each access carries a completion message */
+	GETS = 1 << 7,      /* and does not put; its time is then a whole round trip */
+};
+
+struct variant {
+	const char *name;
+	unsigned traits;      /* beyond those of its kind */
+	size_t headline_size; /* if not 0, a plain run has a row of this size */
 };
 
 /* Both ends run each operation at the same time. A wait should end on stop_signal, and after STALL_LIMIT_S. */
 struct kind {
 	const char *name;    /* what is measured, such as "latency" */
-	const char *variant; /* by what means, such as "stream" */
-	int order;           /* in the table, lowest first */
+	const char *variant; /* by what means, such as "stream"; filled in by the registry, as is the next */
+	size_t headline_size;
+	unsigned traits;
+	int order; /* in the table, lowest first */
 	enum shape shape;
 	unsigned transports; /* of transport_bit() */
 	/* Connects the two ends. May return UNAVAILABLE; pass on what trial_receive_setup returns. */
@@ -58,19 +79,35 @@ struct kind {
 	struct kind *next; /* the registry's */
 };
 
-#define REGISTER_KIND(kind)                                                                                            \
-	__attribute__((constructor)) static void register_##kind(void)                                                 \
+#define VARIANT(name, traits, headline_size)                                                                           \
 	{                                                                                                              \
-		kind_register(&(kind));                                                                                \
+		(name), (traits), (headline_size)                                                                      \
 	}
 
-void kind_register(struct kind *kind);
+/* Registers a copy of `model` for each VARIANT that follows it. */
+#define REGISTER_KIND(model, ...)                                                                                      \
+	__attribute__((constructor)) static void register_##model(void)                                                \
+	{                                                                                                              \
+		static const struct variant variants[] = { __VA_ARGS__ };                                              \
+		static struct kind copies[sizeof variants / sizeof *variants];                                         \
+		for (size_t i = 0; i < sizeof variants / sizeof *variants; i++)                                        \
+			kind_register(&copies[i], &(model), &variants[i]);                                             \
+	}
+
+void kind_register(struct kind *kind, const struct kind *model, const struct variant *variant);
 const struct kind *kind_first(void);
 /* NULL if there is none. */
 const struct kind *kind_find(const char *name, const char *variant);
-/* A list is comma-separated. A word in it picks kinds by name, by variant, or as VARIANT-NAME. */
+bool kind_takes_size(const struct kind *kind, uint64_t size);
+/* A list is comma-separated. An item that is a full name, VARIANT-NAME, picks that kind, and "all" picks every one.
+ * Any other picks those whose full names have all of its hyphenated words. */
 int kind_list_check(const char *list);
 bool kind_list_picks(const char *list, const struct kind *kind);
+
+static inline bool trial_has(const struct trial *trial, enum trait trait)
+{
+	return trial->kind->traits & trait;
+}
 
 /* During `open`, carries a few bytes, such as an address or a key, to the other end, which expects just as many. */
 int trial_send_setup(struct trial *trial, const void *bytes, size_t length);

@@ -4,7 +4,7 @@
 #include "cli/bench/statistics.h"
 
 struct tally {
-	uint64_t messages, bytes; /* that this end received */
+	uint64_t messages, bytes; /* that this end received, or saw its puts and gets complete */
 	uint64_t elapsed_ns, cpu_ns;
 };
 
@@ -22,10 +22,15 @@ void meter_start(struct meter *meter);
 void meter_lap(struct meter *meter);
 void meter_stop(struct meter *meter);
 
+static inline void meter_received_many(struct meter *meter, size_t bytes_each, uint64_t count)
+{
+	meter->tally.messages += count;
+	meter->tally.bytes += count * bytes_each;
+}
+
 static inline void meter_received(struct meter *meter, size_t bytes)
 {
-	meter->tally.messages++;
-	meter->tally.bytes += bytes;
+	meter_received_many(meter, bytes, 1);
 }
 
 /* What one reading of the clock takes. */

@@ -17,7 +17,7 @@ const char options_help[] = "Usage: shunt bench [--listen | HOST] [OPTION...]\n"
 			    "      --listen            serve clients (--data-port PORT fixes the second port)\n"
 			    "  -s, --server HOST       measure against a listener; the same as HOST\n"
 			    "  -b, --bind ADDRESS      the local address;  -p, --port PORT (7471)\n"
-			    "  -S, --size BYTES|all    one size, or 33 up to 6M (default: 64, 4k, 64k, 1M)\n"
+			    "  -S, --size BYTES|all    one size, or all up to 6M (default: 64, 4k, 64k, 1M)\n"
 			    "  -C, --count N           run one test, of N messages each way an iteration\n"
 			    "  -I, --iterations N      run one test, of N iterations; -C 1 measures latency\n"
 			    "  -B, --buffer-size BYTES both socket buffers;  -i, --inline-size BYTES (64)\n"
@@ -27,7 +27,8 @@ const char options_help[] = "Usage: shunt bench [--listen | HOST] [OPTION...]\n"
 			    "      --nonblocking       spin (the default)     --blocking sleep in the calls\n"
 			    "      --async             poll before each call  --fork     serve from a child\n"
 			    "      --resolve           use rdma_getaddrinfo\n"
-			    "      --test LIST         only these tests, such as latency or bandwidth\n"
+			    "      --test LIST|all     stream, message, put, get; latency,\n"
+			    "                          bandwidth, integrity; or as in put-malloc-latency\n"
 			    "      --path LIST         only these paths, from shm,rdma,tcp\n"
 			    "      --repeats N         repeat each test (5, or 1 with -C or -I)\n"
 			    "      --cpus A,B|none     pin the client and the server (default: two cores)\n"
@@ -104,7 +105,7 @@ static int set_mode(struct params *params, const char *word)
 
 static int set_size(struct params *params, const char *text)
 {
-	params->size = 0;
+	params->size = NO_SIZE;
 	params_set_switch(params, "size all", strcasecmp(text, "all") == 0);
 	return params->all_sizes ? 0 : params_set_number(params, "size", text);
 }
@@ -202,7 +203,8 @@ static int check_combination(const struct options *options)
 
 int options_parse(int argc, char **argv, struct options *out)
 {
-	*out = (struct options){ .params.inline_size = DEFAULT_INLINE_SIZE, .cpus = { CPU_ANY, CPU_ANY } };
+	*out = (struct options){ .params = { .size = NO_SIZE, .inline_size = DEFAULT_INLINE_SIZE },
+		                 .cpus = { CPU_ANY, CPU_ANY } };
 	bool wrong = false, port_given = false;
 	for (int flag; (flag = flags_next(argc, argv, ":s:b:p:S:C:I:B:i:k:T:h", flags)) != -1;) {
 		wrong |= apply(out, flag, optarg) < 0;

@@ -11,10 +11,10 @@ static const struct param {
 	size_t offset;
 	bool is_switch, optional;
 	enum unit unit;
-	uint64_t min, max;
+	uint64_t min, max, absent;
 } table[] = {
 #define FIELD(flag_name, field) .flag = (flag_name), .key = #field, .offset = offsetof(struct params, field)
-	{ FIELD("size", size), .optional = true, .unit = UNIT_BYTES, .min = 1, .max = MESSAGE_SIZE_MAX },
+	{ FIELD("size", size), .optional = true, .unit = UNIT_BYTES, .max = MESSAGE_SIZE_MAX, .absent = NO_SIZE },
 	{ FIELD("count", count), .optional = true, .unit = UNIT_COUNT, .min = 1, .max = MESSAGE_COUNT_MAX },
 	{ FIELD("iterations", iterations), .optional = true, .unit = UNIT_COUNT, .min = 1, .max = MESSAGE_COUNT_MAX },
 	{ FIELD("repeats", repeats), .min = 1, .max = REPEATS_MAX },
@@ -86,7 +86,7 @@ static json_t *value_to_json(const struct param *param, uint64_t value)
 {
 	if (param->is_switch)
 		return json_boolean(value);
-	return param->optional && !value ? json_null() : json_integer((json_int_t)value);
+	return param->optional && value == param->absent ? json_null() : json_integer((json_int_t)value);
 }
 
 json_t *params_to_json(const struct params *params)
@@ -103,7 +103,7 @@ static bool value_from_json(const struct param *param, const json_t *json, uint6
 		*value = json_is_true(json);
 		return json_is_boolean(json);
 	}
-	*value = (uint64_t)json_integer_value(json);
+	*value = json_is_null(json) ? param->absent : (uint64_t)json_integer_value(json);
 	if (json_is_null(json))
 		return param->optional;
 	return json_is_integer(json) && *value >= param->min && *value <= param->max;

@@ -8,9 +8,10 @@
 
 #define MESSAGE_SIZE_MAX (UINT64_C(256) << 20)
 #define MESSAGE_COUNT_MAX UINT64_C(1000000000000)
+#define NO_SIZE UINT64_MAX
 enum { REPEATS_MAX = 100 };
 
-/* For size, count, iterations, buffer_size and keepalive, 0 means not given. */
+/* If not given, size is NO_SIZE, and count, iterations, buffer_size and keepalive are 0. */
 struct params {
 	uint64_t size, count, iterations, repeats, buffer_size, inline_size, keepalive;
 	bool all_sizes, sockets, async, blocking, nonblocking, fork, resolve, verify;

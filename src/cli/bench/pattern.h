@@ -2,8 +2,15 @@
  * moved or left over in a ring show as well as flipped ones. */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+
+/* Each direction has seeds of its own, so that an echo does not verify. */
+static inline uint64_t pattern_first_seed(bool from_client)
+{
+	return from_client ? 0 : UINT64_C(1) << 62;
+}
 
 void pattern_fill(unsigned char *bytes, size_t length, uint64_t seed);
 int pattern_check(const unsigned char *bytes, size_t length, uint64_t seed);

@@ -5,6 +5,7 @@
 
 /* Gives the report its empty rows, which the caller frees. */
 int plan_rows(struct report *report);
+size_t plan_repeats(const struct params *params, const struct row *row);
 /* Whether -C or -I has fixed the amount of work; if not, each run is given the same time. */
 bool plan_is_fixed(const struct params *params);
 struct workload plan_fixed_workload(const struct params *params, const struct row *row);

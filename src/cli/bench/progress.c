@@ -1,5 +1,7 @@
 #include "cli/bench/progress.h"
 
+#include "cli/bench/plan.h"
+
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -21,7 +23,7 @@ static size_t percent_done(const struct report *report)
 		if (report->unavailable[row->transport - transports][0])
 			continue;
 		done += row->repeats;
-		total += (size_t)report->options->params.repeats;
+		total += plan_repeats(&report->options->params, row);
 	}
 	return total ? 100 * done / total : 0;
 }

@@ -165,8 +165,9 @@ int protocol_read_run(const struct frame *frame, const struct trial *trial, stru
 		return FAILED;
 	json_decref(message);
 	uint64_t agreed_size = trial->session->params->size;
-	if (!within(size, agreed_size ? agreed_size : 1, agreed_size ? agreed_size : MESSAGE_SIZE_MAX) ||
-	    !within(count, 1, trial->kind->shape == ROUND_TRIPS ? 1 : MESSAGE_COUNT_MAX) ||
+	if (size < 0 || !kind_takes_size(trial->kind, (uint64_t)size) ||
+	    (agreed_size != NO_SIZE && (uint64_t)size != agreed_size) ||
+	    !within(count, 1, trial->kind->shape == BURSTS ? MESSAGE_COUNT_MAX : 1) ||
 	    !within(iterations, 1, MESSAGE_COUNT_MAX))
 		return fail("the client asks for a size or a count that is out of range");
 	*workload =

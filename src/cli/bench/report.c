@@ -25,11 +25,12 @@ void row_add_repeat(struct row *row, const struct trial *client, const struct ta
 	memcpy(row->path, client->path, sizeof row->path);
 	memcpy(row->reason, client->reason, sizeof row->reason);
 	make_printable(row->reason);
+	row->way = client->way;
 }
 
-static double one_way_ns(const struct row *row, unsigned per_mille)
+static double round_trip_ns(const struct row *row, unsigned per_mille)
 {
-	return (double)histogram_percentile(&row->round_trips, per_mille) / 2;
+	return (double)histogram_percentile(&row->round_trips, per_mille);
 }
 
 static struct spread rate_of(const struct row *row)
@@ -55,18 +56,22 @@ static double ratio_to(const struct row *baseline, const struct row *row)
 	if (!baseline)
 		return 0;
 	if (row->kind->shape == ROUND_TRIPS)
-		return divide(one_way_ns(baseline, 500), one_way_ns(row, 500));
+		return divide(round_trip_ns(baseline, 500), round_trip_ns(row, 500));
 	return divide(rate_of(row).median, rate_of(baseline).median);
 }
 
 struct summary report_summarise(const struct report *report, const struct row *row)
 {
+	/* Half of a get is nothing that a program could wait for. */
+	bool whole_trips = row->kind->traits & GETS;
+	double share = whole_trips ? 1 : 0.5;
 	struct summary out = {
 		.has_latency = row->round_trips.count > 0,
-		.p50_ns = one_way_ns(row, 500),
-		.p99_ns = one_way_ns(row, 990),
-		.p999_ns = one_way_ns(row, 999),
-		.max_ns = one_way_ns(row, 1000),
+		.whole_trips = whole_trips,
+		.p50_ns = share * round_trip_ns(row, 500),
+		.p99_ns = share * round_trip_ns(row, 990),
+		.p999_ns = share * round_trip_ns(row, 999),
+		.max_ns = share * round_trip_ns(row, 1000),
 		.messages = row->client.messages + row->server.messages,
 		.bytes = row->client.bytes + row->server.bytes,
 		.rate = rate_of(row),

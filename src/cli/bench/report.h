@@ -9,6 +9,7 @@ struct row {
 	const struct transport *transport;
 	size_t size;
 	char path[PATH_TEXT_MAX], reason[REASON_TEXT_MAX]; /* empty for the kernel's transports */
+	const char *way;                                   /* NULL unless it puts or gets */
 	size_t repeats;                                    /* finished so far */
 	double rates[REPEATS_MAX];                         /* messages a second in each repeat */
 	struct tally client, server;                       /* summed over the repeats */
@@ -28,8 +29,8 @@ struct report {
 
 /* A row's figures, as both outputs give them. */
 struct summary {
-	bool has_latency;
-	double p50_ns, p99_ns, p999_ns, max_ns; /* of half a round trip */
+	bool has_latency, whole_trips;
+	double p50_ns, p99_ns, p999_ns, max_ns; /* of half a round trip, unless whole_trips */
 	uint64_t messages, bytes;
 	struct spread rate;
 	double gbps;

@@ -1,16 +1,16 @@
 /* A stream connection over any transport, for the kinds that use sockets. It lives in trial->state. */
 #pragma once
 
-#include "cli/bench/kind.h"
+#include "cli/bench/buffer.h"
+#include "cli/bench/patience.h"
 
 struct stream {
 	const struct socket_calls *calls;
 	int fd, listener; /* -1 when closed */
 	bool blocks, polls, verifies;
-	unsigned tries_per_yield; /* while spinning; 0 for never */
-	uint64_t sent, received;  /* the next message's seed for --verify, each way */
-	unsigned char *buffer;
-	size_t buffer_size;
+	struct pace pace;
+	uint64_t sent, received; /* the next message's seed for --verify, each way */
+	struct buffer buffer;
 };
 
 /* For struct kind. The connection is tuned for the kind's shape. */

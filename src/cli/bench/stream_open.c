@@ -1,5 +1,6 @@
 /* The server listens and says where; the client connects and says so; only then does the server accept. So a server
  * never waits for a connection that could not be made. */
+#include "cli/bench/pattern.h"
 #include "cli/bench/stream.h"
 
 #include <errno.h>
@@ -10,9 +11,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/random.h>
-
-/* Unpinned ends may land on one CPU for a while, so they give way now and then. */
-enum { UNPINNED_TRIES_PER_YIELD = 4096 };
 
 struct invitation {
 	uint16_t port;   /* big-endian */
@@ -121,7 +119,7 @@ static int explain_failure(struct trial *trial, int fd, const char *action, cons
 		read_text(fd, SHUNT_SO_REASON, trial->reason, sizeof trial->reason);
 	const char *reason = trial->reason[0] ? trial->reason : strerror(error);
 	if (trial->transport->is_shunt && (error == ECONNREFUSED || error == ENODEV))
-		return unavailable("%s", reason);
+		return transport_unavailable(trial->transport, reason);
 	return fail("cannot %s port %u: %s%s", action, address_port(address), reason,
 	            trial->is_client ? "; behind a firewall, give the listener an open --data-port" : "");
 }
@@ -193,21 +191,12 @@ static int visit(struct trial *trial, struct stream *stream)
 	return trial_send_setup(trial, NULL, 0);
 }
 
-static unsigned tries_per_yield(const struct placement *placement)
-{
-	if (placement_shares_cpu(placement))
-		return 1;
-	return placement->client_cpu < 0 || placement->server_cpu < 0 ? UNPINNED_TRIES_PER_YIELD : 0;
-}
-
 int stream_open(struct trial *trial)
 {
 	const struct session *session = trial->session;
 	struct stream *stream = trial->state = malloc(sizeof *stream);
 	if (!stream)
 		return fail("out of memory");
-	/* Each direction has seeds of its own, so that an echo does not verify. */
-	const uint64_t to_server = 0, to_client = UINT64_C(1) << 62;
 	*stream = (struct stream){
 		.calls = trial->transport->calls,
 		.fd = -1,
@@ -215,9 +204,9 @@ int stream_open(struct trial *trial)
 		.blocks = session_blocks(session),
 		.polls = session->params->async,
 		.verifies = session->params->verify,
-		.tries_per_yield = tries_per_yield(&session->placement),
-		.sent = trial->is_client ? to_server : to_client,
-		.received = trial->is_client ? to_client : to_server,
+		.pace = pace_of(session),
+		.sent = pattern_first_seed(trial->is_client),
+		.received = pattern_first_seed(!trial->is_client),
 	};
 	int status = trial->is_client ? visit(trial, stream) : serve(trial, stream);
 	if (status < 0)
@@ -238,7 +227,7 @@ void stream_close(struct trial *trial)
 		stream->calls->close(stream->fd);
 	if (stream->listener >= 0)
 		stream->calls->close(stream->listener);
-	free(stream->buffer);
+	free(stream->buffer.bytes);
 	free(stream);
 	trial->state = NULL;
 }

@@ -36,11 +36,31 @@ static struct quantity_text percent(double fraction)
 	return out;
 }
 
+static struct quantity_text route_of(const struct row *row)
+{
+	struct quantity_text out;
+	if (row->way)
+		snprintf(out.text, sizeof out.text, "%s/%s", row->path, row->way);
+	else
+		snprintf(out.text, sizeof out.text, "%s", row->transport->name);
+	return out;
+}
+
+static void print_heading(const struct kind *kind)
+{
+	const char *remark = "";
+	if (kind->shape == SWEEP)
+		remark = " (sizes up to this; every CRC-32 matched)";
+	else if (kind->shape == ROUND_TRIPS && kind->traits & GETS)
+		remark = " (a whole round trip)";
+	printf("%s %s%s\n", kind->variant, kind->name, remark);
+}
+
 static void print_row(const struct report *report, const struct row *row, bool first_of_size)
 {
 	struct summary s = report_summarise(report, row);
 	bool has_spread = row->repeats > 1 && s.rate.median > 0;
-	printf(COLUMNS, first_of_size ? format_bytes(row->size).text : "", row->transport->name,
+	printf(COLUMNS, first_of_size ? format_bytes(row->size).text : "", route_of(row).text,
 	       blank_unless(s.has_latency, format_duration(s.p50_ns)).text,
 	       blank_unless(s.has_latency, format_duration(s.p99_ns)).text,
 	       blank_unless(s.has_latency, format_duration(s.p999_ns)).text,
@@ -65,7 +85,7 @@ static bool print_rows(const struct report *report)
 		}
 		bool first_of_kind = !previous || previous->kind != row->kind;
 		if (first_of_kind)
-			printf("%s %s\n", row->kind->variant, row->kind->name);
+			print_heading(row->kind);
 		print_row(report, row, first_of_kind || previous->size != row->size);
 		previous = row;
 	}
@@ -87,6 +107,17 @@ static void print_path(const struct report *report, const struct transport *tran
 	}
 }
 
+static void explain_ways(const struct report *report)
+{
+	for (const struct row *row = report->rows; row < report->rows + report->row_count; row++) {
+		if (row->way) {
+			puts("A put or get shows its path and its way: mapped here, copied by the kernel, or served by "
+			     "the peer.");
+			return;
+		}
+	}
+}
+
 void report_print_table(const struct report *report)
 {
 	if (!print_rows(report))
@@ -95,6 +126,7 @@ void report_print_table(const struct report *report)
 	       "vs TCP: times as fast as kernel-tcp, by p50 or else by rate. CPU: both ends; 100%% is one CPU.\n"
 	       "Rates are the median of the repeats, and spread is their range.\n",
 	       report->clock_cost_ns);
+	explain_ways(report);
 	for (size_t i = 0; i < TRANSPORT_COUNT; i++)
 		print_path(report, &transports[i]);
 }

@@ -1,7 +1,10 @@
 #include "cli/bench/transport.h"
 
+#include "cli/problem.h"
+
 #include <fcntl.h>
 #include <shunt/rsocket.h>
+#include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -82,4 +85,15 @@ const struct transport *transport_find(const char *name)
 		if (strcmp(transports[i].name, name) == 0)
 			return &transports[i];
 	return NULL;
+}
+
+int transport_unavailable(const struct transport *transport, const char *reason)
+{
+	char label[sizeof "not rdma: "];
+	snprintf(label, sizeof label, "not %s: ", path_name(transport->path));
+	const char *clause = strstr(reason, label);
+	if (!clause)
+		return unavailable("%s", reason);
+	clause += strlen(label);
+	return unavailable("%.*s", (int)strcspn(clause, ";"), clause);
 }

@@ -43,6 +43,10 @@ extern const struct transport transports[TRANSPORT_COUNT];
 /* NULL if there is none of that name. */
 const struct transport *transport_find(const char *name);
 
+/* Returns UNAVAILABLE, with the part of the library's reason that is about this transport's path as the problem. The
+ * rest is about the paths that the test itself ruled out. */
+int transport_unavailable(const struct transport *transport, const char *reason);
+
 static inline unsigned transport_bit(const struct transport *transport)
 {
 	return 1U << (transport - transports);

@@ -35,9 +35,8 @@ static int run(struct trial *trial, const struct workload *workload)
 	return 0;
 }
 
-static struct kind stream_bandwidth = {
+static const struct kind stream_bandwidth = {
 	.name = "bandwidth",
-	.variant = "stream",
 	.order = 20,
 	.shape = BURSTS,
 	.transports = ON_SHUNT_PATHS | ON_KERNEL_SOCKETS,
@@ -45,4 +44,4 @@ static struct kind stream_bandwidth = {
 	.run = run,
 	.close = stream_close,
 };
-REGISTER_KIND(stream_bandwidth)
+REGISTER_KIND(stream_bandwidth, VARIANT("stream", STANDARD, 0))

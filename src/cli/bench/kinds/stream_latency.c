@@ -25,9 +25,8 @@ static int run(struct trial *trial, const struct workload *workload)
 	return 0;
 }
 
-static struct kind stream_latency = {
+static const struct kind stream_latency = {
 	.name = "latency",
-	.variant = "stream",
 	.order = 10,
 	.shape = ROUND_TRIPS,
 	.transports = ON_SHUNT_PATHS | ON_KERNEL_SOCKETS,
@@ -35,4 +34,4 @@ static struct kind stream_latency = {
 	.run = run,
 	.close = stream_close,
 };
-REGISTER_KIND(stream_latency)
+REGISTER_KIND(stream_latency, VARIANT("stream", STANDARD, 0))

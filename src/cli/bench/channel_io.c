@@ -1,0 +1,189 @@
+#include "cli/bench/channel.h"
+
+#include <errno.h>
+#include <string.h>
+
+/* A signal that lands just before a sleep is noticed this late at most. */
+enum { SLEEP_MS = 500 };
+/* One operation in about 1024, or in each MiB, makes an event. So a full queue always has one coming to wake a sleeping
+ * end, and a long burst shows progress. */
+enum { QUIET_LOAD_MAX = 1 << 20, LOAD_OF_AN_OPERATION = 1 << 10 };
+
+static const char *const way_names[] = {
+	[SHUNT_WAY_MAPPED] = "mapped",
+	[SHUNT_WAY_KERNEL] = "kernel",
+	[SHUNT_WAY_SERVED] = "served",
+	[SHUNT_WAY_DEVICE] = "device",
+};
+
+static int note_event(struct trial *trial, const struct shunt_event *event)
+{
+	struct channel *channel = trial->state;
+	if (event->type == SHUNT_EVENT_SILENT)
+		return patience_exhausted();
+	if (event->type == SHUNT_EVENT_CLOSED)
+		return event->status ? fail("the connection failed: %s", shunt_reason(event->connection))
+		                     : patience_deserted();
+	if (event->type != SHUNT_EVENT_DONE)
+		return fail("an event came out of turn");
+	if (event->status)
+		return fail("an operation failed: %s", strerror(-event->status));
+	channel->events_due--;
+	if (event->way != SHUNT_WAY_NONE && event->way < sizeof way_names / sizeof *way_names) {
+		trial->way = way_names[event->way];
+		channel->is_served = event->way == SHUNT_WAY_SERVED;
+	}
+	return 0;
+}
+
+static inline int next_event(const struct channel *channel, struct shunt_event **event, int timeout_ms)
+{
+	if (!channel->polls)
+		return shunt_next(channel->endpoint, event, timeout_ms);
+	struct pollfd wanted = { .fd = shunt_descriptor(channel->endpoint), .events = POLLIN };
+	if (wanted.fd < 0)
+		return wanted.fd;
+	return poll(&wanted, 1, timeout_ms) > 0 ? shunt_next(channel->endpoint, event, 0) : -EAGAIN;
+}
+
+/* Returns 1 if there was an event, 0 if there was none, or FAILED. */
+static inline int take_event(struct trial *trial, bool may_sleep)
+{
+	struct channel *channel = trial->state;
+	struct shunt_event *event;
+	int error = next_event(channel, &event, may_sleep && channel->blocks ? SLEEP_MS : 0);
+	if (error)
+		return error == -EAGAIN || error == -EINTR ? 0 : fail("cannot take an event: %s", strerror(-error));
+	if (event->type == SHUNT_EVENT_MESSAGE && !channel->message) {
+		channel->message = event;
+		return 1;
+	}
+	int status = note_event(trial, event);
+	shunt_release(event);
+	return status < 0 ? FAILED : 1;
+}
+
+/* One step of any wait. An event is progress, and renews the patience. */
+static inline int wait_a_step(struct trial *trial, struct patience *patience, bool may_sleep)
+{
+	const struct channel *channel = trial->state;
+	int taken = take_event(trial, may_sleep);
+	if (taken == 0)
+		return patience_spend(patience, channel->pace);
+	patience_renew(patience);
+	return taken < 0 ? FAILED : 0;
+}
+
+int channel_look(struct trial *trial)
+{
+	return take_event(trial, false) < 0 ? FAILED : 0;
+}
+
+int channel_drain(struct trial *trial)
+{
+	const struct channel *channel = trial->state;
+	struct patience patience = { 0 };
+	while (channel->events_due)
+		if (wait_a_step(trial, &patience, true) < 0)
+			return FAILED;
+	return 0;
+}
+
+static inline unsigned choose_flags(struct channel *channel, size_t size, bool awaited)
+{
+	channel->quiet_load += size + LOAD_OF_AN_OPERATION;
+	if (!awaited && channel->quiet_load < QUIET_LOAD_MAX)
+		return SHUNT_QUIET;
+	channel->quiet_load = 0;
+	return 0;
+}
+
+/* Given what a post returned: 1 to try it again, 0 if it was taken, or FAILED. */
+static inline int after_post(struct trial *trial, int error, unsigned flags, struct patience *patience)
+{
+	struct channel *channel = trial->state;
+	/* A loop of posts that never has to wait would not notice otherwise. */
+	if (stop_signal)
+		return fail("interrupted");
+	if (error == -EAGAIN)
+		return wait_a_step(trial, patience, channel->events_due > 0) < 0 ? FAILED : 1;
+	if (error)
+		return fail("cannot post an operation: %s", strerror(-error));
+	channel->events_due += !(flags & SHUNT_QUIET);
+	return 0;
+}
+
+int channel_send(struct trial *trial, const void *data, size_t size, bool awaited)
+{
+	struct channel *channel = trial->state;
+	struct patience patience = { 0 };
+	unsigned flags = choose_flags(channel, size, awaited);
+	int status;
+	do
+		status = after_post(trial, shunt_send(channel->connection, data, size, NULL, flags), flags, &patience);
+	while (status > 0);
+	return status;
+}
+
+int channel_access(struct trial *trial, struct shunt_access *access, bool awaited)
+{
+	struct channel *channel = trial->state;
+	struct patience patience = { 0 };
+	int status;
+	access->flags = choose_flags(channel, access->size, awaited);
+	do {
+		int error = (trial_has(trial, GETS) ? shunt_get : shunt_put)(channel->connection, access);
+		status = after_post(trial, error, access->flags, &patience);
+	} while (status > 0);
+	return status;
+}
+
+int channel_receive(struct trial *trial, size_t size, struct shunt_event **message)
+{
+	struct channel *channel = trial->state;
+	struct patience patience = { 0 };
+	while (!channel->message)
+		if (wait_a_step(trial, &patience, true) < 0)
+			return FAILED;
+	if (channel->message->size != size)
+		return fail("a message has %zu bytes in place of %zu", channel->message->size, size);
+	*message = channel->message;
+	channel->message = NULL;
+	return 0;
+}
+
+int channel_receive_copy(struct trial *trial, void *out, size_t size)
+{
+	struct shunt_event *message;
+	if (channel_receive(trial, size, &message) < 0)
+		return FAILED;
+	if (out)
+		memcpy(out, message->data, size);
+	shunt_release(message);
+	return 0;
+}
+
+int channel_await_turn(struct trial *trial)
+{
+	const struct channel *channel = trial->state;
+	struct patience patience = { 0 };
+	while (!channel->message) {
+		patience_renew(&patience);
+		if (wait_a_step(trial, &patience, true) < 0)
+			return FAILED;
+	}
+	return channel_receive_copy(trial, NULL, 0);
+}
+
+int channel_exchange(struct trial *trial, const void *ours, void *theirs, size_t size)
+{
+	if (trial->is_client)
+		return channel_send(trial, ours, size, false) < 0 ? FAILED : channel_receive_copy(trial, theirs, size);
+	return channel_receive_copy(trial, theirs, size) < 0 ? FAILED : channel_send(trial, ours, size, false);
+}
+
+int channel_finish(struct trial *trial)
+{
+	meter_stop(&trial->meter);
+	return channel_drain(trial);
+}
