@@ -1,4 +1,5 @@
 """tools/compare: its arithmetic, and one tiny run."""
+import json
 import pathlib
 import shutil
 import sys
@@ -37,9 +38,26 @@ def test_ucx_is_read_from_its_overall_rate(contenders):
     assert contenders.Ucx("stream_lat", 64, 2000).seconds_per_message(output, 1) == pytest.approx(1 / 1337363)
 
 
+def test_bench_is_read_as_a_mean(contenders):
+    row = dict(seconds=0.5, messages=2_000_000, half_round_trip_ns=dict(p50=100))
+    output = "a warning\n" + json.dumps(dict(results=[row]))
+    assert contenders.Bench("put-latency", 64).seconds_per_message(output, 1) == pytest.approx(250e-9)
+
+
+def test_each_bench_contender_runs_its_one_test(contenders, build_dir):
+    machine = contenders.Machine(build_dir)
+    benches = [each.ours for each in __import__("comparisons").COMPARISONS if isinstance(each.ours, contenders.Bench)]
+    assert benches
+    for bench in benches:
+        output = bench.run(machine, machine.cpus, 1e-9)
+        row, = json.loads(output)["results"]
+        assert (f"{row['variant']}-{row['test']}", row["size"], row["path"]) == (bench.test, bench.size, "shm")
+        assert bench.seconds_per_message(output, 1e-9) == pytest.approx(1 / row["messages_per_second"])
+
+
 @pytest.mark.parametrize("output", ["", UCX_HEADER, "custom 64 1 1 128 0.00s inf 0.00"])
 def test_unreadable_output_is_an_error(contenders, output):
-    for contender in contenders.Rstream(size=64), contenders.Ucx("stream_lat", 64, 1):
+    for contender in contenders.Rstream(size=64), contenders.Ucx("stream_lat", 64, 1), contenders.Bench("put", 64):
         with pytest.raises(contenders.CompareError):
             contender.seconds_per_message(output, 1)
 

@@ -1,4 +1,4 @@
-"""Measures stock rstream under `shunt run` beside UCX and kernel TCP, and checks the targets.
+"""Measures stock rstream under `shunt run`, and `shunt bench`, beside UCX and kernel TCP, and checks the targets.
 
 A virtual machine's cores move nearer and further apart, which changes shared-memory times severalfold. So the
 contenders take turns, and the best run of each is compared. Exits 1 if a target is missed, 2 if it cannot measure.
@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from comparisons import COMPARISONS, Comparison
 from contenders import Contender, Ucx
 from machine import Machine
-from processes import CompareError, free_port, run, run_pair
+from processes import CompareError, run
 
 ROUNDS = 9
 
@@ -30,7 +30,7 @@ class Result:
 
     @property
     def met(self) -> bool:
-        return self.ratio >= self.comparison.target
+        return self.comparison.target is None or self.ratio >= self.comparison.target
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -51,9 +51,8 @@ def parse_arguments() -> argparse.Namespace:
 
 
 def measure(machine: Machine, comparison: Comparison, contender: Contender, scale: float) -> float:
-    port = free_port()
     cpus = (machine.cpus[0], machine.cpus[0]) if comparison.one_core else machine.cpus
-    return contender.seconds_per_message(run_pair(contender.commands(machine, port, scale), cpus, port), scale)
+    return contender.seconds_per_message(contender.run(machine, cpus, scale), scale)
 
 
 def measure_round(machine: Machine, results: list[Result], number: int, scale: float) -> None:
@@ -69,7 +68,8 @@ def print_result(result: Result) -> None:
     for contender, times in (comparison.ours, result.ours), (comparison.theirs, result.theirs):
         best, median = unit.from_seconds(min(times)), unit.from_seconds(statistics.median(times))
         print(f"  {contender.label:<50}{best:>10.1f}{median:>10.1f}")
-    verdict = f"times as fast (target {comparison.target}: {'met' if result.met else 'MISSED'})"
+    judgement = f"target {comparison.target}: {'met' if result.met else 'MISSED'}"
+    verdict = f"times as fast ({'no target' if comparison.target is None else judgement})"
     median_ratio = statistics.median(result.theirs) / statistics.median(result.ours)
     print(f"  {verdict:<50}{result.ratio:>10.2f}{median_ratio:>10.2f}")
 

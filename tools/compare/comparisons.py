@@ -1,8 +1,8 @@
 """What is compared, and the targets. A new comparison is one entry here."""
 from dataclasses import dataclass
-from typing import Callable
+from typing import Callable, Optional
 
-from contenders import Contender, Rstream, Ucx
+from contenders import Bench, Contender, Rstream, Ucx
 
 MIB = 1 << 20
 
@@ -28,8 +28,21 @@ class Comparison:
     unit: Unit
     ours: Contender
     theirs: Contender
-    target: float  # how many times as fast ours should be
+    target: Optional[float]  # how many times as fast ours should be; None if it is only reported
     one_core: bool = False
+
+
+# On either of our kinds of memory, the rival is ucx_perftest on the memory that it chooses.
+def put_latency(test: str, memory: str, target: Optional[float]) -> Comparison:
+    return Comparison(test, f"64 B put, {memory} memory, half a round trip", NANOSECONDS, target=target,
+                      ours=Bench(test, size=64, iterations=500_000),
+                      theirs=Ucx("ucp_put_lat", size=64, iterations=500_000))
+
+
+def put_bandwidth(test: str, memory: str, target: Optional[float]) -> Comparison:
+    return Comparison(test, f"1 MiB put bandwidth, {memory} memory", gigabits(MIB), target=target,
+                      ours=Bench(test, size=MIB, count=3000),
+                      theirs=Ucx("ucp_put_bw", size=MIB, iterations=6000))
 
 
 COMPARISONS = [
@@ -45,4 +58,14 @@ COMPARISONS = [
     Comparison("one-core", "64 B latency, both ends blocking on one core", NANOSECONDS, target=1.0, one_core=True,
                ours=Rstream(size=64, iterations=50_000, blocking=True),
                theirs=Rstream(size=64, iterations=50_000, blocking=True, kernel=True)),
+    Comparison("message-latency", "64 B endpoint message, half a round trip", NANOSECONDS, target=1.2,
+               ours=Bench("message-latency", size=64, iterations=1_000_000),
+               theirs=Ucx("ucp_am_lat", size=64, iterations=1_000_000)),
+    Comparison("message-rate", "64 B endpoint message rate", MESSAGE_RATE, target=2.0,
+               ours=Bench("message-bandwidth", size=64, count=3_000_000),
+               theirs=Ucx("ucp_am_bw", size=64, iterations=6_000_000)),
+    put_latency("put-latency", "library", target=1.0),
+    put_latency("put-malloc-latency", "malloc", target=None),
+    put_bandwidth("put-bandwidth", "library", target=1.5),
+    put_bandwidth("put-malloc-bandwidth", "malloc", target=None),
 ]

@@ -1,10 +1,11 @@
 """The programs that are compared: how each is started, and how its output is read."""
 import csv
+import json
 from dataclasses import dataclass
 from typing import Protocol
 
 from machine import Machine
-from processes import CompareError
+from processes import CompareError, free_port, run, run_pair
 
 LOOPBACK = "127.0.0.1"
 
@@ -14,8 +15,8 @@ class Contender(Protocol):
     def label(self) -> str:
         """Its name in the report."""
 
-    def commands(self, machine: Machine, port: int, scale: float) -> tuple[list[str], list[str]]:
-        """The server's command and the client's, with the counts multiplied by `scale`."""
+    def run(self, machine: Machine, cpus: tuple[int, int], scale: float) -> str:
+        """Runs the server and the client on those CPUs, with the counts multiplied by `scale`, for the output."""
 
     def seconds_per_message(self, output: str, scale: float) -> float:
         """Reads the client's output. In a latency test a message takes half a round trip."""
@@ -38,12 +39,12 @@ class Rstream:
     def label(self) -> str:
         return "kernel TCP" if self.kernel else "shunt"
 
-    def commands(self, machine: Machine, port: int, scale: float) -> tuple[list[str], list[str]]:
-        rstream = machine.rstream
+    def run(self, machine: Machine, cpus: tuple[int, int], scale: float) -> str:
+        rstream, port = machine.rstream, free_port()
         command = [rstream, "-T", "s"] if self.kernel else [machine.shunt, "run", "--path", "shm", rstream]
         command += ["-p", str(port), "-S", str(self.size), "-T", "b" if self.blocking else "n",
                     "-C", str(scaled(self.count, scale)), "-I", str(scaled(self.iterations, scale))]
-        return command + ["-b", LOOPBACK], command + ["-s", LOOPBACK]
+        return run_pair((command + ["-b", LOOPBACK], command + ["-s", LOOPBACK]), cpus, port)
 
     def seconds_per_message(self, output: str, scale: float) -> float:
         try:
@@ -63,6 +64,33 @@ class Rstream:
 
 
 @dataclass(frozen=True)
+class Bench:
+    """One of the tests of `shunt bench`, over shared memory."""
+    test: str
+    size: int
+    count: int = 1
+    iterations: int = 1
+
+    @property
+    def label(self) -> str:
+        return "shunt"
+
+    def run(self, machine: Machine, cpus: tuple[int, int], scale: float) -> str:
+        server, client = cpus
+        return run([machine.shunt, "bench", "--json", "--test", self.test, "--path", "shm", "--nonblocking",
+                    "--cpus", f"{client},{server}", "-S", str(self.size),
+                    "-C", str(scaled(self.count, scale)), "-I", str(scaled(self.iterations, scale))])
+
+    def seconds_per_message(self, output: str, scale: float) -> float:
+        # The mean, since that is what UCX gives. A median would leave out the slow round trips.
+        try:
+            row, = json.JSONDecoder().raw_decode(output, output.index("{"))[0]["results"]
+            return float(row["seconds"] / row["messages"])
+        except (ValueError, LookupError, TypeError, ZeroDivisionError):
+            raise CompareError(f"cannot read the output of shunt bench: {output!r}") from None
+
+
+@dataclass(frozen=True)
 class Ucx:
     """One of ucx_perftest's tests, over shared memory."""
     test: str
@@ -73,11 +101,13 @@ class Ucx:
     def label(self) -> str:
         return "UCX"
 
-    def commands(self, machine: Machine, port: int, scale: float) -> tuple[list[str], list[str]]:
+    def run(self, machine: Machine, cpus: tuple[int, int], scale: float) -> str:
+        port = free_port()
         command = ["env", "UCX_TLS=sm,self", machine.ucx_perftest, "-p", str(port)]
         iterations = scaled(self.iterations, scale)
-        return command, command + [LOOPBACK, "-t", self.test, "-s", str(self.size), "-n", str(iterations),
-                                   "-w", str(min(10_000, iterations // 10 + 1)), "-f", "-v"]
+        client = command + [LOOPBACK, "-t", self.test, "-s", str(self.size), "-n", str(iterations),
+                            "-w", str(min(10_000, iterations // 10 + 1)), "-f", "-v"]
+        return run_pair((command, client), cpus, port)
 
     def seconds_per_message(self, output: str, scale: float) -> float:
         # The rate has the most digits, and unlike the bandwidth (whose MB is 2^20 bytes) no unit to mistake.
