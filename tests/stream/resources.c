@@ -7,16 +7,6 @@
 
 enum { OWN_DESCRIPTORS_MAX = 16, LOW_LIMIT = 256 };
 
-static void expect_idle(void)
-{
-	enum { IDLE_MS = 500, CPU_MAX_MS = 25, SLEEPS_MAX = 20 };
-	long cpu = cpu_used_ms(), sleeps = sleeps_so_far();
-	sleep_ms(IDLE_MS);
-	assert_in_range(cpu_used_ms() - cpu, 0, CPU_MAX_MS * patience_factor());
-	/* Waking on a short timer is cheap, but it is not idle. */
-	assert_in_range(sleeps_so_far() - sleeps, 0, SLEEPS_MAX);
-}
-
 static void blocked_calls_use_no_cpu(void)
 {
 	struct pair idle = open_pair(), full = open_tight_pair();

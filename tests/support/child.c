@@ -73,6 +73,19 @@ void kill_child(pid_t pid)
 	assert_true(WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL);
 }
 
+void stop_child(pid_t pid)
+{
+	int status;
+	assert_ok(kill(pid, SIGSTOP));
+	assert_ok(waitpid(pid, &status, WUNTRACED));
+	assert_true(WIFSTOPPED(status));
+}
+
+void continue_child(pid_t pid)
+{
+	assert_ok(kill(pid, SIGCONT));
+}
+
 void *shared_memory(size_t size)
 {
 	void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);

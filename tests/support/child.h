@@ -16,6 +16,9 @@ int reap_child(pid_t pid, int limit_ms);
 void expect_success(pid_t pid);
 /* SIGKILL. The child must not have ended by itself. */
 void kill_child(pid_t pid);
+/* Returns once every thread of the child has stopped. */
+void stop_child(pid_t pid);
+void continue_child(pid_t pid);
 /* Zeroed memory that later children share. */
 void *shared_memory(size_t size);
 

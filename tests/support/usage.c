@@ -1,8 +1,11 @@
 #include "support/usage.h"
 
 #include "support/check.h"
+#include "support/clock.h"
+#include "support/environment.h"
 #include "support/runner.h"
 
+#include <dlfcn.h>
 #include <fcntl.h>
 #include <glob.h>
 #include <limits.h>
@@ -87,4 +90,55 @@ long cpu_used_ms(void)
 long sleeps_so_far(void)
 {
 	return own_usage().ru_nvcsw;
+}
+
+void expect_idle(void)
+{
+	enum { IDLE_MS = 500, CPU_MAX_MS = 25, SLEEPS_MAX = 20 };
+	long cpu = cpu_used_ms(), sleeps = sleeps_so_far();
+	sleep_ms(IDLE_MS);
+	assert_in_range(cpu_used_ms() - cpu, 0, CPU_MAX_MS * patience_factor());
+	/* Waking on a short timer is cheap, but it is not idle. */
+	assert_in_range(sleeps_so_far() - sleeps, 0, SLEEPS_MAX);
+}
+
+static size_t number_after(const char *path, const char *label)
+{
+	char line[PATH_MAX];
+	bool found = false;
+	FILE *file = fopen(path, "re");
+	assert_non_null(file);
+	while (!found && fgets(line, sizeof line, file))
+		found = strncmp(line, label, strlen(label)) == 0;
+	fclose(file);
+	assert_true(found);
+	return strtoul(line + strlen(label), NULL, 10);
+}
+
+size_t resident_bytes(void)
+{
+	return (number_after("/proc/self/status", "RssAnon:") + number_after("/proc/self/status", "RssShmem:")) * 1024;
+}
+
+bool sanitized(void)
+{
+	return dlsym(RTLD_DEFAULT, "__asan_init") || dlsym(RTLD_DEFAULT, "__tsan_init");
+}
+
+long udp_packets_sent(void)
+{
+	enum { OUT_DATAGRAMS_COLUMN = 4 };
+	char line[PATH_MAX];
+	long count = -1;
+	FILE *file = fopen("/proc/self/net/snmp", "re");
+	assert_non_null(file);
+	/* The row of numbers follows one of names, and so has the last word. */
+	while (fgets(line, sizeof line, file)) {
+		char *at = line + strlen("Udp:");
+		if (strncmp(line, "Udp:", strlen("Udp:")) == 0)
+			for (int column = 0; column < OUT_DATAGRAMS_COLUMN; column++)
+				count = strtol(at, &at, 10);
+	}
+	fclose(file);
+	return assert_ok(count);
 }

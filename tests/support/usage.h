@@ -13,3 +13,11 @@ size_t ring_resident_bytes(void);
 long cpu_used_ms(void);
 /* How often any thread has gone to sleep. */
 long sleeps_so_far(void);
+/* Watches for a while, in which no thread may work or keep waking. */
+void expect_idle(void);
+/* All but the pages of files, such as code. */
+size_t resident_bytes(void);
+/* A sanitizer's own memory and instructions drown the library's. */
+bool sanitized(void);
+/* Over IPv4, by everything in this network namespace. */
+long udp_packets_sent(void);
