@@ -6,8 +6,9 @@ import tempfile
 
 import pytest
 
-from hosts import two_hosts
+from hosts import host_of_an_ordinary_user, two_hosts
 from rstream import Rstream
+from running import Programs
 
 
 @pytest.fixture(scope="session")
@@ -20,9 +21,26 @@ def prefix(build_dir):
 
 
 @pytest.fixture
-def rstream(prefix, free_port):
-    with contextlib.closing(Rstream(prefix / "bin" / "shunt", free_port)) as runner:
-        yield runner
+def programs():
+    with contextlib.closing(Programs()) as started:
+        yield started
+
+
+@pytest.fixture
+def rstream(prefix, programs, free_port):
+    return Rstream("rstream", prefix / "bin" / "shunt", programs, free_port)
+
+
+@pytest.fixture
+def riostream(prefix, programs, free_port):
+    return Rstream("riostream", prefix / "bin" / "shunt", programs, free_port)
+
+
+@pytest.fixture
+def lone_host():
+    """An ordinary user's host, which nothing else can reach."""
+    with host_of_an_ordinary_user() as host:
+        yield host
 
 
 @pytest.fixture

@@ -1,9 +1,11 @@
-"""Two network namespaces that stand for two containers. They need no root, and vanish with the test."""
+"""Network namespaces that stand for containers. They need no root, and vanish with the test."""
 import contextlib
 import pathlib
 import subprocess
 
 import pytest
+
+from running import ORDINARY_USER, has_listener, wait_until
 
 LINK = "link0"
 
@@ -29,10 +31,21 @@ class Host:
         for name, value in settings.items():
             self.run("sh", "-c", f"echo {value} > /proc/sys/net/ipv4/tcp_{name}")
 
+    def await_listener(self, server, port, protocol="tcp"):
+        def listens():
+            assert server.outcome().status is None, server.outcome()
+            return has_listener(self.pid, port, protocol)
+        wait_until(listens, "the server listens")
+
     def bytes_received(self):
         """On every device, by the kernel's count."""
         devices = pathlib.Path(f"/proc/{self.pid}/net/dev").read_text().splitlines()[2:]
         return sum(int(line.split(":")[1].split()[0]) for line in devices)
+
+    def udp_packets_sent(self):
+        lines = pathlib.Path(f"/proc/{self.pid}/net/snmp").read_text().splitlines()
+        names, counts = (line.split() for line in lines if line.startswith("Udp:"))
+        return int(counts[names.index("OutDatagrams")])
 
 
 @contextlib.contextmanager
@@ -52,3 +65,13 @@ def two_hosts():
         server.configure()
         client.configure()
         yield server, client
+
+
+@contextlib.contextmanager
+def host_of_an_ordinary_user():
+    """It has a loopback device alone. What enters it has no privilege, even there."""
+    with new_host([*ORDINARY_USER, "unshare", "--map-root-user", "--net"], 1) as host:
+        host.enter = [*ORDINARY_USER, *host.enter]
+        host.run("ip", "link", "set", "lo", "up")
+        host.enter += ["setpriv", "--bounding-set=-all"]
+        yield host

@@ -4,7 +4,8 @@ import signal
 import pytest
 
 from hosts import LINK
-from rstream import ENDLESS, PATIENCE, custom
+from rstream import ENDLESS, custom
+from running import PATIENCE
 
 PAYLOAD = 8 << 20
 TRANSFER = ["-T", "v", "-T", "b", *custom(PAYLOAD // 128, 128)]

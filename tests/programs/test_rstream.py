@@ -1,10 +1,10 @@
 """Debian's rstream passes, checking every byte, on both paths, as an ordinary user with no RDMA device."""
 import pytest
 
-from rstream import ENDLESS, PATIENCE, can_spin, custom
+from rstream import ENDLESS, custom
+from running import PATIENCE, spins
 
 pytestmark = pytest.mark.parametrize("path", ["shm", "tcp"])
-spins = pytest.mark.skipif(not can_spin(), reason="two spinning ends need two cores")
 
 VERIFY = ["-T", "v"]
 BLOCKING = ["-T", "b"]
@@ -15,33 +15,26 @@ MODES = [
     pytest.param(["-T", "a", *BLOCKING], id="async-blocking"),
     pytest.param(["-T", "r", *BLOCKING], id="resolve"),
 ]
-LADDER = ["64", "4k", "64k", "1m"]
 WHOLE_LADDER = (
     "64 128 192 256 384 512 768 1k 1.5k 2k 3k 4k 6k 8k 12k 16k 24k 32k 48k 64k 96k 128k 192k 256k 384k 512k 768k "
     "1m 1.5m 2m 3m 4m 6m").split()
 
 
-def climb(rstream, path, flags, sizes):
-    rows = [f"{size}_{test}" for test in ("lat", "bw") for size in sizes]
-    for outcome in rstream.run([*VERIFY, *flags], path=path):
-        outcome.expect_success(path, rows, connections=2)
-
-
 @spins
 def test_ladder(rstream, path):
-    climb(rstream, path, [], LADDER)
+    rstream.climb(VERIFY, path)
 
 
 @pytest.mark.full
 @pytest.mark.parametrize("mode", MODES[1:])
 def test_ladder_in_other_modes(rstream, path, mode):
-    climb(rstream, path, mode, LADDER)
+    rstream.climb([*VERIFY, *mode], path)
 
 
 @spins
 @pytest.mark.full
 def test_all_sizes(rstream, path):
-    climb(rstream, path, ["-S", "all"], WHOLE_LADDER)
+    rstream.climb([*VERIFY, "-S", "all"], path, WHOLE_LADDER)
 
 
 @pytest.mark.parametrize("mode", MODES)

@@ -1,7 +1,8 @@
 """On shm, messages in steady state cost no system call."""
 import pytest
 
-from rstream import can_spin, custom
+from rstream import custom
+from running import can_spin
 
 ROUND_TRIPS = 20000
 
