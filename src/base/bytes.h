@@ -57,3 +57,6 @@ static inline __attribute__((always_inline)) void copy_bytes(char *to, const cha
 		memcpy(to, from, size);
 	}
 }
+
+/* After copying from memory that a peer can write: keeps the compiler from reading the original instead. */
+#define keep_private(pointer) __asm__("" : "+m"(*(pointer)))

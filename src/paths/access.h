@@ -40,6 +40,9 @@ struct access {
 	uint64_t operand, expected, before; /* for atomics */
 };
 
+/* -EINVAL for an empty range, or -EFAULT for one with a hole, which a peer's access would turn into a crash. */
+int memory_check_range(const void *base, size_t size);
+
 static inline bool access_is_atomic(enum access_kind kind)
 {
 	return kind == ACCESS_ADD || kind == ACCESS_COMPARE_SWAP;

@@ -13,6 +13,7 @@ struct link;
 /* What a link carries. Where it has both, a record is delivered before any byte written after it can be read. */
 enum { LANE_BYTES = 1 << 0, LANE_RECORDS = 1 << 1 };
 enum { RECORD_MAX = 64 * KIB + 256, RECORD_BESIDE_BYTES_MAX = 16 * KIB };
+#define LINK_CANNOT_FINISH "there is no thread or descriptor left with which to finish a send"
 #define LINK_BAD_RECORD "the peer sent a record that is not valid, or wrote to memory that is no longer mapped"
 
 /* For ready(): the caller has not asked the kernel about link->source.fd. */

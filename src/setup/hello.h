@@ -11,7 +11,7 @@
 
 enum { HELLO_VERSION = 1, HELLO_TOKEN = 16 };
 enum hello_step { HELLO_ASK = 1, HELLO_OFFER, HELLO_TRIED, HELLO_VERDICT };
-enum service { SERVICE_STREAM = 1, SERVICE_ENDPOINT };
+enum service { SERVICE_STREAM = 1, SERVICE_ENDPOINT, SERVICE_DATAGRAM };
 
 /* What one end asks of a connection. */
 struct terms {

@@ -176,6 +176,7 @@ static __attribute__((noinline)) bool take_other(shunt_connection *connection, s
 	if (size < used)
 		return false;
 	memcpy(&fixed, record, used);
+	keep_private(&fixed);
 	fixed.head = head;
 	connection->has_news = true;
 	if (connection->state == CONNECTION_OPEN)
@@ -190,7 +191,7 @@ bool connection_take_record(void *owner, const void *record, size_t size)
 	if (unlikely(size < sizeof head))
 		return false;
 	memcpy(&head, record, sizeof head);
-	__asm__("" : "+m"(head)); /* so that the compiler cannot read the peer's copy again */
+	keep_private(&head);
 	if (likely(head.type == RECORD_MESSAGE && connection->state == CONNECTION_OPEN && !connection->verdict))
 		return take_message(connection, head.flags, (const char *)record + sizeof head, size - sizeof head);
 	return take_other(connection, head, record, size);

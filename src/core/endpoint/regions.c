@@ -1,6 +1,5 @@
 /* Regions, and the grants that let peers reach them unaided. */
 #include <sys/mman.h>
-#include <unistd.h>
 
 #include "base/grow.h"
 #include "base/own_fd.h"
@@ -91,14 +90,12 @@ static int add_region(shunt_endpoint *endpoint, struct memory memory, bool alloc
 
 int shunt_register(shunt_endpoint *endpoint, void *address, size_t size, unsigned rights, shunt_region **region)
 {
-	uintptr_t begin = (uintptr_t)address, page = begin & ~((uintptr_t)sysconf(_SC_PAGESIZE) - 1);
-	if (!endpoint || !region || !address || size == 0 || size > SSIZE_MAX || begin + size < begin ||
-	    (rights & ~(unsigned)ALL_RIGHTS))
-		return -EINVAL;
-	/* It does nothing, but fails for a range with a hole, which a peer's access would turn into a crash. */
-	if (sys(SYS_msync, page, begin + size - page, MS_ASYNC) == -ENOMEM)
-		return -EFAULT;
-	return add_region(endpoint, (struct memory){ address, size, rights, -1 }, false, region);
+	int error =
+		!endpoint || !region || (rights & ~(unsigned)ALL_RIGHTS) ? -EINVAL : memory_check_range(address, size);
+	return error ? error
+	             : add_region(endpoint,
+	                          (struct memory){ .base = address, .size = size, .rights = rights, .fd = -1 }, false,
+	                          region);
 }
 
 static void free_memory(struct memory *memory)

@@ -9,6 +9,8 @@ static int begin_listening(struct sock *sock, int backlog)
 {
 	struct welcome welcome = sock_welcome(sock);
 	enum sock_state state = sock_state(sock);
+	if (sock->kind != &stream_kind)
+		return -EOPNOTSUPP;
 	if (state != SOCK_IDLE && state != SOCK_LISTENING)
 		return -EINVAL;
 	sock->backlog = backlog;
@@ -60,14 +62,14 @@ static int accept_one(struct sock *listening, struct sockaddr *address, socklen_
 	struct sock_options options;
 	char note[GREETER_NOTE_SIZE];
 	if (sock_state(listening) != SOCK_LISTENING)
-		return -EINVAL;
+		return listening->kind == &stream_kind ? -EINVAL : -EOPNOTSUPP;
 	if (address && !size)
 		return -EFAULT;
 	int error = wait_for_meeting(listening, &meeting, note);
 	if (error)
 		return error;
 	memcpy(&options, note, sizeof options);
-	struct sock *sock = sock_create(meeting.fd, listening->family, &options);
+	struct sock *sock = sock_create(meeting.fd, listening->family, &stream_kind, &options);
 	if (!sock) {
 		segment_unmap(&meeting.segment);
 		sys_close(meeting.fd);

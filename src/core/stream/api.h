@@ -17,6 +17,7 @@ enum sock_option {
 	OPTION_SEND_QUEUE,
 	OPTION_RECEIVE_QUEUE,
 	OPTION_INLINE,
+	OPTION_MAP_SLOTS,
 	OPTION_NO_DELAY,
 	OPTION_URGENT_INLINE,
 	OPTION_NUMBER_COUNT,
@@ -49,6 +50,11 @@ ssize_t shunt_sock_send(int fd, const void *buffer, size_t size, int flags);
 ssize_t shunt_sock_receive(int fd, void *buffer, size_t size, int flags);
 ssize_t shunt_sock_send_message(int fd, const struct msghdr *message, int flags);
 ssize_t shunt_sock_receive_message(int fd, struct msghdr *message, int flags);
+
+/* Memory that is not `exposed` is only remembered. A write to an offset that is not mapped gives 0. */
+int shunt_sock_map(int fd, void *buffer, size_t size, bool exposed, uint64_t offset);
+int shunt_sock_unmap(int fd, void *buffer, size_t size);
+ssize_t shunt_sock_write_mapped(int fd, const void *buffer, size_t size, uint64_t offset, int flags);
 
 int shunt_sock_set_option(int fd, enum sock_option option, const void *value, socklen_t size);
 int shunt_sock_get_option(int fd, enum sock_option option, void *value, socklen_t *size);

@@ -82,18 +82,11 @@ static int wait_for_end(struct sock *sock, int pending)
 	return error == -EAGAIN ? pending : error;
 }
 
-int shunt_sock_connect(int fd, const struct sockaddr *address, socklen_t size)
+int stream_connect(struct sock *sock, const struct sockaddr *address, socklen_t size)
 {
-	struct sock *sock = sock_hold(fd);
-	if (!sock)
-		return -EBADF;
-	int result;
-	pthread_cleanup_push(handle_release_on_cancel, &sock->handle);
 	control_lock();
-	result = begin(sock, address, size);
+	int result = begin(sock, address, size);
 	control_unlock();
-	if ((result == -EINPROGRESS || result == -EALREADY) && sock_may_block(sock, 0))
-		result = wait_for_end(sock, result);
-	pthread_cleanup_pop(true);
-	return result;
+	return (result == -EINPROGRESS || result == -EALREADY) && sock_may_block(sock, 0) ? wait_for_end(sock, result)
+	                                                                                  : result;
 }

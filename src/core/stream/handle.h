@@ -83,5 +83,10 @@ static inline __attribute__((always_inline)) struct handle *handle_borrow(int fd
 	return NULL;
 }
 
+static inline bool handle_is_open(const struct handle *handle)
+{
+	return handle->slot->state & HANDLE_KINDS;
+}
+
 /* For pthread_cleanup_push. */
 void handle_release_on_cancel(void *handle);

@@ -37,6 +37,7 @@ struct terms sock_terms(const struct sock *sock)
 	return (struct terms){
 		.service = SERVICE_STREAM,
 		.paths = sock->options.paths,
+		.map_slots = (uint16_t)sock->options.number[OPTION_MAP_SLOTS],
 		.send_buffer = sock->options.number[OPTION_SEND_BUFFER],
 		.receive_buffer = sock->options.number[OPTION_RECEIVE_BUFFER],
 	};
@@ -70,7 +71,7 @@ void sock_settle_options(struct sock *sock)
 /* Whether the options that shape a connection can still change. */
 static bool is_unshaped(const struct sock *sock)
 {
-	return sock_state(sock) == SOCK_IDLE || sock_state(sock) == SOCK_LISTENING;
+	return (sock_state(sock) == SOCK_IDLE && !sock->is_shaped) || sock_state(sock) == SOCK_LISTENING;
 }
 
 static int copy_in(void *to, size_t size, const void *value, socklen_t offered)
@@ -109,6 +110,13 @@ static int set_buffer(struct sock *sock, enum sock_option option, uint32_t size)
 	                          (int)max_size(size, KERNEL_BUFFER_MIN));
 }
 
+/* To what the one byte for it in the rsockets protocol can say. */
+static uint32_t round_map_slots(uint32_t slots)
+{
+	enum { EXACT_MAX = 128, STEP = 256, SLOTS_MAX = 127 * STEP };
+	return (uint32_t)(slots < STEP ? min_size(slots, EXACT_MAX) : min_size(slots - slots % STEP, SLOTS_MAX));
+}
+
 static int set_number(struct sock *sock, enum sock_option option, const void *value, socklen_t size)
 {
 	uint32_t number;
@@ -126,7 +134,7 @@ static int set_number(struct sock *sock, enum sock_option option, const void *va
 	else if (!is_unshaped(sock))
 		return -EINVAL;
 	else
-		number = (uint32_t)min_size(number, QUEUE_MAX);
+		number = option == OPTION_MAP_SLOTS ? round_map_slots(number) : (uint32_t)min_size(number, QUEUE_MAX);
 	sock->options.number[option] = number;
 	return 0;
 }
@@ -223,6 +231,7 @@ static int get_error(struct sock *sock, void *value, socklen_t *size)
 static int get_option(struct sock *sock, enum sock_option option, void *value, socklen_t *size)
 {
 	const char *failure = sock->link ? sock->link->status->why : NULL;
+	const char *path;
 	char paths[PATH_LIST_MAX];
 	switch (option) {
 	case OPTION_SEND_TIMEOUT:
@@ -236,7 +245,7 @@ static int get_option(struct sock *sock, enum sock_option option, void *value, s
 	case OPTION_ROUTE:
 		return copy_out(sock->route, sock->route_size, value, size);
 	case OPTION_PATH:
-		return sock->link ? copy_out_text(path_name(sock->link->path), value, size) : -ENOTCONN;
+		return (path = sock->kind->path(sock)) ? copy_out_text(path, value, size) : -ENOTCONN;
 	case OPTION_REASON:
 		return copy_out_text(failure ? failure : sock->reason, value, size);
 	case OPTION_ALLOWED_PATHS:

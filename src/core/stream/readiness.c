@@ -1,39 +1,5 @@
-/* What a socket is ready for in each state, and who is told when that changes. */
+/* What a socket is ready for, and who is told when that changes. */
 #include "core/stream/sock.h"
-
-struct wait_source sock_source(struct sock *sock)
-{
-	switch (sock_state(sock)) {
-	case SOCK_CONNECTED:
-		return sock->link->source;
-	case SOCK_LISTENING:
-		return (struct wait_source){ .fd = listener_queue(sock->listener) };
-	default:
-		return (struct wait_source){ .fd = -1, .bell_events = EPOLLIN };
-	}
-}
-
-static unsigned listener_ready(struct sock *sock, unsigned kernel_events)
-{
-	if (kernel_events == KERNEL_UNASKED)
-		kernel_events = sys_poll_now(listener_queue(sock->listener), POLLIN);
-	return kernel_events & (POLLIN | POLLHUP);
-}
-
-static unsigned ready_in_state(struct sock *sock, unsigned want, unsigned kernel_events)
-{
-	switch (sock_state(sock)) {
-	case SOCK_CONNECTED:
-		return sock->link->ops->ready(sock->link, want, kernel_events);
-	case SOCK_LISTENING:
-		return listener_ready(sock, kernel_events);
-	case SOCK_CONNECTING:
-		return sock_check_inherited_dial(sock) ? POLLOUT | POLLHUP | POLLERR : 0;
-	default:
-		return POLLOUT | POLLHUP | (sock->connect_failed ? POLLIN | POLLRDHUP : 0U) |
-		       (sock->connect_error ? POLLERR : 0U);
-	}
-}
 
 unsigned sock_want(const struct sock *sock, unsigned events)
 {
@@ -44,23 +10,24 @@ unsigned sock_want(const struct sock *sock, unsigned events)
 
 unsigned sock_ready(struct sock *sock, unsigned events, unsigned kernel_events)
 {
-	unsigned ready = ready_in_state(sock, sock_want(sock, events), kernel_events);
+	unsigned ready = sock->kind->ready(sock, sock_want(sock, events), kernel_events);
 	ready |= (ready & POLLIN ? POLLRDNORM : 0U) | (ready & POLLOUT ? POLLWRNORM : 0U);
 	return ready & (events | POLLERR | POLLHUP);
 }
 
+struct wait_source sock_source(struct sock *sock)
+{
+	return sock->kind->source(sock);
+}
+
 void sock_arm(struct sock *sock, unsigned events)
 {
-	if (sock_state(sock) == SOCK_CONNECTED)
-		sock->link->ops->arm(sock->link, sock_want(sock, events));
+	sock->kind->arm(sock, sock_want(sock, events));
 }
 
 bool sock_arrivals(struct sock *sock, uint64_t *count)
 {
-	if (sock_state(sock) != SOCK_CONNECTED)
-		return false;
-	*count = sock->link->ops->arrivals(sock->link);
-	return true;
+	return sock->kind->arrivals(sock, count);
 }
 
 static struct list *watching_threads(struct sock *sock)

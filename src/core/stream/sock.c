@@ -1,5 +1,5 @@
 /* A socket's life: opening, naming, shutting down and closing. */
-#include "core/stream/sock.h"
+#include "core/stream/mapped_io.h"
 
 #include <netinet/in.h>
 #include <stdlib.h>
@@ -11,21 +11,12 @@ static void destroy(struct handle *handle)
 {
 	struct sock *sock = container_of(handle, struct sock, handle);
 	sock_orphan_watchers(sock);
-	if (sock->dial)
-		dial_cancel(sock->dial);
-	if (sock->listener)
-		listener_close(sock->listener);
-	if (sock->link) {
-		sock->link->fd = handle->fd;
-		sock->link->ops->close(sock->link, sock->options.linger.l_onoff && sock->options.linger.l_linger == 0);
-	} else {
-		sys_close(handle->fd);
-	}
+	sock->kind->close(sock);
 	free(sock->route);
 	free(sock);
 }
 
-struct sock *sock_create(int fd, int family, const struct sock_options *options)
+struct sock *sock_create(int fd, int family, const struct sock_kind *kind, const struct sock_options *options)
 {
 	static _Atomic uint64_t serials;
 	struct sock *sock = calloc(1, sizeof *sock);
@@ -33,6 +24,8 @@ struct sock *sock_create(int fd, int family, const struct sock_options *options)
 		return NULL;
 	sock->handle = (struct handle){ .fd = fd, .kind = HANDLE_SOCK, .destroy = destroy };
 	sock->family = family;
+	sock->kind = kind;
+	list_init(&sock->unexposed);
 	sock->options = *options;
 	sock->serial = ++serials;
 	list_init(&sock->watching_sets);
@@ -41,7 +34,9 @@ struct sock *sock_create(int fd, int family, const struct sock_options *options)
 
 int sock_publish(struct sock *sock)
 {
-	int fd = sock->handle.fd, error = handle_install(&sock->handle);
+	int fd = sock->handle.fd, error = sock->kind->open ? sock->kind->open(sock) : 0;
+	if (!error)
+		error = handle_install(&sock->handle);
 	if (error)
 		handle_destroy(&sock->handle);
 	return error ? error : fd;
@@ -55,34 +50,22 @@ void sock_set_state(struct sock *sock, enum sock_state state)
 	sock_changed(sock);
 }
 
-int sock_take_meeting(struct sock *sock, struct meeting *meeting)
-{
-	int error = meeting_open_link(meeting, &(struct link){ .changed = sock_changed, .owner = sock }, &sock->link);
-	if (error)
-		return explain(sock->reason, error, "cannot set up the connection: %s", error_text(error));
-	choice_explain(&meeting->agreement.choice, meeting->agreement.side, sock->reason);
-	sock_settle_options(sock);
-	if (sock->link->ops->write_quickly) /* Release, paired with the acquire in quick_link. */
-		atomic_store_explicit(&sock->quick_link, sock->link, memory_order_release);
-	sock_set_state(sock, SOCK_CONNECTED);
-	return 0;
-}
-
 int shunt_sock_open(int family, int type, int protocol)
 {
 	int flags = type & (SOCK_NONBLOCK | SOCK_CLOEXEC);
-	if ((family != AF_INET && family != AF_INET6) || (type & ~flags) != SOCK_STREAM ||
-	    (protocol != 0 && protocol != IPPROTO_TCP))
+	const struct sock_kind *kind = (type & ~flags) == SOCK_DGRAM ? &datagram_kind : &stream_kind;
+	if ((family != AF_INET && family != AF_INET6) || (type & ~flags) != kind->type ||
+	    (protocol != 0 && protocol != kind->protocol))
 		return -ENOTSUP;
 	int error = log_check_settings();
 	if (error)
 		return error;
 	/* Always close-on-exec: a new image could not use the connection, and would only keep it from ending. */
-	int fd = sys(SYS_socket, family, SOCK_STREAM | SOCK_CLOEXEC, 0);
+	int fd = sys(SYS_socket, family, kind->type | SOCK_CLOEXEC, 0);
 	if (fd < 0)
 		return fd;
 	struct sock_options options = sock_default_options();
-	struct sock *sock = sock_create(fd, family, &options);
+	struct sock *sock = sock_create(fd, family, kind, &options);
 	if (!sock) {
 		sys_close(fd);
 		return -ENOMEM;
@@ -98,8 +81,22 @@ int shunt_sock_bind(int fd, const struct sockaddr *address, socklen_t size)
 	if (!sock)
 		return -EBADF;
 	int error = sys(SYS_bind, fd, address, size);
+	if (!error && sock->datagram)
+		sock->is_shaped = true;
 	sock_release(sock);
 	return error;
+}
+
+int shunt_sock_connect(int fd, const struct sockaddr *address, socklen_t size)
+{
+	struct sock *sock = sock_hold(fd);
+	if (!sock)
+		return -EBADF;
+	int result;
+	pthread_cleanup_push(handle_release_on_cancel, &sock->handle);
+	result = sock->kind->connect(sock, address, size);
+	pthread_cleanup_pop(true);
+	return result;
 }
 
 int shunt_sock_name(int fd, bool of_peer, struct sockaddr *address, socklen_t *size)
@@ -107,9 +104,7 @@ int shunt_sock_name(int fd, bool of_peer, struct sockaddr *address, socklen_t *s
 	struct sock *sock = sock_hold(fd);
 	if (!sock)
 		return -EBADF;
-	int error = of_peer && sock_state(sock) != SOCK_CONNECTED
-	                    ? -ENOTCONN
-	                    : sys(of_peer ? SYS_getpeername : SYS_getsockname, fd, address, size);
+	int error = of_peer ? sock->kind->name_peer(sock, address, size) : sys(SYS_getsockname, fd, address, size);
 	sock_release(sock);
 	return error;
 }
@@ -172,6 +167,8 @@ int shunt_sock_close(int fd)
 	if (!handle)
 		return -EBADF;
 	bool closed = handle_close(handle);
+	if (closed && handle->kind == HANDLE_SOCK)
+		mapped_io_drain((struct sock *)handle);
 	handle_release(handle);
 	return closed ? 0 : -EBADF;
 }

@@ -1,4 +1,4 @@
-/* A socket of the stream core. Its descriptor is a real TCP socket, so addresses, ports and keepalives are the
+/* A socket of the stream core. A stream's descriptor is a real TCP socket, so addresses, ports and keepalives are the
  * kernel's; its bytes go by whichever link the hello chose. */
 #pragma once
 
@@ -31,6 +31,28 @@ struct watcher {
 	atomic_bool hears_stalls; /* is poked too when a send finds no room */
 };
 
+struct sock;
+
+/* What differs between streams and datagrams. The last four are as a link's operations, in any state. */
+struct sock_kind {
+	int type, protocol;
+	int (*open)(struct sock *sock); /* optional */
+	/* Closes the descriptor. Under the control lock, also after `open` has failed. */
+	void (*close)(struct sock *sock);
+	int (*connect)(struct sock *sock, const struct sockaddr *address, socklen_t size);
+	int (*name_peer)(struct sock *sock, struct sockaddr *address, socklen_t *size);
+	const char *(*path)(struct sock *sock); /* NULL if it has no peer */
+	/* Sends for POLLOUT, else receives, and releases the socket. `message` may be NULL. */
+	ssize_t (*transfer)(struct sock *sock, struct iov_cursor *cursor, struct msghdr *message, unsigned event,
+	                    int flags);
+	struct wait_source (*source)(struct sock *sock);
+	unsigned (*ready)(struct sock *sock, unsigned want, unsigned kernel_events);
+	void (*arm)(struct sock *sock, unsigned want);
+	/* False where every edge of the wait source is an arrival. */
+	bool (*arrivals)(struct sock *sock, uint64_t *count);
+};
+extern const struct sock_kind stream_kind, datagram_kind;
+
 struct sock {
 	struct handle handle;
 	_Atomic uint32_t state; /* also a futex */
@@ -38,6 +60,10 @@ struct sock {
 	struct link *link;                 /* once CONNECTED */
 	_Atomic(struct link *) quick_link; /* the same, if it has short cuts that may be used */
 	struct listener *listener;         /* once LISTENING */
+	struct mapped_io *mapped_io;       /* if the link has records */
+	struct datagram *datagram;
+	const struct sock_kind *kind;
+	atomic_bool is_shaped; /* a datagram socket that is bound or used */
 	struct spin_habit send_habit, receive_habit;
 	struct sock_options options;
 
@@ -55,6 +81,7 @@ struct sock {
 	atomic_bool connect_failed; /* until the next attempt */
 	atomic_bool connect_unreported;
 	_Atomic uint32_t dial_epoch;
+	struct list unexposed;
 	void *route;
 	size_t route_size;
 	char reason[REASON_MAX];
@@ -82,10 +109,11 @@ static inline bool sock_may_block(const struct sock *sock, int flags)
 }
 
 /* sock.c */
-struct sock *sock_create(int fd, int family, const struct sock_options *options);
+struct sock *sock_create(int fd, int family, const struct sock_kind *kind, const struct sock_options *options);
 /* Gives the descriptor to the program, or destroys the socket. */
 int sock_publish(struct sock *sock);
 void sock_set_state(struct sock *sock, enum sock_state state);
+/* stream.c */
 /* Makes it CONNECTED. */
 int sock_take_meeting(struct sock *sock, struct meeting *meeting);
 
@@ -96,19 +124,23 @@ struct welcome sock_welcome(const struct sock *sock);
 /* Replaces what was asked for with what the new connection grants. */
 void sock_settle_options(struct sock *sock);
 
+/* transfer.c */
+ssize_t stream_transfer(struct sock *sock, struct iov_cursor *cursor, struct msghdr *message, unsigned event,
+                        int flags);
+
 /* connect.c */
+int stream_connect(struct sock *sock, const struct sockaddr *address, socklen_t size);
 /* Waits while CONNECTING. Returns 0 once CONNECTED, else why not. */
 int sock_await_connection(struct sock *sock, bool may_block, uint64_t deadline);
 /* In a forked child, fails a connect that stayed with the parent, and returns true. */
 bool sock_check_inherited_dial(struct sock *sock);
 
-/* readiness.c: as the link's operations, in any state. */
+/* readiness.c: the kind's operations, for all of poll's events. */
 struct wait_source sock_source(struct sock *sock);
 /* The events to ask of a source that the kernel knows. */
 unsigned sock_want(const struct sock *sock, unsigned events);
 unsigned sock_ready(struct sock *sock, unsigned events, unsigned kernel_events);
 void sock_arm(struct sock *sock, unsigned events);
-/* False where every edge of the wait source is an arrival. */
 bool sock_arrivals(struct sock *sock, uint64_t *count);
 void sock_watch(struct sock *sock, struct watcher *watcher);
 void sock_unwatch(struct sock *sock, struct watcher *watcher);

@@ -1,6 +1,6 @@
 /* Sending and receiving. The common case is one call of the link; waiting is kept out of its way. */
 #include "base/clock.h"
-#include "core/stream/sock.h"
+#include "core/stream/mapped_io.h"
 
 enum { ROUNDS_PER_CLOCK_READ = 16 };
 
@@ -10,6 +10,7 @@ struct transfer {
 	unsigned event; /* POLLOUT to send, POLLIN to receive */
 	int flags;
 	size_t done;
+	const uint64_t *mapped_offset; /* for a write to mapped memory */
 };
 
 /* A peek starts from the front each time, so only the bytes beyond those already seen are progress. */
@@ -23,11 +24,21 @@ static ssize_t peek_further(const struct transfer *transfer, struct link *link)
 	return ended || (size_t)count < transfer->done ? 0 : -EAGAIN;
 }
 
+static ssize_t send_with_mappings(const struct transfer *transfer, struct link *link)
+{
+	int error = transfer->sock->mapped_io ? mapped_io_announce(transfer->sock) : 0;
+	if (error)
+		return error;
+	if (transfer->mapped_offset)
+		return mapped_io_write(transfer->sock, transfer->cursor, *transfer->mapped_offset + transfer->done);
+	return link->ops->write(link, transfer->cursor);
+}
+
 static inline ssize_t try_once(const struct transfer *transfer)
 {
 	struct link *link = transfer->sock->link;
 	if (transfer->event == POLLOUT)
-		return link->ops->write(link, transfer->cursor);
+		return send_with_mappings(transfer, link);
 	return transfer->flags & MSG_PEEK ? peek_further(transfer, link)
 	                                  : link->ops->read(link, transfer->cursor, false);
 }
@@ -105,13 +116,13 @@ static ssize_t send_nothing(struct link *link)
 	return ended & (ENDED_WRITING | ENDED_IN_ERROR) ? link_write_refusal(link, ended) : 0;
 }
 
-static ssize_t transfer(int fd, struct iov_cursor *cursor, unsigned event, int flags)
+/* Releases the socket. */
+static ssize_t run(struct transfer transfer)
 {
-	struct sock *sock = sock_hold(fd);
-	if (unlikely(!sock))
-		return -EBADF;
-	struct transfer transfer = { sock, cursor, event, event == POLLOUT ? flags & MSG_DONTWAIT : flags, 0 };
-	size_t wanted = cursor->left;
+	struct sock *sock = transfer.sock;
+	unsigned event = transfer.event;
+	int flags = transfer.flags;
+	size_t wanted = transfer.cursor->left;
 	if (unlikely(sock_state(sock) != SOCK_CONNECTED))
 		return finish_slowly(transfer, wanted, -ENOTCONN);
 	ssize_t result = likely(wanted > 0) ? try_once(&transfer) : event == POLLOUT ? send_nothing(sock->link) : 0;
@@ -127,13 +138,37 @@ static ssize_t transfer(int fd, struct iov_cursor *cursor, unsigned event, int f
 	return result;
 }
 
+ssize_t stream_transfer(struct sock *sock, struct iov_cursor *cursor, struct msghdr *message, unsigned event, int flags)
+{
+	if (message && event == POLLIN) {
+		message->msg_namelen = 0;
+		message->msg_flags = 0;
+	}
+	return run((struct transfer){ sock, cursor, event, event == POLLOUT ? flags & MSG_DONTWAIT : flags, 0, NULL });
+}
+
+ssize_t shunt_sock_write_mapped(int fd, const void *buffer, size_t size, uint64_t offset, int flags)
+{
+	struct iov_cursor cursor = iov_of_buffer(buffer, size);
+	if (!buffer && size)
+		return -EFAULT;
+	struct sock *sock = sock_hold(fd);
+	return sock ? run((struct transfer){ sock, &cursor, POLLOUT, flags & MSG_DONTWAIT, 0, &offset }) : -EBADF;
+}
+
+static ssize_t transfer(int fd, struct iov_cursor *cursor, struct msghdr *message, unsigned event, int flags)
+{
+	struct sock *sock = sock_hold(fd);
+	return sock ? sock->kind->transfer(sock, cursor, message, event, flags) : -EBADF;
+}
+
 static __attribute__((noinline)) ssize_t transfer_buffer(int fd, const void *buffer, size_t size, int flags,
                                                          unsigned event)
 {
 	struct iov_cursor cursor = iov_of_buffer(buffer, size);
 	if (!thread_hazard)
 		hazard_enlist();
-	return !buffer && size ? -EFAULT : transfer(fd, &cursor, event, flags);
+	return !buffer && size ? -EFAULT : transfer(fd, &cursor, NULL, event, flags);
 }
 
 static inline struct link *quick_link(const struct sock *sock)
@@ -176,7 +211,7 @@ ssize_t shunt_sock_send_message(int fd, const struct msghdr *message, int flags)
 	struct iov_cursor cursor;
 	if (!iov_of_vector(&cursor, message->msg_iov, message->msg_iovlen))
 		return -EINVAL;
-	return transfer(fd, &cursor, POLLOUT, flags);
+	return transfer(fd, &cursor, (struct msghdr *)message, POLLOUT, flags);
 }
 
 ssize_t shunt_sock_receive_message(int fd, struct msghdr *message, int flags)
@@ -184,10 +219,5 @@ ssize_t shunt_sock_receive_message(int fd, struct msghdr *message, int flags)
 	struct iov_cursor cursor;
 	if (!iov_of_vector(&cursor, message->msg_iov, message->msg_iovlen))
 		return -EINVAL;
-	ssize_t result = transfer(fd, &cursor, POLLIN, flags);
-	if (result >= 0) {
-		message->msg_namelen = 0;
-		message->msg_flags = 0;
-	}
-	return result;
+	return transfer(fd, &cursor, message, POLLIN, flags);
 }

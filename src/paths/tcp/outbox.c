@@ -35,7 +35,7 @@ static ssize_t finish_frame(struct link *link, struct tcp_outbox *outbox, struct
 	outbox->queue_end = header + owed;
 	outbox->owed = outbox->header_left = 0;
 	if (tcp_serve(link) != 0)
-		link_fail(link, -ENOMEM, "there is no thread or descriptor left with which to finish a send");
+		link_fail(link, -ENOMEM, LINK_CANNOT_FINISH);
 	return owed;
 }
 

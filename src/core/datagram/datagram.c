@@ -1,0 +1,180 @@
+/* A datagram socket's life and readiness. */
+#include "core/datagram/datagram.h"
+
+#include <stdlib.h>
+
+void datagram_ignore_change(void *owner)
+{
+	(void)owner; /* an ended ring is found at its next use */
+}
+
+void datagram_tidy_by(struct datagram *datagram, uint64_t deadline)
+{
+	if (!service_timer_is_running(&datagram->timer) || deadline < datagram->tidy_at)
+		service_timer_start(&datagram->timer, datagram->tidy_at = deadline);
+}
+
+static void tidy(struct service_timer *timer)
+{
+	struct datagram *datagram = container_of(timer, struct datagram, timer);
+	object_lock(&datagram->lock);
+	destinations_tidy(datagram);
+	senders_free(&datagram->retired, true);
+	object_unlock(&datagram->lock);
+}
+
+static void forget_peers(struct datagram *datagram, bool closing)
+{
+	destinations_free(datagram, closing);
+	senders_free(&datagram->senders, closing);
+	senders_free(&datagram->retired, closing);
+	datagram->sender_count = 0;
+}
+
+static int open_waiter(struct datagram *datagram)
+{
+	int error = waiter_open(&datagram->waiter);
+	if (!error &&
+	    (error = sys_epoll_ctl(datagram->waiter.epoll_fd, EPOLL_CTL_ADD, datagram->sock->handle.fd, EPOLLIN, 0)))
+		waiter_close(&datagram->waiter);
+	return error;
+}
+
+struct datagram *datagram_enter(struct sock *sock)
+{
+	struct datagram *datagram = sock->datagram;
+	object_lock(&datagram->lock);
+	if (unlikely(datagram->epoch != process_epoch)) {
+		forget_peers(datagram, false);
+		datagram->epoch = process_epoch;
+		datagram->has_next = false;
+		open_waiter(datagram); /* without one it makes no rings, and waits on the UDP socket */
+	}
+	return datagram;
+}
+
+static int open_datagram(struct sock *sock)
+{
+	struct datagram *datagram = sock->datagram = calloc(1, sizeof *datagram);
+	if (!datagram)
+		return -ENOMEM;
+	datagram->sock = sock;
+	datagram->epoch = process_epoch;
+	datagram->timer.expired = tidy;
+	object_lock_init(&datagram->lock);
+	list_init(&datagram->retired);
+	list_init(&datagram->senders);
+	for (size_t i = 0; i < PEER_BUCKETS; i++)
+		list_init(&datagram->destinations[i]);
+	return open_waiter(datagram);
+}
+
+static void close_datagram(struct sock *sock)
+{
+	struct datagram *datagram = sock->datagram;
+	if (datagram) {
+		service_timer_stop(&datagram->timer);
+		forget_peers(datagram, datagram->epoch == process_epoch);
+		waiter_close(&datagram->waiter);
+		object_lock_destroy(&datagram->lock);
+	}
+	free(datagram);
+	sys_close(sock->handle.fd);
+}
+
+/* It only names the destination: as in stock rsockets, datagrams from anyone still arrive. */
+static int connect_datagram(struct sock *sock, const struct sockaddr *address, socklen_t size)
+{
+	struct datagram *datagram = datagram_enter(sock);
+	int error = datagram_set_peer(datagram, address, size);
+	object_unlock(&datagram->lock);
+	const union ip_address any_port = { .v6.sin6_family = (sa_family_t)sock->family };
+	if (!error)
+		sys(SYS_bind, sock->handle.fd, &any_port, ip_address_size(&any_port)); /* unless it has a port */
+	return error;
+}
+
+static int name_peer(struct sock *sock, struct sockaddr *address, socklen_t *size)
+{
+	struct datagram *datagram = datagram_enter(sock);
+	union ip_address peer = datagram->peer;
+	object_unlock(&datagram->lock);
+	if (!peer.any.sa_family)
+		return -ENOTCONN;
+	if (!address || !size)
+		return -EFAULT;
+	memcpy(address, &peer, min_size(*size, ip_address_size(&peer)));
+	*size = ip_address_size(&peer);
+	return 0;
+}
+
+static const char *path_of(struct sock *sock)
+{
+	struct datagram *datagram = datagram_enter(sock);
+	const char *path = !datagram->peer.any.sa_family      ? NULL
+	                   : datagram_peer_has_ring(datagram) ? path_name(PATH_SHM)
+	                                                      : "udp";
+	object_unlock(&datagram->lock);
+	return path;
+}
+
+static ssize_t transfer(struct sock *sock, struct iov_cursor *cursor, struct msghdr *message, unsigned event, int flags)
+{
+	ssize_t result;
+	pthread_cleanup_push(handle_release_on_cancel, &sock->handle);
+	result = event == POLLOUT ? datagram_send(sock, cursor, message, flags)
+	                          : datagram_receive(sock, cursor, message, flags);
+	pthread_cleanup_pop(true);
+	return result;
+}
+
+static struct wait_source source_of(struct sock *sock)
+{
+	struct datagram *datagram = datagram_enter(sock);
+	struct wait_source source = { waiter_is_open(&datagram->waiter) ? datagram->waiter.epoll_fd : sock->handle.fd,
+		                      EPOLLIN };
+	object_unlock(&datagram->lock);
+	return source;
+}
+
+static unsigned ready(struct sock *sock, unsigned want, unsigned kernel_events)
+{
+	(void)kernel_events;
+	struct datagram *datagram = datagram_enter(sock);
+	bool had_next = datagram->has_next, has_next = (want & POLLIN) && datagram_has_next(datagram);
+	object_unlock(&datagram->lock);
+	if (has_next && !had_next) /* the source no longer shows it */
+		sock_changed(sock);
+	return has_next ? POLLIN | POLLOUT : POLLOUT;
+}
+
+static void arm(struct sock *sock, unsigned want)
+{
+	struct datagram *datagram = datagram_enter(sock);
+	if (want & POLLIN)
+		senders_arm(datagram);
+	object_unlock(&datagram->lock);
+}
+
+static bool arrivals(struct sock *sock, uint64_t *count)
+{
+	struct datagram *datagram = datagram_enter(sock);
+	*count = datagram->received;
+	object_unlock(&datagram->lock);
+	return true;
+}
+
+const struct sock_kind datagram_kind = {
+	.type = SOCK_DGRAM,
+	.protocol = IPPROTO_UDP,
+	.open = open_datagram,
+	.close = close_datagram,
+	.connect = connect_datagram,
+	.name_peer = name_peer,
+	.path = path_of,
+	.transfer = transfer,
+	.source = source_of,
+	.ready = ready,
+	.arm = arm,
+	.arrivals = arrivals,
+};

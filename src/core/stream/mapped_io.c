@@ -1,0 +1,417 @@
+#include "core/stream/mapped_io.h"
+
+#include <stdlib.h>
+#include <sys/mman.h>
+
+#include "base/clock.h"
+
+enum { RECORD_MAP = 1, RECORD_WRITE, DRAIN_PATIENCE_SECONDS = 10 };
+
+struct mapped_head {
+	uint16_t type, slot;
+	uint32_t generation; /* so that a stale write cannot land in the slot's next mapping */
+	uint64_t offset;     /* of the mapping; for a write, within it */
+};
+
+struct map_record {
+	struct mapped_head head;
+	struct grant grant;
+};
+
+struct mapping {
+	uint32_t generation; /* 0 if the slot is free */
+	bool unannounced, withdrawn;
+	uint64_t offset;
+	char *base; /* ours only */
+	struct remote remote;
+};
+
+/* Shared with forked children. The lock ranks between the link's locks for receiving and for sending. */
+struct mapped_state {
+	struct shared_lock lock;
+	atomic_uint unannounced;
+	uint32_t generations;
+	int exposer;                /* the process whose memory our mappings are */
+	bool served_only;           /* a direct write could overtake one that waits to be served */
+	size_t own_used, peer_used; /* slots beyond these have never been used */
+	struct mapping slots[];     /* ours, then the peer's */
+};
+
+struct mapped_io {
+	struct sock *sock;
+	struct mapped_state *state;
+	struct mapping *own, *peer;
+	size_t own_slots, peer_slots;
+	struct list in_process;
+};
+
+/* Memory that is registered but not exposed. The copying paths have no use for it, but riounmap must know it. */
+struct unexposed {
+	struct list in_sock;
+	const void *base;
+	size_t size;
+};
+
+static struct list all_mapped_io = { &all_mapped_io, &all_mapped_io }; /* under the control lock */
+static atomic_bool ever_opened;
+
+static size_t state_size(const struct mapped_io *io)
+{
+	return sizeof *io->state + (io->own_slots + io->peer_slots) * sizeof(struct mapping);
+}
+
+int mapped_io_open(struct sock *sock, size_t own_slots, size_t peer_slots)
+{
+	struct mapped_io *io = malloc(sizeof *io);
+	if (!io)
+		return -ENOMEM;
+	*io = (struct mapped_io){ .sock = sock, .own_slots = own_slots, .peer_slots = peer_slots };
+	if (!(io->state = link_state_map(state_size(io)))) {
+		free(io);
+		return -ENOMEM;
+	}
+	shared_lock_init(&io->state->lock);
+	io->own = io->state->slots;
+	io->peer = io->own + own_slots;
+	sock->mapped_io = io;
+	ever_opened = true;
+	control_lock();
+	list_append(&all_mapped_io, &io->in_process);
+	control_unlock();
+	return 0;
+}
+
+static bool take_map(struct mapped_io *io, const struct map_record *record)
+{
+	if (record->head.slot >= io->peer_slots || record->head.generation == 0)
+		return false;
+	struct link *link = io->sock->link;
+	struct mapping *mapping = &io->peer[record->head.slot];
+	*mapping = (struct mapping){ .generation = record->head.generation,
+		                     .offset = record->head.offset,
+		                     .remote.grant = record->grant };
+	if (link->ops->attach)
+		link->ops->attach(link, &mapping->remote);
+	else
+		mapping->remote.grant.way = WAY_SERVED;
+	io->state->peer_used = max_size(io->state->peer_used, record->head.slot + (size_t)1);
+	return true;
+}
+
+static bool take_write(struct mapped_io *io, const struct mapped_head *head, const char *bytes, size_t size)
+{
+	const struct mapping *mapping = head->slot < io->own_slots ? &io->own[head->slot] : NULL;
+	struct access access = { .kind = ACCESS_PUT, .offset = head->offset, .size = size, .local = (char *)bytes };
+	if (!mapping || mapping->generation == 0 || mapping->generation != head->generation || mapping->withdrawn ||
+	    size == 0 || access_check(&access, 0, mapping->remote.grant.size, RIGHT_WRITE) != 0)
+		return false;
+	access_apply(&access, mapping->base);
+	return true;
+}
+
+bool mapped_io_take_record(void *owner, const void *record, size_t size)
+{
+	struct sock *sock = owner;
+	struct mapped_io *io = sock->mapped_io;
+	struct map_record copy = { 0 };
+	memcpy(&copy, record, min_size(size, sizeof copy));
+	keep_private(&copy);
+	if (size < sizeof copy.head || shared_lock_as_guest(&io->state->lock) != 0)
+		return false;
+	bool valid =
+		copy.head.type == RECORD_WRITE
+			? take_write(io, &copy.head, (const char *)record + sizeof copy.head, size - sizeof copy.head)
+			: copy.head.type == RECORD_MAP && size == sizeof copy && take_map(io, &copy);
+	shared_unlock(&io->state->lock);
+	return valid;
+}
+
+static int no_room(struct link *link)
+{
+	unsigned ended = link_ended(link);
+	return ended & ENDS_WRITES ? link_write_refusal(link, ended) : -EAGAIN;
+}
+
+static int announce_one(struct mapped_io *io, size_t slot)
+{
+	struct link *link = io->sock->link;
+	struct mapping *mapping = &io->own[slot];
+	const struct map_record record = { { RECORD_MAP, (uint16_t)slot, mapping->generation, mapping->offset },
+		                           mapping->remote.grant };
+	void *room = link->ops->reserve(link, sizeof record);
+	if (!room)
+		return no_room(link);
+	memcpy(room, &record, sizeof record);
+	link->ops->commit(link, sizeof record, false);
+	mapping->unannounced = false;
+	io->state->unannounced--;
+	return 0;
+}
+
+int mapped_io_announce(struct sock *sock)
+{
+	struct mapped_io *io = sock->mapped_io;
+	if (io->state->unannounced == 0)
+		return 0;
+	int error = link_lock(sock->link, &io->state->lock);
+	if (error)
+		return error;
+	for (size_t slot = 0; slot < io->state->own_used && !error; slot++)
+		if (io->own[slot].unannounced)
+			error = announce_one(io, slot);
+	shared_unlock(&io->state->lock);
+	return error;
+}
+
+/* Where mappings overlap, the lowest slot wins. */
+static struct mapping *find_peer_mapping(const struct mapped_io *io, uint64_t offset)
+{
+	for (struct mapping *mapping = io->peer; mapping < io->peer + io->state->peer_used; mapping++)
+		if (mapping->generation && offset >= mapping->offset &&
+		    offset - mapping->offset < mapping->remote.grant.size)
+			return mapping;
+	return NULL;
+}
+
+static int flush(struct link *link)
+{
+	return link->ops->flush ? link->ops->flush(link) : 0;
+}
+
+static ssize_t write_in_records(struct link *link, struct mapped_head head, const struct access *access)
+{
+	int error = flush(link);
+	size_t done = 0;
+	while (!error && done < access->size) {
+		size_t size = min_size(access->size - done, RECORD_BESIDE_BYTES_MAX - sizeof head);
+		char *room = link->ops->reserve(link, sizeof head + size);
+		if (!room)
+			break;
+		head.offset = access->offset + done;
+		memcpy(room, &head, sizeof head);
+		memcpy(room + sizeof head, access->local + done, size);
+		link->ops->commit(link, sizeof head + size, true);
+		done += size;
+	}
+	if (done > 0 && flush(link) == -EAGAIN && link->ops->serve(link) != 0)
+		return link_fail(link, -ENOMEM, LINK_CANNOT_FINISH);
+	return done > 0 ? (ssize_t)done : no_room(link);
+}
+
+/* A stale grant takes the long way too, and there ends the connection. */
+static ssize_t write_locked(struct mapped_io *io, const struct iov_cursor *from, uint64_t offset)
+{
+	struct link *link = io->sock->link;
+	struct mapping *mapping = find_peer_mapping(io, offset);
+	if (!mapping)
+		return 0;
+	struct access access = { .kind = ACCESS_PUT, .offset = offset - mapping->offset, .local = from->at };
+	access.size = min_size(from->here, mapping->remote.grant.size - access.offset);
+	if (!io->state->served_only && mapping->remote.grant.way != WAY_SERVED) {
+		int error = link->ops->access(link, &mapping->remote, &access);
+		if (error != -ESTALE && error != -EOPNOTSUPP)
+			return error ? error : (ssize_t)access.size;
+	}
+	io->state->served_only = true;
+	const struct mapped_head head = { RECORD_WRITE, (uint16_t)(mapping - io->peer), mapping->generation, 0 };
+	return write_in_records(link, head, &access);
+}
+
+static ssize_t write_once(struct mapped_io *io, const struct iov_cursor *from, uint64_t offset)
+{
+	ssize_t result = link_lock(io->sock->link, &io->state->lock);
+	if (result == 0) {
+		result = write_locked(io, from, offset);
+		shared_unlock(&io->state->lock);
+	}
+	return result;
+}
+
+ssize_t mapped_io_write(struct sock *sock, struct iov_cursor *from, uint64_t offset)
+{
+	struct mapped_io *io = sock->mapped_io;
+	ssize_t result = io ? write_once(io, from, offset) : 0;
+	if (result == 0 && io && sock->link->ops->deliver(sock->link, INT_MAX) > 0) /* its announcement may have come */
+		result = write_once(io, from, offset);
+	if (result > 0)
+		iov_skip(from, (size_t)result);
+	return result;
+}
+
+static int expose_locked(struct mapped_io *io, const struct memory *memory, uint64_t offset)
+{
+	struct link *link = io->sock->link;
+	size_t slot = 0;
+	while (slot < io->own_slots && io->own[slot].generation)
+		slot++;
+	if (slot == io->own_slots)
+		return -ENOMEM;
+	struct mapping *mapping = &io->own[slot];
+	io->state->generations = io->state->generations % UINT32_MAX + 1;
+	*mapping = (struct mapping){
+		.generation = io->state->generations,
+		.unannounced = true,
+		.offset = offset,
+		.base = memory->base,
+		.remote.grant = { .size = memory->size, .rights = memory->rights, .way = WAY_SERVED },
+	};
+	if (link->ops->grant)
+		link->ops->grant(link, memory, &mapping->remote.grant);
+	io->state->own_used = max_size(io->state->own_used, slot + 1);
+	io->state->unannounced++;
+	io->state->exposer = process_id();
+	return 0;
+}
+
+static int expose(struct sock *sock, void *buffer, size_t size, uint64_t offset)
+{
+	struct mapped_io *io = sock->mapped_io;
+	if (!io || io->own_slots == 0)
+		return -ENOMEM;
+	int error = sock->link->ops->serve(sock->link);
+	if (!error && (error = link_lock(sock->link, &io->state->lock)) == 0) {
+		error = expose_locked(
+			io, &(struct memory){ .base = buffer, .size = size, .rights = RIGHT_WRITE, .fd = -1 }, offset);
+		shared_unlock(&io->state->lock);
+	}
+	return error;
+}
+
+static int remember_unexposed(struct sock *sock, const void *buffer, size_t size)
+{
+	struct unexposed *unexposed = malloc(sizeof *unexposed);
+	if (!unexposed)
+		return -ENOMEM;
+	*unexposed = (struct unexposed){ .base = buffer, .size = size };
+	control_lock();
+	list_append(&sock->unexposed, &unexposed->in_sock);
+	control_unlock();
+	return 0;
+}
+
+int shunt_sock_map(int fd, void *buffer, size_t size, bool exposed, uint64_t offset)
+{
+	struct sock *sock = sock_hold(fd);
+	if (!sock)
+		return -EBADF;
+	int error = sock_state(sock) == SOCK_CONNECTED ? memory_check_range(buffer, size) : -ENOTCONN;
+	if (!error)
+		error = exposed ? expose(sock, buffer, size, offset) : remember_unexposed(sock, buffer, size);
+	sock_release(sock);
+	return error;
+}
+
+/* -EBUSY while the peer is writing to it. */
+static int withdraw(struct mapped_io *io, struct mapping *mapping)
+{
+	struct link *link = io->sock->link;
+	io->state->unannounced -= mapping->unannounced;
+	mapping->unannounced = false;
+	mapping->withdrawn = true;
+	int error = link->ops->revoke ? link->ops->revoke(link, &mapping->remote.grant) : 0;
+	if (!error)
+		mapping->generation = 0;
+	return error;
+}
+
+/* With no buffer, every mapping. */
+static int try_to_unexpose(struct mapped_io *io, const void *buffer, size_t size)
+{
+	int result = shared_lock_as_guest(&io->state->lock);
+	if (result)
+		return result;
+	result = -EINVAL;
+	for (struct mapping *mapping = io->own;
+	     mapping < io->own + io->state->own_used && (!buffer || result == -EINVAL); mapping++)
+		if (mapping->generation && (!buffer || (mapping->base == buffer && mapping->remote.grant.size == size)))
+			result = withdraw(io, mapping) == -EBUSY || result == -EBUSY ? -EBUSY : 0;
+	shared_unlock(&io->state->lock);
+	return result;
+}
+
+static int unexpose(struct mapped_io *io, const void *buffer, size_t size)
+{
+	uint64_t deadline = deadline_after(SECOND);
+	int result;
+	for (unsigned round = 0; (result = try_to_unexpose(io, buffer, size)) == -EBUSY && time_until(deadline) > 0;
+	     round++)
+		spin_stand_back(round);
+	return result;
+}
+
+/* With no buffer, all of it. */
+static int forget_unexposed(struct sock *sock, const void *buffer, size_t size)
+{
+	int result = -EINVAL;
+	control_lock();
+	list_for_each(node, &sock->unexposed) {
+		struct unexposed *unexposed = container_of(node, struct unexposed, in_sock);
+		if (!buffer || (result != 0 && unexposed->base == buffer && unexposed->size == size)) {
+			list_remove(node);
+			free(unexposed);
+			result = 0;
+		}
+	}
+	control_unlock();
+	return result;
+}
+
+int shunt_sock_unmap(int fd, void *buffer, size_t size)
+{
+	struct sock *sock = sock_hold(fd);
+	if (!sock)
+		return -EBADF;
+	int result = -EINVAL;
+	if (buffer && sock_state(sock) == SOCK_CONNECTED && sock->mapped_io)
+		result = unexpose(sock->mapped_io, buffer, size);
+	if (buffer && result == -EINVAL)
+		result = forget_unexposed(sock, buffer, size);
+	sock_release(sock);
+	return result;
+}
+
+void mapped_io_close(struct sock *sock)
+{
+	struct mapped_io *io = sock->mapped_io;
+	forget_unexposed(sock, NULL, 0);
+	if (!io)
+		return;
+	/* The program may free its buffers next. A process that only inherited them leaves them to their owner. */
+	if (sock->link && io->state->exposer == process_id())
+		unexpose(io, NULL, 0);
+	list_remove(&io->in_process);
+	munmap(io->state, state_size(io));
+	free(io);
+}
+
+void mapped_io_drain(struct sock *sock)
+{
+	struct pollfd room = { .fd = sock->handle.fd, .events = POLLOUT };
+	struct timespec patience;
+	if (sock_state(sock) != SOCK_CONNECTED || !sock->mapped_io)
+		return;
+	do
+		patience = (struct timespec){ .tv_sec = DRAIN_PATIENCE_SECONDS };
+	while (flush(sock->link) == -EAGAIN && sys(SYS_ppoll, &room, 1, &patience) != 0);
+} /* Takes one off the list, and holds its socket if that is still open. False once there is none. */
+static bool take_any(struct sock **sock)
+{
+	control_lock();
+	struct list *node = all_mapped_io.next;
+	bool found = node != &all_mapped_io;
+	if (found) {
+		*sock = sock_hold(container_of(node, struct mapped_io, in_process)->sock->handle.fd);
+		list_remove(node);
+	}
+	control_unlock();
+	return found;
+}
+
+static __attribute__((destructor)) void drain_all_at_exit(void)
+{
+	for (struct sock *sock; ever_opened && take_any(&sock);)
+		if (sock) {
+			mapped_io_drain(sock);
+			sock_release(sock);
+		}
+}
