@@ -4,11 +4,14 @@
 #include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/types.h>
 
 /* The bench's own messages and marks are shorter, and are left alone. */
 enum { DAMAGE_FROM_SIZE = 100 };
 
 #define REAL(function) ((__typeof__(function) *)dlsym(RTLD_NEXT, #function))
+
+size_t riowrite(int socket, const void *data, size_t size, off_t offset, int flags);
 
 static bool fault_is(const char *name, size_t size)
 {
@@ -53,4 +56,9 @@ int shunt_send(shunt_connection *connection, const void *data, size_t size, void
 		data = copy;
 	}
 	return REAL(shunt_send)(connection, data, size, context, flags);
+}
+
+size_t riowrite(int socket, const void *data, size_t size, off_t offset, int flags)
+{
+	return offset == 0 && fault_is("skip-first", size) ? 1 : REAL(riowrite)(socket, data, size, offset, flags);
 }

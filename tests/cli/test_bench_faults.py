@@ -36,7 +36,7 @@ def test_sweep_fails_on_damage(with_fault, variant, fault, words):
     assert report["results"] == []
 
 
-@pytest.mark.parametrize("variant", ["message", "put", "put-notify", "get"])
+@pytest.mark.parametrize("variant", ["message", "put", "put-notify", "get", "riowrite"])
 @pytest.mark.parametrize("test", ["latency", "bandwidth"])
 def test_verify_fails_on_damage(with_fault, variant, test):
     report = with_fault("skip-first", "--test", f"{variant}-{test}", "-S", 1001, "-I", 3, "--verify")
@@ -44,5 +44,5 @@ def test_verify_fails_on_damage(with_fault, variant, test):
 
 
 def test_the_preload_itself_does_no_harm(with_fault):
-    tests = "message-latency,put-integrity,get-integrity"
-    assert len(with_fault("none", "--test", tests, "-S", 100, "-C", 1, "--verify", status=0)["results"]) == 3
+    tests = "message-latency,riowrite-latency,put-integrity,get-integrity"
+    assert len(with_fault("none", "--test", tests, "-S", 100, "-C", 1, "--verify", status=0)["results"]) == 4

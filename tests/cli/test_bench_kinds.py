@@ -1,4 +1,4 @@
-"""The tests of shunt bench beyond streams: messages, puts, gets and the integrity sweep."""
+"""The tests of shunt bench beyond streams: messages, puts, gets, riowrite and the integrity sweep."""
 import json
 import os
 import signal
@@ -26,7 +26,8 @@ def name_of(row):
     ("put-latency", ["put-latency"]),
     ("Latency-Put", [f"{variant}-latency" for variant in PUTS]),
     ("unreliable", ["message-unreliable-latency", "message-unreliable-bandwidth"]),
-    ("malloc-integrity", ["put-malloc-integrity", "get-malloc-integrity"]),
+    ("malloc-integrity,riowrite", ["riowrite-latency", "riowrite-bandwidth", "put-malloc-integrity",
+                                   "get-malloc-integrity"]),
 ])
 def test_choosing_tests(shunt, tests, names):
     assert [name_of(row) for row in rows_of(shunt, tests, "-S", 1, "-C", 1, path="shm")] == names
@@ -36,7 +37,7 @@ def test_choosing_tests(shunt, tests, names):
 @pytest.mark.parametrize("mode", [[], ["--async"], ["--nonblocking", "--cpus", "none"]])
 def test_every_variant_carries_verified_data(shunt, size, mode):
     for test, count in ("latency", 1), ("bandwidth", 3):
-        variants = [*MESSAGES, *PUTS, *GETS]
+        variants = ["riowrite", *MESSAGES, *PUTS, *GETS]
         tests = ",".join(f"{variant}-{test}" for variant in variants)
         rows = rows_of(shunt, tests, "-S", size, "-C", count, "-I", 2, "--verify", *mode)
         assert [(row["variant"], row["path"]) for row in rows] == [(each, path) for each in variants for path in PATHS]
@@ -66,15 +67,19 @@ def test_a_put_is_timed_by_half_and_a_get_whole(shunt):
 def test_bursts_longer_than_the_queues(shunt, size, count):
     tests = "message-bandwidth,message-unreliable-bandwidth"
     assert [row["messages"] for row in rows_of(shunt, tests, "-S", size, "-C", count, "--verify")] == [2 * count] * 4
-    tests = "put-notify-bandwidth,get-malloc-notify-bandwidth"
-    assert [row["messages"] for row in rows_of(shunt, tests, "-S", size + 1, "-C", count, "-T", "v")] == [2 * count] * 4
+    tests = "put-notify-bandwidth,get-malloc-notify-bandwidth,riowrite-bandwidth"
+    assert [row["messages"] for row in rows_of(shunt, tests, "-S", size + 1, "-C", count, "-T", "v")] == [2 * count] * 6
 
 
 def test_ladders(shunt):
-    rows = rows_of(shunt, "message-latency,put-latency", "-S", "all", "-C", 1, "-T", "v", path="shm")
+    rows = rows_of(shunt, "riowrite-latency,message-latency,put-latency", "-S", "all", "-C", 1, "-T", "v", path="shm")
     ladder = [64] + [size for bits in range(7, 23) for size in (2 ** bits, 3 * 2 ** bits // 2)]
     messages = [0, 1, 2, 4, 8, 16, 32] + [size for size in ladder if size <= 65536]
-    assert [row["size"] for row in rows] == messages + ladder
+    assert [row["size"] for row in rows] == ladder + messages + ladder
+
+
+def test_riowrite_from_a_forked_server(shunt):
+    assert [row["variant"] for row in rows_of(shunt, "riowrite,put", "-C", 2, "--fork", "-T", "v")] == ["riowrite"] * 2
 
 
 @pytest.mark.parametrize("limit, paths, sizes", [
@@ -102,7 +107,7 @@ def test_table(shunt):
     assert max(map(len, lines[2:heading + 3])) <= 100
 
 
-@pytest.mark.parametrize("test", ["message-latency", "put-latency", "get-latency"])
+@pytest.mark.parametrize("test", ["riowrite-latency", "message-latency", "put-latency", "get-latency"])
 def test_killed_server_fails_the_run(shunt, test):
     with started(shunt, "bench", "--json", "--test", test, "--path", "shm", "-I", "1000g",
                  start_new_session=True) as client:

@@ -54,7 +54,7 @@ def test_every_test_runs_against_a_listener(shunt, free_port):
         report = bench(shunt, LOOPBACK, "-p", port, "--test", "all", "-S", 9, "-C", 1, "-T", "b", "-T", "v")
     for transport in "shunt-shm", "shunt-tcp":
         variants = {row["variant"].split("-")[0] for row in report["results"] if row["transport"] == transport}
-        assert variants == {"stream", "message", "put", "get"}
+        assert variants == {"stream", "riowrite", "message", "put", "get"}
 
 
 def test_endpoints_pass_over_an_unavailable_path(shunt):

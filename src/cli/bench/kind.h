@@ -50,9 +50,10 @@ enum trait {
 	MESSAGES = 1 << 2,    /* its sizes are those of a message, from 0 */
 	UNORDERED = 1 << 3,
 	UNRELIABLE = 1 << 4,
-	ON_MALLOC = 1 << 5, /* its regions are registered, not allocated by the library */
-	NOTIFIES = 1 << 6,  /* each access carries a completion message */
-	GETS = 1 << 7,      /* and does not put; its time is then a whole round trip */
+	ON_MALLOC = 1 << 5,   /* its regions are registered, not allocated by the library */
+	NOTIFIES = 1 << 6,    /* each access carries a completion message */
+	GETS = 1 << 7,        /* and does not put; its time is then a whole round trip */
+	MAPS_STREAM = 1 << 8, /* with riomap */
 };
 
 struct variant {

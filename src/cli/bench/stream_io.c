@@ -2,9 +2,10 @@
 #include "cli/bench/stream.h"
 
 #include <errno.h>
+#include <shunt/rsocket.h>
 #include <string.h>
 
-enum move { RECEIVE, SEND };
+enum move { RECEIVE, SEND, WRITE_MAPPED };
 
 /* Called when nothing moved. A blocking call has then already waited for the whole limit. */
 static int keep_waiting(const struct stream *stream, struct patience *patience)
@@ -24,6 +25,8 @@ static inline ssize_t try_moving(const struct stream *stream, enum move move, si
 		if (ready <= 0)
 			return -1;
 	}
+	if (move == WRITE_MAPPED)
+		return (ssize_t)riowrite(stream->fd, bytes, length, (off_t)done, 0);
 	if (move == SEND)
 		return stream->calls->send(stream->fd, bytes, length, MSG_NOSIGNAL);
 	return stream->calls->recv(stream->fd, bytes, length, stream->blocks ? MSG_WAITALL : 0);
@@ -40,7 +43,8 @@ static inline int move_all(const struct stream *stream, enum move move, size_t l
 			done += (size_t)moved;
 			patience = (struct patience){ 0 };
 		} else if (moved == 0) {
-			return patience_deserted();
+			return move == WRITE_MAPPED ? fail("riowrite does not know the other end's mapping")
+			                            : patience_deserted();
 		} else if (errno == EAGAIN) {
 			if (keep_waiting(stream, &patience) < 0)
 				return FAILED;
@@ -66,6 +70,11 @@ int stream_receive(struct trial *trial, size_t size)
 		return FAILED;
 	meter_received(&trial->meter, size);
 	return stream->verifies ? pattern_check(stream->buffer.bytes, size, stream->received++) : 0;
+}
+
+int stream_write_mapped(struct trial *trial, size_t size)
+{
+	return move_all(trial->state, WRITE_MAPPED, size);
 }
 
 int stream_start(struct trial *trial, size_t size)

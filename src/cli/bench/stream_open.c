@@ -39,6 +39,8 @@ static int tune_before(const struct trial *trial, int fd)
 	int inline_size = trial->kind->shape == ROUND_TRIPS ? (int)params->inline_size : 0;
 	if (SET_OPTION(trial, fd, SOL_RDMA, RDMA_INLINE, inline_size) < 0)
 		return FAILED;
+	if (trial_has(trial, MAPS_STREAM) && SET_OPTION(trial, fd, SOL_RDMA, RDMA_IOMAPSIZE, 1) < 0)
+		return FAILED;
 	const char *path = path_name(transport->path);
 	if (rsetsockopt(fd, SOL_SHUNT, SHUNT_SO_ALLOWED_PATHS, path, (socklen_t)strlen(path)) < 0)
 		return unavailable("SHUNT_PATH on the %s does not allow it", trial->is_client ? "client" : "server");
@@ -228,6 +230,7 @@ void stream_close(struct trial *trial)
 	if (stream->listener >= 0)
 		stream->calls->close(stream->listener);
 	free(stream->buffer.bytes);
+	free(stream->landing.bytes);
 	free(stream);
 	trial->state = NULL;
 }
