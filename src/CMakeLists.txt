@@ -56,7 +56,5 @@ target_link_libraries(shunt-rsocket PRIVATE shunt)
 shunt_library(shunt-rsocket shunt-rsocket 0 faces/rsocket/exports.map)
 shunt_pkg_config(shunt-rsocket "rsockets over shared memory or TCP")
 
-if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/faces/cci/CMakeLists.txt)
-  add_subdirectory(faces/cci)
-endif()
+add_subdirectory(faces/cci)
 add_subdirectory(cli)

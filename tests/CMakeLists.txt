@@ -8,9 +8,7 @@ set(SHUNT_TEST_ENVIRONMENT "TSAN_OPTIONS=die_after_fork=0:halt_on_error=1:atexit
 list(APPEND SHUNT_TEST_ENVIRONMENT "ASAN_OPTIONS=detect_stack_use_after_return=1")
 
 foreach(folder support stream unit endpoint cci)
-  if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/CMakeLists.txt)
-    add_subdirectory(${folder})
-  endif()
+  add_subdirectory(${folder})
 endforeach()
 
 # A sanitized library cannot be loaded into the system's programs.

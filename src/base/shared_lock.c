@@ -78,9 +78,10 @@ static int lock_ordinarily(struct shared_lock *lock, bool may_be_favourite)
 	int error = lock->favourite == thread_id() && lock->inside ? -EDEADLK : take_in_turn(lock);
 	if (error)
 		return error;
-	if (!lock->favourite && may_be_favourite)
-		lock->favourite = thread_id();
-	if (lock->favourite != thread_id()) {
+	if (lock->last_user != thread_id() || !may_be_favourite)
+		lock->streak = 0;
+	lock->last_user = thread_id();
+	if (lock->favourite && lock->favourite != thread_id()) {
 		end_bias(lock);
 		error = await_zero(&lock->inside, lock->favourite);
 	}
@@ -121,8 +122,11 @@ bool shared_lock_try(struct shared_lock *lock)
 /* Here rather than on entry, so that a signal handler cannot enter by the bias while its thread is inside. */
 void shared_unlock_slowly(struct shared_lock *lock)
 {
-	if (atomic_load_explicit(&lock->favourite, memory_order_relaxed) == thread_id() &&
-	    ++lock->streak >= STREAK_FOR_BIAS && lock->born == *lock->era && barriers_are_split())
-		atomic_store_explicit(&lock->bias, lock->born, memory_order_relaxed);
+	if (++lock->streak >= STREAK_FOR_BIAS && lock->born == *lock->era && barriers_are_split()) {
+		if (!lock->favourite)
+			lock->favourite = thread_id();
+		if (lock->favourite == thread_id())
+			atomic_store_explicit(&lock->bias, lock->born, memory_order_relaxed);
+	}
 	let_go(lock);
 }

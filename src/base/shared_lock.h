@@ -1,8 +1,8 @@
 /* A lock for short sections that never sleep, in memory shared by a process and its forked children (never with the
  * peer). It survives its holder being killed.
  *
- * An atomic instruction costs as much as the rest of a small send, so the lock is biased: its first user, once it has
- * had the lock to itself for a while, enters with plain stores. Any other thread takes the bias away with a heavy
+ * An atomic instruction costs as much as the rest of a small send, so the lock is biased: the first thread to have
+ * had it to itself for a while enters with plain stores. Any other thread takes the bias away with a heavy
  * barrier. That reaches no other process, so a fork ends every bias for good. */
 #pragma once
 
@@ -12,12 +12,12 @@
 
 struct shared_lock {
 	_Atomic uint32_t holder;    /* the thread that entered the ordinary way */
-	_Atomic uint32_t favourite; /* the first user; never changes, so only one thread ever writes `inside` */
+	_Atomic uint32_t favourite; /* never changes once set, so only one thread ever writes `inside` */
 	_Atomic uint32_t inside;    /* the favourite has entered by its bias, or is about to */
 	_Atomic uint32_t bias;      /* holds while it equals *era */
 	_Atomic uint32_t starving;  /* threads that have waited past spinning */
 	const _Atomic uint32_t *era;
-	uint32_t born, streak;
+	uint32_t born, last_user, streak;
 	bool entered_by_bias;
 };
 

@@ -38,10 +38,8 @@ static shunt_connection *connection_new(shunt_endpoint *endpoint, enum connectio
 	return connection;
 }
 
-void connection_unreference(shunt_connection *connection)
+void connection_free(shunt_connection *connection)
 {
-	if (--connection->references > 0)
-		return;
 	list_remove(&connection->in_endpoint);
 	free(connection);
 }
@@ -59,6 +57,7 @@ void connection_report_open(shunt_connection *connection, int status)
 {
 	if (status == 0) {
 		connection->state = CONNECTION_OPEN;
+		connection->has_short_cuts = connection->link->ops->send_quickly && !connection->abandoned;
 		connection->needs_acks = connection->link->ops->flush && !(connection->flags & SHUNT_UNRELIABLE);
 		connection->deadline = NEVER;
 		deadlines_set_keepalive(connection, connection->keepalive / MICROSECOND);
@@ -81,7 +80,7 @@ void connection_end(shunt_connection *connection, int error, const char *why)
 		attention_remove(connection);
 	connection->state = CONNECTION_ENDED;
 	connection->error = error ? error : -ECONNRESET;
-	connection->busy = connection->lacks_room = connection->undrained = false;
+	connection->busy = connection->lacks_room = connection->undrained = connection->has_short_cuts = false;
 	connection->failure = why;
 	list_append_all(&connection->started, &connection->queued);
 	for (struct operation *operation; (operation = first_operation(&connection->started));)
@@ -283,6 +282,7 @@ void connection_abandon(shunt_connection *connection)
 	if (connection->abandoned)
 		return;
 	connection->abandoned = true;
+	connection->has_short_cuts = false;
 	mark_answered(connection);
 	connection_cancel_loan(connection);
 	events_drop_for(connection);

@@ -28,6 +28,7 @@ struct shunt_endpoint {
 	/* events.c */
 	struct list queue, held, spare;
 	size_t held_messages, spare_count;
+	struct event *at_hand; /* a spare one that is left among those held, for the short cut */
 
 	/* attention.c */
 	struct list hot;
@@ -73,6 +74,7 @@ struct shunt_connection {
 	enum connection_state state;
 	unsigned flags;
 	bool needs_acks;
+	bool has_short_cuts; /* while it is open and the program has it, if its link does */
 	void *context;
 	/* One for each event that names it, one until it is abandoned, and one until its link is closed. */
 	unsigned references;
@@ -175,6 +177,28 @@ static inline void endpoint_leave(shunt_endpoint *endpoint)
 	shared_unlock(&endpoint->lock);
 }
 
+/* For the short cuts, which wake nobody. False if the call must go the long way. */
+static inline bool endpoint_enter_quickly(shunt_endpoint *endpoint)
+{
+	if (unlikely(!shared_enter_by_bias(&endpoint->lock)))
+		return false;
+	if (likely(endpoint->epoch == process_epoch && !endpoint_is_watched(endpoint)))
+		return true;
+	shared_leave_by_bias(&endpoint->lock);
+	return false;
+}
+
+static inline void endpoint_leave_quickly(shunt_endpoint *endpoint)
+{
+	shared_leave_by_bias(&endpoint->lock);
+}
+
+/* Whether the short cuts may be tried on it. */
+static inline bool connection_is_steady(const shunt_connection *connection)
+{
+	return connection->has_short_cuts && list_linked(&connection->in_hot);
+}
+
 /* uri.c */
 
 int uri_parse(const char *uri, bool to_listen, struct sockaddr_storage *address, socklen_t *size);
@@ -189,9 +213,15 @@ void connection_end(shunt_connection *connection, int error, const char *why);
 void connection_abandon(shunt_connection *connection);
 /* For one that has ended, under the control lock too. False while its peer is in mid-access. It may be freed. */
 bool connection_close_link(shunt_connection *connection, bool by_force);
-void connection_unreference(shunt_connection *connection);
+void connection_free(shunt_connection *connection);
 /* Raises its CONNECTED event. */
 void connection_report_open(shunt_connection *connection, int status);
+
+static inline void connection_unreference(shunt_connection *connection)
+{
+	if (unlikely(--connection->references == 0))
+		connection_free(connection);
+}
 
 /* deadlines.c */
 

@@ -29,10 +29,7 @@ void event_free(struct event *event)
 	} else if (event->capacity > 0) {
 		free(event);
 	}
-	if (likely(connection->references > 1))
-		connection->references--;
-	else
-		connection_unreference(connection);
+	connection_unreference(connection);
 }
 
 void events_drop_for(shunt_connection *connection)
@@ -49,6 +46,10 @@ void events_drop_for(shunt_connection *connection)
 
 void events_free_all(shunt_endpoint *endpoint)
 {
+	if (endpoint->at_hand) {
+		list_remove(&endpoint->at_hand->node);
+		free(endpoint->at_hand);
+	}
 	list_append_all(&endpoint->held, &endpoint->queue);
 	list_for_each(node, &endpoint->held)
 		event_free(container_of(node, struct event, node));
@@ -106,6 +107,43 @@ static inline int look(shunt_endpoint *endpoint, struct shunt_event **out, bool 
 	return result;
 }
 
+/* What look does when one steady connection is all that there is to look at, as one straight run of code. */
+static inline int take_quickly(shunt_endpoint *endpoint, struct shunt_event **out)
+{
+	shunt_connection *connection = container_of(endpoint->hot.next, shunt_connection, in_hot);
+	struct event *event = endpoint->at_hand;
+	enum { ROOM = SMALL_EVENT - 1 };
+	if (unlikely(endpoint->hot_count != 1 || !event || !list_empty(&endpoint->queue) || endpoint->napping ||
+	             endpoint->held_messages >= endpoint->option[SHUNT_HELD_MAX] || !connection->has_short_cuts ||
+	             connection->busy || connection->window_used > WINDOW - message_cost(ROOM) ||
+	             connection->credit_owed >= CREDIT_BATCH - message_cost(ROOM)))
+		return -EOPNOTSUPP;
+	endpoint->polls++;
+	ssize_t size = connection->link->ops->take_quickly(connection->link, PLAIN_MESSAGE, event_bytes(event), ROOM);
+	if (size < 0)
+		return (int)size;
+	connection->window_used += message_cost((size_t)size);
+	connection->credit_owed += message_cost((size_t)size);
+	connection->messages_received++;
+	connection->active = connection->heard = true;
+	endpoint->at_hand = NULL;
+	endpoint->held_messages++;
+	event_fill(event, connection, SHUNT_EVENT_MESSAGE);
+	event_set_data(event, (size_t)size);
+	*out = &event->public;
+	return 0;
+}
+
+/* -EOPNOTSUPP if look must do it. */
+static inline __attribute__((always_inline)) int look_quickly(shunt_endpoint *endpoint, struct shunt_event **out)
+{
+	if (unlikely(!endpoint_enter_quickly(endpoint)))
+		return -EOPNOTSUPP;
+	int result = take_quickly(endpoint, out);
+	endpoint_leave_quickly(endpoint);
+	return result;
+}
+
 static void stop_sleeping(void *argument)
 {
 	shunt_endpoint *endpoint = argument;
@@ -151,7 +189,8 @@ static int wait_for_event(shunt_endpoint *endpoint, struct shunt_event **out, ui
 	struct spin spin;
 	int result;
 	for (spin_begin(&spin, &endpoint->habit, deadline, ROUNDS_PER_CLOCK_READ); spin_again(&spin);)
-		if ((result = look(endpoint, out, false)) != -EAGAIN) {
+		if ((result = look_quickly(endpoint, out)) == 0 ||
+		    (result != -EAGAIN && (result = look(endpoint, out, false)) != -EAGAIN)) {
 			spin_paid(&spin);
 			return result;
 		}
@@ -160,14 +199,22 @@ static int wait_for_event(shunt_endpoint *endpoint, struct shunt_event **out, ui
 	return result;
 }
 
-int shunt_next(shunt_endpoint *endpoint, struct shunt_event **event, int timeout_ms)
+static __attribute__((noinline)) int next_slowly(shunt_endpoint *endpoint, struct shunt_event **event, int timeout_ms)
 {
-	if (unlikely(!endpoint || !event))
-		return -EINVAL;
 	int result = look(endpoint, event, timeout_ms == 0);
 	if (likely(result != -EAGAIN || timeout_ms == 0))
 		return result;
 	return wait_for_event(endpoint, event, duration_of_milliseconds(timeout_ms));
+}
+
+int shunt_next(shunt_endpoint *endpoint, struct shunt_event **event, int timeout_ms)
+{
+	if (unlikely(!endpoint || !event))
+		return -EINVAL;
+	int result = look_quickly(endpoint, event);
+	if (likely(result == 0 || (result == -EAGAIN && timeout_ms == 0)))
+		return result;
+	return next_slowly(endpoint, event, timeout_ms);
 }
 
 void shunt_release(struct shunt_event *public)
@@ -177,6 +224,11 @@ void shunt_release(struct shunt_event *public)
 	if (unlikely(!endpoint || endpoint_enter(endpoint) != 0))
 		return;
 	endpoint->held_messages -= public->type == SHUNT_EVENT_MESSAGE;
-	event_free(event);
+	if (likely(!endpoint->at_hand && event->capacity == SMALL_EVENT)) {
+		endpoint->at_hand = event;
+		connection_unreference(public->connection);
+	} else {
+		event_free(event);
+	}
 	endpoint_leave(endpoint);
 }

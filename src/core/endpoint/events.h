@@ -47,6 +47,14 @@ static inline struct event *event_new(shunt_connection *connection, enum shunt_e
 	return event;
 }
 
+/* Once its bytes are in place. */
+static inline void event_set_data(struct event *event, size_t size)
+{
+	event_bytes(event)[size] = '\0';
+	event->public.data = event_bytes(event);
+	event->public.size = size;
+}
+
 /* One that holds a copy of the bytes. */
 static inline struct event *event_with_data(shunt_connection *connection, enum shunt_event_type type, const void *bytes,
                                             size_t size)
@@ -55,9 +63,7 @@ static inline struct event *event_with_data(shunt_connection *connection, enum s
 	if (likely(event)) {
 		if (size > 0)
 			copy_bytes(event_bytes(event), bytes, size);
-		event_bytes(event)[size] = '\0';
-		event->public.data = event_bytes(event);
-		event->public.size = size;
+		event_set_data(event, size);
 	}
 	return event;
 }

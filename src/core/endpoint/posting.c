@@ -171,10 +171,42 @@ static inline __attribute__((always_inline)) int send_message(shunt_connection *
 	return submit(connection, operation, context, flags, NULL);
 }
 
-int shunt_send(shunt_connection *connection, const void *data, size_t size, void *context, unsigned flags)
+static __attribute__((noinline)) int send_buffer(shunt_connection *connection, const void *data, size_t size,
+                                                 void *context, unsigned flags)
 {
 	struct iov_cursor from = iov_of_buffer(data, size);
 	return unlikely(!data && size) ? -EINVAL : send_message(connection, &from, context, flags);
+}
+
+/* What send_message does in the steady state, as one straight run of code. */
+static inline bool send_quickly(shunt_connection *connection, const void *data, size_t size, void *context,
+                                unsigned flags)
+{
+	shunt_endpoint *endpoint = connection->endpoint;
+	if (unlikely(!connection_is_steady(connection) || !nothing_goes_first(connection) ||
+	             connection->credit < message_cost(size) ||
+	             connection->pending >= endpoint->option[SHUNT_PENDING_MAX] ||
+	             (!flags && endpoint->spare_count == 0) ||
+	             !connection->link->ops->send_quickly(connection->link, PLAIN_MESSAGE, data, size)))
+		return false;
+	connection->credit -= message_cost(size);
+	connection->messages_sent++;
+	if (!flags)
+		report(event_new(connection, SHUNT_EVENT_DONE, 0), context, size);
+	return true;
+}
+
+int shunt_send(shunt_connection *connection, const void *data, size_t size, void *context, unsigned flags)
+{
+	if (likely(connection && data && size <= SHUNT_MESSAGE_MAX && flags <= SHUNT_QUIET &&
+	           endpoint_enter_quickly(connection->endpoint))) {
+		shunt_endpoint *endpoint = connection->endpoint;
+		bool sent = send_quickly(connection, data, size, context, flags);
+		endpoint_leave_quickly(endpoint);
+		if (likely(sent))
+			return 0;
+	}
+	return send_buffer(connection, data, size, context, flags);
 }
 
 int shunt_sendv(shunt_connection *connection, const struct iovec *pieces, size_t count, void *context, unsigned flags)

@@ -14,7 +14,7 @@ union fixed_part {
 void connection_return_credit(shunt_connection *connection, size_t size)
 {
 	connection->credit_owed += message_cost(size);
-	if (unlikely(connection->credit_owed >= WINDOW / 4))
+	if (unlikely(connection->credit_owed >= CREDIT_BATCH))
 		connection->status_owed = connection->busy = connection->has_news = true;
 }
 

@@ -35,6 +35,8 @@ struct record_head {
 	uint16_t zero;
 	uint32_t value;
 };
+/* A message's head with no flags, as one word. */
+#define PLAIN_MESSAGE ((uint64_t)RECORD_MESSAGE)
 
 /* value: credit returned; number: messages received in all. Or, in a result, value: errno; number: the atomic's. */
 struct number_record {
@@ -63,6 +65,7 @@ struct grant_record {
 
 enum {
 	WINDOW = 384 * KIB,
+	CREDIT_BATCH = WINDOW / 4,
 	MESSAGE_OVERHEAD = 128, /* so that empty messages are bounded too */
 	CHUNK = 64 * KIB,       /* of a put or a get */
 	ACCESSES_AWAITED_MAX = 256,

@@ -122,6 +122,41 @@ int shm_deliver(struct link *link, int limit)
 	return result;
 }
 
+/* The bias shows what it does for shm_write_quickly. */
+bool shm_send_quickly(struct link *link, uint64_t head, const void *bytes, size_t size)
+{
+	struct shm_link *shm = shm_of(link);
+	struct shm_state *state = shm->state;
+	if (unlikely(!shared_enter_by_bias(&state->write_lock)))
+		return false;
+	bool sent =
+		likely(shm_is_steady(shm, state)) && ring_write_quickly(&state->writer, &head, bytes, size, link->fd);
+	shm_claim_ahead(state, size);
+	shared_leave_by_bias(&state->write_lock);
+	return sent;
+}
+
+ssize_t shm_take_quickly(struct link *link, uint64_t head, void *buffer, size_t room)
+{
+	struct shm_link *shm = shm_of(link);
+	struct ring_reader *reader = &shm->state->reader;
+	if (unlikely(!shm_is_steady(shm, shm->state)))
+		return -EOPNOTSUPP;
+	const struct ring ring = reader->ring;
+	uint64_t position = ring_position(&reader->position), found;
+	__builtin_prefetch(ring_header_at(&ring, position + CACHE_LINE)); /* as in ring_has_record */
+	size_t length = (size_t)length_at(&ring, position);
+	if (length == 0)
+		return shm_is_still_empty(shm, reader) ? -EAGAIN : -EOPNOTSUPP;
+	memcpy(&found, payload_at(&ring, position), sizeof found);
+	if (unlikely(length - sizeof head > room || found != head))
+		return -EOPNOTSUPP;
+	copy_bytes(buffer, payload_at(&ring, position) + sizeof head, length - sizeof head);
+	finish_record(reader, &ring, position, length, link->fd);
+
+	return (ssize_t)(length - sizeof head);
+}
+
 int shm_serve(struct link *link)
 {
 	struct shm_link *shm = shm_of(link);

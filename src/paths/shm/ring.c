@@ -108,7 +108,7 @@ static void remember(_Atomic uint64_t *position, uint64_t value)
 
 bool ring_hang_back(struct ring_reader *reader, const struct ring_writer *own)
 {
-	enum { FLOOD = 4 * KIB, GAP_MAX = 1 * MIB, WORTHWHILE = 8 * RING_ALIGN, PAUSE_NS = 1500 };
+	enum { FLOOD = 4 * KIB, GAP_MAX = 1 * MIB, WORTHWHILE = 8 * RING_ALIGN, PAUSE_NS = 4000 };
 	remember(&reader->found_empty_at, ring_position(&reader->position));
 	uint64_t position = ring_position(&reader->position), own_position = ring_position(&own->position);
 	if (own_position != ring_position(&reader->own_writing)) {
@@ -127,6 +127,18 @@ bool ring_hang_back(struct ring_reader *reader, const struct ring_writer *own)
 	                      memory_order_relaxed);
 	remember(&reader->hung_back_at, position);
 	return ring_has_record(reader);
+}
+
+void ring_claim_ahead(struct ring_writer *writer, const struct ring_reader *own)
+{
+	enum { RUN = 4 * KIB, ANSWERS_MAX = 2 * RING_ALIGN };
+	uint64_t position = ring_position(&writer->position), reading = ring_position(&own->position);
+	bool floods = reading - writer->own_reading <= ANSWERS_MAX;
+	writer->own_reading = reading;
+	writer->claimed = position + RUN;
+	for (uint64_t at = position + CACHE_LINE; floods && at <= writer->claimed && at < writer->limit;
+	     at += CACHE_LINE)
+		atomic_store_explicit(ring_header_at(&writer->ring, at), 0, memory_order_relaxed);
 }
 
 bool ring_lost_records(const struct ring_reader *reader)

@@ -42,6 +42,7 @@ struct ring_writer {
 	_Atomic uint64_t position;
 	uint64_t limit; /* `released` as last seen, plus the size */
 	uint64_t given_back_at;
+	uint64_t claimed, own_reading; /* for ring_claim_ahead */
 };
 
 struct ring_reader {
@@ -49,6 +50,7 @@ struct ring_reader {
 	_Atomic uint64_t position;
 	uint64_t released;
 	uint32_t length, offset; /* of a record that is partly read; else 0 */
+
 	/* For ring_hang_back. */
 	_Atomic uint64_t found_empty_at, answered_at, hung_back_at, own_writing;
 	_Atomic uint32_t hang_back_gap;
@@ -92,9 +94,15 @@ ssize_t ring_read(struct ring_reader *reader, struct iov_cursor *to, int bell_fd
 ssize_t ring_peek(const struct ring_reader *reader, struct iov_cursor *to, size_t limit);
 
 /* For a reader that has found the ring empty. In a one-way flood of small records, a reader that keeps up takes each
- * cache line from the writer while it is still being written, and both crawl. So it then waits about a microsecond,
+ * cache line from the writer while it is still being written, and both crawl. So it then waits a few microseconds,
  * and returns whether records have come. `own` is this end's writer: a reader that answers never waits. No lock. */
 bool ring_hang_back(struct ring_reader *reader, const struct ring_writer *own);
+
+/* For a writer that has passed writer->claimed. In a one-way flood it takes the next lines from the reader with a run
+ * of stores, which overlap where the stores of records, each before a fence, would not: some processors ignore a
+ * prefetch of a line that they share. `own` is this end's reader: a writer that gets answers is better off without the
+ * stall. */
+void ring_claim_ahead(struct ring_writer *writer, const struct ring_reader *own);
 
 /* Whether enough is free to be worth waking a writer for. Needs no lock. */
 bool ring_has_room(const struct ring_writer *writer);

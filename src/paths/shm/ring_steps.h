@@ -121,26 +121,34 @@ static inline void prefetch_ring_ahead(const struct ring *ring, uint64_t positio
 	prefetch_for_writing(ring_header_at(ring, position + LOOK_AHEAD + CACHE_LINE));
 }
 
-/* Writes one whole record if there is room already known, before the end of the ring. */
-static inline __attribute__((always_inline)) bool ring_write_quickly(struct ring_writer *writer, const char *bytes,
-                                                                     size_t size, int bell_fd)
+static inline bool ring_is_known_to_fit(const struct ring_writer *writer, uint64_t position, size_t size)
 {
-	enum { BESIDE_HEADER = CACHE_LINE - RING_HEADER };
+	return span_of(size) < min_size(writer->limit - position, bytes_to_end(&writer->ring, position) + 1);
+}
+
+/* Writes one whole record if there is room already known, before the end of the ring. It begins with the word `head`
+ * if that is not NULL. */
+static inline __attribute__((always_inline)) bool ring_write_quickly(struct ring_writer *writer, const uint64_t *head,
+                                                                     const char *bytes, size_t size, int bell_fd)
+{
+	const size_t head_size = head ? sizeof *head : 0, beside_header = CACHE_LINE - RING_HEADER - head_size;
 	const struct ring ring = writer->ring;
 	uint64_t position = ring_position(&writer->position);
-	if (unlikely(span_of(size) >= min_size(writer->limit - position, bytes_to_end(&ring, position) + 1)))
+	if (unlikely(!ring_is_known_to_fit(writer, position, head_size + size)))
 		return false;
-	char *payload = payload_at(&ring, position);
-	clear_next_header(&ring, position, size);
+	char *payload = payload_at(&ring, position) + head_size;
+	clear_next_header(&ring, position, head_size + size);
 	/* The header's line last, and all at once: the reader takes that line away whenever it looks, and each store to
 	 * it that had to wait for another line would pay for fetching it again. */
-	if (size > BESIDE_HEADER) {
-		copy_bytes(payload + BESIDE_HEADER, bytes + BESIDE_HEADER, size - BESIDE_HEADER);
-		memcpy(payload, bytes, BESIDE_HEADER);
+	if (size > beside_header) {
+		copy_bytes(payload + beside_header, bytes + beside_header, size - beside_header);
+		memcpy(payload, bytes, beside_header);
 	} else {
 		copy_bytes(payload, bytes, size);
 	}
-	publish(writer, &ring, position, size, bell_fd);
+	if (head)
+		memcpy(payload - head_size, head, head_size);
+	publish(writer, &ring, position, head_size + size, bell_fd);
 	prefetch_ring_ahead(&ring, position);
 	return true;
 }

@@ -56,15 +56,6 @@ static ssize_t shm_read(struct link *link, struct iov_cursor *to, bool peek)
 	return count;
 }
 
-/* Whether shm_ended would say 0, for a process that is known to watch the socket. */
-static inline bool is_steady(const struct shm_link *shm, const struct shm_state *state)
-{
-	/* Acquire for `heard`, as in shm_ended. */
-	return atomic_load_explicit(shm->peer_said, memory_order_relaxed) ==
-	               atomic_load_explicit(&state->heard, memory_order_acquire) &&
-	       atomic_load_explicit(&state->status.ended, memory_order_relaxed) == 0;
-}
-
 /* A bias shows that this process has come through shm_write many times since it last forked or gave pages back, so it
  * watches the socket and runs the rest timer. */
 static size_t shm_write_quickly(struct link *link, const void *bytes, size_t size)
@@ -73,7 +64,9 @@ static size_t shm_write_quickly(struct link *link, const void *bytes, size_t siz
 	struct shm_state *state = shm->state;
 	if (unlikely(size - 1 >= PIECE_MAX - RING_HEADER || !shared_enter_by_bias(&state->write_lock)))
 		return 0;
-	bool written = likely(is_steady(shm, state)) && ring_write_quickly(&state->writer, bytes, size, link->fd);
+	bool written =
+		likely(shm_is_steady(shm, state)) && ring_write_quickly(&state->writer, NULL, bytes, size, link->fd);
+	shm_claim_ahead(state, size);
 	shared_leave_by_bias(&state->write_lock);
 	return written ? size : 0;
 }
@@ -83,13 +76,10 @@ static ssize_t shm_read_quickly(struct link *link, void *buffer, size_t room)
 	struct shm_link *shm = shm_of(link);
 	struct shm_state *state = shm->state;
 	struct ring_reader *reader = &state->reader;
-	if (unlikely(!is_steady(shm, state) || room == 0))
+	if (unlikely(!shm_is_steady(shm, state) || room == 0))
 		return 0;
 	if (!ring_has_record(reader))
-		return ring_position(&reader->found_empty_at) == ring_position(&reader->position) &&
-		                       service_is_watching(&shm->socket_watch)
-		               ? -EAGAIN
-		               : 0;
+		return shm_is_still_empty(shm, reader) ? -EAGAIN : 0;
 	if (unlikely(!shared_enter_by_bias(&state->read_lock)))
 		return 0;
 	size_t count = ring_read_quickly(reader, buffer, room, link->fd);
@@ -220,6 +210,8 @@ static const struct link_ops shm_ops = {
 	.commit = shm_commit,
 	.deliver = shm_deliver,
 	.serve = shm_serve,
+	.send_quickly = shm_send_quickly,
+	.take_quickly = shm_take_quickly,
 	.grant = shm_grant,
 	.revoke = shm_revoke,
 	.attach = shm_attach,
