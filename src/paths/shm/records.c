@@ -20,8 +20,12 @@ static void *find_room(struct shm_link *shm, size_t size)
 	ssize_t space = ring_free_space(writer, position, filler + span_of(size));
 	if (unlikely(space < 0))
 		shm_fail_damaged(shm);
-	if (unlikely(space < (ssize_t)(filler + span_of(size))))
+	if (unlikely(space < (ssize_t)(filler + span_of(size)))) {
+		/* The reader may be waiting for an urgent record, which cannot come until it takes the others. */
+		if (alarm_is_set(&ring->control->data_alarm, ALARM_URGENT_BELL))
+			alarm_ring(&ring->control->data_alarm, shm->link.fd);
 		return NULL;
+	}
 	if (unlikely(filler)) {
 		clear_next_header(ring, position, filler - RING_HEADER);
 		publish_as(writer, ring, position, filler - RING_HEADER, FILLER);
