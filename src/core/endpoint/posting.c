@@ -330,7 +330,8 @@ static inline bool access_on_the_spot(shunt_connection *connection, const struct
 	struct remote *remote = remote_find(connection, &request->remote);
 	struct event *event;
 	if (unlikely(!remote || remote->grant.way == WAY_SERVED || request->message || access->size == 0 ||
-	             !nothing_goes_first(connection) || !prepare_event(connection, request->flags, &event)))
+	             !nothing_goes_first(connection) || connection->results_to_drop > 0 ||
+	             !prepare_event(connection, request->flags, &event)))
 		return false;
 	bool done = access_directly(connection, remote, access) == 0;
 	if (event && done) {
