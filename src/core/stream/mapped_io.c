@@ -230,6 +230,9 @@ static ssize_t write_once(struct mapped_io *io, const struct iov_cursor *from, u
 ssize_t mapped_io_write(struct sock *sock, struct iov_cursor *from, uint64_t offset)
 {
 	struct mapped_io *io = sock->mapped_io;
+	/* A direct write that told of a new mapping has overtaken its announcement, so the one we know may be stale. */
+	if (io && sock->link->ops->access)
+		sock->link->ops->deliver(sock->link, INT_MAX);
 	ssize_t result = io ? write_once(io, from, offset) : 0;
 	if (result == 0 && io && sock->link->ops->deliver(sock->link, INT_MAX) > 0) /* its announcement may have come */
 		result = write_once(io, from, offset);
@@ -393,7 +396,9 @@ void mapped_io_drain(struct sock *sock)
 	do
 		patience = (struct timespec){ .tv_sec = DRAIN_PATIENCE_SECONDS };
 	while (flush(sock->link) == -EAGAIN && sys(SYS_ppoll, &room, 1, &patience) != 0);
-} /* Takes one off the list, and holds its socket if that is still open. False once there is none. */
+}
+
+/* Takes one off the list, and holds its socket if that is still open. False once there is none. */
 static bool take_any(struct sock **sock)
 {
 	control_lock();
