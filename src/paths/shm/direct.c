@@ -58,7 +58,9 @@ void shm_grant(struct link *link, const struct memory *memory, struct grant *gra
 static bool peer_is_dead(struct shm_link *shm)
 {
 	shm_look_at_peer(shm);
-	return shm->state->peer_let_go || (shm->link.peer.pid > 0 && task_is_dead((uint32_t)shm->link.peer.pid));
+	/* A link with bytes survives fork, so the process that made it may not be the one that is writing. */
+	bool is_only_user = shm->link.peer.pid > 0 && !(shm->link.lanes & LANE_BYTES);
+	return shm->state->peer_let_go || (is_only_user && task_is_dead((uint32_t)shm->link.peer.pid));
 }
 
 int shm_revoke(struct link *link, const struct grant *grant)
