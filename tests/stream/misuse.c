@@ -48,6 +48,7 @@ static void other_kinds_of_socket_are_not_supported(void)
 	assert_fails(rsocket(AF_UNIX, SOCK_STREAM, 0), ENOTSUP);
 	assert_fails(rsocket(AF_INET, SOCK_SEQPACKET, 0), ENOTSUP);
 	assert_fails(rsocket(AF_INET, SOCK_STREAM, IPPROTO_UDP), ENOTSUP);
+	assert_fails(rsocket(AF_INET, SOCK_DGRAM, IPPROTO_TCP), ENOTSUP);
 }
 
 static void expect_unconnected(int fd)

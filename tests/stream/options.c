@@ -12,7 +12,7 @@ static const struct {
 	{ SOL_SOCKET, SO_OOBINLINE, 1, 1 },       { IPPROTO_TCP, TCP_NODELAY, 1, 1 },
 	{ IPPROTO_TCP, TCP_KEEPIDLE, 77, 77 },    { IPPROTO_IP, IP_TOS, 0x20, 0x20 },
 	{ SOL_RDMA, RDMA_SQSIZE, 100, 100 },      { SOL_RDMA, RDMA_RQSIZE, 200, 200 },
-	{ SOL_RDMA, RDMA_INLINE, 0, 0 },
+	{ SOL_RDMA, RDMA_INLINE, 0, 0 },          { SOL_RDMA, RDMA_IOMAPSIZE, 300, 256 },
 };
 
 static bool applies(size_t i)
@@ -220,6 +220,7 @@ int main(int argc, char **argv)
 		CASE_WITH(rdma_options_are_fixed_once_connected, RDMA_SQSIZE),
 		CASE_WITH(rdma_options_are_fixed_once_connected, RDMA_RQSIZE),
 		CASE_WITH(rdma_options_are_fixed_once_connected, RDMA_INLINE),
+		CASE_WITH(rdma_options_are_fixed_once_connected, RDMA_IOMAPSIZE),
 		CASE(a_route_does_not_get_in_the_way),
 	};
 	return run_cases(cases, COUNT_OF(cases), argc, argv);

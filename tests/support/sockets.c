@@ -16,8 +16,8 @@ enum { BACKLOG = 128, TIGHT_BUFFER = 65536 };
 
 struct address parse_address(const char *host, int port)
 {
-	struct address v4 = { .v4 = { AF_INET, htons(port) }, .length = sizeof v4.v4 };
-	struct address v6 = { .v6 = { AF_INET6, htons(port) }, .length = sizeof v6.v6 };
+	struct address v4 = { .v4 = { .sin_family = AF_INET, .sin_port = htons(port) }, .length = sizeof v4.v4 };
+	struct address v6 = { .v6 = { .sin6_family = AF_INET6, .sin6_port = htons(port) }, .length = sizeof v6.v6 };
 	if (inet_pton(AF_INET, host, &v4.v4.sin_addr) == 1)
 		return v4;
 	assert_int_equal(inet_pton(AF_INET6, host, &v6.v6.sin6_addr), 1);

@@ -9,6 +9,7 @@
 #include "support/datagrams.h"
 #include "support/environment.h"
 #include "support/exposed.h"
+#include "support/mapped.h"
 #include "support/random.h"
 #include "support/runner.h"
 #include "support/sockets.h"

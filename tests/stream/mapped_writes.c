@@ -1,0 +1,256 @@
+/* How riowrite's bytes reach another process, by each of their ways. */
+#include "support/suite.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+enum { SIZE = MIB, PAINT = 0x5a };
+enum { ONE_USER, COPIES_REFUSED, TWO_USERS };
+enum { BY_CLOSE, BY_EXIT, ABRUPTLY };
+
+#define CASES_BY_EVERY_WAY(function)                                                                                   \
+	CASE_WITH(function, ONE_USER), CASE_WITH(function, COPIES_REFUSED), CASE_WITH(function, TWO_USERS)
+
+static uint8_t own_memory[SIZE];
+
+struct end {
+	int fd;
+	pid_t child; /* 0 in the child */
+};
+
+/* Returns in two processes, each of which can write to the other's `memory` at offset 0. */
+static struct end fork_mapped(int way, uint8_t *memory, size_t size)
+{
+	if (way == TWO_USERS)
+		skip_without_another_user();
+	if (way == COPIES_REFUSED)
+		refuse_cross_process_copies();
+	admit_siblings();
+	int listener = start_listening(new_writing_socket(1));
+	struct address address = local_address(listener);
+	struct end end = { .child = fork_child() };
+	if (end.child) {
+		end.fd = accept_from(listener);
+	} else {
+		if (way == TWO_USERS)
+			become_another_user();
+		end.fd = new_writing_socket(1);
+		assert_ok(try_connect(end.fd, address));
+		expect_on_path(end.fd);
+	}
+	map_at(end.fd, memory, size, 0);
+	catch_up(end.fd, end.fd);
+	return end;
+}
+
+static void finish(struct end end)
+{
+	catch_up(end.fd, end.fd);
+	if (!end.child)
+		exit_child();
+	expect_success(end.child);
+}
+
+/* As riostream does: each end spins on the last byte, and overwrites it as soon as it has come. */
+static void a_write_lands_unaided_with_its_last_byte_last(int way)
+{
+	struct end end = fork_mapped(way, own_memory, SIZE);
+	struct random random = random_start(1);
+	for (int round = 0; round < scaled(100, 5000); round++) {
+		size_t size = random_size(&random, SIZE);
+		uint8_t value = (uint8_t)(1 + round % UINT8_MAX);
+		if (round % 2 == !end.child) {
+			expect_filled(own_memory + SIZE - 1, 0, 1); /* it came only once */
+			paint_at(end.fd, (off_t)(SIZE - size), value, size);
+			continue;
+		}
+		await_byte(own_memory + SIZE - 1, value);
+		expect_filled(own_memory + SIZE - size, value, size);
+		fill_exposed(own_memory + SIZE - 1, 0, 1);
+	}
+	finish(end);
+}
+
+static void a_write_is_in_place_before_later_bytes(int way)
+{
+	struct end end = fork_mapped(way, own_memory, SIZE);
+	struct random random = random_start(2);
+	for (int round = 0; round < scaled(60, 3000); round++) {
+		size_t size = random_size(&random, SIZE - 2), at = 1 + random_below(&random, SIZE - 1 - size);
+		if (end.child) {
+			expect_text(end.fd, "ready");
+			send_text(end.fd, "before");
+			paint_at(end.fd, (off_t)at, PAINT, size); /* which must not overtake the next */
+			assert_int_equal(try_write_at(end.fd, (off_t)at, size, 0), size);
+			send_text(end.fd, "after");
+			continue;
+		}
+		fill_exposed(own_memory + at - 1, 0, size + 2);
+		send_text(end.fd, "ready");
+		expect_text(end.fd, "beforeafter");
+		expect_filled(own_memory + at + size, 0, 1);
+		expect_written(own_memory + at, at, size);
+		expect_filled(own_memory + at - 1, 0, 1);
+	}
+	finish(end);
+}
+
+static void a_write_passes_unread_stream_bytes(int way)
+{
+	enum { UNREAD = 20 * KIB };
+	struct end end = fork_mapped(way, own_memory, SIZE);
+	send_pattern(end.fd, 0, UNREAD);
+	paint_at(end.fd, 0, PAINT, SIZE);
+	await_byte(own_memory + SIZE - 1, PAINT);
+	expect_filled(own_memory, PAINT, SIZE);
+	expect_pattern(end.fd, 0, UNREAD);
+	finish(end);
+}
+
+/* The child says that it has returned from every call, and is then stopped. */
+static struct end fork_stopped_target(int way, uint8_t *memory, size_t size)
+{
+	struct gate idle = new_gate();
+	struct end end = fork_mapped(way, memory, size);
+	if (!end.child) {
+		open_gate(idle);
+		wait_to_be_killed();
+	}
+	pass_gate(idle);
+	stop_child(end.child);
+	return end;
+}
+
+static void only_the_kernels_copy_reaches_a_stopped_target(int way)
+{
+	skip_unless_on("shm");
+	if (way == ONE_USER)
+		skip_without_cross_process_copies();
+	uint8_t *memory = shared_memory(KIB);
+	struct end end = fork_stopped_target(way, memory, KIB);
+	paint_at(end.fd, 0, PAINT, KIB);
+	expect_filled(memory, way == ONE_USER ? PAINT : 0, KIB);
+	continue_child(end.child);
+	await_byte(memory + KIB - 1, PAINT);
+	expect_filled(memory, PAINT, KIB);
+	kill_child(end.child);
+}
+
+static void a_stopped_target_gives_back_pressure_and_no_loss(void)
+{
+	enum { ROOM = 16 * BEYOND_BUFFERS };
+	if (on_path("rdma"))
+		skip_case(); /* the device needs no help from the target */
+	uint8_t *memory = shared_memory(ROOM);
+	struct end end = fork_stopped_target(COPIES_REFUSED, memory, ROOM);
+	size_t total = 0;
+	long count;
+	while ((count = try_write_at(end.fd, (off_t)total, SIZE, MSG_DONTWAIT)) > 0)
+		total += (size_t)count;
+	assert_fails(count, EAGAIN);
+	continue_child(end.child);
+	paint_at(end.fd, (off_t)total, PAINT, 1);
+	await_byte(memory + total, PAINT);
+	for (size_t at = 0; at < total; at += SIZE)
+		expect_written(memory + at, at, total - at < SIZE ? total - at : SIZE);
+	kill_child(end.child);
+}
+
+static void writes_fail_once_the_target_is_killed(int way)
+{
+	struct end end = fork_stopped_target(way, own_memory, SIZE);
+	kill_child(end.child);
+	eventually(try_write_at(end.fd, 0, SIZE, 0) < 0);
+	assert_fails(try_write_at(end.fd, 0, SIZE, 0), ECONNRESET);
+}
+
+/* The child writes until the connection fails. Returns once it has begun. */
+static struct end fork_storm(int way)
+{
+	fill_exposed(own_memory, 0, SIZE);
+	struct end end = fork_mapped(way, own_memory, SIZE);
+	if (!end.child) {
+		static uint8_t paint[SIZE];
+		fill_exposed(paint, PAINT, SIZE);
+		for (int64_t deadline = now_ms() + patience_ms(); (long)riowrite(end.fd, paint, SIZE, 0, 0) > 0;)
+			assert_true(now_ms() < deadline);
+		exit_child();
+	}
+	await_byte(own_memory + SIZE - 1, PAINT);
+	return end;
+}
+
+static void nothing_lands_after_unmapping(int way)
+{
+	struct end end = fork_storm(way);
+	assert_ok(riounmap(end.fd, own_memory, SIZE));
+	fill_exposed(own_memory, 0, SIZE);
+	expect_success(end.child);
+	expect_filled(own_memory, 0, SIZE);
+}
+
+/* A storm is nearly always in mid-write when it is stopped, but not always. */
+static void a_writer_stopped_in_mid_write_gives_ebusy(void)
+{
+	enum { TRIES = 50 };
+	skip_unless_on("shm");
+	skip_without_cross_process_copies();
+	for (int try = 0; try < TRIES; try++) {
+		struct end end = fork_storm(ONE_USER);
+		stop_child(end.child);
+		int result = riounmap(end.fd, own_memory, SIZE);
+		if (result != 0)
+			assert_fails(result, EBUSY);
+		continue_child(end.child);
+		expect_success(end.child); /* it ends only because the mapping is void */
+		if (result != 0) {
+			assert_ok(riounmap(end.fd, own_memory, SIZE));
+			return;
+		}
+	}
+	fail_msg("riounmap never gave EBUSY");
+}
+
+static void accepted_bytes_are_never_lost_in_silence(int leaving)
+{
+	struct gate full = new_gate();
+	size_t *accepted = shared_memory(sizeof *accepted);
+	struct end end = fork_mapped(ONE_USER, own_memory, SIZE);
+	if (!end.child) {
+		*accepted = fill(end.fd);
+		open_gate(full);
+		if (leaving == BY_EXIT)
+			exit(EXIT_SUCCESS);
+		if (leaving == BY_CLOSE)
+			assert_ok(net.close(end.fd));
+		exit_child();
+	}
+	pass_gate(full);
+	if (leaving == ABRUPTLY)
+		expect_success(end.child);
+	long count = count_until_clean_end(end.fd);
+	if (count < 0 && leaving == ABRUPTLY && !on_path("shm"))
+		assert_fails(count, ECONNRESET);
+	else
+		assert_int_equal(assert_ok(count), *accepted);
+	if (leaving != ABRUPTLY)
+		expect_success(end.child);
+}
+
+int main(int argc, char **argv)
+{
+	static const struct test_case cases[] = {
+		CASES_BY_EVERY_WAY(a_write_lands_unaided_with_its_last_byte_last),
+		CASES_BY_EVERY_WAY(a_write_is_in_place_before_later_bytes),
+		CASES_BY_EVERY_WAY(a_write_passes_unread_stream_bytes),
+		CASES_BY_EVERY_WAY(only_the_kernels_copy_reaches_a_stopped_target),
+		CASE(a_stopped_target_gives_back_pressure_and_no_loss),
+		CASES_BY_EVERY_WAY(writes_fail_once_the_target_is_killed),
+		CASES_BY_EVERY_WAY(nothing_lands_after_unmapping),
+		CASE(a_writer_stopped_in_mid_write_gives_ebusy),
+		CASE_WITH(accepted_bytes_are_never_lost_in_silence, BY_CLOSE),
+		CASE_WITH(accepted_bytes_are_never_lost_in_silence, BY_EXIT),
+		CASE_WITH(accepted_bytes_are_never_lost_in_silence, ABRUPTLY),
+	};
+	return run_cases(cases, COUNT_OF(cases), argc, argv);
+}
