@@ -224,18 +224,20 @@ static inline const char *cci_event_type_str(cci_event_type_t type)
 int cci_send(cci_connection_t *connection, const void *msg_ptr, uint32_t msg_len, const void *context, int flags);
 int cci_sendv(cci_connection_t *connection, const struct iovec *data, uint32_t iovcnt, const void *context, int flags);
 
-/* Send it to a peer as it is. The local side of an RMA must be the pointer that cci_rma_register gave. */
-typedef const struct cci_rma_handle {
+/* Send it to a peer as it is. The local side of an RMA must be the pointer that cci_rma_register gave.
+ * Not const, as it is in CCI's header: programs copy into variables of this type, which a compiler may then put in
+ * read-only memory or leave unwritten. */
+typedef struct cci_rma_handle {
 	uint64_t stuff[4];
 } cci_rma_handle_t;
 
 /* CCI_FLAG_READ and CCI_FLAG_WRITE say what the endpoint's peers may do. */
 int cci_rma_register(cci_endpoint_t *endpoint, void *start, uint64_t length, int flags, cci_rma_handle_t **rma_handle);
 /* Once it succeeds, nothing touches the memory. After CCI_EBUSY, try again. */
-int cci_rma_deregister(cci_endpoint_t *endpoint, cci_rma_handle_t *rma_handle);
+int cci_rma_deregister(cci_endpoint_t *endpoint, const cci_rma_handle_t *rma_handle);
 /* Takes either CCI_FLAG_READ or CCI_FLAG_WRITE. A message that is not NULL reaches the peer after the transfer. */
-int cci_rma(cci_connection_t *connection, const void *msg_ptr, uint32_t msg_len, cci_rma_handle_t *local_handle,
-            uint64_t local_offset, cci_rma_handle_t *remote_handle, uint64_t remote_offset, uint64_t data_len,
+int cci_rma(cci_connection_t *connection, const void *msg_ptr, uint32_t msg_len, const cci_rma_handle_t *local_handle,
+            uint64_t local_offset, const cci_rma_handle_t *remote_handle, uint64_t remote_offset, uint64_t data_len,
             const void *context, int flags);
 
 /* ---- Options ---- */

@@ -14,13 +14,18 @@ struct region {
 
 _Static_assert(sizeof(struct cci_rma_handle) == sizeof(struct shunt_handle), "a handle passes through as it is");
 
-static struct region *region_of(cci_rma_handle_t *handle)
+static struct region *region_of(const cci_rma_handle_t *handle)
 {
 	return container_of(handle, struct region, handle);
 }
 
+/* CCI's tcp transport checks no rights, and its rma_threaded registers with these numbers in place of the flags. */
+enum { METHOD_WRITE = 1, METHOD_READ = 2 };
+
 static unsigned rights_in(int flags)
 {
+	if (flags == METHOD_WRITE || flags == METHOD_READ)
+		return flags == METHOD_WRITE ? SHUNT_WRITE : SHUNT_READ;
 	return (flags & CCI_FLAG_READ ? SHUNT_READ : 0U) | (flags & CCI_FLAG_WRITE ? SHUNT_WRITE : 0U);
 }
 
@@ -47,7 +52,7 @@ int cci_rma_register(cci_endpoint_t *endpoint, void *start, uint64_t length, int
 	return CCI_SUCCESS;
 }
 
-int cci_rma_deregister(cci_endpoint_t *endpoint, cci_rma_handle_t *rma_handle)
+int cci_rma_deregister(cci_endpoint_t *endpoint, const cci_rma_handle_t *rma_handle)
 {
 	if (!endpoint || !rma_handle || region_of(rma_handle)->endpoint != endpoint)
 		return CCI_EINVAL;
@@ -74,8 +79,8 @@ static bool serves(const struct region *local, cci_connection_t *connection, uin
 	return local->endpoint == connection->endpoint && offset <= local->size && size <= local->size - offset;
 }
 
-int cci_rma(cci_connection_t *connection, const void *msg_ptr, uint32_t msg_len, cci_rma_handle_t *local_handle,
-            uint64_t local_offset, cci_rma_handle_t *remote_handle, uint64_t remote_offset, uint64_t data_len,
+int cci_rma(cci_connection_t *connection, const void *msg_ptr, uint32_t msg_len, const cci_rma_handle_t *local_handle,
+            uint64_t local_offset, const cci_rma_handle_t *remote_handle, uint64_t remote_offset, uint64_t data_len,
             const void *context, int flags)
 {
 	bool reads = flags & CCI_FLAG_READ, writes = flags & CCI_FLAG_WRITE;

@@ -17,6 +17,7 @@ struct reading {
 	struct catalog *catalog;
 	struct device *device; /* NULL until the section's first key */
 	int line, section_line;
+	bool has_device;
 	/* Of the first fault. */
 	int status;
 	int problem_line;
@@ -110,6 +111,7 @@ static int add_setting(struct reading *reading, const char *section, const char 
 	if (!reading->device && !(reading->device = catalog_add(reading->catalog, section)))
 		return CCI_ENOMEM;
 	reading->device->line = reading->section_line;
+	reading->has_device = true;
 	char *bare = copy_unquoted(value);
 	int status = bare ? device_set(reading->device, key, bare, reading->problem) : CCI_ENOMEM;
 	free(bare);
@@ -139,5 +141,7 @@ int config_read(const char *path, struct catalog *catalog)
 		fail(&reading, refused_line, "expected [name] or key = value");
 	if (reading.status == CCI_ERROR)
 		fprintf(stderr, "cci: %s: line %d: %s\n", path, reading.problem_line, reading.problem);
+	if (reading.status == CCI_SUCCESS && !reading.has_device)
+		fprintf(stderr, "cci: %s lists no device; unset CCI_CONFIG to have the default ones\n", path);
 	return reading.status;
 }
