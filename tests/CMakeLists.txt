@@ -1,7 +1,7 @@
 pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
 
 # Only a backstop: every case has a deadline of its own, which names the case that hung.
-set(SHUNT_TEST_TIMEOUT 3600)
+set(SHUNT_TEST_TIMEOUT 3600 CACHE STRING "Seconds for one test program")
 # The library starts its service thread again in a forked child, which ThreadSanitizer forbids by default.
 set(SHUNT_TEST_ENVIRONMENT "TSAN_OPTIONS=die_after_fork=0:halt_on_error=1:atexit_sleep_ms=0")
 # This also keeps frames off the real stack, where a cancelled thread's would be left poisoned and reported later.

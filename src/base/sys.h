@@ -79,7 +79,8 @@ static inline int sys_epoll_ctl(int set, int operation, int fd, uint32_t events,
 static inline int sys_epoll_take(int set, struct epoll_event *events, int room)
 {
 #ifdef __clang_analyzer__
-	__builtin_memset(events, 0, (size_t)room * sizeof *events); /* it cannot see the kernel write them */
+	void kernel_fills(void *memory); /* which it cannot see otherwise */
+	kernel_fills(events);
 #endif
 	return sys(SYS_epoll_pwait, set, events, room);
 }

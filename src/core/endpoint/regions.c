@@ -162,6 +162,7 @@ static bool try_to_retire(shunt_region *region)
 		endpoint->lowest_free_index = min_size(endpoint->lowest_free_index, handle_index(&region->handle));
 		region->voided = true;
 	}
+		/* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): a grant leaves the list before it is freed */
 	list_for_each(node, &region->grants) {
 		struct given_grant *given = container_of(node, struct given_grant, in_region);
 		shunt_connection *connection = given->connection;

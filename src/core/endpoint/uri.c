@@ -44,9 +44,9 @@ int uri_parse(const char *uri, bool to_listen, struct sockaddr_storage *address,
 		return error == EAI_MEMORY ? -ENOMEM : -EHOSTUNREACH;
 	/* A name's IPv4 address if it has one, so that both ends pick the same. */
 	const struct addrinfo *chosen = found;
-	while (chosen && chosen->ai_family != AF_INET)
+	while (chosen->ai_family != AF_INET && chosen->ai_next)
 		chosen = chosen->ai_next;
-	chosen = chosen ? chosen : found;
+	chosen = chosen->ai_family == AF_INET ? chosen : found;
 	memcpy(address, chosen->ai_addr, *size = chosen->ai_addrlen);
 	freeaddrinfo(found);
 	return 0;
