@@ -176,6 +176,11 @@ enum shunt_option {
 	SHUNT_PENDING_MAX, /* of each connection; 4096 */
 	SHUNT_HELD_MAX,    /* 4096 */
 	SHUNT_PATHS,       /* of later connections: SHUNT_PATH_ bits, which can only narrow the setting SHUNT_PATH */
+	SHUNT_TYPE_OF_SERVICE, /* of later connections, as IP_TOS: it marks their packets, over RDMA too */
+	/* 1 lets an RDMA device do the atomics on this endpoint's regions even where, as on most, they are not atomic
+	 * with the processor's. Only for words that nothing but peers behind that device changes. Set it before
+	 * connecting. */
+	SHUNT_DEVICE_ATOMICS,
 };
 enum { SHUNT_PATH_SHM = 1 << 0, SHUNT_PATH_RDMA = 1 << 1, SHUNT_PATH_TCP = 1 << 2 };
 

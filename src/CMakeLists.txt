@@ -35,15 +35,15 @@ function(shunt_pkg_config name description)
   install(FILES ${PROJECT_BINARY_DIR}/lib/pkgconfig/${name}.pc DESTINATION lib/pkgconfig)
 endfunction()
 
-add_library(shunt-settings STATIC base/settings.c)
+add_library(shunt-settings STATIC base/settings.c base/rsocket_defaults.c)
 target_include_directories(shunt-settings PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 
 # Everything below the faces. As objects, so that tests can reach inside.
-shunt_sources(core_sources base paths paths/shm paths/tcp setup core/stream core/datagram core/endpoint)
+shunt_sources(core_sources base paths paths/shm paths/rdma paths/tcp setup core/stream core/datagram core/endpoint)
 add_library(shunt-core OBJECT ${core_sources})
 target_include_directories(shunt-core PUBLIC ${CMAKE_CURRENT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
 target_compile_options(shunt-core PRIVATE -fno-plt -fno-semantic-interposition)
-target_link_libraries(shunt-core PUBLIC Threads::Threads)
+target_link_libraries(shunt-core PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
 
 add_library(shunt SHARED)
 target_link_libraries(shunt PRIVATE shunt-core)

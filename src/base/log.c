@@ -36,13 +36,18 @@ void log_line(enum log_level level, const char *format, ...)
 	write_line(settings()->log_file, text);
 }
 
+void log_insist(const char *text)
+{
+	static atomic_flag told = ATOMIC_FLAG_INIT;
+	if (!atomic_flag_test_and_set(&told))
+		write_line("", text);
+}
+
 int log_check_settings(void)
 {
-	static atomic_flag named = ATOMIC_FLAG_INIT;
 	if (!settings()->problem[0])
 		return 0;
-	if (!atomic_flag_test_and_set(&named))
-		write_line("", settings()->problem);
+	log_insist(settings()->problem);
 	return -EINVAL;
 }
 

@@ -17,6 +17,8 @@ void log_line(enum log_level level, const char *format, ...) __attribute__((form
 
 /* -EINVAL if a setting is wrong. The first such call names it on standard error, since errno cannot. */
 int log_check_settings(void);
+/* For a failure that a setting brought about, and that errno cannot name: the first is told on standard error. */
+void log_insist(const char *text);
 
 /* "192.0.2.1:80" or "[::1]:80". */
 const char *address_text(const struct sockaddr *address, char out[ADDRESS_TEXT_MAX]);

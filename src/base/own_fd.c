@@ -38,22 +38,29 @@ int own_fd_inherited(int fd)
 	return moved;
 }
 
-int own_fd_private(int fd)
+static int mark_private(int fd, bool moves)
 {
 	static struct fork_action on_fork = { .run = close_all_private };
-	if (fd < 0)
-		return fd;
 	process_on_fork(&on_fork);
 	leaf_lock(LEAF_DESCRIPTORS);
-	fd = own_fd_inherited(fd);
-	if (grow_to_hold(&is_private, &capacity, sizeof *is_private, (size_t)fd)) {
+	fd = moves ? own_fd_inherited(fd) : fd;
+	bool has_room = grow_to_hold(&is_private, &capacity, sizeof *is_private, (size_t)fd);
+	if (has_room)
 		is_private[fd] = true;
-	} else {
+	else if (moves)
 		sys_close(fd);
-		fd = -ENOMEM;
-	}
 	leaf_unlock(LEAF_DESCRIPTORS);
-	return fd;
+	return has_room ? fd : -ENOMEM;
+}
+
+int own_fd_private(int fd)
+{
+	return fd < 0 ? fd : mark_private(fd, true);
+}
+
+int own_fd_adopt(int fd)
+{
+	return fd < 0 ? fd : mark_private(fd, false);
 }
 
 void own_fd_close(int *fd)
@@ -72,7 +79,8 @@ int own_fd_release(int *fd)
 	int released = *fd;
 	if (released >= 0) {
 		leaf_lock(LEAF_DESCRIPTORS);
-		is_private[released] = false;
+		if ((size_t)released < capacity)
+			is_private[released] = false;
 		leaf_unlock(LEAF_DESCRIPTORS);
 	}
 	*fd = -1;

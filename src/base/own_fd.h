@@ -7,6 +7,9 @@
 int own_fd_inherited(int fd);
 /* For one that is closed in a forked child, where its number must not be used again. On failure it is closed. */
 int own_fd_private(int fd);
+/* The same for one that another library opened, and whose number must stay. Release it before that library closes it.
+ */
+int own_fd_adopt(int fd);
 
 /* Closes a private descriptor, if *fd is one, and sets *fd to -1. */
 void own_fd_close(int *fd);

@@ -9,6 +9,7 @@
 #include <sys/stat.h>
 
 enum { SPIN_DEFAULT_US = 50, SPIN_MAX_US = 1000000, SHOWN_VALUE_MAX = 120 };
+enum { BUFFER_DEFAULT = 128 * 1024, QUEUE_DEFAULT = 384, INLINE_DEFAULT = 64 };
 
 static const char *const path_names[PATH_COUNT] = { "shm", "rdma", "tcp" };
 static const char *const level_names[] = { "off", "error", "warn", "info", "debug" };
@@ -93,6 +94,19 @@ static bool read_dir(struct settings *out, const char *value)
 	return false;
 }
 
+static bool read_rdma_device(struct settings *out, const char *value)
+{
+	size_t length = strcspn(value, ":");
+	char *end = NULL;
+	unsigned long port = value[length] ? strtoul(value + length + 1, &end, 10) : 0;
+	if (length == 0 || length >= sizeof out->rdma_device || strpbrk(value, "/ ,") ||
+	    (end && (*end || port == 0 || port > UINT8_MAX)))
+		return false;
+	memcpy(out->rdma_device, value, length);
+	out->rdma_port = (uint8_t)port;
+	return true;
+}
+
 static const struct {
 	const char *name;
 	bool (*read)(struct settings *out, const char *value);
@@ -102,6 +116,8 @@ static const struct {
 	{ "SHUNT_SPIN", read_spin, "a whole number of microseconds from 0 to 1000000" },
 	{ "SHUNT_LOG", read_log, "off, error, warn, info or debug, optionally followed by :FILE" },
 	{ "SHUNT_DIR", read_dir, "a folder that exists" },
+	{ "SHUNT_RDMA_DEVICE", read_rdma_device,
+	  "the name of one device, optionally followed by :PORT, as in mlx5_0:1" },
 };
 
 static void name_problem(struct settings *out, const char *name, const char *value, const char *allowed)
@@ -116,7 +132,15 @@ static void name_problem(struct settings *out, const char *name, const char *val
 
 void settings_read(struct settings *out)
 {
-	*out = (struct settings){ .paths = ALL_PATHS, .spin_ns = SPIN_DEFAULT_US * 1000 };
+	*out = (struct settings){ .paths = ALL_PATHS,
+		                  .rsocket = { .send_buffer = BUFFER_DEFAULT,
+		                               .receive_buffer = BUFFER_DEFAULT,
+		                               .send_queue = QUEUE_DEFAULT,
+		                               .receive_queue = QUEUE_DEFAULT,
+		                               .inline_size = INLINE_DEFAULT,
+		                               .spin_us = SPIN_DEFAULT_US } };
+	rsocket_defaults_read(&out->rsocket);
+	out->spin_ns = (out->rsocket.spin_us < SPIN_MAX_US ? out->rsocket.spin_us : SPIN_MAX_US) * 1000;
 	for (size_t i = 0; i < sizeof known / sizeof *known; i++) {
 		const char *value = secure_getenv(known[i].name);
 		if (value && *value && !known[i].read(out, value) && !out->problem[0])

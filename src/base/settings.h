@@ -6,20 +6,25 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "base/rsocket_defaults.h"
+
 /* In order of preference. The numbers travel in hellos. */
 enum path { PATH_SHM, PATH_RDMA, PATH_TCP, PATH_COUNT };
 enum { ALL_PATHS = (1 << PATH_COUNT) - 1 };
 
 enum log_level { LOG_OFF, LOG_ERROR, LOG_WARN, LOG_INFO, LOG_DEBUG };
 
-enum { SETTINGS_PROBLEM_MAX = 320, PATH_LIST_MAX = sizeof "shm,rdma,tcp" };
+enum { SETTINGS_PROBLEM_MAX = 320, DEVICE_NAME_MAX = 64, PATH_LIST_MAX = sizeof "shm,rdma,tcp" };
 
 struct settings {
 	unsigned paths; /* of path_bit() */
 	uint32_t spin_ns;
 	enum log_level log_level;
-	char log_file[PATH_MAX]; /* empty for standard error */
-	char dir[PATH_MAX];      /* empty if unset */
+	char log_file[PATH_MAX];           /* empty for standard error */
+	char dir[PATH_MAX];                /* empty if unset */
+	char rdma_device[DEVICE_NAME_MAX]; /* empty for any */
+	uint8_t rdma_port;                 /* 0 for any */
+	struct rsocket_defaults rsocket;
 	/* Empty, or a sentence that names the first wrong setting and the values that it allows. */
 	char problem[SETTINGS_PROBLEM_MAX];
 };

@@ -17,7 +17,9 @@ struct memory {
 	char *base;
 	uint64_t size;
 	unsigned rights;
-	int fd; /* the sealed memfd behind it, or -1 */
+	int fd;                      /* the sealed memfd behind it, or -1 */
+	bool lets_device_do_atomics; /* even one that is not atomic with the processor */
+	struct pin *pins;            /* one for each device that has used it */
 };
 
 /* A target's leave for one peer to reach that memory with no more help. It travels in records. */
@@ -38,10 +40,14 @@ struct access {
 	uint64_t offset, size;
 	char *local;
 	uint64_t operand, expected, before; /* for atomics */
+	struct memory *local_memory;        /* which `local` is in */
+	uint64_t posted, ticket;            /* a device's own */
 };
 
 /* -EINVAL for an empty range, or -EFAULT for one with a hole, which a peer's access would turn into a crash. */
 int memory_check_range(const void *base, size_t size);
+/* Once it returns, no device touches the memory. */
+void memory_unpin(struct memory *memory);
 
 static inline bool access_is_atomic(enum access_kind kind)
 {

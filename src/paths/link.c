@@ -2,8 +2,6 @@
 
 #include <sys/mman.h>
 
-#include "base/log.h"
-
 unsigned link_end(struct link *link, unsigned bits)
 {
 	/* Sequentially consistent, paired with link_ended and with the fence of a thread about to sleep. */
@@ -13,6 +11,11 @@ unsigned link_end(struct link *link, unsigned bits)
 	return before | bits;
 }
 
+const char *link_peer_text(const struct link *link, char out[ADDRESS_TEXT_MAX])
+{
+	return link_has_addresses(link) ? address_text(&link->facts->peer.any, out) : peer_text(link->fd, out);
+}
+
 int link_fail(struct link *link, int error, const char *why)
 {
 	const char *no_text = NULL;
@@ -20,7 +23,7 @@ int link_fail(struct link *link, int error, const char *why)
 	atomic_compare_exchange_strong(&link->status->why, &no_text, why);
 	if (atomic_compare_exchange_strong(&link->status->error, &first, error)) {
 		char peer[ADDRESS_TEXT_MAX];
-		log_line(LOG_WARN, "the connection with %s failed: %s", peer_text(link->fd, peer), why);
+		log_line(LOG_WARN, "the connection with %s failed: %s", link_peer_text(link, peer), why);
 		first = error;
 	}
 	link_end(link, ENDED_IN_ERROR);

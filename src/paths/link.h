@@ -3,7 +3,9 @@
 
 #include <stdatomic.h>
 
+#include "base/address.h"
 #include "base/iov.h"
+#include "base/log.h"
 #include "base/settings.h"
 #include "base/shared_lock.h"
 #include "paths/access.h"
@@ -39,7 +41,8 @@ struct link_ops {
 	/* Optional short cuts for one buffer. 0 means that nothing was done, and the call above must do it. */
 	size_t (*write_quickly)(struct link *link, const void *bytes, size_t size);
 	ssize_t (*read_quickly)(struct link *link, void *buffer, size_t room);
-	/* Acts on the ENDED_READING or ENDED_WRITING just set in the status: tells the peer and wakes sleepers. */
+	/* Acts on the ENDED_READING, ENDED_WRITING or error just set in the status: tells the peer and wakes sleepers.
+	 * After an error, no device touches memory for this link. */
 	void (*shutdown)(struct link *link);
 
 	/* Records: whole and in order. On a link with no bytes, one thread at a time may call any operation, and POLLIN
@@ -65,7 +68,7 @@ struct link_ops {
 	/* Put, get and atomics that need no help from the target. NULL where there are none: cores then use records. */
 
 	/* The target, for a grant that has the size and rights and says WAY_SERVED: improves on it if it can. */
-	void (*grant)(struct link *link, const struct memory *memory, struct grant *grant);
+	void (*grant)(struct link *link, struct memory *memory, struct grant *grant);
 	/* The target: lets no more accesses begin. -EBUSY while one is under way; call again until 0. */
 	int (*revoke)(struct link *link, const struct grant *grant);
 	/* The initiator: checks a grant that has just come, and lowers its way to one that works. */
@@ -74,6 +77,20 @@ struct link_ops {
 	/* For an access that passed access_check and is not empty, by a grant that is not WAY_SERVED. Having done
 	 * nothing: -ESTALE if the grant was revoked, or -EOPNOTSUPP if the target must serve it. */
 	int (*access)(struct link *link, struct remote *remote, struct access *access);
+	/* By a WAY_DEVICE grant, access() only starts one: -EINPROGRESS, or -EAGAIN to be called again at POLLOUT. It
+	 * goes at the next flush(). This says whether the oldest such has completed; ask again when deliver() gets
+	 * anywhere. */
+	bool (*access_is_done)(struct link *link, struct access *access);
+
+	/* Mapped I/O, on a path whose own protocol has it. As riomap, riounmap and write(); 0 if no mapping is there.
+	 */
+
+	int (*map)(struct link *link, void *buffer, size_t size, uint64_t offset);
+	int (*unmap)(struct link *link, void *buffer, size_t size);
+	ssize_t (*write_mapped)(struct link *link, struct iov_cursor *from, uint64_t offset);
+
+	/* Where the kernel's keepalive does not cover the path: probes at least this often. 0 is the path's default. */
+	void (*keep_alive)(struct link *link, unsigned seconds);
 
 	/* Wake-up. */
 
@@ -113,16 +130,27 @@ struct link_peer {
 	bool same_user;
 };
 
+/* What a device granted. */
+struct link_facts {
+	uint32_t send_queue, receive_queue, inline_size;
+	union ip_address own, peer; /* family 0 where the link's socket is connected, and knows them */
+	const void *route;
+	size_t route_size;
+};
+
 struct link {
 	const struct link_ops *ops;
 	struct link_status *status;
 	enum path path;
 	unsigned lanes;
 	struct link_peer peer;
-	int fd; /* the connection's socket */
+	const struct link_facts *facts; /* or NULL */
+	int fd;                         /* the connection's socket */
 	struct wait_source source;
 	/* Tells of news that the source does not show. Runs on any thread, perhaps under a link's lock. */
 	void (*changed)(void *owner);
+	/* Optional, and likewise: arm() has taken an edge of the source, which any other who polls may have missed. */
+	void (*bell_taken)(void *owner);
 	/* Takes a record, which is unaligned and which the peer may still be changing. False fails the link. It may
 	 * call anything but deliver(), read() and ready(); on a link with bytes those call it too. */
 	bool (*on_record)(void *owner, const void *record, size_t size);
@@ -134,6 +162,13 @@ static inline unsigned link_ended(const struct link *link)
 	/* Acquire, paired with the update in link_end: whoever sees a bit sees the error and the bytes before it. */
 	return atomic_load_explicit(&link->status->ended, memory_order_acquire);
 }
+
+static inline bool link_has_addresses(const struct link *link)
+{
+	return link->facts && link->facts->peer.any.sa_family;
+}
+
+const char *link_peer_text(const struct link *link, char out[ADDRESS_TEXT_MAX]);
 
 /* For the paths' own use. */
 

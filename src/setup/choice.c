@@ -1,6 +1,9 @@
 #include "setup/choice.h"
 
 #include <stdio.h>
+#include <sys/resource.h>
+
+#include "paths/rdma/rdma.h"
 
 static const struct {
 	bool names_an_end;
@@ -11,8 +14,46 @@ static const struct {
 	[OBSTACLE_OUT_OF_REACH] = { false, "the ends share neither a network namespace nor a usable SHUNT_DIR" },
 	[OBSTACLE_NO_RESOURCES] = { true, "was refused the memory or descriptors for it" },
 	[OBSTACLE_BAD_MEMORY] = { true, "was not handed valid shared memory" },
-	[OBSTACLE_NO_RDMA] = { true, "has no RDMA support" },
+	[OBSTACLE_NO_RDMA] = { true, "has no RDMA device that it may use" },
+	[OBSTACLE_NO_RDMA_LIBRARY] = { true, "has an RDMA device, but not libibverbs and librdmacm" },
+	[OBSTACLE_PORT_DOWN] = { true, "has its RDMA port down" },
+	[OBSTACLE_NO_ROUTE] = { true, "has no route over RDMA for that address" },
+	[OBSTACLE_NO_ANSWER] = { false, "the peer's RDMA device did not answer in time" },
+	[OBSTACLE_RDMA_REFUSED] = { false, "the request over RDMA was rejected" },
+	[OBSTACLE_LOCKED_MEMORY] = { true, "reached its locked-memory limit" },
+	[OBSTACLE_SHARED_LISTENER] = { true, "accepts in a forked process, which RDMA does not reach" },
+	[OBSTACLE_NO_HELLO] = { false, "the peer is a stock rsocket, or TCP does not reach it" },
 };
+
+enum obstacle obstacle_of_rdma_error(int error)
+{
+	switch (-error) {
+	case 0:
+		return OBSTACLE_NONE;
+	case ENODEV:
+		return OBSTACLE_NO_RDMA;
+	case ELIBACC:
+		return OBSTACLE_NO_RDMA_LIBRARY;
+	case ENETDOWN:
+		return OBSTACLE_PORT_DOWN;
+	case EHOSTUNREACH:
+		return OBSTACLE_NO_ROUTE;
+	case ETIMEDOUT:
+		return OBSTACLE_NO_ANSWER;
+	case ECONNREFUSED:
+	case EPROTO:
+		return OBSTACLE_RDMA_REFUSED;
+	case EDQUOT:
+		return OBSTACLE_LOCKED_MEMORY;
+	default:
+		return OBSTACLE_NO_RESOURCES;
+	}
+}
+
+static unsigned obstacle_in(uint8_t code)
+{
+	return code & ~(unsigned)OBSTACLE_AT_LISTENER;
+}
 
 void choice_block(struct choice *choice, enum path path, enum obstacle obstacle, enum side side)
 {
@@ -26,7 +67,8 @@ struct choice choice_begin(unsigned allowed_paths, enum side side)
 	for (enum path path = 0; path < PATH_COUNT; path++)
 		if (!(allowed_paths & path_bit(path)))
 			choice_block(&choice, path, OBSTACLE_NOT_ALLOWED, side);
-	choice_block(&choice, PATH_RDMA, OBSTACLE_NO_RDMA, side);
+	if (allowed_paths & path_bit(PATH_RDMA))
+		choice_block(&choice, PATH_RDMA, obstacle_of_rdma_error(fabric_survey()), side);
 	return choice;
 }
 
@@ -45,15 +87,29 @@ enum path choice_best(const struct choice *choice)
 	return path;
 }
 
+static void append_remedy(char out[REASON_MAX], bool is_here)
+{
+	struct rlimit limit;
+	size_t used = strlen(out);
+	if (is_here && getrlimit(RLIMIT_MEMLOCK, &limit) == 0)
+		snprintf(out + used, REASON_MAX - used, " of %ju KiB", (uintmax_t)limit.rlim_cur / KIB);
+	used = strlen(out);
+	snprintf(out + used, REASON_MAX - used, " (raise it with 'ulimit -l' or systemd's LimitMEMLOCK=)");
+}
+
 static void append_obstacle(char out[REASON_MAX], enum path path, uint8_t code, enum side side)
 {
-	unsigned obstacle = code & ~(unsigned)OBSTACLE_AT_LISTENER;
+	unsigned obstacle = obstacle_in(code);
 	bool known = obstacle > OBSTACLE_NONE && obstacle < OBSTACLE_COUNT;
-	const char *end = !(code & OBSTACLE_AT_LISTENER) == (side == SIDE_DIALER) ? "this end " : "the peer ";
+	bool is_here = !(code & OBSTACLE_AT_LISTENER) == (side == SIDE_DIALER);
 	size_t used = strlen(out);
 	snprintf(out + used, REASON_MAX - used, "%snot %s: %s%s", used ? "; " : "", path_name(path),
-	         !known || obstacles[obstacle].names_an_end ? end : "",
+	         known && !obstacles[obstacle].names_an_end ? ""
+	         : is_here                                  ? "this end "
+	                                                    : "the peer ",
 	         known ? obstacles[obstacle].text : "declined it");
+	if (obstacle == OBSTACLE_LOCKED_MEMORY)
+		append_remedy(out, is_here);
 }
 
 void choice_explain(const struct choice *choice, enum side side, char out[REASON_MAX])
@@ -65,4 +121,13 @@ void choice_explain(const struct choice *choice, enum side side, char out[REASON
 	                              : "");
 	for (enum path path = 0; path < best; path++)
 		append_obstacle(out, path, choice->obstacle[path], side);
+}
+
+int choice_refuse(const struct choice *choice, enum side side, char out[REASON_MAX])
+{
+	choice_explain(choice, side, out);
+	if (obstacle_in(choice->obstacle[PATH_RDMA]) != OBSTACLE_LOCKED_MEMORY)
+		return -ECONNREFUSED;
+	log_insist(out);
+	return -ENOMEM;
 }

@@ -4,7 +4,7 @@
 #include "base/settings.h"
 #include "paths/shm/segment.h"
 
-enum { REASON_MAX = 256 };
+enum { REASON_MAX = 320 };
 
 /* These numbers travel in hellos: add to the end only. */
 enum obstacle {
@@ -15,6 +15,14 @@ enum obstacle {
 	OBSTACLE_NO_RESOURCES,
 	OBSTACLE_BAD_MEMORY,
 	OBSTACLE_NO_RDMA,
+	OBSTACLE_NO_RDMA_LIBRARY,
+	OBSTACLE_PORT_DOWN,
+	OBSTACLE_NO_ROUTE,
+	OBSTACLE_NO_ANSWER,
+	OBSTACLE_RDMA_REFUSED,
+	OBSTACLE_LOCKED_MEMORY,
+	OBSTACLE_SHARED_LISTENER,
+	OBSTACLE_NO_HELLO,
 	OBSTACLE_COUNT
 };
 enum { OBSTACLE_AT_LISTENER = 0x80 };
@@ -32,3 +40,8 @@ void choice_merge(struct choice *choice, const struct choice *peer);
 /* PATH_COUNT if none is left. */
 enum path choice_best(const struct choice *choice);
 void choice_explain(const struct choice *choice, enum side side, char out[REASON_MAX]);
+/* For one with no path left: explains, and returns the error to give. */
+int choice_refuse(const struct choice *choice, enum side side, char out[REASON_MAX]);
+
+/* For an error from the RDMA path, or 0. */
+enum obstacle obstacle_of_rdma_error(int error);

@@ -1,4 +1,4 @@
-#include "setup/dial.h"
+#include "setup/dialing.h"
 
 #include <netinet/in.h>
 #include <netinet/tcp.h>
@@ -7,22 +7,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/own_fd.h"
-#include "base/service.h"
 #include "setup/rendezvous.h"
-
-struct dial {
-	struct service_watch watch;
-	struct service_timer timer;
-	/* Returns -EAGAIN until the hello is over. */
-	int (*next_step)(struct dial *dial);
-	struct meeting meeting;
-	struct invitation invitation;
-	struct hello_inbox inbox;
-	dial_done *done;
-	void *owner;
-	char peer[ADDRESS_TEXT_MAX];
-	char reason[REASON_MAX];
-};
 
 static const struct terms *own_terms(const struct dial *dial)
 {
@@ -45,20 +30,6 @@ static int hear(struct dial *dial, enum hello_step step)
 	return error;
 }
 
-static int conclude(struct dial *dial)
-{
-	if (choice_best(&dial->meeting.agreement.choice) != PATH_COUNT)
-		return 0;
-	choice_explain(&dial->meeting.agreement.choice, SIDE_DIALER, dial->reason);
-	return -ECONNREFUSED;
-}
-
-static int await_verdict(struct dial *dial)
-{
-	int error = hear(dial, HELLO_VERDICT);
-	return error ? error : conclude(dial);
-}
-
 static enum obstacle share_memory(struct dial *dial)
 {
 	int unix_fd = dial->meeting.unix_fd = rendezvous_reach(&dial->invitation);
@@ -74,19 +45,56 @@ static enum obstacle share_memory(struct dial *dial)
 	return error ? OBSTACLE_NO_RESOURCES : OBSTACLE_NONE;
 }
 
+static int await_verdict(struct dial *dial);
+
+int dial_report(struct dial *dial, enum obstacle obstacle)
+{
+	choice_block(&dial->meeting.agreement.choice, dial->tried, obstacle, SIDE_DIALER);
+	dial->next_step = await_verdict;
+	int error = say(dial, HELLO_TRIED);
+	return error ? error : -EAGAIN;
+}
+
+static int await_nothing(struct dial *dial)
+{
+	int error = hear(dial, HELLO_VERDICT);
+	return error ? error : explain(dial->reason, -EPROTO, "the peer's hello went on out of turn");
+}
+
+static int follow_choice(struct dial *dial)
+{
+	const struct choice *choice = &dial->meeting.agreement.choice;
+	enum path best = choice_best(choice);
+	if (best == PATH_COUNT)
+		return choice_refuse(choice, SIDE_DIALER, dial->reason);
+	if (best == dial->tried || best == PATH_TCP)
+		return 0;
+	dial->tried = best;
+	if (best == PATH_SHM)
+		return dial_report(dial, share_memory(dial));
+	dial->next_step = await_nothing;
+	service_timer_start(&dial->timer, deadline_after(RDMA_PATIENT_TRY + DIAL_HELLO_SECONDS * SECOND));
+	int error = dial_rdma_try_offer(dial, &dial->inbox.hello);
+	return error ? dial_report(dial, obstacle_of_rdma_error(error)) : -EAGAIN;
+}
+
+static int await_verdict(struct dial *dial)
+{
+	int error = hear(dial, HELLO_VERDICT);
+	uint8_t theirs = dial->inbox.hello.choice.obstacle[PATH_RDMA];
+	if (!error && (theirs & OBSTACLE_AT_LISTENER)) /* it knows why it rejected us */
+		dial->meeting.agreement.choice.obstacle[PATH_RDMA] = theirs;
+	return error ? error : follow_choice(dial);
+}
+
 static int await_offer(struct dial *dial)
 {
-	struct agreement *agreement = &dial->meeting.agreement;
 	int error = hear(dial, HELLO_OFFER);
 	if (error)
 		return error;
-	agreement->terms[SIDE_LISTENER] = hello_terms(&dial->inbox.hello);
-	if (choice_best(&agreement->choice) != PATH_SHM)
-		return conclude(dial);
-	choice_block(&agreement->choice, PATH_SHM, share_memory(dial), SIDE_DIALER);
-	dial->next_step = await_verdict;
-	error = say(dial, HELLO_TRIED);
-	return error ? error : -EAGAIN;
+	dial_rdma_rule_out_direct(dial);
+	dial->meeting.agreement.terms[SIDE_LISTENER] = hello_terms(&dial->inbox.hello);
+	return follow_choice(dial);
 }
 
 static int await_connection(struct dial *dial)
@@ -113,6 +121,7 @@ static void stop(struct dial *dial)
 		rendezvous_remove_file(&dial->invitation);
 	service_unwatch(&dial->watch);
 	service_timer_stop(&dial->timer);
+	service_timer_stop(&dial->rdma_timer);
 }
 
 static void disconnect(int fd)
@@ -122,33 +131,48 @@ static void disconnect(int fd)
 	sys_take_socket_error(fd);
 }
 
-static void finish(struct dial *dial, int error)
+void dial_drop_tcp(struct dial *dial)
 {
+	service_unwatch(&dial->watch);
+	service_timer_stop(&dial->timer);
+	disconnect(dial->meeting.fd);
+}
+
+void dial_finish(struct dial *dial, int error)
+{
+	char peer[ADDRESS_TEXT_MAX];
 	stop(dial);
 	if (error) {
-		log_line(LOG_WARN, "no connection to %s: %s", dial->peer, dial->reason);
+		log_line(LOG_WARN, "no connection to %s: %s", address_text(&dial->to.any, peer), dial->reason);
 		disconnect(dial->meeting.fd);
-		segment_unmap(&dial->meeting.segment);
+		meeting_discard(&dial->meeting);
 	}
 	dial->done(dial->owner, error ? NULL : &dial->meeting, error, dial->reason);
 	own_fd_close(&dial->meeting.unix_fd);
 	free(dial);
 }
 
+static void take_result(struct dial *dial, int result)
+{
+	if (result != 0 && result != -EAGAIN)
+		result = dial_rdma_go_on_alone(dial, result);
+	if (result != -EAGAIN)
+		dial_finish(dial, result);
+}
+
 static void socket_ready(struct service_watch *watch, uint32_t events)
 {
 	(void)events;
 	struct dial *dial = container_of(watch, struct dial, watch);
-	int result = dial->next_step(dial);
-	if (result != -EAGAIN)
-		finish(dial, result);
+	take_result(dial, dial->next_step(dial));
 }
 
 static void out_of_time(struct service_timer *timer)
 {
 	struct dial *dial = container_of(timer, struct dial, timer);
-	finish(dial, explain(dial->reason, -ETIMEDOUT, "the peer did not finish the hello in %d s: it may not be shunt",
-	                     DIAL_HELLO_SECONDS));
+	take_result(dial,
+	            explain(dial->reason, -ETIMEDOUT, "the peer did not finish the hello in %d s: it may not be shunt",
+	                    DIAL_HELLO_SECONDS));
 }
 
 static int begin_connecting(struct dial *dial, const struct sockaddr *address, socklen_t address_size)
@@ -160,10 +184,12 @@ static int begin_connecting(struct dial *dial, const struct sockaddr *address, s
 	sys_set_nonblocking(fd, false);
 	if (error && error != -EINPROGRESS)
 		return error;
-	address_text(address, dial->peer);
+	dial->to = ip_address_from(address, address_size);
 	error = service_watch(&dial->watch, fd, EPOLLOUT);
 	if (error)
 		disconnect(fd);
+	else
+		dial_rdma_prepare(dial);
 	return error;
 }
 
@@ -179,12 +205,19 @@ int dial_start(int fd, const struct sockaddr *address, socklen_t address_size, c
 		.next_step = await_connection,
 		.meeting = { .fd = fd,
 		             .unix_fd = -1,
-		             .agreement = { SIDE_DIALER, choice_begin(terms->paths, SIDE_DIALER), { *terms }, { 0 } } },
+		             .agreement = { SIDE_DIALER,
+		                            choice_begin(terms->paths, SIDE_DIALER),
+		                            { *terms },
+		                            { 0 },
+		                            false } },
+		.tried = PATH_COUNT,
+		.from = ip_address_of_socket(fd),
 		.done = done,
 		.owner = owner,
 	};
 	if (sys_random(&dial->invitation, sizeof dial->invitation) != 0)
-		choice_block(&dial->meeting.agreement.choice, PATH_SHM, OBSTACLE_NO_RESOURCES, SIDE_DIALER);
+		for (enum path path = 0; path < PATH_TCP; path++)
+			choice_block(&dial->meeting.agreement.choice, path, OBSTACLE_NO_RESOURCES, SIDE_DIALER);
 	int error = begin_connecting(dial, address, address_size);
 	if (error) {
 		free(dial);
@@ -199,6 +232,22 @@ void dial_cancel(struct dial *dial)
 	if (service_is_watching(&dial->watch)) /* else fork has closed it */
 		own_fd_close(&dial->meeting.unix_fd);
 	stop(dial);
-	segment_unmap(&dial->meeting.segment);
+	meeting_discard(&dial->meeting);
 	free(dial);
+}
+
+static void aborted(struct service_timer *timer)
+{
+	struct dial *dial = container_of(timer, struct dial, timer);
+	dial_finish(dial, explain(dial->reason, -ECONNRESET, "the socket was shut down while it was connecting"));
+}
+
+int dial_abort(struct dial *dial)
+{
+	dial->timer.expired = aborted;
+	service_unwatch(&dial->watch);
+	service_timer_stop(&dial->rdma_timer);
+	meeting_discard(&dial->meeting);
+	rendezvous_remove_file(&dial->invitation);
+	return service_timer_start(&dial->timer, 0);
 }

@@ -17,3 +17,5 @@ int dial_start(int fd, const struct sockaddr *address, socklen_t address_size, c
                dial_done *done, void *owner, struct dial **out, char reason[REASON_MAX]);
 /* Frees a dial that is not done. */
 void dial_cancel(struct dial *dial);
+/* Makes it fail soon. */
+int dial_abort(struct dial *dial);

@@ -1,4 +1,4 @@
-#include "setup/greeter.h"
+#include "setup/greeting.h"
 
 #include <netinet/in.h>
 #include <netinet/tcp.h>
@@ -7,29 +7,18 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/own_fd.h"
-#include "setup/rendezvous.h"
 
 enum { PAUSE_MS = 20 };
-
-struct greeting {
-	struct greeter *greeter;
-	struct list in_greeter;
-	struct service_watch watch;
-	struct service_timer timer;
-	uint64_t began;
-	/* Returns -EAGAIN until the hello is over. */
-	int (*next_step)(struct greeting *greeting);
-	struct arrival arrival;
-	struct invitation invitation;
-	struct rendezvous rendezvous;
-	struct hello_inbox inbox;
-	char reason[REASON_MAX];
-};
 
 static int say(struct greeting *greeting, enum hello_step step, int flags)
 {
 	const struct agreement *agreement = &greeting->arrival.agreement;
 	struct hello hello = hello_make(step, &agreement->terms[SIDE_LISTENER], &agreement->choice);
+	if (greeting->offered == PATH_RDMA) {
+		union ip_address address = ip_address_for_family(greeting->greeter->rdma_address, AF_INET6);
+		memcpy(hello.rdma_address, &address.v6.sin6_addr, sizeof hello.rdma_address);
+		hello.rdma_port = address.v6.sin6_port;
+	}
 	return hello_send(greeting->arrival.fd, &hello, flags, greeting->reason);
 }
 
@@ -43,26 +32,28 @@ static int hear(struct greeting *greeting, enum hello_step step)
 	return error;
 }
 
+int greeting_deliver(struct greeting *greeting)
+{
+	int fd = greeting->arrival.fd;
+	service_unwatch(&greeting->watch);
+	if (greeting->greeter->arrived(greeting->greeter, &greeting->arrival))
+		return 0;
+	sys_set_reset_on_close(fd, true);
+	return explain(greeting->reason, -ECONNRESET, "the listener could not take the connection");
+}
+
 /* The last message is corked while the owner takes the connection: it is then ahead of anything that the program
  * writes, and yet the client cannot finish connecting before the program could accept. */
 static int conclude(struct greeting *greeting, enum hello_step step)
 {
-	struct arrival *arrival = &greeting->arrival;
-	bool agreed = choice_best(&arrival->agreement.choice) != PATH_COUNT;
-	int fd = arrival->fd, error = say(greeting, step, agreed ? MSG_MORE : 0);
-	if (error)
-		return error;
-	if (!agreed) {
-		choice_explain(&arrival->agreement.choice, SIDE_LISTENER, greeting->reason);
-		return -ECONNREFUSED;
-	}
-	service_unwatch(&greeting->watch);
-	if (!greeting->greeter->arrived(greeting->greeter, arrival)) {
-		sys_set_reset_on_close(fd, true);
-		return explain(greeting->reason, -ECONNRESET, "the listener could not take the connection");
-	}
-	sys_set_int_option(fd, IPPROTO_TCP, TCP_NODELAY, 1);
-	return 0;
+	const struct choice *choice = &greeting->arrival.agreement.choice;
+	bool agreed = choice_best(choice) != PATH_COUNT;
+	int fd = greeting->arrival.fd, error = say(greeting, step, agreed ? MSG_MORE : 0);
+	if (!error)
+		error = agreed ? greeting_deliver(greeting) : choice_refuse(choice, SIDE_LISTENER, greeting->reason);
+	if (!error)
+		sys_set_int_option(fd, IPPROTO_TCP, TCP_NODELAY, 1);
+	return error;
 }
 
 static enum obstacle collect_memory(struct greeting *greeting)
@@ -81,16 +72,49 @@ static enum obstacle collect_memory(struct greeting *greeting)
 	return error == -EPROTO ? OBSTACLE_BAD_MEMORY : OBSTACLE_NO_RESOURCES;
 }
 
-static int await_tried(struct greeting *greeting)
+static int await_tried(struct greeting *greeting);
+
+/* Offers the best path that is left, unless it has just been tried or needs no try. */
+static int answer(struct greeting *greeting, enum hello_step step)
 {
 	struct choice *choice = &greeting->arrival.agreement.choice;
+	if (choice_best(choice) == PATH_SHM && greeting->offered != PATH_SHM)
+		choice_block(choice, PATH_SHM, rendezvous_open(&greeting->rendezvous, &greeting->invitation),
+		             SIDE_LISTENER);
+	if (choice_best(choice) == PATH_RDMA && greeting->offered != PATH_RDMA)
+		choice_block(choice, PATH_RDMA, greeter_offer_rdma(greeting->greeter), SIDE_LISTENER);
+	if (choice_best(choice) == greeting->offered || choice_best(choice) >= PATH_TCP)
+		return conclude(greeting, step);
+	greeting->offered = choice_best(choice);
+	if (greeting->offered == PATH_RDMA)
+		service_timer_start(&greeting->timer, deadline_after(RDMA_PATIENT_TRY + GREETING_SECONDS * SECOND));
+	greeting->next_step = await_tried;
+	int error = say(greeting, step, 0);
+	return error ? error : -EAGAIN;
+}
+
+int greeting_judge(struct greeting *greeting)
+{
+	struct choice *choice = &greeting->arrival.agreement.choice;
+	if (greeting->offered == PATH_SHM && choice_best(choice) == PATH_SHM)
+		choice_block(choice, PATH_SHM, collect_memory(greeting), SIDE_LISTENER);
+	if (greeting->offered == PATH_RDMA && !greeting->arrival.rdma)
+		choice_block(choice, PATH_RDMA, OBSTACLE_RDMA_REFUSED, SIDE_LISTENER);
+	if (choice_best(choice) != PATH_RDMA)
+		greeting_drop_rdma(greeting);
+	rendezvous_close(&greeting->rendezvous, &greeting->invitation);
+	return answer(greeting, HELLO_VERDICT);
+}
+
+static int await_tried(struct greeting *greeting)
+{
 	int error = hear(greeting, HELLO_TRIED);
 	if (error)
 		return error;
-	if (choice_best(choice) == PATH_SHM)
-		choice_block(choice, PATH_SHM, collect_memory(greeting), SIDE_LISTENER);
-	rendezvous_close(&greeting->rendezvous, &greeting->invitation);
-	return conclude(greeting, HELLO_VERDICT);
+	/* The dialer's word may overtake the connection manager's. */
+	greeting->awaits_rdma = choice_best(&greeting->arrival.agreement.choice) == PATH_RDMA &&
+	                        greeting->arrival.rdma && !greeting->rdma_is_settled;
+	return greeting->awaits_rdma ? -EAGAIN : greeting_judge(greeting);
 }
 
 static int await_ask(struct greeting *greeting)
@@ -106,14 +130,7 @@ static int await_ask(struct greeting *greeting)
 	greeting->invitation = ask->invitation;
 	if (hello_is_from_another_host(ask))
 		choice_block(&agreement->choice, PATH_SHM, OBSTACLE_OTHER_HOST, SIDE_LISTENER);
-	if (choice_best(&agreement->choice) == PATH_SHM)
-		choice_block(&agreement->choice, PATH_SHM,
-		             rendezvous_open(&greeting->rendezvous, &greeting->invitation), SIDE_LISTENER);
-	if (choice_best(&agreement->choice) != PATH_SHM)
-		return conclude(greeting, HELLO_OFFER);
-	greeting->next_step = await_tried;
-	error = say(greeting, HELLO_OFFER, 0);
-	return error ? error : -EAGAIN;
+	return answer(greeting, HELLO_OFFER);
 }
 
 static void end_greeting(struct greeting *greeting, int error)
@@ -128,12 +145,13 @@ static void end_greeting(struct greeting *greeting, int error)
 	own_fd_close(&greeting->arrival.unix_fd);
 	own_fd_close(&greeting->arrival.memory_fd);
 	own_fd_close(&greeting->arrival.fd);
+	greeting_drop_rdma(greeting);
 	list_remove(&greeting->in_greeter);
 	greeting->greeter->count--;
 	free(greeting);
 }
 
-static void finish(struct greeting *greeting, int error)
+void greeting_finish(struct greeting *greeting, int error)
 {
 	struct greeter *greeter = greeting->greeter;
 	end_greeting(greeting, error);
@@ -147,22 +165,22 @@ static void client_ready(struct service_watch *watch, uint32_t events)
 	struct greeting *greeting = container_of(watch, struct greeting, watch);
 	int result = greeting->next_step(greeting);
 	if (result != -EAGAIN)
-		finish(greeting, result);
+		greeting_finish(greeting, result);
 }
 
 static void out_of_time(struct service_timer *timer)
 {
 	struct greeting *greeting = container_of(timer, struct greeting, timer);
-	finish(greeting,
-	       explain(greeting->reason, -ETIMEDOUT, "it did not finish its hello in %d s", GREETING_SECONDS));
+	greeting_finish(greeting,
+	                explain(greeting->reason, -ETIMEDOUT, "it did not finish its hello in %d s", GREETING_SECONDS));
 }
 
-static void greet(struct greeter *greeter, int fd)
+struct greeting *greeting_new(struct greeter *greeter, int fd)
 {
 	struct greeting *greeting = malloc(sizeof *greeting);
 	if (!greeting) {
 		own_fd_close(&fd);
-		return;
+		return NULL;
 	}
 	const struct terms *terms = &greeter->welcome.terms;
 	*greeting = (struct greeting){
@@ -173,12 +191,21 @@ static void greet(struct greeter *greeter, int fd)
 		.next_step = await_ask,
 		.arrival = { .fd = fd, .memory_fd = -1, .unix_fd = -1 },
 		.rendezvous = RENDEZVOUS_CLOSED,
+		.offered = PATH_COUNT,
 	};
 	greeting->arrival.agreement = (struct agreement){ SIDE_LISTENER, choice_begin(terms->paths, SIDE_LISTENER),
 		                                          .terms[SIDE_LISTENER] = *terms };
 	memcpy(greeting->arrival.note, greeter->welcome.note, GREETER_NOTE_SIZE);
 	list_append(&greeter->greetings, &greeting->in_greeter);
 	greeter->count++;
+	return greeting;
+}
+
+static void greet(struct greeter *greeter, int fd)
+{
+	struct greeting *greeting = greeting_new(greeter, fd);
+	if (!greeting)
+		return;
 	int error = service_watch(&greeting->watch, fd, EPOLLIN);
 	if (!error)
 		error = service_timer_start(&greeting->timer, greeting->began + GREETING_SECONDS * SECOND);
@@ -229,9 +256,12 @@ static void adopt(struct greeter *greeter)
 {
 	if (greeter->epoch == process_epoch)
 		return;
-	if (greeter->epoch != 0)
-		list_for_each(node, &greeter->greetings)
+	greeter->is_inherited = greeter->epoch != 0;
+	if (greeter->is_inherited)
+		list_for_each(node, &greeter->greetings) {
+			greeting_drop_rdma(container_of(node, struct greeting, in_greeter));
 			free(container_of(node, struct greeting, in_greeter));
+		}
 	list_init(&greeter->greetings);
 	greeter->count = 0;
 	greeter->epoch = process_epoch;
@@ -260,9 +290,18 @@ bool greeter_is_idle(const struct greeter *greeter)
 	return greeter->epoch != process_epoch || greeter->count == 0;
 }
 
-void greeter_abandon(struct greeter *greeter)
+void greeter_close(struct greeter *greeter)
 {
 	greeter_stop(greeter);
+	if (greeter->rdma)
+		rc_unlisten(greeter->rdma);
+	greeter->rdma = NULL;
+	greeter->is_closed = true;
+}
+
+void greeter_abandon(struct greeter *greeter)
+{
+	greeter_close(greeter);
 	list_for_each(node, &greeter->greetings)
 		end_greeting(container_of(node, struct greeting, in_greeter), 0);
 }

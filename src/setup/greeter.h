@@ -24,29 +24,41 @@ struct arrival {
 	struct agreement agreement;
 	char note[GREETER_NOTE_SIZE];
 	int fd, memory_fd, unix_fd;
+	struct link *rdma;
+	uint64_t ticket; /* the owner's */
 };
 
 struct greeter {
 	/* Set by the owner. */
 	int fd; /* a listening, non-blocking TCP socket */
 	struct welcome welcome;
-	/* Takes the descriptors that it wants, by setting them to -1. False refuses the connection. The client is
+	/* Takes what it wants, by setting it to -1 or NULL. False refuses the connection. The client is
 	 * told only afterwards, so once its connect has returned the connection is with the owner. */
 	bool (*arrived)(struct greeter *greeter, struct arrival *arrival);
 	/* Optional: no greeting is left. It may free the greeter if that is stopped. */
 	void (*idle)(struct greeter *greeter);
+	/* Optional, in memory that forked children share: another process accepts, and could not use a link over RDMA.
+	 */
+	const atomic_bool *is_shared;
 
 	struct service_watch watch;
 	struct service_timer pause;
 	struct list greetings; /* oldest first */
 	unsigned count;
 	uint32_t epoch;
+	struct rc_listener *rdma;
+	union ip_address rdma_address;
+	bool is_closed, is_inherited;
 };
 
 /* Starts accepting, also in a forked child. Calling again changes nothing. */
 int greeter_start(struct greeter *greeter);
 /* Stops accepting. Greetings under way go on. */
 void greeter_stop(struct greeter *greeter);
+/* For a stream's listener, once: listens on the RDMA port of the same number too, where stock rsockets looks. */
+void greeter_welcome_stock(struct greeter *greeter);
+/* Stops for good, and gives up the RDMA port. */
+void greeter_close(struct greeter *greeter);
 bool greeter_is_idle(const struct greeter *greeter);
-/* Stops, and ends the greetings under way. */
+/* Closes, and ends the greetings under way. */
 void greeter_abandon(struct greeter *greeter);

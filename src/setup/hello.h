@@ -1,9 +1,10 @@
-/* The declared hello: up to four messages of one layout, over the connection's TCP socket.
+/* The declared hello: messages of one layout, over the connection's TCP socket.
  *
- *   dialer    ASK      its terms and obstacles, and random names and a secret for shm
- *   listener  OFFER    its terms and obstacles; it now listens on Unix sockets of those names. Final unless shm is open
- *   dialer    TRIED    it has sent the secret and the memory to one of those sockets, or says why not
- *   listener  VERDICT  it has checked both, or says why not
+ *   dialer    ASK      its terms and obstacles, and random names and a secret
+ *   listener  OFFER    its terms and obstacles. It now listens for the best path: on Unix sockets of those names for
+ *                      shm, or at the RDMA port that it gives. Final if that path is tcp
+ *   dialer    TRIED    it has sent the secret there, with the memory or in its request, or says why not
+ *   listener  VERDICT  it has checked that, or says why not. If RDMA is then the best, this is also its offer
  */
 #pragma once
 
@@ -19,6 +20,10 @@ struct terms {
 	unsigned paths;
 	uint32_t send_buffer, receive_buffer;
 	uint16_t map_slots; /* how many of the peer's mappings a stream can hold */
+	/* These do not travel. */
+	uint32_t send_queue, receive_queue, inline_size;
+	const void *route; /* as in struct rc_terms */
+	size_t route_size;
 };
 
 /* Where the dialer finds the listener's Unix socket, and how it proves that it is the dialer. A name can be seen by
@@ -38,7 +43,9 @@ struct hello {
 	uint32_t send_buffer, receive_buffer;
 	uint64_t host; /* equal within one boot of one kernel; 0 if unknown */
 	struct invitation invitation;
-	uint8_t spare[48]; /* zeros, and ignored */
+	uint8_t rdma_address[16]; /* IPv6 or mapped; zeros for the one dialed */
+	uint16_t rdma_port;       /* in network order */
+	uint8_t spare[30];        /* zeros, and ignored */
 };
 _Static_assert(sizeof(struct hello) == 128, "the layout is the wire format");
 

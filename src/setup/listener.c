@@ -1,10 +1,12 @@
 #include "setup/listener.h"
 
 #include <stdlib.h>
+#include <sys/mman.h>
 
 #include "base/clock.h"
 #include "base/fd_passing.h"
 #include "base/own_fd.h"
+#include "setup/parking.h"
 
 /* The kernel holds a few hundred in the socket pair, and limits a user's descriptors in flight. Those beyond wait
  * here. No event tells when the second limit has eased, hence the timer. */
@@ -25,6 +27,7 @@ struct listener {
 	struct service_timer retry;
 	_Atomic uint32_t epoch;
 	bool closed;
+	atomic_bool *is_shared;
 };
 
 static int give(struct listener *listener, const struct arrival *arrival)
@@ -73,6 +76,8 @@ static void free_if_done(struct listener *listener)
 	service_unwatch(&listener->room);
 	service_timer_stop(&listener->retry);
 	sys_close(listener->give_fd);
+	if (listener->is_shared)
+		munmap(listener->is_shared, sizeof *listener->is_shared);
 	free(listener);
 }
 
@@ -121,6 +126,9 @@ static bool arrived(struct greeter *greeter, struct arrival *arrival)
 {
 	struct listener *listener = container_of(greeter, struct listener, greeter);
 	sys_set_reset_on_close(arrival->fd, true); /* until it is accepted */
+	if (arrival->rdma && (arrival->memory_fd = parking_leave(arrival->rdma, &arrival->ticket)) < 0)
+		return false;
+	arrival->rdma = NULL;
 	if (listener->held_count > 0)
 		return hold(listener, arrival);
 	int error = give(listener, arrival);
@@ -150,7 +158,10 @@ int listener_open(int fd, int backlog, const struct welcome *welcome, struct lis
 		free(listener);
 		return error;
 	}
-	listener->greeter = (struct greeter){ .fd = fd, .arrived = arrived, .idle = greeter_idle };
+	listener->is_shared = link_state_map(sizeof *listener->is_shared);
+	listener->greeter = (struct greeter){
+		.fd = fd, .arrived = arrived, .idle = greeter_idle, .is_shared = listener->is_shared
+	};
 	listener->take_fd = own_fd_inherited(pair[0]);
 	listener->give_fd = own_fd_inherited(pair[1]);
 	listener->room.ready = queue_has_room;
@@ -159,7 +170,7 @@ int listener_open(int fd, int backlog, const struct welcome *welcome, struct lis
 	list_init(&listener->held);
 	listener_update(listener, backlog, welcome);
 	/* The program's backlog is for finished connections. Hellos get all the room that the kernel allows. */
-	error = sys(SYS_listen, fd, INT_MAX);
+	error = listener->is_shared ? sys(SYS_listen, fd, INT_MAX) : -ENOMEM;
 	if (!error && (error = greeter_start(&listener->greeter)) != 0)
 		sys(SYS_shutdown, fd, SHUT_RD);
 	if (error) {
@@ -167,6 +178,7 @@ int listener_open(int fd, int backlog, const struct welcome *welcome, struct lis
 		return error;
 	}
 	sys_set_nonblocking(fd, true);
+	greeter_welcome_stock(&listener->greeter);
 	*out = listener;
 	return 0;
 }
@@ -175,7 +187,7 @@ void listener_shutdown(struct listener *listener)
 {
 	struct arrival arrival;
 	int fds[PASSED_FDS_MAX];
-	greeter_stop(&listener->greeter);
+	greeter_close(&listener->greeter);
 	sys(SYS_shutdown, listener->greeter.fd, SHUT_RD);
 	sys(SYS_shutdown, listener->take_fd, SHUT_RDWR);
 	while (receive_with_fds(listener->take_fd, &arrival, sizeof arrival, fds) > 0) {
@@ -186,7 +198,7 @@ void listener_shutdown(struct listener *listener)
 
 void listener_close(struct listener *listener)
 {
-	greeter_stop(&listener->greeter);
+	greeter_close(&listener->greeter);
 	sys_close(listener->take_fd);
 	listener->closed = true;
 	pass_on_held(listener);
@@ -195,8 +207,10 @@ void listener_close(struct listener *listener)
 int listener_queue(struct listener *listener)
 {
 	/* By a timer, since the caller may hold a lock that ranks below the control lock. */
-	if (unlikely(listener->epoch != process_epoch) && !service_timer_is_running(&listener->retry))
+	if (unlikely(listener->epoch != process_epoch) && !service_timer_is_running(&listener->retry)) {
+		*listener->is_shared = true;
 		service_timer_start(&listener->retry, 0);
+	}
 	return listener->take_fd;
 }
 
@@ -210,6 +224,17 @@ static int check_free_numbers(int any_fd)
 	return second < 0 ? second : 0;
 }
 
+static int claim_link(uint64_t ticket, struct meeting *meeting)
+{
+	control_lock();
+	meeting->rdma = parking_claim(ticket);
+	control_unlock();
+	if (!meeting->rdma)
+		log_line(LOG_WARN,
+		         "a connection over RDMA came to the process that listened, and a forked one cannot accept it");
+	return meeting->rdma ? 0 : -ECONNABORTED;
+}
+
 static int unpack(const struct arrival *arrival, const int fds[PASSED_FDS_MAX], struct meeting *out)
 {
 	struct segment_shape shape = agreement_shape(&arrival->agreement);
@@ -217,6 +242,8 @@ static int unpack(const struct arrival *arrival, const int fds[PASSED_FDS_MAX], 
 	int error = fds[0] < 0 ? -EMFILE : 0;
 	if (!error && choice_best(&arrival->agreement.choice) == PATH_SHM)
 		error = fds[1] < 0 ? -EMFILE : segment_map(fds[1], &shape, &meeting.segment);
+	if (!error && choice_best(&arrival->agreement.choice) == PATH_RDMA)
+		error = fds[1] < 0 ? -EMFILE : claim_link(arrival->ticket, &meeting);
 	sys_close(fds[1]);
 	if (error) {
 		sys_close(fds[0]);

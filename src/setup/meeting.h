@@ -1,7 +1,7 @@
 /* What two ends agreed in a hello, and the link that it leads to. */
 #pragma once
 
-#include "paths/link.h"
+#include "paths/rdma/rdma.h"
 #include "setup/hello.h"
 
 /* Plain data, so that a listener can pass it to whichever process accepts. */
@@ -10,6 +10,7 @@ struct agreement {
 	struct choice choice;
 	struct terms terms[SIDE_COUNT];
 	struct link_peer peer;
+	bool had_no_hello; /* the ends met over RDMA alone, so the TCP socket is not connected */
 };
 
 struct meeting {
@@ -18,6 +19,7 @@ struct meeting {
 	struct segment segment; /* mapped if the path is shm */
 	/* Where agreement_keeps_unix_socket: a private descriptor that the link takes instead of the TCP socket. */
 	int unix_fd;
+	struct link *rdma; /* if the path is rdma */
 };
 
 struct segment_shape agreement_shape(const struct agreement *agreement);
@@ -26,5 +28,14 @@ struct segment_shape agreement_shape(const struct agreement *agreement);
 bool agreement_keeps_unix_socket(const struct agreement *agreement);
 
 /* `callbacks` gives changed, on_record and owner. On success the link owns the socket that it names in link->fd. The
- * mapping and the Unix socket are taken either way. */
+ * rest is taken either way. */
 int meeting_open_link(struct meeting *meeting, const struct link *callbacks, struct link **out);
+/* Lets go of the mapping and the RDMA link of one that will not be opened. */
+void meeting_discard(struct meeting *meeting);
+
+/* How long a try over RDMA may take, with and without another path to fall back on. A lost request is repeated after
+ * about four seconds. */
+#define RDMA_BRIEF_TRY (700 * MILLISECOND)
+#define RDMA_PATIENT_TRY (15 * SECOND)
+/* `fd` gives the type of service. */
+struct rc_terms rdma_terms_of(const struct terms *terms, int fd);

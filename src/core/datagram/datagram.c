@@ -26,6 +26,7 @@ static void tidy(struct service_timer *timer)
 static void forget_peers(struct datagram *datagram, bool closing)
 {
 	destinations_free(datagram, closing);
+	device_close_ports(datagram);
 	senders_free(&datagram->senders, closing);
 	senders_free(&datagram->retired, closing);
 	datagram->sender_count = 0;
@@ -82,15 +83,20 @@ static void close_datagram(struct sock *sock)
 	sys_close(sock->handle.fd);
 }
 
+void datagram_bind_if_unbound(struct datagram *datagram)
+{
+	const union ip_address any_port = { .v6.sin6_family = (sa_family_t)datagram->sock->family };
+	sys(SYS_bind, datagram->sock->handle.fd, &any_port, ip_address_size(&any_port));
+}
+
 /* It only names the destination: as in stock rsockets, datagrams from anyone still arrive. */
 static int connect_datagram(struct sock *sock, const struct sockaddr *address, socklen_t size)
 {
 	struct datagram *datagram = datagram_enter(sock);
 	int error = datagram_set_peer(datagram, address, size);
 	object_unlock(&datagram->lock);
-	const union ip_address any_port = { .v6.sin6_family = (sa_family_t)sock->family };
 	if (!error)
-		sys(SYS_bind, sock->handle.fd, &any_port, ip_address_size(&any_port)); /* unless it has a port */
+		datagram_bind_if_unbound(datagram);
 	return error;
 }
 
@@ -99,21 +105,13 @@ static int name_peer(struct sock *sock, struct sockaddr *address, socklen_t *siz
 	struct datagram *datagram = datagram_enter(sock);
 	union ip_address peer = datagram->peer;
 	object_unlock(&datagram->lock);
-	if (!peer.any.sa_family)
-		return -ENOTCONN;
-	if (!address || !size)
-		return -EFAULT;
-	memcpy(address, &peer, min_size(*size, ip_address_size(&peer)));
-	*size = ip_address_size(&peer);
-	return 0;
+	return peer.any.sa_family ? ip_address_copy_out(&peer, address, size) : -ENOTCONN;
 }
 
 static const char *path_of(struct sock *sock)
 {
 	struct datagram *datagram = datagram_enter(sock);
-	const char *path = !datagram->peer.any.sa_family      ? NULL
-	                   : datagram_peer_has_ring(datagram) ? path_name(PATH_SHM)
-	                                                      : "udp";
+	const char *path = datagram->peer.any.sa_family ? datagram_peer_path(datagram) : NULL;
 	object_unlock(&datagram->lock);
 	return path;
 }

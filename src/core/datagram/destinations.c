@@ -32,39 +32,37 @@ int datagram_set_peer(struct datagram *datagram, const struct sockaddr *address,
 	return 0;
 }
 
-static struct list *bucket_of(struct datagram *datagram)
+static struct list *bucket_of(struct datagram *datagram, const union ip_address *address)
 {
-	return &datagram->destinations[(ntohs(datagram->peer.v4.sin_port) ^ ntohl(datagram->peer.v4.sin_addr.s_addr)) %
+	return &datagram->destinations[(ntohs(address->v4.sin_port) ^ ntohl(address->v4.sin_addr.s_addr)) %
 	                               PEER_BUCKETS];
 }
 
-static struct destination *find_destination(struct datagram *datagram)
+static struct destination *find_destination(struct datagram *datagram, const union ip_address *address)
 {
-	list_for_each(node, bucket_of(datagram)) {
+	list_for_each(node, bucket_of(datagram, address)) {
 		struct destination *destination = container_of(node, struct destination, in_bucket);
-		if (memcmp(&destination->address.v6, &datagram->peer.v6, sizeof datagram->peer.v6) == 0)
+		if (memcmp(&destination->address, address, ip_address_size(address)) == 0)
 			return destination;
 	}
 	return NULL;
 }
 
 /* A ring reaches one socket, where such an address may reach many. */
-static bool may_be_many(const struct datagram *datagram)
+static bool may_be_many(const struct datagram *datagram, const union ip_address *peer)
 {
-	const union ip_address *peer = &datagram->peer;
 	const struct in6_addr *v6 = &peer->v6.sin6_addr;
-	int broadcasts = 0;
-	socklen_t size = sizeof broadcasts;
-	sys(SYS_getsockopt, datagram->sock->handle.fd, SOL_SOCKET, SO_BROADCAST, &broadcasts, &size);
+
 	if (peer->any.sa_family == AF_INET6 && !IN6_IS_ADDR_V4MAPPED(v6))
 		return IN6_IS_ADDR_MULTICAST(v6);
-	return broadcasts ||
+	return socket_int_option(datagram->sock->handle.fd, SOL_SOCKET, SO_BROADCAST) ||
 	       IN_MULTICAST(ntohl(peer->any.sa_family == AF_INET ? peer->v4.sin_addr.s_addr : v6->s6_addr32[3]));
 }
 
-static struct destination *add_destination(struct datagram *datagram)
+static struct destination *add_destination(struct datagram *datagram, const union ip_address *address)
 {
-	if (!(datagram->sock->options.paths & path_bit(PATH_SHM)) || !waiter_is_open(&datagram->waiter))
+	unsigned paths = datagram->sock->options.paths;
+	if (!(paths & (path_bit(PATH_SHM) | path_bit(PATH_RDMA))) || !waiter_is_open(&datagram->waiter))
 		return NULL;
 	if (datagram->destination_count >= DATAGRAM_PEERS_MAX) {
 		datagram_tidy_by(datagram, deadline_after(INVITE_PATIENCE));
@@ -72,11 +70,20 @@ static struct destination *add_destination(struct datagram *datagram)
 	}
 	struct destination *destination = calloc(1, sizeof *destination);
 	if (destination) {
-		destination->address = datagram->peer;
-		destination->invite_at = may_be_many(datagram) ? NEVER : 0;
-		list_append(bucket_of(datagram), &destination->in_bucket);
+		destination->address = *address;
+		destination->may_be_many = may_be_many(datagram, address);
+		destination->invite_at = destination->may_be_many || !(paths & path_bit(PATH_SHM)) ? NEVER : 0;
+		list_append(bucket_of(datagram, address), &destination->in_bucket);
 		datagram->destination_count++;
 	}
+	return destination;
+}
+
+struct destination *datagram_destination(struct datagram *datagram, const union ip_address *address)
+{
+	struct destination *destination = find_destination(datagram, address);
+	if (destination || (destination = add_destination(datagram, address)))
+		destination->was_used = true;
 	return destination;
 }
 
@@ -134,19 +141,22 @@ static bool send_by_ring(struct datagram *datagram, struct destination *destinat
 	return destination->link != NULL;
 }
 
-static ssize_t send_by_udp(struct datagram *datagram, struct iov_cursor from)
+ssize_t datagram_send_by_udp(struct datagram *datagram, const union ip_address *to, uint8_t operation,
+                             uint32_t queue_pair, struct iov_cursor from)
 {
 	char packet[UDP_HEADER_V6 + PACKET_SIZE];
-	bool is_v4 = datagram->peer.any.sa_family == AF_INET;
+	bool is_v4 = to->any.sa_family == AF_INET;
 	const struct udp_header header = { .tag = UDP_TAG,
 		                           .ip_version = is_v4 ? 4 : 6,
-		                           .length = is_v4 ? UDP_HEADER_V4 : UDP_HEADER_V6 };
+		                           .operation = operation,
+		                           .length = is_v4 ? UDP_HEADER_V4 : UDP_HEADER_V6,
+		                           .queue_pair = htonl(queue_pair) };
 	size_t size = from.left;
 	memset(packet, 0, header.length);
 	memcpy(packet, &header, sizeof header);
 	iov_gather(&from, packet + header.length, size);
-	ssize_t sent = sys_size(SYS_sendto, datagram->sock->handle.fd, packet, header.length + size, MSG_DONTWAIT,
-	                        &datagram->peer, ip_address_size(&datagram->peer));
+	ssize_t sent = sys_size(SYS_sendto, datagram->sock->handle.fd, packet, header.length + size, MSG_DONTWAIT, to,
+	                        ip_address_size(to));
 	return sent < 0 ? sent : (ssize_t)size;
 }
 
@@ -160,17 +170,17 @@ static ssize_t send_locked(struct datagram *datagram, struct iov_cursor *from, c
 	if (size >
 	    PACKET_SIZE - (size_t)(datagram->peer.any.sa_family == AF_INET ? PACKET_HEADER_V4 : PACKET_HEADER_V6))
 		return -EMSGSIZE;
-	struct destination *destination = find_destination(datagram);
-	if (!destination && !(destination = add_destination(datagram)))
-		return send_by_udp(datagram, *from);
-	destination->was_used = true;
+	struct destination *destination = datagram_destination(datagram, &datagram->peer);
+	if (!destination)
+		return datagram_send_by_udp(datagram, &datagram->peer, UDP_DATA, 0, *from);
 	if (destination->is_invited)
 		collect(destination, false);
-	if (send_by_ring(datagram, destination, from))
+	if (send_by_ring(datagram, destination, from) || device_send(datagram, destination, *from))
 		return (ssize_t)size;
 	/* Ahead of the datagram, so that a receiver that reads only as far as that has answered. */
 	invite_if_due(datagram, destination);
-	return send_by_udp(datagram, *from);
+	return datagram_send_by_udp(datagram, &datagram->peer, UDP_DATA, device_queue_pair(datagram, destination),
+	                            *from);
 }
 
 ssize_t datagram_send(struct sock *sock, struct iov_cursor *from, struct msghdr *message, int flags)
@@ -188,10 +198,12 @@ ssize_t datagram_send(struct sock *sock, struct iov_cursor *from, struct msghdr 
 	}
 }
 
-bool datagram_peer_has_ring(struct datagram *datagram)
+const char *datagram_peer_path(struct datagram *datagram)
 {
-	const struct destination *destination = find_destination(datagram);
-	return destination && destination->link && !link_ended(destination->link);
+	const struct destination *destination = find_destination(datagram, &datagram->peer);
+	if (destination && destination->link && !link_ended(destination->link))
+		return path_name(PATH_SHM);
+	return destination && destination->queue_pair ? path_name(PATH_RDMA) : "udp";
 }
 
 static void free_destination(struct datagram *datagram, struct destination *destination, bool closing)
@@ -200,6 +212,8 @@ static void free_destination(struct datagram *datagram, struct destination *dest
 		invite_close(&destination->invite);
 	if (closing && destination->link)
 		invite_close_link(destination->link);
+	if (destination->route)
+		ud_forget_route(destination->route);
 	list_remove(&destination->in_bucket);
 	datagram->destination_count--;
 	free(destination);

@@ -8,7 +8,7 @@
  * batches, so that a flood of them cannot hold a caller for ever. */
 enum { KERNEL_TURN = 16, DROPS_MAX = 1024, EVENT_BATCH = 64 };
 
-static void set_next(struct datagram *datagram, size_t begin, size_t end)
+void datagram_set_next(struct datagram *datagram, size_t begin, size_t end)
 {
 	datagram->has_next = true;
 	datagram->next_begin = begin;
@@ -24,7 +24,7 @@ static bool take_record(void *owner, const void *record, size_t size)
 		return false;
 	memcpy(datagram->next, record, size);
 	datagram->next_from = sender->address;
-	set_next(datagram, DATAGRAM_RECORD_HEAD, size);
+	datagram_set_next(datagram, DATAGRAM_RECORD_HEAD, size);
 	return true;
 }
 
@@ -70,15 +70,14 @@ static void answer_invitation(struct datagram *datagram, size_t size)
 	sender->link->ops->arm(sender->link, POLLIN); /* for any thread that is already asleep */
 }
 
-static bool is_data(const struct udp_header *header, size_t size)
+static bool is_header(const struct udp_header *header, size_t size)
 {
 	size_t length = header->ip_version == 4 ? UDP_HEADER_V4 : header->ip_version == 6 ? UDP_HEADER_V6 : 0;
-	return header->tag == UDP_TAG && header->operation == UDP_DATA && length && header->length == length &&
-	       size >= length;
+	return header->tag == UDP_TAG && (header->operation == UDP_DATA || header->operation == UDP_REPLY) && length &&
+	       header->length == length && size >= length;
 }
 
-/* False once the kernel has nothing. */
-static bool take_from_kernel(struct datagram *datagram)
+bool datagram_take_from_kernel(struct datagram *datagram)
 {
 	for (int i = 0; i < DROPS_MAX; i++) {
 		socklen_t from_size = sizeof datagram->next_from;
@@ -88,11 +87,15 @@ static bool take_from_kernel(struct datagram *datagram)
 		if (size < 0)
 			return false;
 		memcpy(&header, datagram->next, sizeof header);
-		if ((size_t)size <= sizeof datagram->next && is_data(&header, (size_t)size)) {
-			set_next(datagram, header.length, (size_t)size);
+		if ((size_t)size > sizeof datagram->next || !is_header(&header, (size_t)size)) {
+			answer_invitation(datagram, (size_t)size);
+			continue;
+		}
+		device_meet(datagram, &header);
+		if (header.operation == UDP_DATA) {
+			datagram_set_next(datagram, header.length, (size_t)size);
 			return true;
 		}
-		answer_invitation(datagram, (size_t)size);
 	}
 	waiter_kick(&datagram->waiter);
 	return true;
@@ -103,7 +106,7 @@ static void take_from_ring(struct datagram *datagram, struct sender *sender)
 	struct link *link = sender->link;
 	if (sender->is_new && !link->ops->ready(link, POLLIN, KERNEL_UNASKED))
 		return;
-	if (sender->is_new && take_from_kernel(datagram))
+	if (sender->is_new && datagram_take_from_kernel(datagram))
 		return;
 	sender->is_new = false;
 	int result = link->ops->deliver(link, 1);
@@ -129,11 +132,13 @@ bool datagram_has_next(struct datagram *datagram)
 {
 	bool kernel_first = datagram->received % KERNEL_TURN == 0;
 	if (!datagram->has_next && kernel_first)
-		take_from_kernel(datagram);
+		datagram_take_from_kernel(datagram);
 	if (!datagram->has_next)
 		take_from_rings(datagram);
+	if (!datagram->has_next)
+		device_receive(datagram);
 	if (!datagram->has_next && !kernel_first)
-		take_from_kernel(datagram);
+		datagram_take_from_kernel(datagram);
 	return datagram->has_next;
 }
 
@@ -182,6 +187,7 @@ void senders_arm(struct datagram *datagram)
 	struct epoll_event events[EVENT_BATCH];
 	if (datagram->sender_count > 0)
 		sys_epoll_take(datagram->waiter.epoll_fd, events, EVENT_BATCH);
+	device_arm(datagram);
 	list_for_each(node, &datagram->senders) {
 		struct link *link = container_of(node, struct sender, node)->link;
 		link->ops->arm(link, POLLIN);

@@ -76,6 +76,11 @@ void connection_end(shunt_connection *connection, int error, const char *why)
 	enum connection_state before = connection->state;
 	if (before == CONNECTION_ENDED)
 		return;
+	if (connection->link &&
+	    connection_has_device_at_work(connection)) { /* whose memory goes back to the program below */
+		link_fail(connection->link, -ECONNABORTED, why);
+		connection->link->ops->shutdown(connection->link);
+	}
 	if (connection->link)
 		attention_remove(connection);
 	connection->state = CONNECTION_ENDED;
@@ -144,7 +149,10 @@ bool connection_arrived(struct greeter *greeter, struct arrival *arrival)
 {
 	shunt_endpoint *endpoint = container_of(greeter, shunt_endpoint, greeter);
 	struct segment_shape shape = agreement_shape(&arrival->agreement);
-	struct meeting meeting = { .agreement = arrival->agreement, .fd = arrival->fd, .unix_fd = arrival->unix_fd };
+	struct meeting meeting = {
+		.agreement = arrival->agreement, .fd = arrival->fd, .unix_fd = arrival->unix_fd, .rdma = arrival->rdma
+	};
+	arrival->rdma = NULL;
 	shunt_connection *connection = NULL;
 	endpoint_visit(endpoint);
 	if (endpoint->unanswered < UNANSWERED_MAX &&
@@ -160,8 +168,8 @@ bool connection_arrived(struct greeter *greeter, struct arrival *arrival)
 		else
 			attention_hand_over(connection);
 	}
-	segment_unmap(&meeting.segment);
 	endpoint_leave(endpoint);
+	meeting_discard(&meeting);
 	return connection != NULL;
 }
 
@@ -181,7 +189,7 @@ static void dialed(void *owner, struct meeting *meeting, int error, const char *
 	connection->dial = NULL;
 	if (connection->state == CONNECTION_ENDED) {
 		if (meeting)
-			segment_unmap(&meeting->segment);
+			meeting_discard(meeting);
 	} else if (error) {
 		connection_end(connection, explain(connection->reason, error, "%s", reason), connection->reason);
 	} else if ((error = open_link(connection, meeting, &connection->fd)) != 0) {
@@ -202,6 +210,8 @@ static void dialed(void *owner, struct meeting *meeting, int error, const char *
 static void start_dialing(shunt_connection *connection, const struct sockaddr_storage *address, socklen_t size)
 {
 	const struct terms *terms = &connection->endpoint->greeter.welcome.terms;
+	if (connection->endpoint->option[SHUNT_TYPE_OF_SERVICE])
+		socket_set_type_of_service(connection->fd, (int)connection->endpoint->option[SHUNT_TYPE_OF_SERVICE]);
 	int error = dial_start(connection->fd, (const struct sockaddr *)address, size, terms, dialed, connection,
 	                       &connection->dial, connection->reason);
 	if (error)

@@ -41,8 +41,9 @@ static void check_keepalive(shunt_connection *connection, uint64_t now)
 
 static void time_out(shunt_connection *connection, struct operation *operation, bool is_queued)
 {
-	if (operation->owes_access && operation->began) {
-		connection_end(connection, -ETIMEDOUT, "a put timed out when half sent");
+	if ((operation->owes_access && (operation->began || operation->access.posted > 0)) ||
+	    (connection->awaits_device && list_linked(&operation->in_awaiting))) {
+		connection_end(connection, -ETIMEDOUT, "an access timed out when half sent, or in a device's hands");
 		return;
 	}
 	bool unsent_message = is_queued && operation->owes_message && !operation->owes_access;

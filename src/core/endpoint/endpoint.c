@@ -6,7 +6,7 @@
 #include "base/own_fd.h"
 #include "core/endpoint/events.h"
 
-enum { LIMIT_DEFAULT = 4096 };
+enum { LIMIT_DEFAULT = 4096, INLINE_SIZE = 128 /* a 64-byte message with its heads and an ack */ };
 #define MICROSECONDS_MAX (UINT64_C(1) << 48)
 _Static_assert(SHUNT_PATH_SHM == 1 << PATH_SHM && SHUNT_PATH_TCP == 1 << PATH_TCP, "the public names match");
 
@@ -63,7 +63,11 @@ static int start(shunt_endpoint *endpoint, int fd)
 		.program_fd = -1,
 		.greeter = { .fd = fd,
 		             .arrived = connection_arrived,
-		             .welcome.terms = { .service = SERVICE_ENDPOINT, .paths = settings()->paths } },
+		             .welcome.terms = { .service = SERVICE_ENDPOINT,
+		                                .paths = settings()->paths,
+		                                .send_queue = settings()->rsocket.send_queue,
+		                                .receive_queue = settings()->rsocket.receive_queue,
+		                                .inline_size = INLINE_SIZE } },
 	};
 	struct list *lists[] = { &endpoint->queue, &endpoint->held,    &endpoint->spare,
 		                 &endpoint->hot,   &endpoint->regions, &endpoint->connections };
@@ -153,6 +157,10 @@ static int set_for_endpoint(shunt_endpoint *endpoint, enum shunt_option option, 
 		return -EINVAL;
 	if ((option == SHUNT_PENDING_MAX || option == SHUNT_HELD_MAX) && value == 0)
 		return -EINVAL;
+	if ((option == SHUNT_TYPE_OF_SERVICE && value > UINT8_MAX) || (option == SHUNT_DEVICE_ATOMICS && value > 1))
+		return -EINVAL;
+	if (option == SHUNT_TYPE_OF_SERVICE)
+		socket_set_type_of_service(endpoint->greeter.fd, (int)value);
 	if (option == SHUNT_PATHS)
 		value = endpoint->greeter.welcome.terms.paths = (unsigned)value & settings()->paths;
 	if (option == SHUNT_KEEPALIVE_US)

@@ -10,7 +10,7 @@
 #include "setup/dial.h"
 #include "setup/greeter.h"
 
-enum { URI_MAX = 80, OPTION_COUNT = SHUNT_PATHS + 1 };
+enum { URI_MAX = 80, OPTION_COUNT = SHUNT_DEVICE_ATOMICS + 1 };
 #define LINGER SECOND
 
 struct event {
@@ -82,6 +82,8 @@ struct shunt_connection {
 	/* posting.c and sending.c */
 	struct list queued, started, awaiting;
 	size_t pending, queued_bytes, awaited_count, results_to_drop;
+	bool awaits_device; /* those awaited are all the device's, or else all served */
+	uint64_t device_accesses, device_accesses_done;
 	uint32_t credit;
 	uint64_t messages_sent, messages_acked;
 	int gap; /* the status of all later operations, once an ordered connection has lost a message */
@@ -254,6 +256,8 @@ bool serve_access(shunt_connection *connection, const struct access_record *reco
 bool serve_put_data(shunt_connection *connection, const char *bytes, size_t size);
 bool serve_lookup(shunt_connection *connection, const struct shunt_handle *handle);
 void serve_revocation(shunt_connection *connection, const struct shunt_handle *handle);
+/* Lets go of a grant, and says so once the device has done with it. */
+bool serve_release(shunt_connection *connection, const struct shunt_handle *handle);
 /* False if some must wait for room. */
 bool serve_replies(shunt_connection *connection);
 void serve_drop_replies(shunt_connection *connection);
@@ -264,6 +268,7 @@ shunt_region *region_find(const shunt_endpoint *endpoint, const struct shunt_han
 void region_grant(shunt_region *region, shunt_connection *connection, struct grant *grant);
 /* False while the peer is in mid-access, unless by force. */
 bool regions_revoke_from(shunt_connection *connection, bool by_force);
+void region_released(shunt_connection *connection, const struct shunt_handle *handle);
 void regions_free_all(shunt_endpoint *endpoint);
 
 /* remotes.c: the grants that this end holds. */

@@ -38,6 +38,13 @@ void operation_complete(shunt_connection *connection, struct operation *operatio
 struct operation *operation_awaiting(const shunt_connection *connection);
 void operation_stop_awaiting(shunt_connection *connection, struct operation *operation);
 
+static inline bool connection_has_device_at_work(const shunt_connection *connection)
+{
+	const struct operation *half_posted = first_operation(&connection->queued);
+	return (connection->awaits_device && connection->awaited_count > 0) ||
+	       (half_posted && half_posted->access.posted > 0);
+}
+
 /* Writes a message's head into room from the link, and returns the place of its bytes. NULL if it cannot go now. */
 static inline char *message_begin(shunt_connection *connection, size_t size, uint8_t flags)
 {

@@ -329,7 +329,7 @@ static inline bool access_on_the_spot(shunt_connection *connection, const struct
 {
 	struct remote *remote = remote_find(connection, &request->remote);
 	struct event *event;
-	if (unlikely(!remote || remote->grant.way == WAY_SERVED || request->message || access->size == 0 ||
+	if (unlikely(!remote || remote->grant.way >= WAY_SERVED || request->message || access->size == 0 ||
 	             !nothing_goes_first(connection) || connection->results_to_drop > 0 ||
 	             !prepare_event(connection, request->flags, &event)))
 		return false;
@@ -356,6 +356,7 @@ static struct operation *operation_for(shunt_connection *connection, const struc
 	if (!access_is_atomic(access->kind)) {
 		operation->local = request->local;
 		operation->local->local_users++;
+		operation->access.local_memory = &operation->local->memory;
 	}
 	if (request->message) {
 		operation->owes_message = true;

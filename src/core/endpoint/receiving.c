@@ -54,7 +54,8 @@ static bool take_get_data(shunt_connection *connection, const char *bytes, size_
 	struct operation *operation = operation_awaiting(connection);
 	if (connection->results_to_drop > 0)
 		return true;
-	if (!operation || operation->access.kind != ACCESS_GET || size > operation->access.size - operation->moved)
+	if (!operation || connection->awaits_device || operation->access.kind != ACCESS_GET ||
+	    size > operation->access.size - operation->moved)
 		return false;
 	memcpy(operation->access.local + operation->moved, bytes, size);
 	operation->moved += size;
@@ -68,7 +69,7 @@ static bool take_result(shunt_connection *connection, const struct number_record
 		connection->results_to_drop--;
 		return true;
 	}
-	if (!operation || operation->owes_access || result->head.value > ERRNO_MAX ||
+	if (!operation || connection->awaits_device || operation->owes_access || result->head.value > ERRNO_MAX ||
 	    (result->head.value == 0 && operation->access.kind == ACCESS_GET &&
 	     operation->moved != operation->access.size))
 		return false;
@@ -149,7 +150,9 @@ static bool take_while_open(shunt_connection *connection, const union fixed_part
 	case RECORD_GRANT:
 		return take_grant(connection, &fixed->grant);
 	case RECORD_REVOKE:
-		remote_forget(connection, &fixed->handle.handle);
+		return serve_release(connection, &fixed->handle.handle);
+	case RECORD_RELEASE:
+		region_released(connection, &fixed->handle.handle);
 		return true;
 	default:
 		return false;
@@ -159,9 +162,10 @@ static bool take_while_open(shunt_connection *connection, const union fixed_part
 static size_t fixed_size(uint8_t type)
 {
 	static const uint8_t sizes[RECORD_TYPES] = {
-		[RECORD_STATUS] = sizeof(struct number_record), [RECORD_RESULT] = sizeof(struct number_record),
-		[RECORD_LOOKUP] = sizeof(struct handle_record), [RECORD_REVOKE] = sizeof(struct handle_record),
-		[RECORD_ACCESS] = sizeof(struct access_record), [RECORD_GRANT] = sizeof(struct grant_record),
+		[RECORD_STATUS] = sizeof(struct number_record),  [RECORD_RESULT] = sizeof(struct number_record),
+		[RECORD_LOOKUP] = sizeof(struct handle_record),  [RECORD_REVOKE] = sizeof(struct handle_record),
+		[RECORD_ACCESS] = sizeof(struct access_record),  [RECORD_GRANT] = sizeof(struct grant_record),
+		[RECORD_RELEASE] = sizeof(struct handle_record),
 	};
 	return type < RECORD_TYPES && sizes[type] ? sizes[type] : sizeof(struct record_head);
 }
@@ -221,7 +225,8 @@ bool connection_progress(shunt_connection *connection, int limit)
 		return false;
 	connection->active = connection->heard = true;
 	/* An ack alone waits for the program's answer or its next poll, and so shares a packet or covers many. */
-	if (unlikely(connection->has_news) || (limit > 1 && connection->ack_owed)) {
+	if (unlikely(connection->has_news || (connection->awaits_device && connection->awaited_count > 0)) ||
+	    (limit > 1 && connection->ack_owed)) {
 		connection->has_news = false;
 		connection_pump(connection);
 	}

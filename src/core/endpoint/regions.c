@@ -7,8 +7,10 @@
 
 struct given_grant {
 	struct list in_region, in_connection;
+	const shunt_region *region;
 	shunt_connection *connection;
 	struct grant grant;
+	bool is_recalled; /* the peer has been asked to release it */
 };
 
 shunt_region *region_find(const shunt_endpoint *endpoint, const struct shunt_handle *handle)
@@ -22,6 +24,7 @@ void region_grant(shunt_region *region, shunt_connection *connection, struct gra
 {
 	struct link *link = connection->link;
 	*grant = (struct grant){ .size = region->memory.size, .rights = region->memory.rights, .way = WAY_SERVED };
+	region->memory.lets_device_do_atomics = region->endpoint->option[SHUNT_DEVICE_ATOMICS];
 	struct given_grant *given = link->ops->grant && region->memory.rights ? malloc(sizeof *given) : NULL;
 	if (given)
 		link->ops->grant(link, &region->memory, grant);
@@ -29,7 +32,7 @@ void region_grant(shunt_region *region, shunt_connection *connection, struct gra
 		free(given);
 		return;
 	}
-	*given = (struct given_grant){ .connection = connection, .grant = *grant };
+	*given = (struct given_grant){ .region = region, .connection = connection, .grant = *grant };
 	list_append(&region->grants, &given->in_region);
 	list_append(&connection->grants, &given->in_connection);
 }
@@ -50,6 +53,15 @@ bool regions_revoke_from(shunt_connection *connection, bool by_force)
 	list_for_each(node, &connection->grants)
 		revoke_grant(container_of(node, struct given_grant, in_connection), by_force);
 	return list_empty(&connection->grants);
+}
+
+void region_released(shunt_connection *connection, const struct shunt_handle *handle)
+{
+	list_for_each(node, &connection->grants) {
+		struct given_grant *given = container_of(node, struct given_grant, in_connection);
+		if (given->is_recalled && handles_match(&given->region->handle, handle))
+			revoke_grant(given, false);
+	}
 }
 
 static int enlist(shunt_endpoint *endpoint, shunt_region *region)
@@ -114,8 +126,12 @@ int shunt_allocate(shunt_endpoint *endpoint, size_t size, unsigned rights, shunt
 	if (size > SSIZE_MAX)
 		return -ENOMEM;
 	/* Private memory first: the kernel refuses an absurd size there, and it will do if there is no memfd. */
-	struct memory memory = { mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), size,
-		                 rights, -1 };
+	struct memory memory = { mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0),
+		                 size,
+		                 rights,
+		                 -1,
+		                 false,
+		                 NULL };
 	if (memory.base == MAP_FAILED)
 		return -ENOMEM;
 	memory.fd = own_fd_private(sealed_memory_create("shunt-region", size));
@@ -142,6 +158,7 @@ struct shunt_handle shunt_handle_of(const shunt_region *region)
 
 static void region_free(shunt_region *region)
 {
+	memory_unpin(&region->memory);
 	if (region->allocated)
 		free_memory(&region->memory);
 	free(region);
@@ -154,7 +171,22 @@ void regions_free_all(shunt_endpoint *endpoint)
 	free(endpoint->region_by_index);
 }
 
-static bool try_to_retire(shunt_region *region)
+/* A device needs nobody's leave to stop an access, but that ends the peer's connection, so the peer gets time to let
+ * go. */
+static void recall(struct given_grant *given, bool is_patient)
+{
+	shunt_connection *connection = given->connection;
+	const struct shunt_handle *handle = &given->region->handle;
+	bool is_open = connection->state == CONNECTION_OPEN, was_recalled = given->is_recalled;
+	given->is_recalled = given->grant.way == WAY_DEVICE && is_open && is_patient;
+	if ((given->is_recalled || revoke_grant(given, false)) && is_open && !was_recalled) {
+		serve_revocation(connection, handle);
+		connection_pump(connection);
+		attention_settle(connection);
+	}
+}
+
+static bool try_to_retire(shunt_region *region, bool is_patient)
 {
 	shunt_endpoint *endpoint = region->endpoint;
 	if (!region->voided) {
@@ -162,16 +194,9 @@ static bool try_to_retire(shunt_region *region)
 		endpoint->lowest_free_index = min_size(endpoint->lowest_free_index, handle_index(&region->handle));
 		region->voided = true;
 	}
-		/* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): a grant leaves the list before it is freed */
-	list_for_each(node, &region->grants) {
-		struct given_grant *given = container_of(node, struct given_grant, in_region);
-		shunt_connection *connection = given->connection;
-		if (revoke_grant(given, false) && connection->state == CONNECTION_OPEN) {
-			serve_revocation(connection, &region->handle);
-			connection_pump(connection);
-			attention_settle(connection);
-		}
-	}
+	/* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): a grant leaves the list before it is freed */
+	list_for_each(node, &region->grants)
+		recall(container_of(node, struct given_grant, in_region), is_patient);
 	if (region->local_users > 0)
 		attention_withdraw(endpoint);
 	return list_empty(&region->grants) && region->local_users == 0;
@@ -184,7 +209,7 @@ int shunt_deregister(shunt_region *region)
 		int error = region ? endpoint_visit(region->endpoint) : -EINVAL;
 		if (error)
 			return error;
-		bool retired = try_to_retire(region);
+		bool retired = try_to_retire(region, time_until(deadline) > LINGER / 2);
 		if (retired)
 			list_remove(&region->in_endpoint);
 		endpoint_leave(region->endpoint);

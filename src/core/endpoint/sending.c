@@ -53,6 +53,16 @@ void operation_complete(shunt_connection *connection, struct operation *operatio
 		wake_word(&operation->completed);
 }
 
+static void begin_awaiting(shunt_connection *connection, struct operation *operation, enum way way)
+{
+	operation->began = true;
+	event_of(operation)->public.way = (enum shunt_way)way;
+	list_append(&connection->awaiting, &operation->in_awaiting);
+	connection->awaited_count++;
+	connection->awaits_device = way == WAY_DEVICE;
+	connection->device_accesses += way == WAY_DEVICE;
+}
+
 static bool send_access_head(shunt_connection *connection, struct operation *operation)
 {
 	const struct access *access = &operation->access;
@@ -66,13 +76,11 @@ static bool send_access_head(shunt_connection *connection, struct operation *ope
 	};
 	size_t first = access->kind == ACCESS_PUT ? min_size(access->size, CHUNK) : 0;
 	if (connection->awaited_count + connection->results_to_drop >= ACCESSES_AWAITED_MAX ||
+	    (connection->awaits_device && connection->awaited_count > 0) ||
 	    !connection_send(connection, &record, sizeof record, access->local, first))
 		return false;
-	operation->began = true;
 	operation->moved = first;
-	event_of(operation)->public.way = SHUNT_WAY_SERVED;
-	list_append(&connection->awaiting, &operation->in_awaiting);
-	connection->awaited_count++;
+	begin_awaiting(connection, operation, WAY_SERVED);
 	return true;
 }
 
@@ -112,10 +120,16 @@ static bool start_access(shunt_connection *connection, struct operation *operati
 	if (remote->grant.way != WAY_SERVED) {
 		bool is_atomic_for_target = remote->grant.way == WAY_KERNEL && access_is_atomic(operation->access.kind);
 		/* It would overtake those that the target has yet to serve. */
-		if (connection->awaited_count + connection->results_to_drop > 0 && !is_atomic_for_target)
+		if (connection->awaited_count + connection->results_to_drop > 0 && !connection->awaits_device &&
+		    !is_atomic_for_target)
 			return false;
 		event->way = (enum shunt_way)remote->grant.way;
 		int status = access_directly(connection, remote, &operation->access);
+		if (status == -EINPROGRESS)
+			begin_awaiting(connection, operation, WAY_DEVICE);
+		connection->lacks_room |= status == -EAGAIN;
+		if (status == -EINPROGRESS || status == -EAGAIN)
+			return status == -EINPROGRESS;
 		if (status == -ESTALE)
 			remote_forget(connection, &operation->handle);
 		if (status != -EOPNOTSUPP) {
@@ -133,7 +147,8 @@ static bool start_message(shunt_connection *connection, struct operation *operat
 	/* The target knows when a put has landed, but not when the bytes of a get have. */
 	if (awaits_result && operation->access.kind != ACCESS_PUT)
 		return false;
-	char *room = message_begin(connection, operation->message_size, awaits_result ? MESSAGE_IF_PUT_SUCCEEDED : 0);
+	char *room = message_begin(connection, operation->message_size,
+	                           awaits_result && !connection->awaits_device ? MESSAGE_IF_PUT_SUCCEEDED : 0);
 	if (!room)
 		return false;
 	memcpy(room, operation->message, operation->message_size);
@@ -159,6 +174,11 @@ static bool start(shunt_connection *connection, struct operation *operation)
 static void complete_finished(shunt_connection *connection)
 {
 	struct operation *operation;
+	while (connection->awaits_device && (operation = operation_awaiting(connection)) &&
+	       connection->link->ops->access_is_done(connection->link, &operation->access)) {
+		operation_stop_awaiting(connection, operation);
+		connection->device_accesses_done++;
+	}
 	while ((operation = first_operation(&connection->started)) && !list_linked(&operation->in_awaiting) &&
 	       operation->message_number <= connection->messages_acked)
 		operation_complete(connection, operation, 0);

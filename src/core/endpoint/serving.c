@@ -10,18 +10,25 @@ struct reply {
 	int status;
 	struct shunt_handle handle;
 	uint64_t offset, left, before; /* `left` bytes of a get go ahead of its result */
+	uint64_t device_accesses;      /* that must be done before a release */
 };
+
+/* The others only let the peer tidy up, and there is one at most for each grant. */
+static bool is_counted(enum record_type type)
+{
+	return type != RECORD_REVOKE && type != RECORD_RELEASE;
+}
 
 /* False only for a peer that has too many requests out. */
 static bool queue_reply(shunt_connection *connection, struct reply contents)
 {
-	if (contents.type != RECORD_REVOKE && connection->reply_count++ > ACCESSES_AWAITED_MAX)
+	if (is_counted(contents.type) && connection->reply_count++ > ACCESSES_AWAITED_MAX)
 		return false;
 	struct reply *reply = malloc(sizeof *reply);
 	if (reply) {
 		*reply = contents;
 		list_append(&connection->replies, &reply->node);
-	} else if (contents.type != RECORD_REVOKE) { /* which only lets the peer tidy up */
+	} else if (is_counted(contents.type)) {
 		connection->verdict = -ENOMEM;
 	}
 	return true;
@@ -100,6 +107,17 @@ void serve_revocation(shunt_connection *connection, const struct shunt_handle *h
 	queue_reply(connection, (struct reply){ .type = RECORD_REVOKE, .handle = *handle });
 }
 
+bool serve_release(shunt_connection *connection, const struct shunt_handle *handle)
+{
+	const struct remote *remote = remote_find(connection, handle);
+	if (remote && remote->grant.way == WAY_DEVICE)
+		queue_reply(connection, (struct reply){ .type = RECORD_RELEASE,
+		                                        .handle = *handle,
+		                                        .device_accesses = connection->device_accesses });
+	remote_forget(connection, handle);
+	return true;
+}
+
 static bool send_result(shunt_connection *connection, struct reply *reply)
 {
 	const struct record_head head = { .type = RECORD_GET_DATA };
@@ -141,15 +159,16 @@ static bool send_grant(shunt_connection *connection, const struct reply *reply)
 
 static bool send_reply(shunt_connection *connection, struct reply *reply)
 {
-	const struct handle_record revoke = { { .type = RECORD_REVOKE }, reply->handle };
-	if (reply->type == RECORD_REVOKE)
-		return connection_send(connection, &revoke, sizeof revoke, NULL, 0);
+	const struct handle_record notice = { { .type = (uint8_t)reply->type }, reply->handle };
+	if (!is_counted(reply->type))
+		return connection->device_accesses_done >= reply->device_accesses &&
+		       connection_send(connection, &notice, sizeof notice, NULL, 0);
 	return reply->type == RECORD_GRANT ? send_grant(connection, reply) : send_result(connection, reply);
 }
 
 static void drop_reply(shunt_connection *connection, struct reply *reply)
 {
-	connection->reply_count -= reply->type != RECORD_REVOKE;
+	connection->reply_count -= is_counted(reply->type);
 	list_remove(&reply->node);
 	free(reply);
 }

@@ -25,6 +25,8 @@ enum record_type {
 	RECORD_RESULT,
 	RECORD_GRANT,
 	RECORD_REVOKE,
+	/* The answer to a revoke of a WAY_DEVICE grant: an access that the device refused would end the connection. */
+	RECORD_RELEASE,
 	RECORD_TYPES
 };
 
@@ -51,7 +53,7 @@ struct access_record {
 	uint64_t offset, size, operand, expected;
 };
 
-/* A lookup or a revoke. */
+/* A lookup, a revoke or a release. */
 struct handle_record {
 	struct record_head head;
 	struct shunt_handle handle;

@@ -71,7 +71,7 @@ static int accept_one(struct sock *listening, struct sockaddr *address, socklen_
 	memcpy(&options, note, sizeof options);
 	struct sock *sock = sock_create(meeting.fd, listening->family, &stream_kind, &options);
 	if (!sock) {
-		segment_unmap(&meeting.segment);
+		meeting_discard(&meeting);
 		sys_close(meeting.fd);
 		return -ENOMEM;
 	}
@@ -79,7 +79,9 @@ static int accept_one(struct sock *listening, struct sockaddr *address, socklen_
 		handle_destroy(&sock->handle);
 		return error;
 	}
-	if (address)
+	if (address && link_has_addresses(sock->link))
+		sock_name_end(sock, true, address, size);
+	else if (address)
 		report_peer(sock, address, size);
 	return sock_publish(sock);
 }

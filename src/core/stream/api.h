@@ -44,6 +44,9 @@ int shunt_sock_shutdown(int fd, int how);
 int shunt_sock_close(int fd);
 int shunt_sock_name(int fd, bool of_peer, struct sockaddr *address, socklen_t *size);
 int shunt_sock_fcntl(int fd, int command, int argument);
+/* An array of struct ibv_path_data for OPTION_ROUTE, to be freed; NULL if none is known ahead. `from` may be NULL. */
+void *shunt_sock_find_route(const struct sockaddr *from, socklen_t from_size, const struct sockaddr *to,
+                            socklen_t to_size, size_t *size);
 
 /* Flags: MSG_DONTWAIT, MSG_PEEK and MSG_WAITALL. */
 ssize_t shunt_sock_send(int fd, const void *buffer, size_t size, int flags);

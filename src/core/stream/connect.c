@@ -62,6 +62,8 @@ static int begin(struct sock *sock, const struct sockaddr *address, socklen_t si
 	if (address && size >= sizeof address->sa_family && address->sa_family == AF_UNSPEC)
 		return 0;
 	struct terms terms = sock_terms(sock);
+	terms.route = sock->route;
+	terms.route_size = sock->route_size;
 	error = dial_start(sock->handle.fd, address, size, &terms, connect_done, sock, &sock->dial, sock->reason);
 	if (error)
 		return error;
@@ -89,4 +91,12 @@ int stream_connect(struct sock *sock, const struct sockaddr *address, socklen_t 
 	control_unlock();
 	return (result == -EINPROGRESS || result == -EALREADY) && sock_may_block(sock, 0) ? wait_for_end(sock, result)
 	                                                                                  : result;
+}
+
+void *shunt_sock_find_route(const struct sockaddr *from, socklen_t from_size, const struct sockaddr *to,
+                            socklen_t to_size, size_t *size)
+{
+	const union ip_address source = ip_address_from(from, from_size), destination = ip_address_from(to, to_size);
+	bool is_wanted = (settings()->paths & path_bit(PATH_RDMA)) && !ip_address_is_loopback(&destination);
+	return is_wanted ? fabric_find_route(&source, &destination, size) : NULL;
 }

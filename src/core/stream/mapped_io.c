@@ -241,7 +241,7 @@ ssize_t mapped_io_write(struct sock *sock, struct iov_cursor *from, uint64_t off
 	return result;
 }
 
-static int expose_locked(struct mapped_io *io, const struct memory *memory, uint64_t offset)
+static int expose_locked(struct mapped_io *io, struct memory *memory, uint64_t offset)
 {
 	struct link *link = io->sock->link;
 	size_t slot = 0;
@@ -269,6 +269,8 @@ static int expose_locked(struct mapped_io *io, const struct memory *memory, uint
 static int expose(struct sock *sock, void *buffer, size_t size, uint64_t offset)
 {
 	struct mapped_io *io = sock->mapped_io;
+	if (sock->link->ops->map)
+		return sock->link->ops->map(sock->link, buffer, size, offset);
 	if (!io || io->own_slots == 0)
 		return -ENOMEM;
 	int error = sock->link->ops->serve(sock->link);
@@ -367,6 +369,8 @@ int shunt_sock_unmap(int fd, void *buffer, size_t size)
 	int result = -EINVAL;
 	if (buffer && sock_state(sock) == SOCK_CONNECTED && sock->mapped_io)
 		result = unexpose(sock->mapped_io, buffer, size);
+	else if (sock_state(sock) == SOCK_CONNECTED && sock->link->ops->unmap)
+		result = sock->link->ops->unmap(sock->link, buffer, size);
 	if (buffer && result == -EINVAL)
 		result = forget_unexposed(sock, buffer, size);
 	sock_release(sock);

@@ -7,27 +7,36 @@
 #include "core/stream/sock.h"
 
 enum {
-	BUFFER_DEFAULT = 128 * KIB,
+
 	/* With less, the kernel's window falls below a loopback segment, and it waits on timers. */
 	KERNEL_BUFFER_MIN = 64 * KIB,
-	QUEUE_DEFAULT = 384,
+
 	QUEUE_MIN = 16,
 	QUEUE_MAX = 65534,
-	INLINE_DEFAULT = 64,
+
 	ROUTE_ENTRY_SIZE = 72,
 	ROUTE_ENTRIES_MAX = 16,
 };
 
+/* To what the one byte for it in the rsockets protocol can say. */
+static uint32_t round_map_slots(uint32_t slots)
+{
+	enum { EXACT_MAX = 128, STEP = 256, SLOTS_MAX = 127 * STEP };
+	return (uint32_t)(slots < STEP ? min_size(slots, EXACT_MAX) : min_size(slots - slots % STEP, SLOTS_MAX));
+}
+
 struct sock_options sock_default_options(void)
 {
+	const struct rsocket_defaults *defaults = &settings()->rsocket;
 	return (struct sock_options){
 		.send_timeout = NEVER,
 		.receive_timeout = NEVER,
-		.number = { [OPTION_SEND_BUFFER] = BUFFER_DEFAULT,
-		            [OPTION_RECEIVE_BUFFER] = BUFFER_DEFAULT,
-		            [OPTION_SEND_QUEUE] = QUEUE_DEFAULT,
-		            [OPTION_RECEIVE_QUEUE] = QUEUE_DEFAULT,
-		            [OPTION_INLINE] = INLINE_DEFAULT },
+		.number = { [OPTION_SEND_BUFFER] = defaults->send_buffer,
+		            [OPTION_RECEIVE_BUFFER] = defaults->receive_buffer,
+		            [OPTION_SEND_QUEUE] = (uint32_t)min_size(defaults->send_queue, QUEUE_MAX),
+		            [OPTION_RECEIVE_QUEUE] = (uint32_t)min_size(defaults->receive_queue, QUEUE_MAX),
+		            [OPTION_INLINE] = (uint32_t)min_size(defaults->inline_size, QUEUE_MAX),
+		            [OPTION_MAP_SLOTS] = round_map_slots(defaults->map_slots) },
 		.paths = (uint8_t)settings()->paths,
 	};
 }
@@ -40,6 +49,9 @@ struct terms sock_terms(const struct sock *sock)
 		.map_slots = (uint16_t)sock->options.number[OPTION_MAP_SLOTS],
 		.send_buffer = sock->options.number[OPTION_SEND_BUFFER],
 		.receive_buffer = sock->options.number[OPTION_RECEIVE_BUFFER],
+		.send_queue = sock->options.number[OPTION_SEND_QUEUE],
+		.receive_queue = sock->options.number[OPTION_RECEIVE_QUEUE],
+		.inline_size = sock->options.number[OPTION_INLINE],
 	};
 }
 
@@ -59,11 +71,28 @@ static void apply_delay(struct sock *sock)
 	control_unlock();
 }
 
+static void apply_keepalive(struct sock *sock)
+{
+	int fd = sock->handle.fd;
+	if (sock->link->ops->keep_alive)
+		sock->link->ops->keep_alive(sock->link,
+		                            socket_int_option(fd, SOL_SOCKET, SO_KEEPALIVE)
+		                                    ? (unsigned)socket_int_option(fd, IPPROTO_TCP, TCP_KEEPIDLE)
+		                                    : 0);
+}
+
 void sock_settle_options(struct sock *sock)
 {
 	uint32_t *number = sock->options.number;
+	const struct link_facts *facts = sock->link->facts;
 	number[OPTION_SEND_QUEUE] = (uint32_t)max_size(number[OPTION_SEND_QUEUE], QUEUE_MIN);
 	number[OPTION_RECEIVE_QUEUE] = (uint32_t)max_size(number[OPTION_RECEIVE_QUEUE], QUEUE_MIN);
+	if (facts) {
+		number[OPTION_SEND_QUEUE] = facts->send_queue;
+		number[OPTION_RECEIVE_QUEUE] = facts->receive_queue;
+		number[OPTION_INLINE] = facts->inline_size;
+	}
+	apply_keepalive(sock);
 	if (sock->options.asked_for_delay)
 		apply_delay(sock);
 }
@@ -108,13 +137,6 @@ static int set_buffer(struct sock *sock, enum sock_option option, uint32_t size)
 	sock->options.number[option] = 2 * size;
 	return sys_set_int_option(sock->handle.fd, SOL_SOCKET, option == OPTION_SEND_BUFFER ? SO_SNDBUF : SO_RCVBUF,
 	                          (int)max_size(size, KERNEL_BUFFER_MIN));
-}
-
-/* To what the one byte for it in the rsockets protocol can say. */
-static uint32_t round_map_slots(uint32_t slots)
-{
-	enum { EXACT_MAX = 128, STEP = 256, SLOTS_MAX = 127 * STEP };
-	return (uint32_t)(slots < STEP ? min_size(slots, EXACT_MAX) : min_size(slots - slots % STEP, SLOTS_MAX));
 }
 
 static int set_number(struct sock *sock, enum sock_option option, const void *value, socklen_t size)
@@ -243,7 +265,9 @@ static int get_option(struct sock *sock, enum sock_option option, void *value, s
 	case OPTION_ERROR:
 		return get_error(sock, value, size);
 	case OPTION_ROUTE:
-		return copy_out(sock->route, sock->route_size, value, size);
+		return sock->link && sock->link->facts
+		               ? copy_out(sock->link->facts->route, sock->link->facts->route_size, value, size)
+		               : copy_out(sock->route, sock->route_size, value, size);
 	case OPTION_PATH:
 		return (path = sock->kind->path(sock)) ? copy_out_text(path, value, size) : -ENOTCONN;
 	case OPTION_REASON:
@@ -277,6 +301,10 @@ int shunt_sock_set_kernel_option(int fd, int level, int name, const void *value,
 	/* For rsockets there is one type of service, whatever the family. */
 	if (!error && level == IPPROTO_IP && name == IP_TOS && sock->family == AF_INET6 && size > 0)
 		error = sys_set_int_option(fd, IPPROTO_IPV6, IPV6_TCLASS, *(const uint8_t *)value);
+	if (!error && level == IPPROTO_IPV6 && name == IPV6_TCLASS)
+		error = sys_set_int_option(fd, IPPROTO_IP, IP_TOS, socket_int_option(fd, level, name));
+	if (!error && sock_state(sock) == SOCK_CONNECTED)
+		apply_keepalive(sock);
 	sock_release(sock);
 	return error;
 }

@@ -80,6 +80,13 @@ void sock_changed(void *sock)
 	poke_watchers(sock, false);
 }
 
+/* By one of the watchers, which needs no telling. */
+void sock_bell_taken(void *sock)
+{
+	if (((struct sock *)sock)->watcher_count > 1)
+		poke_watchers(sock, false);
+}
+
 void sock_stalled(struct sock *sock)
 {
 	if (atomic_load_explicit(&sock->watcher_count, memory_order_relaxed) == 0)

@@ -99,12 +99,21 @@ int shunt_sock_connect(int fd, const struct sockaddr *address, socklen_t size)
 	return result;
 }
 
+int sock_name_end(const struct sock *sock, bool of_peer, struct sockaddr *address, socklen_t *size)
+{
+	if (sock_state(sock) != SOCK_CONNECTED || !link_has_addresses(sock->link))
+		return sys(of_peer ? SYS_getpeername : SYS_getsockname, sock->handle.fd, address, size);
+	const union ip_address name =
+		ip_address_for_family(of_peer ? sock->link->facts->peer : sock->link->facts->own, sock->family);
+	return ip_address_copy_out(&name, address, size);
+}
+
 int shunt_sock_name(int fd, bool of_peer, struct sockaddr *address, socklen_t *size)
 {
 	struct sock *sock = sock_hold(fd);
 	if (!sock)
 		return -EBADF;
-	int error = of_peer ? sock->kind->name_peer(sock, address, size) : sys(SYS_getsockname, fd, address, size);
+	int error = of_peer ? sock->kind->name_peer(sock, address, size) : sock_name_end(sock, false, address, size);
 	sock_release(sock);
 	return error;
 }
@@ -143,7 +152,7 @@ static int shut_down(struct sock *sock, int how)
 			listener_shutdown(sock->listener);
 		return 0;
 	case SOCK_CONNECTING:
-		return sys(SYS_shutdown, sock->handle.fd, SHUT_RDWR); /* which fails the dial */
+		return sock_check_inherited_dial(sock) ? -ENOTCONN : dial_abort(sock->dial);
 	default:
 		return -ENOTCONN;
 	}

@@ -113,6 +113,7 @@ struct sock *sock_create(int fd, int family, const struct sock_kind *kind, const
 /* Gives the descriptor to the program, or destroys the socket. */
 int sock_publish(struct sock *sock);
 void sock_set_state(struct sock *sock, enum sock_state state);
+int sock_name_end(const struct sock *sock, bool of_peer, struct sockaddr *address, socklen_t *size);
 /* stream.c */
 /* Makes it CONNECTED. */
 int sock_take_meeting(struct sock *sock, struct meeting *meeting);
@@ -145,5 +146,6 @@ bool sock_arrivals(struct sock *sock, uint64_t *count);
 void sock_watch(struct sock *sock, struct watcher *watcher);
 void sock_unwatch(struct sock *sock, struct watcher *watcher);
 void sock_changed(void *sock);
+void sock_bell_taken(void *sock);
 void sock_stalled(struct sock *sock);
 void sock_orphan_watchers(struct sock *sock);

@@ -6,14 +6,18 @@
 
 static int open_link(struct sock *sock, struct meeting *meeting)
 {
-	const struct link callbacks = { .changed = sock_changed, .on_record = mapped_io_take_record, .owner = sock };
+	const struct link callbacks = { .changed = sock_changed,
+		                        .bell_taken = sock_bell_taken,
+		                        .on_record = mapped_io_take_record,
+		                        .owner = sock };
 	const struct agreement *agreement = &meeting->agreement;
 	size_t own_slots = agreement->terms[!agreement->side].map_slots,
 	       peer_slots = agreement->terms[agreement->side].map_slots;
-	int error = own_slots || peer_slots ? mapped_io_open(sock, own_slots, peer_slots) : 0;
+	bool maps_by_records = (own_slots || peer_slots) && !(meeting->rdma && meeting->rdma->ops->map);
+	int error = maps_by_records ? mapped_io_open(sock, own_slots, peer_slots) : 0;
 	if (!error)
 		return meeting_open_link(meeting, &callbacks, &sock->link);
-	segment_unmap(&meeting->segment);
+	meeting_discard(meeting);
 	return error;
 }
 
@@ -48,7 +52,7 @@ static void close_stream(struct sock *sock)
 
 static int name_peer(struct sock *sock, struct sockaddr *address, socklen_t *size)
 {
-	return sock_state(sock) == SOCK_CONNECTED ? sys(SYS_getpeername, sock->handle.fd, address, size) : -ENOTCONN;
+	return sock_state(sock) == SOCK_CONNECTED ? sock_name_end(sock, true, address, size) : -ENOTCONN;
 }
 
 static const char *path_of(struct sock *sock)

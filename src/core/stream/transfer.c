@@ -29,6 +29,8 @@ static ssize_t send_with_mappings(const struct transfer *transfer, struct link *
 	int error = transfer->sock->mapped_io ? mapped_io_announce(transfer->sock) : 0;
 	if (error)
 		return error;
+	if (transfer->mapped_offset && link->ops->write_mapped)
+		return link->ops->write_mapped(link, transfer->cursor, *transfer->mapped_offset + transfer->done);
 	if (transfer->mapped_offset)
 		return mapped_io_write(transfer->sock, transfer->cursor, *transfer->mapped_offset + transfer->done);
 	return link->ops->write(link, transfer->cursor);

@@ -1,4 +1,4 @@
-/* rdma_getaddrinfo with no device: a name becomes an IP address, and the route is left to connect. */
+/* rdma_getaddrinfo that needs no device: a name becomes an IP address, with a route only where rdma-core knows one. */
 #include <netdb.h>
 #include <stdlib.h>
 #include <string.h>
@@ -83,6 +83,9 @@ int rdma_getaddrinfo(const char *node, const char *service, const struct rdma_ad
 	if (!error && !(set_address(&info->ai_src_addr, &info->ai_src_len, hints->ai_src_addr, hints->ai_src_len) &&
 	                set_address(&info->ai_dst_addr, &info->ai_dst_len, hints->ai_dst_addr, hints->ai_dst_len)))
 		error = EAI_MEMORY;
+	if (!error && info->ai_dst_addr && !(hints->ai_flags & (RAI_PASSIVE | RAI_NOROUTE)))
+		info->ai_route = shunt_sock_find_route(info->ai_src_addr, info->ai_src_len, info->ai_dst_addr,
+		                                       info->ai_dst_len, &info->ai_route_len);
 	if (error)
 		free_all(info);
 	else

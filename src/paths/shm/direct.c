@@ -37,7 +37,7 @@ static bool pass_memory(struct link *link, int fd)
 	return fd >= 0 && send_with_fds(link->fd, "", 1, (const int[PASSED_FDS_MAX]){ fd, -1 }) == 1;
 }
 
-void shm_grant(struct link *link, const struct memory *memory, struct grant *grant)
+void shm_grant(struct link *link, struct memory *memory, struct grant *grant)
 {
 	struct shm_link *shm = shm_of(link);
 	struct shm_state *state = shm->state;

@@ -77,7 +77,7 @@ void shm_serve_records(struct shm_link *shm);
 
 /* direct.c */
 
-void shm_grant(struct link *link, const struct memory *memory, struct grant *grant);
+void shm_grant(struct link *link, struct memory *memory, struct grant *grant);
 int shm_revoke(struct link *link, const struct grant *grant);
 void shm_attach(struct link *link, struct remote *remote);
 void shm_detach(struct link *link, struct remote *remote);

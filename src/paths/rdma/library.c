@@ -1,0 +1,40 @@
+#include "paths/rdma/library.h"
+
+#include <dlfcn.h>
+#include <stdbool.h>
+#include <string.h>
+
+#include "base/log.h"
+
+struct verbs_library verbs;
+struct manager_library manager;
+
+static int load_error;
+
+static void find(void *library, const char *name, void *function_out)
+{
+	void *function = library ? dlsym(library, name) : NULL;
+	if (!function && !load_error) {
+		log_line(LOG_WARN, "no RDMA path: libibverbs and librdmacm (rdma-core 23 or later) do not supply %s",
+		         name);
+		load_error = -ELIBACC;
+	}
+	memcpy(function_out, &function, sizeof function);
+}
+
+static void load(void)
+{
+	void *verbs_library = dlopen("libibverbs.so.1", RTLD_LAZY | RTLD_LOCAL);
+	void *manager_library = dlopen("librdmacm.so.1", RTLD_LAZY | RTLD_LOCAL);
+#define FIND_VERB(name) find(verbs_library, "ibv_" #name, &verbs.name);
+#define FIND_MANAGER(name) find(manager_library, "rdma_" #name, &manager.name);
+	VERBS_FUNCTIONS(FIND_VERB)
+	MANAGER_FUNCTIONS(FIND_MANAGER)
+}
+
+int library_load(void)
+{
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+	pthread_once(&once, load);
+	return load_error;
+}

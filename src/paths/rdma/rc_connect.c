@@ -1,0 +1,281 @@
+/* Making a connection through the connection manager, from either side. */
+#include <stdlib.h>
+
+#include "paths/rdma/rc_link.h"
+
+enum { RESOLVE_MS = 2000, RETRY_FOR_EVER = 7, RETRIES_MAX = 7, READS_AT_ONCE = 16, BACKLOG = 1024 };
+
+struct rc_listener {
+	struct manager_client client;
+	rc_requested *requested;
+	void *owner;
+	uint32_t epoch;
+	uint16_t port;
+};
+
+struct rc_request {
+	const struct manager_event *event;
+	bool is_taken;
+};
+
+static uint8_t depth_of(const struct rc_link *rc, int device_limit, size_t peer_limit)
+{
+	/* An iWARP dialer must be able to send the read that tells its peer that it is ready. */
+	size_t wanted = rc->link.lanes == LANE_RECORDS ? READS_AT_ONCE : rc->is_iwarp;
+	return (uint8_t)min_size(min_size(wanted, peer_limit), (size_t)device_limit);
+}
+
+/* `peer` is NULL for a request. */
+static struct rdma_conn_param parameters(const struct rc_link *rc, const struct wire_greeting *greeting,
+                                         const struct manager_event *peer)
+{
+	const struct ibv_device_attr *limits = &rc->device->limits;
+	return (struct rdma_conn_param){
+		.private_data = greeting,
+		.private_data_len = sizeof *greeting,
+		.responder_resources =
+			depth_of(rc, limits->max_qp_rd_atom, peer ? peer->responder_resources : UINT8_MAX),
+		.initiator_depth = depth_of(rc, limits->max_qp_init_rd_atom, peer ? peer->initiator_depth : UINT8_MAX),
+		.flow_control = 1,
+		.retry_count = RETRIES_MAX,
+		.rnr_retry_count = RETRY_FOR_EVER,
+		.qp_num = rc->queue_pair->qp_num,
+	};
+}
+
+static int find_route(struct rc_link *rc)
+{
+	/* Only InfiniBand takes a route from us. Elsewhere it follows from the address. */
+	if (rc->terms.route_size > 0 && manager.set_option(rc->client.id, RDMA_OPTION_IB, RDMA_OPTION_IB_PATH,
+	                                                   (void *)rc->terms.route, rc->terms.route_size) == 0)
+		return -EINPROGRESS;
+	return manager.resolve_route(rc->client.id, RESOLVE_MS) == 0 ? -EINPROGRESS : -EHOSTUNREACH;
+}
+
+static int send_request(struct rc_link *rc)
+{
+	int error = rc_equip(rc);
+	if (error)
+		return error;
+	const struct wire_greeting greeting = rc_greeting(rc);
+	struct rdma_conn_param request = parameters(rc, &greeting, NULL);
+	return manager.connect(rc->client.id, &request) == 0 ? -EINPROGRESS : library_error();
+}
+
+static int take_reply(struct rc_link *rc, const struct manager_event *event)
+{
+	const struct rdma_conn_param agreed = parameters(rc, NULL, event);
+	int error = rc_take_greeting(rc, event->private_data);
+	if (!error && rc->is_iwarp) /* whose kernel has readied the queue pair */
+		rc->can_read = agreed.initiator_depth > 0;
+	else if (!error && (error = rc_make_ready(rc, agreed.responder_resources, agreed.initiator_depth)) == 0)
+		error = manager.establish(rc->client.id) == 0 ? 0 : library_error();
+	return error;
+}
+
+/* -EINPROGRESS until it is settled. */
+static int take_step(struct rc_link *rc, const struct manager_event *event)
+{
+	switch (event->type) {
+	case RDMA_CM_EVENT_ADDR_RESOLVED:
+		return find_route(rc);
+	case RDMA_CM_EVENT_ROUTE_RESOLVED:
+		return send_request(rc);
+	case RDMA_CM_EVENT_CONNECT_RESPONSE:
+		return take_reply(rc, event);
+	case RDMA_CM_EVENT_ESTABLISHED:
+		return rc->sender.peer_queue ? 0 : take_reply(rc, event);
+	case RDMA_CM_EVENT_ADDR_ERROR:
+	case RDMA_CM_EVENT_ROUTE_ERROR:
+		return -EHOSTUNREACH;
+	case RDMA_CM_EVENT_UNREACHABLE:
+		return -ETIMEDOUT;
+	case RDMA_CM_EVENT_DEVICE_REMOVAL:
+		return -ENODEV;
+	case RDMA_CM_EVENT_ADDR_CHANGE:
+	case RDMA_CM_EVENT_TIMEWAIT_EXIT:
+		return -EINPROGRESS;
+	default:
+		return -ECONNREFUSED;
+	}
+}
+
+static void take_news(struct rc_link *rc, const struct manager_event *event)
+{
+	if (event->type != RDMA_CM_EVENT_DISCONNECTED && event->type != RDMA_CM_EVENT_DEVICE_REMOVAL &&
+	    event->type != RDMA_CM_EVENT_REJECTED)
+		return;
+	rc_visit(rc);
+	rc_progress(rc); /* all that the peer sent is there by now, its goodbye too */
+	if (event->type == RDMA_CM_EVENT_DEVICE_REMOVAL)
+		rc_fail(rc, -ENETDOWN, "the RDMA device was removed");
+	else
+		rc_fail(rc, -ECONNRESET, "the peer reset the connection, or died or closed with data unread");
+	rc_leave(rc);
+}
+
+static void take_event(struct manager_client *client, const struct manager_event *event)
+{
+	struct rc_link *rc = container_of(client, struct rc_link, client);
+	if (event->type == RDMA_CM_EVENT_DEVICE_REMOVAL && rc->device)
+		device_retire(rc->device);
+	if (rc->phase != RC_SETTING_UP) {
+		take_news(rc, event);
+		return;
+	}
+	int result = rc->settled ? take_step(rc, event) : -EINPROGRESS;
+	rc_settled *settled = rc->settled;
+	if (result == -EINPROGRESS)
+		return;
+	if (result == 0)
+		rc_begin(rc);
+	rc->settled = NULL;
+	settled(rc->settled_owner, &rc->link, result);
+}
+
+static struct rc_link *new_link(const struct rc_terms *terms, rc_settled *settled, void *owner)
+{
+	struct rc_link *rc = rc_new(terms);
+	if (rc) {
+		rc->client.take = take_event;
+		rc->settled = settled;
+		rc->settled_owner = owner;
+	}
+	return rc;
+}
+
+static int start_resolving(struct rc_link *rc, union ip_address from, union ip_address to)
+{
+	int error = manager_open_id(&rc->client), yes = 1;
+	if (error)
+		return error;
+	uint8_t *type_of_service = &rc->terms.type_of_service;
+	if (*type_of_service && manager.set_option(rc->client.id, RDMA_OPTION_ID, RDMA_OPTION_ID_TOS, type_of_service,
+	                                           sizeof *type_of_service) != 0)
+		return library_error();
+	if (*settings()->rdma_device && ip_address_is_any(&from)) {
+		uint16_t port = from.v4.sin_port;
+		from = ip_address_towards(&to);
+		if (!(from = fabric_address_of_forced_device(&from)).any.sa_family)
+			return -EHOSTUNREACH;
+		from.v4.sin_port = port;
+	}
+	if (from.v4.sin_port) /* the kernel's socket has judged that already */
+		manager.set_option(rc->client.id, RDMA_OPTION_ID, RDMA_OPTION_ID_REUSEADDR, &yes, sizeof yes);
+	bool is_bound = from.any.sa_family == to.any.sa_family && (from.v4.sin_port || !ip_address_is_any(&from));
+	return manager.resolve_addr(rc->client.id, is_bound ? &from.any : NULL, &to.any, RESOLVE_MS) == 0
+	               ? 0
+	               : -EHOSTUNREACH;
+}
+
+int rc_dial(union ip_address from, union ip_address to, const struct rc_terms *terms, const uint8_t token[RC_TOKEN],
+            rc_settled *settled, void *owner, struct link **out)
+{
+	SHIELDED;
+	struct rc_link *rc = new_link(terms, settled, owner);
+	if (!rc)
+		return -ENOMEM;
+	memcpy(rc->token, token, RC_TOKEN);
+	int error = start_resolving(rc, ip_address_unmapped(from), ip_address_unmapped(to));
+	if (error)
+		rc_free(rc);
+	else
+		*out = &rc->link;
+	return error;
+}
+
+void rc_adopt(struct link *link, const struct link *common, bool socket_is_connected)
+{
+	struct rc_link *rc = rc_of(link);
+	rc_visit(rc);
+	link->fd = common->fd;
+	link->changed = common->changed;
+	link->bell_taken = common->bell_taken;
+	link->on_record = common->on_record;
+	link->owner = common->owner;
+	if (socket_is_connected)
+		rc->facts.own.any.sa_family = rc->facts.peer.any.sa_family = 0;
+	rc_leave(rc);
+}
+
+static int send_reply(struct rc_link *rc, const struct manager_event *request)
+{
+	int error = rc_equip(rc);
+	if (error || (error = rc_take_greeting(rc, request->private_data)) != 0)
+		return error;
+	const struct wire_greeting greeting = rc_greeting(rc);
+	struct rdma_conn_param reply = parameters(rc, &greeting, request);
+	error = rc_make_ready(rc, reply.responder_resources, reply.initiator_depth);
+	return error ? error : manager.accept(rc->client.id, &reply) == 0 ? 0 : library_error();
+}
+
+int rc_accept(struct rc_request *request, const struct rc_terms *terms, rc_settled *settled, void *owner,
+              struct link **out)
+{
+	struct rc_link *rc = new_link(terms, settled, owner);
+	if (!rc)
+		return -ENOMEM;
+	rc->client.id = request->event->id;
+	int error = send_reply(rc, request->event);
+	if (error) {
+		rc->client.id = NULL;
+		rc_free(rc);
+		return error;
+	}
+	rc->client.id->context = &rc->client;
+	request->is_taken = true;
+	*out = &rc->link;
+	return 0;
+}
+
+static void take_request(struct manager_client *client, const struct manager_event *event)
+{
+	struct rc_listener *listener = container_of(client, struct rc_listener, client);
+	struct rc_request request = { .event = event };
+	if (event->type != RDMA_CM_EVENT_CONNECT_REQUEST)
+		return;
+	listener->requested(listener->owner, &request, event->private_data + offsetof(struct wire_greeting, token));
+	if (!request.is_taken) {
+		manager.reject(event->id, NULL, 0);
+		manager.destroy_id(event->id);
+	}
+}
+
+int rc_listen(union ip_address address, bool one_family, rc_requested *requested, void *owner, struct rc_listener **out)
+{
+	SHIELDED;
+	struct rc_listener *listener = malloc(sizeof *listener);
+	if (!listener)
+		return -ENOMEM;
+	*listener = (struct rc_listener){
+		.client.take = take_request, .requested = requested, .owner = owner, .epoch = process_epoch
+	};
+	int error = manager_open_id(&listener->client), yes = 1, only = one_family;
+	struct rdma_cm_id *id = listener->client.id;
+	address = ip_address_unmapped(address);
+	/* Connections of an earlier listener may still hold the port. */
+	if (!error && (manager.set_option(id, RDMA_OPTION_ID, RDMA_OPTION_ID_REUSEADDR, &yes, sizeof yes) != 0 ||
+	               manager.set_option(id, RDMA_OPTION_ID, RDMA_OPTION_ID_AFONLY, &only, sizeof only) != 0 ||
+	               manager.bind_addr(id, &address.any) != 0 || manager.listen(id, BACKLOG) != 0))
+		error = errno == ENODEV || errno == EADDRNOTAVAIL ? -EHOSTUNREACH : library_error();
+	if (error) {
+		rc_unlisten(listener);
+		return error;
+	}
+	listener->port = id->route.addr.src_sin.sin_port;
+	*out = listener;
+	return 0;
+}
+
+uint16_t rc_listener_port(const struct rc_listener *listener)
+{
+	return listener->port;
+}
+
+void rc_unlisten(struct rc_listener *listener)
+{
+	SHIELDED;
+	if (listener->epoch == process_epoch)
+		manager_close_id(&listener->client);
+	free(listener);
+}

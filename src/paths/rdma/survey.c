@@ -1,0 +1,61 @@
+/* Finding out from sysfs whether there is a device to load rdma-core for. */
+#include <dirent.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "paths/rdma/rdma.h"
+
+#define SURVEY_LIFETIME (100 * MILLISECOND)
+
+/* Calls `visit` with each entry of a folder, opened, until one gives 0. Returns that, the last error, or `if_none`. */
+static int search_folder(int parent, const char *path, int (*visit)(int entry, const char *name), int if_none)
+{
+	_Alignas(struct dirent64) char entries[1024] = { 0 };
+	int folder = sys(SYS_openat, parent, path, O_RDONLY | O_DIRECTORY | O_CLOEXEC), result = if_none;
+	for (int size; folder >= 0 && result != 0 && (size = sys(SYS_getdents64, folder, entries, sizeof entries)) > 0;)
+		for (int at = 0; at < size && result != 0;) {
+			const struct dirent64 *entry = (const void *)(entries + at);
+			int fd = entry->d_name[0] == '.' ? -1
+			                                 : sys(SYS_openat, folder, entry->d_name, O_PATH | O_CLOEXEC);
+			int found = fd >= 0 ? visit(fd, entry->d_name) : -ENODEV;
+			result = found == -ENODEV ? result : found;
+			sys_close(fd);
+			at += entry->d_reclen;
+		}
+	sys_close(folder);
+	return result;
+}
+
+static int visit_port(int port, const char *name)
+{
+	enum { STATE_ACTIVE = '4' };
+	char state = 0;
+	if (settings()->rdma_port && strtoul(name, NULL, 10) != settings()->rdma_port)
+		return -ENODEV;
+	int fd = sys(SYS_openat, port, "state", O_RDONLY | O_CLOEXEC);
+	if (fd >= 0)
+		sys_size(SYS_read, fd, &state, 1);
+	sys_close(fd);
+	return state == STATE_ACTIVE ? 0 : -ENETDOWN;
+}
+
+static int visit_device(int device, const char *name)
+{
+	const char *forced = settings()->rdma_device;
+	return *forced && strcmp(name, forced) != 0 ? -ENODEV : search_folder(device, "ports", visit_port, -ENODEV);
+}
+
+int fabric_survey(void)
+{
+	static _Atomic uint64_t stale_at;
+	static _Atomic int result;
+	if (time_until(stale_at) == 0) {
+		/* A container often sees the host's devices in sysfs, and cannot open them. */
+		result = sys(SYS_faccessat, AT_FDCWD, "/dev/infiniband/rdma_cm", R_OK | W_OK) != 0
+		                 ? -ENODEV
+		                 : search_folder(AT_FDCWD, "/sys/class/infiniband", visit_device, -ENODEV);
+		stale_at = deadline_after(SURVEY_LIFETIME);
+	}
+	return result;
+}

@@ -1,0 +1,266 @@
+#include "paths/rdma/ud.h"
+
+#include <stdlib.h>
+#include <sys/mman.h>
+
+#include "base/clock.h"
+#include "base/spin.h"
+#include "paths/rdma/device.h"
+
+enum { ROUTING_HEADER = 40, SLOT = ROUTING_HEADER + UD_PACKET_MAX, QUEUE_MIN = 16, SIGNAL_SHARE = 4, RESOLVE_MS = 200 };
+/* A full send queue empties at the link's speed, so a sender waits this long for it rather than change path. */
+#define ROOM_PATIENCE (20 * MILLISECOND)
+
+struct ud_port {
+	struct rdma_cm_id *id;
+	struct device *device;
+	struct ibv_port_attr attributes;
+	struct completions arrivals;
+	struct ibv_cq *departures;
+	struct ibv_qp *queue_pair;
+	char *slots; /* those for receiving, then those for sending */
+	struct ibv_mr *region;
+	uint32_t send_queue, receive_queue, inline_size, epoch;
+	uint64_t sent, sent_done;
+};
+
+struct ud_route {
+	struct ibv_ah *handle;
+	uint32_t epoch;
+};
+
+static size_t memory_size(const struct ud_port *port)
+{
+	return (size_t)(port->send_queue + port->receive_queue) * SLOT;
+}
+
+static int post_receive(struct ud_port *port, uint64_t slot)
+{
+	struct ibv_sge room = { (uintptr_t)port->slots + slot * SLOT, SLOT, port->region->lkey };
+	struct ibv_recv_wr request = { .wr_id = slot, .sg_list = &room, .num_sge = 1 }, *refused;
+	return -ibv_post_recv(port->queue_pair, &request, &refused);
+}
+
+static int make_ready(struct ud_port *port)
+{
+	struct ibv_qp_attr attributes = { .qp_state = IBV_QPS_INIT };
+	int mask;
+	if (manager.init_qp_attr(port->id, &attributes, &mask) != 0)
+		return library_error();
+	int error = -verbs.modify_qp(port->queue_pair, &attributes, mask);
+	if (!error)
+		error = -verbs.modify_qp(port->queue_pair, &(struct ibv_qp_attr){ .qp_state = IBV_QPS_RTR },
+		                         IBV_QP_STATE);
+	if (!error)
+		error = -verbs.modify_qp(port->queue_pair, &(struct ibv_qp_attr){ .qp_state = IBV_QPS_RTS },
+		                         IBV_QP_STATE | IBV_QP_SQ_PSN);
+	for (uint32_t slot = 0; slot < port->receive_queue && !error; slot++)
+		error = post_receive(port, slot);
+	return error;
+}
+
+static int equip(struct ud_port *port)
+{
+	struct device *device = port->device;
+	port->send_queue = (uint32_t)min_size(max_size(port->send_queue, QUEUE_MIN), (size_t)device->limits.max_qp_wr);
+	port->receive_queue =
+		(uint32_t)min_size(max_size(port->receive_queue, QUEUE_MIN), (size_t)device->limits.max_qp_wr);
+	if (!(port->slots = device_memory(memory_size(port))))
+		return -ENOMEM;
+	int error = completions_open(&port->arrivals, device, port->receive_queue);
+	if (error)
+		return error;
+	if (!(port->region = verbs.reg_mr(device->domain, port->slots, memory_size(port), IBV_ACCESS_LOCAL_WRITE)) ||
+	    !(port->departures = verbs.create_cq(device->context, (int)port->send_queue, NULL, NULL, 0)))
+		return device_pin_error();
+	struct ibv_qp_init_attr wanted = { .send_cq = port->departures,
+		                           .recv_cq = port->arrivals.queue,
+		                           .qp_type = IBV_QPT_UD,
+		                           .cap = { port->send_queue, port->receive_queue, 1, 1, port->inline_size } };
+	if (!(port->queue_pair = verbs.create_qp(device->domain, &wanted)))
+		return device_pin_error();
+	port->inline_size = wanted.cap.max_inline_data;
+	return make_ready(port);
+}
+
+int ud_open(union ip_address source, uint32_t send_queue, uint32_t receive_queue, uint32_t inline_size,
+            struct ud_port **out)
+{
+	SHIELDED;
+	int error = fabric_survey();
+	if (error || (error = library_load()) != 0)
+		return error;
+	struct ud_port *port = malloc(sizeof *port);
+	if (!port)
+		return -ENOMEM;
+	*port = (struct ud_port){ .send_queue = send_queue,
+		                  .receive_queue = receive_queue,
+		                  .inline_size = inline_size,
+		                  .epoch = process_epoch };
+	source.v4.sin_port = 0;
+	if (manager.create_id(NULL, &port->id, NULL, RDMA_PS_UDP) != 0 || manager.bind_addr(port->id, &source.any) != 0)
+		error = -EHOSTUNREACH;
+	if (!error && (error = device_hold(port->id, &port->device, &port->attributes)) == 0)
+		error = equip(port);
+	if (error)
+		ud_close(port);
+	else
+		*out = port;
+	return error;
+}
+
+void ud_close(struct ud_port *port)
+{
+	SHIELDED;
+	if (port->epoch == process_epoch) {
+		if (port->queue_pair)
+			verbs.destroy_qp(port->queue_pair);
+		if (port->departures)
+			verbs.destroy_cq(port->departures);
+		completions_close(&port->arrivals);
+		if (port->region)
+			verbs.dereg_mr(port->region);
+		if (port->slots)
+			munmap(port->slots, memory_size(port));
+		if (port->id)
+			manager.destroy_id(port->id);
+		device_release(port->device);
+	}
+	free(port);
+}
+
+uint32_t ud_number(const struct ud_port *port)
+{
+	return port->queue_pair->qp_num;
+}
+
+/* RoCE lists an address once for each of its versions, the newer last. */
+static uint8_t index_of_gid(const struct ud_port *port, const union ibv_gid *wanted)
+{
+	uint8_t found = 0;
+	union ibv_gid gid;
+	for (int i = 0; i < port->attributes.gid_tbl_len && i <= UINT8_MAX; i++)
+		if (verbs.query_gid(port->device->context, port->id->port_num, i, &gid) == 0 &&
+		    memcmp(&gid, wanted, sizeof gid) == 0)
+			found = (uint8_t)i;
+	return found;
+}
+
+static struct ibv_ah *create_handle(const struct ud_port *port, const struct ibv_sa_path_rec *path)
+{
+	struct ibv_ah_attr way = {
+		.dlid = be16toh(path->dlid),
+		.sl = path->sl,
+		.src_path_bits = (uint8_t)(be16toh(path->slid) & ((1U << port->attributes.lmc) - 1)),
+		.static_rate = path->rate,
+		.is_global = path->hop_limit > 1 || port->attributes.link_layer == IBV_LINK_LAYER_ETHERNET,
+		.port_num = port->id->port_num,
+	};
+	if (way.is_global)
+		way.grh = (struct ibv_global_route){ path->dgid, be32toh(path->flow_label),
+			                             index_of_gid(port, &path->sgid), path->hop_limit,
+			                             path->traffic_class };
+	return verbs.create_ah(port->device->domain, &way);
+}
+
+int ud_find_route(struct ud_port *port, union ip_address destination, uint8_t type_of_service, struct ud_route **out)
+{
+	SHIELDED;
+	union ip_address source = ip_address_from(&port->id->route.addr.src_addr, sizeof source);
+	struct ud_route *route = calloc(1, sizeof *route);
+	struct rdma_cm_id *id;
+	if (!route || manager.create_id(NULL, &id, NULL, RDMA_PS_UDP) != 0) {
+		free(route);
+		return -ENOMEM;
+	}
+	source.v4.sin_port = 0;
+	if ((!type_of_service || manager.set_option(id, RDMA_OPTION_ID, RDMA_OPTION_ID_TOS, &type_of_service,
+	                                            sizeof type_of_service) == 0) &&
+	    manager.resolve_addr(id, &source.any, &destination.any, RESOLVE_MS) == 0 &&
+	    manager.resolve_route(id, RESOLVE_MS) == 0 && id->route.path_rec)
+		route->handle = create_handle(port, id->route.path_rec);
+	manager.destroy_id(id);
+	if (!route->handle) {
+		free(route);
+		return -EHOSTUNREACH;
+	}
+	route->epoch = process_epoch;
+	*out = route;
+	return 0;
+}
+
+void ud_forget_route(struct ud_route *route)
+{
+	SHIELDED;
+	if (route->epoch == process_epoch)
+		verbs.destroy_ah(route->handle);
+	free(route);
+}
+
+static bool make_room(struct ud_port *port)
+{
+	uint64_t deadline = 0;
+	for (unsigned round = 0; port->sent - port->sent_done == port->send_queue; round++) {
+		struct ibv_wc completion;
+		int count = ibv_poll_cq(port->departures, 1, &completion);
+		if (count > 0 && completion.status == IBV_WC_SUCCESS)
+			port->sent_done = completion.wr_id;
+		else if (count != 0 || time_until(deadline = deadline ? deadline : deadline_after(ROOM_PATIENCE)) == 0)
+			return false;
+		else
+			spin_stand_back(round);
+	}
+	return true;
+}
+
+bool ud_send(struct ud_port *port, const struct ud_route *route, uint32_t number, const void *head, size_t head_size,
+             struct iov_cursor from)
+{
+	enum { SMALLEST_MTU = 128 }; /* that IBV_MTU_256, which is 1, doubles */
+	SHIELDED;
+	size_t size = head_size + from.left;
+	if (size > min_size(UD_PACKET_MAX, (size_t)SMALLEST_MTU << port->attributes.active_mtu) || !make_room(port))
+		return false;
+	char *slot = port->slots + (port->receive_queue + port->sent % port->send_queue) * SLOT;
+	memcpy(slot, head, head_size);
+	iov_gather(&from, slot + head_size, from.left);
+	struct ibv_sge bytes = { (uintptr_t)slot, (uint32_t)size, port->region->lkey };
+	struct ibv_send_wr *refused, request = {
+		.wr_id = port->sent + 1,
+		.sg_list = &bytes,
+		.num_sge = 1,
+		.opcode = IBV_WR_SEND,
+		.send_flags = ((port->sent + 1) % (port->send_queue / SIGNAL_SHARE) == 0 ? IBV_SEND_SIGNALED : 0U) |
+		              (size <= port->inline_size ? IBV_SEND_INLINE : 0U),
+		.wr.ud = { route->handle, number, RDMA_UDP_QKEY },
+	};
+	bool is_posted = ibv_post_send(port->queue_pair, &request, &refused) == 0;
+	port->sent += is_posted;
+	return is_posted;
+}
+
+size_t ud_receive(struct ud_port *port, char packet[UD_PACKET_MAX])
+{
+	struct ibv_wc completion;
+	size_t size = 0;
+	while (size == 0 && completions_poll(&port->arrivals, &completion, 1) > 0 &&
+	       completion.status == IBV_WC_SUCCESS) {
+		SHIELDED;
+		size = min_size(max_size(completion.byte_len, ROUTING_HEADER), SLOT) - ROUTING_HEADER;
+		memcpy(packet, port->slots + completion.wr_id * SLOT + ROUTING_HEADER, size);
+		post_receive(port, completion.wr_id);
+	}
+	return size;
+}
+
+int ud_descriptor(const struct ud_port *port)
+{
+	return port->arrivals.channel->fd;
+}
+
+bool ud_arm(struct ud_port *port)
+{
+	bool took_event = completions_take_event(&port->arrivals);
+	completions_arm(&port->arrivals);
+	return took_event;
+}

@@ -1,0 +1,42 @@
+/* Shared by the files of a dial. */
+#pragma once
+
+#include "base/service.h"
+#include "setup/dial.h"
+
+struct dial {
+	struct service_watch watch;
+	struct service_timer timer;
+	/* Returns -EAGAIN until the hello is over. */
+	int (*next_step)(struct dial *dial);
+	struct meeting meeting;
+	enum path tried;
+	struct invitation invitation;
+	struct hello_inbox inbox;
+	dial_done *done;
+	void *owner;
+	union ip_address from, to;
+	char reason[REASON_MAX];
+
+	/* dial_rdma.c */
+	struct service_timer rdma_timer;
+	enum { DIRECT_RULED_OUT, DIRECT_UNTRIED, DIRECT_UNDER_WAY, DIRECT_FAILED } direct;
+	int direct_error, tcp_error;
+};
+
+/* dial.c */
+
+/* Tells the listener how a try went. */
+int dial_report(struct dial *dial, enum obstacle obstacle);
+void dial_finish(struct dial *dial, int error);
+void dial_drop_tcp(struct dial *dial);
+
+/* dial_rdma.c: a try at the port that the listener offered, or a direct one where there is no hello. */
+
+void dial_rdma_prepare(struct dial *dial);
+/* Ends in dial_report, unless it returns an error. */
+int dial_rdma_try_offer(struct dial *dial, const struct hello *offer);
+/* The listener has answered, so there is no more need of a direct try. */
+void dial_rdma_rule_out_direct(struct dial *dial);
+/* TCP has failed so. Returns the error with which to finish, or -EAGAIN while a direct try goes on. */
+int dial_rdma_go_on_alone(struct dial *dial, int error);
