@@ -166,6 +166,7 @@ def test_cpu_that_is_not_allowed_is_named(shunt):
     (["--test", "message", "-S", "65537"], ["--size above 64 KiB"]),
     (["--test", "put", "--fork"], ["put-latency", "--fork"]),
     (["--test", "get", "--sockets"], ["get-latency", "--sockets"]),
+    (["--tos", "256"], ["'256'", "0 to 255"]),
     (["--path", "udp"], ["'udp'", "shm, rdma, tcp"]),
     (["--cpus", "0"], ["--cpus '0'", "0,1"]),
     (["--sizes", "1"], ["'--sizes'", "--size,"]),

@@ -27,6 +27,9 @@ static int open_endpoint(struct trial *trial, struct channel *channel)
 	int error = shunt_open(uri, &channel->endpoint);
 	if (error)
 		return fail("cannot open an endpoint at %s: %s", uri, strerror(-error));
+	error = shunt_set_option(channel->endpoint, NULL, SHUNT_TYPE_OF_SERVICE, trial->session->params->tos);
+	if (error)
+		return fail("cannot set SHUNT_TYPE_OF_SERVICE: %s", strerror(-error));
 	/* What ends channel_await_turn if the other end is stopped or cut off. */
 	error = shunt_set_option(channel->endpoint, NULL, SHUNT_KEEPALIVE_US, STALL_LIMIT_MS * US_PER_MS);
 	return error ? fail("cannot set SHUNT_KEEPALIVE_US: %s", strerror(-error)) : 0;

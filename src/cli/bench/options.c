@@ -22,6 +22,7 @@ const char options_help[] = "Usage: shunt bench [--listen | HOST] [OPTION...]\n"
 			    "  -I, --iterations N      run one test, of N iterations; -C 1 measures latency\n"
 			    "  -B, --buffer-size BYTES both socket buffers;  -i, --inline-size BYTES (64)\n"
 			    "  -k, --keepalive SECONDS probe an idle connection\n"
+			    "      --tos N             the type of service, 0 to 255: four times the DSCP\n"
 			    "  -T, --mode WORD         a flag below, by its name or first letter; repeatable\n"
 			    "      --sockets           kernel sockets only    --verify   check every byte\n"
 			    "      --nonblocking       spin (the default)     --blocking sleep in the calls\n"
@@ -45,6 +46,7 @@ enum {
 	FLAG_REPEATS,
 	FLAG_CPUS,
 	FLAG_JSON,
+	FLAG_TOS,
 	FLAG_FIRST_MODE, /* from here on, the words of -T */
 };
 
@@ -60,6 +62,7 @@ static const struct option flags[] = {
 	{ "buffer-size", required_argument, NULL, 'B' },
 	{ "inline-size", required_argument, NULL, 'i' },
 	{ "keepalive", required_argument, NULL, 'k' },
+	{ "tos", required_argument, NULL, FLAG_TOS },
 	{ "mode", required_argument, NULL, 'T' },
 	{ "sockets", no_argument, NULL, FLAG_FIRST_MODE },
 	{ "async", no_argument, NULL, FLAG_FIRST_MODE + 1 },

@@ -21,6 +21,7 @@ static const struct param {
 	{ FIELD("buffer-size", buffer_size), .optional = true, .unit = UNIT_BYTES, .min = 1, .max = 1 << 29 },
 	{ FIELD("inline-size", inline_size), .unit = UNIT_BYTES, .max = 1 << 16 },
 	{ FIELD("keepalive", keepalive), .optional = true, .min = 1, .max = 32767 },
+	{ FIELD("tos", tos), .max = UINT8_MAX },
 	{ FIELD("size all", all_sizes), .is_switch = true },
 	{ FIELD("sockets", sockets), .is_switch = true },
 	{ FIELD("async", async), .is_switch = true },

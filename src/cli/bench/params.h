@@ -11,9 +11,9 @@
 #define NO_SIZE UINT64_MAX
 enum { REPEATS_MAX = 100 };
 
-/* If not given, size is NO_SIZE, and count, iterations, buffer_size and keepalive are 0. */
+/* If not given, size is NO_SIZE, and count, iterations, buffer_size, keepalive and tos are 0. */
 struct params {
-	uint64_t size, count, iterations, repeats, buffer_size, inline_size, keepalive;
+	uint64_t size, count, iterations, repeats, buffer_size, inline_size, keepalive, tos;
 	bool all_sizes, sockets, async, blocking, nonblocking, fork, resolve, verify;
 	uint32_t given; /* a bit for each row of the table that the command line set */
 };

@@ -25,6 +25,18 @@ static int set_option(const struct trial *trial, int fd, int level, int name, co
 }
 #define SET_OPTION(trial, fd, level, name, value) set_option(trial, fd, level, name, #name, value)
 
+/* An IPv6 socket may carry IPv4 too, so it gets both. */
+static int set_type_of_service(const struct trial *trial, int fd)
+{
+	int tos = (int)trial->session->params->tos;
+	if (!tos || trial->transport->is_unix)
+		return 0;
+	if (trial->session->control->local.any.sa_family == AF_INET6 &&
+	    SET_OPTION(trial, fd, IPPROTO_IPV6, IPV6_TCLASS, tos) < 0)
+		return FAILED;
+	return SET_OPTION(trial, fd, IPPROTO_IP, IP_TOS, tos);
+}
+
 /* These must be set before the connection is made. An accepted socket inherits them. */
 static int tune_before(const struct trial *trial, int fd)
 {
@@ -33,6 +45,8 @@ static int tune_before(const struct trial *trial, int fd)
 	int buffer_size = params->buffer_size ? (int)params->buffer_size : transport->buffer_size;
 	if (buffer_size && (SET_OPTION(trial, fd, SOL_SOCKET, SO_SNDBUF, buffer_size) < 0 ||
 	                    SET_OPTION(trial, fd, SOL_SOCKET, SO_RCVBUF, buffer_size) < 0))
+		return FAILED;
+	if (set_type_of_service(trial, fd) < 0)
 		return FAILED;
 	if (!transport->is_shunt)
 		return 0;
