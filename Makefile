@@ -12,7 +12,7 @@ configure = cmake -S . -B "$(BUILD)" -G Ninja $(CMAKE_FLAGS)
 # Ninja configures again when it must. Leaving that to it keeps `sudo make install` from rewriting the build tree.
 build = $(if $(if $(CMAKE_FLAGS),,$(wildcard $(BUILD)/build.ninja)),,$(configure) &&) cmake --build "$(BUILD)"
 
-.PHONY: all quiet-build bench compare test test-full install lint clean
+.PHONY: all quiet-build bench compare test test-full test-rdma install lint clean
 .NOTPARALLEL:
 
 all:
@@ -38,6 +38,12 @@ test test-full:
 	@$(configure) -DSHUNT_TESTS=ON
 	@cmake --build "$(BUILD)"
 	@ctest --test-dir "$(BUILD)" --output-on-failure --no-tests=error $(ARGS)
+
+test-rdma:
+	@$(need) build test
+	@$(configure) -DSHUNT_TESTS=ON
+	@cmake --build "$(BUILD)"
+	@DEPS="$(DEPS)" tools/test-rdma "$(BUILD)" $(ARGS)
 
 # The shell expands no tilde inside quotes, and some shells leave the one in PREFIX=~/x alone too.
 install: all

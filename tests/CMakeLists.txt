@@ -11,10 +11,16 @@ foreach(folder support stream unit endpoint cci)
   add_subdirectory(${folder})
 endforeach()
 
+# Only the pytest files of tests/rdma run these, beside the system's programs.
+if(NOT SHUNT_SANITIZE AND NOT CMAKE_CROSSCOMPILING)
+  add_subdirectory(rdma)
+endif()
+
 # A sanitized library cannot be loaded into the system's programs.
 if(NOT SHUNT_SANITIZE)
   find_program(PYTEST NAMES pytest-3 pytest HINTS /usr/bin REQUIRED)
   file(GLOB scripts CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */test_*.py)
+  list(FILTER scripts EXCLUDE REGEX "^rdma/")
   foreach(script ${scripts})
     string(REGEX REPLACE "^(.*)/test_(.*)\\.py$" "\\1.\\2" name ${script})
     add_test(NAME ${name} COMMAND ${PYTEST} -q -ra -p no:cacheprovider ${CMAKE_CURRENT_SOURCE_DIR}/${script})

@@ -1,0 +1,16 @@
+# The programs that the pytest files here drive. `make test-rdma` runs those files; ctest does not.
+add_executable(test-rdma-actor actor.c tally.c)
+target_link_libraries(test-rdma-actor PRIVATE shunt-rsocket ${CMAKE_DL_LIBS})
+
+add_executable(test-rdma-stock-actor actor.c tally.c)
+target_link_libraries(test-rdma-stock-actor PRIVATE rdmacm ${CMAKE_DL_LIBS})
+
+add_executable(test-rdma-liar liar.c)
+target_link_libraries(test-rdma-liar PRIVATE rdmacm ibverbs)
+
+foreach(program test-rdma-actor test-rdma-stock-actor test-rdma-liar)
+  target_compile_options(${program} PRIVATE -Wall -Wextra)
+  target_include_directories(${program} PRIVATE ${PROJECT_SOURCE_DIR}/include)
+  # The providers must find the actor's verbs_set_ops.
+  set_target_properties(${program} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR} ENABLE_EXPORTS ON)
+endforeach()

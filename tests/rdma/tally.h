@@ -1,0 +1,8 @@
+/* Counts what this process asks of its RDMA device, whichever library asks. */
+#pragma once
+
+#include <stdatomic.h>
+
+extern struct tally {
+	atomic_long sends, receives, completions; /* the first two are work requests */
+} tally;

@@ -1,0 +1,127 @@
+"""A bad network or peer ends a connection in bounded time, never as a clean end, and leaves nothing behind."""
+import errno
+import socket
+import time
+
+import pytest
+
+from pairs import WAYS, lab_only
+
+KEEP_ALIVE = f"set,{socket.SOL_SOCKET},{socket.SO_KEEPALIVE},1 set,{socket.IPPROTO_TCP},{socket.TCP_KEEPIDLE},1"
+FLOOD = "send,4096,100000,5"
+DATA, CREDIT, MAPPING, CONTROL = (kind << 29 for kind in (0, 4, 6, 7))
+HALF_RING, LIARS_QUEUE, SHUTDOWN = 65536, 64, 2
+LIES = {
+    "length-beyond-the-ring": [DATA | (1 << 29) - 1],
+    "length-beyond-a-half": [DATA | HALF_RING + 1],
+    "credit-beyond-the-queue": [CREDIT | LIARS_QUEUE + 1],
+    "credit-beyond-16-bits": [CREDIT | 1 << 16],
+    "mapping-without-a-slot": [MAPPING | 5],
+    "unknown-kind": [2 << 29],
+    "unknown-control": [CONTROL | 9],
+}
+
+
+def expect_failure(survivor, step, errors):
+    """Of an actor whose steps end with `close released`."""
+    assert survivor.step(step).error in errors, survivor.output
+    assert survivor.step("released").result == 0
+    assert survivor.finish().paths == ["rdma"]
+
+
+def seconds_until(actor, step):
+    start = time.monotonic()
+    actor.step(step)
+    return f"{time.monotonic() - start:.1f} s"
+
+
+def start_liar(pair, words=(), version=1, credits=LIARS_QUEUE, key_offset=0):
+    return pair.client_host.start([pair.program("liar"), pair.address, pair.port, version, credits, key_offset, *words])
+
+
+@lab_only
+@pytest.mark.parametrize("server, client", WAYS)
+def test_loss_and_reordering(pair, change, server, client):
+    for host in pair.server_host, pair.client_host:
+        change(host, "tc qdisc add dev eth0 root netem loss 1% delay 1ms reorder 5%", "tc qdisc delete dev eth0 root")
+    # A lost packet of the set-up would otherwise give TCP.
+    pair.server_host.settings["SHUNT_PATH"] = "rdma"
+    pair.run_tool("rstream", "-T v -T b -S 20001 -C 10 -I 2", server, client)
+    counts = "cat /sys/class/infiniband/rxe0/ports/1/hw_counters/out_of_seq_request"
+    assert int(pair.server_host.run(counts)) + int(pair.client_host.run(counts)) > 0
+
+
+@pytest.mark.parametrize("victim", [pytest.param("shunt", marks=pytest.mark.short), "stock"])
+@pytest.mark.parametrize("work", ["drain", FLOOD], ids=["reading", "writing"])
+def test_killed_peer(pair, report, victim, work):
+    survivor = pair.serve(f"accept pong,64,1 {work} close released")
+    peer = pair.dial("ping,64,1 drain", make=victim)
+    peer.step("ping")
+    peer.kill()
+    step = work.split(",")[0]
+    report(f"failed {seconds_until(survivor, step)} after a {victim} peer was killed: {step}")
+    expect_failure(survivor, step, {errno.ECONNRESET, errno.EPIPE})
+
+
+@lab_only
+@pytest.mark.parametrize("before, work", [("", "drain"), (KEEP_ALIVE, "drain"), ("", FLOOD)],
+                         ids=["idle", "keepalive", "writing"])
+def test_link_down(pair, change, report, request, before, work):
+    server = pair.serve("accept pong,64,1 drain close released", before)
+    client = pair.dial(f"ping,64,1 {work} close released", before)
+    client.step("ping")
+    change(pair.server_host, "ip link set eth0 down", "ip link set eth0 up")
+    step = work.split(",")[0]
+    report(f"failed {seconds_until(client, step)} after the peer's link went down: {request.node.callspec.id}")
+    errors = {errno.ETIMEDOUT, errno.ECONNRESET, errno.ENETDOWN}
+    expect_failure(client, step, errors)
+    expect_failure(server, "drain", errors)
+
+
+@lab_only
+@pytest.mark.parametrize("end", ["client", "server"])
+def test_removed_device(pair, change, report, end):
+    steps = "drain close released sleep,100000"
+    server = pair.serve(f"accept pong,64,1 {steps}", KEEP_ALIVE)
+    client = pair.dial(f"ping,64,1 {steps}", KEEP_ALIVE)
+    client.step("ping")
+    loser = client if end == "client" else server
+    change(loser.host, "true", "rdma link add rxe0 type rxe netdev eth0")
+    removal = loser.host.start(["rdma", "link", "delete", "rxe0"])
+    report(f"failed {seconds_until(loser, 'drain')} after the {end}'s own device was removed")
+    for actor in client, server:
+        assert actor.step("drain").error in {errno.ENETDOWN, errno.ECONNRESET, errno.ETIMEDOUT}
+        assert actor.step("released").result == 0
+    removal.finish(30)  # the kernel waits until every process has let go of the device
+
+
+@pytest.mark.short
+def test_impossible_messages_leak_nothing(pair):
+    server = pair.serve("accept drain reason close released descriptors " * len(LIES))
+    for count, (name, words) in enumerate(LIES.items(), 1):
+        assert start_liar(pair, words).finish().output == "disconnected\n", name
+        server.await_output('"descriptors"', count)
+    assert [step.error for step in server.steps("drain")] == [errno.EPROTO] * len(LIES)
+    assert all("does not allow" in step.text for step in server.steps("reason"))
+    assert {step.result for step in server.steps("released")} == {0}
+    assert len({step.result for step in server.steps("descriptors")}) == 1
+
+
+def test_the_liar_can_also_tell_the_truth(pair):
+    server = pair.serve("accept drain close")
+    start_liar(pair, [CREDIT | LIARS_QUEUE, CONTROL | SHUTDOWN]).finish()
+    assert server.step("drain").result == 0
+
+
+def test_false_key(pair):
+    server = pair.serve("accept send,64,1 drain close released")
+    start_liar(pair, key_offset=1)
+    expect_failure(server, "drain", {errno.ECONNRESET})
+
+
+@pytest.mark.parametrize("lie", [dict(version=2), dict(credits=0)], ids=["version", "no-credit"])
+def test_impossible_request_is_rejected(pair, lie):
+    server = pair.serve("accept pong,64,1 drain close released")
+    assert start_liar(pair, **lie).finish().output == "rejected\n"
+    assert pair.dial("ping,64,1 close").step("ping").result == 1
+    assert (server.step("released").result, server.paths) == (0, ["rdma"])
