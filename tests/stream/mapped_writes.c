@@ -136,11 +136,41 @@ static void only_the_kernels_copy_reaches_a_stopped_target(int way)
 	kill_child(end.child);
 }
 
+static void a_device_reaches_a_stopped_target(void)
+{
+	skip_unless_on("rdma");
+	uint8_t *memory = shared_memory(SIZE);
+	struct end end = fork_stopped_target(ONE_USER, memory, SIZE);
+	paint_at(end.fd, 0, PAINT, SIZE);
+	await_byte(memory + SIZE - 1, PAINT);
+	expect_filled(memory, PAINT, SIZE);
+	kill_child(end.child);
+}
+
+/* Nothing but mapped writes passes, so no read takes in the announcements. The child answers each of the parent's
+ * writes by mapping the same offset elsewhere, and then writing back. */
+static void a_write_goes_to_the_mapping_that_a_write_told_of(int way)
+{
+	enum { ROUNDS = 100 };
+	uint8_t *mapped = own_memory;
+	struct end end = fork_mapped(way, mapped, 1);
+	for (int round = 1; round <= ROUNDS; round++) {
+		if (end.child)
+			paint_at(end.fd, 0, (uint8_t)round, 1);
+		await_byte(mapped, (uint8_t)round);
+		if (end.child)
+			continue;
+		assert_ok(riounmap(end.fd, mapped, 1));
+		map_at(end.fd, ++mapped, 1, 0);
+		paint_at(end.fd, 0, (uint8_t)round, 1);
+	}
+	finish(end);
+}
+
 static void a_stopped_target_gives_back_pressure_and_no_loss(void)
 {
 	enum { ROOM = 16 * BEYOND_BUFFERS };
-	if (on_path("rdma"))
-		skip_case(); /* the device needs no help from the target */
+	skip_on("rdma", "the device needs no help from the target");
 	uint8_t *memory = shared_memory(ROOM);
 	struct end end = fork_stopped_target(COPIES_REFUSED, memory, ROOM);
 	size_t total = 0;
@@ -244,6 +274,8 @@ int main(int argc, char **argv)
 		CASES_BY_EVERY_WAY(a_write_is_in_place_before_later_bytes),
 		CASES_BY_EVERY_WAY(a_write_passes_unread_stream_bytes),
 		CASES_BY_EVERY_WAY(only_the_kernels_copy_reaches_a_stopped_target),
+		CASE(a_device_reaches_a_stopped_target),
+		CASES_BY_EVERY_WAY(a_write_goes_to_the_mapping_that_a_write_told_of),
 		CASE(a_stopped_target_gives_back_pressure_and_no_loss),
 		CASES_BY_EVERY_WAY(writes_fail_once_the_target_is_killed),
 		CASES_BY_EVERY_WAY(nothing_lands_after_unmapping),

@@ -64,6 +64,14 @@ void skip_on_kernel(void)
 		skip_case();
 }
 
+void skip_on(const char *path, const char *reason)
+{
+	if (!on_path(path))
+		return;
+	print_error("not on %s: %s\n", path, reason);
+	skip_case();
+}
+
 void skip_unless_on(const char *path)
 {
 	if (!on_path(path))

@@ -24,3 +24,5 @@ _Noreturn void skip_case(void);
 /* For what kernel TCP lacks, or does differently by design. */
 void skip_on_kernel(void);
 void skip_unless_on(const char *path);
+/* Prints the reason. */
+void skip_on(const char *path, const char *reason);

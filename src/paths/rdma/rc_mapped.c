@@ -129,5 +129,11 @@ static ssize_t write_to_mapping(struct rc_link *rc, struct iov_cursor *from, uin
 
 ssize_t rc_write_mapped(struct link *link, struct iov_cursor *from, uint64_t offset)
 {
+	/* A write that told of a new mapping shows before its announcement is taken, so ours may be stale. */
+	int error = rc_enter(rc_of(link));
+	if (error)
+		return error;
+	rc_progress(rc_of(link));
+	rc_leave(rc_of(link));
 	return rc_write_with(link, from, offset, write_to_mapping);
 }
