@@ -10,6 +10,7 @@
 enum { ROUTING_HEADER = 40, SLOT = ROUTING_HEADER + UD_PACKET_MAX, QUEUE_MIN = 16, SIGNAL_SHARE = 4, RESOLVE_MS = 200 };
 /* A full send queue empties at the link's speed, so a sender waits this long for it rather than change path. */
 #define ROOM_PATIENCE (20 * MILLISECOND)
+#define DRAIN_PATIENCE (200 * MILLISECOND)
 
 struct ud_port {
 	struct rdma_cm_id *id;
@@ -21,12 +22,14 @@ struct ud_port {
 	char *slots; /* those for receiving, then those for sending */
 	struct ibv_mr *region;
 	uint32_t send_queue, receive_queue, inline_size, epoch;
-	uint64_t sent, sent_done;
+	uint64_t sent, sent_done, drained;
 };
 
 struct ud_route {
+	struct ud_port *port;
 	struct ibv_ah *handle;
-	uint32_t epoch;
+	uint32_t epoch, last_number;
+	uint64_t last_sent;
 };
 
 static size_t memory_size(const struct ud_port *port)
@@ -184,28 +187,21 @@ int ud_find_route(struct ud_port *port, union ip_address destination, uint8_t ty
 		free(route);
 		return -EHOSTUNREACH;
 	}
+	route->port = port;
 	route->epoch = process_epoch;
 	*out = route;
 	return 0;
 }
 
-void ud_forget_route(struct ud_route *route)
-{
-	SHIELDED;
-	if (route->epoch == process_epoch)
-		verbs.destroy_ah(route->handle);
-	free(route);
-}
-
-static bool make_room(struct ud_port *port)
+static bool await_departures(struct ud_port *port, uint32_t may_remain, uint64_t patience)
 {
 	uint64_t deadline = 0;
-	for (unsigned round = 0; port->sent - port->sent_done == port->send_queue; round++) {
+	for (unsigned round = 0; port->sent - port->sent_done > may_remain; round++) {
 		struct ibv_wc completion;
 		int count = ibv_poll_cq(port->departures, 1, &completion);
 		if (count > 0 && completion.status == IBV_WC_SUCCESS)
 			port->sent_done = completion.wr_id;
-		else if (count != 0 || time_until(deadline = deadline ? deadline : deadline_after(ROOM_PATIENCE)) == 0)
+		else if (count != 0 || time_until(deadline = deadline ? deadline : deadline_after(patience)) == 0)
 			return false;
 		else
 			spin_stand_back(round);
@@ -213,7 +209,53 @@ static bool make_room(struct ud_port *port)
 	return true;
 }
 
-bool ud_send(struct ud_port *port, const struct ud_route *route, uint32_t number, const void *head, size_t head_size,
+static bool make_room(struct ud_port *port)
+{
+	return await_departures(port, port->send_queue - 1, ROOM_PATIENCE);
+}
+
+static bool post_send(struct ud_route *route, uint32_t number, struct ibv_sge bytes, unsigned flags)
+{
+	struct ud_port *port = route->port;
+	struct ibv_send_wr *refused, request = {
+		.wr_id = port->sent + 1,
+		.sg_list = &bytes,
+		.num_sge = bytes.length > 0,
+		.opcode = IBV_WR_SEND,
+		.send_flags =
+			flags | ((port->sent + 1) % (port->send_queue / SIGNAL_SHARE) == 0 ? IBV_SEND_SIGNALED : 0U),
+		.wr.ud = { route->handle, number, RDMA_UDP_QKEY },
+	};
+	if (ibv_post_send(port->queue_pair, &request, &refused) != 0)
+		return false;
+	route->last_number = number;
+	route->last_sent = ++port->sent;
+	return true;
+}
+
+/* The device needs the route until its packets have left, and only a completion tells of that. An empty packet, which
+ * any receiver drops, asks for one. */
+static void drain(struct ud_route *route)
+{
+	struct ud_port *port = route->port;
+	if (route->last_sent <= port->sent_done || route->last_sent <= port->drained)
+		return;
+	if (make_room(port) && post_send(route, route->last_number, (struct ibv_sge){ 0 }, IBV_SEND_SIGNALED))
+		await_departures(port, 0, DRAIN_PATIENCE);
+	port->drained = port->sent;
+}
+
+void ud_forget_route(struct ud_route *route)
+{
+	SHIELDED;
+	if (route->epoch == process_epoch) {
+		drain(route);
+		verbs.destroy_ah(route->handle);
+	}
+	free(route);
+}
+
+bool ud_send(struct ud_port *port, struct ud_route *route, uint32_t number, const void *head, size_t head_size,
              struct iov_cursor from)
 {
 	enum { SMALLEST_MTU = 128 }; /* that IBV_MTU_256, which is 1, doubles */
@@ -224,19 +266,8 @@ bool ud_send(struct ud_port *port, const struct ud_route *route, uint32_t number
 	char *slot = port->slots + (port->receive_queue + port->sent % port->send_queue) * SLOT;
 	memcpy(slot, head, head_size);
 	iov_gather(&from, slot + head_size, from.left);
-	struct ibv_sge bytes = { (uintptr_t)slot, (uint32_t)size, port->region->lkey };
-	struct ibv_send_wr *refused, request = {
-		.wr_id = port->sent + 1,
-		.sg_list = &bytes,
-		.num_sge = 1,
-		.opcode = IBV_WR_SEND,
-		.send_flags = ((port->sent + 1) % (port->send_queue / SIGNAL_SHARE) == 0 ? IBV_SEND_SIGNALED : 0U) |
-		              (size <= port->inline_size ? IBV_SEND_INLINE : 0U),
-		.wr.ud = { route->handle, number, RDMA_UDP_QKEY },
-	};
-	bool is_posted = ibv_post_send(port->queue_pair, &request, &refused) == 0;
-	port->sent += is_posted;
-	return is_posted;
+	return post_send(route, number, (struct ibv_sge){ (uintptr_t)slot, (uint32_t)size, port->region->lkey },
+	                 size <= port->inline_size ? IBV_SEND_INLINE : 0U);
 }
 
 size_t ud_receive(struct ud_port *port, char packet[UD_PACKET_MAX])
