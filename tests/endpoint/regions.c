@@ -1,6 +1,8 @@
 /* A region's life: once it is deregistered, nothing touches the memory. */
 #include "endpoint/harness/suite.h"
 
+#include <signal.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 enum { PAINT = 0x5a };
@@ -113,6 +115,28 @@ static void nothing_lands_after_deregistration(int arrangement)
 	}
 }
 
+/* The target cannot wait for it for ever, and its program may run again before its service thread does. */
+static void an_initiator_stopped_over_a_deregistration_keeps_its_connection(int arrangement)
+{
+	struct target *target = start_target(arrangement, ALL_RIGHTS);
+	int status;
+	pid_t child = fork_child();
+	if (child == 0) {
+		struct initiator initiator = new_initiator(target);
+		learn_region(&initiator);
+		raise(SIGSTOP);
+		assert_gives(post_access(&initiator, PUT, access_to(&initiator, 0, KIB, SHUNT_WAIT)), -ENOENT);
+		expect_heard(initiator.end, &target->peer);
+		exit_child();
+	}
+	assert_ok(waitpid(child, &status, WUNTRACED));
+	assert_true(WIFSTOPPED(status));
+	assert_gives(withdraw_region(target), 0);
+	continue_child(child);
+	expect_success(child);
+	expect_filled(snapshot_of(target), 0, REGION_SIZE);
+}
+
 /* A storm is nearly always in mid-access when it is stopped, but not always. Gives it, still stopped. */
 static pid_t catch_in_mid_access(struct target *target)
 {
@@ -155,8 +179,6 @@ static void a_peer_killed_in_mid_access_holds_nothing(int arrangement)
 static void a_local_region_is_busy_until_its_access_completes(void)
 {
 	struct initiator initiator = new_initiator(start_target(ALLOCATED, ALL_RIGHTS));
-	if (expected_way(initiator.target, GET) == SHUNT_WAY_DEVICE)
-		skip_case();
 	stop_child(initiator.target->peer.pid);
 	assert_gives(post_access(&initiator, GET, access_to(&initiator, 0, REGION_SIZE, 0)), 0);
 	assert_gives(shunt_deregister(initiator.region), -EBUSY);
@@ -193,6 +215,7 @@ int main(int argc, char **argv)
 		CASE(impossible_regions_are_refused),
 		CASE(thousands_of_regions_are_told_apart),
 		CASES_BY_EVERY_WAY(nothing_lands_after_deregistration),
+		CASES_BY_EVERY_WAY(an_initiator_stopped_over_a_deregistration_keeps_its_connection),
 		CASE_WITH(a_peer_stopped_in_mid_access_gives_ebusy, ALLOCATED),
 		CASE_WITH(a_peer_stopped_in_mid_access_gives_ebusy, REGISTERED),
 		CASE_WITH(a_peer_killed_in_mid_access_holds_nothing, ALLOCATED),

@@ -365,6 +365,21 @@ static struct operation *operation_for(shunt_connection *connection, const struc
 	return operation;
 }
 
+/* Leaves the endpoint. */
+static int submit_access(shunt_connection *connection, const struct shunt_access *request, const struct access *access,
+                         uint64_t *before)
+{
+	/* A device ends the connection over a grant that is void, so first take in any revocation that has come. */
+	if (connection->link->ops->access_is_done)
+		connection_progress(connection, INT_MAX);
+	if (connection->state == CONNECTION_OPEN)
+		return submit(connection, operation_for(connection, request, access), request->context, request->flags,
+		              before);
+	int error = connection->error;
+	endpoint_leave(connection->endpoint);
+	return error;
+}
+
 static inline __attribute__((always_inline)) int
 post_access(shunt_connection *connection, const struct shunt_access *request, struct access access, uint64_t *before)
 {
@@ -374,8 +389,7 @@ post_access(shunt_connection *connection, const struct shunt_access *request, st
 	access.offset = request->remote_offset;
 	error = check_request(connection, request, &access);
 	if (!error && unlikely(!access_on_the_spot(connection, request, &access)))
-		return submit(connection, operation_for(connection, request, &access), request->context, request->flags,
-		              before);
+		return submit_access(connection, request, &access, before);
 	if (!error && before && (request->flags & SHUNT_WAIT))
 		*before = access.before;
 	endpoint_leave(connection->endpoint);
