@@ -26,7 +26,8 @@ static void the_file_can_fix_the_port(void)
 {
 	struct uri uri = uri_of(new_endpoint());
 	assert_success(cci_finalize());
-	configure("[a]\ntransport = tcp\nip = %s\nport = %s\n", test_host(), strrchr(uri.text, ':') + 1);
+	configure("[a]\ntransport = %s\nip = %s\nport = %s\n", test_transport(), test_host(),
+	          strrchr(uri.text, ':') + 1);
 	assert_success(try_init());
 	assert_string_equal(uri_of(new_endpoint()).text, uri.text);
 }
@@ -49,9 +50,11 @@ static void every_scheme_with_a_port_reaches_the_endpoint(void)
 	static const char *const schemes[] = { "tcp", "sock", "verbs", "shunt", "TCP" };
 	cci_endpoint_t *client = new_endpoint(), *server = new_endpoint();
 	struct uri own = uri_of(server), other;
-	assert_memory_equal(own.text, "tcp://", 6);
+	const char *rest = own.text + strlen(test_transport());
+	assert_memory_equal(own.text, test_transport(), strlen(test_transport()));
+	assert_memory_equal(rest, "://", 3);
 	for (size_t i = 0; i < COUNT_OF(schemes); i++) {
-		assert_true(snprintf(other.text, URI_MAX, "%s%s", schemes[i], own.text + 3) < URI_MAX);
+		assert_true(snprintf(other.text, URI_MAX, "%s%s", schemes[i], rest) < URI_MAX);
 		expect_ends_working(join_at(client, server, other.text, CCI_CONN_ATTR_RO));
 	}
 }
@@ -92,13 +95,13 @@ static void sm_names_count_up_and_pass_over_taken_ones(void)
 	assert_non_null(strstr(uri_of(new_endpoint()).text, "/5/34"));
 }
 
-static void expect_shm_but_never_tcp(const char *transport)
+static void expect_own_paths_only(const char *transport, bool has_test_path)
 {
 	configure("[a]\ntransport = %s\nip = %s\n[b]\ntransport = shunt\nip = %s\npriority = 0\n", transport,
 	          test_host(), test_host());
 	assert_success(try_init());
 	cci_endpoint_t *narrow = endpoint_on(0), *wide = endpoint_on(1);
-	if (on_path("shm")) {
+	if (has_test_path) {
 		expect_ends_working(join_ends(narrow, wide, CCI_CONN_ATTR_RO));
 		return;
 	}
@@ -108,16 +111,22 @@ static void expect_shm_but_never_tcp(const char *transport)
 
 static void sm_never_takes_tcp(void)
 {
-	expect_shm_but_never_tcp("sm");
+	expect_own_paths_only("sm", on_path("shm"));
 }
 
 static void verbs_never_takes_tcp(void)
 {
-	expect_shm_but_never_tcp("verbs");
+	expect_own_paths_only("verbs", !on_path("tcp"));
+}
+
+static void tcp_never_takes_rdma(void)
+{
+	expect_own_paths_only("tcp", !on_path("rdma"));
 }
 
 static void sock_takes_either_path(void)
 {
+	skip_on("rdma", "sock has no such path");
 	configure("[a]\ntransport = sock\ninterface = lo\n");
 	assert_success(try_init());
 	struct ends ends = open_ends(CCI_CONN_ATTR_UU);
@@ -138,6 +147,7 @@ int main(int argc, char **argv)
 		CASE(sm_names_count_up_and_pass_over_taken_ones),
 		CASE(sm_never_takes_tcp),
 		CASE(verbs_never_takes_tcp),
+		CASE(tcp_never_takes_rdma),
 		CASE(sock_takes_either_path),
 	};
 	return run_cases(cases, COUNT_OF(cases), argc, argv);

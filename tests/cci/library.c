@@ -47,12 +47,12 @@ static void use_everything_and_finalize(void)
 
 static void finalize_leaves_nothing_behind(void)
 {
-	configure("[test]\ntransport = tcp\nip = %s\n", test_host());
+	configure("[test]\ntransport = %s\nip = %s\n", test_transport(), test_host());
 	int before = open_descriptors();
 	for (int round = 0; round < 4; round++)
 		use_everything_and_finalize();
-	/* The service thread keeps two. */
-	eventually(open_descriptors() <= before + 2);
+	/* The service thread keeps two. So do rdma-core and we for an open device, and its connection manager one. */
+	eventually(open_descriptors() <= before + 2 + (on_path("rdma") ? 5 : 0));
 	eventually(ring_mappings() == 0);
 }
 

@@ -31,7 +31,7 @@ static void sendv_gathers_one_message(int attribute)
 
 static void a_wrong_send_fails_at_the_call(void)
 {
-	configure("[a]\ntransport = tcp\nip = %s\nmss = 256\n", test_host());
+	configure("[a]\ntransport = %s\nip = %s\nmss = 256\n", test_transport(), test_host());
 	assert_success(try_init());
 	struct ends ends = open_ends(CCI_CONN_ATTR_RO);
 	const struct iovec too_long[] = { { (void *)pattern_at(0), 256 }, { "x", 1 } };

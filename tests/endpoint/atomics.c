@@ -60,6 +60,36 @@ static void atomics_and_puts_start_in_order(int arrangement)
 	}
 }
 
+/* More than the device is given at once. */
+static void each_of_many_atomics_gets_its_own_result(int arrangement)
+{
+	enum { COUNT = 100 };
+	struct initiator initiator = start_initiator(arrangement);
+	struct shunt_access add = last_word(&initiator, 0);
+	for (size_t i = 0; i < COUNT; i++) {
+		add.context = tag(i);
+		assert_gives(shunt_add(initiator.end.connection, &add, 1, NULL), 0);
+	}
+	for (size_t i = 0; i < COUNT; i++)
+		assert_int_equal(expect_accessed(&initiator, ADD, i).value, i);
+	expect_last_word(initiator.target, COUNT);
+}
+
+static void only_a_served_atomic_waits_for_a_stopped_target(int arrangement)
+{
+	struct initiator initiator = start_initiator(arrangement);
+	struct shunt_access add = last_word(&initiator, 0);
+	stop_child(initiator.target->peer.pid);
+	assert_gives(shunt_add(initiator.end.connection, &add, 1, NULL), 0);
+	if (expected_way(initiator.target, ADD) == SHUNT_WAY_SERVED) {
+		expect_no_event(initiator.end.endpoint);
+		continue_child(initiator.target->peer.pid);
+	}
+	expect_accessed(&initiator, ADD, 0);
+	continue_child(initiator.target->peer.pid);
+	expect_last_word(initiator.target, 1);
+}
+
 static void count_up(const struct initiator *initiator, enum operation operation, int rounds)
 {
 	struct shunt_access access = last_word(initiator, SHUNT_WAIT);
@@ -107,10 +137,12 @@ static void no_update_is_lost_among_initiators(int arrangement)
 int main(int argc, char **argv)
 {
 	static const struct test_case cases[] = {
-		CASES_BY_EVERY_WAY(an_add_gives_the_old_value_and_wraps),
-		CASES_BY_EVERY_WAY(a_swap_happens_only_if_all_bits_match),
-		CASES_BY_EVERY_WAY(atomics_and_puts_start_in_order),
-		CASES_BY_EVERY_WAY(no_update_is_lost_among_initiators),
+		CASES_BY_EVERY_ATOMIC_WAY(an_add_gives_the_old_value_and_wraps),
+		CASES_BY_EVERY_ATOMIC_WAY(a_swap_happens_only_if_all_bits_match),
+		CASES_BY_EVERY_ATOMIC_WAY(atomics_and_puts_start_in_order),
+		CASES_BY_EVERY_ATOMIC_WAY(each_of_many_atomics_gets_its_own_result),
+		CASES_BY_EVERY_ATOMIC_WAY(only_a_served_atomic_waits_for_a_stopped_target),
+		CASES_BY_EVERY_ATOMIC_WAY(no_update_is_lost_among_initiators),
 	};
 	return run_cases(cases, COUNT_OF(cases), argc, argv);
 }

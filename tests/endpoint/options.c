@@ -68,6 +68,23 @@ static void wrong_options_are_invalid(void)
 	}
 }
 
+static void an_option_of_the_device_keeps_to_its_range(int option)
+{
+	uint64_t most = option == SHUNT_TYPE_OF_SERVICE ? UINT8_MAX : 1;
+	shunt_endpoint *endpoint = open_endpoint();
+	assert_int_equal(option_of(endpoint, NULL, option), 0);
+	set_endpoint_option(endpoint, option, most);
+	assert_gives(shunt_set_option(endpoint, NULL, option, most + 1), -EINVAL);
+	assert_gives(shunt_set_option(endpoint, NULL, option, UINT64_C(1) << 32), -EINVAL);
+	assert_int_equal(option_of(endpoint, NULL, option), most);
+	struct ends ends = join_endpoints(endpoint, open_endpoint(), ORDERED);
+	expect_talking(ends);
+	expect_talking(join_endpoints(ends.server.endpoint, endpoint, ORDERED));
+	assert_gives(shunt_set_option(endpoint, ends.client.connection, option, 1), -EINVAL);
+	set_endpoint_option(endpoint, option, 0);
+	assert_int_equal(option_of(endpoint, NULL, option), 0);
+}
+
 static void either_end_can_narrow_the_paths(void)
 {
 	unsetenv("SHUNT_PATH");
@@ -104,6 +121,8 @@ int main(int argc, char **argv)
 		CASE_WITH(a_connection_starts_with_its_endpoints_value, SHUNT_KEEPALIVE_US),
 		CASE(the_longest_times_do_not_wrap),
 		CASE(wrong_options_are_invalid),
+		CASE_WITH(an_option_of_the_device_keeps_to_its_range, SHUNT_TYPE_OF_SERVICE),
+		CASE_WITH(an_option_of_the_device_keeps_to_its_range, SHUNT_DEVICE_ATOMICS),
 		CASE(either_end_can_narrow_the_paths),
 		CASE(the_paths_cannot_be_widened),
 		CASE(no_path_in_common_is_refused),

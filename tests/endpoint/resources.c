@@ -95,6 +95,15 @@ static long fetch_between_stops(struct peer *peer, long unused)
 	return unused;
 }
 
+/* Never sleeps, which would arm every connection. */
+static long poll_for_a_moment(struct peer *peer, long unused)
+{
+	struct shunt_event *event;
+	for (int64_t start = now_ms(); now_ms() - start < MOMENT_MS;)
+		assert_gives(shunt_next(peer->end.endpoint, &event, 0), -EAGAIN);
+	return unused;
+}
+
 static int next_stop(pid_t pid)
 {
 	int status;
@@ -108,6 +117,7 @@ static long instructions_to_fetch(struct end end, struct peer *peer)
 {
 	enum { TRIES = 5 };
 	long fewest = LONG_MAX;
+	in_peer(peer, poll_for_a_moment, 0);
 	for (int try = 0; try < TRIES; try++) {
 		long steps = 0;
 		assert_gives(send_numbered(end, 0, PING_SIZE, SHUNT_WAIT), 0);
@@ -129,7 +139,8 @@ static void idle_connections_add_nothing_to_a_fetch(void)
 #ifndef __x86_64__
 	skip_case(); /* stepping through a load-linked, store-conditional loop never ends */
 #endif
-	int idle = scaled(1000, 1000);
+	enum { IDLE = 1000 };
+	int idle = scaled(IDLE, IDLE);
 	limit_descriptors(4 * idle + 1000);
 	struct peer *peer = start_peer();
 	if (sanitized() || in_peer(peer, be_traced, 0) < 0)
@@ -138,8 +149,9 @@ static void idle_connections_add_nothing_to_a_fetch(void)
 	long alone = instructions_to_fetch(active, peer);
 	for (int i = 0; i < idle; i++)
 		expect_heard(connect_to_peer(active.endpoint, peer, ORDERED), peer);
-	/* The least work for each would be an instruction. They may take a moment to count as idle. */
-	eventually(instructions_to_fetch(active, peer) < alone + idle / 2);
+	/* The least work for each would be an instruction. They may take a moment to count as idle. A slow host has
+	 * fewer of them, but no less noise. */
+	eventually(instructions_to_fetch(active, peer) < alone + IDLE / 2);
 }
 
 int main(int argc, char **argv)

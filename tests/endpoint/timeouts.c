@@ -72,8 +72,6 @@ static void a_late_answer_to_a_get_changes_no_byte(int arrangement)
 {
 	struct initiator initiator = new_initiator(start_target(arrangement, ALL_RIGHTS));
 	struct target *target = initiator.target;
-	if (expected_way(target, GET) == SHUNT_WAY_DEVICE)
-		skip_case();
 	/* On an ordered connection the time-out could fail what follows. */
 	initiator.end = connect_to_peer(initiator.end.endpoint, &target->peer, SHUNT_UNORDERED);
 	stop_child(target->peer.pid);

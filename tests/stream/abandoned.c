@@ -3,6 +3,7 @@
 
 static struct pair pair_with_killed_reader(void)
 {
+	skip_on("rdma", "a forked child cannot read");
 	struct pair pair = open_pair();
 	struct gate running = new_gate();
 	pid_t child = fork_child();

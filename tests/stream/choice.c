@@ -40,6 +40,19 @@ static void one_host_gets_shm_with_no_setting(void)
 	expect_explained(open_pair());
 }
 
+static void loopback_never_takes_a_device(void)
+{
+	skip_unless_on("rdma");
+	setenv("SHUNT_PATH", "rdma,tcp", 1);
+	int listener = assert_ok(net.socket(AF_INET, SOCK_STREAM, 0));
+	int client = assert_ok(net.socket(AF_INET, SOCK_STREAM, 0));
+	struct address address = bind_to(listener, "127.0.0.1");
+	assert_ok(net.listen(listener, 1));
+	assert_ok(try_connect(client, address));
+	assert_string_equal(shunt_text(client, SHUNT_SO_PATH), "tcp");
+	assert_non_null(strstr(shunt_text(client, SHUNT_SO_REASON), "no route over RDMA"));
+}
+
 static void either_end_may_narrow_the_choice(int who)
 {
 	unsetenv("SHUNT_PATH");
@@ -130,6 +143,7 @@ int main(int argc, char **argv)
 {
 	static const struct test_case cases[] = {
 		CASE(one_host_gets_shm_with_no_setting),
+		CASE(loopback_never_takes_a_device),
 		CASE_WITH(either_end_may_narrow_the_choice, THE_CLIENT),
 		CASE_WITH(either_end_may_narrow_the_choice, THE_SERVER),
 		CASE(a_socket_cannot_widen_the_setting),

@@ -6,7 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { MOST_V4 = 2040, MOST_V6 = 2024, SMALL = 100 };
+enum { MOST_V4 = 2040, MOST_V6 = 2024, SMALL = 100, BURST = 7 };
 enum { FRESH, SETTLED };
 
 #define CASES_AT_BOTH_STAGES(function) CASE_WITH(function, FRESH), CASE_WITH(function, SETTLED)
@@ -60,19 +60,35 @@ static void ipv6_has_a_longer_header(int stage)
 	expect_size_limit(open_on("::1", stage));
 }
 
+/* Over RDMA, some datagrams still go by UDP, and may pass the others or be passed. */
+static void expect_burst(int fd, size_t first, size_t sizes[BURST])
+{
+	for (size_t count = 0; count < BURST; count++) {
+		size_t i = on_path("rdma") ? 0 : count;
+		if (on_path("rdma")) {
+			uint8_t bytes[MOST_V4];
+			await_events(fd, POLLIN);
+			size_t size = (size_t)assert_ok(net.recv(fd, bytes, sizeof bytes, MSG_PEEK));
+			while (i < BURST - 1 && (sizes[i] != size || memcmp(bytes, pattern_at(first + i), size) != 0))
+				i++;
+		}
+		expect_datagram(fd, first + i, sizes[i]);
+		sizes[i] = SIZE_MAX; /* it comes only once */
+	}
+}
+
 static void bounds_and_order_survive_the_move_from_udp(void)
 {
-	enum { BURST = 7 };
 	struct pair pair = open_datagrams(FRESH);
-	struct random sent = random_start(1), received = sent;
+	struct random random = random_start(1);
+	size_t sizes[BURST];
 	for (size_t number = 0; number < (size_t)scaled(300, 30000) * BURST; number += BURST) {
 		for (size_t i = 0; i < BURST; i++) {
-			send_datagram(pair.client, number + i, random_size(&sent, MOST_V6));
+			send_datagram(pair.client, number + i, sizes[i] = random_size(&random, MOST_V6));
 			events_now(pair.server,
 			           POLLIN); /* lets it answer an offer while datagrams wait in the kernel */
 		}
-		for (size_t i = 0; i < BURST; i++)
-			expect_datagram(pair.server, number + i, random_size(&received, MOST_V6));
+		expect_burst(pair.server, number, sizes);
 	}
 	settle_datagrams(pair);
 }
@@ -191,8 +207,7 @@ static void udp_packets_carry_the_stock_header(void)
 
 static void the_kernel_counts_only_what_stays_on_udp(void)
 {
-	if (on_path("rdma"))
-		skip_case(); /* no device serves a private network */
+	skip_on("rdma", "no device serves a private network");
 	enter_private_network();
 	struct pair pair = open_on("127.0.0.1", SETTLED);
 	long before = udp_packets_sent(), count = scaled(1000, 100000);

@@ -2,18 +2,22 @@
 #include "support/suite.h"
 
 #include <stdlib.h>
+#include <string.h>
 #include <sys/prctl.h>
 #include <unistd.h>
 
 enum { WORKERS = 3 };
 enum { BY_CLOSE, BY_EXIT, BY_KILL };
 
-/* Over RDMA a connection does not survive fork. */
 static struct pair open_forkable_pair(void)
 {
-	if (on_path("rdma"))
-		skip_case();
+	skip_on("rdma", "a connection stays with the process that made it");
 	return open_tight_pair();
+}
+
+static void skip_without_shared_listeners(void)
+{
+	skip_on("rdma", "a listener that a child accepts from offers no RDMA");
 }
 
 static void a_child_serves_an_accepted_socket(void)
@@ -39,7 +43,7 @@ static void a_child_serves_an_accepted_socket(void)
 
 static void a_child_that_goes_does_not_end_the_connection(int how)
 {
-	struct pair pair = open_forkable_pair();
+	struct pair pair = open_tight_pair();
 	send_text(pair.client, "unread");
 	await_bytes(pair.server, 6);
 	pid_t child = fork_child();
@@ -127,7 +131,7 @@ static long keep_busy(int fd)
 
 static void a_child_inherits_no_held_lock(void)
 {
-	struct pair pair = open_forkable_pair();
+	struct pair pair = open_tight_pair();
 	struct task *busy = start_task(keep_busy, pair.client);
 	for (int round = 0; round < scaled(30, 500); round++) {
 		expect_text(pair.server, "x");
@@ -158,6 +162,7 @@ static void visit(struct address address)
 
 static void preforked_workers_share_a_listener(void)
 {
+	skip_without_shared_listeners();
 	int listener = new_listener();
 	pid_t workers[WORKERS];
 	for (int i = 0; i < WORKERS; i++)
@@ -178,6 +183,7 @@ static void preforked_workers_share_a_listener(void)
 
 static void a_child_accepts_a_client_that_came_before_the_fork(void)
 {
+	skip_without_shared_listeners();
 	int listener = new_listener(), client = connect_to(local_address(listener));
 	await_events(listener, POLLIN);
 	pid_t child = fork_child();
@@ -205,6 +211,7 @@ static void a_child_that_never_accepts_takes_no_client(void)
 /* As a daemon does. */
 static void a_listener_outlives_the_process_that_made_it(void)
 {
+	skip_without_shared_listeners();
 	struct {
 		struct address address;
 		pid_t heir;
@@ -229,6 +236,64 @@ static void a_listener_outlives_the_process_that_made_it(void)
 	expect_success(daemon->heir);
 }
 
+static void a_child_is_told_why_it_cannot_use_a_device_connection(void)
+{
+	skip_unless_on("rdma");
+	struct pair pair = open_pair();
+	send_text(pair.client, "unread");
+	await_bytes(pair.server, 6);
+	pid_t child = fork_child();
+	if (child == 0) {
+		assert_fails(receive_byte(pair.server), ECONNABORTED);
+		assert_non_null(strstr(shunt_text(pair.server, SHUNT_SO_REASON), "forked child"));
+		assert_fails(net.send(pair.server, "x", 1, 0), ECONNABORTED);
+		assert_true(await_events(pair.client, POLLIN) & POLLERR);
+		assert_int_equal(get_option(pair.client, SOL_SOCKET, SO_ERROR), ECONNABORTED);
+		net.shutdown(pair.client, SHUT_RDWR);
+		close_pair(pair);
+		expect_working(open_pair());
+		exit(EXIT_SUCCESS);
+	}
+	expect_success(child);
+	expect_text(pair.server, "unread");
+	expect_working(pair);
+}
+
+static void a_child_does_not_hold_a_device_connection_open(void)
+{
+	skip_unless_on("rdma");
+	struct pair pair = open_pair();
+	pid_t child = fork_child();
+	if (child == 0)
+		wait_to_be_killed();
+	assert_ok(net.close(pair.server));
+	expect_end(pair.client);
+	kill_child(child);
+}
+
+static void a_listener_that_a_child_accepts_from_offers_no_device(void)
+{
+	skip_unless_on("rdma");
+	setenv("SHUNT_PATH", "rdma,tcp", 1);
+	int listener = new_listener(), client = new_socket();
+	struct gate accepting = new_gate();
+	expect_working(join(new_socket(), listener));
+	pid_t child = fork_child();
+	if (child == 0) {
+		assert_int_equal(events_now(listener, POLLIN), 0);
+		open_gate(accepting);
+		echo(assert_ok(accept_one(listener)));
+		exit_child();
+	}
+	pass_gate(accepting);
+	assert_ok(try_connect(client, local_address(listener)));
+	assert_string_equal(shunt_text(client, SHUNT_SO_PATH), "tcp");
+	assert_non_null(strstr(shunt_text(client, SHUNT_SO_REASON), "forked"));
+	ping(client, 2);
+	assert_ok(net.close(client));
+	expect_success(child);
+}
+
 int main(int argc, char **argv)
 {
 	static const struct test_case cases[] = {
@@ -245,6 +310,9 @@ int main(int argc, char **argv)
 		CASE(a_child_accepts_a_client_that_came_before_the_fork),
 		CASE(a_child_that_never_accepts_takes_no_client),
 		CASE(a_listener_outlives_the_process_that_made_it),
+		CASE(a_child_is_told_why_it_cannot_use_a_device_connection),
+		CASE(a_child_does_not_hold_a_device_connection_open),
+		CASE(a_listener_that_a_child_accepts_from_offers_no_device),
 	};
 	return run_cases(cases, COUNT_OF(cases), argc, argv);
 }

@@ -28,10 +28,18 @@ static int set_all(int fd)
 	return fd;
 }
 
+static bool reads_back(int fd, size_t i)
+{
+	int value = get_option(fd, kept[i].level, kept[i].name);
+	/* A device may grant more than it was asked for. */
+	bool is_granted = on_path("rdma") && kept[i].level == SOL_RDMA && kept[i].name == RDMA_INLINE;
+	return is_granted ? value >= kept[i].read : value == kept[i].read;
+}
+
 static void expect_all(int fd)
 {
 	for (size_t i = 0; i < COUNT_OF(kept); i++)
-		if (applies(i) && get_option(fd, kept[i].level, kept[i].name) != kept[i].read)
+		if (applies(i) && !reads_back(fd, i))
 			fail_msg("option %d at level %d does not read back as %d", kept[i].name, kept[i].level,
 			         kept[i].read);
 }
@@ -104,6 +112,16 @@ static void time_outs_read_back_and_are_passed_on(int name)
 static void buffer_sizes_bound_what_is_in_flight(void)
 {
 	assert_true(2 * fill(open_sized_pair(8 * KIB).client) < fill(open_sized_pair(200 * KIB).client));
+}
+
+static void a_device_takes_no_more_than_the_receive_buffer(void)
+{
+	enum { SIZE = 64 * KIB };
+	skip_unless_on("rdma");
+	struct pair pair = open_sized_pair(SIZE);
+	size_t taken = fill(pair.client);
+	assert_in_range(taken, SIZE, get_option(pair.server, SOL_SOCKET, SO_RCVBUF));
+	expect_pattern(pair.server, 0, taken);
 }
 
 static void buffer_sizes_are_fixed_once_connected(int name)
@@ -207,6 +225,7 @@ int main(int argc, char **argv)
 		CASE_WITH(time_outs_read_back_and_are_passed_on, SO_RCVTIMEO),
 		CASE_WITH(time_outs_read_back_and_are_passed_on, SO_SNDTIMEO),
 		CASE(buffer_sizes_bound_what_is_in_flight),
+		CASE(a_device_takes_no_more_than_the_receive_buffer),
 		CASE_WITH(buffer_sizes_are_fixed_once_connected, SO_SNDBUF),
 		CASE_WITH(buffer_sizes_are_fixed_once_connected, SO_RCVBUF),
 		CASE(tos_reaches_the_kernel),

@@ -36,7 +36,8 @@ static void an_ended_connection_uses_no_cpu(int kind)
 
 static void expect_one_descriptor_each(int before, int connections)
 {
-	eventually(open_descriptors() <= before + connections + OWN_DESCRIPTORS_MAX);
+	int each = on_path("rdma") ? 2 : 1; /* the second is its completion channel */
+	eventually(open_descriptors() <= before + each * connections + OWN_DESCRIPTORS_MAX);
 }
 
 static void connect_many_and_ping_each(struct address address, int count)
@@ -54,7 +55,7 @@ static void connect_many_and_ping_each(struct address address, int count)
 static void thousands_of_connections_take_one_descriptor_each(void)
 {
 	int count = scaled(500, 10000);
-	limit_descriptors(2 * count < 1000 ? 1000 : 2 * count);
+	limit_descriptors((on_path("rdma") ? 4 : 2) * (count < 500 ? 500 : count));
 	int listener = new_listener(), before = open_descriptors();
 	struct address address = local_address(listener);
 	pid_t client = fork_child();
@@ -129,26 +130,30 @@ static void release_descriptors(struct hoard *hoard, int count)
 static void connect_survives_running_out_of_descriptors(void)
 {
 	limit_descriptors(LOW_LIMIT);
-	int listener = new_listener();
-	struct address address = local_address(listener);
+	struct address *address = shared_memory(sizeof *address);
+	struct gate listening = new_gate();
 	pid_t server = fork_child();
-	if (server == 0)
+	if (server == 0) {
+		int listener = new_listener();
+		*address = local_address(listener);
+		open_gate(listening);
 		for (;;)
 			count_until_clean_end(accept_from(listener));
-	assert_ok(net.close(listener));
+	}
+	pass_gate(listening);
 	for (int spare = 0; spare < OWN_DESCRIPTORS_MAX; spare++) {
 		struct hoard hoard = { 0 };
 		int client = new_socket();
 		take_all_descriptors(&hoard);
 		release_descriptors(&hoard, spare);
-		if (try_connect(client, address) == 0)
+		if (try_connect(client, *address) == 0)
 			send_pattern(client, 0, BEYOND_BUFFERS);
 		else
 			assert_true(errno == EMFILE || errno == ECONNREFUSED);
 		release_descriptors(&hoard, hoard.count);
 		assert_ok(net.close(client));
 	}
-	send_pattern(connect_to(address), 0, BEYOND_BUFFERS);
+	send_pattern(connect_to(*address), 0, BEYOND_BUFFERS);
 	kill_child(server);
 }
 

@@ -78,8 +78,19 @@ static void room_wakes_the_writer(int kind)
 	assert_int_equal(finish_task(reader), sent);
 }
 
+static long cpu_ms_for_pings(int rounds, const char *spin_us)
+{
+	setenv("SHUNT_SPIN", spin_us, 1);
+	struct pair pair = open_pair();
+	struct task *server = start_task(echo, pair.server);
+	ping(pair.client, rounds);
+	assert_ok(net.shutdown(pair.client, SHUT_WR));
+	assert_int_equal(finish_task(server), rounds * PING_SIZE);
+	return cpu_used_ms();
+}
+
 /* Were each wait to spin to its limit while the peer cannot run, every round would burn two whole spins.
- * The limit is long enough to dwarf the real work, and shorter than a time slice. */
+ * The limit is shorter than a time slice. A child that never spins shows what the real work costs. */
 static void two_ends_on_one_core_do_not_spin_against_each_other(void)
 {
 	enum { ROUNDS = 3000, SPIN_MS = 1 };
@@ -87,13 +98,14 @@ static void two_ends_on_one_core_do_not_spin_against_each_other(void)
 	CPU_ZERO(&core);
 	CPU_SET(sched_getcpu(), &core);
 	assert_ok(sched_setaffinity(0, sizeof core, &core));
-	setenv("SHUNT_SPIN", "1000", 1);
-	struct pair pair = open_pair();
-	struct task *server = start_task(echo, pair.server);
-	ping(pair.client, ROUNDS);
-	assert_ok(net.shutdown(pair.client, SHUT_WR));
-	assert_int_equal(finish_task(server), ROUNDS * PING_SIZE);
-	assert_in_range(cpu_used_ms(), 0, (long)ROUNDS * SPIN_MS / 2 * patience_factor());
+	long *work = shared_memory(sizeof *work);
+	pid_t child = fork_child();
+	if (child == 0) {
+		*work = cpu_ms_for_pings(ROUNDS, "0");
+		exit_child();
+	}
+	expect_success(child);
+	assert_in_range(cpu_ms_for_pings(ROUNDS, "1000"), 0, *work + (long)ROUNDS * SPIN_MS / 2 * patience_factor());
 }
 
 int main(int argc, char **argv)

@@ -56,8 +56,8 @@ void skip_without_ipv6_loopback(void)
 {
 	struct address loopback = parse_address("::1", 0);
 	int fd = socket(AF_INET6, SOCK_STREAM, 0);
-	/* No RDMA device serves a loopback address. */
-	if (on_path("rdma") || fd < 0 || bind(fd, &loopback.any, loopback.length) < 0)
+	skip_on("rdma", "no device serves a loopback address");
+	if (fd < 0 || bind(fd, &loopback.any, loopback.length) < 0)
 		skip_case();
 	close(fd);
 }

@@ -137,7 +137,7 @@ void expect_end(int fd)
 void expect_end_or_reset(int fd)
 {
 	long result = receive_byte(fd);
-	if (result != 0)
+	if (result != 0 || on_path("rdma"))
 		assert_fails(result, ECONNRESET);
 }
 

@@ -27,7 +27,7 @@ void expect_nothing_to_read(int fd);
 /* Bytes pass both ways. */
 void expect_working(struct pair pair);
 void expect_end(int fd);
-/* A killed peer may show as either end-of-file or a reset. */
+/* A killed peer may show as either end-of-file or a reset. Over RDMA it is always a reset. */
 void expect_end_or_reset(int fd);
 /* Sends fail, if not at once then as soon as the news arrives. */
 void expect_sends_refused(int fd);

@@ -23,9 +23,14 @@ int try_init(void)
 	return cci_init(CCI_ABI_VERSION, 0, &capabilities);
 }
 
+const char *test_transport(void)
+{
+	return on_path("rdma") ? "verbs" : "tcp";
+}
+
 void start_cci(void)
 {
-	configure("[test]\ntransport = tcp\nip = %s\n", test_host());
+	configure("[test]\ntransport = %s\nip = %s\n", test_transport(), test_host());
 	assert_success(try_init());
 }
 

@@ -36,7 +36,9 @@ struct uri {
 __attribute__((format(printf, 1, 2))) void configure(const char *format, ...);
 /* What cci_init gives. */
 int try_init(void);
-/* With one tcp device on the test host. */
+/* One that allows the path under test, and shm. */
+const char *test_transport(void);
+/* With one device of that transport on the test host. */
 void start_cci(void);
 cci_device_t *device_at(size_t index);
 /* On the default device. Starts CCI if nothing has. */

@@ -15,7 +15,7 @@ static bool allocates(const struct target *target)
 
 enum shunt_way expected_way(const struct target *target, enum operation operation)
 {
-	if (on_path("rdma"))
+	if (on_path("rdma") && (operation == PUT || operation == GET || target->arrangement == DEVICE_ATOMICS))
 		return SHUNT_WAY_DEVICE;
 	if (on_path("shm") && target->arrangement == ALLOCATED)
 		return SHUNT_WAY_MAPPED;
@@ -29,6 +29,8 @@ static void arrange(enum arrangement arrangement)
 {
 	if (arrangement == COPIES_REFUSED || arrangement == TWO_USERS)
 		skip_unless_on("shm");
+	if (arrangement == DEVICE_ATOMICS)
+		skip_unless_on("rdma");
 	if (arrangement == REGISTERED && on_path("shm"))
 		skip_without_cross_process_copies();
 	if (arrangement == COPIES_REFUSED)
@@ -63,6 +65,8 @@ static long expose_in_target(struct peer *peer, long rights)
 {
 	struct target *target = target_of(peer);
 	shunt_endpoint *endpoint = peer->end.endpoint;
+	if (target->arrangement == DEVICE_ATOMICS)
+		set_endpoint_option(endpoint, SHUNT_DEVICE_ATOMICS, 1);
 	if (allocates(target)) {
 		assert_gives(shunt_allocate(endpoint, REGION_SIZE, rights, &target->region), 0);
 		/* A second mapping of the same pages, which would show a write after deregistration. */

@@ -3,12 +3,13 @@
 
 #include "endpoint/harness/peer.h"
 
-enum arrangement { ALLOCATED, REGISTERED, COPIES_REFUSED, TWO_USERS };
+enum arrangement { ALLOCATED, REGISTERED, COPIES_REFUSED, TWO_USERS, DEVICE_ATOMICS };
 enum operation { PUT, GET, ADD, COMPARE_SWAP, OPERATIONS };
 
 #define CASES_BY_EVERY_WAY(function)                                                                                   \
 	CASE_WITH(function, ALLOCATED), CASE_WITH(function, REGISTERED), CASE_WITH(function, COPIES_REFUSED),          \
 		CASE_WITH(function, TWO_USERS)
+#define CASES_BY_EVERY_ATOMIC_WAY(function) CASES_BY_EVERY_WAY(function), CASE_WITH(function, DEVICE_ATOMICS)
 
 /* A region is larger than any ring, and ends inside a page, where a stray write would not fault. */
 enum { REGION_SIZE = (1 << 20) + 1000, ALL_RIGHTS = SHUNT_READ | SHUNT_WRITE | SHUNT_ATOMIC };
