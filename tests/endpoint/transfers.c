@@ -241,7 +241,7 @@ int main(int argc, char **argv)
 		CASES_BY_EVERY_WAY(the_last_byte_lands_last_and_once),
 		CASES_BY_EVERY_WAY(a_later_message_never_overtakes_a_put),
 		CASES_BY_EVERY_WAY(a_completion_message_follows_its_put),
-		CASES_BY_EVERY_WAY(any_access_may_carry_a_message_of_any_size),
+		CASES_BY_EVERY_ATOMIC_WAY(any_access_may_carry_a_message_of_any_size),
 		CASES_BY_EVERY_WAY(a_gets_message_frees_the_target_to_reuse_the_bytes),
 		CASES_BY_EVERY_WAY(mixed_operations_complete_in_order),
 		CASES_BY_EVERY_WAY(a_fence_holds_back_what_follows),

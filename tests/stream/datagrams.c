@@ -317,7 +317,10 @@ static void a_forked_child_starts_again_on_udp(void)
 
 static void closing_gives_everything_back(void)
 {
-	close_pair(open_datagrams(SETTLED)); /* starts the service thread */
+	/* The service thread keeps its descriptors, and so does a thread that has once slept in a poll. */
+	struct pair first = open_datagrams(SETTLED);
+	assert_int_equal(wait_for_any(IN_POLL, &first.server, 1, POLLIN, MOMENT_MS), 0);
+	close_pair(first);
 	int descriptors = open_descriptors();
 	for (int round = 0; round < scaled(20, 1000); round++)
 		close_pair(open_datagrams(SETTLED));

@@ -74,6 +74,8 @@ void skip_on(const char *path, const char *reason)
 
 void skip_unless_on(const char *path)
 {
-	if (!on_path(path))
-		skip_case();
+	if (on_path(path))
+		return;
+	print_error("only on %s\n", path);
+	skip_case();
 }
