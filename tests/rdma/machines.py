@@ -81,7 +81,7 @@ class Program:
 class Host:
     def __init__(self, shell, address, settings):
         """`shell` is a command that runs its last argument, a script, on the host."""
-        self.shell, self.address, self.settings, self.programs = shell, address, settings, []
+        self.shell, self.address, self.settings, self.programs = shell, address, dict(settings), []
 
     def start_script(self, script):
         self.programs.append(Program(self, script))
@@ -123,12 +123,13 @@ def on_one_host():
 
 def make_hosts():
     """The server's and the client's. tools/test-rdma describes the settings."""
-    settings = {"SHUNT_LOG": "info"}
+    # Where TCP is allowed, a busy machine can make a try over RDMA run out of time.
+    settings = {"SHUNT_LOG": "info", "SHUNT_PATH": "rdma"}
     if in_lab():
         return [Host([os.environ["SHUNT_TEST_LAB"], name], address, settings)
                 for name, address in (("a", "192.0.2.1"), ("b", "192.0.2.2"))]
     here = ["bash", "-c"], os.environ["SHUNT_TEST_ADDRESS"]
     if on_one_host():
-        return [Host(*here, {**settings, "SHUNT_PATH": "rdma,tcp"}) for _ in range(2)]
+        return [Host(*here, settings) for _ in range(2)]
     there = shlex.split(os.environ["SHUNT_TEST_PEER"]), os.environ["SHUNT_TEST_PEER_ADDRESS"]
     return [Host(*here, settings), Host(*there, settings)]

@@ -24,6 +24,11 @@ class Pair:
         self.build, self.server_host, self.client_host = build, server_host, client_host
         self.address, self.port = server_host.address, next(ports)
 
+    def allow_every_path(self):
+        """That two hosts could have."""
+        for host in self.server_host, self.client_host:
+            host.settings["SHUNT_PATH"] = "rdma,tcp" if on_one_host() else "shm,rdma,tcp"
+
     def program(self, name):
         return self.build / "tests" / "rdma" / f"test-rdma-{name}"
 
@@ -58,6 +63,7 @@ class Pair:
         return client
 
     def bench(self, flags):
+        self.allow_every_path()
         self.port = next(ports)
         command = [self.build / "bin" / "shunt", "bench", "-p", self.port]
         listener = self.server_host.start([*command, "--listen", "-b", self.address])

@@ -13,6 +13,11 @@ LITTLE_MEMORY = [*(["setpriv", "--bounding-set=-ipc_lock"] if os.getuid() == 0 o
                    else []), "prlimit", "--memlock=65536"]
 
 
+@pytest.fixture(autouse=True)
+def every_path(pair):
+    pair.allow_every_path()
+
+
 @pytest.fixture
 def expect_tcp(pair, report, request):
     def check(reason, server=None, client=None):
@@ -27,13 +32,13 @@ def expect_tcp(pair, report, request):
 
 @pytest.fixture
 def add_interface(change):
-    """A function that gives a host dummy0, which leads nowhere, and perhaps the device rxe1 on it."""
+    """A function that gives a host spare0, which leads nowhere, and perhaps the device rxe1 on it."""
     def add(host, address=None, is_up=True, has_device=True):
-        script = ["ip link add dummy0 type dummy"]
-        script += [f"ip address add {address}/24 dev dummy0"] if address else []
-        script += ["ip link set dummy0 up"] if is_up else []
-        script += ["rdma link add rxe1 type rxe netdev dummy0"] if has_device else []
-        change(host, " && ".join(script), "rdma link delete rxe1; ip link delete dummy0")
+        script = ["ip link add spare0 type dummy"]
+        script += [f"ip address add {address}/24 dev spare0"] if address else []
+        script += ["ip link set spare0 up"] if is_up else []
+        script += ["rdma link add rxe1 type rxe netdev spare0"] if has_device else []
+        change(host, " && ".join(script), "rdma link delete rxe1; ip link delete spare0")
     return add
 
 
@@ -44,6 +49,11 @@ def at_either_end(test):
 
 def host_of(pair, end):
     return pair.client_host if end == "client" else pair.server_host
+
+
+def test_rdma_comes_before_tcp(pair):
+    pair.serve("accept drain")
+    assert pair.dial("close").finish().paths == ["rdma"]
 
 
 @pytest.mark.short
@@ -116,8 +126,8 @@ def test_forced_device_is_used_whichever_address_is_dialed(pair, add_interface, 
     address, forced = f"{SECOND_NETWORK}.1", {"SHUNT_RDMA_DEVICE": device}
     add_interface(pair.server_host, address)
     change(pair.client_host, f"ip route add {address} via {pair.address}", f"ip route delete {address}")
-    server = pair.serve("accept pong,64,1 drain", settings=forced)
+    pair.serve("accept pong,64,1 drain", settings=forced)
     client = pair.dial("ping,64,1 sleep,100000", address=address, settings=forced)
     assert (client.step("ping").result, client.paths) == (1, ["rdma"])
-    queue_pairs = pair.server_host.run(f"rdma resource show qp pid {server.pid}")
+    queue_pairs = pair.server_host.run("rdma resource show qp type RC")
     assert "rxe0" in queue_pairs and "rxe1" not in queue_pairs

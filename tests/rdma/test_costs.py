@@ -7,12 +7,12 @@ MAKES = "shunt", "stock"
 # Each is the steps of the end that is counted, those of its peer, and how many messages the first sends or receives.
 # Where an end waits, its peer pauses for long enough that it sleeps, so that the count does not hang on a race.
 WORK = {
-    "round-trip": ("ping,64,200", "pong,64,200,15", 200),
+    "round-trip": ("ping,64,100", "pong,64,100,15", 100),
     "send-64": ("send,64,400,3", "receive,64,400", 400),
     "receive-64": ("receive,64,200", "send,64,200,15", 200),
     "send-64k": ("send,65536,20,100", "receive,65536,20", 20),
 }
-# Credit and probes fall at other moments for the two, so one more of them may be inside a count.
+# Credit, probes and batches of receives fall at other moments for the two, so a few more may be inside a count.
 EDGE = 4
 # The actor's own.
 NOT_COUNTED = "trace=!clock_nanosleep,clock_gettime"

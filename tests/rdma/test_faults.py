@@ -8,6 +8,7 @@ import pytest
 from pairs import WAYS, lab_only
 
 KEEP_ALIVE = f"set,{socket.SOL_SOCKET},{socket.SO_KEEPALIVE},1 set,{socket.IPPROTO_TCP},{socket.TCP_KEEPIDLE},1"
+ADD_DEVICE = "rdma link add rxe0 type rxe netdev eth0"
 FLOOD = "send,4096,100000,5"
 DATA, CREDIT, MAPPING, CONTROL = (kind << 29 for kind in (0, 4, 6, 7))
 HALF_RING, LIARS_QUEUE, SHUTDOWN = 65536, 64, 2
@@ -44,8 +45,6 @@ def start_liar(pair, words=(), version=1, credits=LIARS_QUEUE, key_offset=0):
 def test_loss_and_reordering(pair, change, server, client):
     for host in pair.server_host, pair.client_host:
         change(host, "tc qdisc add dev eth0 root netem loss 1% delay 1ms reorder 5%", "tc qdisc delete dev eth0 root")
-    # A lost packet of the set-up would otherwise give TCP.
-    pair.server_host.settings["SHUNT_PATH"] = "rdma"
     pair.run_tool("rstream", "-T v -T b -S 20001 -C 10 -I 2", server, client)
     counts = "cat /sys/class/infiniband/rxe0/ports/1/hw_counters/out_of_seq_request"
     assert int(pair.server_host.run(counts)) + int(pair.client_host.run(counts)) > 0
@@ -70,12 +69,20 @@ def test_link_down(pair, change, report, request, before, work):
     server = pair.serve("accept pong,64,1 drain close released", before)
     client = pair.dial(f"ping,64,1 {work} close released", before)
     client.step("ping")
-    change(pair.server_host, "ip link set eth0 down", "ip link set eth0 up")
+    # Soft-RoCE's connection manager never recovers from a send on a link that is down.
+    change(pair.server_host, "ip link set eth0 down", f"ip link set eth0 up; rdma link delete rxe0; {ADD_DEVICE}")
     step = work.split(",")[0]
     report(f"failed {seconds_until(client, step)} after the peer's link went down: {request.node.callspec.id}")
     errors = {errno.ETIMEDOUT, errno.ECONNRESET, errno.ENETDOWN}
     expect_failure(client, step, errors)
     expect_failure(server, "drain", errors)
+
+
+@pytest.mark.parametrize("reader", ["shunt", "stock"])
+def test_a_reader_that_is_away_is_not_taken_for_dead(pair, reader):
+    server = pair.serve("accept sleep,28000 drain", make=reader)
+    client = pair.dial("send,1,500 close", KEEP_ALIVE)  # more than its credit
+    assert (client.step("send").result, server.step("drain").result) == (500, 500)
 
 
 @lab_only
@@ -86,13 +93,16 @@ def test_removed_device(pair, change, report, end):
     client = pair.dial(f"ping,64,1 {steps}", KEEP_ALIVE)
     client.step("ping")
     loser = client if end == "client" else server
-    change(loser.host, "true", "rdma link add rxe0 type rxe netdev eth0")
+    change(loser.host, "true", ADD_DEVICE)
     removal = loser.host.start(["rdma", "link", "delete", "rxe0"])
     report(f"failed {seconds_until(loser, 'drain')} after the {end}'s own device was removed")
     for actor in client, server:
         assert actor.step("drain").error in {errno.ENETDOWN, errno.ECONNRESET, errno.ETIMEDOUT}
         assert actor.step("released").result == 0
-    removal.finish(30)  # the kernel waits until every process has let go of the device
+    # librdmacm keeps its own opening until exit, and Soft-RoCE cannot be removed while there is one.
+    assert loser.host.run(f"ls -l /proc/{loser.pid}/fd").count("uverbs") <= 1
+    loser.kill()
+    removal.finish()
 
 
 @pytest.mark.short

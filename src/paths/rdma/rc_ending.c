@@ -4,6 +4,8 @@
 
 /* A device only finds out that its peer has gone by sending, so an idle link sends an empty write this often. */
 #define PROBE_PERIOD (10 * SECOND)
+/* Longer than a device retries. Soft-RoCE with much in flight can stop retrying and never report it. */
+#define ANSWER_MAX (20 * SECOND)
 #define LINGER_MAX (10 * SECOND)
 
 /* Those that have been open, under the control lock. */
@@ -136,15 +138,34 @@ void rc_close(struct link *link, bool reset)
 	linger(rc, service_timer_start(&rc->timer, deadline_after(LINGER_MAX)) != 0);
 }
 
+/* A stock peer that is away may have no receive for the last few messages that its credit allowed. Its device says so
+ * for as long as that lasts, and only ours can tell this from silence. */
+static bool peer_may_be_full(const struct rc_sender *sender)
+{
+	/* With more than this outstanding, one that came before those few was signalled. */
+	uint64_t unsignalled_max = sender->queue_size / 4 + BATCH_MAX + SPARE_RECEIVES;
+	return (uint16_t)(sender->credit - sender->messages) < SPARE_RECEIVES &&
+	       sender->requests - sender->requests_done <= unsignalled_max;
+}
+
+static void answer_is_due(struct service_timer *timer);
+
 static void probe(struct rc_link *rc)
 {
+	const struct rc_sender *sender = &rc->sender;
 	rc_visit(rc);
 	rc_progress(rc);
-	if (rc->sender.requests == rc->probed_requests && !rc->said_disconnect)
+	bool is_idle = sender->requests == rc->probed_requests;
+	/* An endpoint's accesses may rightly take long, and have time limits of their own. */
+	bool is_unanswered =
+		is_idle && sender->requests_done < sender->signalled_requests && rc->link.lanes == LANE_BYTES;
+	if (is_idle && !rc->said_disconnect)
 		rc_ask_for_completion(rc);
-	rc->probed_requests = rc->sender.requests;
+	rc->probed_requests = is_unanswered ? sender->signalled_requests : sender->requests;
+	if (is_unanswered)
+		rc->timer.expired = answer_is_due;
 	if (!rc->is_severed)
-		service_timer_start(&rc->timer, deadline_after(rc->probe_period));
+		service_timer_start(&rc->timer, deadline_after(is_unanswered ? ANSWER_MAX : rc->probe_period));
 	rc_leave(rc);
 }
 
@@ -157,6 +178,18 @@ static void timer_expired(struct service_timer *timer)
 		probe(rc);
 }
 
+static void answer_is_due(struct service_timer *timer)
+{
+	struct rc_link *rc = container_of(timer, struct rc_link, timer);
+	rc_visit(rc);
+	rc_progress(rc);
+	if (rc->phase == RC_OPEN && rc->sender.requests_done < rc->probed_requests && !peer_may_be_full(&rc->sender))
+		rc_fail(rc, -ETIMEDOUT, "the peer's RDMA device stopped answering");
+	timer->expired = timer_expired;
+	rc_leave(rc);
+	timer_expired(timer);
+}
+
 void rc_keep_alive(struct link *link, unsigned seconds)
 {
 	struct rc_link *rc = rc_of(link);
@@ -164,6 +197,7 @@ void rc_keep_alive(struct link *link, unsigned seconds)
 		return;
 	rc->probe_period = seconds ? min_size(seconds * SECOND, PROBE_PERIOD) : PROBE_PERIOD;
 	rc->probed_requests = rc->sender.requests;
+	rc->timer.expired = timer_expired;
 	service_timer_start(&rc->timer, deadline_after(rc->probe_period));
 	rc_leave(rc);
 }
