@@ -63,14 +63,18 @@ def test_killed_peer(pair, report, victim, work):
 
 
 @lab_only
-@pytest.mark.parametrize("before, work", [("", "drain"), (KEEP_ALIVE, "drain"), ("", FLOOD)],
+@pytest.mark.parametrize("before, work", [("", "drain"), (KEEP_ALIVE, "drain"), (KEEP_ALIVE, FLOOD)],
                          ids=["idle", "keepalive", "writing"])
 def test_link_down(pair, change, report, request, before, work):
     server = pair.serve("accept pong,64,1 drain close released", before)
     client = pair.dial(f"ping,64,1 {work} close released", before)
     client.step("ping")
-    # Soft-RoCE's connection manager never recovers from a send on a link that is down.
-    change(pair.server_host, "ip link set eth0 down", f"ip link set eth0 up; rdma link delete rxe0; {ADD_DEVICE}")
+    if work == FLOOD:
+        # Linux 6.12 panics if packets that were held for a link outlive their queue pair, so this link drops them.
+        change(pair.server_host, "tc qdisc add dev eth0 root netem loss 100%", "tc qdisc delete dev eth0 root")
+    else:
+        # Soft-RoCE's connection manager never recovers from a send on a link that is down.
+        change(pair.server_host, "ip link set eth0 down", f"ip link set eth0 up; rdma link delete rxe0; {ADD_DEVICE}")
     step = work.split(",")[0]
     report(f"failed {seconds_until(client, step)} after the peer's link went down: {request.node.callspec.id}")
     errors = {errno.ETIMEDOUT, errno.ECONNRESET, errno.ENETDOWN}

@@ -216,6 +216,7 @@ int rc_accept(struct rc_request *request, const struct rc_terms *terms, rc_settl
 	if (!rc)
 		return -ENOMEM;
 	rc->client.id = request->event->id;
+	memcpy(rc->token, request->event->private_data + offsetof(struct wire_greeting, token), RC_TOKEN);
 	int error = send_reply(rc, request->event);
 	if (error) {
 		rc->client.id = NULL;

@@ -126,13 +126,15 @@ static int move_to(struct rc_link *rc, enum ibv_qp_state state, uint8_t depth)
 {
 	/* Older kernels set bits for RoCE that are not part of the interface. */
 	enum { KERNEL_ONLY = 0xe00000 };
-	/* Soft-RoCE takes 7, which dialers ask for, to mean for ever, and so would never give up on a peer. */
+	/* Soft-RoCE takes 7, which dialers ask for, to mean for ever. It also spends retries on a peer that has no
+	 * receive posted, as a stock one may while its reader is away, so those keep the 7. */
 	enum { RETRIES_THAT_END = 6 };
 	struct ibv_qp_attr attributes = { .qp_state = state };
 	int mask;
 	if (manager.init_qp_attr(rc->client.id, &attributes, &mask) != 0)
 		return library_error();
-	attributes.retry_cnt = (uint8_t)min_size(attributes.retry_cnt, RETRIES_THAT_END);
+	if (memcmp(rc->token, (const uint8_t[RC_TOKEN]){ 0 }, RC_TOKEN) != 0)
+		attributes.retry_cnt = (uint8_t)min_size(attributes.retry_cnt, RETRIES_THAT_END);
 	attributes.max_dest_rd_atomic = attributes.max_rd_atomic = depth;
 	if (rc->terms.type_of_service && attributes.ah_attr.is_global) /* else it is the dialer's */
 		attributes.ah_attr.grh.traffic_class = rc->terms.type_of_service;
