@@ -114,6 +114,8 @@ static int await_tried(struct greeting *greeting)
 	/* The dialer's word may overtake the connection manager's. */
 	greeting->awaits_rdma = choice_best(&greeting->arrival.agreement.choice) == PATH_RDMA &&
 	                        greeting->arrival.rdma && !greeting->rdma_is_settled;
+	if (greeting->awaits_rdma)
+		rc_confirm(greeting->arrival.rdma);
 	return greeting->awaits_rdma ? -EAGAIN : greeting_judge(greeting);
 }
 

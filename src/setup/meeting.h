@@ -35,7 +35,7 @@ void meeting_discard(struct meeting *meeting);
 
 /* How long a try over RDMA may take, with and without another path to fall back on. A lost request is repeated after
  * about four seconds. */
-#define RDMA_BRIEF_TRY (700 * MILLISECOND)
+#define RDMA_BRIEF_TRY (500 * MILLISECOND)
 #define RDMA_PATIENT_TRY (15 * SECOND)
 /* `fd` gives the type of service. */
 struct rc_terms rdma_terms_of(const struct terms *terms, int fd);

@@ -1,5 +1,5 @@
 # Tests that reach inside the core.
-foreach(subject ring hello)
+foreach(subject ring hello outbox)
   add_executable(test-unit-${subject} ${subject}.c)
   target_link_libraries(test-unit-${subject} PRIVATE shunt-core PkgConfig::CMOCKA)
   set_target_properties(test-unit-${subject} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})

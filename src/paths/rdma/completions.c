@@ -36,7 +36,7 @@ bool completions_take_event(struct completions *completions)
 {
 	struct ibv_cq *queue;
 	void *unused;
-	if (!completions->is_armed || !completions->may_have_fired)
+	if (!completions->is_armed)
 		return false;
 	SHIELDED;
 	completions_set_blocking(completions, false);
@@ -53,6 +53,6 @@ int completions_arm(struct completions *completions)
 		return 0;
 	SHIELDED;
 	completions->is_armed = true;
-	completions->may_have_fired = false;
+
 	return -ibv_req_notify_cq(completions->queue, 0);
 }

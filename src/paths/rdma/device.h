@@ -32,8 +32,8 @@ int device_pin_error(void);
 struct completions {
 	struct ibv_comp_channel *channel;
 	struct ibv_cq *queue;
-	bool is_armed;       /* until its event has been taken: some devices ignore an arming before that */
-	bool may_have_fired; /* a completion was seen since */
+	bool is_armed; /* until its event has been taken: some devices ignore an arming before that */
+
 	bool blocks;
 };
 
@@ -41,14 +41,13 @@ int completions_open(struct completions *completions, struct device *device, uin
 void completions_close(struct completions *completions);
 /* Whether taking an event waits for one. */
 void completions_set_blocking(struct completions *completions, bool blocks);
-/* Takes the event of the last arming, if that has come. Returns whether it had. */
+/* Takes the event of the last arming, if that has come. Returns whether it had. Only the channel can tell: a
+ * device may spend an arming on a completion that was polled before it. */
 bool completions_take_event(struct completions *completions);
 /* Poll the queue afterwards. */
 int completions_arm(struct completions *completions);
 
 static inline int completions_poll(struct completions *completions, struct ibv_wc *out, int room)
 {
-	int count = ibv_poll_cq(completions->queue, room, out);
-	completions->may_have_fired |= count > 0;
-	return count;
+	return ibv_poll_cq(completions->queue, room, out);
 }

@@ -22,6 +22,16 @@ static void find(void *library, const char *name, void *function_out)
 	memcpy(function_out, &function, sizeof function);
 }
 
+/* Before Linux 5.12, a fork takes a device's queues from under it unless libibverbs keeps them out of the child. */
+static void prepare_for_forks(void *library)
+{
+	enum ibv_fork_status (*status)(void);
+	void *function = dlsym(library, "ibv_is_fork_initialized");
+	memcpy(&status, &function, sizeof function);
+	if (!status || status() == IBV_FORK_DISABLED)
+		verbs.fork_init();
+}
+
 static void load(void)
 {
 	void *verbs_library = dlopen("libibverbs.so.1", RTLD_LAZY | RTLD_LOCAL);
@@ -30,6 +40,8 @@ static void load(void)
 #define FIND_MANAGER(name) find(manager_library, "rdma_" #name, &manager.name);
 	VERBS_FUNCTIONS(FIND_VERB)
 	MANAGER_FUNCTIONS(FIND_MANAGER)
+	if (!load_error)
+		prepare_for_forks(verbs_library);
 }
 
 int library_load(void)

@@ -85,6 +85,9 @@ static int take_step(struct rc_link *rc, const struct manager_event *event)
 		return take_reply(rc, event);
 	case RDMA_CM_EVENT_ESTABLISHED:
 		return rc->sender.peer_queue ? 0 : take_reply(rc, event);
+	case RDMA_CM_EVENT_DISCONNECTED: /* a dialer whose last word of the handshake was lost may have sent a whole
+	                                    stream */
+		return rc->sender.peer_queue ? 0 : -ECONNREFUSED;
 	case RDMA_CM_EVENT_ADDR_ERROR:
 	case RDMA_CM_EVENT_ROUTE_ERROR:
 		return -EHOSTUNREACH;
@@ -127,8 +130,10 @@ static void take_event(struct manager_client *client, const struct manager_event
 	rc_settled *settled = rc->settled;
 	if (result == -EINPROGRESS)
 		return;
-	if (result == 0)
+	if (result == 0) {
 		rc_begin(rc);
+		take_news(rc, event);
+	}
 	rc->settled = NULL;
 	settled(rc->settled_owner, &rc->link, result);
 }
@@ -227,6 +232,11 @@ int rc_accept(struct rc_request *request, const struct rc_terms *terms, rc_settl
 	request->is_taken = true;
 	*out = &rc->link;
 	return 0;
+}
+
+void rc_confirm(struct link *link)
+{
+	manager.notify(rc_of(link)->client.id, IBV_EVENT_COMM_EST);
 }
 
 static void take_request(struct manager_client *client, const struct manager_event *event)

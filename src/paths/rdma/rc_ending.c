@@ -73,6 +73,16 @@ void rc_shutdown(struct link *link)
 	rc_leave(rc);
 }
 
+/* On iWARP a completion only means that TCP has the bytes, and the error state would abort it. This closes it in order,
+ * and the connection manager says when that is over. */
+static void drain(struct rc_link *rc)
+{
+	SHIELDED;
+	rc->is_draining = true;
+	verbs.modify_qp(rc->queue_pair, &(struct ibv_qp_attr){ .qp_state = IBV_QPS_SQD }, IBV_QP_STATE);
+	manager.disconnect(rc->client.id);
+}
+
 /* Under the lock: goes on with the goodbye, and returns whether there is nothing left to wait for. A reset has no
  * goodbye, but still waits: a stock peer would take it for the end of a shorter stream. */
 static bool wind_down(struct rc_link *rc)
@@ -86,7 +96,10 @@ static bool wind_down(struct rc_link *rc)
 		say(rc, CONTROL_DISCONNECT);
 	else if (rc->sender.signalled_requests != rc->sender.requests)
 		rc_ask_for_completion(rc);
-	return rc->sender.requests_done == rc->sender.requests;
+	bool is_answered = rc->sender.requests_done == rc->sender.requests;
+	if (is_answered && rc->is_iwarp && !rc->is_draining)
+		drain(rc);
+	return is_answered && !rc->is_iwarp;
 }
 
 static void linger(struct rc_link *rc, bool is_out_of_time)
@@ -107,9 +120,7 @@ static void linger(struct rc_link *rc, bool is_out_of_time)
 static void channel_stirred(struct service_watch *watch, uint32_t events)
 {
 	(void)events;
-	struct rc_link *rc = container_of(watch, struct rc_link, watch);
-	rc->completions.may_have_fired = true;
-	linger(rc, false);
+	linger(container_of(watch, struct rc_link, watch), false);
 }
 
 static void begin_goodbye(struct rc_link *rc, bool reset)

@@ -86,7 +86,7 @@ struct rc_link {
 	_Atomic uint32_t follower_word;
 
 	/* rc_ending.c */
-	bool said_shutdown, said_disconnect, is_severed;
+	bool said_shutdown, said_disconnect, is_draining, is_severed;
 	struct service_timer timer;
 	struct service_watch watch;
 	uint64_t probe_period, probed_requests;

@@ -36,7 +36,9 @@ void rc_note_completion(struct rc_link *rc, uint64_t id)
 {
 	struct rc_sender *sender = &rc->sender;
 	sender->requests_done += (uint32_t)((id >> 32) - sender->requests_done);
-	sender->freed += (uint32_t)(id - sender->freed);
+	/* An empty outbox skips to its start, which may take it past a request that used none of it. */
+	int32_t gain = (int32_t)(uint32_t)(id - sender->freed);
+	sender->freed += gain > 0 ? (uint32_t)gain : 0;
 }
 
 static struct ibv_send_wr *append(struct rc_link *rc, enum ibv_wr_opcode opcode, struct ibv_sge local)

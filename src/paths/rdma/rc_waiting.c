@@ -12,11 +12,11 @@ static unsigned events_now(const struct rc_link *rc, size_t seen)
 
 unsigned rc_ready(struct link *link, unsigned want, unsigned kernel_events)
 {
-	(void)want;
+	(void)want, (void)kernel_events;
 	struct rc_link *rc = rc_of(link);
 	if (rc_enter(rc) != 0)
 		return link_end_events(link, link_ended(link), false);
-	rc->completions.may_have_fired |= kernel_events != KERNEL_UNASKED && (kernel_events & POLLIN);
+
 	rc_progress(rc);
 	unsigned events = events_now(rc, 0);
 	rc_leave(rc);

@@ -45,5 +45,8 @@ void rc_unlisten(struct rc_listener *listener);
 int rc_accept(struct rc_request *request, const struct rc_terms *terms, rc_settled *settled, void *owner,
               struct link **out);
 
+/* For an accepted link that the dialer is known to have: it is settled without the handshake's last word. */
+void rc_confirm(struct link *link);
+
 /* What rdma-core's own rdma_getaddrinfo knows of the way there, to be freed; NULL if nothing. */
 void *fabric_find_route(const union ip_address *from, const union ip_address *to, size_t *size);
