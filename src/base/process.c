@@ -6,6 +6,7 @@
 uint32_t process_epoch = 1;
 _Atomic uint32_t fork_count = 1;
 FAST_THREAD_LOCAL uint32_t cached_thread_id;
+FAST_THREAD_LOCAL bool thread_is_service;
 
 static pthread_mutex_t control = PTHREAD_MUTEX_INITIALIZER;
 static FAST_THREAD_LOCAL unsigned control_depth;

@@ -66,6 +66,7 @@ int process_id(void);
 bool task_is_dead(uint32_t id);
 
 extern FAST_THREAD_LOCAL uint32_t cached_thread_id;
+extern FAST_THREAD_LOCAL bool thread_is_service;
 uint32_t thread_id_first_time(void);
 
 static inline uint32_t thread_id(void)

@@ -83,6 +83,7 @@ static void ask_for_prompt_wakeups(void)
 
 static void *serve(void *unused)
 {
+	thread_is_service = true;
 	pthread_setname_np(pthread_self(), "shunt");
 	ask_for_prompt_wakeups();
 	struct epoll_event events[EVENT_BATCH] = { 0 };

@@ -123,7 +123,8 @@ bool shared_lock_try(struct shared_lock *lock)
 void shared_unlock_slowly(struct shared_lock *lock)
 {
 	if (++lock->streak >= STREAK_FOR_BIAS && lock->born == *lock->era && barriers_are_split()) {
-		if (!lock->favourite)
+		if (!lock->favourite && !thread_is_service)
+
 			lock->favourite = thread_id();
 		if (lock->favourite == thread_id())
 			atomic_store_explicit(&lock->bias, lock->born, memory_order_relaxed);

@@ -1,0 +1,158 @@
+/* Exposing memory to a stream's peer, and withdrawing it. */
+#include "core/stream/mappings.h"
+
+#include <stdlib.h>
+
+#include "base/clock.h"
+
+/* Memory that is registered but not exposed. The copying paths have no use for it, but riounmap must know it. */
+struct unexposed {
+	struct list in_sock;
+	const void *base;
+	size_t size;
+};
+
+static int expose_locked(struct mapped_io *io, struct memory *memory, uint64_t offset)
+{
+	struct link *link = io->sock->link;
+	size_t slot = 0;
+	while (slot < io->own_slots && io->own[slot].generation)
+		slot++;
+	if (slot == io->own_slots)
+		return -ENOMEM;
+	struct mapping *mapping = &io->own[slot];
+	io->state->generations = io->state->generations % UINT32_MAX + 1;
+	*mapping = (struct mapping){
+		.generation = io->state->generations,
+		.unannounced = true,
+		.offset = offset,
+		.base = memory->base,
+		.remote.grant = { .size = memory->size, .rights = memory->rights, .way = WAY_SERVED },
+	};
+	if (link->ops->grant)
+		link->ops->grant(link, memory, &mapping->remote.grant);
+	io->state->own_used = max_size(io->state->own_used, slot + 1);
+	io->state->unannounced++;
+	io->state->exposer = process_id();
+	return 0;
+}
+
+static int expose(struct sock *sock, void *buffer, size_t size, uint64_t offset)
+{
+	struct mapped_io *io = sock->mapped_io;
+	if (sock->link->ops->map)
+		return sock->link->ops->map(sock->link, buffer, size, offset);
+	if (!io || io->own_slots == 0)
+		return -ENOMEM;
+	int error = sock->link->ops->serve(sock->link);
+	if (!error && (error = link_lock(sock->link, &io->state->lock)) == 0) {
+		error = expose_locked(
+			io, &(struct memory){ .base = buffer, .size = size, .rights = RIGHT_WRITE, .fd = -1 }, offset);
+		shared_unlock(&io->state->lock);
+	}
+	return error;
+}
+
+static int remember_unexposed(struct sock *sock, const void *buffer, size_t size)
+{
+	struct unexposed *unexposed = malloc(sizeof *unexposed);
+	if (!unexposed)
+		return -ENOMEM;
+	*unexposed = (struct unexposed){ .base = buffer, .size = size };
+	control_lock();
+	list_append(&sock->unexposed, &unexposed->in_sock);
+	control_unlock();
+	return 0;
+}
+
+int shunt_sock_map(int fd, void *buffer, size_t size, bool exposed, uint64_t offset)
+{
+	struct sock *sock = sock_hold(fd);
+	if (!sock)
+		return -EBADF;
+	int error = sock_state(sock) == SOCK_CONNECTED ? memory_check_range(buffer, size) : -ENOTCONN;
+	if (!error)
+		error = exposed ? expose(sock, buffer, size, offset) : remember_unexposed(sock, buffer, size);
+	sock_release(sock);
+	return error;
+}
+
+/* -EBUSY while the peer is writing to it. */
+static int withdraw(struct mapped_io *io, struct mapping *mapping)
+{
+	struct link *link = io->sock->link;
+	io->state->unannounced -= mapping->unannounced;
+	mapping->unannounced = false;
+	mapping->withdrawn = true;
+	int error = link->ops->revoke ? link->ops->revoke(link, &mapping->remote.grant) : 0;
+	if (!error)
+		mapping->generation = 0;
+	return error;
+}
+
+/* With no buffer, every mapping. */
+static int try_to_unexpose(struct mapped_io *io, const void *buffer, size_t size)
+{
+	int result = shared_lock_as_guest(&io->state->lock);
+	if (result)
+		return result;
+	result = -EINVAL;
+	for (struct mapping *mapping = io->own;
+	     mapping < io->own + io->state->own_used && (!buffer || result == -EINVAL); mapping++)
+		if (mapping->generation && (!buffer || (mapping->base == buffer && mapping->remote.grant.size == size)))
+			result = withdraw(io, mapping) == -EBUSY || result == -EBUSY ? -EBUSY : 0;
+	shared_unlock(&io->state->lock);
+	return result;
+}
+
+static int unexpose(struct mapped_io *io, const void *buffer, size_t size)
+{
+	uint64_t deadline = deadline_after(SECOND);
+	int result;
+	for (unsigned round = 0; (result = try_to_unexpose(io, buffer, size)) == -EBUSY && time_until(deadline) > 0;
+	     round++)
+		spin_stand_back(round);
+	return result;
+}
+
+/* With no buffer, all of it. */
+static int forget_unexposed(struct sock *sock, const void *buffer, size_t size)
+{
+	int result = -EINVAL;
+	control_lock();
+	list_for_each(node, &sock->unexposed) {
+		struct unexposed *unexposed = container_of(node, struct unexposed, in_sock);
+		if (!buffer || (result != 0 && unexposed->base == buffer && unexposed->size == size)) {
+			list_remove(node);
+			free(unexposed);
+			result = 0;
+		}
+	}
+	control_unlock();
+	return result;
+}
+
+int shunt_sock_unmap(int fd, void *buffer, size_t size)
+{
+	struct sock *sock = sock_hold(fd);
+	if (!sock)
+		return -EBADF;
+	int result = -EINVAL;
+	if (buffer && sock_state(sock) == SOCK_CONNECTED && sock->mapped_io)
+		result = unexpose(sock->mapped_io, buffer, size);
+	else if (sock_state(sock) == SOCK_CONNECTED && sock->link->ops->unmap)
+		result = sock->link->ops->unmap(sock->link, buffer, size);
+	if (buffer && result == -EINVAL)
+		result = forget_unexposed(sock, buffer, size);
+	sock_release(sock);
+	return result;
+}
+
+void mappings_end_all(struct sock *sock)
+{
+	struct mapped_io *io = sock->mapped_io;
+	forget_unexposed(sock, NULL, 0);
+	/* The program may free its buffers next. A process that only inherited them leaves them to their owner. */
+	if (io && sock->link && io->state->exposer == process_id())
+		unexpose(io, NULL, 0);
+}
