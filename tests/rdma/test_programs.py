@@ -23,6 +23,8 @@ def test_data_verifies(pair, tool, server, client):
 @pytest.mark.parametrize("flags", ["-T b -S 3 -C 1000", "-T n -S 64 -C 1 -I 20", "-T a -T b -S 4096 -C 20 -I 3",
                                    "-T r -T b -S 64 -C 1 -I 5"], ids=["credit", "nonblocking", "async", "resolve"])
 def test_rstream_modes(pair, flags, server, client):
+    if client == "stock" and "-T a" in flags:
+        pytest.skip("a stock rstream that polls gives up if any server hangs up before it has read all")
     pair.run_tool("rstream", f"-T v {flags}", server, client)
 
 
