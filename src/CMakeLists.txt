@@ -39,7 +39,8 @@ add_library(shunt-settings STATIC base/settings.c base/rsocket_defaults.c)
 target_include_directories(shunt-settings PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 
 # Everything below the faces. As objects, so that tests can reach inside.
-shunt_sources(core_sources base paths paths/shm paths/rdma paths/tcp setup core/stream core/datagram core/endpoint)
+shunt_sources(core_sources base paths paths/shm paths/rdma paths/tcp setup core/stream core/datagram core/endpoint
+  core/adapter core/cm)
 add_library(shunt-core OBJECT ${core_sources})
 target_include_directories(shunt-core PUBLIC ${CMAKE_CURRENT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
 target_compile_options(shunt-core PRIVATE -fno-plt -fno-semantic-interposition)
@@ -55,6 +56,11 @@ add_library(shunt-rsocket SHARED ${rsocket_sources})
 target_link_libraries(shunt-rsocket PRIVATE shunt)
 shunt_library(shunt-rsocket shunt-rsocket 0 faces/rsocket/exports.map)
 shunt_pkg_config(shunt-rsocket "rsockets over shared memory or TCP")
+
+shunt_sources(verbs_sources faces/verbs)
+add_library(shunt-verbs SHARED ${verbs_sources})
+target_link_libraries(shunt-verbs PRIVATE shunt Threads::Threads)
+shunt_library(shunt-verbs shunt-verbs 0 faces/verbs/exports.map)
 
 add_subdirectory(faces/cci)
 add_subdirectory(cli)

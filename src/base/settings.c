@@ -10,6 +10,7 @@
 
 enum { SPIN_DEFAULT_US = 50, SPIN_MAX_US = 1000000, SHOWN_VALUE_MAX = 120 };
 enum { BUFFER_DEFAULT = 128 * 1024, QUEUE_DEFAULT = 384, INLINE_DEFAULT = 64 };
+enum { FIRST_SLOT_PORT_DEFAULT = 24576, PORT_OFFSET_DEFAULT = 10000, DELAY_MAX_US = 10000000 };
 
 static const char *const path_names[PATH_COUNT] = { "shm", "rdma", "tcp" };
 static const char *const level_names[] = { "off", "error", "warn", "info", "debug" };
@@ -107,6 +108,47 @@ static bool read_rdma_device(struct settings *out, const char *value)
 	return true;
 }
 
+/* Moves past a whole number and the spaces around it. */
+static bool read_number(const char **text, uint32_t most, uint32_t *out)
+{
+	char *end;
+	*text += strspn(*text, " ");
+	unsigned long number = strtoul(*text, &end, 10);
+	if (!isdigit((unsigned char)**text) || number > most)
+		return false;
+	*text = end + strspn(end, " ");
+	*out = (uint32_t)number;
+	return true;
+}
+
+static bool read_ports(struct settings *out, const char *value)
+{
+	uint32_t first, offset = out->port_offset;
+	if (!read_number(&value, UINT16_MAX - ADAPTER_SLOTS, &first) || first == 0 ||
+	    (*value == ',' && (value++, !read_number(&value, UINT16_MAX, &offset))) || *value)
+		return false;
+	out->first_slot_port = (uint16_t)first;
+	out->port_offset = (uint16_t)offset;
+	return true;
+}
+
+static bool read_faults(struct settings *out, const char *value)
+{
+	static const char *const names[] = { "seed", "delay", "drop", "break" };
+	static const uint32_t most[] = { UINT32_MAX, DELAY_MAX_US, 100, INT32_MAX };
+	struct faults faults = { .seed = 1 };
+	uint32_t *fields[] = { &faults.seed, &faults.delay_us, &faults.drop_percent, &faults.break_after };
+	do {
+		size_t length = strcspn(value, "=");
+		int which = value[length] ? find_word(value, length, names, sizeof names / sizeof *names) : -1;
+		value += length + (which >= 0);
+		if (which < 0 || !read_number(&value, most[which], fields[which]) || (*value && *value != ','))
+			return false;
+	} while (*value++);
+	out->faults = faults;
+	return true;
+}
+
 static const struct {
 	const char *name;
 	bool (*read)(struct settings *out, const char *value);
@@ -118,6 +160,9 @@ static const struct {
 	{ "SHUNT_DIR", read_dir, "a folder that exists" },
 	{ "SHUNT_RDMA_DEVICE", read_rdma_device,
 	  "the name of one device, optionally followed by :PORT, as in mlx5_0:1" },
+	{ "SHUNT_VERBS_PORTS", read_ports, "FIRST or FIRST,OFFSET: a port from 1 to 64511, and a number up to 65535" },
+	{ "SHUNT_VERBS_FAULTS", read_faults,
+	  "a list such as seed=7,delay=500,drop=10,break=1000, with delay up to 10000000 and drop up to 100" },
 };
 
 static void name_problem(struct settings *out, const char *name, const char *value, const char *allowed)
@@ -133,6 +178,8 @@ static void name_problem(struct settings *out, const char *name, const char *val
 void settings_read(struct settings *out)
 {
 	*out = (struct settings){ .paths = ALL_PATHS,
+		                  .first_slot_port = FIRST_SLOT_PORT_DEFAULT,
+		                  .port_offset = PORT_OFFSET_DEFAULT,
 		                  .rsocket = { .send_buffer = BUFFER_DEFAULT,
 		                               .receive_buffer = BUFFER_DEFAULT,
 		                               .send_queue = QUEUE_DEFAULT,

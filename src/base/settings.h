@@ -16,6 +16,13 @@ enum log_level { LOG_OFF, LOG_ERROR, LOG_WARN, LOG_INFO, LOG_DEBUG };
 
 enum { SETTINGS_PROBLEM_MAX = 320, DEVICE_NAME_MAX = 64, PATH_LIST_MAX = sizeof "shm,rdma,tcp" };
 
+/* Of the software device: the processes of a host take TCP ports from a range of this many. */
+enum { ADAPTER_SLOTS = 1024 };
+
+struct faults {
+	uint32_t seed, delay_us, drop_percent, break_after; /* 0 is off */
+};
+
 struct settings {
 	unsigned paths; /* of path_bit() */
 	uint32_t spin_ns;
@@ -25,6 +32,8 @@ struct settings {
 	char rdma_device[DEVICE_NAME_MAX]; /* empty for any */
 	uint8_t rdma_port;                 /* 0 for any */
 	struct rsocket_defaults rsocket;
+	uint16_t first_slot_port, port_offset;
+	struct faults faults;
 	/* Empty, or a sentence that names the first wrong setting and the values that it allows. */
 	char problem[SETTINGS_PROBLEM_MAX];
 };

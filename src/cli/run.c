@@ -12,7 +12,8 @@
 #include <sys/auxv.h>
 #include <unistd.h>
 
-#define FACE "libshunt-rsocket.so.0"
+#define RSOCKET_FACE "libshunt-rsocket.so.0"
+#define VERBS_FACE "libshunt-verbs.so.0"
 /* The loader splits its lists at these, and has no way to quote them. */
 #define PRELOAD_SEPARATORS ": "
 #define SEARCH_SEPARATORS ":;"
@@ -20,10 +21,11 @@
 /* As env(1) has them. */
 enum { EXIT_OWN_FAILURE = 125, EXIT_CANNOT_RUN = 126, EXIT_NOT_FOUND = 127 };
 
-static const char help[] = "Usage: shunt run [--path LIST] [--] PROGRAM [ARGUMENT...]\n\n"
+static const char help[] = "Usage: shunt run [--path LIST] [--verbs] [--] PROGRAM [ARGUMENT...]\n\n"
 			   "Runs PROGRAM with its rsocket calls served by shunt: over shared memory on one\n"
-			   "host and over TCP between hosts. The other end must use shunt too.\n\n"
+			   "host, and over RDMA or TCP between hosts.\n\n"
 			   "  --path LIST   allow only these paths, from shm,rdma,tcp (sets SHUNT_PATH)\n"
+			   "  --verbs       give an RDMA program the software device shunt0, and no other\n"
 			   "  -h, --help    show this\n\n"
 			   "The exit status is PROGRAM's own, or 127 if it is not found, 126 if it cannot\n"
 			   "run, 125 if shunt cannot be loaded, and 2 for a wrong flag or setting.\n\n"
@@ -72,12 +74,12 @@ static int append_once(const char *variable, const char *separators, const char 
 	return status;
 }
 
-static int preload_face(void)
+static int preload_face(const char *name)
 {
-	char folder[PATH_MAX], face[PATH_MAX + sizeof FACE];
+	char folder[PATH_MAX], face[PATH_MAX + NAME_MAX];
 	if (find_library_folder(folder) < 0)
 		return FAILED;
-	snprintf(face, sizeof face, "%s/" FACE, folder);
+	snprintf(face, sizeof face, "%s/%s", folder, name);
 	if (access(face, R_OK) < 0)
 		return fail("cannot read %s: %s", face, strerror(errno));
 	if (!strpbrk(face, PRELOAD_SEPARATORS))
@@ -88,7 +90,7 @@ static int preload_face(void)
 		            folder);
 	if (append_once("LD_LIBRARY_PATH", SEARCH_SEPARATORS, folder) < 0)
 		return FAILED;
-	return append_once("LD_PRELOAD", PRELOAD_SEPARATORS, FACE);
+	return append_once("LD_PRELOAD", PRELOAD_SEPARATORS, name);
 }
 
 static int give_up(int exit_status)
@@ -97,9 +99,9 @@ static int give_up(int exit_status)
 	return exit_status;
 }
 
-static int become(char **program)
+static int become(char **program, bool has_verbs)
 {
-	if (preload_face() < 0)
+	if (preload_face(RSOCKET_FACE) < 0 || (has_verbs && preload_face(VERBS_FACE) < 0))
 		return give_up(EXIT_OWN_FAILURE);
 	execvp(program[0], program);
 	int error = errno;
@@ -109,9 +111,11 @@ static int become(char **program)
 
 int run_command(int argc, char **argv)
 {
-	enum { FLAG_PATH = 256 };
+	enum { FLAG_PATH = 256, FLAG_VERBS };
+	bool has_verbs = false;
 	static const struct option flags[] = {
 		{ "path", required_argument, NULL, FLAG_PATH },
+		{ "verbs", no_argument, NULL, FLAG_VERBS },
 		{ "help", no_argument, NULL, 'h' },
 		{ 0 },
 	};
@@ -120,7 +124,9 @@ int run_command(int argc, char **argv)
 			fputs(help, stdout);
 			return EXIT_SUCCESS;
 		}
-		if (flag != FLAG_PATH || flags_set_paths(optarg) < 0)
+		if (flag == FLAG_VERBS)
+			has_verbs = true;
+		else if (flag != FLAG_PATH || flags_set_paths(optarg) < 0)
 			return give_up(EXIT_USAGE);
 	}
 	if (flags_check_settings(NULL) < 0)
@@ -129,5 +135,5 @@ int run_command(int argc, char **argv)
 		problem_set("name a program, as in 'shunt run rstream'");
 		return give_up(EXIT_USAGE);
 	}
-	return become(argv + optind);
+	return become(argv + optind, has_verbs);
 }

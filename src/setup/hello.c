@@ -17,7 +17,7 @@ int explain(char reason[REASON_MAX], int error, const char *format, ...)
 }
 
 /* A hash (FNV-1a) of the boot id, which containers share with their host. */
-static uint64_t host_id(void)
+uint64_t host_id(void)
 {
 	static _Atomic uint64_t known;
 	if (known)

@@ -132,7 +132,7 @@ static bool program_has_polled(shunt_endpoint *endpoint)
 {
 	bool has_polled = endpoint->polls != endpoint->polls_seen;
 	endpoint->polls_seen = endpoint->polls;
-	return has_polled;
+	return has_polled && !endpoint->stays_armed;
 }
 
 static void links_stirred(struct service_watch *watch, uint32_t events)
@@ -141,7 +141,7 @@ static void links_stirred(struct service_watch *watch, uint32_t events)
 	shunt_endpoint *endpoint = container_of(watch, shunt_endpoint, watch);
 	endpoint_visit(endpoint);
 	attention_take_stirred(endpoint, program_has_polled(endpoint));
-	endpoint_leave(endpoint);
+	endpoint_leave_as_service(endpoint);
 }
 
 /* Each once, though the action may move it to the end. */
@@ -168,7 +168,7 @@ static void tick(struct service_timer *timer)
 	endpoint_visit(endpoint);
 	end_nap(endpoint);
 	for_each_hot(endpoint, finish_leftovers, program_has_polled(endpoint));
-	endpoint_leave(endpoint);
+	endpoint_leave_as_service(endpoint);
 }
 
 static void cool_if_quiet(shunt_connection *connection, uint64_t now)
@@ -213,10 +213,15 @@ void attention_withdraw(shunt_endpoint *endpoint)
 	}
 }
 
+void attention_end_nap(shunt_endpoint *endpoint)
+{
+	endpoint->needless_wakes = 0;
+	end_nap(endpoint);
+}
+
 void attention_hand_over(shunt_connection *connection)
 {
-	connection->endpoint->needless_wakes = 0;
-	end_nap(connection->endpoint);
+	attention_end_nap(connection->endpoint);
 	cool(connection);
 }
 

@@ -135,6 +135,8 @@ static int open_link(shunt_connection *connection, struct meeting *meeting, int 
 	const struct link callbacks = { .changed = link_changed,
 		                        .on_record = connection_take_record,
 		                        .owner = connection };
+	socklen_t size = sizeof connection->peer_address;
+	sys(SYS_getpeername, meeting->fd, &connection->peer_address, &size);
 	int error = meeting_open_link(meeting, &callbacks, &connection->link);
 	if (error)
 		return error;
@@ -168,7 +170,7 @@ bool connection_arrived(struct greeter *greeter, struct arrival *arrival)
 		else
 			attention_hand_over(connection);
 	}
-	endpoint_leave(endpoint);
+	endpoint_leave_as_service(endpoint);
 	meeting_discard(&meeting);
 	return connection != NULL;
 }
@@ -203,7 +205,7 @@ static void dialed(void *owner, struct meeting *meeting, int error, const char *
 		connection->request = NULL;
 		attention_hand_over(connection);
 	}
-	endpoint_leave(endpoint);
+	endpoint_leave_as_service(endpoint);
 }
 
 /* What the network says is an event, even if it is known at once. */

@@ -101,5 +101,5 @@ void deadlines_expired(struct service_timer *timer)
 		check_all(connection, clock_now());
 	else if (!connection_close_link(connection, false) && !connection->loan)
 		deadlines_note(connection, deadline_after(RETRY));
-	endpoint_leave(endpoint);
+	endpoint_leave_as_service(endpoint);
 }

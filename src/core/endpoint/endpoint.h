@@ -40,6 +40,10 @@ struct shunt_endpoint {
 	struct service_timer tick;
 	struct spin_habit habit;
 
+	/* driven.c */
+	struct service_timer *consumer;
+	bool stays_armed;
+
 	/* regions.c */
 	shunt_region **region_by_index;
 	size_t region_capacity, lowest_free_index;
@@ -126,6 +130,7 @@ struct shunt_connection {
 	uint64_t timer_deadline, deadline, timeout, keepalive, heard_at;
 	_Atomic(const char *) path, failure;
 	char reason[REASON_MAX];
+	union ip_address peer_address;
 };
 
 struct shunt_region {
@@ -150,6 +155,7 @@ void attention_poll(shunt_endpoint *endpoint);
 void attention_withdraw(shunt_endpoint *endpoint);
 /* For a thread that will sleep where only the service thread can wake it. */
 void attention_hand_over(shunt_connection *connection);
+void attention_end_nap(shunt_endpoint *endpoint);
 void attention_take_stirred(shunt_endpoint *endpoint, bool by_program);
 /* After anything that may have left the connection busy: sees to it that someone comes back. */
 void attention_settle(shunt_connection *connection);
@@ -177,6 +183,14 @@ static inline void endpoint_leave(shunt_endpoint *endpoint)
 	if (unlikely(endpoint_is_watched(endpoint)))
 		attention_signal(endpoint);
 	shared_unlock(&endpoint->lock);
+}
+
+/* For the service thread's callbacks. */
+static inline void endpoint_leave_as_service(shunt_endpoint *endpoint)
+{
+	if (endpoint->consumer && !list_empty(&endpoint->queue))
+		service_timer_start(endpoint->consumer, 0);
+	endpoint_leave(endpoint);
 }
 
 /* For the short cuts, which wake nobody. False if the call must go the long way. */
@@ -247,6 +261,8 @@ void connection_cancel_loan(shunt_connection *connection);
 
 /* Sends all that can go now, and completes what is finished. */
 void connection_pump(shunt_connection *connection);
+/* Asks the target for a grant, unless an answer is due already. */
+void connection_look_up(shunt_connection *connection, const struct shunt_handle *handle);
 /* Sends a fixed part and then bytes. False if there is no room. */
 bool connection_send(shunt_connection *connection, const void *head, size_t head_size, const void *bytes, size_t size);
 

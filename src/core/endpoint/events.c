@@ -3,6 +3,8 @@
 
 #include <stdlib.h>
 
+#include "core/endpoint/driven.h"
+
 /* While events keep coming from within, connections still get a look this often. */
 enum { FETCHES_PER_POLL = 16, ROUNDS_PER_CLOCK_READ = 16 };
 
@@ -141,6 +143,16 @@ static inline __attribute__((always_inline)) int look_quickly(shunt_endpoint *en
 		return -EOPNOTSUPP;
 	int result = take_quickly(endpoint, out);
 	endpoint_leave_quickly(endpoint);
+	return result;
+}
+
+int endpoint_fetch(shunt_endpoint *endpoint, struct shunt_event **event)
+{
+	int result = endpoint_visit(endpoint);
+	if (result == 0) {
+		result = fetch(endpoint, event);
+		endpoint_leave(endpoint);
+	}
 	return result;
 }
 

@@ -98,7 +98,7 @@ static bool ask_target(shunt_connection *connection, struct operation *operation
 	return true;
 }
 
-static void look_up(shunt_connection *connection, const struct shunt_handle *handle)
+void connection_look_up(shunt_connection *connection, const struct shunt_handle *handle)
 {
 	const struct handle_record record = { { .type = RECORD_LOOKUP }, *handle };
 	if (!connection->looking_up && connection_send(connection, &record, sizeof record, NULL, 0)) {
@@ -114,7 +114,7 @@ static bool start_access(shunt_connection *connection, struct operation *operati
 		return ask_target(connection, operation);
 	struct remote *remote = remote_find(connection, &operation->handle);
 	if (!remote) {
-		look_up(connection, &operation->handle);
+		connection_look_up(connection, &operation->handle);
 		return false;
 	}
 	if (remote->grant.way != WAY_SERVED) {

@@ -10,6 +10,8 @@ enum { RC_TOKEN = 16 };
 
 /* Whether a device could be used now. It loads nothing. */
 int fabric_survey(void);
+/* For a process in which rdma-core's names are a face's, also for rdma-core itself. */
+void fabric_rule_out(void);
 /* An address of the device that SHUNT_RDMA_DEVICE names: `preferred` if that is one. Family 0 if it has none. */
 union ip_address fabric_address_of_forced_device(const union ip_address *preferred);
 

@@ -46,10 +46,19 @@ static int visit_device(int device, const char *name)
 	return *forced && strcmp(name, forced) != 0 ? -ENODEV : search_folder(device, "ports", visit_port, -ENODEV);
 }
 
+static atomic_bool is_ruled_out;
+
+void fabric_rule_out(void)
+{
+	is_ruled_out = true;
+}
+
 int fabric_survey(void)
 {
 	static _Atomic uint64_t stale_at;
 	static _Atomic int result;
+	if (is_ruled_out)
+		return -ENODEV;
 	if (time_until(stale_at) == 0) {
 		/* A container often sees the host's devices in sysfs, and cannot open them. */
 		result = sys(SYS_faccessat, AT_FDCWD, "/dev/infiniband/rdma_cm", R_OK | W_OK) != 0

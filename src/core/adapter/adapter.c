@@ -1,0 +1,174 @@
+/* Starting the adapter, and who moves it along. While the program polls, its connections are not armed and no packet
+ * costs a system call. A timer notices when it has stopped, and hands them to the service thread. */
+#include <stdio.h>
+
+#include "core/adapter/queue_pair.h"
+#include "paths/rdma/rdma.h"
+
+#define IDLE_PERIOD MILLISECOND
+#define EXIT_PATIENCE SECOND
+
+/* A flood must not keep the service thread, or a call of the program's, for ever. */
+enum { EVENTS_PER_TURN = 1024 };
+
+struct adapter adapter;
+
+void adapter_settle(void)
+{
+	struct shunt_event *event;
+	for (int taken = 0;;) {
+		if (!list_empty(&adapter.busy)) {
+			queue_pair_pump(container_of(adapter.busy.next, struct queue_pair, in_turn));
+		} else if (taken == EVENTS_PER_TURN) {
+			service_timer_start(&adapter.consumer, 0);
+			break;
+		} else if (!adapter.may_have_events || endpoint_fetch(adapter.endpoint, &event) != 0) {
+			break;
+		} else {
+			ties_take_event(event);
+			taken++;
+		}
+	}
+	adapter.may_have_events = false;
+}
+
+static void consume(struct service_timer *timer)
+{
+	(void)timer;
+	adapter_visit(NULL);
+	adapter.may_have_events = true;
+	adapter_leave();
+}
+
+/* It takes the lock only to act, since that costs a polling thread its bias. A poll after that starts it again. */
+static void check_for_idleness(struct service_timer *timer)
+{
+	unsigned polls = atomic_load_explicit(&adapter.polls, memory_order_relaxed);
+	if (polls != adapter.polls_seen) {
+		adapter.polls_seen = polls;
+		service_timer_start(timer, deadline_after(IDLE_PERIOD));
+		return;
+	}
+	adapter_visit(NULL);
+	endpoint_hand_over(adapter.endpoint, adapter.armed_queues > 0);
+	adapter.may_have_events = true;
+	adapter_leave();
+}
+
+bool adapter_poll(void)
+{
+	struct shunt_event *event;
+	if (unlikely(!adapter.endpoint))
+		return false;
+	atomic_store_explicit(&adapter.polls, atomic_load_explicit(&adapter.polls, memory_order_relaxed) + 1,
+	                      memory_order_relaxed);
+	if (unlikely(!service_timer_is_running(&adapter.idle_timer)) && adapter.armed_queues == 0)
+		service_timer_start(&adapter.idle_timer, deadline_after(IDLE_PERIOD));
+	if (shunt_next(adapter.endpoint, &event, 0) != 0)
+		return false;
+	ties_take_event(event);
+	adapter.may_have_events = true;
+	return true;
+}
+
+void adapter_count_armed(int change)
+{
+	adapter.armed_queues += (unsigned)change;
+	if (adapter.endpoint && adapter.armed_queues == 0) {
+		endpoint_let_polls_count(adapter.endpoint);
+	} else if (adapter.endpoint && change > 0 && adapter.armed_queues == 1) {
+		endpoint_hand_over(adapter.endpoint, true);
+		adapter.may_have_events = true;
+	}
+}
+
+int adapter_refuse_child(void)
+{
+	return misuse(-EBADF, "a forked child used something that its parent made: it must open the device for itself");
+}
+
+uint32_t adapter_random(uint32_t bound)
+{
+	/* Knuth's 64-bit linear congruence, whose high half is the good one. */
+	adapter.random = adapter.random * UINT64_C(6364136223846793005) + UINT64_C(1442695040888963407);
+	return (uint32_t)((adapter.random >> 32) * bound >> 32);
+}
+
+/* From a random slot, so that the numbers of a process that has just ended are unlikely to be another's soon. */
+static int open_endpoint(shunt_endpoint **endpoint, uint32_t *slot)
+{
+	char uri[sizeof "shunt://127.0.0.1:65535"];
+	const char *host = settings()->paths & path_bit(PATH_TCP) ? "" : "127.0.0.1";
+	int error = -EADDRINUSE;
+	sys_random(slot, sizeof *slot);
+	for (int tries = 0; tries < ADAPTER_SLOTS && error == -EADDRINUSE; tries++) {
+		*slot = (*slot + 1) % ADAPTER_SLOTS;
+		snprintf(uri, sizeof uri, "shunt://%s:%u", host, (uint16_t)(settings()->first_slot_port + *slot));
+		error = shunt_open(uri, endpoint);
+	}
+	return error ? misuse(error, "cannot listen on any of the %d TCP ports from %u (SHUNT_VERBS_PORTS): %s",
+	                      ADAPTER_SLOTS, settings()->first_slot_port, error_text(error))
+	             : 0;
+}
+
+int adapter_start(void)
+{
+	shunt_endpoint *endpoint = NULL;
+	uint32_t slot = 0;
+	control_lock();
+	int error = adapter.endpoint ? 0 : open_endpoint(&endpoint, &slot);
+	if (endpoint) {
+		endpoint_set_consumer(endpoint, &adapter.consumer);
+		adapter_visit(NULL);
+		adapter.endpoint = endpoint;
+		adapter.slot = slot;
+		endpoint_hand_over(endpoint, adapter.armed_queues > 0);
+		adapter_leave();
+	}
+	control_unlock();
+	return error;
+}
+
+/* Also in a forked child, which leaves what it inherited as it lies. */
+static void reset(void)
+{
+	adapter = (struct adapter){ .consumer.expired = consume,
+		                    .idle_timer.expired = check_for_idleness,
+		                    .spare = adapter.spare,
+		                    .random = settings()->faults.seed };
+	shared_lock_init_private(&adapter.lock);
+	list_init(&adapter.busy);
+	peers_reset();
+	ties_reset();
+	keys_reset();
+	queue_pairs_reset();
+	groups_reset();
+}
+
+void shunt_adapter_install(const struct verbs_context *model, size_t spare)
+{
+	static struct fork_action on_fork = { .run = reset };
+	control_lock();
+	fabric_rule_out();
+	context_set_model(model);
+	adapter.spare = round_up(spare, _Alignof(max_align_t));
+	reset();
+	process_on_fork(&on_fork);
+	control_unlock();
+}
+
+/* A device would have sent what is posted long before its program had ended. */
+static __attribute__((destructor)) void flush_at_exit(void)
+{
+	const struct timespec pause = { .tv_nsec = MILLISECOND / 4 };
+	for (uint64_t deadline = deadline_after(EXIT_PATIENCE); adapter.endpoint && adapter_visit(NULL) == 0;
+	     sys(SYS_nanosleep, &pause)) {
+		while (adapter_poll() && time_until(deadline) > 0)
+			;
+		adapter_settle();
+		bool is_over = peers_are_flushed() || time_until(deadline) == 0;
+		adapter_leave();
+		if (is_over)
+			return;
+	}
+}

@@ -1,0 +1,62 @@
+/* The software adapter, as the verbs face sees it. Its objects are rdma-core's structs, since programs read them. Each
+ * call behaves as its namesake in libibverbs, except that failure is a negative errno.
+ *
+ * libshunt exports these to the face under a private symbol version; they are no promise to programs. */
+#pragma once
+
+#include <infiniband/verbs.h>
+#include <stdbool.h>
+
+enum { ADAPTER_PORT = 1, ADAPTER_SGE_MAX = 16, ADAPTER_INLINE_MAX = 1024, DEFAULT_PKEY = 0xffff };
+
+/* From now on, rdma-core's names are the face's in this process. Every context begins as a copy of `model`, and each
+ * queue pair and completion queue has `spare` zeroed bytes just before it, for the face. */
+void shunt_adapter_install(const struct verbs_context *model, size_t spare);
+struct ibv_device *shunt_adapter_device(void);
+int shunt_adapter_open(struct ibv_context **out);
+int shunt_adapter_close(struct ibv_context *context);
+void shunt_adapter_describe(struct ibv_device_attr *out);
+int shunt_adapter_describe_port(uint32_t port, struct ibv_port_attr *out);
+int shunt_adapter_gid(uint32_t port, uint32_t index, union ibv_gid *out);
+/* This and shunt_adapter_next_notified wait unless their descriptor is non-blocking, and are cancellation points. */
+int shunt_adapter_next_event(struct ibv_context *context, struct ibv_async_event *out);
+
+int shunt_adapter_create_domain(struct ibv_context *context, struct ibv_pd **out);
+int shunt_adapter_destroy_domain(struct ibv_pd *domain);
+/* Keys name the memory as if it began at `address`. */
+int shunt_adapter_register(struct ibv_pd *domain, void *base, size_t size, uint64_t address, unsigned rights,
+                           struct ibv_mr **out);
+int shunt_adapter_deregister(struct ibv_mr *region);
+
+int shunt_adapter_create_channel(struct ibv_context *context, struct ibv_comp_channel **out);
+int shunt_adapter_destroy_channel(struct ibv_comp_channel *channel);
+int shunt_adapter_next_notified(struct ibv_comp_channel *channel, struct ibv_cq **out);
+/* It has room to be used as a struct ibv_cq_ex. */
+int shunt_adapter_create_cq(struct ibv_context *context, int size, void *owner, struct ibv_comp_channel *channel,
+                            int vector, struct ibv_cq **out);
+int shunt_adapter_resize_cq(struct ibv_cq *queue, int size);
+int shunt_adapter_destroy_cq(struct ibv_cq *queue);
+int shunt_adapter_poll(struct ibv_cq *queue, int room, struct ibv_wc *out);
+int shunt_adapter_notify(struct ibv_cq *queue, bool solicited_only);
+
+int shunt_adapter_create_srq(struct ibv_pd *domain, struct ibv_srq_init_attr *wanted, struct ibv_srq **out);
+int shunt_adapter_modify_srq(struct ibv_srq *queue, const struct ibv_srq_attr *wanted, unsigned mask);
+int shunt_adapter_query_srq(struct ibv_srq *queue, struct ibv_srq_attr *out);
+int shunt_adapter_destroy_srq(struct ibv_srq *queue);
+int shunt_adapter_post_shared(struct ibv_srq *queue, struct ibv_recv_wr *requests, struct ibv_recv_wr **refused);
+
+/* It has room to be used as a struct ibv_qp_ex. `flags` are enum ibv_qp_create_flags. */
+int shunt_adapter_create_qp(struct ibv_pd *domain, struct ibv_qp_init_attr *wanted, unsigned flags,
+                            struct ibv_qp **out);
+int shunt_adapter_modify_qp(struct ibv_qp *pair, const struct ibv_qp_attr *wanted, unsigned mask);
+int shunt_adapter_query_qp(struct ibv_qp *pair, struct ibv_qp_attr *now, struct ibv_qp_init_attr *at_first);
+int shunt_adapter_destroy_qp(struct ibv_qp *pair);
+/* With no `refused`, it posts all of them or none. */
+int shunt_adapter_post_send(struct ibv_qp *pair, struct ibv_send_wr *requests, struct ibv_send_wr **refused);
+int shunt_adapter_post_receive(struct ibv_qp *pair, struct ibv_recv_wr *requests, struct ibv_recv_wr **refused);
+
+int shunt_adapter_create_ah(struct ibv_pd *domain, const struct ibv_ah_attr *way, struct ibv_ah **out);
+int shunt_adapter_destroy_ah(struct ibv_ah *handle);
+struct ibv_ah_attr shunt_adapter_way_back(uint8_t port, const struct ibv_wc *completion, const struct ibv_grh *header);
+int shunt_adapter_join(struct ibv_qp *pair, const union ibv_gid *group);
+int shunt_adapter_leave(struct ibv_qp *pair, const union ibv_gid *group);

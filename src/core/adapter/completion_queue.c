@@ -1,0 +1,260 @@
+#include "core/adapter/completion_queue.h"
+
+#include <stdlib.h>
+
+struct channel {
+	struct ibv_comp_channel public;
+	struct notices notices;
+};
+
+static struct notices *notices_of(struct ibv_comp_channel *public)
+{
+	return &container_of(public, struct channel, public)->notices;
+}
+
+int shunt_adapter_create_channel(struct ibv_context *context, struct ibv_comp_channel **out)
+{
+	struct channel *channel = malloc(sizeof *channel);
+	int error = channel ? notices_open(&channel->notices) : -ENOMEM;
+	if (error) {
+		free(channel);
+		return error;
+	}
+	channel->public = (struct ibv_comp_channel){ .context = context, .fd = channel->notices.fd };
+	*out = &channel->public;
+	return 0;
+}
+
+int shunt_adapter_destroy_channel(struct ibv_comp_channel *channel)
+{
+	int error = adapter_visit(NULL); /* its context may have been closed */
+	if (error)
+		return error;
+	int users = channel->refcnt;
+	adapter_leave();
+	if (users > 0)
+		return misuse(-EBUSY, "a completion channel cannot be destroyed while %d completion queues use it",
+		              users);
+	notices_close(notices_of(channel));
+	free(container_of(channel, struct channel, public));
+	return 0;
+}
+
+int shunt_adapter_next_notified(struct ibv_comp_channel *channel, struct ibv_cq **out)
+{
+	struct notice *notice;
+	if (context_of(channel->context)->epoch != process_epoch)
+		return adapter_refuse_child();
+	int error = notices_take(notices_of(channel), &notice);
+	if (error)
+		return error;
+	*out = (struct ibv_cq *)notice->subject;
+	completion_queue_of(*out)->notices_taken++;
+	adapter_leave();
+	free(notice);
+	return 0;
+}
+
+static void disarm(struct completion_queue *queue)
+{
+	if (queue->armed)
+		adapter_count_armed(-1);
+	queue->armed = ARMED_FOR_NOTHING;
+}
+
+static void show_next(struct completion_queue *queue)
+{
+	const struct completion *completion = &queue->entries[queue->shown++ & queue->mask];
+	if (likely(!queue->armed) || (queue->armed == ARMED_FOR_SOLICITED && !completion->is_solicited &&
+	                              completion->public.status == IBV_WC_SUCCESS))
+		return;
+	disarm(queue);
+	struct notice *notice = malloc(sizeof *notice);
+	if (notice) {
+		notice->subject = &queue->public;
+		notices_post(notices_of(queue->public.channel), notice);
+	}
+}
+
+static void show_those_due(struct completion_queue *queue)
+{
+	while (queue->shown != queue->added && time_until(queue->entries[queue->shown & queue->mask].due) == 0)
+		show_next(queue);
+	if (queue->shown != queue->added && !service_timer_is_running(&queue->delay_timer))
+		service_timer_start(&queue->delay_timer, queue->entries[queue->shown & queue->mask].due);
+}
+
+static void delay_is_over(struct service_timer *timer)
+{
+	adapter_visit(NULL);
+	show_those_due(container_of(timer, struct completion_queue, delay_timer));
+	adapter_leave();
+}
+
+static void overflow(struct completion_queue *queue)
+{
+	if (queue->has_overflowed)
+		return;
+	queue->has_overflowed = true;
+	log_line(LOG_ERROR,
+	         "shunt0: a completion queue of %d entries overflowed, and completions are lost: poll it sooner or "
+	         "make it larger",
+	         queue->public.cqe);
+	context_raise(queue->public.context,
+	              (struct ibv_async_event){ .element.cq = &queue->public, .event_type = IBV_EVENT_CQ_ERR }, queue,
+	              &queue->events_taken);
+}
+
+void completion_add(struct ibv_cq *public, const struct completion *completion)
+{
+	struct completion_queue *queue = completion_queue_of(public);
+	if (unlikely(queue->added - queue->taken == queue->mask)) {
+		overflow(queue);
+		return;
+	}
+	struct completion *entry = &queue->entries[queue->added++ & queue->mask];
+	*entry = *completion;
+	if (likely(!queue->delay_timer.expired)) {
+		show_next(queue);
+	} else {
+		entry->due = deadline_after(adapter_random(settings()->faults.delay_us + 1) * MICROSECOND);
+		show_those_due(queue);
+	}
+}
+
+void completions_disown(struct ibv_cq *public, const uint32_t *freed)
+{
+	struct completion_queue *queue = completion_queue_of(public);
+	for (uint32_t i = queue->taken; i != queue->added; i++)
+		if (queue->entries[i & queue->mask].freed == freed)
+			queue->entries[i & queue->mask].freed = NULL;
+}
+
+int shunt_adapter_poll(struct ibv_cq *public, int room, struct ibv_wc *out)
+{
+	enum { EVENTS_MAX = 64 };
+	struct completion_queue *queue = completion_queue_of(public);
+	int count = adapter_enter(public->context);
+	if (unlikely(count))
+		return count;
+	for (int events = 0; queue->added - queue->taken < (uint32_t)room && events < EVENTS_MAX && adapter_poll();
+	     events++)
+		;
+	if (unlikely(queue->shown != queue->added))
+		show_those_due(queue);
+	for (; count < room && queue->taken != queue->shown; count++) {
+		const struct completion *entry = &queue->entries[queue->taken++ & queue->mask];
+		out[count] = entry->public;
+		if (entry->freed)
+			*entry->freed = entry->frees_up_to;
+	}
+	adapter_leave();
+	return count;
+}
+
+int shunt_adapter_notify(struct ibv_cq *public, bool solicited_only)
+{
+	struct completion_queue *queue = completion_queue_of(public);
+	int error = adapter_enter(public->context);
+	if (error)
+		return error;
+	if (public->channel && !queue->armed)
+		adapter_count_armed(1);
+	if (public->channel && queue->armed != ARMED_FOR_ANY)
+		queue->armed = solicited_only ? ARMED_FOR_SOLICITED : ARMED_FOR_ANY;
+	adapter_leave();
+	return 0;
+}
+
+/* As devices do, it grants one less than a power of two. */
+static int resize(struct completion_queue *queue, int size)
+{
+	uint32_t mask = 1;
+	if (size < 1 || size > ADAPTER_CQ_MAX || (uint32_t)size < queue->added - queue->taken)
+		return misuse(-EINVAL, "a completion queue cannot have %d entries: it holds %u, and takes from 1 to %d",
+		              size, queue->added - queue->taken, ADAPTER_CQ_MAX);
+	while (mask < (uint32_t)size)
+		mask = 2 * mask + 1;
+	struct completion *entries = malloc((mask + (size_t)1) * sizeof *entries);
+	if (!entries)
+		return -ENOMEM;
+	for (uint32_t i = queue->taken; i != queue->added; i++)
+		entries[i & mask] = queue->entries[i & queue->mask];
+	free(queue->entries);
+	queue->entries = entries;
+	queue->mask = mask;
+	queue->public.cqe = (int)mask;
+	return 0;
+}
+
+int shunt_adapter_resize_cq(struct ibv_cq *queue, int size)
+{
+	int error = adapter_visit(queue->context);
+	if (!error) {
+		error = resize(completion_queue_of(queue), size);
+		adapter_leave();
+	}
+	return error;
+}
+
+int shunt_adapter_create_cq(struct ibv_context *context, int size, void *owner, struct ibv_comp_channel *channel,
+                            int vector, struct ibv_cq **out)
+{
+	if (vector < 0 || vector >= context->num_comp_vectors || (channel && channel->context != context))
+		return misuse(-EINVAL,
+		              "a completion queue names a vector that the device lacks, or another context's channel");
+	struct completion_queue *queue = adapter_allocate(sizeof *queue);
+	int error = queue ? resize(queue, size) : -ENOMEM;
+	if (error || (error = adapter_visit(context)) != 0) {
+		free(queue ? queue->entries : NULL);
+		adapter_free(queue);
+		return error;
+	}
+	context_of(context)->users++;
+	if (channel)
+		channel->refcnt++;
+	adapter_leave();
+	queue->delay_timer.expired = settings()->faults.delay_us ? delay_is_over : NULL;
+	*out = &queue->public;
+	(*out)->context = context;
+	(*out)->channel = channel;
+	(*out)->cq_context = owner;
+	pthread_mutex_init(&(*out)->mutex, NULL);
+	pthread_cond_init(&(*out)->cond, NULL);
+	return 0;
+}
+
+static int retire(struct completion_queue *queue)
+{
+	struct ibv_cq *public = &queue->public;
+	if (queue->users > 0)
+		return misuse(-EBUSY, "a completion queue cannot be destroyed while a queue pair uses it");
+	disarm(queue);
+	service_timer_stop(&queue->delay_timer);
+	notices_withdraw(&context_of(public->context)->events, queue, NULL);
+	if (public->channel) {
+		notices_withdraw(notices_of(public->channel), public, NULL);
+		public->channel->refcnt--;
+	}
+	context_of(public->context)->users--;
+	return 0;
+}
+
+int shunt_adapter_destroy_cq(struct ibv_cq *public)
+{
+	struct completion_queue *queue = completion_queue_of(public);
+	control_lock(); /* for its timer */
+	int error = adapter_visit(public->context);
+	if (!error) {
+		error = retire(queue);
+		adapter_leave();
+	}
+	control_unlock();
+	if (error)
+		return error;
+	await_acknowledgements(&public->mutex, &public->cond, &public->comp_events_completed, queue->notices_taken);
+	await_acknowledgements(&public->mutex, &public->cond, &public->async_events_completed, queue->events_taken);
+	free(queue->entries);
+	adapter_free(queue);
+	return 0;
+}

@@ -1,0 +1,106 @@
+/* An opening of the device, and its asynchronous events. */
+#include <stdlib.h>
+
+#include "core/adapter/queue_pair.h"
+
+struct raised_event {
+	struct notice notice;
+	struct ibv_async_event event;
+	uint32_t *count;
+};
+
+static const struct verbs_context *context_model;
+
+void context_set_model(const struct verbs_context *model)
+{
+	context_model = model;
+}
+
+int shunt_adapter_open(struct ibv_context **out)
+{
+	int error = log_check_settings();
+	struct context *context = error ? NULL : malloc(sizeof *context);
+	if (!context)
+		return error ? error : -ENOMEM;
+	*context = (struct context){ .epoch = process_epoch, .public = *context_model };
+	if ((error = notices_open(&context->events)) != 0) {
+		free(context);
+		return error;
+	}
+	*out = &context->public.context;
+	(*out)->device = shunt_adapter_device();
+	(*out)->cmd_fd = -1;
+	(*out)->async_fd = context->events.fd;
+	(*out)->num_comp_vectors = 1;
+	pthread_mutex_init(&(*out)->mutex, NULL);
+	return 0;
+}
+
+int shunt_adapter_close(struct ibv_context *public)
+{
+	struct context *context = context_of(public);
+	int error = adapter_visit(public);
+	if (error)
+		return error;
+	queue_pairs_end_all_of(public);
+	notices_close(&context->events);
+	bool is_unused = context->users == 0;
+	adapter_leave();
+	if (is_unused)
+		free(context);
+	else
+		log_line(LOG_WARN,
+		         "shunt0: the program closed the device with protection domains or completion queues left");
+	return 0;
+}
+
+void context_raise(struct ibv_context *context, struct ibv_async_event event, const void *subject, uint32_t *count)
+{
+	struct raised_event *raised = malloc(sizeof *raised);
+	if (raised) {
+		*raised = (struct raised_event){ .notice.subject = subject, .event = event };
+		raised->count = count;
+		notices_post(&context_of(context)->events, &raised->notice);
+	}
+}
+
+int shunt_adapter_next_event(struct ibv_context *context, struct ibv_async_event *out)
+{
+	struct notice *notice;
+	if (context_of(context)->epoch != process_epoch)
+		return adapter_refuse_child();
+	int error = notices_take(&context_of(context)->events, &notice);
+	if (error)
+		return error;
+	struct raised_event *raised = container_of(notice, struct raised_event, notice);
+	*out = raised->event;
+	++*raised->count;
+	adapter_leave();
+	free(raised);
+	return 0;
+}
+
+void await_acknowledgements(pthread_mutex_t *mutex, pthread_cond_t *changed, const uint32_t *acknowledged,
+                            uint32_t taken)
+{
+	pthread_mutex_lock(mutex);
+	if ((int32_t)(taken - *acknowledged) > 0)
+		log_line(LOG_WARN,
+		         "shunt0: a destroy call waits until %u events that the program took are acknowledged",
+		         taken - *acknowledged);
+	while ((int32_t)(taken - *acknowledged) > 0)
+		pthread_cond_wait(changed, mutex);
+	pthread_mutex_unlock(mutex);
+}
+
+void *adapter_allocate(size_t size)
+{
+	char *start = calloc(1, adapter.spare + size);
+	return start ? start + adapter.spare : NULL;
+}
+
+void adapter_free(void *object)
+{
+	if (object)
+		free((char *)object - adapter.spare);
+}

@@ -1,0 +1,64 @@
+/* What adapters say to each other, each in one message of the endpoint. The greeting's version covers it.
+ *
+ * The connection loses nothing, so a reliable queue pair sends again only what its peer has refused. Each message has
+ * the next sequence number, and each time of going back to the oldest is a new attempt. */
+#pragma once
+
+#include "core/adapter/adapter.h"
+
+enum { ADAPTER_VERSION = 1, PIECE_SIZE = 32 * KIB, SEQUENCE_MASK = 0xffffff };
+
+enum packet_type {
+	PACKET_SEND = 1,
+	PACKET_WRITE, /* from here to PACKET_ADD, the first has a struct packet_target */
+	PACKET_READ,
+	PACKET_COMPARE_SWAP,
+	PACKET_ADD,
+	PACKET_DATAGRAM, /* sequence: the qkey; with PACKET_GLOBAL, a struct ibv_grh follows */
+	/* Each of these four also acknowledges all earlier messages. */
+	PACKET_ACK,
+	PACKET_RESPONSE,  /* to a read or an atomic */
+	PACKET_NOT_READY, /* immediate: the responder's min_rnr_timer */
+	PACKET_FAILED,    /* immediate: the enum ibv_wc_status */
+	PACKET_NOT_TAKEN, /* where a device would stay silent; immediate: the enum refusal */
+	PACKET_RESUME,    /* a receive has been posted */
+	PACKET_GRANT,     /* then a struct packet_grant */
+	PACKET_MANAGER,   /* only the type is ours */
+};
+
+enum {
+	PACKET_FIRST = 1 << 0,
+	PACKET_LAST = 1 << 1,
+	PACKET_IMMEDIATE = 1 << 2,
+	PACKET_SOLICITED = 1 << 3,
+	PACKET_WANTS_GRANT = 1 << 4,
+	PACKET_GLOBAL = 1 << 5,
+	PACKET_UNRELIABLE = 1 << 6,
+};
+
+enum refusal { REFUSED_NO_SUCH_QP, REFUSED_NOT_READY, REFUSED_NOT_PAIRED, REFUSED_SEQUENCE, REFUSALS };
+
+struct packet {
+	uint8_t type, flags, attempt, service_level;
+	uint32_t to, from, sequence;
+	uint32_t length; /* of the whole message */
+	uint32_t immediate;
+};
+
+struct packet_target {
+	uint64_t address;
+	uint32_t key, zero;
+	uint64_t compare_or_add, swap;
+};
+
+/* Leave to reach a region with no packets, for as long as the handle lives. */
+struct packet_grant {
+	uint64_t address;
+	uint32_t key, zero;
+	struct shunt_handle handle;
+};
+
+static inline bool packet_has_target(const struct packet *packet)
+{
+	return (packet->flags & PACKET_FIRST) && packet->type >= PACKET_WRITE && packet->type <= PACKET_ADD;
+}

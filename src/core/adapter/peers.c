@@ -1,0 +1,184 @@
+#include "core/adapter/peers.h"
+
+#include <arpa/inet.h>
+#include <stdlib.h>
+
+#include "core/adapter/queue_pair.h"
+
+enum {
+	BUCKETS = 64,
+	SHORT_PACKET = 256,
+	BACKLOG_MAX = 65536,
+	/* One send in about 512, or in each half MiB, makes an event, so a full connection always has one coming. */
+	QUIET_LOAD_MAX = 512 * KIB,
+	LOAD_OF_A_SEND = 1 * KIB,
+};
+
+struct held_packet {
+	struct list in_backlog;
+	size_t size;
+	char bytes[];
+};
+
+static struct list buckets[BUCKETS];
+static size_t backlog_count;
+
+void peers_reset(void)
+{
+	for (size_t i = 0; i < BUCKETS; i++)
+		list_init(&buckets[i]);
+	backlog_count = 0;
+}
+
+static struct peer *find(const struct in6_addr *host, uint32_t slot, uint8_t type_of_service)
+{
+	list_for_each(node, &buckets[slot % BUCKETS]) {
+		struct peer *peer = container_of(node, struct peer, in_bucket);
+		if (peer->slot == slot && peer->type_of_service == type_of_service &&
+		    IN6_ARE_ADDR_EQUAL(&peer->host, host))
+			return peer;
+	}
+	return NULL;
+}
+
+bool peer_was_dialed_with(uint32_t slot, uint64_t token)
+{
+	list_for_each(node, &buckets[slot % BUCKETS]) {
+		const struct peer *peer = container_of(node, struct peer, in_bucket);
+		if (peer->slot == slot && peer->token == token && token != 0)
+			return true;
+	}
+	return false;
+}
+
+struct peer *peer_hold(const struct in6_addr *host, uint32_t slot, uint8_t type_of_service)
+{
+	type_of_service = host_is_this(host) ? 0 : type_of_service;
+	struct peer *peer = find(host, slot, type_of_service);
+	if (!peer && (peer = malloc(sizeof *peer))) {
+		*peer = (struct peer){ .host = *host, .slot = slot, .type_of_service = type_of_service };
+		list_init(&peer->stalled);
+		list_init(&peer->backlog);
+		list_append(&buckets[slot % BUCKETS], &peer->in_bucket);
+	}
+	if (peer)
+		peer->references++;
+	return peer;
+}
+
+void peer_release(struct peer *peer)
+{
+	if (peer && --peer->references == 0) {
+		list_remove(&peer->in_bucket);
+		free(peer);
+	}
+}
+
+static void drop_held(struct held_packet *held)
+{
+	list_remove(&held->in_backlog);
+	backlog_count--;
+	free(held);
+}
+
+void peer_lose(struct peer *peer, const char *why)
+{
+	char host[INET6_ADDRSTRLEN];
+	log_line(LOG_INFO, "shunt0: lost the process in slot %u of %s: %s", peer->slot,
+	         inet_ntop(AF_INET6, &peer->host, host, sizeof host), why);
+	peer->state = PEER_LOST;
+	list_remove(&peer->in_bucket);
+	list_for_each(node, &peer->backlog)
+		drop_held(container_of(node, struct held_packet, in_backlog));
+	list_append_all(&adapter.busy, &peer->stalled);
+	queue_pairs_lose_peer(peer);
+	cm_peer_lost(peer);
+}
+
+static int send_now(struct peer *peer, const struct iovec *pieces, size_t count)
+{
+	char joined[SHORT_PACKET];
+	size_t size = 0;
+	for (size_t i = 0; i < count; size += pieces[i++].iov_len)
+		if (size + pieces[i].iov_len <= sizeof joined && count > 1)
+			copy_bytes(joined + size, pieces[i].iov_base, pieces[i].iov_len);
+	size_t load = peer->quiet_load + size + LOAD_OF_A_SEND;
+	unsigned flags = load < QUIET_LOAD_MAX ? SHUNT_QUIET : 0;
+	int error = count > 1 && size > sizeof joined
+	                    ? shunt_sendv(peer->connection, pieces, count, NULL, flags)
+	                    : shunt_send(peer->connection, count > 1 ? joined : pieces->iov_base, size, NULL, flags);
+	adapter.may_have_events = true;
+	if (!error)
+		peer->quiet_load = flags ? load : 0;
+	/* One that has ended is lost at its CLOSED event, once all that it sent has been taken. */
+	return error ? -EAGAIN : 0;
+}
+
+int peer_send(struct peer *peer, const struct iovec *pieces, size_t count)
+{
+	if (likely(peer->connection && list_empty(&peer->backlog)))
+		return send_now(peer, pieces, count);
+	if (peer->state == PEER_IDLE && !tie_dial(peer)) {
+		peer->state = PEER_LOST;
+		list_remove(&peer->in_bucket);
+	}
+	return peer->state == PEER_LOST ? -ECONNRESET : -EAGAIN;
+}
+
+void peer_nudge(struct peer *peer)
+{
+	if (peer->connection)
+		connection_nudge(peer->connection);
+}
+
+void peer_send_surely(struct peer *peer, const void *packet, size_t size)
+{
+	struct held_packet *held;
+	int error = peer_send(peer, &(struct iovec){ (void *)packet, size }, 1);
+	if (!error) {
+		peer_nudge(peer);
+	} else if (error == -EAGAIN && backlog_count < BACKLOG_MAX && (held = malloc(sizeof *held + size))) {
+		held->size = size;
+		memcpy(held->bytes, packet, size);
+		list_append(&peer->backlog, &held->in_backlog);
+		backlog_count++;
+	}
+}
+
+void peer_has_room(struct peer *peer)
+{
+	bool had_backlog = !list_empty(&peer->backlog);
+	list_for_each(node, &peer->backlog) {
+		struct held_packet *held = container_of(node, struct held_packet, in_backlog);
+		if (!peer->connection || send_now(peer, &(struct iovec){ held->bytes, held->size }, 1) != 0)
+			break;
+		drop_held(held);
+	}
+	if (had_backlog)
+		peer_nudge(peer);
+	list_append_all(&adapter.busy, &peer->stalled);
+}
+
+void peer_open(struct peer *peer, shunt_connection *connection)
+{
+	if (peer->type_of_service)
+		connection_set_type_of_service(connection, peer->type_of_service);
+	if (peer->state == PEER_OPEN)
+		return;
+	peer->state = PEER_OPEN;
+	peer->connection = connection;
+	peer->may_be_direct = connection_may_be_direct(connection);
+	peer_has_room(peer);
+}
+
+bool peers_are_flushed(void)
+{
+	for (size_t i = 0; i < BUCKETS; i++)
+		list_for_each(node, &buckets[i]) {
+			struct peer *peer = container_of(node, struct peer, in_bucket);
+			if (!list_empty(&peer->backlog) || !list_empty(&peer->stalled) ||
+			    (peer->connection && !connection_is_flushed(peer->connection)))
+				return false;
+		}
+	return true;
+}

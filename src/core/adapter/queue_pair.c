@@ -1,0 +1,233 @@
+/* A queue pair's life, and finding the one that a packet is for. */
+#include "core/adapter/queue_pair.h"
+
+#include <stdlib.h>
+
+/* 0 and 1 are management's, and the very last number is multicast's. */
+enum { FIRST_INDEX = 2, LAST_INDEX = QP_INDEXES - 2 };
+
+static struct queue_pair **by_index;
+static uint32_t latest_index;
+
+void queue_pairs_reset(void)
+{
+	by_index = NULL;
+	latest_index = FIRST_INDEX;
+}
+
+struct queue_pair *queue_pair_find(uint32_t number)
+{
+	return by_index && number >> QP_INDEX_BITS == adapter.slot ? by_index[number % QP_INDEXES] : NULL;
+}
+
+static bool is_paired_with(const struct queue_pair *pair, const struct peer *peer, const struct packet *packet)
+{
+	return pair->public.qp_type == (packet->flags & PACKET_UNRELIABLE ? IBV_QPT_UC : IBV_QPT_RC) &&
+	       pair->attributes.dest_qp_num == packet->from && pair->peer && pair->peer->state != PEER_LOST &&
+	       peers_are_one_process(pair->peer, peer);
+}
+
+void queue_pairs_take_packet(struct peer *peer, const struct packet *packet, const char *bytes, size_t size)
+{
+	struct queue_pair *pair = queue_pair_find(packet->to);
+	if (packet->type == PACKET_DATAGRAM) {
+		if (pair && packet->from >> QP_INDEX_BITS == peer->slot)
+			unconnected_take(pair, packet, bytes, size, host_is_this(&peer->host));
+	} else if (likely(pair && can_receive(pair) && is_paired_with(pair, peer, packet))) {
+		(packet->type < PACKET_ACK ? responder_take_request : requester_take_answer)(pair, packet, bytes, size);
+	} else if (packet->type < PACKET_ACK && (packet->flags & (PACKET_FIRST | PACKET_LAST))) {
+		refuse_request(peer, packet,
+		               !pair                ? REFUSED_NO_SUCH_QP
+		               : !can_receive(pair) ? REFUSED_NOT_READY
+		                                    : REFUSED_NOT_PAIRED);
+	}
+}
+
+void queue_pairs_lose_peer(const struct peer *peer)
+{
+	for (uint32_t index = 0; by_index && index < QP_INDEXES; index++)
+		if (by_index[index] && by_index[index]->peer == peer)
+			queue_pair_wants_turn(by_index[index]);
+}
+
+void queue_pairs_end_all_of(const struct ibv_context *context)
+{
+	for (uint32_t index = 0; by_index && index < QP_INDEXES; index++)
+		if (by_index[index] && by_index[index]->public.context == context)
+			queue_pair_reset(by_index[index]);
+}
+
+void queue_pair_pump(struct queue_pair *pair)
+{
+	list_remove(&pair->in_turn);
+	responder_pump(pair);
+	requester_pump(pair);
+}
+
+int queue_pair_send(struct queue_pair *pair, const struct iovec *pieces, size_t count)
+{
+	int error = likely(pair->peer) ? peer_send(pair->peer, pieces, count) : -ECONNRESET;
+	if (unlikely(error == -EAGAIN)) {
+		list_remove(&pair->in_turn);
+		list_append(&pair->peer->stalled, &pair->in_turn);
+	}
+	return error;
+}
+
+void queue_pair_raise(struct queue_pair *pair, enum ibv_event_type type)
+{
+	context_raise(pair->public.context, (struct ibv_async_event){ .element.qp = &pair->public, .event_type = type },
+	              pair, &pair->events_taken);
+}
+
+static int check_request(const struct ibv_pd *domain, const struct ibv_qp_init_attr *wanted, unsigned flags)
+{
+	const struct ibv_qp_cap *cap = &wanted->cap;
+	if ((wanted->qp_type != IBV_QPT_RC && wanted->qp_type != IBV_QPT_UC && wanted->qp_type != IBV_QPT_UD) ||
+	    (flags & ~(unsigned)IBV_QP_CREATE_BLOCK_SELF_MCAST_LB))
+		return misuse(-EOPNOTSUPP, "the device has no queue pairs of type %d with flags %#x", wanted->qp_type,
+		              flags);
+	if (!wanted->send_cq || !wanted->recv_cq || wanted->send_cq->context != domain->context ||
+	    wanted->recv_cq->context != domain->context || (wanted->srq && wanted->srq->context != domain->context))
+		return misuse(-EINVAL,
+		              "a queue pair needs both completion queues, and all of its parts from one context");
+	if (cap->max_send_wr > ADAPTER_QUEUE_MAX || cap->max_send_sge > ADAPTER_SGE_MAX ||
+	    cap->max_inline_data > ADAPTER_INLINE_MAX ||
+	    (!wanted->srq && (cap->max_recv_wr > ADAPTER_QUEUE_MAX || cap->max_recv_sge > ADAPTER_SGE_MAX)))
+		return misuse(-EINVAL,
+		              "a queue pair takes at most %d requests each way, %d scatter entries and %d inline bytes",
+		              ADAPTER_QUEUE_MAX, ADAPTER_SGE_MAX, ADAPTER_INLINE_MAX);
+	return 0;
+}
+
+static int open_queues(struct queue_pair *pair, struct ibv_qp_cap *cap)
+{
+	struct requester *requester = &pair->requester;
+	struct ibv_srq *shared = pair->public.srq;
+	cap->max_send_sge = (uint32_t)max_size(cap->max_send_sge, 1);
+	cap->max_recv_wr = shared ? 0 : cap->max_recv_wr;
+	cap->max_recv_sge = shared ? 0 : (uint32_t)max_size(cap->max_recv_sge, 1);
+	cap->max_inline_data = (uint32_t)max_size(round_up(cap->max_inline_data, sizeof(uint64_t)),
+	                                          cap->max_send_sge * sizeof(struct ibv_sge));
+	pair->attributes.cap = *cap;
+	pair->receives = shared ? &container_of(shared, struct shared_queue, public)->queue : &pair->own_receives;
+	requester->stride = sizeof(struct request) + cap->max_inline_data;
+	requester->mask = ring_mask(cap->max_send_wr);
+	requester->timer.expired = requester_timer_expired;
+	if (!(requester->entries = malloc((requester->mask + (size_t)1) * requester->stride)) ||
+	    (!shared && receive_queue_open(&pair->own_receives, cap->max_recv_wr, cap->max_recv_sge) != 0))
+		return -ENOMEM;
+	return (pair->responder.receive = malloc(receive_size(pair->receives))) ? 0 : -ENOMEM;
+}
+
+static void count_uses(const struct ibv_qp *public, unsigned change)
+{
+	domain_of(public->pd)->users += change;
+	completion_queue_of(public->send_cq)->users += change;
+	completion_queue_of(public->recv_cq)->users += change;
+	if (public->srq)
+		container_of(public->srq, struct shared_queue, public)->users += change;
+}
+
+/* Numbers go round, so that a late packet for an old queue pair finds none. */
+static int enlist(struct queue_pair *pair)
+{
+	if (!by_index && !(by_index = calloc(QP_INDEXES, sizeof(void *))))
+		return -ENOMEM;
+	for (uint32_t tries = 0; tries < QP_INDEXES; tries++) {
+		latest_index = latest_index == LAST_INDEX ? FIRST_INDEX : latest_index + 1;
+		if (by_index[latest_index])
+			continue;
+		by_index[latest_index] = pair;
+		pair->public.handle = latest_index;
+		pair->public.qp_num = adapter.slot << QP_INDEX_BITS | latest_index;
+		count_uses(&pair->public, 1);
+		return 0;
+	}
+	return misuse(-ENOMEM, "a process can have %d queue pairs at most", LAST_INDEX - FIRST_INDEX + 1);
+}
+
+static void free_pair(struct queue_pair *pair)
+{
+	free(pair->requester.entries);
+	free(pair->own_receives.entries);
+	free(pair->responder.receive);
+	adapter_free(pair);
+}
+
+int shunt_adapter_create_qp(struct ibv_pd *domain, struct ibv_qp_init_attr *wanted, unsigned flags, struct ibv_qp **out)
+{
+	int error = check_request(domain, wanted, flags);
+	if (error || (error = adapter_start()) != 0)
+		return error;
+	struct queue_pair *pair = adapter_allocate(sizeof *pair);
+	if (!pair)
+		return -ENOMEM;
+	pair->public = (struct ibv_qp){ .context = domain->context,
+		                        .qp_context = wanted->qp_context,
+		                        .pd = domain,
+		                        .send_cq = wanted->send_cq,
+		                        .recv_cq = wanted->recv_cq,
+		                        .srq = wanted->srq,
+		                        .qp_type = wanted->qp_type,
+		                        .mutex = PTHREAD_MUTEX_INITIALIZER,
+		                        .cond = PTHREAD_COND_INITIALIZER };
+	pair->signals_all = wanted->sq_sig_all;
+	pair->ignores_own_multicast = flags & IBV_QP_CREATE_BLOCK_SELF_MCAST_LB;
+	list_init(&pair->in_turn);
+	list_init(&pair->responder.in_waiting);
+	list_init(&pair->responder.aliases);
+	if ((error = open_queues(pair, &wanted->cap)) == 0 && (error = adapter_visit(domain->context)) == 0) {
+		error = enlist(pair);
+		adapter_leave();
+	}
+	if (error)
+		free_pair(pair);
+	else
+		*out = &pair->public;
+	return error;
+}
+
+int shunt_adapter_query_qp(struct ibv_qp *public, struct ibv_qp_attr *now, struct ibv_qp_init_attr *at_first)
+{
+	struct queue_pair *pair = queue_pair_of(public);
+	int error = adapter_visit(public->context);
+	if (error)
+		return error;
+	*now = pair->attributes;
+	now->cur_qp_state = public->state = state_of(pair);
+	now->sq_draining = state_of(pair) == IBV_QPS_SQD && pair->requester.done != pair->requester.next;
+	*at_first = (struct ibv_qp_init_attr){ public->qp_context, public->send_cq, public->recv_cq,  public->srq,
+		                               now->cap,           public->qp_type, pair->signals_all };
+	adapter_leave();
+	return 0;
+}
+
+static int retire(struct queue_pair *pair)
+{
+	if (pair->groups > 0)
+		return misuse(-EBUSY, "queue pair %#x cannot be destroyed while it is attached to a multicast group",
+		              pair->public.qp_num);
+	queue_pair_reset(pair);
+	notices_withdraw(&context_of(pair->public.context)->events, pair, NULL);
+	by_index[pair->public.handle] = NULL;
+	count_uses(&pair->public, -1U);
+	return 0;
+}
+
+int shunt_adapter_destroy_qp(struct ibv_qp *public)
+{
+	struct queue_pair *pair = queue_pair_of(public);
+	control_lock(); /* for its timer */
+	int error = adapter_visit(public->context);
+	if (!error) {
+		error = retire(pair);
+		adapter_leave();
+	}
+	control_unlock();
+	if (error)
+		return error;
+	await_acknowledgements(&public->mutex, &public->cond, &public->events_completed, pair->events_taken);
+	free_pair(pair);
+	return 0;
+}

@@ -1,0 +1,229 @@
+/* Queue pairs and their work queues. Positions count requests since the last reset. Under the adapter's lock. */
+#pragma once
+
+#include "core/adapter/completion_queue.h"
+#include "core/adapter/keys.h"
+#include "core/adapter/peers.h"
+
+enum { KNOWN_GRANTS = 16, GRH_SIZE = sizeof(struct ibv_grh) };
+
+struct receive {
+	uint64_t id, size;
+	struct ibv_sge list[];
+};
+
+struct receive_queue {
+	char *entries;
+	uint32_t size, mask, list_max, posted, taken;
+	struct list waiting; /* queue pairs that have refused a message for want of a receive */
+};
+
+struct shared_queue {
+	struct ibv_srq public;
+	struct receive_queue queue;
+	uint32_t limit, events_taken;
+	unsigned users;
+};
+
+struct address_handle {
+	struct ibv_ah public;
+	struct ibv_ah_attr way;
+};
+
+struct request {
+	uint64_t id;
+	enum ibv_wr_opcode opcode;
+	unsigned flags;
+	uint32_t immediate;
+	uint64_t size;
+	union {
+		struct packet_target target;
+		struct {
+			struct ibv_ah_attr way;
+			uint32_t to, qkey;
+		} datagram;
+	};
+	struct ibv_sge list[]; /* or the bytes, if it is inline */
+};
+
+struct known_grant {
+	struct packet_grant grant;
+	bool is_of_no_use;
+};
+
+/* freed <= done <= next <= posted. Those from `done` to `next` have been sent, and wait for an answer. */
+struct requester {
+	char *entries;
+	size_t stride;
+	uint32_t mask, freed, done, next, posted;
+	uint64_t sent_bytes, answered_bytes; /* of the requests at `next` and at `done` */
+	uint32_t oldest_sequence, reads;
+	uint32_t break_at; /* the position of the request that a fault fails, or 0 */
+	uint8_t attempt, not_ready_count;
+	bool is_paused, owes_drained_event;
+	bool has_stalled;    /* the datagram at `next` has its peer already */
+	uint64_t give_up_at; /* 0 unless the peer has refused since it last took anything */
+	struct service_timer timer;
+	struct known_grant *grants;
+	uint32_t accesses, grants_learnt;
+};
+
+/* To a read, whose bytes are fetched as they are sent, or to an atomic. */
+struct response {
+	uint64_t address, before;
+	uint32_t key, sequence, size, sent;
+	bool is_atomic;
+};
+
+struct responder {
+	uint32_t expected;
+	bool has_refused, owes_resume, has_heard;
+	uint8_t refused_attempt;
+	/* The message that is arriving, if `first.type` is not 0. */
+	struct packet first;
+	struct packet_target target;
+	uint64_t arrived_bytes;
+	struct receive *receive; /* a copy */
+	bool has_receive;
+	struct response responses[ADAPTER_READS_MAX];
+	uint32_t responses_added, responses_done;
+	struct packet verdict; /* owed after the responses, if its type is not 0 */
+	struct list in_waiting, aliases;
+};
+
+struct queue_pair {
+	union {
+		struct ibv_qp public;
+		struct ibv_qp_ex extended;
+	};
+	struct ibv_qp_attr attributes;
+	bool signals_all, ignores_own_multicast;
+	struct peer *peer;   /* NULL if its address leads nowhere; for datagrams, the latest */
+	struct list in_turn; /* among the busy, or those stalled on a peer */
+	struct receive_queue own_receives, *receives;
+	struct requester requester;
+	struct responder responder;
+	uint32_t events_taken;
+	unsigned groups;
+};
+
+static inline struct queue_pair *queue_pair_of(struct ibv_qp *public)
+{
+	return container_of(public, struct queue_pair, public);
+}
+
+static inline enum ibv_qp_state state_of(const struct queue_pair *pair)
+{
+	return pair->attributes.qp_state;
+}
+
+static inline bool can_receive(const struct queue_pair *pair)
+{
+	return state_of(pair) >= IBV_QPS_RTR && state_of(pair) <= IBV_QPS_SQD;
+}
+
+/* For a ring of at least that many entries. */
+static inline uint32_t ring_mask(uint32_t size)
+{
+	return size <= 1 ? 0 : UINT32_MAX >> __builtin_clz(size - 1);
+}
+
+static inline struct request *request_at(const struct queue_pair *pair, uint32_t position)
+{
+	return (struct request *)(void *)(pair->requester.entries +
+	                                  (position & pair->requester.mask) * pair->requester.stride);
+}
+
+/* It is pumped before the lock is let go, or when its peer has room. */
+static inline void queue_pair_wants_turn(struct queue_pair *pair)
+{
+	if (!list_linked(&pair->in_turn))
+		list_append(&adapter.busy, &pair->in_turn);
+}
+
+/* queue_pair.c */
+
+void queue_pairs_reset(void);
+/* NULL unless it is this process's. */
+struct queue_pair *queue_pair_find(uint32_t number);
+void queue_pairs_take_packet(struct peer *peer, const struct packet *packet, const char *bytes, size_t size);
+void queue_pairs_lose_peer(const struct peer *peer);
+void queue_pairs_end_all_of(const struct ibv_context *context);
+void queue_pair_pump(struct queue_pair *pair);
+/* As peer_send, but on -EAGAIN the queue pair gets a turn when there is room. */
+int queue_pair_send(struct queue_pair *pair, const struct iovec *pieces, size_t count);
+void queue_pair_raise(struct queue_pair *pair, enum ibv_event_type type);
+
+/* transitions.c */
+
+/* Moves it to the error state, and flushes both queues. */
+void queue_pair_fail(struct queue_pair *pair);
+void queue_pair_reset(struct queue_pair *pair);
+/* As shunt_adapter_modify_qp, for one that has the lock. */
+int queue_pair_modify(struct queue_pair *pair, const struct ibv_qp_attr *wanted, unsigned mask);
+const char *state_name(enum ibv_qp_state state);
+
+/* receive_queue.c */
+
+int receive_queue_open(struct receive_queue *queue, uint32_t size, uint32_t list_max);
+size_t receive_size(const struct receive_queue *queue);
+/* Copies the oldest to responder.receive. False if there is none. */
+bool receive_take(struct queue_pair *pair);
+/* Fills in the id and the queue pair. */
+void receive_complete(struct queue_pair *pair, struct completion *completion);
+/* Completes it with an error, says why, and fails the queue pair. */
+void receive_fail(struct queue_pair *pair, enum ibv_wc_status status, const char *why);
+void receives_flush(struct queue_pair *pair);
+
+static inline const struct ibv_pd *receive_domain(const struct queue_pair *pair)
+{
+	return pair->public.srq ? pair->public.srq->pd : pair->public.pd;
+}
+
+/* requester.c: sending requests. */
+
+void requester_pump(struct queue_pair *pair);
+/* The head of the request at `next`. */
+struct packet packet_for(const struct queue_pair *pair, const struct request *request);
+/* These two are of the oldest. A failure says why, and fails the queue pair. */
+void request_complete(struct queue_pair *pair, enum ibv_wc_status status);
+void request_fail(struct queue_pair *pair, enum ibv_wc_status status, const char *why);
+/* Adds the pieces for its bytes from `offset`. NULL, or what is wrong with its keys. */
+const char *request_gather(const struct queue_pair *pair, const struct request *request, uint64_t offset, uint64_t size,
+                           struct iovec *pieces, size_t *count);
+
+static inline bool request_is_answered_with_data(const struct request *request)
+{
+	return request->opcode >= IBV_WR_RDMA_READ && request->opcode <= IBV_WR_ATOMIC_FETCH_AND_ADD;
+}
+
+/* answers.c: what the requester does with the responder's answers. */
+
+void requester_take_answer(struct queue_pair *pair, const struct packet *packet, const char *bytes, size_t size);
+void requester_timer_expired(struct service_timer *timer);
+
+/* shortcut.c: reads and writes that the requester does by itself. */
+
+enum shortcut { SHORTCUT_NONE, SHORTCUT_WANTED, SHORTCUT_MUST_WAIT, SHORTCUT_DONE };
+enum shortcut shortcut_try(struct queue_pair *pair, const struct request *request);
+void shortcut_learn(struct queue_pair *pair, const struct packet_grant *grant);
+
+/* responder.c */
+
+void responder_take_request(struct queue_pair *pair, const struct packet *packet, const char *bytes, size_t size);
+void responder_pump(struct queue_pair *pair);
+/* It takes no more requests. */
+void responder_stop(struct queue_pair *pair);
+void refuse_request(struct peer *peer, const struct packet *packet, enum refusal refusal);
+
+/* unconnected.c */
+
+/* Sends the request at `next`. False if it must wait, or has failed. */
+bool unconnected_send(struct queue_pair *pair, const struct request *request);
+void unconnected_take(struct queue_pair *pair, const struct packet *packet, const char *bytes, size_t size,
+                      bool is_from_this_host);
+
+/* groups.c */
+
+void groups_reset(void);
+void group_send(const union ibv_gid *group, const struct iovec *pieces, size_t count);

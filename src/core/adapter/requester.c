@@ -1,0 +1,200 @@
+/* Sending a queue pair's requests in order, and completing them. */
+#include "core/adapter/queue_pair.h"
+
+static const struct {
+	const char *name;
+	enum packet_type packet;
+	enum ibv_wc_opcode completion;
+} opcodes[] = {
+	[IBV_WR_RDMA_WRITE] = { "RDMA write", PACKET_WRITE, IBV_WC_RDMA_WRITE },
+	[IBV_WR_RDMA_WRITE_WITH_IMM] = { "RDMA write", PACKET_WRITE, IBV_WC_RDMA_WRITE },
+	[IBV_WR_SEND] = { "send", PACKET_SEND, IBV_WC_SEND },
+	[IBV_WR_SEND_WITH_IMM] = { "send", PACKET_SEND, IBV_WC_SEND },
+	[IBV_WR_RDMA_READ] = { "RDMA read", PACKET_READ, IBV_WC_RDMA_READ },
+	[IBV_WR_ATOMIC_CMP_AND_SWP] = { "compare-and-swap", PACKET_COMPARE_SWAP, IBV_WC_COMP_SWAP },
+	[IBV_WR_ATOMIC_FETCH_AND_ADD] = { "fetch-and-add", PACKET_ADD, IBV_WC_FETCH_ADD },
+};
+
+void request_complete(struct queue_pair *pair, enum ibv_wc_status status)
+{
+	struct requester *requester = &pair->requester;
+	const struct request *request = request_at(pair, requester->done);
+	if (requester->done++ == requester->next) {
+		requester->next++;
+		requester->sent_bytes = 0;
+	}
+	requester->answered_bytes = requester->give_up_at = requester->not_ready_count = 0;
+	if (status == IBV_WC_SUCCESS && !(request->flags & IBV_SEND_SIGNALED))
+		return;
+	const struct completion completion = {
+		.public = { .wr_id = request->id,
+		            .status = status,
+		            .opcode = opcodes[request->opcode].completion,
+		            .byte_len = (uint32_t)request->size,
+		            .qp_num = pair->public.qp_num },
+		.freed = &requester->freed,
+		.frees_up_to = requester->done,
+	};
+	completion_add(pair->public.send_cq, &completion);
+}
+
+void request_fail(struct queue_pair *pair, enum ibv_wc_status status, const char *why)
+{
+	const struct request *request = request_at(pair, pair->requester.done);
+	log_line(LOG_ERROR, "shunt0: the %s of %ju bytes with wr_id %#jx on queue pair %#x failed: %s",
+	         opcodes[request->opcode].name, (uintmax_t)request->size, (uintmax_t)request->id, pair->public.qp_num,
+	         why);
+	request_complete(pair, status);
+	queue_pair_fail(pair);
+}
+
+const char *request_gather(const struct queue_pair *pair, const struct request *request, uint64_t offset, uint64_t size,
+                           struct iovec *pieces, size_t *count)
+{
+	if (!(request->flags & IBV_SEND_INLINE))
+		return keys_check_list(pair->public.pd, request->list, offset, size,
+		                       request_is_answered_with_data(request) ? IBV_ACCESS_LOCAL_WRITE : 0, pieces,
+		                       count);
+	pieces[(*count)++] = (struct iovec){ (char *)request->list + offset, size };
+	return NULL;
+}
+
+/* Completions keep their order, so one that cannot be sent fails only when it has become the oldest. */
+static bool fail_in_turn(struct queue_pair *pair, enum ibv_wc_status status, const char *why)
+{
+	if (pair->requester.done == pair->requester.next)
+		request_fail(pair, status, why);
+	return false;
+}
+
+static bool may_start(struct queue_pair *pair, const struct request *request)
+{
+	struct requester *requester = &pair->requester;
+	struct iovec pieces[ADAPTER_SGE_MAX];
+	size_t count = 0;
+	const char *wrong;
+	bool reads = request_is_answered_with_data(request);
+	if (state_of(pair) != IBV_QPS_RTS ||
+	    (requester->reads > 0 &&
+	     ((request->flags & IBV_SEND_FENCE) || (reads && requester->reads >= pair->attributes.max_rd_atomic))))
+		return false;
+	if (unlikely(request->size > (pair->public.qp_type == IBV_QPT_UD ? ADAPTER_MTU : ADAPTER_MESSAGE_MAX)))
+		return fail_in_turn(pair, IBV_WC_LOC_LEN_ERR,
+		                    "a message holds at most 2 GiB, and a datagram at most the MTU of 4096 bytes");
+	if (unlikely(request->opcode > IBV_WR_RDMA_READ && request->size != sizeof(uint64_t)))
+		return fail_in_turn(pair, IBV_WC_LOC_LEN_ERR, "an atomic needs 8 bytes for its result");
+	if (unlikely(reads && pair->attributes.max_rd_atomic == 0))
+		return fail_in_turn(pair, IBV_WC_LOC_QP_OP_ERR,
+		                    "the queue pair's max_rd_atomic (or initiator_depth) is 0");
+	if (unlikely(requester->break_at && requester->next == requester->break_at))
+		return fail_in_turn(pair, IBV_WC_RETRY_EXC_ERR, "SHUNT_VERBS_FAULTS broke the connection");
+	/* One piece is checked as it is sent. */
+	if ((reads || request->size > PIECE_SIZE) &&
+	    (wrong = request_gather(pair, request, 0, request->size, pieces, &count)))
+		return fail_in_turn(pair, IBV_WC_LOC_PROT_ERR, wrong);
+	return true;
+}
+
+struct packet packet_for(const struct queue_pair *pair, const struct request *request)
+{
+	const struct requester *requester = &pair->requester;
+	bool has_immediate = request->opcode == IBV_WR_SEND_WITH_IMM || request->opcode == IBV_WR_RDMA_WRITE_WITH_IMM;
+	return (struct packet){
+		.type = (uint8_t)opcodes[request->opcode].packet,
+		.flags = (uint8_t)((has_immediate ? PACKET_IMMEDIATE : 0) |
+		                   (request->flags & IBV_SEND_SOLICITED ? PACKET_SOLICITED : 0) |
+		                   (pair->public.qp_type == IBV_QPT_RC ? 0 : PACKET_UNRELIABLE)),
+		.attempt = requester->attempt,
+		.service_level = pair->attributes.ah_attr.sl,
+		.to = pair->attributes.dest_qp_num,
+		.from = pair->public.qp_num,
+		.sequence = (requester->oldest_sequence + requester->next - requester->done) & SEQUENCE_MASK,
+		.length = (uint32_t)request->size,
+		.immediate = has_immediate ? request->immediate : 0,
+	};
+}
+
+/* 0 once its last piece has gone. */
+static int send_pieces(struct queue_pair *pair, const struct request *request, uint8_t flags)
+{
+	struct requester *requester = &pair->requester;
+	struct packet packet = packet_for(pair, request);
+	uint64_t total = request_is_answered_with_data(request) ? 0 : request->size;
+	flags |= packet.flags;
+	do {
+		struct iovec pieces[2 + ADAPTER_SGE_MAX];
+		size_t count = 0, size = min_size(total - requester->sent_bytes, PIECE_SIZE);
+		packet.flags = (uint8_t)(flags | (requester->sent_bytes == 0 ? PACKET_FIRST : 0) |
+		                         (requester->sent_bytes + size == total ? PACKET_LAST : 0));
+		pieces[count++] = (struct iovec){ &packet, sizeof packet };
+		if (packet_has_target(&packet))
+			pieces[count++] = (struct iovec){ (void *)&request->target, sizeof request->target };
+		const char *wrong =
+			size ? request_gather(pair, request, requester->sent_bytes, size, pieces, &count) : NULL;
+		if (unlikely(wrong))
+			fail_in_turn(pair, IBV_WC_LOC_PROT_ERR, wrong);
+		int error = unlikely(wrong) ? -EFAULT : queue_pair_send(pair, pieces, count);
+		if (unlikely(error))
+			return error;
+		requester->sent_bytes += size;
+	} while (requester->sent_bytes < total);
+	return 0;
+}
+
+/* False if it must wait, or has failed. */
+static bool send_connected(struct queue_pair *pair, const struct request *request, bool *needs_nudge)
+{
+	struct requester *requester = &pair->requester;
+	bool is_reliable = pair->public.qp_type == IBV_QPT_RC;
+	bool is_one_sided = request->opcode == IBV_WR_RDMA_WRITE || request_is_answered_with_data(request);
+	enum shortcut shortcut =
+		is_reliable && is_one_sided && requester->sent_bytes == 0 ? shortcut_try(pair, request) : SHORTCUT_NONE;
+	if (shortcut == SHORTCUT_MUST_WAIT)
+		return false;
+	int error = shortcut == SHORTCUT_DONE
+	                    ? 0
+	                    : send_pieces(pair, request, shortcut == SHORTCUT_WANTED ? PACKET_WANTS_GRANT : 0);
+	*needs_nudge |= is_one_sided && shortcut != SHORTCUT_DONE;
+	if (unlikely(error) && (error != -ECONNRESET || is_reliable))
+		return error == -ECONNRESET; /* which check_peer then finds */
+	if (shortcut == SHORTCUT_DONE || !is_reliable) {
+		request_complete(pair, IBV_WC_SUCCESS);
+	} else {
+		requester->next++;
+		requester->sent_bytes = 0;
+		requester->reads += request_is_answered_with_data(request);
+	}
+	return true;
+}
+
+/* Whether a reliable queue pair's peer can still answer. */
+static bool check_peer(struct queue_pair *pair)
+{
+	if (likely(pair->peer && pair->peer->state != PEER_LOST) || pair->public.qp_type != IBV_QPT_RC)
+		return true;
+	request_fail(pair, IBV_WC_RETRY_EXC_ERR,
+	             pair->peer ? "the peer's process has ended, or cannot be reached"
+	                        : "its address leads nowhere: a LID or a link-local GID reaches only this host's own");
+	return false;
+}
+
+void requester_pump(struct queue_pair *pair)
+{
+	struct requester *requester = &pair->requester;
+	bool needs_nudge = false;
+	while (requester->done != requester->posted && check_peer(pair) && requester->next != requester->posted &&
+	       !requester->is_paused) {
+		const struct request *request = request_at(pair, requester->next);
+		if ((requester->sent_bytes == 0 && !may_start(pair, request)) ||
+		    !(pair->public.qp_type == IBV_QPT_UD ? unconnected_send(pair, request)
+		                                         : send_connected(pair, request, &needs_nudge)))
+			break;
+	}
+	if (needs_nudge && pair->peer)
+		peer_nudge(pair->peer);
+	if (unlikely(requester->owes_drained_event) && requester->done == requester->next &&
+	    requester->sent_bytes == 0) {
+		requester->owes_drained_event = false;
+		queue_pair_raise(pair, IBV_EVENT_SQ_DRAINED);
+	}
+}

@@ -1,0 +1,295 @@
+/* Carrying out a connected peer's requests, and answering them. An unreliable queue pair drops what it would refuse. */
+#include "core/adapter/queue_pair.h"
+
+static bool is_reliable(const struct queue_pair *pair)
+{
+	return pair->public.qp_type == IBV_QPT_RC;
+}
+
+static struct packet answer_to(const struct packet *request, enum packet_type type, uint32_t detail)
+{
+	return (struct packet){ .type = (uint8_t)type,
+		                .attempt = request->attempt,
+		                .to = request->from,
+		                .from = request->to,
+		                .sequence = request->sequence,
+		                .immediate = detail };
+}
+
+void refuse_request(struct peer *peer, const struct packet *packet, enum refusal refusal)
+{
+	const struct packet answer = answer_to(packet, PACKET_NOT_TAKEN, refusal);
+	if (!(packet->flags & PACKET_UNRELIABLE))
+		peer_send_surely(peer, &answer, sizeof answer);
+}
+
+static void owe(struct queue_pair *pair, enum packet_type type, uint32_t detail)
+{
+	struct responder *responder = &pair->responder;
+	if (is_reliable(pair)) {
+		responder->verdict = answer_to(&responder->first, type, detail);
+		responder->has_refused = type != PACKET_ACK;
+		responder->refused_attempt = responder->first.attempt;
+		queue_pair_wants_turn(pair);
+	}
+	responder->first.type = 0;
+}
+
+/* These three return false. */
+
+static bool refuse_for_now(struct queue_pair *pair)
+{
+	log_line(is_reliable(pair) ? LOG_DEBUG : LOG_WARN,
+	         "shunt0: a message came to queue pair %#x, which has no receive posted", pair->public.qp_num);
+	if (is_reliable(pair) && !list_linked(&pair->responder.in_waiting))
+		list_append(&pair->receives->waiting, &pair->responder.in_waiting);
+	owe(pair, PACKET_NOT_READY, pair->attributes.min_rnr_timer);
+	return false;
+}
+
+static bool refuse_for_good(struct queue_pair *pair, enum ibv_wc_status status, const char *why)
+{
+	const struct responder *responder = &pair->responder;
+	log_line(LOG_ERROR, "shunt0: queue pair %#x refused its peer's access to %u bytes at %#jx with key %#x: %s",
+	         pair->public.qp_num, responder->first.length, (uintmax_t)responder->target.address,
+	         responder->target.key, why);
+	owe(pair, PACKET_FAILED, status);
+	if (is_reliable(pair)) {
+		queue_pair_raise(pair,
+		                 status == IBV_WC_REM_ACCESS_ERR ? IBV_EVENT_QP_ACCESS_ERR : IBV_EVENT_QP_REQ_ERR);
+		queue_pair_fail(pair);
+	}
+	return false;
+}
+
+static bool fail_receive(struct queue_pair *pair, enum ibv_wc_status status, const char *why)
+{
+	owe(pair, PACKET_FAILED, status == IBV_WC_LOC_LEN_ERR ? IBV_WC_REM_INV_REQ_ERR : IBV_WC_REM_OP_ERR);
+	receive_fail(pair, status, why);
+	return false;
+}
+
+static void offer_grant(struct queue_pair *pair)
+{
+	struct responder *responder = &pair->responder;
+	struct packet packet = answer_to(&responder->first, PACKET_GRANT, 0);
+	struct packet_grant grant;
+	unsigned rights = pair->attributes.qp_access_flags &
+	                  (pair->attributes.max_dest_rd_atomic ? ~0U : ~(unsigned)IBV_ACCESS_REMOTE_READ);
+	if (is_reliable(pair) && pair->peer->may_be_direct &&
+	    key_grant(responder->target.key, rights, &responder->aliases, &grant))
+		peer_send(pair->peer, (const struct iovec[]){ { &packet, sizeof packet }, { &grant, sizeof grant } },
+		          2);
+}
+
+/* All of it is checked at its first packet, so that a wrong access changes no byte. An empty one names no memory. */
+static bool check_target(struct queue_pair *pair, unsigned right, char **place)
+{
+	const struct responder *responder = &pair->responder;
+	if (!(pair->attributes.qp_access_flags & right))
+		return refuse_for_good(pair, IBV_WC_REM_INV_REQ_ERR, "its qp_access_flags do not allow that");
+	if (right != IBV_ACCESS_REMOTE_WRITE &&
+	    (pair->attributes.max_dest_rd_atomic == 0 ||
+	     responder->responses_added - responder->responses_done == ADAPTER_READS_MAX))
+		return refuse_for_good(pair, IBV_WC_REM_INV_REQ_ERR,
+		                       "its max_dest_rd_atomic (or responder_resources) is too low");
+	if (right == IBV_ACCESS_REMOTE_ATOMIC &&
+	    (responder->first.length != sizeof(uint64_t) || responder->target.address % sizeof(uint64_t)))
+		return refuse_for_good(pair, IBV_WC_REM_INV_REQ_ERR, "an atomic needs an 8-byte aligned address");
+	const char *wrong = responder->first.length
+	                            ? key_check(pair->public.pd, responder->target.key, responder->target.address,
+	                                        responder->first.length, right, place)
+	                            : NULL;
+	if (wrong)
+		return refuse_for_good(pair, IBV_WC_REM_ACCESS_ERR, wrong);
+	if ((responder->first.flags & PACKET_WANTS_GRANT) && responder->first.length)
+		offer_grant(pair);
+	return true;
+}
+
+static void respond(struct queue_pair *pair)
+{
+	struct responder *responder = &pair->responder;
+	const struct packet_target *target = &responder->target;
+	bool is_atomic = responder->first.type != PACKET_READ, adds = responder->first.type == PACKET_ADD;
+	struct access access = { .kind = adds ? ACCESS_ADD : ACCESS_COMPARE_SWAP,
+		                 .operand = adds ? target->compare_or_add : target->swap,
+		                 .expected = target->compare_or_add };
+	char *place = NULL;
+	if (!check_target(pair, is_atomic ? IBV_ACCESS_REMOTE_ATOMIC : IBV_ACCESS_REMOTE_READ, &place))
+		return;
+	if (is_atomic && place)
+		access_apply(&access, place);
+	responder->responses[responder->responses_added++ % ADAPTER_READS_MAX] = (struct response){
+		target->address, access.before, target->key, responder->expected, responder->first.length, 0, is_atomic
+	};
+	responder->expected = (responder->expected + 1) & SEQUENCE_MASK;
+	responder->first.type = responder->verdict.type = 0;
+	responder_pump(pair); /* now if there is room, so that a read is unlikely to see a write that follows it */
+}
+
+static bool begin_message(struct queue_pair *pair)
+{
+	struct responder *responder = &pair->responder;
+	const struct packet *first = &responder->first;
+	char *place;
+	responder->arrived_bytes = 0;
+	if (first->type == PACKET_WRITE && !check_target(pair, IBV_ACCESS_REMOTE_WRITE, &place))
+		return false;
+	if ((first->type == PACKET_SEND || (first->flags & PACKET_IMMEDIATE)) && !receive_take(pair))
+		return refuse_for_now(pair);
+	if (first->type == PACKET_SEND && first->length > responder->receive->size)
+		return fail_receive(pair, IBV_WC_LOC_LEN_ERR, "the message is longer than its buffers");
+	return true;
+}
+
+static bool place_bytes(struct queue_pair *pair, const char *bytes, size_t size)
+{
+	const struct responder *responder = &pair->responder;
+	const char *wrong;
+	char *place;
+	if (responder->first.type == PACKET_SEND) {
+		wrong = keys_scatter(receive_domain(pair), responder->receive->list, responder->arrived_bytes, bytes,
+		                     size);
+		return !wrong || fail_receive(pair, IBV_WC_LOC_PROT_ERR, wrong);
+	}
+	if ((wrong = key_check(pair->public.pd, responder->target.key,
+	                       responder->target.address + responder->arrived_bytes, size, IBV_ACCESS_REMOTE_WRITE,
+	                       &place)))
+		return refuse_for_good(pair, IBV_WC_REM_ACCESS_ERR, wrong);
+	store_last_byte_last(place, bytes, size);
+	return true;
+}
+
+static void end_message(struct queue_pair *pair)
+{
+	struct responder *responder = &pair->responder;
+	const struct packet *first = &responder->first;
+	if (first->type == PACKET_SEND || (first->flags & PACKET_IMMEDIATE)) {
+		struct completion completion = {
+			.public = { .opcode = first->type == PACKET_SEND ? IBV_WC_RECV : IBV_WC_RECV_RDMA_WITH_IMM,
+			            .byte_len = first->length,
+			            .imm_data = first->immediate,
+			            .src_qp = first->from,
+			            .wc_flags = first->flags & PACKET_IMMEDIATE ? IBV_WC_WITH_IMM : 0,
+			            .slid = pair->attributes.ah_attr.dlid,
+			            .sl = first->service_level },
+			.is_solicited = first->flags & PACKET_SOLICITED,
+		};
+		receive_complete(pair, &completion);
+	}
+	responder->expected = (responder->expected + 1) & SEQUENCE_MASK;
+	owe(pair, PACKET_ACK, 0);
+}
+
+static bool take_first(struct queue_pair *pair, const struct packet *packet, const char **bytes, size_t *size)
+{
+	struct responder *responder = &pair->responder;
+	size_t target_size = packet_has_target(packet) ? sizeof responder->target : 0;
+	if (unlikely(packet->type == 0 || *size < target_size || (packet->type > PACKET_WRITE && !is_reliable(pair))))
+		return false;
+	responder->first = *packet;
+	responder->has_refused = false;
+	if (target_size)
+		memcpy(&responder->target, *bytes, sizeof responder->target);
+	*bytes += target_size;
+	*size -= target_size;
+	if (unlikely(is_reliable(pair) && packet->sequence != responder->expected)) {
+		owe(pair, PACKET_NOT_TAKEN, REFUSED_SEQUENCE);
+		return false;
+	}
+	if (unlikely(!responder->has_heard) && state_of(pair) == IBV_QPS_RTR)
+		queue_pair_raise(pair, IBV_EVENT_COMM_EST);
+	responder->has_heard = true;
+	if (packet->type <= PACKET_WRITE)
+		return begin_message(pair);
+	respond(pair);
+	return false;
+}
+
+void responder_take_request(struct queue_pair *pair, const struct packet *packet, const char *bytes, size_t size)
+{
+	struct responder *responder = &pair->responder;
+	if (unlikely(responder->has_refused && packet->attempt == responder->refused_attempt) ||
+	    (packet->flags & PACKET_FIRST ? !take_first(pair, packet, &bytes, &size) : !responder->first.type))
+		return;
+	uint64_t left = responder->first.length - responder->arrived_bytes;
+	if (unlikely(size > left || !(packet->flags & PACKET_LAST) == (size == left))) {
+		refuse_for_good(pair, IBV_WC_REM_INV_REQ_ERR, "its packets do not add up to its length");
+	} else if (size == 0 || place_bytes(pair, bytes, size)) {
+		responder->arrived_bytes += size;
+		if (size == left)
+			end_message(pair);
+	}
+}
+
+static struct packet answer_from(const struct queue_pair *pair, enum packet_type type, uint32_t sequence)
+{
+	struct packet answer = answer_to(&pair->responder.first, type, 0);
+	answer.sequence = sequence;
+	return answer;
+}
+
+/* False if it must wait, or has failed. The key is checked for each piece, since the region may have gone. */
+static bool send_response(struct queue_pair *pair, struct response *response)
+{
+	struct responder *responder = &pair->responder;
+	struct packet packet = answer_from(pair, PACKET_RESPONSE, response->sequence);
+	do {
+		char *place = (char *)&response->before;
+		uint32_t size = (uint32_t)min_size(response->size - response->sent, PIECE_SIZE);
+		const char *wrong = response->is_atomic || size == 0 ? NULL
+		                                                     : key_check(pair->public.pd, response->key,
+		                                                                 response->address + response->sent,
+		                                                                 size, IBV_ACCESS_REMOTE_READ, &place);
+		if (wrong) {
+			responder->first.sequence = response->sequence;
+			responder->first.length = response->size;
+			responder->target =
+				(struct packet_target){ .address = response->address, .key = response->key };
+			return refuse_for_good(pair, IBV_WC_REM_ACCESS_ERR, wrong);
+		}
+		packet.flags = response->sent + size == response->size ? PACKET_LAST : 0;
+		if (queue_pair_send(pair, (const struct iovec[]){ { &packet, sizeof packet }, { place, size } }, 2) ==
+		    -EAGAIN)
+			return false;
+		response->sent += size;
+	} while (response->sent < response->size);
+	return true;
+}
+
+void responder_pump(struct queue_pair *pair)
+{
+	struct responder *responder = &pair->responder;
+	for (; responder->responses_done != responder->responses_added; responder->responses_done++)
+		if (!send_response(pair, &responder->responses[responder->responses_done % ADAPTER_READS_MAX]))
+			return;
+	if (responder->verdict.type &&
+	    queue_pair_send(pair, &(struct iovec){ &responder->verdict, sizeof responder->verdict }, 1) == -EAGAIN)
+		return;
+	responder->verdict.type = 0;
+	if (unlikely(responder->owes_resume) && pair->peer) {
+		const struct packet resume = answer_from(pair, PACKET_RESUME, 0);
+		peer_send_surely(pair->peer, &resume, sizeof resume);
+		responder->owes_resume = false;
+	}
+}
+
+/* A requester has no timer of its own, so it is told of whatever it would wait for in vain. */
+void responder_stop(struct queue_pair *pair)
+{
+	struct responder *responder = &pair->responder;
+	struct packet last = responder->verdict;
+	if (responder->responses_done != responder->responses_added && last.type != PACKET_FAILED) {
+		last = answer_from(pair, PACKET_NOT_TAKEN,
+		                   responder->responses[responder->responses_done % ADAPTER_READS_MAX].sequence);
+		last.immediate = REFUSED_NOT_READY;
+	}
+	if (last.type && pair->peer)
+		peer_send_surely(pair->peer, &last, sizeof last);
+	responder->responses_done = responder->responses_added;
+	responder->first.type = responder->verdict.type = 0;
+	responder->owes_resume = false;
+	list_remove(&responder->in_waiting);
+	aliases_revoke(&responder->aliases);
+}

@@ -1,0 +1,99 @@
+/* Posting to a send queue: what a driver checks before the device ever sees a request. */
+#include "core/adapter/queue_pair.h"
+
+enum { KNOWN_FLAGS = IBV_SEND_FENCE | IBV_SEND_SIGNALED | IBV_SEND_SOLICITED | IBV_SEND_INLINE };
+
+static bool is_offered(const struct queue_pair *pair, enum ibv_wr_opcode opcode)
+{
+	if (pair->public.qp_type == IBV_QPT_UD)
+		return opcode == IBV_WR_SEND || opcode == IBV_WR_SEND_WITH_IMM;
+	return (unsigned)opcode <=
+	       (pair->public.qp_type == IBV_QPT_RC ? IBV_WR_ATOMIC_FETCH_AND_ADD : IBV_WR_SEND_WITH_IMM);
+}
+
+static int check(const struct queue_pair *pair, const struct ibv_send_wr *wanted, uint32_t position)
+{
+	const struct ibv_qp_cap *cap = &pair->attributes.cap;
+	uint32_t number = pair->public.qp_num;
+	if (unlikely(state_of(pair) < IBV_QPS_RTS))
+		return misuse(-EINVAL, "a send was posted to queue pair %#x in %s, before it reached RTS", number,
+		              state_name(state_of(pair)));
+	if (unlikely(!is_offered(pair, wanted->opcode) || (wanted->send_flags & ~(unsigned)KNOWN_FLAGS)))
+		return misuse(-EINVAL, "queue pair %#x is of a type that has no opcode %d with flags %#x", number,
+		              wanted->opcode, wanted->send_flags);
+	if (unlikely((uint32_t)wanted->num_sge > cap->max_send_sge))
+		return misuse(-EINVAL, "a send has %d scatter entries, and queue pair %#x was made for %u",
+		              wanted->num_sge, number, cap->max_send_sge);
+	if (unlikely(position - pair->requester.freed >= cap->max_send_wr))
+		return misuse(-ENOMEM,
+		              "the send queue of %#x is full at %u requests: a slot is free only once a completion for "
+		              "it, or for a later request, has been polled",
+		              number, cap->max_send_wr);
+	if (unlikely(pair->public.qp_type == IBV_QPT_UD && !wanted->wr.ud.ah))
+		return misuse(-EINVAL, "a datagram from queue pair %#x has no address handle", number);
+	return 0;
+}
+
+static int copy_list(const struct queue_pair *pair, struct request *request, const struct ibv_send_wr *wanted)
+{
+	request->size = 0;
+	for (int i = 0; i < wanted->num_sge; i++)
+		request->size += (request->list[i] = wanted->sg_list[i]).length;
+	if (request_is_answered_with_data(request))
+		request->flags &= ~(unsigned)IBV_SEND_INLINE; /* which drivers ignore there */
+	if (!(request->flags & IBV_SEND_INLINE))
+		return 0;
+	if (unlikely(request->size > pair->attributes.cap.max_inline_data))
+		return misuse(-EINVAL, "a send has %ju inline bytes, and queue pair %#x was granted %u",
+		              (uintmax_t)request->size, pair->public.qp_num, pair->attributes.cap.max_inline_data);
+	char *to = (char *)request->list;
+	for (int i = 0; i < wanted->num_sge; to += wanted->sg_list[i++].length)
+		if (wanted->sg_list[i].length > 0)
+			copy_bytes(to, (const char *)wanted->sg_list[i].addr, wanted->sg_list[i].length);
+	return 0;
+}
+
+static int write_request(const struct queue_pair *pair, const struct ibv_send_wr *wanted, uint32_t position)
+{
+	int error = check(pair, wanted, position);
+	if (unlikely(error))
+		return error;
+	struct request *request = request_at(pair, position);
+	request->id = wanted->wr_id;
+	request->opcode = wanted->opcode;
+	request->flags = wanted->send_flags | (pair->signals_all ? IBV_SEND_SIGNALED : 0U);
+	request->immediate = wanted->imm_data;
+	if (pair->public.qp_type == IBV_QPT_UD) {
+		request->datagram.way = container_of(wanted->wr.ud.ah, struct address_handle, public)->way;
+		request->datagram.to = wanted->wr.ud.remote_qpn & QP_NUMBER_MASK;
+		request->datagram.qkey = wanted->wr.ud.remote_qkey;
+	} else if (wanted->opcode > IBV_WR_RDMA_READ) {
+		request->target = (struct packet_target){ wanted->wr.atomic.remote_addr, wanted->wr.atomic.rkey, 0,
+			                                  wanted->wr.atomic.compare_add, wanted->wr.atomic.swap };
+	} else {
+		request->target =
+			(struct packet_target){ .address = wanted->wr.rdma.remote_addr, .key = wanted->wr.rdma.rkey };
+	}
+	return copy_list(pair, request, wanted);
+}
+
+int shunt_adapter_post_send(struct ibv_qp *public, struct ibv_send_wr *requests, struct ibv_send_wr **refused)
+{
+	struct queue_pair *pair = queue_pair_of(public);
+	int error = adapter_enter(public->context);
+	if (likely(!error)) {
+		uint32_t position = pair->requester.posted;
+		for (; requests && (error = write_request(pair, requests, position)) == 0; requests = requests->next)
+			position++;
+		if (!error || refused)
+			pair->requester.posted = position;
+		if (unlikely(state_of(pair) == IBV_QPS_ERR))
+			queue_pair_fail(pair);
+		else
+			queue_pair_wants_turn(pair);
+		adapter_leave();
+	}
+	if (error && refused)
+		*refused = requests;
+	return error;
+}

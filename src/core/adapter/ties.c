@@ -1,0 +1,180 @@
+/* The endpoint's connections. A dialer says its slot and a token. The listener dials that slot's port, on the host that
+ * the call came from, and asks whether the token is its own. Only then is the first call accepted. */
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "core/adapter/queue_pair.h"
+
+enum { DIAL_MS = 10000 };
+
+struct greeting {
+	char magic[4];
+	uint8_t version, asks_to_vouch, type_of_service, zero;
+	uint64_t slot, token;
+};
+static const char magic[4] = { 'v', 'e', 'r', 'b' };
+
+/* A connection's context. */
+struct tie {
+	struct peer *peer;         /* once it is believed */
+	shunt_connection *doubted; /* of a call that asks to vouch: the request that waits for the answer */
+	/* Of a call. */
+	struct in6_addr host;
+	struct greeting greeting; /* with the callee's slot */
+	struct list in_calls;
+};
+
+static struct list wanted_calls;
+static struct service_timer dial_timer;
+
+static void untie(struct tie *tie, shunt_connection *connection, const char *why)
+{
+	struct peer *peer = tie->peer;
+	if (tie->doubted)
+		shunt_reject(tie->doubted);
+	if (peer && peer->connection == connection)
+		peer->connection = NULL;
+	if (peer && --peer->connection_count == 0)
+		peer_lose(peer, why);
+	shunt_disconnect(connection);
+	peer_release(peer);
+	free(tie);
+}
+
+static int call(struct tie *tie)
+{
+	char uri[sizeof "shunt://" + ADDRESS_TEXT_MAX], text[ADDRESS_TEXT_MAX];
+	uint16_t port = (uint16_t)(settings()->first_slot_port + tie->greeting.slot);
+	union ip_address to = ip_address_unmapped((union ip_address){
+		.v6 = { .sin6_family = AF_INET6, .sin6_port = htons(port), .sin6_addr = tie->host } });
+	struct greeting greeting = tie->greeting;
+	shunt_connection *connection;
+	greeting.slot = adapter.slot;
+	snprintf(uri, sizeof uri, "shunt://%s", address_text(&to.any, text));
+	adapter.may_have_events = true;
+	return shunt_connect(adapter.endpoint, uri, &greeting, sizeof greeting, 0, DIAL_MS, tie, &connection);
+}
+
+/* Dialing needs the control lock, which ranks above ours. */
+static void make_wanted_calls(struct service_timer *timer)
+{
+	(void)timer;
+	adapter_visit(NULL);
+	list_for_each(node, &wanted_calls) {
+		struct tie *tie = container_of(node, struct tie, in_calls);
+		list_remove(node);
+		int error = call(tie);
+		if (error)
+			untie(tie, NULL, error_text(error));
+	}
+	adapter_leave();
+}
+
+void ties_reset(void)
+{
+	list_init(&wanted_calls);
+	dial_timer.expired = make_wanted_calls;
+}
+
+static struct tie *want_call(const struct in6_addr *host, struct greeting greeting)
+{
+	struct tie *tie = malloc(sizeof *tie);
+	if (!tie || service_timer_start(&dial_timer, 0) != 0) {
+		free(tie);
+		return NULL;
+	}
+	*tie = (struct tie){ .host = *host, .greeting = greeting };
+	memcpy(tie->greeting.magic, magic, sizeof magic);
+	tie->greeting.version = ADAPTER_VERSION;
+	list_append(&wanted_calls, &tie->in_calls);
+	return tie;
+}
+
+bool tie_dial(struct peer *peer)
+{
+	struct tie *tie = sys_random(&peer->token, sizeof peer->token) != 0
+	                          ? NULL
+	                          : want_call(&peer->host, (struct greeting){ .slot = peer->slot,
+	                                                                      .type_of_service = peer->type_of_service,
+	                                                                      .token = peer->token });
+	if (!tie)
+		return false;
+	tie->peer = peer;
+	peer->references++;
+	peer->connection_count++;
+	peer->state = PEER_DIALING;
+	return true;
+}
+
+static void take_request(const struct shunt_event *event)
+{
+	struct greeting greeting = { .version = 0 };
+	struct tie *tie = NULL;
+	memcpy(&greeting, event->data, min_size(event->size, sizeof greeting));
+	if (memcmp(greeting.magic, magic, sizeof magic) != 0 || greeting.version != ADAPTER_VERSION ||
+	    greeting.slot >= ADAPTER_SLOTS) {
+		log_line(LOG_WARN, "shunt0: rejected a peer that is not a software device of version %d",
+		         ADAPTER_VERSION);
+	} else if (!greeting.asks_to_vouch) {
+		const union ip_address from = connection_peer_address(event->connection);
+		const struct in6_addr host = host_of_address(&from);
+		greeting.asks_to_vouch = true;
+		if ((tie = want_call(&host, greeting)))
+			tie->doubted = event->connection;
+	} else if (peer_was_dialed_with((uint32_t)greeting.slot, greeting.token) && (tie = calloc(1, sizeof *tie))) {
+		shunt_accept(event->connection, tie);
+	}
+	if (!tie)
+		shunt_reject(event->connection);
+}
+
+static void believe(struct tie *asking)
+{
+	struct tie *tie = calloc(1, sizeof *tie);
+	if (!tie || !(tie->peer = peer_hold(&asking->host, (uint32_t)asking->greeting.slot,
+	                                    asking->greeting.type_of_service))) {
+		free(tie);
+		return;
+	}
+	tie->peer->connection_count++;
+	shunt_accept(asking->doubted, tie);
+	asking->doubted = NULL;
+}
+
+static void take_packet(struct peer *peer, const char *bytes, size_t size)
+{
+	if (unlikely(size > 0 && *bytes == PACKET_MANAGER))
+		cm_take_packet(peer, bytes, size);
+	else if (likely(size >= sizeof(struct packet)))
+		queue_pairs_take_packet(peer, (const struct packet *)(const void *)bytes, bytes + sizeof(struct packet),
+		                        size - sizeof(struct packet));
+}
+
+static void take_news(struct tie *tie, const struct shunt_event *event)
+{
+	bool has_opened = event->type == SHUNT_EVENT_CONNECTED && event->status == 0;
+	if (event->type == SHUNT_EVENT_DONE && tie->peer) {
+		peer_has_room(tie->peer);
+	} else if (has_opened && tie->peer) {
+		peer_open(tie->peer, event->connection);
+	} else if (has_opened && tie->doubted) {
+		believe(tie);
+		untie(tie, event->connection, NULL);
+	} else if (!has_opened && (event->type == SHUNT_EVENT_CONNECTED || event->type == SHUNT_EVENT_CLOSED)) {
+		untie(tie, event->connection, shunt_reason(event->connection));
+	}
+}
+
+void ties_take_event(struct shunt_event *event)
+{
+	/* A send's event may come after its tie has gone. */
+	struct tie *tie =
+		unlikely(event->type == SHUNT_EVENT_DONE) ? connection_context(event->connection) : event->context;
+	if (likely(event->type == SHUNT_EVENT_MESSAGE && tie->peer))
+		take_packet(tie->peer, event->data, event->size);
+	else if (event->type == SHUNT_EVENT_REQUEST)
+		take_request(event);
+	else if (tie)
+		take_news(tie, event);
+	shunt_release(event);
+}

@@ -1,0 +1,99 @@
+#include "core/endpoint/driven.h"
+
+#include "core/endpoint/operation.h"
+
+void endpoint_set_consumer(shunt_endpoint *endpoint, struct service_timer *consumer)
+{
+	endpoint_visit(endpoint);
+	endpoint->consumer = consumer;
+	endpoint_leave(endpoint);
+}
+
+void endpoint_hand_over(shunt_endpoint *endpoint, bool stays_armed)
+{
+	endpoint_visit(endpoint);
+	endpoint->stays_armed = stays_armed;
+	endpoint->polls_seen = endpoint->polls;
+	attention_end_nap(endpoint);
+	attention_withdraw(endpoint);
+	endpoint_leave(endpoint);
+}
+
+void endpoint_let_polls_count(shunt_endpoint *endpoint)
+{
+	endpoint_visit(endpoint);
+	endpoint->stays_armed = false;
+	endpoint->polls_seen = endpoint->polls;
+	endpoint_leave(endpoint);
+}
+
+static bool is_on_shm(const shunt_connection *connection)
+{
+	return connection->state == CONNECTION_OPEN && connection->link->path == PATH_SHM;
+}
+
+void connection_nudge(shunt_connection *connection)
+{
+	endpoint_visit(connection->endpoint);
+	if (is_on_shm(connection)) { /* elsewhere every record is urgent */
+		connection->ping_owed = true;
+		connection_pump(connection);
+		attention_settle(connection);
+	}
+	endpoint_leave(connection->endpoint);
+}
+
+bool connection_is_flushed(shunt_connection *connection)
+{
+	endpoint_visit(connection->endpoint);
+	bool is_flushed = list_empty(&connection->queued) && list_empty(&connection->started);
+	endpoint_leave(connection->endpoint);
+	return is_flushed;
+}
+
+void *connection_context(const shunt_connection *connection)
+{
+	return connection->abandoned ? NULL : connection->context;
+}
+
+union ip_address connection_peer_address(const shunt_connection *connection)
+{
+	return connection->peer_address;
+}
+
+bool connection_may_be_direct(shunt_connection *connection)
+{
+	endpoint_visit(connection->endpoint);
+	bool may = is_on_shm(connection) && connection->link->peer.same_user;
+	endpoint_leave(connection->endpoint);
+	return may;
+}
+
+void connection_set_type_of_service(shunt_connection *connection, uint8_t type_of_service)
+{
+	endpoint_visit(connection->endpoint);
+	if (connection->link && connection->link->path == PATH_TCP)
+		socket_set_type_of_service(connection->link->fd, type_of_service);
+	endpoint_leave(connection->endpoint);
+}
+
+static int access_locked(shunt_connection *connection, const struct shunt_handle *handle, struct access *access)
+{
+	struct remote *remote = remote_find(connection, handle);
+	if (!is_on_shm(connection) || (remote && remote->grant.way >= WAY_SERVED))
+		return -EOPNOTSUPP;
+	if (remote)
+		return access ? access_directly(connection, remote, access) : 0;
+	connection_look_up(connection, handle);
+	return -EAGAIN;
+}
+
+int connection_access_now(shunt_connection *connection, const struct shunt_handle *handle, struct access *access)
+{
+	int result = endpoint_visit(connection->endpoint);
+	if (result == 0) {
+		result = access_locked(connection, handle, access);
+		endpoint_leave(connection->endpoint);
+	}
+	return result;
+}
