@@ -38,6 +38,15 @@ def test_ucx_is_read_from_its_overall_rate(contenders):
     assert contenders.Ucx("stream_lat", 64, 2000).seconds_per_message(output, 1) == pytest.approx(1 / 1337363)
 
 
+@pytest.mark.parametrize("program, row, seconds", [
+    ("ib_send_lat", " 64  1000  0.18  9.10  0.20  0.25  0.05  0.31  9.10", 250e-9),
+    ("ib_write_bw", " 64  1000  0.00  5.12  10.0", 100e-9),
+])
+def test_perftest_is_read_as_a_mean(contenders, program, row, seconds):
+    output = f" #bytes #iterations ...\n{row}\n-----\n"
+    assert contenders.Perftest(program, 64, 1000).seconds_per_message(output, 1) == pytest.approx(seconds)
+
+
 def test_bench_is_read_as_a_mean(contenders):
     row = dict(seconds=0.5, messages=2_000_000, half_round_trip_ns=dict(p50=100))
     output = "a warning\n" + json.dumps(dict(results=[row]))

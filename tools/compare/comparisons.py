@@ -2,7 +2,7 @@
 from dataclasses import dataclass
 from typing import Callable, Optional
 
-from contenders import Bench, Contender, Rstream, Ucx
+from contenders import Bench, Contender, KernelCopy, Perftest, Rstream, Ucx
 
 MIB = 1 << 20
 
@@ -68,4 +68,16 @@ COMPARISONS = [
     put_latency("put-malloc-latency", "malloc", target=None),
     put_bandwidth("put-bandwidth", "library", target=1.5),
     put_bandwidth("put-malloc-bandwidth", "malloc", target=None),
+    Comparison("verbs-send", "64 B verbs send, half a round trip", NANOSECONDS, target=0.5,
+               ours=Perftest("ib_send_lat", size=64, iterations=500_000),
+               theirs=Bench("message-latency", size=64, iterations=1_000_000)),
+    Comparison("verbs-bandwidth", "64 KiB RDMA write bandwidth", gigabits(64 << 10), target=0.8,
+               ours=Perftest("ib_write_bw", size=64 << 10, iterations=50_000),
+               theirs=KernelCopy(64 << 10)),
+    Comparison("verbs-write", "64 B RDMA write, half a round trip", NANOSECONDS, target=None,
+               ours=Perftest("ib_write_lat", size=64, iterations=100_000),
+               theirs=Bench("put-malloc-latency", size=64, iterations=100_000)),
+    Comparison("verbs-read", "64 B RDMA read", NANOSECONDS, target=None,
+               ours=Perftest("ib_read_lat", size=64, iterations=100_000),
+               theirs=Bench("put-malloc-latency", size=64, iterations=100_000)),
 ]

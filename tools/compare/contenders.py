@@ -117,3 +117,49 @@ class Ucx:
             return 1 / float([row["overall_mr"] for row in rows if row["iterations"].strip().isdigit()][-1])
         except (ValueError, LookupError, TypeError, ZeroDivisionError):
             raise CompareError(f"cannot read ucx_perftest's output: {output!r}") from None
+
+
+@dataclass(frozen=True)
+class Perftest:
+    """One of perftest's programs, on the software device."""
+    program: str
+    size: int
+    iterations: int
+
+    @property
+    def label(self) -> str:
+        return f"{self.program} on shunt0"
+
+    def run(self, machine: Machine, cpus: tuple[int, int], scale: float) -> str:
+        port = free_port()
+        command = [machine.shunt, "run", "--path", "shm", "--verbs", machine.perftest(self.program), "-F",
+                   "-p", str(port), "-s", str(self.size), "-n", str(max(5, scaled(self.iterations, scale)))]
+        if self.program.endswith("_bw"):
+            command += ["--report_gbits", "--noPeak"]
+        return run_pair((command, command + [LOOPBACK]), cpus, port)
+
+    def seconds_per_message(self, output: str, scale: float) -> float:
+        try:
+            row = next(words for words in map(str.split, output.splitlines()) if words[:1] == [str(self.size)])
+            return self.size * 8e-9 / float(row[3]) if self.program.endswith("_bw") else float(row[5]) * 1e-6
+        except (StopIteration, ValueError, IndexError, ZeroDivisionError):
+            raise CompareError(f"cannot read {self.program}'s output: {output!r}") from None
+
+
+@dataclass(frozen=True)
+class KernelCopy:
+    """The machine's rate for process_vm_readv, as the time that it takes for this many bytes."""
+    size: int
+
+    @property
+    def label(self) -> str:
+        return "process_vm_readv"
+
+    def run(self, machine: Machine, cpus: tuple[int, int], scale: float) -> str:
+        return run([machine.limits, *map(str, cpus)])
+
+    def seconds_per_message(self, output: str, scale: float) -> float:
+        try:
+            return self.size * 8e-9 / float(dict(line.split() for line in output.splitlines())["cma_gbps"])
+        except (KeyError, ValueError):
+            raise CompareError(f"process_vm_readv could not be measured here: {output!r}") from None

@@ -46,6 +46,12 @@ class Machine:
             raise CompareError("rstream is missing: install rdmacm-utils (Debian, Ubuntu) or librdmacm-utils (Fedora)")
         return path
 
+    def perftest(self, name: str) -> str:
+        path = shutil.which(name)
+        if not path:
+            raise CompareError(f"{name} is missing: install perftest")
+        return path
+
     @cached_property
     def ucx_perftest(self) -> str:
         named = os.environ.get("UCX_PERFTEST")
