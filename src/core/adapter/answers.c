@@ -33,12 +33,12 @@ static void go_back(struct queue_pair *pair, uint64_t pause)
 	requester->next = requester->done;
 	requester->sent_bytes = requester->answered_bytes = requester->reads = 0;
 	requester->attempt++;
-	requester->is_paused = service_timer_start(&requester->timer, deadline_after(pause)) == 0;
+	requester->is_paused = service_timer_start(&pair->pause_timer, deadline_after(pause)) == 0;
 }
 
 void requester_timer_expired(struct service_timer *timer)
 {
-	struct queue_pair *pair = container_of(timer, struct queue_pair, requester.timer);
+	struct queue_pair *pair = container_of(timer, struct queue_pair, pause_timer);
 	adapter_visit(NULL);
 	pair->requester.is_paused = false;
 	queue_pair_wants_turn(pair);
@@ -134,6 +134,14 @@ static void take_verdict(struct queue_pair *pair, const struct packet *packet, c
 		take_failure(pair, packet->immediate);
 }
 
+/* Another queue pair may get the receive first, so a pause that is cut short does not count as a retry. */
+static void resume(struct requester *requester)
+{
+	if (requester->is_paused && requester->not_ready_count > 0)
+		requester->not_ready_count--;
+	requester->is_paused = false;
+}
+
 void requester_take_answer(struct queue_pair *pair, const struct packet *packet, const char *bytes, size_t size)
 {
 	struct requester *requester = &pair->requester;
@@ -142,7 +150,7 @@ void requester_take_answer(struct queue_pair *pair, const struct packet *packet,
 	if (likely(packet->type <= PACKET_NOT_TAKEN))
 		take_verdict(pair, packet, bytes, size);
 	else if (packet->type == PACKET_RESUME)
-		requester->is_paused = false;
+		resume(requester);
 	else if (packet->type == PACKET_GRANT && size == sizeof(struct packet_grant))
 		shortcut_learn(pair, (const struct packet_grant *)(const void *)bytes);
 	if (requester->next != requester->posted || requester->owes_drained_event)

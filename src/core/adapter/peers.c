@@ -7,6 +7,7 @@
 
 enum {
 	BUCKETS = 64,
+	SILENCE_MAX_SECONDS = 20,
 	SHORT_PACKET = 256,
 	BACKLOG_MAX = 65536,
 	/* One send in about 512, or in each half MiB, makes an event, so a full connection always has one coming. */
@@ -21,13 +22,11 @@ struct held_packet {
 };
 
 static struct list buckets[BUCKETS];
-static size_t backlog_count;
 
 void peers_reset(void)
 {
 	for (size_t i = 0; i < BUCKETS; i++)
 		list_init(&buckets[i]);
-	backlog_count = 0;
 }
 
 static struct peer *find(const struct in6_addr *host, uint32_t slot, uint8_t type_of_service)
@@ -59,6 +58,7 @@ struct peer *peer_hold(const struct in6_addr *host, uint32_t slot, uint8_t type_
 		*peer = (struct peer){ .host = *host, .slot = slot, .type_of_service = type_of_service };
 		list_init(&peer->stalled);
 		list_init(&peer->backlog);
+		list_init(&peer->ties);
 		list_append(&buckets[slot % BUCKETS], &peer->in_bucket);
 	}
 	if (peer)
@@ -74,10 +74,10 @@ void peer_release(struct peer *peer)
 	}
 }
 
-static void drop_held(struct held_packet *held)
+static void drop_held(struct peer *peer, struct held_packet *held)
 {
 	list_remove(&held->in_backlog);
-	backlog_count--;
+	peer->backlog_count--;
 	free(held);
 }
 
@@ -89,7 +89,7 @@ void peer_lose(struct peer *peer, const char *why)
 	peer->state = PEER_LOST;
 	list_remove(&peer->in_bucket);
 	list_for_each(node, &peer->backlog)
-		drop_held(container_of(node, struct held_packet, in_backlog));
+		drop_held(peer, container_of(node, struct held_packet, in_backlog));
 	list_append_all(&adapter.busy, &peer->stalled);
 	queue_pairs_lose_peer(peer);
 	cm_peer_lost(peer);
@@ -137,11 +137,13 @@ void peer_send_surely(struct peer *peer, const void *packet, size_t size)
 	int error = peer_send(peer, &(struct iovec){ (void *)packet, size }, 1);
 	if (!error) {
 		peer_nudge(peer);
-	} else if (error == -EAGAIN && backlog_count < BACKLOG_MAX && (held = malloc(sizeof *held + size))) {
+	} else if (error == -EAGAIN && peer->backlog_count < BACKLOG_MAX && (held = malloc(sizeof *held + size))) {
 		held->size = size;
 		memcpy(held->bytes, packet, size);
 		list_append(&peer->backlog, &held->in_backlog);
-		backlog_count++;
+		peer->backlog_count++;
+	} else if (error == -EAGAIN) {
+		ties_hang_up(peer, "it does not take its answers, or this end ran out of memory");
 	}
 }
 
@@ -152,7 +154,7 @@ void peer_has_room(struct peer *peer)
 		struct held_packet *held = container_of(node, struct held_packet, in_backlog);
 		if (!peer->connection || send_now(peer, &(struct iovec){ held->bytes, held->size }, 1) != 0)
 			break;
-		drop_held(held);
+		drop_held(peer, held);
 	}
 	if (had_backlog)
 		peer_nudge(peer);
@@ -161,8 +163,10 @@ void peer_has_room(struct peer *peer)
 
 void peer_open(struct peer *peer, shunt_connection *connection)
 {
-	if (peer->type_of_service)
-		connection_set_type_of_service(connection, peer->type_of_service);
+	if (!host_is_this(&peer->host))
+		connection_tune(connection, peer->type_of_service, SILENCE_MAX_SECONDS);
+	if (peer->state == PEER_OPEN && !peer->connection)
+		ties_hang_up(peer, "its other connection has ended");
 	if (peer->state == PEER_OPEN)
 		return;
 	peer->state = PEER_OPEN;

@@ -15,9 +15,9 @@ struct peer {
 	/* A lost one stays so. A process that takes over its slot is another peer. */
 	enum { PEER_IDLE, PEER_DIALING, PEER_OPEN, PEER_LOST } state;
 	shunt_connection *connection; /* on which this end sends */
-	unsigned connection_count;    /* two, if both ends dialed at once */
+	struct list ties;             /* two, if both ends dialed at once */
 	bool may_be_direct;
-	size_t quiet_load;
+	size_t quiet_load, backlog_count;
 	struct list stalled; /* queue pairs that wait for it */
 	struct list backlog; /* of peer_send_surely */
 	uint64_t token;
@@ -52,6 +52,8 @@ bool peer_was_dialed_with(uint32_t slot, uint64_t token);
 void ties_reset(void);
 /* False if it cannot even be tried. */
 bool tie_dial(struct peer *peer);
+/* The peer is then lost, once what it has sent has been taken. */
+void ties_hang_up(struct peer *peer, const char *why);
 /* Releases the event. */
 void ties_take_event(struct shunt_event *event);
 

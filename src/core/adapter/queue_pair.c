@@ -34,7 +34,10 @@ void queue_pairs_take_packet(struct peer *peer, const struct packet *packet, con
 		if (pair && packet->from >> QP_INDEX_BITS == peer->slot)
 			unconnected_take(pair, packet, bytes, size, host_is_this(&peer->host));
 	} else if (likely(pair && can_receive(pair) && is_paired_with(pair, peer, packet))) {
-		(packet->type < PACKET_ACK ? responder_take_request : requester_take_answer)(pair, packet, bytes, size);
+		if (packet->type < PACKET_ACK)
+			responder_take_request(pair, peer, packet, bytes, size);
+		else
+			requester_take_answer(pair, packet, bytes, size);
 	} else if (packet->type < PACKET_ACK && (packet->flags & (PACKET_FIRST | PACKET_LAST))) {
 		refuse_request(peer, packet,
 		               !pair                ? REFUSED_NO_SUCH_QP
@@ -64,12 +67,12 @@ void queue_pair_pump(struct queue_pair *pair)
 	requester_pump(pair);
 }
 
-int queue_pair_send(struct queue_pair *pair, const struct iovec *pieces, size_t count)
+int queue_pair_send(struct queue_pair *pair, struct peer *peer, const struct iovec *pieces, size_t count)
 {
-	int error = likely(pair->peer) ? peer_send(pair->peer, pieces, count) : -ECONNRESET;
+	int error = likely(peer) ? peer_send(peer, pieces, count) : -ECONNRESET;
 	if (unlikely(error == -EAGAIN)) {
 		list_remove(&pair->in_turn);
-		list_append(&pair->peer->stalled, &pair->in_turn);
+		list_append(&peer->stalled, &pair->in_turn);
 	}
 	return error;
 }
@@ -113,7 +116,7 @@ static int open_queues(struct queue_pair *pair, struct ibv_qp_cap *cap)
 	pair->receives = shared ? &container_of(shared, struct shared_queue, public)->queue : &pair->own_receives;
 	requester->stride = sizeof(struct request) + cap->max_inline_data;
 	requester->mask = ring_mask(cap->max_send_wr);
-	requester->timer.expired = requester_timer_expired;
+	pair->pause_timer.expired = requester_timer_expired;
 	if (!(requester->entries = malloc((requester->mask + (size_t)1) * requester->stride)) ||
 	    (!shared && receive_queue_open(&pair->own_receives, cap->max_recv_wr, cap->max_recv_sge) != 0))
 		return -ENOMEM;

@@ -63,7 +63,7 @@ struct requester {
 	bool is_paused, owes_drained_event;
 	bool has_stalled;    /* the datagram at `next` has its peer already */
 	uint64_t give_up_at; /* 0 unless the peer has refused since it last took anything */
-	struct service_timer timer;
+
 	struct known_grant *grants;
 	uint32_t accesses, grants_learnt;
 };
@@ -76,6 +76,7 @@ struct response {
 };
 
 struct responder {
+	struct peer *peer; /* whence the requests come, and where the answers go, so that they keep their order */
 	uint32_t expected;
 	bool has_refused, owes_resume, has_heard;
 	uint8_t refused_attempt;
@@ -103,6 +104,7 @@ struct queue_pair {
 	struct receive_queue own_receives, *receives;
 	struct requester requester;
 	struct responder responder;
+	struct service_timer pause_timer;
 	uint32_t events_taken;
 	unsigned groups;
 };
@@ -151,7 +153,7 @@ void queue_pairs_lose_peer(const struct peer *peer);
 void queue_pairs_end_all_of(const struct ibv_context *context);
 void queue_pair_pump(struct queue_pair *pair);
 /* As peer_send, but on -EAGAIN the queue pair gets a turn when there is room. */
-int queue_pair_send(struct queue_pair *pair, const struct iovec *pieces, size_t count);
+int queue_pair_send(struct queue_pair *pair, struct peer *peer, const struct iovec *pieces, size_t count);
 void queue_pair_raise(struct queue_pair *pair, enum ibv_event_type type);
 
 /* transitions.c */
@@ -210,7 +212,10 @@ void shortcut_learn(struct queue_pair *pair, const struct packet_grant *grant);
 
 /* responder.c */
 
-void responder_take_request(struct queue_pair *pair, const struct packet *packet, const char *bytes, size_t size);
+/* Fails the queue pair, once the requests before the wrong one have been answered. */
+void responder_fail(struct queue_pair *pair);
+void responder_take_request(struct queue_pair *pair, struct peer *peer, const struct packet *packet, const char *bytes,
+                            size_t size);
 void responder_pump(struct queue_pair *pair);
 /* It takes no more requests. */
 void responder_stop(struct queue_pair *pair);

@@ -122,7 +122,7 @@ void receive_fail(struct queue_pair *pair, enum ibv_wc_status status, const char
 	log_line(LOG_ERROR, "shunt0: the receive with wr_id %#jx on queue pair %#x failed: %s",
 	         (uintmax_t)pair->responder.receive->id, pair->public.qp_num, why);
 	receive_complete(pair, &(struct completion){ .public = { .status = status, .opcode = IBV_WC_RECV } });
-	queue_pair_fail(pair);
+	responder_fail(pair);
 }
 
 void receives_flush(struct queue_pair *pair)

@@ -133,7 +133,7 @@ static int send_pieces(struct queue_pair *pair, const struct request *request, u
 			size ? request_gather(pair, request, requester->sent_bytes, size, pieces, &count) : NULL;
 		if (unlikely(wrong))
 			fail_in_turn(pair, IBV_WC_LOC_PROT_ERR, wrong);
-		int error = unlikely(wrong) ? -EFAULT : queue_pair_send(pair, pieces, count);
+		int error = unlikely(wrong) ? -EFAULT : queue_pair_send(pair, pair->peer, pieces, count);
 		if (unlikely(error))
 			return error;
 		requester->sent_bytes += size;

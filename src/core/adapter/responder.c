@@ -35,6 +35,12 @@ static void owe(struct queue_pair *pair, enum packet_type type, uint32_t detail)
 	responder->first.type = 0;
 }
 
+void responder_fail(struct queue_pair *pair)
+{
+	if (pair->responder.responses_done == pair->responder.responses_added)
+		queue_pair_fail(pair);
+}
+
 /* These three return false. */
 
 static bool refuse_for_now(struct queue_pair *pair)
@@ -57,7 +63,7 @@ static bool refuse_for_good(struct queue_pair *pair, enum ibv_wc_status status, 
 	if (is_reliable(pair)) {
 		queue_pair_raise(pair,
 		                 status == IBV_WC_REM_ACCESS_ERR ? IBV_EVENT_QP_ACCESS_ERR : IBV_EVENT_QP_REQ_ERR);
-		queue_pair_fail(pair);
+		responder_fail(pair);
 	}
 	return false;
 }
@@ -76,10 +82,10 @@ static void offer_grant(struct queue_pair *pair)
 	struct packet_grant grant;
 	unsigned rights = pair->attributes.qp_access_flags &
 	                  (pair->attributes.max_dest_rd_atomic ? ~0U : ~(unsigned)IBV_ACCESS_REMOTE_READ);
-	if (is_reliable(pair) && pair->peer->may_be_direct &&
+	if (is_reliable(pair) && responder->peer->may_be_direct &&
 	    key_grant(responder->target.key, rights, &responder->aliases, &grant))
-		peer_send(pair->peer, (const struct iovec[]){ { &packet, sizeof packet }, { &grant, sizeof grant } },
-		          2);
+		peer_send(responder->peer,
+		          (const struct iovec[]){ { &packet, sizeof packet }, { &grant, sizeof grant } }, 2);
 }
 
 /* All of it is checked at its first packet, so that a wrong access changes no byte. An empty one names no memory. */
@@ -207,10 +213,18 @@ static bool take_first(struct queue_pair *pair, const struct packet *packet, con
 	return false;
 }
 
-void responder_take_request(struct queue_pair *pair, const struct packet *packet, const char *bytes, size_t size)
+void responder_take_request(struct queue_pair *pair, struct peer *peer, const struct packet *packet, const char *bytes,
+                            size_t size)
 {
 	struct responder *responder = &pair->responder;
-	if (unlikely(responder->has_refused && packet->attempt == responder->refused_attempt) ||
+	if (unlikely(responder->peer != peer)) {
+		list_remove(&pair->in_turn);
+		queue_pair_wants_turn(pair);
+		peer_release(responder->peer);
+		(responder->peer = peer)->references++;
+	}
+	if (unlikely(responder->verdict.type == PACKET_FAILED ||
+	             (responder->has_refused && packet->attempt == responder->refused_attempt)) ||
 	    (packet->flags & PACKET_FIRST ? !take_first(pair, packet, &bytes, &size) : !responder->first.type))
 		return;
 	uint64_t left = responder->first.length - responder->arrived_bytes;
@@ -243,6 +257,7 @@ static bool send_response(struct queue_pair *pair, struct response *response)
 		                                                                 response->address + response->sent,
 		                                                                 size, IBV_ACCESS_REMOTE_READ, &place);
 		if (wrong) {
+			responder->responses_done = responder->responses_added;
 			responder->first.sequence = response->sequence;
 			responder->first.length = response->size;
 			responder->target =
@@ -250,8 +265,9 @@ static bool send_response(struct queue_pair *pair, struct response *response)
 			return refuse_for_good(pair, IBV_WC_REM_ACCESS_ERR, wrong);
 		}
 		packet.flags = response->sent + size == response->size ? PACKET_LAST : 0;
-		if (queue_pair_send(pair, (const struct iovec[]){ { &packet, sizeof packet }, { place, size } }, 2) ==
-		    -EAGAIN)
+		if (queue_pair_send(pair, responder->peer,
+		                    (const struct iovec[]){ { &packet, sizeof packet }, { place, size } },
+		                    2) == -EAGAIN)
 			return false;
 		response->sent += size;
 	} while (response->sent < response->size);
@@ -264,13 +280,16 @@ void responder_pump(struct queue_pair *pair)
 	for (; responder->responses_done != responder->responses_added; responder->responses_done++)
 		if (!send_response(pair, &responder->responses[responder->responses_done % ADAPTER_READS_MAX]))
 			return;
+	if (unlikely(responder->verdict.type == PACKET_FAILED))
+		queue_pair_fail(pair);
 	if (responder->verdict.type &&
-	    queue_pair_send(pair, &(struct iovec){ &responder->verdict, sizeof responder->verdict }, 1) == -EAGAIN)
+	    queue_pair_send(pair, responder->peer, &(struct iovec){ &responder->verdict, sizeof responder->verdict },
+	                    1) == -EAGAIN)
 		return;
 	responder->verdict.type = 0;
-	if (unlikely(responder->owes_resume) && pair->peer) {
+	if (unlikely(responder->owes_resume) && responder->peer) {
 		const struct packet resume = answer_from(pair, PACKET_RESUME, 0);
-		peer_send_surely(pair->peer, &resume, sizeof resume);
+		peer_send_surely(responder->peer, &resume, sizeof resume);
 		responder->owes_resume = false;
 	}
 }
@@ -285,8 +304,13 @@ void responder_stop(struct queue_pair *pair)
 		                   responder->responses[responder->responses_done % ADAPTER_READS_MAX].sequence);
 		last.immediate = REFUSED_NOT_READY;
 	}
-	if (last.type && pair->peer)
-		peer_send_surely(pair->peer, &last, sizeof last);
+	if (last.type && responder->peer)
+		peer_send_surely(responder->peer, &last, sizeof last);
+	if (responder->first.type && responder->peer)
+		refuse_request(responder->peer, &responder->first, REFUSED_NOT_READY);
+	list_remove(&pair->in_turn);
+	peer_release(responder->peer);
+	responder->peer = NULL;
 	responder->responses_done = responder->responses_added;
 	responder->first.type = responder->verdict.type = 0;
 	responder->owes_resume = false;

@@ -16,7 +16,10 @@ static const char magic[4] = { 'v', 'e', 'r', 'b' };
 
 /* A connection's context. */
 struct tie {
-	struct peer *peer;         /* once it is believed */
+	struct peer *peer; /* once it is believed */
+	struct list in_peer;
+	shunt_connection *connection;
+	bool has_opened;
 	shunt_connection *doubted; /* of a call that asks to vouch: the request that waits for the answer */
 	/* Of a call. */
 	struct in6_addr host;
@@ -27,6 +30,16 @@ struct tie {
 static struct list wanted_calls;
 static struct service_timer dial_timer;
 
+void ties_hang_up(struct peer *peer, const char *why)
+{
+	list_for_each(node, &peer->ties) {
+		shunt_connection *connection = container_of(node, struct tie, in_peer)->connection;
+		if (connection)
+			connection_hang_up(connection, why);
+	}
+	adapter.may_have_events = true;
+}
+
 static void untie(struct tie *tie, shunt_connection *connection, const char *why)
 {
 	struct peer *peer = tie->peer;
@@ -34,8 +47,12 @@ static void untie(struct tie *tie, shunt_connection *connection, const char *why
 		shunt_reject(tie->doubted);
 	if (peer && peer->connection == connection)
 		peer->connection = NULL;
-	if (peer && --peer->connection_count == 0)
+	if (peer)
+		list_remove(&tie->in_peer);
+	if (peer && list_empty(&peer->ties))
 		peer_lose(peer, why);
+	else if (peer && tie->has_opened) /* what was on its way is lost, so the other is of no use */
+		ties_hang_up(peer, "its other connection has ended");
 	shunt_disconnect(connection);
 	peer_release(peer);
 	free(tie);
@@ -48,11 +65,10 @@ static int call(struct tie *tie)
 	union ip_address to = ip_address_unmapped((union ip_address){
 		.v6 = { .sin6_family = AF_INET6, .sin6_port = htons(port), .sin6_addr = tie->host } });
 	struct greeting greeting = tie->greeting;
-	shunt_connection *connection;
 	greeting.slot = adapter.slot;
 	snprintf(uri, sizeof uri, "shunt://%s", address_text(&to.any, text));
 	adapter.may_have_events = true;
-	return shunt_connect(adapter.endpoint, uri, &greeting, sizeof greeting, 0, DIAL_MS, tie, &connection);
+	return shunt_connect(adapter.endpoint, uri, &greeting, sizeof greeting, 0, DIAL_MS, tie, &tie->connection);
 }
 
 /* Dialing needs the control lock, which ranks above ours. */
@@ -101,7 +117,7 @@ bool tie_dial(struct peer *peer)
 		return false;
 	tie->peer = peer;
 	peer->references++;
-	peer->connection_count++;
+	list_append(&peer->ties, &tie->in_peer);
 	peer->state = PEER_DIALING;
 	return true;
 }
@@ -136,7 +152,8 @@ static void believe(struct tie *asking)
 		free(tie);
 		return;
 	}
-	tie->peer->connection_count++;
+	list_append(&tie->peer->ties, &tie->in_peer);
+	tie->connection = asking->doubted;
 	shunt_accept(asking->doubted, tie);
 	asking->doubted = NULL;
 }
@@ -156,6 +173,7 @@ static void take_news(struct tie *tie, const struct shunt_event *event)
 	if (event->type == SHUNT_EVENT_DONE && tie->peer) {
 		peer_has_room(tie->peer);
 	} else if (has_opened && tie->peer) {
+		tie->has_opened = true;
 		peer_open(tie->peer, event->connection);
 	} else if (has_opened && tie->doubted) {
 		believe(tie);

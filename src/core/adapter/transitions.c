@@ -107,7 +107,7 @@ static void aim(struct queue_pair *pair)
 static void stop(struct queue_pair *pair)
 {
 	responder_stop(pair);
-	service_timer_stop(&pair->requester.timer);
+	service_timer_stop(&pair->pause_timer);
 	list_remove(&pair->in_turn);
 }
 
@@ -135,8 +135,7 @@ void queue_pair_reset(struct queue_pair *pair)
 	*requester = (struct requester){ .entries = requester->entries,
 		                         .stride = requester->stride,
 		                         .mask = requester->mask,
-		                         .attempt = (uint8_t)(requester->attempt + 1),
-		                         .timer.expired = requester_timer_expired };
+		                         .attempt = (uint8_t)(requester->attempt + 1) };
 	pair->own_receives.taken = pair->own_receives.posted;
 	pair->responder.has_receive = pair->responder.has_refused = pair->responder.has_heard = false;
 	pair->attributes = (struct ibv_qp_attr){ .qp_state = IBV_QPS_RESET, .cap = pair->attributes.cap };

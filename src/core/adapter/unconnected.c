@@ -75,7 +75,7 @@ static int send_to_peer(struct queue_pair *pair, const struct request *request, 
 		                                     : NULL;
 		peer_release(before);
 	}
-	int error = queue_pair_send(pair, pieces, count);
+	int error = queue_pair_send(pair, pair->peer, pieces, count);
 	pair->requester.has_stalled = error == -EAGAIN;
 	if (error == -ECONNRESET)
 		log_line(LOG_WARN,

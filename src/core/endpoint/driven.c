@@ -1,5 +1,7 @@
 #include "core/endpoint/driven.h"
 
+#include <netinet/tcp.h>
+
 #include "core/endpoint/operation.h"
 
 void endpoint_set_consumer(shunt_endpoint *endpoint, struct service_timer *consumer)
@@ -69,11 +71,30 @@ bool connection_may_be_direct(shunt_connection *connection)
 	return may;
 }
 
-void connection_set_type_of_service(shunt_connection *connection, uint8_t type_of_service)
+void connection_tune(shunt_connection *connection, uint8_t type_of_service, int seconds)
 {
+	enum { PROBES = 4 };
 	endpoint_visit(connection->endpoint);
-	if (connection->link && connection->link->path == PATH_TCP)
-		socket_set_type_of_service(connection->link->fd, type_of_service);
+	if (connection->link && connection->link->path == PATH_TCP) {
+		int fd = connection->link->fd;
+		socket_set_type_of_service(fd, type_of_service);
+		sys_set_int_option(fd, SOL_SOCKET, SO_KEEPALIVE, 1);
+		sys_set_int_option(fd, IPPROTO_TCP, TCP_KEEPIDLE, seconds / PROBES);
+		sys_set_int_option(fd, IPPROTO_TCP, TCP_KEEPINTVL, seconds / PROBES);
+		sys_set_int_option(fd, IPPROTO_TCP, TCP_USER_TIMEOUT, seconds * 1000);
+	}
+	endpoint_leave(connection->endpoint);
+}
+
+void connection_hang_up(shunt_connection *connection, const char *why)
+{
+	enum { ROUNDS_MAX = 64 };
+	endpoint_visit(connection->endpoint);
+	for (int round = 0;
+	     round < ROUNDS_MAX && connection->state == CONNECTION_OPEN && connection_progress(connection, INT_MAX);
+	     round++)
+		;
+	connection_end(connection, -ECONNRESET, why);
 	endpoint_leave(connection->endpoint);
 }
 

@@ -23,7 +23,10 @@ bool connection_is_flushed(shunt_connection *connection);
 void *connection_context(const shunt_connection *connection);
 union ip_address connection_peer_address(const shunt_connection *connection);
 bool connection_may_be_direct(shunt_connection *connection);
-void connection_set_type_of_service(shunt_connection *connection, uint8_t type_of_service);
+/* For one to another host: marks its packets, and has it end when that host has been silent for `seconds`. */
+void connection_tune(shunt_connection *connection, uint8_t type_of_service, int seconds);
+/* Takes in what has come, and then ends it as a failure would. */
+void connection_hang_up(shunt_connection *connection, const char *why);
 
 /* Does an access here and now, from any memory, or with NULL only asks whether it could. Having done nothing: -EAGAIN
  * while the handle is being looked up, -EOPNOTSUPP if the target would have to serve it, or why it is wrong. */
