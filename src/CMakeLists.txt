@@ -48,6 +48,11 @@ target_link_libraries(shunt-core PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
 
 add_library(shunt SHARED)
 target_link_libraries(shunt PRIVATE shunt-core)
+# The fast paths cross files. The objects stay ordinary ones too, so that each test links quickly.
+if(CMAKE_C_COMPILER_ID STREQUAL GNU AND NOT SHUNT_SANITIZE)
+  target_compile_options(shunt-core PRIVATE -flto -ffat-lto-objects)
+  target_link_options(shunt PRIVATE -flto=auto -fno-plt -fno-semantic-interposition)
+endif()
 shunt_library(shunt shunt 0 core/exports.map)
 shunt_pkg_config(shunt "Messages and one-sided access over the fastest path there is")
 

@@ -64,6 +64,10 @@ struct link_ops {
 	 * -EOPNOTSUPP, means that nothing was done and the calls above must do it. -EAGAIN means that nothing waits. */
 	bool (*send_quickly)(struct link *link, uint64_t head, const void *bytes, size_t size);
 	ssize_t (*take_quickly)(struct link *link, uint64_t head, void *buffer, size_t room);
+	/* Optional: a word that the peer reads once the link has ended, even if this end was killed. It costs a plain
+	 * store. */
+	void (*set_last_word)(struct link *link, uint64_t word);
+	uint64_t (*peer_last_word)(struct link *link);
 
 	/* Put, get and atomics that need no help from the target. NULL where there are none: cores then use records. */
 

@@ -2,6 +2,7 @@
 foreach(subject ring hello outbox)
   add_executable(test-unit-${subject} ${subject}.c)
   target_link_libraries(test-unit-${subject} PRIVATE shunt-core PkgConfig::CMOCKA)
+  target_link_options(test-unit-${subject} PRIVATE -fno-lto)
   set_target_properties(test-unit-${subject} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
   add_test(NAME unit.${subject} COMMAND test-unit-${subject})
   set_tests_properties(unit.${subject} PROPERTIES ENVIRONMENT "${SHUNT_TEST_ENVIRONMENT}" TIMEOUT 300)

@@ -50,6 +50,7 @@ static void check_for_idleness(struct service_timer *timer)
 		return;
 	}
 	adapter_visit(NULL);
+	ack_let_go();
 	endpoint_hand_over(adapter.endpoint, adapter.armed_queues > 0);
 	adapter.may_have_events = true;
 	adapter_leave();
@@ -77,6 +78,7 @@ void adapter_count_armed(int change)
 	if (adapter.endpoint && adapter.armed_queues == 0) {
 		endpoint_let_polls_count(adapter.endpoint);
 	} else if (adapter.endpoint && change > 0 && adapter.armed_queues == 1) {
+		ack_let_go();
 		endpoint_hand_over(adapter.endpoint, true);
 		adapter.may_have_events = true;
 	}
@@ -163,6 +165,7 @@ static __attribute__((destructor)) void flush_at_exit(void)
 	const struct timespec pause = { .tv_nsec = MILLISECOND / 4 };
 	for (uint64_t deadline = deadline_after(EXIT_PATIENCE); adapter.endpoint && adapter_visit(NULL) == 0;
 	     sys(SYS_nanosleep, &pause)) {
+		ack_let_go();
 		while (adapter_poll() && time_until(deadline) > 0)
 			;
 		adapter_settle();

@@ -28,8 +28,9 @@ struct adapter {
 	struct shared_lock lock;
 	shunt_endpoint *endpoint; /* once started */
 	uint32_t slot;
-	struct list busy;     /* queue pairs with something to send */
-	bool may_have_events; /* the endpoint has been called since its queue was last empty */
+	struct list busy;              /* queue pairs with something to send */
+	struct queue_pair *ack_holder; /* see held_ack.c */
+	bool may_have_events;          /* the endpoint has been called since its queue was last empty */
 	unsigned armed_queues;
 	_Atomic unsigned polls;
 	unsigned polls_seen;

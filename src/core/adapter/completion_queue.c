@@ -1,4 +1,4 @@
-#include "core/adapter/completion_queue.h"
+#include "core/adapter/queue_pair.h"
 
 #include <stdlib.h>
 
@@ -137,9 +137,13 @@ int shunt_adapter_poll(struct ibv_cq *public, int room, struct ibv_wc *out)
 	int count = adapter_enter(public->context);
 	if (unlikely(count))
 		return count;
-	for (int events = 0; queue->added - queue->taken < (uint32_t)room && events < EVENTS_MAX && adapter_poll();
-	     events++)
-		;
+	if (unlikely(adapter.ack_holder) && queue->added - queue->taken < (uint32_t)room)
+		ack_let_go();
+	int events = 0;
+	while (queue->added - queue->taken < (uint32_t)room && events < EVENTS_MAX && adapter_poll())
+		events++;
+	if (events > 0 && !adapter.ack_holder)
+		ack_hold_if_answer_is_likely();
 	if (unlikely(queue->shown != queue->added))
 		show_those_due(queue);
 	for (; count < room && queue->taken != queue->shown; count++) {

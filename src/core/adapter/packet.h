@@ -34,6 +34,7 @@ enum {
 	PACKET_WANTS_GRANT = 1 << 4,
 	PACKET_GLOBAL = 1 << 5,
 	PACKET_UNRELIABLE = 1 << 6,
+	PACKET_CARRIES_ACK = 1 << 7,
 };
 
 enum refusal { REFUSED_NO_SUCH_QP, REFUSED_NOT_READY, REFUSED_NOT_PAIRED, REFUSED_SEQUENCE, REFUSALS };
@@ -43,6 +44,7 @@ struct packet {
 	uint32_t to, from, sequence;
 	uint32_t length; /* of the whole message */
 	uint32_t immediate;
+	uint32_t acknowledged, zero; /* the sequence of an ack that rides along */
 };
 
 struct packet_target {

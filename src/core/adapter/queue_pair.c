@@ -34,9 +34,11 @@ void queue_pairs_take_packet(struct peer *peer, const struct packet *packet, con
 		if (pair && packet->from >> QP_INDEX_BITS == peer->slot)
 			unconnected_take(pair, packet, bytes, size, host_is_this(&peer->host));
 	} else if (likely(pair && can_receive(pair) && is_paired_with(pair, peer, packet))) {
-		if (packet->type < PACKET_ACK)
+		if (packet->flags & PACKET_CARRIES_ACK)
+			ack_take_ridden(pair, packet->acknowledged);
+		if (packet->type < PACKET_ACK && can_receive(pair))
 			responder_take_request(pair, peer, packet, bytes, size);
-		else
+		else if (can_receive(pair))
 			requester_take_answer(pair, packet, bytes, size);
 	} else if (packet->type < PACKET_ACK && (packet->flags & (PACKET_FIRST | PACKET_LAST))) {
 		refuse_request(peer, packet,
@@ -60,11 +62,16 @@ void queue_pairs_end_all_of(const struct ibv_context *context)
 			queue_pair_reset(by_index[index]);
 }
 
+/* Requests first where an ack can ride on one. */
 void queue_pair_pump(struct queue_pair *pair)
 {
 	list_remove(&pair->in_turn);
+	bool ack_may_ride = pair->responder.verdict.type == PACKET_ACK;
+	if (ack_may_ride)
+		requester_pump(pair);
 	responder_pump(pair);
-	requester_pump(pair);
+	if (!ack_may_ride)
+		requester_pump(pair);
 }
 
 int queue_pair_send(struct queue_pair *pair, struct peer *peer, const struct iovec *pieces, size_t count)

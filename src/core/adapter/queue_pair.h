@@ -79,6 +79,7 @@ struct responder {
 	struct peer *peer; /* whence the requests come, and where the answers go, so that they keep their order */
 	uint32_t expected;
 	bool has_refused, owes_resume, has_heard;
+	uint8_t prompt_answers; /* how many messages in a row the program has answered at once */
 	uint8_t refused_attempt;
 	/* The message that is arriving, if `first.type` is not 0. */
 	struct packet first;
@@ -220,6 +221,18 @@ void responder_pump(struct queue_pair *pair);
 /* It takes no more requests. */
 void responder_stop(struct queue_pair *pair);
 void refuse_request(struct peer *peer, const struct packet *packet, enum refusal refusal);
+
+/* held_ack.c */
+
+/* After a poll has taken a message for the program. */
+void ack_hold_if_answer_is_likely(void);
+/* Before the program polls again, and when it has stopped. */
+void ack_let_go(void);
+/* As a request's first packet is made, and once it has gone. */
+void ack_offer_ride(const struct queue_pair *pair, struct packet *packet);
+void ack_has_ridden(struct queue_pair *pair, const struct packet *packet);
+void ack_take_ridden(struct queue_pair *pair, uint32_t sequence);
+void ack_take_last_word(struct peer *peer, uint64_t word);
 
 /* unconnected.c */
 

@@ -126,6 +126,7 @@ static int send_pieces(struct queue_pair *pair, const struct request *request, u
 		size_t count = 0, size = min_size(total - requester->sent_bytes, PIECE_SIZE);
 		packet.flags = (uint8_t)(flags | (requester->sent_bytes == 0 ? PACKET_FIRST : 0) |
 		                         (requester->sent_bytes + size == total ? PACKET_LAST : 0));
+		ack_offer_ride(pair, &packet);
 		pieces[count++] = (struct iovec){ &packet, sizeof packet };
 		if (packet_has_target(&packet))
 			pieces[count++] = (struct iovec){ (void *)&request->target, sizeof request->target };
@@ -136,6 +137,7 @@ static int send_pieces(struct queue_pair *pair, const struct request *request, u
 		int error = unlikely(wrong) ? -EFAULT : queue_pair_send(pair, pair->peer, pieces, count);
 		if (unlikely(error))
 			return error;
+		ack_has_ridden(pair, &packet);
 		requester->sent_bytes += size;
 	} while (requester->sent_bytes < total);
 	return 0;

@@ -179,6 +179,8 @@ static void take_news(struct tie *tie, const struct shunt_event *event)
 		believe(tie);
 		untie(tie, event->connection, NULL);
 	} else if (!has_opened && (event->type == SHUNT_EVENT_CONNECTED || event->type == SHUNT_EVENT_CLOSED)) {
+		if (tie->peer)
+			ack_take_last_word(tie->peer, connection_peer_last_word(event->connection));
 		untie(tie, event->connection, shunt_reason(event->connection));
 	}
 }

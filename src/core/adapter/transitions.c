@@ -106,6 +106,8 @@ static void aim(struct queue_pair *pair)
 
 static void stop(struct queue_pair *pair)
 {
+	if (adapter.ack_holder == pair)
+		adapter.ack_holder = NULL;
 	responder_stop(pair);
 	service_timer_stop(&pair->pause_timer);
 	list_remove(&pair->in_turn);

@@ -1,11 +1,146 @@
-#include "core/adapter/peers.h"
+/* What a peer's messages, and its loss, do to ids. A message that does not fit its id's state is dropped: it may have
+ * crossed one of ours. */
+#include "core/cm/manager.h"
+
+enum { SERVICE_LEVELS = 16 };
+
+void terms_take(struct id *id, const struct terms *terms, struct event *event)
+{
+	id->theirs = *terms;
+	id->has_their_terms = true;
+	if (!event || is_for_datagrams(id))
+		return;
+	/* The depths are shown as this end would give them. */
+	struct rdma_conn_param *shown = &event->public.param.conn;
+	shown->responder_resources = terms->initiator_depth;
+	shown->initiator_depth = terms->responder_resources;
+	shown->flow_control = terms->flow_control;
+	shown->retry_count = event->public.listen_id ? terms->retry_count : 0;
+	shown->rnr_retry_count = terms->rnr_retry_count;
+	shown->srq = terms->has_srq;
+	shown->qp_num = terms->qp_number;
+}
+
+static bool terms_are_sound(const struct terms *terms)
+{
+	return terms->qp_number <= QP_NUMBER_MASK && terms->first_sequence <= SEQUENCE_MASK &&
+	       terms->responder_resources <= ADAPTER_READS_MAX && terms->initiator_depth <= ADAPTER_READS_MAX &&
+	       terms->retry_count <= RETRIES_MAX && terms->rnr_retry_count <= RETRIES_MAX && terms->flow_control <= 1 &&
+	       terms->has_srq <= 1;
+}
+
+/* A request's port space and type are checked by matching a listener's. */
+static bool is_sound(const struct message *message)
+{
+	switch (message->kind) {
+	case MESSAGE_REQUEST:
+		return message->from && !message->to && terms_are_sound(&message->terms) && message->is_ipv6 <= 1 &&
+		       message->mtu >= IBV_MTU_256 && message->mtu <= IBV_MTU_4096 &&
+		       message->service_level < SERVICE_LEVELS &&
+		       (message->is_ipv6 ||
+		        (IN6_IS_ADDR_V4MAPPED(&message->from_address) && IN6_IS_ADDR_V4MAPPED(&message->to_address)));
+	case MESSAGE_REPLY:
+		return message->from && message->to && terms_are_sound(&message->terms);
+	case MESSAGE_REJECT:
+		return message->reason == REJECT_GAVE_UP || message->reason == REJECT_NO_LISTENER ||
+		       message->reason == REJECT_BY_PROGRAM || message->reason == REJECT_ECE;
+	default:
+		return message->to && (message->kind == MESSAGE_READY || message->kind == MESSAGE_BUSY ||
+		                       message->kind == MESSAGE_DISCONNECT);
+	}
+}
+
+static bool belongs_to(const struct id *id, const struct peer *peer, const struct message *message)
+{
+	return id && id->peer && peers_are_one_process(id->peer, peer) &&
+	       (id->state == ID_CONNECTING ? message->to != 0 : id->peer_number == message->from);
+}
+
+static struct id *find_addressee(const struct peer *peer, const struct message *message)
+{
+	if (!manager.domain)
+		return NULL;
+	if (message->to) {
+		struct id *id = id_find(message->to);
+		return belongs_to(id, peer, message) ? id : NULL;
+	}
+	list_for_each(node, &manager.ids)
+		if (belongs_to(container_of(node, struct id, in_process), peer, message))
+			return container_of(node, struct id, in_process);
+	return NULL;
+}
+
+static void take_reply(struct id *id, const struct message *reply)
+{
+	bool is_lookup = is_for_datagrams(id);
+	struct event *event = event_post(id, is_lookup ? RDMA_CM_EVENT_ESTABLISHED : RDMA_CM_EVENT_CONNECT_RESPONSE, 0);
+	id->peer_number = reply->from;
+	event_set_data(event, reply->data, is_lookup ? LOOKUP_ANSWER_DATA : REPLY_DATA);
+	terms_take(id, &reply->terms, event);
+	if (event && is_lookup) {
+		event->public.param.ud.ah_attr = route_way(id);
+		event->public.param.ud.qp_num = reply->terms.qp_number;
+		event->public.param.ud.qkey = qkey_of(id);
+	}
+	connection_enter(id, is_lookup ? ID_FINISHED : ID_REPLIED);
+}
+
+static void take_disconnect(struct id *id)
+{
+	event_post(id, RDMA_CM_EVENT_DISCONNECTED, 0);
+	connection_enter(id, ID_DISCONNECTED);
+}
+
+static void take_message(struct id *id, const struct message *message)
+{
+	enum message_kind kind = message->kind;
+	if (kind == MESSAGE_REPLY && id->state == ID_CONNECTING)
+		take_reply(id, message);
+	else if (kind == MESSAGE_BUSY && id->state == ID_CONNECTING)
+		service_timer_start(&id->timer, deadline_after(RETRY_PAUSE));
+	else if (kind == MESSAGE_READY && id->state == ID_ACCEPTED)
+		connection_established(id);
+	else if (kind == MESSAGE_REJECT && id->state != ID_ESTABLISHED)
+		connection_refused(id, message->reason, message->data);
+	else if (kind == MESSAGE_REJECT ||
+	         (kind == MESSAGE_DISCONNECT && id->state != ID_CONNECTING && id->state != ID_REQUESTED))
+		take_disconnect(id);
+}
 
 void cm_take_packet(struct peer *peer, const void *packet, size_t size)
 {
-	(void)peer, (void)packet, (void)size;
+	struct message message = { .kind = 0 };
+	struct id *id;
+	if (size == sizeof message)
+		memcpy(&message, packet, sizeof message);
+	keep_private(&message);
+	if (!is_sound(&message))
+		log_line(LOG_WARN, "shunt0: dropped a malformed message from the connection manager in slot %u",
+		         peer->slot);
+	else if (message.kind == MESSAGE_REQUEST)
+		listener_take_request(peer, &message);
+	else if ((id = find_addressee(peer, &message)))
+		take_message(id, &message);
+}
+
+/* On this host the process must have ended, and a kernel would have refused on its behalf. */
+static void lose(struct id *id)
+{
+	if (id->state == ID_ESTABLISHED) {
+		take_disconnect(id);
+		pair_fail(id);
+	} else if (id->state == ID_CONNECTING && !host_is_this(&id->peer->host)) {
+		connection_unreachable(id, "the connection to its process failed");
+	} else {
+		connection_refused(id, REJECT_BY_PROGRAM, NULL);
+	}
 }
 
 void cm_peer_lost(struct peer *peer)
 {
-	(void)peer;
+	if (!manager.domain)
+		return;
+	list_for_each(node, &manager.ids)
+		if (container_of(node, struct id, in_process)->peer == peer)
+			lose(container_of(node, struct id, in_process));
 }

@@ -81,6 +81,8 @@ void connection_end(shunt_connection *connection, int error, const char *why)
 		link_fail(connection->link, -ECONNABORTED, why);
 		connection->link->ops->shutdown(connection->link);
 	}
+	if (connection->link && connection->link->ops->peer_last_word)
+		connection->peer_last_word = connection->link->ops->peer_last_word(connection->link);
 	if (connection->link)
 		attention_remove(connection);
 	connection->state = CONNECTION_ENDED;

@@ -71,6 +71,22 @@ bool connection_may_be_direct(shunt_connection *connection)
 	return may;
 }
 
+bool connection_set_last_word(shunt_connection *connection, uint64_t word)
+{
+	endpoint_visit(connection->endpoint);
+	/* Not ahead of what is still queued here. */
+	bool can = is_on_shm(connection) && list_empty(&connection->queued);
+	if (can)
+		connection->link->ops->set_last_word(connection->link, word);
+	endpoint_leave(connection->endpoint);
+	return can;
+}
+
+uint64_t connection_peer_last_word(const shunt_connection *connection)
+{
+	return connection->peer_last_word;
+}
+
 void connection_tune(shunt_connection *connection, uint8_t type_of_service, int seconds)
 {
 	enum { PROBES = 4 };

@@ -23,6 +23,10 @@ bool connection_is_flushed(shunt_connection *connection);
 void *connection_context(const shunt_connection *connection);
 union ip_address connection_peer_address(const shunt_connection *connection);
 bool connection_may_be_direct(shunt_connection *connection);
+/* A word for the peer to find after its CLOSED event, however this end goes. False if the path cannot keep one. */
+bool connection_set_last_word(shunt_connection *connection, uint64_t word);
+/* 0 if there is none. */
+uint64_t connection_peer_last_word(const shunt_connection *connection);
 /* For one to another host: marks its packets, and has it end when that host has been silent for `seconds`. */
 void connection_tune(shunt_connection *connection, uint8_t type_of_service, int seconds);
 /* Takes in what has come, and then ends it as a failure would. */

@@ -161,6 +161,17 @@ ssize_t shm_take_quickly(struct link *link, uint64_t head, void *buffer, size_t 
 	return (ssize_t)(length - sizeof head);
 }
 
+/* Relaxed: the peer reads it only after it has seen our end, which the kernel orders. */
+void shm_set_last_word(struct link *link, uint64_t word)
+{
+	atomic_store_explicit(&shm_of(link)->record_writer->ring.control->last_word, word, memory_order_relaxed);
+}
+
+uint64_t shm_peer_last_word(struct link *link)
+{
+	return atomic_load_explicit(&shm_of(link)->record_reader->ring.control->last_word, memory_order_relaxed);
+}
+
 int shm_serve(struct link *link)
 {
 	struct shm_link *shm = shm_of(link);

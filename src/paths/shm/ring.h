@@ -27,6 +27,7 @@ struct ring_control {
 	_Atomic uint32_t room_alarm;
 	/* Exact positions, each on a line that the other side leaves alone in steady state. */
 	_Alignas(FALSE_SHARING_RANGE) _Atomic uint64_t written;
+	_Atomic uint64_t last_word; /* the writer's */
 	_Alignas(FALSE_SHARING_RANGE) _Atomic uint64_t consumed;
 };
 

@@ -71,6 +71,8 @@ void *shm_reserve(struct link *link, size_t size);
 void shm_commit(struct link *link, size_t size, bool urgent);
 int shm_deliver(struct link *link, int limit);
 int shm_serve(struct link *link);
+void shm_set_last_word(struct link *link, uint64_t word);
+uint64_t shm_peer_last_word(struct link *link);
 bool shm_send_quickly(struct link *link, uint64_t head, const void *bytes, size_t size);
 ssize_t shm_take_quickly(struct link *link, uint64_t head, void *buffer, size_t room);
 void shm_serve_records(struct shm_link *shm);
