@@ -58,13 +58,13 @@ static bool belongs_to(const struct id *id, const struct peer *peer, const struc
 
 static struct id *find_addressee(const struct peer *peer, const struct message *message)
 {
-	if (!manager.domain)
+	if (!cm.domain)
 		return NULL;
 	if (message->to) {
 		struct id *id = id_find(message->to);
 		return belongs_to(id, peer, message) ? id : NULL;
 	}
-	list_for_each(node, &manager.ids)
+	list_for_each(node, &cm.ids)
 		if (belongs_to(container_of(node, struct id, in_process), peer, message))
 			return container_of(node, struct id, in_process);
 	return NULL;
@@ -82,13 +82,13 @@ static void take_reply(struct id *id, const struct message *reply)
 		event->public.param.ud.qp_num = reply->terms.qp_number;
 		event->public.param.ud.qkey = qkey_of(id);
 	}
-	connection_enter(id, is_lookup ? ID_FINISHED : ID_REPLIED);
+	dialogue_enter(id, is_lookup ? ID_FINISHED : ID_REPLIED);
 }
 
 static void take_disconnect(struct id *id)
 {
 	event_post(id, RDMA_CM_EVENT_DISCONNECTED, 0);
-	connection_enter(id, ID_DISCONNECTED);
+	dialogue_enter(id, ID_DISCONNECTED);
 }
 
 static void take_message(struct id *id, const struct message *message)
@@ -99,9 +99,9 @@ static void take_message(struct id *id, const struct message *message)
 	else if (kind == MESSAGE_BUSY && id->state == ID_CONNECTING)
 		service_timer_start(&id->timer, deadline_after(RETRY_PAUSE));
 	else if (kind == MESSAGE_READY && id->state == ID_ACCEPTED)
-		connection_established(id);
+		dialogue_established(id);
 	else if (kind == MESSAGE_REJECT && id->state != ID_ESTABLISHED)
-		connection_refused(id, message->reason, message->data);
+		dialogue_refused(id, message->reason, message->data);
 	else if (kind == MESSAGE_REJECT ||
 	         (kind == MESSAGE_DISCONNECT && id->state != ID_CONNECTING && id->state != ID_REQUESTED))
 		take_disconnect(id);
@@ -130,17 +130,17 @@ static void lose(struct id *id)
 		take_disconnect(id);
 		pair_fail(id);
 	} else if (id->state == ID_CONNECTING && !host_is_this(&id->peer->host)) {
-		connection_unreachable(id, "the connection to its process failed");
+		dialogue_unreachable(id, "the connection to its process failed");
 	} else {
-		connection_refused(id, REJECT_BY_PROGRAM, NULL);
+		dialogue_refused(id, REJECT_BY_PROGRAM, NULL);
 	}
 }
 
 void cm_peer_lost(struct peer *peer)
 {
-	if (!manager.domain)
+	if (!cm.domain)
 		return;
-	list_for_each(node, &manager.ids)
+	list_for_each(node, &cm.ids)
 		if (container_of(node, struct id, in_process)->peer == peer)
 			lose(container_of(node, struct id, in_process));
 }

@@ -1,0 +1,163 @@
+/* An event's way to the program. As in librdmacm, some take effect only when they are fetched. */
+#include <stdlib.h>
+
+#include "core/cm/manager.h"
+
+struct event *event_post(struct id *id, enum rdma_cm_event_type type, int status)
+{
+	struct event *event = calloc(1, sizeof *event);
+	if (!event) {
+		log_line(LOG_ERROR, "shunt0: an event of the connection manager was lost for want of memory");
+		return NULL;
+	}
+	event->notice.subject = event->debtor = id;
+	event->public.id = &id->public;
+	event->public.event = type;
+	event->public.status = status;
+	notices_post(&channel_of(id->public.channel)->events, &event->notice);
+	return event;
+}
+
+/* The two kinds of parameters begin alike. */
+void event_set_data(struct event *event, const uint8_t *data, uint8_t size)
+{
+	if (!event)
+		return;
+	if (data)
+		memcpy(event->data, data, size);
+	event->public.param.conn.private_data = event->data;
+	event->public.param.conn.private_data_len = size;
+}
+
+/* A synchronous listener's request is synchronous too. Without a channel for it, the peer is refused. */
+static int fetch_request(struct id *listener, struct id *id)
+{
+	struct rdma_event_channel *channel;
+	int error = listener->is_synchronous ? channel_open(&channel) : 0;
+	if (error) {
+		dialogue_abandon(id);
+		channel_move(id, NULL);
+		listener->request_count--;
+		return error;
+	}
+	listener_hand_over(listener, id);
+	if ((id->is_synchronous = listener->is_synchronous))
+		channel_move(id, channel);
+	return 0;
+}
+
+static void fetch_reply(struct id *id, struct rdma_cm_event *event)
+{
+	event->status = pair_connect(id, id->theirs.initiator_depth, id->theirs.responder_resources);
+	event->event = event->status ? RDMA_CM_EVENT_CONNECT_ERROR : RDMA_CM_EVENT_ESTABLISHED;
+	if (event->status)
+		dialogue_abandon(id);
+	else
+		dialogue_confirm(id);
+}
+
+static int fetch(struct event *event)
+{
+	struct id *id = id_of(event->public.id);
+	int error = 0;
+	if (event->public.event == RDMA_CM_EVENT_CONNECT_REQUEST)
+		error = fetch_request(event->debtor, id);
+	else if (event->public.event == RDMA_CM_EVENT_CONNECT_RESPONSE && id->public.qp)
+		fetch_reply(id, &event->public);
+	else if (event->public.event == RDMA_CM_EVENT_REJECTED)
+		pair_fail(id);
+	event->debtor->events_taken += !error;
+	return error;
+}
+
+static void fetch_join(struct rdma_cm_event *event)
+{
+	control_lock();
+	event->status = memberships_attach(id_of(event->id), &event->param.ud.ah_attr.grh.dgid);
+	control_unlock();
+	if (event->status)
+		event->event = RDMA_CM_EVENT_MULTICAST_ERROR;
+}
+
+int shunt_cm_next_event(struct rdma_event_channel *channel, struct rdma_cm_event **out)
+{
+	struct notice *notice;
+	if (channel_of(channel)->epoch != process_epoch)
+		return adapter_refuse_child();
+	int error = notices_take(&channel_of(channel)->events, &notice);
+	/* A program that is about to exit, as rping is, counts on its event thread being asleep when the channel goes.
+	 * Events come so soon here that the thread may still be on its way back. */
+	if (error == -EBADF)
+		sys_wait(SYS_nanosleep, &(struct timespec){ .tv_sec = 1 });
+	if (error)
+		return error;
+	struct event *event = container_of(notice, struct event, notice);
+	error = fetch(event);
+	adapter_leave();
+	if (error) {
+		free(event);
+		return error;
+	}
+	if (event->public.event == RDMA_CM_EVENT_MULTICAST_JOIN)
+		fetch_join(&event->public);
+	*out = &event->public;
+	return 0;
+}
+
+static void settle(struct event *event)
+{
+	struct id *id = event->debtor;
+	event->debtor = NULL;
+	if (!id || id->epoch != process_epoch)
+		return;
+	pthread_mutex_lock(&id->mutex);
+	id->events_acknowledged++;
+	pthread_cond_broadcast(&id->acknowledged);
+	pthread_mutex_unlock(&id->mutex);
+}
+
+int shunt_cm_acknowledge(struct rdma_cm_event *public)
+{
+	if (!public)
+		return misuse(-EINVAL, "rdma_ack_cm_event was given no event");
+	struct event *event = container_of(public, struct event, public);
+	settle(event);
+	free(event);
+	return 0;
+}
+
+void event_drop_held(struct id *id)
+{
+	if (id->public.event)
+		shunt_cm_acknowledge(id->public.event);
+	id->public.event = NULL;
+}
+
+int event_await(struct id *id, int result)
+{
+	if (result || !id->is_synchronous)
+		return result;
+	event_drop_held(id);
+	if ((result = shunt_cm_next_event(id->public.channel, &id->public.event)) != 0)
+		return result;
+	return id->public.event->event == RDMA_CM_EVENT_REJECTED ? -ECONNREFUSED : -abs(id->public.event->status);
+}
+
+int shunt_cm_next_request(struct rdma_cm_id *listener, struct rdma_cm_id **out)
+{
+	struct rdma_cm_event *event = NULL;
+	int error = manager_enter(id_of(listener)->epoch);
+	if (error)
+		return error;
+	if (!id_of(listener)->is_synchronous)
+		error = misuse(-EINVAL, "rdma_get_request needs an id that was made with no event channel");
+	else if (id_of(listener)->state != ID_LISTENING)
+		error = id_refuse(id_of(listener), "rdma_get_request");
+	if (manager_leave(error) != 0 || (error = shunt_cm_next_event(listener->channel, &event)) != 0)
+		return error;
+	/* The new id keeps the event, which must not keep the listener from being destroyed. */
+	settle(container_of(event, struct event, public));
+	*out = event->id;
+	(*out)->event = event;
+	return 0;
+}

@@ -1,0 +1,175 @@
+/* Port spaces. On one host they are abstract Unix names, which the kernel takes back when a process ends:
+ *
+ *   shunt0/SPACE/PORT/PLACE/SEAT
+ *
+ * The place is an address or a wildcard. A datagram socket of that name is a claim, and a stream socket is a listener.
+ * Seat 0 is for an id that has the place to itself, and the others are for those that reuse the address. */
+#include <arpa/inet.h>
+#include <stdio.h>
+#include <sys/un.h>
+
+#include "base/own_fd.h"
+#include "core/cm/manager.h"
+
+/* With the default offset, these map to TCP ports that need no privilege. */
+enum { FIRST_FREE_PORT = 32768, FREE_PORTS = 22768 };
+/* An id that finds all seats taken shares the port unseen. */
+enum { SEATS = 5, SPACE_STRIDE = 10000 };
+
+static const char any_family[] = "*";
+
+struct name {
+	struct sockaddr_un address;
+	socklen_t size;
+};
+
+static struct name name_for(enum rdma_port_space space, const union ip_address *address, const char *place, int seat)
+{
+	struct name name = { .address.sun_family = AF_UNIX };
+	int length = snprintf(name.address.sun_path + 1, sizeof name.address.sun_path - 1, "shunt0/%x/%u/%s/%d", space,
+	                      ntohs(address->v4.sin_port), place, seat);
+	name.size = (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + (size_t)length);
+	return name;
+}
+
+static const char *wildcard_of(const union ip_address *address)
+{
+	return ip_address_unmapped(*address).any.sa_family == AF_INET ? "*4" : "*6";
+}
+
+static const char *place_of(const union ip_address *address, char out[PLACE_MAX])
+{
+	const union ibv_gid gid = gid_of_address(address);
+	return inet_ntop(AF_INET6, &gid, out, PLACE_MAX);
+}
+
+static int open_named(struct id *id, int type, const struct claim *claim)
+{
+	const struct name name = name_for(id->public.ps, source_of(id), claim->place, claim->seat);
+	int fd = own_fd_private(sys(SYS_socket, AF_UNIX, type | SOCK_CLOEXEC | SOCK_NONBLOCK));
+	int error = fd < 0 ? fd : sys(SYS_bind, fd, &name.address, name.size);
+	if (error)
+		own_fd_close(&fd);
+	return error ? error : fd;
+}
+
+/* Whether a rival of `own` has that place. */
+static bool is_taken(struct id *id, const struct claim *own, int probe, const char *place)
+{
+	for (int seat = 0; seat < (own->seat ? 1 : SEATS); seat++) {
+		const struct name name = name_for(id->public.ps, source_of(id), place, seat);
+		if ((seat != own->seat || strcmp(place, own->place) != 0) &&
+		    sys(SYS_connect, probe, &name.address, name.size) == 0)
+			return true;
+	}
+	return false;
+}
+
+static bool is_any_address_taken(struct id *id, const struct claim *own, int probe)
+{
+	union ip_address address = { .v6.sin6_family = AF_INET6 };
+	char place[PLACE_MAX];
+	union ibv_gid gid;
+	for (uint32_t index = 1; shunt_adapter_gid(ADAPTER_PORT, index, &gid) == 0; index++) {
+		memcpy(&address.v6.sin6_addr, &gid, sizeof gid);
+		if ((!id->is_family_only || strcmp(wildcard_of(&address), own->place) == 0) &&
+		    is_taken(id, own, probe, place_of(&address, place)))
+			return true;
+	}
+	return false;
+}
+
+static int find_clash(struct id *id, const struct claim *own)
+{
+	int error = 0, probe = sys(SYS_socket, AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC);
+	if (probe < 0)
+		return probe;
+	if (is_taken(id, own, probe, any_family) || is_taken(id, own, probe, wildcard_of(source_of(id))) ||
+	    (!id->is_family_only && (is_taken(id, own, probe, "*4") || is_taken(id, own, probe, "*6"))) ||
+	    (ip_address_is_any(source_of(id)) && is_any_address_taken(id, own, probe)))
+		error = -EADDRNOTAVAIL;
+	else if (is_taken(id, own, probe, own->place))
+		error = -EADDRINUSE;
+	sys_close(probe);
+	return error;
+}
+
+/* It claims before it looks, so of two rivals at least one sees the other. */
+static int try_claim(struct id *id, struct claim claim)
+{
+	while ((claim.fd = open_named(id, SOCK_DGRAM, &claim)) == -EADDRINUSE && claim.seat > 0 &&
+	       claim.seat < SEATS - 1)
+		claim.seat++;
+	if (claim.fd == -EADDRINUSE && claim.seat == 0)
+		return ip_address_is_any(source_of(id)) ? -EADDRNOTAVAIL : -EADDRINUSE;
+	int error = claim.fd < 0 && claim.fd != -EADDRINUSE ? claim.fd : find_clash(id, &claim);
+	if (error)
+		own_fd_close(&claim.fd);
+	else
+		id->claim = claim;
+	return error;
+}
+
+static int claim_free_port(struct id *id, struct claim claim)
+{
+	uint32_t start = 0;
+	int error = -EADDRINUSE;
+	sys_random(&start, sizeof start);
+	for (uint32_t i = 0; i < FREE_PORTS && (error == -EADDRINUSE || error == -EADDRNOTAVAIL); i++) {
+		source_of(id)->v4.sin_port = htons((uint16_t)(FIRST_FREE_PORT + (start + i) % FREE_PORTS));
+		error = try_claim(id, claim);
+	}
+	return error == -EADDRINUSE ? -EADDRNOTAVAIL : error;
+}
+
+int port_claim(struct id *id, bool is_shared)
+{
+	const union ip_address *address = source_of(id);
+	struct claim claim = { .seat = is_shared && address->v4.sin_port };
+	if (ip_address_is_any(address))
+		snprintf(claim.place, sizeof claim.place, "%s", id->is_family_only ? wildcard_of(address) : any_family);
+	else
+		place_of(address, claim.place);
+	if (!address->v4.sin_port)
+		return claim_free_port(id, claim);
+	bool had_claim = id->claim.fd >= 0;
+	if (had_claim && !claim.seat == !id->claim.seat && strcmp(claim.place, id->claim.place) == 0)
+		return 0;
+	own_fd_close(&id->claim.fd);
+	int error = try_claim(id, claim);
+	if (error && had_claim)
+		id->claim.fd = open_named(id, SOCK_DGRAM, &id->claim);
+	return error;
+}
+
+int port_listen(struct id *id)
+{
+	int fd = open_named(id, SOCK_STREAM, &id->claim);
+	int error = fd < 0 ? fd : sys(SYS_listen, fd, INT_MAX);
+	if (error)
+		own_fd_close(&fd);
+	return error ? error : fd;
+}
+
+int port_call(enum rdma_port_space space, const union ip_address *address)
+{
+	char exact[PLACE_MAX];
+	const char *const places[] = { place_of(address, exact), wildcard_of(address), any_family };
+	int fd = own_fd_private(sys(SYS_socket, AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK));
+	int error = fd < 0 ? fd : -ECONNREFUSED;
+	for (size_t i = 0; i < COUNT_OF(places) && error == -ECONNREFUSED; i++) {
+		const struct name name = name_for(space, address, places[i], 0);
+		error = sys(SYS_connect, fd, &name.address, name.size);
+	}
+	if (error)
+		own_fd_close(&fd);
+	return error ? error : fd;
+}
+
+union ip_address port_between_hosts(enum rdma_port_space space, union ip_address address)
+{
+	int rank = space == RDMA_PS_TCP ? 0 : space == RDMA_PS_UDP ? 1 : space == RDMA_PS_IB ? 2 : 3;
+	address.v4.sin_port =
+		htons((uint16_t)(ntohs(address.v4.sin_port) + settings()->port_offset + rank * SPACE_STRIDE));
+	return ip_address_unmapped(address);
+}
