@@ -56,6 +56,7 @@ static int start_connecting(struct id *id, const struct rdma_conn_param *wanted)
 		return id_refuse(id, "rdma_connect");
 	int error = read_terms(id, wanted, id->request_data, is_for_datagrams(id) ? LOOKUP_DATA : REQUEST_DATA,
 	                       "rdma_connect");
+	id->is_connector = true;
 	id->give_up_at = deadline_after(ANSWER_PATIENCE);
 	return error ? error : lookup_start(id);
 }

@@ -32,7 +32,7 @@ void event_set_data(struct event *event, const uint8_t *data, uint8_t size)
 /* A synchronous listener's request is synchronous too. Without a channel for it, the peer is refused. */
 static int fetch_request(struct id *listener, struct id *id)
 {
-	struct rdma_event_channel *channel;
+	struct rdma_event_channel *channel = NULL;
 	int error = listener->is_synchronous ? channel_open(&channel) : 0;
 	if (error) {
 		dialogue_abandon(id);
@@ -41,7 +41,8 @@ static int fetch_request(struct id *listener, struct id *id)
 		return error;
 	}
 	listener_hand_over(listener, id);
-	if ((id->is_synchronous = listener->is_synchronous))
+	id->is_synchronous = channel != NULL;
+	if (channel)
 		channel_move(id, channel);
 	return 0;
 }
@@ -82,8 +83,10 @@ static void fetch_join(struct rdma_cm_event *event)
 int shunt_cm_next_event(struct rdma_event_channel *channel, struct rdma_cm_event **out)
 {
 	struct notice *notice;
-	if (channel_of(channel)->epoch != process_epoch)
-		return adapter_refuse_child();
+	if (channel_of(channel)->epoch != process_epoch) {
+		adapter_refuse_child();
+		return -EBADF;
+	}
 	int error = notices_take(&channel_of(channel)->events, &notice);
 	/* A program that is about to exit, as rping is, counts on its event thread being asleep when the channel goes.
 	 * Events come so soon here that the thread may still be on its way back. */

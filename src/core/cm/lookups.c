@@ -2,15 +2,36 @@
 #include "base/own_fd.h"
 #include "core/cm/manager.h"
 
-static void fail(struct id *id, int error)
+/* qperf and perftest tell the client to connect just before they listen, and count on a fabric's being slower. */
+#define LISTENER_GRACE (250 * MILLISECOND)
+
+static void look_again(struct id *id)
+{
+	peer_release(id->peer);
+	id->peer = NULL;
+	id->state = ID_LOOKING_UP;
+	service_timer_start(&id->timer, deadline_after(RETRY_PAUSE));
+}
+
+void lookup_missed(struct id *id)
 {
 	char text[ADDRESS_TEXT_MAX];
-	if (error != -ECONNREFUSED && error != -ECONNRESET) {
-		dialogue_unreachable(id, error_text(error));
+	if (time_until(id->give_up_at) > ANSWER_PATIENCE - LISTENER_GRACE) {
+		look_again(id);
 		return;
 	}
 	log_line(LOG_WARN, "shunt0: nothing listens on %s", address_text(&destination_of(id)->any, text));
 	dialogue_refused(id, REJECT_NO_LISTENER, NULL);
+}
+
+static void fail(struct id *id, int error)
+{
+	if (error == -EAGAIN)
+		look_again(id);
+	else if (error == -ECONNREFUSED || error == -ECONNRESET)
+		lookup_missed(id);
+	else
+		dialogue_unreachable(id, error_text(error));
 }
 
 static int use_nameplate(struct id *id)
@@ -66,6 +87,7 @@ int lookup_start(struct id *id)
 		dialogue_unreachable(id, "it is on another host, and SHUNT_PATH lacks tcp");
 		return 0;
 	}
+	id->found_size = 0;
 	socket->fd = is_near ? port_call(id->public.ps, destination_of(id)) : call_other_host(id);
 	int error = socket->fd < 0 ? socket->fd : watched_start(socket, read_nameplate);
 	if (error)
@@ -73,9 +95,7 @@ int lookup_start(struct id *id)
 	if (error == -EMFILE || error == -ENFILE || error == -ENOMEM)
 		return error;
 	dialogue_enter(id, ID_LOOKING_UP);
-	if (error == -EAGAIN)
-		service_timer_start(&id->timer, deadline_after(RETRY_PAUSE));
-	else if (error)
+	if (error)
 		fail(id, error);
 	return 0;
 }

@@ -89,7 +89,7 @@ struct id {
 	struct peer *peer;
 	uint32_t peer_number;
 	struct terms own, theirs;
-	bool has_their_terms;
+	bool is_connector, has_their_terms;
 
 	struct list memberships;
 };
@@ -205,6 +205,8 @@ void listener_hand_over(struct id *listener, struct id *id);
 /* lookups.c: finding the process that listens. The outcome is a request sent, or an event. */
 
 int lookup_start(struct id *id);
+/* Nothing listens there, or nothing does any more. */
+void lookup_missed(struct id *id);
 
 /* dialogue.c: what an id does for its peer, and for the clock. */
 

@@ -98,6 +98,8 @@ static void take_message(struct id *id, const struct message *message)
 		take_reply(id, message);
 	else if (kind == MESSAGE_BUSY && id->state == ID_CONNECTING)
 		service_timer_start(&id->timer, deadline_after(RETRY_PAUSE));
+	else if (kind == MESSAGE_REJECT && id->state == ID_CONNECTING && message->reason == REJECT_NO_LISTENER)
+		lookup_missed(id);
 	else if (kind == MESSAGE_READY && id->state == ID_ACCEPTED)
 		dialogue_established(id);
 	else if (kind == MESSAGE_REJECT && id->state != ID_ESTABLISHED)

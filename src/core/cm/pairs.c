@@ -42,11 +42,10 @@ static unsigned for_receiving(const struct id *id, struct ibv_qp_attr *out)
 /* The connector chooses the retry count for both ends, and each end chooses how long the other waits for a receive. */
 static unsigned for_sending(const struct id *id, struct ibv_qp_attr *out)
 {
-	bool is_connector = id->found_size > 0;
 	out->sq_psn = id->own.first_sequence;
 	out->timeout = (uint8_t)min_size(id->has_ack_timeout ? id->ack_timeout : id->path.packet_life_time + 1U,
 	                                 ACK_TIMEOUT_MAX);
-	out->retry_cnt = is_connector ? id->own.retry_count : id->theirs.retry_count;
+	out->retry_cnt = id->is_connector ? id->own.retry_count : id->theirs.retry_count;
 	out->rnr_retry = id->theirs.rnr_retry_count;
 	out->max_rd_atomic = id->theirs.responder_resources;
 	return IBV_QP_SQ_PSN | (id->public.qp_type == IBV_QPT_RC
