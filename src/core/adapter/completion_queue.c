@@ -91,8 +91,14 @@ static void delay_is_over(struct service_timer *timer)
 	adapter_leave();
 }
 
-static void overflow(struct completion_queue *queue)
+/* The queue pair is in the middle of something, so it fails at its next turn. */
+static void overflow(struct completion_queue *queue, const struct completion *lost)
 {
+	struct queue_pair *pair = queue_pair_find(lost->public.qp_num);
+	if (pair && state_of(pair) != IBV_QPS_ERR) {
+		pair->has_lost_completion = true;
+		queue_pair_wants_turn(pair);
+	}
 	if (queue->has_overflowed)
 		return;
 	queue->has_overflowed = true;
@@ -109,7 +115,7 @@ void completion_add(struct ibv_cq *public, const struct completion *completion)
 {
 	struct completion_queue *queue = completion_queue_of(public);
 	if (unlikely(queue->added - queue->taken == queue->mask)) {
-		overflow(queue);
+		overflow(queue, completion);
 		return;
 	}
 	struct completion *entry = &queue->entries[queue->added++ & queue->mask];
@@ -117,7 +123,9 @@ void completion_add(struct ibv_cq *public, const struct completion *completion)
 	if (likely(!queue->delay_timer.expired)) {
 		show_next(queue);
 	} else {
-		entry->due = deadline_after(adapter_random(settings()->faults.delay_us + 1) * MICROSECOND);
+		uint32_t delay_us = adapter_random(settings()->faults.delay_us + 1);
+		log_line(LOG_DEBUG, "shunt0: SHUNT_VERBS_FAULTS delays a completion by %u us", delay_us);
+		entry->due = deadline_after(delay_us * MICROSECOND);
 		show_those_due(queue);
 	}
 }

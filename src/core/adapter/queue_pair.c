@@ -31,7 +31,10 @@ void queue_pairs_take_packet(struct peer *peer, const struct packet *packet, con
 {
 	struct queue_pair *pair = queue_pair_find(packet->to);
 	if (packet->type == PACKET_DATAGRAM) {
-		if (pair && packet->from >> QP_INDEX_BITS == peer->slot)
+		if (!pair)
+			log_line(LOG_WARN, "shunt0: a datagram for %#x was dropped, since there is no such queue pair",
+			         packet->to);
+		else if (packet->from >> QP_INDEX_BITS == peer->slot)
 			unconnected_take(pair, packet, bytes, size, host_is_this(&peer->host));
 	} else if (likely(pair && can_receive(pair) && is_paired_with(pair, peer, packet))) {
 		if (packet->flags & PACKET_CARRIES_ACK)
@@ -66,6 +69,10 @@ void queue_pairs_end_all_of(const struct ibv_context *context)
 void queue_pair_pump(struct queue_pair *pair)
 {
 	list_remove(&pair->in_turn);
+	if (unlikely(pair->has_lost_completion)) {
+		queue_pair_raise(pair, IBV_EVENT_QP_FATAL);
+		queue_pair_fail(pair);
+	}
 	bool ack_may_ride = pair->responder.verdict.type == PACKET_ACK;
 	if (ack_may_ride)
 		requester_pump(pair);

@@ -99,7 +99,7 @@ struct queue_pair {
 		struct ibv_qp_ex extended;
 	};
 	struct ibv_qp_attr attributes;
-	bool signals_all, ignores_own_multicast;
+	bool signals_all, ignores_own_multicast, has_lost_completion;
 	struct peer *peer;   /* NULL if its address leads nowhere; for datagrams, the latest */
 	struct list in_turn; /* among the busy, or those stalled on a peer */
 	struct receive_queue own_receives, *receives;

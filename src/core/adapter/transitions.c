@@ -108,6 +108,7 @@ static void stop(struct queue_pair *pair)
 {
 	if (adapter.ack_holder == pair)
 		adapter.ack_holder = NULL;
+	pair->has_lost_completion = false;
 	responder_stop(pair);
 	service_timer_stop(&pair->pause_timer);
 	list_remove(&pair->in_turn);
