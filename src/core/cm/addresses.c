@@ -1,4 +1,5 @@
 /* An id's two addresses, and the route between them. The kernel's tables answer at once, so nothing here times out. */
+#include "base/own_fd.h"
 #include "core/cm/manager.h"
 
 enum { SELECTOR_EXACTLY = 2, HOP_LIMIT = 64, PACKET_LIFE = 16 };
@@ -53,6 +54,7 @@ int address_bind(struct id *id, const union ip_address *address)
 	*source_of(id) = *address;
 	int error = port_claim(id, id->reuses_address);
 	if (error) {
+		own_fd_close(&id->claim.fd);
 		*source_of(id) = ip_address_from(NULL, 0);
 		return misuse(error, "cannot bind to %s: %s", address_text(&address->any, text),
 		              error == -EADDRINUSE || error == -EADDRNOTAVAIL ? "another id has that port"

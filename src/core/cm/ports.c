@@ -125,19 +125,20 @@ static int claim_free_port(struct id *id, struct claim claim)
 int port_claim(struct id *id, bool is_shared)
 {
 	const union ip_address *address = source_of(id);
-	struct claim claim = { .seat = is_shared && address->v4.sin_port };
+	struct claim claim = { .seat = 0 };
 	if (ip_address_is_any(address))
 		snprintf(claim.place, sizeof claim.place, "%s", id->is_family_only ? wildcard_of(address) : any_family);
 	else
 		place_of(address, claim.place);
-	if (!address->v4.sin_port)
-		return claim_free_port(id, claim);
+	int error = address->v4.sin_port ? 0 : claim_free_port(id, claim);
+	if (error)
+		return error;
+	claim.seat = is_shared;
 	bool had_claim = id->claim.fd >= 0;
 	if (had_claim && !claim.seat == !id->claim.seat && strcmp(claim.place, id->claim.place) == 0)
 		return 0;
 	own_fd_close(&id->claim.fd);
-	int error = try_claim(id, claim);
-	if (error && had_claim)
+	if ((error = try_claim(id, claim)) != 0 && had_claim)
 		id->claim.fd = open_named(id, SOCK_DGRAM, &id->claim);
 	return error;
 }
