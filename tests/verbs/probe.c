@@ -1,0 +1,327 @@
+/* probe ADDRESS NAME: what only shunt0 promises, said in the words of the conformance program, whose parts it uses. */
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "conformance/ends.h"
+
+enum { PAIRS = 1000, ROUNDS = 100, SIZE = 64 * 1024, ANOTHER_USER = 65533 };
+
+struct card {
+	uint64_t address;
+	uint32_t number, key;
+};
+
+static int line;
+static pid_t child;
+
+/* True in the child. */
+static bool split(void)
+{
+	int lines[2];
+	NEED(socketpair(AF_UNIX, SOCK_STREAM, 0, lines) == 0);
+	child = fork();
+	NEED(child >= 0);
+	line = lines[child == 0];
+	close(lines[child != 0]);
+	if (child == 0)
+		prctl(PR_SET_PDEATHSIG, SIGKILL);
+	return child == 0;
+}
+
+static struct card swap_cards(const struct end *end)
+{
+	struct card card = { (uintptr_t)end->bytes, end->qp->qp_num, end->mr->rkey };
+	NEED(write(line, &card, sizeof card) == sizeof card && read(line, &card, sizeof card) == sizeof card);
+	return card;
+}
+
+static void meet(void)
+{
+	char byte = 0;
+	NEED(write(line, &byte, 1) == 1 && read(line, &byte, 1) == 1);
+}
+
+static struct card connect_to_other(struct end *end)
+{
+	struct card card = swap_cards(end);
+	advance(end, IBV_QPS_RTS, card.number);
+	meet();
+	return card;
+}
+
+static struct work access_to(struct card card, enum ibv_wr_opcode opcode, uint32_t size)
+{
+	struct work work = work_of(&a, &a, opcode, size, 1);
+	work.wr.wr.rdma.remote_addr = card.address;
+	work.wr.wr.rdma.rkey = card.key;
+	return work;
+}
+
+/* Resident pages, and those that are mapped but may not have been touched yet. */
+static void measure(long kib[2])
+{
+	char text[256];
+	FILE *status = fopen("/proc/self/status", "re");
+	NEED(status);
+	while (fgets(text, sizeof text, status))
+		if (strncmp(text, "VmRSS:", 6) == 0 || strncmp(text, "VmData:", 7) == 0)
+			kib[text[2] == 'D'] = strtol(strchr(text, ':') + 1, NULL, 10);
+	fclose(status);
+}
+
+/* Each has carried a message both ways, and has the queues that perftest asks for. */
+static void idle_pairs(void)
+{
+	long before[2] = { 0 }, after[2] = { 0 };
+	bool is_child = split();
+	open_end(&a, (struct shape){ 0 });
+	measure(before);
+	for (int i = 0; i < PAIRS; i++) {
+		struct ibv_qp_init_attr wanted = wanted_by(&a);
+		wanted.cap = (struct ibv_qp_cap){ 128, 512, 1, 1, 0 };
+		NEED(a.qp = ibv_create_qp(a.pd, &wanted));
+		connect_to_other(&a);
+		receive(&a, SMALL, 0);
+		meet();
+		perform(&a, work_of(&a, &a, IBV_WR_SEND, 0, 1));
+		NEED(await_completion(&a, &(struct ibv_wc){ 0 }, PATIENCE_MS));
+	}
+	measure(after);
+	if (!is_child)
+		say("resident=%ld mapped=%ld", (after[0] - before[0]) * 1024 / PAIRS,
+		    (after[1] - before[1]) * 1024 / PAIRS);
+	meet();
+}
+
+static void refuse_copies(void)
+{
+	struct sock_filter steps[] = {
+		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_process_vm_readv, 2, 0),
+		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_process_vm_writev, 1, 0),
+		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
+	};
+	NEED(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0);
+	NEED(syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_TSYNC,
+	             &(struct sock_fprog){ COUNT_OF(steps), steps }) == 0);
+}
+
+static void write_and_read_back(struct card card, int value)
+{
+	memset(a.bytes, value, SIZE);
+	perform(&a, access_to(card, IBV_WR_RDMA_WRITE, SIZE));
+	memset(a.bytes, ~value, SIZE);
+	perform(&a, access_to(card, IBV_WR_RDMA_READ, SIZE));
+	NEED(a.bytes[0] == value && memcmp(a.bytes, a.bytes + 1, SIZE - 1) == 0);
+}
+
+static void write_around(void (*interruption)(void))
+{
+	bool is_target = split();
+	open_end(&a, (struct shape){ 0 });
+	struct card card = connect_to_other(&a);
+	if (is_target) {
+		meet();
+		say("target-has=%d", a.bytes[SIZE - 1]);
+		return;
+	}
+	for (int round = 1; round <= 2 * ROUNDS; round++) {
+		write_and_read_back(card, round);
+		if (round == ROUNDS && interruption)
+			interruption();
+	}
+	kill(child, SIGCONT);
+	meet();
+}
+
+static void stop_target(void)
+{
+	NEED(kill(child, SIGSTOP) == 0 && waitpid(child, NULL, WUNTRACED) == child);
+}
+
+static void target_is_stopped(void)
+{
+	write_around(stop_target);
+}
+
+static void copies_are_refused(void)
+{
+	refuse_copies();
+	write_around(NULL);
+}
+
+static void copies_come_to_be_refused(void)
+{
+	write_around(refuse_copies);
+}
+
+static void be_another_user(void)
+{
+	NEED(setgid(ANOTHER_USER) == 0 && setuid(ANOTHER_USER) == 0);
+	open_end(&a, (struct shape){ .gives_up = true });
+	struct card card = swap_cards(&a);
+	static const enum ibv_wr_opcode opcodes[] = { IBV_WR_RDMA_WRITE, IBV_WR_RDMA_READ, IBV_WR_SEND };
+	for (size_t i = 0; i < COUNT_OF(opcodes); i++) {
+		advance(&a, IBV_QPS_RTS, card.number);
+		post(&a, access_to(card, opcodes[i], SMALL));
+		say_completions(&a, 1);
+		set_state(&a, IBV_QPS_RESET);
+	}
+	say_whether("learnt-nothing", is_untouched(&a, 0, MEMORY_SIZE));
+	meet();
+	card = connect_to_other(&a);
+	for (int round = 1; round <= ROUNDS; round++)
+		write_and_read_back(card, round);
+	card.address += MEMORY_SIZE;
+	post(&a, access_to(card, IBV_WR_RDMA_READ, 1));
+	say_completions(&a, 1);
+	meet();
+}
+
+/* The other user knows the number, the sequence number, the address and the key. Later it is connected. */
+static void another_user(void)
+{
+	if (split()) {
+		be_another_user();
+		return;
+	}
+	open_pair((struct shape){ 0 });
+	receive(&b, SMALL, 1);
+	swap_cards(&b);
+	meet();
+	say_whether("unchanged", is_untouched(&b, 0, MEMORY_SIZE));
+	say_strays(&b);
+	say_state(&b);
+	set_state(&b, IBV_QPS_RESET);
+	connect_to_other(&b);
+	meet();
+}
+
+static int64_t now_us(void)
+{
+	struct timespec now;
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return now.tv_sec * 1000000 + now.tv_nsec / 1000;
+}
+
+/* Says the microseconds until each notice. */
+static void time_completions(void)
+{
+	struct ibv_cq *queue;
+	void *owner;
+	open_pair((struct shape){ 0 });
+	for (int id = 0; id < 8; id++) {
+		int64_t start = now_us();
+		ibv_req_notify_cq(a.cq, 0);
+		post(&a, work_of(&a, &b, IBV_WR_RDMA_WRITE, SMALL, id));
+		NEED(is_readable(a.channel->fd, PATIENCE_MS) && ibv_get_cq_event(a.channel, &queue, &owner) == 0);
+		ibv_ack_cq_events(queue, 1);
+		NEED(ibv_poll_cq(queue, 1, &(struct ibv_wc){ 0 }) == 1);
+		say("%jd", (intmax_t)(now_us() - start));
+	}
+}
+
+/* Says the length of each that arrives, which is its number. A reliable send behind them shows that all are in. */
+static void send_datagrams(void)
+{
+	struct end from = { .name = "from" }, to = { .name = "to" };
+	struct ibv_wc completion;
+	open_pair((struct shape){ .type = IBV_QPT_UD });
+	open_end(&from, (struct shape){ 0 });
+	open_end(&to, (struct shape){ 0 });
+	advance(&from, IBV_QPS_RTS, to.number);
+	advance(&to, IBV_QPS_RTS, from.number);
+	receive(&b, SIZE, 0);
+	for (uint32_t i = 0; i < ROUNDS; i++) {
+		perform(&a, work_of(&a, &b, IBV_WR_SEND, i, 0));
+		receive(&to, SMALL, 0);
+		perform(&from, work_of(&from, &to, IBV_WR_SEND, 0, 0));
+		if (ibv_poll_cq(b.cq, 1, &completion) == 1) {
+			say("%u", completion.byte_len - GRH_SIZE);
+			receive(&b, SIZE, 0);
+		}
+	}
+}
+
+static void write_until_broken(void)
+{
+	struct ibv_wc completion = { 0 };
+	open_pair((struct shape){ 0 });
+	for (int id = 0; id < ROUNDS && completion.status == IBV_WC_SUCCESS; id++) {
+		post(&a, work_of(&a, &b, IBV_WR_RDMA_WRITE, SMALL, id));
+		NEED(await_completion(&a, &completion, PATIENCE_MS));
+	}
+	say_completion(&a, &completion);
+	say_state(&a);
+}
+
+static void ask_for_what_is_lacking(void)
+{
+	enum {
+		LACKING = IBV_DEVICE_XRC | IBV_DEVICE_MEM_WINDOW | IBV_DEVICE_MEM_WINDOW_TYPE_2A |
+		          IBV_DEVICE_MEM_WINDOW_TYPE_2B | IBV_DEVICE_MEM_MGT_EXTENSIONS | IBV_DEVICE_RAW_IP_CSUM |
+		          IBV_DEVICE_MANAGED_FLOW_STEERING
+	};
+	struct ibv_device_attr_ex device;
+	open_pair((struct shape){ 0 });
+	NEED(ibv_query_device_ex(a.context, NULL, &device) == 0);
+	say_whether("claimed", (device.orig_attr.device_cap_flags & LACKING) || device.orig_attr.max_mw ||
+	                               device.raw_packet_caps || device.odp_caps.general_caps || device.max_dm_size);
+	struct ibv_qp_init_attr wanted = wanted_by(&a);
+	wanted.qp_type = IBV_QPT_RAW_PACKET;
+	say_made("raw-packet", ibv_create_qp(a.pd, &wanted));
+	wanted.qp_type = IBV_QPT_XRC_SEND;
+	say_made("xrc-qp", ibv_create_qp(a.pd, &wanted));
+	say_made("xrc-domain", ibv_open_xrcd(a.context, &(struct ibv_xrcd_init_attr){ .fd = -1 }));
+	say_made("xrc-srq",
+	         ibv_create_srq_ex(a.context, &(struct ibv_srq_init_attr_ex){ .comp_mask = IBV_SRQ_INIT_ATTR_TYPE,
+	                                                                      .srq_type = IBV_SRQT_XRC }));
+	say_made("window", ibv_alloc_mw(a.pd, IBV_MW_TYPE_1));
+	say_made("window-right", ibv_reg_mr(a.pd, a.bytes, SMALL, IBV_ACCESS_MW_BIND));
+	say_made("paging", ibv_reg_mr(a.pd, a.bytes, SMALL, IBV_ACCESS_ON_DEMAND));
+	say_made("flow", ibv_create_flow(a.qp, &(struct ibv_flow_attr){ 0 }));
+	say_made("device-memory", ibv_alloc_dm(a.context, &(struct ibv_alloc_dm_attr){ .length = SMALL }));
+	say_made("timestamps",
+	         ibv_create_cq_ex(a.context, &(struct ibv_cq_init_attr_ex){
+						     .cqe = 1, .wc_flags = IBV_WC_EX_WITH_COMPLETION_TIMESTAMP }));
+	say_error("invalidate", try_post(&a, work_of(&a, &b, IBV_WR_SEND_WITH_INV, SMALL, 1)));
+}
+
+int main(int argc, char **argv)
+{
+	static const struct {
+		const char *name;
+		void (*run)(void);
+	} probes[] = {
+		{ "idle", idle_pairs },
+		{ "stopped", target_is_stopped },
+		{ "refused", copies_are_refused },
+		{ "refused-later", copies_come_to_be_refused },
+		{ "another-user", another_user },
+		{ "delay", time_completions },
+		{ "drop", send_datagrams },
+		{ "break", write_until_broken },
+		{ "lacking", ask_for_what_is_lacking },
+	};
+	for (size_t i = 0; argc == 3 && set_host_address(argv[1]) && i < COUNT_OF(probes); i++) {
+		int status = 0;
+		if (strcmp(argv[2], probes[i].name) != 0)
+			continue;
+		probes[i].run();
+		if (child > 0)
+			waitpid(child, &status, 0);
+		return status != 0;
+	}
+	fputs("usage: probe ADDRESS NAME\n", stderr);
+	return 2;
+}
