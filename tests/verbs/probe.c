@@ -297,6 +297,54 @@ static void ask_for_what_is_lacking(void)
 	say_error("invalidate", try_post(&a, work_of(&a, &b, IBV_WR_SEND_WITH_INV, SMALL, 1)));
 }
 
+static void await_success(uint64_t id)
+{
+	struct ibv_wc completion;
+	NEED(await_completion(&a, &completion, PATIENCE_MS) && completion.status == IBV_WC_SUCCESS &&
+	     completion.wr_id == id);
+}
+
+/* After many prompt answers the receiver holds its ack back for the next, and then stops instead, or is killed. */
+static void end_a_rally(bool is_killed)
+{
+	enum { SENT = 1, RECEIVED };
+	bool is_child = split();
+	open_end(&a, (struct shape){ .signals_all = true });
+	connect_to_other(&a);
+	receive(&a, SMALL, RECEIVED);
+	meet();
+	for (int round = 0; round <= ROUNDS; round++) {
+		if (is_child) {
+			await_success(RECEIVED);
+			if (round == ROUNDS)
+				break;
+			receive(&a, SMALL, RECEIVED);
+		}
+		post(&a, work_of(&a, &a, IBV_WR_SEND, SMALL, SENT));
+		await_success(SENT);
+		if (!is_child && round < ROUNDS) {
+			await_success(RECEIVED);
+			receive(&a, SMALL, RECEIVED);
+		}
+	}
+	if (is_child && is_killed)
+		_exit(0);
+	if (!is_killed)
+		meet();
+	if (!is_child)
+		say("acknowledged");
+}
+
+static void rally_ends_in_death(void)
+{
+	end_a_rally(true);
+}
+
+static void rally_ends_in_silence(void)
+{
+	end_a_rally(false);
+}
+
 int main(int argc, char **argv)
 {
 	static const struct {
@@ -312,6 +360,8 @@ int main(int argc, char **argv)
 		{ "drop", send_datagrams },
 		{ "break", write_until_broken },
 		{ "lacking", ask_for_what_is_lacking },
+		{ "rally-death", rally_ends_in_death },
+		{ "rally-silence", rally_ends_in_silence },
 	};
 	for (size_t i = 0; argc == 3 && set_host_address(argv[1]) && i < COUNT_OF(probes); i++) {
 		int status = 0;

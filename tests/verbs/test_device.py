@@ -96,6 +96,12 @@ def test_idle_queue_pairs_are_small(probe, capsys, path):
     assert 0 < resident < 64 and mapped < 64
 
 
+@spins
+@pytest.mark.parametrize("name", ["rally-death", "rally-silence"])
+def test_the_last_message_of_a_rally_is_acknowledged(probe, name):
+    assert probe(name).stdout == " acknowledged"
+
+
 def test_accesses_need_nothing_of_a_stopped_target(probe):
     scope = "/proc/sys/kernel/yama/ptrace_scope"
     if os.path.exists(scope) and int(run("cat", scope).stdout) > 1:
