@@ -14,18 +14,35 @@
 #define VERBS_FUNCTIONS(X)                                                                                             \
 	X(fork_init)                                                                                                   \
 	X(open_device)                                                                                                 \
-	X(close_device) X(query_device) X(query_port) X(query_gid) X(alloc_pd) X(dealloc_pd) X(reg_mr) X(dereg_mr)     \
-		X(create_comp_channel) X(destroy_comp_channel) X(create_cq) X(destroy_cq) X(get_cq_event)              \
-			X(ack_cq_events) X(create_qp) X(modify_qp) X(destroy_qp) X(create_ah) X(destroy_ah)            \
-				X(get_async_event) X(ack_async_event)
+	X(close_device)                                                                                                \
+	X(query_device)                                                                                                \
+	X(query_port)                                                                                                  \
+	X(query_gid)                                                                                                   \
+	X(alloc_pd)                                                                                                    \
+	X(dealloc_pd)                                                                                                  \
+	X(reg_mr)                                                                                                      \
+	X(dereg_mr)                                                                                                    \
+	X(create_comp_channel)                                                                                         \
+	X(destroy_comp_channel)                                                                                        \
+	X(create_cq)                                                                                                   \
+	X(destroy_cq)                                                                                                  \
+	X(get_cq_event)                                                                                                \
+	X(ack_cq_events)                                                                                               \
+	X(create_qp) X(modify_qp) X(destroy_qp) X(create_ah) X(destroy_ah) X(get_async_event) X(ack_async_event)
 #define MANAGER_FUNCTIONS(X)                                                                                           \
 	X(create_event_channel)                                                                                        \
 	X(destroy_event_channel)                                                                                       \
 	X(get_cm_event)                                                                                                \
 	X(ack_cm_event)                                                                                                \
-	X(create_id) X(destroy_id) X(set_option) X(bind_addr) X(resolve_addr) X(resolve_route) X(listen) X(connect)    \
-		X(accept) X(reject) X(establish) X(notify) X(disconnect) X(init_qp_attr) X(getaddrinfo)                \
-			X(freeaddrinfo)
+	X(create_id)                                                                                                   \
+	X(destroy_id)                                                                                                  \
+	X(set_option)                                                                                                  \
+	X(bind_addr)                                                                                                   \
+	X(resolve_addr)                                                                                                \
+	X(resolve_route)                                                                                               \
+	X(listen)                                                                                                      \
+	X(connect)                                                                                                     \
+	X(accept) X(reject) X(establish) X(notify) X(disconnect) X(init_qp_attr) X(getaddrinfo) X(freeaddrinfo)
 
 #define VERBS_FIELD(name) __typeof__(ibv_##name) *(name);
 #define MANAGER_FIELD(name) __typeof__(rdma_##name) *(name);
