@@ -3,12 +3,13 @@
  * stopped. Meanwhile it is also the connection's last word, so the sender still gets it if this process is killed. */
 #include "core/adapter/queue_pair.h"
 
-enum { HABIT = 8, NUMBER_SHIFT = 32 };
+enum { HABIT = 8, ATTEMPT_SHIFT = 24, NUMBER_SHIFT = 32 };
 
 void ack_hold_if_answer_is_likely(void)
 {
 	struct queue_pair *pair = container_of(adapter.busy.next, struct queue_pair, in_turn);
-	if (list_empty(&adapter.busy) || pair->responder.verdict.type != PACKET_ACK || adapter.armed_queues > 0)
+	if (list_empty(&adapter.busy) || pair->responder.verdict.type != PACKET_ACK || adapter.armed_queues > 0 ||
+	    !service_timer_is_running(&adapter.idle_timer))
 		return;
 	const struct responder *responder = &pair->responder;
 	struct peer *peer = responder->peer;
@@ -16,8 +17,9 @@ void ack_hold_if_answer_is_likely(void)
 	if (responder->prompt_answers == HABIT && peer == pair->peer && peer->connection &&
 	    list_empty(&peer->backlog) && pair->requester.next == pair->requester.posted &&
 	    responder->responses_done == responder->responses_added && !responder->owes_resume &&
-	    connection_set_last_word(peer->connection,
-	                             (uint64_t)responder->verdict.to << NUMBER_SHIFT | responder->verdict.sequence))
+	    connection_set_last_word(peer->connection, (uint64_t)responder->verdict.to << NUMBER_SHIFT |
+	                                                       (uint32_t)responder->verdict.attempt << ATTEMPT_SHIFT |
+	                                                       responder->verdict.sequence))
 		list_remove(&pair->in_turn);
 }
 
@@ -57,10 +59,11 @@ void ack_take_ridden(struct queue_pair *pair, uint32_t sequence)
 	requester_take_answer(pair, &(struct packet){ .type = PACKET_ACK, .sequence = sequence }, NULL, 0);
 }
 
-/* An old one names a sequence that is no longer in flight. */
+/* An old one names a sequence that is no longer in flight, or an attempt from before a reset. */
 void ack_take_last_word(struct peer *peer, uint64_t word)
 {
 	struct queue_pair *pair = queue_pair_find((uint32_t)(word >> NUMBER_SHIFT));
-	if (pair && pair->peer == peer && can_receive(pair))
+	if (pair && pair->peer == peer && can_receive(pair) &&
+	    pair->requester.attempt == (uint8_t)(word >> ATTEMPT_SHIFT))
 		ack_take_ridden(pair, (uint32_t)word);
 }

@@ -40,11 +40,12 @@ static struct peer *find(const struct in6_addr *host, uint32_t slot, uint8_t typ
 	return NULL;
 }
 
-bool peer_was_dialed_with(uint32_t slot, uint64_t token)
+bool peer_was_dialed_with(bool is_on_this_host, uint32_t slot, uint64_t token)
 {
 	list_for_each(node, &buckets[slot % BUCKETS]) {
 		const struct peer *peer = container_of(node, struct peer, in_bucket);
-		if (peer->slot == slot && peer->token == token && token != 0)
+		if (peer->slot == slot && peer->token == token && token != 0 &&
+		    host_is_this(&peer->host) == is_on_this_host)
 			return true;
 	}
 	return false;

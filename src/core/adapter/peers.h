@@ -46,7 +46,8 @@ bool peers_are_flushed(void);
 void peer_open(struct peer *peer, shunt_connection *connection);
 void peer_has_room(struct peer *peer);
 void peer_lose(struct peer *peer, const char *why);
-bool peer_was_dialed_with(uint32_t slot, uint64_t token);
+/* A host with several addresses may ask from any of them. */
+bool peer_was_dialed_with(bool is_on_this_host, uint32_t slot, uint64_t token);
 
 /* ties.c: making connections, and knowing whose each one is. */
 void ties_reset(void);

@@ -124,6 +124,8 @@ bool tie_dial(struct peer *peer)
 
 static void take_request(const struct shunt_event *event)
 {
+	const union ip_address from = connection_peer_address(event->connection);
+	const struct in6_addr host = host_of_address(&from);
 	struct greeting greeting = { .version = 0 };
 	struct tie *tie = NULL;
 	memcpy(&greeting, event->data, min_size(event->size, sizeof greeting));
@@ -132,12 +134,12 @@ static void take_request(const struct shunt_event *event)
 		log_line(LOG_WARN, "shunt0: rejected a peer that is not a software device of version %d",
 		         ADAPTER_VERSION);
 	} else if (!greeting.asks_to_vouch) {
-		const union ip_address from = connection_peer_address(event->connection);
-		const struct in6_addr host = host_of_address(&from);
+
 		greeting.asks_to_vouch = true;
 		if ((tie = want_call(&host, greeting)))
 			tie->doubted = event->connection;
-	} else if (peer_was_dialed_with((uint32_t)greeting.slot, greeting.token) && (tie = calloc(1, sizeof *tie))) {
+	} else if (peer_was_dialed_with(host_is_this(&host), (uint32_t)greeting.slot, greeting.token) &&
+	           (tie = calloc(1, sizeof *tie))) {
 		shunt_accept(event->connection, tie);
 	}
 	if (!tie)

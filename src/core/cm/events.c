@@ -49,7 +49,12 @@ static int fetch_request(struct id *listener, struct id *id)
 
 static void fetch_reply(struct id *id, struct rdma_cm_event *event)
 {
-	event->status = pair_connect(id, id->theirs.initiator_depth, id->theirs.responder_resources);
+	/* The peer has gone since it replied, and a synchronous id would never fetch the rejection. */
+	event->status = id->state == ID_FINISHED
+	                        ? -ECONNRESET
+	                        : pair_connect(id, id->theirs.initiator_depth, id->theirs.responder_resources);
+	if (event->status)
+		pair_fail(id);
 	event->event = event->status ? RDMA_CM_EVENT_CONNECT_ERROR : RDMA_CM_EVENT_ESTABLISHED;
 	if (event->status)
 		dialogue_abandon(id);
