@@ -113,15 +113,14 @@ void shm_detach(struct link *link, struct remote *remote)
 	remote->mapping = NULL;
 }
 
-/* One call for `size` bytes and then `tail` more, which the kernel copies as a piece of their own. */
+/* One call for `size` bytes and then `tail` more, which the kernel copies as a piece of their own. The cut is on
+ * our side, since each piece of theirs is pinned apart. */
 static int copy_pieces(int pid, const struct grant *grant, const struct access *access, uint64_t done, size_t size,
                        size_t tail)
 {
 	char touch = 0, *local = access->local + done, *far = (char *)(grant->address + access->offset + done);
-	const struct iovec ours[] = { { &touch, 1 }, { local, size + tail } };
-	const struct iovec theirs[] = { { (void *)grant->token[TOKEN_BEACON], 1 },
-		                        { far, size },
-		                        { far + size, tail } };
+	const struct iovec ours[] = { { &touch, 1 }, { local, size }, { local + size, tail } };
+	const struct iovec theirs[] = { { (void *)grant->token[TOKEN_BEACON], 1 }, { far, size + tail } };
 	ssize_t copied = sys_size(access->kind == ACCESS_PUT ? SYS_process_vm_writev : SYS_process_vm_readv, pid, ours,
 	                          COUNT_OF(ours), theirs, COUNT_OF(theirs));
 	if (copied < 0)
