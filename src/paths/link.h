@@ -60,6 +60,8 @@ struct link_ops {
 	int (*deliver)(struct link *link, int limit);
 	/* On a link with bytes: from now on this process's service thread flushes and delivers. */
 	int (*serve)(struct link *link);
+	/* Optional: no other process waits on this link any more, so records need not wait for one to see its bytes. */
+	void (*take_over)(struct link *link);
 	/* Optional short cuts on a link with no bytes, for a record that is the word `head` and then bytes. False, or
 	 * -EOPNOTSUPP, means that nothing was done and the calls above must do it. -EAGAIN means that nothing waits. */
 	bool (*send_quickly)(struct link *link, uint64_t head, const void *bytes, size_t size);

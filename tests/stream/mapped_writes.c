@@ -1,12 +1,14 @@
 /* How riowrite's bytes reach another process, by each of their ways. */
 #include "support/suite.h"
 
+#include <signal.h>
 #include <stdlib.h>
 #include <unistd.h>
 
-enum { SIZE = MIB, PAINT = 0x5a };
+enum { SIZE = MIB, ROOM = 16 * BEYOND_BUFFERS, PAINT = 0x5a };
 enum { ONE_USER, COPIES_REFUSED, TWO_USERS };
 enum { BY_CLOSE, BY_EXIT, ABRUPTLY };
+enum { NO_RESTART = 0 };
 
 #define CASES_BY_EVERY_WAY(function)                                                                                   \
 	CASE_WITH(function, ONE_USER), CASE_WITH(function, COPIES_REFUSED), CASE_WITH(function, TWO_USERS)
@@ -169,7 +171,6 @@ static void a_write_goes_to_the_mapping_that_a_write_told_of(int way)
 
 static void a_stopped_target_gives_back_pressure_and_no_loss(void)
 {
-	enum { ROOM = 16 * BEYOND_BUFFERS };
 	skip_on("rdma", "the device needs no help from the target");
 	uint8_t *memory = shared_memory(ROOM);
 	struct end end = fork_stopped_target(COPIES_REFUSED, memory, ROOM);
@@ -184,6 +185,76 @@ static void a_stopped_target_gives_back_pressure_and_no_loss(void)
 	for (size_t at = 0; at < total; at += SIZE)
 		expect_written(memory + at, at, total - at < SIZE ? total - at : SIZE);
 	kill_child(end.child);
+}
+
+/* Fills the stopped child's buffers with a few stream bytes and then mapped writes, and lets it go on. Gives the count
+ * of the latter. */
+static size_t write_behind_unread_bytes(int fd, pid_t child)
+{
+	size_t total = 0;
+	stop_child(child);
+	send_text(fd, "unread");
+	for (long count; (count = try_write_at(fd, (off_t)total, SIZE, MSG_DONTWAIT)) > 0;)
+		total += (size_t)count;
+	continue_child(child);
+	return total;
+}
+
+static struct gate handler_entered, handler_may_return;
+
+static void linger_in_handler(int number)
+{
+	(void)number;
+	open_gate(handler_entered);
+	pass_gate(handler_may_return);
+}
+
+/* A full buffer arrives while a reader counts as asleep, where a signal handler keeps it. The reader then takes one
+ * byte or none, and the target makes no further call. */
+static void a_write_passes_bytes_that_a_sleeper_left_unread(int signal_flags)
+{
+	skip_unless_on("tcp");
+	if (signal_flags == SA_RESTART && sanitized())
+		skip_case(); /* ThreadSanitizer holds a handler back until the call returns */
+	uint8_t *memory = shared_memory(ROOM);
+	handler_entered = new_gate();
+	handler_may_return = new_gate();
+	struct end end = fork_mapped(ONE_USER, memory, ROOM);
+	if (!end.child) {
+		struct sigaction action = { .sa_handler = linger_in_handler, .sa_flags = signal_flags };
+		assert_ok(sigaction(SIGUSR1, &action, NULL));
+		struct task *reader = start_blocked(receive_byte, end.fd);
+		assert_int_equal(pthread_kill(reader->thread, SIGUSR1), 0);
+		wait_to_be_killed();
+	}
+	pass_gate(handler_entered);
+	size_t total = write_behind_unread_bytes(end.fd, end.child);
+	await_byte(memory + 1, *pattern_at(1));
+	sleep_ms(MOMENT_MS);
+	open_gate(handler_may_return);
+	await_byte(memory + total - 1, *pattern_at(total - 1));
+	kill_child(end.child);
+}
+
+static void a_write_passes_unread_bytes_after_the_parent_polled(void)
+{
+	skip_unless_on("tcp");
+	uint8_t *memory = shared_memory(ROOM);
+	struct pair pair = open_mapped_pair(1);
+	assert_int_equal(wait_for_any(IN_POLL, &pair.server, 1, POLLIN, MOMENT_MS), 0);
+	struct gate idle = new_gate();
+	pid_t child = fork_child();
+	if (!child) {
+		map_at(pair.server, memory, ROOM, 0);
+		send_text(pair.server, "mapped");
+		open_gate(idle);
+		wait_to_be_killed();
+	}
+	expect_text(pair.client, "mapped");
+	pass_gate(idle);
+	size_t total = write_behind_unread_bytes(pair.client, child);
+	await_byte(memory + total - 1, *pattern_at(total - 1));
+	kill_child(child);
 }
 
 static void writes_fail_once_the_target_is_killed(int way)
@@ -277,6 +348,9 @@ int main(int argc, char **argv)
 		CASE(a_device_reaches_a_stopped_target),
 		CASES_BY_EVERY_WAY(a_write_goes_to_the_mapping_that_a_write_told_of),
 		CASE(a_stopped_target_gives_back_pressure_and_no_loss),
+		CASE_WITH(a_write_passes_bytes_that_a_sleeper_left_unread, SA_RESTART),
+		CASE_WITH(a_write_passes_bytes_that_a_sleeper_left_unread, NO_RESTART),
+		CASE(a_write_passes_unread_bytes_after_the_parent_polled),
 		CASES_BY_EVERY_WAY(writes_fail_once_the_target_is_killed),
 		CASES_BY_EVERY_WAY(nothing_lands_after_unmapping),
 		CASE(a_writer_stopped_in_mid_write_gives_ebusy),

@@ -44,6 +44,8 @@ static int expose(struct sock *sock, void *buffer, size_t size, uint64_t offset)
 		return sock->link->ops->map(sock->link, buffer, size, offset);
 	if (!io || io->own_slots == 0)
 		return -ENOMEM;
+	if (sock->link->ops->take_over) /* a connection with mappings is used by one process */
+		sock->link->ops->take_over(sock->link);
 	int error = sock->link->ops->serve(sock->link);
 	if (!error && (error = link_lock(sock->link, &io->state->lock)) == 0) {
 		error = expose_locked(

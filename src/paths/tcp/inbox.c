@@ -211,8 +211,11 @@ static int read_locked(struct link *link, struct tcp_state *state, struct iov_cu
 
 /* Bytes that move into the inbox vanish from the kernel's view, so threads that poll the socket must be told. */
 static void unlock_inbox(struct link *link, struct tcp_inbox *inbox, uint64_t taken_before)
-{ /* Left in the kernel, the copy of bytes that have been read would turn our close into a reset. */
-	if (inbox->peeked > 0 && stream_bytes(inbox) == 0) {
+{
+	/* The kernel's copy goes as soon as nobody needs it. It may hold the window shut, so that no arrival brings the
+	 * service thread back for the records behind it; and once it has been read it would turn our close into a
+	 * reset. */
+	if (inbox->peeked > 0 && (stream_bytes(inbox) == 0 || !others_watch_socket(inbox))) {
 		ssize_t dropped = drop_peeked(link, inbox);
 		if (dropped < 0 && dropped != -EAGAIN)
 			tcp_note_error(link, (int)dropped);
@@ -276,9 +279,26 @@ bool tcp_has_bytes(struct tcp_link *tcp, unsigned kernel_events)
 	return has_bytes;
 }
 
-static void stop_sleeping(void *inbox)
+/* For one who has stopped watching the socket, and may make no further call. */
+static void release_peeked(struct tcp_link *tcp)
 {
-	((struct tcp_inbox *)inbox)->sleepers--;
+	struct tcp_inbox *inbox = &tcp->state->inbox;
+	if ((tcp->link.lanes & LANE_RECORDS) && link_lock(&tcp->link, &inbox->lock) == 0)
+		unlock_inbox(&tcp->link, inbox, inbox->taken);
+}
+
+static void stop_sleeping(void *tcp)
+{
+	((struct tcp_link *)tcp)->state->inbox.sleepers--;
+	release_peeked(tcp);
+}
+
+void tcp_take_over(struct link *link)
+{
+	struct tcp_link *tcp = tcp_of(link);
+	if (tcp->state->inbox.poller != 0)
+		tcp->state->inbox.poller = process_id();
+	release_peeked(tcp);
 }
 
 int tcp_sleep_for_bytes(struct tcp_link *tcp, size_t seen, uint64_t deadline)
@@ -296,7 +316,7 @@ int tcp_sleep_for_bytes(struct tcp_link *tcp, size_t seen, uint64_t deadline)
 	shared_unlock(&inbox->lock);
 	if (has_news)
 		return 0;
-	pthread_cleanup_push(stop_sleeping, inbox);
+	pthread_cleanup_push(stop_sleeping, tcp);
 	result = sleep_until_readable(link->fd, deadline, &socket_error);
 	tcp_note_error(link, socket_error);
 	pthread_cleanup_pop(true);

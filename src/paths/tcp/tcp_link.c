@@ -94,6 +94,7 @@ static const struct link_ops tcp_ops = {
 	.flush = tcp_flush,
 	.deliver = tcp_deliver,
 	.serve = tcp_serve,
+	.take_over = tcp_take_over,
 	.ready = tcp_ready,
 	.arm = tcp_arm,
 	.sleep = tcp_sleep,

@@ -40,7 +40,8 @@ struct tcp_inbox {
 	uint32_t stream_begin, stream_end, raw_begin, raw_end;
 	uint32_t frame_left; /* of a FRAME_BYTES */
 	/* Threads that sleep until the socket is readable. While there are any, the inbox is filled by peeking, and
-	 * the kernel keeps its copy (`peeked`) until ours is read: else they would sleep on beside waiting bytes. */
+	 * the kernel keeps its copy (`peeked`) until ours is read or they wake: else they would sleep on beside
+	 * waiting bytes. */
 	_Atomic uint32_t sleepers;
 	uint32_t peeked;
 	/* The process that has slept in a poll of the socket, or SEVERAL_POLLERS. Only its own threads can tell it of
@@ -103,4 +104,5 @@ int tcp_deliver(struct link *link, int limit);
 /* Whether stream bytes wait, after taking in what `kernel_events` says has come. */
 bool tcp_has_bytes(struct tcp_link *tcp, unsigned kernel_events);
 int tcp_sleep_for_bytes(struct tcp_link *tcp, size_t seen, uint64_t deadline);
+void tcp_take_over(struct link *link);
 uint64_t tcp_arrivals(struct link *link);
