@@ -1,11 +1,22 @@
 pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson)
 pkg_check_modules(ZLIB REQUIRED IMPORTED_TARGET zlib)
 
+add_library(shunt-cli-common STATIC flags.c problem.c)
+target_link_libraries(shunt-cli-common PUBLIC shunt-settings Threads::Threads)
+
+# Every library that this loaded would delay each program started by `shunt run`, so it has libc alone.
+shunt_sources(run_sources run)
+add_executable(shunt-cli main.c prefix.c run.c ${run_sources})
+set_target_properties(shunt-cli PROPERTIES OUTPUT_NAME shunt INSTALL_RPATH "")
+target_link_libraries(shunt-cli PRIVATE shunt-cli-common)
+install(TARGETS shunt-cli RUNTIME DESTINATION bin)
+
 # Each kind of test registers itself, so its file is all that a new one needs.
 shunt_sources(bench_sources bench bench/kinds)
 
-add_executable(shunt-cli flags.c main.c problem.c quantity.c run.c ${bench_sources})
-set_target_properties(shunt-cli PROPERTIES OUTPUT_NAME shunt)
-target_link_libraries(shunt-cli PRIVATE
-  shunt shunt-rsocket shunt-settings PkgConfig::JANSSON PkgConfig::ZLIB Threads::Threads)
-install(TARGETS shunt-cli RUNTIME DESTINATION bin)
+# Under the same name, so that ps shows the command that was typed.
+add_executable(shunt-libexec libexec_main.c quantity.c ${bench_sources})
+set_target_properties(shunt-libexec PROPERTIES OUTPUT_NAME shunt INSTALL_RPATH "$ORIGIN/../../lib"
+  RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/libexec/shunt)
+target_link_libraries(shunt-libexec PRIVATE shunt shunt-rsocket shunt-cli-common PkgConfig::JANSSON PkgConfig::ZLIB)
+install(TARGETS shunt-libexec RUNTIME DESTINATION libexec/shunt)

@@ -2,6 +2,10 @@
 #pragma once
 
 enum { EXIT_USAGE = 2 };
+/* As env(1) has them. */
+enum { EXIT_OWN_FAILURE = 125, EXIT_CANNOT_RUN = 126, EXIT_NOT_FOUND = 127 };
 
+/* In bin/shunt. */
 int run_command(int argc, char **argv);
+/* In libexec/shunt/shunt. */
 int bench_command(int argc, char **argv);

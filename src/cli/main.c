@@ -1,18 +1,20 @@
 #include "cli/commands.h"
+#include "cli/prefix.h"
 #include "cli/problem.h"
 
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 static const struct command {
 	const char *name;
-	int (*main)(int argc, char **argv);
+	int (*main)(int argc, char **argv); /* NULL if the program in libexec has it */
 	const char *summary;
 } commands[] = {
-	{ "run", run_command, "run a program with its rsockets on the fastest path" },
-	{ "bench", bench_command, "measure each path beside kernel TCP and a Unix socket" },
+	{ "run", run_command, "run a program with its sockets on the fastest path" },
+	{ "bench", NULL, "measure each path beside kernel TCP and a Unix socket" },
 };
 enum { COMMAND_COUNT = sizeof commands / sizeof *commands };
 
@@ -41,20 +43,31 @@ static int refuse(const char *word)
 	return EXIT_USAGE;
 }
 
+static int hand_over(char **argv)
+{
+	char program[PATH_MAX];
+	if (prefix_path("libexec/shunt/shunt", program) == 0) {
+		execv(program, argv);
+		problem_set("cannot run %s: %s", program, strerror(errno));
+	}
+	problem_print("shunt");
+	return EXIT_OWN_FAILURE;
+}
+
 static int dispatch(int argc, char **argv)
 {
-	if (strcmp(argv[0], "--help") == 0 || strcmp(argv[0], "-h") == 0) {
+	if (strcmp(argv[1], "--help") == 0 || strcmp(argv[1], "-h") == 0) {
 		print_help(stdout);
 		return EXIT_SUCCESS;
 	}
-	if (strcmp(argv[0], "--version") == 0) {
+	if (strcmp(argv[1], "--version") == 0) {
 		puts("shunt " SHUNT_VERSION);
 		return EXIT_SUCCESS;
 	}
 	for (size_t i = 0; i < COMMAND_COUNT; i++)
-		if (strcmp(argv[0], commands[i].name) == 0)
-			return commands[i].main(argc, argv);
-	return refuse(argv[0]);
+		if (strcmp(argv[1], commands[i].name) == 0)
+			return commands[i].main ? commands[i].main(argc - 1, argv + 1) : hand_over(argv);
+	return refuse(argv[1]);
 }
 
 int main(int argc, char **argv)
@@ -63,9 +76,5 @@ int main(int argc, char **argv)
 		print_help(stderr);
 		return EXIT_USAGE;
 	}
-	int status = dispatch(argc - 1, argv + 1);
-	if (fflush(stdout) == 0 && !ferror(stdout))
-		return status;
-	fprintf(stderr, "shunt: cannot write the output: %s\n", strerror(errno));
-	return EXIT_FAILURE;
+	return status_after_output(dispatch(argc, argv));
 }

@@ -1,7 +1,9 @@
 #include "cli/problem.h"
 
+#include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 static char problem[PROBLEM_MAX];
@@ -42,6 +44,14 @@ void problem_print(const char *command)
 void problem_clear(void)
 {
 	problem[0] = '\0';
+}
+
+int status_after_output(int status)
+{
+	if (fflush(stdout) == 0 && !ferror(stdout))
+		return status;
+	fprintf(stderr, "shunt: cannot write the output: %s\n", strerror(errno));
+	return EXIT_FAILURE;
 }
 
 void make_printable(char *text)

@@ -21,6 +21,8 @@ const char *problem_text(void);
 __attribute__((format(printf, 1, 2))) void problem_prefix(const char *format, ...);
 void problem_print(const char *command);
 void problem_clear(void);
+/* The exit status of a command that gave `status`: a failure, with a message, if its output could not be written. */
+int status_after_output(int status);
 
 /* Replaces all but printable ASCII, so that outside text cannot steer a terminal or break JSON. */
 void make_printable(char *text);

@@ -2,96 +2,35 @@
 #include "cli/commands.h"
 #include "cli/flags.h"
 #include "cli/problem.h"
+#include "cli/run/libraries.h"
+#include "cli/run/obstacle.h"
 
 #include <errno.h>
-#include <limits.h>
+#include <signal.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/auxv.h>
 #include <unistd.h>
 
 #define RSOCKET_FACE "libshunt-rsocket.so.0"
 #define VERBS_FACE "libshunt-verbs.so.0"
-/* The loader splits its lists at these, and has no way to quote them. */
-#define PRELOAD_SEPARATORS ": "
-#define SEARCH_SEPARATORS ":;"
 
-/* As env(1) has them. */
-enum { EXIT_OWN_FAILURE = 125, EXIT_CANNOT_RUN = 126, EXIT_NOT_FOUND = 127 };
+enum { FLAG_PATH = 256, FLAG_EAGER, FLAG_VERBS, FLAG_REPORT };
 
-static const char help[] = "Usage: shunt run [--path LIST] [--verbs] [--] PROGRAM [ARGUMENT...]\n\n"
-			   "Runs PROGRAM with its rsocket calls served by shunt: over shared memory on one\n"
-			   "host, and over RDMA or TCP between hosts.\n\n"
+static const char help[] = "Usage: shunt run [FLAG...] [--] PROGRAM [ARGUMENT...]\n\n"
+			   "Runs PROGRAM with its busy TCP connections on shared memory, where the other end\n"
+			   "is on this host and under shunt too. Its rsockets take the fastest path.\n\n"
 			   "  --path LIST   allow only these paths, from shm,rdma,tcp (sets SHUNT_PATH)\n"
+			   "  --eager       move each connection at the first chance, busy or not\n"
 			   "  --verbs       give an RDMA program the software device shunt0, and no other\n"
+			   "  --report      at exit, say what took which path, and why\n"
 			   "  -h, --help    show this\n\n"
 			   "The exit status is PROGRAM's own, or 127 if it is not found, 126 if it cannot\n"
 			   "run, 125 if shunt cannot be loaded, and 2 for a wrong flag or setting.\n\n"
 			   "Example:\n"
-			   "  shunt run rstream &\n"
-			   "  shunt run rstream -s localhost\n";
-
-static int find_library_folder(char folder[PATH_MAX])
-{
-	char program[PATH_MAX];
-	const char *started_as = (const char *)getauxval(AT_EXECFN);
-	if (!realpath("/proc/self/exe", program) && !(started_as && realpath(started_as, program)))
-		return fail("cannot find where shunt is installed: %s", strerror(errno));
-	for (int level = 0; level < 2; level++) {
-		char *slash = strrchr(program, '/');
-		if (slash)
-			*slash = '\0';
-	}
-	return snprintf(folder, PATH_MAX, "%s/lib", program) < PATH_MAX ? 0
-	                                                                : fail("shunt's folder has too long a name");
-}
-
-static bool list_holds(const char *list, const char *separators, const char *entry)
-{
-	while (*list) {
-		size_t length = strcspn(list, separators);
-		if (length == strlen(entry) && memcmp(list, entry, length) == 0)
-			return true;
-		list += length + (list[length] != '\0');
-	}
-	return false;
-}
-
-static int append_once(const char *variable, const char *separators, const char *entry)
-{
-	const char *list = getenv(variable);
-	if (!list)
-		list = "";
-	if (list_holds(list, separators, entry))
-		return 0;
-	char *longer;
-	if (asprintf(&longer, "%s%s%s", list, *list ? ":" : "", entry) < 0)
-		return fail("out of memory");
-	int status = setenv(variable, longer, 1) == 0 ? 0 : fail("cannot set %s: %s", variable, strerror(errno));
-	free(longer);
-	return status;
-}
-
-static int preload_face(const char *name)
-{
-	char folder[PATH_MAX], face[PATH_MAX + NAME_MAX];
-	if (find_library_folder(folder) < 0)
-		return FAILED;
-	snprintf(face, sizeof face, "%s/%s", folder, name);
-	if (access(face, R_OK) < 0)
-		return fail("cannot read %s: %s", face, strerror(errno));
-	if (!strpbrk(face, PRELOAD_SEPARATORS))
-		return append_once("LD_PRELOAD", PRELOAD_SEPARATORS, face);
-	/* The search path may hold a space, and a bare name in LD_PRELOAD is looked up there. */
-	if (strpbrk(folder, SEARCH_SEPARATORS))
-		return fail("the loader cannot take the folder '%s': install shunt under a name without ':' or ';'",
-		            folder);
-	if (append_once("LD_LIBRARY_PATH", SEARCH_SEPARATORS, folder) < 0)
-		return FAILED;
-	return append_once("LD_PRELOAD", PRELOAD_SEPARATORS, name);
-}
+			   "  shunt run redis-server &\n"
+			   "  shunt run --report redis-benchmark -t get\n";
 
 static int give_up(int exit_status)
 {
@@ -99,9 +38,49 @@ static int give_up(int exit_status)
 	return exit_status;
 }
 
+static int set_variable(const char *name, const char *value)
+{
+	return setenv(name, value, 1) == 0 ? 0 : fail("cannot set %s: %s", name, strerror(errno));
+}
+
+/* The pid survives exec. It marks the one process that reports even if it made no connection. */
+static int ask_for_report(void)
+{
+	char pid[sizeof "-2147483648"];
+	snprintf(pid, sizeof pid, "%d", getpid());
+	return set_variable("SHUNT_REPORT", "1") < 0 ? FAILED : set_variable("SHUNT_REPORT_PID", pid);
+}
+
+static void warn_of(const struct obstacle *obstacle, const char *name)
+{
+	if (obstacle->interpreter[0])
+		problem_set("'%s' runs without shunt: its interpreter '%s' %s", name, obstacle->interpreter,
+		            obstacle->what);
+	else
+		problem_set("'%s' runs without shunt: it %s", name, obstacle->what);
+	/* The program must run even if nobody reads the warning. */
+	sighandler_t before = signal(SIGPIPE, SIG_IGN);
+	problem_print("shunt run");
+	signal(SIGPIPE, before);
+	problem_clear();
+}
+
+static int choose_libraries(const char *name, bool has_verbs)
+{
+	struct obstacle obstacle;
+	if (obstacle_find(name, &obstacle)) {
+		warn_of(&obstacle, name);
+		if (obstacle.refuses_libraries)
+			return libraries_remove_all();
+	}
+	if (libraries_add(RSOCKET_FACE) < 0)
+		return FAILED;
+	return has_verbs ? libraries_add(VERBS_FACE) : 0;
+}
+
 static int become(char **program, bool has_verbs)
 {
-	if (preload_face(RSOCKET_FACE) < 0 || (has_verbs && preload_face(VERBS_FACE) < 0))
+	if (choose_libraries(program[0], has_verbs) < 0)
 		return give_up(EXIT_OWN_FAILURE);
 	execvp(program[0], program);
 	int error = errno;
@@ -109,13 +88,31 @@ static int become(char **program, bool has_verbs)
 	return give_up(error == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN);
 }
 
+static int take_flag(int flag, bool *has_verbs)
+{
+	switch (flag) {
+	case FLAG_PATH:
+		return flags_set_paths(optarg);
+	case FLAG_EAGER:
+		return set_variable("SHUNT_EAGER", "1");
+	case FLAG_VERBS:
+		*has_verbs = true;
+		return 0;
+	case FLAG_REPORT:
+		return ask_for_report();
+	default:
+		return FAILED;
+	}
+}
+
 int run_command(int argc, char **argv)
 {
-	enum { FLAG_PATH = 256, FLAG_VERBS };
 	bool has_verbs = false;
 	static const struct option flags[] = {
 		{ "path", required_argument, NULL, FLAG_PATH },
+		{ "eager", no_argument, NULL, FLAG_EAGER },
 		{ "verbs", no_argument, NULL, FLAG_VERBS },
+		{ "report", no_argument, NULL, FLAG_REPORT },
 		{ "help", no_argument, NULL, 'h' },
 		{ 0 },
 	};
@@ -124,15 +121,13 @@ int run_command(int argc, char **argv)
 			fputs(help, stdout);
 			return EXIT_SUCCESS;
 		}
-		if (flag == FLAG_VERBS)
-			has_verbs = true;
-		else if (flag != FLAG_PATH || flags_set_paths(optarg) < 0)
+		if (take_flag(flag, &has_verbs) < 0)
 			return give_up(EXIT_USAGE);
 	}
 	if (flags_check_settings(NULL) < 0)
 		return give_up(EXIT_USAGE);
 	if (optind == argc) {
-		problem_set("name a program, as in 'shunt run rstream'");
+		problem_set("name a program, as in 'shunt run redis-server'");
 		return give_up(EXIT_USAGE);
 	}
 	return become(argv + optind, has_verbs);

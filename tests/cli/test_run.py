@@ -1,4 +1,5 @@
 """shunt run, from the build tree and from install prefixes."""
+import re
 import signal
 
 import pytest
@@ -51,6 +52,30 @@ def test_keeps_an_existing_preload_first_and_adds_itself_once(shunt):
 def test_path_flag_replaces_the_setting(shunt):
     done = run(shunt, "run", "--path", "TCP,shm", "printenv", "SHUNT_PATH", env={"SHUNT_PATH": "wrong"})
     assert done.stdout == "shm,tcp\n"
+
+
+@pytest.mark.parametrize("flags, expected", [
+    ([], []),
+    (["--eager"], ["SHUNT_EAGER=1"]),
+    (["--report"], ["SHUNT_REPORT=1", "SHUNT_REPORT_PID={pid}"]),
+])
+def test_flags_become_settings(shunt, flags, expected):
+    with started(shunt, "run", *flags, "env") as process:
+        found = re.findall(r"^SHUNT_(?:EAGER|REPORT).*", process.stdout.read(), re.MULTILINE)
+    assert sorted(found) == [setting.format(pid=process.pid) for setting in expected]
+
+
+def test_the_launcher_needs_libc_alone(shunt):
+    needed = re.findall(r"\(NEEDED\).*\[(.*)\]", run("readelf", "--dynamic", shunt).stdout)
+    assert [name for name in needed if not name.startswith("ld-linux")] == ["libc.so.6"]
+
+
+def test_a_missing_part_of_the_install_is_named(build_dir, tmp_path):
+    shunt = install(build_dir, tmp_path)
+    (tmp_path / "libexec" / "shunt" / "shunt").unlink()
+    done = run(shunt, "bench")
+    assert done.returncode == 125
+    assert "libexec/shunt/shunt" in done.stderr
 
 
 @pytest.mark.parametrize("arguments, status, words", [

@@ -1,0 +1,23 @@
+/* The commands that need more than libc. They are a program apart, so that `shunt run` loads none of their libraries.
+ */
+#include "cli/commands.h"
+#include "cli/problem.h"
+
+#include <string.h>
+
+static const struct {
+	const char *name;
+	int (*main)(int argc, char **argv);
+} commands[] = {
+	{ "bench", bench_command },
+};
+
+int main(int argc, char **argv)
+{
+	for (size_t i = 0; argc > 1 && i < sizeof commands / sizeof *commands; i++)
+		if (strcmp(argv[1], commands[i].name) == 0)
+			return status_after_output(commands[i].main(argc - 1, argv + 1));
+	problem_set("this program is a part of bin/shunt: run that instead");
+	problem_print("shunt");
+	return EXIT_USAGE;
+}
