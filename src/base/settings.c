@@ -108,6 +108,11 @@ static bool read_rdma_device(struct settings *out, const char *value)
 	return true;
 }
 
+static bool read_rdma_peers(struct settings *out, const char *value)
+{
+	return !subnets_parse(value, &out->rdma_peers);
+}
+
 /* Moves past a whole number and the spaces around it. */
 static bool read_number(const char **text, uint32_t most, uint32_t *out)
 {
@@ -160,6 +165,7 @@ static const struct {
 	{ "SHUNT_DIR", read_dir, "a folder that exists" },
 	{ "SHUNT_RDMA_DEVICE", read_rdma_device,
 	  "the name of one device, optionally followed by :PORT, as in mlx5_0:1" },
+	{ "SHUNT_RDMA_PEERS", read_rdma_peers, SUBNETS_ALLOWED },
 	{ "SHUNT_VERBS_PORTS", read_ports, "FIRST or FIRST,OFFSET: a port from 1 to 64511, and a number up to 65535" },
 	{ "SHUNT_VERBS_FAULTS", read_faults,
 	  "a list such as seed=7,delay=500,drop=10,break=1000, with delay up to 10000000 and drop up to 100" },

@@ -7,6 +7,7 @@
 #include <stdint.h>
 
 #include "base/rsocket_defaults.h"
+#include "base/subnets.h"
 
 /* In order of preference. The numbers travel in hellos. */
 enum path { PATH_SHM, PATH_RDMA, PATH_TCP, PATH_COUNT };
@@ -31,6 +32,7 @@ struct settings {
 	char dir[PATH_MAX];                /* empty if unset */
 	char rdma_device[DEVICE_NAME_MAX]; /* empty for any */
 	uint8_t rdma_port;                 /* 0 for any */
+	struct subnets rdma_peers;
 	struct rsocket_defaults rsocket;
 	uint16_t first_slot_port, port_offset;
 	struct faults faults;
