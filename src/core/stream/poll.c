@@ -22,6 +22,7 @@ struct call {
 	struct pollfd *asked; /* with room for the waiter too */
 	size_t asked_count;
 	struct thread_waiter *waiter; /* once watching */
+	const sigset_t *mask;
 };
 
 static int look_in_memory(struct call *call)
@@ -66,14 +67,15 @@ static int merge_answers(struct call *call)
 static int ask_kernel(struct call *call, size_t count, uint64_t timeout)
 {
 	struct timespec time;
-	int result = sys_wait(SYS_ppoll, call->asked, count, timespec_or_null(timeout, &time));
+	int result = sys_wait(SYS_ppoll, call->asked, count, timespec_or_null(timeout, &time), call->mask,
+	                      KERNEL_SIGSET_SIZE);
 	return result < 0 ? result : merge_answers(call);
 }
 
 static int look(struct call *call)
 {
 	int ready = look_in_memory(call), result;
-	if (call->asked_count == 0)
+	if (call->asked_count == 0 && (ready || !call->mask))
 		return ready;
 	result = ask_kernel(call, call->asked_count, 0);
 	return result == -EINTR && ready ? ready : result;
@@ -120,7 +122,7 @@ static int sleep_once(struct call *call, uint64_t deadline)
 		return result;
 	if (look_in_memory(call) > 0)
 		return look(call);
-	if (call->asked_count == 0) {
+	if (call->asked_count == 0 && !call->mask) {
 		result = thread_waiter_sleep(call->waiter, deadline);
 		return result < 0 ? result : look(call);
 	}
@@ -168,16 +170,17 @@ static int run(struct call *call, uint64_t timeout)
 {
 	struct timespec time;
 	if (call->sock_count == 0)
-		return sys_wait(SYS_ppoll, call->fds, call->count, timespec_or_null(timeout, &time));
+		return sys_wait(SYS_ppoll, call->fds, call->count, timespec_or_null(timeout, &time), call->mask,
+		                KERNEL_SIGSET_SIZE);
 	int result = look(call);
 	return result != 0 || timeout == 0 ? result : wait_for_events(call, timeout);
 }
 
-int shunt_sock_poll(struct pollfd *fds, nfds_t count, uint64_t timeout)
+int sock_poll(struct pollfd *fds, nfds_t count, uint64_t timeout, const sigset_t *mask)
 {
 	struct item items[ON_STACK];
 	struct pollfd asked[ON_STACK + 1];
-	struct call call = { .fds = fds, .count = count, .items = items, .asked = asked };
+	struct call call = { .fds = fds, .count = count, .items = items, .asked = asked, .mask = mask };
 	struct rlimit limit;
 	int result;
 	pthread_testcancel();
@@ -196,4 +199,9 @@ int shunt_sock_poll(struct pollfd *fds, nfds_t count, uint64_t timeout)
 	result = run(&call, timeout);
 	pthread_cleanup_pop(true);
 	return result;
+}
+
+int shunt_sock_poll(struct pollfd *fds, nfds_t count, uint64_t timeout)
+{
+	return sock_poll(fds, count, timeout, NULL);
 }

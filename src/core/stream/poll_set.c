@@ -198,9 +198,8 @@ static void destroy(struct handle *handle)
 	free(set);
 }
 
-int shunt_sock_set_open(int flags)
+int set_open_around(int fd, bool has_kernel_fds)
 {
-	int fd = sys(SYS_epoll_create1, flags);
 	if (fd < 0)
 		return fd;
 	struct poll_set *set = calloc(1, sizeof *set);
@@ -209,6 +208,7 @@ int shunt_sock_set_open(int flags)
 		return -ENOMEM;
 	}
 	set->handle = (struct handle){ .fd = fd, .kind = HANDLE_SET, .destroy = destroy };
+	set->has_kernel_fds = has_kernel_fds;
 	object_lock_init(&set->lock);
 	list_init(&set->hot);
 	list_init(&set->poked);
@@ -218,4 +218,9 @@ int shunt_sock_set_open(int flags)
 	if (error)
 		handle_destroy(&set->handle);
 	return error ? error : fd;
+}
+
+int shunt_sock_set_open(int flags)
+{
+	return set_open_around(sys(SYS_epoll_create1, flags), false);
 }

@@ -17,6 +17,7 @@ struct call {
 	int room, count;
 	bool kernel_set_ready;
 	uint64_t now;
+	const sigset_t *mask;
 };
 
 /* Whether something has happened since the last report that the kernel would count as an edge. */
@@ -26,8 +27,8 @@ static bool has_edge(struct set_entry *entry, unsigned events)
 	bool edge = entry->owes_report || (events & ENDS & ~entry->ends_seen);
 	if (events & POLLIN) {
 		uint64_t arrivals = entry->arrivals_seen;
-		edge |= sock_arrivals(entry->sock, &arrivals) ? arrivals != entry->arrivals_seen
-		                                              : entry->source_stirred;
+		bool counts_all = sock_arrivals(entry->sock, &arrivals);
+		edge |= arrivals != entry->arrivals_seen || (!counts_all && entry->source_stirred);
 		entry->arrivals_seen = arrivals;
 	}
 	entry->lacked_room |= stalls != entry->stalls_seen;
@@ -190,12 +191,14 @@ static void make_up_for_cancellation(void *argument)
 	object_unlock(&set->lock);
 }
 
-static int sleep_on_waiter(struct poll_set *set, struct epoll_event *events, uint64_t deadline)
+static int sleep_on_waiter(struct poll_set *set, struct epoll_event *events, uint64_t deadline, const sigset_t *mask)
 {
 	int count;
 	pthread_cleanup_push(make_up_for_cancellation, set);
 	/* Sequentially consistent, paired with poke: either it sees us among the sleepers, or we see its flag. */
-	count = set->has_poked ? 0 : waiter_sleep(&set->waiter, events, EVENT_BATCH, deadline);
+	count = set->has_poked ? 0
+	                       : sys_wait(SYS_epoll_pwait, set->waiter.epoll_fd, events, EVENT_BATCH,
+	                                  milliseconds_until(deadline), mask, KERNEL_SIGSET_SIZE);
 	pthread_cleanup_pop(false);
 	set->sleepers--;
 	return count;
@@ -209,7 +212,7 @@ static int sleep_once(struct call *call, uint64_t deadline)
 	int result = collect(call, true);
 	set->sleepers += result == 0;
 	object_unlock(&set->lock);
-	if (result != 0 || (result = sleep_on_waiter(set, events, deadline)) < 0)
+	if (result != 0 || (result = sleep_on_waiter(set, events, deadline, call->mask)) < 0)
 		return result;
 	object_lock(&set->lock);
 	warm_stirred(call, events, result);
@@ -244,10 +247,12 @@ static int wait_holding(struct call *call, uint64_t timeout)
 	return result;
 }
 
-int shunt_sock_set_wait(int set_fd, struct epoll_event *events, int room, uint64_t timeout)
+int set_wait(int set_fd, struct epoll_event *events, int room, uint64_t timeout, const sigset_t *mask)
 {
 	pthread_testcancel();
-	struct call call = { .set = (struct poll_set *)handle_hold(set_fd, HANDLE_SET), .out = events, .room = room };
+	struct call call = {
+		.set = (struct poll_set *)handle_hold(set_fd, HANDLE_SET), .out = events, .room = room, .mask = mask
+	};
 	if (!call.set)
 		return set_error_for(set_fd);
 	int result = room <= 0 ? -EINVAL : !events ? -EFAULT : look(&call, true);
@@ -255,4 +260,9 @@ int shunt_sock_set_wait(int set_fd, struct epoll_event *events, int room, uint64
 		return wait_holding(&call, timeout);
 	handle_release(&call.set->handle);
 	return result;
+}
+
+int shunt_sock_set_wait(int set_fd, struct epoll_event *events, int room, uint64_t timeout)
+{
+	return set_wait(set_fd, events, room, timeout, NULL);
 }

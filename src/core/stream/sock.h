@@ -2,11 +2,15 @@
  * kernel's; its bytes go by whichever link the hello chose. */
 #pragma once
 
+#include <signal.h>
+
 #include "base/spin.h"
 #include "core/stream/api.h"
 #include "core/stream/handle.h"
 #include "setup/dial.h"
 #include "setup/listener.h"
+
+enum { KERNEL_SIGSET_SIZE = _NSIG / CHAR_BIT };
 
 /* IDLE and CONNECTING alternate. The other two are final. */
 enum sock_state { SOCK_IDLE, SOCK_CONNECTING, SOCK_CONNECTED, SOCK_LISTENING };
@@ -48,7 +52,7 @@ struct sock_kind {
 	struct wait_source (*source)(struct sock *sock);
 	unsigned (*ready)(struct sock *sock, unsigned want, unsigned kernel_events);
 	void (*arm)(struct sock *sock, unsigned want);
-	/* False where every edge of the wait source is an arrival. */
+	/* False where every edge of the wait source is an arrival, beside any that it counts. */
 	bool (*arrivals)(struct sock *sock, uint64_t *count);
 };
 extern const struct sock_kind stream_kind, datagram_kind;
@@ -62,6 +66,7 @@ struct sock {
 	struct listener *listener;         /* once LISTENING */
 	struct mapped_io *mapped_io;       /* if the link has records */
 	struct datagram *datagram;
+	struct carried *carried;
 	const struct sock_kind *kind;
 	atomic_bool is_shaped; /* a datagram socket that is bound or used */
 	struct spin_habit send_habit, receive_habit;
@@ -149,3 +154,6 @@ void sock_changed(void *sock);
 void sock_bell_taken(void *sock);
 void sock_stalled(struct sock *sock);
 void sock_orphan_watchers(struct sock *sock);
+
+/* poll.c: shunt_sock_poll, sleeping under a signal mask if there is one. */
+int sock_poll(struct pollfd *fds, nfds_t count, uint64_t timeout, const sigset_t *mask);

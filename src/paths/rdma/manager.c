@@ -44,6 +44,12 @@ static int open_channel(void)
 	return error;
 }
 
+int fabric_open(void)
+{
+	SHIELDED;
+	return open_channel();
+}
+
 int manager_open_id(struct manager_client *client)
 {
 	int error = open_channel();

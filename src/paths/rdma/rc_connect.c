@@ -214,6 +214,11 @@ static int send_reply(struct rc_link *rc, const struct manager_event *request)
 	return error ? error : manager.accept(rc->client.id, &reply) == 0 ? 0 : library_error();
 }
 
+union ip_address rc_request_peer(const struct rc_request *request)
+{
+	return ip_address_from(&request->event->id->route.addr.dst_addr, sizeof(union ip_address));
+}
+
 int rc_accept(struct rc_request *request, const struct rc_terms *terms, rc_settled *settled, void *owner,
               struct link **out)
 {

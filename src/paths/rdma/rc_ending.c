@@ -247,7 +247,7 @@ static bool wind_down_all(bool is_first_time)
 	return all_over;
 }
 
-static __attribute__((destructor)) void linger_at_exit(void)
+__attribute__((destructor)) void fabric_linger(void)
 {
 	const struct timespec pause = { .tv_nsec = MILLISECOND / 4 };
 	if (links_epoch != process_epoch)

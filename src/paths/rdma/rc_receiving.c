@@ -201,3 +201,14 @@ ssize_t rc_read(struct link *link, struct iov_cursor *to, bool peek)
 	}
 	return result;
 }
+
+size_t rc_unread(struct link *link)
+{
+	struct rc_link *rc = rc_of(link);
+	if (rc_enter(rc) != 0)
+		return 0;
+	rc_progress(rc);
+	size_t count = rc->receiver.arrived - rc->receiver.consumed;
+	rc_leave(rc);
+	return count;
+}

@@ -91,3 +91,16 @@ ssize_t rc_write(struct link *link, struct iov_cursor *from)
 {
 	return rc_write_with(link, from, 0, write_to_stream);
 }
+
+size_t rc_unacknowledged(struct link *link)
+{
+	struct rc_link *rc = rc_of(link);
+	if (rc_enter(rc) != 0)
+		return 0;
+	rc_progress(rc);
+	size_t count = rc->is_severed ? 0 : rc->sender.filled - rc->sender.freed;
+	if (count > 0) /* few requests are signalled, and a program may be waiting for 0 */
+		rc_ask_for_completion(rc);
+	rc_leave(rc);
+	return count;
+}

@@ -10,6 +10,11 @@ enum { RC_TOKEN = 16 };
 
 /* Whether a device could be used now. It loads nothing. */
 int fabric_survey(void);
+/* Does now the slow part of a first dial or listen, which is to load rdma-core. */
+int fabric_open(void);
+/* Ends every link in good order, and waits until what they accepted is delivered. `exit` does this by itself. It takes
+ * the lock. */
+void fabric_linger(void);
 /* For a process in which rdma-core's names are a face's, also for rdma-core itself. */
 void fabric_rule_out(void);
 /* An address of the device that SHUNT_RDMA_DEVICE names: `preferred` if that is one. Family 0 if it has none. */
@@ -44,11 +49,16 @@ int rc_listen(union ip_address address, bool one_family, rc_requested *requested
 uint16_t rc_listener_port(const struct rc_listener *listener);
 /* In a forked child it only frees. */
 void rc_unlisten(struct rc_listener *listener);
+union ip_address rc_request_peer(const struct rc_request *request);
 int rc_accept(struct rc_request *request, const struct rc_terms *terms, rc_settled *settled, void *owner,
               struct link **out);
 
 /* For an accepted link that the dialer is known to have: it is settled without the handshake's last word. */
 void rc_confirm(struct link *link);
+
+/* The bytes that wait to be read, and those that the peer's device is not known to have. Neither needs the lock. */
+size_t rc_unread(struct link *link);
+size_t rc_unacknowledged(struct link *link);
 
 /* What rdma-core's own rdma_getaddrinfo knows of the way there, to be freed; NULL if nothing. */
 void *fabric_find_route(const union ip_address *from, const union ip_address *to, size_t *size);
