@@ -1,6 +1,8 @@
 # The front door to CMake. docs/contributing.md lists the targets and variables.
 BUILD ?= build
 PREFIX ?= /usr/local
+# Tests that run at once. Most of them mostly sleep, so this can exceed the cores.
+TEST_JOBS ?= 4
 
 # A forked child restarts the service thread, which TSan refuses by default. Halting at the first report keeps a
 # race in a child from going unnoticed when the test kills that child.
@@ -37,7 +39,7 @@ test test-full:
 	@$(need) build test
 	@$(configure) -DSHUNT_TESTS=ON
 	@cmake --build "$(BUILD)"
-	@ctest --test-dir "$(BUILD)" --output-on-failure --no-tests=error $(ARGS)
+	@ctest --test-dir "$(BUILD)" --parallel $(TEST_JOBS) --output-on-failure --no-tests=error $(ARGS)
 
 test-rdma:
 	@$(need) build test

@@ -1,6 +1,8 @@
 """What every test that drives whole programs shares."""
+import contextlib
 import os
 import pathlib
+import random
 import socket
 
 import pytest
@@ -37,9 +39,21 @@ def shunt(build_dir):
 
 @pytest.fixture(scope="session")
 def free_port():
-    """A function that gives a TCP port which nothing is using."""
+    """A function that gives a TCP port which nothing is using, and which no test that runs beside this one will take.
+
+    It is one that the kernel never hands out, and a Unix socket of its name claims it until the session ends.
+    """
+    first, last = map(int, pathlib.Path("/proc/sys/net/ipv4/ip_local_port_range").read_text().split())
+    ports = [*range(1024, first), *range(last + 1, 65536)] or list(range(first, last + 1))
+    random.shuffle(ports)
+
     def find():
-        with socket.socket() as probe:
-            probe.bind(("", 0))
-            return probe.getsockname()[1]
-    return find
+        while True:
+            port = ports.pop()
+            with contextlib.suppress(OSError), socket.socket() as probe:
+                claims.enter_context(socket.socket(socket.AF_UNIX)).bind(f"\0shunt-test-port-{port}")
+                probe.bind(("", port))
+                return port
+
+    with contextlib.ExitStack() as claims:
+        yield find
