@@ -35,6 +35,8 @@ compare: quiet-build
 	@python3 tools/compare --build "$(BUILD)" $(ARGS)
 
 test-full: export SHUNT_TEST_FULL = 1
+# The long forms keep the cores busy, and ends that spin crawl beside them.
+test-full: TEST_JOBS = 1
 test test-full:
 	@$(need) build test
 	@$(configure) -DSHUNT_TESTS=ON

@@ -9,7 +9,9 @@ import subprocess
 import threading
 import time
 
-LIMIT_S = 60
+LIMIT_S = 60  # for what should happen at once
+# Only a backstop: a busy machine stretches a run many times over, and bench gives up on a silent peer by itself.
+RUN_LIMIT_S = 900
 LOOPBACK = "127.0.0.1"
 # Blocking, because spinning ends crawl when other tests hold the CPUs.
 BRIEF = ["--size", "64", "--count", "1", "--iterations", "20", "--blocking"]
@@ -18,7 +20,7 @@ HEADER = struct.Struct("!4sBBH")
 
 
 def run(*command, env=None, **options):
-    return subprocess.run([str(word) for word in command], env={**os.environ, **(env or {})}, timeout=LIMIT_S,
+    return subprocess.run([str(word) for word in command], env={**os.environ, **(env or {})}, timeout=RUN_LIMIT_S,
                           capture_output=True, text=True, **options)
 
 
