@@ -11,9 +11,10 @@ foreach(folder support stream unit endpoint cci)
   add_subdirectory(${folder})
 endforeach()
 
-# Only the pytest files of tests/rdma run these, beside the system's programs.
+# Only pytest files run these, beside the system's programs.
 if(NOT SHUNT_SANITIZE AND NOT CMAKE_CROSSCOMPILING)
   add_subdirectory(rdma)
+  add_subdirectory(differential)
 endif()
 
 # A sanitized library cannot be loaded into the system's programs.

@@ -1,0 +1,179 @@
+#include "cast.h"
+
+#include "actor/actor.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/eventfd.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <time.h>
+#include <unistd.h>
+
+static struct stage *stage;
+static int pidfds[PROCESSES];
+static int patience;
+
+static void place(int fd, int number)
+{
+	if (fd < 0 || dup2(fd, number) < 0)
+		give_up("a descriptor for the actors");
+	close(fd);
+}
+
+void cast_prepare(void)
+{
+	place(memfd_create("stage", 0), STAGE_FD);
+	if (ftruncate(STAGE_FD, sizeof *stage) < 0 || prctl(PR_SET_CHILD_SUBREAPER, 1) < 0)
+		give_up("the stage");
+	stage = mmap(NULL, sizeof *stage, PROT_READ | PROT_WRITE, MAP_SHARED, STAGE_FD, 0);
+	if (stage == MAP_FAILED)
+		give_up("mmap");
+}
+
+static struct mailbox *mailbox_of(int process, int thread)
+{
+	return &stage->mailboxes[process * THREADS + thread];
+}
+
+static void spawn(int process, const char *preload)
+{
+	pid_t child = fork();
+	if (child < 0)
+		give_up("fork");
+	if (child == 0) {
+		if (preload)
+			setenv("LD_PRELOAD", preload, 1);
+		setenv("SHUNT_EAGER", "1", 1);
+		actor_exec(process);
+		give_up("exec");
+	}
+	mailbox_of(process, 0)->process_id = child;
+}
+
+bool cast_start(const char *preload, int patience_ms)
+{
+	int pair[2];
+	if (socketpair(AF_UNIX, SOCK_DGRAM, 0, pair) < 0)
+		give_up("socketpair");
+	place(pair[0], PASS_IN_FD);
+	place(pair[1], PASS_OUT_FD);
+	place(eventfd(0, EFD_NONBLOCK), OTHER_FD);
+	memset(stage, 0, sizeof *stage);
+	memset(pidfds, -1, sizeof pidfds);
+	patience = patience_ms;
+	spawn(0, preload);
+	spawn(1, preload);
+	return cast_await_start(0) && cast_await_start(1);
+}
+
+void cast_kill(int process)
+{
+	/* Nobody is reaped before the run is over, so the id is still this process's. */
+	pid_t id = mailbox_of(process, 0)->process_id;
+	if (id > 0)
+		kill(id, SIGKILL);
+}
+
+void cast_dismiss(void)
+{
+	for (int process = 0; process < PROCESSES; process++) {
+		cast_kill(process);
+		if (pidfds[process] >= 0)
+			close(pidfds[process]);
+	}
+	while (wait(NULL) > 0)
+		continue;
+}
+
+void cast_order(int actor, const struct order *order)
+{
+	struct mailbox *box = &stage->mailboxes[actor];
+	box->order = *order;
+	box->outcome = (struct outcome){ 0 };
+	kernel_store_and_wake(&box->turn, TURN_ORDERED);
+}
+
+const struct outcome *cast_outcome(int actor)
+{
+	return &stage->mailboxes[actor].outcome;
+}
+
+void cast_signal(int actor, int signal)
+{
+	tgkill(stage->mailboxes[actor].process_id, stage->mailboxes[actor].thread_id, signal);
+}
+
+static bool is_asleep(const struct mailbox *box)
+{
+	char text[128];
+	snprintf(text, sizeof text, "/proc/%d/task/%d/stat", box->process_id, box->thread_id);
+	int fd = open(text, O_RDONLY | O_CLOEXEC);
+	if (fd < 0)
+		return false;
+	ssize_t size = read(fd, text, sizeof text);
+	close(fd);
+	return size > 0 && memmem(text, (size_t)size, ") S ", 4);
+}
+
+static bool has_exited(int process, int timeout_ms)
+{
+	return poll(&(struct pollfd){ pidfds[process], POLLIN, 0 }, 1, timeout_ms) > 0;
+}
+
+enum state cast_await(int actor, bool may_sleep, int signal)
+{
+	struct mailbox *box = &stage->mailboxes[actor];
+	/* Patience counts naps rather than reading a clock, so a machine that stops for a while does not use it up. */
+	long nap_us = may_sleep ? 20 : 10000;
+	for (long napped_us = 0; napped_us < patience * 1000L; napped_us += nap_us) {
+		uint32_t turn = box->turn;
+		if (turn == TURN_DONE)
+			return STATE_DONE;
+		if (may_sleep && turn == TURN_CALLING && is_asleep(box) && box->turn == TURN_CALLING)
+			return STATE_BLOCKED;
+		if (napped_us && has_exited(actor / THREADS, 0))
+			return STATE_DEAD;
+		if (napped_us && signal)
+			cast_signal(actor, signal);
+		kernel_sleep_on(&box->turn, turn, nap_us);
+		nap_us += nap_us < 10000 ? nap_us / 2 : 0;
+	}
+	return STATE_BLOCKED;
+}
+
+void cast_expect(int process, int parent)
+{
+	memmove(stage->fds[process], stage->fds[parent], sizeof stage->fds[process]);
+	for (int thread = 0; thread < THREADS; thread++)
+		mailbox_of(process, thread)->turn = TURN_ABSENT;
+}
+
+bool cast_await_start(int process)
+{
+	for (int thread = 0; thread < THREADS; thread++)
+		if (cast_await(process * THREADS + thread, false, 0) != STATE_DONE)
+			return false;
+	if (pidfds[process] < 0)
+		pidfds[process] = (int)syscall(SYS_pidfd_open, mailbox_of(process, 0)->process_id, 0);
+	if (pidfds[process] < 0)
+		give_up("pidfd_open");
+	return true;
+}
+
+bool cast_await_exit(int process)
+{
+	return has_exited(process, patience);
+}
+
+void cast_flip_other(void)
+{
+	eventfd_t value;
+	if (eventfd_read(OTHER_FD, &value) < 0)
+		eventfd_write(OTHER_FD, 1);
+}

@@ -1,0 +1,79 @@
+/* What the conductor knows of a run, from the results so far. It serves to keep a script clear of races and of
+ * behaviour that TCP leaves open. It predicts nothing: the kernel is the oracle. */
+#pragma once
+
+#include "script.h"
+
+enum { NONE = -1, EPOLL_SETS = 16 };
+
+struct end {
+	uint64_t written, read;
+	uint64_t stream; /* where its bytes start, so that no two ends send the same */
+	uint64_t read_from_tcp;
+	bool is_nonblocking;
+	bool is_blurred; /* by urgent data or a low-water mark: unread bytes need not be readable */
+	bool is_ending;  /* either end has shut down or closed */
+};
+
+struct slot {
+	int end, watch;
+	bool is_cloexec;
+};
+
+struct watch {
+	int end; /* NONE when the watch is over */
+	uint32_t events;
+	bool is_orphan; /* its descriptor was closed, but not the socket */
+
+	/* For edges.h. */
+	bool is_owed_edge, has_new_bytes;
+	bool may_have_spare;
+	bool has_had_spare; /* differs between runs, so no step may depend on it */
+};
+
+struct epoll_set {
+	int count;
+	struct watch watches[WATCHES];
+};
+
+struct process {
+	bool was_started, is_alive;
+	bool owns_set; /* one that only shares its parent's does not change it */
+	struct epoll_set *set;
+	struct slot slots[SLOTS];
+};
+
+struct ledger {
+	struct end ends[ENDS];
+	struct process processes[PROCESSES];
+	int set_count;
+	struct epoll_set sets[EPOLL_SETS];
+	bool is_blocked[ACTORS];
+	struct order orders[ACTORS]; /* each actor's last */
+};
+
+/* One descriptor. */
+struct place {
+	int process, slot;
+};
+
+void ledger_start(struct ledger *ledger);
+void ledger_give_new_set(struct ledger *ledger, int process);
+/* Lists the descriptors of an end, and returns how many there are. `places` may be null. */
+int ledger_holders(const struct ledger *ledger, int end, struct place places[PROCESSES * SLOTS]);
+int ledger_free_slot(const struct ledger *ledger, int process, int other_than);
+void ledger_close(struct ledger *ledger, struct place place);
+void ledger_close_all(struct ledger *ledger, int process, bool only_cloexec);
+
+static inline uint64_t ledger_unread(const struct ledger *ledger, int end)
+{
+	return ledger->ends[end ^ 1].written - ledger->ends[end].read;
+}
+
+/* Sets of ends, as bits. */
+unsigned ledger_ends_of_set(const struct epoll_set *set);
+/* Those on which an actor is blocked, in a read or in a wait. */
+unsigned ledger_ends_read(const struct ledger *ledger);
+unsigned ledger_ends_awaited_by(const struct ledger *ledger, int actor);
+unsigned ledger_ends_awaited(const struct ledger *ledger);
+bool ledger_any_blocked(const struct ledger *ledger);

@@ -1,0 +1,122 @@
+#include "steps.h"
+
+#include "cast.h"
+
+#include <signal.h>
+#include <unistd.h>
+
+enum { PAUSE_US = 130000 }; /* long enough for unread bytes to return to TCP */
+
+int idle_actor(const struct ledger *ledger, int process, unsigned preferred_thread)
+{
+	for (unsigned i = 0; i < THREADS && ledger->processes[process].is_alive; i++) {
+		int actor = process * THREADS + (int)((preferred_thread + i) % THREADS);
+		if (!ledger->is_blocked[actor])
+			return actor;
+	}
+	return NONE;
+}
+
+struct order order_for(const struct cue *cue, enum verb verb)
+{
+	return (struct order){ .verb = verb, .form = cue->step->form, .slot = cue->place.slot };
+}
+
+bool both_ends_awaited(const struct cue *cue)
+{
+	unsigned both = 3U << (cue->step->end & ~1);
+	for (int actor = 0; actor < ACTORS; actor++)
+		if ((ledger_ends_awaited_by(cue->ledger, actor) & both) == both)
+			return true;
+	return false;
+}
+
+static void step_signal(struct run *run, const struct step *step)
+{
+	for (unsigned i = 0; i < ACTORS; i++) {
+		int actor = (int)((step->choice + i) % ACTORS), signal = step->thread ? SIGUSR1 : SIGUSR2;
+		if (run->ledger.is_blocked[actor]) {
+			run_note(run, actor, signal == SIGUSR1 ? " gets a signal" : " gets a signal with SA_RESTART",
+			         true);
+			cast_signal(actor, signal);
+			run_settle(run, actor, signal);
+			return;
+		}
+	}
+}
+
+static void play_on_descriptor(struct run *run, const struct step *step)
+{
+	static void (*const players[ACTIONS])(const struct cue *) = {
+		[STEP_WRITE] = step_write,         [STEP_READ] = step_read,
+		[STEP_FLOOD] = step_flood,         [STEP_POLL] = step_poll,
+		[STEP_EPOLL_CTL] = step_epoll_ctl, [STEP_EPOLL_WAIT] = step_epoll_wait,
+		[STEP_QUERY] = step_query,         [STEP_SET] = step_set,
+		[STEP_SHUTDOWN] = step_shutdown,   [STEP_DUP] = step_dup,
+		[STEP_PASS] = step_pass,           [STEP_CLOSE] = step_close,
+		[STEP_FORK] = step_fork,           [STEP_EXEC] = step_exec,
+		[STEP_EXIT] = step_exit,           [STEP_KILL] = step_kill,
+	};
+	struct ledger *ledger = &run->ledger;
+	struct place places[PROCESSES * SLOTS];
+	int count = ledger_holders(ledger, step->end, places);
+	if (!count)
+		return;
+	struct place place = places[step->holder % (unsigned)count];
+	int actor = idle_actor(ledger, place.process, step->thread);
+	if (actor != NONE)
+		players[step->action](&(struct cue){ run, ledger, step, place, &ledger->processes[place.process],
+		                                     &ledger->ends[step->end], actor });
+}
+
+static void play_step(struct run *run, const struct step *step)
+{
+	int lines_before = run->transcript.length;
+	run->step = step->number;
+	if (step->action == STEP_SIGNAL) {
+		step_signal(run, step);
+		return;
+	}
+	if (step->action == STEP_CONNECT) {
+		step_connect(run, step);
+	} else if (step->action == STEP_FLIP_OTHER) {
+		run_note(run, NONE, "the eventfd flips", true);
+		cast_flip_other();
+	} else if (step->action == STEP_PAUSE) {
+		run_note(run, NONE, "130 ms pass", true);
+		if (run->guide)
+			usleep(PAUSE_US);
+	} else {
+		play_on_descriptor(run, step);
+	}
+	if (run->transcript.length > lines_before)
+		run_settle(run, NONE, 0);
+}
+
+static void finish(const struct ledger *ledger)
+{
+	for (int process = 0; process < PROCESSES; process++) {
+		struct order order = { .verb = DO_FINISH };
+		for (int slot = 0; slot < SLOTS; slot++)
+			order.argument |= (ledger->processes[process].slots[slot].end != NONE) << slot;
+		int actor = idle_actor(ledger, process, 0);
+		if (actor != NONE) {
+			cast_order(actor, &order);
+			cast_await(actor, false, 0);
+		}
+	}
+}
+
+void play_script(struct run *run, const struct script *script)
+{
+	run->transcript.length = run->step = 0;
+	run->tally = (struct tally){ 0 };
+	run->has_failed = run->is_over = false;
+	ledger_start(&run->ledger);
+	run_note(run, NONE, "p0 and p1 start", cast_start(run->preload, run->patience_ms));
+	for (int i = 0; i < script->length && !run->is_over; i++)
+		play_step(run, &script->steps[i]);
+	if (!run->has_failed)
+		finish(&run->ledger);
+	cast_dismiss();
+}
