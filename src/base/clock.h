@@ -63,6 +63,11 @@ static inline uint64_t duration_of(time_t seconds, long microseconds)
 	return (uint64_t)seconds * SECOND + (uint64_t)microseconds * MICROSECOND;
 }
 
+static inline uint64_t duration_of_timespec(const struct timespec *time)
+{
+	return time->tv_sec > UINT32_MAX ? NEVER : (uint64_t)time->tv_sec * SECOND + (uint64_t)time->tv_nsec;
+}
+
 static inline struct timeval timeval_of(uint64_t duration)
 {
 	return (struct timeval){ (time_t)(duration / SECOND), (suseconds_t)(duration % SECOND / MICROSECOND) };

@@ -36,6 +36,16 @@ void log_line(enum log_level level, const char *format, ...)
 	write_line(settings()->log_file, text);
 }
 
+void log_report(const char *format, ...)
+{
+	char text[LINE_MAX_BYTES];
+	va_list arguments;
+	va_start(arguments, format);
+	vsnprintf(text, sizeof text, format, arguments);
+	va_end(arguments);
+	write_line("", text);
+}
+
 void log_insist(const char *text)
 {
 	static atomic_flag told = ATOMIC_FLAG_INIT;

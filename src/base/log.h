@@ -14,6 +14,8 @@ static inline bool log_wanted(enum log_level level)
 
 /* Writes one line if SHUNT_LOG asks for this level. Control characters are replaced. */
 void log_line(enum log_level level, const char *format, ...) __attribute__((format(printf, 2, 3)));
+/* Writes one line of what SHUNT_REPORT asks for, on standard error. */
+void log_report(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
 /* -EINVAL if a setting is wrong. The first such call names it on standard error, since errno cannot. */
 int log_check_settings(void);

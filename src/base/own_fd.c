@@ -4,20 +4,47 @@
 #include <sys/select.h>
 
 #include "base/bytes.h"
-#include "base/grow.h"
+
 #include "base/process.h"
 #include "base/sys.h"
 
-/* Indexed by descriptor, under LEAF_DESCRIPTORS. */
-static bool *is_private;
-static size_t capacity;
+enum { WORD_BITS = 64, NUMBERS_MAX = 1 << 20 };
+
+/* A bit for each descriptor, changed under LEAF_DESCRIPTORS. */
+static _Atomic uint64_t private_bits[NUMBERS_MAX / WORD_BITS];
+static _Atomic int past_highest;
+
+static uint64_t bit_of(int fd)
+{
+	return UINT64_C(1) << fd % WORD_BITS;
+}
+
+bool own_fd_is_private(int fd)
+{
+	return fd >= 0 && fd < past_highest && (private_bits[fd / WORD_BITS] & bit_of(fd));
+}
+
+int own_fd_next_private(int fd)
+{
+	for (; fd < past_highest; fd++)
+		if (own_fd_is_private(fd))
+			return fd;
+	return -1;
+}
+
+static void unmark(int fd)
+{
+	if (own_fd_is_private(fd))
+		private_bits[fd / WORD_BITS] &= ~bit_of(fd);
+}
 
 static void close_all_private(void)
 {
-	for (size_t fd = 0; fd < capacity; fd++)
-		if (is_private[fd])
-			sys_close((int)fd);
-	capacity = 0;
+	for (int fd = 0; (fd = own_fd_next_private(fd)) >= 0; fd++) {
+		sys_close(fd);
+		unmark(fd);
+	}
+	past_highest = 0;
 }
 
 /* Just above what select can name, where the limit allows: any higher would only grow the kernel's table. */
@@ -44,13 +71,15 @@ static int mark_private(int fd, bool moves)
 	process_on_fork(&on_fork);
 	leaf_lock(LEAF_DESCRIPTORS);
 	fd = moves ? own_fd_inherited(fd) : fd;
-	bool has_room = grow_to_hold(&is_private, &capacity, sizeof *is_private, (size_t)fd);
-	if (has_room)
-		is_private[fd] = true;
-	else if (moves)
+	bool has_room = fd < NUMBERS_MAX;
+	if (has_room) {
+		private_bits[fd / WORD_BITS] |= bit_of(fd);
+		past_highest = fd < past_highest ? past_highest : fd + 1;
+	} else if (moves) {
 		sys_close(fd);
+	}
 	leaf_unlock(LEAF_DESCRIPTORS);
-	return has_room ? fd : -ENOMEM;
+	return has_room ? fd : -EMFILE;
 }
 
 int own_fd_private(int fd)
@@ -67,7 +96,7 @@ void own_fd_close(int *fd)
 {
 	if (*fd >= 0) {
 		leaf_lock(LEAF_DESCRIPTORS);
-		is_private[*fd] = false;
+		unmark(*fd);
 		sys_close(*fd);
 		leaf_unlock(LEAF_DESCRIPTORS);
 	}
@@ -79,8 +108,7 @@ int own_fd_release(int *fd)
 	int released = *fd;
 	if (released >= 0) {
 		leaf_lock(LEAF_DESCRIPTORS);
-		if ((size_t)released < capacity)
-			is_private[released] = false;
+		unmark(released);
 		leaf_unlock(LEAF_DESCRIPTORS);
 	}
 	*fd = -1;

@@ -1,6 +1,8 @@
 /* Descriptors that the program does not know of. They are moved to high numbers, out of its way. */
 #pragma once
 
+#include <stdbool.h>
+
 /* Each takes a close-on-exec descriptor and returns its new number. A negative errno passes through. */
 
 /* For one that a forked child goes on using. Close it with sys_close. */
@@ -15,3 +17,7 @@ int own_fd_adopt(int fd);
 void own_fd_close(int *fd);
 /* Makes a private descriptor an inherited one, and hands it over: *fd becomes -1. */
 int own_fd_release(int *fd);
+
+/* These two take no lock. The second gives the lowest private descriptor from `fd` on, or -1. */
+bool own_fd_is_private(int fd);
+int own_fd_next_private(int fd);

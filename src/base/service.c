@@ -1,10 +1,13 @@
 #include "base/service.h"
 
 #include <signal.h>
+#include <sys/mman.h>
 
+#include "base/bytes.h"
 #include "base/clock.h"
-#include "base/grow.h"
 #include "base/log.h"
+#include "base/pages.h"
+#include "base/spin.h"
 #include "base/sys.h"
 #include "base/waiter.h"
 
@@ -17,6 +20,9 @@ static uint64_t asleep_until; /* 0 while awake */
 /* Events name a descriptor rather than a watch, so that one fetched just before its watch was freed finds nothing. */
 static struct service_watch **watch_by_fd;
 static size_t watch_capacity;
+static size_t watch_count;
+static bool is_dismissed;
+static _Atomic uint32_t last_thread;
 
 static struct service_watch *find_watch(uint64_t fd)
 {
@@ -53,11 +59,18 @@ static bool run_one_timer(uint64_t now)
 	return due;
 }
 
+/* -ECANCELED once dismissed. */
 static int sleep_until_needed(struct epoll_event *events)
 {
 	leaf_lock(LEAF_SERVICE);
+	bool leaves = is_dismissed;
 	uint64_t deadline = asleep_until = first_timer() ? first_timer()->deadline : NEVER;
+	last_thread = thread_id();
+	if (leaves)
+		waiter_close(&waiter);
 	leaf_unlock(LEAF_SERVICE);
+	if (leaves)
+		return -ECANCELED;
 	int count = waiter_sleep(&waiter, events, EVENT_BATCH, deadline);
 	leaf_lock(LEAF_SERVICE);
 	asleep_until = 0;
@@ -99,7 +112,9 @@ static void *serve(void *unused)
 		for (uint64_t now = clock_now(); run_one_timer(now);)
 			;
 	}
-	log_line(LOG_ERROR, "the service thread stops, since the program closed its descriptor: %s", error_text(count));
+	if (count != -ECANCELED)
+		log_line(LOG_ERROR, "the service thread stops, since the program closed its descriptor: %s",
+		         error_text(count));
 	return unused;
 }
 
@@ -118,10 +133,15 @@ static int create_thread(void)
 
 static int start_once(void)
 {
+	is_dismissed = false;
 	if (waiter_is_open(&waiter))
 		return 0;
 	list_init(&timers);
 	asleep_until = 0;
+	watch_count = 0;
+	if (watch_by_fd)
+		pages_unmap(watch_by_fd, watch_capacity * sizeof(void *));
+	watch_by_fd = NULL;
 	watch_capacity = 0;
 	int error = waiter_open(&waiter);
 	if (!error && (error = create_thread()) != 0)
@@ -129,16 +149,35 @@ static int start_once(void)
 	return error;
 }
 
+/* Not with malloc, since a signal handler may be the caller. */
+static bool make_room_for(size_t fd)
+{
+	if (fd < watch_capacity)
+		return true;
+	size_t capacity = round_up(2 * fd + 1, 512);
+	struct service_watch **larger = pages_map(capacity * sizeof(void *), MAP_PRIVATE);
+	if (!larger)
+		return false;
+	if (watch_by_fd) {
+		memcpy(larger, watch_by_fd, watch_capacity * sizeof(void *));
+		pages_unmap(watch_by_fd, watch_capacity * sizeof(void *));
+	}
+	watch_by_fd = larger;
+	watch_capacity = capacity;
+	return true;
+}
+
 int service_watch(struct service_watch *watch, int fd, uint32_t events)
 {
 	leaf_lock(LEAF_SERVICE);
 	int error = fd < 0 ? -EBADF : start_once();
-	if (!error && !grow_to_hold(&watch_by_fd, &watch_capacity, sizeof(void *), (size_t)fd))
+	if (!error && !make_room_for((size_t)fd))
 		error = -ENOMEM;
 	if (!error)
 		error = sys_epoll_ctl(waiter.epoll_fd, service_is_watching(watch) ? EPOLL_CTL_MOD : EPOLL_CTL_ADD, fd,
 		                      events, (uint64_t)fd);
 	if (!error) {
+		watch_count += !watch_by_fd[fd];
 		watch_by_fd[fd] = watch;
 		watch->fd = fd;
 		watch->epoch = process_epoch;
@@ -150,7 +189,8 @@ int service_watch(struct service_watch *watch, int fd, uint32_t events)
 void service_unwatch(struct service_watch *watch)
 {
 	leaf_lock(LEAF_SERVICE);
-	if (service_is_watching(watch) && watch_by_fd[watch->fd] == watch) {
+	if (service_is_watching(watch) && (size_t)watch->fd < watch_capacity && watch_by_fd[watch->fd] == watch) {
+		watch_count--;
 		sys_epoll_ctl(waiter.epoll_fd, EPOLL_CTL_DEL, watch->fd, 0, 0);
 		watch_by_fd[watch->fd] = NULL;
 	}
@@ -190,4 +230,37 @@ void service_timer_stop(struct service_timer *timer)
 	leaf_lock(LEAF_SERVICE);
 	unlink_timer(timer);
 	leaf_unlock(LEAF_SERVICE);
+}
+
+bool service_is_running(void)
+{
+	leaf_lock(LEAF_SERVICE);
+	bool runs = waiter_is_open(&waiter);
+	leaf_unlock(LEAF_SERVICE);
+	return runs;
+}
+
+void service_dismiss(void)
+{
+	leaf_lock(LEAF_SERVICE);
+	if (waiter_is_open(&waiter) && watch_count == 0 && list_empty(&timers)) {
+		is_dismissed = true;
+		waiter_kick(&waiter);
+	}
+	leaf_unlock(LEAF_SERVICE);
+}
+
+static bool is_on_its_way_out(void)
+{
+	leaf_lock(LEAF_SERVICE);
+	bool leaves = is_dismissed && (waiter_is_open(&waiter) || sys(SYS_tgkill, process_id(), last_thread, 0) == 0);
+	leaf_unlock(LEAF_SERVICE);
+	return leaves;
+}
+
+void service_await_exit(void)
+{
+	uint64_t deadline = deadline_after(5 * SECOND); /* since its id could pass to another thread */
+	for (unsigned round = 0; is_on_its_way_out() && clock_now() < deadline; round++)
+		spin_stand_back(round);
 }

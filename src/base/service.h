@@ -28,6 +28,12 @@ void service_unwatch(struct service_watch *watch);
 int service_timer_start(struct service_timer *timer, uint64_t deadline);
 void service_timer_stop(struct service_timer *timer);
 
+bool service_is_running(void);
+/* Has the thread end, if it has no watch and no timer. The next one starts it again. */
+void service_dismiss(void);
+/* Returns when a dismissed thread has left the process. Not under the control lock. */
+void service_await_exit(void);
+
 static inline bool service_is_watching(const struct service_watch *watch)
 {
 	return atomic_load_explicit(&watch->epoch, memory_order_relaxed) == process_epoch;

@@ -126,6 +126,29 @@ static bool read_number(const char **text, uint32_t most, uint32_t *out)
 	return true;
 }
 
+static bool read_switch(const char *value, bool *out)
+{
+	static const char *const names[] = { "0", "1", "no", "yes", "off", "on", "false", "true" };
+	int word = find_word(value, strlen(value), names, sizeof names / sizeof *names);
+	*out = word % 2 == 1;
+	return word >= 0;
+}
+
+static bool read_eager(struct settings *out, const char *value)
+{
+	return read_switch(value, &out->is_eager);
+}
+
+static bool read_report(struct settings *out, const char *value)
+{
+	return read_switch(value, &out->reports);
+}
+
+static bool read_report_pid(struct settings *out, const char *value)
+{
+	return read_number(&value, INT32_MAX, &out->launched_as) && !*value;
+}
+
 static bool read_ports(struct settings *out, const char *value)
 {
 	uint32_t first, offset = out->port_offset;
@@ -160,6 +183,9 @@ static const struct {
 	const char *allowed;
 } known[] = {
 	{ "SHUNT_PATH", read_paths, "a comma-separated list from shm, rdma, tcp" },
+	{ "SHUNT_EAGER", read_eager, "1 or 0" },
+	{ "SHUNT_REPORT", read_report, "1 or 0" },
+	{ "SHUNT_REPORT_PID", read_report_pid, "a process id" },
 	{ "SHUNT_SPIN", read_spin, "a whole number of microseconds from 0 to 1000000" },
 	{ "SHUNT_LOG", read_log, "off, error, warn, info or debug, optionally followed by :FILE" },
 	{ "SHUNT_DIR", read_dir, "a folder that exists" },

@@ -27,6 +27,8 @@ struct faults {
 struct settings {
 	unsigned paths; /* of path_bit() */
 	uint32_t spin_ns;
+	bool is_eager, reports;
+	uint32_t launched_as; /* the process that reports even with nothing to say */
 	enum log_level log_level;
 	char log_file[PATH_MAX];           /* empty for standard error */
 	char dir[PATH_MAX];                /* empty if unset */

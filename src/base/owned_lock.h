@@ -1,0 +1,37 @@
+/* A lock between this process's threads that knows its holder, so that a signal handler never waits for its own thread.
+ */
+#pragma once
+
+#include "base/clock.h"
+#include "base/process.h"
+#include "base/sys.h"
+
+#define OWNED_LOCK_AWAITED (UINT32_C(1) << 31)
+
+struct owned_lock {
+	_Atomic uint32_t word; /* the holder's id, perhaps with OWNED_LOCK_AWAITED */
+};
+
+bool owned_lock_slowly(struct owned_lock *lock, uint64_t patience);
+void owned_lock_wake(struct owned_lock *lock);
+
+static inline bool owned_lock_is_mine(const struct owned_lock *lock)
+{
+	return (atomic_load_explicit(&lock->word, memory_order_relaxed) & ~OWNED_LOCK_AWAITED) == thread_id();
+}
+
+/* False if this thread holds it already, or after `patience` nanoseconds. */
+static inline bool owned_lock(struct owned_lock *lock, uint64_t patience)
+{
+	uint32_t nobody = 0;
+	/* Acquire, paired with the release in owned_unlock. */
+	return likely(atomic_compare_exchange_strong_explicit(&lock->word, &nobody, thread_id(), memory_order_acquire,
+	                                                      memory_order_relaxed)) ||
+	       owned_lock_slowly(lock, patience);
+}
+
+static inline void owned_unlock(struct owned_lock *lock)
+{
+	if (unlikely(atomic_exchange_explicit(&lock->word, 0, memory_order_release) & OWNED_LOCK_AWAITED))
+		owned_lock_wake(lock);
+}

@@ -1,0 +1,15 @@
+/* select, carried out by something that works as poll does. */
+#pragma once
+
+#include <poll.h>
+#include <signal.h>
+#include <stdint.h>
+#include <sys/select.h>
+
+enum { SELECT_SETS = 3 }; /* read, write and exception; any may be NULL */
+
+/* Failure is a negative errno. The time-out is in nanoseconds, and UINT64_MAX is none. */
+typedef int poll_function(struct pollfd *fds, nfds_t count, uint64_t timeout, const sigset_t *mask);
+
+int shunt_select_by(poll_function *poll_for, int limit, fd_set *const sets[SELECT_SETS], uint64_t deadline,
+                    const sigset_t *mask);
