@@ -40,7 +40,7 @@ target_include_directories(shunt-settings PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 
 # Everything below the faces. As objects, so that tests can reach inside.
 shunt_sources(core_sources base paths paths/shm paths/rdma paths/tcp setup core/stream core/datagram core/endpoint
-  core/adapter core/cm)
+  core/adapter core/cm core/upgrade)
 add_library(shunt-core OBJECT ${core_sources})
 target_include_directories(shunt-core PUBLIC ${CMAKE_CURRENT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
 target_compile_options(shunt-core PRIVATE -fno-plt -fno-semantic-interposition)
@@ -61,6 +61,14 @@ add_library(shunt-rsocket SHARED ${rsocket_sources})
 target_link_libraries(shunt-rsocket PRIVATE shunt)
 shunt_library(shunt-rsocket shunt-rsocket 0 faces/rsocket/exports.map)
 shunt_pkg_config(shunt-rsocket "rsockets over shared memory or TCP")
+
+shunt_sources(preload_sources faces/preload)
+add_library(shunt-preload SHARED ${preload_sources})
+target_link_libraries(shunt-preload PRIVATE shunt ${CMAKE_DL_LIBS})
+# libc's headers promise that some pointers are not null, and programs pass null all the same.
+target_compile_options(shunt-preload PRIVATE -fvisibility=hidden -fno-delete-null-pointer-checks)
+target_link_options(shunt-preload PRIVATE LINKER:-Bsymbolic-functions)
+shunt_library(shunt-preload shunt-preload 0 faces/preload/exports.map)
 
 shunt_sources(verbs_sources faces/verbs)
 add_library(shunt-verbs SHARED ${verbs_sources})

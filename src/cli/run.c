@@ -14,6 +14,7 @@
 #include <unistd.h>
 
 #define RSOCKET_FACE "libshunt-rsocket.so.0"
+#define PRELOAD_FACE "libshunt-preload.so.0"
 #define VERBS_FACE "libshunt-verbs.so.0"
 
 enum { FLAG_PATH = 256, FLAG_EAGER, FLAG_VERBS, FLAG_REPORT };
@@ -73,7 +74,7 @@ static int choose_libraries(const char *name, bool has_verbs)
 		if (obstacle.refuses_libraries)
 			return libraries_remove_all();
 	}
-	if (libraries_add(RSOCKET_FACE) < 0)
+	if (libraries_add(PRELOAD_FACE) < 0 || libraries_add(RSOCKET_FACE) < 0)
 		return FAILED;
 	return has_verbs ? libraries_add(VERBS_FACE) : 0;
 }

@@ -1,0 +1,233 @@
+/* What the program does to its descriptors: making, copying and closing them. */
+#include <netinet/in.h>
+
+#include "base/log.h"
+#include "base/own_fd.h"
+#include "base/spin.h"
+#include "core/upgrade/event_set.h"
+#include "core/upgrade/lifetime.h"
+#include "core/upgrade/report.h"
+#include "core/upgrade/sharing.h"
+
+enum { STANDARD_STREAMS = 3, CLOSE_RANGE_ON_EXEC = 1 << 2 };
+
+void tracked_destroy(struct tracked *tracked)
+{
+	share_release(tracked);
+	if (tracked->kind == TRACKED_END)
+		end_destroy((struct tcp_end *)tracked);
+	else
+		event_set_destroy((struct event_set *)tracked);
+}
+
+void tracked_bar(struct tracked *tracked, enum obstacle why)
+{
+	if (tracked->kind == TRACKED_END)
+		end_bar((struct tcp_end *)tracked, why);
+	else
+		event_set_bar((struct event_set *)tracked, why);
+	share_contest(tracked, -1);
+}
+
+void shunt_upgrade_bar(int fd, enum obstacle why)
+{
+	struct tracked *tracked = tracked_hold(fd);
+	if (tracked) {
+		tracked_bar(tracked, why);
+		tracked_release(tracked);
+	}
+}
+
+void shunt_upgrade_passing(const struct msghdr *message)
+{
+	struct msghdr view = *message;
+	for (struct cmsghdr *part = view.msg_control ? CMSG_FIRSTHDR(&view) : NULL; part;
+	     part = CMSG_NXTHDR(&view, part)) {
+		size_t size = min_size(part->cmsg_len,
+		                       view.msg_controllen - (size_t)((char *)part - (char *)view.msg_control));
+		if (part->cmsg_level != SOL_SOCKET || part->cmsg_type != SCM_RIGHTS)
+			continue;
+		for (size_t at = CMSG_LEN(0); at + sizeof(int) <= size; at += sizeof(int)) {
+			int fd;
+			memcpy(&fd, (char *)part + at, sizeof fd);
+			shunt_upgrade_bar(fd, BAR_PASSED);
+		}
+	}
+}
+
+static void let_go(int fd)
+{
+	struct tracked *tracked = tracked_remove(fd);
+	if (!tracked)
+		return;
+	if (tracked->kind == TRACKED_END)
+		end_lose_descriptor((struct tcp_end *)tracked, fd);
+	else
+		event_set_lose_descriptor((struct event_set *)tracked, fd);
+	tracked_release(tracked);
+}
+
+void tracked_forget(int fd)
+{
+	struct tracked *tracked = tracked_remove(fd);
+	if (!tracked)
+		return;
+	tracked->descriptors--;
+	if (tracked->kind == TRACKED_SET)
+		((struct event_set *)tracked)->fd = -1;
+	tracked_bar(tracked, BAR_BYPASSED);
+	tracked_release(tracked);
+}
+
+/* For a number that the kernel has just given. False if we are to take no note of it. */
+static bool make_way(int fd)
+{
+	if (upgrade_is_off || process_is_borrowed())
+		return false;
+	tracked_forget(fd);
+	if (unlikely(fd >= crowded_from))
+		shunt_upgrade_make_room();
+	return true;
+}
+
+static void install(struct tracked *tracked, int fd)
+{
+	if (!tracked_install(tracked, fd))
+		tracked_bar(tracked, BAR_BYPASSED);
+	else if (fd < STANDARD_STREAMS && tracked->kind == TRACKED_END)
+		tracked_bar(tracked, BAR_STDIO);
+}
+
+static struct tcp_end *track_socket(int fd)
+{
+	struct tcp_end *end = make_way(fd) ? end_new() : NULL;
+	if (!end)
+		return NULL;
+	if (log_check_settings() != 0 || !(settings()->paths & path_bit(PATH_SHM)))
+		end_bar(end, BAR_SETTING);
+	install(&end->tracked, fd);
+	return end;
+}
+
+static bool is_tcp(int family, int type, int protocol)
+{
+	return (family == AF_INET || family == AF_INET6) && (type & ~(SOCK_NONBLOCK | SOCK_CLOEXEC)) == SOCK_STREAM &&
+	       (protocol == 0 || protocol == IPPROTO_TCP);
+}
+
+static void pass_over(int fd)
+{
+	if (unlikely(tracked_peek(fd)))
+		make_way(fd);
+}
+
+void shunt_upgrade_opened(int fd, int family, int type, int protocol)
+{
+	struct tcp_end *end = is_tcp(family, type, protocol) ? track_socket(fd) : NULL;
+	if (end)
+		end_release(end);
+	else
+		pass_over(fd);
+}
+
+void shunt_upgrade_accepted(int listener, int fd)
+{
+	struct tcp_end *parent = end_hold(listener), *end = NULL;
+	if (parent || (!upgrade_is_off && socket_int_option(fd, SOL_SOCKET, SO_PROTOCOL) == IPPROTO_TCP))
+		end = track_socket(fd);
+	else
+		pass_over(fd);
+	if (end) {
+		end->was_accepted = true;
+		report_note_connection(end, fd, NULL, 0);
+		if (parent && parent->tracked.bar == BAR_OPTION)
+			end_bar(end, BAR_OPTION);
+		end_release(end);
+	}
+	if (parent)
+		end_release(parent);
+}
+
+void shunt_upgrade_opened_set(int fd)
+{
+	struct event_set *set = make_way(fd) ? event_set_new(fd) : NULL;
+	if (set) {
+		install(&set->tracked, fd);
+		tracked_release(&set->tracked);
+	}
+}
+
+void shunt_upgrade_connecting(int fd, const struct sockaddr *address, socklen_t size)
+{
+	if (tracked_peek(fd) && address && size >= sizeof address->sa_family && address->sa_family == AF_UNSPEC)
+		shunt_upgrade_bar(fd, BAR_SHUT_DOWN);
+}
+
+void shunt_upgrade_connected(int fd, const struct sockaddr *address, socklen_t size)
+{
+	struct tcp_end *end = end_hold(fd);
+	if (!end)
+		return;
+	if (!end->is_connected && address->sa_family != AF_UNSPEC)
+		report_note_connection(end, fd, address, size);
+	end_release(end);
+}
+
+void shunt_upgrade_duplicated(int old, int fd)
+{
+	struct tracked *tracked = old == fd ? NULL : tracked_hold(old);
+	if (!tracked) {
+		if (old != fd)
+			pass_over(fd);
+		return;
+	}
+	if (make_way(fd))
+		install(tracked, fd);
+	else if (!upgrade_is_off)
+		tracked_bar(tracked, BAR_INHERITED); /* a vfork child, on its way to exec */
+	tracked_release(tracked);
+}
+
+bool shunt_upgrade_closing(int fd)
+{
+	if (tracked_peek(fd) && !process_is_borrowed())
+		let_go(fd);
+	return !own_fd_is_private(fd) || process_is_borrowed();
+}
+
+bool shunt_upgrade_replacing(int old, int fd)
+{
+	bool is_own = own_fd_is_private(fd);
+	if (old == fd || (!is_own && !tracked_peek(fd)) || sys(SYS_fcntl, old, F_GETFD) < 0 || process_is_borrowed())
+		return true;
+	if (!is_own) {
+		let_go(fd);
+		return true;
+	}
+	upgrade_withdraw();
+	/* A call that was using it lets go as soon as it has woken. */
+	uint64_t deadline = deadline_after(SECOND);
+	for (unsigned round = 0; own_fd_is_private(fd) && clock_now() < deadline; round++)
+		spin_stand_back(round);
+	return !own_fd_is_private(fd);
+}
+
+int shunt_upgrade_close_range(unsigned first, unsigned last, int flags)
+{
+	if (first > last || (flags & CLOSE_RANGE_ON_EXEC) ||
+	    (first >= (unsigned)table_limit && own_fd_next_private(0) < 0) || process_is_borrowed())
+		return NOT_OURS;
+	/* A kernel that lacks the call, or dislikes the flags, must find everything as it was. */
+	int error = sys(SYS_close_range, UINT32_MAX, UINT32_MAX, flags);
+	for (unsigned fd = first; !error && fd <= last && fd < (unsigned)table_limit; fd++)
+		let_go((int)fd);
+	while (!error && first <= last && first <= INT32_MAX) {
+		int own = own_fd_next_private((int)first);
+		if (own < 0 || (unsigned)own > last)
+			return sys(SYS_close_range, first, last, flags);
+		if ((unsigned)own > first)
+			error = sys(SYS_close_range, first, own - 1, flags);
+		first = (unsigned)own + 1;
+	}
+	return error;
+}

@@ -1,0 +1,44 @@
+/* One socket's membership of one of the program's epoll sets.
+ *
+ * Without a session the kernel has it as the program gave it, and this is only a record. With one it is *attached*: the
+ * session's channel joins the kernel's set under a cookie of ours, and the member is
+ *   - shadowed, if plainly edge-triggered: the kernel keeps it as it is, and we add the ring's edges; or else
+ *   - taken over: the kernel only tells us, by another cookie, that it has news. Changing it takes no system call.
+ * A one-shot member is taken over only when the program arms it, since nothing else shows whether it has fired. */
+#pragma once
+
+#include <stdatomic.h>
+#include <stdint.h>
+#include <sys/epoll.h>
+
+#include "base/list.h"
+
+struct tcp_end;
+struct session;
+
+struct interest {
+	_Atomic(struct event_set *) set;   /* which it holds; NULL while free */
+	_Atomic(struct session *) session; /* which it holds while attached */
+	_Atomic int fd;
+	atomic_bool is_unknown; /* one-shot, and not attached */
+
+	/* Under the set's lock. */
+	struct tcp_end *end;
+	struct epoll_event wanted;
+	bool is_present; /* as the program sees it */
+	bool is_shadowed, is_spent, is_fresh, was_changed, has_kernel_news, awaits_room;
+	uint32_t times_full_seen, reported_in;
+	uint64_t seen_to;
+	struct list among_members, among_hot;
+};
+
+/* These two are for a section. False if any member cannot be attached yet, which holds up consent. */
+bool interests_attach(struct tcp_end *end, struct session *session);
+void interests_detach(struct tcp_end *end);
+
+bool interests_exist(const struct tcp_end *end);
+bool interests_hold_up(const struct tcp_end *end);
+bool interests_name(const struct tcp_end *end, int fd);
+/* Whether one of its sets has been barred, or is being used by another process. */
+bool interests_are_contested(struct tcp_end *end);
+void interests_forget(struct tcp_end *end);

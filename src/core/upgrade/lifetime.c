@@ -1,0 +1,157 @@
+#include "core/upgrade/lifetime.h"
+
+#include "base/service.h"
+#include "base/settings.h"
+#include "core/upgrade/event_set.h"
+#include "core/upgrade/report.h"
+#include "core/upgrade/session.h"
+#include "core/upgrade/sharing.h"
+
+atomic_bool upgrade_is_off;
+/* Kept from the first fork handler to the others. */
+static FAST_THREAD_LOCAL bool is_forking;
+static struct section forking;
+
+static void before_fork(void)
+{
+	struct section section;
+	is_forking = !upgrade_is_off && table_limit > 0;
+	if (!is_forking)
+		return;
+	section_enter(&section);
+	forking = section;
+	sharing_begin();
+}
+
+static void after_fork(void)
+{
+	if (is_forking) {
+		struct section section = forking;
+		section_leave(&section);
+	}
+}
+
+/* The rings were not mapped into the child, and our descriptors have been closed. */
+static void forget_parent(struct tcp_end *end)
+{
+	if (end->session) {
+		end->session = NULL;
+		end_release(end);
+	}
+	end->sending = end->receiving = WAY_KERNEL;
+	end->senders = end->readers = end->waiting = 0;
+	end->stand_in = -1;
+	end->is_engaged = false;
+	end->bytes_at_fork = end->tcp_sent + end->tcp_received + 1;
+	end->ring_sent = end->ring_received = end->replayed = 0;
+	for (int i = 0; i < INTERESTS_MAX; i++)
+		end->interests[i].session = NULL;
+}
+
+static void in_child(void)
+{
+	struct tcp_end *end;
+	process_id(); /* which a vfork child must find set */
+	report_forget_parent();
+	if (!is_forking)
+		return;
+	event_sets_forget_parent();
+	for (uint32_t at = 0; (end = end_hold_next(&at)); end_release(end))
+		forget_parent(end);
+	sessions_forget_parent();
+	own_descriptor_count = 0;
+	crowded_from = INT_MAX;
+	upgrade_halts = 0;
+	after_fork();
+}
+
+void shunt_upgrade_start(void)
+{
+	int outer_errno = errno;
+	/* Programs clear their environment. The lock sets up the base's fork handlers, inside which ours must nest. */
+	settings();
+	control_lock();
+	control_unlock();
+	process_id();
+	pthread_atfork(before_fork, after_fork, in_child);
+	errno = outer_errno;
+}
+
+static void all_go_back(bool is_exiting)
+{
+	struct tcp_end *end;
+	for (uint32_t at = 0; (end = end_hold_next(&at)); end_release(end))
+		end_go_back(end, is_exiting && !end->tracked.share ? UNREAD_ABANDONED : UNREAD_AWAITED);
+}
+
+void shunt_upgrade_halt(void)
+{
+	if (table_limit > 0 && !upgrade_is_off && !process_is_borrowed()) {
+		upgrade_halts++;
+		all_go_back(false);
+	}
+}
+
+void shunt_upgrade_resume(void)
+{
+	if (upgrade_halts > 0 && !process_is_borrowed())
+		upgrade_halts--;
+}
+
+void shunt_upgrade_exiting(void)
+{
+	bool has_work = table_limit > 0 && !upgrade_is_off;
+	if ((!has_work && !settings()->reports) || process_is_borrowed())
+		return;
+	upgrade_halts++;
+	if (has_work)
+		all_go_back(true);
+	report_print();
+}
+
+void upgrade_withdraw(void)
+{
+	struct section section;
+	upgrade_halts++;
+	all_go_back(false);
+	section_enter(&section);
+	sessions_dismiss_service();
+	section_leave(&section);
+	service_await_exit();
+	upgrade_halts--;
+}
+
+bool shunt_upgrade_make_room(void)
+{
+	if (own_descriptor_count == 0 || process_is_borrowed())
+		return false;
+	crowded_from = INT_MAX;
+	upgrade_withdraw();
+	return true;
+}
+
+void shunt_upgrade_bequeath(void)
+{
+	for (int fd = 0; fd < table_limit; fd++)
+		if (tracked_peek(fd) && sys(SYS_fcntl, fd, F_GETFD) == 0)
+			shunt_upgrade_bar(fd, BAR_INHERITED);
+}
+
+void shunt_upgrade_bar_all(enum obstacle why, bool and_later)
+{
+	if (upgrade_is_off || process_is_borrowed())
+		return;
+	upgrade_is_off = and_later;
+	for (int fd = 0; fd < table_limit; fd++)
+		shunt_upgrade_bar(fd, why);
+	upgrade_withdraw();
+	if (!and_later)
+		return;
+	report_note_off(why);
+	/* A seccomp filter allows only the very calls that the program makes. A set may still hold a cookie of ours. */
+	for (int fd = 0; fd < table_limit; fd++) {
+		struct tracked *tracked = tracked_peek(fd);
+		if (tracked && tracked->kind == TRACKED_END && (tracked = tracked_remove(fd)))
+			tracked_release(tracked);
+	}
+}

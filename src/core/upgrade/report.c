@@ -1,0 +1,163 @@
+#include "core/upgrade/report.h"
+
+#include <inttypes.h>
+
+#include "base/log.h"
+#include "base/pages.h"
+
+enum { LISTED_MAX = 20 }; /* connections named for each reason */
+
+static const char *const texts[OBSTACLE_COUNT] = {
+	[OBSTACLE_NONE] = "it was not busy enough to repay the move",
+	[OBSTACLE_NO_ANSWER] = "the peer did not answer: it does not run under shunt, or has a reason of its own",
+	[OBSTACLE_STRANGER] = "the process at the meeting place is not of the user who owns the peer's socket",
+	[OBSTACLE_DESCRIPTORS] = "descriptors are short; raise the limit with 'ulimit -n'",
+	[OBSTACLE_MEMORY] = "memory or threads are short",
+	[OBSTACLE_REFUSED] = "the system refused a call that the move needs",
+	[OBSTACLE_ALWAYS_IN_KERNEL] = "the ends met, but neither had a moment with no thread in a call on the socket",
+	[OBSTACLE_UNREAD] = "the peer left bytes unread for long",
+	[OBSTACLE_RESTING] = "it is resting",
+	[BAR_SETTING] = "SHUNT_PATH does not allow shm, or a setting is wrong",
+	[BAR_REMOTE] = "the peer is on another host or in another network namespace",
+	[BAR_UNKNOWN_USER] = "the peer's user has no id in this user namespace",
+	[BAR_VERSION] = "the peer has another version of shunt",
+	[BAR_NO_DIAGNOSIS] = "the kernel cannot name the peer: it lacks tcp_diag, or the socket is bound to a device",
+	[BAR_SMALL_BUFFERS] = "the socket could not take the ring's bytes back; raise net.core.wmem_max",
+	[BAR_SHUT_DOWN] = "it was shut down before it was busy enough to move",
+	[BAR_BYPASSED] = "the program also uses it by calls that go round the C library",
+	[BAR_DAMAGED] = "its shared memory was damaged or lost, and it was reset",
+	[BAR_FORKED] = "more than one process uses it",
+	[BAR_INHERITED] = "another program inherited it",
+	[BAR_PASSED] = "it was passed to another process",
+	[BAR_STDIO] = "stdio uses it, or it is a standard stream",
+	[BAR_SPLICE] = "it is used with splice, or with sendfile from something other than a plain file",
+	[BAR_ASYNCHRONOUS] = "it is used with O_ASYNC or aio",
+	[BAR_UNUSUAL_CALL] =
+		"it is used with urgent data, control messages or another call that only the kernel serves",
+	[BAR_OPTION] = "it has an option that acts in the kernel, such as SO_RCVLOWAT, kernel TLS or timestamps",
+	[BAR_EPOLL] = "it is in an epoll set that is nested or shared between processes, or in more than two",
+	[BAR_WAITS_WITH_RDMA] = "it is waited for together with a connection over RDMA",
+	[BAR_IO_URING] = "the process uses io_uring",
+	[BAR_NAMESPACES] = "the process changed its namespaces",
+	[BAR_SECCOMP] = "the process installed a seccomp filter",
+};
+
+struct tally {
+	_Atomic uint64_t connections, sent, received;
+};
+
+struct stayers {
+	_Atomic uint32_t count;
+	struct {
+		union ip_address local, peer;
+	} listed[LISTED_MAX];
+};
+
+struct report {
+	struct tally shm, tcp;
+	struct stayers by_reason[OBSTACLE_COUNT];
+};
+
+static _Atomic(void *) pages;
+static _Atomic uint8_t off_because;
+
+const char *obstacle_text(enum obstacle why)
+{
+	return texts[why];
+}
+
+void report_note_connection(struct tcp_end *end, int fd, const struct sockaddr *peer, socklen_t size)
+{
+	if (settings()->reports || log_wanted(LOG_INFO)) {
+		socklen_t room = sizeof end->peer;
+		end->local = ip_address_of_socket(fd);
+		if (peer)
+			end->peer = ip_address_from(peer, size);
+		else
+			sys(SYS_getpeername, fd, &end->peer, &room);
+	}
+	end->is_connected = true;
+}
+
+void report_change(const struct tcp_end *end, enum obstacle why)
+{
+	char local[ADDRESS_TEXT_MAX], peer[ADDRESS_TEXT_MAX];
+	bool is_passing = why == OBSTACLE_NO_ANSWER || why == OBSTACLE_ALWAYS_IN_KERNEL || why == BAR_SHUT_DOWN;
+	enum log_level level = is_passing ? LOG_DEBUG : LOG_INFO;
+	if (log_wanted(level))
+		log_line(level, "%s to %s path=%s%s%s", address_text(&end->local.any, local),
+		         address_text(&end->peer.any, peer), why ? "tcp (not shm: " : "shm", why ? texts[why] : "",
+		         why ? ")" : "");
+}
+
+void report_connection(struct tcp_end *end)
+{
+	uint64_t by_ring = end->ring_sent - end->replayed;
+	bool has_moved = by_ring || end->ring_received;
+	bool is_ancestors = !has_moved && end->bytes_at_fork == end->tcp_sent + end->tcp_received + 1;
+	if (!settings()->reports || !atomic_exchange(&end->is_connected, false) || is_ancestors)
+		return;
+	struct report *report = pages_install(&pages, sizeof *report);
+	if (!report)
+		return;
+	(has_moved ? &report->shm : &report->tcp)->connections++;
+	report->shm.sent += by_ring;
+	report->shm.received += end->ring_received;
+	report->tcp.sent += end->tcp_sent;
+	report->tcp.received += end->tcp_received;
+	struct stayers *stayers = &report->by_reason[end->obstacle];
+	uint32_t place = has_moved ? LISTED_MAX : stayers->count++;
+	if (place < LISTED_MAX) {
+		stayers->listed[place].local = end->local;
+		stayers->listed[place].peer = end->peer;
+	}
+}
+
+void report_note_off(enum obstacle why)
+{
+	off_because = (uint8_t)why;
+	log_line(LOG_INFO, "every connection stays on tcp from here on: %s", texts[why]);
+}
+
+void report_forget_parent(void)
+{
+	void *parents = pages ? atomic_exchange(&pages, NULL) : NULL;
+	if (parents)
+		pages_unmap(parents, sizeof(struct report));
+}
+
+static void print_tally(const char *path, const struct tally *tally)
+{
+	log_report("%s: %" PRIu64 " connection%s, %" PRIu64 " bytes sent, %" PRIu64 " received", path,
+	           tally->connections, tally->connections == 1 ? "" : "s", tally->sent, tally->received);
+}
+
+static void print_stayers(const struct stayers *stayers, enum obstacle why)
+{
+	char local[ADDRESS_TEXT_MAX], peer[ADDRESS_TEXT_MAX];
+	for (uint32_t i = 0; i < min_size(stayers->count, LISTED_MAX); i++)
+		log_report("%s to %s stayed on tcp: %s", address_text(&stayers->listed[i].local.any, local),
+		           address_text(&stayers->listed[i].peer.any, peer), texts[why]);
+	if (stayers->count > LISTED_MAX)
+		log_report("%" PRIu32 " more stayed on tcp: %s", stayers->count - LISTED_MAX, texts[why]);
+}
+
+void report_print(void)
+{
+	static _Atomic uint32_t printed_in;
+	static struct report nothing;
+	struct tcp_end *end;
+	if (!settings()->reports || atomic_exchange(&printed_in, process_epoch) == process_epoch)
+		return;
+	for (uint32_t at = 0; (end = end_hold_next(&at)); end_release(end))
+		report_connection(end);
+	if (!pages && settings()->launched_as != (uint32_t)process_id())
+		return;
+	const struct report *report = pages ? pages : &nothing;
+	print_tally("shm", &report->shm);
+	print_tally("tcp", &report->tcp);
+	for (enum obstacle why = 0; why < OBSTACLE_COUNT; why++)
+		print_stayers(&report->by_reason[why], why);
+	if (off_because)
+		log_report("later connections and bytes stayed on tcp, uncounted: %s", texts[off_because]);
+}

@@ -1,0 +1,15 @@
+/* Telling the user which path each plain connection took, and why: in the log, and with SHUNT_REPORT at exit. */
+#pragma once
+
+#include "core/upgrade/end.h"
+
+const char *obstacle_text(enum obstacle why);
+
+/* `peer` may be NULL, for one that the kernel knows. */
+void report_note_connection(struct tcp_end *end, int fd, const struct sockaddr *peer, socklen_t size);
+void report_change(const struct tcp_end *end, enum obstacle why);
+/* Once, when its counts are final. */
+void report_connection(struct tcp_end *end);
+void report_note_off(enum obstacle why);
+void report_forget_parent(void);
+void report_print(void);

@@ -1,0 +1,236 @@
+/* Sending, from the caller's buffers or from a file: by the ring while it is open, and otherwise by the kernel. */
+#include <unistd.h>
+
+#include "core/upgrade/transfer.h"
+
+enum {
+	PLAIN_FLAGS = MSG_DONTWAIT | MSG_NOSIGNAL | MSG_MORE | MSG_EOR | MSG_CONFIRM | MSG_DONTROUTE | MSG_WAITALL |
+	              MSG_BATCH,
+	/* About 100 ms. A writer that stays so long is stopped, or has jumped out of its call. */
+	WRITER_PATIENCE_ROUNDS = 1500,
+	FILE_COUNT_MAX = 0x7ffff000,
+};
+
+struct dispatch {
+	struct transfer transfer;
+	int file; /* or -1 */
+	off_t *offset;
+	bool has_more; /* the step stopped for no reason that ends the call */
+};
+
+static bool is_ready(struct session *session)
+{
+	cpu_relax(); /* each look takes the word's line from the reader */
+	cpu_relax();
+	return session_has_room(session) || session_is_troubled(session);
+}
+
+static ssize_t file_by_kernel(struct dispatch *dispatch)
+{
+	struct transfer *transfer = &dispatch->transfer;
+	struct tcp_end *end = transfer->end;
+	size_t asked = end->tracked.bar ? transfer->cursor.left : min_size(transfer->cursor.left, KERNEL_PIECE);
+	ssize_t count = sys_size(SYS_sendfile, transfer->fd, dispatch->file, dispatch->offset, asked);
+	if (count > 0) {
+		end->tcp_sent += (size_t)count;
+		transfer->cursor.left -= (size_t)count;
+		end_count_call(end, (size_t)count);
+	}
+	dispatch->has_more = (size_t)count == asked;
+	return count;
+}
+
+static ssize_t by_kernel(struct dispatch *dispatch)
+{
+	struct transfer *transfer = &dispatch->transfer;
+	struct tcp_end *end = transfer->end;
+	if (unlikely(end->kept_error) && !transfer->done) {
+		int error = atomic_exchange(&end->kept_error, 0);
+		return error ? error : STEP_AGAIN;
+	}
+	if (!transfer_enter_kernel(transfer, WAY_KERNEL))
+		return STEP_AGAIN;
+	ssize_t count = dispatch->file >= 0 ? file_by_kernel(dispatch)
+	                                    : transfer_by_kernel(transfer, true, &dispatch->has_more);
+	transfer_leave_kernel(transfer);
+	return count;
+}
+
+static void recall(struct session *session)
+{
+	struct section section;
+	section_enter(&section);
+	session_recall(session);
+	section_leave(&section);
+}
+
+/* False if the ring is to be given up, as it is by a signal handler that has interrupted the writer. */
+static bool become_writer(struct session *session)
+{
+	for (unsigned round = 0;; round++) {
+		uint32_t writer = 0;
+		/* Acquire, paired with the release in by_ring: we go on from the last writer's head. */
+		if (likely(atomic_compare_exchange_strong_explicit(&session->writer, &writer, thread_id(),
+		                                                   memory_order_acquire, memory_order_relaxed)))
+			return true;
+		if (writer == thread_id() || round > WRITER_PATIENCE_ROUNDS || session_is_troubled(session))
+			return false;
+		spin_stand_back(round);
+	}
+}
+
+/* Reads into the ring, but leaves the file's place alone: the record may not count. */
+static ssize_t read_file(const struct dispatch *dispatch, char *room, size_t size)
+{
+	off_t at = dispatch->offset ? *dispatch->offset : sys_size(SYS_lseek, dispatch->file, 0, SEEK_CUR);
+	return at < 0 ? -ESPIPE : sys_size(SYS_pread64, dispatch->file, room, size, at);
+}
+
+static void pass_file_bytes(struct dispatch *dispatch, size_t size)
+{
+	dispatch->transfer.cursor.left -= size;
+	if (dispatch->offset)
+		*dispatch->offset += (off_t)size;
+	else
+		sys(SYS_lseek, dispatch->file, size, SEEK_CUR);
+}
+
+/* One record. Returns its size, 0 at a file's end, -EAGAIN if the ring is full, -EPIPE if it has been recalled without
+ * the record, or -EIO if the file cannot be read so. */
+static ssize_t write_record(struct dispatch *dispatch, struct session *session)
+{
+	struct recallable *out = &session->rings.out;
+	struct iov_cursor cursor = dispatch->transfer.cursor;
+	size_t size = cursor.left;
+	uint64_t position;
+	if (unlikely((recallable_notes(out) & NOTE_RECALLED) || session->is_recalled || session->is_orphaned))
+		return -EPIPE;
+	char *room = session_is_past_gate(session) ? recallable_reserve(out, &size) : NULL;
+	if (unlikely(!room))
+		return -EAGAIN;
+	if (likely(dispatch->file < 0)) {
+		iov_gather(&cursor, room, size);
+	} else {
+		ssize_t got = read_file(dispatch, room, size);
+		if (got <= 0)
+			return got < 0 ? -EIO : 0;
+		size = (size_t)got;
+	}
+	if (unlikely(!recallable_commit(out, size, &position))) {
+		recall(session);
+		if (session->replay_failed || session->replay_end == position)
+			return -EPIPE;
+	}
+	if (likely(dispatch->file < 0))
+		dispatch->transfer.cursor = cursor;
+	else
+		pass_file_bytes(dispatch, size);
+	return (ssize_t)size;
+}
+
+static ssize_t find_full(struct transfer *transfer, struct session *session)
+{
+	session->times_full++;
+	if (session_is_troubled(session)) {
+		recall(session);
+		return STEP_AGAIN;
+	}
+	if (transfer_may_block(transfer))
+		return transfer_await_ring(transfer, is_ready);
+	if (!interests_exist(transfer->end))
+		return -EAGAIN;
+	/* An edge-triggered member that is not being looked at needs the bell for its edge. */
+	session_ask_for_bell(session, EVENTS_OUT);
+	return session_has_room(session) ? STEP_AGAIN : -EAGAIN;
+}
+
+static ssize_t by_ring(struct dispatch *dispatch, struct session *session)
+{
+	struct transfer *transfer = &dispatch->transfer;
+	size_t total = 0;
+	ssize_t count = -EPIPE;
+	if (likely(become_writer(session))) {
+		/* One lap at most, so that other writers get their turn. */
+		while (transfer->cursor.left > 0 && total < RECALLABLE_SIZE &&
+		       (count = write_record(dispatch, session)) > 0)
+			total += (size_t)count;
+		_Atomic uint64_t *sent = &transfer->end->ring_sent;
+		atomic_store_explicit(sent, atomic_load_explicit(sent, memory_order_relaxed) + total,
+		                      memory_order_relaxed);
+		atomic_store_explicit(&session->writer, 0, memory_order_release);
+	}
+	dispatch->has_more = true;
+	if (likely(total > 0 || count == 0))
+		return (ssize_t)total;
+	if (count == -EAGAIN)
+		return find_full(transfer, session);
+	if (count == -EIO)
+		tracked_bar(&transfer->end->tracked, BAR_SPLICE);
+	else if (!session->is_orphaned)
+		recall(session);
+	return STEP_AGAIN;
+}
+
+static ssize_t step(struct dispatch *dispatch)
+{
+	if (dispatch->transfer.end->sending == WAY_KERNEL)
+		return by_kernel(dispatch);
+	struct session *session = transfer_session(&dispatch->transfer);
+	return likely(session) ? by_ring(dispatch, session) : STEP_AGAIN;
+}
+
+/* A step towards the ring comes after the bytes: a ring that opens behind a long queue is full at first, and the caller
+ * may just have been told that it can write. */
+static ssize_t dispatch_all(struct dispatch *dispatch)
+{
+	struct transfer *transfer = &dispatch->transfer;
+	struct tcp_end *end = transfer->end;
+	ssize_t count;
+	do {
+		if ((count = step(dispatch)) <= 0)
+			continue;
+		transfer->done += (size_t)count;
+		if (unlikely(end->receiving != WAY_SESSION || end->sending != WAY_SESSION))
+			end_advance(end, transfer->fd);
+	} while ((count == STEP_AGAIN || (count > 0 && dispatch->has_more && transfer->cursor.left > 0)) &&
+	         (count = transfer_check_descriptor(transfer)) == 0);
+	return transfer_result(transfer, count);
+}
+
+HAS_UNWIND ssize_t shunt_upgrade_send(int fd, const struct msghdr *message, int flags)
+{
+	struct dispatch dispatch = { .transfer = { .end = end_hold(fd), .fd = fd, .is_sending = true }, .file = -1 };
+	struct transfer *transfer = &dispatch.transfer;
+	struct unwind unwind;
+	ssize_t result = NOT_OURS;
+	if (!transfer->end)
+		return result;
+	unwind_begin(&unwind, transfer_finish, transfer);
+	pthread_testcancel();
+	if (unlikely((flags & ~PLAIN_FLAGS) || (message && message->msg_controllen)))
+		tracked_bar(&transfer->end->tracked, BAR_UNUSUAL_CALL);
+	else if (likely(message && transfer_describe(transfer, message, flags) && transfer->cursor.left > 0))
+		result = dispatch_all(&dispatch);
+	unwind_end(&unwind);
+	return result;
+}
+
+HAS_UNWIND ssize_t shunt_upgrade_send_file(int fd, int file, off_t *offset, size_t count)
+{
+	shunt_upgrade_bar(file, BAR_SPLICE);
+	if (count == 0 || count > SSIZE_MAX || file < 0)
+		return NOT_OURS;
+	struct dispatch dispatch = { .transfer = { .end = end_hold(fd),
+		                                   .fd = fd,
+		                                   .is_sending = true,
+		                                   .cursor.left = min_size(count, FILE_COUNT_MAX) },
+		                     .file = file,
+		                     .offset = offset };
+	struct unwind unwind;
+	if (!dispatch.transfer.end)
+		return NOT_OURS;
+	unwind_begin(&unwind, transfer_finish, &dispatch.transfer);
+	ssize_t result = dispatch_all(&dispatch);
+	unwind_end(&unwind);
+	return result;
+}

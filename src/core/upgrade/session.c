@@ -1,0 +1,118 @@
+#include "core/upgrade/session.h"
+
+#include "base/own_fd.h"
+#include "core/upgrade/modes.h"
+#include "core/upgrade/sharing.h"
+#include "setup/peer_socket.h"
+
+FAST_THREAD_LOCAL struct spin_habit thread_spin_habit;
+static struct pool sessions;
+
+void session_learn_modes(struct session *session)
+{
+	session->is_nonblocking = socket_is_nonblocking(session->fd);
+	session->send_timeout = socket_timeout(session->fd, SO_SNDTIMEO);
+	session->receive_timeout = socket_timeout(session->fd, SO_RCVTIMEO);
+}
+
+int session_begin(struct tcp_end *end, int fd, int channel, int memory, bool is_maker)
+{
+	struct session *session = pool_take(&sessions, sizeof *session);
+	if (!session) {
+		own_fd_close(&channel);
+		return -ENOMEM;
+	}
+	memset(&session->end, 0, sizeof *session - offsetof(struct session, end));
+	pooled_hold(&end->tracked.pooled);
+	own_descriptor_count++;
+	session->end = end;
+	session->fd = fd;
+	session->channel = channel;
+	session->cookie = socket_cookie(fd);
+	session_learn_modes(session);
+	int error = recallable_pair_map(memory, is_maker, channel, &session->rings);
+	if (!error)
+		error = share_go_live(&end->tracked) ? supervision_begin(session) : -EALREADY;
+	if (error) {
+		share_end_life(&end->tracked);
+		session_destroy(session);
+		return error;
+	}
+	pooled_publish(&session->pooled);
+	end->session = session;
+	return 0;
+}
+
+void session_destroy(struct session *session)
+{
+	struct tcp_end *end = session->end;
+	struct section section;
+	signals_hold(&section);
+	recallable_pair_unmap(&session->rings);
+	own_fd_close(&session->channel);
+	own_descriptor_count--;
+	signals_release(&section);
+	pool_give(&sessions, &session->pooled);
+	end_release(end);
+}
+
+bool session_arrive(struct session *session)
+{
+	if (!session->has_consented || session->rings.in.control->opened_at != session->end->tcp_received + 1)
+		return false;
+	/* Another reader may have gone to sleep while the last TCP bytes were taken but not yet counted. */
+	if (!atomic_exchange(&session->has_arrived, true))
+		alarm_wake_own(&session->rings.in.control->data_alarm);
+	return true;
+}
+
+bool session_pass_gate(struct session *session)
+{
+	if (session->rings.out.control->tcp_read != session->opened_at)
+		return false;
+	session->is_gated = false;
+	return true;
+}
+
+struct readiness session_readiness(struct session *session, uint32_t wanted)
+{
+	struct recallable *in = &session->rings.in;
+	if (unlikely(session_is_troubled(session))) {
+		bool is_owed =
+			!session->is_finished && !(recallable_notes(in) & NOTE_REPLAYED) && recallable_has_record(in);
+		return (struct readiness){ is_owed ? wanted & EVENTS_IN : 0, (wanted & EVENTS_ALL) | POLLHUP };
+	}
+	struct readiness ready = { 0 };
+	if ((wanted & EVENTS_IN) && recallable_has_record(in)) {
+		ready.events = wanted & EVENTS_IN;
+		if (!(recallable_word(in) & WORD_NOTICED))
+			in->control->word |= WORD_NOTICED;
+	} else if (unlikely(!session_has_arrived(session))) {
+		ready.kernels = wanted & EVENTS_IN;
+	}
+	if (unlikely(!session->is_open))
+		ready.kernels |= wanted & EVENTS_OUT;
+	else if ((wanted & EVENTS_OUT) && session_has_room(session))
+		ready.events |= wanted & EVENTS_OUT;
+	return ready;
+}
+
+void session_ask_for_bell(struct session *session, uint32_t wanted)
+{
+	if (wanted & EVENTS_IN) {
+		session->bells_asked++;
+		alarm_set(&session->rings.in.control->data_alarm, ALARM_BELL);
+	}
+	if ((wanted & EVENTS_OUT) && session->is_open && !session_has_room(session)) {
+		session->bells_asked++;
+		session->times_full++;
+		recallable_ask_for_room(&session->rings.out, ALARM_BELL);
+	}
+}
+
+void session_drain_bells(struct session *session)
+{
+	char bells[512];
+	session->bells_asked = 0;
+	sys_recv(session->channel, bells, sizeof bells, 0);
+}

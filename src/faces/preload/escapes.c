@@ -1,0 +1,88 @@
+/* Calls after which a socket's bytes move where we cannot see them: inside libc, or inside the kernel. */
+#include "faces/preload/face.h"
+
+STANDS_IN FILE *fdopen(int fd, const char *mode)
+{
+	shunt_upgrade_bar(fd, BAR_STDIO);
+	return NEXT(fdopen)(fd, mode);
+}
+
+STANDS_IN int vdprintf(int fd, const char *format, va_list arguments)
+{
+	shunt_upgrade_bar(fd, BAR_STDIO);
+	return NEXT(vdprintf)(fd, format, arguments);
+}
+
+STANDS_IN int __vdprintf_chk(int fd, int flag, const char *format, va_list arguments)
+{
+	shunt_upgrade_bar(fd, BAR_STDIO);
+	return NEXT(__vdprintf_chk)(fd, flag, format, arguments);
+}
+
+STANDS_IN int dprintf(int fd, const char *format, ...)
+{
+	va_list arguments;
+	va_start(arguments, format);
+	int result = vdprintf(fd, format, arguments);
+	va_end(arguments);
+	return result;
+}
+
+STANDS_IN int __dprintf_chk(int fd, int flag, const char *format, ...)
+{
+	va_list arguments;
+	va_start(arguments, format);
+	int result = __vdprintf_chk(fd, flag, format, arguments);
+	va_end(arguments);
+	return result;
+}
+
+STANDS_IN void backtrace_symbols_fd(void *const *addresses, int count, int fd)
+{
+	shunt_upgrade_bar(fd, BAR_STDIO);
+	NEXT(backtrace_symbols_fd)(addresses, count, fd);
+}
+
+STANDS_IN ssize_t splice(int from, off64_t *from_offset, int to, off64_t *to_offset, size_t count, unsigned flags)
+{
+	shunt_upgrade_bar(from, BAR_SPLICE);
+	shunt_upgrade_bar(to, BAR_SPLICE);
+	return NEXT(splice)(from, from_offset, to, to_offset, count, flags);
+}
+
+STANDS_IN int aio_read(struct aiocb *request)
+{
+	shunt_upgrade_bar(request->aio_fildes, BAR_ASYNCHRONOUS);
+	return NEXT(aio_read)(request);
+}
+
+STANDS_IN int aio_write(struct aiocb *request)
+{
+	shunt_upgrade_bar(request->aio_fildes, BAR_ASYNCHRONOUS);
+	return NEXT(aio_write)(request);
+}
+
+STANDS_IN int lio_listio(int mode, struct aiocb *const requests[restrict], int count, struct sigevent *notice)
+{
+	for (int i = 0; i < count; i++)
+		if (requests[i] && requests[i]->aio_lio_opcode != LIO_NOP)
+			shunt_upgrade_bar(requests[i]->aio_fildes, BAR_ASYNCHRONOUS);
+	return NEXT(lio_listio)(mode, requests, count, notice);
+}
+
+_Static_assert(sizeof(struct aiocb) == sizeof(struct aiocb64), "the 64-bit forms are the same functions");
+
+STANDS_IN int aio_read64(struct aiocb64 *request)
+{
+	return aio_read((struct aiocb *)request);
+}
+
+STANDS_IN int aio_write64(struct aiocb64 *request)
+{
+	return aio_write((struct aiocb *)request);
+}
+
+STANDS_IN int lio_listio64(int mode, struct aiocb64 *const requests[restrict], int count, struct sigevent *notice)
+{
+	return lio_listio(mode, (struct aiocb *const *)requests, count, notice);
+}

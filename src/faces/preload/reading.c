@@ -1,0 +1,116 @@
+/* Every spelling of a read. */
+#include "faces/preload/face.h"
+
+#include <limits.h>
+
+#include "base/clock.h"
+
+static ssize_t receive_buffer(int fd, void *buffer, size_t size, int flags, bool as_file)
+{
+	if (!shunt_upgrade_tracks(fd))
+		return NOT_OURS;
+	struct msghdr message = { .msg_iov = &(struct iovec){ buffer, size }, .msg_iovlen = 1 };
+	return shunt_upgrade_receive(fd, &message, flags, as_file);
+}
+
+static ssize_t receive_vector(int fd, const struct iovec *vector, int count, int flags)
+{
+	struct msghdr message = { .msg_iov = (struct iovec *)vector, .msg_iovlen = (size_t)count };
+	return shunt_upgrade_receive(fd, &message, flags, true);
+}
+
+STANDS_IN ssize_t read(int fd, void *buffer, size_t size)
+{
+	return OURS_OR(receive_buffer(fd, buffer, size, 0, true), NEXT(read)(fd, buffer, size));
+}
+
+STANDS_IN ssize_t readv(int fd, const struct iovec *vector, int count)
+{
+	return OURS_OR(receive_vector(fd, vector, count, 0), NEXT(readv)(fd, vector, count));
+}
+
+STANDS_IN ssize_t preadv2(int fd, const struct iovec *vector, int count, off_t offset, int flags)
+{
+	if (offset == -1 && (flags & ~RWF_NOWAIT))
+		shunt_upgrade_bar(fd, BAR_UNUSUAL_CALL);
+	bool is_plain = offset == -1 && !(flags & ~RWF_NOWAIT);
+	return OURS_OR(is_plain ? receive_vector(fd, vector, count, flags ? MSG_DONTWAIT : 0) : NOT_OURS,
+	               NEXT(preadv2)(fd, vector, count, offset, flags));
+}
+
+STANDS_IN ssize_t preadv64v2(int fd, const struct iovec *vector, int count, off64_t offset, int flags)
+{
+	return preadv2(fd, vector, count, offset, flags);
+}
+
+STANDS_IN ssize_t recvfrom(int fd, void *buffer, size_t size, int flags, __SOCKADDR_ARG from, socklen_t *from_size)
+{
+	ssize_t count = receive_buffer(fd, buffer, size, flags, false);
+	if (count >= 0 && from.__sockaddr__ && from_size)
+		*from_size = 0; /* TCP names no sender */
+	return OURS_OR(count, NEXT(recvfrom)(fd, buffer, size, flags, from, from_size));
+}
+
+STANDS_IN ssize_t recv(int fd, void *buffer, size_t size, int flags)
+{
+	return OURS_OR(receive_buffer(fd, buffer, size, flags, false), NEXT(recv)(fd, buffer, size, flags));
+}
+
+STANDS_IN ssize_t recvmsg(int fd, struct msghdr *message, int flags)
+{
+	return OURS_OR(shunt_upgrade_receive(fd, message, flags, false), NEXT(recvmsg)(fd, message, flags));
+}
+
+static int receive_batch(int fd, struct mmsghdr *batch, unsigned count, int flags, struct timespec *timeout)
+{
+	if (!shunt_upgrade_tracks(fd) || !batch || count == 0 ||
+	    (timeout && (timeout->tv_sec < 0 || (unsigned long)timeout->tv_nsec >= SECOND)))
+		return NOT_OURS;
+	uint64_t deadline = timeout ? deadline_after(duration_of_timespec(timeout)) : NEVER;
+	int done = 0;
+	while ((unsigned)done < count && done < IOV_MAX) {
+		int waits = done && (flags & MSG_WAITFORONE) ? MSG_DONTWAIT : 0;
+		ssize_t size =
+			shunt_upgrade_receive(fd, &batch[done].msg_hdr, (flags & ~MSG_WAITFORONE) | waits, false);
+		if (size < 0 && done == 0)
+			return (int)size;
+		if (size < 0) {
+			shunt_upgrade_keep_error(fd, (int)size);
+			break;
+		}
+		batch[done++].msg_len = (unsigned)size;
+		/* As in the kernel, the time is looked at only between messages. */
+		if (deadline != NEVER && timespec_or_null(time_until(deadline), timeout) && !timeout->tv_sec &&
+		    !timeout->tv_nsec)
+			break;
+	}
+	return done;
+}
+
+STANDS_IN int recvmmsg(int fd, struct mmsghdr *batch, unsigned count, int flags, struct timespec *timeout)
+{
+	return OURS_OR(receive_batch(fd, batch, count, flags, timeout),
+	               NEXT(recvmmsg)(fd, batch, count, flags, timeout));
+}
+
+STANDS_IN ssize_t __read_chk(int fd, void *buffer, size_t size, size_t room)
+{
+	if (size > room)
+		__chk_fail();
+	return read(fd, buffer, size);
+}
+
+STANDS_IN ssize_t __recv_chk(int fd, void *buffer, size_t size, size_t room, int flags)
+{
+	if (size > room)
+		__chk_fail();
+	return recv(fd, buffer, size, flags);
+}
+
+STANDS_IN ssize_t __recvfrom_chk(int fd, void *buffer, size_t size, size_t room, int flags, __SOCKADDR_ARG from,
+                                 socklen_t *from_size)
+{
+	if (size > room)
+		__chk_fail();
+	return recvfrom(fd, buffer, size, flags, from, from_size);
+}

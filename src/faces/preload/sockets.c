@@ -1,0 +1,76 @@
+/* The calls that make, connect and query sockets. */
+#include "faces/preload/face.h"
+
+static bool made_room(void)
+{
+	return errno == EMFILE && shunt_upgrade_make_room();
+}
+
+STANDS_IN int socket(int family, int type, int protocol)
+{
+	preload_start();
+	int fd = NEXT(socket)(family, type, protocol);
+	if (fd < 0 && made_room())
+		fd = NEXT(socket)(family, type, protocol);
+	if (fd >= 0)
+		shunt_upgrade_opened(fd, family, type, protocol);
+	return fd;
+}
+
+static int note_accepted(int listener, int fd)
+{
+	if (fd >= 0) {
+		preload_start();
+		shunt_upgrade_accepted(listener, fd);
+	}
+	return fd;
+}
+
+STANDS_IN int accept(int listener, __SOCKADDR_ARG address, socklen_t *size)
+{
+	int fd = NEXT(accept)(listener, address, size);
+	return note_accepted(listener, fd < 0 && made_room() ? NEXT(accept)(listener, address, size) : fd);
+}
+
+STANDS_IN int accept4(int listener, __SOCKADDR_ARG address, socklen_t *size, int flags)
+{
+	int fd = NEXT(accept4)(listener, address, size, flags);
+	return note_accepted(listener, fd < 0 && made_room() ? NEXT(accept4)(listener, address, size, flags) : fd);
+}
+
+STANDS_IN int connect(int fd, __CONST_SOCKADDR_ARG address, socklen_t size)
+{
+	shunt_upgrade_connecting(fd, address.__sockaddr__, size);
+	int result = NEXT(connect)(fd, address, size);
+	if (result == 0 || errno == EINPROGRESS || errno == EINTR)
+		shunt_upgrade_connected(fd, address.__sockaddr__, size);
+	return result;
+}
+
+STANDS_IN int shutdown(int fd, int how)
+{
+	if (how >= SHUT_RD && how <= SHUT_RDWR)
+		shunt_upgrade_bar(fd, BAR_SHUT_DOWN);
+	return NEXT(shutdown)(fd, how);
+}
+
+STANDS_IN int setsockopt(int fd, int level, int name, const void *value, socklen_t size)
+{
+	return OURS_OR(shunt_upgrade_set_option(fd, level, name, value, size),
+	               NEXT(setsockopt)(fd, level, name, value, size));
+}
+
+STANDS_IN int getsockopt(int fd, int level, int name, void *value, socklen_t *size)
+{
+	return OURS_OR(shunt_upgrade_get_option(fd, level, name, value, size),
+	               NEXT(getsockopt)(fd, level, name, value, size));
+}
+
+STANDS_IN int ioctl(int fd, unsigned long request, ...)
+{
+	va_list arguments;
+	va_start(arguments, request);
+	void *argument = va_arg(arguments, void *);
+	va_end(arguments);
+	return OURS_OR(shunt_upgrade_ioctl(fd, (uint32_t)request, argument), NEXT(ioctl)(fd, request, argument));
+}

@@ -1,0 +1,118 @@
+/* select, poll and epoll. */
+#include "faces/preload/face.h"
+
+#include "base/clock.h"
+#include "base/select.h"
+
+static bool is_valid(const struct timespec *timeout)
+{
+	return !timeout || (timeout->tv_sec >= 0 && (unsigned long)timeout->tv_nsec < SECOND);
+}
+
+static uint64_t duration_or_never(const struct timespec *timeout)
+{
+	return timeout ? duration_of_timespec(timeout) : NEVER;
+}
+
+STANDS_IN int poll(struct pollfd *fds, nfds_t count, int timeout)
+{
+	return OURS_OR(shunt_upgrade_poll(fds, count, duration_of_milliseconds(timeout), NULL),
+	               NEXT(poll)(fds, count, timeout));
+}
+
+STANDS_IN int ppoll(struct pollfd *fds, nfds_t count, const struct timespec *timeout, const sigset_t *mask)
+{
+	return OURS_OR(is_valid(timeout) ? shunt_upgrade_poll(fds, count, duration_or_never(timeout), mask) : NOT_OURS,
+	               NEXT(ppoll)(fds, count, timeout, mask));
+}
+
+STANDS_IN int __poll_chk(struct pollfd *fds, nfds_t count, int timeout, size_t room)
+{
+	if (room / sizeof *fds < count)
+		__chk_fail();
+	return poll(fds, count, timeout);
+}
+
+STANDS_IN int __ppoll_chk(struct pollfd *fds, nfds_t count, const struct timespec *timeout, const sigset_t *mask,
+                          size_t room)
+{
+	if (room / sizeof *fds < count)
+		__chk_fail();
+	return ppoll(fds, count, timeout, mask);
+}
+
+static int poll_for_select(struct pollfd *fds, nfds_t count, uint64_t timeout, const sigset_t *mask)
+{
+	struct timespec time;
+	int ready = ppoll(fds, count, timespec_or_null(timeout, &time), mask);
+	return ready < 0 ? -errno : ready;
+}
+
+STANDS_IN int select(int limit, fd_set *readable, fd_set *writable, fd_set *exceptional, struct timeval *timeout)
+{
+	fd_set *const sets[] = { readable, writable, exceptional };
+	int result = NOT_OURS;
+	if (shunt_upgrade_selects(&limit, sets) && (!timeout || (timeout->tv_sec >= 0 && timeout->tv_usec >= 0))) {
+		uint64_t deadline = timeout ? deadline_after(duration_of(timeout->tv_sec, timeout->tv_usec)) : NEVER;
+		result = shunt_select_by(poll_for_select, limit, sets, deadline, NULL);
+		if (deadline != NEVER)
+			*timeout = timeval_of(time_until(deadline));
+	}
+	return OURS_OR(result, NEXT(select)(limit, readable, writable, exceptional, timeout));
+}
+
+STANDS_IN int pselect(int limit, fd_set *readable, fd_set *writable, fd_set *exceptional,
+                      const struct timespec *timeout, const sigset_t *mask)
+{
+	fd_set *const sets[] = { readable, writable, exceptional };
+	int result = NOT_OURS;
+	if (shunt_upgrade_selects(&limit, sets) && is_valid(timeout))
+		result =
+			shunt_select_by(poll_for_select, limit, sets, deadline_after(duration_or_never(timeout)), mask);
+	return OURS_OR(result, NEXT(pselect)(limit, readable, writable, exceptional, timeout, mask));
+}
+
+static int note_set(int fd)
+{
+	if (fd >= 0) {
+		preload_start();
+		shunt_upgrade_opened_set(fd);
+	}
+	return fd;
+}
+
+STANDS_IN int epoll_create(int size)
+{
+	return note_set(NEXT(epoll_create)(size));
+}
+
+STANDS_IN int epoll_create1(int flags)
+{
+	return note_set(NEXT(epoll_create1)(flags));
+}
+
+STANDS_IN int epoll_ctl(int set, int operation, int fd, struct epoll_event *event)
+{
+	return OURS_OR(shunt_upgrade_epoll_control(set, operation, fd, event),
+	               NEXT(epoll_ctl)(set, operation, fd, event));
+}
+
+STANDS_IN int epoll_wait(int set, struct epoll_event *events, int room, int timeout)
+{
+	return OURS_OR(shunt_upgrade_epoll_wait(set, events, room, duration_of_milliseconds(timeout), NULL),
+	               NEXT(epoll_wait)(set, events, room, timeout));
+}
+
+STANDS_IN int epoll_pwait(int set, struct epoll_event *events, int room, int timeout, const sigset_t *mask)
+{
+	return OURS_OR(shunt_upgrade_epoll_wait(set, events, room, duration_of_milliseconds(timeout), mask),
+	               NEXT(epoll_pwait)(set, events, room, timeout, mask));
+}
+
+STANDS_IN int epoll_pwait2(int set, struct epoll_event *events, int room, const struct timespec *timeout,
+                           const sigset_t *mask)
+{
+	return OURS_OR(is_valid(timeout) ? shunt_upgrade_epoll_wait(set, events, room, duration_or_never(timeout), mask)
+	                                 : NOT_OURS,
+	               NEXT(epoll_pwait2)(set, events, room, timeout, mask));
+}

@@ -1,0 +1,107 @@
+/* Every spelling of a write. */
+#include "faces/preload/face.h"
+
+#include <limits.h>
+
+static ssize_t send_buffer(int fd, const void *buffer, size_t size, int flags)
+{
+	if (!shunt_upgrade_tracks(fd))
+		return NOT_OURS;
+	const struct msghdr message = { .msg_iov = &(struct iovec){ (void *)buffer, size }, .msg_iovlen = 1 };
+	return shunt_upgrade_send(fd, &message, flags);
+}
+
+static ssize_t send_vector(int fd, const struct iovec *vector, int count, int flags)
+{
+	const struct msghdr message = { .msg_iov = (struct iovec *)vector, .msg_iovlen = (size_t)count };
+	return shunt_upgrade_send(fd, &message, flags);
+}
+
+STANDS_IN ssize_t write(int fd, const void *buffer, size_t size)
+{
+	return OURS_OR(send_buffer(fd, buffer, size, 0), NEXT(write)(fd, buffer, size));
+}
+
+STANDS_IN ssize_t writev(int fd, const struct iovec *vector, int count)
+{
+	return OURS_OR(send_vector(fd, vector, count, 0), NEXT(writev)(fd, vector, count));
+}
+
+STANDS_IN ssize_t pwritev2(int fd, const struct iovec *vector, int count, off_t offset, int flags)
+{
+	if (offset == -1 && (flags & ~RWF_NOWAIT))
+		shunt_upgrade_bar(fd, BAR_UNUSUAL_CALL);
+	bool is_plain = offset == -1 && !(flags & ~RWF_NOWAIT);
+	return OURS_OR(is_plain ? send_vector(fd, vector, count, flags ? MSG_DONTWAIT : 0) : NOT_OURS,
+	               NEXT(pwritev2)(fd, vector, count, offset, flags));
+}
+
+STANDS_IN ssize_t pwritev64v2(int fd, const struct iovec *vector, int count, off64_t offset, int flags)
+{
+	return pwritev2(fd, vector, count, offset, flags);
+}
+
+STANDS_IN ssize_t send(int fd, const void *buffer, size_t size, int flags)
+{
+	return OURS_OR(send_buffer(fd, buffer, size, flags), NEXT(send)(fd, buffer, size, flags));
+}
+
+/* A connected TCP socket ignores the address. */
+STANDS_IN ssize_t sendto(int fd, const void *buffer, size_t size, int flags, __CONST_SOCKADDR_ARG to, socklen_t to_size)
+{
+	bool is_refused = to.__sockaddr__ && to_size > sizeof(struct sockaddr_storage);
+	return OURS_OR(is_refused ? NOT_OURS : send_buffer(fd, buffer, size, flags),
+	               NEXT(sendto)(fd, buffer, size, flags, to, to_size));
+}
+
+STANDS_IN ssize_t sendmsg(int fd, const struct msghdr *message, int flags)
+{
+	if (message && message->msg_controllen)
+		shunt_upgrade_passing(message);
+	return OURS_OR(shunt_upgrade_send(fd, message, flags), NEXT(sendmsg)(fd, message, flags));
+}
+
+static size_t size_of(const struct msghdr *message)
+{
+	size_t size = 0;
+	for (size_t i = 0; i < message->msg_iovlen; i++)
+		size += message->msg_iov[i].iov_len;
+	return size;
+}
+
+static int send_batch(int fd, struct mmsghdr *batch, unsigned count, int flags)
+{
+	int done = 0, outer_errno = errno;
+	while ((unsigned)done < count && done < IOV_MAX) {
+		ssize_t size = sendmsg(fd, &batch[done].msg_hdr, flags);
+		if (size < 0 && done == 0)
+			return -1;
+		if (size < 0)
+			break;
+		batch[done].msg_len = (unsigned)size;
+		if ((size_t)size < size_of(&batch[done++].msg_hdr))
+			break;
+	}
+	errno = outer_errno;
+	return done;
+}
+
+STANDS_IN int sendmmsg(int fd, struct mmsghdr *batch, unsigned count, int flags)
+{
+	if (batch && shunt_upgrade_tracks(fd))
+		return send_batch(fd, batch, count, flags);
+	for (unsigned i = 0; batch && i < count && i < IOV_MAX; i++)
+		if (batch[i].msg_hdr.msg_controllen)
+			shunt_upgrade_passing(&batch[i].msg_hdr);
+	return NEXT(sendmmsg)(fd, batch, count, flags);
+}
+
+STANDS_IN ssize_t sendfile(int fd, int file, off_t *offset, size_t count)
+{
+	return OURS_OR(shunt_upgrade_send_file(fd, file, offset, count), NEXT(sendfile)(fd, file, offset, count));
+}
+
+STANDS_IN ssize_t sendfile64(int fd, int file, off64_t *offset, size_t count)
+{
+	return sendfile(fd, file, offset, count);
+}

@@ -1,0 +1,18 @@
+/* How the two ends of a plain TCP connection find each other, with no byte sent on it: at an abstract Unix name that
+ * both can work out. The first to come listens. The second connects, and brings the memory. No call here blocks. */
+#pragma once
+
+#include <stdbool.h>
+
+struct tryst {
+	int fd; /* private; -1, a listener, or a connection */
+	bool has_guest;
+};
+
+/* 0 when the peer has been met: tryst->fd is then the channel to it, *memory is a descriptor for the caller to close,
+ * and has_guest says that we came first.
+ * -EINPROGRESS while it is listening: call again later. Any other failure leaves nothing open:
+ * -ECONNREFUSED if the peer is not there and we may not listen, -EBUSY if a stranger holds the name, -EPROTO for a
+ * peer of another version, or as peer_socket_find. */
+int tryst_keep(struct tryst *tryst, int tcp_fd, bool may_listen, int *memory);
+void tryst_give_up(struct tryst *tryst);
