@@ -4,6 +4,7 @@
 #include <linux/futex.h>
 #include <linux/tcp.h>
 #include <netinet/in.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <sys/syscall.h>
 #include <time.h>
@@ -42,11 +43,16 @@ struct tcp_counts kernel_counts(int fd)
 	};
 }
 
+static bool is_flushed(struct tcp_info info)
+{
+	return info.tcpi_state == STATE_CLOSED ||
+	       (!info.tcpi_notsent_bytes && (!info.tcpi_unacked || info.tcpi_unacked + 2 < info.tcpi_snd_cwnd));
+}
+
 void kernel_flush(int fd)
 {
 	static const struct timespec pause = { .tv_nsec = 200000 };
-	for (struct tcp_info info = info_of(fd); info.tcpi_notsent_bytes && info.tcpi_state != STATE_CLOSED;
-	     info = info_of(fd))
+	while (!is_flushed(info_of(fd)))
 		enter(SYS_nanosleep, (long)&pause, 0, 0, 0, 0);
 }
 

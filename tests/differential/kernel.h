@@ -9,7 +9,8 @@ struct tcp_counts {
 };
 
 struct tcp_counts kernel_counts(int fd);
-/* Waits until the peer has what was written: a late ack may hold bytes back even on loopback. */
+/* Waits until the peer has what was written, and a FIN could follow at once. A late ack may hold either back, even on
+ * loopback. */
 void kernel_flush(int fd);
 /* Makes the last close a reset, so that thousands of scripts do not fill the port range with TIME_WAIT. */
 void kernel_abort_at_close(int fd);

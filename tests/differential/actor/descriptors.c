@@ -22,11 +22,12 @@ static union address loopback(const struct order *order, int port)
 	return (union address){ .six = { AF_INET6, htons(port), 0, IN6ADDR_LOOPBACK_INIT, 0 } };
 }
 
-/* Otherwise the moment at which bytes arrive would depend on acks. */
+/* Otherwise the moment at which bytes arrive would depend on acks, and on BBR's pacing. */
 static int socket_without_delay(const union address *address, int flags)
 {
 	int fd = socket(address->any.sa_family, SOCK_STREAM | flags, 0), on = 1;
-	if (fd < 0 || setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on) < 0)
+	if (fd < 0 || setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on) < 0 ||
+	    setsockopt(fd, IPPROTO_TCP, TCP_CONGESTION, "reno", 4) < 0)
 		give_up("socket");
 	return fd;
 }
