@@ -1,7 +1,9 @@
 """tools/compare: its arithmetic, and one tiny run."""
 import json
 import pathlib
+import re
 import shutil
+import subprocess
 import sys
 
 import pytest
@@ -82,3 +84,28 @@ def test_exit_status_follows_the_verdict(build_dir):
     done = compare(build_dir, "--only", "one-core", "--rounds", 2, "--scale", 0.002)
     assert "kernel TCP" in done.stdout, done.stderr
     assert (done.returncode, "MISSED" in done.stdout) in [(0, False), (1, True)]
+
+
+def test_a_delay_is_judged_as_a_difference(build_dir):
+    done = compare(build_dir, "--only", "start-up", "--rounds", 1, "--scale", 0.02)
+    verdict = re.search(r"ms later \(target under 1: (met|MISSED)\) +(\S+)", done.stdout)
+    assert verdict, done.stderr
+    delay = float(verdict[2])
+    assert (done.returncode, verdict[1]) in [(0, "met")] * (delay <= 1) + [(1, "MISSED")] * (delay >= 1)
+
+
+@pytest.mark.parametrize("paths, is_measured", [("shm,tcp", True), ("tcp", False)])
+def test_a_program_is_measured_only_if_its_bytes_left_tcp(build_dir, paths, is_measured):
+    done = compare(build_dir, "--only", "redis-one-core", "--rounds", 1, "--scale", 0.2, env={"SHUNT_PATH": paths})
+    if "does not allow user and network namespaces" in done.stderr:
+        pytest.skip("this host does not allow user and network namespaces")
+    assert ("times as fast" in done.stdout) == is_measured, done.stderr
+    assert (done.returncode == 2 and "TCP still carried" in done.stderr) != is_measured
+
+
+@pytest.mark.full
+def test_every_program_can_be_measured(build_dir):
+    done = subprocess.run([sys.executable, "-B", TOOL, "--build", build_dir, "--only", "programs", "--rounds", "1",
+                           "--scale", "0.2"], capture_output=True, text=True)
+    assert done.returncode in (0, 1), done.stderr
+    assert "Redis GET, 50 clients" in done.stdout and "Open MPI" in done.stdout and "UCX" not in done.stdout

@@ -1,6 +1,7 @@
 """The programs that are compared: how each is started, and how its output is read."""
 import csv
 import json
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -15,11 +16,23 @@ class Contender(Protocol):
     def label(self) -> str:
         """Its name in the report."""
 
-    def run(self, machine: Machine, cpus: tuple[int, int], scale: float) -> str:
-        """Runs the server and the client on those CPUs, with the counts multiplied by `scale`, for the output."""
+    def measure(self, machine: Machine, cpus: tuple[int, int], scale: float) -> float:
+        """The seconds for one message or request, with the ends on those CPUs and the counts multiplied by `scale`."""
 
+
+class Benchmark(ABC):
+    """A contender that times itself, and prints the result."""
+
+    @abstractmethod
+    def run(self, machine: Machine, cpus: tuple[int, int], scale: float) -> str:
+        """Runs the server and the client, for the output."""
+
+    @abstractmethod
     def seconds_per_message(self, output: str, scale: float) -> float:
         """Reads the client's output. In a latency test a message takes half a round trip."""
+
+    def measure(self, machine: Machine, cpus: tuple[int, int], scale: float) -> float:
+        return self.seconds_per_message(self.run(machine, cpus, scale), scale)
 
 
 def scaled(count: int, scale: float) -> int:
@@ -27,7 +40,7 @@ def scaled(count: int, scale: float) -> int:
 
 
 @dataclass(frozen=True)
-class Rstream:
+class Rstream(Benchmark):
     """The system's own rstream, under `shunt run` or on kernel TCP."""
     size: int
     count: int = 1
@@ -64,7 +77,7 @@ class Rstream:
 
 
 @dataclass(frozen=True)
-class Bench:
+class Bench(Benchmark):
     """One of the tests of `shunt bench`, over shared memory."""
     test: str
     size: int
@@ -91,7 +104,7 @@ class Bench:
 
 
 @dataclass(frozen=True)
-class Ucx:
+class Ucx(Benchmark):
     """One of ucx_perftest's tests, over shared memory."""
     test: str
     size: int
@@ -120,7 +133,7 @@ class Ucx:
 
 
 @dataclass(frozen=True)
-class Perftest:
+class Perftest(Benchmark):
     """One of perftest's programs, on the software device."""
     program: str
     size: int
@@ -147,7 +160,7 @@ class Perftest:
 
 
 @dataclass(frozen=True)
-class KernelCopy:
+class KernelCopy(Benchmark):
     """The machine's rate for process_vm_readv, as the time that it takes for this many bytes."""
     size: int
 

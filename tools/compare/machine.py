@@ -1,4 +1,5 @@
 """Finds, builds or installs the programs that a comparison needs, each when it is first asked for."""
+import contextlib
 import os
 import pathlib
 import re
@@ -8,6 +9,7 @@ import sys
 from functools import cached_property
 
 from processes import CompareError, run
+from workloads.host import Host, private_host
 
 INSTALL_LIMIT_S = 1800
 UCX_OF_THE_TARGETS = (1, 22)
@@ -24,6 +26,14 @@ class Machine:
     def __init__(self, build: pathlib.Path) -> None:
         self.build = build.resolve()
         self.folder = self.build / "compare"
+        self.cleanups = contextlib.ExitStack()
+
+    def close(self) -> None:
+        self.cleanups.close()
+
+    @cached_property
+    def host(self) -> Host:
+        return self.cleanups.enter_context(private_host(self.build))
 
     @cached_property
     def cpus(self) -> tuple[int, int]:

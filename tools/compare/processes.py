@@ -3,13 +3,15 @@ import contextlib
 import os
 import pathlib
 import shlex
+import signal
 import socket
 import subprocess
 import tempfile
 import time
-from typing import IO, Iterator, Optional
+from typing import IO, Callable, Iterator, Optional, Union
 
-START_LIMIT_S = 20
+START_LIMIT_S = 60
+STOP_LIMIT_S = 20
 RUN_LIMIT_S = 120
 
 
@@ -23,33 +25,44 @@ class Process:
         self.log = log
         pin = None if cpu is None else lambda: os.sched_setaffinity(0, {cpu})
         try:
-            self.child = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, preexec_fn=pin)
+            self.child = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, preexec_fn=pin,
+                                          start_new_session=True)
         except OSError as error:
             raise CompareError(f"cannot start {self.name}: {error.strerror}") from None
 
     def output(self) -> str:
-        self.log.seek(0)
-        return self.log.read()
+        # Without moving the file's position, which the program shares.
+        return os.pread(self.log.fileno(), os.fstat(self.log.fileno()).st_size, 0).decode(errors="replace")
 
     def finish(self, limit_s: float = RUN_LIMIT_S) -> str:
         try:
             status = self.child.wait(limit_s)
         except subprocess.TimeoutExpired:
-            raise CompareError(f"{self.name} did not finish in {limit_s} s") from None
+            raise CompareError(f"{self.name} did not finish in {limit_s} s:\n{self.output()}") from None
         if status != 0:
             raise CompareError(f"{self.name} ended with status {status}:\n{self.output()}")
         return self.output()
 
+    def stop(self, politely: Optional[signal.Signals]) -> None:
+        """The polite signal lets a program end those of its children that have left its process group."""
+        if politely:
+            self.child.send_signal(politely)
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                self.child.wait(STOP_LIMIT_S)
+        if self.child.poll() is None:
+            os.killpg(self.child.pid, signal.SIGKILL)
+            self.child.wait()
+
 
 @contextlib.contextmanager
-def started(command: list[str], cpu: Optional[int] = None) -> Iterator[Process]:
+def started(command: list[str], cpu: Optional[int] = None,
+            stop_with: Optional[signal.Signals] = None) -> Iterator[Process]:
     with tempfile.TemporaryFile("w+", errors="replace") as log:
         process = Process(command, cpu, log)
         try:
             yield process
         finally:
-            process.child.kill()
-            process.child.wait()
+            process.stop(stop_with)
 
 
 def run(command: list[str], limit_s: float = RUN_LIMIT_S) -> str:
@@ -63,20 +76,27 @@ def free_port() -> int:
         return int(probe.getsockname()[1])
 
 
-def is_listening(port: int) -> bool:
+def is_listening(port: int, beside: Union[int, str]) -> bool:
     """Asks the kernel, since a server would take a trial connection for its client."""
     listening = "0A"
-    tables = [path for path in map(pathlib.Path, ("/proc/net/tcp", "/proc/net/tcp6")) if path.exists()]
-    rows = (line.split() for table in tables for line in table.read_text().splitlines())
-    return any(row[1].endswith(f":{port:04X}") and row[3] == listening for row in rows)
+    for table in pathlib.Path(f"/proc/{beside}/net").glob("tcp*"):
+        with table.open() as lines:
+            if any(row[1].endswith(f":{port:04X}") and row[3] == listening for row in map(str.split, lines)):
+                return True
+    return False
 
 
-def await_listener(server: Process, port: int) -> None:
+def await_condition(condition: Callable[[], object], process: Process, what: str) -> None:
     deadline = time.monotonic() + START_LIMIT_S
-    while not is_listening(port):
-        if server.child.poll() is not None or time.monotonic() > deadline:
-            raise CompareError(f"{server.name} did not listen on port {port}:\n{server.output()}")
+    while not condition():
+        if process.child.poll() is not None or time.monotonic() > deadline:
+            raise CompareError(f"{process.name} did not {what}:\n{process.output()}")
         time.sleep(0.01)
+
+
+def await_listener(server: Process, port: int, beside: Union[int, str] = "self") -> None:
+    """In the network namespace of the process `beside`."""
+    await_condition(lambda: is_listening(port, beside), server, f"listen on port {port}")
 
 
 def run_pair(commands: tuple[list[str], list[str]], cpus: tuple[int, int], port: int) -> str:

@@ -1,0 +1,27 @@
+"""What a load generator did."""
+import re
+from dataclasses import dataclass
+
+from processes import CompareError
+
+# A connection starts on TCP and moves once it is busy, so some bytes always stay.
+LARGEST_SHARE_ON_TCP = 0.25
+
+
+@dataclass(frozen=True)
+class Traffic:
+    operations: int
+    seconds: float
+    payload: int  # the bytes of both directions, or a little fewer
+
+    def left_tcp(self, tcp_bytes: int) -> bool:
+        """Given what the kernel carried meanwhile."""
+        return tcp_bytes < LARGEST_SHARE_ON_TCP * self.payload
+
+
+def figure(pattern: str, output: str) -> float:
+    """The number in the pattern's one group."""
+    found = re.search(pattern, output, re.MULTILINE)
+    if not found:
+        raise CompareError(f"cannot find {pattern!r} in: {output!r}")
+    return float(found[1])
