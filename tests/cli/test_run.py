@@ -6,7 +6,7 @@ import pytest
 
 from driving import BRIEF, bench, run, started
 
-FACE = "libshunt-rsocket.so.0"
+FACES = ["libshunt-preload.so.0", "libshunt-rsocket.so.0"]
 
 
 def loaded_libraries(shunt, **options):
@@ -16,7 +16,7 @@ def loaded_libraries(shunt, **options):
 
 
 def assert_loads_from(prefix, shunt, **options):
-    wanted = {str((prefix / "lib" / name).resolve()) for name in (FACE, "libshunt.so.0")}
+    wanted = {str((prefix / "lib" / name).resolve()) for name in (*FACES, "libshunt.so.0")}
     assert loaded_libraries(shunt, **options) == wanted
 
 
@@ -26,7 +26,7 @@ def install(build_dir, prefix):
     return prefix / "bin" / "shunt"
 
 
-def test_loads_the_face_from_the_build_tree(shunt, build_dir):
+def test_loads_the_faces_from_the_build_tree(shunt, build_dir):
     assert_loads_from(build_dir, shunt)
 
 
@@ -45,8 +45,7 @@ def test_leaves_the_programs_flags_alone(shunt, separator):
 
 def test_keeps_an_existing_preload_first_and_adds_itself_once(shunt):
     done = run(shunt, "run", shunt, "run", "printenv", "LD_PRELOAD", env={"LD_PRELOAD": "libm.so.6"})
-    first, second = done.stdout.strip().split(":")
-    assert first == "libm.so.6" and second.endswith(FACE)
+    assert [entry.rpartition("/")[2] for entry in done.stdout.strip().split(":")] == ["libm.so.6", *FACES]
 
 
 def test_path_flag_replaces_the_setting(shunt):
@@ -106,7 +105,7 @@ def test_prefix_with_a_space_keeps_the_search_path_and_nests(build_dir, tmp_path
     shunt = install(build_dir, tmp_path / "a b")
     done = run(shunt, "run", shunt, "run", "printenv", "LD_LIBRARY_PATH", "LD_PRELOAD",
                env={"LD_LIBRARY_PATH": str(tmp_path), "LD_PRELOAD": ""})
-    assert done.stdout.splitlines() == [f"{tmp_path}:{tmp_path}/a b/lib", FACE]
+    assert done.stdout.splitlines() == [f"{tmp_path}:{tmp_path}/a b/lib", ":".join(FACES)]
 
 
 def test_prefix_that_the_loader_cannot_take_is_named(build_dir, tmp_path):
