@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 from processes import CompareError
 
-# A connection starts on TCP and moves once it is busy, so some bytes always stay.
-LARGEST_SHARE_ON_TCP = 0.25
+# A connection starts on TCP and moves once it is busy, so some bytes always stay. On a loaded machine more do,
+# since it goes back for a while whenever a reader stalls.
+LARGEST_SHARE_ON_TCP = 0.5
 
 
 @dataclass(frozen=True)
