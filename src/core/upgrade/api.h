@@ -16,17 +16,17 @@
 enum { NOT_OURS = -0x10000 };
 
 /* Why a connection is on TCP. */
-enum obstacle {
-	OBSTACLE_NONE,
+enum holdup {
+	HOLDUP_NONE,
 	/* These may pass. */
-	OBSTACLE_NO_ANSWER,
-	OBSTACLE_STRANGER,
-	OBSTACLE_DESCRIPTORS,
-	OBSTACLE_MEMORY,
-	OBSTACLE_REFUSED,
-	OBSTACLE_ALWAYS_IN_KERNEL,
-	OBSTACLE_UNREAD,
-	OBSTACLE_RESTING,
+	HOLDUP_NO_ANSWER,
+	HOLDUP_STRANGER,
+	HOLDUP_DESCRIPTORS,
+	HOLDUP_MEMORY,
+	HOLDUP_REFUSED,
+	HOLDUP_ALWAYS_IN_KERNEL,
+	HOLDUP_UNREAD,
+	HOLDUP_RESTING,
 
 	/* These are for good. */
 	BAR_SETTING,
@@ -51,7 +51,7 @@ enum obstacle {
 	BAR_IO_URING,
 	BAR_NAMESPACES,
 	BAR_SECCOMP,
-	OBSTACLE_COUNT,
+	HOLDUP_COUNT,
 };
 
 /* Before anything else that may take a lock. */
@@ -76,9 +76,9 @@ int shunt_upgrade_close_range(unsigned first, unsigned last, int flags);
 bool shunt_upgrade_make_room(void);
 
 /* Keeps a socket, or every member of an epoll set, on kernel TCP for good. On return its unread bytes are there. */
-void shunt_upgrade_bar(int fd, enum obstacle why);
+void shunt_upgrade_bar(int fd, enum holdup why);
 /* The same for every socket that there is, and with `and_later` for those to come. The service thread is then gone. */
-void shunt_upgrade_bar_all(enum obstacle why, bool and_later);
+void shunt_upgrade_bar_all(enum holdup why, bool and_later);
 /* For the descriptors that a message is about to pass. */
 void shunt_upgrade_passing(const struct msghdr *message);
 /* Before another program starts with this one's descriptors. */

@@ -20,7 +20,7 @@ void tracked_destroy(struct tracked *tracked)
 		event_set_destroy((struct event_set *)tracked);
 }
 
-void tracked_bar(struct tracked *tracked, enum obstacle why)
+void tracked_bar(struct tracked *tracked, enum holdup why)
 {
 	if (tracked->kind == TRACKED_END)
 		end_bar((struct tcp_end *)tracked, why);
@@ -29,7 +29,7 @@ void tracked_bar(struct tracked *tracked, enum obstacle why)
 	share_contest(tracked, -1);
 }
 
-void shunt_upgrade_bar(int fd, enum obstacle why)
+void shunt_upgrade_bar(int fd, enum holdup why)
 {
 	struct tracked *tracked = tracked_hold(fd);
 	if (tracked) {

@@ -52,9 +52,9 @@ struct tcp_end *end_hold_if_borrowed(struct tcp_end *end, int fd)
 	return NULL;
 }
 
-void end_note_obstacle(struct tcp_end *end, enum obstacle why)
+void end_note_holdup(struct tcp_end *end, enum holdup why)
 {
-	if (atomic_exchange(&end->obstacle, (uint8_t)why) != why && end->is_connected)
+	if (atomic_exchange(&end->holdup, (uint8_t)why) != why && end->is_connected)
 		report_change(end, why);
 }
 
@@ -76,16 +76,16 @@ void end_go_back(struct tcp_end *end, enum unread unread)
 	session_release(session);
 }
 
-static void set_bar(struct tcp_end *end, enum obstacle why)
+static void set_bar(struct tcp_end *end, enum holdup why)
 {
-	uint8_t none = OBSTACLE_NONE;
+	uint8_t none = HOLDUP_NONE;
 	/* Nearly every connection is shut down in the end, which says nothing of what held it up. */
 	if (atomic_compare_exchange_strong(&end->tracked.bar, &none, (uint8_t)why) &&
-	    (why != BAR_SHUT_DOWN || !end->obstacle))
-		end_note_obstacle(end, why);
+	    (why != BAR_SHUT_DOWN || !end->holdup))
+		end_note_holdup(end, why);
 }
 
-void end_bar_in_section(struct tcp_end *end, enum obstacle why)
+void end_bar_in_section(struct tcp_end *end, enum holdup why)
 {
 	set_bar(end, why);
 	end_stop_listening(end);
@@ -93,7 +93,7 @@ void end_bar_in_section(struct tcp_end *end, enum obstacle why)
 		session_recall(end->session);
 }
 
-void end_bar(struct tcp_end *end, enum obstacle why)
+void end_bar(struct tcp_end *end, enum holdup why)
 {
 	const struct timespec nap = { .tv_nsec = MILLISECOND };
 	set_bar(end, why);

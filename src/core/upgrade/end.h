@@ -30,7 +30,7 @@ struct tcp_end {
 	_Atomic uint64_t ends_at;  /* 0, or one more than the tcp_received at which a reset stands for end-of-file */
 	atomic_bool is_engaged; /* a listener, a session, or a try at one: whoever closes or bars it needs a section */
 	atomic_bool is_connected, was_accepted, was_closed;
-	_Atomic uint8_t obstacle;     /* the latest */
+	_Atomic uint8_t holdup;       /* the latest */
 	_Atomic uint32_t waiting;     /* calls that will need a descriptor again after a wait of ours */
 	_Atomic int stand_in;         /* theirs, if the program closes its own meanwhile */
 	uint64_t bytes_at_fork;       /* which are an ancestor's to report */
@@ -66,14 +66,22 @@ static inline struct tcp_end *end_hold(int fd)
 	return end && unlikely(thread_was_borrowed) ? end_hold_if_borrowed(end, fd) : end;
 }
 
+/* Whether a wait for this descriptor has to go through us. */
+static inline bool tracked_may_move(int fd)
+{
+	const struct tracked *tracked = tracked_peek(fd);
+	return tracked && (!tracked->bar || tracked->share ||
+	                   (tracked->kind == TRACKED_END && ((const struct tcp_end *)tracked)->session));
+}
+
 /* Whether the unread bytes must be in the socket on return, or the last descriptor anywhere is about to close. */
 enum unread { UNREAD_AWAITED, UNREAD_ABANDONED };
 
 /* The way back: on return it has no session, and is not listening for one. Not in a section. */
 void end_go_back(struct tcp_end *end, enum unread unread);
-void end_bar(struct tcp_end *end, enum obstacle why);
-void end_bar_in_section(struct tcp_end *end, enum obstacle why);
-void end_note_obstacle(struct tcp_end *end, enum obstacle why);
+void end_bar(struct tcp_end *end, enum holdup why);
+void end_bar_in_section(struct tcp_end *end, enum holdup why);
+void end_note_holdup(struct tcp_end *end, enum holdup why);
 /* After the descriptor has left the table, and before the kernel closes it. */
 void end_lose_descriptor(struct tcp_end *end, int fd);
 void end_stop_waiting(struct tcp_end *end);

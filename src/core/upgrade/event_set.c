@@ -42,10 +42,10 @@ struct event_set *event_set_hold_next(uint32_t *at)
 	return pool_hold_next(&sets, sizeof(struct event_set), at);
 }
 
-void event_set_bar(struct event_set *set, enum obstacle why)
+void event_set_bar(struct event_set *set, enum holdup why)
 {
 	struct tcp_end *end;
-	uint8_t none = OBSTACLE_NONE;
+	uint8_t none = HOLDUP_NONE;
 	if (!atomic_compare_exchange_strong(&set->tracked.bar, &none, (uint8_t)why) && !set->member_count)
 		return;
 	for (uint32_t at = 0; (end = end_hold_next(&at)); end_release(end))

@@ -18,7 +18,7 @@ struct event_set *event_set_new(int fd);
 void event_set_destroy(struct event_set *set);
 struct event_set *event_set_hold(int fd);
 struct event_set *event_set_hold_next(uint32_t *at);
-void event_set_bar(struct event_set *set, enum obstacle why);
+void event_set_bar(struct event_set *set, enum holdup why);
 void event_set_lose_descriptor(struct event_set *set, int fd);
 void event_sets_forget_parent(void);
 

@@ -57,7 +57,7 @@ static bool wants_shadow(const struct epoll_event *event)
 /* `event` is NULL for a member that the program has removed. */
 static int register_attached(struct interest *interest, int operation, const struct epoll_event *event)
 {
-	bool shadows = wants_shadow(event);
+	bool shadows = event && wants_shadow(event);
 	int error = shadows ? control_socket(interest, operation, event->events, event->data.u64)
 	                    : control_socket(interest, operation, NEWS_EVENTS, cookie_for(interest, COOKIE_SOCKET));
 	if (!error) {

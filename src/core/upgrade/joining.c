@@ -81,9 +81,9 @@ static bool may_be_in_handler(const sigset_t *mask)
 	return false;
 }
 
-static void take_setback(struct tcp_end *end, enum obstacle why)
+static void take_setback(struct tcp_end *end, enum holdup why)
 {
-	end_note_obstacle(end, why);
+	end_note_holdup(end, why);
 	end->countdown = CALLS_BETWEEN_VISITS >> (settings()->is_eager ? 8 : 0);
 }
 
@@ -94,20 +94,20 @@ static void take_failure(struct tcp_end *end, int error)
 		try_again_after(end, CALLS_BETWEEN_LOOKS);
 		break;
 	case -ECONNREFUSED:
-		take_setback(end, OBSTACLE_NO_ANSWER);
+		take_setback(end, HOLDUP_NO_ANSWER);
 		break;
 	case -EBUSY:
-		take_setback(end, OBSTACLE_STRANGER);
+		take_setback(end, HOLDUP_STRANGER);
 		break;
 	case -EMFILE:
 	case -ENFILE:
-		take_setback(end, OBSTACLE_DESCRIPTORS);
+		take_setback(end, HOLDUP_DESCRIPTORS);
 		break;
 	case -ENOMEM:
 	case -ENOBUFS:
 	case -ENOSPC:
 	case -EFBIG:
-		take_setback(end, OBSTACLE_MEMORY);
+		take_setback(end, HOLDUP_MEMORY);
 		break;
 	case -EREMOTE:
 		end_bar_in_section(end, BAR_REMOTE);
@@ -128,13 +128,13 @@ static void take_failure(struct tcp_end *end, int error)
 		end_bar_in_section(end, BAR_NO_DIAGNOSIS);
 		break;
 	default:
-		take_setback(end, OBSTACLE_REFUSED);
+		take_setback(end, HOLDUP_REFUSED);
 	}
 }
 
 static void keep_listening(struct tcp_end *end)
 {
-	end_note_obstacle(end, OBSTACLE_NO_ANSWER);
+	end_note_holdup(end, HOLDUP_NO_ANSWER);
 	try_again_after(end, CALLS_BETWEEN_LOOKS);
 	if (++end->looks > LOOKS_MAX && !settings()->is_eager) {
 		end_stop_listening(end);
@@ -177,7 +177,7 @@ static void meet(struct tcp_end *end, int fd, const sigset_t *mask)
 	else if (error)
 		take_failure(end, error);
 	else
-		end_note_obstacle(end, OBSTACLE_ALWAYS_IN_KERNEL);
+		end_note_holdup(end, HOLDUP_ALWAYS_IN_KERNEL);
 }
 
 static void consent(struct session *session)
@@ -201,15 +201,15 @@ static void consent(struct session *session)
 	end->receiving = WAY_SESSION;
 }
 
-/* An obstacle, or none if it has opened or may yet. */
-static enum obstacle open_ring(struct session *session)
+/* A holdup, or none if it has opened or may yet. */
+static enum holdup open_ring(struct session *session)
 {
 	const struct linger zero = { .l_onoff = 1 };
 	struct tcp_end *end = session->end;
 	struct tcp_counts counts = { 0 };
 	socklen_t size = sizeof session->linger;
 	if (end->senders || tcp_counts_read(session->fd, end->was_accepted, &counts) != 0 || !counts.is_established)
-		return OBSTACLE_NONE;
+		return HOLDUP_NONE;
 	if (counts.sent != end->tcp_sent)
 		return BAR_BYPASSED;
 	if (!replay_would_fit(session->fd, session->channel, counts.segment_size) ||
@@ -222,8 +222,8 @@ static enum obstacle open_ring(struct session *session)
 	session->is_gated = counts.queued > QUEUE_WITHOUT_GATE;
 	session->rings.out.control->opened_at = counts.sent + 1;
 	session->is_open = true;
-	end_note_obstacle(end, OBSTACLE_NONE);
-	return OBSTACLE_NONE;
+	end_note_holdup(end, HOLDUP_NONE);
+	return HOLDUP_NONE;
 }
 
 static bool may_consent(const struct session *session)
@@ -245,7 +245,7 @@ static void switch_over(struct session *session)
 	if (session_is_troubled(session) || !may_open(session))
 		return;
 	end->sending = WAY_CHANGING;
-	enum obstacle why = open_ring(session);
+	enum holdup why = open_ring(session);
 	end->sending = session->is_open ? WAY_SESSION : WAY_KERNEL;
 	if (why)
 		end_bar_in_section(end, why);

@@ -137,7 +137,7 @@ void shunt_upgrade_bequeath(void)
 			shunt_upgrade_bar(fd, BAR_INHERITED);
 }
 
-void shunt_upgrade_bar_all(enum obstacle why, bool and_later)
+void shunt_upgrade_bar_all(enum holdup why, bool and_later)
 {
 	if (upgrade_is_off || process_is_borrowed())
 		return;

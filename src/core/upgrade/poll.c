@@ -57,13 +57,6 @@ static void finish(void *polling)
 	scratch_give(((struct polling *)polling)->scratch);
 }
 
-static bool may_move(int fd)
-{
-	const struct tracked *tracked = tracked_peek(fd);
-	return tracked && (!tracked->bar || tracked->share ||
-	                   (tracked->kind == TRACKED_END && ((const struct tcp_end *)tracked)->session));
-}
-
 /* A thread that may sleep on the socket alone counts as a reader in the kernel, which holds up consent. */
 static bool watch_entry(struct polling *polling, nfds_t index)
 {
@@ -90,7 +83,7 @@ static bool watch_entry(struct polling *polling, nfds_t index)
 static bool watch_all(struct polling *polling)
 {
 	for (nfds_t i = 0; i < polling->count && polling->used < polling->room; i++)
-		if (may_move(polling->fds[i].fd) && !watch_entry(polling, i))
+		if (tracked_may_move(polling->fds[i].fd) && !watch_entry(polling, i))
 			return false;
 	return true;
 }
@@ -270,7 +263,7 @@ HAS_UNWIND int shunt_upgrade_poll(struct pollfd *fds, nfds_t count, uint64_t tim
 	if (!fds || table_limit == 0 || count > TABLE_PAGE * TABLE_PAGES)
 		return NOT_OURS;
 	for (nfds_t i = 0; i < count; i++)
-		polling.room += may_move(fds[i].fd);
+		polling.room += tracked_may_move(fds[i].fd);
 	if (polling.room == 0)
 		return NOT_OURS;
 	if (count > ON_STACK) {
@@ -290,37 +283,4 @@ HAS_UNWIND int shunt_upgrade_poll(struct pollfd *fds, nfds_t count, uint64_t tim
 	}
 	unwind_end(&unwind);
 	return ready;
-}
-
-static bool is_programs(int fd)
-{
-	return !own_fd_is_private(fd) && sys(SYS_fcntl, fd, F_GETFD) >= 0;
-}
-
-/* The kernel reads no further into the sets than its table of descriptors reaches. Programs rely on that when they pass
- * their descriptor limit with sets of the usual size, and our own descriptors make the table longer. */
-static int limit_in_use(int limit)
-{
-	enum { GAP = 64 };
-	int past_last = (int)max_size(FD_SETSIZE, (size_t)table_limit);
-	if (limit <= past_last || is_programs(limit - 1))
-		return limit;
-	for (int fd = past_last, end = fd + GAP; fd < limit && fd < end; fd++)
-		if (own_fd_is_private(fd))
-			end++;
-		else if (is_programs(fd))
-			end = (past_last = fd + 1) + GAP;
-	return past_last;
-}
-
-bool shunt_upgrade_selects(int *limit, fd_set *const sets[3])
-{
-	if (table_limit == 0)
-		return false;
-	*limit = limit_in_use(*limit);
-	for (int fd = 0; fd < *limit && fd < table_limit; fd++)
-		for (int i = 0; i < 3 && may_move(fd); i++)
-			if (sets[i] && (((unsigned long *)(void *)sets[i])[fd / LONG_BIT] >> fd % LONG_BIT & 1))
-				return true;
-	return false;
 }

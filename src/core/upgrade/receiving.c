@@ -41,7 +41,7 @@ static ssize_t from_kernel(struct reception *reception)
 	return count > 0 || transfer->done ? count : as_tcp_would_end(transfer->end, count);
 }
 
-static void reset(struct session *session, enum obstacle why)
+static void reset(struct session *session, enum holdup why)
 {
 	struct section section;
 	section_enter(&section);
@@ -60,7 +60,7 @@ static void examine(struct session *session)
 static ssize_t count_tcp_bytes(struct session *session, ssize_t count)
 {
 	struct recallable *in = &session->rings.in;
-	uint64_t received = (in->control->tcp_read += (size_t)count);
+	uint64_t received = atomic_fetch_add(&in->control->tcp_read, (size_t)count) + (size_t)count;
 	if (session_has_stray_bytes(session, session->end->tcp_received)) {
 		reset(session, BAR_BYPASSED);
 		return STEP_AGAIN;

@@ -7,16 +7,16 @@
 
 enum { LISTED_MAX = 20 }; /* connections named for each reason */
 
-static const char *const texts[OBSTACLE_COUNT] = {
-	[OBSTACLE_NONE] = "it was not busy enough to repay the move",
-	[OBSTACLE_NO_ANSWER] = "the peer did not answer: it does not run under shunt, or has a reason of its own",
-	[OBSTACLE_STRANGER] = "the process at the meeting place is not of the user who owns the peer's socket",
-	[OBSTACLE_DESCRIPTORS] = "descriptors are short; raise the limit with 'ulimit -n'",
-	[OBSTACLE_MEMORY] = "memory or threads are short",
-	[OBSTACLE_REFUSED] = "the system refused a call that the move needs",
-	[OBSTACLE_ALWAYS_IN_KERNEL] = "the ends met, but neither had a moment with no thread in a call on the socket",
-	[OBSTACLE_UNREAD] = "the peer left bytes unread for long",
-	[OBSTACLE_RESTING] = "it is resting",
+static const char *const texts[HOLDUP_COUNT] = {
+	[HOLDUP_NONE] = "it was not busy enough to repay the move",
+	[HOLDUP_NO_ANSWER] = "the peer did not answer: it does not run under shunt, or has a reason of its own",
+	[HOLDUP_STRANGER] = "the process at the meeting place is not of the user who owns the peer's socket",
+	[HOLDUP_DESCRIPTORS] = "descriptors are short; raise the limit with 'ulimit -n'",
+	[HOLDUP_MEMORY] = "memory or threads are short",
+	[HOLDUP_REFUSED] = "the system refused a call that the move needs",
+	[HOLDUP_ALWAYS_IN_KERNEL] = "the ends met, but neither had a moment with no thread in a call on the socket",
+	[HOLDUP_UNREAD] = "the peer left bytes unread for long",
+	[HOLDUP_RESTING] = "it is resting",
 	[BAR_SETTING] = "SHUNT_PATH does not allow shm, or a setting is wrong",
 	[BAR_REMOTE] = "the peer is on another host or in another network namespace",
 	[BAR_UNKNOWN_USER] = "the peer's user has no id in this user namespace",
@@ -55,13 +55,13 @@ struct stayers {
 
 struct report {
 	struct tally shm, tcp;
-	struct stayers by_reason[OBSTACLE_COUNT];
+	struct stayers by_reason[HOLDUP_COUNT];
 };
 
 static _Atomic(void *) pages;
 static _Atomic uint8_t off_because;
 
-const char *obstacle_text(enum obstacle why)
+const char *holdup_text(enum holdup why)
 {
 	return texts[why];
 }
@@ -79,10 +79,10 @@ void report_note_connection(struct tcp_end *end, int fd, const struct sockaddr *
 	end->is_connected = true;
 }
 
-void report_change(const struct tcp_end *end, enum obstacle why)
+void report_change(const struct tcp_end *end, enum holdup why)
 {
 	char local[ADDRESS_TEXT_MAX], peer[ADDRESS_TEXT_MAX];
-	bool is_passing = why == OBSTACLE_NO_ANSWER || why == OBSTACLE_ALWAYS_IN_KERNEL || why == BAR_SHUT_DOWN;
+	bool is_passing = why == HOLDUP_NO_ANSWER || why == HOLDUP_ALWAYS_IN_KERNEL || why == BAR_SHUT_DOWN;
 	enum log_level level = is_passing ? LOG_DEBUG : LOG_INFO;
 	if (log_wanted(level))
 		log_line(level, "%s to %s path=%s%s%s", address_text(&end->local.any, local),
@@ -105,7 +105,7 @@ void report_connection(struct tcp_end *end)
 	report->shm.received += end->ring_received;
 	report->tcp.sent += end->tcp_sent;
 	report->tcp.received += end->tcp_received;
-	struct stayers *stayers = &report->by_reason[end->obstacle];
+	struct stayers *stayers = &report->by_reason[end->holdup];
 	uint32_t place = has_moved ? LISTED_MAX : stayers->count++;
 	if (place < LISTED_MAX) {
 		stayers->listed[place].local = end->local;
@@ -113,7 +113,7 @@ void report_connection(struct tcp_end *end)
 	}
 }
 
-void report_note_off(enum obstacle why)
+void report_note_off(enum holdup why)
 {
 	off_because = (uint8_t)why;
 	log_line(LOG_INFO, "every connection stays on tcp from here on: %s", texts[why]);
@@ -132,7 +132,7 @@ static void print_tally(const char *path, const struct tally *tally)
 	           tally->connections, tally->connections == 1 ? "" : "s", tally->sent, tally->received);
 }
 
-static void print_stayers(const struct stayers *stayers, enum obstacle why)
+static void print_stayers(const struct stayers *stayers, enum holdup why)
 {
 	char local[ADDRESS_TEXT_MAX], peer[ADDRESS_TEXT_MAX];
 	for (uint32_t i = 0; i < min_size(stayers->count, LISTED_MAX); i++)
@@ -156,7 +156,7 @@ void report_print(void)
 	const struct report *report = pages ? pages : &nothing;
 	print_tally("shm", &report->shm);
 	print_tally("tcp", &report->tcp);
-	for (enum obstacle why = 0; why < OBSTACLE_COUNT; why++)
+	for (enum holdup why = 0; why < HOLDUP_COUNT; why++)
 		print_stayers(&report->by_reason[why], why);
 	if (off_because)
 		log_report("later connections and bytes stayed on tcp, uncounted: %s", texts[off_because]);

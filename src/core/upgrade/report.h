@@ -3,13 +3,13 @@
 
 #include "core/upgrade/end.h"
 
-const char *obstacle_text(enum obstacle why);
+const char *holdup_text(enum holdup why);
 
 /* `peer` may be NULL, for one that the kernel knows. */
 void report_note_connection(struct tcp_end *end, int fd, const struct sockaddr *peer, socklen_t size);
-void report_change(const struct tcp_end *end, enum obstacle why);
+void report_change(const struct tcp_end *end, enum holdup why);
 /* Once, when its counts are final. */
 void report_connection(struct tcp_end *end);
-void report_note_off(enum obstacle why);
+void report_note_off(enum holdup why);
 void report_forget_parent(void);
 void report_print(void);

@@ -123,7 +123,7 @@ void session_recall(struct session *session);
 void session_finish(struct session *session);
 void session_abandon(struct session *session);
 /* For bytes that have lost their place. */
-void session_reset(struct session *session, enum obstacle why);
+void session_reset(struct session *session, enum holdup why);
 /* Acts on whatever has happened to the socket or the channel. */
 void session_examine(struct session *session);
 bool session_has_stray_bytes(const struct session *session, uint64_t received);

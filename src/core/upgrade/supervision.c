@@ -62,7 +62,7 @@ static bool has_stalled(struct session *session, uint64_t now)
 	return now - session->waiting_since > (is_held_up || !(word & WORD_NOTICED) ? STALL : REST);
 }
 
-static enum obstacle reason_to_end(struct session *session, uint64_t now)
+static enum holdup reason_to_end(struct session *session, uint64_t now)
 {
 	struct tcp_end *end = session->end;
 	bool stalled = has_stalled(session, now);
@@ -74,12 +74,12 @@ static enum obstacle reason_to_end(struct session *session, uint64_t now)
 	if (interests_are_contested(end))
 		return BAR_EPOLL;
 	if (session->is_orphaned)
-		return OBSTACLE_NONE;
+		return HOLDUP_NONE;
 	if (!session->is_open && !session->has_arrived && now - session->began_at > REST)
-		return OBSTACLE_ALWAYS_IN_KERNEL;
+		return HOLDUP_ALWAYS_IN_KERNEL;
 	if (stalled)
-		return OBSTACLE_UNREAD;
-	return now - session->out.at > REST && now - session->in.at > REST ? OBSTACLE_RESTING : OBSTACLE_NONE;
+		return HOLDUP_UNREAD;
+	return now - session->out.at > REST && now - session->in.at > REST ? HOLDUP_RESTING : HOLDUP_NONE;
 }
 
 static void look_after(struct session *session, uint64_t now)
@@ -89,12 +89,12 @@ static void look_after(struct session *session, uint64_t now)
 			session_finish(session);
 		return;
 	}
-	enum obstacle why = reason_to_end(session, now);
+	enum holdup why = reason_to_end(session, now);
 	if (why >= BAR_SETTING) {
 		end_bar_in_section(session->end, why);
 	} else if (why) {
-		session->end->setbacks += why != OBSTACLE_RESTING;
-		end_note_obstacle(session->end, why);
+		session->end->setbacks += why != HOLDUP_RESTING;
+		end_note_holdup(session->end, why);
 		session_recall(session);
 	}
 }

@@ -9,7 +9,7 @@ FAST_THREAD_LOCAL bool thread_was_borrowed;
 void tracked_publish(struct tracked *tracked, enum tracked_kind kind)
 {
 	tracked->kind = (uint8_t)kind;
-	tracked->bar = OBSTACLE_NONE;
+	tracked->bar = HOLDUP_NONE;
 	tracked->descriptors = 0;
 	tracked->share = NULL;
 	tracked->share_block = NULL;

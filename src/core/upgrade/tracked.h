@@ -16,7 +16,7 @@ enum { TABLE_PAGE = 1024, TABLE_PAGES = 1024 };
 struct tracked {
 	struct pooled pooled;
 	_Atomic uint8_t kind;
-	_Atomic uint8_t bar; /* an obstacle that is for good, or 0 */
+	_Atomic uint8_t bar; /* a holdup that is for good, or 0 */
 	_Atomic int descriptors;
 	_Atomic(struct share *) share; /* NULL until a fork; see sharing.h */
 	struct share_block *share_block;
@@ -69,6 +69,6 @@ int tracked_descriptor(const struct tracked *tracked);
 /* Whether this is a child that no fork handler has seen, as after vfork: it must leave the tables alone. */
 bool process_is_borrowed(void);
 
-void tracked_bar(struct tracked *tracked, enum obstacle why);
+void tracked_bar(struct tracked *tracked, enum holdup why);
 /* For a descriptor that was closed without our seeing it. */
 void tracked_forget(int fd);

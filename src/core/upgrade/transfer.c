@@ -11,7 +11,7 @@ bool transfer_describe(struct transfer *transfer, const struct msghdr *message, 
 	const struct iovec *vector = message->msg_iov;
 	transfer->message = message;
 	transfer->flags = flags;
-	if (message->msg_iovlen > IOV_MAX || (!vector && message->msg_iovlen))
+	if (message->msg_iovlen > IOV_MAX || !vector)
 		return false;
 	if (likely(message->msg_iovlen == 1))
 		transfer->cursor = iov_of_buffer(vector->iov_base, vector->iov_len);

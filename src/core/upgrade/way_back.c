@@ -26,7 +26,7 @@ static bool has_its_socket(const struct session *session)
 	return socket_cookie(session->fd) == session->cookie;
 }
 
-static void break_connection(struct session *session, enum obstacle why)
+static void break_connection(struct session *session, enum holdup why)
 {
 	struct tcp_end *end = session->end;
 	char peer[ADDRESS_TEXT_MAX];
@@ -34,7 +34,7 @@ static void break_connection(struct session *session, enum obstacle why)
 	         why == BAR_BYPASSED ? "bytes were written round the C library while it was on shared memory"
 	                             : "bytes in its shared memory cannot be delivered");
 	end->tracked.bar = (uint8_t)why;
-	end_note_obstacle(end, why);
+	end_note_holdup(end, why);
 	if (has_its_socket(session))
 		socket_reset(session->fd);
 }
@@ -127,7 +127,7 @@ void session_recall(struct session *session)
 		session_finish(session);
 }
 
-void session_reset(struct session *session, enum obstacle why)
+void session_reset(struct session *session, enum holdup why)
 {
 	if (session->is_finished)
 		return;
