@@ -66,6 +66,12 @@ static int receive_batch(int fd, struct mmsghdr *batch, unsigned count, int flag
 	if (!shunt_upgrade_tracks(fd) || !batch || count == 0 ||
 	    (timeout && (timeout->tv_sec < 0 || (unsigned long)timeout->tv_nsec >= SECOND)))
 		return NOT_OURS;
+	/* Unlike any other read, this one reports the socket's error ahead of its bytes. */
+	int error = 0;
+	if (!(flags & MSG_ERRQUEUE))
+		shunt_upgrade_get_option(fd, SOL_SOCKET, SO_ERROR, &error, &(socklen_t){ sizeof error });
+	if (error)
+		return -error;
 	uint64_t deadline = timeout ? deadline_after(duration_of_timespec(timeout)) : NEVER;
 	int done = 0;
 	while ((unsigned)done < count && done < IOV_MAX) {
