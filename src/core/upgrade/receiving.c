@@ -207,7 +207,7 @@ HAS_UNWIND ssize_t shunt_upgrade_receive(int fd, struct msghdr *message, int fla
 			transfer->end->tracked.bar && !transfer->end->session && message->msg_controllen;
 		if (likely(transfer->cursor.left > 0))
 			result = receive(&reception);
-		else if (!as_file)
+		else if (!as_file && !may_have_control)
 			result = receive_nothing(&reception);
 		if (result >= 0 && !may_have_control) {
 			message->msg_namelen = message->msg_name ? 0 : message->msg_namelen;
