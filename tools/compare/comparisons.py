@@ -112,7 +112,7 @@ PROGRAMS = [
     beside_tcp("memcached", "memcached, 8 connections", programs.memcached_mix),
     beside_tcp("python-threads", "Python HTTP server, threads", programs.runtime_server("python-threads")),
     beside_tcp("python-asyncio", "Python HTTP server, asyncio", programs.runtime_server("python-asyncio")),
-    beside_tcp("node", "Node.js HTTP server", programs.runtime_server("node", warm_up_s=1)),
+    beside_tcp("node", "Node.js HTTP server", programs.runtime_server("node")),
     beside_tcp("java", "Java HTTP server", programs.runtime_server("java", warm_up_s=4)),
     beside_tcp("mpi", "Open MPI, 64 B, half a round trip", programs.mpi_ping_pong, unit=NANOSECONDS),
 ]

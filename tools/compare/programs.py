@@ -1,4 +1,5 @@
 """Everyday programs as contenders: each is measured under `shunt run`, and on kernel TCP."""
+import math
 import os
 import shutil
 import time
@@ -7,7 +8,7 @@ from typing import Callable, ContextManager
 
 from contenders import scaled
 from machine import Machine
-from processes import CompareError, Process, run
+from processes import RUN_LIMIT_S, CompareError, Process, run
 from workloads import iperf3, memcached, mpi, nginx, postgresql, redis, runtimes, wrk
 from workloads.host import Runner
 from workloads.pages import page
@@ -101,11 +102,12 @@ def redis_get(clients: int, requests: int, reconnect: bool = False) -> Scenario:
     return scenario
 
 
-def http_load(ends: Ends, server: ContextManager[Process], url: str, warm_up_s: int = 0) -> Traffic:
+def http_load(ends: Ends, server: ContextManager[Process], url: str, warm_up_s: int = 1) -> Traffic:
+    """wrk runs for a time and not a count, so the warm-up also shows how long the fewest requests take."""
     with server:
-        if warm_up_s:
-            wrk.load(ends.client, url, HTTP_CONNECTIONS, warm_up_s)
-        seconds = max(1, round(HTTP_SECONDS * ends.scale))
+        warm_up = wrk.load(ends.client, url, HTTP_CONNECTIONS, warm_up_s)
+        shortest_s = FEWEST_REQUESTS * HTTP_CONNECTIONS * warm_up.seconds / warm_up.operations
+        seconds = math.ceil(max(HTTP_SECONDS * ends.scale, min(shortest_s, RUN_LIMIT_S / 2)))
         return ends.prove(lambda: wrk.load(ends.client, url, HTTP_CONNECTIONS, seconds))
 
 
@@ -127,8 +129,8 @@ def nginx_tls(ends: Ends) -> Traffic:
     return http_load(ends, nginx.tls_server(ends.server), page_at(ends, nginx.TLS_URL))
 
 
-def runtime_server(name: str, warm_up_s: int = 0) -> Scenario:
-    """A warm-up is for a just-in-time compiler."""
+def runtime_server(name: str, warm_up_s: int = 1) -> Scenario:
+    """A longer warm-up is for a just-in-time compiler."""
     def scenario(ends: Ends) -> Traffic:
         server = runtimes.server(ends.server, name, page(ends.server.host, PAGE_SIZE))
         return http_load(ends, server, runtimes.URL, warm_up_s)
