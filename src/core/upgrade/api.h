@@ -54,8 +54,10 @@ enum holdup {
 	HOLDUP_COUNT,
 };
 
-/* Before anything else that may take a lock. */
+/* Before anything else that may take a lock. It registers fork handlers. */
 void shunt_upgrade_start(void);
+/* Before the program can clear its environment. */
+void shunt_upgrade_read_settings(void);
 
 /* Each tells of a descriptor that the kernel has just given. */
 void shunt_upgrade_opened(int fd, int family, int type, int protocol);

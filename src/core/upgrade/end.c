@@ -66,12 +66,17 @@ void end_go_back(struct tcp_end *end, enum unread unread)
 	section_enter(&section);
 	end_stop_listening(end);
 	struct session *session = session_hold(end);
-	if (session && unread == UNREAD_ABANDONED)
+	if (session && unread == UNREAD_KEPT)
+		session_examine(session);
+	bool is_kept = session && unread == UNREAD_KEPT && session->is_orphaned && !session->is_recalled;
+	if (is_kept)
+		session->fd = tracked_descriptor(&end->tracked);
+	else if (session && unread == UNREAD_ABANDONED)
 		session_abandon(session);
 	else if (session)
 		session_recall(session);
 	section_leave(&section);
-	if (session)
+	if (session && !is_kept)
 		session_leave(session);
 	session_release(session);
 }
@@ -100,7 +105,7 @@ void end_bar(struct tcp_end *end, enum holdup why)
 	if (!end->is_engaged)
 		return;
 	if (!process_is_borrowed()) {
-		end_go_back(end, UNREAD_AWAITED);
+		end_go_back(end, why == BAR_SHUT_DOWN ? UNREAD_KEPT : UNREAD_AWAITED);
 		return;
 	}
 	/* The descriptors here are copies, so this is for the parent's service thread to do. */
@@ -147,5 +152,5 @@ void end_lose_descriptor(struct tcp_end *end, int fd)
 	/* The kernel's set then keeps a member that nobody can name any more. */
 	if (!is_last && interests_name(end, fd))
 		set_bar(end, BAR_EPOLL);
-	end_go_back(end, is_last && !is_awaited && !end->tracked.share ? UNREAD_ABANDONED : UNREAD_AWAITED);
+	end_go_back(end, !is_last ? UNREAD_KEPT : is_awaited || end->tracked.share ? UNREAD_AWAITED : UNREAD_ABANDONED);
 }

@@ -31,6 +31,7 @@ struct tcp_end {
 	atomic_bool is_engaged; /* a listener, a session, or a try at one: whoever closes or bars it needs a section */
 	atomic_bool is_connected, was_accepted, was_closed;
 	_Atomic uint8_t holdup;       /* the latest */
+	_Atomic uint32_t mid_write;   /* a thread that has put only a part of its bytes in the ring */
 	_Atomic uint32_t waiting;     /* calls that will need a descriptor again after a wait of ours */
 	_Atomic int stand_in;         /* theirs, if the program closes its own meanwhile */
 	uint64_t bytes_at_fork;       /* which are an ancestor's to report */
@@ -74,10 +75,15 @@ static inline bool tracked_may_move(int fd)
 	                   (tracked->kind == TRACKED_END && ((const struct tcp_end *)tracked)->session));
 }
 
-/* Whether the unread bytes must be in the socket on return, or the last descriptor anywhere is about to close. */
-enum unread { UNREAD_AWAITED, UNREAD_ABANDONED };
+/* What is to become of the bytes that the peer has put in the ring. */
+enum unread {
+	UNREAD_AWAITED,   /* they must be in the socket on return */
+	UNREAD_KEPT,      /* likewise, but our calls go on reading, so those of a dead peer can stay in the ring */
+	UNREAD_ABANDONED, /* the last descriptor anywhere is about to close */
+};
 
-/* The way back: on return it has no session, and is not listening for one. Not in a section. */
+/* The way back: on return it has no session but an orphan that was kept, and is not listening for one. Not in a
+ * section. */
 void end_go_back(struct tcp_end *end, enum unread unread);
 void end_bar(struct tcp_end *end, enum holdup why);
 void end_bar_in_section(struct tcp_end *end, enum holdup why);

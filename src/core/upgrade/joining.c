@@ -218,6 +218,8 @@ static enum holdup open_ring(struct session *session)
 		return BAR_SMALL_BUFFERS;
 	if (session->linger.l_onoff && session->linger.l_linger == 0)
 		recallable_note(&session->rings.out, NOTE_ABORTS);
+	if (counts.queued)
+		socket_push(session->fd);
 	session->opened_at = counts.sent;
 	session->is_gated = counts.queued > QUEUE_WITHOUT_GATE;
 	session->rings.out.control->opened_at = counts.sent + 1;

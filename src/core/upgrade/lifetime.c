@@ -68,8 +68,7 @@ static void in_child(void)
 void shunt_upgrade_start(void)
 {
 	int outer_errno = errno;
-	/* Programs clear their environment. The lock sets up the base's fork handlers, inside which ours must nest. */
-	settings();
+	/* The lock sets up the base's fork handlers, which must run inside ours. */
 	control_lock();
 	control_unlock();
 	process_id();
@@ -77,18 +76,23 @@ void shunt_upgrade_start(void)
 	errno = outer_errno;
 }
 
-static void all_go_back(bool is_exiting)
+/* All are recalled before any is waited for, so that peers that do not answer cost one wait between them. */
+static void all_go_back(enum unread unread)
 {
 	struct tcp_end *end;
+	struct section section;
+	section_enter(&section);
+	sessions_recall_all();
+	section_leave(&section);
 	for (uint32_t at = 0; (end = end_hold_next(&at)); end_release(end))
-		end_go_back(end, is_exiting && !end->tracked.share ? UNREAD_ABANDONED : UNREAD_AWAITED);
+		end_go_back(end, unread);
 }
 
 void shunt_upgrade_halt(void)
 {
 	if (table_limit > 0 && !upgrade_is_off && !process_is_borrowed()) {
 		upgrade_halts++;
-		all_go_back(false);
+		all_go_back(UNREAD_AWAITED);
 	}
 }
 
@@ -104,8 +108,8 @@ void shunt_upgrade_exiting(void)
 	if ((!has_work && !settings()->reports) || process_is_borrowed())
 		return;
 	upgrade_halts++;
-	if (has_work)
-		all_go_back(true);
+	if (has_work) /* with nothing abandoned, since other threads read on until the very end */
+		all_go_back(UNREAD_KEPT);
 	report_print();
 }
 
@@ -113,7 +117,7 @@ void upgrade_withdraw(void)
 {
 	struct section section;
 	upgrade_halts++;
-	all_go_back(false);
+	all_go_back(UNREAD_KEPT);
 	section_enter(&section);
 	sessions_dismiss_service();
 	section_leave(&section);
@@ -154,4 +158,11 @@ void shunt_upgrade_bar_all(enum holdup why, bool and_later)
 		if (tracked && tracked->kind == TRACKED_END && (tracked = tracked_remove(fd)))
 			tracked_release(tracked);
 	}
+}
+
+void shunt_upgrade_read_settings(void)
+{
+	int outer_errno = errno;
+	settings();
+	errno = outer_errno;
 }

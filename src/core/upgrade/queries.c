@@ -54,7 +54,7 @@ static int set_linger(struct tcp_end *end, int fd, const void *value, socklen_t 
 	share_yield(&end->tracked, fd);
 	section_enter(&section);
 	if (hider_of_linger(end))
-		session_recall(end->session);
+		session_stop_writing(end->session);
 	int result = sys(SYS_setsockopt, fd, SOL_SOCKET, SO_LINGER, value, size);
 	section_leave(&section);
 	return result;
@@ -170,6 +170,8 @@ static int count_queue(struct tcp_end *end, int fd, unsigned long request, int *
 		int result = sys(SYS_ioctl, fd, request, count);
 		/* A replay would have them counted twice, or not at all. */
 		bool is_moving = ring && ((recallable_word(ring) & WORD_CLOSED) || session->is_recalled);
+		if (is_moving)
+			section_pass();
 		bool is_orphans = is_moving && session->is_orphaned && request != SIOCINQ;
 		if (is_moving && !is_orphans)
 			session_leave(session);

@@ -30,6 +30,14 @@ bool replay_would_fit(int fd, int probe_fd, uint32_t segment_size)
 	return (size_t)largest_buffer >= needed;
 }
 
+void socket_push(int fd)
+{
+	int no_delay = socket_int_option(fd, IPPROTO_TCP, TCP_NODELAY);
+	sys_set_int_option(fd, IPPROTO_TCP, TCP_NODELAY, 1);
+	if (!no_delay)
+		sys_set_int_option(fd, IPPROTO_TCP, TCP_NODELAY, 0);
+}
+
 static void lift_limits(int fd, struct lift *lift)
 {
 	*lift = (struct lift){ true, socket_int_option(fd, SOL_SOCKET, SO_SNDBUF),
@@ -111,6 +119,8 @@ int session_replay(struct session *session, struct ring_place place)
 		else if (is_wanted)
 			error = verdict ? verdict : send_all(session, pieces, count, &lift);
 	}
+	if (!error && is_wanted && place.position != from)
+		socket_push(session->fd);
 	restore_limits(session->fd, &lift);
 	session->replay_end = place.position;
 	/* One more record may have been on its way in. Any other difference is the peer's scribble. */

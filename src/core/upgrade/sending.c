@@ -16,6 +16,7 @@ struct dispatch {
 	int file; /* or -1 */
 	off_t *offset;
 	bool has_more; /* the step stopped for no reason that ends the call */
+	bool is_mid_write;
 };
 
 static bool is_ready(struct session *session)
@@ -40,6 +41,25 @@ static ssize_t file_by_kernel(struct dispatch *dispatch)
 	return count;
 }
 
+/* TCP splits a write only when its buffer is full, so one that the way back has split is finished first. */
+static void let_others_finish(struct tcp_end *end)
+{
+	uint32_t other;
+	for (unsigned round = 0; (other = end->mid_write) && other != thread_id(); round++)
+		if (round < WRITER_PATIENCE_ROUNDS)
+			spin_stand_back(round);
+		else
+			end->mid_write = 0;
+}
+
+static void end_mid_write(struct dispatch *dispatch)
+{
+	uint32_t me = thread_id();
+	if (dispatch->is_mid_write)
+		atomic_compare_exchange_strong(&dispatch->transfer.end->mid_write, &me, 0);
+	dispatch->is_mid_write = false;
+}
+
 static ssize_t by_kernel(struct dispatch *dispatch)
 {
 	struct transfer *transfer = &dispatch->transfer;
@@ -48,11 +68,18 @@ static ssize_t by_kernel(struct dispatch *dispatch)
 		int error = atomic_exchange(&end->kept_error, 0);
 		return error ? error : STEP_AGAIN;
 	}
+	let_others_finish(end);
 	if (!transfer_enter_kernel(transfer, WAY_KERNEL))
 		return STEP_AGAIN;
 	ssize_t count = dispatch->file >= 0 ? file_by_kernel(dispatch)
 	                                    : transfer_by_kernel(transfer, true, &dispatch->has_more);
 	transfer_leave_kernel(transfer);
+	end_mid_write(dispatch);
+	/* A peer that has ended cleanly takes one more write, and only then resets. */
+	if (unlikely(count == -ECONNRESET) && end->ends_at == end->tcp_received + 1 && dispatch->file < 0) {
+		dispatch->has_more = false;
+		return (ssize_t)min_size(transfer->cursor.left, RECALLABLE_SIZE);
+	}
 	return count;
 }
 
@@ -60,7 +87,7 @@ static void recall(struct session *session)
 {
 	struct section section;
 	section_enter(&section);
-	session_recall(session);
+	session_stop_writing(session);
 	section_leave(&section);
 }
 
@@ -108,6 +135,10 @@ static ssize_t write_record(struct dispatch *dispatch, struct session *session)
 	char *room = session_is_past_gate(session) ? recallable_reserve(out, &size) : NULL;
 	if (unlikely(!room))
 		return -EAGAIN;
+	if (unlikely(size < cursor.left) && !dispatch->is_mid_write) {
+		dispatch->is_mid_write = true;
+		dispatch->transfer.end->mid_write = thread_id();
+	}
 	if (likely(dispatch->file < 0)) {
 		iov_gather(&cursor, room, size);
 	} else {
@@ -162,11 +193,13 @@ static ssize_t by_ring(struct dispatch *dispatch, struct session *session)
 	dispatch->has_more = true;
 	if (likely(total > 0 || count == 0))
 		return (ssize_t)total;
-	if (count == -EAGAIN)
+	if (count == -EAGAIN) {
+		end_mid_write(dispatch);
 		return find_full(transfer, session);
+	}
 	if (count == -EIO)
 		tracked_bar(&transfer->end->tracked, BAR_SPLICE);
-	else if (!session->is_orphaned)
+	else
 		recall(session);
 	return STEP_AGAIN;
 }
@@ -194,6 +227,7 @@ static ssize_t dispatch_all(struct dispatch *dispatch)
 			end_advance(end, transfer->fd);
 	} while ((count == STEP_AGAIN || (count > 0 && dispatch->has_more && transfer->cursor.left > 0)) &&
 	         (count = transfer_check_descriptor(transfer)) == 0);
+	end_mid_write(dispatch);
 	return transfer_result(transfer, count);
 }
 

@@ -29,7 +29,6 @@ int session_begin(struct tcp_end *end, int fd, int channel, int memory, bool is_
 	session->fd = fd;
 	session->channel = channel;
 	session->cookie = socket_cookie(fd);
-	session_learn_modes(session);
 	int error = recallable_pair_map(memory, is_maker, channel, &session->rings);
 	if (!error)
 		error = share_go_live(&end->tracked) ? supervision_begin(session) : -EALREADY;
@@ -38,6 +37,7 @@ int session_begin(struct tcp_end *end, int fd, int channel, int memory, bool is_
 		session_destroy(session);
 		return error;
 	}
+	session_learn_modes(session); /* once live, since another process that changes them looks at that afterwards */
 	pooled_publish(&session->pooled);
 	end->session = session;
 	return 0;

@@ -120,6 +120,8 @@ void session_drain_bells(struct session *session);
 /* way_back.c. These are for a section. */
 /* Closes both rings and replays ours. It then finishes at once, unless the peer owes us a replay. */
 void session_recall(struct session *session);
+/* The same, but an orphan, whose writes go by the kernel already, keeps what it has to read. */
+void session_stop_writing(struct session *session);
 void session_finish(struct session *session);
 void session_abandon(struct session *session);
 /* For bytes that have lost their place. */
@@ -133,11 +135,14 @@ void socket_reset(int fd);
 
 /* replay.c, in a section. Sends what the closed ring holds from `place` on. */
 int session_replay(struct session *session, struct ring_place place);
+/* Sends what a cork or Nagle's rule is holding back for more bytes, which will now not come that way. */
+void socket_push(int fd);
 bool replay_would_fit(int fd, int probe_fd, uint32_t segment_size);
 
 /* supervision.c, in a section. */
 int supervision_begin(struct session *session);
 void supervision_stop_watching(struct session *session);
 void supervision_end(struct session *session);
+void sessions_recall_all(void);
 void sessions_dismiss_service(void);
 void sessions_forget_parent(void);

@@ -67,7 +67,7 @@ static enum holdup reason_to_end(struct session *session, uint64_t now)
 	struct tcp_end *end = session->end;
 	bool stalled = has_stalled(session, now);
 	has_moved(&session->in, session_reader_mark(&session->rings.in), now);
-	if (end->tracked.bar)
+	if (end->tracked.bar && !(session->is_orphaned && end->tracked.bar == BAR_SHUT_DOWN))
 		return end->tracked.bar;
 	if (share_is_contested(&end->tracked))
 		return BAR_FORKED;
@@ -144,6 +144,16 @@ void supervision_stop_watching(struct session *session)
 void supervision_end(struct session *session)
 {
 	list_remove(&session->in_process);
+}
+
+void sessions_recall_all(void)
+{
+	list_for_each(node, &sessions) {
+		struct session *session = container_of(node, struct session, in_process);
+		pooled_hold(&session->pooled);
+		session_stop_writing(session);
+		session_release(session);
+	}
 }
 
 void sessions_dismiss_service(void)

@@ -26,11 +26,14 @@ bool transfer_describe(struct transfer *transfer, const struct msghdr *message, 
 	return true;
 }
 
+/* Here and below a field is cleared first: a handler that jumps out in between must not have it given up twice. */
 void transfer_leave_kernel(struct transfer *transfer)
 {
-	if (transfer->counted_in)
-		--*transfer->counted_in;
+	_Atomic uint32_t *count = transfer->counted_in;
 	transfer->counted_in = NULL;
+	atomic_signal_fence(memory_order_seq_cst);
+	if (count)
+		--*count;
 }
 
 void transfer_finish(void *argument)
@@ -54,9 +57,11 @@ int transfer_check_descriptor(struct transfer *transfer)
 
 static void drop_session(struct transfer *transfer)
 {
-	session_release(transfer->session);
+	struct session *session = transfer->session;
 	transfer->session = NULL;
 	transfer->is_armed = false;
+	atomic_signal_fence(memory_order_seq_cst);
+	session_release(session);
 }
 
 struct session *transfer_session(struct transfer *transfer)

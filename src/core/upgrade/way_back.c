@@ -127,6 +127,12 @@ void session_recall(struct session *session)
 		session_finish(session);
 }
 
+void session_stop_writing(struct session *session)
+{
+	if (!session->is_orphaned)
+		session_recall(session);
+}
+
 void session_reset(struct session *session, enum holdup why)
 {
 	if (session->is_finished)
@@ -192,6 +198,9 @@ bool session_has_stray_bytes(const struct session *session, uint64_t received)
 
 static void become_orphan(struct session *session)
 {
+	struct recallable *out = &session->rings.out;
+	session->peer_left_unread =
+		(recallable_word(out) & WORD_CONSENTS) && out->control->tcp_read != session->end->tcp_sent;
 	replay_outgoing(session, false);
 	session->is_orphaned = true;
 	if (recallable_has_record(&session->rings.in))

@@ -33,6 +33,7 @@ int execveat(int folder, const char *path, char *const arguments[], char *const 
 pid_t _Fork(void) __THROW;
 int __vdprintf_chk(int fd, int flag, const char *format, va_list arguments);
 void backtrace_symbols_fd(void *const *addresses, int count, int fd) __THROW;
+int __register_atfork(void (*before)(void), void (*in_parent)(void), void (*in_child)(void), void *library);
 _Noreturn void __chk_fail(void);
 // NOLINTEND(readability-redundant-declaration)
 
@@ -47,7 +48,7 @@ _Noreturn void __chk_fail(void);
 	X(fdopen) X(vdprintf) X(__vdprintf_chk) X(backtrace_symbols_fd) X(aio_read) X(aio_write) X(lio_listio) \
 	X(execve) X(execvpe) X(fexecve) X(execveat) X(posix_spawn) X(posix_spawnp) \
 	X(posix_spawn_file_actions_adddup2) X(system) X(popen) X(daemon) X(_Fork) X(clone) X(_exit) \
-	X(unshare) X(setns) X(prctl)
+	X(unshare) X(setns) X(prctl) X(__register_atfork)
 /* clang-format on */
 
 #define LIBC_INDEX(name) LIBC_##name,

@@ -27,11 +27,31 @@ void *find_next_function(enum libc_call call)
 	return function;
 }
 
+static atomic_bool has_started;
+
 void preload_start(void)
 {
-	static atomic_bool has_started;
 	if (!atomic_load_explicit(&has_started, memory_order_relaxed) && !atomic_exchange(&has_started, true))
 		shunt_upgrade_start();
+}
+
+static bool is_allocators(void (*handler)(void))
+{
+	Dl_info of_handler, of_malloc;
+	return dladdr((void *)handler, &of_handler) && dladdr((void *)malloc, &of_malloc) &&
+	       of_handler.dli_fbase == of_malloc.dli_fbase;
+}
+
+/* pthread_atfork. Other libraries start before us, and their handlers may use sockets, so ours must run inside theirs,
+ * and be registered earlier. Only the allocator's go inside ours, since we allocate under our lock. */
+STANDS_IN int __register_atfork(void (*before)(void), void (*in_parent)(void), void (*in_child)(void), void *library)
+{
+	if (!has_started && !is_allocators(before ? before : in_child)) {
+		void *volatile first_use = malloc(1);
+		free(first_use);
+		preload_start();
+	}
+	return NEXT(__register_atfork)(before, in_parent, in_child, library);
 }
 
 /* All are found now, since dlsym is no call for a signal handler or a vfork child. */
@@ -40,6 +60,7 @@ __attribute__((constructor)) static void at_start(void)
 	for (enum libc_call call = 0; call < LIBC_CALL_COUNT; call++)
 		next_function(call);
 	preload_start();
+	shunt_upgrade_read_settings();
 }
 
 __attribute__((destructor)) static void at_end(void)
