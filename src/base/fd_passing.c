@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "base/bytes.h"
 #include "base/sys.h"
 
 union control {
@@ -37,4 +38,23 @@ ssize_t receive_with_fds(int socket, void *bytes, size_t size, int fds[PASSED_FD
 	if (got >= 0 && control.header.cmsg_level == SOL_SOCKET && control.header.cmsg_type == SCM_RIGHTS)
 		memcpy(fds, control.space + CMSG_LEN(0), control.header.cmsg_len - CMSG_LEN(0));
 	return got;
+}
+
+int visit_passed_fds(const struct msghdr *message, int (*visit)(int fd))
+{
+	struct msghdr view = *message;
+	int error = 0;
+	for (struct cmsghdr *part = view.msg_control ? CMSG_FIRSTHDR(&view) : NULL; part && !error;
+	     part = CMSG_NXTHDR(&view, part)) {
+		size_t size = min_size(part->cmsg_len,
+		                       view.msg_controllen - (size_t)((char *)part - (char *)view.msg_control));
+		if (part->cmsg_level != SOL_SOCKET || part->cmsg_type != SCM_RIGHTS)
+			continue;
+		for (size_t at = CMSG_LEN(0); at + sizeof(int) <= size && !error; at += sizeof(int)) {
+			int fd;
+			memcpy(&fd, (char *)part + at, sizeof fd);
+			error = visit(fd);
+		}
+	}
+	return error;
 }

@@ -1,4 +1,5 @@
 /* shunt run: becomes the program, so that its signals and exit status are its own. */
+#include "base/subnets.h"
 #include "cli/commands.h"
 #include "cli/flags.h"
 #include "cli/problem.h"
@@ -17,13 +18,15 @@
 #define PRELOAD_FACE "libshunt-preload.so.0"
 #define VERBS_FACE "libshunt-verbs.so.0"
 
-enum { FLAG_PATH = 256, FLAG_EAGER, FLAG_VERBS, FLAG_REPORT };
+enum { FLAG_PATH = 256, FLAG_EAGER, FLAG_RDMA_PEERS, FLAG_VERBS, FLAG_REPORT };
 
 static const char help[] = "Usage: shunt run [FLAG...] [--] PROGRAM [ARGUMENT...]\n\n"
 			   "Runs PROGRAM with its busy TCP connections on shared memory, where the other end\n"
 			   "is on this host and under shunt too. Its rsockets take the fastest path.\n\n"
 			   "  --path LIST   allow only these paths, from shm,rdma,tcp (sets SHUNT_PATH)\n"
 			   "  --eager       move each connection at the first chance, busy or not\n"
+			   "  --rdma-peers SUBNETS\n"
+			   "                carry connections with these subnets over RDMA, where it answers\n"
 			   "  --verbs       give an RDMA program the software device shunt0, and no other\n"
 			   "  --report      at exit, say what took which path, and why\n"
 			   "  -h, --help    show this\n\n"
@@ -42,6 +45,16 @@ static int give_up(int exit_status)
 static int set_variable(const char *name, const char *value)
 {
 	return setenv(name, value, 1) == 0 ? 0 : fail("cannot set %s: %s", name, strerror(errno));
+}
+
+static int set_rdma_peers(const char *list)
+{
+	struct subnets subnets;
+	const char *wrong = subnets_parse(list, &subnets);
+	if (wrong)
+		return fail("--rdma-peers is not valid at '%.*s': it must be " SUBNETS_ALLOWED,
+		            (int)strcspn(wrong, ","), wrong);
+	return set_variable("SHUNT_RDMA_PEERS", list);
 }
 
 /* The pid survives exec. It marks the one process that reports even if it made no connection. */
@@ -96,6 +109,8 @@ static int take_flag(int flag, bool *has_verbs)
 		return flags_set_paths(optarg);
 	case FLAG_EAGER:
 		return set_variable("SHUNT_EAGER", "1");
+	case FLAG_RDMA_PEERS:
+		return set_rdma_peers(optarg);
 	case FLAG_VERBS:
 		*has_verbs = true;
 		return 0;
@@ -112,6 +127,7 @@ int run_command(int argc, char **argv)
 	static const struct option flags[] = {
 		{ "path", required_argument, NULL, FLAG_PATH },
 		{ "eager", no_argument, NULL, FLAG_EAGER },
+		{ "rdma-peers", required_argument, NULL, FLAG_RDMA_PEERS },
 		{ "verbs", no_argument, NULL, FLAG_VERBS },
 		{ "report", no_argument, NULL, FLAG_REPORT },
 		{ "help", no_argument, NULL, 'h' },

@@ -13,6 +13,7 @@ enum handle_kind { HANDLE_SOCK = 1, HANDLE_SET = 2 };
 struct handle {
 	int fd; /* becomes -1 if the program closed the number behind our back */
 	enum handle_kind kind;
+	atomic_bool is_hidden; /* the program does not know of the descriptor */
 	struct handle_slot *slot;
 	/* Closes fd and frees the object. Runs under the control lock. */
 	void (*destroy)(struct handle *handle);
@@ -60,6 +61,12 @@ static inline struct handle *handle_hold(int fd, unsigned kinds)
 		                                                 memory_order_acquire, memory_order_relaxed)))
 			return slot->handle;
 	return NULL;
+}
+
+/* For a holder, whether or not the descriptor is still open. */
+static inline void handle_hold_again(struct handle *handle)
+{
+	atomic_fetch_add_explicit(&handle->slot->state, HANDLE_HOLDER, memory_order_relaxed);
 }
 
 static inline void handle_release(struct handle *handle)

@@ -198,7 +198,7 @@ static void destroy(struct handle *handle)
 	free(set);
 }
 
-int set_open_around(int fd, bool has_kernel_fds)
+int set_open_around(int fd, bool is_twin)
 {
 	if (fd < 0)
 		return fd;
@@ -208,7 +208,8 @@ int set_open_around(int fd, bool has_kernel_fds)
 		return -ENOMEM;
 	}
 	set->handle = (struct handle){ .fd = fd, .kind = HANDLE_SET, .destroy = destroy };
-	set->has_kernel_fds = has_kernel_fds;
+	set->handle.is_hidden = is_twin;
+	set->has_kernel_fds = is_twin;
 	object_lock_init(&set->lock);
 	list_init(&set->hot);
 	list_init(&set->poked);

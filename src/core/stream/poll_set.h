@@ -49,8 +49,9 @@ void set_hand_over(struct poll_set *set);
 /* Gives a forked child a waiter of its own. */
 int set_adopt(struct poll_set *set);
 
-/* Takes a kernel epoll set, or passes a negative errno through. Returns the descriptor. */
-int set_open_around(int fd, bool has_kernel_fds);
+/* Takes a kernel epoll set, or passes a negative errno through. Returns the descriptor. A twin duplicates one of the
+ * program's, whose members may change without our knowing. */
+int set_open_around(int fd, bool is_twin);
 /* shunt_sock_set_wait, sleeping under a signal mask if there is one. */
 int set_wait(int set_fd, struct epoll_event *events, int room, uint64_t timeout, const sigset_t *mask);
 

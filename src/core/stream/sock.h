@@ -12,7 +12,7 @@
 
 enum { KERNEL_SIGSET_SIZE = _NSIG / CHAR_BIT };
 
-/* IDLE and CONNECTING alternate. The other two are final. */
+/* IDLE and CONNECTING alternate. The other two are final, except that a carried listener can become IDLE. */
 enum sock_state { SOCK_IDLE, SOCK_CONNECTING, SOCK_CONNECTED, SOCK_LISTENING };
 
 /* All that an accepted socket inherits from us; the kernel hands on its own options. */

@@ -1,6 +1,7 @@
 /* What the program does to its descriptors: making, copying and closing them. */
 #include <netinet/in.h>
 
+#include "base/fd_passing.h"
 #include "base/log.h"
 #include "base/own_fd.h"
 #include "base/spin.h"
@@ -38,21 +39,15 @@ void shunt_upgrade_bar(int fd, enum holdup why)
 	}
 }
 
+static int bar_passed(int fd)
+{
+	shunt_upgrade_bar(fd, BAR_PASSED);
+	return 0;
+}
+
 void shunt_upgrade_passing(const struct msghdr *message)
 {
-	struct msghdr view = *message;
-	for (struct cmsghdr *part = view.msg_control ? CMSG_FIRSTHDR(&view) : NULL; part;
-	     part = CMSG_NXTHDR(&view, part)) {
-		size_t size = min_size(part->cmsg_len,
-		                       view.msg_controllen - (size_t)((char *)part - (char *)view.msg_control));
-		if (part->cmsg_level != SOL_SOCKET || part->cmsg_type != SCM_RIGHTS)
-			continue;
-		for (size_t at = CMSG_LEN(0); at + sizeof(int) <= size; at += sizeof(int)) {
-			int fd;
-			memcpy(&fd, (char *)part + at, sizeof fd);
-			shunt_upgrade_bar(fd, BAR_PASSED);
-		}
-	}
+	visit_passed_fds(message, bar_passed);
 }
 
 static void let_go(int fd)

@@ -37,6 +37,11 @@ static const char *const texts[HOLDUP_COUNT] = {
 	[BAR_OPTION] = "it has an option that acts in the kernel, such as SO_RCVLOWAT, kernel TLS or timestamps",
 	[BAR_EPOLL] = "it is in an epoll set that is nested or shared between processes, or in more than two",
 	[BAR_WAITS_WITH_RDMA] = "it is waited for together with a connection over RDMA",
+	[BAR_NO_RDMA_DEVICE] = "this host has no RDMA device that it may use with its port up, or lacks rdma-core",
+	[BAR_RDMA_REFUSED] =
+		"the peer refused RDMA: it does not name this host in SHUNT_RDMA_PEERS, or its log says why",
+	[BAR_RDMA_UNREACHED] = "RDMA has no route to the peer, or its device did not answer in time",
+	[BAR_RDMA_RESOURCES] = "RDMA was refused memory or descriptors; see 'ulimit -l' and 'ulimit -n'",
 	[BAR_IO_URING] = "the process uses io_uring",
 	[BAR_NAMESPACES] = "the process changed its namespaces",
 	[BAR_SECCOMP] = "the process installed a seccomp filter",
@@ -54,7 +59,7 @@ struct stayers {
 };
 
 struct report {
-	struct tally shm, tcp;
+	struct tally shm, rdma, tcp;
 	struct stayers by_reason[HOLDUP_COUNT];
 };
 
@@ -113,6 +118,16 @@ void report_connection(struct tcp_end *end)
 	}
 }
 
+void report_count_rdma(unsigned connections, size_t sent, size_t received)
+{
+	struct report *report = settings()->reports ? pages_install(&pages, sizeof *report) : NULL;
+	if (report) {
+		report->rdma.connections += connections;
+		report->rdma.sent += sent;
+		report->rdma.received += received;
+	}
+}
+
 void report_note_off(enum holdup why)
 {
 	off_because = (uint8_t)why;
@@ -155,6 +170,8 @@ void report_print(void)
 		return;
 	const struct report *report = pages ? pages : &nothing;
 	print_tally("shm", &report->shm);
+	if (settings()->rdma_peers.count > 0)
+		print_tally("rdma", &report->rdma);
 	print_tally("tcp", &report->tcp);
 	for (enum holdup why = 0; why < HOLDUP_COUNT; why++)
 		print_stayers(&report->by_reason[why], why);

@@ -10,6 +10,7 @@ void report_note_connection(struct tcp_end *end, int fd, const struct sockaddr *
 void report_change(const struct tcp_end *end, enum holdup why);
 /* Once, when its counts are final. */
 void report_connection(struct tcp_end *end);
+void report_count_rdma(unsigned connections, size_t sent, size_t received);
 void report_note_off(enum holdup why);
 void report_forget_parent(void);
 void report_print(void);

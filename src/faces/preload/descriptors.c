@@ -7,6 +7,8 @@ static int note_copy(int old, int fd)
 {
 	if (fd >= 0)
 		shunt_upgrade_duplicated(old, fd);
+	if (fd >= 0 && is_carrying())
+		shunt_carried_duplicated(old, fd);
 	return fd;
 }
 
@@ -16,6 +18,15 @@ static int refuse(int error)
 	return -1;
 }
 
+/* 0, or the errno with which to refuse. */
+static int make_way(int old, int fd)
+{
+	if (is_carrying() && fd >= 0 && fd <= STDERR_FILENO && old != fd &&
+	    shunt_carried_leave_to_kernel(old, "a standard stream") != 0)
+		return EOPNOTSUPP;
+	return (!is_carrying() || shunt_carried_replacing(old, fd)) && shunt_upgrade_replacing(old, fd) ? 0 : EBUSY;
+}
+
 STANDS_IN int dup(int old)
 {
 	return note_copy(old, NEXT(dup)(old));
@@ -23,14 +34,14 @@ STANDS_IN int dup(int old)
 
 STANDS_IN int dup2(int old, int fd)
 {
-	return shunt_upgrade_replacing(old, fd) ? note_copy(old, NEXT(dup2)(old, fd)) : refuse(EBUSY);
+	int error = make_way(old, fd);
+	return error ? refuse(error) : note_copy(old, NEXT(dup2)(old, fd));
 }
 
 STANDS_IN int dup3(int old, int fd, int flags)
 {
-	bool is_refused = flags & ~O_CLOEXEC;
-	return is_refused || shunt_upgrade_replacing(old, fd) ? note_copy(old, NEXT(dup3)(old, fd, flags))
-	                                                      : refuse(EBUSY);
+	int error = flags & ~O_CLOEXEC ? 0 : make_way(old, fd);
+	return error ? refuse(error) : note_copy(old, NEXT(dup3)(old, fd, flags));
 }
 
 static int control(int fd, int command, void *argument)
@@ -48,24 +59,25 @@ STANDS_IN int fcntl(int fd, int command, ...)
 	va_start(arguments, command);
 	void *argument = va_arg(arguments, void *);
 	va_end(arguments);
-	return control(fd, command, argument);
+	return OURS_OR(CARRIED_OR(shunt_carried_fcntl(fd, command, (long)argument), NOT_OURS),
+	               control(fd, command, argument));
 }
 
 STANDS_IN int fcntl64(int fd, int command, ...) __attribute__((alias("fcntl")));
 
 STANDS_IN int close(int fd)
 {
-	return shunt_upgrade_closing(fd) ? NEXT(close)(fd) : refuse(EBADF);
+	return may_close(fd) ? NEXT(close)(fd) : refuse(EBADF);
 }
 
 STANDS_IN int close_range(unsigned first, unsigned last, int flags)
 {
-	return OURS_OR(shunt_upgrade_close_range(first, last, flags), NEXT(close_range)(first, last, flags));
+	return OURS_OR(close_ours_in(first, last, flags), NEXT(close_range)(first, last, flags));
 }
 
 STANDS_IN void closefrom(int first)
 {
-	int result = shunt_upgrade_close_range(first < 0 ? 0 : (unsigned)first, UINT_MAX, 0);
+	int result = close_ours_in(first < 0 ? 0 : (unsigned)first, UINT_MAX, 0);
 	if (result < 0 && result != NOT_OURS) /* libc then closes them one by one, ours too */
 		shunt_upgrade_bar_all(BAR_BYPASSED, false);
 	if (result < 0)

@@ -1,22 +1,36 @@
 /* Calls after which a socket's bytes move where we cannot see them: inside libc, or inside the kernel. */
 #include "faces/preload/face.h"
 
+bool leave_to_kernel(int fd, enum holdup why, const char *use)
+{
+	int error = is_carrying() ? shunt_carried_leave_to_kernel(fd, use) : 0;
+	if (error)
+		errno = -error;
+	else
+		shunt_upgrade_bar(fd, why);
+	return !error;
+}
+
+void leave_all_to_kernel(enum holdup why, const char *use)
+{
+	if (is_carrying())
+		shunt_carried_leave_all_to_kernel(use);
+	shunt_upgrade_bar_all(why, true);
+}
+
 STANDS_IN FILE *fdopen(int fd, const char *mode)
 {
-	shunt_upgrade_bar(fd, BAR_STDIO);
-	return NEXT(fdopen)(fd, mode);
+	return leave_to_kernel(fd, BAR_STDIO, "stdio") ? NEXT(fdopen)(fd, mode) : NULL;
 }
 
 STANDS_IN int vdprintf(int fd, const char *format, va_list arguments)
 {
-	shunt_upgrade_bar(fd, BAR_STDIO);
-	return NEXT(vdprintf)(fd, format, arguments);
+	return leave_to_kernel(fd, BAR_STDIO, "stdio") ? NEXT(vdprintf)(fd, format, arguments) : -1;
 }
 
 STANDS_IN int __vdprintf_chk(int fd, int flag, const char *format, va_list arguments)
 {
-	shunt_upgrade_bar(fd, BAR_STDIO);
-	return NEXT(__vdprintf_chk)(fd, flag, format, arguments);
+	return leave_to_kernel(fd, BAR_STDIO, "stdio") ? NEXT(__vdprintf_chk)(fd, flag, format, arguments) : -1;
 }
 
 STANDS_IN int dprintf(int fd, const char *format, ...)
@@ -39,34 +53,33 @@ STANDS_IN int __dprintf_chk(int fd, int flag, const char *format, ...)
 
 STANDS_IN void backtrace_symbols_fd(void *const *addresses, int count, int fd)
 {
-	shunt_upgrade_bar(fd, BAR_STDIO);
-	NEXT(backtrace_symbols_fd)(addresses, count, fd);
+	if (leave_to_kernel(fd, BAR_STDIO, "stdio"))
+		NEXT(backtrace_symbols_fd)(addresses, count, fd);
 }
 
 STANDS_IN ssize_t splice(int from, off64_t *from_offset, int to, off64_t *to_offset, size_t count, unsigned flags)
 {
-	shunt_upgrade_bar(from, BAR_SPLICE);
-	shunt_upgrade_bar(to, BAR_SPLICE);
+	if (!leave_to_kernel(from, BAR_SPLICE, "splice") || !leave_to_kernel(to, BAR_SPLICE, "splice"))
+		return -1;
 	return NEXT(splice)(from, from_offset, to, to_offset, count, flags);
 }
 
 STANDS_IN int aio_read(struct aiocb *request)
 {
-	shunt_upgrade_bar(request->aio_fildes, BAR_ASYNCHRONOUS);
-	return NEXT(aio_read)(request);
+	return leave_to_kernel(request->aio_fildes, BAR_ASYNCHRONOUS, "aio") ? NEXT(aio_read)(request) : -1;
 }
 
 STANDS_IN int aio_write(struct aiocb *request)
 {
-	shunt_upgrade_bar(request->aio_fildes, BAR_ASYNCHRONOUS);
-	return NEXT(aio_write)(request);
+	return leave_to_kernel(request->aio_fildes, BAR_ASYNCHRONOUS, "aio") ? NEXT(aio_write)(request) : -1;
 }
 
 STANDS_IN int lio_listio(int mode, struct aiocb *const requests[restrict], int count, struct sigevent *notice)
 {
 	for (int i = 0; i < count; i++)
-		if (requests[i] && requests[i]->aio_lio_opcode != LIO_NOP)
-			shunt_upgrade_bar(requests[i]->aio_fildes, BAR_ASYNCHRONOUS);
+		if (requests[i] && requests[i]->aio_lio_opcode != LIO_NOP &&
+		    !leave_to_kernel(requests[i]->aio_fildes, BAR_ASYNCHRONOUS, "aio"))
+			return -1;
 	return NEXT(lio_listio)(mode, requests, count, notice);
 }
 

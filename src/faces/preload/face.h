@@ -19,6 +19,7 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
+#include "core/carried/api.h"
 #include "core/upgrade/api.h"
 
 /* The face is built with hidden visibility. */
@@ -42,7 +43,7 @@ _Noreturn void __chk_fail(void);
 	X(read) X(readv) X(preadv2) X(recv) X(recvfrom) X(recvmsg) X(recvmmsg) \
 	X(write) X(writev) X(pwritev2) X(send) X(sendto) X(sendmsg) X(sendmmsg) X(sendfile) X(splice) \
 	X(socket) X(accept4) X(accept) X(connect) X(shutdown) X(setsockopt) X(getsockopt) X(ioctl) X(fcntl) \
-	X(dup) X(dup2) X(dup3) X(close) X(close_range) X(closefrom) \
+	X(listen) X(getsockname) X(getpeername) X(dup) X(dup2) X(dup3) X(close) X(close_range) X(closefrom) \
 	X(poll) X(ppoll) X(select) X(pselect) \
 	X(epoll_create) X(epoll_create1) X(epoll_ctl) X(epoll_wait) X(epoll_pwait) X(epoll_pwait2) \
 	X(fdopen) X(vdprintf) X(__vdprintf_chk) X(backtrace_symbols_fd) X(aio_read) X(aio_write) X(lio_listio) \
@@ -73,6 +74,44 @@ static inline void *next_function(enum libc_call call)
 		__typeof__(otherwise) ours = (result);                                                                 \
 		ours == NOT_OURS ? (otherwise) : ours >= 0 ? ours : (errno = (int)-ours, -1);                          \
 	})
+
+extern atomic_bool has_rdma_peers;
+
+/* Relaxed: it is set before the first socket is made, and whatever hands a thread a socket orders the two. */
+static inline bool is_carrying(void)
+{
+	return __builtin_expect(atomic_load_explicit(&has_rdma_peers, memory_order_relaxed), 0);
+}
+
+/* Both are in the core's convention. The first is evaluated only with SHUNT_RDMA_PEERS, and the second only if the
+ * first does not take the call. */
+#define CARRIED_OR(result, otherwise)                                                                                  \
+	__extension__({                                                                                                \
+		__typeof__(result) carried = is_carrying() ? (result) : NOT_CARRIED;                                   \
+		carried == NOT_CARRIED ? (otherwise) : carried;                                                        \
+	})
+
+static inline bool is_ours(int fd)
+{
+	return shunt_upgrade_tracks(fd) || (is_carrying() && shunt_carried_has(fd));
+}
+
+/* Before the kernel closes it. False if it is one of the core's own. */
+static inline bool may_close(int fd)
+{
+	return (!is_carrying() || shunt_carried_closing(fd)) && shunt_upgrade_closing(fd);
+}
+
+static inline int close_ours_in(unsigned first, unsigned last, int flags)
+{
+	return CARRIED_OR(shunt_carried_close_range(first, last, flags), shunt_upgrade_close_range(first, last, flags));
+}
+
+/* Before a use that only the kernel serves. False, with errno set, for a connection over RDMA. */
+bool leave_to_kernel(int fd, enum holdup why, const char *use);
+void leave_all_to_kernel(enum holdup why, const char *use);
+/* Before the process ends without its destructors. */
+void preload_exiting(void);
 
 /* Before a socket or a set is first tracked. */
 void preload_start(void);

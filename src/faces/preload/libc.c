@@ -6,6 +6,7 @@
 #define LIBC_NAME(name) #name,
 
 _Atomic(void *) next_functions[LIBC_CALL_COUNT];
+atomic_bool has_rdma_peers;
 
 static long absent(void)
 {
@@ -31,8 +32,17 @@ static atomic_bool has_started;
 
 void preload_start(void)
 {
-	if (!atomic_load_explicit(&has_started, memory_order_relaxed) && !atomic_exchange(&has_started, true))
+	if (!atomic_load_explicit(&has_started, memory_order_relaxed) && !atomic_exchange(&has_started, true)) {
 		shunt_upgrade_start();
+		has_rdma_peers = shunt_carried_is_wanted();
+	}
+}
+
+void preload_exiting(void)
+{
+	shunt_upgrade_exiting();
+	if (is_carrying())
+		shunt_carried_exiting();
 }
 
 static bool is_allocators(void (*handler)(void))

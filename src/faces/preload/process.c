@@ -5,7 +5,7 @@
 
 STANDS_IN void _exit(int status)
 {
-	shunt_upgrade_exiting();
+	preload_exiting();
 	NEXT(_exit)(status);
 	__builtin_unreachable();
 }
@@ -50,7 +50,7 @@ STANDS_IN int clone(int (*function)(void *), void *stack, int flags, void *argum
 void before_unshare(unsigned long flags)
 {
 	if (flags & ~(unsigned long)CLONE_FS)
-		shunt_upgrade_bar_all(BAR_NAMESPACES, true);
+		leave_all_to_kernel(BAR_NAMESPACES, "a change of namespaces");
 }
 
 STANDS_IN int unshare(int flags)
@@ -61,14 +61,14 @@ STANDS_IN int unshare(int flags)
 
 STANDS_IN int setns(int fd, int kinds)
 {
-	shunt_upgrade_bar_all(BAR_NAMESPACES, true);
+	leave_all_to_kernel(BAR_NAMESPACES, "a change of namespaces");
 	return NEXT(setns)(fd, kinds);
 }
 
 void before_prctl(int option)
 {
 	if (option == PR_SET_SECCOMP)
-		shunt_upgrade_bar_all(BAR_SECCOMP, true);
+		leave_all_to_kernel(BAR_SECCOMP, "a seccomp filter");
 }
 
 STANDS_IN int prctl(int option, ...)

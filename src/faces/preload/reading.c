@@ -5,18 +5,24 @@
 
 #include "base/clock.h"
 
+static ssize_t receive_message(int fd, struct msghdr *message, int flags, bool as_file)
+{
+	return CARRIED_OR(shunt_carried_receive(fd, message, flags),
+	                  shunt_upgrade_receive(fd, message, flags, as_file));
+}
+
 static ssize_t receive_buffer(int fd, void *buffer, size_t size, int flags, bool as_file)
 {
-	if (!shunt_upgrade_tracks(fd))
+	if (!is_ours(fd))
 		return NOT_OURS;
 	struct msghdr message = { .msg_iov = &(struct iovec){ buffer, size }, .msg_iovlen = 1 };
-	return shunt_upgrade_receive(fd, &message, flags, as_file);
+	return receive_message(fd, &message, flags, as_file);
 }
 
 static ssize_t receive_vector(int fd, const struct iovec *vector, int count, int flags)
 {
 	struct msghdr message = { .msg_iov = (struct iovec *)vector, .msg_iovlen = (size_t)count };
-	return shunt_upgrade_receive(fd, &message, flags, true);
+	return receive_message(fd, &message, flags, true);
 }
 
 STANDS_IN ssize_t read(int fd, void *buffer, size_t size)
@@ -58,12 +64,12 @@ STANDS_IN ssize_t recv(int fd, void *buffer, size_t size, int flags)
 
 STANDS_IN ssize_t recvmsg(int fd, struct msghdr *message, int flags)
 {
-	return OURS_OR(shunt_upgrade_receive(fd, message, flags, false), NEXT(recvmsg)(fd, message, flags));
+	return OURS_OR(receive_message(fd, message, flags, false), NEXT(recvmsg)(fd, message, flags));
 }
 
 static int receive_batch(int fd, struct mmsghdr *batch, unsigned count, int flags, struct timespec *timeout)
 {
-	if (!shunt_upgrade_tracks(fd) || !batch || count == 0 ||
+	if (!is_ours(fd) || !batch || count == 0 ||
 	    (timeout && (timeout->tv_sec < 0 || (unsigned long)timeout->tv_nsec >= SECOND)))
 		return NOT_OURS;
 	/* Unlike any other read, this one reports the socket's error ahead of its bytes. */
@@ -76,8 +82,7 @@ static int receive_batch(int fd, struct mmsghdr *batch, unsigned count, int flag
 	int done = 0;
 	while ((unsigned)done < count && done < IOV_MAX) {
 		int waits = done && (flags & MSG_WAITFORONE) ? MSG_DONTWAIT : 0;
-		ssize_t size =
-			shunt_upgrade_receive(fd, &batch[done].msg_hdr, (flags & ~MSG_WAITFORONE) | waits, false);
+		ssize_t size = receive_message(fd, &batch[done].msg_hdr, (flags & ~MSG_WAITFORONE) | waits, false);
 		if (size < 0 && done == 0)
 			return (int)size;
 		if (size < 0) {

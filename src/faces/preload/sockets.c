@@ -14,31 +14,45 @@ STANDS_IN int socket(int family, int type, int protocol)
 		fd = NEXT(socket)(family, type, protocol);
 	if (fd >= 0)
 		shunt_upgrade_opened(fd, family, type, protocol);
+	if (fd >= 0 && is_carrying())
+		shunt_carried_socket_made(fd, family, type, protocol);
 	return fd;
 }
 
 static int note_accepted(int listener, int fd)
 {
-	if (fd >= 0) {
+	if (fd >= 0 && !(is_carrying() && shunt_carried_has(fd))) {
 		preload_start();
 		shunt_upgrade_accepted(listener, fd);
 	}
 	return fd;
 }
 
+static int accept_once(int listener, __SOCKADDR_ARG address, socklen_t *size)
+{
+	return OURS_OR(CARRIED_OR(shunt_carried_accept(listener, address.__sockaddr__, size, 0), NOT_OURS),
+	               NEXT(accept)(listener, address, size));
+}
+
 STANDS_IN int accept(int listener, __SOCKADDR_ARG address, socklen_t *size)
 {
-	int fd = NEXT(accept)(listener, address, size);
-	return note_accepted(listener, fd < 0 && made_room() ? NEXT(accept)(listener, address, size) : fd);
+	int fd = accept_once(listener, address, size);
+	return note_accepted(listener, fd < 0 && made_room() ? accept_once(listener, address, size) : fd);
+}
+
+static int accept4_once(int listener, __SOCKADDR_ARG address, socklen_t *size, int flags)
+{
+	return OURS_OR(CARRIED_OR(shunt_carried_accept(listener, address.__sockaddr__, size, flags), NOT_OURS),
+	               NEXT(accept4)(listener, address, size, flags));
 }
 
 STANDS_IN int accept4(int listener, __SOCKADDR_ARG address, socklen_t *size, int flags)
 {
-	int fd = NEXT(accept4)(listener, address, size, flags);
-	return note_accepted(listener, fd < 0 && made_room() ? NEXT(accept4)(listener, address, size, flags) : fd);
+	int fd = accept4_once(listener, address, size, flags);
+	return note_accepted(listener, fd < 0 && made_room() ? accept4_once(listener, address, size, flags) : fd);
 }
 
-STANDS_IN int connect(int fd, __CONST_SOCKADDR_ARG address, socklen_t size)
+static int connect_by_tcp(int fd, __CONST_SOCKADDR_ARG address, socklen_t size)
 {
 	shunt_upgrade_connecting(fd, address.__sockaddr__, size);
 	int result = NEXT(connect)(fd, address, size);
@@ -47,22 +61,47 @@ STANDS_IN int connect(int fd, __CONST_SOCKADDR_ARG address, socklen_t size)
 	return result;
 }
 
+STANDS_IN int connect(int fd, __CONST_SOCKADDR_ARG address, socklen_t size)
+{
+	return OURS_OR(CARRIED_OR(shunt_carried_connect(fd, address.__sockaddr__, size), NOT_OURS),
+	               connect_by_tcp(fd, address, size));
+}
+
+STANDS_IN int listen(int fd, int backlog)
+{
+	return OURS_OR(CARRIED_OR(shunt_carried_listen(fd, backlog), NOT_OURS), NEXT(listen)(fd, backlog));
+}
+
+STANDS_IN int getsockname(int fd, __SOCKADDR_ARG address, socklen_t *size)
+{
+	return OURS_OR(CARRIED_OR(shunt_carried_name(fd, false, address.__sockaddr__, size), NOT_OURS),
+	               NEXT(getsockname)(fd, address, size));
+}
+
+STANDS_IN int getpeername(int fd, __SOCKADDR_ARG address, socklen_t *size)
+{
+	return OURS_OR(CARRIED_OR(shunt_carried_name(fd, true, address.__sockaddr__, size), NOT_OURS),
+	               NEXT(getpeername)(fd, address, size));
+}
+
 STANDS_IN int shutdown(int fd, int how)
 {
 	if (how >= SHUT_RD && how <= SHUT_RDWR)
 		shunt_upgrade_bar(fd, BAR_SHUT_DOWN);
-	return NEXT(shutdown)(fd, how);
+	return OURS_OR(CARRIED_OR(shunt_carried_shutdown(fd, how), NOT_OURS), NEXT(shutdown)(fd, how));
 }
 
 STANDS_IN int setsockopt(int fd, int level, int name, const void *value, socklen_t size)
 {
-	return OURS_OR(shunt_upgrade_set_option(fd, level, name, value, size),
+	return OURS_OR(CARRIED_OR(shunt_carried_set_option(fd, level, name, value, size),
+	                          shunt_upgrade_set_option(fd, level, name, value, size)),
 	               NEXT(setsockopt)(fd, level, name, value, size));
 }
 
 STANDS_IN int getsockopt(int fd, int level, int name, void *value, socklen_t *size)
 {
-	return OURS_OR(shunt_upgrade_get_option(fd, level, name, value, size),
+	return OURS_OR(CARRIED_OR(shunt_carried_get_option(fd, level, name, value, size),
+	                          shunt_upgrade_get_option(fd, level, name, value, size)),
 	               NEXT(getsockopt)(fd, level, name, value, size));
 }
 
@@ -72,5 +111,7 @@ STANDS_IN int ioctl(int fd, unsigned long request, ...)
 	va_start(arguments, request);
 	void *argument = va_arg(arguments, void *);
 	va_end(arguments);
-	return OURS_OR(shunt_upgrade_ioctl(fd, (uint32_t)request, argument), NEXT(ioctl)(fd, request, argument));
+	return OURS_OR(CARRIED_OR(shunt_carried_ioctl(fd, (uint32_t)request, argument),
+	                          shunt_upgrade_ioctl(fd, (uint32_t)request, argument)),
+	               NEXT(ioctl)(fd, request, argument));
 }

@@ -80,6 +80,12 @@ static long manage_socket(long number, const long *a)
 		return accept4(INT(0), ADDRESS(1), POINTER(2), INT(3));
 	case SYS_connect:
 		return connect(INT(0), ADDRESS(1), (socklen_t)a[2]);
+	case SYS_listen:
+		return listen(INT(0), INT(1));
+	case SYS_getsockname:
+		return getsockname(INT(0), ADDRESS(1), POINTER(2));
+	case SYS_getpeername:
+		return getpeername(INT(0), ADDRESS(1), POINTER(2));
 	case SYS_shutdown:
 		return shutdown(INT(0), INT(1));
 	case SYS_setsockopt:
@@ -99,9 +105,9 @@ static long manage_socket(long number, const long *a)
 		return dup2(INT(0), INT(1));
 #endif
 	case SYS_close:
-		return shunt_upgrade_closing(INT(0)) ? NOT_OURS : close(INT(0));
+		return may_close(INT(0)) ? NOT_OURS : close(INT(0));
 	case SYS_close_range:
-		return OURS_OR(shunt_upgrade_close_range((unsigned)a[0], (unsigned)a[1], INT(2)), (int)NOT_OURS);
+		return OURS_OR(close_ours_in((unsigned)a[0], (unsigned)a[1], INT(2)), (int)NOT_OURS);
 	default:
 		return NOT_OURS;
 	}
@@ -131,8 +137,7 @@ static long wait_for_events(long number, const long *a)
 	case SYS_epoll_pwait:
 		return epoll_pwait(INT(0), POINTER(1), INT(2), INT(3), POINTER(4));
 	case SYS_epoll_pwait2:
-		return shunt_upgrade_tracks(INT(0)) ? epoll_pwait2(INT(0), POINTER(1), INT(2), POINTER(3), POINTER(4))
-		                                    : NOT_OURS;
+		return is_ours(INT(0)) ? epoll_pwait2(INT(0), POINTER(1), INT(2), POINTER(3), POINTER(4)) : NOT_OURS;
 	default:
 		return NOT_OURS;
 	}
@@ -149,7 +154,7 @@ static void prepare_for(long number, const long *a)
 		shunt_upgrade_halt();
 		break;
 	case SYS_exit_group:
-		shunt_upgrade_exiting();
+		preload_exiting();
 		break;
 #ifdef SYS_fork
 	case SYS_fork:
@@ -167,17 +172,17 @@ static void prepare_for(long number, const long *a)
 		before_unshare(SIZE(0));
 		break;
 	case SYS_setns:
-		shunt_upgrade_bar_all(BAR_NAMESPACES, true);
+		leave_all_to_kernel(BAR_NAMESPACES, "a change of namespaces");
 		break;
 	case SYS_prctl:
 		before_prctl(INT(0));
 		break;
 	case SYS_seccomp:
 		if (INT(0) == SECCOMP_SET_MODE_STRICT || INT(0) == SECCOMP_SET_MODE_FILTER)
-			shunt_upgrade_bar_all(BAR_SECCOMP, true);
+			leave_all_to_kernel(BAR_SECCOMP, "a seccomp filter");
 		break;
 	case SYS_io_uring_setup:
-		shunt_upgrade_bar_all(BAR_IO_URING, true);
+		leave_all_to_kernel(BAR_IO_URING, "io_uring");
 		break;
 	case SYS_io_submit:
 		for (long i = 0; requests && i < a[1]; i++)
@@ -198,7 +203,7 @@ STANDS_IN long syscall(long number, ...)
 		a[i] = va_arg(rest, long);
 	va_end(rest);
 	/* An allocator calls this to get round other libraries' read and write, so only our sockets go to those. */
-	long result = shunt_upgrade_tracks(INT(0)) ? move_bytes(number, a) : NOT_OURS;
+	long result = is_ours(INT(0)) ? move_bytes(number, a) : NOT_OURS;
 	if (result != NOT_OURS || (result = manage_socket(number, a)) != NOT_OURS ||
 	    (result = wait_for_events(number, a)) != NOT_OURS)
 		return result;

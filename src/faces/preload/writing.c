@@ -3,18 +3,23 @@
 
 #include <limits.h>
 
+static ssize_t send_message(int fd, const struct msghdr *message, int flags)
+{
+	return CARRIED_OR(shunt_carried_send(fd, message, flags), shunt_upgrade_send(fd, message, flags));
+}
+
 static ssize_t send_buffer(int fd, const void *buffer, size_t size, int flags)
 {
-	if (!shunt_upgrade_tracks(fd))
+	if (!is_ours(fd))
 		return NOT_OURS;
 	const struct msghdr message = { .msg_iov = &(struct iovec){ (void *)buffer, size }, .msg_iovlen = 1 };
-	return shunt_upgrade_send(fd, &message, flags);
+	return send_message(fd, &message, flags);
 }
 
 static ssize_t send_vector(int fd, const struct iovec *vector, int count, int flags)
 {
 	const struct msghdr message = { .msg_iov = (struct iovec *)vector, .msg_iovlen = (size_t)count };
-	return shunt_upgrade_send(fd, &message, flags);
+	return send_message(fd, &message, flags);
 }
 
 STANDS_IN ssize_t write(int fd, const void *buffer, size_t size)
@@ -54,11 +59,21 @@ STANDS_IN ssize_t sendto(int fd, const void *buffer, size_t size, int flags, __C
 	               NEXT(sendto)(fd, buffer, size, flags, to, to_size));
 }
 
+static bool may_pass(const struct msghdr *message)
+{
+	int error = is_carrying() ? shunt_carried_passing(message) : 0;
+	if (error)
+		errno = -error;
+	else
+		shunt_upgrade_passing(message);
+	return !error;
+}
+
 STANDS_IN ssize_t sendmsg(int fd, const struct msghdr *message, int flags)
 {
-	if (message && message->msg_controllen)
-		shunt_upgrade_passing(message);
-	return OURS_OR(shunt_upgrade_send(fd, message, flags), NEXT(sendmsg)(fd, message, flags));
+	if (message && message->msg_controllen && !may_pass(message))
+		return -1;
+	return OURS_OR(send_message(fd, message, flags), NEXT(sendmsg)(fd, message, flags));
 }
 
 static size_t size_of(const struct msghdr *message)
@@ -88,17 +103,19 @@ static int send_batch(int fd, struct mmsghdr *batch, unsigned count, int flags)
 
 STANDS_IN int sendmmsg(int fd, struct mmsghdr *batch, unsigned count, int flags)
 {
-	if (batch && shunt_upgrade_tracks(fd))
+	if (batch && is_ours(fd))
 		return send_batch(fd, batch, count, flags);
 	for (unsigned i = 0; batch && i < count && i < IOV_MAX; i++)
-		if (batch[i].msg_hdr.msg_controllen)
-			shunt_upgrade_passing(&batch[i].msg_hdr);
+		if (batch[i].msg_hdr.msg_controllen && !may_pass(&batch[i].msg_hdr))
+			return -1;
 	return NEXT(sendmmsg)(fd, batch, count, flags);
 }
 
 STANDS_IN ssize_t sendfile(int fd, int file, off_t *offset, size_t count)
 {
-	return OURS_OR(shunt_upgrade_send_file(fd, file, offset, count), NEXT(sendfile)(fd, file, offset, count));
+	return OURS_OR(CARRIED_OR(shunt_carried_send_file(fd, file, offset, count),
+	                          shunt_upgrade_send_file(fd, file, offset, count)),
+	               NEXT(sendfile)(fd, file, offset, count));
 }
 
 STANDS_IN ssize_t sendfile64(int fd, int file, off64_t *offset, size_t count)

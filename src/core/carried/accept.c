@@ -1,0 +1,118 @@
+/* Accepting from a listener's two queues: the kernel's and ours. */
+#include "base/clock.h"
+#include "base/sleep.h"
+#include "core/carried/carried.h"
+
+struct call {
+	struct sock *listening;
+	struct door *door;
+	struct sockaddr *address;
+	socklen_t *size;
+	int flags;
+};
+
+/* The link leaves the queue last, so that a want of descriptors leaves it waiting, as it would in the kernel. */
+static int open_accepted(const struct call *call)
+{
+	struct sock *sock;
+	int fd = sys(SYS_socket, call->listening->family, SOCK_STREAM | call->flags);
+	if (fd < 0)
+		return fd;
+	options_inherit(fd, call->listening->handle.fd);
+	name_enter(fd, ROLE_CANDIDATE, -1);
+	int error = carried_open(fd, SOCK_IDLE, &sock);
+	if (!error)
+		error = carried_take_link(sock, door_take(call->door), SIDE_LISTENER);
+	if (error) {
+		name_forget(fd);
+		sys_close(fd);
+		return error;
+	}
+	if (call->address)
+		sock_name_end(sock, true, call->address, call->size);
+	return fd;
+}
+
+static int accept_over_rdma(const struct call *call)
+{
+	if (!door_has_arrival(call->door))
+		return -EAGAIN;
+	control_lock();
+	int result = door_has_arrival(call->door) ? open_accepted(call) : -EAGAIN;
+	control_unlock();
+	return result;
+}
+
+static void end_turn(void *door)
+{
+	((struct door *)door)->is_asking_kernel = false;
+}
+
+/* Threads take turns at a blocking socket: one that lost a race for a connection would sleep where RDMA cannot wake
+ * it. */
+static int accept_from_kernel(const struct call *call, int fd)
+{
+	if (!sock_may_block(call->listening, 0))
+		return ordinary_accept(fd, call->address, call->size, call->flags);
+	if (atomic_exchange(&call->door->is_asking_kernel, true))
+		return -EAGAIN;
+	int result;
+	pthread_cleanup_push(end_turn, call->door);
+	result = sys_poll_now(fd, POLLIN) ? ordinary_accept(fd, call->address, call->size, call->flags) : -EAGAIN;
+	pthread_cleanup_pop(true);
+	return result;
+}
+
+/* The two go first in turn, so that neither starves the other. */
+static int accept_either(const struct call *call, int fd)
+{
+	bool kernel_first = !call->door->kernel_goes_first;
+	call->door->kernel_goes_first = kernel_first;
+	int result = kernel_first ? accept_from_kernel(call, fd) : accept_over_rdma(call);
+	if (result != -EAGAIN)
+		return result;
+	return kernel_first ? accept_over_rdma(call) : accept_from_kernel(call, fd);
+}
+
+/* On a futex, which restarts after a signal and times out as accept does. */
+static int sleep_until_news(struct door *door, uint32_t news, uint64_t deadline)
+{
+	control_lock();
+	int error = door->listener ? door_watch_kernel(door) : NOT_CARRIED;
+	control_unlock();
+	if (!error)
+		error = sleep_on_word(&door->news, news, deadline);
+	return error == -ETIMEDOUT ? -EAGAIN : error;
+}
+
+static int accept_one(const struct call *call, int fd)
+{
+	if (!call->door)
+		return -EINVAL;
+	if (call->door->epoch != process_epoch || (call->flags & ~(SOCK_NONBLOCK | SOCK_CLOEXEC)))
+		return NOT_CARRIED;
+	if (call->address && !call->size)
+		return -EFAULT;
+	uint64_t deadline = deadline_after(call->listening->options.receive_timeout);
+	for (;;) {
+		uint32_t news = call->door->news;
+		int result = accept_either(call, fd);
+		if (result != -EAGAIN || !sock_may_block(call->listening, 0) ||
+		    (result = sleep_until_news(call->door, news, deadline)) != 0)
+			return result;
+	}
+}
+
+int shunt_carried_accept(int fd, struct sockaddr *address, socklen_t *size, int flags)
+{
+	struct sock *sock = carried_hold_to_wait(fd);
+	if (!sock)
+		return NOT_CARRIED;
+	const struct call call = { sock, sock->carried->door, address, size, flags };
+	int result;
+	pthread_cleanup_push(handle_release_on_cancel, &sock->handle);
+	pthread_testcancel();
+	result = accept_one(&call, fd);
+	pthread_cleanup_pop(true);
+	return result;
+}

@@ -1,0 +1,66 @@
+#include "core/carried/ordinary.h"
+
+#include "core/upgrade/event_set.h"
+#include "core/upgrade/report.h"
+
+/* The face takes note of the result. The caller has seen a connection waiting, or does not block. */
+int ordinary_accept(int fd, struct sockaddr *address, socklen_t *size, int flags)
+{
+	return sys(SYS_accept4, fd, address, size, flags);
+}
+
+int ordinary_close_range(unsigned first, unsigned last, int flags)
+{
+	int error = shunt_upgrade_close_range(first, last, flags);
+	return error == NOT_OURS ? sys(SYS_close_range, first, last, flags) : error;
+}
+
+int ordinary_set_control(int set_fd, int operation, int fd, struct epoll_event *event)
+{
+	int error = shunt_upgrade_epoll_control(set_fd, operation, fd, event);
+	return error == NOT_OURS ? sys(SYS_epoll_ctl, set_fd, operation, fd, event) : error;
+}
+
+int ordinary_set_wait(int set_fd, struct epoll_event *events, int room, uint64_t timeout, const sigset_t *mask)
+{
+	int count = shunt_upgrade_epoll_wait(set_fd, events, room, timeout, mask);
+	return count == NOT_OURS ? sys_wait(SYS_epoll_pwait, set_fd, events, room,
+	                                    milliseconds_until(deadline_after(timeout)), mask, _NSIG / CHAR_BIT)
+	                         : count;
+}
+
+bool ordinary_owns_cookie(uint64_t cookie)
+{
+	return is_cookie(cookie);
+}
+
+void ordinary_stay_in_kernel(int fd)
+{
+	const struct tracked *tracked = tracked_peek(fd);
+	if (tracked && !tracked->bar)
+		shunt_upgrade_bar(fd, BAR_WAITS_WITH_RDMA);
+}
+
+void ordinary_note_fallback(int fd, enum fallback why)
+{
+	static const enum holdup bars[] = { [FALLBACK_NO_DEVICE] = BAR_NO_RDMA_DEVICE,
+		                            [FALLBACK_REFUSED] = BAR_RDMA_REFUSED,
+		                            [FALLBACK_UNREACHED] = BAR_RDMA_UNREACHED,
+		                            [FALLBACK_RESOURCES] = BAR_RDMA_RESOURCES };
+	struct tcp_end *end = end_hold(fd);
+	if (!end)
+		return;
+	end_bar(end, bars[why]);
+	end_note_holdup(end, bars[why]); /* over any earlier bar, which says less */
+	end_release(end);
+}
+
+void ordinary_note_connected(int fd, const union ip_address *peer)
+{
+	shunt_upgrade_connected(fd, &peer->any, ip_address_size(peer));
+}
+
+void ordinary_count_rdma(unsigned connections, size_t sent, size_t received)
+{
+	report_count_rdma(connections, sent, received);
+}

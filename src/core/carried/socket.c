@@ -1,0 +1,175 @@
+/* A carried socket as a kind of the stream core's: a stream with TCP's manners, a listener with two queues, or the
+ * kernel's own socket once it has been handed back. */
+#include "core/carried/carried.h"
+
+#include <stdlib.h>
+
+struct sock *carried_hold(int fd)
+{
+	const struct name *name = name_of(fd);
+	int twin = name ? name->twin : -1;
+	struct sock *sock = sock_hold(twin);
+	/* A second look, paired with the exchange in name_forget: the twin's number may have been reused meanwhile. */
+	if (!sock || (name->twin == twin && sock->carried && !sock->carried->is_handed_back))
+		return sock;
+	sock_release(sock);
+	return NULL;
+}
+
+static bool kernel_has_say(const struct sock *sock)
+{
+	return sock->carried->is_handed_back || sock_state(sock) == SOCK_LISTENING;
+}
+
+static struct wait_source source_of(struct sock *sock)
+{
+	return kernel_has_say(sock) ? (struct wait_source){ .fd = sock->handle.fd } : stream_kind.source(sock);
+}
+
+static unsigned ready_in_state(struct sock *sock, unsigned want, unsigned kernel_events)
+{
+	if (kernel_has_say(sock)) {
+		unsigned events = kernel_events == KERNEL_UNASKED ? sys_poll_now(sock->handle.fd, want) : kernel_events;
+		return sock->carried->door && door_has_arrival(sock->carried->door) ? events | POLLIN : events;
+	}
+	unsigned events = stream_kind.ready(sock, want, kernel_events);
+	if (sock_state(sock) != SOCK_CONNECTED)
+		/* A hand-back may have overtaken us, and the poke that follows it brings another look. */
+		return sock->carried->is_handed_back ? 0 : events;
+	/* TCP hangs up once both directions have ended, read or not, and the peer's close ends only one. */
+	unsigned ended = link_ended(sock->link);
+	bool is_hung_up = (ended & ENDED_IN_ERROR) || ((ended & ENDED_WRITING) && (ended & ENDS_READS));
+	return (events & ~(unsigned)POLLHUP) | (is_hung_up ? POLLHUP : 0U);
+}
+
+static void arm(struct sock *sock, unsigned want)
+{
+	stream_kind.arm(sock, want);
+}
+
+static bool arrivals(struct sock *sock, uint64_t *count)
+{
+	if (sock->carried->door)
+		*count = sock->carried->door->arrivals;
+	return stream_kind.arrivals(sock, count);
+}
+
+static const char *path_of(struct sock *sock)
+{
+	return stream_kind.path(sock);
+}
+
+static void close_carried(struct sock *sock)
+{
+	struct carried *carried = sock->carried;
+	attempt_end(carried);
+	if (carried->door)
+		door_free(carried->door);
+	stream_kind.close(sock);
+	free(carried);
+}
+
+static const struct sock_kind carried_kind = {
+	.type = SOCK_STREAM,
+	.protocol = IPPROTO_TCP,
+	.close = close_carried,
+	.path = path_of,
+	.transfer = stream_transfer,
+	.source = source_of,
+	.ready = ready_in_state,
+	.arm = arm,
+	.arrivals = arrivals,
+};
+
+static int open_twin(int fd, enum sock_state state, struct sock **out)
+{
+	const struct sock_options options = sock_default_options();
+	int twin = twin_open(fd);
+	if (twin < 0)
+		return twin;
+	struct carried *carried = calloc(1, sizeof *carried);
+	struct sock *sock =
+		carried ? sock_create(twin, socket_int_option(fd, SOL_SOCKET, SO_DOMAIN), &carried_kind, &options)
+			: NULL;
+	if (!sock) {
+		free(carried);
+		sys_close(twin);
+		return -ENOMEM;
+	}
+	*out = sock;
+	carried->name = fd;
+	sock->carried = carried;
+	sock->handle.is_hidden = true;
+	sock->state = state;
+	sock->dial_epoch = process_epoch;
+	options_follow_kernel(sock);
+	return sock_publish(sock);
+}
+
+int carried_open(int fd, enum sock_state state, struct sock **out)
+{
+	struct name *name = name_of(fd);
+	int twin = name ? open_twin(fd, state, out) : -ENOMEM;
+	if (twin < 0) {
+		name_forget(fd);
+		return twin;
+	}
+	name->twin = twin;
+	name->role = ROLE_SOCKET;
+	int error = interests_carry(fd);
+	if (error)
+		carried_hand_back(*out);
+	return error;
+}
+
+static void for_each_name(int first, void (*visit)(int fd))
+{
+	for (int fd = first; fd >= 0;) {
+		visit(fd);
+		fd = name_of(fd)->next == first ? -1 : name_of(fd)->next;
+	}
+}
+
+void carried_hand_back(struct sock *sock)
+{
+	struct carried *carried = sock->carried;
+	int first = carried->name;
+	attempt_end(carried);
+	/* In this order no event is reported twice, and whoever the kernel's sets wake finds the kernel's socket. */
+	for_each_name(first, interests_withdraw);
+	carried->is_handed_back = true;
+	if (carried->door)
+		door_shut(carried->door);
+	sock_set_state(sock, SOCK_IDLE);
+	for_each_name(first, interests_restore);
+	while (first >= 0 && name_of(first)->next != first)
+		name_forget(name_of(first)->next);
+	name_forget(first);
+}
+
+int carried_take_link(struct sock *sock, struct link *link, enum side side)
+{
+	struct meeting meeting = {
+		.agreement = { .side = side, .had_no_hello = true }, .fd = sock->handle.fd, .unix_fd = -1, .rdma = link
+	};
+	meeting.agreement.terms[side] = (struct terms){ .service = SERVICE_STREAM };
+	choice_block(&meeting.agreement.choice, PATH_SHM, OBSTACLE_OTHER_HOST, side);
+	ordinary_count_rdma(1, 0, 0);
+	return sock_take_meeting(sock, &meeting);
+}
+
+struct rc_terms carried_terms(int fd)
+{
+	const struct rsocket_defaults *defaults = &settings()->rsocket;
+	const struct terms terms = {
+		.service = SERVICE_STREAM,
+		.send_buffer =
+			(uint32_t)max_size(defaults->send_buffer, (size_t)socket_int_option(fd, SOL_SOCKET, SO_SNDBUF)),
+		.receive_buffer = (uint32_t)max_size(defaults->receive_buffer,
+		                                     (size_t)socket_int_option(fd, SOL_SOCKET, SO_RCVBUF)),
+		.send_queue = defaults->send_queue,
+		.receive_queue = defaults->receive_queue,
+		.inline_size = defaults->inline_size,
+	};
+	return rdma_terms_of(&terms, fd);
+}
