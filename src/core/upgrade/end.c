@@ -153,4 +153,5 @@ void end_lose_descriptor(struct tcp_end *end, int fd)
 	if (!is_last && interests_name(end, fd))
 		set_bar(end, BAR_EPOLL);
 	end_go_back(end, !is_last ? UNREAD_KEPT : is_awaited || end->tracked.share ? UNREAD_AWAITED : UNREAD_ABANDONED);
+	interests_disown(end, fd);
 }

@@ -186,7 +186,7 @@ static void look_before_sleeping(struct waiting *waiting, bool may_spin)
 	look(waiting, true);
 	if (waiting->count == 0 && waiting->deadline != 0 && may_spin && !list_empty(&waiting->set->hot))
 		spin(waiting);
-	if (waiting->count == 0 && waiting->deadline != 0)
+	if (waiting->count == 0 && (waiting->deadline != 0 || waiting->set->sleepers))
 		scan(waiting, true);
 	become_sleeper(waiting, waiting->count == 0 && waiting->deadline != 0);
 }
@@ -214,9 +214,10 @@ static int wait_for_events(struct waiting *waiting)
 {
 	struct event_set *set = waiting->set;
 	for (bool is_first = true;; is_first = false) {
-		if (!set->member_count)
-			become_sleeper(waiting, true);
-		if (set->member_count) {
+		if (!is_first && set->fd >= 0)
+			waiting->fd = set->fd; /* in case another thread has closed ours */
+		become_sleeper(waiting, !set->member_count);
+		if (!waiting->is_sleeper || set->member_count) {
 			become_sleeper(waiting, false);
 			if (!lock(waiting))
 				return -EINTR;
@@ -242,16 +243,34 @@ static int wait_for_events(struct waiting *waiting)
 
 struct cleaning {
 	struct waiting waiting;
-	bool held_lock_before;
+	bool held_lock_before, has_returned;
 };
+
+/* A thread that leaves in mid-wait may have taken bells with it. */
+static void heat_all(struct waiting *waiting)
+{
+	struct event_set *set = waiting->set;
+	list_for_each(node, &set->members) {
+		struct interest *interest = container_of(node, struct interest, among_members);
+		const void *us = waiting;
+		atomic_compare_exchange_strong(&interest->session->bell_holder, &us, NULL);
+		interest->has_kernel_news = !interest->is_shadowed;
+		interest_heat(interest);
+	}
+	if (!list_empty(&set->hot))
+		interest_kick(container_of(set->hot.next, struct interest, among_hot));
+}
 
 static void finish(void *argument)
 {
 	struct cleaning *cleaning = argument;
 	struct event_set *set = cleaning->waiting.set;
 	become_sleeper(&cleaning->waiting, false);
-	if (!cleaning->held_lock_before && owned_lock_is_mine(&set->lock))
+	if (!cleaning->has_returned && !cleaning->held_lock_before) {
+		owned_lock(&set->lock, NEVER); /* unless we have it */
+		heat_all(&cleaning->waiting);
 		owned_unlock(&set->lock);
+	}
 	tracked_release(&set->tracked);
 }
 
@@ -270,11 +289,12 @@ HAS_UNWIND int shunt_upgrade_epoll_wait(int set_fd, struct epoll_event *events, 
 		                       .mask = mask,
 		                       .deadline = timeout ? deadline_after(timeout) : 0,
 		                       .is_precise = timeout != NEVER && timeout % MILLISECOND != 0 },
-		                     owned_lock_is_mine(&set->lock) };
+		                     .held_lock_before = owned_lock_is_mine(&set->lock) };
 	unwind_begin(&unwind, finish, &cleaning);
 	pthread_testcancel();
 	share_claim(&set->tracked, set_fd);
 	int result = wait_for_events(&cleaning.waiting);
+	cleaning.has_returned = true;
 	unwind_end(&unwind);
 	return result;
 }

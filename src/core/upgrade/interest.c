@@ -55,14 +55,19 @@ static bool wants_shadow(const struct epoll_event *event)
 }
 
 /* `event` is NULL for a member that the program has removed. */
-static int register_attached(struct interest *interest, int operation, const struct epoll_event *event)
+static int register_attached(struct interest *interest, struct session *session, int operation,
+                             const struct epoll_event *event)
 {
 	bool shadows = event && wants_shadow(event);
-	int error = shadows ? control_socket(interest, operation, event->events, event->data.u64)
+	/* The idle socket is always writable, and would answer each change with an edge. */
+	bool withholds = shadows && (event->events & EVENTS_OUT) && session->is_open && !session_has_room(session);
+	int error = shadows ? control_socket(interest, operation,
+	                                     event->events & ~(withholds ? (uint32_t)EVENTS_OUT : 0), event->data.u64)
 	                    : control_socket(interest, operation, NEWS_EVENTS, cookie_for(interest, COOKIE_SOCKET));
 	if (!error) {
 		interest->is_shadowed = shadows;
 		interest->has_kernel_news = !shadows;
+		interest->withholds_room = interest->awaits_room = withholds;
 	}
 	return error;
 }
@@ -84,8 +89,9 @@ static int attach(struct interest *interest, struct session *session, int operat
 		return -ENOLINK;
 	}
 	interest->is_shadowed = true;
+	interest->withholds_room = interest->awaits_room = false;
 	int error = operation || !wants_shadow(event)
-	                    ? register_attached(interest, operation ? operation : EPOLL_CTL_MOD, event)
+	                    ? register_attached(interest, session, operation ? operation : EPOLL_CTL_MOD, event)
 	                    : 0;
 	if (error) {
 		control_bell(interest, EPOLL_CTL_DEL, session);
@@ -94,7 +100,7 @@ static int attach(struct interest *interest, struct session *session, int operat
 	}
 	pooled_hold(&session->pooled);
 	interest->is_fresh = !operation;
-	interest->is_spent = interest->awaits_room = interest->was_changed = false;
+	interest->is_spent = interest->was_changed = false;
 	interest->seen_to = 0;
 	interest->times_full_seen = session->times_full;
 	interest->session = session;
@@ -118,7 +124,8 @@ void interest_detach(struct interest *interest)
 	struct session *session = interest->session;
 	struct event_set *set = interest->set;
 	const struct epoll_event *wanted = &interest->wanted;
-	bool owes_edge = interest->awaits_room || interest->times_full_seen != session->times_full;
+	bool owes_edge =
+		interest->awaits_room || interest->withholds_room || interest->times_full_seen != session->times_full;
 	control_bell(interest, EPOLL_CTL_DEL, session);
 	if (!interest->is_present)
 		control_socket(interest, EPOLL_CTL_DEL, 0, 0);
@@ -217,6 +224,13 @@ bool interests_name(const struct tcp_end *end, int fd)
 	return false;
 }
 
+void interests_disown(struct tcp_end *end, int fd)
+{
+	for (int i = 0; i < INTERESTS_MAX; i++)
+		if (end->interests[i].session && end->interests[i].fd == fd)
+			end->interests[i].fd = -1;
+}
+
 bool interests_are_contested(struct tcp_end *end)
 {
 	bool contested = false;
@@ -303,8 +317,9 @@ static int change_attached(struct interest *interest, const struct change *chang
 	const struct epoll_event *event = change->operation == EPOLL_CTL_DEL ? NULL : &change->event;
 	if (interest->is_present == (change->operation == EPOLL_CTL_ADD))
 		return interest->is_present ? -EEXIST : -ENOENT;
-	int error =
-		interest->is_shadowed || wants_shadow(event) ? register_attached(interest, EPOLL_CTL_MOD, event) : 0;
+	int error = interest->is_shadowed || wants_shadow(event)
+	                    ? register_attached(interest, interest->session, EPOLL_CTL_MOD, event)
+	                    : 0;
 	if (error)
 		return error;
 	note_change(interest, change);
@@ -335,7 +350,10 @@ static int change_unattached(struct interest *interest, struct change *change)
 		note_change(interest, change);
 		interest->is_unknown = !interest->session && !removes && (change->event.events & EPOLLONESHOT);
 	}
-	if (!interest->is_present)
+	/* Paired with session_finish: it sees the member attached, or we see it finished. */
+	if (interest->session && interest->session->is_finished)
+		interest_detach(interest);
+	else if (!interest->is_present)
 		vacate(interest);
 	return error;
 }

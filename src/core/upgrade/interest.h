@@ -26,7 +26,7 @@ struct interest {
 	struct tcp_end *end;
 	struct epoll_event wanted;
 	bool is_present; /* as the program sees it */
-	bool is_shadowed, is_spent, is_fresh, was_changed, has_kernel_news, awaits_room;
+	bool is_shadowed, is_spent, is_fresh, was_changed, has_kernel_news, awaits_room, withholds_room;
 	uint32_t times_full_seen, reported_in;
 	uint64_t seen_to;
 	struct list among_members, among_hot;
@@ -39,6 +39,8 @@ void interests_detach(struct tcp_end *end);
 bool interests_exist(const struct tcp_end *end);
 bool interests_hold_up(const struct tcp_end *end);
 bool interests_name(const struct tcp_end *end, int fd);
+/* Before that descriptor closes: a member that could not be detached must never touch its number again. */
+void interests_disown(struct tcp_end *end, int fd);
 /* Whether one of its sets has been barred, or is being used by another process. */
 bool interests_are_contested(struct tcp_end *end);
 void interests_forget(struct tcp_end *end);

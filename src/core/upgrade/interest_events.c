@@ -3,7 +3,7 @@
 #include "core/upgrade/session.h"
 
 /* TCP has an edge for each arrival, and for room after a writer has found none. */
-static bool take_edge(struct interest *interest, struct session *session)
+static bool take_edge(struct interest *interest, struct session *session, bool *is_for_room)
 {
 	struct recallable *in = &session->rings.in;
 	uint32_t wanted = interest->wanted.events, times_full = session->times_full;
@@ -16,6 +16,7 @@ static bool take_edge(struct interest *interest, struct session *session)
 	interest->was_changed = false;
 	if (interest->awaits_room && (session_is_troubled(session) || session_has_room(session))) {
 		interest->awaits_room = false;
+		*is_for_room = true;
 		return true;
 	}
 	return has_edge;
@@ -25,9 +26,13 @@ uint32_t interest_take_events(struct interest *interest)
 {
 	struct session *session = interest->session;
 	uint32_t wanted = interest->wanted.events;
-	if (!interest->is_present || interest->is_spent || (interest->is_shadowed && !take_edge(interest, session)))
+	bool is_for_room = false;
+	if (!interest->is_present || interest->is_spent || interest->fd < 0 ||
+	    (interest->is_shadowed && !take_edge(interest, session, &is_for_room)))
 		return 0;
 	struct readiness ready = session_readiness(session, wanted);
+	if (is_for_room && !((ready.events | ready.kernels) & EVENTS_OUT))
+		interest->awaits_room = true; /* another writer has taken it */
 	bool may_differ = interest->is_shadowed || interest->was_changed || (ready.kernels & POLLHUP);
 	interest->was_changed = false;
 	if (likely(!interest->has_kernel_news && !(ready.kernels && may_differ)))
@@ -35,9 +40,7 @@ uint32_t interest_take_events(struct interest *interest)
 	uint32_t asked = (wanted & EVENTS_ALL & ~(uint32_t)(EVENTS_IN | EVENTS_OUT)) | ready.kernels;
 	uint32_t events = sys_poll_now(interest->fd, asked) & ~(uint32_t)POLLNVAL;
 	interest->has_kernel_news = events && !interest->is_shadowed;
-	if (events & (POLLERR | POLLHUP | POLLRDHUP))
-		session->is_suspect = true;
-	return events | ready.events;
+	return session_merge_events(session, ready.events, events);
 }
 
 void interest_ask_for_bell(struct interest *interest)

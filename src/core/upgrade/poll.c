@@ -119,9 +119,9 @@ static int report(struct polling *polling)
 	int ready = 0;
 	for (struct watch *watch = polling->watches; watch < polling->watches + polling->used; watch++) {
 		struct pollfd *entry = &polling->kernels[watch->index];
-		if (watch->session && (entry->revents & (POLLERR | POLLHUP | POLLRDHUP)))
-			watch->session->is_suspect = true;
-		entry->revents = (short)((uint16_t)entry->revents | watch->events);
+		if (watch->session)
+			entry->revents =
+				(short)session_merge_events(watch->session, watch->events, (uint16_t)entry->revents);
 	}
 	for (nfds_t i = 0; i < polling->count; i++)
 		ready += (polling->fds[i].revents = polling->kernels[i].revents) != 0;

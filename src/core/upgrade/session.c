@@ -97,15 +97,25 @@ struct readiness session_readiness(struct session *session, uint32_t wanted)
 	return ready;
 }
 
+uint32_t session_merge_events(struct session *session, uint32_t from_rings, uint32_t from_kernel)
+{
+	if (from_kernel & (POLLERR | POLLHUP | POLLRDHUP))
+		session->is_suspect = true;
+	/* A program may give up at an error, and this one may be only the zero linger's. It shows once the ring is
+	 * read. */
+	return from_rings | (from_rings & EVENTS_IN ? from_kernel & ~(uint32_t)(POLLERR | POLLHUP) : from_kernel);
+}
+
 void session_ask_for_bell(struct session *session, uint32_t wanted)
 {
 	if (wanted & EVENTS_IN) {
 		session->bells_asked++;
 		alarm_set(&session->rings.in.control->data_alarm, ALARM_BELL);
 	}
-	if ((wanted & EVENTS_OUT) && session->is_open && !session_has_room(session)) {
+	/* Even if there is room now, or no ring yet: another thread may change that before the caller looks again. */
+	if (wanted & EVENTS_OUT) {
 		session->bells_asked++;
-		session->times_full++;
+		session->times_full += session->is_open && !session_has_room(session);
 		recallable_ask_for_room(&session->rings.out, ALARM_BELL);
 	}
 }
