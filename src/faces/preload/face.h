@@ -77,7 +77,7 @@ static inline void *next_function(enum libc_call call)
 
 extern atomic_bool has_rdma_peers;
 
-/* Relaxed: it is set before the first socket is made, and whatever hands a thread a socket orders the two. */
+/* Relaxed: it is set once, before main, and a socket made ahead of that stays on TCP. */
 static inline bool is_carrying(void)
 {
 	return __builtin_expect(atomic_load_explicit(&has_rdma_peers, memory_order_relaxed), 0);

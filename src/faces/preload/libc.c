@@ -32,10 +32,8 @@ static atomic_bool has_started;
 
 void preload_start(void)
 {
-	if (!atomic_load_explicit(&has_started, memory_order_relaxed) && !atomic_exchange(&has_started, true)) {
+	if (!atomic_load_explicit(&has_started, memory_order_relaxed) && !atomic_exchange(&has_started, true))
 		shunt_upgrade_start();
-		has_rdma_peers = shunt_carried_is_wanted();
-	}
 }
 
 void preload_exiting(void)
@@ -71,6 +69,7 @@ __attribute__((constructor)) static void at_start(void)
 		next_function(call);
 	preload_start();
 	shunt_upgrade_read_settings();
+	has_rdma_peers = shunt_carried_is_wanted();
 }
 
 __attribute__((destructor)) static void at_end(void)
