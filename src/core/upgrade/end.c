@@ -148,7 +148,7 @@ void end_lose_descriptor(struct tcp_end *end, int fd)
 	bool is_last = --end->tracked.descriptors == 0, is_awaited = end->waiting > 0;
 	if (is_awaited)
 		keep_stand_in(end, fd);
-	end->was_closed = true;
+	end->closed_by = thread_id();
 	/* The kernel's set then keeps a member that nobody can name any more. */
 	if (!is_last && interests_name(end, fd))
 		set_bar(end, BAR_EPOLL);

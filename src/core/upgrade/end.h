@@ -29,7 +29,8 @@ struct tcp_end {
 	_Atomic int kept_error;    /* one that the kernel gave to us rather than to the program */
 	_Atomic uint64_t ends_at;  /* 0, or one more than the tcp_received at which a reset stands for end-of-file */
 	atomic_bool is_engaged; /* a listener, a session, or a try at one: whoever closes or bars it needs a section */
-	atomic_bool is_connected, was_accepted, was_closed;
+	atomic_bool is_connected, was_accepted;
+	_Atomic uint32_t closed_by;   /* the thread that last closed one of its descriptors, or 0 */
 	_Atomic uint8_t holdup;       /* the latest */
 	_Atomic uint32_t mid_write;   /* a thread that has put only a part of its bytes in the ring */
 	_Atomic uint32_t waiting;     /* calls that will need a descriptor again after a wait of ours */

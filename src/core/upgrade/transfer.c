@@ -49,9 +49,11 @@ void transfer_finish(void *argument)
 int transfer_check_descriptor(struct transfer *transfer)
 {
 	struct tcp_end *end = transfer->end;
-	if (likely(!end->was_closed) || tracked_peek(transfer->fd) == &end->tracked)
+	if (likely(!end->closed_by) || tracked_peek(transfer->fd) == &end->tracked)
 		return 0;
-	transfer->fd = transfer->is_waiting ? end->stand_in : -1;
+	/* Our own signal handler has closed it, and the kernel looks a restarted call's descriptor up again. */
+	bool is_restarted = end->closed_by == thread_id();
+	transfer->fd = transfer->is_waiting && !is_restarted ? end->stand_in : -1;
 	return transfer->fd < 0 ? -EBADF : 0;
 }
 
