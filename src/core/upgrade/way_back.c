@@ -48,10 +48,12 @@ static void replay_outgoing(struct session *session, bool is_resetting)
 	int error = is_resetting ? -EPIPE : session->is_open ? session_replay(session, place) : 0;
 	session->has_replayed = true;
 	session->replay_failed = error != 0;
-	if (error == -EILSEQ || error == -EPROTO || error == -ENOBUFS)
+	if (error == -EILSEQ || error == -EPROTO || error == -ENOBUFS) {
+		recallable_note(out, NOTE_BROKEN);
 		break_connection(session, error == -EILSEQ ? BAR_BYPASSED : BAR_DAMAGED);
-	else if (error && error != -EPIPE)
+	} else if (error && error != -EPIPE) {
 		session->end->kept_error = error;
+	}
 	if (!error && session->is_open && has_its_socket(session))
 		sys(SYS_setsockopt, session->fd, SOL_SOCKET, SO_LINGER, &session->linger, sizeof session->linger);
 	if (!error) {
@@ -82,6 +84,8 @@ void session_finish(struct session *session)
 		return;
 	if (session->is_orphaned && is_still_owed(session))
 		break_connection(session, BAR_DAMAGED); /* nobody is left to send them */
+	else if (is_still_owed(session) && (recallable_notes(&session->rings.in) & NOTE_BROKEN))
+		break_connection(session, BAR_BYPASSED); /* or what the socket holds would be read in their place */
 	if (session->rings.out.head + place_in_word(recallable_word(&session->rings.in)).position >=
 	    WORTHWHILE_POSITION)
 		end->setbacks = 0;

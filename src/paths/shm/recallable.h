@@ -24,6 +24,7 @@ enum {
 	NOTE_REPLAYED = 1 << 1,  /* by the writer: all that was unread is in its socket */
 	NOTE_ABORTS = 1 << 2,    /* by the writer: its program has asked for a zero linger itself */
 	NOTE_ABANDONED = 1 << 3, /* by the reader: it is about to reset the connection, and wants no replay */
+	NOTE_BROKEN = 1 << 4,    /* by the writer: it is resetting the connection, and no replay will come */
 };
 
 /* In shared memory. */
