@@ -23,12 +23,14 @@ static struct peer start_peer(void (*act)(int fd))
 	if (pid == 0) {
 		assert_ok(net.close(listener));
 		int fd = connect_to(address);
+		follow_warm_up(fd);
 		open_gate(connected);
 		if (act)
 			act(fd);
 		wait_to_be_killed();
 	}
 	struct peer peer = { pid, accept_from(listener) };
+	lead_warm_up(peer.fd);
 	pass_gate(connected);
 	assert_ok(net.close(listener));
 	return peer;

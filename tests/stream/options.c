@@ -111,6 +111,7 @@ static void time_outs_read_back_and_are_passed_on(int name)
 
 static void buffer_sizes_bound_what_is_in_flight(void)
 {
+	skip_on("preload", "its ring has one size");
 	assert_true(2 * fill(open_sized_pair(8 * KIB).client) < fill(open_sized_pair(200 * KIB).client));
 }
 

@@ -48,7 +48,7 @@ static void every_reply_wakes_the_waiter(int kind)
 
 static void every_reply_wakes_a_waiter_that_never_spins(int kind)
 {
-	skip_on_kernel();
+	skip_on("kernel", "it has no spin to turn off");
 	setenv("SHUNT_SPIN", "0", 1);
 	every_reply_wakes_the_waiter(kind);
 }

@@ -1,4 +1,4 @@
-/* The socket calls under test: shunt's r* functions or, on the oracle, libc's. */
+/* The socket calls under test: shunt's r* functions or, on the oracle and under the preload, libc's. */
 #pragma once
 
 #include <shunt/rsocket.h>

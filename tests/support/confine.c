@@ -3,6 +3,7 @@
 #include "support/check.h"
 #include "support/child.h"
 #include "support/environment.h"
+#include "support/raw.h"
 #include "support/runner.h"
 
 #include <linux/filter.h>
@@ -76,10 +77,15 @@ void become_another_user(void)
 	assert_ok(prctl(PR_SET_DUMPABLE, 1));
 }
 
+bool enter_namespaces(int flags)
+{
+	return raw_call(SYS_unshare, flags) == 0;
+}
+
 static bool enter_as_ordinary_user(void)
 {
 	uid_t uid = getuid();
-	if (unshare(CLONE_NEWUSER | CLONE_NEWNET) < 0)
+	if (!enter_namespaces(CLONE_NEWUSER | CLONE_NEWNET))
 		return false;
 	FILE *map = fopen("/proc/self/uid_map", "we");
 	if (!map)
@@ -90,7 +96,7 @@ static bool enter_as_ordinary_user(void)
 
 void enter_private_network(void)
 {
-	if (unshare(CLONE_NEWNET) < 0 && !enter_as_ordinary_user())
+	if (!enter_namespaces(CLONE_NEWNET) && !enter_as_ordinary_user())
 		skip_case();
 	int fd = assert_ok(socket(AF_INET, SOCK_DGRAM, 0));
 	assert_ok(ioctl(fd, SIOCSIFFLAGS, &(struct ifreq){ .ifr_name = "lo", .ifr_flags = IFF_UP }));

@@ -34,7 +34,12 @@ bool on_path(const char *path)
 
 bool on_kernel(void)
 {
-	return on_path("kernel");
+	return on_path("kernel") || on_preload();
+}
+
+bool on_preload(void)
+{
+	return on_path("preload");
 }
 
 const char *test_host(void)

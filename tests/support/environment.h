@@ -1,6 +1,6 @@
 /* Where and how hard the suite runs. No other file reads these variables:
  *
- *   SHUNT_TEST_PATH      shm (the default), tcp, rdma, or kernel for plain kernel TCP, the oracle
+ *   SHUNT_TEST_PATH      shm (the default), tcp, rdma, preload, or kernel for plain kernel TCP, the oracle
  *   SHUNT_TEST_ADDRESS   a numeric address of this host; 127.0.0.1
  *   SHUNT_TEST_FULL      1 for the long counts
  *   SHUNT_TEST_DIVISOR   divides every count, for slow hosts
@@ -13,7 +13,9 @@
 
 const char *test_path(void);
 bool on_path(const char *path);
+/* The calls are libc's and must give kernel TCP's results: on the oracle, and under the preload. */
 bool on_kernel(void);
+bool on_preload(void);
 const char *test_host(void);
 unsigned test_seed(void);
 /* The quick or the full count, divided for a slow host; at least 1. */

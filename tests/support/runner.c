@@ -6,14 +6,16 @@
 #include "support/environment.h"
 
 #include <signal.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { EXIT_SKIPPED = 77 };
+enum { EXIT_SKIPPED = 77, ATTEMPTS = 10 };
 
 static const int crash_signals[] = { SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGSYS };
 static struct sigaction crash_actions[COUNT_OF(crash_signals)];
+static atomic_bool *doubted;
 
 static _Noreturn void run_here(const struct test_case *test)
 {
@@ -29,11 +31,11 @@ static _Noreturn void run_here(const struct test_case *test)
 	exit(EXIT_SUCCESS); /* not _exit, so that leaks are looked for */
 }
 
-static void run_apart(void **state)
+static void run_apart(const struct test_case *test)
 {
 	pid_t pid = fork_child();
 	if (pid == 0)
-		run_here(*state);
+		run_here(test);
 	int status = reap_child(pid, case_limit_ms());
 	if (WIFEXITED(status) && WEXITSTATUS(status) == EXIT_SKIPPED)
 		skip();
@@ -41,16 +43,34 @@ static void run_apart(void **state)
 		fail_msg("wait status %#x on path %s with seed %u", status, test_path(), test_seed());
 }
 
+static void run_until_conclusive(void **state)
+{
+	for (int attempt = 0; attempt < ATTEMPTS; attempt++) {
+		*doubted = false;
+		run_apart(*state);
+		if (!*doubted)
+			return;
+	}
+	fail_msg("in doubt after %d runs on path %s with seed %u", ATTEMPTS, test_path(), test_seed());
+}
+
 int run_cases(const struct test_case *cases, size_t count, int argc, char **argv)
 {
 	struct CMUnitTest tests[count];
 	for (size_t i = 0; i < count; i++)
-		tests[i] = (struct CMUnitTest){ cases[i].name, run_apart, .initial_state = (void *)&cases[i] };
+		tests[i] =
+			(struct CMUnitTest){ cases[i].name, run_until_conclusive, .initial_state = (void *)&cases[i] };
 	for (size_t i = 0; i < COUNT_OF(crash_signals); i++)
 		sigaction(crash_signals[i], NULL, &crash_actions[i]);
+	doubted = shared_memory(sizeof *doubted);
 	choose_calls();
 	cmocka_set_test_filter(argc > 1 ? argv[1] : "*");
 	return _cmocka_run_group_tests(test_path(), tests, count, NULL, NULL) ? EXIT_FAILURE : EXIT_SUCCESS;
+}
+
+void doubt_case(void)
+{
+	*doubted = true;
 }
 
 void skip_case(void)

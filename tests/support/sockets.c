@@ -4,6 +4,7 @@
 #include "support/check.h"
 #include "support/environment.h"
 #include "support/runner.h"
+#include "support/upgraded.h"
 #include "support/waits.h"
 
 #include <arpa/inet.h>
@@ -131,7 +132,9 @@ int accept_from(int listener)
 struct pair join(int client, int listener)
 {
 	assert_ok(try_connect(client, local_address(listener)));
-	return (struct pair){ .client = settle(client), .server = accept_from(listener) };
+	struct pair pair = { .client = settle(client), .server = accept_from(listener) };
+	warm_up(pair);
+	return pair;
 }
 
 static struct pair join_once(int client, int server)
@@ -144,6 +147,13 @@ static struct pair join_once(int client, int server)
 struct pair open_pair(void)
 {
 	return join_once(new_socket(), new_socket());
+}
+
+struct pair open_cold_pair(void)
+{
+	int listener = new_listener(), client = connect_to(local_address(listener)), server = accept_from(listener);
+	assert_ok(net.close(listener));
+	return (struct pair){ client, server };
 }
 
 static int sized_socket(int buffer_size)

@@ -39,9 +39,11 @@ int start_connecting(struct address to);
 /* Waits for a non-blocking connect, and gives SO_ERROR. */
 int finish_connecting(int fd);
 int accept_from(int listener);
-/* Connects client to the listener, and accepts. */
+/* Connects client to the listener, accepts, and warms the connection up. */
 struct pair join(int client, int listener);
 struct pair open_pair(void);
+/* Not warmed up: no byte has passed. */
+struct pair open_cold_pair(void);
 /* With both buffers of both ends set to this size. */
 struct pair open_sized_pair(int buffer_size);
 /* With buffers that BEYOND_BUFFERS bytes are sure to fill. */

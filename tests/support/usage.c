@@ -120,9 +120,27 @@ size_t resident_bytes(void)
 	return (number_after("/proc/self/status", "RssAnon:") + number_after("/proc/self/status", "RssShmem:")) * 1024;
 }
 
+size_t address_space_bytes(void)
+{
+	return number_after("/proc/self/status", "VmSize:") * 1024;
+}
+
+int running_threads(void)
+{
+	return (int)number_after("/proc/self/status", "Threads:");
+}
+
 bool sanitized(void)
 {
 	return dlsym(RTLD_DEFAULT, "__asan_init") || dlsym(RTLD_DEFAULT, "__tsan_init");
+}
+
+void skip_under_thread_sanitizer(const char *reason)
+{
+	if (!dlsym(RTLD_DEFAULT, "__tsan_init"))
+		return;
+	print_error("not under ThreadSanitizer: %s\n", reason);
+	skip_case();
 }
 
 long udp_packets_sent(void)

@@ -1,0 +1,45 @@
+# Each file is two programs: one for kernel TCP, the oracle, and one linked with the preload. Linking, unlike
+# LD_PRELOAD, also works under the sanitizers.
+add_library(test-preload-harness STATIC harness/peer.c harness/signals.c)
+target_link_libraries(test-preload-harness PUBLIC test-support)
+
+# The subjects of the stream suite that hold for any TCP socket. That suite runs them on the oracle.
+set(stream_subjects abandoned addresses close connect death epoll fork interrupt io misuse options poll sizes threads
+  wakeups)
+# Subjects of which kernel TCP knows nothing.
+set(preload_only strangers)
+# These test what happens without --eager.
+set(patient_subjects thresholds)
+
+function(preload_test subject path)
+  set(program test-preload-${subject}-${path})
+  set(environment SHUNT_TEST_PATH=${path} ${SHUNT_TEST_ENVIRONMENT})
+  add_executable(${program} ${ARGN})
+  if(path STREQUAL preload)
+    # A sanitizer's runtime defines the same symbols, so the linker would find the library unneeded.
+    target_link_libraries(${program} PRIVATE -Wl,--push-state,--no-as-needed shunt-preload -Wl,--pop-state)
+    if(NOT subject IN_LIST patient_subjects)
+      list(APPEND environment SHUNT_EAGER=1)
+    endif()
+  endif()
+  target_link_libraries(${program} PRIVATE test-preload-harness)
+  set_target_properties(${program} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+  add_test(NAME preload.${subject}.${path} COMMAND ${program})
+  set_tests_properties(preload.${subject}.${path} PROPERTIES
+    ENVIRONMENT "${environment}" LABELS ${path} TIMEOUT ${SHUNT_TEST_TIMEOUT})
+endfunction()
+
+file(GLOB sources CONFIGURE_DEPENDS *.c)
+foreach(source ${sources})
+  get_filename_component(subject ${source} NAME_WE)
+  add_library(test-preload-${subject} OBJECT ${source})
+  target_link_libraries(test-preload-${subject} PRIVATE test-preload-harness)
+  preload_test(${subject} preload $<TARGET_OBJECTS:test-preload-${subject}>)
+  if(NOT subject IN_LIST preload_only)
+    preload_test(${subject} kernel $<TARGET_OBJECTS:test-preload-${subject}>)
+  endif()
+endforeach()
+
+foreach(subject ${stream_subjects})
+  preload_test(stream_${subject} preload ../stream/${subject}.c)
+endforeach()

@@ -1,0 +1,235 @@
+/* An epoll set stays exact as its members change path, and as it is copied, nested or shared. */
+#include "preload/harness/suite.h"
+
+/* By a means that tells the sets of the server nothing: the client's half-close would be an event. */
+static void return_to_tcp(struct pair pair)
+{
+	assert_ok(shutdown(pair.server, SHUT_WR));
+	expect_end(pair.client);
+}
+
+static void every_arrival_is_one_edge_through_the_switch(void)
+{
+	struct pair pair = open_cold_pair();
+	int set = set_watching(pair.server, EPOLLIN | EPOLLET);
+	for (int round = 0; round < 50; round++) {
+		send_text(pair.client, "x");
+		assert_int_equal(await_report(set, pair.server), EPOLLIN);
+		expect_text(pair.server, "x");
+		send_text(pair.server, "y");
+		expect_text(pair.client, "y");
+		expect_no_report(set);
+	}
+	warm_up(pair);
+	send_by_ring(pair.client, "x");
+	assert_int_equal(await_report(set, pair.server), EPOLLIN);
+}
+
+static void a_spent_one_shot_stays_spent_on_every_path(void)
+{
+	struct pair pair = open_cold_pair();
+	int set = set_watching(pair.server, EPOLLIN | EPOLLONESHOT);
+	send_text(pair.client, "x");
+	assert_int_equal(await_report(set, pair.server), EPOLLIN);
+	expect_text(pair.server, "x");
+	for (int round = 0; round < 20; round++)
+		expect_working(pair);
+	send_text(pair.client, "x");
+	expect_no_report(set);
+	expect_text(pair.server, "x");
+	assert_ok(control_set(set, EPOLL_CTL_MOD, pair.server, EPOLLIN | EPOLLONESHOT));
+	warm_up(pair);
+	send_by_ring(pair.client, "x");
+	assert_int_equal(await_report(set, pair.server), EPOLLIN);
+	return_to_tcp(pair);
+	await_bytes(pair.server, 1);
+	expect_no_report(set);
+	assert_ok(control_set(set, EPOLL_CTL_MOD, pair.server, EPOLLIN | EPOLLONESHOT));
+	assert_int_equal(await_report(set, pair.server), EPOLLIN);
+}
+
+static void an_unreported_arrival_survives_the_way_back(int mode)
+{
+	struct pair pair = open_pair();
+	int set = set_watching(pair.server, EPOLLIN | (uint32_t)mode);
+	send_by_ring(pair.client, "x");
+	return_to_tcp(pair);
+	assert_int_equal(await_report(set, pair.server), EPOLLIN);
+	expect_text(pair.server, "x");
+	expect_no_report(set);
+}
+
+static void changes_made_on_the_ring_hold_on_tcp(void)
+{
+	struct pair pair = open_pair();
+	int changed = set_watching(pair.server, EPOLLOUT), emptied = set_watching(pair.server, EPOLLIN);
+	assert_ok(control_set(changed, EPOLL_CTL_MOD, pair.server, EPOLLIN));
+	assert_ok(control_set(emptied, EPOLL_CTL_DEL, pair.server, 0));
+	send_by_ring(pair.client, "x");
+	return_to_tcp(pair);
+	assert_int_equal(await_report(changed, pair.server), EPOLLIN);
+	expect_no_report(emptied);
+	assert_ok(control_set(emptied, EPOLL_CTL_ADD, pair.server, EPOLLIN));
+}
+
+static void data_and_half_close_come_in_one_report(void)
+{
+	struct pair pair = open_pair();
+	int set = set_watching(pair.server, EPOLLIN | EPOLLOUT | EPOLLRDHUP);
+	send_by_ring(pair.client, "x");
+	assert_ok(shutdown(pair.client, SHUT_WR));
+	await_events(pair.server, POLLRDHUP);
+	assert_int_equal(await_report(set, pair.server), EPOLLIN | EPOLLOUT | EPOLLRDHUP);
+}
+
+static void a_member_stays_while_a_duplicate_is_open(void)
+{
+	struct pair pair = open_pair();
+	int set = set_watching(pair.server, EPOLLIN), copy = assert_ok(dup(pair.server));
+	send_by_ring(pair.client, "x");
+	assert_ok(close(pair.server));
+	assert_int_equal(await_report(set, pair.server), EPOLLIN);
+	assert_ok(close(copy));
+	expect_no_report(set);
+}
+
+static void duplicates_are_separate_members(void)
+{
+	struct pair pair = open_pair();
+	int set = set_watching(pair.server, EPOLLIN), copy = assert_ok(dup(pair.server));
+	send_by_ring(pair.client, "x");
+	assert_ok(control_set(set, EPOLL_CTL_ADD, copy, EPOLLIN));
+	assert_int_equal(epoll_wait(set, (struct epoll_event[3]){ 0 }, 3, patience_ms()), 2);
+	assert_ok(control_set(set, EPOLL_CTL_DEL, pair.server, 0));
+	assert_int_equal(await_report(set, copy), EPOLLIN);
+}
+
+static void a_socket_may_be_in_many_sets(void)
+{
+	struct pair pair = open_pair();
+	int sets[5];
+	send_by_ring(pair.client, "x");
+	for (size_t i = 0; i < COUNT_OF(sets); i++)
+		sets[i] = set_watching(pair.server, EPOLLIN);
+	for (size_t i = 0; i < COUNT_OF(sets); i++)
+		assert_int_equal(await_report(sets[i], pair.server), EPOLLIN);
+}
+
+static void a_duplicate_of_a_set_is_the_same_set(void)
+{
+	struct pair pair = open_pair();
+	int set = assert_ok(epoll_create(1)), copy = assert_ok(dup(set));
+	assert_ok(control_set(set, EPOLL_CTL_ADD, pair.server, EPOLLIN));
+	assert_fails(control_set(copy, EPOLL_CTL_ADD, pair.server, EPOLLIN), EEXIST);
+	assert_ok(close(set));
+	send_by_ring(pair.client, "x");
+	assert_int_equal(await_report(copy, pair.server), EPOLLIN);
+}
+
+static void an_exclusive_member_is_reported_and_cannot_be_changed(void)
+{
+	struct pair pair = open_pair();
+	int set = set_watching(pair.server, EPOLLIN | EPOLLEXCLUSIVE);
+	assert_fails(control_set(set, EPOLL_CTL_MOD, pair.server, EPOLLIN), EINVAL);
+	send_text(pair.client, "x");
+	assert_int_equal(await_report(set, pair.server), EPOLLIN);
+}
+
+static void a_set_can_be_waited_for(int kind)
+{
+	struct pair pair = open_pair();
+	int set = set_watching(pair.server, EPOLLIN);
+	send_by_ring(pair.client, "x");
+	assert_int_equal(wait_for_any(kind, &set, 1, POLLIN, patience_ms()), 1);
+	for (int round = 0; round < 20; round++) {
+		assert_int_equal(await_report(set, pair.server), EPOLLIN);
+		expect_text(pair.server, "x");
+		expect_working(pair);
+		assert_int_equal(wait_for_any(kind, &set, 1, POLLIN, 0), 0);
+		struct task *waiter = start_input_wait(kind, set);
+		send_text(pair.client, "x");
+		assert_int_equal(finish_woken(waiter), 1);
+	}
+}
+
+static void a_nested_set_may_gain_a_busy_member(void)
+{
+	struct pair pair = open_pair();
+	int inner = new_set(), outer = set_watching(inner, EPOLLIN);
+	send_by_ring(pair.client, "x");
+	assert_ok(control_set(inner, EPOLL_CTL_ADD, pair.server, EPOLLIN));
+	assert_int_equal(await_report(outer, inner), EPOLLIN);
+	assert_int_equal(await_report(inner, pair.server), EPOLLIN);
+}
+
+static void a_child_waits_on_an_inherited_set(void)
+{
+	struct pair pair = open_pair();
+	int set = set_watching(pair.server, EPOLLIN);
+	send_by_ring(pair.client, "x");
+	pid_t child = fork_child();
+	if (child == 0) {
+		assert_int_equal(await_report(set, pair.server), EPOLLIN);
+		expect_text(pair.server, "x");
+		exit_child();
+	}
+	expect_success(child);
+	expect_no_report(set);
+	send_text(pair.client, "y");
+	assert_int_equal(await_report(set, pair.server), EPOLLIN);
+}
+
+static void a_childs_change_reaches_the_parent(void)
+{
+	struct pair pair = open_pair();
+	int set = set_watching(pair.server, EPOLLIN);
+	send_by_ring(pair.client, "x");
+	pid_t child = fork_child();
+	if (child == 0) {
+		assert_ok(control_set(set, EPOLL_CTL_MOD, pair.server, EPOLLOUT));
+		exit_child();
+	}
+	expect_success(child);
+	assert_int_equal(await_report(set, pair.server), EPOLLOUT);
+}
+
+/* As a server does that forks to save its data. */
+static void a_child_that_ignores_a_set_leaves_it_alone(void)
+{
+	struct pair pair = open_pair();
+	int set = set_watching(pair.server, EPOLLIN);
+	pid_t child = fork_child();
+	if (child == 0) {
+		close_pair(pair);
+		assert_ok(close(set));
+		exit_child();
+	}
+	expect_success(child);
+	send_by_ring(pair.client, "x");
+	assert_int_equal(await_report(set, pair.server), EPOLLIN);
+}
+
+int main(int argc, char **argv)
+{
+	enum { LEVEL = 0 };
+	static const struct test_case cases[] = {
+		CASE(every_arrival_is_one_edge_through_the_switch),
+		CASE(a_spent_one_shot_stays_spent_on_every_path),
+		CASE_WITH(an_unreported_arrival_survives_the_way_back, LEVEL),
+		CASE_WITH(an_unreported_arrival_survives_the_way_back, EPOLLET),
+		CASE_WITH(an_unreported_arrival_survives_the_way_back, EPOLLONESHOT),
+		CASE(changes_made_on_the_ring_hold_on_tcp),
+		CASE(data_and_half_close_come_in_one_report),
+		CASE(a_member_stays_while_a_duplicate_is_open),
+		CASE(duplicates_are_separate_members),
+		CASE(a_socket_may_be_in_many_sets),
+		CASE(a_duplicate_of_a_set_is_the_same_set),
+		CASE(an_exclusive_member_is_reported_and_cannot_be_changed),
+		CASES_IN_MULTIPLEXERS(a_set_can_be_waited_for),
+		CASE(a_nested_set_may_gain_a_busy_member),
+		CASE(a_child_waits_on_an_inherited_set),
+		CASE(a_childs_change_reaches_the_parent),
+		CASE(a_child_that_ignores_a_set_leaves_it_alone),
+	};
+	return run_cases(cases, COUNT_OF(cases), argc, argv);
+}
