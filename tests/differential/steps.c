@@ -69,6 +69,21 @@ static void play_on_descriptor(struct run *run, const struct step *step)
 		                                     &ledger->ends[step->end], actor });
 }
 
+/* A connection that is ending stays on TCP, so it makes way for a new one. */
+static void retire_connection(struct run *run, const struct step *step)
+{
+	struct step closing = { .action = STEP_CLOSE, .thread = step->thread };
+	for (int side = 0; side < 2 && run->ledger.ends[step->end].is_ending; side++) {
+		closing.end = step->end ^ side;
+		for (int left = ledger_holders(&run->ledger, closing.end, NULL); left > 0; left--) {
+			int lines_before = run->transcript.length;
+			play_on_descriptor(run, &closing);
+			if (run->transcript.length > lines_before)
+				run_settle(run, NONE, 0);
+		}
+	}
+}
+
 static void play_step(struct run *run, const struct step *step)
 {
 	int lines_before = run->transcript.length;
@@ -78,6 +93,7 @@ static void play_step(struct run *run, const struct step *step)
 		return;
 	}
 	if (step->action == STEP_CONNECT) {
+		retire_connection(run, step);
 		step_connect(run, step);
 	} else if (step->action == STEP_FLIP_OTHER) {
 		run_note(run, NONE, "the eventfd flips", true);

@@ -39,6 +39,13 @@ def test_tcp_agrees_with_itself(folder):
     assert tally["writes_by_tcp"] == tally["writes"] > 0
 
 
+def test_the_preload_agrees_with_tcp(folder, build_dir):
+    tally = tally_of_agreement(folder, 100, "--preload", build_dir / "lib" / "libshunt-preload.so.0")
+    # About half leave TCP. Every connection starts there, and the scripts keep sending it back.
+    assert tally["bytes_by_tcp"] < 0.85 * tally["bytes"]
+    assert tally["writes_by_tcp"] < 0.75 * tally["writes"]
+
+
 @pytest.mark.parametrize("fault, kernel, subject", [
     ("wrong-byte", r"readv .* = \d+, digest", r"readv .* = \d+, digest"),
     ("wrong-errno", r"recv .* = EAGAIN", r"recv .* = EINTR"),
