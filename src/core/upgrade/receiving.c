@@ -180,15 +180,18 @@ static ssize_t receive(struct reception *reception)
 	return transfer_result(transfer, count);
 }
 
-/* With no room, recv still waits for a byte, and then takes none. */
+/* With no room, recv still waits for a byte, and then takes none. A handler or a time-out ends it in the same way. */
 static ssize_t receive_nothing(struct reception *reception)
 {
 	char byte;
 	struct msghdr peek = { .msg_iov = &(struct iovec){ &byte, 1 }, .msg_iovlen = 1 };
 	transfer_describe(&reception->transfer, &peek, reception->transfer.flags | MSG_PEEK);
+	bool may_block = transfer_may_block(&reception->transfer);
+	if (may_block && reception->transfer.deadline == NEVER)
+		reception->transfer.deadline = DISTANT; /* so that it does not restart */
 	ssize_t count = receive(reception);
 	reception->transfer.message = NULL;
-	return count > 0 ? 0 : count;
+	return count > 0 || (may_block && (count == -EINTR || count == -EAGAIN)) ? 0 : count;
 }
 
 HAS_UNWIND ssize_t shunt_upgrade_receive(int fd, struct msghdr *message, int flags, bool as_file)
