@@ -1,5 +1,7 @@
 #include "core/upgrade/transfer.h"
 
+#include <sys/ioctl.h>
+
 #include "base/sleep.h"
 #include "core/upgrade/modes.h"
 #include "core/upgrade/sharing.h"
@@ -159,6 +161,19 @@ static bool goes_in_pieces(struct transfer *transfer)
 	       transfer_may_block(transfer);
 }
 
+/* A call that has moved bytes leaves the socket's error for the next. Once taken, it is lost to poll and epoll. */
+static bool would_take_error(const struct transfer *transfer)
+{
+	const unsigned reset = POLLERR | POLLHUP;
+	int unread = 0;
+	if (!transfer->done || (sys_poll_now(transfer->fd, 0) & reset) != reset)
+		return false;
+	if (transfer->is_sending)
+		return true;
+	sys(SYS_ioctl, transfer->fd, FIONREAD, &unread);
+	return unread == 0 && !(transfer->session && recallable_has_record(&transfer->session->rings.in));
+}
+
 ssize_t transfer_by_kernel(struct transfer *transfer, bool waits, bool *is_whole)
 {
 	struct tcp_end *end = transfer->end;
@@ -168,6 +183,9 @@ ssize_t transfer_by_kernel(struct transfer *transfer, bool waits, bool *is_whole
 	bool is_under_way =
 		transfer->done > 0 || (transfer->knows_modes && transfer->may_block && transfer->deadline != NEVER);
 	ssize_t count;
+	*is_whole = false;
+	if (would_take_error(transfer))
+		return -EPIPE;
 	if (in_pieces || (waits && is_under_way))
 		begin_waiting(transfer);
 	if (waits && !is_under_way && !in_pieces) {
