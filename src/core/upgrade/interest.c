@@ -341,10 +341,10 @@ static int change_unattached(struct interest *interest, struct change *change)
 	bool removes = change->operation == EPOLL_CTL_DEL;
 	struct session *session = removes ? NULL : session_hold(change->end);
 	int error = session ? attach(interest, session, change->operation, &change->event) : -ENOLINK;
-	if (error == -ENOLINK) {
-		error = change_in_kernel(change);
-		change->must_bar = session && !error;
-	}
+	/* The kernel's set must not report the socket before the ring's bytes are back in it. */
+	change->must_bar = session && error == -ENOLINK;
+	if (error == -ENOLINK)
+		error = session ? NOT_OURS : change_in_kernel(change);
 	session_release(session);
 	if (!error) {
 		note_change(interest, change);
@@ -369,8 +369,8 @@ static int carry_out(struct change *change)
 		return change_attached(interest, change);
 	if (interest || (change->operation == EPOLL_CTL_ADD && (interest = occupy(change))))
 		return change_unattached(interest, change);
-	int error = change_in_kernel(change);
-	change->must_bar = !error && change->operation != EPOLL_CTL_DEL;
+	int error = change->operation == EPOLL_CTL_ADD ? NOT_OURS : change_in_kernel(change);
+	change->must_bar = error == NOT_OURS || (!error && change->operation == EPOLL_CTL_MOD);
 	return error;
 }
 
