@@ -24,7 +24,7 @@ static void allow_spare(struct watch *watch)
 
 static void note_bytes(struct watch *watch)
 {
-	watch->has_new_bytes = watch->events & EPOLLIN;
+	watch->has_new_bytes = watch->events & (EPOLLIN | EPOLLRDNORM);
 	allow_spare(watch);
 }
 
