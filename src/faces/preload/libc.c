@@ -43,18 +43,19 @@ void preload_exiting(void)
 		shunt_carried_exiting();
 }
 
-static bool is_allocators(void (*handler)(void))
+static bool is_beside(void (*handler)(void), void *function)
 {
-	Dl_info of_handler, of_malloc;
-	return dladdr((void *)handler, &of_handler) && dladdr((void *)malloc, &of_malloc) &&
-	       of_handler.dli_fbase == of_malloc.dli_fbase;
+	Dl_info of_handler, of_function;
+	return dladdr((void *)handler, &of_handler) && dladdr(function, &of_function) &&
+	       of_handler.dli_fbase == of_function.dli_fbase;
 }
 
 /* pthread_atfork. Other libraries start before us, and their handlers may use sockets, so ours must run inside theirs,
- * and be registered earlier. Only the allocator's go inside ours, since we allocate under our lock. */
+ * and be registered earlier. Only the allocator's and the base's go inside ours, since we use both under our lock. */
 STANDS_IN int __register_atfork(void (*before)(void), void (*in_parent)(void), void (*in_child)(void), void *library)
 {
-	if (!has_started && !is_allocators(before ? before : in_child)) {
+	void (*handler)(void) = before ? before : in_child;
+	if (!has_started && !is_beside(handler, (void *)malloc) && !is_beside(handler, (void *)shunt_upgrade_start)) {
 		void *volatile first_use = malloc(1);
 		free(first_use);
 		preload_start();
