@@ -1,4 +1,5 @@
 /* Receiving: TCP's bytes up to where the ring opened, then the ring's, and TCP's again once it has closed. */
+#include "core/upgrade/modes.h"
 #include "core/upgrade/transfer.h"
 
 struct reception {
@@ -180,18 +181,21 @@ static ssize_t receive(struct reception *reception)
 	return transfer_result(transfer, count);
 }
 
-/* With no room, recv still waits for a byte, and then takes none. A handler or a time-out ends it in the same way. */
+/* With no room, recv still waits for a byte, and then takes none. Whatever ends that wait, even a reset, gives 0, so
+ * the wait is left to the kernel. */
 static ssize_t receive_nothing(struct reception *reception)
 {
+	struct transfer *transfer = &reception->transfer;
+	int flags = transfer->flags;
 	char byte;
 	struct msghdr peek = { .msg_iov = &(struct iovec){ &byte, 1 }, .msg_iovlen = 1 };
-	transfer_describe(&reception->transfer, &peek, reception->transfer.flags | MSG_PEEK);
-	bool may_block = transfer_may_block(&reception->transfer);
-	if (may_block && reception->transfer.deadline == NEVER)
-		reception->transfer.deadline = DISTANT; /* so that it does not restart */
+	transfer_describe(transfer, &peek, flags | MSG_PEEK | MSG_DONTWAIT);
 	ssize_t count = receive(reception);
-	reception->transfer.message = NULL;
-	return count > 0 || (may_block && (count == -EINTR || count == -EAGAIN)) ? 0 : count;
+	transfer->message = NULL;
+	if (count != -EAGAIN || (flags & MSG_DONTWAIT) || socket_is_nonblocking(transfer->fd))
+		return count > 0 ? 0 : count;
+	tracked_bar(&transfer->end->tracked, BAR_UNUSUAL_CALL);
+	return NOT_OURS;
 }
 
 HAS_UNWIND ssize_t shunt_upgrade_receive(int fd, struct msghdr *message, int flags, bool as_file)
