@@ -43,6 +43,14 @@ void preload_exiting(void)
 		shunt_carried_exiting();
 }
 
+/* ThreadSanitizer registers handlers before code that it has instrumented can run. */
+#ifdef __has_feature
+#if __has_feature(thread_sanitizer)
+#define HAS_THREAD_SANITIZER
+#endif
+#endif
+
+#ifndef HAS_THREAD_SANITIZER
 static bool is_beside(void (*handler)(void), void *function)
 {
 	Dl_info of_handler, of_function;
@@ -62,6 +70,7 @@ STANDS_IN int __register_atfork(void (*before)(void), void (*in_parent)(void), v
 	}
 	return NEXT(__register_atfork)(before, in_parent, in_child, library);
 }
+#endif
 
 /* All are found now, since dlsym is no call for a signal handler or a vfork child. */
 __attribute__((constructor)) static void at_start(void)
