@@ -2,6 +2,7 @@
 # LD_PRELOAD, also works under the sanitizers.
 add_library(test-preload-harness STATIC harness/peer.c harness/signals.c)
 target_link_libraries(test-preload-harness PUBLIC test-support)
+add_library(test-preload-direct-waits OBJECT harness/direct_waits.c)
 
 # The subjects of the stream suite that hold for any TCP socket. That suite runs them on the oracle.
 set(stream_subjects abandoned addresses close connect death epoll fork interrupt io misuse options poll sizes threads
@@ -18,6 +19,9 @@ function(preload_test subject path)
   if(path STREQUAL preload)
     # A sanitizer's runtime defines the same symbols, so the linker would find the library unneeded.
     target_link_libraries(${program} PRIVATE -Wl,--push-state,--no-as-needed shunt-preload -Wl,--pop-state)
+    if(SHUNT_SANITIZE MATCHES thread)
+      target_sources(${program} PRIVATE $<TARGET_OBJECTS:test-preload-direct-waits>)
+    endif()
     if(NOT subject IN_LIST patient_subjects)
       list(APPEND environment SHUNT_EAGER=1)
     endif()

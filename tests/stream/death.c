@@ -74,7 +74,7 @@ static void a_wait_for_room_notices(int kind)
 {
 	struct peer peer = start_peer(NULL);
 	fill(peer.fd);
-	struct task *waiter = start_blocked(room_wait(kind), peer.fd);
+	struct task *waiter = start_room_wait(kind, peer.fd);
 	kill_child(peer.pid);
 	assert_int_equal(finish_woken(waiter), 1);
 	expect_sends_refused(peer.fd);

@@ -20,7 +20,7 @@ static void a_full_connection_is_writable_once_read(int kind)
 {
 	struct pair pair = open_tight_pair();
 	size_t sent = fill(pair.client);
-	struct task *waiter = start_blocked(room_wait(kind), pair.client);
+	struct task *waiter = start_room_wait(kind, pair.client);
 	expect_pattern(pair.server, 0, sent);
 	assert_int_equal(finish_woken(waiter), 1);
 	assert_int_equal(net.send(pair.client, "x", 1, MSG_DONTWAIT), 1);

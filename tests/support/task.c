@@ -74,14 +74,19 @@ void await_others_asleep(void)
 	eventually(others_asleep());
 }
 
-void await_blocked(struct task *task)
+bool task_blocks(struct task *task)
 {
 	/* Several times, because a thread also sleeps briefly for locks on its way in. */
 	for (int sighting = 0; sighting < 3; sighting++) {
 		sleep_ms(1);
 		eventually(task->done || asleep(task->tid));
 	}
-	if (task->done)
+	return !task->done;
+}
+
+void await_blocked(struct task *task)
+{
+	if (!task_blocks(task))
 		fail_msg("the call gave %ld (%s) instead of blocking", task->result, strerror(task->error));
 }
 

@@ -21,6 +21,8 @@ struct task {
 struct task *start_task(task_call *call, int fd);
 /* Returns once the thread is asleep in the call. */
 struct task *start_blocked(task_call *call, int fd);
+/* Waits until the call has either gone to sleep or returned. */
+bool task_blocks(struct task *task);
 void await_blocked(struct task *task);
 /* Every other thread of the process, the library's included. */
 void await_others_asleep(void);

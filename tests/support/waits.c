@@ -2,7 +2,9 @@
 
 #include "support/calls.h"
 #include "support/check.h"
+#include "support/child.h"
 #include "support/environment.h"
+#include "support/runner.h"
 
 #include <sched.h>
 
@@ -120,6 +122,18 @@ task_call *room_wait(enum wait_kind kind)
 struct task *start_input_wait(enum wait_kind kind, int fd)
 {
 	return (kind == IN_SPIN ? start_task : start_blocked)(input_wait(kind), fd);
+}
+
+struct task *start_room_wait(enum wait_kind kind, int fd)
+{
+	struct task *task = start_task(room_wait(kind), fd);
+	/* A full ring soon returns to TCP, whose buffers may hold more. */
+	if (on_preload() && !task_blocks(task)) {
+		doubt_case();
+		exit_child();
+	}
+	await_blocked(task);
+	return task;
 }
 
 static short poll_one(int fd, short events, int timeout_ms)

@@ -21,6 +21,8 @@ task_call *input_wait(enum wait_kind kind);
 task_call *room_wait(enum wait_kind kind);
 /* Returns once another thread is in input_wait. */
 struct task *start_input_wait(enum wait_kind kind, int fd);
+/* The same for room_wait, on a connection that has just been filled. */
+struct task *start_room_wait(enum wait_kind kind, int fd);
 
 /* By poll: what is reported now, and what is reported once anything is. */
 short events_now(int fd, short events);
