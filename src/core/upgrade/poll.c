@@ -214,7 +214,8 @@ static int sleep_once(struct polling *polling)
 	for (struct watch *watch = polling->watches; watch < end; watch++)
 		if (watch->bell && polling->kernels[watch->bell].revents) {
 			session_drain_bells(watch->session);
-			watch->session->is_suspect |= polling->kernels[watch->bell].revents & POLLHUP;
+			if (polling->kernels[watch->bell].revents & POLLHUP)
+				watch->session->is_suspect = true;
 		}
 	if (look_at_rings(polling) != START_AGAIN && (ready = report(polling)) > 0)
 		return ready;
