@@ -129,6 +129,7 @@ struct task *start_room_wait(enum wait_kind kind, int fd)
 	struct task *task = start_task(room_wait(kind), fd);
 	/* A full ring soon returns to TCP, whose buffers may hold more. */
 	if (on_preload() && !task_blocks(task)) {
+		finish_task(task);
 		doubt_case();
 		exit_child();
 	}
