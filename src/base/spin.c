@@ -5,8 +5,9 @@
 #include "base/sys.h"
 
 /* A lone failure is only a pause in the traffic. After that each doubles the waits that go straight to sleep, until a
- * peer that shares our core costs one spin in 256 waits. */
-enum { FAILURES_FORGIVEN = 1, FAILURES_MAX = FAILURES_FORGIVEN + 8 };
+ * peer that shares our core costs one spin in 256 waits. A failure wastes about what eight successes save, so
+ * spinning that works only now and then, as with more threads than cores, stops too. */
+enum { DEBT_A_FAILURE = 8, FAILURES_FORGIVEN = 1, FAILURES_MAX = FAILURES_FORGIVEN + 8 };
 
 void spin_begin(struct spin *spin, struct spin_habit *habit, uint64_t deadline, unsigned stride)
 {
@@ -23,9 +24,10 @@ void spin_begin(struct spin *spin, struct spin_habit *habit, uint64_t deadline, 
 
 static void note_failure(struct spin_habit *habit)
 {
-	uint16_t failures = atomic_load_explicit(&habit->failures, memory_order_relaxed);
-	if (failures < FAILURES_MAX)
-		atomic_store_explicit(&habit->failures, ++failures, memory_order_relaxed);
+	unsigned debt = atomic_load_explicit(&habit->debt, memory_order_relaxed) + (unsigned)DEBT_A_FAILURE;
+	debt = debt < FAILURES_MAX * DEBT_A_FAILURE ? debt : FAILURES_MAX * DEBT_A_FAILURE;
+	unsigned failures = debt / DEBT_A_FAILURE;
+	atomic_store_explicit(&habit->debt, (uint16_t)debt, memory_order_relaxed);
 	if (failures > FAILURES_FORGIVEN)
 		atomic_store_explicit(&habit->waits_to_skip, (uint16_t)(1U << (failures - FAILURES_FORGIVEN)),
 		                      memory_order_relaxed);

@@ -11,7 +11,7 @@
 
 /* What earlier waits in one place have shown. Starts as zeros. Races between threads only blur the estimate. */
 struct spin_habit {
-	_Atomic uint16_t failures;
+	_Atomic uint16_t debt; /* in spins that must pay to make up for those that did not */
 	_Atomic uint16_t waits_to_skip;
 };
 
@@ -41,9 +41,9 @@ static inline bool spin_again(struct spin *spin)
 
 static inline void spin_paid(struct spin *spin)
 {
-	uint16_t failures = atomic_load_explicit(&spin->habit->failures, memory_order_relaxed);
-	if (failures)
-		atomic_store_explicit(&spin->habit->failures, failures / 2, memory_order_relaxed);
+	uint16_t debt = atomic_load_explicit(&spin->habit->debt, memory_order_relaxed);
+	if (debt)
+		atomic_store_explicit(&spin->habit->debt, (uint16_t)(debt - 1), memory_order_relaxed);
 }
 
 /* For waiting on a thread that is never long, and wakes nobody: spins, then yields, then naps. */

@@ -9,6 +9,15 @@ shunt_sources(run_sources run)
 add_executable(shunt-cli main.c prefix.c run.c ${run_sources})
 set_target_properties(shunt-cli PROPERTIES OUTPUT_NAME shunt INSTALL_RPATH "")
 target_link_libraries(shunt-cli PRIVATE shunt-cli-common)
+# Even libc costs a sixth of that delay when it is loaded.
+option(SHUNT_STATIC_LAUNCHER "Link bin/shunt statically where libc allows" ON)
+if(SHUNT_STATIC_LAUNCHER AND NOT SHUNT_SANITIZE)
+  include(CheckLinkerFlag)
+  check_linker_flag(C "-fPIE;-static-pie" HAVE_STATIC_PIE)
+  if(HAVE_STATIC_PIE)
+    target_link_options(shunt-cli PRIVATE -static-pie)
+  endif()
+endif()
 install(TARGETS shunt-cli RUNTIME DESTINATION bin)
 
 # Each kind of test registers itself, so its file is all that a new one needs.

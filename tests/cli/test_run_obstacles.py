@@ -210,3 +210,8 @@ def test_set_uid_to_an_owner_outside_the_user_namespace_has_no_effect(build, pub
     if run(*in_namespace, "true").returncode != 0:
         pytest.skip("this host does not allow user namespaces")
     assert_ran(run(*in_namespace, public_prefix / "bin" / "shunt", "run", program), None, has_libraries=True)
+
+
+def test_the_launcher_does_not_warn_of_itself(shunt):
+    done = run(shunt, "run", shunt, "run", "true")
+    assert (done.returncode, done.stderr) == (0, "")

@@ -63,8 +63,17 @@ static bool read_interpreter(int fd, char interpreter[PATH_MAX])
 	return true;
 }
 
+/* The launcher may be static itself, and hands the libraries on to what it starts. */
+static bool is_launcher(const struct stat *status)
+{
+	struct stat own;
+	return stat("/proc/self/exe", &own) == 0 && own.st_dev == status->st_dev && own.st_ino == status->st_ino;
+}
+
 static bool judge(const char *path, const struct stat *status, enum linkage linkage, struct obstacle *out)
 {
+	if (linkage == LINKAGE_STATIC && is_launcher(status))
+		linkage = LINKAGE_GLIBC;
 	enum privilege privilege = privilege_gained(path, status);
 	out->what = privilege != PRIVILEGE_NONE ? by_privilege[privilege] : by_linkage[linkage].what;
 	out->refuses_libraries = privilege != PRIVILEGE_NONE || by_linkage[linkage].refuses_libraries;

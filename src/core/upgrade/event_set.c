@@ -9,7 +9,6 @@ static void make_empty(struct event_set *set)
 	list_init(&set->members);
 	list_init(&set->hot);
 	set->member_count = set->sleepers = 0;
-	set->lock.word = 0;
 }
 
 struct event_set *event_set_new(int fd)
@@ -72,6 +71,8 @@ void event_set_lose_descriptor(struct event_set *set, int fd)
 void event_sets_forget_parent(void)
 {
 	struct event_set *set;
-	for (uint32_t at = 0; (set = event_set_hold_next(&at)); tracked_release(&set->tracked))
+	for (uint32_t at = 0; (set = event_set_hold_next(&at)); tracked_release(&set->tracked)) {
 		make_empty(set);
+		set->lock.word = 0;
+	}
 }

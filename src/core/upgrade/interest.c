@@ -13,8 +13,8 @@
 static uint64_t cookie_for(const struct interest *interest, enum cookie_kind kind)
 {
 	uint32_t slot = (uint32_t)(interest - interest->end->interests);
-	return cookie_around((uint32_t)COOKIE_MARK << COOKIE_MARK_SHIFT |
-	                     (interest->end->tracked.pooled.index * INTERESTS_MAX + slot) << 1 | kind);
+	uint32_t number = interest->end->tracked.pooled.index * INTERESTS_MAX + slot;
+	return cookie_around(UINT32_C(1) * COOKIE_MARK << COOKIE_MARK_SHIFT | number << 1 | (uint32_t)kind);
 }
 
 struct interest *interest_of_cookie(const struct event_set *set, uint64_t cookie)
@@ -394,11 +394,35 @@ static HAS_UNWIND int change_member(struct change *change)
 	return result;
 }
 
+/* Event loops change a member for every request. One that is attached holds its socket and its set, so the set's lock
+ * is all that this takes. */
+static bool change_quickly(int set_fd, int operation, int fd, const struct epoll_event *event)
+{
+	struct tracked *socket = tracked_peek(fd), *owner = tracked_peek(set_fd);
+	if (!socket || !owner || socket->kind != TRACKED_END || owner->kind != TRACKED_SET || thread_was_borrowed)
+		return false;
+	struct change change = { (struct event_set *)owner, (struct tcp_end *)socket, operation, fd,
+		                 .must_bar = false };
+	struct interest *interest = &change.end->interests[0];
+	if (operation != EPOLL_CTL_DEL)
+		change.event = *event;
+	if (!interest->session || (change.event.events & (EPOLLET | EPOLLEXCLUSIVE)) ||
+	    !owned_lock(&change.set->lock, NEVER))
+		return false;
+	bool is_done = interest->set == change.set && interest->session && interest->fd == fd &&
+	               tracked_peek(fd) == socket && !interest->session->is_finished && !interest->is_shadowed &&
+	               change_attached(interest, &change) == 0;
+	owned_unlock(&change.set->lock);
+	return is_done;
+}
+
 int shunt_upgrade_epoll_control(int set_fd, int operation, int fd, const struct epoll_event *event)
 {
 	bool removes = operation == EPOLL_CTL_DEL;
 	if (!removes && (!event || (operation != EPOLL_CTL_ADD && operation != EPOLL_CTL_MOD)))
 		return NOT_OURS;
+	if (change_quickly(set_fd, operation, fd, event))
+		return 0;
 	struct change change = { .end = end_hold(fd), .operation = operation, .fd = fd };
 	int result = NOT_OURS;
 	if (!change.end) {

@@ -198,6 +198,21 @@ static ssize_t receive_nothing(struct reception *reception)
 	return NOT_OURS;
 }
 
+ssize_t shunt_upgrade_receive_quickly(int fd, void *buffer, size_t size)
+{
+	pthread_testcancel();
+	struct session *session = buffer && size ? session_hold_settled(fd) : NULL;
+	if (!session)
+		return 0;
+	struct iov_cursor cursor = iov_of_buffer(buffer, size);
+
+	ssize_t count = session_is_troubled(session) ? 0 : recallable_read_one(&session->rings.in, &cursor);
+	if (count > 0)
+		atomic_fetch_add_explicit(&session->end->ring_received, (size_t)count, memory_order_relaxed);
+	session_release(session);
+	return count;
+}
+
 HAS_UNWIND ssize_t shunt_upgrade_receive(int fd, struct msghdr *message, int flags, bool as_file)
 {
 	struct reception reception = { .transfer = { .end = end_hold(fd), .fd = fd } };

@@ -96,7 +96,7 @@ static bool become_writer(struct session *session)
 {
 	for (unsigned round = 0;; round++) {
 		uint32_t writer = 0;
-		/* Acquire, paired with the release in by_ring: we go on from the last writer's head. */
+		/* Acquire, paired with the release in stop_writing: we go on from the last writer's head. */
 		if (likely(atomic_compare_exchange_strong_explicit(&session->writer, &writer, thread_id(),
 		                                                   memory_order_acquire, memory_order_relaxed)))
 			return true;
@@ -122,6 +122,28 @@ static void pass_file_bytes(struct dispatch *dispatch, size_t size)
 		sys(SYS_lseek, dispatch->file, size, SEEK_CUR);
 }
 
+static bool is_recalled(const struct session *session)
+{
+	return (recallable_notes(&session->rings.out) & NOTE_RECALLED) || session->is_recalled || session->is_orphaned;
+}
+
+/* Whether the record will reach the reader, by the ring or by the replay. */
+static bool commit(struct session *session, size_t size)
+{
+	uint64_t position;
+	if (likely(recallable_commit(&session->rings.out, size, &position)))
+		return true;
+	recall(session);
+	return !session->replay_failed && session->replay_end != position;
+}
+
+static void stop_writing(struct session *session, size_t written)
+{
+	_Atomic uint64_t *sent = &session->end->ring_sent;
+	atomic_store_explicit(sent, atomic_load_explicit(sent, memory_order_relaxed) + written, memory_order_relaxed);
+	atomic_store_explicit(&session->writer, 0, memory_order_release); /* paired with become_writer */
+}
+
 /* One record. Returns its size, 0 at a file's end, -EAGAIN if the ring is full, -EPIPE if it has been recalled without
  * the record, or -EIO if the file cannot be read so. */
 static ssize_t write_record(struct dispatch *dispatch, struct session *session)
@@ -129,8 +151,7 @@ static ssize_t write_record(struct dispatch *dispatch, struct session *session)
 	struct recallable *out = &session->rings.out;
 	struct iov_cursor cursor = dispatch->transfer.cursor;
 	size_t size = cursor.left;
-	uint64_t position;
-	if (unlikely((recallable_notes(out) & NOTE_RECALLED) || session->is_recalled || session->is_orphaned))
+	if (unlikely(is_recalled(session)))
 		return -EPIPE;
 	char *room = session_is_past_gate(session) ? recallable_reserve(out, &size) : NULL;
 	if (unlikely(!room))
@@ -147,11 +168,8 @@ static ssize_t write_record(struct dispatch *dispatch, struct session *session)
 			return got < 0 ? -EIO : 0;
 		size = (size_t)got;
 	}
-	if (unlikely(!recallable_commit(out, size, &position))) {
-		recall(session);
-		if (session->replay_failed || session->replay_end == position)
-			return -EPIPE;
-	}
+	if (unlikely(!commit(session, size)))
+		return -EPIPE;
 	if (likely(dispatch->file < 0))
 		dispatch->transfer.cursor = cursor;
 	else
@@ -185,10 +203,7 @@ static ssize_t by_ring(struct dispatch *dispatch, struct session *session)
 		while (transfer->cursor.left > 0 && total < RECALLABLE_SIZE &&
 		       (count = write_record(dispatch, session)) > 0)
 			total += (size_t)count;
-		_Atomic uint64_t *sent = &transfer->end->ring_sent;
-		atomic_store_explicit(sent, atomic_load_explicit(sent, memory_order_relaxed) + total,
-		                      memory_order_relaxed);
-		atomic_store_explicit(&session->writer, 0, memory_order_release);
+		stop_writing(session, total);
 	}
 	dispatch->has_more = true;
 	if (likely(total > 0 || count == 0))
@@ -229,6 +244,30 @@ static ssize_t dispatch_all(struct dispatch *dispatch)
 	         (count = transfer_check_descriptor(transfer)) == 0);
 	end_mid_write(dispatch);
 	return transfer_result(transfer, count);
+}
+
+ssize_t shunt_upgrade_send_quickly(int fd, const void *buffer, size_t size, int flags)
+{
+	pthread_testcancel();
+	struct session *session = buffer && size && !(flags & ~PLAIN_FLAGS) ? session_hold_settled(fd) : NULL;
+	uint32_t nobody = 0;
+	if (!session)
+		return 0;
+	struct recallable *out = &session->rings.out;
+	size_t fits = size;
+	bool is_sent = false;
+	/* As in become_writer. */
+	if (atomic_compare_exchange_strong_explicit(&session->writer, &nobody, thread_id(), memory_order_acquire,
+	                                            memory_order_relaxed)) {
+		char *room = is_recalled(session) || session->is_gated ? NULL : recallable_reserve(out, &fits);
+		if (likely(room && fits == size)) {
+			copy_bytes(room, buffer, size);
+			is_sent = commit(session, size);
+		}
+		stop_writing(session, is_sent ? size : 0);
+	}
+	session_release(session);
+	return is_sent ? (ssize_t)size : 0;
 }
 
 HAS_UNWIND ssize_t shunt_upgrade_send(int fd, const struct msghdr *message, int flags)

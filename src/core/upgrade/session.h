@@ -75,6 +75,19 @@ static inline struct session *session_hold(struct tcp_end *end)
 	return NULL;
 }
 
+/* The session of a descriptor whose two directions are both on the ring, held; else NULL. It holds the end in turn. */
+static inline struct session *session_hold_settled(int fd)
+{
+	struct tracked *tracked = tracked_peek(fd);
+	if (!tracked || tracked->kind != TRACKED_END || unlikely(thread_was_borrowed))
+		return NULL;
+	struct session *session = session_hold((struct tcp_end *)tracked);
+	if (!session || likely(tracked_peek(fd) == tracked && session->has_arrived && session->is_open))
+		return session;
+	session_release(session);
+	return NULL;
+}
+
 /* Whether it is on its way back, so that the kernel has the answers again. */
 static inline bool session_is_troubled(const struct session *session)
 {

@@ -15,6 +15,9 @@ static ssize_t receive_buffer(int fd, void *buffer, size_t size, int flags, bool
 {
 	if (!is_ours(fd))
 		return NOT_OURS;
+	ssize_t count = flags & ~MSG_DONTWAIT ? 0 : shunt_upgrade_receive_quickly(fd, buffer, size);
+	if (count)
+		return count;
 	struct msghdr message = { .msg_iov = &(struct iovec){ buffer, size }, .msg_iovlen = 1 };
 	return receive_message(fd, &message, flags, as_file);
 }

@@ -12,6 +12,9 @@ static ssize_t send_buffer(int fd, const void *buffer, size_t size, int flags)
 {
 	if (!is_ours(fd))
 		return NOT_OURS;
+	ssize_t count = shunt_upgrade_send_quickly(fd, buffer, size, flags);
+	if (count)
+		return count;
 	const struct msghdr message = { .msg_iov = &(struct iovec){ (void *)buffer, size }, .msg_iovlen = 1 };
 	return send_message(fd, &message, flags);
 }

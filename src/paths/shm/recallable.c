@@ -161,6 +161,12 @@ static bool word_still_is(const struct recallable *lane, uint64_t word)
 	return recallable_word(lane) == word;
 }
 
+static uint64_t word_for(struct ring_place place, uint64_t flags)
+{
+	return place.position / RING_ALIGN << WORD_POSITION_SHIFT | place.offset << WORD_OFFSET_SHIFT | WORD_CONSENTS |
+	       flags;
+}
+
 /* One copy and its commit. -EAGAIN if the word moved meanwhile. */
 static ssize_t read_once(struct recallable *lane, struct iov_cursor *to, int flags, bool *has_more)
 {
@@ -173,8 +179,7 @@ static ssize_t read_once(struct recallable *lane, struct iov_cursor *to, int fla
 	                             flags & MSG_TRUNC, has_more);
 	if (count <= 0)
 		return word_still_is(lane, word) ? count : -EAGAIN;
-	uint64_t next = place.position / RING_ALIGN << WORD_POSITION_SHIFT | place.offset << WORD_OFFSET_SHIFT |
-	                WORD_CONSENTS | (*has_more ? WORD_NOTICED : 0);
+	uint64_t next = word_for(place, *has_more ? WORD_NOTICED : 0);
 	/* Paired with recallable_word in the writer, and with recallable_close: these bytes are ours or the replay's.
 	 */
 	if (!atomic_compare_exchange_strong(&lane->control->word, &word, flags & MSG_PEEK ? word | WORD_NOTICED : next))
@@ -201,6 +206,24 @@ ssize_t recallable_read(struct recallable *lane, struct iov_cursor *to, int flag
 			total += (size_t)count;
 	}
 	return (ssize_t)total;
+}
+
+ssize_t recallable_read_one(struct recallable *lane, struct iov_cursor *to)
+{
+	uint64_t word = recallable_word(lane);
+	struct ring_place place = place_in_word(word), next = place;
+	ssize_t rest = word & WORD_CLOSED ? 0 : rest_at(lane, place);
+	if (rest <= 0 || (size_t)rest > to->left)
+		return 0;
+	pass_record(&next, (size_t)rest);
+	if (length_at(&lane->ring, next.position) != 0)
+		return 0;
+	copy_bytes(to->at, payload_at(&lane->ring, place.position) + place.offset, (size_t)rest);
+	/* As in read_once. */
+	if (!atomic_compare_exchange_strong(&lane->control->word, &word, word_for(next, 0)))
+		return 0;
+	offer_room(lane, next.position);
+	return rest;
 }
 
 bool recallable_has_record(const struct recallable *lane)

@@ -102,6 +102,8 @@ uint32_t recallable_ask_for_room(struct recallable *lane, uint32_t request);
 /* The reader's. `flags` may have MSG_PEEK and MSG_TRUNC. Returns a count, which is 0 if the ring is empty; -EPIPE if
  * it is closed; or -EPROTO if it is damaged. */
 ssize_t recallable_read(struct recallable *lane, struct iov_cursor *to, int flags);
+/* The same in one step, for one buffer, if there is just one record and it fits. Else 0, and nothing is done. */
+ssize_t recallable_read_one(struct recallable *lane, struct iov_cursor *to);
 /* Whether a record waits, closed or not. */
 bool recallable_has_record(const struct recallable *lane);
 /* Whether records have come since the last call with this *seen_to, which starts as 0. */
