@@ -116,12 +116,46 @@ static const char *path_of(struct sock *sock)
 	return path;
 }
 
+/* One entry stands for the socket, and names its latest destination. */
+static void describe(struct sock *sock)
+{
+	struct ledger_description description;
+	struct datagram *datagram = datagram_enter(sock);
+	const char *path = datagram->peer.any.sa_family ? datagram_peer_path(datagram)
+	                   : datagram->sender_count     ? path_name(PATH_SHM)
+	                                                : "";
+	if (strcmp(path, path_name(PATH_SHM)) == 0)
+		ledger_describe(&description, FACE_DATAGRAM, LEDGER_SHM, sock->handle.fd, "the peer is on this host");
+	else if (strcmp(path, path_name(PATH_RDMA)) == 0)
+		ledger_describe(&description, FACE_DATAGRAM, LEDGER_RDMA, sock->handle.fd,
+		                "both ends have an RDMA device");
+	else
+		ledger_describe(&description, FACE_DATAGRAM, LEDGER_UDP, sock->handle.fd,
+		                "no peer has taken up a faster path");
+	description.peer = datagram->peer;
+	object_unlock(&datagram->lock);
+	account_open(&sock->account, &description);
+}
+
+/* The path is looked at ever more rarely, since it settles early. */
+static void count(struct sock *sock, enum flow flow, size_t bytes)
+{
+	enum { LONGEST_GAP = 1 << 16 };
+	uint64_t messages =
+		account_is_open(&sock->account) ? account_flow(&sock->account, flow)->messages % LONGEST_GAP : 0;
+	if ((messages & (messages - 1)) == 0)
+		describe(sock);
+	account_count(&sock->account, flow, bytes);
+}
+
 static ssize_t transfer(struct sock *sock, struct iov_cursor *cursor, struct msghdr *message, unsigned event, int flags)
 {
 	ssize_t result;
 	pthread_cleanup_push(handle_release_on_cancel, &sock->handle);
 	result = event == POLLOUT ? datagram_send(sock, cursor, message, flags)
 	                          : datagram_receive(sock, cursor, message, flags);
+	if (result >= 0 && !(flags & MSG_PEEK))
+		count(sock, flow_of_event(event), (size_t)result);
 	pthread_cleanup_pop(true);
 	return result;
 }

@@ -53,6 +53,7 @@ static void drop_from_hot(shunt_connection *connection)
 /* Arms the link and then finds it quiet. A flood that outlasts the rounds leaves it hot, for the next tick. */
 static void arm_and_drain(shunt_connection *connection, unsigned want)
 {
+	account_count_sleep(&connection->account, FLOW_RECEIVED);
 	for (int round = 0; round < DRAIN_ROUNDS && is_linked(connection); round++) {
 		bool armed_for_room = want == POLLIN && connection->lacks_room;
 		connection->link->ops->arm(connection->link, armed_for_room ? want | POLLOUT : want);

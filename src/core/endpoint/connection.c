@@ -120,6 +120,7 @@ bool connection_close_link(shunt_connection *connection, bool by_force)
 		own_fd_release(&fd);
 		connection->link->ops->close(connection->link, false);
 	}
+	account_close(&connection->account);
 	connection->link = NULL;
 	connection->link_closed = true;
 	connection_unreference(connection);
@@ -139,6 +140,9 @@ static int open_link(shunt_connection *connection, struct meeting *meeting, int 
 		                        .owner = connection };
 	socklen_t size = sizeof connection->peer_address;
 	sys(SYS_getpeername, meeting->fd, &connection->peer_address, &size);
+	struct ledger_description description;
+	ledger_describe(&description, connection->endpoint->consumer ? FACE_VERBS : FACE_ENDPOINT, LEDGER_TCP,
+	                meeting->fd, "");
 	int error = meeting_open_link(meeting, &callbacks, &connection->link);
 	if (error)
 		return error;
@@ -146,6 +150,8 @@ static int open_link(shunt_connection *connection, struct meeting *meeting, int 
 		*tcp_fd = -1;
 	choice_explain(&meeting->agreement.choice, meeting->agreement.side, connection->reason);
 	connection->path = path_name(connection->link->path);
+	account_open(&connection->account, &description);
+	account_set_path(&connection->account, (enum ledger_path)connection->link->path, connection->reason);
 	return attention_add(connection);
 }
 

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "base/clock.h"
+#include "base/ledger.h"
 #include "base/spin.h"
 #include "core/endpoint/wire.h"
 #include "setup/dial.h"
@@ -75,6 +76,7 @@ struct incoming_put {
 struct shunt_connection {
 	shunt_endpoint *endpoint;
 	struct link *link;
+	struct account account;
 	enum connection_state state;
 	unsigned flags;
 	bool needs_acks;

@@ -127,6 +127,7 @@ static inline int take_quickly(shunt_endpoint *endpoint, struct shunt_event **ou
 	connection->window_used += message_cost((size_t)size);
 	connection->credit_owed += message_cost((size_t)size);
 	connection->messages_received++;
+	account_count(&connection->account, FLOW_RECEIVED, (size_t)size);
 	connection->active = connection->heard = true;
 	endpoint->at_hand = NULL;
 	endpoint->held_messages++;

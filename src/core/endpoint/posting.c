@@ -191,6 +191,7 @@ static inline bool send_quickly(shunt_connection *connection, const void *data, 
 		return false;
 	connection->credit -= message_cost(size);
 	connection->messages_sent++;
+	account_count(&connection->account, FLOW_SENT, size);
 	if (!flags)
 		report(event_new(connection, SHUNT_EVENT_DONE, 0), context, size);
 	return true;

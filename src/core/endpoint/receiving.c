@@ -34,6 +34,7 @@ static inline bool take_message(shunt_connection *connection, uint8_t flags, con
 		event_enqueue(event);
 	}
 	connection->messages_received++;
+	account_count(&connection->account, FLOW_RECEIVED, size);
 	if (connection->needs_acks)
 		connection->ack_owed = connection->busy = true;
 	return true;

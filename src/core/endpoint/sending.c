@@ -80,6 +80,7 @@ static bool send_access_head(shunt_connection *connection, struct operation *ope
 	    !connection_send(connection, &record, sizeof record, access->local, first))
 		return false;
 	operation->moved = first;
+	count_access(connection, access);
 	begin_awaiting(connection, operation, WAY_SERVED);
 	return true;
 }

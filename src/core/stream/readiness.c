@@ -22,6 +22,7 @@ struct wait_source sock_source(struct sock *sock)
 
 void sock_arm(struct sock *sock, unsigned events)
 {
+	account_count_sleep(&sock->account, flow_of_event(events));
 	sock->kind->arm(sock, sock_want(sock, events));
 }
 

@@ -4,6 +4,7 @@
 
 #include <signal.h>
 
+#include "base/ledger.h"
 #include "base/spin.h"
 #include "core/stream/api.h"
 #include "core/stream/handle.h"
@@ -63,8 +64,9 @@ struct sock {
 	atomic_bool nonblocking;
 	struct link *link;                 /* once CONNECTED */
 	_Atomic(struct link *) quick_link; /* the same, if it has short cuts that may be used */
-	struct listener *listener;         /* once LISTENING */
-	struct mapped_io *mapped_io;       /* if the link has records */
+	struct account account;
+	struct listener *listener;   /* once LISTENING */
+	struct mapped_io *mapped_io; /* if the link has records */
 	struct datagram *datagram;
 	struct carried *carried;
 	const struct sock_kind *kind;
@@ -111,6 +113,21 @@ static inline enum sock_state sock_state(const struct sock *sock)
 static inline bool sock_may_block(const struct sock *sock, int flags)
 {
 	return !(flags & MSG_DONTWAIT) && !atomic_load_explicit(&sock->nonblocking, memory_order_relaxed);
+}
+
+/* accounting.c. A stream is listed once connected, and in a forked child once it is used there. */
+void sock_open_account(struct sock *sock);
+void sock_count_first(struct sock *sock, enum flow flow, size_t bytes);
+
+static inline void sock_count(struct sock *sock, enum flow flow, size_t bytes)
+{
+	if (unlikely(!account_count(&sock->account, flow, bytes)))
+		sock_count_first(sock, flow, bytes);
+}
+
+static inline enum flow flow_of_event(unsigned event)
+{
+	return event & POLLIN ? FLOW_RECEIVED : FLOW_SENT;
 }
 
 /* sock.c */

@@ -58,6 +58,7 @@ static ssize_t wait_and_try(const struct transfer *transfer, uint64_t deadline)
 			return result;
 		}
 	do {
+		account_count_sleep(&sock->account, flow_of_event(transfer->event));
 		result = sock->link->ops->sleep(sock->link, transfer->event,
 		                                transfer->flags & MSG_PEEK ? transfer->done : 0, deadline);
 		if (result)
@@ -99,6 +100,12 @@ static void note_outcome(struct sock *sock, unsigned event, size_t wanted, ssize
 		sock_stalled(sock);
 }
 
+static void count_bytes(const struct transfer *transfer, ssize_t result)
+{
+	if (result > 0 && !(transfer->flags & MSG_PEEK))
+		sock_count(transfer->sock, flow_of_event(transfer->event), (size_t)result);
+}
+
 /* Releases the socket. */
 static __attribute__((noinline)) ssize_t finish_slowly(struct transfer transfer, size_t wanted, ssize_t first)
 {
@@ -108,6 +115,7 @@ static __attribute__((noinline)) ssize_t finish_slowly(struct transfer transfer,
 		pthread_testcancel();
 	result = run_to_end(&transfer, wanted, first);
 	note_outcome(transfer.sock, transfer.event, wanted, result);
+	count_bytes(&transfer, result);
 	pthread_cleanup_pop(true);
 	return result;
 }
@@ -134,6 +142,7 @@ static ssize_t run(struct transfer transfer)
 			return finish_slowly(transfer, wanted, result);
 		note_outcome(sock, event, wanted, result);
 	}
+	count_bytes(&transfer, result);
 	sock_release(sock);
 	if (result == -EAGAIN)
 		pthread_testcancel(); /* a thread that spins on us can be cancelled, as it can on a kernel socket */
@@ -185,6 +194,8 @@ ssize_t shunt_sock_send(int fd, const void *buffer, size_t size, int flags)
 	if (likely(sock)) {
 		struct link *link = quick_link(sock);
 		size_t sent = likely(link && buffer) ? link->ops->write_quickly(link, buffer, size) : 0;
+		if (likely(sent))
+			sock_count(sock, FLOW_SENT, sent);
 		hazard_end();
 		if (likely(sent))
 			return (ssize_t)sent;
@@ -199,6 +210,8 @@ ssize_t shunt_sock_receive(int fd, void *buffer, size_t size, int flags)
 		struct link *link = quick_link(sock);
 		ssize_t got = likely(link && buffer) ? link->ops->read_quickly(link, buffer, size) : 0;
 		bool gives_up = got < 0 && !sock_may_block(sock, flags);
+		if (got > 0)
+			sock_count(sock, FLOW_RECEIVED, (size_t)got);
 		hazard_end();
 		if (gives_up)
 			pthread_testcancel();

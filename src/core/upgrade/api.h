@@ -27,6 +27,7 @@ enum holdup {
 	HOLDUP_ALWAYS_IN_KERNEL,
 	HOLDUP_UNREAD,
 	HOLDUP_RESTING,
+	HOLDUP_WENT_BACK,
 
 	/* These are for good. */
 	BAR_SETTING,

@@ -199,7 +199,9 @@ bool shunt_upgrade_replacing(int old, int fd)
 		let_go(fd);
 		return true;
 	}
-	upgrade_withdraw();
+	ledger_step_aside(fd);
+	if (own_fd_is_private(fd))
+		upgrade_withdraw();
 	/* A call that was using it lets go as soon as it has woken. */
 	uint64_t deadline = deadline_after(SECOND);
 	for (unsigned round = 0; own_fd_is_private(fd) && clock_now() < deadline; round++)

@@ -24,6 +24,7 @@ struct tcp_end *end_new(void)
 void end_destroy(struct tcp_end *end)
 {
 	report_connection(end);
+	account_close(&end->account);
 	interests_forget(end);
 	pool_give(&ends, &end->tracked.pooled);
 }
@@ -54,7 +55,7 @@ struct tcp_end *end_hold_if_borrowed(struct tcp_end *end, int fd)
 
 void end_note_holdup(struct tcp_end *end, enum holdup why)
 {
-	if (atomic_exchange(&end->holdup, (uint8_t)why) != why && end->is_connected)
+	if (atomic_exchange(&end->holdup, (uint8_t)why) != why)
 		report_change(end, why);
 }
 
@@ -86,7 +87,7 @@ static void set_bar(struct tcp_end *end, enum holdup why)
 	uint8_t none = HOLDUP_NONE;
 	/* Nearly every connection is shut down in the end, which says nothing of what held it up. */
 	if (atomic_compare_exchange_strong(&end->tracked.bar, &none, (uint8_t)why) &&
-	    (why != BAR_SHUT_DOWN || !end->holdup))
+	    (why != BAR_SHUT_DOWN || (!end->holdup && !end->session)))
 		end_note_holdup(end, why);
 }
 
@@ -118,10 +119,10 @@ static void close_stand_in(struct tcp_end *end)
 {
 	int fd = atomic_exchange(&end->stand_in, -1);
 	if (fd >= 0) {
-		struct section section;
-		signals_hold(&section);
+		struct held_signals signals;
+		signals_hold(&signals);
 		own_fd_close(&fd);
-		signals_release(&section);
+		signals_release(&signals);
 	}
 }
 

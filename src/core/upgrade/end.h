@@ -4,6 +4,7 @@
 #include "base/address.h"
 #include "base/bytes.h"
 #include "base/clock.h"
+#include "base/ledger.h"
 #include "core/upgrade/interest.h"
 #include "core/upgrade/section.h"
 #include "core/upgrade/tracked.h"
@@ -22,6 +23,8 @@ struct tcp_end {
 
 	/* Zeroed from here on when it is made. */
 	_Atomic uint8_t sending, receiving;
+	struct account account; /* opened once it is busy: until then the kernel can tell `shunt stat` all there is */
+	_Atomic uint64_t early_messages[2];
 	_Atomic uint32_t senders, readers; /* threads in the kernel, or about to be */
 	_Atomic uint64_t tcp_sent, tcp_received, ring_sent, ring_received;
 	_Atomic uint64_t replayed; /* counted in both tcp_sent and ring_sent */
@@ -105,6 +108,12 @@ void end_wait_to_be_busy(struct tcp_end *end);
 void end_advance(struct tcp_end *end, int fd);
 /* In a section. */
 void end_stop_listening(struct tcp_end *end);
+
+static inline void end_count_message(struct tcp_end *end, enum flow flow, size_t bytes)
+{
+	if (!account_count(&end->account, flow, bytes))
+		ledger_add(&end->early_messages[flow], 1);
+}
 
 static inline void end_count_call(struct tcp_end *end, size_t bytes)
 {

@@ -264,6 +264,8 @@ static bool is_due(struct tcp_end *end)
 
 void end_advance(struct tcp_end *end, int fd)
 {
+	if (!account_is_open(&end->account) && end->countdown <= 0 && !process_is_borrowed())
+		report_open_account(end, fd);
 	if (end->tracked.bar || upgrade_halts || !is_due(end) || !share_claim(&end->tracked, fd) ||
 	    process_is_borrowed())
 		return;
@@ -271,7 +273,7 @@ void end_advance(struct tcp_end *end, int fd)
 	section_enter(&section);
 	end->is_engaged = true;
 	if (!end->session && !end->tracked.bar && !upgrade_halts && tracked_peek(fd) == &end->tracked)
-		meet(end, fd, &section.mask);
+		meet(end, fd, &section.signals.mask);
 	struct session *session = session_hold(end);
 	if (session)
 		switch_over(session);

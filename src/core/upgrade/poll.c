@@ -44,10 +44,10 @@ static void let_go(struct polling *polling)
 	}
 	polling->sessions = 0;
 	if (polling->bell_set >= 0) {
-		struct section section;
-		signals_hold(&section);
+		struct held_signals signals;
+		signals_hold(&signals);
 		own_fd_close(&polling->bell_set);
-		signals_release(&section);
+		signals_release(&signals);
 	}
 }
 
@@ -159,10 +159,10 @@ static int listen_in(struct polling *polling, int channel)
 {
 	struct epoll_event first[ON_STACK];
 	if (polling->bell_set < 0) {
-		struct section section;
-		signals_hold(&section);
+		struct held_signals signals;
+		signals_hold(&signals);
 		polling->bell_set = own_fd_private(sys(SYS_epoll_create1, EPOLL_CLOEXEC));
-		signals_release(&section);
+		signals_release(&signals);
 	}
 	int error = sys_epoll_ctl(polling->bell_set, EPOLL_CTL_ADD, channel, EPOLLIN | EPOLLOUT | EPOLLET, 0);
 	sys_epoll_take(polling->bell_set, first, ON_STACK);

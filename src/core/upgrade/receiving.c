@@ -174,7 +174,7 @@ static ssize_t receive(struct reception *reception)
 			transfer->cursor = start;
 			count = STEP_AGAIN;
 		} else {
-			transfer->done += (size_t)count;
+			transfer_advance(transfer, (size_t)count);
 		}
 	} while (count == STEP_AGAIN ||
 	         (count > 0 && reception->has_more && transfer->cursor.left > 0 && !(transfer->flags & MSG_PEEK)));
@@ -207,8 +207,10 @@ ssize_t shunt_upgrade_receive_quickly(int fd, void *buffer, size_t size)
 	struct iov_cursor cursor = iov_of_buffer(buffer, size);
 
 	ssize_t count = session_is_troubled(session) ? 0 : recallable_read_one(&session->rings.in, &cursor);
-	if (count > 0)
+	if (count > 0) {
 		atomic_fetch_add_explicit(&session->end->ring_received, (size_t)count, memory_order_relaxed);
+		end_count_message(session->end, FLOW_RECEIVED, (size_t)count);
+	}
 	session_release(session);
 	return count;
 }

@@ -17,6 +17,7 @@ static const char *const texts[HOLDUP_COUNT] = {
 	[HOLDUP_ALWAYS_IN_KERNEL] = "the ends met, but neither had a moment with no thread in a call on the socket",
 	[HOLDUP_UNREAD] = "the peer left bytes unread for long",
 	[HOLDUP_RESTING] = "it is resting",
+	[HOLDUP_WENT_BACK] = "one end has left shared memory: it is resting or closing, or has a reason of its own",
 	[BAR_SETTING] = "SHUNT_PATH does not allow shm, or a setting is wrong",
 	[BAR_REMOTE] = "the peer is on another host or in another network namespace",
 	[BAR_UNKNOWN_USER] = "the peer's user has no id in this user namespace",
@@ -84,12 +85,30 @@ void report_note_connection(struct tcp_end *end, int fd, const struct sockaddr *
 	end->is_connected = true;
 }
 
-void report_change(const struct tcp_end *end, enum holdup why)
+void report_open_account(struct tcp_end *end, int fd)
+{
+	struct ledger_description description;
+	ledger_describe(&description, FACE_SOCKET, LEDGER_TCP, fd, texts[end->holdup]);
+	if (!description.peer.any.sa_family || !account_open(&end->account, &description))
+		return;
+	struct ledger_entry *entry = end->account.entry;
+	entry->sent.bytes += end->tcp_sent;
+	entry->sent.messages += end->early_messages[FLOW_SENT];
+	entry->received.bytes += end->tcp_received;
+	entry->received.messages += end->early_messages[FLOW_RECEIVED];
+}
+
+void report_change(struct tcp_end *end, enum holdup why)
 {
 	char local[ADDRESS_TEXT_MAX], peer[ADDRESS_TEXT_MAX];
-	bool is_passing = why == HOLDUP_NO_ANSWER || why == HOLDUP_ALWAYS_IN_KERNEL || why == BAR_SHUT_DOWN;
+	bool is_passing = why == HOLDUP_NO_ANSWER || why == HOLDUP_ALWAYS_IN_KERNEL || why == HOLDUP_WENT_BACK ||
+	                  why == BAR_SHUT_DOWN;
 	enum log_level level = is_passing ? LOG_DEBUG : LOG_INFO;
-	if (log_wanted(level))
+	if (!process_is_borrowed())
+		account_set_path(&end->account, why ? LEDGER_TCP : LEDGER_SHM,
+		                 why ? texts[why]
+		                     : "the connection is busy, and both ends run under shunt on this host");
+	if (end->is_connected && log_wanted(level))
 		log_line(level, "%s to %s path=%s%s%s", address_text(&end->local.any, local),
 		         address_text(&end->peer.any, peer), why ? "tcp (not shm: " : "shm", why ? texts[why] : "",
 		         why ? ")" : "");
@@ -131,6 +150,12 @@ void report_count_rdma(unsigned connections, size_t sent, size_t received)
 void report_note_off(enum holdup why)
 {
 	off_because = (uint8_t)why;
+	if (why == BAR_IO_URING || table_limit > 0) {
+		static struct account of_process;
+		struct ledger_description description;
+		ledger_describe(&description, FACE_PROCESS, LEDGER_TCP, -1, texts[why]);
+		account_open(&of_process, &description);
+	}
 	log_line(LOG_INFO, "every connection stays on tcp from here on: %s", texts[why]);
 }
 

@@ -1,4 +1,5 @@
-/* Telling the user which path each plain connection took, and why: in the log, and with SHUNT_REPORT at exit. */
+/* Telling the user which path each plain connection took, and why: in the counter pages, in the log, and with
+ * SHUNT_REPORT at exit. */
 #pragma once
 
 #include "core/upgrade/end.h"
@@ -7,7 +8,8 @@ const char *holdup_text(enum holdup why);
 
 /* `peer` may be NULL, for one that the kernel knows. */
 void report_note_connection(struct tcp_end *end, int fd, const struct sockaddr *peer, socklen_t size);
-void report_change(const struct tcp_end *end, enum holdup why);
+void report_open_account(struct tcp_end *end, int fd);
+void report_change(struct tcp_end *end, enum holdup why);
 /* Once, when its counts are final. */
 void report_connection(struct tcp_end *end);
 void report_count_rdma(unsigned connections, size_t sent, size_t received);

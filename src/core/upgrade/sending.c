@@ -237,7 +237,7 @@ static ssize_t dispatch_all(struct dispatch *dispatch)
 	do {
 		if ((count = step(dispatch)) <= 0)
 			continue;
-		transfer->done += (size_t)count;
+		transfer_advance(transfer, (size_t)count);
 		if (unlikely(end->receiving != WAY_SESSION || end->sending != WAY_SESSION))
 			end_advance(end, transfer->fd);
 	} while ((count == STEP_AGAIN || (count > 0 && dispatch->has_more && transfer->cursor.left > 0)) &&
@@ -264,6 +264,8 @@ ssize_t shunt_upgrade_send_quickly(int fd, const void *buffer, size_t size, int 
 			copy_bytes(room, buffer, size);
 			is_sent = commit(session, size);
 		}
+		if (is_sent)
+			end_count_message(session->end, FLOW_SENT, size);
 		stop_writing(session, is_sent ? size : 0);
 	}
 	session_release(session);

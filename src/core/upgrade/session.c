@@ -46,12 +46,12 @@ int session_begin(struct tcp_end *end, int fd, int channel, int memory, bool is_
 void session_destroy(struct session *session)
 {
 	struct tcp_end *end = session->end;
-	struct section section;
-	signals_hold(&section);
+	struct held_signals signals;
+	signals_hold(&signals);
 	recallable_pair_unmap(&session->rings);
 	own_fd_close(&session->channel);
 	own_descriptor_count--;
-	signals_release(&section);
+	signals_release(&signals);
 	pool_give(&sessions, &session->pooled);
 	end_release(end);
 }
@@ -108,6 +108,8 @@ uint32_t session_merge_events(struct session *session, uint32_t from_rings, uint
 
 void session_ask_for_bell(struct session *session, uint32_t wanted)
 {
+	if (wanted & (EVENTS_IN | EVENTS_OUT))
+		account_count_sleep(&session->end->account, wanted & EVENTS_IN ? FLOW_RECEIVED : FLOW_SENT);
 	if (wanted & EVENTS_IN) {
 		session->bells_asked++;
 		alarm_set(&session->rings.in.control->data_alarm, ALARM_BELL);

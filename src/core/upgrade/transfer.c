@@ -98,6 +98,21 @@ bool transfer_enter_kernel(struct transfer *transfer, enum way way)
 	return false;
 }
 
+static enum flow flow_of(const struct transfer *transfer)
+{
+	return transfer->is_sending ? FLOW_SENT : FLOW_RECEIVED;
+}
+
+void transfer_advance(struct transfer *transfer, size_t bytes)
+{
+	struct tcp_end *end = transfer->end;
+	if (transfer->done == 0 && !(transfer->flags & MSG_PEEK))
+		end_count_message(end, flow_of(transfer), bytes);
+	else if (transfer->done && account_is_open(&end->account))
+		ledger_add(&account_flow(&end->account, flow_of(transfer))->bytes, bytes);
+	transfer->done += bytes;
+}
+
 bool transfer_may_block(struct transfer *transfer)
 {
 	if (transfer->knows_modes)
@@ -237,6 +252,7 @@ int transfer_await_ring(struct transfer *transfer, bool (*is_ready)(struct sessi
 	transfer->is_armed = false;
 	if (transfer->session->is_recalled)
 		return STEP_AGAIN; /* whatever the peer has made of the shared words */
+	account_count_sleep(&transfer->end->account, flow_of(transfer));
 	/* With any deadline a handler ends the sleep, so that the call returns its count rather than restarting. */
 	uint64_t deadline = transfer->done && transfer->deadline == NEVER ? DISTANT : transfer->deadline;
 	int result =

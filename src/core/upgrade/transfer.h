@@ -41,6 +41,9 @@ void transfer_leave_kernel(struct transfer *transfer);
  * that it did all that it was asked. */
 ssize_t transfer_by_kernel(struct transfer *transfer, bool waits, bool *is_whole);
 
+/* Adds a step's bytes to the call's. */
+void transfer_advance(struct transfer *transfer, size_t bytes);
+
 bool transfer_may_block(struct transfer *transfer);
 /* For a step that found the ring empty or full. STEP_AGAIN, or the call's error. */
 int transfer_await_ring(struct transfer *transfer, bool (*is_ready)(struct session *session));

@@ -89,6 +89,8 @@ void session_finish(struct session *session)
 	if (session->rings.out.head + place_in_word(recallable_word(&session->rings.in)).position >=
 	    WORTHWHILE_POSITION)
 		end->setbacks = 0;
+	if (!end->holdup)
+		end_note_holdup(end, HOLDUP_WENT_BACK);
 	end_wait_to_be_busy(end);
 	session->is_finished = true;
 	end->receiving = WAY_KERNEL;

@@ -1,0 +1,26 @@
+/* Keeping signal handlers out of a short piece of code, which then also leaves errno as it was. */
+#pragma once
+
+#include <errno.h>
+#include <pthread.h>
+#include <signal.h>
+
+struct held_signals {
+	sigset_t mask; /* as it was outside */
+	int outer_errno;
+};
+
+static inline void signals_hold(struct held_signals *signals)
+{
+	sigset_t all;
+	sigfillset(&all);
+	sigemptyset(&signals->mask);
+	signals->outer_errno = errno;
+	pthread_sigmask(SIG_BLOCK, &all, &signals->mask);
+}
+
+static inline void signals_release(const struct held_signals *signals)
+{
+	errno = signals->outer_errno;
+	pthread_sigmask(SIG_SETMASK, &signals->mask, NULL);
+}

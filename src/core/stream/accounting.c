@@ -1,0 +1,21 @@
+/* What `shunt stat` is told of a stream. */
+#include "core/stream/sock.h"
+
+void sock_open_account(struct sock *sock)
+{
+	const struct link *link = sock->link;
+	struct ledger_description description;
+	ledger_describe(&description, sock->carried ? FACE_SOCKET : FACE_RSOCKET, (enum ledger_path)link->path,
+	                sock->handle.fd, sock->carried ? "SHUNT_RDMA_PEERS names the peer" : sock->reason);
+	if (link_has_addresses(link)) {
+		description.local = link->facts->own;
+		description.peer = link->facts->peer;
+	}
+	account_open(&sock->account, &description);
+}
+
+void sock_count_first(struct sock *sock, enum flow flow, size_t bytes)
+{
+	sock_open_account(sock);
+	account_count(&sock->account, flow, bytes);
+}
