@@ -102,7 +102,7 @@ def read_frame(reader):
 
 def hello(server_cpu=-1, **changes):
     options = dict(size=None, count=None, iterations=None, repeats=1, buffer_size=None, inline_size=64, keepalive=None,
-                   tos=0)
+                   tos=0, rate=None, connections=1)
     options.update(dict.fromkeys("all_sizes sockets async blocking nonblocking fork resolve verify".split(), False))
     return frame(HELLO, dict(options={**options, **changes}, host_id="", client_cpu=-1, server_cpu=server_cpu))
 

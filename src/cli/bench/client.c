@@ -9,6 +9,7 @@
 
 /* With the warm-up, the 220 runs of the default come to about 16 s. */
 #define RUN_NS (50 * NS_PER_MS)
+#define FIXED_RATE_RUN_NS (100 * NS_PER_MS)
 #define WARM_UP_NS (5 * NS_PER_MS)
 enum { GROWTH_MAX = 10 };
 
@@ -16,6 +17,7 @@ static int run_once(struct trial *trial, struct workload workload, struct tally 
 {
 	struct control *control = trial->session->control;
 	meter_reset(&trial->meter);
+	trial->meter.rate = workload.rate;
 	if (protocol_send_run(control, &workload) < 0 || trial->kind->run(trial, &workload) < 0)
 		return FAILED;
 	return protocol_receive_ran(control, server);
@@ -38,13 +40,29 @@ static int run_for(struct trial *trial, const struct row *row, uint64_t goal_ns,
 	}
 }
 
+/* The meter holds the warm-up, which ran flat out. Its speed bounds the work, or else a rate far out of reach would
+ * make the run endless. */
+static struct workload workload_at_rate(const struct trial *trial, const struct row *row)
+{
+	const struct params *params = trial->session->params;
+	const struct meter *meter = &trial->meter;
+	uint64_t wanted = params->rate * FIXED_RATE_RUN_NS / NS_PER_S;
+	uint64_t possible = meter->round_trips.count * FIXED_RATE_RUN_NS / meter->tally.elapsed_ns;
+	uint64_t each = (wanted < possible ? wanted : possible) / params->connections;
+	struct workload workload = plan_workload(row, each ? each : 1);
+	workload.rate = params->rate;
+	return workload;
+}
+
 static int measure_row(struct trial *trial, struct row *row)
 {
 	const struct params *params = trial->session->params;
 	bool sweeps = row->kind->shape == SWEEP, fixed = sweeps || plan_is_fixed(params);
 	struct tally server;
-	if ((!sweeps && run_for(trial, row, fixed ? WARM_UP_NS : RUN_NS, &server) < 0) ||
-	    (fixed && run_once(trial, plan_fixed_workload(params, row), &server) < 0))
+	if (!sweeps && run_for(trial, row, fixed || params->rate ? WARM_UP_NS : RUN_NS, &server) < 0)
+		return FAILED;
+	if ((fixed || params->rate) &&
+	    run_once(trial, fixed ? plan_fixed_workload(params, row) : workload_at_rate(trial, row), &server) < 0)
 		return FAILED;
 	row_add_repeat(row, trial, &server);
 	return 0;

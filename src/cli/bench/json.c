@@ -64,6 +64,8 @@ static json_t *result(const struct report *report, const struct row *row)
 	json_object_set_new(out, "seconds", json_real((double)row->client.elapsed_ns / 1e9));
 	json_object_set_new(out, "half_round_trip_ns", s.whole_trips ? json_null() : latency(row, &s));
 	json_object_set_new(out, "round_trip_ns", s.whole_trips ? latency(row, &s) : json_null());
+	json_object_set_new(out, "rate_kept",
+	                    report->options->params.rate ? json_boolean(!s.fell_behind) : json_null());
 	json_object_set_new(out, "messages_per_second", json_real(s.rate.median));
 	json_object_set_new(out, "messages_per_second_by_repeat", rates(row));
 	json_object_set_new(out, "gigabits_per_second", json_real(s.gbps));

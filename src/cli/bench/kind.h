@@ -36,6 +36,7 @@ struct workload {
 	size_t size;
 	uint64_t count; /* of messages in a burst */
 	uint64_t iterations;
+	uint64_t rate; /* round trips a second, or 0 for as fast as they go; only the client knows it */
 };
 
 enum shape {
@@ -54,6 +55,7 @@ enum trait {
 	NOTIFIES = 1 << 6,    /* each access carries a completion message */
 	GETS = 1 << 7,        /* and does not put; its time is then a whole round trip */
 	MAPS_STREAM = 1 << 8, /* with riomap */
+	MULTIPLEXES = 1 << 9, /* can run on several connections at once */
 };
 
 struct variant {

@@ -18,6 +18,8 @@ void meter_start(struct meter *meter)
 
 void meter_lap(struct meter *meter)
 {
+	if (meter->rate)
+		return;
 	uint64_t now = now_ns();
 	if (meter->last_lap_ns)
 		histogram_add(&meter->round_trips, now - meter->last_lap_ns);
@@ -32,6 +34,8 @@ void meter_stop(struct meter *meter)
 	meter->tally.cpu_ns = read_clock_ns(CLOCK_PROCESS_CPUTIME_ID) - meter->start_cpu_ns;
 	/* Rates divide by it, and a coarse clock may not have moved. */
 	meter->tally.elapsed_ns = now > meter->start_ns ? now - meter->start_ns : 1;
+	if (meter->due_ns)
+		histogram_add(&meter->round_trips, now - meter->due_ns);
 	/* The send before the first lap and the wait after the last make up the one round trip still missing. */
 	if (meter->last_lap_ns)
 		histogram_add(&meter->round_trips,

@@ -12,6 +12,7 @@ struct meter {
 	struct tally tally;
 	struct histogram round_trips; /* in nanoseconds */
 	uint64_t start_ns, start_cpu_ns, first_lap_ns, last_lap_ns;
+	uint64_t rate, due_ns; /* in a run at a fixed rate, where schedule.h times the round trips and laps do not */
 };
 
 void meter_reset(struct meter *meter);

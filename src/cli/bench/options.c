@@ -26,13 +26,13 @@ const char options_help[] = "Usage: shunt bench [--listen | HOST] [OPTION...]\n"
 			    "      --sockets           kernel sockets only    --verify   check every byte\n"
 			    "      --nonblocking       spin (the default)     --blocking sleep in the calls\n"
 			    "      --async             poll before each call  --fork     serve from a child\n"
-			    "      --resolve           use rdma_getaddrinfo\n"
+			    "      --resolve           use rdma_getaddrinfo   --json     print JSON\n"
 			    "      --test LIST|all     stream, riowrite, message, put, get; latency,\n"
 			    "                          bandwidth, integrity; or as in put-malloc-latency\n"
 			    "      --path LIST         only these paths, from shm,rdma,tcp\n"
 			    "      --repeats N         repeat each test (5, or 1 with -C or -I)\n"
 			    "      --cpus A,B|none     pin the client and the server (default: two cores)\n"
-			    "      --json              print JSON instead of the table\n"
+			    "      --rate N            round trips a second;  --connections N  up to 256\n"
 			    "Example:\n"
 			    "  shunt bench --listen           # on node1\n"
 			    "  shunt bench node1 --size 4k    # on another host\n";
@@ -46,6 +46,8 @@ enum {
 	FLAG_CPUS,
 	FLAG_JSON,
 	FLAG_TOS,
+	FLAG_RATE,
+	FLAG_CONNECTIONS,
 	FLAG_FIRST_MODE, /* from here on, the words of -T */
 };
 
@@ -62,6 +64,8 @@ static const struct option flags[] = {
 	{ "inline-size", required_argument, NULL, 'i' },
 	{ "keepalive", required_argument, NULL, 'k' },
 	{ "tos", required_argument, NULL, FLAG_TOS },
+	{ "rate", required_argument, NULL, FLAG_RATE },
+	{ "connections", required_argument, NULL, FLAG_CONNECTIONS },
 	{ "mode", required_argument, NULL, 'T' },
 	{ "sockets", no_argument, NULL, FLAG_FIRST_MODE },
 	{ "async", no_argument, NULL, FLAG_FIRST_MODE + 1 },
@@ -205,7 +209,7 @@ static int check_combination(const struct options *options)
 
 int options_parse(int argc, char **argv, struct options *out)
 {
-	*out = (struct options){ .params = { .size = NO_SIZE, .inline_size = DEFAULT_INLINE_SIZE },
+	*out = (struct options){ .params = { .size = NO_SIZE, .inline_size = DEFAULT_INLINE_SIZE, .connections = 1 },
 		                 .cpus = { CPU_ANY, CPU_ANY } };
 	bool wrong = false, port_given = false;
 	for (int flag; (flag = flags_next(argc, argv, ":s:b:p:S:C:I:B:i:k:T:h", flags)) != -1;) {

@@ -22,6 +22,8 @@ static const struct param {
 	{ FIELD("inline-size", inline_size), .unit = UNIT_BYTES, .max = 1 << 16 },
 	{ FIELD("keepalive", keepalive), .optional = true, .min = 1, .max = 32767 },
 	{ FIELD("tos", tos), .max = UINT8_MAX },
+	{ FIELD("rate", rate), .optional = true, .unit = UNIT_COUNT, .min = 1, .max = RATE_MAX },
+	{ FIELD("connections", connections), .min = 1, .max = CONNECTIONS_MAX },
 	{ FIELD("size all", all_sizes), .is_switch = true },
 	{ FIELD("sockets", sockets), .is_switch = true },
 	{ FIELD("async", async), .is_switch = true },

@@ -9,11 +9,12 @@
 #define MESSAGE_SIZE_MAX (UINT64_C(256) << 20)
 #define MESSAGE_COUNT_MAX UINT64_C(1000000000000)
 #define NO_SIZE UINT64_MAX
-enum { REPEATS_MAX = 100 };
+#define RATE_MAX UINT64_C(1000000000)
+enum { REPEATS_MAX = 100, CONNECTIONS_MAX = 256 };
 
-/* If not given, size is NO_SIZE, and count, iterations, buffer_size, keepalive and tos are 0. */
+/* If not given, size is NO_SIZE, and count, iterations, buffer_size, keepalive, tos and rate are 0. */
 struct params {
-	uint64_t size, count, iterations, repeats, buffer_size, inline_size, keepalive, tos;
+	uint64_t size, count, iterations, repeats, buffer_size, inline_size, keepalive, tos, rate, connections;
 	bool all_sizes, sockets, async, blocking, nonblocking, fork, resolve, verify;
 	uint32_t given; /* a bit for each row of the table that the command line set */
 };
@@ -21,6 +22,12 @@ struct params {
 /* `name` is the option's long flag. */
 int params_set_number(struct params *params, const char *name, const char *text);
 void params_set_switch(struct params *params, const char *name, bool on);
+
+/* Each connection has a buffer of its own, and together they may be as large as one alone. */
+static inline bool params_afford_size(const struct params *params, uint64_t size)
+{
+	return size <= MESSAGE_SIZE_MAX / params->connections;
+}
 
 json_t *params_to_json(const struct params *params);
 /* Checks every value, as the client may be anything. */

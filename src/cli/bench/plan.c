@@ -9,6 +9,7 @@ enum { LADDER_FROM_BITS = 6, MIDPOINTS_FROM_BITS = 7, LADDER_TO_BITS = 22, SIZES
 enum { SWEEP_SIZE = 1 << 20, SWEEP_ALL_SIZE = 3 << (LADDER_TO_BITS - 1) };
 
 struct sizes {
+	const struct params *params;
 	const struct kind *kind;
 	size_t count, list[SIZES_MAX];
 };
@@ -32,12 +33,13 @@ struct workload plan_fixed_workload(const struct params *params, const struct ro
 		workload.count = params->count ? params->count : FIXED_COUNT;
 	if (params->iterations)
 		workload.iterations = params->iterations;
+	workload.rate = params->rate;
 	return workload;
 }
 
 static void offer_size(struct sizes *sizes, size_t size)
 {
-	if (kind_takes_size(sizes->kind, size))
+	if (kind_takes_size(sizes->kind, size) && params_afford_size(sizes->params, size))
 		sizes->list[sizes->count++] = size;
 }
 
@@ -55,7 +57,7 @@ static struct sizes list_sizes(const struct options *options, const struct kind 
 {
 	static const size_t usual[] = { 0, 64, 4 << 10, 64 << 10, 1 << 20 };
 	const struct params *params = &options->params;
-	struct sizes sizes = { .kind = kind };
+	struct sizes sizes = { .params = params, .kind = kind };
 	if (params->size != NO_SIZE)
 		offer_size(&sizes, (size_t)params->size);
 	else if (kind->shape == SWEEP)
@@ -79,7 +81,7 @@ static bool is_chosen(const struct options *options, const struct kind *kind)
 		return kind_list_picks(options->tests, kind);
 	if (!(kind->traits & STANDARD))
 		return kind->headline_size && params->size == NO_SIZE && !params->all_sizes && !plan_is_fixed(params);
-	return !plan_is_fixed(params) || kind->shape == (params->count == 1 ? ROUND_TRIPS : BURSTS);
+	return !plan_is_fixed(params) || kind->shape == (params->count == 1 || params->rate ? ROUND_TRIPS : BURSTS);
 }
 
 /* Why the options rule a kind out, or NULL. */
@@ -89,6 +91,12 @@ static const char *find_obstacle(const struct params *params, const struct kind 
 		return "takes no --count but 1";
 	if (params->size != NO_SIZE && !kind_takes_size(kind, params->size))
 		return params->size ? "takes no --size above 64 KiB" : "takes no --size of 0; --test message does";
+	if (params->rate && kind->shape != ROUND_TRIPS)
+		return "takes no --rate, which is for the latency tests";
+	if (params->connections > 1 && !(kind->traits & MULTIPLEXES))
+		return "takes no --connections but 1; the stream tests do";
+	if (params->size != NO_SIZE && !params_afford_size(params, params->size))
+		return "takes at most 256 MiB as --size times --connections";
 	if (params->fork && kind->traits & ON_ENDPOINT)
 		return "takes no --fork, since an endpoint stays with the process that opened it";
 	if (params->sockets && !(kind->transports & ON_KERNEL_SOCKETS))

@@ -107,6 +107,8 @@ int protocol_read_open(const struct frame *frame, struct trial *trial)
 	trial->transport = transport_find(transport);
 	if (!trial->kind || !trial->transport || !(trial->kind->transports & transport_bit(trial->transport)))
 		status = fail("shunt " SHUNT_VERSION " has no test '%s %s' on '%s'", variant, test, transport);
+	else if (trial->session->params->connections > 1 && !trial_has(trial, MULTIPLEXES))
+		status = fail("the test '%s %s' takes no --connections but 1", variant, test);
 	json_decref(message);
 	return status;
 }
@@ -166,6 +168,7 @@ int protocol_read_run(const struct frame *frame, const struct trial *trial, stru
 	json_decref(message);
 	uint64_t agreed_size = trial->session->params->size;
 	if (size < 0 || !kind_takes_size(trial->kind, (uint64_t)size) ||
+	    !params_afford_size(trial->session->params, (uint64_t)size) ||
 	    (agreed_size != NO_SIZE && (uint64_t)size != agreed_size) ||
 	    !within(count, 1, trial->kind->shape == BURSTS ? MESSAGE_COUNT_MAX : 1) ||
 	    !within(iterations, 1, MESSAGE_COUNT_MAX))

@@ -1,5 +1,7 @@
 #include "cli/bench/report.h"
 
+#include "cli/bench/schedule.h"
+
 #include <string.h>
 
 static void add_tally(struct tally *sum, const struct tally *more)
@@ -62,12 +64,14 @@ static double ratio_to(const struct row *baseline, const struct row *row)
 
 struct summary report_summarise(const struct report *report, const struct row *row)
 {
-	/* Half of a get is nothing that a program could wait for. */
-	bool whole_trips = row->kind->traits & GETS;
+	uint64_t rate = report->options->params.rate;
+	/* Half of a get is nothing that a program could wait for, and nor is half of a delay. */
+	bool whole_trips = row->kind->traits & GETS || rate;
 	double share = whole_trips ? 1 : 0.5;
 	struct summary out = {
 		.has_latency = row->round_trips.count > 0,
 		.whole_trips = whole_trips,
+		.fell_behind = !schedule_was_kept(rate, row->round_trips.count, row->client.elapsed_ns),
 		.p50_ns = share * round_trip_ns(row, 500),
 		.p99_ns = share * round_trip_ns(row, 990),
 		.p999_ns = share * round_trip_ns(row, 999),
@@ -86,7 +90,7 @@ struct summary report_summarise(const struct report *report, const struct row *r
 
 const char *report_wait_mode(const struct report *report)
 {
-	if (report->options->params.async)
+	if (report->options->params.async || report->options->params.connections > 1)
 		return report->blocking ? "blocking in poll" : "spinning on poll";
 	return report->blocking ? "blocking" : "spinning";
 }

@@ -30,6 +30,7 @@ struct report {
 /* A row's figures, as both outputs give them. */
 struct summary {
 	bool has_latency, whole_trips;
+	bool fell_behind;                       /* the --rate that was asked for */
 	double p50_ns, p99_ns, p999_ns, max_ns; /* of half a round trip, unless whole_trips */
 	uint64_t messages, bytes;
 	struct spread rate;

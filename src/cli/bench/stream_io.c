@@ -18,7 +18,7 @@ static inline ssize_t try_moving(const struct stream *stream, enum move move, si
 {
 	unsigned char *bytes = stream->buffer.bytes + done;
 	if (stream->polls) {
-		struct pollfd wanted = { .fd = stream->fd, .events = move == RECEIVE ? POLLIN : POLLOUT };
+		struct pollfd wanted = { .fd = stream->fds[0], .events = move == RECEIVE ? POLLIN : POLLOUT };
 		int ready = stream->calls->poll(&wanted, 1, stream->blocks ? STALL_LIMIT_MS : 0);
 		if (ready == 0)
 			errno = EAGAIN;
@@ -26,10 +26,10 @@ static inline ssize_t try_moving(const struct stream *stream, enum move move, si
 			return -1;
 	}
 	if (move == WRITE_MAPPED)
-		return (ssize_t)riowrite(stream->fd, bytes, length, (off_t)done, 0);
+		return (ssize_t)riowrite(stream->fds[0], bytes, length, (off_t)done, 0);
 	if (move == SEND)
-		return stream->calls->send(stream->fd, bytes, length, MSG_NOSIGNAL);
-	return stream->calls->recv(stream->fd, bytes, length, stream->blocks ? MSG_WAITALL : 0);
+		return stream->calls->send(stream->fds[0], bytes, length, MSG_NOSIGNAL);
+	return stream->calls->recv(stream->fds[0], bytes, length, stream->blocks ? MSG_WAITALL : 0);
 }
 
 static inline int move_all(const struct stream *stream, enum move move, size_t length)

@@ -1,5 +1,6 @@
 /* The server listens and says where; the client connects and says so; only then does the server accept. So a server
- * never waits for a connection that could not be made. */
+ * never waits for a connection that could not be made. Several are made one by one in this way, so that both ends have
+ * them in the same order. */
 #include "cli/bench/pattern.h"
 #include "cli/bench/stream.h"
 
@@ -11,6 +12,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/random.h>
+#include <sys/resource.h>
 
 struct invitation {
 	uint16_t port;   /* big-endian */
@@ -61,32 +63,34 @@ static int tune_before(const struct trial *trial, int fd)
 	return 0;
 }
 
-static int set_waiting(const struct stream *stream)
+static int set_waiting(const struct stream *stream, int fd)
 {
 	const struct timeval limit = { .tv_sec = STALL_LIMIT_S };
 	const struct socket_calls *calls = stream->calls;
-	if (calls->fcntl(stream->fd, F_SETFL, stream->blocks ? 0 : O_NONBLOCK) < 0 ||
-	    calls->setsockopt(stream->fd, SOL_SOCKET, SO_RCVTIMEO, &limit, sizeof limit) < 0 ||
-	    calls->setsockopt(stream->fd, SOL_SOCKET, SO_SNDTIMEO, &limit, sizeof limit) < 0)
+	if (calls->fcntl(fd, F_SETFL, stream->blocks ? 0 : O_NONBLOCK) < 0 ||
+	    calls->setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &limit, sizeof limit) < 0 ||
+	    calls->setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &limit, sizeof limit) < 0)
 		return fail("cannot set how the connection waits: %s", strerror(errno));
 	return 0;
 }
 
-static int tune_after(struct trial *trial)
+static int tune_after(struct trial *trial, size_t connection)
 {
 	const struct stream *stream = trial->state;
+	int fd = stream->fds[connection];
 	int keepalive = (int)trial->session->params->keepalive;
 	if (keepalive && !trial->transport->is_unix &&
-	    (SET_OPTION(trial, stream->fd, SOL_SOCKET, SO_KEEPALIVE, 1) < 0 ||
-	     SET_OPTION(trial, stream->fd, IPPROTO_TCP, TCP_KEEPIDLE, keepalive) < 0))
+	    (SET_OPTION(trial, fd, SOL_SOCKET, SO_KEEPALIVE, 1) < 0 ||
+	     SET_OPTION(trial, fd, IPPROTO_TCP, TCP_KEEPIDLE, keepalive) < 0))
 		return FAILED;
-	return stream_coalesce(trial, false) < 0 ? FAILED : set_waiting(stream);
+	return stream_coalesce(trial, connection, false) < 0 ? FAILED : set_waiting(stream, fd);
 }
 
-int stream_coalesce(struct trial *trial, bool on)
+int stream_coalesce(struct trial *trial, size_t connection, bool on)
 {
 	const struct stream *stream = trial->state;
-	return trial->transport->is_unix ? 0 : SET_OPTION(trial, stream->fd, IPPROTO_TCP, TCP_NODELAY, !on);
+	return trial->transport->is_unix ? 0
+	                                 : SET_OPTION(trial, stream->fds[connection], IPPROTO_TCP, TCP_NODELAY, !on);
 }
 
 static int make_socket(struct trial *trial, const struct address *address, int *fd)
@@ -140,6 +144,23 @@ static int explain_failure(struct trial *trial, int fd, const char *action, cons
 	            trial->is_client ? "; behind a firewall, give the listener an open --data-port" : "");
 }
 
+static int admit(struct trial *trial, struct stream *stream, struct invitation *invitation)
+{
+	if (trial_send_setup(trial, invitation, sizeof *invitation) < 0)
+		return FAILED;
+	int status = trial_receive_setup(trial, invitation, 0);
+	if (status < 0)
+		return status;
+	int fd = -1;
+	if (process_await(stream->calls->poll, stream->listener, POLLIN, deadline_after(STALL_LIMIT_MS)) == 0)
+		fd = stream->calls->accept(stream->listener, NULL, NULL);
+	if (fd < 0)
+		return fail("cannot accept the test connection: %s", strerror(errno));
+	stream->fds[stream->count++] = fd;
+	/* A Unix socket inherits no buffer size. */
+	return trial->transport->is_unix ? tune_before(trial, fd) : 0;
+}
+
 static int serve(struct trial *trial, struct stream *stream)
 {
 	struct invitation invitation = { .port = htons(trial->session->data_port) };
@@ -153,19 +174,11 @@ static int serve(struct trial *trial, struct stream *stream)
 		return explain_failure(trial, stream->listener, "listen on", &address);
 	if (!trial->transport->is_unix)
 		invitation.port = htons(address_port(&address));
-	if (trial_send_setup(trial, &invitation, sizeof invitation) < 0)
-		return FAILED;
-	status = trial_receive_setup(trial, &invitation, 0);
-	if (status < 0)
-		return status;
-	if (process_await(stream->calls->poll, stream->listener, POLLIN, deadline_after(STALL_LIMIT_MS)) == 0)
-		stream->fd = stream->calls->accept(stream->listener, NULL, NULL);
-	if (stream->fd < 0)
-		return fail("cannot accept the test connection: %s", strerror(errno));
+	while (status == 0 && stream->count < trial->session->params->connections)
+		status = admit(trial, stream, &invitation);
 	stream->calls->close(stream->listener);
 	stream->listener = -1;
-	/* A Unix socket inherits no buffer size. */
-	return trial->transport->is_unix ? tune_before(trial, stream->fd) : 0;
+	return status;
 }
 
 /* Finds the address as an RDMA program does, and hands the socket the route if there is one. */
@@ -189,7 +202,7 @@ static int resolve_route(int fd, struct address *address)
 	return status;
 }
 
-static int visit(struct trial *trial, struct stream *stream)
+static int visit_once(struct trial *trial, struct stream *stream)
 {
 	struct invitation invitation;
 	int status = trial_receive_setup(trial, &invitation, sizeof invitation);
@@ -197,14 +210,33 @@ static int visit(struct trial *trial, struct stream *stream)
 		return status;
 	struct address source = trial->session->control->local, target = meeting_place(trial, &invitation);
 	address_set_port(&source, 0);
-	status = make_socket(trial, &target, &stream->fd);
+	int *fd = &stream->fds[stream->count++];
+	status = make_socket(trial, &target, fd);
 	if (status < 0)
 		return status;
-	if (trial->transport->is_shunt && trial->session->params->resolve && resolve_route(stream->fd, &target) < 0)
+	if (trial->transport->is_shunt && trial->session->params->resolve && resolve_route(*fd, &target) < 0)
 		return FAILED;
-	if (address_connect(stream->calls, stream->fd, trial->transport->is_unix ? NULL : &source, &target) < 0)
-		return explain_failure(trial, stream->fd, "connect to", &target);
+	if (address_connect(stream->calls, *fd, trial->transport->is_unix ? NULL : &source, &target) < 0)
+		return explain_failure(trial, *fd, "connect to", &target);
 	return trial_send_setup(trial, NULL, 0);
+}
+
+static int visit(struct trial *trial, struct stream *stream)
+{
+	int status = 0;
+	while (status == 0 && stream->count < trial->session->params->connections)
+		status = visit_once(trial, stream);
+	return status;
+}
+
+/* A connection of shunt's holds several descriptors, and the usual soft limit is only 1024. */
+static void lift_descriptor_limit(void)
+{
+	struct rlimit limit;
+	if (getrlimit(RLIMIT_NOFILE, &limit) < 0)
+		return;
+	limit.rlim_cur = limit.rlim_max;
+	setrlimit(RLIMIT_NOFILE, &limit);
 }
 
 int stream_open(struct trial *trial)
@@ -215,7 +247,6 @@ int stream_open(struct trial *trial)
 		return fail("out of memory");
 	*stream = (struct stream){
 		.calls = trial->transport->calls,
-		.fd = -1,
 		.listener = -1,
 		.blocks = session_blocks(session),
 		.polls = session->params->async,
@@ -224,14 +255,19 @@ int stream_open(struct trial *trial)
 		.sent = pattern_first_seed(trial->is_client),
 		.received = pattern_first_seed(!trial->is_client),
 	};
+	if (session->params->connections > 1)
+		lift_descriptor_limit();
 	int status = trial->is_client ? visit(trial, stream) : serve(trial, stream);
 	if (status < 0)
 		return status;
 	if (trial->transport->is_shunt) {
-		read_text(stream->fd, SHUNT_SO_PATH, trial->path, sizeof trial->path);
-		read_text(stream->fd, SHUNT_SO_REASON, trial->reason, sizeof trial->reason);
+		read_text(stream->fds[0], SHUNT_SO_PATH, trial->path, sizeof trial->path);
+		read_text(stream->fds[0], SHUNT_SO_REASON, trial->reason, sizeof trial->reason);
 	}
-	return tune_after(trial);
+	for (size_t i = 0; i < stream->count; i++)
+		if (tune_after(trial, i) < 0)
+			return FAILED;
+	return 0;
 }
 
 void stream_close(struct trial *trial)
@@ -239,8 +275,9 @@ void stream_close(struct trial *trial)
 	struct stream *stream = trial->state;
 	if (!stream)
 		return;
-	if (stream->fd >= 0)
-		stream->calls->close(stream->fd);
+	for (size_t i = 0; i < stream->count; i++)
+		if (stream->fds[i] >= 0)
+			stream->calls->close(stream->fds[i]);
 	if (stream->listener >= 0)
 		stream->calls->close(stream->listener);
 	free(stream->buffer.bytes);

@@ -19,9 +19,14 @@ static void print_conditions(const struct report *report)
 	fputs("shunt " SHUNT_VERSION ": ", stdout);
 	print_cpu("client", report->placement.client_cpu);
 	print_cpu(", server", report->placement.server_cpu);
-	printf(" (%s); %s; %" PRIu64 " repeat%s%s%s\n\n", placement_relation(&report->placement),
-	       report_wait_mode(report), params->repeats, params->repeats == 1 ? "" : "s",
-	       params->fork ? "; forked" : "", params->verify ? "; verifying" : "");
+	printf(" (%s); %s; %" PRIu64 " repeat%s%s%s", placement_relation(&report->placement), report_wait_mode(report),
+	       params->repeats, params->repeats == 1 ? "" : "s", params->fork ? "; forked" : "",
+	       params->verify ? "; verifying" : "");
+	if (params->connections > 1)
+		printf("; %" PRIu64 " connections", params->connections);
+	if (params->rate)
+		printf("; %" PRIu64 " round trips a second", params->rate);
+	fputs("\n\n", stdout);
 }
 
 static struct quantity_text blank_unless(bool known, struct quantity_text text)
@@ -69,6 +74,8 @@ static void print_row(const struct report *report, const struct row *row, bool f
 	       percent(s.client_cpu + s.server_cpu).text,
 	       format_count((double)(s.has_latency ? row->round_trips.count : s.messages)).text,
 	       has_spread ? percent((s.rate.max - s.rate.min) / s.rate.median).text : "-");
+	if (s.fell_behind)
+		printf("%10s^ could not keep the rate: these times grow with the length of the run\n", "");
 }
 
 /* Returns whether there were any. */
@@ -122,10 +129,17 @@ void report_print_table(const struct report *report)
 {
 	if (!print_rows(report))
 		return;
-	printf("\nTimes are half a round trip; the clock (%.0f ns a reading) is read while the message is in flight.\n"
-	       "vs TCP: times as fast as kernel-tcp, by p50 or else by rate. CPU: both ends; 100%% is one CPU.\n"
-	       "Rates are the median of the repeats, and spread is their range.\n",
-	       report->clock_cost_ns);
+	if (report->options->params.rate)
+		puts("\nTimes are whole round trips, from when each message was due. msg/s counts the answers too.");
+	else if (report->options->params.connections > 1)
+		puts("\nTimes are half a round trip, with the wait behind other connections. Rates are of all "
+		     "together.");
+	else
+		printf("\nTimes are half a round trip; the clock (%.0f ns a reading) is read while the message is in "
+		       "flight.\n",
+		       report->clock_cost_ns);
+	printf("vs TCP: times as fast as kernel-tcp, by p50 or else by rate. CPU: both ends; 100%% is one CPU.\n"
+	       "Rates are the median of the repeats, and spread is their range.\n");
 	explain_ways(report);
 	for (size_t i = 0; i < TRANSPORT_COUNT; i++)
 		print_path(report, &transports[i]);

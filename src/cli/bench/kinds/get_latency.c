@@ -1,10 +1,11 @@
 /* One get at a time by the client, from posting it to taking its event. */
+#include "cli/bench/schedule.h"
 #include "cli/bench/window.h"
 
 static int get_repeatedly(struct trial *trial, uint64_t count)
 {
 	for (uint64_t i = 0; i < count; i++)
-		if (window_move(trial, 1) < 0)
+		if (schedule_await(trial, i) < 0 || window_move(trial, 1) < 0)
 			return FAILED;
 	meter_stop(&trial->meter);
 	return window_pass_turn(trial) < 0 ? FAILED : channel_drain(trial);

@@ -1,5 +1,6 @@
 /* One message there and one back between two endpoints, with nothing else in flight. */
 #include "cli/bench/message.h"
+#include "cli/bench/schedule.h"
 
 static int ask(struct trial *trial, size_t size)
 {
@@ -19,7 +20,7 @@ static int run(struct trial *trial, const struct workload *workload)
 	if (message_start(trial) < 0)
 		return FAILED;
 	for (uint64_t i = 0; i < workload->iterations; i++)
-		if ((trial->is_client ? ask : answer)(trial, workload->size) < 0)
+		if (schedule_await(trial, i) < 0 || (trial->is_client ? ask : answer)(trial, workload->size) < 0)
 			return FAILED;
 	return channel_finish(trial);
 }

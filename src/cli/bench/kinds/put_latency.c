@@ -2,6 +2,7 @@
  * completion message. */
 #include "cli/bench/mark.h"
 #include "cli/bench/pattern.h"
+#include "cli/bench/schedule.h"
 #include "cli/bench/window.h"
 
 /* The source is free again, since the other end has answered the put before. */
@@ -51,7 +52,8 @@ static int run(struct trial *trial, const struct workload *workload)
 	if (window_start(trial, workload->size) < 0)
 		return FAILED;
 	for (uint64_t turn = 0; turn < workload->iterations; turn++)
-		if ((trial->is_client ? put : await_put)(trial, workload, turn) < 0 ||
+		if (schedule_await(trial, turn) < 0 ||
+		    (trial->is_client ? put : await_put)(trial, workload, turn) < 0 ||
 		    (trial->is_client ? await_put : put)(trial, workload, turn) < 0)
 			return FAILED;
 	return channel_finish(trial);

@@ -2,6 +2,7 @@
  * end that is written to only watches the last byte. With one write a turn it measures latency. */
 #include "cli/bench/mark.h"
 #include "cli/bench/pattern.h"
+#include "cli/bench/schedule.h"
 #include "cli/bench/stream.h"
 
 #include <errno.h>
@@ -28,7 +29,7 @@ static int write_turn(struct trial *trial, const struct workload *workload, unsi
 /* Nothing is sent during a run, so a readable stream is one that has ended. */
 static bool has_ended(const struct stream *stream)
 {
-	struct pollfd wanted = { .fd = stream->fd, .events = POLLIN };
+	struct pollfd wanted = { .fd = stream->fds[0], .events = POLLIN };
 	return rpoll(&wanted, 1, 0) > 0;
 }
 
@@ -66,17 +67,19 @@ static int run(struct trial *trial, const struct workload *workload)
 	if (buffer_grow(&stream->landing, size) < 0)
 		return FAILED;
 	stream->landing.bytes[size - 1] = MARK_NONE;
-	if (riomap(stream->fd, stream->landing.bytes, size, PROT_WRITE, 0, 0) < 0)
+	if (riomap(stream->fds[0], stream->landing.bytes, size, PROT_WRITE, 0, 0) < 0)
 		return fail("cannot map %zu bytes: %s", size, strerror(errno));
 	/* Its bytes carry the mappings across. */
 	if (stream_start(trial, size) < 0)
 		return FAILED;
 	for (uint64_t i = 0; i < workload->iterations; i++)
-		if ((trial->is_client ? write_turn : watch_turn)(trial, workload, mark_of_turn(i)) < 0 ||
+		if (schedule_await(trial, i) < 0 ||
+		    (trial->is_client ? write_turn : watch_turn)(trial, workload, mark_of_turn(i)) < 0 ||
 		    (trial->is_client ? watch_turn : write_turn)(trial, workload, mark_of_turn(i)) < 0)
 			return FAILED;
 	meter_stop(&trial->meter);
-	return riounmap(stream->fd, stream->landing.bytes, size) < 0 ? fail("cannot unmap: %s", strerror(errno)) : 0;
+	return riounmap(stream->fds[0], stream->landing.bytes, size) < 0 ? fail("cannot unmap: %s", strerror(errno))
+	                                                                 : 0;
 }
 
 static const struct kind riowrite_latency = {

@@ -1,18 +1,15 @@
 /* A burst of messages from the client, then one as long from the server, as in rstream. */
 #include "cli/bench/stream.h"
 
-/* A shorter burst does not repay the two calls that turn coalescing on and off. */
-enum { COALESCE_FROM_COUNT = 64 };
-
 static int send_burst(struct trial *trial, const struct workload *workload)
 {
 	bool coalesce = workload->count >= COALESCE_FROM_COUNT;
-	if (coalesce && stream_coalesce(trial, true) < 0)
+	if (coalesce && stream_coalesce(trial, 0, true) < 0)
 		return FAILED;
 	for (uint64_t i = 0; i < workload->count; i++)
 		if (stream_send(trial, workload->size) < 0)
 			return FAILED;
-	return coalesce ? stream_coalesce(trial, false) : 0;
+	return coalesce ? stream_coalesce(trial, 0, false) : 0;
 }
 
 static int receive_burst(struct trial *trial, const struct workload *workload)
@@ -25,6 +22,8 @@ static int receive_burst(struct trial *trial, const struct workload *workload)
 
 static int run(struct trial *trial, const struct workload *workload)
 {
+	if (trial->session->params->connections > 1)
+		return stream_run_many(trial, workload);
 	if (stream_start(trial, workload->size) < 0)
 		return FAILED;
 	for (uint64_t i = 0; i < workload->iterations; i++)
@@ -37,6 +36,7 @@ static int run(struct trial *trial, const struct workload *workload)
 
 static const struct kind stream_bandwidth = {
 	.name = "bandwidth",
+	.traits = MULTIPLEXES,
 	.order = 20,
 	.shape = BURSTS,
 	.transports = ON_SHUNT_PATHS | ON_KERNEL_SOCKETS,

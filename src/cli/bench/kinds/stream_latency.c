@@ -1,4 +1,5 @@
 /* One message there and one back, with nothing else in flight. */
+#include "cli/bench/schedule.h"
 #include "cli/bench/stream.h"
 
 static int ask(struct trial *trial, size_t size)
@@ -16,10 +17,12 @@ static int answer(struct trial *trial, size_t size)
 
 static int run(struct trial *trial, const struct workload *workload)
 {
+	if (trial->session->params->connections > 1)
+		return stream_run_many(trial, workload);
 	if (stream_start(trial, workload->size) < 0)
 		return FAILED;
 	for (uint64_t i = 0; i < workload->iterations; i++)
-		if ((trial->is_client ? ask : answer)(trial, workload->size) < 0)
+		if (schedule_await(trial, i) < 0 || (trial->is_client ? ask : answer)(trial, workload->size) < 0)
 			return FAILED;
 	meter_stop(&trial->meter);
 	return 0;
@@ -27,6 +30,7 @@ static int run(struct trial *trial, const struct workload *workload)
 
 static const struct kind stream_latency = {
 	.name = "latency",
+	.traits = MULTIPLEXES,
 	.order = 10,
 	.shape = ROUND_TRIPS,
 	.transports = ON_SHUNT_PATHS | ON_KERNEL_SOCKETS,
