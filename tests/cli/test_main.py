@@ -25,7 +25,8 @@ def test_help_fits_a_screen_and_has_an_example(shunt, command):
 @pytest.mark.parametrize("command", ["run", "bench"])
 def test_help_names_every_flag(shunt, command):
     flags = set(run(shunt, command, "--nonsense").stderr.split("choose from ")[1].strip().split(", "))
-    assert flags - {"--help"} <= set(re.findall(r"--[a-z-]+", run(shunt, command, "--help").stdout))
+    fullest = "--help-all" if "--help-all" in flags else "--help"
+    assert flags - {"--help"} <= set(re.findall(r"--[a-z-]+", run(shunt, command, fullest).stdout))
 
 
 def test_no_command_shows_the_usage(shunt):

@@ -81,7 +81,7 @@ int bench_command(int argc, char **argv)
 	struct report report = { .options = &options };
 	int parsed = options_parse(argc, argv, &options);
 	if (options.help) {
-		fputs(options_help, stdout);
+		options_print_help(&options);
 		return EXIT_SUCCESS;
 	}
 	int exit_status = parsed < 0 ? EXIT_USAGE : carry_out(&report);

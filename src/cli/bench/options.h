@@ -2,10 +2,11 @@
 #pragma once
 
 #include "cli/bench/params.h"
+#include "cli/results/export.h"
 
 struct options {
 	struct params params;
-	bool help, listen, json;
+	bool help, help_all, listen, json, compare;
 	const char *host; /* NULL to start the other end here */
 	const char *bind; /* NULL for any address */
 	uint16_t port, data_port;
@@ -13,9 +14,12 @@ struct options {
 	bool paths_demanded; /* by --path, so that one that is unavailable is an error */
 	const char *tests;   /* the list given to --test, or NULL */
 	int cpus[2];         /* the client's and the server's: a number, CPU_ANY or CPU_UNPINNED */
+	struct exports exports;
+	const char *open;                /* a saved run to show instead of measuring, or NULL */
+	const char *old_file, *new_file; /* if `compare` */
 };
 
-extern const char options_help[];
+void options_print_help(const struct options *options);
 
 /* Reads on after a wrong flag, so that `json` is right on failure too. */
 int options_parse(int argc, char **argv, struct options *out);
