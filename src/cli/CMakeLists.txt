@@ -1,5 +1,6 @@
 pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson)
 pkg_check_modules(ZLIB REQUIRED IMPORTED_TARGET zlib)
+pkg_check_modules(NCURSES REQUIRED IMPORTED_TARGET ncursesw)
 
 add_library(shunt-cli-common STATIC colour.c flags.c problem.c)
 target_link_libraries(shunt-cli-common PUBLIC shunt-settings Threads::Threads)
@@ -28,4 +29,7 @@ add_executable(shunt-libexec libexec_main.c quantity.c ${bench_sources})
 set_target_properties(shunt-libexec PROPERTIES OUTPUT_NAME shunt INSTALL_RPATH "$ORIGIN/../../lib"
   RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/libexec/shunt)
 target_link_libraries(shunt-libexec PRIVATE shunt shunt-rsocket shunt-cli-common PkgConfig::JANSSON PkgConfig::ZLIB)
+shunt_sources(stat_sources stat)
+target_sources(shunt-libexec PRIVATE ${stat_sources})
+target_link_libraries(shunt-libexec PRIVATE PkgConfig::NCURSES)
 install(TARGETS shunt-libexec RUNTIME DESTINATION libexec/shunt)

@@ -9,3 +9,4 @@ enum { EXIT_OWN_FAILURE = 125, EXIT_CANNOT_RUN = 126, EXIT_NOT_FOUND = 127 };
 int run_command(int argc, char **argv);
 /* In libexec/shunt/shunt. */
 int bench_command(int argc, char **argv);
+int stat_command(int argc, char **argv);

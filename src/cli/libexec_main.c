@@ -10,6 +10,7 @@ static const struct {
 	int (*main)(int argc, char **argv);
 } commands[] = {
 	{ "bench", bench_command },
+	{ "stat", stat_command },
 };
 
 int main(int argc, char **argv)

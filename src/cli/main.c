@@ -15,6 +15,7 @@ static const struct command {
 } commands[] = {
 	{ "run", run_command, "run a program with its sockets on the fastest path" },
 	{ "bench", NULL, "measure each path beside kernel TCP and a Unix socket" },
+	{ "stat", NULL, "list connections, with the path that each took and why" },
 };
 enum { COMMAND_COUNT = sizeof commands / sizeof *commands };
 

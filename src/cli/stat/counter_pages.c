@@ -1,0 +1,150 @@
+#include "cli/stat/counter_pages.h"
+
+#include "cli/stat/text.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum { BATCH_SLOTS = 128, TRIES = 8 };
+
+static const char foreign[] = "its file named " LEDGER_NAME " does not hold shunt's counters";
+
+/* It asks nothing of the file's own file system, which may be one that never answers. */
+static bool is_memfd(int fd)
+{
+	struct statx ours, theirs;
+	const int flags = AT_EMPTY_PATH | AT_STATX_DONT_SYNC, sample = memfd_create("sample", MFD_CLOEXEC);
+	if (sample < 0)
+		return false;
+	const bool known =
+		statx(sample, "", flags, STATX_TYPE, &ours) == 0 && statx(fd, "", flags, STATX_TYPE, &theirs) == 0;
+	close(sample);
+	return known && S_ISREG(theirs.stx_mode) && theirs.stx_dev_major == ours.stx_dev_major &&
+	       theirs.stx_dev_minor == ours.stx_dev_minor;
+}
+
+/* The file is pinned and looked at before it is opened, since opening a FIFO or a device can block, or act. */
+static int open_pages(int folder, const char *name, char warning[WARNING_MAX])
+{
+	char path[sizeof "/proc/self/fd/" + 10], target[sizeof "/memfd:" LEDGER_NAME] = "";
+	int fd = -1, pinned = openat(folder, name, O_PATH | O_CLOEXEC);
+	if (pinned < 0)
+		return -1;
+	snprintf(path, sizeof path, "/proc/self/fd/%u", (unsigned)pinned);
+	/* Since the folder was listed, the last connection may have gone, and the number passed to another file. */
+	if (readlink(path, target, sizeof target - 1) > 0 && strcmp(target, "/memfd:" LEDGER_NAME) == 0) {
+		if (!is_memfd(pinned))
+			snprintf(warning, WARNING_MAX, "%s", foreign);
+		else if ((fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC)) < 0)
+			snprintf(warning, WARNING_MAX, "its counters cannot be opened: %s", strerror(errno));
+	}
+	close(pinned);
+	return fd;
+}
+
+static bool has_our_layout(int fd, char warning[WARNING_MAX])
+{
+	struct ledger_head head = { 0 };
+	const ssize_t size = pread(fd, &head, sizeof head, 0);
+	/* Pages that are being made are empty, and then have a part of their head. */
+	if (size <= 0 || ((!head.tag || head.tag == LEDGER_TAG) && (!head.tag || !head.version || !head.slot_size)))
+		return false;
+	if (head.tag == LEDGER_TAG && head.version > LEDGER_VERSION)
+		snprintf(warning, WARNING_MAX,
+		         "its counters are of version %u, and this shunt reads version %d: use a newer shunt",
+		         head.version, LEDGER_VERSION);
+	else if (head.tag != LEDGER_TAG || head.slot_size != LEDGER_SLOT)
+		snprintf(warning, WARNING_MAX, "%s", foreign);
+	else
+		return true;
+	return false;
+}
+
+static size_t copy_slots(int fd, size_t slot, size_t count, struct ledger_entry *out)
+{
+	const ssize_t size = pread(fd, out, count * LEDGER_SLOT, (off_t)(slot * LEDGER_SLOT));
+	return size < 0 ? 0 : (size_t)size / LEDGER_SLOT;
+}
+
+/* The kernel copies in no promised order, so all that the revision guards is compared too. */
+static bool copies_agree(const struct ledger_entry *first, const struct ledger_entry *second)
+{
+	const size_t guarded = offsetof(struct ledger_entry, revision);
+	return first->revision % 2 == 0 &&
+	       memcmp((const char *)first + guarded, (const char *)second + guarded, LEDGER_SLOT - guarded) == 0;
+}
+
+/* False for an entry that stays in the middle of a change: its connection is coming, going or moving. */
+static bool settle(int fd, size_t slot, struct ledger_entry *first, struct ledger_entry *second)
+{
+	for (int tries = 0; !copies_agree(first, second); tries++)
+		if (tries == TRIES || !copy_slots(fd, slot, 1, first) || !copy_slots(fd, slot, 1, second))
+			return false;
+	return true;
+}
+
+static bool is_sound_flow(const struct ledger_flow *flow)
+{
+	return (flow->bytes | flow->messages | flow->sleeps) <= INT64_MAX;
+}
+
+static bool is_sound(const struct ledger_entry *entry)
+{
+	return entry->description.face < FACE_COUNT && entry->description.path < LEDGER_PATH_COUNT &&
+	       is_sound_flow(&entry->sent) && is_sound_flow(&entry->received);
+}
+
+static int add_row(struct array *rows, const struct ledger_entry *entry)
+{
+	const struct ledger_description *description = &entry->description;
+	struct row row = {
+		.serial = entry->serial,
+		.inode = description->inode,
+		.face = description->face,
+		.path = description->path,
+		.knows_bytes = true,
+		.knows_messages = true,
+		.sent = { entry->sent.bytes, entry->sent.messages, entry->sent.sleeps },
+		.received = { entry->received.bytes, entry->received.messages, entry->received.sleeps },
+		.local = row_address_of(&description->local),
+		.peer = row_address_of(&description->peer),
+	};
+	memcpy(row.reason, description->reason, sizeof row.reason - 1);
+	text_clean(row.reason);
+	return array_append(rows, &row, sizeof row);
+}
+
+static int read_entries(int fd, struct array *rows, char warning[WARNING_MAX])
+{
+	static struct ledger_entry first[BATCH_SLOTS], second[BATCH_SLOTS];
+	size_t damaged = 0, count = BATCH_SLOTS;
+	for (size_t start = 0; count == BATCH_SLOTS && start < LEDGER_SLOTS_MAX; start += BATCH_SLOTS) {
+		count = copy_slots(fd, start, copy_slots(fd, start, BATCH_SLOTS, first), second);
+		for (size_t i = start == 0; i < count; i++) {
+			if (!settle(fd, start + i, &first[i], &second[i]) || second[i].description.face == FACE_NONE)
+				continue;
+			if (!is_sound(&second[i]))
+				damaged++;
+			else if (add_row(rows, &second[i]) != 0)
+				return FAILED;
+		}
+	}
+	if (damaged)
+		snprintf(warning, WARNING_MAX, "its counters have %zu damaged %s", damaged,
+		         damaged == 1 ? "entry" : "entries");
+	return 0;
+}
+
+int counter_pages_read(int folder, const char *name, struct array *rows, char warning[WARNING_MAX])
+{
+	const int fd = open_pages(folder, name, warning);
+	if (fd < 0)
+		return 0;
+	const int result = has_our_layout(fd, warning) ? read_entries(fd, rows, warning) : 0;
+	close(fd);
+	return result;
+}

@@ -1,0 +1,16 @@
+/* Which connections the user asked for: any of the processes, with any of the ports. An empty list allows all. */
+#pragma once
+
+#include "cli/stat/snapshot.h"
+
+enum { FILTER_MAX = 64 };
+
+struct filter {
+	size_t process_count, port_count;
+	const char *processes[FILTER_MAX];
+	uint16_t ports[FILTER_MAX];
+};
+
+/* `name` is as the kernel has it. */
+bool filter_allows_process(const struct filter *filter, pid_t pid, const char *name);
+bool filter_allows_ports(const struct filter *filter, const struct row *row);

@@ -1,0 +1,51 @@
+/* The connections as JSON. docs/stat.md describes the format. */
+#include "cli/stat/views.h"
+
+#include <jansson.h>
+
+enum { FORMAT_VERSION = 1 };
+
+static json_t *count_or_null(bool is_known, uint64_t count)
+{
+	return is_known ? json_integer((json_int_t)count) : json_null();
+}
+
+static json_t *describe_flow(const struct row *row, const struct row_flow *flow)
+{
+	return json_pack("{so so so}", "bytes", count_or_null(row->knows_bytes, flow->bytes), "messages",
+	                 count_or_null(row->knows_messages, flow->messages), "sleeps",
+	                 count_or_null(row->knows_messages, flow->sleeps));
+}
+
+static json_t *describe_row(const struct row *row)
+{
+	return json_pack("{si ss ss ss? ss? ss ss so so}", "pid", row->pid, "process", row->process, "face",
+	                 face_names[row->face], "local", row->local.text[0] ? row->local.text : NULL, "peer",
+	                 row->peer.text[0] ? row->peer.text : NULL, "path", ledger_path_names[row->path], "reason",
+	                 row->reason, "sent", describe_flow(row, &row->sent), "received",
+	                 describe_flow(row, &row->received));
+}
+
+static json_t *describe_warning(const struct warning *warning)
+{
+	return json_pack("{si ss ss}", "pid", warning->pid, "process", warning->process, "text", warning->text);
+}
+
+int stat_print_json(const struct snapshot *snapshot)
+{
+	json_t *connections = json_array(), *warnings = json_array();
+	bool is_whole = true;
+	for (size_t i = 0; is_whole && i < snapshot->rows.count; i++)
+		is_whole = json_array_append_new(connections, describe_row(snapshot_row(snapshot, i))) == 0;
+	for (size_t i = 0; is_whole && i < snapshot->warnings.count; i++)
+		is_whole = json_array_append_new(warnings, describe_warning(snapshot_warning(snapshot, i))) == 0;
+	json_t *report = json_pack("{ss si so so}", "format", "shunt-stat", "version", FORMAT_VERSION, "connections",
+	                           connections, "warnings", warnings);
+	char *text = is_whole && report ? json_dumps(report, JSON_INDENT(2)) : NULL;
+	json_decref(report);
+	if (!text)
+		return fail("out of memory");
+	puts(text);
+	free(text);
+	return 0;
+}

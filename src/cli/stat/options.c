@@ -1,0 +1,132 @@
+#include "cli/stat/options.h"
+
+#include "cli/flags.h"
+#include "cli/problem.h"
+#include "cli/quantity.h"
+
+#include <stdlib.h>
+#include <strings.h>
+
+enum { DEFAULT_INTERVAL_MS = 1000 };
+
+const char stat_help[] = "Usage: shunt stat [OPTION...]\n"
+			 "Lists the connections of every shunt process that you may look into: the path\n"
+			 "that each took, why, and its bytes, messages and sleeps. Root sees all users.\n"
+			 "  -P, --process PID|NAME  only this process; repeatable\n"
+			 "  -p, --port PORT         only with this port at either end; repeatable\n"
+			 "  -s, --sort COLUMN       pid (the default), process, face, local, peer, path,\n"
+			 "                          sent, received, messages, sleeps or reason\n"
+			 "  -w, --watch             a live view with rates, the busiest first. Its keys:\n"
+			 "                          < > sort, r reverse, t totals, arrows move, q quit\n"
+			 "  -i, --interval SECONDS  between the samples of --watch, 0.1 to 3600 (1)\n"
+			 "      --json              print JSON instead of the table\n"
+			 "      --prometheus        print text for node_exporter's textfile collector\n"
+			 "Example:\n"
+			 "  shunt stat --port 6379\n"
+			 "  shunt stat --watch --process redis-server\n";
+
+enum { FLAG_JSON = 256, FLAG_PROMETHEUS };
+
+static const struct option flags[] = {
+	{ "process", required_argument, NULL, 'P' },
+	{ "port", required_argument, NULL, 'p' },
+	{ "sort", required_argument, NULL, 's' },
+	{ "watch", no_argument, NULL, 'w' },
+	{ "interval", required_argument, NULL, 'i' },
+	{ "json", no_argument, NULL, FLAG_JSON },
+	{ "prometheus", no_argument, NULL, FLAG_PROMETHEUS },
+	{ "help", no_argument, NULL, 'h' },
+	{ 0 },
+};
+
+static int add_process(struct filter *filter, const char *word)
+{
+	if (!*word)
+		return fail("--process '' is not valid: it must be a process's id or name");
+	if (filter->process_count == FILTER_MAX)
+		return fail("--process may be given at most %d times", FILTER_MAX);
+	filter->processes[filter->process_count++] = word;
+	return 0;
+}
+
+static int add_port(struct filter *filter, const char *word)
+{
+	uint64_t port;
+	if (!quantity_parse(word, UNIT_NONE, &port) || port < 1 || port > UINT16_MAX)
+		return fail("--port '%s' is not valid: it must be from 1 to %d", word, UINT16_MAX);
+	if (filter->port_count == FILTER_MAX)
+		return fail("--port may be given at most %d times", FILTER_MAX);
+	filter->ports[filter->port_count++] = (uint16_t)port;
+	return 0;
+}
+
+static int set_sort(struct stat_options *options, const char *word)
+{
+	char names[NAME_LIST_MAX] = "";
+	for (options->sort = 0; options->sort < COLUMN_COUNT; options->sort++) {
+		if (strcasecmp(word, column_styles[options->sort].name) == 0)
+			return 0;
+		name_list_add(names, "", column_styles[options->sort].name);
+	}
+	return fail("--sort '%s' is not valid: it must be one of %s", word, names);
+}
+
+static int set_interval(struct stat_options *options, const char *word)
+{
+	char *end;
+	double seconds = strtod(word, &end);
+	if (end[*end == 's'] || !(seconds >= 0.1 && seconds <= 3600))
+		return fail("--interval '%s' is not valid: it must be from 0.1 to 3600 seconds", word);
+	options->interval_ms = (int)(seconds * 1000);
+	return 0;
+}
+
+static int set_view(struct stat_options *options, enum stat_view view)
+{
+	if (options->view != VIEW_TABLE && options->view != view)
+		return fail("choose only one of --watch, --json and --prometheus");
+	options->view = view;
+	return 0;
+}
+
+static int apply(struct stat_options *options, int flag)
+{
+	switch (flag) {
+	case 'P':
+		return add_process(&options->filter, optarg);
+	case 'p':
+		return add_port(&options->filter, optarg);
+	case 's':
+		return set_sort(options, optarg);
+	case 'i':
+		return set_interval(options, optarg);
+	case 'w':
+		return set_view(options, VIEW_WATCH);
+	case FLAG_JSON:
+		return set_view(options, VIEW_JSON);
+	case FLAG_PROMETHEUS:
+		return set_view(options, VIEW_PROMETHEUS);
+	default:
+		return FAILED;
+	}
+}
+
+int stat_options_parse(int argc, char **argv, struct stat_options *options)
+{
+	*options = (struct stat_options){ .sort = COLUMN_COUNT };
+	for (int flag; (flag = flags_next(argc, argv, ":P:p:s:i:wh", flags)) != -1;) {
+		if (flag == 'h') {
+			options->view = VIEW_HELP;
+			return 0;
+		}
+		if (apply(options, flag) != 0)
+			return FAILED;
+	}
+	if (optind < argc)
+		return fail("unexpected '%s': name a process with --process, or a port with --port", argv[optind]);
+	if (options->interval_ms && options->view != VIEW_WATCH)
+		return fail("--interval needs --watch");
+	if (!options->interval_ms)
+		options->interval_ms = DEFAULT_INTERVAL_MS;
+	return 0;
+}

@@ -1,0 +1,121 @@
+/* The connections in Prometheus's text format. One repeated series makes a collector refuse the whole file, so rows
+ * with the same labels are added together. */
+#include "cli/stat/views.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+static const struct counter {
+	const char *name, *help;
+	size_t offset; /* in a row_flow */
+} counters[] = {
+	{ "shunt_connection_bytes_total", "Bytes that the program has sent or received.",
+	  offsetof(struct row_flow, bytes) },
+	{ "shunt_connection_messages_total", "Messages, accesses, or calls that moved bytes.",
+	  offsetof(struct row_flow, messages) },
+	{ "shunt_connection_sleeps_total", "Waits that gave up spinning.", offsetof(struct row_flow, sleeps) },
+};
+
+/* The path is no label of a counter, or the series would break each time that its connection moved. */
+static int compare_counter_labels(const struct row *a, const struct row *b)
+{
+	if (a->pid != b->pid || a->face != b->face)
+		return a->pid != b->pid ? ORDER_OF(a->pid, b->pid) : ORDER_OF(a->face, b->face);
+	const int result = strcmp(a->local.text, b->local.text);
+	return result ? result : strcmp(a->peer.text, b->peer.text);
+}
+
+static int compare_all_labels(const void *first, const void *second)
+{
+	const struct row *a = first, *b = second;
+	const int result = compare_counter_labels(a, b);
+	if (result)
+		return result;
+	return a->path != b->path ? ORDER_OF(a->path, b->path) : strcmp(a->reason, b->reason);
+}
+
+static void print_head(const char *name, const char *type, const char *help)
+{
+	printf("# HELP %s %s\n# TYPE %s %s\n", name, help, name, type);
+}
+
+/* The value is clean, so it has no newline. */
+static void print_label(const char *name, const char *value)
+{
+	printf(",%s=\"", name);
+	for (; *value; value++) {
+		if (*value == '"' || *value == '\\')
+			putchar_unlocked('\\');
+		putchar_unlocked(*value);
+	}
+	putchar_unlocked('"');
+}
+
+static void begin_series(const char *name, const struct row *row)
+{
+	printf("%s{pid=\"%d\"", name, row->pid);
+	print_label("process", row->process);
+	printf(",face=\"%s\",local=\"%s\",peer=\"%s\"", face_names[row->face], row->local.text, row->peer.text);
+}
+
+static void print_summary(const struct snapshot *snapshot)
+{
+	size_t counts[LEDGER_PATH_COUNT];
+	snapshot_count_paths(snapshot, counts);
+	print_head("shunt_connections", "gauge", "Ends of connections on each path.");
+	for (size_t path = 0; path < LEDGER_PATH_COUNT; path++)
+		printf("shunt_connections{path=\"%s\"} %zu\n", ledger_path_names[path], counts[path]);
+	print_head("shunt_unreadable_processes", "gauge",
+	           "Processes whose counters are damaged or of another version.");
+	printf("shunt_unreadable_processes %zu\n", snapshot->warnings.count);
+}
+
+static void print_paths(const struct snapshot *snapshot)
+{
+	print_head("shunt_connection_info", "gauge", "The path that a connection is on, and why.");
+	for (size_t i = 0; i < snapshot->rows.count; i++) {
+		const struct row *row = snapshot_row(snapshot, i);
+		if (i > 0 && compare_all_labels(row - 1, row) == 0)
+			continue;
+		begin_series("shunt_connection_info", row);
+		print_label("path", ledger_path_names[row->path]);
+		print_label("reason", row->reason);
+		puts("} 1");
+	}
+}
+
+static uint64_t count_in(const struct row_flow *flow, const struct counter *counter)
+{
+	return *(const uint64_t *)((const char *)flow + counter->offset);
+}
+
+static void print_counter(const struct snapshot *snapshot, const struct counter *counter)
+{
+	uint64_t sent = 0, received = 0;
+	bool is_known = false;
+	print_head(counter->name, "counter", counter->help);
+	for (size_t i = 0; i < snapshot->rows.count; i++) {
+		const struct row *row = snapshot_row(snapshot, i);
+		is_known |=
+			counter->offset == offsetof(struct row_flow, bytes) ? row->knows_bytes : row->knows_messages;
+		sent += count_in(&row->sent, counter);
+		received += count_in(&row->received, counter);
+		if (!is_known || (i + 1 < snapshot->rows.count && compare_counter_labels(row, row + 1) == 0))
+			continue;
+		begin_series(counter->name, row);
+		printf(",direction=\"sent\"} %" PRIu64 "\n", sent);
+		begin_series(counter->name, row);
+		printf(",direction=\"received\"} %" PRIu64 "\n", received);
+		sent = received = 0;
+		is_known = false;
+	}
+}
+
+void stat_print_prometheus(struct snapshot *snapshot)
+{
+	array_sort(&snapshot->rows, sizeof(struct row), compare_all_labels);
+	print_summary(snapshot);
+	print_paths(snapshot);
+	for (size_t i = 0; i < sizeof counters / sizeof *counters; i++)
+		print_counter(snapshot, &counters[i]);
+}

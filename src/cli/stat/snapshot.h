@@ -1,0 +1,72 @@
+/* The connections at one moment. Every text in it has been through text_clean. */
+#pragma once
+
+#include "base/ledger_layout.h"
+#include "cli/stat/array.h"
+
+#include <sys/types.h>
+
+enum { PROCESS_NAME_MAX = 16, WARNING_MAX = 160 };
+
+struct row_address {
+	char text[INET6_ADDRSTRLEN + sizeof "[]:65535"]; /* empty if there is none */
+	uint16_t port;
+};
+
+struct row_flow {
+	uint64_t bytes, messages, sleeps;
+};
+
+enum measure { MEASURE_SENT, MEASURE_RECEIVED, MEASURE_MESSAGES, MEASURE_SLEEPS, MEASURE_COUNT };
+
+struct row {
+	pid_t pid;
+	uint32_t serial; /* 0 for a socket that only the kernel told of */
+	uint64_t inode;
+	enum ledger_face face;
+	enum ledger_path path;
+	bool knows_bytes, knows_messages, knows_rates; /* sleeps go with messages */
+	struct row_flow sent, received;
+	double rates[MEASURE_COUNT];
+	struct row_address local, peer;
+	char process[PROCESS_NAME_MAX], reason[LEDGER_REASON_MAX];
+};
+
+/* Why some of a process's connections may be missing. */
+struct warning {
+	pid_t pid;
+	char process[PROCESS_NAME_MAX], text[WARNING_MAX];
+};
+
+struct snapshot {
+	struct array rows, warnings;
+	uint64_t taken_ns; /* by CLOCK_MONOTONIC */
+};
+
+extern const char *const face_names[FACE_COUNT], *const ledger_path_names[LEDGER_PATH_COUNT];
+
+static inline struct row *snapshot_row(const struct snapshot *snapshot, size_t index)
+{
+	return (struct row *)snapshot->rows.items + index;
+}
+
+static inline const struct warning *snapshot_warning(const struct snapshot *snapshot, size_t index)
+{
+	return (const struct warning *)snapshot->warnings.items + index;
+}
+
+static inline bool row_is_fast(const struct row *row)
+{
+	return row->path == LEDGER_SHM || row->path == LEDGER_RDMA;
+}
+
+struct row_address row_address_of(const union ip_address *address);
+/* 0 if they are the same connection of the same process. */
+int row_compare_identity(const void *first, const void *second);
+/* The total, or the rate a second. Negative if it is not known. */
+double row_measure(const struct row *row, enum measure measure, bool as_rate);
+
+/* Gives rates to the rows that `earlier` has too. It reorders `earlier`. */
+void snapshot_set_rates(struct snapshot *snapshot, struct snapshot *earlier);
+void snapshot_count_paths(const struct snapshot *snapshot, size_t counts[LEDGER_PATH_COUNT]);
+void snapshot_free(struct snapshot *snapshot);

@@ -1,0 +1,30 @@
+/* One line for each connection, so that grep finds all of it. */
+#include "cli/colour.h"
+#include "cli/stat/text.h"
+#include "cli/stat/views.h"
+
+static void print_cell(enum column column, const char *text, int width, enum colour colour)
+{
+	const int padding = column == COLUMN_REASON ? 0 : width - text_width(text);
+	const int before = column_styles[column].is_number ? padding : 0;
+	printf("%*s", before, "");
+	colour_print(stdout, colour, "%s", text);
+	printf("%*s%s", padding - before, "", column == COLUMN_REASON ? "\n" : "  ");
+}
+
+void stat_print_table(const struct snapshot *snapshot)
+{
+	int widths[COLUMN_COUNT];
+	struct quantity_text room;
+	for (enum column column = 0; column < COLUMN_COUNT; column++) {
+		widths[column] = column_width(column, snapshot, false);
+		print_cell(column, column_title(column, false), widths[column], COLOUR_BOLD);
+	}
+	for (size_t i = 0; i < snapshot->rows.count; i++) {
+		const struct row *row = snapshot_row(snapshot, i);
+		const enum colour of_path = row_is_fast(row) ? COLOUR_GREEN : COLOUR_YELLOW;
+		for (enum column column = 0; column < COLUMN_COUNT; column++)
+			print_cell(column, column_text(column, row, false, &room), widths[column],
+			           column == COLUMN_PATH ? of_path : COLOUR_NONE);
+	}
+}
