@@ -197,6 +197,11 @@ static const struct {
 	  "a list such as seed=7,delay=500,drop=10,break=1000, with delay up to 10000000 and drop up to 100" },
 };
 
+const char *settings_name(size_t index)
+{
+	return index < sizeof known / sizeof *known ? known[index].name : NULL;
+}
+
 static void name_problem(struct settings *out, const char *name, const char *value, const char *allowed)
 {
 	char shown[SHOWN_VALUE_MAX];

@@ -52,6 +52,8 @@ const char *path_name(enum path path);
 bool path_list_parse(const char *text, size_t length, unsigned *paths);
 void path_list_format(unsigned paths, char out[PATH_LIST_MAX]);
 
+/* Of each setting in turn, such as "SHUNT_PATH"; NULL after the last. */
+const char *settings_name(size_t index);
 /* Reads the environment as it is now. A wrong setting keeps its default and is named in out->problem. */
 void settings_read(struct settings *out);
 /* The environment as it was at the first call. */

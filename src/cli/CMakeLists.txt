@@ -2,7 +2,7 @@ pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson)
 pkg_check_modules(ZLIB REQUIRED IMPORTED_TARGET zlib)
 pkg_check_modules(NCURSES REQUIRED IMPORTED_TARGET ncursesw)
 
-add_library(shunt-cli-common STATIC colour.c flags.c problem.c)
+add_library(shunt-cli-common STATIC colour.c flags.c nearest.c problem.c)
 target_link_libraries(shunt-cli-common PUBLIC shunt-settings Threads::Threads)
 
 # Every library that this loaded would delay each program started by `shunt run`, so it has libc alone.

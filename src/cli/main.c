@@ -1,4 +1,5 @@
 #include "cli/commands.h"
+#include "cli/flags.h"
 #include "cli/prefix.h"
 #include "cli/problem.h"
 
@@ -35,11 +36,13 @@ static void print_help(FILE *out)
 
 static int refuse(const char *word)
 {
-	char names[NAME_LIST_MAX] = "";
+	const char *name = word + strspn(word, "-");
+	struct nearest nearest = { .word = name, .length = strlen(name) };
 	for (size_t i = 0; i < COMMAND_COUNT; i++)
-		name_list_add(names, "", commands[i].name);
-	problem_set("unknown %s '%s': choose from %s, --help, --version", word[0] == '-' ? "flag" : "command", word,
-	            names);
+		nearest_offer(&nearest, "", commands[i].name);
+	nearest_offer(&nearest, "--", "help");
+	nearest_offer(&nearest, "--", "version");
+	problem_set("unknown %s '%s': %s", word[0] == '-' ? "flag" : "command", word, nearest_advice(&nearest).text);
 	problem_print("shunt");
 	return EXIT_USAGE;
 }
@@ -65,9 +68,12 @@ static int dispatch(int argc, char **argv)
 		puts("shunt " SHUNT_VERSION);
 		return EXIT_SUCCESS;
 	}
-	for (size_t i = 0; i < COMMAND_COUNT; i++)
-		if (strcmp(argv[1], commands[i].name) == 0)
-			return commands[i].main ? commands[i].main(argc - 1, argv + 1) : hand_over(argv);
+	for (size_t i = 0; i < COMMAND_COUNT; i++) {
+		if (strcmp(argv[1], commands[i].name) != 0)
+			continue;
+		flags_hint_at_settings();
+		return commands[i].main ? commands[i].main(argc - 1, argv + 1) : hand_over(argv);
+	}
 	return refuse(argv[1]);
 }
 

@@ -72,6 +72,12 @@ def test_sizes_read_as_people_type_them(shunt, text, size):
     assert {row["size"] for row in bench(shunt, *BRIEF, "-T", "s", "-S", text)["results"]} == {size}
 
 
+@pytest.mark.parametrize("text", ["64k", "64K", "0.0625MiB"])
+def test_the_other_sizes_read_the_same_way(shunt, text):
+    options = bench(shunt, *BRIEF, "-T", "s", "-B", text, "-i", text)["conditions"]["options"]
+    assert options["buffer_size"] == options["inline_size"] == 65536
+
+
 def test_the_whole_ladder(shunt):
     rows = bench(shunt, "-S", "all", "-C", 1, "-T", "v", "-T", "b", "--path", "shm")["results"]
     ladder = [64] + [size for bits in range(7, 23) for size in (2 ** bits, 3 * 2 ** bits // 2)]
@@ -169,7 +175,7 @@ def test_cpu_that_is_not_allowed_is_named(shunt):
     (["--tos", "256"], ["'256'", "0 to 255"]),
     (["--path", "udp"], ["'udp'", "shm, rdma, tcp"]),
     (["--cpus", "0"], ["--cpus '0'", "0,1"]),
-    (["--sizes", "1"], ["'--sizes'", "--size,"]),
+    (["--sizes", "1"], ["'--sizes'", "'--size'"]),
     (["-Z"], ["'-Z'"]),
     (["--verify=yes"], ["--verify takes no value"]),
     (["--listen", "127.0.0.1"], ["--bind"]),

@@ -13,13 +13,29 @@ def test_version(shunt):
     assert re.fullmatch(r"shunt \d+\.\d+\.\d+\n", done.stdout)
 
 
-@pytest.mark.parametrize("command", [[], ["run"], ["bench"]])
-def test_help_fits_a_screen_and_has_an_example(shunt, command):
-    done = run(shunt, *command, "--help")
-    lines = done.stdout.splitlines()
-    assert done.returncode == 0
-    assert len(lines) <= 24 and max(map(len, lines)) <= 80
-    assert lines[lines.index("Example:") + 1].startswith("  shunt ")
+@pytest.fixture(scope="module")
+def commands(shunt):
+    """As a user finds them, so that a new command is held to the same rules."""
+    names = re.findall(r"^  (\S+)", run(shunt, "--help").stdout.split("Commands:\n")[1].split("\n\n")[0], re.M)
+    assert {"run", "bench"} <= set(names)
+    return names
+
+
+def test_every_help_fits_a_screen_and_has_an_example_but_no_colour(shunt, commands, monkeypatch):
+    monkeypatch.delenv("NO_COLOR", raising=False)
+    for command in [[], *([name] for name in commands)]:
+        done = run(shunt, *command, "--help", env={"TERM": "xterm-256color"})
+        lines = done.stdout.splitlines()
+        assert (done.returncode, done.stderr) == (0, ""), command
+        assert len(lines) <= 24 and max(len(line.expandtabs()) for line in lines) <= 80, command
+        assert re.search(r"^Examples?:\n  " + " ".join(["shunt", *command]), done.stdout, re.M), command
+        assert "\x1b" not in done.stdout, command
+
+
+def test_every_command_and_its_flags_get_the_nearest(shunt, commands):
+    for name in commands:
+        assert f"did you mean '{name}'?" in run(shunt, name[1] + name[0] + name[2:]).stderr
+        assert "did you mean '--help'?" in run(shunt, name, "--hlep").stderr
 
 
 @pytest.mark.parametrize("command", ["run", "bench"])

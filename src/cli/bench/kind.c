@@ -1,5 +1,7 @@
 #include "cli/bench/kind.h"
 
+#include "cli/flags.h"
+
 #include <shunt.h>
 #include <stdio.h>
 #include <string.h>
@@ -100,8 +102,46 @@ static bool item_picks(const char *item, const struct kind *kind)
 	return true;
 }
 
-static int refuse_list(const char *list)
+static bool is_word_of_a_name(const char *word)
 {
+	char full_name[FULL_NAME_MAX];
+	for (const struct kind *kind = kinds; kind; kind = kind->next) {
+		format_full_name(kind, full_name);
+		if (has_word(full_name, word))
+			return true;
+	}
+	return false;
+}
+
+static void offer_names(struct nearest *nearest, const struct kind *kind)
+{
+	char full_name[FULL_NAME_MAX], *rest = full_name;
+	format_full_name(kind, full_name);
+	while (rest)
+		nearest_offer(nearest, "", strsep(&rest, "-"));
+	/* For a name that is joined by something else, as in put_latency. */
+	format_full_name(kind, full_name);
+	nearest_offer(nearest, "", full_name);
+}
+
+static void suggest_for_item(const char *list, const char *item)
+{
+	const char *word = item;
+	while (word && is_word_of_a_name(word))
+		word = next_word(word);
+	if (!word)
+		return;
+	struct nearest nearest = { .word = word, .length = strcspn(word, ",-") };
+	for (const struct kind *kind = kinds; kind; kind = kind->next)
+		offer_names(&nearest, kind);
+	if (word == item && !next_word(word))
+		nearest_offer(&nearest, "", "all");
+	flags_suggest("test", list, &nearest);
+}
+
+static int refuse_list(const char *list, const char *item)
+{
+	suggest_for_item(list, item);
 	char variants[NAME_LIST_MAX] = "", names[NAME_LIST_MAX] = "";
 	for (const struct kind *kind = kinds; kind; kind = kind->next) {
 		bool new_variant = true, new_name = true;
@@ -126,7 +166,7 @@ int kind_list_check(const char *list)
 		while (kind && !item_picks(item, kind))
 			kind = kind->next;
 		if (!kind)
-			return refuse_list(list);
+			return refuse_list(list, item);
 	}
 	return 0;
 }

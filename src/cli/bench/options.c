@@ -129,11 +129,11 @@ static const char *long_name(int value)
 
 static int set_mode(struct params *params, const char *word)
 {
-	char names[NAME_LIST_MAX] = "";
+	struct nearest nearest = { .word = word, .length = strlen(word) };
 	for (const struct option *flag = flags; flag->name; flag++) {
 		if (flag->val < FLAG_FIRST_MODE)
 			continue;
-		name_list_add(names, "", flag->name);
+		nearest_offer(&nearest, "", flag->name);
 		if (!*word || strncasecmp(word, flag->name, strlen(word)) != 0)
 			continue;
 		/* Of these two, the last one given holds. */
@@ -142,7 +142,8 @@ static int set_mode(struct params *params, const char *word)
 		params_set_switch(params, flag->name, true);
 		return 0;
 	}
-	return fail("--mode '%s' is not valid: it must be one of %s, or its first letter", word, names);
+	flags_suggest("mode", word, &nearest);
+	return fail("--mode '%s' is not valid: it must be one of %s, or its first letter", word, nearest.offered);
 }
 
 static int set_size(struct params *params, const char *text)
@@ -172,9 +173,11 @@ static int set_cpus(int cpus[2], const char *text)
 	snprintf(first, sizeof first, "%.*s", (int)length, text);
 	uint64_t client, server;
 	if (!text[length] || length >= sizeof first || !quantity_parse(first, UNIT_NONE, &client) ||
-	    !quantity_parse(text + length + 1, UNIT_NONE, &server) || client >= CPU_SETSIZE || server >= CPU_SETSIZE)
+	    !quantity_parse(text + length + 1, UNIT_NONE, &server) || client >= CPU_SETSIZE || server >= CPU_SETSIZE) {
+		flags_suggest_word("cpus", text, "none");
 		return fail("--cpus '%s' is not valid: it must be 'none' or two CPU numbers below %d, such as 0,1",
 		            text, CPU_SETSIZE);
+	}
 	cpus[0] = (int)client;
 	cpus[1] = (int)server;
 	return 0;

@@ -1,5 +1,6 @@
 #include "cli/bench/params.h"
 
+#include "cli/flags.h"
 #include "cli/problem.h"
 
 #include <inttypes.h>
@@ -65,9 +66,11 @@ static int name_allowed_values(const struct param *param, const char *text)
 	if (param->unit != UNIT_BYTES)
 		return fail("--%s '%s' is not valid: it must be a whole number from %" PRIu64 " to %" PRIu64,
 		            param->flag, text, param->min, param->max);
+	bool takes_all = param->offset == offsetof(struct params, size);
+	if (takes_all)
+		flags_suggest_word(param->flag, text, "all");
 	return fail("--%s '%s' is not valid: it must be %sfrom %s to %s, written like 64, 4k or 1MiB", param->flag,
-	            text, param->offset == offsetof(struct params, size) ? "'all' or " : "",
-	            format_bytes(param->min).text, format_bytes(param->max).text);
+	            text, takes_all ? "'all' or " : "", format_bytes(param->min).text, format_bytes(param->max).text);
 }
 
 int params_set_number(struct params *params, const char *name, const char *text)
