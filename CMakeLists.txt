@@ -3,6 +3,7 @@ project(shunt VERSION 0.1.0 DESCRIPTION "Traffic over the fastest path there is"
 
 option(SHUNT_TESTS "Build the tests" OFF)
 option(SHUNT_WERROR "Treat warnings in src/ as errors" OFF)
+option(SHUNT_LTO "Optimise the core across its files, where the compiler is GCC" ON)
 set(SHUNT_SANITIZE "" CACHE STRING "Sanitizers to build with, as for -fsanitize=")
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -26,8 +27,15 @@ if(SHUNT_SANITIZE)
   add_link_options(-fsanitize=${SHUNT_SANITIZE})
 endif()
 
+# Otherwise the umask of whoever installs or packages would decide who can use shunt.
+set(CMAKE_INSTALL_DEFAULT_DIRECTORY_PERMISSIONS
+  OWNER_READ OWNER_WRITE OWNER_EXECUTE GROUP_READ GROUP_EXECUTE WORLD_READ WORLD_EXECUTE)
+
 add_subdirectory(src)
+add_subdirectory(completions)
 install(DIRECTORY include/ DESTINATION include)
+include(cmake/find_package.cmake)
+include(cmake/packages.cmake)
 
 if(SHUNT_TESTS)
   enable_testing()

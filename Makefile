@@ -10,11 +10,13 @@ export TSAN_OPTIONS ?= die_after_fork=0:halt_on_error=1
 export UBSAN_OPTIONS ?= print_stacktrace=1
 
 need = $(if $(filter no,$(DEPS)),:,tools/deps)
+# The shell expands no tilde inside quotes, and some shells leave the one in PREFIX=~/x alone too.
+prefix = $(if $(filter ~/%,$(PREFIX)),$(PREFIX:~/%=$(HOME)/%),$(PREFIX))
 configure = cmake -S . -B "$(BUILD)" -G Ninja $(CMAKE_FLAGS)
 # Ninja configures again when it must. Leaving that to it keeps `sudo make install` from rewriting the build tree.
 build = $(if $(if $(CMAKE_FLAGS),,$(wildcard $(BUILD)/build.ninja)),,$(configure) &&) cmake --build "$(BUILD)"
 
-.PHONY: all quiet-build bench compare test test-full test-rdma install lint clean
+.PHONY: all quiet-build bench compare test test-full test-rdma install uninstall package abi renew-abi lint clean
 .NOTPARALLEL:
 
 all:
@@ -49,9 +51,23 @@ test-rdma:
 	@cmake --build "$(BUILD)"
 	@DEPS="$(DEPS)" tools/test-rdma "$(BUILD)" $(ARGS)
 
-# The shell expands no tilde inside quotes, and some shells leave the one in PREFIX=~/x alone too.
 install: all
-	@DESTDIR="$(DESTDIR)" cmake --install "$(BUILD)" --prefix "$(if $(filter ~/%,$(PREFIX)),$(PREFIX:~/%=$(HOME)/%),$(PREFIX))"
+	@DESTDIR="$(DESTDIR)" tools/install "$(BUILD)" "$(prefix)"
+
+uninstall:
+	@DESTDIR="$(DESTDIR)" tools/uninstall "$(prefix)"
+
+package: all
+	@$(if $(wildcard /etc/debian_version),$(need) deb)
+	@cpack --config "$(BUILD)/CPackConfig.cmake"
+
+abi: all
+	@$(need) abi
+	@python3 -B tools/abi check "$(BUILD)"
+
+renew-abi: all
+	@$(need) abi
+	@python3 -B tools/abi renew "$(BUILD)"
 
 lint:
 	@$(need) build test lint

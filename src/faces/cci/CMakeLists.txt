@@ -5,7 +5,7 @@ add_library(cci SHARED ${cci_sources})
 target_include_directories(cci PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(cci PRIVATE shunt PkgConfig::INIH Threads::Threads)
 shunt_library(cci cci 2 exports.map)
-shunt_pkg_config(cci "The Common Communication Interface, over shunt")
+shunt_install_linked(cci cci "The Common Communication Interface, over shunt")
 
 add_executable(cci_info info/main.c)
 target_link_libraries(cci_info PRIVATE cci)
