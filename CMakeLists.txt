@@ -31,6 +31,7 @@ endif()
 set(CMAKE_INSTALL_DEFAULT_DIRECTORY_PERMISSIONS
   OWNER_READ OWNER_WRITE OWNER_EXECUTE GROUP_READ GROUP_EXECUTE WORLD_READ WORLD_EXECUTE)
 
+add_subdirectory(man)
 add_subdirectory(src)
 add_subdirectory(completions)
 install(DIRECTORY include/ DESTINATION include)
