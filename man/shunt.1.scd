@@ -27,6 +27,9 @@ rsockets over RDMA.
 *shunt-bench*(1)
 	Measure each path beside kernel TCP and a Unix socket.
 
+*shunt-stat*(1)
+	List the connections of shunt processes, with their paths.
+
 # OPTIONS
 
 *-h*, *--help*

@@ -1,0 +1,65 @@
+shunt-stat(1) "shunt" "shunt Manual"
+
+# NAME
+
+shunt-stat - list the connections of shunt processes, with their paths
+
+# SYNOPSIS
+
+*shunt stat* [_OPTION_...]
+
+# DESCRIPTION
+
+*shunt stat* lists the connections of every shunt process that you may look into:
+the path that each took, why, and its bytes, messages and sleeps. Root sees all
+users. It reads each process's counters through _/proc_, so there is no daemon,
+and the process need not answer.
+
+A message is one call that moved bytes, or one message, put or get. A sleep is a
+wait that gave up spinning.
+
+# OPTIONS
+
+*-P*, *--process* _PID_|_NAME_
+	Only this process. It may be repeated.
+
+*-p*, *--port* _PORT_
+	Only connections with this port at either end. It may be repeated.
+
+*-s*, *--sort* _COLUMN_
+	*pid* (the default), *process*, *face*, *local*, *peer*, *path*, *sent*,
+	*received*, *messages*, *sleeps* or *reason*.
+
+*-w*, *--watch*
+	A live view with rates, the busiest first. *<* and *>* choose the column to
+	sort by, *r* reverses it, *t* shows totals, the arrows move, and *q* quits.
+
+*-i*, *--interval* _SECONDS_
+	Between the samples of *--watch*, from 0.1 to 3600. The default is 1.
+
+*--json*
+	Print JSON in place of the table.
+
+*--prometheus*
+	Print text for node_exporter's textfile collector.
+
+*-h*, *--help*
+	Print a summary.
+
+Give at most one of *--watch*, *--json* and *--prometheus*.
+
+# EXIT STATUS
+
+0, even if no connection matches; 1 if it cannot make the list; 2 for a wrong
+flag. A process whose counters cannot be understood is named on standard error.
+
+# EXAMPLES
+
+```
+shunt stat --port 6379
+shunt stat --watch --process redis-server
+```
+
+# SEE ALSO
+
+*shunt*(1), *shunt-run*(1), *ss*(8), _docs/security.md_
