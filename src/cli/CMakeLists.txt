@@ -32,4 +32,6 @@ target_link_libraries(shunt-libexec PRIVATE shunt shunt-rsocket shunt-cli-common
 shunt_sources(stat_sources stat)
 target_sources(shunt-libexec PRIVATE ${stat_sources})
 target_link_libraries(shunt-libexec PRIVATE PkgConfig::NCURSES)
+shunt_sources(doctor_sources doctor)
+target_sources(shunt-libexec PRIVATE prefix.c ${doctor_sources})
 install(TARGETS shunt-libexec RUNTIME DESTINATION libexec/shunt)

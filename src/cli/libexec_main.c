@@ -11,6 +11,8 @@ static const struct {
 } commands[] = {
 	{ "bench", bench_command },
 	{ "stat", stat_command },
+	{ "doctor", doctor_command },
+	{ DOCTOR_PLAIN_TCP, doctor_plain_tcp_command },
 };
 
 int main(int argc, char **argv)

@@ -17,6 +17,7 @@ static const struct command {
 	{ "run", run_command, "run a program with its sockets on the fastest path" },
 	{ "bench", NULL, "measure each path beside kernel TCP and a Unix socket" },
 	{ "stat", NULL, "list connections, with the path that each took and why" },
+	{ "doctor", NULL, "try each path, and say why one is unavailable or slow" },
 };
 enum { COMMAND_COUNT = sizeof commands / sizeof *commands };
 

@@ -3,5 +3,5 @@
 
 #include <limits.h>
 
-/* The full name of something under the prefix, such as "lib". For bin/shunt only. */
+/* The full name of something under the prefix, such as "lib". In libexec/shunt/shunt it is under libexec. */
 int prefix_path(const char *relative, char path[PATH_MAX]);

@@ -19,6 +19,7 @@ enum frame_type {
 	FRAME_RAN,
 	FRAME_CLOSE,
 	FRAME_GOODBYE,
+	FRAME_VERSION,
 };
 
 struct frame {

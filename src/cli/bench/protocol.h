@@ -7,6 +7,7 @@
  *     OPENED or UNAVAILABLE, each way    the verdicts; the rest follows only if both are OPENED
  *     RUN -> RAN, any number             a workload, and what the server counted
  *     CLOSE
+ *   VERSION -> VERSION, if it likes      the listener's release, as text
  *   GOODBYE
  *
  * FAILED, with a sentence, may come in place of any frame and ends the session. Other payloads are JSON.

@@ -50,6 +50,8 @@ static int serve_from_child(struct trial *trial)
 static int serve_trial(const struct session *session, const struct frame *request)
 {
 	struct trial trial = { .session = session };
+	if (request->type == FRAME_VERSION)
+		return control_send(session->control, FRAME_VERSION, SHUNT_VERSION, strlen(SHUNT_VERSION));
 	if (request->type != FRAME_OPEN)
 		return fail("the client sent a control message out of turn");
 	int status = protocol_read_open(request, &trial) < 0 ? FAILED : protocol_open_trial(&trial);

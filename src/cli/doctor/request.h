@@ -1,0 +1,18 @@
+/* The command line of shunt doctor. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+struct request {
+	bool help, json;
+	const char *host; /* NULL to examine this host alone */
+	uint16_t port;
+	unsigned demanded; /* of path_bit() */
+	int timeout_s;
+};
+
+extern const char request_help[];
+
+/* Reads on after a wrong flag, so that `json` is right on failure too. */
+int request_parse(int argc, char **argv, struct request *out);
