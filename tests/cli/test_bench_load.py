@@ -14,6 +14,8 @@ from driving import (BRIEF, LOOPBACK, OPEN, OPENED, RAN, RUN, SETUP, UNAVAILABLE
 
 TRANSPORTS = ["shunt-shm", "shunt-tcp", "kernel-tcp", "kernel-unix"]
 NO_RDMA = ["--path", "shm,tcp"]
+# Its rows are those of TRANSPORTS, then messages on shunt's two.
+BOTH_LATENCIES = ["--test", "stream-latency,message-latency", *NO_RDMA]
 
 
 def bytes_received_by_port(port):
@@ -36,7 +38,7 @@ def test_every_latency_test_waits_until_a_message_is_due(shunt):
 
 
 def test_connections_share_the_rate(shunt):
-    for row in bench(shunt, "--rate", 500, "--connections", 3, "-I", 4, "-T", "b", *NO_RDMA)["results"]:
+    for row in bench(shunt, "--rate", 500, "--connections", 3, "-I", 4, "-T", "b", *BOTH_LATENCIES)["results"]:
         assert row["seconds"] >= 12 / 500 and row["round_trip_ns"]["samples"] == 12
 
 
@@ -111,21 +113,33 @@ def test_each_connection_carries_its_own_verified_data(shunt, size, count, modes
         (transport, 5 * size * count * 2 * 2) for transport in TRANSPORTS]
 
 
+@pytest.mark.parametrize("size, count, modes", [
+    (0, 1, ["-T", "n"]),
+    (65536, 90, ["-T", "b"]),
+    (100, 5000, ["-T", "b", "-T", "a"]),
+])
+def test_each_connection_of_an_endpoint_carries_its_own_verified_messages(shunt, size, count, modes):
+    """The bursts are longer than a connection can queue."""
+    rows = bench(shunt, "--test", "message-bandwidth", "--connections", 3, "-S", size, "-C", count, "--verify", *modes,
+                 *NO_RDMA)["results"]
+    assert [(row["path"], row["messages"]) for row in rows] == [("shm", 3 * count * 2), ("tcp", 3 * count * 2)]
+
+
 def test_the_most_connections_fit_the_usual_limit_on_descriptors(shunt):
     _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     if hard < 4096:
         pytest.skip("the hard limit is below Linux's default")
-    report = bench(shunt, "--connections", 256, "-S", 64, "-C", 1, "-T", "b", "-B", "16k", *NO_RDMA,
+    report = bench(shunt, "--connections", 256, "-S", 64, "-C", 1, "-T", "b", "-B", "16k", *BOTH_LATENCIES,
                    preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (1024, hard)))
-    assert [row["half_round_trip_ns"]["samples"] for row in report["results"]] == [256] * len(TRANSPORTS)
+    assert [row["half_round_trip_ns"]["samples"] for row in report["results"]] == [256] * (len(TRANSPORTS) + 2)
 
 
-@pytest.mark.parametrize("count", [1, 1000])
-def test_the_kernel_shows_every_connection_carrying_bytes_at_once(shunt, free_port, count):
+@pytest.mark.parametrize("test, count", [("stream-latency", 1), ("stream-bandwidth", 1000), ("message-latency", 1)])
+def test_the_kernel_shows_every_connection_carrying_bytes_at_once(shunt, free_port, test, count):
     data_port = free_port()
     with listening(shunt, "--data-port", data_port) as port, started(
-            shunt, "bench", LOOPBACK, "-p", port, "--connections", 7, "-S", 64, "-C", count, "-I", "1g", "-T", "s",
-            "-T", "b"):
+            shunt, "bench", LOOPBACK, "-p", port, "--connections", 7, "-S", 64, "-C", count, "-I", "1g", "-T", "b",
+            "--test", test, "--path", "tcp"):
         wait_until(lambda: len(bytes_received_by_port(data_port)) == 7)
         most = max(bytes_received_by_port(data_port))
         wait_until(lambda: min(bytes_received_by_port(data_port)) > most)

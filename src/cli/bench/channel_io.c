@@ -46,12 +46,11 @@ static inline int next_event(const struct channel *channel, struct shunt_event *
 	return poll(&wanted, 1, timeout_ms) > 0 ? shunt_next(channel->endpoint, event, 0) : -EAGAIN;
 }
 
-/* Returns 1 if there was an event, 0 if there was none, or FAILED. */
-static inline int take_event(struct trial *trial, bool may_sleep)
+static inline int take_event(struct trial *trial, int timeout_ms)
 {
 	struct channel *channel = trial->state;
 	struct shunt_event *event;
-	int error = next_event(channel, &event, may_sleep && channel->blocks ? SLEEP_MS : 0);
+	int error = next_event(channel, &event, timeout_ms);
 	if (error)
 		return error == -EAGAIN || error == -EINTR ? 0 : fail("cannot take an event: %s", strerror(-error));
 	if (event->type == SHUNT_EVENT_MESSAGE && !channel->message) {
@@ -67,7 +66,7 @@ static inline int take_event(struct trial *trial, bool may_sleep)
 static inline int wait_a_step(struct trial *trial, struct patience *patience, bool may_sleep)
 {
 	const struct channel *channel = trial->state;
-	int taken = take_event(trial, may_sleep);
+	int taken = take_event(trial, may_sleep && channel->blocks ? SLEEP_MS : 0);
 	if (taken == 0)
 		return patience_spend(patience, channel->pace);
 	patience_renew(patience);
@@ -76,7 +75,12 @@ static inline int wait_a_step(struct trial *trial, struct patience *patience, bo
 
 int channel_look(struct trial *trial)
 {
-	return take_event(trial, false) < 0 ? FAILED : 0;
+	return take_event(trial, 0) < 0 ? FAILED : 0;
+}
+
+int channel_take_event(struct trial *trial, int timeout_ms)
+{
+	return take_event(trial, timeout_ms);
 }
 
 int channel_drain(struct trial *trial)
@@ -89,12 +93,12 @@ int channel_drain(struct trial *trial)
 	return 0;
 }
 
-static inline unsigned choose_flags(struct channel *channel, size_t size, bool awaited)
+static inline unsigned choose_flags(struct link *link, size_t size, bool awaited)
 {
-	channel->quiet_load += size + LOAD_OF_AN_OPERATION;
-	if (!awaited && channel->quiet_load < QUIET_LOAD_MAX)
+	link->quiet_load += size + LOAD_OF_AN_OPERATION;
+	if (!awaited && link->quiet_load < QUIET_LOAD_MAX)
 		return SHUNT_QUIET;
-	channel->quiet_load = 0;
+	link->quiet_load = 0;
 	return 0;
 }
 
@@ -117,12 +121,27 @@ int channel_send(struct trial *trial, const void *data, size_t size, bool awaite
 {
 	struct channel *channel = trial->state;
 	struct patience patience = { 0 };
-	unsigned flags = choose_flags(channel, size, awaited);
+	unsigned flags = choose_flags(channel->links, size, awaited);
 	int status;
 	do
-		status = after_post(trial, shunt_send(channel->connection, data, size, NULL, flags), flags, &patience);
+		status = after_post(trial, shunt_send(channel->links->connection, data, size, NULL, flags), flags,
+		                    &patience);
 	while (status > 0);
 	return status;
+}
+
+int channel_try_send(struct trial *trial, size_t link, const void *data, size_t size, bool awaited)
+{
+	struct channel *channel = trial->state;
+	/* A copy, since a message that is refused adds no load. */
+	struct link after = channel->links[link];
+	unsigned flags = choose_flags(&after, size, awaited);
+	int error = shunt_send(after.connection, data, size, NULL, flags);
+	if (error)
+		return error == -EAGAIN ? 0 : fail("cannot post an operation: %s", strerror(-error));
+	channel->links[link] = after;
+	channel->events_due += !(flags & SHUNT_QUIET);
+	return 1;
 }
 
 int channel_access(struct trial *trial, struct shunt_access *access, bool awaited)
@@ -130,9 +149,9 @@ int channel_access(struct trial *trial, struct shunt_access *access, bool awaite
 	struct channel *channel = trial->state;
 	struct patience patience = { 0 };
 	int status;
-	access->flags = choose_flags(channel, access->size, awaited);
+	access->flags = choose_flags(channel->links, access->size, awaited);
 	do {
-		int error = (trial_has(trial, GETS) ? shunt_get : shunt_put)(channel->connection, access);
+		int error = (trial_has(trial, GETS) ? shunt_get : shunt_put)(channel->links->connection, access);
 		status = after_post(trial, error, access->flags, &patience);
 	} while (status > 0);
 	return status;

@@ -1,4 +1,5 @@
-/* The server opens an endpoint and says where; the client connects to it by the one path under test. */
+/* The server opens an endpoint and says where; the client connects to it by the one path under test. Several
+ * connections are made one by one in this way, so that both ends have them in the same order. */
 #include "cli/bench/channel.h"
 #include "cli/bench/pattern.h"
 
@@ -43,8 +44,8 @@ static int heed_client(struct trial *trial)
 	return poll(&control, 1, 0) > 0 ? trial_receive_setup(trial, &nothing, 0) : 0;
 }
 
-/* Gives the event's connection to the channel, and its status to *outcome. */
-static int await_event(struct trial *trial, enum shunt_event_type type, int *outcome)
+/* Gives the event's connection to the link, and its status to *outcome. */
+static int await_event(struct trial *trial, struct link *link, enum shunt_event_type type, int *outcome)
 {
 	struct channel *channel = trial->state;
 	struct patience patience = { 0 };
@@ -57,37 +58,36 @@ static int await_event(struct trial *trial, enum shunt_event_type type, int *out
 			return FAILED;
 	}
 	bool expected = event->type == type;
-	channel->connection = event->connection;
+	link->connection = event->connection;
 	*outcome = event->status;
 	shunt_release(event);
 	return expected ? 0 : fail("an event came out of turn while connecting");
 }
 
-static int serve(struct trial *trial, struct channel *channel)
+static int serve(struct trial *trial, struct channel *channel, struct link *link)
 {
 	uint16_t port = htons((uint16_t)strtoul(strrchr(shunt_uri(channel->endpoint), ':') + 1, NULL, 10));
 	int error, status = trial_send_setup(trial, &port, sizeof port);
 	if (status == 0)
-		status = await_event(trial, SHUNT_EVENT_REQUEST, &error);
+		status = await_event(trial, link, SHUNT_EVENT_REQUEST, &error);
 	if (status < 0)
 		return status;
-	error = shunt_accept(channel->connection, NULL);
-	if (!error && await_event(trial, SHUNT_EVENT_CONNECTED, &error) < 0)
+	error = shunt_accept(link->connection, link);
+	if (!error && await_event(trial, link, SHUNT_EVENT_CONNECTED, &error) < 0)
 		return FAILED;
 	return error ? fail("cannot accept the test connection: %s", strerror(-error)) : 0;
 }
 
 /* Tells a path that cannot be had from one that is broken. */
-static int explain_failure(const struct trial *trial, const char *uri, int error)
+static int explain_failure(const struct trial *trial, const struct link *link, const char *uri, int error)
 {
-	const struct channel *channel = trial->state;
-	const char *reason = channel->connection ? shunt_reason(channel->connection) : strerror(-error);
+	const char *reason = link->connection ? shunt_reason(link->connection) : strerror(-error);
 	if (error == -ECONNREFUSED || error == -ENODEV)
 		return transport_unavailable(trial->transport, reason);
 	return fail("cannot connect to %s: %s; behind a firewall, give the listener an open --data-port", uri, reason);
 }
 
-static int visit(struct trial *trial, struct channel *channel)
+static int visit(struct trial *trial, struct channel *channel, struct link *link)
 {
 	char uri[URI_MAX];
 	uint16_t port;
@@ -100,11 +100,10 @@ static int visit(struct trial *trial, struct channel *channel)
 	unsigned flags = (trial_has(trial, UNORDERED) ? SHUNT_UNORDERED : 0U) |
 	                 (trial_has(trial, UNRELIABLE) ? SHUNT_UNRELIABLE : 0U);
 	/* Shorter than our own patience, so that the library's reason is the one heard. */
-	int error =
-		shunt_connect(channel->endpoint, uri, NULL, 0, flags, STALL_LIMIT_MS / 2, NULL, &channel->connection);
-	if (!error && await_event(trial, SHUNT_EVENT_CONNECTED, &error) < 0)
+	int error = shunt_connect(channel->endpoint, uri, NULL, 0, flags, STALL_LIMIT_MS / 2, link, &link->connection);
+	if (!error && await_event(trial, link, SHUNT_EVENT_CONNECTED, &error) < 0)
 		return FAILED;
-	return error ? explain_failure(trial, uri, error) : 0;
+	return error ? explain_failure(trial, link, uri, error) : 0;
 }
 
 int channel_open(struct trial *trial)
@@ -125,11 +124,13 @@ int channel_open(struct trial *trial)
 	};
 	if (open_endpoint(trial, channel) < 0)
 		return FAILED;
-	int status = trial->is_client ? visit(trial, channel) : serve(trial, channel);
-	if (status < 0)
-		return status;
-	snprintf(trial->path, sizeof trial->path, "%s", shunt_path(channel->connection));
-	snprintf(trial->reason, sizeof trial->reason, "%s", shunt_reason(channel->connection));
+	for (size_t i = 0; i < session->params->connections; i++) {
+		int status = (trial->is_client ? visit : serve)(trial, channel, &channel->links[i]);
+		if (status < 0)
+			return status;
+	}
+	snprintf(trial->path, sizeof trial->path, "%s", shunt_path(channel->links->connection));
+	snprintf(trial->reason, sizeof trial->reason, "%s", shunt_reason(channel->links->connection));
 	return 0;
 }
 

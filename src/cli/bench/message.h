@@ -13,3 +13,6 @@ int message_start(struct trial *trial);
 /* These two verify if the options say so. */
 int message_send(struct trial *trial, size_t size, bool awaited);
 int message_receive(struct trial *trial, size_t size);
+
+/* For struct kind: the whole workload on each connection, all at once. */
+int message_run_many(struct trial *trial, const struct workload *workload);

@@ -94,7 +94,7 @@ static const char *find_obstacle(const struct params *params, const struct kind 
 	if (params->rate && kind->shape != ROUND_TRIPS)
 		return "takes no --rate, which is for the latency tests";
 	if (params->connections > 1 && !(kind->traits & MULTIPLEXES))
-		return "takes no --connections but 1; the stream tests do";
+		return "takes no --connections but 1; the stream and message tests do";
 	if (params->size != NO_SIZE && !params_afford_size(params, params->size))
 		return "takes at most 256 MiB as --size times --connections";
 	if (params->fork && kind->traits & ON_ENDPOINT)

@@ -22,3 +22,6 @@ void process_kill(pid_t child);
 typedef int poll_call(struct pollfd *fds, nfds_t count, int timeout_ms);
 /* Waits for events on fd. -1 with errno ETIMEDOUT at the deadline and EINTR on a stop signal; sets no problem. */
 int process_await(poll_call *poller, int fd, short events, uint64_t deadline_ns);
+
+/* A connection of shunt's holds several descriptors, and the usual soft limit is only 1024. */
+void process_lift_descriptor_limit(void);

@@ -139,6 +139,8 @@ static int trade_verdicts(struct control *control, int own)
 int protocol_open_trial(struct trial *trial)
 {
 	trial->session->control->peer_gave_verdict = false;
+	if (trial->session->params->connections > 1)
+		process_lift_descriptor_limit();
 	int status = trial->kind->open(trial);
 	if (status != FAILED)
 		status = trade_verdicts(trial->session->control, status);

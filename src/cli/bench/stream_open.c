@@ -12,7 +12,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/random.h>
-#include <sys/resource.h>
 
 struct invitation {
 	uint16_t port;   /* big-endian */
@@ -229,16 +228,6 @@ static int visit(struct trial *trial, struct stream *stream)
 	return status;
 }
 
-/* A connection of shunt's holds several descriptors, and the usual soft limit is only 1024. */
-static void lift_descriptor_limit(void)
-{
-	struct rlimit limit;
-	if (getrlimit(RLIMIT_NOFILE, &limit) < 0)
-		return;
-	limit.rlim_cur = limit.rlim_max;
-	setrlimit(RLIMIT_NOFILE, &limit);
-}
-
 int stream_open(struct trial *trial)
 {
 	const struct session *session = trial->session;
@@ -255,8 +244,6 @@ int stream_open(struct trial *trial)
 		.sent = pattern_first_seed(trial->is_client),
 		.received = pattern_first_seed(!trial->is_client),
 	};
-	if (session->params->connections > 1)
-		lift_descriptor_limit();
 	int status = trial->is_client ? visit(trial, stream) : serve(trial, stream);
 	if (status < 0)
 		return status;

@@ -19,6 +19,8 @@ static int receive_burst(struct trial *trial, const struct workload *workload)
 
 static int run(struct trial *trial, const struct workload *workload)
 {
+	if (trial->session->params->connections > 1)
+		return message_run_many(trial, workload);
 	if (message_start(trial) < 0)
 		return FAILED;
 	for (uint64_t i = 0; i < workload->iterations; i++)
@@ -30,7 +32,7 @@ static int run(struct trial *trial, const struct workload *workload)
 
 static const struct kind message_bandwidth = {
 	.name = "bandwidth",
-	.traits = ON_ENDPOINT | MESSAGES,
+	.traits = ON_ENDPOINT | MESSAGES | MULTIPLEXES,
 	.order = 60,
 	.shape = BURSTS,
 	.transports = ON_SHUNT_PATHS,

@@ -17,6 +17,8 @@ static int answer(struct trial *trial, size_t size)
 
 static int run(struct trial *trial, const struct workload *workload)
 {
+	if (trial->session->params->connections > 1)
+		return message_run_many(trial, workload);
 	if (message_start(trial) < 0)
 		return FAILED;
 	for (uint64_t i = 0; i < workload->iterations; i++)
@@ -27,7 +29,7 @@ static int run(struct trial *trial, const struct workload *workload)
 
 static const struct kind message_latency = {
 	.name = "latency",
-	.traits = ON_ENDPOINT | MESSAGES,
+	.traits = ON_ENDPOINT | MESSAGES | MULTIPLEXES,
 	.order = 50,
 	.shape = ROUND_TRIPS,
 	.transports = ON_SHUNT_PATHS,
