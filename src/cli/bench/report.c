@@ -90,7 +90,7 @@ struct summary report_summarise(const struct report *report, const struct row *r
 
 const char *report_wait_mode(const struct report *report)
 {
-	if (report->options->params.async || report->options->params.connections > 1)
+	if (report->options->params.async)
 		return report->blocking ? "blocking in poll" : "spinning on poll";
 	return report->blocking ? "blocking" : "spinning";
 }
