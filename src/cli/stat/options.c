@@ -5,6 +5,7 @@
 #include "cli/quantity.h"
 
 #include <stdlib.h>
+#include <string.h>
 #include <strings.h>
 
 enum { DEFAULT_INTERVAL_MS = 1000 };
@@ -62,13 +63,14 @@ static int add_port(struct filter *filter, const char *word)
 
 static int set_sort(struct stat_options *options, const char *word)
 {
-	char names[NAME_LIST_MAX] = "";
+	struct nearest nearest = { .word = word, .length = strlen(word) };
 	for (options->sort = 0; options->sort < COLUMN_COUNT; options->sort++) {
 		if (strcasecmp(word, column_styles[options->sort].name) == 0)
 			return 0;
-		name_list_add(names, "", column_styles[options->sort].name);
+		nearest_offer(&nearest, "", column_styles[options->sort].name);
 	}
-	return fail("--sort '%s' is not valid: it must be one of %s", word, names);
+	flags_suggest("sort", word, &nearest);
+	return fail("--sort '%s' is not valid: it must be one of %s", word, nearest.offered);
 }
 
 static int set_interval(struct stat_options *options, const char *word)
