@@ -5,6 +5,7 @@
 
 uint32_t process_epoch = 1;
 _Atomic uint32_t fork_count = 1;
+atomic_bool process_has_shared_locks;
 FAST_THREAD_LOCAL uint32_t cached_thread_id;
 FAST_THREAD_LOCAL bool thread_is_service;
 
@@ -26,7 +27,10 @@ static void before_fork(void)
 	for (enum leaf leaf = 0; leaf < LEAF_COUNT; leaf++)
 		leaf_lock(leaf);
 	fork_count++;
-	barrier_heavy(); /* paired with the light one in shared_enter_by_bias: no bias outlives this */
+	/* Paired with the light one in shared_enter_by_bias: no bias outlives this. A program that has no such lock may
+	 * have a seccomp filter that kills it for the call. */
+	if (process_has_shared_locks)
+		barrier_heavy();
 }
 
 static void release_all(void)

@@ -55,6 +55,8 @@ extern uint32_t process_epoch;
 /* Never 0, and changes in both parent and child at each fork: while it stands still, no other process shares what we
  * open. */
 extern _Atomic uint32_t fork_count;
+/* Set before fork_count is read, and read after it is raised. */
+extern atomic_bool process_has_shared_locks;
 
 static inline uint32_t process_fork_count(void)
 {

@@ -7,6 +7,7 @@ enum { STREAK_FOR_BIAS = 1024, BRIEF_SPIN = 50, ROUNDS_BETWEEN_CHECKS = 500 };
 
 void shared_lock_init(struct shared_lock *lock)
 {
+	process_has_shared_locks = true;
 	lock->era = &fork_count;
 	lock->born = fork_count;
 }

@@ -66,7 +66,7 @@ def test_flags_become_settings(shunt, flags, expected):
 
 def test_the_launcher_needs_libc_alone(shunt):
     needed = re.findall(r"\(NEEDED\).*\[(.*)\]", run("readelf", "--dynamic", shunt).stdout)
-    assert [name for name in needed if not name.startswith("ld-linux")] == ["libc.so.6"]
+    assert [name for name in needed if not name.startswith("ld-linux")] in ([], ["libc.so.6"])  # none, if static
 
 
 def test_a_missing_part_of_the_install_is_named(build_dir, tmp_path):

@@ -215,3 +215,9 @@ def test_set_uid_to_an_owner_outside_the_user_namespace_has_no_effect(build, pub
 def test_the_launcher_does_not_warn_of_itself(shunt):
     done = run(shunt, "run", shunt, "run", "true")
     assert (done.returncode, done.stderr) == (0, "")
+
+
+def test_a_program_built_with_address_sanitizer_starts(shunt, build):
+    program = build("gcc", "-fsanitize=address")
+    alone, launched = run(program), run(shunt, "run", program)
+    assert (launched.returncode, launched.stderr) == (alone.returncode, "")

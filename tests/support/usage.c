@@ -51,7 +51,7 @@ static struct rings survey_rings(void)
 	FILE *maps = fopen("/proc/self/smaps", "re");
 	assert_non_null(maps);
 	while (fgets(line, sizeof line, maps)) {
-		if (strstr(line, "memfd:shunt")) {
+		if (strstr(line, "memfd:shunt") && !strstr(line, "memfd:shunt-ledger")) {
 			rings.mappings++;
 			in_ring = true;
 		} else if (in_ring && strncmp(line, "Rss:", 4) == 0) {

@@ -15,7 +15,7 @@ static void scribble(enum scribble kind)
 	assert_non_null(maps);
 	do
 		assert_non_null(fgets(line, sizeof line, maps));
-	while (!strstr(line, "memfd:shunt"));
+	while (!strstr(line, "memfd:shunt "));
 	assert_int_equal(fclose(maps), 0);
 	char *dash;
 	uint8_t *begin = (uint8_t *)strtoul(line, &dash, 16), *end = (uint8_t *)strtoul(dash + 1, NULL, 16);

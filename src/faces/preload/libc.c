@@ -72,6 +72,12 @@ STANDS_IN int __register_atfork(void (*before)(void), void (*in_parent)(void), v
 }
 #endif
 
+/* A program built with GCC's AddressSanitizer refuses to start behind any preload, in case that replaces malloc. */
+STANDS_IN const char *__asan_default_options(void)
+{
+	return "verify_asan_link_order=0";
+}
+
 /* All are found now, since dlsym is no call for a signal handler or a vfork child. */
 __attribute__((constructor)) static void at_start(void)
 {
