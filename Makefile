@@ -57,8 +57,11 @@ install: all
 uninstall:
 	@DESTDIR="$(DESTDIR)" tools/uninstall "$(prefix)"
 
-package: all
-	@$(if $(wildcard /etc/debian_version),$(need) deb)
+# Configures again, because a build folder made without scdoc would leave the manual out.
+package:
+	@$(need) build manual $(if $(wildcard /etc/debian_version),deb)
+	@$(configure)
+	@cmake --build "$(BUILD)"
 	@cpack --config "$(BUILD)/CPackConfig.cmake"
 
 abi: all
