@@ -92,7 +92,7 @@ void flags_suggest_word(const char *flag, const char *value, const char *word)
 	flags_suggest(flag, value, &nearest);
 }
 
-static int refuse_paths(const char *list)
+int flags_refuse_paths(const char *list)
 {
 	unsigned paths;
 	const char *word = list;
@@ -111,7 +111,7 @@ int flags_set_paths(const char *list)
 	unsigned paths;
 	char names[PATH_LIST_MAX];
 	if (!path_list_parse(list, strlen(list), &paths))
-		return refuse_paths(list);
+		return flags_refuse_paths(list);
 	path_list_format(paths, names);
 	return setenv("SHUNT_PATH", names, 1) == 0 ? 0 : fail("cannot set SHUNT_PATH: %s", strerror(errno));
 }

@@ -13,6 +13,8 @@ int flags_next(int argc, char **argv, const char *letters, const struct option *
 void flags_suggest(const char *flag, const char *value, const struct nearest *nearest);
 /* The same, where the whole value may have been meant as one word. */
 void flags_suggest_word(const char *flag, const char *value, const char *word);
+/* Fails, saying what is wrong with this value of --path. */
+int flags_refuse_paths(const char *list);
 /* Checks the value of --path and makes it SHUNT_PATH, for this process and for what it starts. */
 int flags_set_paths(const char *list);
 /* Checks the SHUNT_* settings, and gives the paths that they allow unless `paths` is NULL. */

@@ -12,7 +12,7 @@ static const struct reason {
 } reasons[] = {
 	{ "is on another host", VERDICT_ABSENT, "" },
 	{ "does not allow it", VERDICT_ABSENT, "to use it, add it to the listener's --path or SHUNT_PATH" },
-	{ "has no RDMA device", VERDICT_ABSENT, "" },
+	{ "the peer has no RDMA device", VERDICT_ABSENT, "" },
 	{ "neither a network namespace nor", VERDICT_WARNING,
 	  "give both ends one network namespace, or mount one folder in both and name it in SHUNT_DIR" },
 	{ "but not libibverbs", VERDICT_FAILED, "install rdma-core 23 or later at that end" },

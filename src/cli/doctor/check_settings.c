@@ -1,5 +1,6 @@
 /* The SHUNT_* settings: wrong values, wrong names, and places that cannot be written. */
 #include "cli/doctor/examination.h"
+#include "cli/nearest.h"
 
 #include <errno.h>
 #include <libgen.h>
@@ -72,25 +73,30 @@ static bool is_for_tests(const char *name)
 	return strcmp(name, PREFIX "BUILD") == 0 || strncmp(name, PREFIX "TEST_", strlen(PREFIX "TEST_")) == 0;
 }
 
+static struct advice advise_on(const char *name)
+{
+	const size_t skipped = strlen(PREFIX);
+	struct nearest nearest = { .word = name + skipped, .length = strlen(name) - skipped };
+	for (size_t i = 0; settings_name(i); i++)
+		nearest_offer(&nearest, PREFIX, settings_name(i) + skipped);
+	return nearest_advice(&nearest);
+}
+
 static void judge_names(struct finding *finding)
 {
-	char given[NAME_LIST_MAX] = "", unknown[NAME_LIST_MAX] = "", known[NAME_LIST_MAX] = "", name[SETTING_NAME_MAX];
+	char given[NAME_LIST_MAX] = "", name[SETTING_NAME_MAX];
 	for (char **entry = environ; *entry; entry++) {
 		copy_name(*entry, name);
-		if (is_known(name))
+		if (is_known(name)) {
 			name_list_add(given, "", *entry);
-		else if (strncmp(name, PREFIX, strlen(PREFIX)) == 0 && !is_for_tests(name))
-			name_list_add(unknown, "", name);
+		} else if (strncmp(name, PREFIX, strlen(PREFIX)) == 0 && !is_for_tests(name)) {
+			finding_set(finding, VERDICT_WARNING, "a setting is ignored");
+			finding_cause(finding, "shunt has no setting %s", name);
+			finding_remedy(finding, "unset or correct it: %s", advise_on(name).text);
+			return;
+		}
 	}
-	if (!*unknown) {
-		finding_set(finding, VERDICT_OK, "%s", *given ? given : "the defaults");
-		return;
-	}
-	for (size_t i = 0; settings_name(i); i++)
-		name_list_add(known, "", settings_name(i));
-	finding_set(finding, VERDICT_WARNING, "a setting is ignored");
-	finding_cause(finding, "shunt has no setting %s", unknown);
-	finding_remedy(finding, "unset it, or choose from %s", known);
+	finding_set(finding, VERDICT_OK, "%s", *given ? given : "the defaults");
 }
 
 void check_settings(struct examination *examination, struct finding *finding)

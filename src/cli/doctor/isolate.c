@@ -68,8 +68,9 @@ static int see_out(pid_t child, int fd, int timeout_s, struct shared *shared, st
 		return 0;
 	if (shared->problem[0])
 		return fail("%s", shared->problem);
-	return fail("the try ended with status %d: %.*s", WEXITSTATUS(status), (int)strcspn(fate->output, "\n"),
-	            fate->output);
+	for (char *end; (end = strchr(fate->output, '\n'));)
+		*end = end[1] ? ' ' : '\0';
+	return fail("the try ended with status %d: %s", WEXITSTATUS(status), fate->output);
 }
 
 static int run_child(int (*attempt)(void *data), struct shared *shared, int timeout_s, struct fate *fate)

@@ -61,9 +61,7 @@ static int apply(struct request *request, int flag, const char *value)
 		return request->timeout_s = read_number("timeout", value, TIMEOUT_MAX_S);
 	case FLAG_PATH:
 		/* SHUNT_PATH stays as it is, since it may be what is wrong. */
-		if (path_list_parse(value, strlen(value), &request->demanded))
-			return 0;
-		return fail("--path '%s' is not valid: it must be a comma-separated list from shm, rdma, tcp", value);
+		return path_list_parse(value, strlen(value), &request->demanded) ? 0 : flags_refuse_paths(value);
 	default:
 		return FAILED;
 	}
