@@ -125,13 +125,14 @@ def test_each_connection_of_an_endpoint_carries_its_own_verified_messages(shunt,
     assert [(row["path"], row["messages"]) for row in rows] == [("shm", 3 * count * 2), ("tcp", 3 * count * 2)]
 
 
-def test_the_most_connections_fit_the_usual_limit_on_descriptors(shunt):
+@pytest.mark.parametrize("count, soft", [(24, 20), pytest.param(256, 1024, marks=pytest.mark.full)])
+def test_connections_outgrow_the_soft_limit_on_descriptors(shunt, count, soft):
     _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     if hard < 4096:
         pytest.skip("the hard limit is below Linux's default")
-    report = bench(shunt, "--connections", 256, "-S", 64, "-C", 1, "-T", "b", "-B", "16k", *BOTH_LATENCIES,
-                   preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (1024, hard)))
-    assert [row["half_round_trip_ns"]["samples"] for row in report["results"]] == [256] * (len(TRANSPORTS) + 2)
+    report = bench(shunt, "--connections", count, "-S", 64, "-C", 1, "-T", "b", "-B", "16k", *BOTH_LATENCIES,
+                   preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (soft, hard)))
+    assert [row["half_round_trip_ns"]["samples"] for row in report["results"]] == [count] * (len(TRANSPORTS) + 2)
 
 
 @pytest.mark.parametrize("test, count", [("stream-latency", 1), ("stream-bandwidth", 1000), ("message-latency", 1)])
