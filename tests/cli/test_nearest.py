@@ -24,6 +24,7 @@ def refusal(shunt, typed):
     ("bench --test put_latency", "put-latency"), ("bench --test lat", "latency"), ("bench --test al", "all"),
     ("bench -T blokcing", "blocking"), ("bench -T non-blocking", "nonblocking"),
     ("bench -S al", "all"), ("bench --cpus non", "none"), ("stat --sort procses", "process"),
+    ("doctor --path smh", "shm"),
 ])
 def test_the_nearest_is_offered(shunt, typed, meant):
     assert refusal(shunt, typed).endswith(f": did you mean '{meant}'?\n")
