@@ -30,6 +30,9 @@ rsockets over RDMA.
 *shunt-stat*(1)
 	List the connections of shunt processes, with their paths.
 
+*shunt-doctor*(1)
+	Try each path, and give the cause and remedy of any fault.
+
 # OPTIONS
 
 *-h*, *--help*
