@@ -64,17 +64,18 @@ powers of 1000.
 
 *-C*, *--count* _N_; *-I*, *--iterations* _N_
 	Run one test of fixed length: in each iteration, so many messages each way. It
-	is a latency test if the count is 1. As in *rstream*, what is not given is 1000
-	bytes, 1000 messages and 1 iteration.
+	is a latency test if the count is 1, or with *--rate*. As in *rstream*, what is
+	not given is 1000 bytes, 1000 messages and 1 iteration.
 
 *--repeats* _N_
 	From 1 to 100. The default is 5, or 1 with *-C* or *-I*.
 
 *--rate* _N_
-	Make _N_ round trips a second, and time each from when it was due.
+	Make _N_ round trips a second, from 1 to *1g*, and time each from when it was
+	due. Only the latency tests run.
 
 *--connections* _N_
-	Use _N_ connections at once, up to 256.
+	Run the stream and message tests on _N_ connections at once, up to 256.
 
 ## How
 
