@@ -98,8 +98,10 @@ static struct tcp_end *track_socket(int fd)
 	struct tcp_end *end = make_way(fd) ? end_new() : NULL;
 	if (!end)
 		return NULL;
-	if (log_check_settings() != 0 || !(settings()->paths & path_bit(PATH_SHM)))
+	if (log_check_settings() != 0 || !(settings()->paths & path_bit(PATH_SHM))) {
 		end_bar(end, BAR_SETTING);
+		report_note_setting();
+	}
 	install(&end->tracked, fd);
 	return end;
 }

@@ -66,6 +66,7 @@ struct report {
 
 static _Atomic(void *) pages;
 static _Atomic uint8_t off_because;
+static struct account of_process;
 
 const char *holdup_text(enum holdup why)
 {
@@ -147,15 +148,24 @@ void report_count_rdma(unsigned connections, size_t sent, size_t received)
 	}
 }
 
+static void describe_process(enum holdup why)
+{
+	struct ledger_description description;
+	ledger_describe(&description, FACE_PROCESS, LEDGER_TCP, -1, texts[why]);
+	account_open(&of_process, &description);
+}
+
+void report_note_setting(void)
+{
+	if (!account_is_open(&of_process))
+		describe_process(BAR_SETTING);
+}
+
 void report_note_off(enum holdup why)
 {
 	off_because = (uint8_t)why;
-	if (why == BAR_IO_URING || table_limit > 0) {
-		static struct account of_process;
-		struct ledger_description description;
-		ledger_describe(&description, FACE_PROCESS, LEDGER_TCP, -1, texts[why]);
-		account_open(&of_process, &description);
-	}
+	if (why == BAR_IO_URING || table_limit > 0)
+		describe_process(why);
 	log_line(LOG_INFO, "every connection stays on tcp from here on: %s", texts[why]);
 }
 

@@ -9,6 +9,8 @@ const char *holdup_text(enum holdup why);
 /* `peer` may be NULL, for one that the kernel knows. */
 void report_note_connection(struct tcp_end *end, int fd, const struct sockaddr *peer, socklen_t size);
 void report_open_account(struct tcp_end *end, int fd);
+/* Or `shunt stat` would say of a quiet socket that being busier would move it. */
+void report_note_setting(void);
 void report_change(struct tcp_end *end, enum holdup why);
 /* Once, when its counts are final. */
 void report_connection(struct tcp_end *end);
