@@ -51,7 +51,7 @@ static bool has_our_layout(int fd, char warning[WARNING_MAX])
 	struct ledger_head head = { 0 };
 	const ssize_t size = pread(fd, &head, sizeof head, 0);
 	/* Pages that are being made are empty, and then have a part of their head. */
-	if (size <= 0 || ((!head.tag || head.tag == LEDGER_TAG) && (!head.tag || !head.version || !head.slot_size)))
+	if (size <= 0 || !head.tag || (head.tag == LEDGER_TAG && (!head.version || !head.slot_size)))
 		return false;
 	if (head.tag == LEDGER_TAG && head.version > LEDGER_VERSION)
 		snprintf(warning, WARNING_MAX,

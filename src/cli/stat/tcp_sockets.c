@@ -118,10 +118,10 @@ static union ip_address parse_address(int family, const char *text)
 	return address_of(family, host, htons((uint16_t)strtoul(text + (*text == ':'), NULL, 16)));
 }
 
-static int load_by_listing(struct array *sockets, int family, pid_t pid)
+static int load_by_listing(struct array *sockets, int family, const char *process)
 {
 	char path[64], line[512], local[40], peer[40], state[3], inode[21];
-	snprintf(path, sizeof path, "/proc/%d/net/%s", pid, family == AF_INET ? "tcp" : "tcp6");
+	snprintf(path, sizeof path, "/proc/%s/net/%s", process, family == AF_INET ? "tcp" : "tcp6");
 	FILE *listing = fopen(path, "re");
 	if (!listing)
 		return 0;
@@ -139,12 +139,12 @@ static int load_by_listing(struct array *sockets, int family, pid_t pid)
 	return result;
 }
 
-static uint64_t namespace_of(pid_t pid)
+static uint64_t namespace_of(const char *process)
 {
 	char path[64];
 	struct stat status;
-	snprintf(path, sizeof path, "/proc/%d/ns/net", pid);
-	return stat(pid ? path : "/proc/self/ns/net", &status) == 0 ? status.st_ino : 0;
+	snprintf(path, sizeof path, "/proc/%s/ns/net", process);
+	return stat(path, &status) == 0 ? status.st_ino : 0;
 }
 
 static int compare_inodes(const void *first, const void *second)
@@ -153,21 +153,30 @@ static int compare_inodes(const void *first, const void *second)
 	return ORDER_OF(a->inode, b->inode);
 }
 
-int tcp_sockets_load(struct tcp_sockets *all, pid_t pid)
+static int load_namespace(struct tcp_sockets *all, const char *process)
 {
 	static const int families[] = { AF_INET, AF_INET6 };
-	const uint64_t namespace = namespace_of(pid), *loaded = all->namespaces.items;
+	const uint64_t namespace = namespace_of(process), *loaded = all->namespaces.items;
 	for (size_t i = 0; i < all->namespaces.count; i++)
 		if (loaded[i] == namespace)
 			return 0;
 	int result = array_append(&all->namespaces, &namespace, sizeof namespace);
 	for (size_t i = 0; result == 0 && i < sizeof families / sizeof *families; i++) {
-		result = namespace == namespace_of(0) ? load_by_diagnosis(&all->sockets, families[i]) : UNAVAILABLE;
+		result =
+			namespace == namespace_of("self") ? load_by_diagnosis(&all->sockets, families[i]) : UNAVAILABLE;
 		if (result == UNAVAILABLE)
-			result = load_by_listing(&all->sockets, families[i], pid);
+			result = load_by_listing(&all->sockets, families[i], process);
 	}
 	array_sort(&all->sockets, sizeof(struct tcp_socket), compare_inodes);
 	return result;
+}
+
+int tcp_sockets_load(struct tcp_sockets *all, pid_t pid)
+{
+	char process[sizeof "-2147483648"];
+	snprintf(process, sizeof process, "%d", pid);
+	/* A socket stays in the namespace where it was made, which for a process that has moved is most often ours. */
+	return load_namespace(all, "self") == 0 ? load_namespace(all, process) : FAILED;
 }
 
 struct tcp_socket *tcp_sockets_find(const struct tcp_sockets *all, uint64_t inode)

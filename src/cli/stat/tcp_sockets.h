@@ -15,7 +15,7 @@ struct tcp_sockets {
 	struct array sockets, namespaces;
 };
 
-/* Adds those of the process's network namespace, unless it has them already. */
+/* Adds those of our network namespace and of the process's, unless it has them already. */
 int tcp_sockets_load(struct tcp_sockets *all, pid_t pid);
 struct tcp_socket *tcp_sockets_find(const struct tcp_sockets *all, uint64_t inode);
 void tcp_sockets_free(struct tcp_sockets *all);
