@@ -38,7 +38,7 @@ def test_every_command_and_its_flags_get_the_nearest(shunt, commands):
         assert "did you mean '--help'?" in run(shunt, name, "--hlep").stderr
 
 
-@pytest.mark.parametrize("command", ["run", "bench"])
+@pytest.mark.parametrize("command", ["run", "bench", "stat"])
 def test_help_names_every_flag(shunt, command):
     flags = set(run(shunt, command, "--nonsense").stderr.split("choose from ")[1].strip().split(", "))
     fullest = "--help-all" if "--help-all" in flags else "--help"
