@@ -15,13 +15,15 @@ the cause and the remedy. It also looks at the settings, seccomp, the limits on
 locked memory and descriptors, the CPU quota and the cores. Run it as the
 program's user, in the program's container or unit, since those set the limits.
 
-With _HOST_, it tries the paths to a *shunt bench --listen* there.
+With _HOST_, it tries the paths to a *shunt bench --listen* there. For RDMA,
+give an address of its RDMA interface.
 
 # OPTIONS
 
 *--path* _LIST_
 	Demand these paths, from *shm,rdma,tcp*: exit with 0 if they work, whatever
-	else is slow or broken. It does not change *SHUNT_PATH*.
+	else is slow or broken. It does not replace *SHUNT_PATH*, which may be what is
+	wrong.
 
 *-p*, *--port* _PORT_
 	The listener's port, 7471.
@@ -59,4 +61,4 @@ shunt doctor --path rdma node1 && shunt run ./job
 
 # SEE ALSO
 
-*shunt*(1), *shunt-bench*(1), *shunt-settings*(7)
+*shunt*(1), *shunt-bench*(1), *shunt-settings*(7), _docs/doctor.md_

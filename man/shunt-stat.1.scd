@@ -21,14 +21,14 @@ wait that gave up spinning.
 # OPTIONS
 
 *-P*, *--process* _PID_|_NAME_
-	Only this process. It may be repeated.
+	Only this process. A name is as *ps -e* shows it, and its first 15 bytes count.
 
 *-p*, *--port* _PORT_
-	Only connections with this port at either end. It may be repeated.
+	Only connections with this port at either end.
 
 *-s*, *--sort* _COLUMN_
 	*pid* (the default), *process*, *face*, *local*, *peer*, *path*, *sent*,
-	*received*, *messages*, *sleeps* or *reason*.
+	*received*, *messages*, *sleeps* or *reason*. Counts go from the largest down.
 
 *-w*, *--watch*
 	A live view with rates, the busiest first. *<* and *>* choose the column to
@@ -46,11 +46,12 @@ wait that gave up spinning.
 *-h*, *--help*
 	Print a summary.
 
-Give at most one of *--watch*, *--json* and *--prometheus*.
+Both filters may be repeated: a connection must match one of the processes and
+one of the ports. Give at most one of *--watch*, *--json* and *--prometheus*.
 
 # EXIT STATUS
 
-0, even if no connection matches; 1 if it cannot make the list; 2 for a wrong
+0, even if no connection matches; 1 if it cannot make or write the list; 2 for a wrong
 flag. A process whose counters cannot be understood is named on standard error.
 
 # EXAMPLES
@@ -62,4 +63,4 @@ shunt stat --watch --process redis-server
 
 # SEE ALSO
 
-*shunt*(1), *shunt-run*(1), *ss*(8), _docs/security.md_
+*shunt*(1), *shunt-run*(1), *ss*(8), _docs/stat.md_

@@ -41,6 +41,11 @@ rsockets over RDMA.
 *--version*
 	Print the version.
 
+# ENVIRONMENT
+
+*shunt-settings*(7) has the *SHUNT\_* variables. Colour is used only on a terminal,
+and not if *NO_COLOR* is set.
+
 # EXIT STATUS
 
 2 for a wrong command, flag or setting. Each command's page has the rest.
