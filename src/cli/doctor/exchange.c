@@ -64,6 +64,15 @@ static int make_round_trips(struct trial *trial)
 	return protocol_receive_ran(control, &tally) < 0 ? FAILED : control_send(control, FRAME_CLOSE, NULL, 0);
 }
 
+/* The library's reason also covers the paths that the try itself ruled out, which would be taken for the cause. */
+static void narrow_problem(const struct transport *transport)
+{
+	char whole[PROBLEM_MAX];
+	snprintf(whole, sizeof whole, "%s", problem_text());
+	problem_clear();
+	transport_unavailable(transport, whole);
+}
+
 static int run_test(const struct session *session, struct exchange *exchange)
 {
 	static const enum transport_id ids[PATH_COUNT] = {
@@ -74,8 +83,10 @@ static int run_test(const struct session *session, struct exchange *exchange)
 		               .transport = &transports[ids[exchange->path]],
 		               .is_client = true };
 	int status = protocol_send_open(&trial) < 0 ? FAILED : protocol_open_trial(&trial);
-	if (status < 0)
+	if (status < 0) {
+		narrow_problem(trial.transport);
 		return status;
+	}
 	status = make_round_trips(&trial);
 	snprintf(exchange->way, sizeof exchange->way, "%s", trial.way ? trial.way : "");
 	trial.kind->close(&trial);
