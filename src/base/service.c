@@ -24,6 +24,23 @@ static size_t watch_count;
 static bool is_dismissed;
 static _Atomic uint32_t last_thread;
 
+/* LeakSanitizer, where the program has it, does not search mapped pages, and some objects are reached only from there.
+ */
+void __lsan_register_root_region(const void *start, size_t size) __attribute__((weak));
+void __lsan_unregister_root_region(const void *start, size_t size) __attribute__((weak));
+
+static void replace_watches(struct service_watch **table, size_t capacity)
+{
+	if (table && __lsan_register_root_region)
+		__lsan_register_root_region(table, capacity * sizeof(void *));
+	if (watch_by_fd && __lsan_unregister_root_region)
+		__lsan_unregister_root_region(watch_by_fd, watch_capacity * sizeof(void *));
+	if (watch_by_fd)
+		pages_unmap(watch_by_fd, watch_capacity * sizeof(void *));
+	watch_by_fd = table;
+	watch_capacity = capacity;
+}
+
 static struct service_watch *find_watch(uint64_t fd)
 {
 	leaf_lock(LEAF_SERVICE);
@@ -139,10 +156,7 @@ static int start_once(void)
 	list_init(&timers);
 	asleep_until = 0;
 	watch_count = 0;
-	if (watch_by_fd)
-		pages_unmap(watch_by_fd, watch_capacity * sizeof(void *));
-	watch_by_fd = NULL;
-	watch_capacity = 0;
+	replace_watches(NULL, 0);
 	int error = waiter_open(&waiter);
 	if (!error && (error = create_thread()) != 0)
 		waiter_close(&waiter);
@@ -158,12 +172,9 @@ static bool make_room_for(size_t fd)
 	struct service_watch **larger = pages_map(capacity * sizeof(void *), MAP_PRIVATE);
 	if (!larger)
 		return false;
-	if (watch_by_fd) {
+	if (watch_by_fd)
 		memcpy(larger, watch_by_fd, watch_capacity * sizeof(void *));
-		pages_unmap(watch_by_fd, watch_capacity * sizeof(void *));
-	}
-	watch_by_fd = larger;
-	watch_capacity = capacity;
+	replace_watches(larger, capacity);
 	return true;
 }
 

@@ -19,7 +19,7 @@ static uint64_t cookie_for(const struct interest *interest, enum cookie_kind kin
 
 struct interest *interest_of_cookie(const struct event_set *set, uint64_t cookie)
 {
-	uint32_t number = (cookie & ((1U << COOKIE_MARK_SHIFT) - 1)) >> 1;
+	uint32_t number = ((uint32_t)cookie & ((1U << COOKIE_MARK_SHIFT) - 1)) >> 1;
 	struct tcp_end *end = end_at(number / INTERESTS_MAX);
 	struct interest *interest = end ? &end->interests[number % INTERESTS_MAX] : NULL;
 	return interest && interest->set == set && interest->session ? interest : NULL;
