@@ -40,7 +40,7 @@ uint32_t interest_take_events(struct interest *interest)
 	uint32_t asked = (wanted & EVENTS_ALL & ~(uint32_t)(EVENTS_IN | EVENTS_OUT)) | ready.kernels;
 	uint32_t events = sys_poll_now(interest->fd, asked) & ~(uint32_t)POLLNVAL;
 	interest->has_kernel_news = events && !interest->is_shadowed;
-	return session_merge_events(session, ready.events, events);
+	return session_merge_events(session, wanted, ready.events, events);
 }
 
 void interest_ask_for_bell(struct interest *interest)

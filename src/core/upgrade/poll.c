@@ -121,7 +121,8 @@ static int report(struct polling *polling)
 		struct pollfd *entry = &polling->kernels[watch->index];
 		if (watch->session)
 			entry->revents =
-				(short)session_merge_events(watch->session, watch->events, (uint16_t)entry->revents);
+				(short)session_merge_events(watch->session, (uint16_t)polling->fds[watch->index].events,
+			                                    watch->events, (uint16_t)entry->revents);
 	}
 	for (nfds_t i = 0; i < polling->count; i++)
 		ready += (polling->fds[i].revents = polling->kernels[i].revents) != 0;

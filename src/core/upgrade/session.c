@@ -97,10 +97,13 @@ struct readiness session_readiness(struct session *session, uint32_t wanted)
 	return ready;
 }
 
-uint32_t session_merge_events(struct session *session, uint32_t from_rings, uint32_t from_kernel)
+uint32_t session_merge_events(struct session *session, uint32_t wanted, uint32_t from_rings, uint32_t from_kernel)
 {
 	if (from_kernel & (POLLERR | POLLHUP | POLLRDHUP))
 		session->is_suspect = true;
+	/* The kernel was not asked about what the rings answer for, and an end makes a socket ready. */
+	if (from_kernel & (POLLHUP | POLLRDHUP))
+		from_kernel |= wanted & (from_kernel & POLLHUP ? EVENTS_IN | EVENTS_OUT : EVENTS_IN);
 	/* A program may give up at an error, and this one may be only the zero linger's. It shows once the ring is
 	 * read. */
 	return from_rings | (from_rings & EVENTS_IN ? from_kernel & ~(uint32_t)(POLLERR | POLLHUP) : from_kernel);

@@ -125,7 +125,7 @@ struct readiness {
 	uint32_t events, kernels;
 };
 struct readiness session_readiness(struct session *session, uint32_t wanted);
-uint32_t session_merge_events(struct session *session, uint32_t from_rings, uint32_t from_kernel);
+uint32_t session_merge_events(struct session *session, uint32_t wanted, uint32_t from_rings, uint32_t from_kernel);
 /* Has the peer ring the bell when a wanted event may have come. Then look again. */
 void session_ask_for_bell(struct session *session, uint32_t wanted);
 /* For the bell's holder. */
