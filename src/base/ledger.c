@@ -20,6 +20,7 @@ static struct {
 } ledger;
 /* For the accounts that have no slot. */
 static struct ledger_entry nowhere;
+static _Atomic(ledger_reader *) closing_reader;
 
 static void enter(struct held_signals *signals)
 {
@@ -160,9 +161,28 @@ void account_close(struct account *account)
 	if (account->slot == NO_SLOT)
 		return;
 	enter(&signals);
+	ledger_reader *reader = closing_reader;
+	if (reader)
+		reader(account->entry);
 	rewrite(account->entry, &(struct ledger_description){ .face = FACE_NONE }, false);
 	ledger.taken[account->slot / WORD_BITS] &= ~(UINT64_C(1) << account->slot % WORD_BITS);
 	ledger.entry_count--;
+	leave(&signals);
+}
+
+void ledger_show_closing(ledger_reader *reader)
+{
+	closing_reader = reader;
+}
+
+void ledger_show_rest(void)
+{
+	struct held_signals signals;
+	enter(&signals);
+	ledger_reader *reader = atomic_exchange(&closing_reader, NULL);
+	for (uint32_t slot = 1; reader && slot < ledger.chunk_count * CHUNK_SLOTS; slot++)
+		if (ledger.taken[slot / WORD_BITS] >> slot % WORD_BITS & 1)
+			reader(&ledger.chunks[slot / CHUNK_SLOTS][slot % CHUNK_SLOTS]);
 	leave(&signals);
 }
 

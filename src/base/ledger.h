@@ -30,6 +30,12 @@ void account_set_path(struct account *account, enum ledger_path path, const char
 /* When no other thread can use it. */
 void account_close(struct account *account);
 
+/* Each runs under a leaf lock. The first is shown every entry from now on as it closes. */
+typedef void ledger_reader(const struct ledger_entry *entry);
+void ledger_show_closing(ledger_reader *reader);
+/* Shows it the open entries, and from then on none. */
+void ledger_show_rest(void);
+
 /* Gives the pages' descriptor another number if it has this one. */
 void ledger_step_aside(int fd);
 

@@ -1,4 +1,6 @@
 """Debian's rstream passes, checking every byte, on both paths, as an ordinary user with no RDMA device."""
+import re
+
 import pytest
 
 from rstream import ENDLESS, custom
@@ -8,6 +10,7 @@ pytestmark = pytest.mark.parametrize("path", ["shm", "tcp"])
 
 VERIFY = ["-T", "v"]
 BLOCKING = ["-T", "b"]
+SYNC_SIZE = 16  # which rstream exchanges before a test
 MODES = [
     pytest.param([], id="nonblocking", marks=spins),
     pytest.param(BLOCKING, id="blocking"),
@@ -60,3 +63,10 @@ def test_killed_server_stops_the_client(rstream, path):
     server.kill()
     outcome = client.finish(PATIENCE)
     assert outcome.rows == [] and ("rrecv:" in outcome.errors or "rsend:" in outcome.errors), outcome
+
+
+def test_the_report_counts_an_rsocket(rstream, path):
+    size, count = 64, 100
+    _, client = rstream.start([*BLOCKING, *custom(size, count)], path=path, settings={"SHUNT_REPORT": "1"})
+    found = re.search(rf"\]: {path}: 1 connection, (\d+) bytes sent, (\d+) received\n", client.finish().errors)
+    assert found and [int(total) for total in found.groups()] == [size * count + SYNC_SIZE] * 2

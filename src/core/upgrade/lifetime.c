@@ -163,6 +163,6 @@ void shunt_upgrade_bar_all(enum holdup why, bool and_later)
 void shunt_upgrade_read_settings(void)
 {
 	int outer_errno = errno;
-	settings();
+	report_begin(); /* which reads them */
 	errno = outer_errno;
 }

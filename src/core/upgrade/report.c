@@ -62,6 +62,9 @@ struct stayers {
 struct report {
 	struct tally shm, rdma, tcp;
 	struct stayers by_reason[HOLDUP_COUNT];
+	/* Those of the other faces, which bring their reasons as text. */
+	uint32_t declared_count;
+	struct ledger_description declared[LISTED_MAX];
 };
 
 static _Atomic(void *) pages;
@@ -161,6 +164,29 @@ void report_note_setting(void)
 		describe_process(BAR_SETTING);
 }
 
+static void report_declared(const struct ledger_entry *entry)
+{
+	const struct ledger_description *what = &entry->description;
+	bool counts = what->face != FACE_SOCKET && what->face != FACE_PROCESS && what->path != LEDGER_UDP;
+	struct report *report = counts ? pages_install(&pages, sizeof *report) : NULL;
+	if (!report)
+		return;
+	struct tally *tally = what->path == LEDGER_SHM    ? &report->shm
+	                      : what->path == LEDGER_RDMA ? &report->rdma
+	                                                  : &report->tcp;
+	tally->connections++;
+	tally->sent += entry->sent.bytes;
+	tally->received += entry->received.bytes;
+	if (what->path == LEDGER_TCP && report->declared_count++ < LISTED_MAX)
+		report->declared[report->declared_count - 1] = *what;
+}
+
+void report_begin(void)
+{
+	if (settings()->reports)
+		ledger_show_closing(report_declared);
+}
+
 void report_note_off(enum holdup why)
 {
 	off_because = (uint8_t)why;
@@ -192,6 +218,18 @@ static void print_stayers(const struct stayers *stayers, enum holdup why)
 		log_report("%" PRIu32 " more stayed on tcp: %s", stayers->count - LISTED_MAX, texts[why]);
 }
 
+static void print_declared(const struct report *report)
+{
+	char local[ADDRESS_TEXT_MAX], peer[ADDRESS_TEXT_MAX];
+	for (const struct ledger_description *what = report->declared;
+	     what < report->declared + min_size(report->declared_count, LISTED_MAX); what++)
+		log_report("%s to %s stayed on tcp: %s", address_text(&what->local.any, local),
+		           address_text(&what->peer.any, peer), what->reason);
+	if (report->declared_count > LISTED_MAX)
+		log_report("%" PRIu32 " more stayed on tcp; SHUNT_LOG=info gives each reason",
+		           report->declared_count - LISTED_MAX);
+}
+
 void report_print(void)
 {
 	static _Atomic uint32_t printed_in;
@@ -201,15 +239,17 @@ void report_print(void)
 		return;
 	for (uint32_t at = 0; (end = end_hold_next(&at)); end_release(end))
 		report_connection(end);
+	ledger_show_rest();
 	if (!pages && settings()->launched_as != (uint32_t)process_id())
 		return;
 	const struct report *report = pages ? pages : &nothing;
 	print_tally("shm", &report->shm);
-	if (settings()->rdma_peers.count > 0)
+	if (settings()->rdma_peers.count > 0 || report->rdma.connections > 0)
 		print_tally("rdma", &report->rdma);
 	print_tally("tcp", &report->tcp);
 	for (enum holdup why = 0; why < HOLDUP_COUNT; why++)
 		print_stayers(&report->by_reason[why], why);
+	print_declared(report);
 	if (off_because)
 		log_report("later connections and bytes stayed on tcp, uncounted: %s", texts[off_because]);
 }

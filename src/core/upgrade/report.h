@@ -6,6 +6,8 @@
 
 const char *holdup_text(enum holdup why);
 
+/* With SHUNT_REPORT, takes in the connections of the other faces too. */
+void report_begin(void);
 /* `peer` may be NULL, for one that the kernel knows. */
 void report_note_connection(struct tcp_end *end, int fd, const struct sockaddr *peer, socklen_t size);
 void report_open_account(struct tcp_end *end, int fd);
