@@ -22,7 +22,7 @@ endif()
 install(TARGETS shunt-cli RUNTIME DESTINATION bin)
 
 # Each kind of test registers itself, so its file is all that a new one needs.
-shunt_sources(bench_sources bench bench/kinds)
+shunt_sources(bench_sources bench bench/kinds results)
 
 # Under the same name, so that ps shows the command that was typed.
 add_executable(shunt-libexec libexec_main.c quantity.c ${bench_sources})
@@ -34,4 +34,6 @@ target_sources(shunt-libexec PRIVATE ${stat_sources})
 target_link_libraries(shunt-libexec PRIVATE PkgConfig::NCURSES)
 shunt_sources(doctor_sources doctor)
 target_sources(shunt-libexec PRIVATE prefix.c ${doctor_sources})
+find_library(CSV_LIBRARY csv REQUIRED)
+target_link_libraries(shunt-libexec PRIVATE ${CSV_LIBRARY} m)
 install(TARGETS shunt-libexec RUNTIME DESTINATION libexec/shunt)

@@ -1,8 +1,12 @@
-/* shunt bench: finds or starts the other end, and prints what came of it. */
+/* shunt bench: gets a run, by measuring or from a file, and prints what came of it. */
 #include "cli/bench/client.h"
 #include "cli/bench/plan.h"
 #include "cli/bench/server.h"
+#include "cli/bench/table.h"
 #include "cli/commands.h"
+#include "cli/results/chart.h"
+#include "cli/results/comparison.h"
+#include "cli/results/load.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -58,7 +62,24 @@ static int measure_here(struct report *report)
 	return FAILED;
 }
 
-/* Returns the exit status. */
+static int check_exports(const struct report *report)
+{
+	json_t *tests = report_planned_tests(report);
+	int status = export_check(&report->options->exports, tests, NULL);
+	json_decref(tests);
+	return status;
+}
+
+/* A failed run never gets here, so it cannot replace a good one. */
+static int export_report(const struct report *report)
+{
+	json_t *run = report_to_json(report, NULL);
+	int status = export_run(&report->options->exports, run, NO_SIZE);
+	json_decref(run);
+	return status;
+}
+
+/* From here on, each function returns the exit status. */
 static int carry_out(struct report *report)
 {
 	const struct options *options = report->options;
@@ -67,29 +88,78 @@ static int carry_out(struct report *report)
 		return listener_run(options) < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
 	if (plan_rows(report) < 0)
 		return EXIT_USAGE;
+	if (check_exports(report) < 0)
+		return EXIT_FAILURE;
 	int status = options->host ? measure_against_host(report) : measure_here(report);
 	if (stop_signal) {
 		problem_clear();
 		status = fail("interrupted");
 	}
-	return status < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
+	return status < 0 || export_report(report) < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
+}
+
+static int open_saved(const struct options *options, json_t **out)
+{
+	json_t *run = load_run(options->open);
+	if (!run)
+		return EXIT_FAILURE;
+	/* So that no signal falls between the making of a draft and its renaming. */
+	process_catch_stop_signals();
+	if (chart_check_curve_size(run, options->params.size) < 0 ||
+	    export_check(&options->exports, run_get(run, "results"), options->open) < 0 ||
+	    export_run(&options->exports, run, options->params.size) < 0) {
+		json_decref(run);
+		return EXIT_FAILURE;
+	}
+	if (!run_flag(run, "ok"))
+		fprintf(stderr, "shunt bench: that run failed part of the way: %s\n", run_text(run, "error"));
+	*out = run;
+	return EXIT_SUCCESS;
+}
+
+static int compare_saved(const struct options *options, bool flags_are_good)
+{
+	json_t *comparison = flags_are_good ? comparison_make(options->old_file, options->new_file) : NULL;
+	int exit_status = flags_are_good ? EXIT_FAILURE : EXIT_USAGE;
+	if (comparison)
+		exit_status = EXIT_SUCCESS;
+	else
+		comparison = comparison_failed(problem_text());
+	if (options->json)
+		run_write_json(stdout, comparison);
+	else if (exit_status == EXIT_SUCCESS)
+		comparison_print_table(comparison);
+	json_decref(comparison);
+	return exit_status;
+}
+
+static int show_run(const struct options *options, bool flags_are_good)
+{
+	struct report report = { .options = options };
+	json_t *run = NULL;
+	int exit_status = EXIT_USAGE;
+	if (flags_are_good)
+		exit_status = options->open ? open_saved(options, &run) : carry_out(&report);
+	if (!run)
+		run = report_to_json(&report, exit_status == EXIT_SUCCESS ? NULL : problem_text());
+	if (options->json)
+		run_write_json(stdout, run);
+	else
+		table_print(run);
+	json_decref(run);
+	free(report.rows);
+	return exit_status;
 }
 
 int bench_command(int argc, char **argv)
 {
 	struct options options;
-	struct report report = { .options = &options };
 	int parsed = options_parse(argc, argv, &options);
 	if (options.help) {
 		options_print_help(&options);
 		return EXIT_SUCCESS;
 	}
-	int exit_status = parsed < 0 ? EXIT_USAGE : carry_out(&report);
-	if (options.json)
-		report_print_json(&report, exit_status == EXIT_SUCCESS ? NULL : problem_text());
-	else if (report.rows)
-		report_print_table(&report);
-	free(report.rows);
+	int exit_status = options.compare ? compare_saved(&options, parsed == 0) : show_run(&options, parsed == 0);
 	if (exit_status != EXIT_SUCCESS) {
 		fflush(stdout);
 		problem_print("shunt bench");

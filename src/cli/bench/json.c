@@ -1,9 +1,6 @@
-/* docs/bench.md describes every field. Adding one keeps the version; changing or removing one raises it. */
+/* Turns what was measured into the document of a run. A new field also needs a line in cli/results/schema.c. */
 #include "cli/bench/report.h"
-
-#include <stdio.h>
-
-enum { FORMAT_VERSION = 1, SIGNIFICANT_DIGITS = 9 };
+#include "cli/results/run.h"
 
 static json_t *text_or_null(const char *text)
 {
@@ -32,20 +29,27 @@ static json_t *conditions(const struct report *report)
 	                 "relation", placement_relation(placement));
 }
 
+static json_t *by_repeat(const struct row *row, const double *values, double scale)
+{
+	json_t *list = json_array();
+	for (size_t i = 0; i < row->repeats; i++)
+		json_array_append_new(list, json_real(scale * values[i]));
+	return list;
+}
+
 static json_t *latency(const struct row *row, const struct summary *summary)
 {
 	if (!summary->has_latency)
 		return json_null();
-	return json_pack("{sI sf sf sf sf}", "samples", (json_int_t)row->round_trips.count, "p50", summary->p50_ns,
-	                 "p99", summary->p99_ns, "p99.9", summary->p999_ns, "max", summary->max_ns);
-}
-
-static json_t *rates(const struct row *row)
-{
-	json_t *list = json_array();
-	for (size_t i = 0; i < row->repeats; i++)
-		json_array_append_new(list, json_real(row->rates[i]));
-	return list;
+	const struct histogram *trips = &row->round_trips;
+	json_t *out = json_pack("{sI}", "samples", (json_int_t)trips->count);
+	for (const struct percentile *p = run_percentiles; p->field; p++)
+		json_object_set_new(
+			out, p->field,
+			json_real(summary->trip_share * (double)histogram_percentile(trips, p->per_million)));
+	json_object_set_new(out, "max", json_real(summary->trip_share * (double)trips->max));
+	json_object_set_new(out, "p50_by_repeat", by_repeat(row, row->median_trips_ns, summary->trip_share));
+	return out;
 }
 
 static json_t *result(const struct report *report, const struct row *row)
@@ -67,7 +71,7 @@ static json_t *result(const struct report *report, const struct row *row)
 	json_object_set_new(out, "rate_kept",
 	                    report->options->params.rate ? json_boolean(!s.fell_behind) : json_null());
 	json_object_set_new(out, "messages_per_second", json_real(s.rate.median));
-	json_object_set_new(out, "messages_per_second_by_repeat", rates(row));
+	json_object_set_new(out, "messages_per_second_by_repeat", by_repeat(row, row->rates, 1));
 	json_object_set_new(out, "gigabits_per_second", json_real(s.gbps));
 	json_object_set_new(out, "ratio_to_kernel_tcp", s.ratio > 0 ? json_real(s.ratio) : json_null());
 	json_object_set_new(out, "cpu",
@@ -94,13 +98,18 @@ static json_t *unavailable_transports(const struct report *report)
 	return reasons;
 }
 
-void report_print_json(const struct report *report, const char *error)
+json_t *report_to_json(const struct report *report, const char *error)
 {
-	json_t *document =
-		json_pack("{ss si ss sb so so so so}", "format", "shunt-bench", "version", FORMAT_VERSION, "shunt",
-	                  SHUNT_VERSION, "ok", !error, "error", text_or_null(error), "conditions", conditions(report),
-	                  "results", results(report), "unavailable", unavailable_transports(report));
-	json_dumpf(document, stdout, JSON_INDENT(2) | JSON_REAL_PRECISION(SIGNIFICANT_DIGITS));
-	putchar('\n');
-	json_decref(document);
+	return json_pack("{ss si ss sb so so so so}", "format", RUN_FORMAT, "version", RUN_VERSION, "shunt",
+	                 SHUNT_VERSION, "ok", !error, "error", text_or_null(error), "conditions", conditions(report),
+	                 "results", results(report), "unavailable", unavailable_transports(report));
+}
+
+json_t *report_planned_tests(const struct report *report)
+{
+	json_t *list = json_array();
+	for (const struct row *row = report->rows; row < report->rows + report->row_count; row++)
+		json_array_append_new(list,
+		                      json_pack("{ss ss}", "variant", row->kind->variant, "test", row->kind->name));
+	return list;
 }

@@ -195,6 +195,9 @@ static int set_file(const char **file, int flag, const char *name)
 {
 	if (*file)
 		return fail("give --%s once, not for both '%s' and '%s'", long_name(flag), *file, name);
+	if (*name == '-')
+		return fail("--%s needs the name of a file, not '%s'; if that is one, put ./ before it",
+		            long_name(flag), name);
 	*file = name;
 	return *name ? 0 : fail("--%s needs a name, and was given an empty one", long_name(flag));
 }

@@ -4,6 +4,8 @@
 
 #include <string.h>
 
+enum { MEDIAN_PER_MILLION = 500000 };
+
 static void add_tally(struct tally *sum, const struct tally *more)
 {
 	sum->messages += more->messages;
@@ -20,6 +22,8 @@ static double divide(double numerator, double denominator)
 void row_add_repeat(struct row *row, const struct trial *client, const struct tally *server)
 {
 	const struct tally *own = &client->meter.tally;
+	row->median_trips_ns[row->repeats] =
+		(double)histogram_percentile(&client->meter.round_trips, MEDIAN_PER_MILLION);
 	row->rates[row->repeats++] = divide((double)(own->messages + server->messages) * 1e9, (double)own->elapsed_ns);
 	add_tally(&row->client, own);
 	add_tally(&row->server, server);
@@ -30,9 +34,9 @@ void row_add_repeat(struct row *row, const struct trial *client, const struct ta
 	row->way = client->way;
 }
 
-static double round_trip_ns(const struct row *row, unsigned per_mille)
+static double median_trip_ns(const struct row *row)
 {
-	return (double)histogram_percentile(&row->round_trips, per_mille);
+	return (double)histogram_percentile(&row->round_trips, MEDIAN_PER_MILLION);
 }
 
 static struct spread rate_of(const struct row *row)
@@ -58,7 +62,7 @@ static double ratio_to(const struct row *baseline, const struct row *row)
 	if (!baseline)
 		return 0;
 	if (row->kind->shape == ROUND_TRIPS)
-		return divide(round_trip_ns(baseline, 500), round_trip_ns(row, 500));
+		return divide(median_trip_ns(baseline), median_trip_ns(row));
 	return divide(rate_of(row).median, rate_of(baseline).median);
 }
 
@@ -67,15 +71,11 @@ struct summary report_summarise(const struct report *report, const struct row *r
 	uint64_t rate = report->options->params.rate;
 	/* Half of a get is nothing that a program could wait for, and nor is half of a delay. */
 	bool whole_trips = row->kind->traits & GETS || rate;
-	double share = whole_trips ? 1 : 0.5;
 	struct summary out = {
 		.has_latency = row->round_trips.count > 0,
 		.whole_trips = whole_trips,
 		.fell_behind = !schedule_was_kept(rate, row->round_trips.count, row->client.elapsed_ns),
-		.p50_ns = share * round_trip_ns(row, 500),
-		.p99_ns = share * round_trip_ns(row, 990),
-		.p999_ns = share * round_trip_ns(row, 999),
-		.max_ns = share * round_trip_ns(row, 1000),
+		.trip_share = whole_trips ? 1 : 0.5,
 		.messages = row->client.messages + row->server.messages,
 		.bytes = row->client.bytes + row->server.bytes,
 		.rate = rate_of(row),

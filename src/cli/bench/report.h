@@ -12,6 +12,7 @@ struct row {
 	const char *way;                                   /* NULL unless it puts or gets */
 	size_t repeats;                                    /* finished so far */
 	double rates[REPEATS_MAX];                         /* messages a second in each repeat */
+	double median_trips_ns[REPEATS_MAX];               /* of whole round trips, in each repeat */
 	struct tally client, server;                       /* summed over the repeats */
 	struct histogram round_trips;
 };
@@ -27,11 +28,11 @@ struct report {
 	char unavailable[TRANSPORT_COUNT][PROBLEM_MAX]; /* why, or empty */
 };
 
-/* A row's figures, as both outputs give them. */
+/* A row's figures, as they are saved and shown. */
 struct summary {
 	bool has_latency, whole_trips;
-	bool fell_behind;                       /* the --rate that was asked for */
-	double p50_ns, p99_ns, p999_ns, max_ns; /* of half a round trip, unless whole_trips */
+	bool fell_behind;  /* the --rate that was asked for */
+	double trip_share; /* of a round trip, that its times are given for */
 	uint64_t messages, bytes;
 	struct spread rate;
 	double gbps;
@@ -45,6 +46,7 @@ void row_add_repeat(struct row *row, const struct trial *client, const struct ta
 struct summary report_summarise(const struct report *report, const struct row *row);
 const char *report_wait_mode(const struct report *report);
 
-void report_print_table(const struct report *report);
-/* `error` is NULL after a good run. */
-void report_print_json(const struct report *report, const char *error);
+/* The document that cli/results works on. `error` is NULL after a good run. */
+json_t *report_to_json(const struct report *report, const char *error);
+/* The `variant` and the `test` of each row that is planned, measured or not. */
+json_t *report_planned_tests(const struct report *report);

@@ -35,9 +35,9 @@ void histogram_merge(struct histogram *into, const struct histogram *from)
 		into->max = from->max;
 }
 
-uint64_t histogram_percentile(const struct histogram *histogram, unsigned per_mille)
+uint64_t histogram_percentile(const struct histogram *histogram, unsigned per_million)
 {
-	uint64_t rank = (histogram->count * per_mille + 999) / 1000, seen = 0;
+	uint64_t rank = (histogram->count * per_million + 999999) / 1000000, seen = 0;
 	for (size_t i = 0; i < HISTOGRAM_BUCKETS && rank < histogram->count; i++) {
 		seen += histogram->buckets[i];
 		if (seen >= rank)

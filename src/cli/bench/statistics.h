@@ -14,8 +14,8 @@ struct histogram {
 
 void histogram_add(struct histogram *histogram, uint64_t value);
 void histogram_merge(struct histogram *into, const struct histogram *from);
-/* By nearest rank; 0 if empty. `per_mille` is 500 for the median. */
-uint64_t histogram_percentile(const struct histogram *histogram, unsigned per_mille);
+/* By nearest rank; 0 if empty. `per_million` is 500000 for the median. */
+uint64_t histogram_percentile(const struct histogram *histogram, unsigned per_million);
 
 struct spread {
 	double min, median, max;

@@ -1,31 +1,38 @@
-#include "cli/bench/report.h"
+#include "cli/bench/table.h"
 
-#include <inttypes.h>
-#include <stdio.h>
+#include "cli/bench/transport.h"
+#include "cli/quantity.h"
+#include "cli/results/run.h"
+
+#include <math.h>
+#include <string.h>
 
 #define COLUMNS "%8s  %-11s %7s %7s %7s %7s %7s %7s %7s %5s %7s %6s\n"
 
-static void print_cpu(const char *end, int cpu)
+static void print_cpu(const char *end, const json_t *cpu)
 {
-	if (cpu < 0)
-		printf("%s not pinned", end);
+	if (cpu)
+		printf("%s on CPU %.0f", end, json_number_value(cpu));
 	else
-		printf("%s on CPU %d", end, cpu);
+		printf("%s not pinned", end);
 }
 
-static void print_conditions(const struct report *report)
+static void print_conditions(const json_t *run)
 {
-	const struct params *params = &report->options->params;
-	fputs("shunt " SHUNT_VERSION ": ", stdout);
-	print_cpu("client", report->placement.client_cpu);
-	print_cpu(", server", report->placement.server_cpu);
-	printf(" (%s); %s; %" PRIu64 " repeat%s%s%s", placement_relation(&report->placement), report_wait_mode(report),
-	       params->repeats, params->repeats == 1 ? "" : "s", params->fork ? "; forked" : "",
-	       params->verify ? "; verifying" : "");
-	if (params->connections > 1)
-		printf("; %" PRIu64 " connections", params->connections);
-	if (params->rate)
-		printf("; %" PRIu64 " round trips a second", params->rate);
+	const json_t *conditions = run_get(run, "conditions"), *options = run_get(conditions, "options");
+	double repeats = run_number(options, "repeats");
+	printf("shunt %s: ", run_text(run, "shunt"));
+	print_cpu("client", run_get(conditions, "placement.client_cpu"));
+	print_cpu(", server", run_get(conditions, "placement.server_cpu"));
+	printf(" (%s); %s; %.0f repeat%s%s%s", run_text(conditions, "placement.relation"), run_text(conditions, "wait"),
+	       repeats, repeats == 1 ? "" : "s", run_flag(options, "fork") ? "; forked" : "",
+	       run_flag(options, "verify") ? "; verifying" : "");
+	if (run_number(options, "connections") > 1)
+		printf("; %.0f connections", run_number(options, "connections"));
+	if (run_number(options, "rate") > 0)
+		printf("; %.0f round trips a second", run_number(options, "rate"));
+	if (run_get(conditions, "server"))
+		printf("; against %s", run_text(conditions, "server"));
 	fputs("\n\n", stdout);
 }
 
@@ -41,83 +48,108 @@ static struct quantity_text percent(double fraction)
 	return out;
 }
 
-static struct quantity_text route_of(const struct row *row)
+static struct quantity_text route_of(const json_t *row)
 {
 	struct quantity_text out;
-	if (row->way)
-		snprintf(out.text, sizeof out.text, "%s/%s", row->path, row->way);
+	if (run_get(row, "way"))
+		snprintf(out.text, sizeof out.text, "%s/%s", run_text(row, "path"), run_text(row, "way"));
 	else
-		snprintf(out.text, sizeof out.text, "%s", row->transport->name);
+		snprintf(out.text, sizeof out.text, "%s", run_text(row, "transport"));
 	return out;
 }
 
-static void print_heading(const struct kind *kind)
+static struct quantity_text time_of(const json_t *latency, const char *field)
 {
-	const char *remark = "";
-	if (kind->shape == SWEEP)
-		remark = " (sizes up to this; every CRC-32 matched)";
-	else if (kind->shape == ROUND_TRIPS && kind->traits & GETS)
-		remark = " (a whole round trip)";
-	printf("%s %s%s\n", kind->variant, kind->name, remark);
+	return blank_unless(latency, format_duration(run_number(latency, field)));
 }
 
-static void print_row(const struct report *report, const struct row *row, bool first_of_size)
+static struct quantity_text spread_of_rates(const json_t *row)
 {
-	struct summary s = report_summarise(report, row);
-	bool has_spread = row->repeats > 1 && s.rate.median > 0;
-	printf(COLUMNS, first_of_size ? format_bytes(row->size).text : "", route_of(row).text,
-	       blank_unless(s.has_latency, format_duration(s.p50_ns)).text,
-	       blank_unless(s.has_latency, format_duration(s.p99_ns)).text,
-	       blank_unless(s.has_latency, format_duration(s.p999_ns)).text,
-	       blank_unless(s.has_latency, format_duration(s.max_ns)).text, format_count(s.rate.median).text,
-	       format_figure(s.gbps, "").text, blank_unless(s.ratio > 0, format_figure(s.ratio, "x")).text,
-	       percent(s.client_cpu + s.server_cpu).text,
-	       format_count((double)(s.has_latency ? row->round_trips.count : s.messages)).text,
-	       has_spread ? percent((s.rate.max - s.rate.min) / s.rate.median).text : "-");
-	if (s.fell_behind)
+	const json_t *rates = run_get(row, "messages_per_second_by_repeat");
+	double median = run_number(row, "messages_per_second"), low = INFINITY, high = 0;
+	if (json_array_size(rates) < 2 || median <= 0)
+		return (struct quantity_text){ "-" };
+	for (size_t i = 0; i < json_array_size(rates); i++) {
+		low = fmin(low, json_number_value(json_array_get(rates, i)));
+		high = fmax(high, json_number_value(json_array_get(rates, i)));
+	}
+	return percent((high - low) / median);
+}
+
+static void print_heading(const json_t *row)
+{
+	const char *variant = run_text(row, "variant"), *test = run_text(row, "test"), *remark = "";
+	if (strcmp(test, "integrity") == 0)
+		remark = " (sizes up to this; every CRC-32 matched)";
+	else if (run_get(row, "round_trip_ns") && strncmp(variant, "get", strlen("get")) == 0)
+		remark = " (a whole round trip)";
+	printf("%s %s%s\n", variant, test, remark);
+}
+
+static void print_row(const json_t *row, bool first_of_size)
+{
+	const json_t *latency = run_latency(row);
+	double ratio = run_number(row, "ratio_to_kernel_tcp");
+	printf(COLUMNS, first_of_size ? format_bytes(run_size(row)).text : "", route_of(row).text,
+	       time_of(latency, "p50").text, time_of(latency, "p99").text, time_of(latency, "p99.9").text,
+	       time_of(latency, "max").text, format_count(run_number(row, "messages_per_second")).text,
+	       format_figure(run_number(row, "gigabits_per_second"), "").text,
+	       blank_unless(ratio > 0, format_figure(ratio, "x")).text,
+	       percent(run_number(row, "cpu.client") + run_number(row, "cpu.server")).text,
+	       format_count(latency ? run_number(latency, "samples") : run_number(row, "messages")).text,
+	       spread_of_rates(row).text);
+	if (run_get(row, "rate_kept") && !run_flag(row, "rate_kept"))
 		printf("%10s^ could not keep the rate: these times grow with the length of the run\n", "");
 }
 
-/* Returns whether there were any. */
-static bool print_rows(const struct report *report)
+static void print_rows(const json_t *rows)
 {
-	const struct row *previous = NULL;
-	for (const struct row *row = report->rows; row < report->rows + report->row_count; row++) {
-		if (!row->repeats)
-			continue;
-		if (!previous) {
-			print_conditions(report);
-			printf(COLUMNS, "size", "transport", "p50", "p99", "p99.9", "max", "msg/s", "Gb/s", "vs TCP",
-			       "CPU", "samples", "spread");
-		}
-		bool first_of_kind = !previous || previous->kind != row->kind;
+	printf(COLUMNS, "size", "transport", "p50", "p99", "p99.9", "max", "msg/s", "Gb/s", "vs TCP", "CPU", "samples",
+	       "spread");
+	for (size_t i = 0; i < json_array_size(rows); i++) {
+		const json_t *row = json_array_get(rows, i), *previous = i ? json_array_get(rows, i - 1) : NULL;
+		bool first_of_kind = strcmp(run_text(row, "variant"), run_text(previous, "variant")) != 0 ||
+		                     strcmp(run_text(row, "test"), run_text(previous, "test")) != 0;
 		if (first_of_kind)
-			print_heading(row->kind);
-		print_row(report, row, first_of_kind || previous->size != row->size);
-		previous = row;
+			print_heading(row);
+		print_row(row, first_of_kind || run_size(previous) != run_size(row));
 	}
-	return previous != NULL;
 }
 
-static void print_path(const struct report *report, const struct transport *transport)
+static void print_path(const json_t *run, const char *transport)
 {
-	const char *why_not = report->unavailable[transport - transports];
-	if (why_not[0]) {
-		printf("%s is unavailable: %s\n", transport->name, why_not);
+	const char *why_not = run_text(run_get(run, "unavailable"), transport);
+	if (*why_not) {
+		printf("%s is unavailable: %s\n", transport, why_not);
 		return;
 	}
-	for (const struct row *row = report->rows; row < report->rows + report->row_count; row++) {
-		if (row->transport == transport && row->path[0]) {
-			printf("%s ran on the %s path.\n", transport->name, row->path);
+	const json_t *rows = run_get(run, "results");
+	for (size_t i = 0; i < json_array_size(rows); i++) {
+		const json_t *row = json_array_get(rows, i);
+		if (strcmp(run_text(row, "transport"), transport) == 0 && run_get(row, "path")) {
+			printf("%s ran on the %s path.\n", transport, run_text(row, "path"));
 			return;
 		}
 	}
 }
 
-static void explain_ways(const struct report *report)
+static void explain_times(const json_t *conditions)
 {
-	for (const struct row *row = report->rows; row < report->rows + report->row_count; row++) {
-		if (row->way) {
+	if (run_number(conditions, "options.rate") > 0)
+		puts("\nTimes are whole round trips, from when each message was due. msg/s counts the answers too.");
+	else if (run_number(conditions, "options.connections") > 1)
+		puts("\nTimes are half a round trip, with the wait behind other connections. Rates are of all "
+		     "together.");
+	else
+		printf("\nTimes are half a round trip; the clock (%.0f ns a reading) is read while the message is in "
+		       "flight.\n",
+		       run_number(conditions, "clock_cost_ns"));
+}
+
+static void explain_ways(const json_t *rows)
+{
+	for (size_t i = 0; i < json_array_size(rows); i++) {
+		if (run_get(json_array_get(rows, i), "way")) {
 			puts("A put or get shows its path and its way: mapped here, copied by the kernel, or served by "
 			     "the peer.");
 			return;
@@ -125,22 +157,17 @@ static void explain_ways(const struct report *report)
 	}
 }
 
-void report_print_table(const struct report *report)
+void table_print(const json_t *run)
 {
-	if (!print_rows(report))
+	const json_t *rows = run_get(run, "results");
+	if (!json_array_size(rows))
 		return;
-	if (report->options->params.rate)
-		puts("\nTimes are whole round trips, from when each message was due. msg/s counts the answers too.");
-	else if (report->options->params.connections > 1)
-		puts("\nTimes are half a round trip, with the wait behind other connections. Rates are of all "
-		     "together.");
-	else
-		printf("\nTimes are half a round trip; the clock (%.0f ns a reading) is read while the message is in "
-		       "flight.\n",
-		       report->clock_cost_ns);
+	print_conditions(run);
+	print_rows(rows);
+	explain_times(run_get(run, "conditions"));
 	printf("vs TCP: times as fast as kernel-tcp, by p50 or else by rate. CPU: both ends; 100%% is one CPU.\n"
 	       "Rates are the median of the repeats, and spread is their range.\n");
-	explain_ways(report);
+	explain_ways(rows);
 	for (size_t i = 0; i < TRANSPORT_COUNT; i++)
-		print_path(report, &transports[i]);
+		print_path(run, transports[i].name);
 }

@@ -1,0 +1,10 @@
+/* Two runs side by side, as a JSON document that docs/results.md describes. */
+#pragma once
+
+#include "cli/results/run.h"
+
+/* NULL, with the problem set, if a file cannot be opened or the two have no result in common. */
+json_t *comparison_make(const char *old_file, const char *new_file);
+/* The document of a comparison that could not be made. */
+json_t *comparison_failed(const char *error);
+void comparison_print_table(const json_t *comparison);

@@ -1,0 +1,157 @@
+"""Saving a run, opening it again, drawing it and comparing two."""
+import csv
+import io
+import json
+import math
+import pathlib
+import xml.etree.ElementTree as xml
+
+import pytest
+
+from driving import BRIEF, bench, run
+
+SAVED = pathlib.Path(__file__).parent / "saved"
+JSON, CSV = SAVED / "version-1.json", SAVED / "version-1.csv"
+
+
+def saved():
+    return json.loads(JSON.read_text())
+
+
+def write(path, document):
+    path.write_text(json.dumps(document))
+    return path
+
+
+def opened(shunt, path, *flags):
+    return bench(shunt, "--open", path, *flags)
+
+
+def refusal(shunt, *arguments):
+    done = run(shunt, "bench", *arguments)
+    assert (done.returncode, done.stdout) == (1, ""), done
+    return done.stderr
+
+
+def test_a_run_is_saved_whole_in_both_formats(shunt, tmp_path):
+    report = bench(shunt, *BRIEF, "--export-json", tmp_path / "a.json", "--export-csv", tmp_path / "a.csv")
+    assert opened(shunt, tmp_path / "a.json") == opened(shunt, tmp_path / "a.csv") == report
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["a.csv", "a.json"]
+    for suffix in "json", "csv":
+        assert (SAVED / f"version-{report['version']}.{suffix}").exists(), "each version needs a saved example"
+
+
+@pytest.mark.parametrize("path", sorted(SAVED.iterdir()), ids=lambda path: path.name)
+def test_a_result_of_every_version_opens_whole(shunt, path):
+    original = json.loads(path.with_suffix(".json").read_text())
+    assert opened(shunt, path) == original
+    table = run(shunt, "bench", "--open", path).stdout
+    assert all(row["transport"] in table for row in original["results"] if not row["way"])
+
+
+def as_spreadsheet(text, **dialect):
+    out = io.StringIO()
+    csv.writer(out, **dialect).writerows(row[::-1] for row in csv.reader(io.StringIO(text)))
+    return out.getvalue().encode()
+
+
+RESAVINGS = {
+    "crlf": lambda text: text.replace("\n", "\r\n").encode(),
+    "bom": lambda text: text.encode("utf-8-sig"),
+    "utf-16": lambda text: text.encode("utf-16"),
+    "no-last-newline": lambda text: text.rstrip().encode(),
+    "blank-lines": lambda text: (text + "\n\n").encode(),
+}
+
+
+@pytest.mark.parametrize("source, resave", [
+    *(pytest.param(path, how, id=name + path.suffix) for path in (JSON, CSV) for name, how in RESAVINGS.items()),
+    pytest.param(JSON, lambda text: json.dumps(json.loads(text), sort_keys=True).encode(), id="reformatted"),
+    pytest.param(CSV, lambda text: as_spreadsheet(text, quoting=csv.QUOTE_ALL), id="quoted-and-reordered"),
+    pytest.param(CSV, lambda text: as_spreadsheet(text, delimiter=";"), id="semicolons"),
+])
+def test_a_file_that_was_merely_saved_again_opens(shunt, tmp_path, source, resave):
+    (tmp_path / "run").write_bytes(resave(source.read_text()))
+    assert opened(shunt, tmp_path / "run") == saved()
+
+
+@pytest.mark.parametrize("text, cause", [
+    ("", "empty"),
+    ("\0\1\2", "not text"),
+    ('{"results": []}', "not a result of shunt bench"),
+    ("name,time\nls,3\n", "not a result of shunt bench"),
+    (JSON.read_text()[:2000], "cut short"),
+    ("".join(CSV.read_text().splitlines(True)[:-1]), "damaged"),
+    (json.dumps({**saved(), "version": 2}), "newer"),
+    (JSON.read_text().replace('"size": 64,\n      "messages"', '"size": "x",\n      "messages"'), "size"),
+], ids=["empty", "binary", "foreign-json", "foreign-csv", "cut-json", "cut-csv", "newer", "wrong-type"])
+def test_a_bad_file_is_named_with_the_cause(shunt, tmp_path, text, cause):
+    path = tmp_path / "run"
+    path.write_text(text)
+    message = refusal(shunt, "--open", path)
+    assert message.startswith(f"shunt bench: {path}: ") and cause in message.split(f"{path}: ")[1]
+
+
+def test_no_file_is_replaced_unasked(shunt, tmp_path):
+    path = tmp_path / "kept.json"
+    path.write_text("precious")
+    assert "--overwrite" in refusal(shunt, *BRIEF, "--export-json", path)
+    assert path.read_text() == "precious"
+    assert str(tmp_path / "none") in refusal(shunt, *BRIEF, "--export-csv", tmp_path / "none/run.csv")
+    opened(shunt, JSON, "--export-json", path, "--overwrite")
+    assert json.loads(path.read_text()) == saved()
+
+
+def test_outside_text_stays_text(shunt, tmp_path):
+    document = saved()
+    document["conditions"]["server"] = '=x(),"<script>&\x1b[2J'
+    shown = '=x(),"<script>&?[2J'
+    source = write(tmp_path / "run.json", document)
+    table = run(shunt, "bench", "--open", source, "--export-csv", tmp_path / "run.csv", "--export-svg", tmp_path / "svg")
+    assert shown in table.stdout and "\x1b" not in table.stdout
+    assert {row["conditions.server"] for row in csv.DictReader((tmp_path / "run.csv").open())} == {"'" + shown}
+    assert opened(shunt, tmp_path / "run.csv")["conditions"]["server"] == shown
+    chart = xml.parse(tmp_path / "svg/stream-latency.svg").getroot()
+    assert shown in "".join(chart.itertext()) and not any("script" in element.tag for element in chart.iter())
+
+
+def test_each_chart_names_every_transport(shunt, tmp_path):
+    opened(shunt, JSON, "--export-svg", tmp_path)
+    charts = {path.name: "".join(xml.parse(path).getroot().itertext()) for path in tmp_path.iterdir()}
+    assert set(charts) == {"stream-latency.svg", "stream-percentiles.svg", "stream-bandwidth.svg"}
+    assert all(row["transport"] in text for row in saved()["results"] for text in charts.values())
+
+
+def compare_rates(shunt, tmp_path, old, new, **options):
+    paths = []
+    for name, rates, changed in ("old", old, {}), ("new", new, options):
+        document = saved()
+        row = next(row for row in document["results"] if row["test"] == "bandwidth")
+        document["results"] = [{**row, "messages_per_second_by_repeat": rates}]
+        document["conditions"]["options"].update(repeats=len(rates), **changed)
+        paths.append(write(tmp_path / name, document))
+    done = run(shunt, "bench", "--compare", *paths, "--json")
+    assert done.returncode == 0, done.stderr
+    return json.loads(done.stdout)
+
+
+@pytest.mark.parametrize("old, new, verdict", [
+    ([100, 101, 99], [120, 121, 119], "faster"),
+    ([100, 101, 99], [80, 81, 79], "slower"),
+    ([100, 140, 70], [120, 160, 85], "within noise"),
+    ([100], [500], None),
+])
+def test_only_a_difference_beyond_the_noise_gets_a_verdict(shunt, tmp_path, old, new, verdict):
+    assert [row["verdict"] for row in compare_rates(shunt, tmp_path, old, new)["results"]] == [verdict]
+
+
+def test_the_interval_is_students(shunt, tmp_path):
+    t_for_four_degrees, deviation = 2.776, math.log(2)
+    row, = compare_rates(shunt, tmp_path, [50, 100, 200], [150, 300, 600])["results"]
+    margin = math.exp(t_for_four_degrees * deviation * math.sqrt(2 / 3))
+    assert [row["ratio_low"], row["ratio"], row["ratio_high"]] == pytest.approx([3 / margin, 3, 3 * margin], rel=0.01)
+
+
+def test_a_comparison_names_the_conditions_that_differ(shunt, tmp_path):
+    comparison = compare_rates(shunt, tmp_path, [1, 2], [1, 2], connections=4)
+    assert comparison["differing_conditions"] == [{"name": "connections", "old": 1, "new": 4}]
