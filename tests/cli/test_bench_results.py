@@ -107,7 +107,8 @@ def test_outside_text_stays_text(shunt, tmp_path):
     document["conditions"]["server"] = '=x(),"<script>&\x1b[2J'
     shown = '=x(),"<script>&?[2J'
     source = write(tmp_path / "run.json", document)
-    table = run(shunt, "bench", "--open", source, "--export-csv", tmp_path / "run.csv", "--export-svg", tmp_path / "svg")
+    exports = ["--export-csv", tmp_path / "run.csv", "--export-svg", tmp_path / "svg"]
+    table = run(shunt, "bench", "--open", source, *exports)
     assert shown in table.stdout and "\x1b" not in table.stdout
     assert {row["conditions.server"] for row in csv.DictReader((tmp_path / "run.csv").open())} == {"'" + shown}
     assert opened(shunt, tmp_path / "run.csv")["conditions"]["server"] == shown

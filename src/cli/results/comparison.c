@@ -149,16 +149,16 @@ static bool same_value(const json_t *one, const json_t *other)
 
 static json_t *differing_conditions(const json_t *old_run, const json_t *new_run)
 {
-	json_t *old = conditions_of(old_run), *new = conditions_of(new_run), *either = json_copy(old);
+	json_t *old = conditions_of(old_run), *new = conditions_of(new_run), *all = json_copy(old);
 	json_t *differences = json_array(), *value;
 	const char *name;
-	json_object_update(either, new);
-	json_object_foreach(either, name, value)
+	json_object_update(all, new);
+	json_object_foreach(all, name, value)
 		if (!same_value(json_object_get(old, name), json_object_get(new, name)))
 			json_array_append_new(differences,
 			                      json_pack("{ss sO? sO?}", "name", name, "old", json_object_get(old, name),
 			                                "new", json_object_get(new, name)));
-	json_decref(either);
+	json_decref(all);
 	json_decref(new);
 	json_decref(old);
 	return differences;

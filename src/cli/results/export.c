@@ -60,7 +60,7 @@ int export_check(const struct exports *exports, const json_t *rows, const char *
 	bool made;
 	int status = make_folder(exports->svg_folder, &made);
 	json_t *files = list_files(exports, rows);
-	if (exports->svg_folder && json_array_size(files) == (size_t)(!!exports->json + !!exports->csv))
+	if (exports->svg_folder && json_array_size(files) == (size_t) !!exports->json + !!exports->csv)
 		status = fail("--export-svg has nothing to draw: it needs a latency or a bandwidth test");
 	for (size_t i = 0; status == 0 && i < json_array_size(files); i++)
 		status = check_file(files, i, exports->overwrite, source);

@@ -12,12 +12,12 @@
 enum { RUN_VERSION = 1, RUN_DIGITS = 9, RUN_NAME_MAX = 24 };
 
 /* The percentiles of a latency: X(field, parts per million). */
-#define RUN_PERCENTILES(X)                                                                                             \
-	X("p10", 100000)                                                                                               \
-	X("p50", 500000)                                                                                               \
-	X("p75", 750000)                                                                                               \
-	X("p90", 900000) X("p95", 950000) X("p98", 980000) X("p99", 990000) X("p99.5", 995000) X("p99.9", 999000)      \
-		X("p99.95", 999500) X("p99.99", 999900) X("p99.999", 999990)
+/* clang-format off */
+#define RUN_PERCENTILES(X) \
+	X("p10", 100000) X("p50", 500000) X("p75", 750000) X("p90", 900000) X("p95", 950000) X("p98", 980000) \
+	X("p99", 990000) X("p99.5", 995000) X("p99.9", 999000) X("p99.95", 999500) X("p99.99", 999900) \
+	X("p99.999", 999990)
+/* clang-format on */
 
 struct percentile {
 	const char *field;
