@@ -3,7 +3,7 @@
 #include <math.h>
 #include <string.h>
 
-enum { WIDTH = 760, HEIGHT = 450, MARGIN = 20, LEFT = 96, RIGHT = 610, TOP = 72, BOTTOM = 372 };
+enum { WIDTH = 760, HEIGHT = 450, MARGIN = 20, LEFT = 104, RIGHT = 610, TOP = 72, BOTTOM = 372 };
 /* The viewer picks the font, so text gets room for a wide one. */
 enum {
 	LETTER_WIDTH = 7,
