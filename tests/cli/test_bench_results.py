@@ -4,6 +4,8 @@ import io
 import json
 import math
 import pathlib
+import re
+import resource
 import xml.etree.ElementTree as xml
 
 import pytest
@@ -69,6 +71,8 @@ RESAVINGS = {
     pytest.param(JSON, lambda text: json.dumps(json.loads(text), sort_keys=True).encode(), id="reformatted"),
     pytest.param(CSV, lambda text: as_spreadsheet(text, quoting=csv.QUOTE_ALL), id="quoted-and-reordered"),
     pytest.param(CSV, lambda text: as_spreadsheet(text, delimiter=";"), id="semicolons"),
+    pytest.param(CSV, lambda text: re.sub(r"(?<=[; ])(\d+)\.(?=\d+[; ])", r"\1,",
+                                          as_spreadsheet(text, delimiter=";").decode()).encode(), id="decimal-commas"),
 ])
 def test_a_file_that_was_merely_saved_again_opens(shunt, tmp_path, source, resave):
     (tmp_path / "run").write_bytes(resave(source.read_text()))
@@ -84,7 +88,10 @@ def test_a_file_that_was_merely_saved_again_opens(shunt, tmp_path, source, resav
     ("".join(CSV.read_text().splitlines(True)[:-1]), "damaged"),
     (json.dumps({**saved(), "version": 2}), "newer"),
     (JSON.read_text().replace('"size": 64,\n      "messages"', '"size": "x",\n      "messages"'), "size"),
-], ids=["empty", "binary", "foreign-json", "foreign-csv", "cut-json", "cut-csv", "newer", "wrong-type"])
+    ("format,version\nshunt-bench,99\n", "newer"),
+    (JSON.read_text().replace('"stream"', '"../stream"'), "'variant' must be a short name"),
+], ids=["empty", "binary", "foreign-json", "foreign-csv", "cut-json", "cut-csv", "newer", "wrong-type", "newer-csv",
+        "path-as-name"])
 def test_a_bad_file_is_named_with_the_cause(shunt, tmp_path, text, cause):
     path = tmp_path / "run"
     path.write_text(text)
@@ -156,3 +163,71 @@ def test_the_interval_is_students(shunt, tmp_path):
 def test_a_comparison_names_the_conditions_that_differ(shunt, tmp_path):
     comparison = compare_rates(shunt, tmp_path, [1, 2], [1, 2], connections=4)
     assert comparison["differing_conditions"] == [{"name": "connections", "old": 1, "new": 4}]
+
+
+def test_a_fixed_rate_is_saved_and_not_judged_beside_a_free_one(shunt, tmp_path):
+    report = bench(shunt, *BRIEF, "--repeats", 2, "--rate", "10k", "--export-csv", tmp_path / "a.csv")
+    assert opened(shunt, tmp_path / "a.csv") == report
+    table = run(shunt, "bench", "--compare", JSON, tmp_path / "a.csv").stdout
+    assert "rate: none, then 10000" in table and "only one run has a fixed rate" in table and "No verdict" in table
+
+
+def test_more_rows_widen_each_interval(shunt, tmp_path):
+    """Ten rows share the risk of 5%, and Student's t for 0.5% and eight degrees of freedom is 3.833."""
+    document = saved()
+    row = next(row for row in document["results"] if row["test"] == "bandwidth")
+    rates = [math.exp(step) for step in range(5)]
+    document["results"] = [{**row, "size": size, "messages_per_second_by_repeat": rates} for size in range(10)]
+    path = write(tmp_path / "run", document)
+    results = json.loads(run(shunt, "bench", "--json", "--compare", path, path).stdout)["results"]
+    assert [math.log(row["ratio_high"]) for row in results] == pytest.approx([3.833] * 10, rel=0.001)
+
+
+def test_chart_axes_are_logarithmic(shunt, tmp_path):
+    document, doublings = saved(), [0, 6, 10, 14]
+    row = next(row for row in document["results"] if row["test"] == "bandwidth")
+    document["results"] = [{**row, "size": 64 << n, "gigabits_per_second": 2 ** n / 10} for n in doublings]
+    opened(shunt, write(tmp_path / "run", document), "--export-svg", tmp_path)
+    chart = xml.parse(tmp_path / "stream-bandwidth.svg").getroot()
+    xs, ys = zip(*(map(float, point.split(",")) for point in chart.find("{*}g/{*}polyline").get("points").split()))
+    for axis in xs, ys:
+        assert [(at - axis[0]) / (axis[-1] - axis[0]) * 14 for at in axis] == pytest.approx(doublings, rel=0.01)
+    assert {"64 B", "1 MiB", "100 Mb/s", "1 Tb/s"} <= set(chart.itertext())
+
+
+@pytest.mark.parametrize("arguments, words", [
+    (["--export-json", "kept"], "'kept' exists"),
+    (["--export-csv", "absent/a.csv"], "No such file"),
+    (["--export-csv", ".", "--overwrite"], "is a folder"),
+    (["--export-svg", "kept"], "Not a directory"),
+    (["--export-json", "a", "--export-csv", "./a", "--export-svg", "charts"], "two exports"),
+])
+def test_a_bad_place_is_refused_before_measuring(shunt, tmp_path, arguments, words):
+    (tmp_path / "kept").write_text("precious")
+    report = bench(shunt, *BRIEF, *arguments, status=1, cwd=tmp_path)
+    assert words in report["error"] and report["conditions"] is None
+    assert [(file.name, file.read_text()) for file in tmp_path.iterdir()] == [("kept", "precious")]
+
+
+def test_only_a_whole_good_run_replaces_a_file(shunt, tmp_path):
+    kept = tmp_path / "kept"
+    kept.write_text("precious")
+    export = ["--export-json", kept, "--overwrite"]
+    bench(shunt, *BRIEF, "--cpus", "1023,1023", *export, status=1)
+    report = bench(shunt, "--open", JSON, *export, status=1,
+                   preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000)))
+    assert "File too large" in report["error"]
+    assert [file.read_text() for file in tmp_path.iterdir()] == ["precious"]
+    assert opened(shunt, JSON, *export) == json.loads(kept.read_text())
+    assert "being opened" in bench(shunt, "--open", kept, "--export-csv", kept, "--overwrite", status=1)["error"]
+
+
+@pytest.mark.parametrize("arguments, words", [
+    (["--open", JSON, "--repeats", 3], "is for measuring"),
+    (["--open", JSON, "--size", 64], "only picks"),
+    (["--compare", JSON], "two saved runs"),
+    (["--export-csv", "--json"], "needs the name of a file"),
+])
+def test_flags_that_make_no_sense_together_are_named(shunt, arguments, words):
+    done = run(shunt, "bench", *arguments)
+    assert done.returncode == 2 and words in done.stderr
