@@ -70,6 +70,7 @@ static int take_fetched(struct waiting *waiting, int fetched)
 
 static void fetch(struct waiting *waiting)
 {
+	waiting->set->kernel_may_echo = false;
 	for (int round = 0; round < FETCHES_MAX && waiting->count < waiting->room; round++) {
 		int room = waiting->room - waiting->count;
 		int fetched = sys_epoll_take(waiting->fd, waiting->events + waiting->count, room);
@@ -149,7 +150,7 @@ static void look(struct waiting *waiting, bool at_kernel)
 		set->rings_go_first = false;
 		scan(waiting, false);
 	}
-	if (at_kernel)
+	if (at_kernel || set->kernel_may_echo)
 		fetch(waiting);
 	scan(waiting, false);
 }
@@ -232,7 +233,7 @@ static int wait_for_events(struct waiting *waiting)
 			return fetched;
 		if (!lock(waiting))
 			return -EINTR;
-		if (take_fetched(waiting, fetched) > 0 && fetched == waiting->room)
+		if ((take_fetched(waiting, fetched) > 0 && fetched == waiting->room) || set->kernel_may_echo)
 			fetch(waiting);
 		scan(waiting, false);
 		unlock(waiting);

@@ -12,6 +12,7 @@ struct event_set {
 	struct list members, hot; /* of attached interests */
 	uint32_t round;
 	bool rings_go_first;
+	bool kernel_may_echo; /* a shadowed member has changed: the kernel has an edge for it, which ours must join */
 };
 
 struct event_set *event_set_new(int fd);

@@ -67,6 +67,7 @@ static int register_attached(struct interest *interest, struct session *session,
 	if (!error) {
 		interest->is_shadowed = shadows;
 		interest->has_kernel_news = !shadows;
+		interest->set->kernel_may_echo |= shadows;
 		interest->withholds_room = interest->awaits_room = withholds;
 	}
 	return error;
