@@ -6,6 +6,7 @@ enum { RETRY_FOR_EVER = 7, TIMER_CODES = 32 };
 #define UNHEARD_PAUSE_MAX (5 * MILLISECOND)
 /* A resume ends the pause at once, so this is only for finding out that the responder has gone. */
 #define ENDLESS_RETRY_PAUSE (100 * MILLISECOND)
+#define LOSS_WAIT_MAX SECOND
 
 static uint32_t in_flight(const struct requester *requester)
 {
@@ -45,6 +46,29 @@ void requester_timer_expired(struct service_timer *timer)
 	adapter_leave();
 }
 
+static uint64_t acknowledgement_timeout(const struct queue_pair *pair)
+{
+	enum { TIMEOUT_UNIT_NS = 4096 };
+	return (uint64_t)TIMEOUT_UNIT_NS << pair->attributes.timeout;
+}
+
+static uint64_t time_for_all_retries(const struct queue_pair *pair)
+{
+	return pair->attributes.timeout ? acknowledgement_timeout(pair) * (pair->attributes.retry_cnt + 1U) : NEVER;
+}
+
+/* A device learns of a dead peer only by its time-outs. Programs count on that: ibv_srq_pingpong exits with sends that
+ * its peer never took, and would fail if their errors came with its last good completions. */
+bool requester_waits_out_loss(struct queue_pair *pair)
+{
+	struct requester *requester = &pair->requester;
+	uint64_t latest = deadline_after(min_size(time_for_all_retries(pair), LOSS_WAIT_MAX));
+	if (!requester->give_up_at || requester->give_up_at > latest)
+		requester->give_up_at = latest;
+	return time_until(requester->give_up_at) > 0 &&
+	       service_timer_start(&pair->pause_timer, requester->give_up_at) == 0;
+}
+
 static void go_unheard(struct queue_pair *pair, uint32_t refusal)
 {
 	static const char *const reasons[REFUSALS] = {
@@ -53,12 +77,10 @@ static void go_unheard(struct queue_pair *pair, uint32_t refusal)
 		[REFUSED_NOT_PAIRED] = "the peer's queue pair is of another type, or is connected to another",
 		[REFUSED_SEQUENCE] = "its sq_psn is not the peer's rq_psn",
 	};
-	enum { TIMEOUT_UNIT_NS = 4096 };
 	struct requester *requester = &pair->requester;
-	uint64_t timeout = (uint64_t)TIMEOUT_UNIT_NS << pair->attributes.timeout;
+	uint64_t timeout = acknowledgement_timeout(pair);
 	if (!requester->give_up_at)
-		requester->give_up_at =
-			pair->attributes.timeout ? deadline_after(timeout * (pair->attributes.retry_cnt + 1U)) : NEVER;
+		requester->give_up_at = deadline_after(time_for_all_retries(pair));
 	if (time_until(requester->give_up_at) == 0)
 		request_fail(pair, IBV_WC_RETRY_EXC_ERR, reasons[refusal % REFUSALS]);
 	else

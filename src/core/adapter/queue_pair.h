@@ -203,6 +203,8 @@ static inline bool request_is_answered_with_data(const struct request *request)
 /* answers.c: what the requester does with the responder's answers. */
 
 void requester_take_answer(struct queue_pair *pair, const struct packet *packet, const char *bytes, size_t size);
+/* False once a queue pair whose peer has gone should fail. */
+bool requester_waits_out_loss(struct queue_pair *pair);
 void requester_timer_expired(struct service_timer *timer);
 
 /* shortcut.c: reads and writes that the requester does by itself. */

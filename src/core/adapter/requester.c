@@ -174,6 +174,8 @@ static bool check_peer(struct queue_pair *pair)
 {
 	if (likely(pair->peer && pair->peer->state != PEER_LOST) || pair->public.qp_type != IBV_QPT_RC)
 		return true;
+	if (pair->peer && requester_waits_out_loss(pair))
+		return false;
 	request_fail(pair, IBV_WC_RETRY_EXC_ERR,
 	             pair->peer ? "the peer's process has ended, or cannot be reached"
 	                        : "its address leads nowhere: a LID or a link-local GID reaches only this host's own");
