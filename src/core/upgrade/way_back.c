@@ -39,6 +39,15 @@ static void break_connection(struct session *session, enum holdup why)
 		socket_reset(session->fd);
 }
 
+static void restore_linger(const struct session *session)
+{
+	/* The kernel keeps the time of a linger that is off, and takes one only with a linger that is on. */
+	const struct linger on = { .l_onoff = 1, .l_linger = session->linger.l_linger };
+	if (!session->linger.l_onoff && on.l_linger)
+		sys(SYS_setsockopt, session->fd, SOL_SOCKET, SO_LINGER, &on, sizeof on);
+	sys(SYS_setsockopt, session->fd, SOL_SOCKET, SO_LINGER, &session->linger, sizeof session->linger);
+}
+
 static void replay_outgoing(struct session *session, bool is_resetting)
 {
 	struct recallable *out = &session->rings.out;
@@ -55,7 +64,7 @@ static void replay_outgoing(struct session *session, bool is_resetting)
 		session->end->kept_error = error;
 	}
 	if (!error && session->is_open && has_its_socket(session))
-		sys(SYS_setsockopt, session->fd, SOL_SOCKET, SO_LINGER, &session->linger, sizeof session->linger);
+		restore_linger(session);
 	if (!error) {
 		recallable_note(out, NOTE_REPLAYED);
 		wake_word(&out->control->notes);
