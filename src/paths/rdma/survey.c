@@ -8,17 +8,23 @@
 
 #define SURVEY_LIFETIME (100 * MILLISECOND)
 
+static bool is_shortage(int error)
+{
+	return error == -EMFILE || error == -ENFILE || error == -ENOMEM;
+}
+
 /* Calls `visit` with each entry of a folder, opened, until one gives 0. Returns that, the last error, or `if_none`. */
 static int search_folder(int parent, const char *path, int (*visit)(int entry, const char *name), int if_none)
 {
 	_Alignas(struct dirent64) char entries[1024] = { 0 };
-	int folder = sys(SYS_openat, parent, path, O_RDONLY | O_DIRECTORY | O_CLOEXEC), result = if_none;
+	int folder = sys(SYS_openat, parent, path, O_RDONLY | O_DIRECTORY | O_CLOEXEC),
+	    result = is_shortage(folder) ? folder : if_none;
 	for (int size; folder >= 0 && result != 0 && (size = sys(SYS_getdents64, folder, entries, sizeof entries)) > 0;)
 		for (int at = 0; at < size && result != 0;) {
 			const struct dirent64 *entry = (const void *)(entries + at);
 			int fd = entry->d_name[0] == '.' ? -1
 			                                 : sys(SYS_openat, folder, entry->d_name, O_PATH | O_CLOEXEC);
-			int found = fd >= 0 ? visit(fd, entry->d_name) : -ENODEV;
+			int found = fd >= 0 ? visit(fd, entry->d_name) : is_shortage(fd) ? fd : -ENODEV;
 			result = found == -ENODEV ? result : found;
 			sys_close(fd);
 			at += entry->d_reclen;
@@ -34,6 +40,8 @@ static int visit_port(int port, const char *name)
 	if (settings()->rdma_port && strtoul(name, NULL, 10) != settings()->rdma_port)
 		return -ENODEV;
 	int fd = sys(SYS_openat, port, "state", O_RDONLY | O_CLOEXEC);
+	if (is_shortage(fd))
+		return fd;
 	if (fd >= 0)
 		sys_size(SYS_read, fd, &state, 1);
 	sys_close(fd);
@@ -64,7 +72,8 @@ int fabric_survey(void)
 		result = sys(SYS_faccessat, AT_FDCWD, "/dev/infiniband/rdma_cm", R_OK | W_OK) != 0
 		                 ? -ENODEV
 		                 : search_folder(AT_FDCWD, "/sys/class/infiniband", visit_device, -ENODEV);
-		stale_at = deadline_after(SURVEY_LIFETIME);
+		if (!is_shortage(result)) /* which says nothing of the devices */
+			stale_at = deadline_after(SURVEY_LIFETIME);
 	}
 	return result;
 }
