@@ -4,7 +4,9 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <poll.h>
+#include <signal.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <sys/epoll.h>
@@ -14,6 +16,9 @@
 
 #define likely(condition) __builtin_expect(!!(condition), 1)
 #define unlikely(condition) __builtin_expect(!!(condition), 0)
+
+/* What the calls that take a signal mask want as its size. */
+enum { KERNEL_SIGSET_SIZE = _NSIG / CHAR_BIT };
 
 static inline long sys_call(long number, long a, long b, long c, long d, long e, long f)
 {

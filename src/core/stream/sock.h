@@ -11,8 +11,6 @@
 #include "setup/dial.h"
 #include "setup/listener.h"
 
-enum { KERNEL_SIGSET_SIZE = _NSIG / CHAR_BIT };
-
 /* IDLE and CONNECTING alternate. The other two are final, except that a carried listener can become IDLE. */
 enum sock_state { SOCK_IDLE, SOCK_CONNECTING, SOCK_CONNECTED, SOCK_LISTENING };
 

@@ -10,7 +10,6 @@ enum {
 	WAITS_TO_STAY_HOT = 1024,
 	BELLS_BEFORE_DRAINING = 32, /* well below what makes the peer's end of the channel unwritable */
 	FETCHES_MAX = 4,
-	SIGNAL_SET_SIZE = 8,
 };
 
 struct waiting {
@@ -197,9 +196,11 @@ static int sleep_in_kernel(const struct waiting *waiting)
 	struct timespec left;
 	if (waiting->is_precise)
 		return sys_wait(SYS_epoll_pwait2, waiting->fd, waiting->events, waiting->room,
-		                timespec_or_null(time_until(waiting->deadline), &left), waiting->mask, SIGNAL_SET_SIZE);
+		                timespec_or_null(time_until(waiting->deadline), &left), waiting->mask,
+		                KERNEL_SIGSET_SIZE);
 	return sys_wait(SYS_epoll_pwait, waiting->fd, waiting->events, waiting->room,
-	                waiting->deadline ? milliseconds_until(waiting->deadline) : 0, waiting->mask, SIGNAL_SET_SIZE);
+	                waiting->deadline ? milliseconds_until(waiting->deadline) : 0, waiting->mask,
+	                KERNEL_SIGSET_SIZE);
 }
 
 static bool has_cookie(const struct epoll_event *events, int count)

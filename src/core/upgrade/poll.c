@@ -5,7 +5,7 @@
 #include "core/upgrade/session.h"
 #include "core/upgrade/sharing.h"
 
-enum { ON_STACK = 16, ROUNDS_PER_KERNEL_LOOK = 16, SPIN_STRIDE = 8, SIGNAL_SET_SIZE = 8, START_AGAIN = NOT_OURS - 1 };
+enum { ON_STACK = 16, ROUNDS_PER_KERNEL_LOOK = 16, SPIN_STRIDE = 8, START_AGAIN = NOT_OURS - 1 };
 
 /* An entry whose socket has a session, or might get one. */
 struct watch {
@@ -111,7 +111,7 @@ static int look_at_rings(struct polling *polling)
 static int ask_kernel(struct polling *polling, const sigset_t *mask)
 {
 	struct timespec now = { 0 };
-	return sys(SYS_ppoll, polling->kernels, polling->count, &now, mask, SIGNAL_SET_SIZE);
+	return sys(SYS_ppoll, polling->kernels, polling->count, &now, mask, KERNEL_SIGSET_SIZE);
 }
 
 static int report(struct polling *polling)
@@ -204,7 +204,7 @@ static int sleep_once(struct polling *polling)
 	if (ready)
 		return ready;
 	ready = sys_wait(SYS_ppoll, polling->kernels, count, timespec_or_null(time_until(polling->deadline), &left),
-	                 polling->mask, SIGNAL_SET_SIZE);
+	                 polling->mask, KERNEL_SIGSET_SIZE);
 	if (ready == -EINVAL && count > polling->count) { /* more entries than the process may have descriptors */
 		for (struct watch *watch = polling->watches; watch < end; watch++)
 			end_bar(watch->end, BAR_UNUSUAL_CALL);
@@ -230,7 +230,8 @@ static int poll_once(struct polling *polling, bool may_spin)
 		return START_AGAIN;
 	if (polling->sessions == 0)
 		return sys_wait(SYS_ppoll, polling->fds, polling->count,
-		                timespec_or_null(time_until(polling->deadline), &left), polling->mask, SIGNAL_SET_SIZE);
+		                timespec_or_null(time_until(polling->deadline), &left), polling->mask,
+		                KERNEL_SIGSET_SIZE);
 	for (nfds_t i = 0; i < polling->count; i++)
 		polling->kernels[i] = (struct pollfd){ .fd = polling->fds[i].fd, .events = polling->fds[i].events };
 	int ready = look(polling, true, polling->deadline == 0 ? polling->mask : NULL);

@@ -71,11 +71,6 @@ static _Atomic(void *) pages;
 static _Atomic uint8_t off_because;
 static struct account of_process;
 
-const char *holdup_text(enum holdup why)
-{
-	return texts[why];
-}
-
 void report_note_connection(struct tcp_end *end, int fd, const struct sockaddr *peer, socklen_t size)
 {
 	if (settings()->reports || log_wanted(LOG_INFO)) {

@@ -4,8 +4,6 @@
 
 #include "core/upgrade/end.h"
 
-const char *holdup_text(enum holdup why);
-
 /* With SHUNT_REPORT, takes in the connections of the other faces too. */
 void report_begin(void);
 /* `peer` may be NULL, for one that the kernel knows. */

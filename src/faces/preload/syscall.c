@@ -9,7 +9,7 @@
 #include "base/sys.h"
 #include "faces/preload/process.h"
 
-enum { ARGUMENTS = 6, SIGNAL_SET_SIZE = 8, ERRNO_MAX = 4095 };
+enum { ARGUMENTS = 6, ERRNO_MAX = 4095 };
 
 #define INT(index) ((int)a[index])
 #define SIZE(index) ((size_t)a[index])
@@ -127,7 +127,7 @@ static long wait_for_events(long number, const long *a)
 		return epoll_wait(INT(0), POINTER(1), INT(2), INT(3));
 #endif
 	case SYS_ppoll:
-		return a[3] && a[4] != SIGNAL_SET_SIZE ? NOT_OURS : wait_counting_down(number, a, POINTER(2));
+		return a[3] && a[4] != KERNEL_SIGSET_SIZE ? NOT_OURS : wait_counting_down(number, a, POINTER(2));
 	case SYS_pselect6:
 		return wait_counting_down(number, a, POINTER(4));
 	case SYS_epoll_create1:
