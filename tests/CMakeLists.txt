@@ -11,6 +11,13 @@ foreach(folder support stream preload unit endpoint cci)
   add_subdirectory(${folder})
 endforeach()
 
+# The campaigns of docs/reliability.md. Each decides for itself which builds it suits.
+foreach(folder crashes starvation fuzz network scale model)
+  if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/CMakeLists.txt)
+    add_subdirectory(${folder})
+  endif()
+endforeach()
+
 # Only pytest files run these, beside the system's programs.
 if(NOT SHUNT_SANITIZE AND NOT CMAKE_CROSSCOMPILING)
   add_subdirectory(rdma)
