@@ -32,6 +32,24 @@ struct interest {
 	struct list among_members, among_hot;
 };
 
+static inline bool wants_shadow(const struct epoll_event *event)
+{
+	return event && (event->events & (EPOLLET | EPOLLONESHOT)) == EPOLLET;
+}
+
+/* Holds its set; NULL if it has none. */
+struct event_set *interest_hold_set(const struct interest *interest);
+/* Frees its place, and lets go of its set. */
+void interest_vacate(struct interest *interest);
+
+/* These two are for the holder of the set's lock. */
+/* `operation` is the program's, or 0 for a member that the kernel has already. -ENOLINK if it is only the attaching
+ * that cannot be done. */
+int interest_attach(struct interest *interest, struct session *session, int operation, const struct epoll_event *event);
+/* Tells the kernel of an attached member. `event` is NULL for one that the program has removed. */
+int interest_register(struct interest *interest, struct session *session, int operation,
+                      const struct epoll_event *event);
+
 /* These two are for a section. False if any member cannot be attached yet, which holds up consent. */
 bool interests_attach(struct tcp_end *end, struct session *session);
 void interests_detach(struct tcp_end *end);
