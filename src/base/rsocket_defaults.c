@@ -4,15 +4,12 @@
 #include <stdlib.h>
 
 #include "base/bytes.h"
-#include "base/sys.h"
+#include "base/small_file.h"
 
 static void read_number(int folder, const char *name, uint32_t *out)
 {
-	char text[32] = { 0 };
-	int fd = sys(SYS_openat, folder, name, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-	if (fd >= 0)
-		sys_size(SYS_read, fd, text, sizeof text - 1);
-	sys_close(fd);
+	char text[32];
+	small_file_read(folder, name, text, sizeof text);
 	const char *digits = text + strspn(text, " \t\r\n\xef\xbb\xbf");
 	if (isdigit((unsigned char)*digits))
 		*out = (uint32_t)min_size(strtoul(digits, NULL, 10), INT32_MAX);

@@ -3,6 +3,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+#include "base/identity.h"
 #include "base/log.h"
 
 static const char magic[6] = { '\x89', 's', 'h', 'u', 'n', 't' };
@@ -14,23 +15,6 @@ int explain(char reason[REASON_MAX], int error, const char *format, ...)
 	vsnprintf(reason, REASON_MAX, format, arguments);
 	va_end(arguments);
 	return error;
-}
-
-/* A hash (FNV-1a) of the boot id, which containers share with their host. */
-uint64_t host_id(void)
-{
-	static _Atomic uint64_t known;
-	if (known)
-		return known;
-	unsigned char text[36] = { 0 };
-	int fd = sys(SYS_openat, AT_FDCWD, "/proc/sys/kernel/random/boot_id", O_RDONLY | O_CLOEXEC);
-	bool whole = fd >= 0 && sys_size(SYS_read, fd, text, sizeof text) == sizeof text;
-	sys_close(fd);
-	uint64_t hash = UINT64_C(0xcbf29ce484222325);
-	for (size_t i = 0; i < sizeof text; i++)
-		hash = (hash ^ text[i]) * UINT64_C(0x100000001b3);
-	known = whole ? hash : 0;
-	return known;
 }
 
 struct hello hello_make(enum hello_step step, const struct terms *terms, const struct choice *choice)

@@ -57,7 +57,6 @@ struct hello_inbox {
 struct hello hello_make(enum hello_step step, const struct terms *terms, const struct choice *choice);
 struct terms hello_terms(const struct hello *hello);
 bool hello_is_from_another_host(const struct hello *hello);
-uint64_t host_id(void);
 
 /* Judges the first `filled` bytes: 0 if whole and right, -EAGAIN if right so far, else an error and its reason. */
 int hello_check(const struct hello *hello, size_t filled, enum hello_step step, enum service service,

@@ -7,16 +7,16 @@
 #include <linux/sock_diag.h>
 #include <linux/sockios.h>
 #include <linux/tcp.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
 
 #include "base/address.h"
+#include "base/identity.h"
 #include "base/sys.h"
 
 /* <linux/tcp.h> lacks these, and <netinet/tcp.h> lacks the counters. */
 enum { STATE_ESTABLISHED = 1, STATE_SYN_SENT, STATE_SYN_RECEIVED, STATE_CLOSED = 7, STATE_LISTENING = 10 };
-enum { USUAL_OVERFLOW_UID = 65534, COUNT_TRIES = 16 };
+enum { COUNT_TRIES = 16 };
 
 uint64_t socket_cookie(int fd)
 {
@@ -78,27 +78,6 @@ static uint64_t cookie_of(const struct inet_diag_msg *socket)
 	return (uint64_t)socket->id.idiag_cookie[1] << 32 | socket->id.idiag_cookie[0];
 }
 
-/* The last number on the first line, or `otherwise`. */
-static unsigned long last_number_in(const char *path, unsigned long otherwise)
-{
-	char text[64] = "";
-	int fd = sys(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC);
-	ssize_t size = fd < 0 ? fd : sys_size(SYS_read, fd, text, sizeof text - 1);
-	sys_close(fd);
-	text[strcspn(text, "\n")] = '\0';
-	const char *space = strrchr(text, ' ');
-	return size > 0 ? strtoul(space ? space : text, NULL, 10) : otherwise;
-}
-
-/* Every user that this namespace does not map reads as one and the same. */
-static bool names_one_user(uid_t uid)
-{
-	static _Atomic unsigned long overflow_plus_one;
-	if (!overflow_plus_one)
-		overflow_plus_one = last_number_in("/proc/sys/kernel/overflowuid", USUAL_OVERFLOW_UID) + 1;
-	return uid != overflow_plus_one - 1 || last_number_in("/proc/self/uid_map", 0) == UINT32_MAX;
-}
-
 static int judge(const struct inet_diag_msg *own, const struct inet_diag_msg *peer)
 {
 	if (peer->idiag_state == STATE_SYN_RECEIVED || (peer->idiag_state == STATE_ESTABLISHED && !peer->idiag_inode))
@@ -106,7 +85,7 @@ static int judge(const struct inet_diag_msg *own, const struct inet_diag_msg *pe
 	if (own->idiag_state != STATE_ESTABLISHED || peer->idiag_state != STATE_ESTABLISHED ||
 	    cookie_of(own) == cookie_of(peer))
 		return -ESHUTDOWN;
-	return names_one_user(peer->idiag_uid) ? 0 : -EUSERS;
+	return uid_names_one_user(peer->idiag_uid) ? 0 : -EUSERS;
 }
 
 int peer_socket_find(int fd, struct peer_socket *out)

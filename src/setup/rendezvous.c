@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "base/fd_passing.h"
+#include "base/identity.h"
 #include "base/log.h"
 #include "base/own_fd.h"
 
@@ -156,24 +157,11 @@ void rendezvous_remove_file(const struct invitation *invitation)
 	}
 }
 
-/* A user that our namespace does not map reads as the overflow uid, whoever it is. */
-static bool names_one_user(uid_t uid)
-{
-	enum { OVERFLOW_UID = 65534 };
-	char map[64] = { 0 };
-	if (uid != OVERFLOW_UID)
-		return true;
-	int fd = sys(SYS_openat, AT_FDCWD, "/proc/self/uid_map", O_RDONLY | O_CLOEXEC);
-	sys(SYS_read, fd, map, sizeof map - 1);
-	sys_close(fd);
-	return strstr(map, " 4294967295") != NULL;
-}
-
 struct link_peer rendezvous_peer(int unix_fd)
 {
 	struct ucred peer = { 0 };
 	socklen_t size = sizeof peer;
 	if (sys(SYS_getsockopt, unix_fd, SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0)
 		return (struct link_peer){ 0 };
-	return (struct link_peer){ peer.pid, peer.uid == geteuid() && names_one_user(peer.uid) };
+	return (struct link_peer){ peer.pid, peer.uid == geteuid() && uid_names_one_user(peer.uid) };
 }

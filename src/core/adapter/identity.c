@@ -4,8 +4,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/identity.h"
 #include "core/adapter/adapter.h"
-#include "setup/hello.h"
 
 enum { LID_MAX = 0xbfff, WIDTH_4X = 2, SPEED_EDR = 32, LINK_UP = 5 };
 
