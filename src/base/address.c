@@ -91,3 +91,9 @@ int socket_int_option(int fd, int level, int name)
 	sys(SYS_getsockopt, fd, level, name, &value, &size);
 	return value;
 }
+
+bool socket_is_tcp(int family, int type, int protocol)
+{
+	return (family == AF_INET || family == AF_INET6) && (type & ~(SOCK_NONBLOCK | SOCK_CLOEXEC)) == SOCK_STREAM &&
+	       (protocol == 0 || protocol == IPPROTO_TCP);
+}

@@ -35,3 +35,5 @@ int ip_address_copy_out(const union ip_address *address, struct sockaddr *to, so
 /* One type of service, whatever the family. */
 int socket_set_type_of_service(int fd, int type_of_service);
 int socket_int_option(int fd, int level, int name);
+/* For the arguments of socket(2). */
+bool socket_is_tcp(int family, int type, int protocol);

@@ -23,15 +23,26 @@ static unsigned long bit_of(int fd)
 	return 1UL << fd % LONG_BIT;
 }
 
+static int events_asked(fd_set *const sets[SETS], int fd)
+{
+	int events = 0;
+	for (int i = 0; i < SETS; i++)
+		if (sets[i] && (*word_of(sets[i], fd) & bit_of(fd)))
+			events |= asks[i];
+	return events;
+}
+
+bool select_names(fd_set *const sets[SETS], int fd)
+{
+	return events_asked(sets, fd) != 0;
+}
+
 /* With no array it only counts. */
 static nfds_t gather(int limit, fd_set *const sets[SETS], struct pollfd *fds)
 {
 	nfds_t count = 0;
 	for (int fd = 0; fd < limit; fd++) {
-		int events = 0;
-		for (int i = 0; i < SETS; i++)
-			if (sets[i] && (*word_of(sets[i], fd) & bit_of(fd)))
-				events |= asks[i];
+		int events = events_asked(sets, fd);
 		if (events && fds)
 			fds[count] = (struct pollfd){ .fd = fd, .events = (short)events };
 		count += events != 0;

@@ -79,9 +79,8 @@ static void direct_settled(void *owner, struct link *link, int error)
 
 static void try_directly(struct dial *dial)
 {
-	static const uint8_t no_token[RC_TOKEN];
 	bool is_brief = dial->tcp_error && (own_terms(dial)->paths & path_bit(PATH_TCP));
-	dial->direct_error = start_try(dial, dial->from, dial->to, no_token, direct_settled, is_brief);
+	dial->direct_error = start_try(dial, dial->from, dial->to, RC_NO_TOKEN, direct_settled, is_brief);
 	dial->direct = dial->direct_error ? DIRECT_FAILED : DIRECT_UNDER_WAY;
 }
 

@@ -38,8 +38,6 @@ struct name *name_of(int fd);
 /* These need the control lock. The first gives NULL for want of memory. */
 struct name *name_enter(int fd, enum role role, int twin);
 void name_forget(int fd);
-/* False in a child of vfork, which must leave its parent's tables alone. */
-bool names_are_ours(void);
 /* A high-numbered duplicate, or a negative errno. */
 int twin_open(int fd);
 

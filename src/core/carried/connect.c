@@ -114,7 +114,6 @@ static void settled(void *owner, struct link *link, int error)
 
 static int dial(struct sock *sock, const union ip_address *peer)
 {
-	static const uint8_t no_token[RC_TOKEN];
 	int fd = sock->handle.fd;
 	struct attempt *attempt = sock->carried->attempt = malloc(sizeof *attempt);
 	if (!attempt)
@@ -123,7 +122,7 @@ static int dial(struct sock *sock, const union ip_address *peer)
 		.sock = sock, .peer = *peer, .deadline.expired = out_of_time, .kernel_watch.ready = kernel_answered
 	};
 	const struct rc_terms terms = carried_terms(fd);
-	int error = rc_dial(ip_address_of_socket(fd), *peer, &terms, no_token, settled, attempt, &attempt->link);
+	int error = rc_dial(ip_address_of_socket(fd), *peer, &terms, RC_NO_TOKEN, settled, attempt, &attempt->link);
 	uint64_t patience = settings()->paths & path_bit(PATH_TCP) ? RDMA_BRIEF_TRY : RDMA_PATIENT_TRY;
 	return error ? error : service_timer_start(&attempt->deadline, deadline_after(patience));
 }

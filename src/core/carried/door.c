@@ -142,11 +142,10 @@ static int admit(struct door *door, struct rc_request *request)
 
 static void requested(void *owner, struct rc_request *request, const uint8_t token[RC_TOKEN])
 {
-	static const uint8_t no_token[RC_TOKEN];
 	char peer_name[ADDRESS_TEXT_MAX], reason[REASON_MAX];
 	const union ip_address peer = rc_request_peer(request);
-	const char *objection = memcmp(token, no_token, RC_TOKEN) == 0 ? objection_to(owner, &peer)
-	                                                               : "it belongs to a hello, and there was none";
+	const char *objection = memcmp(token, RC_NO_TOKEN, RC_TOKEN) == 0 ? objection_to(owner, &peer)
+	                                                                  : "it belongs to a hello, and there was none";
 	int error = objection ? 0 : admit(owner, request);
 	if (error)
 		outcome_explain(obstacle_of_rdma_error(error), SIDE_LISTENER, reason);

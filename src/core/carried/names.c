@@ -4,12 +4,12 @@
 #include <stdlib.h>
 
 #include "base/own_fd.h"
+#include "base/select.h"
 
 enum { NAMES_PER_PAGE = 1024, NAME_PAGES = 4096 };
 
 static _Atomic(struct name *) pages[NAME_PAGES];
 static atomic_uint name_limit; /* above every descriptor that has had a role, and every twin */
-static _Atomic int owner;
 
 static struct name *place_of(int fd)
 {
@@ -26,26 +26,9 @@ struct name *name_of(int fd)
 	return name && name->role != ROLE_NONE ? name : NULL;
 }
 
-static void become_owner(void)
-{
-	owner = sys(SYS_getpid);
-}
-
-bool names_are_ours(void)
-{
-	return owner == sys(SYS_getpid);
-}
-
 bool shunt_carried_is_wanted(void)
 {
-	static struct fork_action on_fork = { .run = become_owner };
-	if (settings()->rdma_peers.count == 0 || !(settings()->paths & path_bit(PATH_RDMA)))
-		return false;
-	control_lock();
-	become_owner();
-	process_on_fork(&on_fork);
-	control_unlock();
-	return true;
+	return settings()->rdma_peers.count > 0 && (settings()->paths & path_bit(PATH_RDMA));
 }
 
 struct name *name_enter(int fd, enum role role, int twin)
@@ -121,10 +104,7 @@ static void enter_new(int fd, enum role role)
 
 void shunt_carried_socket_made(int fd, int family, int type, int protocol)
 {
-	bool is_tcp = (family == AF_INET || family == AF_INET6) &&
-	              (type & ~(SOCK_NONBLOCK | SOCK_CLOEXEC)) == SOCK_STREAM &&
-	              (protocol == 0 || protocol == IPPROTO_TCP);
-	enter_new(fd, is_tcp ? ROLE_CANDIDATE : ROLE_NONE);
+	enter_new(fd, socket_is_tcp(family, type, protocol) ? ROLE_CANDIDATE : ROLE_NONE);
 }
 
 void shunt_carried_set_made(int fd)
@@ -189,9 +169,8 @@ bool shunt_carried_has(int fd)
 bool shunt_carried_selects(int limit, fd_set *const sets[3])
 {
 	for (int fd = 0; fd < limit && (unsigned)fd < name_limit; fd++)
-		for (int i = 0; i < 3 && shunt_carried_has(fd); i++)
-			if (sets[i] && (((unsigned long *)(void *)sets[i])[fd / LONG_BIT] >> fd % LONG_BIT & 1))
-				return true;
+		if (shunt_carried_has(fd) && select_names(sets, fd))
+			return true;
 	return false;
 }
 

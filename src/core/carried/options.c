@@ -5,7 +5,7 @@
 #include <netinet/tcp.h>
 #include <sys/ioctl.h>
 
-#include "base/clock.h"
+#include "core/upgrade/modes.h"
 
 /* Those that TCP alone can honour. */
 static const struct {
@@ -29,21 +29,13 @@ static const struct {
 	{ IPPROTO_TCP, TCP_FASTOPEN_CONNECT, 0, "TCP_FASTOPEN_CONNECT" },
 };
 
-static uint64_t kernel_timeout(int fd, int name)
-{
-	struct timeval time = { 0 };
-	socklen_t size = sizeof time;
-	sys(SYS_getsockopt, fd, SOL_SOCKET, name, &time, &size);
-	return time.tv_sec || time.tv_usec ? duration_of(time.tv_sec, time.tv_usec) : NEVER;
-}
-
 void options_follow_kernel(struct sock *sock)
 {
 	int fd = sock->handle.fd;
 	socklen_t size = sizeof sock->options.linger;
-	sock->nonblocking = sys(SYS_fcntl, fd, F_GETFL) & O_NONBLOCK;
-	sock->options.send_timeout = kernel_timeout(fd, SO_SNDTIMEO);
-	sock->options.receive_timeout = kernel_timeout(fd, SO_RCVTIMEO);
+	sock->nonblocking = socket_is_nonblocking(fd);
+	sock->options.send_timeout = socket_timeout(fd, SO_SNDTIMEO);
+	sock->options.receive_timeout = socket_timeout(fd, SO_RCVTIMEO);
 	sys(SYS_getsockopt, fd, SOL_SOCKET, SO_LINGER, &sock->options.linger, &size);
 	if (sock_state(sock) == SOCK_CONNECTED)
 		sock_settle_options(sock);

@@ -3,6 +3,11 @@
 #include "core/upgrade/event_set.h"
 #include "core/upgrade/report.h"
 
+bool names_are_ours(void)
+{
+	return !process_is_borrowed();
+}
+
 /* The face takes note of the result. The caller has seen a connection waiting, or does not block. */
 int ordinary_accept(int fd, struct sockaddr *address, socklen_t *size, int flags)
 {
@@ -25,7 +30,7 @@ int ordinary_set_wait(int set_fd, struct epoll_event *events, int room, uint64_t
 {
 	int count = shunt_upgrade_epoll_wait(set_fd, events, room, timeout, mask);
 	return count == NOT_OURS ? sys_wait(SYS_epoll_pwait, set_fd, events, room,
-	                                    milliseconds_until(deadline_after(timeout)), mask, _NSIG / CHAR_BIT)
+	                                    milliseconds_until(deadline_after(timeout)), mask, KERNEL_SIGSET_SIZE)
 	                         : count;
 }
 

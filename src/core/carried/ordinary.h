@@ -8,6 +8,9 @@
 
 #include "base/address.h"
 
+/* False in a child of vfork, which must leave its parent's tables alone. */
+bool names_are_ours(void);
+
 int ordinary_accept(int fd, struct sockaddr *address, socklen_t *size, int flags);
 int ordinary_close_range(unsigned first, unsigned last, int flags);
 int ordinary_set_control(int set_fd, int operation, int fd, struct epoll_event *event);

@@ -106,12 +106,6 @@ static struct tcp_end *track_socket(int fd)
 	return end;
 }
 
-static bool is_tcp(int family, int type, int protocol)
-{
-	return (family == AF_INET || family == AF_INET6) && (type & ~(SOCK_NONBLOCK | SOCK_CLOEXEC)) == SOCK_STREAM &&
-	       (protocol == 0 || protocol == IPPROTO_TCP);
-}
-
 static void pass_over(int fd)
 {
 	if (unlikely(tracked_peek(fd)))
@@ -120,7 +114,7 @@ static void pass_over(int fd)
 
 void shunt_upgrade_opened(int fd, int family, int type, int protocol)
 {
-	struct tcp_end *end = is_tcp(family, type, protocol) ? track_socket(fd) : NULL;
+	struct tcp_end *end = socket_is_tcp(family, type, protocol) ? track_socket(fd) : NULL;
 	if (end)
 		end_release(end);
 	else

@@ -1,4 +1,5 @@
 /* Whether a call of select is ours, and how much of its sets may be read. */
+#include "base/select.h"
 #include "base/own_fd.h"
 #include "core/upgrade/end.h"
 
@@ -29,8 +30,7 @@ bool shunt_upgrade_selects(int *limit, fd_set *const sets[3])
 		return false;
 	*limit = limit_in_use(*limit);
 	for (int fd = 0; fd < *limit && fd < table_limit; fd++)
-		for (int i = 0; i < 3 && tracked_may_move(fd); i++)
-			if (sets[i] && (((unsigned long *)(void *)sets[i])[fd / LONG_BIT] >> fd % LONG_BIT & 1))
-				return true;
+		if (tracked_may_move(fd) && select_names(sets, fd))
+			return true;
 	return false;
 }

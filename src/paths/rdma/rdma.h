@@ -7,6 +7,8 @@
 #include "paths/link.h"
 
 enum { RC_TOKEN = 16 };
+/* What a stock rsocket sends. */
+#define RC_NO_TOKEN ((const uint8_t[RC_TOKEN]){ 0 })
 
 /* Whether a device could be used now. It loads nothing. */
 int fabric_survey(void);
@@ -32,7 +34,6 @@ struct rc_terms {
  * sets link->fd and the link's callbacks with rc_adopt, it may do nothing else with it. */
 typedef void rc_settled(void *owner, struct link *link, int error);
 
-/* A token of zeros is what a stock rsocket sends. */
 int rc_dial(union ip_address from, union ip_address to, const struct rc_terms *terms, const uint8_t token[RC_TOKEN],
             rc_settled *settled, void *owner, struct link **out);
 void rc_adopt(struct link *link, const struct link *common, bool socket_is_connected);
