@@ -50,8 +50,10 @@ static void end_turn(void *door)
 
 /* Threads take turns at a blocking socket: one that lost a race for a connection would sleep where RDMA cannot wake
  * it. */
-static int accept_from_kernel(const struct call *call, int fd)
+static int accept_from_kernel(const struct call *call)
 {
+	/* The twin, since another thread may close the program's number and get it again for something else. */
+	int fd = call->listening->handle.fd;
 	if (!sock_may_block(call->listening, 0))
 		return ordinary_accept(fd, call->address, call->size, call->flags);
 	if (atomic_exchange(&call->door->is_asking_kernel, true))
@@ -64,14 +66,14 @@ static int accept_from_kernel(const struct call *call, int fd)
 }
 
 /* The two go first in turn, so that neither starves the other. */
-static int accept_either(const struct call *call, int fd)
+static int accept_either(const struct call *call)
 {
 	bool kernel_first = !call->door->kernel_goes_first;
 	call->door->kernel_goes_first = kernel_first;
-	int result = kernel_first ? accept_from_kernel(call, fd) : accept_over_rdma(call);
+	int result = kernel_first ? accept_from_kernel(call) : accept_over_rdma(call);
 	if (result != -EAGAIN)
 		return result;
-	return kernel_first ? accept_over_rdma(call) : accept_from_kernel(call, fd);
+	return kernel_first ? accept_over_rdma(call) : accept_from_kernel(call);
 }
 
 /* On a futex, which restarts after a signal and times out as accept does. */
@@ -85,7 +87,7 @@ static int sleep_until_news(struct door *door, uint32_t news, uint64_t deadline)
 	return error == -ETIMEDOUT ? -EAGAIN : error;
 }
 
-static int accept_one(const struct call *call, int fd)
+static int accept_one(const struct call *call)
 {
 	if (!call->door)
 		return -EINVAL;
@@ -96,7 +98,7 @@ static int accept_one(const struct call *call, int fd)
 	uint64_t deadline = deadline_after(call->listening->options.receive_timeout);
 	for (;;) {
 		uint32_t news = call->door->news;
-		int result = accept_either(call, fd);
+		int result = accept_either(call);
 		if (result != -EAGAIN || !sock_may_block(call->listening, 0) ||
 		    (result = sleep_until_news(call->door, news, deadline)) != 0)
 			return result;
@@ -112,7 +114,7 @@ int shunt_carried_accept(int fd, struct sockaddr *address, socklen_t *size, int 
 	int result;
 	pthread_cleanup_push(handle_release_on_cancel, &sock->handle);
 	pthread_testcancel();
-	result = accept_one(&call, fd);
+	result = accept_one(&call);
 	pthread_cleanup_pop(true);
 	return result;
 }

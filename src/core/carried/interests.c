@@ -105,6 +105,10 @@ int shunt_carried_set_control(int set_fd, int operation, int fd, struct epoll_ev
 	}
 	struct sock *sock = carried_hold(fd);
 	if (sock) {
+		const struct name *set = name_of(set_fd);
+		/* As set_twin will, but ahead of the control lock: the members' way back needs the service thread. */
+		if (operation == EPOLL_CTL_ADD && set && set->role == ROLE_SET && sock_state(sock) != SOCK_LISTENING)
+			ordinary_stay_in_kernel(set_fd);
 		if (sock_state(sock) == SOCK_CONNECTED)
 			result = control_twin(set_fd, operation, sock, event);
 		sock_release(sock);
