@@ -68,16 +68,9 @@ static struct in_addr outward_address(void)
 
 void uri_of_socket(int fd, char out[URI_MAX])
 {
-	union {
-		struct sockaddr any;
-		struct sockaddr_in v4;
-		struct sockaddr_in6 v6;
-	} address = { .v6 = { 0 } };
-	socklen_t size = sizeof address;
+	union ip_address address = ip_address_of_socket(fd);
 	char text[ADDRESS_TEXT_MAX];
-	sys(SYS_getsockname, fd, &address, &size);
-	if (address.any.sa_family == AF_INET ? address.v4.sin_addr.s_addr == INADDR_ANY
-	                                     : IN6_IS_ADDR_UNSPECIFIED(&address.v6.sin6_addr))
+	if (ip_address_is_any(&address))
 		address.v4 = (struct sockaddr_in){ .sin_family = AF_INET,
 			                           .sin_port = address.v4.sin_port,
 			                           .sin_addr = outward_address() };

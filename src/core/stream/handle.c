@@ -39,7 +39,8 @@ static struct handle_slot *slot_for(int fd)
 	return &handle_pages[index][fd % SLOTS_PER_PAGE];
 }
 
-void handle_evict(int fd)
+/* If an object still claims this number, which the kernel has just handed out again, destroys it. */
+static void evict(int fd)
 {
 	struct handle *stale = handle_hold(fd, HANDLE_KINDS);
 	if (stale) {
@@ -53,7 +54,7 @@ int handle_install(struct handle *handle)
 {
 	if (handle->fd >= SLOTS_PER_PAGE * SLOT_PAGES)
 		return -EMFILE;
-	handle_evict(handle->fd);
+	evict(handle->fd);
 	control_lock();
 	struct handle_slot *slot = slot_for(handle->fd);
 	/* Still held: the program closed the number behind our back while one of its threads was using it. */

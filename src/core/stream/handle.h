@@ -32,8 +32,6 @@ extern _Atomic(struct handle_slot *) handle_pages[SLOT_PAGES];
 
 /* -EMFILE past SLOTS_PER_PAGE * SLOT_PAGES descriptors. */
 int handle_install(struct handle *handle);
-/* If an object still claims this number, which the kernel has just handed out again, destroys it. */
-void handle_evict(int fd);
 /* For a holder: lets nobody else in, and waits for borrowers. False if another thread did so first. */
 bool handle_close(struct handle *handle);
 void handle_destroy(struct handle *handle);
