@@ -25,7 +25,7 @@ install(TARGETS shunt-cli RUNTIME DESTINATION bin)
 shunt_sources(bench_sources bench bench/kinds results)
 
 # Under the same name, so that ps shows the command that was typed.
-add_executable(shunt-libexec libexec_main.c quantity.c ${bench_sources})
+add_executable(shunt-libexec libexec_main.c kernel_file.c quantity.c ${bench_sources})
 set_target_properties(shunt-libexec PROPERTIES OUTPUT_NAME shunt INSTALL_RPATH "$ORIGIN/../../lib"
   RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/libexec/shunt)
 target_link_libraries(shunt-libexec PRIVATE shunt shunt-rsocket shunt-cli-common PkgConfig::JANSSON PkgConfig::ZLIB)

@@ -1,5 +1,6 @@
 #include "cli/bench/placement.h"
 
+#include "cli/kernel_file.h"
 #include "cli/problem.h"
 
 #include <errno.h>
@@ -11,26 +12,15 @@
 /* Best first, as a place for the other end. */
 enum relation { SEPARATE_CORES, SEPARATE_PACKAGES, SIBLING_THREADS, SAME_CPU, RELATION_COUNT };
 
-static void read_line(const char *path, char *out, int size)
-{
-	FILE *file = fopen(path, "re");
-	if (!file || !fgets(out, size, file))
-		out[0] = '\0';
-	if (file)
-		fclose(file);
-	out[strcspn(out, "\n")] = '\0';
-}
-
 void placement_host_id(char out[HOST_ID_MAX])
 {
-	read_line("/proc/sys/kernel/random/boot_id", out, HOST_ID_MAX);
+	kernel_file_read(out, HOST_ID_MAX, "/proc/sys/kernel/random/boot_id");
 }
 
 static long read_topology(int cpu, const char *name, long otherwise)
 {
-	char path[96], line[32];
-	snprintf(path, sizeof path, "/sys/devices/system/cpu/cpu%d/topology/%s", cpu, name);
-	read_line(path, line, sizeof line);
+	char line[32];
+	kernel_file_read(line, sizeof line, "/sys/devices/system/cpu/cpu%d/topology/%s", cpu, name);
 	return line[0] ? strtol(line, NULL, 10) : otherwise;
 }
 

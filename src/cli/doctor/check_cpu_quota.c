@@ -1,6 +1,6 @@
 /* The tightest CPU quota of this process's cgroups and their ancestors, in version 1 or 2. */
 #include "cli/doctor/examination.h"
-#include "cli/doctor/kernel_file.h"
+#include "cli/kernel_file.h"
 
 #include <stdio.h>
 #include <stdlib.h>

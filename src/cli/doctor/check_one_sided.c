@@ -1,7 +1,7 @@
 /* Whether a put or a get on a program's own memory is one copy by the kernel. */
 #include "cli/doctor/exchange.h"
-#include "cli/doctor/kernel_file.h"
 #include "cli/doctor/resource_limits.h"
+#include "cli/kernel_file.h"
 
 #include <stdlib.h>
 #include <string.h>

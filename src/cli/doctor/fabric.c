@@ -1,7 +1,7 @@
 #include "cli/doctor/fabric.h"
 
 #include "cli/doctor/isolate.h"
-#include "cli/doctor/kernel_file.h"
+#include "cli/kernel_file.h"
 
 #include <dlfcn.h>
 #include <errno.h>

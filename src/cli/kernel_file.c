@@ -1,4 +1,4 @@
-#include "cli/doctor/kernel_file.h"
+#include "cli/kernel_file.h"
 
 #include <limits.h>
 #include <stdarg.h>
