@@ -157,6 +157,8 @@ void greeting_finish(struct greeting *greeting, int error)
 {
 	struct greeter *greeter = greeting->greeter;
 	end_greeting(greeting, error);
+	if (!error && !greeter->drop_unfinished)
+		crowd_note_success(&greeter->crowd);
 	if (greeter->count == 0 && greeter->idle)
 		greeter->idle(greeter);
 }
@@ -215,11 +217,22 @@ static void greet(struct greeter *greeter, int fd)
 		end_greeting(greeting, explain(greeting->reason, error, "cannot watch it: %s", error_text(error)));
 }
 
+bool greeter_is_full(const struct greeter *greeter)
+{
+	return crowd_is_full(greeter->count + greeter->unfinished);
+}
+
+/* True if it is worth trying to accept again at once. */
 static bool drop_oldest(struct greeter *greeter)
 {
 	struct greeting *oldest = container_of(greeter->greetings.next, struct greeting, in_greeter);
-	if (greeter->count == 0 || clock_now() - oldest->began < GREETING_GRACE_MS * MILLISECOND)
+	if (greeter->drop_unfinished && greeter->drop_unfinished(greeter, greeter->count ? oldest->began : NEVER))
+		return true;
+	if (greeter->count == 0 || !crowd_is_overdue(&greeter->crowd, oldest->began))
 		return false;
+	if (sys_poll_now(oldest->arrival.fd, POLLIN) & POLLIN) /* it is this thread that is late */
+		return true;
+	crowd_note_drop(&greeter->crowd);
 	end_greeting(oldest,
 	             explain(oldest->reason, -ETIMEDOUT, "it did not finish its hello, and others were waiting"));
 	return true;
@@ -243,8 +256,7 @@ static void request_waits(struct service_watch *watch, uint32_t events)
 {
 	(void)events;
 	struct greeter *greeter = container_of(watch, struct greeter, watch);
-	int fd = greeter->count >= GREETINGS_MAX ? -EMFILE
-	                                         : own_fd_private(sys(SYS_accept4, greeter->fd, 0, 0, SOCK_CLOEXEC));
+	int fd = greeter_is_full(greeter) ? -EMFILE : own_fd_private(sys(SYS_accept4, greeter->fd, 0, 0, SOCK_CLOEXEC));
 	if (fd >= 0)
 		greet(greeter, fd);
 	else if (fd == -EINVAL || fd == -EBADF || fd == -ENOTSOCK) /* it listens no more */

@@ -3,15 +3,10 @@
 #pragma once
 
 #include "base/service.h"
+#include "setup/crowd.h"
 #include "setup/meeting.h"
 
-enum {
-	GREETING_SECONDS = 5,
-	/* Past this many unfinished hellos, the oldest makes way once it has had its grace. */
-	GREETINGS_MAX = 128,
-	GREETING_GRACE_MS = 250,
-	GREETER_NOTE_SIZE = 64,
-};
+enum { GREETING_SECONDS = 5, GREETER_NOTE_SIZE = 64 };
 
 /* What the listener stood for when a request arrived. */
 struct welcome {
@@ -40,11 +35,17 @@ struct greeter {
 	/* Optional, in memory that forked children share: another process accepts, and could not use a link over RDMA.
 	 */
 	const atomic_bool *is_shared;
+	/* Optional, for an owner whose own set-up follows the hello: how many callers it still waits for, and the
+	 * means to free the place of the oldest, if that came before this time and the crowd finds it overdue. The
+	 * owner tells the crowd of their successes. */
+	atomic_uint unfinished;
+	bool (*drop_unfinished)(struct greeter *greeter, uint64_t before);
 
 	struct service_watch watch;
 	struct service_timer pause;
 	struct list greetings; /* oldest first */
 	unsigned count;
+	struct crowd crowd;
 	uint32_t epoch;
 	struct rc_listener *rdma;
 	union ip_address rdma_address;

@@ -73,7 +73,7 @@ static struct greeting *greet_stock_peer(struct greeter *greeter)
 {
 	const struct terms *terms = &greeter->welcome.terms;
 	if (terms->service != SERVICE_STREAM || !(terms->paths & path_bit(PATH_RDMA)) || is_shared(greeter) ||
-	    !service_is_watching(&greeter->watch) || greeter->count >= GREETINGS_MAX)
+	    !service_is_watching(&greeter->watch) || greeter_is_full(greeter))
 		return NULL;
 	int fd = socket_like(greeter->fd);
 	struct greeting *greeting = fd < 0 ? NULL : greeting_new(greeter, fd);

@@ -23,6 +23,7 @@ struct greeting {
 
 /* greeter.c */
 
+bool greeter_is_full(const struct greeter *greeter);
 /* Takes the descriptor. NULL if there is no memory. */
 struct greeting *greeting_new(struct greeter *greeter, int fd);
 /* Goes on once the dialer has tried the path offered, and this end knows how that went. */

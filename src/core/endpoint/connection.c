@@ -28,8 +28,9 @@ static shunt_connection *connection_new(shunt_endpoint *endpoint, enum connectio
 		.timeout = endpoint->option[SHUNT_TIMEOUT_US] * MICROSECOND,
 		.path = "",
 	};
-	struct list *lists[] = { &connection->queued,  &connection->started, &connection->awaiting,
-		                 &connection->replies, &connection->grants,  &connection->in_hot };
+	struct list *lists[] = { &connection->queued,    &connection->started, &connection->awaiting,
+		                 &connection->replies,   &connection->grants,  &connection->in_hot,
+		                 &connection->in_greeted };
 	for (size_t i = 0; i < COUNT_OF(lists); i++)
 		list_init(lists[i]);
 	list_append(&endpoint->connections, &connection->in_endpoint);
@@ -71,6 +72,15 @@ static void mark_answered(shunt_connection *connection)
 	connection->unanswered = false;
 }
 
+void connection_leave_greeted(shunt_connection *connection, bool succeeded)
+{
+	struct greeter *greeter = &connection->endpoint->greeter;
+	list_remove(&connection->in_greeted);
+	greeter->unfinished--;
+	if (succeeded)
+		crowd_note_success(&greeter->crowd);
+}
+
 void connection_end(shunt_connection *connection, int error, const char *why)
 {
 	enum connection_state before = connection->state;
@@ -85,6 +95,8 @@ void connection_end(shunt_connection *connection, int error, const char *why)
 		connection->peer_last_word = connection->link->ops->peer_last_word(connection->link);
 	if (connection->link)
 		attention_remove(connection);
+	if (before == CONNECTION_GREETED)
+		connection_leave_greeted(connection, false);
 	connection->state = CONNECTION_ENDED;
 	connection->error = error ? error : -ECONNRESET;
 	connection->busy = connection->lacks_room = connection->undrained = connection->has_short_cuts = false;
@@ -171,6 +183,8 @@ bool connection_arrived(struct greeter *greeter, struct arrival *arrival)
 	if (connection) {
 		connection->unanswered = true;
 		endpoint->unanswered++;
+		list_append(&endpoint->greeted, &connection->in_greeted);
+		greeter->unfinished++;
 		arrival->unix_fd = -1;
 		int error = open_link(connection, &meeting, &arrival->fd);
 		if (error)
@@ -181,6 +195,27 @@ bool connection_arrived(struct greeter *greeter, struct arrival *arrival)
 	endpoint_leave_as_service(endpoint);
 	meeting_discard(&meeting);
 	return connection != NULL;
+}
+
+bool connection_drop_greeted(struct greeter *greeter, uint64_t before)
+{
+	shunt_endpoint *endpoint = container_of(greeter, shunt_endpoint, greeter);
+	endpoint_visit(endpoint);
+	shunt_connection *oldest = list_empty(&endpoint->greeted)
+	                                   ? NULL
+	                                   : container_of(endpoint->greeted.next, shunt_connection, in_greeted);
+	uint64_t began = oldest ? oldest->deadline - GREETING_SECONDS * SECOND : NEVER;
+	bool is_overdue = began < before && crowd_is_overdue(&greeter->crowd, began);
+	if (is_overdue) {
+		connection_progress(oldest, INT_MAX); /* in case it is this thread that is late */
+		attention_settle(oldest);
+	}
+	if (is_overdue && oldest->state == CONNECTION_GREETED) {
+		crowd_note_drop(&greeter->crowd);
+		connection_end(oldest, -ETIMEDOUT, "it made no request, and others were waiting");
+	}
+	endpoint_leave_as_service(endpoint);
+	return is_overdue;
 }
 
 /* The link is empty, so there is room. */

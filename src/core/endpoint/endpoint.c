@@ -63,14 +63,15 @@ static int start(shunt_endpoint *endpoint, int fd)
 		.program_fd = -1,
 		.greeter = { .fd = fd,
 		             .arrived = connection_arrived,
+		             .drop_unfinished = connection_drop_greeted,
 		             .welcome.terms = { .service = SERVICE_ENDPOINT,
 		                                .paths = settings()->paths,
 		                                .send_queue = settings()->rsocket.send_queue,
 		                                .receive_queue = settings()->rsocket.receive_queue,
 		                                .inline_size = INLINE_SIZE } },
 	};
-	struct list *lists[] = { &endpoint->queue, &endpoint->held,    &endpoint->spare,
-		                 &endpoint->hot,   &endpoint->regions, &endpoint->connections };
+	struct list *lists[] = { &endpoint->queue,   &endpoint->held,        &endpoint->spare,  &endpoint->hot,
+		                 &endpoint->regions, &endpoint->connections, &endpoint->greeted };
 	for (size_t i = 0; i < COUNT_OF(lists); i++)
 		list_init(lists[i]);
 	shared_lock_init_private(&endpoint->lock);

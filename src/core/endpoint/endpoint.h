@@ -50,7 +50,7 @@ struct shunt_endpoint {
 	size_t region_capacity, lowest_free_index;
 	struct list regions;
 
-	struct list connections;
+	struct list connections, greeted; /* oldest first */
 	size_t unanswered;
 	struct greeter greeter;
 
@@ -119,7 +119,7 @@ struct shunt_connection {
 	uint64_t idle_since;
 
 	/* connection.c and deadlines.c */
-	struct list in_endpoint;
+	struct list in_endpoint, in_greeted;
 	bool abandoned; /* the program does not know it, or no longer */
 	bool unanswered, link_closed, heard, pinged;
 	int verdict; /* from a record: 1 for a goodbye, or an error */
@@ -227,6 +227,9 @@ void uri_of_socket(int fd, char out[URI_MAX]);
 /* connection.c */
 
 bool connection_arrived(struct greeter *greeter, struct arrival *arrival);
+bool connection_drop_greeted(struct greeter *greeter, uint64_t before);
+/* Its request has come, or never will. */
+void connection_leave_greeted(shunt_connection *connection, bool succeeded);
 /* Completes every operation with the error, and has the link closed. 0 is an orderly end. */
 void connection_end(shunt_connection *connection, int error, const char *why);
 void connection_abandon(shunt_connection *connection);

@@ -106,6 +106,7 @@ static bool take_request(shunt_connection *connection, uint32_t flags, const cha
 		return true;
 	}
 	event->public.value = connection->flags = flags;
+	connection_leave_greeted(connection, true);
 	connection->state = CONNECTION_REQUESTED;
 	connection->deadline = NEVER;
 	connection->abandoned = false;
