@@ -1,6 +1,7 @@
-"""Includes point only downward: through the layers, and among the cores as docs/architecture.md allows."""
+"""Includes and calls point only downward: through the layers, and among the cores as docs/architecture.md allows."""
 import pathlib
 import re
+import subprocess
 
 import pytest
 
@@ -49,6 +50,21 @@ def faults(src):
 
 def test_includes_point_downward():
     assert faults(ROOT / "src") == []
+
+
+def test_calls_point_downward(build_dir):
+    """A header can declare what a higher layer defines, which no include would show."""
+    objects = build_dir / "src/CMakeFiles/shunt-core.dir"
+    sources = [path.relative_to(ROOT / "src").as_posix() for path in (ROOT / "src").rglob("*.c")]
+    listing = subprocess.run(["nm", "--portability", "--print-file-name", "--extern-only",
+                              *(f"{name}.o" for name in sources if (objects / f"{name}.o").exists())],
+                             cwd=objects, check=True, stdout=subprocess.PIPE, text=True).stdout
+    symbols = re.findall(r"^(\S+)\.o: (\w+) (\w)", listing, re.MULTILINE)
+    homes = {symbol: source for source, symbol, kind in symbols if kind in "TDBR"}
+    uses = [(source, symbol) for source, symbol, kind in symbols if kind == "U" and symbol in homes]
+    assert uses
+    assert [f"{source} uses {symbol}: {why}" for source, symbol in uses
+            if (why := objection(source, homes[symbol]))] == []
 
 
 def test_the_page_lists_just_the_cores_and_what_they_rest_on():

@@ -21,6 +21,7 @@ struct held_packet {
 	char bytes[];
 };
 
+const struct peer_manager *peer_manager;
 static struct list buckets[BUCKETS];
 
 void peers_reset(void)
@@ -67,6 +68,14 @@ struct peer *peer_hold(const struct in6_addr *host, uint32_t slot, uint8_t type_
 	return peer;
 }
 
+struct peer *peer_hold_by_way(const struct ibv_ah_attr *way, uint32_t queue_pair)
+{
+	struct in6_addr host;
+	if (!host_of_way(way, &host))
+		return NULL;
+	return peer_hold(&host, queue_pair >> QP_INDEX_BITS, way->is_global ? way->grh.traffic_class : 0);
+}
+
 void peer_release(struct peer *peer)
 {
 	if (peer && --peer->references == 0) {
@@ -93,7 +102,7 @@ void peer_lose(struct peer *peer, const char *why)
 		drop_held(peer, container_of(node, struct held_packet, in_backlog));
 	list_append_all(&adapter.busy, &peer->stalled);
 	queue_pairs_lose_peer(peer);
-	cm_peer_lost(peer);
+	peer_manager->peer_lost(peer);
 }
 
 static int send_now(struct peer *peer, const struct iovec *pieces, size_t count)

@@ -25,6 +25,8 @@ struct peer {
 
 /* NULL if memory has run out. Another type of service to another host takes another connection. */
 struct peer *peer_hold(const struct in6_addr *host, uint32_t slot, uint8_t type_of_service);
+/* The same for a queue pair that an address leads to; NULL too if it leads nowhere. */
+struct peer *peer_hold_by_way(const struct ibv_ah_attr *way, uint32_t queue_pair);
 void peer_release(struct peer *peer);
 
 static inline bool peers_are_one_process(const struct peer *a, const struct peer *b)
@@ -58,6 +60,10 @@ void ties_hang_up(struct peer *peer, const char *why);
 /* Releases the event. */
 void ties_take_event(struct shunt_event *event);
 
-/* For the connection manager to supply. A packet begins with the byte PACKET_MANAGER, and is 8-byte aligned. */
-void cm_take_packet(struct peer *peer, const void *packet, size_t size);
-void cm_peer_lost(struct peer *peer);
+/* What the connection manager is told. It is set before the device can be opened. */
+struct peer_manager {
+	/* A packet begins with the byte PACKET_MANAGER, and is 8-byte aligned. */
+	void (*take_packet)(struct peer *peer, const void *packet, size_t size);
+	void (*peer_lost)(struct peer *peer);
+};
+extern const struct peer_manager *peer_manager;

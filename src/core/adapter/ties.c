@@ -163,7 +163,7 @@ static void believe(struct tie *asking)
 static void take_packet(struct peer *peer, const char *bytes, size_t size)
 {
 	if (unlikely(size > 0 && *bytes == PACKET_MANAGER))
-		cm_take_packet(peer, bytes, size);
+		peer_manager->take_packet(peer, bytes, size);
 	else if (likely(size >= sizeof(struct packet)))
 		queue_pairs_take_packet(peer, (const struct packet *)(const void *)bytes, bytes + sizeof(struct packet),
 		                        size - sizeof(struct packet));

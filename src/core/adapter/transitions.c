@@ -95,13 +95,9 @@ static int check_values(const struct ibv_qp_attr *wanted, unsigned mask)
 
 static void aim(struct queue_pair *pair)
 {
-	const struct ibv_ah_attr *way = &pair->attributes.ah_attr;
-	struct in6_addr host;
 	list_remove(&pair->in_turn);
 	peer_release(pair->peer);
-	pair->peer = host_of_way(way, &host) ? peer_hold(&host, pair->attributes.dest_qp_num >> QP_INDEX_BITS,
-	                                                 way->is_global ? way->grh.traffic_class : 0)
-	                                     : NULL;
+	pair->peer = peer_hold_by_way(&pair->attributes.ah_attr, pair->attributes.dest_qp_num);
 }
 
 static void stop(struct queue_pair *pair)

@@ -66,13 +66,9 @@ static struct ibv_grh header_for(const struct request *request)
 static int send_to_peer(struct queue_pair *pair, const struct request *request, const struct iovec *pieces,
                         size_t count)
 {
-	const struct ibv_ah_attr *way = &request->datagram.way;
 	struct peer *before = pair->peer;
-	struct in6_addr host;
 	if (!pair->requester.has_stalled) {
-		pair->peer = host_of_way(way, &host) ? peer_hold(&host, request->datagram.to >> QP_INDEX_BITS,
-		                                                 way->is_global ? way->grh.traffic_class : 0)
-		                                     : NULL;
+		pair->peer = peer_hold_by_way(&request->datagram.way, request->datagram.to);
 		peer_release(before);
 	}
 	int error = queue_pair_send(pair, pair->peer, pieces, count);

@@ -7,6 +7,8 @@
 #include <rdma/rdma_cma.h>
 #include <stdbool.h>
 
+/* Before the device is first opened: a request gets its refusal even from a process that has no ids. */
+void shunt_cm_install(void);
 /* The opening of the device that all ids share. */
 int shunt_cm_device(struct ibv_context **out);
 

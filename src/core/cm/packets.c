@@ -109,7 +109,7 @@ static void take_message(struct id *id, const struct message *message)
 		take_disconnect(id);
 }
 
-void cm_take_packet(struct peer *peer, const void *packet, size_t size)
+static void take_packet(struct peer *peer, const void *packet, size_t size)
 {
 	struct message message = { .kind = 0 };
 	struct id *id;
@@ -138,11 +138,17 @@ static void lose(struct id *id)
 	}
 }
 
-void cm_peer_lost(struct peer *peer)
+static void peer_lost(struct peer *peer)
 {
 	if (!cm.domain)
 		return;
 	list_for_each(node, &cm.ids)
 		if (container_of(node, struct id, in_process)->peer == peer)
 			lose(container_of(node, struct id, in_process));
+}
+
+void shunt_cm_install(void)
+{
+	static const struct peer_manager manager = { take_packet, peer_lost };
+	peer_manager = &manager;
 }

@@ -86,6 +86,8 @@ struct datagram {
 };
 
 /* datagram.c */
+
+extern const struct sock_kind datagram_kind;
 /* Takes the lock. A forked child begins again, on UDP. */
 struct datagram *datagram_enter(struct sock *sock);
 

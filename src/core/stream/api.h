@@ -34,6 +34,7 @@ enum sock_option {
 	OPTION_ALLOWED_PATHS,
 };
 
+/* For SOCK_STREAM. */
 int shunt_sock_open(int family, int type, int protocol);
 int shunt_sock_bind(int fd, const struct sockaddr *address, socklen_t size);
 int shunt_sock_listen(int fd, int backlog);

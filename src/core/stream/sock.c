@@ -53,10 +53,9 @@ void sock_set_state(struct sock *sock, enum sock_state state)
 	sock_changed(sock);
 }
 
-int shunt_sock_open(int family, int type, int protocol)
+int sock_open(const struct sock_kind *kind, int family, int type, int protocol)
 {
 	int flags = type & (SOCK_NONBLOCK | SOCK_CLOEXEC);
-	const struct sock_kind *kind = (type & ~flags) == SOCK_DGRAM ? &datagram_kind : &stream_kind;
 	if ((family != AF_INET && family != AF_INET6) || (type & ~flags) != kind->type ||
 	    (protocol != 0 && protocol != kind->protocol))
 		return -ENOTSUP;
@@ -76,6 +75,11 @@ int shunt_sock_open(int family, int type, int protocol)
 	sock->nonblocking = flags & SOCK_NONBLOCK;
 	sock->descriptor_flags = flags & SOCK_CLOEXEC ? FD_CLOEXEC : 0;
 	return sock_publish(sock);
+}
+
+int shunt_sock_open(int family, int type, int protocol)
+{
+	return sock_open(&stream_kind, family, type, protocol);
 }
 
 int shunt_sock_bind(int fd, const struct sockaddr *address, socklen_t size)

@@ -54,7 +54,7 @@ struct sock_kind {
 	/* False where every edge of the wait source is an arrival, beside any that it counts. */
 	bool (*arrivals)(struct sock *sock, uint64_t *count);
 };
-extern const struct sock_kind stream_kind, datagram_kind;
+extern const struct sock_kind stream_kind;
 
 struct sock {
 	struct handle handle;
@@ -129,6 +129,8 @@ static inline enum flow flow_of_event(unsigned event)
 }
 
 /* sock.c */
+/* As shunt_sock_open, for a kind. */
+int sock_open(const struct sock_kind *kind, int family, int type, int protocol);
 struct sock *sock_create(int fd, int family, const struct sock_kind *kind, const struct sock_options *options);
 /* Gives the descriptor to the program, or destroys the socket. */
 int sock_publish(struct sock *sock);

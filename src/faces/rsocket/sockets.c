@@ -2,11 +2,13 @@
 #include <fcntl.h>
 #include <stdarg.h>
 
+#include "core/datagram/api.h"
 #include "faces/rsocket/face.h"
 
 int rsocket(int domain, int type, int protocol)
 {
-	return int_or_errno(shunt_sock_open(domain, type, protocol));
+	bool is_datagram = (type & ~(SOCK_NONBLOCK | SOCK_CLOEXEC)) == SOCK_DGRAM;
+	return int_or_errno((is_datagram ? shunt_sock_open_datagram : shunt_sock_open)(domain, type, protocol));
 }
 
 int rbind(int socket, const struct sockaddr *addr, socklen_t addrlen)

@@ -1,6 +1,7 @@
 /* The device list, contexts and queries. */
 #include <stdlib.h>
 
+#include "core/cm/api.h"
 #include "faces/verbs/face.h"
 
 #undef ibv_query_port
@@ -78,6 +79,7 @@ static const struct verbs_context model = {
 
 static void install(void)
 {
+	shunt_cm_install();
 	shunt_adapter_install(&model, sizeof(union spare));
 }
 
