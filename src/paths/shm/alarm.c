@@ -5,13 +5,12 @@
 
 void alarm_ring(_Atomic uint32_t *alarm, int bell_fd)
 {
-	/* Two steps rather than a compare-and-swap loop, which a peer could keep failing. Counting first means that
-	 * whoever asks again after the clearing gets a new value. Both are sequentially consistent, paired with
-	 * alarm_set: a request that comes too late for the clearing sees what we published. */
-	atomic_fetch_add(alarm, ALARM_COUNT_UNIT);
+	/* Two steps rather than a compare-and-swap loop, which a peer could keep failing. The count comes second, so
+	 * that it changes after every request that is cleared here. The clearing is sequentially consistent, paired
+	 * with the fence in alarm_set: a request that comes too late for it sees what we published. */
 	uint32_t requests = atomic_fetch_and(alarm, ~(uint32_t)ALARM_REQUESTS);
 	if (requests & ALARM_FUTEX)
-		wake_word(alarm);
+		alarm_wake_own(alarm);
 	if (requests & (ALARM_BELL | ALARM_URGENT_BELL))
 		sys_send(bell_fd, "", 1, 0);
 }

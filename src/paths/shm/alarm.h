@@ -3,7 +3,8 @@
  *   sleeper:  alarm_set;  look again;  sleep
  *   waker:    publish;    alarm_is_set;  alarm_ring
  *
- * Each side has a sequentially consistent fence between its store and its load, so at least one sees the other. */
+ * Each side has a sequentially consistent fence between its store and its load, so at least one sees the other.
+ * tests/model/alarm.pml is the model. */
 #pragma once
 
 #include <stdatomic.h>
@@ -16,8 +17,8 @@ enum {
 	ALARM_FOR_ANY_NEWS = ALARM_FUTEX | ALARM_BELL,
 	ALARM_URGENT_BELL = 1 << 2, /* the bell, but only for an urgent record or an end */
 	ALARM_REQUESTS = 0xff,
-	/* The rest counts rings. Otherwise a second sleeper could put back the very value that the first is about to
-	 * sleep on, and hide a ring from it. */
+	/* The rest counts wakings of the futex. Otherwise a second sleeper could put back the very value that the first
+	 * is about to sleep on, and hide a ring from it. */
 	ALARM_COUNT_UNIT = 1 << 8,
 };
 
