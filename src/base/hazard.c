@@ -13,6 +13,7 @@ static bool has_key;
 static void give_up(void *hazard)
 {
 	thread_hazard = NULL;
+	/* Sequentially consistent, paired with has_company: whoever passes us over sees that our uses have ended. */
 	((struct hazard *)hazard)->in_use = NULL;
 	((struct hazard *)hazard)->taken = false;
 }
@@ -53,6 +54,7 @@ void hazard_enlist(void)
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
 	pthread_once(&once, set_up);
 	struct hazard *hazard = has_key ? take_record() : NULL;
+	/* Paired with the loads in has_company: it sees our record taken, or we see the retirement. */
 	atomic_thread_fence(memory_order_seq_cst);
 	if (hazard && pthread_setspecific(key, hazard) != 0)
 		give_up(hazard);

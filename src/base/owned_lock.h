@@ -32,6 +32,7 @@ static inline bool owned_lock(struct owned_lock *lock, uint64_t patience)
 
 static inline void owned_unlock(struct owned_lock *lock)
 {
+	/* Release, paired with the acquires in owned_lock and owned_lock_slowly. */
 	if (unlikely(atomic_exchange_explicit(&lock->word, 0, memory_order_release) & OWNED_LOCK_AWAITED))
 		owned_lock_wake(lock);
 }

@@ -23,7 +23,7 @@ void shared_lock_init_private(struct shared_lock *lock)
 static int await_zero(_Atomic uint32_t *word, uint32_t thread)
 {
 	uint32_t value;
-	/* Acquire, paired with the release in shared_unlock. */
+	/* Acquire, paired with the release in let_go or shared_leave_by_bias. */
 	for (unsigned round = 1; (value = atomic_load_explicit(word, memory_order_acquire)) != 0; round++) {
 		uint32_t culprit = thread ? thread : value;
 		if (culprit == thread_id())
@@ -39,14 +39,15 @@ static int await_zero(_Atomic uint32_t *word, uint32_t thread)
 static bool take(struct shared_lock *lock)
 {
 	uint32_t nobody = 0;
-	/* Acquire, paired with the release in shared_unlock. */
+	/* Acquire, paired with the release in let_go. */
 	return atomic_compare_exchange_strong_explicit(&lock->holder, &nobody, thread_id(), memory_order_acquire,
 	                                               memory_order_relaxed);
 }
 
 static void let_go(struct shared_lock *lock)
 {
-	atomic_store_explicit(&lock->holder, 0, memory_order_release); /* as in shared_unlock */
+	/* Release, paired with the acquire in take: the next holder sees all that we did. */
+	atomic_store_explicit(&lock->holder, 0, memory_order_release);
 }
 
 static void end_bias(struct shared_lock *lock)
@@ -82,7 +83,12 @@ static int lock_ordinarily(struct shared_lock *lock, bool may_be_favourite)
 	if (lock->last_user != thread_id() || !may_be_favourite)
 		lock->streak = 0;
 	lock->last_user = thread_id();
-	if (lock->favourite && lock->favourite != thread_id()) {
+	if (lock->favourite == thread_id()) {
+		/* A signal handler may have earned it since we looked, and the next would enter by it beside us.
+		 * Relaxed: other threads look only after let_go. */
+		atomic_store_explicit(&lock->bias, 0, memory_order_relaxed);
+		atomic_signal_fence(memory_order_seq_cst); /* paired with that handler's shared_enter_by_bias */
+	} else if (lock->favourite) {
 		end_bias(lock);
 		error = await_zero(&lock->inside, lock->favourite);
 	}
@@ -111,7 +117,7 @@ bool shared_lock_try(struct shared_lock *lock)
 	if (!take(lock))
 		return false;
 	end_bias(lock);
-	/* Acquire, paired with the release in shared_unlock. */
+	/* Acquire, paired with the release in shared_leave_by_bias. */
 	if (atomic_load_explicit(&lock->inside, memory_order_acquire)) {
 		let_go(lock);
 		return false;
@@ -125,8 +131,8 @@ void shared_unlock_slowly(struct shared_lock *lock)
 {
 	if (++lock->streak >= STREAK_FOR_BIAS && lock->born == *lock->era && barriers_are_split()) {
 		if (!lock->favourite && !thread_is_service)
-
 			lock->favourite = thread_id();
+		/* Relaxed: only this thread enters by it, and the others see it through let_go. */
 		if (lock->favourite == thread_id())
 			atomic_store_explicit(&lock->bias, lock->born, memory_order_relaxed);
 	}
