@@ -11,7 +11,8 @@ extern atomic_bool barrier_can_split;
 /* Asks the kernel, once, before any use. */
 void barrier_set_up(void);
 
-/* Where this is false, both sides must use ordinary atomic instructions instead. */
+/* Where this is false, both sides must use ordinary atomic instructions instead. It can turn false at any time, so ask
+ * after the light barrier. Relaxed: barrier_heavy waits out the stores of any thread that still saw it true. */
 static inline bool barriers_are_split(void)
 {
 	return atomic_load_explicit(&barrier_can_split, memory_order_relaxed);
@@ -24,3 +25,13 @@ static inline void barrier_light(void)
 
 /* Takes a few microseconds. */
 void barrier_heavy(void);
+
+/* An acquire fence whose partner is a device. Arm's fence between processors need not cover one. */
+static inline void barrier_after_device(void)
+{
+#if defined(__aarch64__)
+	__asm__ volatile("dmb oshld" : : : "memory");
+#else
+	atomic_thread_fence(memory_order_acquire);
+#endif
+}

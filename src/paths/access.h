@@ -93,6 +93,8 @@ static inline void access_apply(struct access *access, char *base)
 		store_last_byte_last(place, access->local, access->size);
 	} else if (access->kind == ACCESS_GET) {
 		memcpy(access->local, place, access->size);
+		/* Paired with the target's release of a flag in these bytes: a later get sees what came before it. */
+		atomic_thread_fence(memory_order_acquire);
 	} else if (access->kind == ACCESS_ADD) {
 		access->before = atomic_fetch_add((_Atomic uint64_t *)(void *)place, access->operand);
 	} else {

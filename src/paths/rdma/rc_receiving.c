@@ -1,4 +1,5 @@
 /* Taking completions, checking what the peer says in them, and reading bytes. */
+#include "base/barrier.h"
 #include "paths/rdma/rc_link.h"
 
 enum { POLL_BATCH = 32 };
@@ -84,7 +85,7 @@ static void take_targets(struct rc_link *rc)
 		uint32_t length = slot->length;
 		if (length == 0)
 			return;
-		atomic_thread_fence(memory_order_acquire); /* paired with the device, which writes the length last */
+		barrier_after_device(); /* paired with the device, which writes the length last */
 		sender->targets[sender->targets[0].length > 0] =
 			(struct wire_entry){ slot->address, slot->key, length };
 		slot->length = 0; /* the peer writes here again only once we have filled what it names */
