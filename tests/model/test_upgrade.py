@@ -1,15 +1,14 @@
 """Checks the model of docs/upgrade.md, and that it fails without each step of the protocol."""
 import concurrent.futures
 import os
-import pathlib
 import re
-import subprocess
 
+import pan
 import pytest
 
-MODEL = pathlib.Path(__file__).with_name("upgrade.pml")
+MODEL = pan.MODELS / "upgrade.pml"
 
-SOUND = ["SLEEP=FUTEX", "SLEEP=BELL", "RING=1", "UNCOUNTED BYTES=2"]
+SOUND = ["SLEEP=FUTEX", "SLEEP=BELL", "RING=1", "UNCOUNTED BYTES=2", "STRAY BYTES=2"]
 SOUND_AND_LARGE = ["BYTES=4 SLEEP=FUTEX", "BYTES=4 SLEEP=BELL", "UNCOUNTED"]
 
 # A missing step may do several kinds of harm. These are the ones that the search meets first.
@@ -40,6 +39,7 @@ BROKEN = {
     "NO_HANGING_UP": "deadlock",
     "NO_WATCHING_OF_CHANNEL": "deadlock",
     "NO_LOOK_AFTER_STRAY": "false_reset",
+    "NO_NOTE_OF_BREAKING STRAY BYTES=2": "wrong_byte",
     # Sleeping
     "NO_SECOND_LOOK SLEEP=FUTEX": "deadlock",
     "NO_SECOND_LOOK SLEEP=BELL": "deadlock",
@@ -59,15 +59,8 @@ BROKEN = {
 
 
 def search(switches, folder):
-    """Gives pan's report. The folder keeps the trail of a failure, for `spin -t -p`."""
-    def run(*command):
-        return subprocess.run(command, cwd=folder, check=True, stdout=subprocess.PIPE, text=True).stdout
-
-    (folder / MODEL.name).write_bytes(MODEL.read_bytes())
-    run("spin", *(f"-D{switch}" for switch in switches.split()), "-a", MODEL.name)
-    # Optimising pays only for a whole search. Partial order reduction is unsound with `provided` and `enabled`.
-    run("gcc", "-O0" if switches in BROKEN else "-O1", "-w", "-DSAFETY", "-DNOREDUCE", "-o", "pan", "pan.c")
-    return run("./pan", "-E", "-n", "-w22")
+    pan.build(MODEL.name, folder, switches.split(), optimise=switches not in BROKEN)  # it pays only for a whole search
+    return pan.search(folder, 22)
 
 
 @pytest.fixture(scope="module")
@@ -79,25 +72,20 @@ def reports(request, tmp_path_factory):
         yield {switches: pool.submit(search, switches, tmp_path_factory.mktemp("pan")) for switches in chosen}
 
 
-def assert_sound(report):
-    assert "errors: 0" in report, report
-    assert not re.search("Search not completed|search depth too small|out of memory", report), report
-
-
 @pytest.mark.parametrize("switches", SOUND)
 def test_the_protocol_holds(reports, switches):
-    assert_sound(reports[switches].result())
+    pan.assert_sound(reports[switches].result())
 
 
 @pytest.mark.full
 @pytest.mark.parametrize("switches", SOUND_AND_LARGE)
 def test_the_protocol_holds_within_larger_bounds(tmp_path, switches):
-    assert_sound(search(switches, tmp_path))
+    pan.assert_sound(search(switches, tmp_path))
 
 
 @pytest.mark.parametrize("switches", BROKEN)
 def test_each_step_is_needed(reports, switches):
-    assert re.findall(r"assertion violated .*\|\|(\w+)\)", reports[switches].result()) == [BROKEN[switches]]
+    assert pan.faults(reports[switches].result()) == [BROKEN[switches]]
 
 
 def test_no_switch_is_left_untried():

@@ -15,7 +15,9 @@
 #ifndef SLEEP
 #define SLEEP FUTEX /* or BELL */
 #endif
-/* With -DUNCOUNTED, the first byte may go round the library at either end. */
+/* With -DUNCOUNTED, the first byte may go round the library at either end.
+ * With -DSTRAY, one more byte may go round the library after the last, while the ring is open. Nobody is killed then,
+ * and a reader waits for the replay as long as it takes. */
 
 #define RECEIVE_QUEUE 1
 #define BACKLOG 0 /* stands for the 64 KiB that may be in the send queue while the ring fills */
@@ -39,7 +41,7 @@ bool reset, error_pending; /* at the reader; like any socket error, a reset is r
 /* Shared memory. */
 bool consents, arrived, closed;
 byte position; /* these four are the word */
-bool opened, recalled, replayed;
+bool opened, recalled, replayed, broken;
 byte start, ring[RING], written;
 
 /* An alarm has one sleeper here, so `woken` stands for a change of its count, or for a bell on the channel. */
@@ -57,7 +59,7 @@ bool reader_ended, closing, error_kept;
 byte receive_count;
 
 /* What an observer knows. */
-bool killed, sender_gone, reader_gone, judging;
+bool killed, strayed, sender_gone, reader_gone, judging;
 byte accepted, got;
 #define optional (!judging)
 
@@ -170,13 +172,17 @@ inline end_at_sender()
 	zero_linger = false;
 #endif
 	do
+#ifdef STRAY
+	/* The replay cannot follow a stray byte, so the sender resets the connection. */
+	:: atomic { strayed -> broken = true; reset = true; error_pending = true; tcp_event(); break }
+#endif
 	:: d_step {
-		stopped_at < written ->
+		!strayed && stopped_at < written ->
 		check(replay_blocks, can_send);
 		queue(ring[stopped_at % RING]);
 		stopped_at++
 	}
-	:: atomic { stopped_at >= written -> break }
+	:: atomic { !strayed && stopped_at >= written -> break }
 	od;
 #ifdef NO_RECALL_FENCE
 	mark();
@@ -185,7 +191,7 @@ inline end_at_sender()
 #ifndef NO_LINGER_RESTORED
 		zero_linger = false;
 #endif
-		replayed = true;
+		replayed = !broken;
 		phase = ENDED
 	}
 	d_step {
@@ -299,6 +305,14 @@ active proctype writer() provided (!sender_gone)
 	:: accepted < BYTES && phase == ON_RING && !ring_has_room ->
 		sleep(ROOM, (ring_has_room || phase != ON_RING), refused)
 
+#ifdef STRAY
+	:: d_step {
+		accepted == BYTES && optional && phase == ON_RING && arrived && !closed && !strayed && can_send ->
+		strayed = true;
+		queue(BYTES + 1)
+	}
+#endif
+
 	/* It may close, or leave the connection open. */
 #ifndef NO_WAY_BACK_AT_CLOSE
 	:: d_step { accepted == BYTES && optional && can_end -> phase = ENDING }
@@ -362,7 +376,7 @@ inline report_end()
 
 inline report_reset()
 {
-	check(false_reset, killed);
+	check(false_reset, killed || strayed);
 	reader_gone = true
 }
 
@@ -384,6 +398,7 @@ inline kernel_recv()
 #define at_ring opened
 #endif
 #define in_session (consents && !closed)
+#define is_owed (position < written)
 #define reader_has_news (closed || readable || (at_ring && (!arrived || position < written)))
 
 inline commit()
@@ -431,7 +446,16 @@ active proctype reader() provided (!reader_gone)
 	:: d_step { got == 0 && !consents && taken < delivered -> receive(wire[taken]); taken++; deliver() }
 #endif
 	:: !consents && !closed -> kernel_recv()
+#ifdef STRAY
+	:: atomic { closed && (!is_owed || replayed) -> kernel_recv() }
+#ifndef NO_NOTE_OF_BREAKING
+	:: d_step { closed && is_owed && broken -> report_reset() }
+#else
+	:: atomic { closed && is_owed && broken -> kernel_recv() }
+#endif
+#else
 	:: atomic { closed -> kernel_recv() }
+#endif
 #ifndef NO_READER_COUNT
 	:: d_step { !consents && !closed && receive_count == taken -> consents = true }
 #else
@@ -468,7 +492,7 @@ active proctype reader() provided (!reader_gone)
 		end_at_reader();
 		d_step {
 #ifndef NO_WAIT_FOR_PEER
-			replayed || sender_gone ->
+			replayed || broken || sender_gone ->
 #endif
 			/* The kernel answers unread bytes with a reset only if it has them. */
 			check(missing_reset, got >= due || taken < sent || killed);
@@ -489,7 +513,11 @@ active proctype reader_service() provided (!reader_gone)
 /* ---- The world ---- */
 
 /* Once the way back is done, the connection is the kernel's business. */
+#ifndef STRAY
 #define may_kill (optional && !sender_gone && !reader_gone && !(replayed && hung_up))
+#else
+#define may_kill false
+#endif
 
 active proctype fate()
 {
@@ -501,7 +529,7 @@ active proctype fate()
 
 #define can_move (enabled(0) || enabled(1) || enabled(2) || enabled(3) || enabled(4) || enabled(5))
 #define writer_finished (accepted == BYTES || sender_gone)
-#define reader_finished (reader_gone || (got == BYTES && !sender_closed && !closing))
+#define reader_finished (reader_gone || (got >= BYTES && !sender_closed && !closing))
 
 active proctype watchdog()
 {

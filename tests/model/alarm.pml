@@ -1,0 +1,230 @@
+/* Sleeping and waking on one shm ring: paths/shm/{alarm.h,alarm.c,shm_link.c,ending.c}.
+ *
+ * Thread 0 is one end, and moves three records. Threads 1 and 2 share the other end, and move two and one. They are
+ * readers, or with ROOM they are writers that begin at a full ring. Each sleeps on the futex, or with POLL_1 and POLL_2
+ * in an epoll set of its own. With PEER_ENDS or OWN_END, thread 0 moves one record and then the link ends: by its word,
+ * or by a third thread at the sleepers' end. */
+
+#define THREADS 3
+#define RING 2
+
+#define WRITTEN 1 /* stands for the headers */
+#define RELEASED 2
+#define DATA_ALARM 3
+#define ROOM_ALARM 4
+#define ENDED 5
+#define PAYLOAD 6
+#define WORDS (PAYLOAD + RING - 1)
+#include "memory.pml"
+
+SWITCH(POLL_1) SWITCH(POLL_2) SWITCH(PEER_ENDS) SWITCH(OWN_END) SWITCH(ROOM) SWITCH(NO_FENCE_AFTER_PUBLISHING)
+SWITCH(NO_FENCE_AFTER_RELEASING) SWITCH(NO_FENCE_AFTER_ASKING) SWITCH(NO_COUNT) SWITCH(NO_WAKING_OF_ALL)
+SWITCH(NO_CLEARING_BEFORE_COUNT) SWITCH(NO_BELL) SWITCH(NO_RINGING_AT_END) SWITCH(NO_WAKING_OF_OWN)
+SWITCH(NO_SECOND_LOOK_AT_END) SWITCH(NO_SECOND_LOOK) SWITCH(NO_WATCH_FOR_WRITING) SWITCH(NO_RELEASE_OF_HEADER)
+SWITCH(NO_END_BEFORE_RING)
+
+#define FUTEX 1
+#define BELL 2
+#define REQUESTS 3
+#define COUNT_UNIT 4
+
+/* The kernel. Only the end of threads 1 and 2 is sent bells. */
+byte asleep_on[THREADS];
+bool has_bells, has_edge[THREADS];
+
+/* Private to an end, and indexed by `writes`. */
+bool locked[2];
+byte position[2];
+
+byte finished;
+
+#define polls ((_pid == 1 && POLL_1) || (_pid == 2 && POLL_2))
+#define ends_early (PEER_ENDS || OWN_END)
+#define own_alarm (writes -> ROOM_ALARM : DATA_ALARM)
+#define peer_alarm (writes -> DATA_ALARM : ROOM_ALARM)
+#define is_ready (writes -> position[1] - load(RELEASED) < RING : load(WRITTEN) > position[0])
+
+/* ---- The two halves of the barrier ---- */
+
+inline waker_barrier()
+{
+	if
+	:: (writes -> NO_FENCE_AFTER_PUBLISHING : NO_FENCE_AFTER_RELEASING)
+	:: else -> fence()
+	fi
+}
+
+inline sleeper_barrier()
+{
+	if
+	:: NO_FENCE_AFTER_ASKING
+	:: else -> fence()
+	fi
+}
+
+/* ---- Waking ---- */
+
+inline count(alarm)
+{
+	d_step { update(alarm, seen, seen + (NO_COUNT -> 0 : COUNT_UNIT), SEQ_CST); seen = 0 }
+}
+
+inline wake_word(alarm)
+{
+	d_step {
+		for (cursor : 0 .. THREADS - 1) {
+			if
+			:: asleep_on[cursor] == alarm ->
+				asleep_on[cursor] = 0;
+				if
+				:: NO_WAKING_OF_ALL -> break
+				:: else
+				fi
+			:: else
+			fi
+		}
+		cursor = 0
+	}
+}
+
+inline give_edges()
+{
+	has_edge[1] = POLL_1;
+	has_edge[2] = POLL_2
+}
+
+inline alarm_ring(alarm)
+{
+	if
+	:: NO_CLEARING_BEFORE_COUNT -> count(alarm)
+	:: else
+	fi;
+	d_step { update(alarm, value, value & ~REQUESTS, SEQ_CST); value = value & REQUESTS }
+	if
+	:: (value & FUTEX) && NO_CLEARING_BEFORE_COUNT -> wake_word(alarm)
+	:: atomic { (value & FUTEX) && !NO_CLEARING_BEFORE_COUNT -> count(alarm) } wake_word(alarm)
+	:: else
+	fi;
+	d_step {
+		if
+		:: (value & BELL) && !NO_BELL -> has_bells = true; give_edges()
+		:: else
+		fi;
+		value = 0
+	}
+}
+
+inline end_link()
+{
+	store(ENDED, 1, SEQ_CST);
+	if
+	:: PEER_ENDS && !NO_RINGING_AT_END -> alarm_ring(peer_alarm)
+	:: OWN_END && !NO_WAKING_OF_OWN ->
+		count(peer_alarm);
+		wake_word(peer_alarm);
+		d_step { has_bells = true; give_edges() } /* stands for the poke of each watcher */
+	:: else
+	fi
+}
+
+/* ---- Sleeping ---- */
+
+inline sleep()
+{
+	if
+	:: polls && !(load(own_alarm) & BELL) -> has_bells = false
+	:: else
+	fi;
+	d_step {
+		update(own_alarm, value, value | (polls -> BELL : FUTEX), RELAXED);
+		value = (polls -> 0 : value | FUTEX)
+	}
+	sleeper_barrier();
+	if
+	:: load(ENDED) && !NO_SECOND_LOOK_AT_END
+	:: else ->
+		if
+		:: is_ready && !NO_SECOND_LOOK
+		:: else ->
+			if
+			/* epoll drops an edge if no event holds by the time that it looks. */
+			:: d_step { polls && has_edge[_pid] && (has_bells || !NO_WATCH_FOR_WRITING) -> has_edge[_pid] = false }
+			:: d_step {
+				!polls && buffered[_pid] == 0 ->
+				asleep_on[_pid] = (memory[own_alarm] == value -> own_alarm : 0);
+				value = 0
+			}
+				asleep_on[_pid] == 0
+			fi
+		fi
+	fi;
+	value = 0
+}
+
+/* ---- The ring ---- */
+
+inline move_record()
+{
+	if
+	:: writes ->
+		store(PAYLOAD + position[1] % RING, position[1] + 1, RELAXED);
+		d_step { store(WRITTEN, position[1] + 1, (NO_RELEASE_OF_HEADER -> RELAXED : RELEASE)); position[1]++ }
+	:: else ->
+		d_step {
+			can_store(RELEASE) ->
+			check(wrong_byte, load(PAYLOAD + position[0] % RING) == position[0] + 1);
+			position[0]++;
+			put(RELEASED, position[0], RELEASE)
+		}
+	fi;
+	waker_barrier();
+	if
+	:: load(peer_alarm) & REQUESTS -> alarm_ring(peer_alarm)
+	:: else
+	fi
+}
+
+/* bias.pml has the real lock. */
+inline unlock()
+{
+	d_step { buffered[_pid] == 0 -> locked[writes] = false; has_ended = false }
+}
+
+active [THREADS] proctype thread()
+{
+	bool writes, has_ended;
+	byte left, value, seen;
+
+	d_step {
+		writes = (_pid == 0) != ROOM;
+		left = (_pid == 0 && ends_early -> 1 : 3 - _pid);
+		if
+		:: ROOM && position[1] == 0 ->
+			position[1] = RING;
+			memory[WRITTEN] = RING;
+			memory[PAYLOAD] = 1;
+			memory[PAYLOAD + 1] = 2
+		:: else
+		fi
+	}
+	do
+	:: d_step { left > 0 && !locked[writes] -> locked[writes] = true; has_ended = load(ENDED) }
+		if
+		:: is_ready -> move_record(); d_step { unlock(); left-- }
+		:: else ->
+			if
+			:: has_ended || (NO_END_BEFORE_RING && load(ENDED)) ->
+				d_step { unlock(); check(false_end, writes || position[0] == position[1]); left = 0 }
+			:: else -> unlock(); sleep()
+			fi
+		fi
+	:: left == 0 -> break
+	od;
+	if
+	:: _pid == 0 && ends_early -> end_link()
+	:: else
+	fi;
+	finished++
+}
+
+MEMORY_PROCESS(lost_wake_up, finished == THREADS)
