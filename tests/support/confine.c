@@ -6,6 +6,7 @@
 #include "support/raw.h"
 #include "support/runner.h"
 
+#include <errno.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <net/if.h>
@@ -24,6 +25,8 @@ enum { ANOTHER_USER = 65533 };
 
 void refuse_cross_process_copies(void)
 {
+	if (process_vm_writev(getpid(), NULL, 0, NULL, 0, 0) < 0 && errno == ENOSYS)
+		return; /* as under qemu-user, which has no seccomp either */
 	struct sock_filter steps[] = {
 		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
 		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_process_vm_readv, 2, 0),
@@ -47,7 +50,7 @@ void skip_without_cross_process_copies(void)
 	ssize_t copied = process_vm_writev(child, &piece, 1, &piece, 1, 0);
 	kill_child(child);
 	if (copied != 1)
-		skip_case();
+		skip_on(test_path(), "process_vm_writev is missing or refused");
 }
 
 void admit_siblings(void)

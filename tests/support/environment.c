@@ -52,6 +52,11 @@ unsigned test_seed(void)
 	return (unsigned)positive_or_one("SHUNT_TEST_SEED");
 }
 
+const char *test_skips_file(void)
+{
+	return text_or("SHUNT_TEST_SKIPS", NULL);
+}
+
 int scaled(int quick, int full)
 {
 	int count = (full_run() ? full : quick) / positive_or_one("SHUNT_TEST_DIVISOR");

@@ -5,8 +5,10 @@
 #include "support/child.h"
 #include "support/environment.h"
 
+#include <fnmatch.h>
 #include <signal.h>
 #include <stdatomic.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -17,6 +19,19 @@ static const int crash_signals[] = { SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGSYS };
 static struct sigaction crash_actions[COUNT_OF(crash_signals)];
 static atomic_bool *doubted;
 
+static void skip_if_listed(const char *name)
+{
+	char pattern[128], reason[256];
+	if (!test_skips_file())
+		return;
+	FILE *file = fopen(test_skips_file(), "re");
+	assert_non_null(file);
+	while (fscanf(file, "%127s %255[^\n]", pattern, reason) == 2)
+		if (fnmatch(pattern, name, 0) == 0)
+			skip_on(test_path(), reason);
+	fclose(file);
+}
+
 static _Noreturn void run_here(const struct test_case *test)
 {
 	/* cmocka would otherwise jump back into its runner, which is wrong from a thread or a child. */
@@ -24,6 +39,7 @@ static _Noreturn void run_here(const struct test_case *test)
 	/* Its handlers would hide a sanitizer's report. */
 	for (size_t i = 0; i < COUNT_OF(crash_signals); i++)
 		sigaction(crash_signals[i], &crash_actions[i], NULL);
+	skip_if_listed(test->name);
 	if (test->run)
 		test->run();
 	else

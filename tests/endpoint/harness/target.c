@@ -2,8 +2,10 @@
 
 #include "support/suite.h"
 
+#include <fcntl.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 enum { GUARD = 64 };
 
@@ -61,6 +63,31 @@ static uint8_t *private_memory(size_t size)
 	return memory;
 }
 
+static bool mirrors(const volatile uint8_t *copy, volatile uint8_t *region)
+{
+	*region = 1;
+	bool follows = *copy == 1;
+	*region = 0;
+	return follows && *copy == 0;
+}
+
+/* A second mapping of the same pages. qemu-user refuses to make one with mremap, so there the memfd is sought. */
+static void *map_again(void *region)
+{
+	void *copy = mremap(region, 0, REGION_SIZE, MREMAP_MAYMOVE);
+	for (int fd = 0; copy == MAP_FAILED && fd < getdtablesize(); fd++) {
+		if (fcntl(fd, F_GET_SEALS) <= 0)
+			continue;
+		copy = mmap(NULL, REGION_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+		if (copy != MAP_FAILED && !mirrors(copy, region)) {
+			munmap(copy, REGION_SIZE);
+			copy = MAP_FAILED;
+		}
+	}
+	assert_ptr_not_equal(copy, MAP_FAILED);
+	return copy;
+}
+
 static long expose_in_target(struct peer *peer, long rights)
 {
 	struct target *target = target_of(peer);
@@ -69,9 +96,8 @@ static long expose_in_target(struct peer *peer, long rights)
 		set_endpoint_option(endpoint, SHUNT_DEVICE_ATOMICS, 1);
 	if (allocates(target)) {
 		assert_gives(shunt_allocate(endpoint, REGION_SIZE, rights, &target->region), 0);
-		/* A second mapping of the same pages, which would show a write after deregistration. */
-		target->memory = mremap(shunt_address(target->region), 0, REGION_SIZE, MREMAP_MAYMOVE);
-		assert_ptr_not_equal(target->memory, MAP_FAILED);
+		/* This would show a write after deregistration. */
+		target->memory = map_again(shunt_address(target->region));
 	} else {
 		target->memory = private_memory(GUARD + REGION_SIZE + GUARD) + GUARD;
 		assert_gives(shunt_register(endpoint, target->memory, REGION_SIZE, rights, &target->region), 0);
