@@ -15,7 +15,7 @@ enum { EVENT_BATCH = 64 };
 
 /* All under LEAF_SERVICE. */
 static struct waiter waiter;
-static struct list timers;    /* soonest first */
+static struct deadline_heap timers;
 static uint64_t asleep_until; /* 0 while awake */
 /* Events name a descriptor rather than a watch, so that one fetched just before its watch was freed finds nothing. */
 static struct service_watch **watch_by_fd;
@@ -51,13 +51,13 @@ static struct service_watch *find_watch(uint64_t fd)
 
 static struct service_timer *first_timer(void)
 {
-	return list_empty(&timers) ? NULL : container_of(timers.next, struct service_timer, in_order);
+	return timers.first ? container_of(timers.first, struct service_timer, due) : NULL;
 }
 
 static void unlink_timer(struct service_timer *timer)
 {
 	if (service_timer_is_running(timer))
-		list_remove(&timer->in_order);
+		deadline_heap_remove(&timers, &timer->due);
 	timer->epoch = 0;
 }
 
@@ -66,7 +66,7 @@ static bool run_one_timer(uint64_t now)
 	control_lock();
 	leaf_lock(LEAF_SERVICE);
 	struct service_timer *timer = first_timer();
-	bool due = timer && timer->deadline <= now;
+	bool due = timer && timer->due.deadline <= now;
 	if (due)
 		unlink_timer(timer);
 	leaf_unlock(LEAF_SERVICE);
@@ -81,7 +81,7 @@ static int sleep_until_needed(struct epoll_event *events)
 {
 	leaf_lock(LEAF_SERVICE);
 	bool leaves = is_dismissed;
-	uint64_t deadline = asleep_until = first_timer() ? first_timer()->deadline : NEVER;
+	uint64_t deadline = asleep_until = timers.first ? timers.first->deadline : NEVER;
 	last_thread = thread_id();
 	if (leaves)
 		waiter_close(&waiter);
@@ -153,7 +153,7 @@ static int start_once(void)
 	is_dismissed = false;
 	if (waiter_is_open(&waiter))
 		return 0;
-	list_init(&timers);
+	timers.first = NULL;
 	asleep_until = 0;
 	watch_count = 0;
 	replace_watches(NULL, 0);
@@ -209,24 +209,14 @@ void service_unwatch(struct service_watch *watch)
 	leaf_unlock(LEAF_SERVICE);
 }
 
-/* From the nearer end: most timers are either the next or the last to fire. */
-static void insert_timer(struct service_timer *timer)
-{
-	struct list *place = first_timer() && timer->deadline < first_timer()->deadline ? &timers : timers.previous;
-	while (place != &timers && container_of(place, struct service_timer, in_order)->deadline > timer->deadline)
-		place = place->previous;
-	list_insert_after(place, &timer->in_order);
-	timer->epoch = process_epoch;
-}
-
 int service_timer_start(struct service_timer *timer, uint64_t deadline)
 {
 	leaf_lock(LEAF_SERVICE);
 	int error = start_once();
 	if (!error) {
 		unlink_timer(timer);
-		timer->deadline = deadline;
-		insert_timer(timer);
+		deadline_heap_add(&timers, &timer->due, deadline);
+		timer->epoch = process_epoch;
 		if (deadline < asleep_until) {
 			asleep_until = 0;
 			waiter_kick(&waiter);
@@ -254,7 +244,7 @@ bool service_is_running(void)
 void service_dismiss(void)
 {
 	leaf_lock(LEAF_SERVICE);
-	if (waiter_is_open(&waiter) && watch_count == 0 && list_empty(&timers)) {
+	if (waiter_is_open(&waiter) && watch_count == 0 && !timers.first) {
 		is_dismissed = true;
 		waiter_kick(&waiter);
 	}

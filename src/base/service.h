@@ -5,6 +5,7 @@
  * lock but a leaf. In a forked child no watch or timer is running until it is started again. */
 #pragma once
 
+#include "base/deadline_heap.h"
 #include "base/process.h"
 
 struct service_watch {
@@ -15,8 +16,7 @@ struct service_watch {
 
 struct service_timer {
 	void (*expired)(struct service_timer *timer);
-	uint64_t deadline;
-	struct list in_order;
+	struct deadline_node due;
 	_Atomic uint32_t epoch;
 };
 
