@@ -14,6 +14,7 @@ enum { WORD_BITS = 64, NO_SLOT = 0 };
 /* All under LEAF_LEDGER. The pages exist only while an entry does. */
 static struct {
 	uint32_t epoch, chunk_count, entry_count, serials;
+	uint32_t first_open_word; /* of `taken`: all before it are full */
 	int fd;
 	struct ledger_entry *chunks[CHUNKS_MAX];
 	uint64_t taken[LEDGER_SLOTS_MAX / WORD_BITS];
@@ -28,7 +29,7 @@ static void enter(struct held_signals *signals)
 	leaf_lock(LEAF_LEDGER);
 	if (ledger.epoch != process_epoch) { /* a child has neither the mappings nor the descriptor */
 		memset(ledger.taken, 0, ledger.chunk_count * CHUNK_SLOTS / CHAR_BIT);
-		ledger.chunk_count = ledger.entry_count = 0;
+		ledger.chunk_count = ledger.entry_count = ledger.first_open_word = 0;
 		ledger.fd = -1;
 		ledger.epoch = process_epoch;
 	}
@@ -75,11 +76,13 @@ static bool grow(void)
 
 static uint32_t take_slot(void)
 {
-	for (uint32_t word = 0; word * WORD_BITS < ledger.chunk_count * CHUNK_SLOTS || grow(); word++)
+	for (uint32_t word = ledger.first_open_word; word * WORD_BITS < ledger.chunk_count * CHUNK_SLOTS || grow();
+	     word++)
 		if (~ledger.taken[word]) {
 			uint32_t bit = (uint32_t)__builtin_ctzll(~ledger.taken[word]);
 			ledger.taken[word] |= UINT64_C(1) << bit;
 			ledger.entry_count++;
+			ledger.first_open_word = word;
 			return word * WORD_BITS + bit;
 		}
 	return NO_SLOT;
@@ -167,6 +170,7 @@ void account_close(struct account *account)
 	rewrite(account->entry, &(struct ledger_description){ .face = FACE_NONE }, false);
 	ledger.taken[account->slot / WORD_BITS] &= ~(UINT64_C(1) << account->slot % WORD_BITS);
 	ledger.entry_count--;
+	ledger.first_open_word = (uint32_t)min_size(ledger.first_open_word, account->slot / WORD_BITS);
 	leave(&signals);
 }
 
