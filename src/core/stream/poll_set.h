@@ -34,6 +34,8 @@ struct poll_set {
 	struct list hot;
 	bool has_kernel_fds, kernel_goes_first;
 	struct spin_habit habit;
+	unsigned quiet_asks; /* of the kernel, in a row, that brought nothing */
+	uint64_t asked_at;
 	/* Changed under LEAF_WATCHERS. */
 	struct list poked;
 	atomic_bool has_poked;

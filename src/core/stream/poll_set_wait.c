@@ -6,16 +6,22 @@ enum {
 	EVENT_BATCH = 64,
 	/* While spinning, the kernel is asked about cold entries and its own descriptors this often. */
 	ROUNDS_PER_KERNEL_LOOK = 8,
+	QUIET_ASKS_FOR_RATION = 64,
 	ENDS = POLLRDHUP | POLLHUP | POLLERR,
 };
 /* An entry that stays quiet this long goes cold even though the set never sleeps. */
 #define HOT_PATIENCE MILLISECOND
+/* A system call in each wait would double a busy socket's round trip. So once the cold entries have long been quiet
+ * they are asked about only this often, as if their bytes had been that much longer on the way. */
+#define COLD_RATION (10 * MICROSECOND)
+
+enum asking { ASK_NEVER, ASK_IF_DUE, ASK_NOW };
 
 struct call {
 	struct poll_set *set;
 	struct epoll_event *out;
 	int room, count;
-	bool kernel_set_ready;
+	bool kernel_set_ready, has_skipped_kernel;
 	uint64_t now;
 	const sigset_t *mask;
 };
@@ -126,6 +132,7 @@ static void warm_stirred(struct call *call, const struct epoll_event *events, in
 	struct poll_set *set = call->set;
 	for (int i = 0; i < count; i++) {
 		uint64_t cookie = events[i].data.u64;
+		set->quiet_asks = 0;
 		call->kernel_set_ready |= cookie == KERNEL_SET_COOKIE;
 		if (cookie < set->capacity && set->by_fd[cookie]) {
 			set->by_fd[cookie]->source_stirred = true;
@@ -138,12 +145,35 @@ static void ask_kernel(struct call *call)
 {
 	struct poll_set *set = call->set;
 	struct epoll_event events[EVENT_BATCH];
-	int count = set->has_kernel_fds || set->hot_count < set->entry_count ? EVENT_BATCH : 0;
+	int count = EVENT_BATCH;
+	set->quiet_asks += set->quiet_asks < QUIET_ASKS_FOR_RATION;
 	/* Bounded, because sources that keep ringing would fill every batch. */
 	for (size_t left = set->entry_count / EVENT_BATCH + 1; count == EVENT_BATCH && left > 0; left--) {
 		count = sys_epoll_take(set->waiter.epoll_fd, events, EVENT_BATCH);
 		warm_stirred(call, events, count);
 	}
+}
+
+static bool is_rationed(struct call *call)
+{
+	struct poll_set *set = call->set;
+	if (set->has_kernel_fds || set->hot_count == 0 || set->quiet_asks < QUIET_ASKS_FOR_RATION)
+		return false;
+	call->now = clock_now();
+	if (call->now - set->asked_at < COLD_RATION)
+		return true;
+	set->asked_at = call->now;
+	return false;
+}
+
+static void ask_kernel_if_due(struct call *call, enum asking asking)
+{
+	struct poll_set *set = call->set;
+	if (asking == ASK_NEVER || (!set->has_kernel_fds && set->hot_count == set->entry_count))
+		return;
+	call->has_skipped_kernel = asking == ASK_IF_DUE && is_rationed(call);
+	if (!call->has_skipped_kernel)
+		ask_kernel(call);
 }
 
 static void take_kernel_events(struct call *call)
@@ -168,14 +198,14 @@ static int collect(struct call *call, bool cool_all)
 	return call->count > 0 ? call->count : error;
 }
 
-static int look(struct call *call, bool with_kernel)
+static int look(struct call *call, enum asking asking)
 {
 	object_lock(&call->set->lock);
 	int result = set_adopt(call->set);
-	if (!result && with_kernel)
-		ask_kernel(call);
-	if (!result)
+	if (!result) {
+		ask_kernel_if_due(call, asking);
 		result = collect(call, false);
+	}
 	object_unlock(&call->set->lock);
 	return result;
 }
@@ -229,7 +259,7 @@ static int wait_for_events(struct call *call, uint64_t timeout)
 	int result;
 	spin_begin(&spin, &call->set->habit, deadline, ROUNDS_PER_KERNEL_LOOK);
 	for (unsigned round = 1; spin_again(&spin); round++)
-		if ((result = look(call, round % ROUNDS_PER_KERNEL_LOOK == 0)) != 0) {
+		if ((result = look(call, round % ROUNDS_PER_KERNEL_LOOK == 0 ? ASK_IF_DUE : ASK_NEVER)) != 0) {
 			spin_paid(&spin);
 			return result;
 		}
@@ -255,7 +285,9 @@ int set_wait(int set_fd, struct epoll_event *events, int room, uint64_t timeout,
 	};
 	if (!call.set)
 		return set_error_for(set_fd);
-	int result = room <= 0 ? -EINVAL : !events ? -EFAULT : look(&call, true);
+	int result = room <= 0 ? -EINVAL : !events ? -EFAULT : look(&call, ASK_IF_DUE);
+	if (result == 0 && timeout == 0 && call.has_skipped_kernel) /* "nothing" must be the truth */
+		result = look(&call, ASK_NOW);
 	if (result == 0 && timeout > 0)
 		return wait_holding(&call, timeout);
 	handle_release(&call.set->handle);
