@@ -37,16 +37,26 @@ static bool pass_memory(struct link *link, int fd)
 	return fd >= 0 && send_with_fds(link->fd, "", 1, (const int[PASSED_FDS_MAX]){ fd, -1 }) == 1;
 }
 
+/* GUARDS if none is free. */
+static size_t take_guard(struct shm_state *state)
+{
+	for (size_t word = 0; word < COUNT_OF(state->taken_guards); word++)
+		if (~state->taken_guards[word]) {
+			size_t bit = (size_t)__builtin_ctzll(~state->taken_guards[word]);
+			state->taken_guards[word] |= UINT64_C(1) << bit;
+			return word * 64 + bit;
+		}
+	return GUARDS;
+}
+
 void shm_grant(struct link *link, struct memory *memory, struct grant *grant)
 {
 	struct shm_link *shm = shm_of(link);
 	struct shm_state *state = shm->state;
-	bool *free_guard = link->peer.same_user ? memchr(state->guard_is_taken, false, GUARDS) : NULL;
-	if (!free_guard)
+	size_t guard = link->peer.same_user ? take_guard(state) : GUARDS;
+	if (guard == GUARDS)
 		return;
-	*free_guard = true;
 	grant->address = (uintptr_t)memory->base;
-	size_t guard = (size_t)(free_guard - state->guard_is_taken);
 	grant->token[TOKEN_GUARD] = guard;
 	grant->token[TOKEN_GENERATION] = ++state->generations;
 	grant->token[TOKEN_BEACON] = beacon_address();
@@ -72,7 +82,7 @@ int shm_revoke(struct link *link, const struct grant *grant)
 	uint64_t under_way = atomic_fetch_and(&shm->own_guards[grant->token[TOKEN_GUARD]], GUARD_COUNT) & GUARD_COUNT;
 	if (under_way && !peer_is_dead(shm))
 		return -EBUSY;
-	shm->state->guard_is_taken[grant->token[TOKEN_GUARD]] = false;
+	shm->state->taken_guards[grant->token[TOKEN_GUARD] / 64] &= ~(UINT64_C(1) << grant->token[TOKEN_GUARD] % 64);
 	return 0;
 }
 

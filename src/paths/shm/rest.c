@@ -1,20 +1,73 @@
 /* Giving the pages of resting rings back to the system. */
+#include <sys/mman.h>
+#include <unistd.h>
+
 #include "base/clock.h"
 #include "paths/shm/shm_link.h"
 
 #define REST_PERIOD SECOND
+/* For a link whose peer leaves bytes unread, perhaps for ever. */
+#define UNREAD_PERIOD (8 * SECOND)
+/* Timers that fall within this fire together. */
+#define GRID (125 * MILLISECOND)
+
+static void do_nothing(struct service_timer *timer)
+{
+	(void)timer;
+}
+
+static uint64_t on_grid_after(uint64_t period)
+{
+	return deadline_after(period) / GRID * GRID;
+}
 
 void shm_start_rest_timer(struct shm_link *shm)
 {
-	service_timer_start(&shm->rest_timer, deadline_after(REST_PERIOD));
+	/* It outlasts short connections. The service thread then sleeps no later than their timers are due, and need
+	 * not be woken to learn of each. */
+	static struct service_timer pacer = { .expired = do_nothing };
+	uint64_t deadline = on_grid_after(REST_PERIOD);
+	if (!service_timer_is_running(&pacer))
+		service_timer_start(&pacer, deadline);
+	service_timer_start(&shm->rest_timer, deadline);
 }
 
-static bool give_back_if_drained(struct ring_writer *writer)
+/* The whole pages between the writer's next header and the oldest unread record. */
+static void give_back_around_unread(const struct ring_writer *writer)
 {
-	bool drained = writer->ring.size == 0 || ring_is_drained(writer);
-	if (drained && ring_position(&writer->position) != writer->given_back_at)
+	const struct ring *ring = &writer->ring;
+	const size_t page = (size_t)sysconf(_SC_PAGESIZE);
+	/* Acquire, paired with the reader's release of it: its copies are done before the pages are given back. */
+	uint64_t consumed = atomic_load_explicit(&ring->control->consumed, memory_order_acquire);
+	uint64_t position = ring_position(&writer->position);
+	if (consumed > position || position - consumed > ring->size)
+		return;
+	for (uint64_t at = round_up(position + 1, page), end = consumed / page * page + ring->size; at < end;) {
+		size_t offset = at & (ring->size - 1), size = min_size(end - at, ring->size - offset);
+		sys(SYS_madvise, ring->data + offset, size, MADV_REMOVE);
+		at += size;
+	}
+}
+
+/* False if some of it is unread. */
+static bool give_back(struct ring_writer *writer, bool has_rested_before)
+{
+	if (writer->ring.size == 0)
+		return true;
+	bool drained = ring_is_drained(writer);
+	if (drained)
 		ring_give_back(writer);
+	else if (!has_rested_before)
+		give_back_around_unread(writer);
 	return drained;
+}
+
+static void give_back_all(struct shm_link *shm)
+{
+	struct shm_state *state = shm->state;
+	bool first_drained = give_back(&state->writer, shm->rests_with_unread);
+	bool second_drained = give_back(&state->second_writer, shm->rests_with_unread);
+	shm->rests_with_unread = !first_drained || !second_drained;
 }
 
 void shm_check_for_rest(struct service_timer *timer)
@@ -22,15 +75,17 @@ void shm_check_for_rest(struct service_timer *timer)
 	struct shm_link *shm = container_of(timer, struct shm_link, rest_timer);
 	struct shm_state *state = shm->state;
 	uint64_t position = ring_position(&state->writer.position) + ring_position(&state->second_writer.position);
-	/* Only a writer that has stood still loses its lock's bias to this. */
-	bool rested = position == shm->last_seen_at && shared_lock_try(&state->write_lock), given_back = false;
+	bool stood_still = position == shm->last_seen_at, rested = false;
 	shm->last_seen_at = position;
-	if (rested) {
+	shm->rests_with_unread &= stood_still;
+	shm_note_lull(shm);
+	/* Only a writer that has stood still loses its lock's bias to this. */
+	if (stood_still && shared_lock_try(&state->write_lock)) {
 		/* Acquire, paired with the release in shm_commit. */
-		given_back = atomic_load_explicit(&shm->reserved, memory_order_acquire) == 0 &&
-		             give_back_if_drained(&state->writer) && give_back_if_drained(&state->second_writer);
+		if ((rested = atomic_load_explicit(&shm->reserved, memory_order_acquire) == 0))
+			give_back_all(shm);
 		shared_unlock(&state->write_lock);
 	}
-	if (!given_back && !(link_ended(&shm->link) & ENDED_IN_ERROR))
-		shm_start_rest_timer(shm);
+	if ((!rested || shm->rests_with_unread) && !(link_ended(&shm->link) & ENDED_IN_ERROR))
+		service_timer_start(timer, on_grid_after(rested ? UNREAD_PERIOD : REST_PERIOD));
 }

@@ -1,7 +1,6 @@
 #include "paths/shm/shm_link.h"
 
 #include <stdlib.h>
-#include <sys/mman.h>
 
 #include "base/fd_passing.h"
 #include "base/sleep.h"
@@ -95,13 +94,21 @@ static struct ring_writer *full_ring(struct shm_link *shm)
 	return shm_has_two_lanes(shm) && !ring_has_room(shm->record_writer) ? shm->record_writer : NULL;
 }
 
+/* The writer stores `written` before it looks at the alarm, so a sleeper may go by it as by the header. */
+static bool is_in_lull(const struct shm_link *shm)
+{
+	const struct ring_reader *reader = &shm->state->reader;
+	uint64_t position = ring_position(&reader->position);
+	return position == ring_position(&shm->lull_at) && position == ring_position(&reader->ring.control->written);
+}
+
 static unsigned shm_ready(struct link *link, unsigned want, unsigned kernel_events)
 {
 	struct shm_link *shm = shm_of(link);
 	if (unlikely(kernel_events != KERNEL_UNASKED) && (kernel_events & (POLLRDHUP | POLLHUP | POLLERR)))
 		shm_look_at_peer(shm);
 	unsigned ended = shm_ended(shm), events = 0;
-	if (((want & POLLIN) || ended) && ring_has_record(&shm->state->reader))
+	if ((ended || ((want & POLLIN) && !is_in_lull(shm))) && ring_has_record(&shm->state->reader))
 		events |= POLLIN;
 	if (shm_has_two_lanes(shm) && (events || ended))
 		shm_deliver(link, INT_MAX);
@@ -142,6 +149,7 @@ static void shm_arm(struct link *link, unsigned want)
 		{ want & POLLPRI, &shm->record_reader->ring.control->data_alarm, ALARM_URGENT_BELL },
 	};
 	bool may_have_rung = false;
+	shm_note_lull(shm);
 	for (size_t i = 0; i < COUNT_OF(alarms); i++)
 		may_have_rung |= alarms[i].wanted && !(*alarms[i].alarm & alarms[i].request);
 	/* Bells are taken here, off the path from a wake-up to its data. That steals no other thread's edge: epoll
@@ -196,7 +204,7 @@ static void shm_close(struct link *link, bool reset)
 	shm_leave(shm, reset);
 	own_fd_close(&shm->passed_fd);
 	segment_unmap(&shm->segment);
-	munmap(shm->state, sizeof *shm->state);
+	shared_slot_give(shm->state_slot);
 	free(shm);
 }
 
@@ -244,17 +252,19 @@ int shm_link_open(const struct link *common, const struct segment *segment, enum
 {
 	enum side other = side == SIDE_DIALER ? SIDE_LISTENER : SIDE_DIALER;
 	struct shm_link *shm = malloc(sizeof *shm);
-	struct shm_state *state = shm ? link_state_map(sizeof *state) : NULL;
-	if (!state) {
+	struct shared_slot slot;
+	if (!shm || !shared_slot_take(&slot)) {
 		free(shm);
 		return -ENOMEM;
 	}
+	struct shm_state *state = slot.memory;
 	shared_lock_init(&state->write_lock);
 	shared_lock_init(&state->read_lock);
 	shared_lock_init(&state->record_lock);
 	*shm = (struct shm_link){
 		.link = *common,
 		.state = state,
+		.state_slot = slot,
 		.own_said = &segment->head->end[side].said,
 		.peer_said = &segment->head->end[other].said,
 		.socket_watch.ready = shm_socket_event,
@@ -272,6 +282,7 @@ int shm_link_open(const struct link *common, const struct segment *segment, enum
 		(struct wait_source){ common->fd, common->lanes & LANE_BYTES ? EPOLLIN | EPOLLOUT : EPOLLIN };
 	lay_out_lanes(shm, side, other);
 	atomic_fetch_or(shm->own_said, SAID_OPENED);
+	shm_start_rest_timer(shm); /* even if it never writes, since the peer's look at a ring brings in a page */
 	*out = &shm->link;
 	return 0;
 }

@@ -3,6 +3,7 @@
 
 #include "base/own_fd.h"
 #include "base/service.h"
+#include "base/shared_slot.h"
 #include "paths/shm/shm.h"
 
 /* Shared with forked children, so that any of them can carry on where another stopped. */
@@ -19,8 +20,9 @@ struct shm_state {
 	struct ring_reader second_reader;
 	atomic_bool peer_let_go; /* of the socket, in every process */
 	uint64_t generations;
-	bool guard_is_taken[GUARDS];
+	uint64_t taken_guards[GUARDS / 64]; /* a bit for each */
 };
+_Static_assert(sizeof(struct shm_state) <= SHARED_SLOT_SIZE, "it lies in a slot");
 
 struct shm_link {
 	struct link link;
@@ -34,6 +36,9 @@ struct shm_link {
 	struct service_watch socket_watch;
 	struct service_timer rest_timer;
 	uint64_t last_seen_at; /* the sum of the writers' positions at the timer's last look */
+	bool rests_with_unread;
+	_Atomic uint64_t lull_at; /* see shm_note_lull */
+	struct shared_slot state_slot;
 	struct segment segment;
 };
 
@@ -52,17 +57,23 @@ static inline bool shm_has_two_lanes(const struct shm_link *shm)
 /* False if there were none. */
 bool shm_take_bells(struct shm_link *shm);
 
-/* rest.c: a ring that has dirtied this much gives its pages back after a whole period at rest. */
+/* rest.c: a ring gives its pages back after a whole period at rest. */
 
-enum { REST_WORTH_BYTES = 8 * KIB };
 void shm_check_for_rest(struct service_timer *timer);
 void shm_start_rest_timer(struct shm_link *shm);
 
 static inline void shm_note_use(struct shm_link *shm, const struct ring_writer *writer)
 {
 	if (unlikely(!service_timer_is_running(&shm->rest_timer)) &&
-	    ring_position(&writer->position) - writer->given_back_at > REST_WORTH_BYTES)
+	    ring_position(&writer->position) != writer->given_back_at)
 		shm_start_rest_timer(shm);
+}
+
+/* The ring that this end reads may be about to rest. Until the reader moves on, a poll asks the control page first: a
+ * look at the ring would bring back a page that the peer has given up. */
+static inline void shm_note_lull(struct shm_link *shm)
+{
+	atomic_store_explicit(&shm->lull_at, ring_position(&shm->state->reader.position), memory_order_relaxed);
 }
 
 /* records.c */
