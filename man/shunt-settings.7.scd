@@ -27,6 +27,14 @@ locked-memory limit, when that refuses a connection.
 	A plain TCP connection moves to shared memory at the first chance, busy or
 	not.
 
+*SHUNT_MEMORY*=_SIZE_
+	The most ring memory that the process may share with its peers, in bytes or
+	with *K*, *M*, *G* or *T* for powers of 1024; by default *16G*. Past it, new
+	connections take another path and give this as the reason. A connection
+	counts at the size that its rings could fill, resting or not, and as at least
+	512 KiB: 532 KiB for an rsocket with the default buffers, 1044 KiB for an
+	endpoint's, and 516 KiB for a plain socket while it is on shared memory.
+
 *SHUNT_DIR*=_FOLDER_
 	A folder, which must exist, where ends in different network namespaces meet
 	to share memory. Plain sockets do not use it.

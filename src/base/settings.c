@@ -12,6 +12,8 @@ enum { SPIN_DEFAULT_US = 50, SPIN_MAX_US = 1000000, SHOWN_VALUE_MAX = 120 };
 enum { BUFFER_DEFAULT = 128 * 1024, QUEUE_DEFAULT = 384, INLINE_DEFAULT = 64 };
 enum { FIRST_SLOT_PORT_DEFAULT = 24576, PORT_OFFSET_DEFAULT = 10000, DELAY_MAX_US = 10000000 };
 
+#define RING_MEMORY_DEFAULT (UINT64_C(16) << 30)
+
 static const char *const path_names[PATH_COUNT] = { "shm", "rdma", "tcp" };
 static const char *const level_names[] = { "off", "error", "warn", "info", "debug" };
 
@@ -126,6 +128,19 @@ static bool read_number(const char **text, uint32_t most, uint32_t *out)
 	return true;
 }
 
+static bool read_memory(struct settings *out, const char *value)
+{
+	static const char *const units[] = { "", "b", "k", "kib", "m", "mib", "g", "gib", "t", "tib" };
+	char *end;
+	value += strspn(value, " ");
+	unsigned long long number = strtoull(value, &end, 10);
+	int unit = find_word(end, strlen(end), units, sizeof units / sizeof *units);
+	if (!isdigit((unsigned char)*value) || unit < 0 || number > (uint64_t)INT64_MAX >> unit / 2 * 10)
+		return false;
+	out->ring_memory = number << unit / 2 * 10;
+	return true;
+}
+
 static bool read_switch(const char *value, bool *out)
 {
 	static const char *const names[] = { "0", "1", "no", "yes", "off", "on", "false", "true" };
@@ -187,6 +202,7 @@ static const struct {
 	{ "SHUNT_REPORT", read_report, "1 or 0" },
 	{ "SHUNT_REPORT_PID", read_report_pid, "a process id" },
 	{ "SHUNT_SPIN", read_spin, "a whole number of microseconds from 0 to 1000000" },
+	{ "SHUNT_MEMORY", read_memory, "a whole number of bytes, or of K, M, G or T, as in 512M" },
 	{ "SHUNT_LOG", read_log, "off, error, warn, info or debug, optionally followed by :FILE" },
 	{ "SHUNT_DIR", read_dir, "a folder that exists" },
 	{ "SHUNT_RDMA_DEVICE", read_rdma_device,
@@ -215,6 +231,7 @@ static void name_problem(struct settings *out, const char *name, const char *val
 void settings_read(struct settings *out)
 {
 	*out = (struct settings){ .paths = ALL_PATHS,
+		                  .ring_memory = RING_MEMORY_DEFAULT,
 		                  .first_slot_port = FIRST_SLOT_PORT_DEFAULT,
 		                  .port_offset = PORT_OFFSET_DEFAULT,
 		                  .rsocket = { .send_buffer = BUFFER_DEFAULT,

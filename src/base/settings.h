@@ -27,6 +27,7 @@ struct faults {
 struct settings {
 	unsigned paths; /* of path_bit() */
 	uint32_t spin_ns;
+	uint64_t ring_memory;
 	bool is_eager, reports;
 	uint32_t launched_as; /* the process that reports even with nothing to say */
 	enum log_level log_level;

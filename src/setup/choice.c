@@ -23,6 +23,7 @@ static const struct {
 	[OBSTACLE_LOCKED_MEMORY] = { true, "reached its locked-memory limit" },
 	[OBSTACLE_SHARED_LISTENER] = { true, "accepts in a forked process, which RDMA does not reach" },
 	[OBSTACLE_NO_HELLO] = { false, "the peer is a stock rsocket, or TCP does not reach it" },
+	[OBSTACLE_MEMORY_CAP] = { true, "reached its cap on ring memory (raise SHUNT_MEMORY)" },
 };
 
 enum obstacle obstacle_of_rdma_error(int error)
@@ -45,6 +46,20 @@ enum obstacle obstacle_of_rdma_error(int error)
 		return OBSTACLE_RDMA_REFUSED;
 	case EDQUOT:
 		return OBSTACLE_LOCKED_MEMORY;
+	default:
+		return OBSTACLE_NO_RESOURCES;
+	}
+}
+
+enum obstacle obstacle_of_shm_error(int error)
+{
+	switch (-error) {
+	case 0:
+		return OBSTACLE_NONE;
+	case EDQUOT:
+		return OBSTACLE_MEMORY_CAP;
+	case EPROTO:
+		return OBSTACLE_BAD_MEMORY;
 	default:
 		return OBSTACLE_NO_RESOURCES;
 	}

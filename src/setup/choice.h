@@ -23,6 +23,7 @@ enum obstacle {
 	OBSTACLE_LOCKED_MEMORY,
 	OBSTACLE_SHARED_LISTENER,
 	OBSTACLE_NO_HELLO,
+	OBSTACLE_MEMORY_CAP,
 	OBSTACLE_COUNT
 };
 enum { OBSTACLE_AT_LISTENER = 0x80 };
@@ -45,3 +46,5 @@ int choice_refuse(const struct choice *choice, enum side side, char out[REASON_M
 
 /* For an error from the RDMA path, or 0. */
 enum obstacle obstacle_of_rdma_error(int error);
+/* For an error from making, passing or mapping a segment, or 0. */
+enum obstacle obstacle_of_shm_error(int error);

@@ -42,7 +42,7 @@ static enum obstacle share_memory(struct dial *dial)
 		error = rendezvous_hand_over(unix_fd, &dial->invitation, memory_fd);
 	sys_close(memory_fd);
 	dial->meeting.agreement.peer = rendezvous_peer(unix_fd);
-	return error ? OBSTACLE_NO_RESOURCES : OBSTACLE_NONE;
+	return obstacle_of_shm_error(error);
 }
 
 static int await_verdict(struct dial *dial);

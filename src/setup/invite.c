@@ -1,12 +1,20 @@
 #include "setup/invite.h"
 
 #include "base/own_fd.h"
+#include "paths/shm/allowance.h"
 #include "paths/shm/shm.h"
 
 static struct segment_shape shape(void)
 {
 	return (struct segment_shape){ .record_ring = {
 					       [SIDE_DIALER] = segment_ring_size(0, 0), [SIDE_LISTENER] = 512 * KIB } };
+}
+
+/* Asked before any step that the peer sees, since it may send as soon as it has the ring. */
+bool invite_has_room(void)
+{
+	const struct segment_shape agreed = shape();
+	return allowance_has_room(segment_size(&agreed));
 }
 
 /* Takes both descriptors. */
@@ -32,6 +40,8 @@ static int open_link(int unix_fd, int memory_fd, enum side side, const struct li
 int invite_open(struct invite *invite, struct hello *hello)
 {
 	invite->rendezvous = RENDEZVOUS_CLOSED;
+	if (!invite_has_room())
+		return -EDQUOT;
 	int error = sys_random(&invite->invitation, sizeof invite->invitation);
 	if (error || rendezvous_open(&invite->rendezvous, &invite->invitation) != OBSTACLE_NONE)
 		return -ENOMEM;
@@ -61,7 +71,7 @@ int invite_answer(const void *datagram, size_t size, const struct link *callback
 	memcpy(&hello, datagram, size);
 	if (hello_check(&hello, size, HELLO_ASK, SERVICE_DATAGRAM, reason) != 0 || hello_is_from_another_host(&hello))
 		return -EPROTO;
-	int unix_fd = rendezvous_reach(&hello.invitation);
+	int unix_fd = invite_has_room() ? rendezvous_reach(&hello.invitation) : -EDQUOT;
 	rendezvous_remove_file(&hello.invitation);
 	int memory_fd = unix_fd < 0 ? unix_fd : own_fd_private(segment_create(&agreed));
 	if (memory_fd >= 0 && rendezvous_hand_over(unix_fd, &hello.invitation, memory_fd) != 0)

@@ -9,6 +9,9 @@ struct invite {
 	struct rendezvous rendezvous;
 };
 
+/* Whether this process's cap on ring memory allows one more such link. */
+bool invite_has_room(void);
+
 /* The sender's side. On success, send `hello` to the receiver. */
 int invite_open(struct invite *invite, struct hello *hello);
 /* -EAGAIN until the receiver has answered. `callbacks` is as for meeting_open_link. */

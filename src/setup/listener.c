@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/fd_passing.h"
 #include "base/own_fd.h"
+#include "paths/shm/allowance.h"
 #include "setup/parking.h"
 
 /* The kernel holds a few hundred in the socket pair, and limits a user's descriptors in flight. Those beyond wait
@@ -15,6 +16,12 @@ enum { RETRY_MS = 20 };
 struct held {
 	struct list in_listener;
 	struct arrival arrival;
+};
+
+/* In memory that forked children share. */
+struct common {
+	atomic_bool is_shared;
+	_Atomic uint64_t waiting_rings; /* the charges of those that are agreed but not yet accepted */
 };
 
 struct listener {
@@ -27,8 +34,21 @@ struct listener {
 	struct service_timer retry;
 	_Atomic uint32_t epoch;
 	bool closed;
-	atomic_bool *is_shared;
+	struct common *common;
+	uint64_t set_aside; /* of this process's allowance, for waiting_rings as last seen */
 };
+
+/* A client may fill its ring before it is accepted, so the ring counts against the cap meanwhile. */
+static void count_waiting(struct listener *listener, const struct arrival *arrival, bool waits)
+{
+	struct segment_shape shape = agreement_shape(&arrival->agreement);
+	uint64_t charge =
+		choice_best(&arrival->agreement.choice) == PATH_SHM ? allowance_charge(segment_size(&shape)) : 0;
+	control_lock();
+	listener->common->waiting_rings += waits ? charge : 0 - charge;
+	allowance_set_aside(&listener->set_aside, listener->common->waiting_rings);
+	control_unlock();
+}
 
 static int give(struct listener *listener, const struct arrival *arrival)
 {
@@ -76,8 +96,9 @@ static void free_if_done(struct listener *listener)
 	service_unwatch(&listener->room);
 	service_timer_stop(&listener->retry);
 	sys_close(listener->give_fd);
-	if (listener->is_shared)
-		munmap(listener->is_shared, sizeof *listener->is_shared);
+	allowance_set_aside(&listener->set_aside, 0);
+	if (listener->common)
+		munmap(listener->common, sizeof *listener->common);
 	free(listener);
 }
 
@@ -91,6 +112,8 @@ static void pass_on_held(struct listener *listener)
 			wait_for_room(listener, error);
 			break;
 		}
+		if (error)
+			count_waiting(listener, &held->arrival, false);
 		drop_held(listener, held);
 	}
 	if (!listener->closed && listener->held_count < listener->backlog)
@@ -122,9 +145,8 @@ static bool hold(struct listener *listener, struct arrival *arrival)
 	return true;
 }
 
-static bool arrived(struct greeter *greeter, struct arrival *arrival)
+static bool enqueue(struct listener *listener, struct arrival *arrival)
 {
-	struct listener *listener = container_of(greeter, struct listener, greeter);
 	sys_set_reset_on_close(arrival->fd, true); /* until it is accepted */
 	if (arrival->rdma && (arrival->memory_fd = parking_leave(arrival->rdma, &arrival->ticket)) < 0)
 		return false;
@@ -136,6 +158,16 @@ static bool arrived(struct greeter *greeter, struct arrival *arrival)
 		return error == 0;
 	wait_for_room(listener, error);
 	return hold(listener, arrival);
+}
+
+static bool arrived(struct greeter *greeter, struct arrival *arrival)
+{
+	struct listener *listener = container_of(greeter, struct listener, greeter);
+	count_waiting(listener, arrival, true); /* first, since another process may accept it at once */
+	bool is_queued = enqueue(listener, arrival);
+	if (!is_queued)
+		count_waiting(listener, arrival, false);
+	return is_queued;
 }
 
 static void greeter_idle(struct greeter *greeter)
@@ -158,10 +190,11 @@ int listener_open(int fd, int backlog, const struct welcome *welcome, struct lis
 		free(listener);
 		return error;
 	}
-	listener->is_shared = link_state_map(sizeof *listener->is_shared);
-	listener->greeter = (struct greeter){
-		.fd = fd, .arrived = arrived, .idle = greeter_idle, .is_shared = listener->is_shared
-	};
+	listener->common = link_state_map(sizeof *listener->common);
+	listener->greeter = (struct greeter){ .fd = fd,
+		                              .arrived = arrived,
+		                              .idle = greeter_idle,
+		                              .is_shared = listener->common ? &listener->common->is_shared : NULL };
 	listener->take_fd = own_fd_inherited(pair[0]);
 	listener->give_fd = own_fd_inherited(pair[1]);
 	listener->room.ready = queue_has_room;
@@ -170,7 +203,7 @@ int listener_open(int fd, int backlog, const struct welcome *welcome, struct lis
 	list_init(&listener->held);
 	listener_update(listener, backlog, welcome);
 	/* The program's backlog is for finished connections. Hellos get all the room that the kernel allows. */
-	error = listener->is_shared ? sys(SYS_listen, fd, INT_MAX) : -ENOMEM;
+	error = listener->common ? sys(SYS_listen, fd, INT_MAX) : -ENOMEM;
 	if (!error && (error = greeter_start(&listener->greeter)) != 0)
 		sys(SYS_shutdown, fd, SHUT_RD);
 	if (error) {
@@ -193,6 +226,7 @@ void listener_shutdown(struct listener *listener)
 	while (receive_with_fds(listener->take_fd, &arrival, sizeof arrival, fds) > 0) {
 		sys_close(fds[0]);
 		sys_close(fds[1]);
+		count_waiting(listener, &arrival, false);
 	}
 }
 
@@ -208,7 +242,7 @@ int listener_queue(struct listener *listener)
 {
 	/* By a timer, since the caller may hold a lock that ranks below the control lock. */
 	if (unlikely(listener->epoch != process_epoch) && !service_timer_is_running(&listener->retry)) {
-		*listener->is_shared = true;
+		listener->common->is_shared = true;
 		service_timer_start(&listener->retry, 0);
 	}
 	return listener->take_fd;
@@ -241,7 +275,7 @@ static int unpack(const struct arrival *arrival, const int fds[PASSED_FDS_MAX], 
 	struct meeting meeting = { .agreement = arrival->agreement, .fd = fds[0], .unix_fd = -1 };
 	int error = fds[0] < 0 ? -EMFILE : 0;
 	if (!error && choice_best(&arrival->agreement.choice) == PATH_SHM)
-		error = fds[1] < 0 ? -EMFILE : segment_map(fds[1], &shape, &meeting.segment);
+		error = fds[1] < 0 ? -EMFILE : segment_map_agreed(fds[1], &shape, &meeting.segment);
 	if (!error && choice_best(&arrival->agreement.choice) == PATH_RDMA)
 		error = fds[1] < 0 ? -EMFILE : claim_link(arrival->ticket, &meeting);
 	sys_close(fds[1]);
@@ -269,6 +303,7 @@ int listener_take(struct listener *listener, struct meeting *out, char note[GREE
 			return got == 0 ? -EINVAL : (int)got;
 		memcpy(note, arrival.note, GREETER_NOTE_SIZE);
 		error = unpack(&arrival, fds, out);
+		count_waiting(listener, &arrival, false);
 	} while (error == -EPROTO); /* one client's damaged memory is no error of the listener's */
 	return error;
 }

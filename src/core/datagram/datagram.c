@@ -131,7 +131,8 @@ static void describe(struct sock *sock)
 		                "both ends have an RDMA device");
 	else
 		ledger_describe(&description, FACE_DATAGRAM, LEDGER_UDP, sock->handle.fd,
-		                "no peer has taken up a faster path");
+		                invite_has_room() ? "no peer has taken up a faster path"
+		                                  : "this end reached its cap on ring memory (raise SHUNT_MEMORY)");
 	description.peer = datagram->peer;
 	object_unlock(&datagram->lock);
 	account_open(&sock->account, &description);

@@ -5,6 +5,7 @@
 #include "core/upgrade/report.h"
 #include "core/upgrade/session.h"
 #include "core/upgrade/sharing.h"
+#include "paths/shm/allowance.h"
 #include "setup/peer_socket.h"
 
 enum {
@@ -109,6 +110,10 @@ static void take_failure(struct tcp_end *end, int error)
 	case -EFBIG:
 		take_setback(end, HOLDUP_MEMORY);
 		break;
+	case -EDQUOT:
+		end_stop_listening(end);
+		take_setback(end, HOLDUP_MEMORY_CAP);
+		break;
 	case -EREMOTE:
 		end_bar_in_section(end, BAR_REMOTE);
 		break;
@@ -163,7 +168,7 @@ static void meet(struct tcp_end *end, int fd, const sigset_t *mask)
 		end_bar_in_section(end, BAR_OPTION);
 		return;
 	}
-	int error = keep_tryst(end, fd, &memory);
+	int error = allowance_has_room(recallable_pair_size()) ? keep_tryst(end, fd, &memory) : -EDQUOT;
 	if (!error) {
 		struct tryst met = end->tryst;
 		end->tryst.fd = -1;

@@ -13,6 +13,7 @@ static const char *const texts[HOLDUP_COUNT] = {
 	[HOLDUP_STRANGER] = "the process at the meeting place is not of the user who owns the peer's socket",
 	[HOLDUP_DESCRIPTORS] = "descriptors are short; raise the limit with 'ulimit -n'",
 	[HOLDUP_MEMORY] = "memory or threads are short",
+	[HOLDUP_MEMORY_CAP] = "this process reached its cap on ring memory; raise SHUNT_MEMORY",
 	[HOLDUP_REFUSED] = "the system refused a call that the move needs",
 	[HOLDUP_ALWAYS_IN_KERNEL] = "the ends met, but neither had a moment with no thread in a call on the socket",
 	[HOLDUP_UNREAD] = "the peer left bytes unread for long",

@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "paths/shm/allowance.h"
 #include "paths/shm/segment.h"
 
 enum {
@@ -37,9 +38,13 @@ static void lay_out(struct recallable *lane, void *mapping, size_t which, int be
 
 int recallable_pair_map(int fd, bool is_maker, int bell_fd, struct recallable_pair *out)
 {
+	if (!allowance_take(recallable_pair_size(), CHILD_LACKS))
+		return -EDQUOT;
 	int error = sealed_memory_map(fd, recallable_pair_size(), PROT_READ | PROT_WRITE, &out->mapping);
-	if (error)
+	if (error) {
+		allowance_give(recallable_pair_size(), CHILD_LACKS);
 		return error;
+	}
 	sys(SYS_madvise, out->mapping, recallable_pair_size(), MADV_DONTFORK);
 	lay_out(&out->out, out->mapping, is_maker, bell_fd);
 	lay_out(&out->in, out->mapping, !is_maker, bell_fd);
@@ -48,8 +53,10 @@ int recallable_pair_map(int fd, bool is_maker, int bell_fd, struct recallable_pa
 
 void recallable_pair_unmap(struct recallable_pair *pair)
 {
-	if (pair->mapping)
+	if (pair->mapping) {
 		munmap(pair->mapping, recallable_pair_size());
+		allowance_give(recallable_pair_size(), CHILD_LACKS);
+	}
 	pair->mapping = NULL;
 }
 

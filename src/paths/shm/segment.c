@@ -7,6 +7,8 @@
 #include <sys/vfs.h>
 #include <unistd.h>
 
+#include "paths/shm/allowance.h"
+
 #define LAYOUT UINT64_C(0x0001000074686e73) /* a tag, and version 1 in the top 16 bits */
 
 enum { SEALS = F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL };
@@ -26,7 +28,7 @@ static size_t records_offset(const struct segment_shape *shape)
 	return head_size() + shape->byte_ring[SIDE_DIALER] + shape->byte_ring[SIDE_LISTENER];
 }
 
-static size_t size_of(const struct segment_shape *shape)
+size_t segment_size(const struct segment_shape *shape)
 {
 	return records_offset(shape) + shape->record_ring[SIDE_DIALER] + shape->record_ring[SIDE_LISTENER];
 }
@@ -75,7 +77,7 @@ int sealed_memory_map(int fd, size_t size, int protection, void **out)
 int segment_create(const struct segment_shape *shape)
 {
 	const uint64_t layout = LAYOUT;
-	int fd = sealed_memory_create("shunt", size_of(shape));
+	int fd = sealed_memory_create("shunt", segment_size(shape));
 	if (fd >= 0 && sys(SYS_pwrite64, fd, &layout, sizeof layout, offsetof(struct segment_head, layout)) < 0) {
 		sys_close(fd);
 		return -ENOMEM;
@@ -83,13 +85,16 @@ int segment_create(const struct segment_shape *shape)
 	return fd;
 }
 
-int segment_map(int fd, const struct segment_shape *shape, struct segment *out)
+/* Gives its allowance back if it fails. */
+static int map_counted(int fd, const struct segment_shape *shape, struct segment *out)
 {
 	void *memory = NULL;
-	int error = sealed_memory_map(fd, size_of(shape), PROT_READ | PROT_WRITE, &memory);
-	if (error)
+	int error = sealed_memory_map(fd, segment_size(shape), PROT_READ | PROT_WRITE, &memory);
+	if (error) {
+		allowance_give(segment_size(shape), CHILD_INHERITS);
 		return error;
-	struct segment segment = { memory, size_of(shape), *shape };
+	}
+	struct segment segment = { memory, segment_size(shape), *shape };
 	if (segment.head->layout != LAYOUT) {
 		segment_unmap(&segment);
 		return -EPROTO;
@@ -98,10 +103,23 @@ int segment_map(int fd, const struct segment_shape *shape, struct segment *out)
 	return 0;
 }
 
+int segment_map(int fd, const struct segment_shape *shape, struct segment *out)
+{
+	return allowance_take(segment_size(shape), CHILD_INHERITS) ? map_counted(fd, shape, out) : -EDQUOT;
+}
+
+int segment_map_agreed(int fd, const struct segment_shape *shape, struct segment *out)
+{
+	allowance_insist(segment_size(shape), CHILD_INHERITS);
+	return map_counted(fd, shape, out);
+}
+
 void segment_unmap(struct segment *segment)
 {
-	if (segment->head)
+	if (segment->head) {
 		munmap(segment->head, segment->size);
+		allowance_give(segment->size, CHILD_INHERITS);
+	}
 	segment->head = NULL;
 }
 

@@ -47,8 +47,12 @@ int sealed_memory_create(const char *name, size_t size);
 /* Maps a memfd from the peer; -EPROTO if it is not of that size, or if touching it could ever raise SIGBUS. */
 int sealed_memory_map(int fd, size_t size, int protection, void **out);
 
+size_t segment_size(const struct segment_shape *shape);
 int segment_create(const struct segment_shape *shape);
+/* -EDQUOT if it would pass the cap on ring memory (paths/shm/allowance.h). */
 int segment_map(int fd, const struct segment_shape *shape, struct segment *out);
+/* For a connection that can no longer fall back, and so is not held to the cap. */
+int segment_map_agreed(int fd, const struct segment_shape *shape, struct segment *out);
 void segment_unmap(struct segment *segment);
 struct ring segment_byte_ring(const struct segment *segment, enum side writer);
 struct ring segment_record_ring(const struct segment *segment, enum side writer);

@@ -1,0 +1,23 @@
+/* How much ring memory this process may have: SHUNT_MEMORY. A ring counts at its full size for as long as it is mapped,
+ * resting or not, since either end can fill it at any moment. These calls are safe in a signal handler. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+/* What a forked child has of it. */
+enum heredity { CHILD_INHERITS, CHILD_LACKS, HEREDITY_COUNT };
+
+/* Whether allowance_take would succeed now. */
+bool allowance_has_room(size_t size);
+/* Counts one mapping, unless that would pass the cap. */
+bool allowance_take(size_t size, enum heredity heredity);
+/* Counts one that has been promised to a peer already, whatever the cap. */
+void allowance_insist(size_t size, enum heredity heredity);
+void allowance_give(size_t size, enum heredity heredity);
+
+/* What a mapping of that size counts as. */
+size_t allowance_charge(size_t size);
+/* For rings that are agreed but not yet mapped: makes *held, which starts as 0, the sum of their charges. */
+void allowance_set_aside(uint64_t *held, uint64_t wanted);
