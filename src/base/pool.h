@@ -41,6 +41,7 @@ static inline void pooled_publish(struct pooled *object)
 static inline bool pooled_try_hold(struct pooled *object)
 {
 	uint32_t holders = atomic_load_explicit(&object->holders, memory_order_relaxed);
+	/* Acquire, paired with the release in pooled_publish. */
 	while (holders)
 		if (atomic_compare_exchange_weak_explicit(&object->holders, &holders, holders + 1, memory_order_acquire,
 		                                          memory_order_relaxed))
@@ -48,7 +49,7 @@ static inline bool pooled_try_hold(struct pooled *object)
 	return false;
 }
 
-/* For one who holds it already. */
+/* For one who holds it already, and so needs no ordering. */
 static inline void pooled_hold(struct pooled *object)
 {
 	atomic_fetch_add_explicit(&object->holders, 1, memory_order_relaxed);
