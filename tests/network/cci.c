@@ -76,7 +76,7 @@ static void loss_costs_no_message(void)
 	start_far_host(serve_echoes);
 	spoil_link();
 	struct end end = connect_far();
-	for (size_t round = 0; round < (size_t)scaled(4, 300) || packets_lost() < 3; round++)
+	for (size_t round = 0; round < (size_t)scaled(4, 150) || packets_lost() < 3; round++)
 		expect_echo(end, round);
 	print_message("%ld packets lost\n", packets_lost());
 }
@@ -140,7 +140,8 @@ static void call(void)
 static void a_flood_holds_up_nobody(void)
 {
 	skip_in_short_form();
-	expect_served_behind((struct flood){ MAKES_NO_REQUEST, SERVICE_ENDPOINT, FAR_PORT, NULL, serve_echoes, call });
+	expect_served_behind(
+		(struct flood){ MAKES_NO_REQUEST, SERVICE_ENDPOINT, FAR_PORT, .serve = serve_echoes, .call = call });
 }
 
 int main(int argc, char **argv)

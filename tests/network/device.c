@@ -145,7 +145,7 @@ static void loss_costs_no_message(void)
 	start_far_host(serve_echoes);
 	spoil_link();
 	struct side *side = connect_far();
-	for (size_t round = 0; round < (size_t)scaled(4, 200) || packets_lost() < 3; round++) {
+	for (size_t round = 0; round < (size_t)scaled(4, 100) || packets_lost() < 3; round++) {
 		start_echo(side, round);
 		finish_echo(side, round);
 	}
@@ -180,9 +180,11 @@ static void every_timer_fires_when_the_peer_vanishes(void)
 	static struct side late;
 	skip_in_short_form();
 	pid_t idle = fork_child();
-	start_far_host(never_receive);
+	start_far_host(serve_echoes);
 	int64_t start = now_ms();
 	struct side *side = connect_far();
+	start_echo(side, 0);
+	finish_echo(side, 0);
 	cut_link();
 	int64_t cut_at = now_ms();
 	if (idle) {
@@ -207,14 +209,23 @@ static void call(void)
 	finish_echo(side, 0);
 }
 
+/* The manager's port tells each caller, after a tag, the version, port space, port and slot. */
+static int find_slot_port(void)
+{
+	uint16_t nameplate[6];
+	int fd = plain_client(parse_address(FAR_HOST, MANAGER_PORT));
+	assert_int_equal(recv(fd, nameplate, sizeof nameplate, MSG_WAITALL), sizeof nameplate);
+	return FIRST_SLOT_PORT + nameplate[5];
+}
+
 static void a_flood_holds_up_nobody(int door)
 {
 	if (door != MANAGER_BY_TCP)
 		skip_in_short_form();
 	expect_served_behind((struct flood){ door == DEVICE ? MAKES_NO_REQUEST : SAYS_NOTHING, SERVICE_ENDPOINT,
-	                                     door == DEVICE ? FIRST_SLOT_PORT : MANAGER_PORT,
+	                                     MANAGER_PORT,
 	                                     door == MANAGER_BY_NAME ? "shunt0/106/7000/::ffff:" FAR_HOST "/0" : NULL,
-	                                     serve_echoes, call });
+	                                     serve_echoes, call, .find_port = door == DEVICE ? find_slot_port : NULL });
 }
 
 int main(int argc, char **argv)

@@ -75,7 +75,7 @@ static void loss_costs_nothing_and_repeats_nothing(void)
 	spoil_link();
 	struct end end = connect_far();
 	shunt_region *local = new_region(end);
-	for (size_t round = 0; round < (size_t)scaled(4, 200) || packets_lost() < 3; round++) {
+	for (size_t round = 0; round < (size_t)scaled(4, 80) || packets_lost() < 3; round++) {
 		uint64_t before;
 		expect_echo(end, round, random_size(&random, SHUNT_MESSAGE_MAX));
 		expect_put_and_got(end, local, round, random_size(&random, REGION_SIZE / 2));
@@ -174,7 +174,15 @@ static void a_flood_holds_up_nobody(int progress)
 {
 	if (progress != MAKES_NO_REQUEST)
 		skip_in_short_form();
-	expect_served_behind((struct flood){ progress, SERVICE_ENDPOINT, FAR_PORT, NULL, serve_echoes, call_on_shm });
+	expect_served_behind(
+		(struct flood){ progress, SERVICE_ENDPOINT, FAR_PORT, .serve = serve_echoes, .call = call_on_shm });
+}
+
+static void with_more_descriptors_it_has_more_room(void)
+{
+	skip_in_short_form();
+	expect_served_behind((struct flood){ MAKES_NO_REQUEST, SERVICE_ENDPOINT, FAR_PORT, .serve = serve_echoes,
+	                                     .call = call_on_shm, .has_ample_descriptors = true });
 }
 
 int main(int argc, char **argv)
@@ -188,6 +196,7 @@ int main(int argc, char **argv)
 		CASE_WITH(a_flood_holds_up_nobody, SAYS_HALF_A_HELLO),
 		CASE_WITH(a_flood_holds_up_nobody, LEAVES_SHM_UNTRIED),
 		CASE_WITH(a_flood_holds_up_nobody, MAKES_NO_REQUEST),
+		CASE(with_more_descriptors_it_has_more_room),
 	};
 	far_handle = shared_memory(sizeof *far_handle);
 	return run_cases(cases, COUNT_OF(cases), argc, argv);

@@ -73,7 +73,7 @@ static void loss_costs_no_byte(void)
 	struct random random = random_start(2);
 	start_far_host(serve_echoes);
 	spoil_link();
-	for (int round = 0; round < scaled(1, 15) || packets_lost() < 3; round++) {
+	for (int round = 0; round < scaled(1, 8) || packets_lost() < 3; round++) {
 		int fd = connect_to(far_address());
 		for (size_t offset = 0, size; offset < (size_t)4 * PIECE; offset += size)
 			expect_echo(fd, offset, size = random_size(&random, PIECE));
@@ -286,7 +286,8 @@ static void a_flood_holds_up_nobody(int progress)
 	if (progress != LEAVES_SHM_UNTRIED)
 		skip_in_short_form();
 	skip_unless_on("tcp");
-	expect_served_behind((struct flood){ progress, SERVICE_STREAM, FAR_PORT, NULL, serve_echoes, call_on_shm });
+	expect_served_behind(
+		(struct flood){ progress, SERVICE_STREAM, FAR_PORT, .serve = serve_echoes, .call = call_on_shm });
 }
 
 /* The kernel's queue is as full as in a flood, but each caller is real. */

@@ -10,13 +10,8 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-enum {
-	CALLERS = 4000,
-	SERVER_DESCRIPTORS = 1024, /* the usual limit, which gives a listener the least room */
-	GROWTH_MAX_KIB = 4096,
-	/* Less than the time for a hello, so that waiting the flood out does not pass. */
-	DELAY_MAX_MS = 4000,
-};
+enum { USUAL_DESCRIPTORS = 1024, AMPLE_DESCRIPTORS = 8192, GROWTH_MAX_KIB = 4096, AMPLE_GROWTH_MAX_KIB = 16384 };
+enum { NS_PER_MS = 1000000 };
 
 /* The number after `label`, on the first line that begins with that. */
 static long number_in(const char *path, const char *label)
@@ -80,27 +75,54 @@ static void add_caller(const struct flood *flood, int number)
 		assert_ok(write(fd, &hello, flood->progress == SAYS_HALF_A_HELLO ? sizeof hello / 2 : sizeof hello));
 }
 
+/* How long its threads have run or waited for a core, or 0 if the kernel does not say. A busy host adds to this. */
+static int64_t busy_ms(pid_t pid)
+{
+	char pattern[64], line[128], *rest;
+	glob_t found;
+	int64_t total = 0;
+	snprintf(pattern, sizeof pattern, "/proc/%d/task/*/schedstat", pid);
+	if (glob(pattern, GLOB_NOSORT, NULL, &found) != 0)
+		return 0;
+	for (size_t i = 0; i < found.gl_pathc; i++) {
+		FILE *file = fopen(found.gl_pathv[i], "re");
+		assert_non_null(file);
+		assert_non_null(fgets(line, sizeof line, file));
+		total += strtoll(line, &rest, 10);
+		total += strtoll(rest, NULL, 10);
+		fclose(file);
+	}
+	globfree(&found);
+	return total / NS_PER_MS;
+}
+
 void expect_served_behind(struct flood flood)
 {
-	limit_descriptors(SERVER_DESCRIPTORS);
+	int callers = scaled(2000, 4000), limit = flood.has_ample_descriptors ? AMPLE_DESCRIPTORS : USUAL_DESCRIPTORS;
+	limit_descriptors(limit);
 	pid_t server = start_neighbour(flood.serve);
-	limit_descriptors(CALLERS + 96);
-	if (number_in("/proc/sys/net/core/somaxconn", "") <= CALLERS)
+	limit_descriptors(callers + 96);
+	if (number_in("/proc/sys/net/core/somaxconn", "") <= callers)
 		skip_case();
+	if (flood.find_port)
+		flood.port = flood.find_port();
 	long peak_before = peak_kib(server);
 	stop_child(server);
-	for (int i = 0; i < CALLERS; i++)
+	for (int i = 0; i < callers; i++)
 		add_caller(&flood, i);
+	int64_t busy = -busy_ms(server), start = now_ms();
 	continue_child(server);
-	int64_t start = now_ms();
 	flood.call();
 	int64_t delay = now_ms() - start;
+	busy += busy_ms(server);
 	long growth = peak_kib(server) - peak_before;
 	size_t descriptors = descriptors_of(server);
-	print_message("behind %d callers: served in %d ms, with %ld KiB more at the peak and %zu descriptors\n",
-	              CALLERS, (int)delay, growth, descriptors);
-	assert_true(descriptors < SERVER_DESCRIPTORS / 2);
-	assert_true(growth < GROWTH_MAX_KIB || sanitized());
-	if (delay > (int64_t)DELAY_MAX_MS * patience_factor())
+	print_message(
+		"behind %d callers: served in %d ms (%d busy), with %ld KiB more at the peak and %zu descriptors\n",
+		callers, (int)delay, (int)busy, growth, descriptors);
+	assert_true(descriptors < (size_t)limit / 2);
+	assert_true(growth < (flood.has_ample_descriptors ? AMPLE_GROWTH_MAX_KIB : GROWTH_MAX_KIB) || sanitized());
+	/* A listener that gave each roomful its whole grace would idle for twice as long as this. */
+	if (delay - busy > (int64_t)(callers < 2000 ? 2000 : callers) * patience_factor())
 		doubt_case();
 }
