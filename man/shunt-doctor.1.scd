@@ -11,9 +11,10 @@ shunt-doctor - try each path, and give the cause and remedy of any fault
 # DESCRIPTION
 
 *shunt doctor* tries each path for real. For what is unavailable or slow, it gives
-the cause and the remedy. It also looks at the settings, seccomp, the limits on
-locked memory and descriptors, the CPU quota and the cores. Run it as the
-program's user, in the program's container or unit, since those set the limits.
+the cause and the remedy. It also looks at the settings, the kernel, seccomp,
+the limits on locked memory and descriptors, the CPU quota and the cores. Run it
+as the program's user, in the program's container or unit, since those set the
+limits.
 
 With _HOST_, it tries the paths to a *shunt bench --listen* there. For RDMA,
 give an address of its RDMA interface.

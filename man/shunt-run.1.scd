@@ -19,7 +19,8 @@ under shunt in the same network namespace. Any other stays on kernel TCP. An
 rsocket takes the best path that both ends have, before its first byte.
 
 If shunt cannot get into _PROGRAM_, such as a static, set-uid or Go one, it says
-so in one line on standard error and runs it on kernel TCP.
+so in one line on standard error and runs it on kernel TCP. On a kernel older
+than 4.14 it says so too, and leaves plain sockets alone.
 
 # OPTIONS
 

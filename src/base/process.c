@@ -1,5 +1,7 @@
 #include "base/process.h"
 
+#include <sys/wait.h>
+
 #include "base/barrier.h"
 #include "base/sys.h"
 
@@ -121,13 +123,23 @@ uint32_t thread_id_first_time(void)
 	return cached_thread_id;
 }
 
+/* Leaves it for the program to reap. A tracer would be told of stops too. */
+static bool is_exited_child(uint32_t id)
+{
+	siginfo_t child = { 0 };
+	return sys(SYS_waitid, P_PID, id, &child, WEXITED | WNOHANG | WNOWAIT) == 0 &&
+	       (child.si_code == CLD_EXITED || child.si_code == CLD_KILLED || child.si_code == CLD_DUMPED);
+}
+
 bool task_is_dead(uint32_t id)
 {
 	if (sys(SYS_kill, id, 0) == -ESRCH)
 		return true;
 	/* kill finds a process that nobody has reaped yet, and the one who would may be this thread. */
 	int fd = sys(SYS_pidfd_open, id);
-	bool exited = fd >= 0 && (sys_poll_now(fd, POLLIN) & POLLIN);
+	if (fd < 0) /* as before Linux 5.3, or with no descriptor to spare */
+		return is_exited_child(id);
+	bool exited = sys_poll_now(fd, POLLIN) & POLLIN;
 	sys_close(fd);
 	return exited;
 }

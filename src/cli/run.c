@@ -2,6 +2,7 @@
 #include "base/subnets.h"
 #include "cli/commands.h"
 #include "cli/flags.h"
+#include "cli/kernel_release.h"
 #include "cli/problem.h"
 #include "cli/run/libraries.h"
 #include "cli/run/obstacle.h"
@@ -65,6 +66,15 @@ static int ask_for_report(void)
 	return set_variable("SHUNT_REPORT", "1") < 0 ? FAILED : set_variable("SHUNT_REPORT_PID", pid);
 }
 
+/* The program must run even if nobody reads the warning. */
+static void print_warning(void)
+{
+	sighandler_t before = signal(SIGPIPE, SIG_IGN);
+	problem_print("shunt run");
+	signal(SIGPIPE, before);
+	problem_clear();
+}
+
 static void warn_of(const struct obstacle *obstacle, const char *name)
 {
 	if (obstacle->interpreter[0])
@@ -72,11 +82,18 @@ static void warn_of(const struct obstacle *obstacle, const char *name)
 		            obstacle->what);
 	else
 		problem_set("'%s' runs without shunt: it %s", name, obstacle->what);
-	/* The program must run even if nobody reads the warning. */
-	sighandler_t before = signal(SIGPIPE, SIG_IGN);
-	problem_print("shunt run");
-	signal(SIGPIPE, before);
-	problem_clear();
+	print_warning();
+}
+
+/* The other faces serve only a program that asks, and try each thing that they need. */
+static int add_preload(void)
+{
+	struct utsname kernel;
+	if (!kernel_is_too_old(&kernel))
+		return libraries_add(PRELOAD_FACE);
+	problem_set("plain sockets stay on TCP: Linux %s is older than " OLDEST_KERNEL, kernel.release);
+	print_warning();
+	return 0;
 }
 
 static int choose_libraries(const char *name, bool has_verbs)
@@ -87,7 +104,7 @@ static int choose_libraries(const char *name, bool has_verbs)
 		if (obstacle.refuses_libraries)
 			return libraries_remove_all();
 	}
-	if (libraries_add(PRELOAD_FACE) < 0 || libraries_add(RSOCKET_FACE) < 0)
+	if (add_preload() < 0 || libraries_add(RSOCKET_FACE) < 0)
 		return FAILED;
 	return has_verbs ? libraries_add(VERBS_FACE) : 0;
 }

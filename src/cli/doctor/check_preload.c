@@ -4,6 +4,7 @@
 #include "cli/doctor/isolate.h"
 #include "cli/doctor/plain_tcp.h"
 #include "cli/doctor/resource_limits.h"
+#include "cli/kernel_release.h"
 #include "cli/prefix.h"
 
 #include <errno.h>
@@ -47,6 +48,11 @@ void check_preload(struct examination *examination, struct finding *finding)
 {
 	if (!(examination->settings.paths & path_bit(PATH_SHM))) {
 		finding_set(finding, VERDICT_SKIPPED, "it needs shm");
+		return;
+	}
+	struct utsname kernel;
+	if (kernel_is_too_old(&kernel)) {
+		finding_set(finding, VERDICT_SKIPPED, "it needs Linux " OLDEST_KERNEL);
 		return;
 	}
 	struct fate fate;

@@ -20,6 +20,7 @@ static const struct check {
 	{ "tcp", check_tcp, ALWAYS },
 	{ "preload", check_preload, WITHOUT_HOST },
 	{ "one-sided", check_one_sided, WITHOUT_HOST },
+	{ "kernel", check_kernel, ALWAYS },
 	{ "seccomp", check_seccomp, ALWAYS },
 	{ "membarrier", check_membarrier, ALWAYS },
 	{ "locked-memory", check_locked_memory, ALWAYS },

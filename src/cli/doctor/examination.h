@@ -31,6 +31,7 @@ void check_rdma(struct examination *examination, struct finding *finding);
 void check_tcp(struct examination *examination, struct finding *finding);
 void check_preload(struct examination *examination, struct finding *finding);
 void check_one_sided(struct examination *examination, struct finding *finding);
+void check_kernel(struct examination *examination, struct finding *finding);
 void check_seccomp(struct examination *examination, struct finding *finding);
 void check_membarrier(struct examination *examination, struct finding *finding);
 void check_locked_memory(struct examination *examination, struct finding *finding);

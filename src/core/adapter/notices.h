@@ -2,6 +2,7 @@
  * guards the queue. The descriptor counts its entries. */
 #pragma once
 
+#include <stdatomic.h>
 #include <stdint.h>
 
 #include "base/list.h"
@@ -15,6 +16,9 @@ struct notice {
 struct notices {
 	int fd;
 	struct list queue;
+	/* Threads that may be reading the descriptor, or more once one has been cancelled. It rises only under the
+	 * lock. */
+	atomic_uint takers;
 };
 
 int notices_open(struct notices *notices);

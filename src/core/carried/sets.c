@@ -124,7 +124,9 @@ int shunt_carried_set_wait(int set_fd, struct epoll_event *events, int room, uin
 	struct name *name = name_of(set_fd);
 	if (!name || name->role != ROLE_SET)
 		return NOT_CARRIED;
-	for (uint64_t deadline = deadline_after(timeout);; timeout = time_until(deadline)) {
+	/* What is left is in whole milliseconds, since a finer wait takes a call that Linux lacks before 5.11. */
+	for (uint64_t deadline = deadline_after(timeout);;
+	     timeout = duration_of_milliseconds(milliseconds_until(deadline))) {
 		int count = wait_once(name, set_fd, events, room, timeout, mask);
 		if (count <= 0 || (count = drop_our_events(set_fd, events, count)) > 0 || timeout == 0)
 			return count;
