@@ -165,7 +165,8 @@ int control_receive(struct control *control, struct frame *frame, int timeout_ms
 	if (frame->type == FRAME_OPENED || frame->type == FRAME_UNAVAILABLE)
 		control->peer_gave_verdict = true;
 	if (frame->type == FRAME_UNAVAILABLE)
-		return unavailable("%s", frame->payload);
+		return *frame->payload ? unavailable("%s", frame->payload)
+		                       : unavailable("%s gave no reason", peer_name(control));
 	return 0;
 }
 
