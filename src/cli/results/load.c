@@ -10,23 +10,34 @@
 #include <string.h>
 
 /* Over twice what every test at every size with 100 repeats comes to. It also ends the reading of a device. */
-enum { FILE_MIB_MAX = 64, FILE_BYTES_MAX = FILE_MIB_MAX << 20 };
+enum { FILE_MIB_MAX = 64, FILE_BYTES_MAX = FILE_MIB_MAX << 20, FIRST_ROOM = FILE_BYTES_MAX >> 10 };
 
 struct contents {
 	char *bytes; /* followed by a zero */
 	size_t length;
 };
 
+/* The room grows with what is read, since a pipe has no size to ask for. False if memory runs out. */
+static bool read_to_limit(FILE *in, struct contents *out)
+{
+	for (size_t room = FIRST_ROOM;; room *= 2) {
+		char *bytes = realloc(out->bytes, room + 1);
+		if (!bytes)
+			return false;
+		out->bytes = bytes;
+		out->length += fread(bytes + out->length, 1, room - out->length, in);
+		bytes[out->length] = '\0';
+		if (out->length < room || room == FILE_BYTES_MAX)
+			return true;
+	}
+}
+
 static int read_contents(const char *file, struct contents *out)
 {
 	FILE *in = fopen(file, "re");
 	if (!in)
 		return fail("cannot read it: %s", strerror(errno));
-	/* Only the pages that are filled take memory. */
-	out->bytes = calloc(FILE_BYTES_MAX + 1, 1);
-	if (out->bytes)
-		out->length = fread(out->bytes, 1, FILE_BYTES_MAX, in);
-	int status = out->bytes && !ferror(in) ? 0 : fail("cannot read it: %s", strerror(errno));
+	int status = read_to_limit(in, out) && !ferror(in) ? 0 : fail("cannot read it: %s", strerror(errno));
 	fclose(in);
 	if (out->length == FILE_BYTES_MAX)
 		return fail("not a result of shunt bench: it is larger than %d MiB", FILE_MIB_MAX);
