@@ -1,6 +1,10 @@
 /* A peer killed at any moment gives what TCP would have, or a reset: never a hang or a silently short stream. */
 #include "preload/harness/suite.h"
 
+#include <sched.h>
+#include <stdio.h>
+#include <sys/prctl.h>
+
 enum { SWITCHING_CALLS = 12, LONGEST_DELAY_US = 400, PIECE_MAX = 100 * KIB };
 enum { STREAMING, CONVERSING, CLOSING };
 
@@ -136,6 +140,122 @@ static void survivors_keep_nothing_of_the_dead(void)
 	eventually(ring_mappings() == 0);
 }
 
+static void send_and_wait(int fd)
+{
+	send_by_ring(fd, "unread");
+	wait_to_be_killed();
+}
+
+static void unread_bytes_of_the_dead_cost_no_work(void)
+{
+	struct peer peer = start_warm_peer(NULL, send_and_wait);
+	await_bytes(peer.fd, strlen("unread"));
+	kill_child(peer.pid);
+	sleep_ms(MOMENT_MS);
+	expect_idle();
+	expect_text(peer.fd, "unread");
+	expect_end_or_reset(peer.fd);
+}
+
+static struct gate forked, owner_is_dead;
+
+static void fork_a_writer(int fd)
+{
+	send_by_ring(fd, "owner");
+	pid_t heir = fork_child();
+	if (heir == 0) {
+		prctl(PR_SET_PDEATHSIG, 0);
+		open_gate(forked);
+		pass_gate(owner_is_dead);
+		send(fd, "heir", 4, 0);
+		exit_child();
+	}
+	wait_to_be_killed();
+}
+
+static void a_stream_that_an_heir_cannot_continue_has_no_clean_end(void)
+{
+	char bytes[4];
+	forked = new_gate();
+	owner_is_dead = new_gate();
+	struct peer peer = start_warm_peer(NULL, fork_a_writer);
+	pass_gate(forked);
+	expect_text(peer.fd, "owner");
+	kill_child(peer.pid);
+	open_gate(owner_is_dead);
+	ssize_t count = recv(peer.fd, bytes, sizeof bytes, MSG_WAITALL);
+	if (count != sizeof bytes)
+		assert_fails(count, ECONNRESET);
+}
+
+/* As a server's child does, whose parent has closed its own copy. */
+static void a_killed_sole_holder_gives_a_clean_end(void)
+{
+	struct pair pair = open_cold_pair();
+	pid_t child = fork_child();
+	if (child == 0) {
+		assert_ok(close(pair.client));
+		follow_warm_up(pair.server);
+		send_and_wait(pair.server);
+	}
+	assert_ok(close(pair.server));
+	lead_warm_up(pair.client);
+	expect_text(pair.client, "unread");
+	kill_child(child);
+	expect_end(pair.client);
+}
+
+/* The program may get the kernel's edge, and read, before the service thread has heard of the death. That is likely
+ * when they share a core, and the service thread has inherited a policy under which it preempts nobody. */
+static void an_edge_triggered_reader_learns_of_a_death(void)
+{
+	cpu_set_t one_core;
+	CPU_ZERO(&one_core);
+	CPU_SET(sched_getcpu(), &one_core);
+	assert_ok(sched_setaffinity(0, sizeof one_core, &one_core));
+	for (int round = 0; round < scaled(40, 1000); round++) {
+		assert_ok(sched_setscheduler(0, SCHED_BATCH, &(struct sched_param){ 0 }));
+		struct peer peer = start_warm_peer(NULL, echo_until_end);
+		assert_ok(sched_setscheduler(0, SCHED_OTHER, &(struct sched_param){ 0 }));
+		int set = set_watching(peer.fd, EPOLLIN | EPOLLET);
+		set_nonblocking(peer.fd, true);
+		assert_ok(kill(peer.pid, SIGKILL));
+		do
+			await_report(set, peer.fd);
+		while (receive_byte(peer.fd) < 0 && errno == EAGAIN);
+		assert_int_equal(reap_child(peer.pid, patience_ms()), SIGKILL);
+		assert_ok(close(peer.fd));
+		assert_ok(close(set));
+	}
+}
+
+static long receive_two_messages(int fd)
+{
+	char byte;
+	struct iovec piece = { &byte, 1 };
+	struct mmsghdr one = { .msg_hdr = { .msg_iov = &piece, .msg_iovlen = 1 } }, batch[] = { one, one };
+	return recvmmsg(fd, batch, COUNT_OF(batch), 0, NULL);
+}
+
+static void an_error_that_a_batch_left_shows_in_waits(int is_barred)
+{
+	struct pair pair = open_pair();
+	int set = set_watching(pair.server, EPOLLIN);
+	if (is_barred)
+		assert_non_null(fdopen(pair.server, "r"));
+	send_text(pair.client, "x");
+	await_bytes(pair.server, 1);
+	struct task *reader = start_blocked(receive_two_messages, pair.server);
+	set_zero_linger(pair.client);
+	assert_ok(close(pair.client));
+	assert_int_equal(finish_woken(reader), 1);
+	assert_int_equal(events_now(pair.server, POLLIN), POLLIN | POLLERR | POLLHUP);
+	assert_int_equal(await_report(set, pair.server), EPOLLIN | EPOLLERR | EPOLLHUP);
+	assert_fails(receive_byte(pair.server), ECONNRESET);
+	assert_int_equal(events_now(pair.server, POLLIN), POLLIN | POLLHUP);
+	assert_int_equal(await_report(set, pair.server), EPOLLIN | EPOLLHUP);
+}
+
 int main(int argc, char **argv)
 {
 	static const struct test_case cases[] = {
@@ -144,6 +264,12 @@ int main(int argc, char **argv)
 		CASE_WITH(a_killed_sender_never_shortens_the_stream_silently, CLOSING),
 		CASE(a_killed_reader_stops_the_sender),
 		CASE(survivors_keep_nothing_of_the_dead),
+		CASE(unread_bytes_of_the_dead_cost_no_work),
+		CASE(a_stream_that_an_heir_cannot_continue_has_no_clean_end),
+		CASE(a_killed_sole_holder_gives_a_clean_end),
+		CASE(an_edge_triggered_reader_learns_of_a_death),
+		CASE_WITH(an_error_that_a_batch_left_shows_in_waits, false),
+		CASE_WITH(an_error_that_a_batch_left_shows_in_waits, true),
 	};
 	return run_cases(cases, COUNT_OF(cases), argc, argv);
 }

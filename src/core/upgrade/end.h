@@ -75,8 +75,9 @@ static inline struct tcp_end *end_hold(int fd)
 static inline bool tracked_may_move(int fd)
 {
 	const struct tracked *tracked = tracked_peek(fd);
-	return tracked && (!tracked->bar || tracked->share ||
-	                   (tracked->kind == TRACKED_END && ((const struct tcp_end *)tracked)->session));
+	const struct tcp_end *end = (const struct tcp_end *)tracked;
+	return tracked &&
+	       (!tracked->bar || tracked->share || (tracked->kind == TRACKED_END && (end->session || end->kept_error)));
 }
 
 /* What is to become of the bytes that the peer has put in the ring. */
@@ -95,6 +96,16 @@ void end_note_holdup(struct tcp_end *end, enum holdup why);
 /* After the descriptor has left the table, and before the kernel closes it. */
 void end_lose_descriptor(struct tcp_end *end, int fd);
 void end_stop_waiting(struct tcp_end *end);
+
+/* kept_errors.c */
+/* How many since a look last found that none was left. */
+extern _Atomic uint32_t errors_kept;
+
+/* For an error that the kernel has given to us rather than to the program. */
+void end_keep_error(struct tcp_end *end, int error);
+/* These add POLLERR where the kernel would have, had it still held the error. */
+void kept_errors_show_in_poll(struct pollfd *fds, nfds_t count);
+void kept_errors_show_in_set(struct event_set *set, struct epoll_event *events, int count);
 
 /* joining.c */
 /* While this is not 0, no session begins. */

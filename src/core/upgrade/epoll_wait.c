@@ -296,6 +296,8 @@ HAS_UNWIND int shunt_upgrade_epoll_wait(int set_fd, struct epoll_event *events, 
 	pthread_testcancel();
 	share_claim(&set->tracked, set_fd);
 	int result = wait_for_events(&cleaning.waiting);
+	if (unlikely(errors_kept))
+		kept_errors_show_in_set(set, events, result);
 	cleaning.has_returned = true;
 	unwind_end(&unwind);
 	return result;

@@ -111,6 +111,12 @@ void interest_vacate(struct interest *interest)
 		tracked_release(&set->tracked);
 }
 
+/* The kernel's one edge for the end may have come while the empty ring still answered reads with EAGAIN. */
+static bool has_ended(const struct interest *interest)
+{
+	return sys_poll_now(interest->fd, POLLRDHUP) != 0;
+}
+
 void interest_detach(struct interest *interest)
 {
 	struct session *session = interest->session;
@@ -123,7 +129,7 @@ void interest_detach(struct interest *interest)
 		control_socket(interest, EPOLL_CTL_DEL, 0, 0);
 	else if (interest->is_spent) /* the kernel would report a hang-up unasked, so that goes to a stale cookie */
 		control_socket(interest, EPOLL_CTL_MOD, EPOLLONESHOT, cookie_for(interest, COOKIE_SOCKET));
-	else if (!interest->is_shadowed || (owes_edge && (wanted->events & EVENTS_OUT)))
+	else if (!interest->is_shadowed || (owes_edge && (wanted->events & EVENTS_OUT)) || has_ended(interest))
 		control_socket(interest, EPOLL_CTL_MOD, wanted->events, wanted->data.u64);
 	list_remove(&interest->among_members);
 	list_remove(&interest->among_hot);

@@ -284,6 +284,8 @@ HAS_UNWIND int shunt_upgrade_poll(struct pollfd *fds, nfds_t count, uint64_t tim
 		examine_suspects(&polling);
 		let_go(&polling);
 	}
+	if (unlikely(errors_kept) && ready > 0)
+		kept_errors_show_in_poll(fds, count);
 	unwind_end(&unwind);
 	return ready;
 }

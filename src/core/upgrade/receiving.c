@@ -101,7 +101,7 @@ static ssize_t from_tcp_before_ring(struct reception *reception, struct session 
 		return count;
 	/* The ring may have opened since we looked, and its bytes come before any end. */
 	if (count)
-		transfer->end->kept_error = (int)count;
+		end_keep_error(transfer->end, (int)count);
 	examine(session);
 	if (!session_has_arrived(session))
 		session_leave(session);

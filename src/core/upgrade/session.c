@@ -37,6 +37,8 @@ int session_begin(struct tcp_end *end, int fd, int channel, int memory, bool is_
 		session_destroy(session);
 		return error;
 	}
+	if (share_has_other_holders(&end->tracked))
+		recallable_note(&session->rings.out, NOTE_SHARED);
 	session_learn_modes(session); /* once live, since another process that changes them looks at that afterwards */
 	pooled_publish(&session->pooled);
 	end->session = session;

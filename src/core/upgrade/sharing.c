@@ -62,12 +62,17 @@ static bool give_share(struct tracked *tracked, struct share_block **block)
 static void share_end(struct tcp_end *end, struct share_block **block)
 {
 	end_stop_listening(end); /* or a child would find us there, and not the peer */
+	if (end->session)
+		recallable_note(&end->session->rings.out, NOTE_SHARED);
+	if (end->tracked.share)
+		end->tracked.share->copies++;
 	if (end->tracked.share || (end->tracked.bar && !end->session))
 		return;
 	if (!give_share(&end->tracked, block)) {
 		end_bar_in_section(end, BAR_FORKED);
 		return;
 	}
+	end->tracked.share->copies = 1;
 	if (end->session)
 		share_go_live(&end->tracked);
 	else if (end->senders || end->readers)
@@ -102,6 +107,8 @@ void sharing_begin(void)
 
 void share_release(struct tracked *tracked)
 {
+	if (tracked->share)
+		tracked->share->copies--;
 	release_block(tracked->share_block);
 }
 

@@ -11,6 +11,7 @@ enum { SHARE_LIVE = 1 << 0, SHARE_CONTESTED = 1 << 1 };
 struct share {
 	_Atomic uint32_t owner; /* a process id, or 0 */
 	_Atomic uint32_t state;
+	_Atomic uint32_t copies; /* that forks have made of a socket, less those known to be closed */
 };
 
 /* One fork's shares, mapped while this process has any of their objects. */
@@ -37,6 +38,12 @@ void share_contest(struct tracked *tracked, int fd);
 /* Around the time in which the kernel lacks some of its state. False if it is contested, or another's. */
 bool share_go_live(struct tracked *tracked);
 void share_end_life(struct tracked *tracked);
+
+static inline bool share_has_other_holders(const struct tracked *tracked)
+{
+	struct share *share = tracked->share;
+	return share && share->copies;
+}
 
 static inline bool share_is_contested(const struct tracked *tracked)
 {

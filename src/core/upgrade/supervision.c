@@ -12,12 +12,15 @@
 /* The thread stays this long after the last session. It must not stay for ever, or it would keep alive a process whose
  * own threads have all ended. */
 #define IDLE (1 * SECOND)
+/* An orphan cannot stall or rest, and lasts for as long as the program leaves its bytes unread. It is looked at only
+ * for the sake of another process that wants its socket or its epoll set. */
+#define ORPHANS_TICK (1 * SECOND)
 
 static void on_tick(struct service_timer *timer);
 
 static struct list sessions = { &sessions, &sessions };
 static struct service_timer tick = { .expired = on_tick };
-static bool is_idling;
+static bool is_idling, is_ticking_fast;
 
 static void examine(struct session *session)
 {
@@ -102,10 +105,12 @@ static void look_after(struct session *session, uint64_t now)
 static void on_tick(struct service_timer *timer)
 {
 	uint64_t now = clock_now();
+	is_ticking_fast = false;
 	list_for_each(node, &sessions) {
 		struct session *session = container_of(node, struct session, in_process);
 		pooled_hold(&session->pooled);
 		look_after(session, now);
+		is_ticking_fast |= !session->is_finished && (!session->is_orphaned || session->is_recalled);
 		session_release(session);
 	}
 	if (is_idling) {
@@ -113,7 +118,7 @@ static void on_tick(struct service_timer *timer)
 		return;
 	}
 	is_idling = list_empty(&sessions);
-	service_timer_start(timer, now + (is_idling ? IDLE : TICK));
+	service_timer_start(timer, now + (is_idling ? IDLE : is_ticking_fast ? TICK : ORPHANS_TICK));
 }
 
 int supervision_begin(struct session *session)
@@ -122,8 +127,9 @@ int supervision_begin(struct session *session)
 	session->out.at = session->in.at = session->waiting_since = session->began_at = now;
 	session->socket_watch.ready = on_socket;
 	session->channel_watch.ready = on_channel;
-	int error = is_idling || !service_timer_is_running(&tick) ? service_timer_start(&tick, now + TICK) : 0;
+	int error = is_ticking_fast && service_timer_is_running(&tick) ? 0 : service_timer_start(&tick, now + TICK);
 	is_idling = false;
+	is_ticking_fast = true;
 	if (!error)
 		error = service_watch(&session->socket_watch, session->fd, EPOLLIN | EPOLLRDHUP | EPOLLET);
 	if (!error) /* not for EPOLLIN, since the bells are the program's threads' */

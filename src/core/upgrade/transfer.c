@@ -265,7 +265,7 @@ ssize_t transfer_result(struct transfer *transfer, ssize_t last)
 {
 	if (likely(transfer->done > 0)) {
 		if (unlikely(last == -ECONNRESET || last == -ETIMEDOUT))
-			transfer->end->kept_error = (int)last;
+			end_keep_error(transfer->end, (int)last);
 		return (ssize_t)transfer->done;
 	}
 	if (last != -ENOTSOCK)
@@ -278,7 +278,7 @@ void shunt_upgrade_keep_error(int fd, int error)
 {
 	struct tcp_end *end = error == -ECONNRESET || error == -ETIMEDOUT ? end_hold(fd) : NULL;
 	if (end) {
-		end->kept_error = error;
+		end_keep_error(end, error);
 		end_release(end);
 	}
 }

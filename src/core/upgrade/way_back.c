@@ -61,7 +61,7 @@ static void replay_outgoing(struct session *session, bool is_resetting)
 		recallable_note(out, NOTE_BROKEN);
 		break_connection(session, error == -EILSEQ ? BAR_BYPASSED : BAR_DAMAGED);
 	} else if (error && error != -EPIPE) {
-		session->end->kept_error = error;
+		end_keep_error(session->end, error);
 	}
 	if (!error && session->is_open && has_its_socket(session))
 		restore_linger(session);
@@ -111,11 +111,13 @@ void session_finish(struct session *session)
 	session_release(session);
 }
 
-/* Our zero linger has turned a death that TCP would have shown as end-of-file into a reset. */
+/* Our zero linger has turned a death that TCP would have shown as end-of-file into a reset. Not so if the socket has
+ * outlived its owner: TCP would have gone on, and the reset is that of a process which could not. */
 static void note_clean_death(struct session *session)
 {
 	struct recallable *in = &session->rings.in;
-	if (session_has_arrived(session) && !session->peer_left_unread && !(recallable_notes(in) & NOTE_ABORTS))
+	if (session_has_arrived(session) && !session->peer_left_unread &&
+	    !(recallable_notes(in) & (NOTE_ABORTS | NOTE_SHARED)))
 		session->end->ends_at = in->control->opened_at;
 }
 

@@ -25,6 +25,7 @@ enum {
 	NOTE_ABORTS = 1 << 2,    /* by the writer: its program has asked for a zero linger itself */
 	NOTE_ABANDONED = 1 << 3, /* by the reader: it is about to reset the connection, and wants no replay */
 	NOTE_BROKEN = 1 << 4,    /* by the writer: it is resetting the connection, and no replay will come */
+	NOTE_SHARED = 1 << 5,    /* by the writer: other processes hold its socket, which its death does not close */
 };
 
 /* In shared memory. */
