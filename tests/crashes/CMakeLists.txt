@@ -1,0 +1,29 @@
+# The ends fork and exit amid their threads, which the sanitizers' runtimes do not survive.
+if(SHUNT_SANITIZE)
+  return()
+endif()
+
+add_library(test-crashes-campaign STATIC
+  campaign/actor.c campaign/disturbance.c campaign/judge.c campaign/leftovers.c campaign/plan.c)
+target_link_libraries(test-crashes-campaign PUBLIC test-support)
+
+set(paths ${SHUNT_TEST_PATHS})
+list(REMOVE_ITEM paths kernel)
+
+shunt_test_on_paths(crashes stream test-crashes-campaign kernel ${paths})
+shunt_test_on_paths(crashes datagram test-crashes-campaign ${paths})
+shunt_test_on_paths(crashes endpoint "test-crashes-campaign;shunt" ${paths})
+shunt_test_on_paths(crashes cci "test-crashes-campaign;cci" ${paths})
+list(REMOVE_ITEM paths rdma)
+shunt_test_on_paths(crashes verbs "shunt-verbs;test-crashes-campaign;ibverbs" ${paths})
+# The device reads its settings as it is loaded.
+foreach(path ${paths})
+  set_property(TEST crashes.verbs.${path} APPEND PROPERTY ENVIRONMENT SHUNT_PATH=${path})
+endforeach()
+
+add_executable(test-crashes-preload stream.c)
+target_link_libraries(test-crashes-preload PRIVATE shunt-preload test-crashes-campaign)
+set_target_properties(test-crashes-preload PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+add_test(NAME crashes.stream.preload COMMAND test-crashes-preload)
+set_tests_properties(crashes.stream.preload PROPERTIES
+  ENVIRONMENT "SHUNT_TEST_PATH=preload;SHUNT_EAGER=1" LABELS preload TIMEOUT ${SHUNT_TEST_TIMEOUT})

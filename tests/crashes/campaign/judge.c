@@ -1,0 +1,266 @@
+/* The judge plans each round, replaces the ends that die, and holds what they recorded against the promises. It makes
+ * no connection itself. */
+#include "crashes/campaign/board.h"
+#include "support/suite.h"
+
+#include <dirent.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+struct board *board;
+
+static const struct face *face;
+static pid_t actors[2]; /* 0 for none */
+static char meeting_folder[] = "/tmp/shunt-crashes-XXXXXX";
+
+static struct {
+	int disturbances[DISTURBANCES], deaths[PHASES];
+	int conversations, on_path, clean_ends_after_death, stranded_files;
+	size_t bytes;
+} tally;
+
+static int files_left(bool removes)
+{
+	int files = 0;
+	DIR *folder = opendir(meeting_folder);
+	assert_non_null(folder);
+	for (const struct dirent *entry; (entry = readdir(folder));)
+		files += entry->d_name[0] != '.' && (!removes || unlinkat(dirfd(folder), entry->d_name, 0) == 0);
+	closedir(folder);
+	return files;
+}
+
+static void clear_up(void)
+{
+	for (int side = 0; side < 2; side++) {
+		pid_t heir = board->seats[side].record.heir;
+		if (heir && heir != actors[side])
+			kill(heir, SIGKILL);
+		if (actors[side])
+			kill(actors[side], SIGKILL);
+	}
+	while (wait(NULL) > 0 || errno == EINTR)
+		continue;
+	files_left(true);
+	rmdir(meeting_folder);
+}
+
+static void describe_end(int side)
+{
+	const struct part *part = &board->plan.parts[side];
+	const struct record *record = &board->seats[side].record;
+	fprintf(stderr,
+	        "  process %d %s%s, style %#x, %s at moment %d + %d us for %d us: phase %d, step %d of %d, sent %zu of "
+	        "%zu, received %zu, %s%s\n",
+	        actors[side], board->plan.listener == side ? "listens" : "dials",
+	        board->plan.closer == side ? " and parts first" : "", part->style, disturbance_name(part->disturbance),
+	        part->moment, part->delay_us, part->duration_us, record->phase, record->step, part->step_count,
+	        record->accepted, part->total, record->received, record->error ? strerror(-record->error) : "no error",
+	        record->saw_clean_end ? ", clean end" : "");
+}
+
+static void require(bool holds, const char *fault)
+{
+	if (holds)
+		return;
+	fprintf(stderr, "%s on %s, seed %u, round %d: %s\n", face->name, test_path(), test_seed(), board->plan.round,
+	        fault);
+	describe_end(0);
+	describe_end(1);
+	clear_up();
+	exit(EXIT_FAILURE);
+}
+
+static void on_child(int number)
+{
+	(void)number;
+	sem_post(&board->news);
+}
+
+static void seat_actor(int side)
+{
+	struct seat *seat = &board->seats[side];
+	memset(&seat->record, 0, sizeof seat->record);
+	while (sem_trywait(&seat->peers_card) == 0)
+		continue;
+	if (actors[side])
+		return;
+	assert_ok(sem_init(&seat->start, true, 0));
+	assert_ok(sem_init(&seat->peers_card, true, 0));
+	if ((actors[side] = fork_amid_threads()) == 0) {
+		signal(SIGCHLD, SIG_DFL);
+		act(face, side);
+	}
+}
+
+static void on_stop(int side)
+{
+	const struct part *part = &board->plan.parts[side];
+	usleep((useconds_t)part->duration_us);
+	assert_ok(kill(actors[side], part->disturbance == STOPPED ? SIGCONT : SIGKILL));
+	board->seats[side].record.was_continued = true;
+}
+
+static void on_death(int side, int status)
+{
+	enum disturbance disturbance = board->plan.parts[side].disturbance;
+	struct record *record = &board->seats[side].record;
+	bool exits = disturbance == EXITED || disturbance == HANDED_DOWN;
+	bool is_killed = disturbance == KILLED || disturbance == STOPPED_AND_KILLED || disturbance == ORPHANED;
+	actors[side] = record->heir;
+	if (WIFSIGNALED(status) && status != SIGKILL)
+		fprintf(stderr, "%s\n", strsignal(WTERMSIG(status)));
+	require(record->was_disturbed && (exits ? status == 0 : is_killed && status == SIGKILL), "an end has failed");
+	if (record->heir)
+		return;
+	record->struck_in = record->phase;
+	record->has_left = record->is_done = true;
+	sem_post(&board->seats[!side].peers_card);
+}
+
+static void take_news(void)
+{
+	int status;
+	for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG | WUNTRACED)) > 0;) {
+		int side = pid == actors[1];
+		require(pid == actors[side] && pid != board->seats[side].record.heir, "an heir has failed");
+		if (WIFSTOPPED(status))
+			on_stop(side);
+		else
+			on_death(side, status);
+	}
+}
+
+static bool is_over_for(int side)
+{
+	const struct record *record = &board->seats[side].record;
+	return record->is_done && (!record->heir || record->heir == actors[side]);
+}
+
+static void await_ends(void)
+{
+	struct timespec limit;
+	clock_gettime(CLOCK_REALTIME, &limit);
+	limit.tv_sec += 2 * patience_ms() / 1000; /* so that an end that runs out of patience says why */
+	for (take_news(); !is_over_for(0) || !is_over_for(1); take_news())
+		require(sem_timedwait(&board->news, &limit) == 0 || errno == EINTR, "a hang");
+}
+
+static bool has_casualty(void)
+{
+	return is_fatal(board->plan.parts[0].disturbance) || is_fatal(board->plan.parts[1].disturbance);
+}
+
+static void judge_meeting_folder(void)
+{
+	if (face->may_strand_a_file && has_casualty()) {
+		int files = files_left(true);
+		tally.stranded_files += files;
+		require(files <= 1, "files are left in SHUNT_DIR");
+	}
+	for (int64_t began = now_ms(); files_left(false) > 0; sleep_ms(1))
+		require(now_ms() - began < patience_ms(), "a file is left in SHUNT_DIR");
+}
+
+static void judge_end(int side)
+{
+	const struct part *part = &board->plan.parts[side], *peers_part = &board->plan.parts[!side];
+	const struct record *record = &board->seats[side].record, *peers = &board->seats[!side].record;
+	require(!record->saw_clean_end || record->received >= peers->accepted, "a false clean end");
+	if (!has_casualty()) {
+		require(!record->error && record->received == peers_part->total, "a failure with no cause");
+		require(record->was_on_path || face->moves_when_busy, "another path was taken");
+	}
+	tally.disturbances[part->disturbance]++;
+	tally.bytes += record->received;
+	tally.clean_ends_after_death += record->saw_clean_end && is_fatal(peers_part->disturbance);
+	if (is_fatal(part->disturbance) && part->disturbance != ORPHANED)
+		tally.deaths[record->struck_in]++;
+}
+
+static void play_round(int round)
+{
+	const struct record *first = &board->seats[0].record, *second = &board->seats[1].record;
+	make_plan(&board->plan, face, round);
+	seat_actor(0);
+	seat_actor(1);
+	sem_post(&board->seats[0].start);
+	sem_post(&board->seats[1].start);
+	await_ends();
+	judge_end(0);
+	judge_end(1);
+	judge_meeting_folder();
+	tally.conversations += first->received || second->received;
+	tally.on_path += first->was_on_path || second->was_on_path;
+}
+
+static void report(int rounds, int64_t elapsed_ms)
+{
+	printf("%s on %s, seed %u: %d rounds in %.1f s, %zu MiB checked\n", face->name, test_path(), test_seed(),
+	       rounds, (double)elapsed_ms / 1000, tally.bytes / MIB);
+	printf("  %d rounds had traffic, and %d were shown to be on the path\n ", tally.conversations, tally.on_path);
+	for (enum disturbance kind = STOPPED; kind <= face->last_disturbance; kind++)
+		printf(" %s %d%s", disturbance_name(kind), tally.disturbances[kind],
+		       kind < face->last_disturbance ? "," : "\n");
+	printf("  deaths: %d in set-up, %d in traffic, %d in teardown, %d after it; %d read as clean ends\n",
+	       tally.deaths[SETTING_UP], tally.deaths[CONVERSING], tally.deaths[PARTING], tally.deaths[TIDYING],
+	       tally.clean_ends_after_death);
+	if (tally.stranded_files)
+		printf("  %d invitations of the dead stayed in SHUNT_DIR\n", tally.stranded_files);
+}
+
+static void map_board(int fd)
+{
+	board = mmap(NULL, sizeof *board, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+	assert_ptr_not_equal(board, MAP_FAILED);
+	board->fd = fd;
+}
+
+static void prepare(void)
+{
+	/* A dead end's port must not lead to another program. */
+	if (!on_path("rdma"))
+		enter_private_network();
+	int fd = assert_ok(memfd_create("board", 0));
+	assert_ok(ftruncate(fd, sizeof *board));
+	map_board(fd);
+	assert_ok(sem_init(&board->news, true, 0));
+	assert_ok(prctl(PR_SET_CHILD_SUBREAPER, 1));
+	assert_ok(sigaction(SIGCHLD, &(struct sigaction){ .sa_handler = on_child, .sa_flags = SA_RESTART }, NULL));
+	assert_non_null(mkdtemp(meeting_folder));
+	setenv("SHUNT_DIR", meeting_folder, 1);
+	if (face->prepare)
+		face->prepare();
+	pattern_at(0); /* made once, for every end */
+	board->inherited = take_inventory();
+}
+
+static void nothing_is_lost_or_left_over(void)
+{
+	int rounds = scaled(face->quick_rounds, face->full_rounds);
+	int64_t began = now_ms();
+	prepare();
+	for (int round = 0; round < rounds; round++)
+		play_round(round);
+	clear_up();
+	report(rounds, now_ms() - began);
+	if (tally.on_path * 4 < tally.conversations)
+		doubt_case();
+}
+
+int run_campaign(const struct face *of_face, int argc, char **argv)
+{
+	static const struct test_case cases[] = { CASE(nothing_is_lost_or_left_over) };
+	face = of_face;
+	if (argc != 4 || strcmp(argv[1], AFTER_EXEC) != 0)
+		return run_cases(cases, COUNT_OF(cases), argc, argv);
+	choose_calls();
+	map_board((int)strtol(argv[2], NULL, 10));
+	act_after_exec(face, argv[3][0] == '1');
+}
