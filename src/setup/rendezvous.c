@@ -1,9 +1,12 @@
 #include "setup/rendezvous.h"
 
+#include <dirent.h>
 #include <stdio.h>
+#include <sys/stat.h>
 #include <sys/un.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/fd_passing.h"
 #include "base/identity.h"
 #include "base/log.h"
@@ -11,6 +14,10 @@
 
 /* Room for strangers who saw the name, besides the dialer. */
 enum { CALLERS_MAX = 16, NAME_SIZE = sizeof "shunt-" + 2 * (size_t)HELLO_TOKEN };
+
+/* Far longer than any hello lasts, since a socket of another kernel that shares the folder refuses us too. */
+enum { STRANDED_SECONDS = 60 };
+#define SWEEP_PERIOD (10 * SECOND)
 
 struct place {
 	struct sockaddr_un address;
@@ -40,17 +47,23 @@ static int open_folder(void)
 	return sys(SYS_openat, AT_FDCWD, settings()->dir, O_PATH | O_DIRECTORY | O_CLOEXEC);
 }
 
-static struct place file_place(const struct invitation *invitation)
+static struct place place_in_folder(const char *name)
 {
 	struct place place = { .address.sun_family = AF_UNIX, .size = sizeof place.address, .folder_fd = -1 };
-	char name[NAME_SIZE], *path = place.address.sun_path;
+	char *path = place.address.sun_path;
 	const int room = sizeof place.address.sun_path;
-	if (snprintf(path, (size_t)room, "%s/%s", settings()->dir, name_of(invitation->file_name, name)) >= room) {
+	if (snprintf(path, (size_t)room, "%s/%s", settings()->dir, name) >= room) {
 		/* A socket's address is short, and a pod's volumes have long paths. */
 		place.folder_fd = open_folder();
 		snprintf(path, (size_t)room, "/proc/thread-self/fd/%d/%s", place.folder_fd, name);
 	}
 	return place;
+}
+
+static struct place file_place(const struct invitation *invitation)
+{
+	char name[NAME_SIZE];
+	return place_in_folder(name_of(invitation->file_name, name));
 }
 
 static int new_socket(void)
@@ -83,8 +96,41 @@ static int connect_to(struct place place)
 	return error ? error : fd;
 }
 
+static bool is_stranded(int folder_fd, const char *name)
+{
+	struct stat status = { 0 };
+	if (strncmp(name, "shunt-", strlen("shunt-")) != 0 || strlen(name) != NAME_SIZE - 1 ||
+	    sys(SYS_newfstatat, folder_fd, name, &status, AT_SYMLINK_NOFOLLOW) != 0 || !S_ISSOCK(status.st_mode) ||
+	    status.st_mtime > time(NULL) - STRANDED_SECONDS)
+		return false;
+	int fd = connect_to(place_in_folder(name));
+	bool is_refused = fd == -ECONNREFUSED;
+	own_fd_close(&fd);
+	return is_refused;
+}
+
+/* A file stays if its maker is killed and the other end is gone too, or has not read the invitation. */
+static void sweep_folder(void)
+{
+	static _Atomic uint64_t due_at;
+	_Alignas(struct dirent64) char entries[1024] = { 0 };
+	if (!settings()->dir[0] || time_until(due_at) > 0)
+		return;
+	due_at = deadline_after(SWEEP_PERIOD);
+	int fd = own_fd_private(sys(SYS_openat, AT_FDCWD, settings()->dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+	for (int size; fd >= 0 && (size = sys(SYS_getdents64, fd, entries, sizeof entries)) > 0;)
+		for (int at = 0; at < size;) {
+			const struct dirent64 *entry = (const void *)(entries + at);
+			if (is_stranded(fd, entry->d_name))
+				sys(SYS_unlinkat, fd, entry->d_name, 0);
+			at += entry->d_reclen;
+		}
+	own_fd_close(&fd);
+}
+
 enum obstacle rendezvous_open(struct rendezvous *rendezvous, const struct invitation *invitation)
 {
+	sweep_folder();
 	rendezvous->abstract_fd = listen_at(abstract_place(invitation));
 	if (settings()->dir[0] && (rendezvous->file_fd = listen_at(file_place(invitation))) < 0)
 		log_line(LOG_WARN, "cannot make a socket in SHUNT_DIR: %s", error_text(rendezvous->file_fd));

@@ -10,6 +10,7 @@ target_link_libraries(test-crashes-campaign PUBLIC test-support)
 set(paths ${SHUNT_TEST_PATHS})
 list(REMOVE_ITEM paths kernel)
 
+shunt_test_on_paths(crashes stranded test-support shm)
 shunt_test_on_paths(crashes stream test-crashes-campaign kernel ${paths})
 shunt_test_on_paths(crashes datagram test-crashes-campaign ${paths})
 shunt_test_on_paths(crashes endpoint "test-crashes-campaign;shunt" ${paths})

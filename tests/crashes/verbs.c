@@ -251,6 +251,7 @@ int main(int argc, char **argv)
 		.full_rounds = 600,
 		.message_max = MESSAGE_MAX,
 		.last_disturbance = REPLACED,
+		.may_strand_a_file = on_path("shm"),
 		/* The connection manager keeps the device open, and the device a connection to each peer process. */
 		.keeps = { .sockets = 1, .other_descriptors = 3 },
 		.keeps_for_peer = { .sockets = 1, .shared_mappings = 2 },

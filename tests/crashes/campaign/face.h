@@ -27,7 +27,7 @@ struct face {
 	enum disturbance last_disturbance;
 	bool has_no_end;        /* nothing tells an end that its peer has parted */
 	bool moves_when_busy;   /* so a short round may never reach the path */
-	bool may_strand_a_file; /* a peer that has not read an invitation cannot remove it from SHUNT_DIR */
+	bool may_strand_a_file; /* in SHUNT_DIR, since its hellos can outlast the other end; see stranded.c */
 	struct inventory keeps; /* for the life of a process */
 	struct inventory keeps_for_peer;
 
