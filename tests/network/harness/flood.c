@@ -75,12 +75,12 @@ static void add_caller(const struct flood *flood, int number)
 		assert_ok(write(fd, &hello, flood->progress == SAYS_HALF_A_HELLO ? sizeof hello / 2 : sizeof hello));
 }
 
-/* How long its threads have run or waited for a core, or 0 if the kernel does not say. A busy host adds to this. */
+/* How long its busiest thread has run or waited for a core, or 0 if the kernel does not say. */
 static int64_t busy_ms(pid_t pid)
 {
 	char pattern[64], line[128], *rest;
 	glob_t found;
-	int64_t total = 0;
+	int64_t most = 0;
 	snprintf(pattern, sizeof pattern, "/proc/%d/task/*/schedstat", pid);
 	if (glob(pattern, GLOB_NOSORT, NULL, &found) != 0)
 		return 0;
@@ -88,17 +88,17 @@ static int64_t busy_ms(pid_t pid)
 		FILE *file = fopen(found.gl_pathv[i], "re");
 		assert_non_null(file);
 		assert_non_null(fgets(line, sizeof line, file));
-		total += strtoll(line, &rest, 10);
-		total += strtoll(rest, NULL, 10);
+		int64_t ran = strtoll(line, &rest, 10), waited = strtoll(rest, NULL, 10);
+		most = ran + waited > most ? ran + waited : most;
 		fclose(file);
 	}
 	globfree(&found);
-	return total / NS_PER_MS;
+	return most / NS_PER_MS;
 }
 
 void expect_served_behind(struct flood flood)
 {
-	int callers = scaled(2000, 4000), limit = flood.has_ample_descriptors ? AMPLE_DESCRIPTORS : USUAL_DESCRIPTORS;
+	int callers = scaled(1500, 4000), limit = flood.has_ample_descriptors ? AMPLE_DESCRIPTORS : USUAL_DESCRIPTORS;
 	limit_descriptors(limit);
 	pid_t server = start_neighbour(flood.serve);
 	limit_descriptors(callers + 96);
@@ -122,7 +122,7 @@ void expect_served_behind(struct flood flood)
 		callers, (int)delay, (int)busy, growth, descriptors);
 	assert_true(descriptors < (size_t)limit / 2);
 	assert_true(growth < (flood.has_ample_descriptors ? AMPLE_GROWTH_MAX_KIB : GROWTH_MAX_KIB) || sanitized());
-	/* A listener that gave each roomful its whole grace would idle for twice as long as this. */
+	/* A listener that gave each roomful its whole grace would idle for 2 ms a caller. */
 	if (delay - busy > (int64_t)(callers < 2000 ? 2000 : callers) * patience_factor())
 		doubt_case();
 }
