@@ -80,7 +80,7 @@ static void send_frame(struct input *input, int fd, struct link *link)
 {
 	static char frame[FRAME_HEADER + BODY_MAX];
 	bool is_record = link->lanes == LANE_RECORDS || (link->lanes != LANE_BYTES && take_flag(input));
-	bool is_close = take_byte(input) == UINT8_MAX;
+	bool is_close = take_below(input, 32) == 1;
 	size_t length = is_close ? 0 : take_size(input, is_record ? RECORD_MAX : BODY_MAX),
 	       size = FRAME_HEADER + length;
 	store_frame_header(frame, is_close ? FRAME_CLOSE : is_record ? FRAME_RECORD : FRAME_BYTES, length);

@@ -136,6 +136,15 @@ static int hand_over_memory(const struct agreement *agreement, struct invitation
 	return unix_fd;
 }
 
+static void hang_up_or_fall_silent(int fd)
+{
+	if (take_flag(script))
+		shutdown(fd, SHUT_WR);
+	else
+		service_fire_all();
+	service_turn();
+}
+
 static void check_outcome(unsigned common_paths)
 {
 	if (script->has_damaged)
@@ -162,11 +171,7 @@ static void play_dialer(enum service service)
 		unix_fd = hand_over_memory(&agreement, ask.invitation, &is_spoilt);
 		say(fd, hello_make(HELLO_TRIED, terms, &offer.choice));
 	}
-	if (take_flag(script))
-		shutdown(fd, SHUT_WR);
-	else
-		service_fire(0);
-	service_turn();
+	hang_up_or_fall_silent(fd);
 	require(greeter_is_idle(&greeter) && outcome.count <= 1);
 	require(!is_spoilt || outcome.count == 0 || outcome.path != PATH_SHM);
 	check_outcome(terms->paths & outcome.allowed_paths);
@@ -210,11 +215,7 @@ static void play_listener(enum service service)
 	say(fd, hello_make(HELLO_OFFER, &own, &choice));
 	for (int step = 0; step < STEPS_MAX && hear(fd, &tried); step++)
 		say(fd, hello_make(HELLO_VERDICT, &own, take_flag(script) ? &tried.choice : &choice));
-	if (take_flag(script))
-		shutdown(fd, SHUT_WR);
-	else
-		service_fire(0);
-	service_turn();
+	hang_up_or_fall_silent(fd);
 	require(outcome.count == 1);
 	check_outcome(own.paths & theirs.paths);
 	rendezvous_close(&rendezvous, &ask.invitation);

@@ -274,11 +274,6 @@ struct rdma_cm_id *mock_open(bool is_iwarp)
 	return &mock.id;
 }
 
-bool mock_has_queue_pair(void)
-{
-	return mock.has_pair;
-}
-
 void mock_check_closed(void)
 {
 	require(!mock.has_pair && mock.queue.cqe == 0 && mock.device.references == 1);

@@ -14,7 +14,6 @@ struct mock_request {
 
 /* Returns an id with a route to a new device. */
 struct rdma_cm_id *mock_open(bool is_iwarp);
-bool mock_has_queue_pair(void);
 /* Nothing is left registered or open. */
 void mock_check_closed(void);
 

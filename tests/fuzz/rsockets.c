@@ -366,7 +366,7 @@ static void run(struct input *input)
 	}
 	rc->link.ops->close(&rc->link, false);
 	peer_take_requests(SIZE_MAX);
-	require(!mock_has_queue_pair() || service_fire(0)); /* however the peer behaves, the linger ends */
+	service_fire_all(); /* however the peer behaves, the linger ends */
 	memory_unpin(&victim.memory);
 	mock_check_closed();
 	control_unlock();

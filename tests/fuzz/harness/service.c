@@ -53,7 +53,6 @@ int __wrap_service_timer_start(struct service_timer *timer, uint64_t deadline)
 	__wrap_service_timer_stop(timer);
 	require(timer_count < TIMERS_MAX);
 	timers[timer_count++] = (struct running_timer){ timer, deadline };
-	timer->deadline = deadline;
 	timer->epoch = process_epoch;
 	return 0;
 }
@@ -88,5 +87,11 @@ static bool run_one_callback(void)
 void service_turn(void)
 {
 	for (int i = 0; i < CALLBACKS_PER_TURN && run_one_callback(); i++)
+		;
+}
+
+void service_fire_all(void)
+{
+	for (size_t i = 0; i < CALLBACKS_PER_TURN && service_fire(i); i++)
 		;
 }

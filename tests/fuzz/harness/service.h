@@ -7,3 +7,5 @@
 void service_turn(void);
 /* Fires one timer, however far off its deadline is. False if none is running. */
 bool service_fire(size_t which);
+/* As if much time had passed: fires timers until none is left, or for as long as a turn may last. */
+void service_fire_all(void);
