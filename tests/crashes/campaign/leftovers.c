@@ -8,8 +8,10 @@
 #include <string.h>
 #include <unistd.h>
 
-/* The service thread with its two descriptors, and the counter pages. */
+/* The service thread with its two descriptors. The counter pages stay too, and are not counted. */
 static const struct inventory of_any_process = { .other_descriptors = 2, .threads = 1 };
+/* An open device and its connection manager, as docs/limits.md has them. */
+static const struct inventory of_device = { .other_descriptors = 5 };
 #define COUNTER_PAGES "memfd:shunt-ledger"
 
 static void count_descriptors(struct inventory *inventory, FILE *listing)
@@ -82,6 +84,8 @@ static void describe(const char *title, struct inventory inventory)
 void expect_no_leftovers(const struct face *face, bool has_peer)
 {
 	struct inventory allowed = sum(sum(board->inherited, of_any_process), face->keeps);
+	if (on_path("rdma"))
+		allowed = sum(allowed, of_device);
 	if (has_peer)
 		allowed = sum(allowed, face->keeps_for_peer);
 	for (int64_t began = now_ms(); !is_within(take_inventory(), allowed); sleep_ms(1)) {
