@@ -1,7 +1,7 @@
 add_library(test-scale-harness STATIC harness/crowd.c harness/footprint.c)
 target_link_libraries(test-scale-harness PUBLIC test-support shunt)
 
-# Builds SUBJECT.c as test-scale-SUBJECT, or as test-scale-SUBJECT-preload, which is linked with the preload.
+# Builds SUBJECT.c. A program whose name ends in -preload is linked with the preload.
 function(scale_program name subject)
   add_executable(${name} ${subject}.c)
   if(name MATCHES "-preload$")
@@ -39,7 +39,8 @@ scale_program(test-scale-resting-preload resting)
 scale_test(resting.shm test-scale-resting shm)
 scale_test(resting.preload test-scale-resting-preload preload SHUNT_EAGER=1)
 
-scale_program(test-scale-soak-preload soak test-endpoint-harness)
+scale_program(test-scale-soak-preload soak/main test-endpoint-harness cci shunt-verbs)
+target_sources(test-scale-soak-preload PRIVATE soak/cci.c soak/endpoints.c soak/sockets.c soak/verbs.c)
 scale_test(soak test-scale-soak-preload shm)
 
 # These print speeds and judge nothing, so they are no tests.
