@@ -89,6 +89,27 @@ static void unread_bytes_keep_only_their_own_pages(void)
 	}
 }
 
+/* The link is then looked at rarely, which must not delay its next rest. */
+static void a_link_that_rested_with_unread_bytes_rests_again(void)
+{
+	enum { PIECE = 16 * KIB, RESTING_MAX = 8 * PAGE, LATE_MS = 6000 };
+	skip_unless_on("shm");
+	skip_with_large_pages();
+	struct pair pair = open_pair();
+	for (int round = 0; round < 2; round++) {
+		for (size_t at = 0; at < MIB; at += PIECE) {
+			send_pattern(pair.client, at, PIECE);
+			expect_pattern(pair.server, at, PIECE);
+		}
+		send_text(pair.client, "unread");
+		int64_t began = now_ms();
+		eventually(ring_resident_bytes() <= RESTING_MAX);
+		if (now_ms() - began > LATE_MS)
+			doubt_case();
+		expect_text(pair.server, "unread");
+	}
+}
+
 /* The set asks about quiet members less often then, but never says "nothing" without asking. */
 static void a_quiet_member_is_heard_beside_a_busy_one(void)
 {
@@ -115,6 +136,7 @@ int main(int argc, char **argv)
 	static const struct test_case cases[] = {
 		CASE(resting_connections_are_cheap_and_grow_linearly),
 		CASE(unread_bytes_keep_only_their_own_pages),
+		CASE(a_link_that_rested_with_unread_bytes_rests_again),
 		CASE(a_quiet_member_is_heard_beside_a_busy_one),
 	};
 	return run_cases(cases, COUNT_OF(cases), argc, argv);

@@ -27,6 +27,7 @@ void shm_start_rest_timer(struct shm_link *shm)
 	 * not be woken to learn of each. */
 	static struct service_timer pacer = { .expired = do_nothing };
 	uint64_t deadline = on_grid_after(REST_PERIOD);
+	shm->rests_with_unread = false;
 	if (!service_timer_is_running(&pacer))
 		service_timer_start(&pacer, deadline);
 	service_timer_start(&shm->rest_timer, deadline);
@@ -62,12 +63,20 @@ static bool give_back(struct ring_writer *writer, bool has_rested_before)
 	return drained;
 }
 
+static bool has_failed(const struct shm_link *shm)
+{
+	return link_ended(&shm->link) & ENDED_IN_ERROR;
+}
+
 static void give_back_all(struct shm_link *shm)
 {
 	struct shm_state *state = shm->state;
 	bool first_drained = give_back(&state->writer, shm->rests_with_unread);
 	bool second_drained = give_back(&state->second_writer, shm->rests_with_unread);
 	shm->rests_with_unread = !first_drained || !second_drained;
+	/* Under the lock, so that the next write's shorter timer comes after this one. */
+	if (shm->rests_with_unread && !has_failed(shm))
+		service_timer_start(&shm->rest_timer, on_grid_after(UNREAD_PERIOD));
 }
 
 void shm_check_for_rest(struct service_timer *timer)
@@ -77,7 +86,6 @@ void shm_check_for_rest(struct service_timer *timer)
 	uint64_t position = ring_position(&state->writer.position) + ring_position(&state->second_writer.position);
 	bool stood_still = position == shm->last_seen_at, rested = false;
 	shm->last_seen_at = position;
-	shm->rests_with_unread &= stood_still;
 	shm_note_lull(shm);
 	/* Only a writer that has stood still loses its lock's bias to this. */
 	if (stood_still && shared_lock_try(&state->write_lock)) {
@@ -86,6 +94,6 @@ void shm_check_for_rest(struct service_timer *timer)
 			give_back_all(shm);
 		shared_unlock(&state->write_lock);
 	}
-	if ((!rested || shm->rests_with_unread) && !(link_ended(&shm->link) & ENDED_IN_ERROR))
-		service_timer_start(timer, on_grid_after(rested ? UNREAD_PERIOD : REST_PERIOD));
+	if (!rested && !has_failed(shm))
+		shm_start_rest_timer(shm);
 }

@@ -35,9 +35,9 @@ struct shm_link {
 	_Atomic uint32_t serving_epoch;
 	struct service_watch socket_watch;
 	struct service_timer rest_timer;
-	uint64_t last_seen_at; /* the sum of the writers' positions at the timer's last look */
-	bool rests_with_unread;
-	_Atomic uint64_t lull_at; /* see shm_note_lull */
+	uint64_t last_seen_at;         /* the sum of the writers' positions at the timer's last look */
+	atomic_bool rests_with_unread; /* and so its timer is a long one; relaxed, since writers take a lock */
+	_Atomic uint64_t lull_at;      /* see shm_note_lull */
 	struct shared_slot state_slot;
 	struct segment segment;
 };
@@ -64,7 +64,8 @@ void shm_start_rest_timer(struct shm_link *shm);
 
 static inline void shm_note_use(struct shm_link *shm, const struct ring_writer *writer)
 {
-	if (unlikely(!service_timer_is_running(&shm->rest_timer)) &&
+	if (unlikely(!service_timer_is_running(&shm->rest_timer) ||
+	             atomic_load_explicit(&shm->rests_with_unread, memory_order_relaxed)) &&
 	    ring_position(&writer->position) != writer->given_back_at)
 		shm_start_rest_timer(shm);
 }
