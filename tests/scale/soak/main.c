@@ -12,7 +12,9 @@
 enum {
 	BEAT_MS = 200,
 	SPELLS = 3,
-	GROWTH_MAX = 128 * KIB, /* which 24 bytes lost with each connection of the long form would pass */
+	/* Queue pair numbers go round a table of 128 KiB. The smallest block lost with each connection of the long form
+	 * would pass this. */
+	GROWTH_MAX = 192 * KIB,
 	MAPPINGS_GROWTH_MAX = 8,
 };
 #define PAST_32_BITS ((UINT64_C(1) << 32) + (1 << 20))
