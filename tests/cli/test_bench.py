@@ -179,6 +179,9 @@ def test_cpu_that_is_not_allowed_is_named(shunt):
     (["-Z"], ["'-Z'"]),
     (["--verify=yes"], ["--verify takes no value"]),
     (["--listen", "127.0.0.1"], ["--bind"]),
+    (["--listen", "--cpus", "0,1"], ["for the client"]),
+    (["127.0.0.1", "--data-port", "9"], ["--data-port is for --listen"]),
+    (["--sockets", "--path", "shm"], ["--sockets", "--path"]),
     (["127.0.0.1", "127.0.0.2"], ["one host"]),
     (["-T", "\udcff\"\x1b"], ["'?\"?'"]),
 ])

@@ -90,8 +90,13 @@ def test_a_file_that_was_merely_saved_again_opens(shunt, tmp_path, source, resav
     (JSON.read_text().replace('"size": 64,\n      "messages"', '"size": "x",\n      "messages"'), "size"),
     ("format,version\nshunt-bench,99\n", "newer"),
     (JSON.read_text().replace('"stream"', '"../stream"'), "'variant' must be a short name"),
+    (json.dumps({**saved(), "format": "other"}), "its format is 'other'"),
+    (json.dumps({**saved(), "version": 0}), "'version' must be"),
+    (json.dumps({**saved(), "results": []}), "'results' must be"),
+    (json.dumps({**saved(), "results": [], "error": "no peer"}), "that run failed: no peer"),
+    (json.dumps({**saved(), "results": saved()["results"] * 2}), "twice"),
 ], ids=["empty", "binary", "foreign-json", "foreign-csv", "cut-json", "cut-csv", "newer", "wrong-type", "newer-csv",
-        "path-as-name"])
+        "path-as-name", "other-format", "version-0", "no-results", "failed-run", "repeated-result"])
 def test_a_bad_file_is_named_with_the_cause(shunt, tmp_path, text, cause):
     path = tmp_path / "run"
     path.write_text(text)

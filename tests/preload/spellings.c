@@ -1,4 +1,4 @@
-/* A socket call made through syscall() does what its function does, and a null buffer gives EFAULT. */
+/* Socket calls that are made by number, through syscall() or by the instruction itself. */
 #include "preload/harness/suite.h"
 
 #include <sys/epoll.h>
@@ -78,6 +78,17 @@ static void a_null_buffer_fails_and_loses_nothing(void)
 	expect_working(pair);
 }
 
+static void a_write_that_the_preload_cannot_see_is_never_silently_lost(void)
+{
+	struct pair pair = open_pair();
+	send_by_ring(pair.client, "a");
+	expect_text(pair.server, "a");
+	assert_int_equal(raw_call(SYS_write, pair.client, (long)"b", 1), 1);
+	char byte = 0;
+	ssize_t count = read(pair.server, &byte, 1);
+	assert_true(count == 1 ? byte == 'b' : count == -1 && errno == ECONNRESET);
+}
+
 int main(int argc, char **argv)
 {
 	static const struct test_case cases[] = {
@@ -85,6 +96,7 @@ int main(int argc, char **argv)
 		CASE(a_copy_made_by_number_shares_the_ring),
 		CASE(waits_made_by_number_see_the_ring),
 		CASE(a_null_buffer_fails_and_loses_nothing),
+		CASE(a_write_that_the_preload_cannot_see_is_never_silently_lost),
 	};
 	return run_cases(cases, COUNT_OF(cases), argc, argv);
 }

@@ -3,6 +3,8 @@
 
 #include <unistd.h>
 
+enum { CROWD = 600 };
+
 /* The listener never answers the hello. */
 static int start_endless_connect(void)
 {
@@ -44,6 +46,20 @@ static void shutdown_of_a_listener_ends_the_unaccepted(void)
 	assert_fails(accept_one(listener), EINVAL);
 }
 
+/* More wait than the kernel's buffer for the listener's queue has room for. */
+static void a_long_queue_loses_no_client(void)
+{
+	skip_on_kernel();
+	skip_on("rdma", "so many connections need more locked memory than a user has");
+	limit_descriptors(8 * CROWD);
+	int listener = new_listener();
+	assert_ok(net.listen(listener, CROWD));
+	for (int i = 0; i < CROWD; i++)
+		send_text(connect_to(local_address(listener)), "here");
+	for (int i = 0; i < CROWD; i++)
+		expect_text(accept_from(listener), "here");
+}
+
 static void a_number_closed_by_libc_can_be_used_again(void)
 {
 	int listener = new_listener(), stale = new_socket();
@@ -61,6 +77,7 @@ int main(int argc, char **argv)
 		CASE(shutdown_ends_a_connect),
 		CASE(a_child_does_not_wait_for_its_parents_connect),
 		CASE(shutdown_of_a_listener_ends_the_unaccepted),
+		CASE(a_long_queue_loses_no_client),
 		CASE(a_number_closed_by_libc_can_be_used_again),
 	};
 	return run_cases(cases, COUNT_OF(cases), argc, argv);

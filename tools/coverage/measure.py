@@ -27,6 +27,10 @@ def build(folder: Path) -> None:
                     f"-DCMAKE_C_FLAGS={' '.join(compiling)}",
                     *(f"-DCMAKE_{kind}_LINKER_FLAGS={linking}" for kind in ("EXE", "SHARED", "MODULE"))], check=True)
     subprocess.run(["cmake", "--build", folder], check=True)
+    subprocess.run(["ninja", "-C", folder, "-t", "cleandead"], check=True)
+    for notes in folder.rglob("*.gcno"):
+        if not notes.with_suffix(".o").exists():  # its source has gone
+            notes.unlink()
 
 
 def clear_counts(folder: Path) -> None:
