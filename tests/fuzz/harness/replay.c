@@ -7,7 +7,6 @@
 
 #include "fuzz/harness/target.h"
 #include "support/environment.h"
-#include "support/random.h"
 
 enum { SEEDS_MAX = 256, INPUT_MAX = 64 * KIB, SPAN_MAX = 256 };
 
@@ -73,6 +72,11 @@ static void run_mutations(void)
 	static uint8_t bytes[INPUT_MAX];
 	struct random random = random_start(0);
 	for (int left = scaled((int)target.short_runs, (int)target.short_runs); left > 0; left--) {
+		/* With no coverage to guide them, mutations seldom change a script's first choices. */
+		if (!target.make_seeds && left % 4 != 0) {
+			run(bytes, make_script(&random, bytes));
+			continue;
+		}
 		const struct sample *seed = &seeds[random_below(&random, seed_count)];
 		size_t size = seed->size;
 		memcpy(bytes, seed->bytes, size);

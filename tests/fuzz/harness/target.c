@@ -11,9 +11,8 @@
 #include <unistd.h>
 
 #include "base/settings.h"
-#include "support/random.h"
 
-enum { PATTERN_PERIOD = 65521, RANDOM_SEEDS = 32, SCRIPT_MAX = 2 * KIB };
+enum { PATTERN_PERIOD = 65521, RANDOM_SEEDS = 32 };
 enum { RUNS_PER_COUNT = 256, DESCRIPTORS_MAX = 64 };
 
 static char pattern[PATTERN_PERIOD + PATTERN_MAX];
@@ -41,16 +40,20 @@ void add_file_seed(const char *path)
 	fclose(file);
 }
 
+size_t make_script(struct random *random, uint8_t script[SCRIPT_MAX])
+{
+	size_t size = 1 + random_below(random, SCRIPT_MAX);
+	for (size_t at = 0; at < size; at++)
+		script[at] = (uint8_t)random_below(random, UINT8_MAX + 1);
+	return size;
+}
+
 static void add_random_seeds(void)
 {
 	struct random random = random_start(1);
 	uint8_t script[SCRIPT_MAX];
-	for (int i = 0; i < RANDOM_SEEDS; i++) {
-		size_t size = 1 + random_below(&random, sizeof script);
-		for (size_t at = 0; at < size; at++)
-			script[at] = (uint8_t)random_below(&random, UINT8_MAX + 1);
-		add_seed(script, size);
-	}
+	for (int i = 0; i < RANDOM_SEEDS; i++)
+		add_seed(script, make_script(&random, script));
 }
 
 static void add_regressions(void)

@@ -5,10 +5,11 @@
 
 #include "base/bytes.h"
 #include "fuzz/harness/input.h"
+#include "support/random.h"
 
 struct target {
 	void (*set_up)(void);     /* optional */
-	void (*make_seeds)(void); /* optional: calls add_seed */
+	void (*make_seeds)(void); /* calls add_seed; NULL if any bytes make a good script */
 	void (*run)(struct input *input);
 	unsigned short_runs; /* the mutations of `make test` */
 };
@@ -23,9 +24,11 @@ void add_seed(const void *bytes, size_t size);
 void add_text_seed(const char *text);
 void add_file_seed(const char *path);
 
-/* For the drivers. The seeds are the target's own, random scripts, and the inputs that once found a fault. */
+/* For the drivers. The seeds are the target's own or else random scripts, and the inputs that once found a fault. */
 void target_start(void);
 void target_run(const uint8_t *bytes, size_t size);
+enum { SCRIPT_MAX = 2 * KIB };
+size_t make_script(struct random *random, uint8_t script[SCRIPT_MAX]);
 
 /* PATTERN_MAX bytes of an endless stream in which a misplaced byte shows. */
 enum { PATTERN_MAX = 512 * KIB };
