@@ -63,6 +63,7 @@ RESAVINGS = {
     "utf-16": lambda text: text.encode("utf-16"),
     "no-last-newline": lambda text: text.rstrip().encode(),
     "blank-lines": lambda text: (text + "\n\n").encode(),
+    "after-much-space": lambda text: text.encode().rjust(256 * 1024, b"\n"),
 }
 
 
@@ -102,6 +103,10 @@ def test_a_bad_file_is_named_with_the_cause(shunt, tmp_path, text, cause):
     path.write_text(text)
     message = refusal(shunt, "--open", path)
     assert message.startswith(f"shunt bench: {path}: ") and cause in message.split(f"{path}: ")[1]
+
+
+def test_an_endless_file_is_refused(shunt):
+    assert "larger than 64 MiB" in refusal(shunt, "--open", "/dev/zero")
 
 
 def test_no_file_is_replaced_unasked(shunt, tmp_path):
