@@ -69,11 +69,8 @@ static void show_next(struct completion_queue *queue)
 	                              completion->public.status == IBV_WC_SUCCESS))
 		return;
 	disarm(queue);
-	struct notice *notice = malloc(sizeof *notice);
-	if (notice) {
-		notice->subject = &queue->public;
-		notices_post(notices_of(queue->public.channel), notice);
-	}
+	notices_post(notices_of(queue->public.channel), queue->notice);
+	queue->notice = NULL;
 }
 
 static void show_those_due(struct completion_queue *queue)
@@ -164,18 +161,27 @@ int shunt_adapter_poll(struct ibv_cq *public, int room, struct ibv_wc *out)
 	return count;
 }
 
+static int arm(struct completion_queue *queue, bool solicited_only)
+{
+	if (!queue->notice && !(queue->notice = malloc(sizeof *queue->notice)))
+		return -ENOMEM;
+	queue->notice->subject = &queue->public;
+	if (!queue->armed)
+		adapter_count_armed(1);
+	if (queue->armed != ARMED_FOR_ANY)
+		queue->armed = solicited_only ? ARMED_FOR_SOLICITED : ARMED_FOR_ANY;
+	return 0;
+}
+
 int shunt_adapter_notify(struct ibv_cq *public, bool solicited_only)
 {
 	struct completion_queue *queue = completion_queue_of(public);
 	int error = adapter_enter(public->context);
 	if (error)
 		return error;
-	if (public->channel && !queue->armed)
-		adapter_count_armed(1);
-	if (public->channel && queue->armed != ARMED_FOR_ANY)
-		queue->armed = solicited_only ? ARMED_FOR_SOLICITED : ARMED_FOR_ANY;
+	error = public->channel ? arm(queue, solicited_only) : 0;
 	adapter_leave();
-	return 0;
+	return error;
 }
 
 /* As devices do, it grants one less than a power of two. */
@@ -266,6 +272,7 @@ int shunt_adapter_destroy_cq(struct ibv_cq *public)
 		return error;
 	await_acknowledgements(&public->mutex, &public->cond, &public->comp_events_completed, queue->notices_taken);
 	await_acknowledgements(&public->mutex, &public->cond, &public->async_events_completed, queue->events_taken);
+	free(queue->notice);
 	free(queue->entries);
 	adapter_free(queue);
 	return 0;

@@ -19,6 +19,7 @@ struct completion_queue {
 	struct completion *entries;
 	uint32_t mask, added, shown, taken;
 	enum { ARMED_FOR_NOTHING, ARMED_FOR_SOLICITED, ARMED_FOR_ANY } armed;
+	struct notice *notice; /* made on arming, which can report a lack of memory where a completion cannot */
 	bool has_overflowed;
 	unsigned users;
 	uint32_t notices_taken, events_taken;
