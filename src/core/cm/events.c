@@ -3,13 +3,43 @@
 
 #include "core/cm/manager.h"
 
+bool events_reserve(struct id *id)
+{
+	for (int i = 0; i < RESERVED_EVENTS; i++)
+		if (!(id->reserve[i] = calloc(1, sizeof(struct event))))
+			return false;
+	return true;
+}
+
+void events_free_reserve(struct id *id)
+{
+	for (int i = 0; i < RESERVED_EVENTS; i++)
+		free(id->reserve[i]);
+}
+
+/* Without memory for one of these, the call or the request that caused it is turned down. */
+static bool can_be_refused(enum rdma_cm_event_type type)
+{
+	return type == RDMA_CM_EVENT_ADDR_RESOLVED || type == RDMA_CM_EVENT_ADDR_ERROR ||
+	       type == RDMA_CM_EVENT_ROUTE_RESOLVED || type == RDMA_CM_EVENT_CONNECT_REQUEST ||
+	       type == RDMA_CM_EVENT_MULTICAST_JOIN;
+}
+
+static struct event *take_reserved(struct id *id)
+{
+	struct event *event = NULL;
+	for (int i = 0; i < RESERVED_EVENTS && !event; i++) {
+		event = id->reserve[i];
+		id->reserve[i] = NULL;
+	}
+	return event;
+}
+
 struct event *event_post(struct id *id, enum rdma_cm_event_type type, int status)
 {
-	struct event *event = calloc(1, sizeof *event);
-	if (!event) {
-		log_line(LOG_ERROR, "shunt0: an event of the connection manager was lost for want of memory");
+	struct event *event = can_be_refused(type) ? NULL : take_reserved(id);
+	if (!event && !(event = calloc(1, sizeof *event)))
 		return NULL;
-	}
 	event->notice.subject = event->debtor = id;
 	event->public.id = &id->public;
 	event->public.event = type;

@@ -12,6 +12,12 @@ struct id *id_find(uint32_t number)
 	return NULL;
 }
 
+static void id_free(struct id *id)
+{
+	events_free_reserve(id);
+	free(id);
+}
+
 struct id *id_create(struct rdma_event_channel *channel, void *owner, enum rdma_port_space space, enum ibv_qp_type type)
 {
 	struct id *id = malloc(sizeof *id);
@@ -28,6 +34,10 @@ struct id *id_create(struct rdma_event_channel *channel, void *owner, enum rdma_
 		           .near = { .fd = -1, .id = id },
 		           .far = { .fd = -1, .id = id },
 		           .timer.expired = dialogue_timer_expired };
+	if (!events_reserve(id)) {
+		id_free(id);
+		return NULL;
+	}
 	sys_random(&id->own.first_sequence, sizeof id->own.first_sequence);
 	id->own.first_sequence &= SEQUENCE_MASK;
 	list_init(&id->requests);
@@ -100,7 +110,7 @@ void id_discard(struct id *id)
 {
 	stop(id);
 	list_remove(&id->in_process);
-	free(id);
+	id_free(id);
 }
 
 void id_close(struct id *id)
@@ -130,7 +140,7 @@ int shunt_cm_destroy_id(struct rdma_cm_id *public)
 	memberships_detach(id);
 	memberships_free(id);
 	control_unlock();
-	free(id);
+	id_free(id);
 	return 0;
 }
 

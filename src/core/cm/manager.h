@@ -55,6 +55,9 @@ struct nameplate {
 	uint16_t version, space, port, slot;
 };
 
+/* The most that befall an id with no call that could fail instead: an answer, an end, and the end of the time wait. */
+enum { RESERVED_EVENTS = 3 };
+
 struct id {
 	struct rdma_cm_id public;
 	struct list in_process, in_bucket;
@@ -92,6 +95,7 @@ struct id {
 	bool is_connector, has_their_terms;
 
 	struct list memberships;
+	struct event *reserve[RESERVED_EVENTS];
 };
 
 struct event {
@@ -166,6 +170,9 @@ void channel_move(struct id *id, struct rdma_event_channel *to);
 /* events.c */
 
 /* It can be filled in until the lock is let go. NULL if memory has run out. */
+/* Sets memory aside for a new id, or frees what is left of it. */
+bool events_reserve(struct id *id);
+void events_free_reserve(struct id *id);
 struct event *event_post(struct id *id, enum rdma_cm_event_type type, int status);
 void event_set_data(struct event *event, const uint8_t *data, uint8_t size);
 /* These two are called without the locks. Acknowledges the event that a synchronous id holds. */
