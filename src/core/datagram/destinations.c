@@ -173,8 +173,8 @@ static ssize_t send_locked(struct datagram *datagram, struct iov_cursor *from, c
 	struct destination *destination = datagram_destination(datagram, &datagram->peer);
 	if (!destination)
 		return datagram_send_by_udp(datagram, &datagram->peer, UDP_DATA, 0, *from);
-	if (destination->is_invited)
-		collect(destination, false);
+	if (destination->is_invited) /* the timer cannot be counted on, since it needs a thread */
+		collect(destination, time_until(destination->invite_at) == 0);
 	if (send_by_ring(datagram, destination, from) || device_send(datagram, destination, *from))
 		return (ssize_t)size;
 	/* Ahead of the datagram, so that a receiver that reads only as far as that has answered. */
