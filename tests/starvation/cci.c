@@ -19,6 +19,8 @@ static uint8_t memory[2 * SIZE];
 /* CCI has no status for a lack of descriptors or a broken connection. */
 static int as_errno(int status)
 {
+	if (status == CCI_ERR_RMA_HANDLE && peer_gave_up()) /* and deregistered */
+		return ECONNRESET;
 	return status == CCI_ERR_DISCONNECTED || status == CCI_ERROR ? ECONNRESET : status;
 }
 
@@ -51,13 +53,14 @@ static void tear_down(void)
 
 static bool open_endpoint(void)
 {
-	uint32_t capabilities;
+	uint32_t capabilities, keepalive_us = UINT32_MAX;
 	is_initialised = succeeds(cci_init(CCI_ABI_VERSION, 0, &capabilities));
 	return is_initialised && succeeds(cci_create_endpoint(NULL, 0, &endpoint, &descriptor)) &&
+	       succeeds(cci_set_opt(endpoint, CCI_OPT_ENDPT_KEEPALIVE_TIMEOUT, &keepalive_us)) &&
 	       succeeds(cci_rma_register(endpoint, memory, sizeof memory, BOTH_WAYS, &handle));
 }
 
-/* A peer's going makes no event, except to a connect or an accept. */
+/* Only the keepalive tells of a connection that has failed. */
 static bool expect_event(cci_event_type_t type)
 {
 	int status;
@@ -67,6 +70,8 @@ static bool expect_event(cci_event_type_t type)
 		poll(&(struct pollfd){ .fd = descriptor, .events = POLLIN }, 1, SLICE_MS);
 	if (status == CCI_EAGAIN || !succeeds(status))
 		return false;
+	if (event->type == CCI_EVENT_KEEPALIVE_TIMEDOUT)
+		return check_outcome(ECONNRESET, "an early end");
 	assert_int_equal(event->type, type);
 	if (!is_owed)
 		return true;

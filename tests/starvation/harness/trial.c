@@ -67,7 +67,8 @@ static bool names_a_shortage(int error)
 static bool names_a_lost_peer(int error)
 {
 	return error == ECONNRESET || error == ECONNREFUSED || error == ECONNABORTED || error == EPIPE ||
-	       error == ENOTCONN || error == ETIMEDOUT;
+	       error == ENOTCONN || error == ETIMEDOUT ||
+	       (error == ENOENT && peer_gave_up()); /* and deregistered its region */
 }
 
 static bool may_fail(void)
