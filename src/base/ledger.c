@@ -92,7 +92,7 @@ static uint32_t take_slot(void)
 static void rewrite(struct ledger_entry *entry, const struct ledger_description *description, bool is_new)
 {
 	entry->revision++;
-	atomic_thread_fence(memory_order_release);
+	atomic_thread_fence(memory_order_release); /* paired with the second copy: it finds the revision changed */
 	if (is_new) {
 		entry->sent.bytes = entry->sent.messages = entry->sent.sleeps = 0;
 		entry->received.bytes = entry->received.messages = entry->received.sleeps = 0;

@@ -152,8 +152,10 @@ static int copy_by_kernel(int pid, const struct grant *grant, const struct acces
 	     done += size) {
 		size = min_size(body - done, KERNEL_COPY_MAX);
 		error = copy_pieces(pid, grant, access, done, size, 0);
-		atomic_thread_fence(memory_order_seq_cst); /* paired with the program's acquire of the last byte */
 	}
+	/* Paired with the program's acquire of the last byte, even if that is the only one: it sees earlier puts too.
+	 */
+	atomic_thread_fence(memory_order_release);
 	return error ? error : copy_pieces(pid, grant, access, done, body - done, tail);
 }
 

@@ -88,7 +88,7 @@ static inline uint32_t recallable_notes(const struct recallable *lane)
 
 static inline void recallable_note(struct recallable *lane, uint32_t notes)
 {
-	atomic_fetch_or(&lane->control->notes, notes);
+	atomic_fetch_or(&lane->control->notes, notes); /* paired with recallable_notes */
 }
 
 /* The writer's. Room for a record of up to *size bytes, which it lowers; NULL if the ring is full. */

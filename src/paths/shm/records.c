@@ -43,6 +43,7 @@ void *shm_reserve(struct link *link, size_t size)
 	void *room = shm_ended(shm) & ENDS_WRITES ? NULL : find_room(shm, size);
 	/* A lone lane's caller keeps other writers out, and may commit from another thread: only the rest timer must be
 	 * kept off, which `reserved` does. */
+	/* Relaxed: the timer looks under the lock. */
 	atomic_store_explicit(&shm->reserved, room ? size : 0, memory_order_relaxed);
 	if (!room || !is_shared_with_bytes(link))
 		shared_unlock(&shm->state->write_lock);

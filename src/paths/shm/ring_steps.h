@@ -49,6 +49,7 @@ static inline ssize_t ring_free_space(struct ring_writer *writer, uint64_t posit
 	return (ssize_t)(writer->limit - position - RING_ALIGN);
 }
 
+/* Relaxed: the release of the header before it, in publish_as, carries it. */
 static inline void clear_next_header(const struct ring *ring, uint64_t position, size_t length)
 {
 	atomic_store_explicit(ring_header_at(ring, position + span_of(length)), 0, memory_order_relaxed);
@@ -160,6 +161,8 @@ static inline __attribute__((always_inline)) size_t ring_read_quickly(struct rin
 	const struct ring ring = reader->ring;
 	uint64_t position = ring_position(&reader->position);
 	size_t length = (size_t)length_at(&ring, position);
+	/* The next header is relaxed: nothing behind it is read, and the acquire in length_at has brought its clearing.
+	 */
 	if (unlikely(length - 1 >= min_size(room, PIECE_MAX) || reader->length != 0) ||
 	    (length < room &&
 	     atomic_load_explicit(ring_header_at(&ring, position + span_of(length)), memory_order_relaxed)))
