@@ -16,7 +16,7 @@ static FAST_THREAD_LOCAL unsigned control_depth;
 static struct list objects = { &objects, &objects };
 static pthread_mutex_t leaves[LEAF_COUNT] = { PTHREAD_MUTEX_INITIALIZER, PTHREAD_MUTEX_INITIALIZER,
 	                                      PTHREAD_MUTEX_INITIALIZER, PTHREAD_MUTEX_INITIALIZER,
-	                                      PTHREAD_MUTEX_INITIALIZER };
+	                                      PTHREAD_MUTEX_INITIALIZER, PTHREAD_MUTEX_INITIALIZER };
 static _Atomic(struct fork_action *) fork_actions;
 
 static _Atomic int cached_process_id;

@@ -69,7 +69,7 @@ static enum obstacle collect_memory(struct greeting *greeting)
 	if (!error)
 		return OBSTACLE_NONE;
 	own_fd_close(&arrival->memory_fd);
-	return error == -EPROTO ? OBSTACLE_BAD_MEMORY : OBSTACLE_NO_RESOURCES;
+	return obstacle_of_shm_error(error);
 }
 
 static int await_tried(struct greeting *greeting);

@@ -19,7 +19,7 @@ static void set_cap(const char *cap)
 static void expect_capped(const char *path, const char *reason)
 {
 	assert_string_equal(path, "tcp");
-	assert_non_null(strstr(reason, "memory"));
+	assert_non_null(strstr(reason, "SHUNT_MEMORY"));
 }
 
 static int dial(struct address address)
@@ -79,8 +79,8 @@ static void rsockets_past_the_cap_use_tcp_until_there_is_room(int capped)
 		fds[i] = dial(address);
 		(i < FITTING ? expect_on_path : expect_socket_capped)(fds[i]);
 	}
-	if (capped == DIALER)
-		assert_non_null(strstr(shunt_text(fds[FITTING], SHUNT_SO_REASON), "this end reached its cap"));
+	assert_non_null(strstr(shunt_text(fds[FITTING], SHUNT_SO_REASON),
+	                       capped == DIALER ? "this end reached its cap" : "the peer reached its cap"));
 	open_gate(accepting);
 	for (int i = 0; i < FITTING + BEYOND; i++)
 		ping(fds[i], 1);

@@ -178,7 +178,7 @@ bool connection_arrived(struct greeter *greeter, struct arrival *arrival)
 	shunt_connection *connection = NULL;
 	endpoint_visit(endpoint);
 	if (endpoint->unanswered < UNANSWERED_MAX &&
-	    (arrival->memory_fd < 0 || segment_map(arrival->memory_fd, &shape, &meeting.segment) == 0))
+	    (arrival->memory_fd < 0 || segment_map_agreed(arrival->memory_fd, &shape, &meeting.segment) == 0))
 		connection = connection_new(endpoint, CONNECTION_GREETED, deadline_after(GREETING_SECONDS * SECOND));
 	if (connection) {
 		connection->unanswered = true;

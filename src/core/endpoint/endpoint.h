@@ -120,7 +120,8 @@ struct shunt_connection {
 
 	/* connection.c and deadlines.c */
 	struct list in_endpoint, in_greeted;
-	bool abandoned; /* the program does not know it, or no longer */
+	bool end_was_fetched; /* its CLOSED event, which only DONE events follow */
+	bool abandoned;       /* the program does not know it, or no longer */
 	bool unanswered, link_closed, heard, pinged;
 	int verdict; /* from a record: 1 for a goodbye, or an error */
 	int error;

@@ -36,6 +36,9 @@ void event_free(struct event *event)
 
 void events_drop_for(shunt_connection *connection)
 {
+	/* When thousands end at once, each would otherwise go through the events of all the rest. */
+	if (connection->end_was_fetched)
+		return;
 	list_for_each(node, &connection->endpoint->queue) {
 		struct event *event = container_of(node, struct event, node);
 		if (event->public.connection != connection || event->public.type == SHUNT_EVENT_DONE)
@@ -90,6 +93,8 @@ static inline int fetch(shunt_endpoint *endpoint, struct shunt_event **out)
 		}
 	} else if (event->public.type == SHUNT_EVENT_DONE) {
 		connection->pending--;
+	} else if (event->public.type == SHUNT_EVENT_CLOSED) {
+		connection->end_was_fetched = true;
 	}
 	*out = &event->public;
 	return 0;

@@ -70,11 +70,11 @@ void end_go_back(struct tcp_end *end, enum unread unread)
 	if (session && unread == UNREAD_KEPT)
 		session_examine(session);
 	bool is_kept = session && unread == UNREAD_KEPT && session->is_orphaned && !session->is_recalled;
-	if (is_kept)
+	if (is_kept && tracked_peek(session->fd) != &end->tracked) /* the search goes through every descriptor */
 		session->fd = tracked_descriptor(&end->tracked);
 	else if (session && unread == UNREAD_ABANDONED)
 		session_abandon(session);
-	else if (session)
+	else if (session && !is_kept)
 		session_recall(session);
 	section_leave(&section);
 	if (session && !is_kept)
