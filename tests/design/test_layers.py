@@ -11,8 +11,8 @@ LAYERS_OF_SEPARATE_PARTS = {"paths", "core", "faces"}
 PUBLIC_HEADERS = {"shunt.h": "core/endpoint/api.h", "shunt/rsocket.h": "faces/rsocket/api.h",
                   "cci.h": "faces/cci/api.h", "cci/shunt.h": "faces/cci/api.h",
                   "cci/public_config.h": "faces/cci/api.h"}
-CORE_RESTS_ON = {"stream": [], "datagram": ["stream"], "upgrade": [], "carried": ["stream", "upgrade"],
-                 "endpoint": [], "adapter": ["endpoint"], "cm": ["adapter"]}
+CORE_RESTS_ON = {core: re.findall(r"`core/(\w+)`", others) for core, others in re.findall(
+    r"^\| `core/(\w+)` \|([^|]*)\|", (ROOT / "docs/architecture.md").read_text(), re.MULTILINE)}
 INCLUDE = re.compile(r'^\s*#\s*include\s*["<]([^">]+)[">]', re.MULTILINE)
 
 
