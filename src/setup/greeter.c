@@ -222,13 +222,24 @@ bool greeter_is_full(const struct greeter *greeter)
 	return crowd_is_full(greeter->count + greeter->unfinished);
 }
 
+/* A caller speaks first, so the time that it spent silent in the kernel's queue counts against it. */
+static uint64_t awaited_since(const struct greeting *greeting)
+{
+	struct tcp_info info = { 0 };
+	if (greeting->next_step != await_ask ||
+	    sys(SYS_getsockopt, greeting->arrival.fd, IPPROTO_TCP, TCP_INFO, &info, &(socklen_t){ sizeof info }) != 0)
+		return greeting->began;
+	uint64_t now = clock_now();
+	return min_size(greeting->began, now - min_size(now, info.tcpi_last_data_recv * MILLISECOND));
+}
+
 /* True if it is worth trying to accept again at once. */
 static bool drop_oldest(struct greeter *greeter)
 {
 	struct greeting *oldest = container_of(greeter->greetings.next, struct greeting, in_greeter);
 	if (greeter->drop_unfinished && greeter->drop_unfinished(greeter, greeter->count ? oldest->began : NEVER))
 		return true;
-	if (greeter->count == 0 || !crowd_is_overdue(&greeter->crowd, oldest->began))
+	if (greeter->count == 0 || !crowd_is_overdue(&greeter->crowd, awaited_since(oldest)))
 		return false;
 	if (sys_poll_now(oldest->arrival.fd, POLLIN) & POLLIN) /* it is this thread that is late */
 		return true;
