@@ -16,7 +16,7 @@ configure = cmake -S . -B "$(BUILD)" -G Ninja $(CMAKE_FLAGS)
 # Ninja configures again when it must. Leaving that to it keeps `sudo make install` from rewriting the build tree.
 build = $(if $(if $(CMAKE_FLAGS),,$(wildcard $(BUILD)/build.ninja)),,$(configure) &&) cmake --build "$(BUILD)"
 
-.PHONY: all quiet-build bench compare test test-full test-rdma install uninstall package abi renew-abi lint clean
+.PHONY: all quiet-build bench compare test test-full test-rdma coverage install uninstall package abi renew-abi lint clean
 .NOTPARALLEL:
 
 all:
@@ -36,14 +36,23 @@ compare: quiet-build
 	@$(need) compare
 	@python3 tools/compare --build "$(BUILD)" $(ARGS)
 
-test-full: export SHUNT_TEST_FULL = 1
-# The long forms keep the cores busy, and ends that spin crawl beside them.
-test-full: TEST_JOBS = 1
-test test-full:
+ctest = ctest --test-dir "$(BUILD)" --output-on-failure --no-tests=error
+
+test:
 	@$(need) build test
 	@$(configure) -DSHUNT_TESTS=ON
 	@cmake --build "$(BUILD)"
-	@ctest --test-dir "$(BUILD)" --parallel $(TEST_JOBS) --output-on-failure --no-tests=error $(ARGS)
+	@$(ctest) --parallel $(TEST_JOBS) $(ARGS)
+
+# The long forms keep the cores busy, and ends that spin crawl beside them. The soak and the fuzzers run for a fixed
+# time, so they start first, with a place each.
+test-full:
+	@$(need) fuzz
+	@SHUNT_TEST_FULL=1 $(MAKE) --no-print-directory test TEST_JOBS=3
+
+coverage:
+	@$(need) build test coverage
+	@python3 -B tools/coverage $(ARGS)
 
 test-rdma:
 	@$(need) build test

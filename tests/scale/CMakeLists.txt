@@ -42,6 +42,7 @@ scale_test(resting.preload test-scale-resting-preload preload SHUNT_EAGER=1)
 scale_program(test-scale-soak-preload soak/main test-endpoint-harness cci shunt-verbs)
 target_sources(test-scale-soak-preload PRIVATE soak/cci.c soak/endpoints.c soak/sockets.c soak/verbs.c)
 scale_test(soak test-scale-soak-preload shm)
+set_tests_properties(scale.soak PROPERTIES COST 1000)
 
 # These print speeds and judge nothing, so they are no tests.
 scale_program(scale-figures figures)
