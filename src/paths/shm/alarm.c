@@ -1,7 +1,28 @@
 #include "paths/shm/alarm.h"
 
+#include <linux/sockios.h>
+#include <sys/ioctl.h>
+
+#include "base/clock.h"
 #include "base/sleep.h"
 #include "base/sys.h"
+
+/* TCP says the same of a lack of memory as of a full socket. */
+static bool lacks_memory(int bell_fd, ssize_t result)
+{
+	int queued = 0;
+	if (result == -EAGAIN)
+		return sys(SYS_ioctl, bell_fd, SIOCOUTQ, &queued) == 0 && queued == 0;
+	return result == -ENOBUFS || result == -ENOMEM;
+}
+
+/* Nothing else will wake the sleeper, so this waits for the kernel to find memory, as a page fault would. */
+static void ring_bell(int bell_fd)
+{
+	const struct timespec nap = { .tv_nsec = MILLISECOND };
+	while (lacks_memory(bell_fd, sys_send(bell_fd, "", 1, 0)))
+		sys(SYS_nanosleep, &nap);
+}
 
 void alarm_ring(_Atomic uint32_t *alarm, int bell_fd)
 {
@@ -12,7 +33,7 @@ void alarm_ring(_Atomic uint32_t *alarm, int bell_fd)
 	if (requests & ALARM_FUTEX)
 		alarm_wake_own(alarm);
 	if (requests & (ALARM_BELL | ALARM_URGENT_BELL))
-		sys_send(bell_fd, "", 1, 0);
+		ring_bell(bell_fd);
 }
 
 void alarm_wake_own(_Atomic uint32_t *alarm)

@@ -111,8 +111,6 @@ static bool needs_nothing(const struct seccomp_data *call)
 	/* No option does, but a connection could not leave the ring without these two. */
 	if (call->nr == SYS_getsockopt || call->nr == SYS_setsockopt)
 		return call->args[1] == SOL_SOCKET && (call->args[2] == SO_COOKIE || call->args[2] == SO_LINGER);
-	if (call->nr == SYS_sendto)
-		return call->args[2] == 1; /* a bell */
 	return call->nr == SYS_epoll_ctl && call->args[1] != EPOLL_CTL_ADD;
 }
 
