@@ -7,11 +7,14 @@ add_library(test-starvation-harness OBJECT
   harness/allocator.c harness/calls.c harness/campaign.c harness/holdings.c harness/shortage.c harness/trial.c)
 target_link_libraries(test-starvation-harness PUBLIC test-support)
 
-foreach(subject streams datagrams endpoints cci)
+foreach(subject streams datagrams endpoints cci verbs)
   shunt_test_on_paths(starvation ${subject} test-starvation-harness shm tcp)
 endforeach()
 target_link_libraries(test-starvation-endpoints PRIVATE shunt)
 target_link_libraries(test-starvation-cci PRIVATE cci)
+target_sources(test-starvation-verbs PRIVATE harness/spare_events.c)
+target_include_directories(test-starvation-verbs PRIVATE ${PROJECT_SOURCE_DIR}/src)
+target_link_libraries(test-starvation-verbs PRIVATE shunt-verbs rdmacm ibverbs)
 
 add_executable(test-starvation-preload streams.c)
 target_link_libraries(test-starvation-preload PRIVATE shunt-preload test-starvation-harness)

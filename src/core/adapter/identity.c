@@ -13,7 +13,9 @@ static struct ibv_device device = {
 	.node_type = IBV_NODE_CA, .transport_type = IBV_TRANSPORT_IB, .name = "shunt0", .dev_name = "shunt0"
 };
 static union ibv_gid gids[ADAPTER_GIDS];
-static uint32_t gid_count;
+/* Sequentially consistent: each increment in add_gids publishes an entry to whoever reads the count. */
+static _Atomic uint32_t gid_count;
+static atomic_bool has_addresses;
 
 union ibv_gid gid_of_address(const union ip_address *address)
 {
@@ -28,35 +30,50 @@ static void add_gids(const struct ifaddrs *all, int family, bool loopback)
 	for (const struct ifaddrs *one = all; one && gid_count < ADAPTER_GIDS; one = one->ifa_next) {
 		const union ip_address address = ip_address_from(one->ifa_addr, sizeof address);
 		if (address.any.sa_family == family && ip_address_is_loopback(&address) == loopback &&
-		    !(family == AF_INET6 && IN6_IS_ADDR_LINKLOCAL(&address.v6.sin6_addr)))
-			gids[gid_count++] = gid_of_address(&address);
+		    !(family == AF_INET6 && IN6_IS_ADDR_LINKLOCAL(&address.v6.sin6_addr))) {
+			gids[gid_count] = gid_of_address(&address);
+			gid_count++;
+		}
 	}
 }
 
 /* Each network namespace is a host of its own. */
-static void find_gids(void)
+static void find_own_gid(void)
 {
 	enum { LOCALLY_ADMINISTERED = 0x02 };
 	struct stat namespace = { 0 };
-	struct ifaddrs *all;
 	stat("/proc/self/ns/net", &namespace);
 	gids[0].global.subnet_prefix = htobe64(UINT64_C(0xfe80) << 48);
 	gids[0].global.interface_id = (host_id() + namespace.st_ino) * UINT64_C(0x9e3779b97f4a7c15);
 	gids[0].raw[sizeof(uint64_t)] = LOCALLY_ADMINISTERED;
 	gid_count = 1;
-	if (getifaddrs(&all) != 0)
+}
+
+/* A shortage passes, and the next use tries again. A sandbox does not. */
+static void find_addresses(void)
+{
+	int saved = errno;
+	struct ifaddrs *all = NULL;
+	int error = getifaddrs(&all) == 0 ? 0 : errno;
+	errno = saved;
+	if (error == ENOMEM || error == ENOBUFS || error == EMFILE || error == ENFILE)
 		return;
-	for (int loopback = 0; loopback < 2; loopback++) {
+	leaf_lock(LEAF_DEVICES);
+	for (int loopback = 0; loopback < 2 && !has_addresses; loopback++) {
 		add_gids(all, AF_INET, loopback);
 		add_gids(all, AF_INET6, loopback);
 	}
+	has_addresses = true;
+	leaf_unlock(LEAF_DEVICES);
 	freeifaddrs(all);
 }
 
 static const union ibv_gid *gid_table(void)
 {
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
-	pthread_once(&once, find_gids);
+	pthread_once(&once, find_own_gid);
+	if (unlikely(!has_addresses))
+		find_addresses();
 	return gids;
 }
 

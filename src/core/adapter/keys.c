@@ -68,10 +68,10 @@ static int check_memory(void *base, size_t size, bool is_written)
 	    error = size ? memory_check_range(base, size) : 0;
 	if (error || size == 0)
 		return error == -EINVAL && !base ? -EFAULT : error;
-	return sys(SYS_madvise, page, (uintptr_t)base + size - page, advice) == 0 ||
-	                       sys(SYS_madvise, page, 0, advice) != 0
-	               ? 0
-	               : -EFAULT;
+	error = sys(SYS_madvise, page, (uintptr_t)base + size - page, advice);
+	if (error == 0 || error == -ENOMEM) /* which is no hole, since those have been looked for */
+		return error;
+	return sys(SYS_madvise, page, 0, advice) != 0 ? 0 : -EFAULT;
 }
 
 static int check_request(void *base, size_t size, uint64_t address, unsigned rights)

@@ -141,7 +141,7 @@ void peer_nudge(struct peer *peer)
 		connection_nudge(peer->connection);
 }
 
-void peer_send_surely(struct peer *peer, const void *packet, size_t size)
+bool peer_send_surely(struct peer *peer, const void *packet, size_t size)
 {
 	struct held_packet *held;
 	int error = peer_send(peer, &(struct iovec){ (void *)packet, size }, 1);
@@ -152,9 +152,12 @@ void peer_send_surely(struct peer *peer, const void *packet, size_t size)
 		memcpy(held->bytes, packet, size);
 		list_append(&peer->backlog, &held->in_backlog);
 		peer->backlog_count++;
-	} else if (error == -EAGAIN) {
-		ties_hang_up(peer, "it does not take its answers, or this end ran out of memory");
+	} else {
+		if (error == -EAGAIN)
+			ties_hang_up(peer, "it does not take its answers, or this end ran out of memory");
+		return false;
 	}
+	return true;
 }
 
 void peer_has_room(struct peer *peer)

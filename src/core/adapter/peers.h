@@ -36,8 +36,9 @@ static inline bool peers_are_one_process(const struct peer *a, const struct peer
 
 /* -EAGAIN until it is open and has room, when its stalled queue pairs become busy; -ECONNRESET once it is lost. */
 int peer_send(struct peer *peer, const struct iovec *pieces, size_t count);
-/* For a short packet that must not wait for its sender, nor for the peer's program. It keeps its place in the order. */
-void peer_send_surely(struct peer *peer, const void *packet, size_t size);
+/* For a short packet that must not wait for its sender, nor for the peer's program. It keeps its place in the order.
+ * False if it was dropped. */
+bool peer_send_surely(struct peer *peer, const void *packet, size_t size);
 /* For packets that the peer's program will not poll for. */
 void peer_nudge(struct peer *peer);
 

@@ -3,17 +3,17 @@
 
 #define TIME_WAIT_PERIOD SECOND
 
-void message_send(struct peer *peer, struct message message)
+bool message_send(struct peer *peer, struct message message)
 {
 	message.type = PACKET_MANAGER;
-	peer_send_surely(peer, &message, sizeof message);
+	return peer_send_surely(peer, &message, sizeof message);
 }
 
-void dialogue_send(struct id *id, struct message message)
+bool dialogue_send(struct id *id, struct message message)
 {
 	message.to = id->peer_number;
 	message.from = id->number;
-	message_send(id->peer, message);
+	return message_send(id->peer, message);
 }
 
 /* Its queue pair will use the same connection, so nothing that the id says overtakes its data. */
@@ -59,7 +59,8 @@ void dialogue_request(struct id *id)
 		                   .to_address = ip_address_for_family(*to, AF_INET6).v6.sin6_addr };
 	memcpy(request.data, id->request_data, sizeof id->request_data);
 	dialogue_enter(id, ID_CONNECTING);
-	dialogue_send(id, request);
+	if (!dialogue_send(id, request)) /* there may be no connection yet whose loss would tell */
+		lookup_again(id);
 }
 
 void dialogue_refused(struct id *id, enum reject_reason reason, const uint8_t *data)

@@ -5,7 +5,7 @@
 /* qperf and perftest tell the client to connect just before they listen, and count on a fabric's being slower. */
 #define LISTENER_GRACE (250 * MILLISECOND)
 
-static void look_again(struct id *id)
+void lookup_again(struct id *id)
 {
 	peer_release(id->peer);
 	id->peer = NULL;
@@ -17,7 +17,7 @@ void lookup_missed(struct id *id)
 {
 	char text[ADDRESS_TEXT_MAX];
 	if (time_until(id->give_up_at) > ANSWER_PATIENCE - LISTENER_GRACE) {
-		look_again(id);
+		lookup_again(id);
 		return;
 	}
 	log_line(LOG_WARN, "shunt0: nothing listens on %s", address_text(&destination_of(id)->any, text));
@@ -27,7 +27,7 @@ void lookup_missed(struct id *id)
 static void fail(struct id *id, int error)
 {
 	if (error == -EAGAIN)
-		look_again(id);
+		lookup_again(id);
 	else if (error == -ECONNREFUSED || error == -ECONNRESET)
 		lookup_missed(id);
 	else

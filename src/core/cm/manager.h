@@ -214,11 +214,13 @@ void listener_hand_over(struct id *listener, struct id *id);
 int lookup_start(struct id *id);
 /* Nothing listens there, or nothing does any more. */
 void lookup_missed(struct id *id);
+/* After a pause. */
+void lookup_again(struct id *id);
 
 /* dialogue.c: what an id does for its peer, and for the clock. */
 
-void message_send(struct peer *peer, struct message message);
-void dialogue_send(struct id *id, struct message message);
+bool message_send(struct peer *peer, struct message message);
+bool dialogue_send(struct id *id, struct message message);
 /* Chooses the peer for the id's type of service. */
 int dialogue_aim(struct id *id, const struct in6_addr *host, uint32_t slot);
 void dialogue_request(struct id *id);
