@@ -160,6 +160,14 @@ static void post_send(struct side *side, const struct side *other)
 	side->posted[0] += shunt_adapter_post_send(side->pair, &request, &refused) == 0;
 }
 
+/* The device offers none on this wire. */
+static void send_grant(const struct side *from, const struct side *to)
+{
+	const struct packet head = { .type = PACKET_GRANT, .to = to->pair->qp_num, .from = from->pair->qp_num };
+	const struct packet_grant grant = { .key = take_byte(script) };
+	__wrap_peer_send(self, (struct iovec[]){ { (void *)&head, sizeof head }, { (void *)&grant, sizeof grant } }, 2);
+}
+
 /* Each request completes once, and in order. */
 static void take_completions(void)
 {
@@ -209,6 +217,8 @@ static void play_queue_pairs(enum ibv_qp_type type)
 			carry(take_size(script, 8));
 		else if (kind < 15)
 			take_completions();
+		else if (take_flag(script))
+			send_grant(&sides[which], &sides[!which]);
 		else
 			service_fire(which);
 	}
