@@ -116,8 +116,12 @@ static int deliver_up_to(struct rc_link *rc, uint64_t end, int limit)
 	}
 	rc_enter(rc);
 	receiver->consumed = position;
-	if (result < 0)
+	if (result < 0) {
 		rc_fail(rc, result, result == -ENOMEM ? "this end ran out of memory" : LINK_BAD_RECORD);
+		/* A link that had failed already keeps its first error, and would go on to deliver the rest. */
+		receiver->consumed = receiver->arrived;
+		receiver->assembled = 0;
+	}
 	rc_give_credit(rc);
 	rc_leave(rc);
 	return result < 0 ? result : 1;
