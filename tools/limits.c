@@ -1,5 +1,6 @@
 /* Measures what this machine allows between two processes on two CPUs (0 and 1 unless named): the floor that any
- * same-host path is compared with.   cc -O2 -o limits limits.c && ./limits [CPU CPU]
+ * same-host path is compared with.   cc -O2 -o limits limits.c && ./limits [CPU CPU [FIGURE COUNT]]
+ * FIGURE picks one of these, and COUNT is then its number of round trips or messages.
  *
  *   line_ns       one-way time of one cache line, each direction on its own line
  *   memcpy_gbps   one core copying 1 MiB buffers
@@ -23,7 +24,7 @@
 #include <time.h>
 #include <unistd.h>
 
-enum { MESSAGE = 1 << 20, RING = 1 << 20, CHUNK = 1 << 16, TRIPS = 1000000, MESSAGES = 4000 };
+enum { MESSAGE = 1 << 20, RING = 1 << 20, CHUNK = 1 << 16 };
 
 static struct {
 	_Alignas(128) _Atomic uint64_t ping;
@@ -32,6 +33,8 @@ static struct {
 } * shared;
 static _Alignas(4096) char source[MESSAGE], sink[MESSAGE];
 static size_t parent_cpu = 0, child_cpu = 1;
+static uint64_t trips = 1000000, messages = 4000;
+static const char *only;
 
 static double now(void)
 {
@@ -61,7 +64,7 @@ static void publish(_Atomic uint64_t *counter, uint64_t value)
 
 static void bounce(int is_child)
 {
-	for (uint64_t i = 1; i <= TRIPS; i++) {
+	for (uint64_t i = 1; i <= trips; i++) {
 		if (!is_child)
 			publish(&shared->ping, i);
 		await(is_child ? &shared->ping : &shared->pong, i);
@@ -72,7 +75,7 @@ static void bounce(int is_child)
 
 static void stream(int is_child)
 {
-	for (uint64_t at = 0; at < (uint64_t)MESSAGES * MESSAGE; at += CHUNK) {
+	for (uint64_t at = 0; at < messages * MESSAGE; at += CHUNK) {
 		if (is_child) {
 			await(&shared->pong, at < RING ? 0 : at + CHUNK - RING);
 			memcpy(shared->ring + at % RING, source + at % MESSAGE, CHUNK);
@@ -116,13 +119,13 @@ static double time_pair(void (*work)(int is_child))
 
 static double gbps(double seconds)
 {
-	return 8.0 * MESSAGES * MESSAGE / seconds / 1e9;
+	return 8.0 * (double)messages * MESSAGE / seconds / 1e9;
 }
 
 static double time_memcpy(void)
 {
 	double start = now();
-	for (int i = 0; i < MESSAGES; i++) {
+	for (uint64_t i = 0; i < messages; i++) {
 		memcpy(sink, source, MESSAGE);
 		__asm__ volatile("" : : "r"(sink) : "memory");
 	}
@@ -137,21 +140,30 @@ static double time_cma(void)
 		for (;;)
 			pause();
 	struct iovec local = { sink, MESSAGE }, remote = { source, MESSAGE };
-	int done = 0;
+	uint64_t done = 0;
 	double start = now();
-	while (done < MESSAGES && process_vm_readv(child, &local, 1, &remote, 1, 0) == MESSAGE)
+	while (done < messages && process_vm_readv(child, &local, 1, &remote, 1, 0) == MESSAGE)
 		done++;
 	double seconds = now() - start;
 	kill(child, SIGKILL);
 	wait(NULL);
-	return done == MESSAGES ? seconds : -1;
+	return done == messages ? seconds : -1;
+}
+
+static int is_wanted(const char *figure)
+{
+	return !only || strcmp(only, figure) == 0;
 }
 
 int main(int argc, char **argv)
 {
-	if (argc == 3) {
+	if (argc >= 3) {
 		parent_cpu = strtoul(argv[1], NULL, 10);
 		child_cpu = strtoul(argv[2], NULL, 10);
+	}
+	if (argc == 5) {
+		only = argv[3];
+		trips = messages = strtoull(argv[4], NULL, 10);
 	}
 	shared = mmap(NULL, sizeof *shared, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
 	if (shared == MAP_FAILED) {
@@ -160,10 +172,13 @@ int main(int argc, char **argv)
 	}
 	pin(parent_cpu);
 	memset(source, 1, MESSAGE);
-	printf("line_ns %.1f\n", time_pair(bounce) / TRIPS / 2 * 1e9);
-	printf("memcpy_gbps %.1f\n", gbps(time_memcpy()));
-	printf("ring_gbps %.1f\n", gbps(time_pair(stream)));
-	double cma = time_cma();
+	if (is_wanted("line_ns"))
+		printf("line_ns %.1f\n", time_pair(bounce) / (double)trips / 2 * 1e9);
+	if (is_wanted("memcpy_gbps"))
+		printf("memcpy_gbps %.1f\n", gbps(time_memcpy()));
+	if (is_wanted("ring_gbps"))
+		printf("ring_gbps %.1f\n", gbps(time_pair(stream)));
+	double cma = is_wanted("cma_gbps") ? time_cma() : -1;
 	if (cma > 0)
 		printf("cma_gbps %.1f\n", gbps(cma));
 	return 0;

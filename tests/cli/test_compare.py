@@ -1,5 +1,7 @@
 """tools/compare: its arithmetic, and one tiny run."""
+import dataclasses
 import json
+import os
 import pathlib
 import re
 import shutil
@@ -12,12 +14,22 @@ from driving import run
 
 TOOL = pathlib.Path(__file__).resolve().parents[2] / "tools" / "compare"
 UCX_HEADER = "iterations,50.0_percentile_lat,avg_lat,overall_lat,avg_bw,overall_bw,avg_mr,overall_mr\n"
+LIBFABRIC_HEADER = "bytes   #sent   #ack     total       time     MB/sec    usec/xfer   Mxfers/sec\n"
 
 
 @pytest.fixture
 def contenders(monkeypatch):
     monkeypatch.syspath_prepend(TOOL)
     return __import__("contenders")
+
+
+@pytest.fixture
+def comparisons(contenders):
+    return __import__("comparisons")
+
+
+def named(comparisons, name):
+    return next(each for each in comparisons.COMPARISONS if each.name == name)
 
 
 def compare(build_dir, *arguments, **options):
@@ -49,28 +61,112 @@ def test_perftest_is_read_as_a_mean(contenders, program, row, seconds):
     assert contenders.Perftest(program, 64, 1000).seconds_per_message(output, 1) == pytest.approx(seconds)
 
 
-def test_bench_is_read_as_a_mean(contenders):
-    row = dict(seconds=0.5, messages=2_000_000, half_round_trip_ns=dict(p50=100))
-    output = "a warning\n" + json.dumps(dict(results=[row]))
-    assert contenders.Bench("put-latency", 64).seconds_per_message(output, 1) == pytest.approx(250e-9)
+def test_bench_is_read_as_a_mean_from_its_shm_row(contenders):
+    row = dict(path="shm", seconds=0.5, messages=2_000_000, half_round_trip_ns=dict(p50=100, p99=180),
+               cpu=dict(ns_per_message=490))
+    output = "a warning\n" + json.dumps(dict(results=[dict(row, path=None, seconds=9), row]))
+    read = contenders.Bench("stream-latency", 64).read(output)
+    assert dataclasses.astuple(read) == pytest.approx((250e-9, 490e-9, 100e-9, 180e-9))
 
 
-def test_each_bench_contender_runs_its_one_test(contenders, build_dir):
+def test_each_bench_contender_runs_its_one_test(contenders, comparisons, build_dir):
     machine = contenders.Machine(build_dir)
-    benches = [each.ours for each in __import__("comparisons").COMPARISONS if isinstance(each.ours, contenders.Bench)]
+    benches = {each.ours for each in comparisons.COMPARISONS if isinstance(each.ours, contenders.Bench)}
     assert benches
     for bench in benches:
         output = bench.run(machine, machine.cpus, 1e-9)
-        row, = json.loads(output)["results"]
-        assert (f"{row['variant']}-{row['test']}", row["size"], row["path"]) == (bench.test, bench.size, "shm")
-        assert bench.seconds_per_message(output, 1e-9) == pytest.approx(1 / row["messages_per_second"])
+        row = bench.row(output)
+        assert (f"{row['variant']}-{row['test']}", row["size"]) == (bench.test, bench.size)
+        assert bench.read(output).seconds == pytest.approx(1 / row["messages_per_second"])
 
 
-@pytest.mark.parametrize("output", ["", UCX_HEADER, "custom 64 1 1 128 0.00s inf 0.00"])
+@pytest.mark.parametrize("columns, seconds", [
+    ("0.13s    148.84       0.43       2.33", 64 / 148.84e6),
+    ("9.00s      0.01    4500.25       0.00", 4500.25e-6),
+])
+def test_libfabric_is_read_from_its_more_precise_column(contenders, columns, seconds):
+    output = f"{LIBFABRIC_HEADER}64      150k    =150k    18m         {columns}\n"
+    assert contenders.Libfabric(64, 150_000).seconds_per_message(output, 1) == pytest.approx(seconds, rel=1e-9)
+
+
+def test_cci_is_read_only_from_shm(contenders):
+    figures = "messages=2000 seconds=0.000200 cpu_seconds=0.000390\n"
+    read = contenders.Cci(64).read("path=shm " + figures)
+    assert (read.seconds, read.cpu_seconds) == pytest.approx((100e-9, 195e-9))
+    with pytest.raises(contenders.CompareError, match="not on shm"):
+        contenders.Cci(64).read("path=tcp " + figures)
+
+
+def test_cci_program_runs_on_shm_or_not_at_all(contenders, build_dir, monkeypatch):
+    machine, cci = contenders.Machine(build_dir), contenders.Cci(64, count=100, iterations=2)
+    assert cci.measure(machine, machine.cpus, 1).seconds > 0
+    monkeypatch.setenv("SHUNT_PATH", "tcp")
+    with pytest.raises(contenders.CompareError, match="cci_exchange: "):
+        cci.measure(machine, machine.cpus, 1)
+
+
+def test_mpi_time_is_not_taken_for_its_cpu_time(contenders):
+    traffic = contenders.mpi.read("cpu_seconds=0.390000\nseconds=0.200000000\n", 1000, 64)
+    assert (traffic.operations, traffic.seconds, traffic.cpu_seconds) == (1000, 0.2, 0.39)
+
+
+@pytest.mark.parametrize("output", ["", UCX_HEADER, "custom 64 1 1 128 0.00s inf 0.00", LIBFABRIC_HEADER,
+                                    LIBFABRIC_HEADER + "64 2 =2 256 0.00s inf 0.00 inf", "path=shm messages=2"])
 def test_unreadable_output_is_an_error(contenders, output):
-    for contender in contenders.Rstream(size=64), contenders.Ucx("stream_lat", 64, 1), contenders.Bench("put", 64):
+    for contender in contenders.Rstream(size=64), contenders.Ucx("stream_lat", 64, 1), contenders.Libfabric(64, 1):
         with pytest.raises(contenders.CompareError):
             contender.seconds_per_message(output, 1)
+    for contender in contenders.Bench("put", 64), contenders.Cci(64):
+        with pytest.raises(contenders.CompareError):
+            contender.read(output)
+
+
+def test_cpu_time_leaves_out_the_start_and_counts_the_warm_up(contenders, build_dir, monkeypatch):
+    output = UCX_HEADER + "490000,0.1,0.1,0.1,1,1,10000000,10000000\n"
+    monkeypatch.setattr(contenders.Ucx, "run_for_cpu", lambda self, machine, cpus, scale: (output, 0.3 + 0.2 * scale))
+    ucx, machine = contenders.Ucx("stream_lat", 64, 490_000), contenders.Machine(build_dir)
+    assert ucx.measure(machine, (0, 1), 1).cpu_seconds == pytest.approx(200e-9)
+    assert ucx.measure(machine, (0, 1), 0.01).cpu_seconds is None
+
+
+def test_unused_time_is_that_of_the_named_cpus(contenders):
+    statistics = ("cpu  9 9 9 9000 9 9 9 9 0 0\ncpu1 5 5 5 100 20 5 5 3 0 0\n"
+                  "cpu10 5 5 5 7000 0 5 5 0 0 0\ncpu2 5 5 5 400 0 5 5 0 0 0\nctxt 12\n")
+    assert __import__("programs").unused_seconds(statistics, {1, 2}) == 523 / os.sysconf("SC_CLK_TCK")
+
+
+def test_a_shared_contender_has_one_turn(comparisons):
+    names = ["message-latency", "message-tail", "cci-latency", "latency", "latency-64", "bandwidth", "bandwidth-1m"]
+    turns = __import__("results").turns_of([named(comparisons, name) for name in names])
+    assert [turn.contender.label for turn in turns] == ["shunt", "UCX", "shunt, CCI", "shunt", "UCX", "shunt", "UCX"]
+
+
+@pytest.mark.parametrize("name, ours, theirs, best, met", [
+    ("latency", [90, 70], [140, 400], 2, True),
+    ("latency", [71, 71], [140, 400], 140 / 71, False),
+    ("latency-line", [400, 90], [60, 300], 1.5, True),
+    ("latency-line", [91, 91], [60, 300], 91 / 60, False),
+    ("put-malloc-latency", [2000], [100], 0.05, True),
+])
+def test_the_best_of_each_side_is_judged(contenders, comparisons, name, ours, theirs, best, met):
+    results, comparison = __import__("results"), named(comparisons, name)
+    result = results.judge(comparison, {results.Turn(contender): list(map(contenders.Measurement, times))
+                                        for contender, times in [(comparison.ours, ours), (comparison.theirs, theirs)]})
+    assert (result.best, result.met) == (pytest.approx(best), met)
+
+
+def test_a_tail_is_judged_within_one_run(contenders, comparisons):
+    results, comparison = __import__("results"), named(comparisons, "latency-tail")
+    runs = [contenders.Measurement(1, p50=p50, p99=p99) for p50, p99 in [(60, 300), (80, 120), (200, 220)]]
+    result = results.judge(comparison, {results.Turn(comparison.ours): runs})
+    assert (result.best, result.median, result.met) == (1.5, 1.5, True)
+
+
+def test_the_manual_names_every_comparison(comparisons):
+    manual = (TOOL.parents[1] / "docs" / "bench.md").read_text()
+    names = [*comparisons.GROUPS, *(each.name for each in comparisons.INTERFACES + comparisons.PROGRAMS)]
+    assert [name for name in names if f"`{name}`" not in manual] == []
+    assert len({each.name for each in comparisons.COMPARISONS}) == len(comparisons.COMPARISONS)
 
 
 def test_wrong_comparison_is_named(build_dir):
@@ -80,10 +176,12 @@ def test_wrong_comparison_is_named(build_dir):
 
 
 @pytest.mark.skipif(not shutil.which("rstream"), reason="needs rstream")
-def test_exit_status_follows_the_verdict(build_dir):
-    done = compare(build_dir, "--only", "one-core", "--rounds", 2, "--scale", 0.002)
+def test_exit_status_follows_the_verdict(build_dir, tmp_path):
+    done = compare(build_dir, "--only", "one-core", "--rounds", 2, "--scale", 0.002, "--json", tmp_path / "runs")
     assert "kernel TCP" in done.stdout, done.stderr
     assert (done.returncode, "MISSED" in done.stdout) in [(0, False), (1, True)]
+    result, = json.loads((tmp_path / "runs").read_text())["results"]
+    assert (result["name"], result["met"], len(result["ours"]["by_round"])) == ("one-core", done.returncode == 0, 2)
 
 
 def test_a_delay_is_judged_as_a_difference(build_dir):

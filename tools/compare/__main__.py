@@ -1,43 +1,24 @@
-"""Measures stock programs under `shunt run`, and `shunt bench`, beside UCX and kernel TCP, and checks the targets.
+"""Measures stock programs under `shunt run`, and `shunt bench`, beside their peers and TCP, and checks the targets.
 
 A virtual machine's cores move nearer and further apart, which changes shared-memory times severalfold. So the
 contenders take turns, and the best run of each is compared. Exits 1 if a target is missed, 2 if it cannot measure.
 """
 import argparse
 import contextlib
+import json
 import pathlib
 import signal
-import statistics
 import sys
-from dataclasses import dataclass, field
+import time
 
-from comparisons import COMPARISONS, GROUPS, Comparison
-from contenders import Contender, Ucx
+import report
+from comparisons import CACHE_LINE, COMPARISONS, GROUPS, Comparison
+from contenders import Libfabric, OpenMpi, Ucx
 from machine import Machine
 from processes import CompareError, run
+from results import Runs, Turn, judge, turns_of
 
 ROUNDS = 9
-
-
-@dataclass
-class Result:
-    comparison: Comparison
-    ours: list[float] = field(default_factory=list)  # seconds a message, in each round
-    theirs: list[float] = field(default_factory=list)
-
-    @property
-    def ratio(self) -> float:
-        return min(self.theirs) / min(self.ours)
-
-    @property
-    def delay(self) -> float:
-        return min(self.ours) - min(self.theirs)
-
-    @property
-    def met(self) -> bool:
-        if self.comparison.allowed_delay is not None:
-            return self.delay < self.comparison.allowed_delay
-        return self.comparison.target is None or self.ratio >= self.comparison.target
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -48,6 +29,7 @@ def parse_arguments() -> argparse.Namespace:
                         help=f"the groups or comparisons to make, from {', '.join(names)}")
     parser.add_argument("--rounds", type=int, default=ROUNDS, help=f"turns for each contender (default: {ROUNDS})")
     parser.add_argument("--scale", type=float, default=1.0, help="multiplies the length of each run (default: 1)")
+    parser.add_argument("--json", metavar="FILE", type=argparse.FileType("w"), help="also write every run to FILE")
     arguments = parser.parse_args()
     for name in arguments.only:
         if name not in names:
@@ -62,62 +44,40 @@ def choose(names: list[str]) -> list[Comparison]:
     return [comparison for comparison in COMPARISONS if comparison.name in wanted]
 
 
-def measure(machine: Machine, comparison: Comparison, contender: Contender, scale: float) -> float:
-    cpus = (machine.cpus[0], machine.cpus[0]) if comparison.one_core else machine.cpus
-    try:
-        return contender.measure(machine, cpus, scale)
-    except CompareError as error:
-        raise CompareError(f"{comparison.name}, {contender.label}: {error}") from None
-
-
-def measure_round(machine: Machine, results: list[Result], number: int, scale: float) -> None:
-    for result in results:
-        turns = [(result.comparison.ours, result.ours), (result.comparison.theirs, result.theirs)]
-        for contender, times in reversed(turns) if number % 2 else turns:
-            times.append(measure(machine, result.comparison, contender, scale))
-
-
-def print_result(result: Result) -> None:
-    comparison, unit = result.comparison, result.comparison.unit
-    print(f"\n{f'{comparison.title} ({unit.name})':<52}{'best':>10}{'median':>10}")
-    for contender, times in (comparison.ours, result.ours), (comparison.theirs, result.theirs):
-        best, median = unit.from_seconds(min(times)), unit.from_seconds(statistics.median(times))
-        print(f"  {contender.label:<50}{best:>10.1f}{median:>10.1f}")
-    ours, theirs = statistics.median(result.ours), statistics.median(result.theirs)
-    outcome = "met" if result.met else "MISSED"
-    if comparison.allowed_delay is None:
-        judgement = "no target" if comparison.target is None else f"target {comparison.target}: {outcome}"
-        verdict, best, median = f"times as fast ({judgement})", result.ratio, theirs / ours
-    else:
-        verdict = f"ms later (target under {comparison.allowed_delay * 1e3:g}: {outcome})"
-        best, median = result.delay * 1e3, (ours - theirs) * 1e3
-    print(f"  {verdict:<50}{best:>10.2f}{median:>10.2f}")
-
-
-def compare(machine: Machine, chosen: list[Comparison], rounds: int, scale: float) -> bool:
-    two_cores = not all(comparison.one_core for comparison in chosen)
-    if two_cores and machine.cpus[0] == machine.cpus[1]:
-        possible = ",".join(comparison.name for comparison in COMPARISONS if comparison.one_core)
-        raise CompareError(f"only one CPU is allowed here, so only '--only {possible}' can be measured")
-    versions = [run([machine.shunt, "--version"]).strip()]
-    if any(isinstance(comparison.theirs, Ucx) for comparison in chosen):
-        versions.append(f"UCX {machine.ucx_version}")
-    results = [Result(comparison) for comparison in chosen]
-    line_ns = []
+def measure(machine: Machine, turns: dict[Turn, str], rounds: int, scale: float) -> Runs:
+    """Every other round goes backwards, so that no contender always follows the same one."""
+    runs: Runs = {turn: [] for turn in turns}
     for number in range(rounds):
-        print(f"Round {number + 1} of {rounds}", file=sys.stderr)
-        if two_cores:
-            line_ns.append(machine.measure_line_ns())
-        measure_round(machine, results, number, scale)
-    print(f"{', '.join(versions)}; rounds: {rounds}")
-    if rounds < ROUNDS or scale < 1:
-        print(f"This is a short run. Only {ROUNDS} or more rounds at full scale show whether a target is met.")
-    if line_ns:
-        print(f"A cache line from CPU {machine.cpus[0]} to CPU {machine.cpus[1]}: best {min(line_ns):.0f} ns, "
-              f"median {statistics.median(line_ns):.0f} ns, worst {max(line_ns):.0f} ns")
-    for result in results:
-        print_result(result)
-    return all(result.met for result in results)
+        start = time.monotonic()
+        for turn in reversed(turns) if number % 2 else turns:
+            cpus = (machine.cpus[0], machine.cpus[0]) if turn.one_core else machine.cpus
+            try:
+                runs[turn].append(turn.contender.measure(machine, cpus, scale))
+            except CompareError as error:
+                raise CompareError(f"{turns[turn]}, {turn.contender.label}: {error}") from None
+        print(f"Round {number + 1} of {rounds} took {time.monotonic() - start:.0f} s", file=sys.stderr)
+    return runs
+
+
+def versions(machine: Machine, chosen: list[Comparison]) -> list[str]:
+    peers = {type(comparison.theirs) for comparison in chosen}
+    return [run([machine.shunt, "--version"]).strip(),
+            *([f"UCX {machine.ucx_version}"] if Ucx in peers else []),
+            *([f"libfabric {machine.libfabric_version}"] if Libfabric in peers else []),
+            *([f"Open MPI {machine.open_mpi_version}"] if OpenMpi in peers else [])]
+
+
+def compare(machine: Machine, chosen: list[Comparison], rounds: int, scale: float) -> report.Report:
+    turns, line = turns_of(chosen), Turn(CACHE_LINE)
+    if not all(comparison.one_core for comparison in chosen):
+        if machine.cpus[0] == machine.cpus[1]:
+            possible = ",".join(comparison.name for comparison in COMPARISONS if comparison.one_core)
+            raise CompareError(f"only one CPU is allowed here, so only '--only {possible}' can be measured")
+        turns = {line: "the machine", **turns}
+    programs = versions(machine, chosen)
+    runs = measure(machine, turns, rounds, scale)
+    return report.Report(programs, rounds, scale, machine.cpus, [each.seconds for each in runs.get(line, [])],
+                         [judge(comparison, runs) for comparison in chosen])
 
 
 def main() -> int:
@@ -126,12 +86,19 @@ def main() -> int:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         with contextlib.closing(Machine(arguments.build)) as machine:
-            return 0 if compare(machine, choose(arguments.only), arguments.rounds, arguments.scale) else 1
+            outcome = compare(machine, choose(arguments.only), arguments.rounds, arguments.scale)
     except CompareError as error:
         print(f"compare: {error}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
+    if outcome.rounds < ROUNDS or outcome.scale < 1:
+        print(f"This is a short run. Only {ROUNDS} or more rounds at full scale show whether a target is met.")
+    report.show(outcome)
+    if arguments.json:
+        with arguments.json as file:
+            print(json.dumps(report.document(outcome), indent=1), file=file)
+    return 0 if all(result.met for result in outcome.results) else 1
 
 
 if __name__ == "__main__":

@@ -3,11 +3,14 @@ from dataclasses import dataclass
 from typing import Callable, Optional
 
 import programs
-from contenders import Bench, Contender, KernelCopy, Perftest, Rstream, Ucx
-from programs import Program, Scenario, StartUp
+from contenders import Bench, CacheLine, Cci, Contender, KernelCopy, Libfabric, OpenMpi, Perftest, Rstream, Ucx
+from programs import Amounts, Program, Scenario, StartUp
+from targets import Faster, Later, Target, Within
 
-MIB = 1 << 20
-NEVER_SLOWER = 0.95
+KIB, MIB = 1 << 10, 1 << 20
+SIZES = [1, 8, 64, 256, KIB, 4 * KIB, 16 * KIB, 64 * KIB, 256 * KIB, MIB, 4 * MIB]
+HEADLINE_S, SWEEP_S = 0.15, 0.1  # about how long a run lasts
+NEVER_BEHIND, NEVER_SLOWER, NO_TARGET = Faster(1), Faster(0.95), Faster(None)
 
 
 @dataclass(frozen=True)
@@ -31,91 +34,143 @@ class Comparison:
     name: str
     title: str
     unit: Unit
+    target: Target
     ours: Contender
-    theirs: Contender
-    target: Optional[float]  # how many times as fast ours should be; None if it is only reported
+    theirs: Optional[Contender]  # None to set the p99 of ours beside its own p50
     one_core: bool = False
-    allowed_delay: Optional[float] = None  # a target that is a difference: ours may take under so many seconds more
 
 
-# On either of our kinds of memory, the rival is ucx_perftest on the memory that it chooses.
-def put_latency(test: str, memory: str, target: Optional[float]) -> Comparison:
-    return Comparison(test, f"64 B put, {memory} memory, half a round trip", NANOSECONDS, target=target,
-                      ours=Bench(test, size=64, iterations=500_000),
-                      theirs=Ucx("ucp_put_lat", size=64, iterations=500_000))
+def size_name(size: int) -> str:
+    return f"{size >> 20} MiB" if size >= MIB else f"{size >> 10} KiB" if size >= KIB else f"{size} B"
 
 
-def put_bandwidth(test: str, memory: str, target: Optional[float]) -> Comparison:
-    return Comparison(test, f"1 MiB put bandwidth, {memory} memory", gigabits(MIB), target=target,
-                      ours=Bench(test, size=MIB, count=3000),
-                      theirs=Ucx("ucp_put_bw", size=MIB, iterations=6000))
+def size_word(size: int) -> str:
+    return f"{size >> 20}m" if size >= MIB else f"{size >> 10}k" if size >= KIB else str(size)
 
 
-def beside_tcp(name: str, title: str, scenario: Scenario, target: Optional[float] = None, unit: Unit = REQUEST_RATE,
+def messages_in(seconds: float, size: int, fixed_ns: float, cached_ns: float, bulk_ns: float) -> int:
+    """By a rough cost of a message: a fixed part, a part for each byte up to 4 KiB, and one for every byte."""
+    return round(seconds * 1e9 / (fixed_ns + cached_ns * min(size, 4 * KIB) + bulk_ns * size))
+
+
+def stream_latency(size: int) -> tuple[Rstream, Ucx]:
+    seconds = HEADLINE_S if size == 64 else SWEEP_S
+    # At 1 B, rstream's best column is the run's time in hundredths of a second. This keeps the error near 1%.
+    ours = messages_in(0.5 if size == 1 else seconds, size, 65, 0.08, 0.028)
+    return (Rstream(size, iterations=ours // 2),
+            Ucx("stream_lat", size, iterations=messages_in(seconds, size, 145, 0.1, 0.04) // 2))
+
+
+def stream_bandwidth(size: int) -> tuple[Rstream, Ucx]:
+    seconds = HEADLINE_S if size in (64, MIB) else SWEEP_S
+    return (Rstream(size, count=messages_in(seconds, size, 12, 0.02, 0.021) // 2),
+            Ucx("stream_bw", size, iterations=messages_in(seconds, size, 48, 0.03, 0.029)))
+
+
+def latency(name: str, what: str, target: Target, ours: Contender, theirs: Optional[Contender]) -> Comparison:
+    return Comparison(name, f"64 B {what}, half a round trip", NANOSECONDS, target, ours, theirs)
+
+
+def rate(name: str, what: str, target: Target, ours: Contender, theirs: Contender) -> Comparison:
+    return Comparison(name, f"64 B {what} rate", MESSAGE_RATE, target, ours, theirs)
+
+
+def put_bandwidth(test: str, memory: str, target: Target, count: int) -> Comparison:
+    return Comparison(test, f"1 MiB put bandwidth, {memory} memory", gigabits(MIB), target,
+                      Bench(test, MIB, count=count), Ucx("ucp_put_bw", MIB, iterations=2000))
+
+
+def beside_tcp(name: str, title: str, scenario: Scenario, target: Target = NO_TARGET, unit: Unit = REQUEST_RATE,
                one_core: bool = False, stays_on_tcp: bool = False) -> Comparison:
-    return Comparison(name, title, unit, target=target, one_core=one_core,
-                      ours=Program(scenario, stays_on_tcp=stays_on_tcp), theirs=Program(scenario, kernel=True))
+    return Comparison(name, title, unit, target, Program(scenario, stays_on_tcp=stays_on_tcp),
+                      Program(scenario, kernel=True), one_core)
 
 
+CACHE_LINE = CacheLine()
+MESSAGE_LATENCY = Bench("message-latency", 64, iterations=900_000)
+MESSAGE_FLOOD = Bench("message-bandwidth", 64, count=4_000_000)
+CCI_LATENCY = Cci(64, iterations=900_000)
+CCI_FLOOD = Cci(64, count=4_000_000)
+UCX_LATENCY = Ucx("ucp_am_lat", 64, iterations=800_000)
+UCX_FLOOD = Ucx("ucp_am_bw", 64, iterations=3_000_000)
+LIBFABRIC_LATENCY = Libfabric(64, iterations=150_000)
+MPI_LATENCY = OpenMpi(64, laps=400_000)
+MPI_FLOOD = OpenMpi(64, laps=750_000, flood=True)
+# On either of our kinds of memory, the rival is ucx_perftest on the memory that it chooses.
+UCX_PUT_LATENCY = Ucx("ucp_put_lat", 64, iterations=800_000)
+PUT_MALLOC_LATENCY = Bench("put-malloc-latency", 64, iterations=40_000)
+
+# A round measures the contenders in the order of their first mention, so those that are compared stay close in time.
 INTERFACES = [
-    Comparison("latency", "64 B latency, half a round trip", NANOSECONDS, target=1.5,
-               ours=Rstream(size=64, iterations=1_000_000),
-               theirs=Ucx("stream_lat", size=64, iterations=1_000_000)),
-    Comparison("rate", "64 B message rate", MESSAGE_RATE, target=2.0,
-               ours=Rstream(size=64, count=3_000_000),
-               theirs=Ucx("stream_bw", size=64, iterations=6_000_000)),
-    Comparison("bandwidth", "1 MiB bandwidth", gigabits(MIB), target=0.9,
-               ours=Rstream(size=MIB, count=3000),
-               theirs=Ucx("stream_bw", size=MIB, iterations=6000)),
-    Comparison("one-core", "64 B latency, both ends blocking on one core", NANOSECONDS, target=1.0, one_core=True,
-               ours=Rstream(size=64, iterations=50_000, blocking=True),
-               theirs=Rstream(size=64, iterations=50_000, blocking=True, kernel=True)),
-    Comparison("message-latency", "64 B endpoint message, half a round trip", NANOSECONDS, target=1.2,
-               ours=Bench("message-latency", size=64, iterations=1_000_000),
-               theirs=Ucx("ucp_am_lat", size=64, iterations=1_000_000)),
-    Comparison("message-rate", "64 B endpoint message rate", MESSAGE_RATE, target=2.0,
-               ours=Bench("message-bandwidth", size=64, count=3_000_000),
-               theirs=Ucx("ucp_am_bw", size=64, iterations=6_000_000)),
-    put_latency("put-latency", "library", target=1.0),
-    put_latency("put-malloc-latency", "malloc", target=None),
-    put_bandwidth("put-bandwidth", "library", target=1.5),
-    put_bandwidth("put-malloc-bandwidth", "malloc", target=None),
-    Comparison("verbs-send", "64 B verbs send, half a round trip", NANOSECONDS, target=0.5,
-               ours=Perftest("ib_send_lat", size=64, iterations=500_000),
-               theirs=Bench("message-latency", size=64, iterations=1_000_000)),
-    Comparison("verbs-bandwidth", "64 KiB RDMA write bandwidth", gigabits(64 << 10), target=0.8,
-               ours=Perftest("ib_write_bw", size=64 << 10, iterations=50_000),
-               theirs=KernelCopy(64 << 10)),
-    Comparison("verbs-write", "64 B RDMA write, half a round trip", NANOSECONDS, target=None,
-               ours=Perftest("ib_write_lat", size=64, iterations=100_000),
-               theirs=Bench("put-malloc-latency", size=64, iterations=100_000)),
-    Comparison("verbs-read", "64 B RDMA read", NANOSECONDS, target=None,
-               ours=Perftest("ib_read_lat", size=64, iterations=100_000),
-               theirs=Bench("put-malloc-latency", size=64, iterations=100_000)),
+    latency("latency-line", "stream", Within(1.5), stream_latency(64)[0], CACHE_LINE),
+    latency("latency", "stream", Faster(2), *stream_latency(64)),
+    latency("latency-tail", "stream", Within(2), Bench("stream-latency", 64), None),
+    rate("rate", "stream message", Faster(5), *stream_bandwidth(64)),
+    Comparison("bandwidth", "1 MiB bandwidth", gigabits(MIB), Faster(1.1), *stream_bandwidth(MIB)),
+    Comparison("one-core", "64 B latency, both ends blocking on one core", NANOSECONDS, NEVER_BEHIND,
+               Rstream(64, iterations=25_000, blocking=True),
+               Rstream(64, iterations=12_000, blocking=True, path=None), one_core=True),
+    latency("tcp-latency", "on framed TCP", NEVER_SLOWER,
+            Rstream(64, iterations=15_000, path="tcp"), Rstream(64, iterations=15_000, path=None)),
+    Comparison("tcp-bandwidth", "1 MiB bandwidth on framed TCP", gigabits(MIB), NEVER_SLOWER,
+               Rstream(MIB, count=300, path="tcp"), Rstream(MIB, count=300, path=None)),
+
+    latency("message-latency", "endpoint message", Faster(1.4), MESSAGE_LATENCY, UCX_LATENCY),
+    latency("message-tail", "endpoint message", Within(2), MESSAGE_LATENCY, None),
+    latency("cci-latency", "CCI message", Faster(1.4), CCI_LATENCY, UCX_LATENCY),
+    latency("message-latency-libfabric", "endpoint message", NEVER_BEHIND, MESSAGE_LATENCY, LIBFABRIC_LATENCY),
+    latency("cci-latency-libfabric", "CCI message", NEVER_BEHIND, CCI_LATENCY, LIBFABRIC_LATENCY),
+    latency("message-latency-mpi", "endpoint message", NEVER_BEHIND, MESSAGE_LATENCY, MPI_LATENCY),
+    latency("cci-latency-mpi", "CCI message", NEVER_BEHIND, CCI_LATENCY, MPI_LATENCY),
+    latency("verbs-send", "verbs send", Faster(0.5), Perftest("ib_send_lat", 64, 300_000), MESSAGE_LATENCY),
+    rate("message-rate", "endpoint message", Faster(4), MESSAGE_FLOOD, UCX_FLOOD),
+    rate("cci-rate", "CCI message", Faster(4), CCI_FLOOD, UCX_FLOOD),
+    rate("message-rate-mpi", "endpoint message", NEVER_BEHIND, MESSAGE_FLOOD, MPI_FLOOD),
+    rate("cci-rate-mpi", "CCI message", NEVER_BEHIND, CCI_FLOOD, MPI_FLOOD),
+
+    latency("put-latency", "put, library memory", NEVER_BEHIND,
+            Bench("put-latency", 64, iterations=800_000), UCX_PUT_LATENCY),
+    latency("put-malloc-latency", "put, malloc memory", NO_TARGET, PUT_MALLOC_LATENCY, UCX_PUT_LATENCY),
+    latency("verbs-write", "RDMA write", NO_TARGET, Perftest("ib_write_lat", 64, 40_000), PUT_MALLOC_LATENCY),
+    Comparison("verbs-read", "64 B RDMA read", NANOSECONDS, NO_TARGET,
+               Perftest("ib_read_lat", 64, 70_000), PUT_MALLOC_LATENCY),
+    put_bandwidth("put-bandwidth", "library", Faster(2), count=3500),
+    put_bandwidth("put-malloc-bandwidth", "malloc", NO_TARGET, count=1000),
+    Comparison("verbs-bandwidth", "64 KiB RDMA write bandwidth", gigabits(64 * KIB), Faster(0.8),
+               Perftest("ib_write_bw", 64 * KIB, 25_000), KernelCopy(64 * KIB)),
 ]
 
+# These are reported as two tables, with a row for each title.
+LATENCY_BY_SIZE = [Comparison(f"latency-{size_word(size)}", size_name(size), NANOSECONDS, NEVER_BEHIND,
+                              *stream_latency(size)) for size in SIZES]
+BANDWIDTH_BY_SIZE = [Comparison(f"bandwidth-{size_word(size)}", size_name(size), gigabits(size), NEVER_BEHIND,
+                                *stream_bandwidth(size)) for size in SIZES]
+SWEEPS = {"Stream latency by size": LATENCY_BY_SIZE, "Stream bandwidth by size": BANDWIDTH_BY_SIZE}
+
 PROGRAMS = [
-    beside_tcp("redis-1", "Redis GET, 1 client", programs.redis_get(1, 50_000), target=6.0),
-    beside_tcp("redis-50", "Redis GET, 50 clients", programs.redis_get(50, 250_000), target=6.0),
-    beside_tcp("redis-one-core", "Redis GET, both on one core", programs.redis_get(1, 50_000), NEVER_SLOWER,
-               one_core=True),
-    beside_tcp("redis-reconnect", "Redis GET, a connection each", programs.redis_get(1, 10_000, reconnect=True),
-               NEVER_SLOWER, stays_on_tcp=True),
+    beside_tcp("redis-1", "Redis GET, 1 client", programs.redis_get(1, Amounts(600_000, 15_000)), Faster(12)),
+    beside_tcp("redis-50", "Redis GET, 50 clients", programs.redis_get(50, Amounts(1_500_000, 80_000)), Faster(12)),
+    beside_tcp("redis-one-core", "Redis GET, both on one core", programs.redis_get(1, Amounts(80_000, 45_000)),
+               NEVER_SLOWER, one_core=True),
+    beside_tcp("redis-reconnect", "Redis GET, a connection each",
+               programs.redis_get(1, Amounts(7000, 7000), reconnect=True), NEVER_SLOWER, stays_on_tcp=True),
     beside_tcp("crowd", "pgbench -S, 8 tasks a core", programs.pgbench_crowd, NEVER_SLOWER),
     beside_tcp("iperf3", "iperf3, one stream", programs.bulk_transfer, NEVER_SLOWER, unit=gigabits(1)),
-    Comparison("start-up", "A program with no sockets", MICROSECONDS, target=None, allowed_delay=1e-3, one_core=True,
-               ours=StartUp(launched=True), theirs=StartUp(launched=False)),
-    beside_tcp("nginx", "nginx as a server", programs.nginx_server),
+    Comparison("start-up", "A program with no sockets", MICROSECONDS, Later(1),
+               StartUp(launched=True), StartUp(launched=False), one_core=True),
+    beside_tcp("nginx", "nginx as a server", programs.nginx_server, Faster(3)),
+    beside_tcp("nginx-cache", "nginx with open_file_cache", programs.nginx_caching, Faster(3)),
     beside_tcp("nginx-proxy", "nginx as a proxy", programs.nginx_proxy),
     beside_tcp("tls", "nginx with TLS", programs.nginx_tls),
-    beside_tcp("pgbench", "pgbench -S, 1 client", programs.pgbench_select),
-    beside_tcp("memcached", "memcached, 8 connections", programs.memcached_mix),
+    beside_tcp("pgbench", "pgbench -S, 1 client", programs.pgbench_select, Faster(1.5)),
+    beside_tcp("memcached", "memcached, 8 connections", programs.memcached_mix, Faster(3)),
     beside_tcp("python-threads", "Python HTTP server, threads", programs.runtime_server("python-threads")),
     beside_tcp("python-asyncio", "Python HTTP server, asyncio", programs.runtime_server("python-asyncio")),
-    beside_tcp("node", "Node.js HTTP server", programs.runtime_server("node")),
+    beside_tcp("node", "Node.js HTTP server", programs.runtime_server("node", warm_up_s=1)),
     beside_tcp("java", "Java HTTP server", programs.runtime_server("java", warm_up_s=4)),
     beside_tcp("mpi", "Open MPI, 64 B, half a round trip", programs.mpi_ping_pong, unit=NANOSECONDS),
 ]
 
-COMPARISONS = INTERFACES + PROGRAMS
-GROUPS = {"interfaces": INTERFACES, "programs": PROGRAMS}
+COMPARISONS = INTERFACES + LATENCY_BY_SIZE + BANDWIDTH_BY_SIZE + PROGRAMS
+GROUPS = {"interfaces": INTERFACES, "sizes": LATENCY_BY_SIZE + BANDWIDTH_BY_SIZE, "programs": PROGRAMS,
+          "targets": [comparison for comparison in COMPARISONS if comparison.target != NO_TARGET]}

@@ -7,10 +7,12 @@ import shlex
 import shutil
 import sys
 from functools import cached_property
+from typing import Hashable
 
 from processes import CompareError, run
 from workloads.host import Host, private_host
 
+TOOL = pathlib.Path(__file__).resolve().parent
 INSTALL_LIMIT_S = 1800
 UCX_OF_THE_TARGETS = (1, 22)
 
@@ -22,11 +24,24 @@ def core_of(cpu: int) -> str:
         return str(cpu)
 
 
+def installed(name: str, package: str) -> str:
+    path = shutil.which(name)
+    if not path:
+        raise CompareError(f"{name} is missing: install {package}")
+    return path
+
+
+def version_in(output: str) -> str:
+    found = re.search(r"\d+\.\d+\.\d+", output)
+    return found[0] if found else "of unknown version"
+
+
 class Machine:
     def __init__(self, build: pathlib.Path) -> None:
         self.build = build.resolve()
         self.folder = self.build / "compare"
         self.cleanups = contextlib.ExitStack()
+        self.start_up_cpu: dict[Hashable, float] = {}  # the seconds that each benchmark uses before and after its work
 
     def close(self) -> None:
         self.cleanups.close()
@@ -51,16 +66,19 @@ class Machine:
 
     @cached_property
     def rstream(self) -> str:
-        path = shutil.which("rstream")
-        if not path:
-            raise CompareError("rstream is missing: install rdmacm-utils (Debian, Ubuntu) or librdmacm-utils (Fedora)")
-        return path
+        return installed("rstream", "rdmacm-utils (Debian, Ubuntu) or librdmacm-utils (Fedora)")
 
-    def perftest(self, name: str) -> str:
-        path = shutil.which(name)
-        if not path:
-            raise CompareError(f"{name} is missing: install perftest")
-        return path
+    @cached_property
+    def fi_pingpong(self) -> str:
+        return installed("fi_pingpong", "libfabric-bin (Debian, Ubuntu) or libfabric (Fedora)")
+
+    @cached_property
+    def libfabric_version(self) -> str:
+        return version_in(run([str(pathlib.Path(self.fi_pingpong).with_name("fi_info")), "--version"]))
+
+    @cached_property
+    def open_mpi_version(self) -> str:
+        return version_in(self.host.plain.run("mpirun", "--version"))
 
     @cached_property
     def ucx_perftest(self) -> str:
@@ -92,15 +110,18 @@ class Machine:
             return "{} (the targets are set against {}.{} or later)".format(found[0], *UCX_OF_THE_TARGETS)
         return found[0]
 
-    @cached_property
-    def limits(self) -> str:
-        source = pathlib.Path(__file__).resolve().parents[1] / "limits.c"
-        program = self.folder / "limits"
+    def compile(self, source: pathlib.Path, *flags: str) -> str:
+        program = self.folder / source.stem
         self.folder.mkdir(exist_ok=True)
-        run([*shlex.split(os.environ.get("CC") or "cc"), "-O2", "-o", str(program), str(source)])
+        run([*shlex.split(os.environ.get("CC") or "cc"), "-O2", "-o", str(program), str(source), *flags])
         return str(program)
 
-    def measure_line_ns(self) -> float:
-        """How long a cache line takes from one of the two CPUs to the other, just now."""
-        figures = dict(line.split() for line in run([self.limits, *map(str, self.cpus)]).splitlines())
-        return float(figures["line_ns"])
+    @cached_property
+    def limits(self) -> str:
+        return self.compile(TOOL.parent / "limits.c")
+
+    @cached_property
+    def cci_exchange(self) -> str:
+        libraries = self.build / "lib"
+        return self.compile(TOOL / "cci_exchange.c", f"-I{TOOL.parents[1] / 'include'}", f"-L{libraries}",
+                            f"-Wl,-rpath,{libraries}", "-lcci")

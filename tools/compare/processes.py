@@ -1,7 +1,10 @@
 """Runs programs, alone or as a server and its client, and leaves none behind."""
 import contextlib
+import itertools
 import os
 import pathlib
+import resource
+import select
 import shlex
 import signal
 import socket
@@ -34,9 +37,23 @@ class Process:
         # Without moving the file's position, which the program shares.
         return os.pread(self.log.fileno(), os.fstat(self.log.fileno()).st_size, 0).decode(errors="replace")
 
+    def wait(self, limit_s: float) -> int:
+        """Popen's own wait polls, which disturbs the program and sees its end up to 50 ms late."""
+        if self.child.poll() is None:
+            try:
+                ending = os.pidfd_open(self.child.pid)
+            except OSError:  # before Linux 5.3
+                return self.child.wait(limit_s)
+            try:
+                if not select.select([ending], [], [], limit_s)[0]:
+                    raise subprocess.TimeoutExpired(self.name, limit_s)
+            finally:
+                os.close(ending)
+        return self.child.wait()
+
     def finish(self, limit_s: float = RUN_LIMIT_S) -> str:
         try:
-            status = self.child.wait(limit_s)
+            status = self.wait(limit_s)
         except subprocess.TimeoutExpired:
             raise CompareError(f"{self.name} did not finish in {limit_s} s:\n{self.output()}") from None
         if status != 0:
@@ -48,7 +65,7 @@ class Process:
         if politely:
             self.child.send_signal(politely)
             with contextlib.suppress(subprocess.TimeoutExpired):
-                self.child.wait(STOP_LIMIT_S)
+                self.wait(STOP_LIMIT_S)
         if self.child.poll() is None:
             os.killpg(self.child.pid, signal.SIGKILL)
             self.child.wait()
@@ -70,6 +87,12 @@ def run(command: list[str], limit_s: float = RUN_LIMIT_S) -> str:
         return process.finish(limit_s)
 
 
+def children_cpu_seconds() -> float:
+    """User and system time of all the programs that have ended so far."""
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
+
+
 def free_port() -> int:
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
@@ -79,19 +102,23 @@ def free_port() -> int:
 def is_listening(port: int, beside: Union[int, str]) -> bool:
     """Asks the kernel, since a server would take a trial connection for its client."""
     listening = "0A"
-    for table in pathlib.Path(f"/proc/{beside}/net").glob("tcp*"):
+    for table in sorted(pathlib.Path(f"/proc/{beside}/net").glob("tcp*")):
         with table.open() as lines:
-            if any(row[1].endswith(f":{port:04X}") and row[3] == listening for row in map(str.split, lines)):
+            # Listeners come first, and may be followed by thousands of closed connections.
+            rows = map(str.split, itertools.islice(lines, 1, None))
+            listeners = itertools.takewhile(lambda row: row[3] == listening, rows)
+            if any(row[1].endswith(f":{port:04X}") for row in listeners):
                 return True
     return False
 
 
 def await_condition(condition: Callable[[], object], process: Process, what: str) -> None:
-    deadline = time.monotonic() + START_LIMIT_S
+    deadline, pause_s = time.monotonic() + START_LIMIT_S, 0.001
     while not condition():
         if process.child.poll() is not None or time.monotonic() > deadline:
             raise CompareError(f"{process.name} did not {what}:\n{process.output()}")
-        time.sleep(0.01)
+        time.sleep(pause_s)
+        pause_s = min(1.25 * pause_s, 0.01)
 
 
 def await_listener(server: Process, port: int, beside: Union[int, str] = "self") -> None:

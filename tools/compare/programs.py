@@ -1,14 +1,15 @@
 """Everyday programs as contenders: each is measured under `shunt run`, and on kernel TCP."""
 import math
 import os
+import pathlib
 import shutil
 import time
 from dataclasses import dataclass
-from typing import Callable, ContextManager
+from typing import Callable, Collection, ContextManager
 
-from contenders import scaled
+from contenders import Cpus, Measurement, scaled
 from machine import Machine
-from processes import RUN_LIMIT_S, CompareError, Process, run
+from processes import RUN_LIMIT_S, CompareError, Process, children_cpu_seconds, run
 from workloads import iperf3, memcached, mpi, nginx, postgresql, redis, runtimes, wrk
 from workloads.host import Runner
 from workloads.pages import page
@@ -16,11 +17,40 @@ from workloads.traffic import Traffic
 
 PAGE_SIZE = 1000
 HTTP_CONNECTIONS = 8
-HTTP_SECONDS = 2
+HTTP_SECONDS = 1
 # However small the scale, so that most of a connection's bytes come after it has become busy.
 FEWEST_REQUESTS = 2000
 FEWEST_BYTES = 1 << 28
 TASKS_A_CORE = 8
+
+
+def unused_seconds(statistics: str, cpus: Collection[int]) -> float:
+    """From /proc/stat: how long those CPUs have been idle, waiting for a disk, or taken away by a hypervisor."""
+    names = {f"cpu{cpu}" for cpu in cpus}
+    rows = [row for row in map(str.split, statistics.splitlines()) if row[0] in names]
+    return sum(int(row[4]) + int(row[5]) + int(row[8]) for row in rows) / os.sysconf("SC_CLK_TCK")
+
+
+def busy_clock(cpus: Collection[int]) -> float:
+    """Advances by the time that those CPUs work. A process's own clock would miss its children and the kernel's part.
+
+    It is taken from the idle time, which the kernel measures, where the busy time is only sampled at each tick.
+    """
+    return len(cpus) * time.monotonic() - unused_seconds(pathlib.Path("/proc/stat").read_text(), cpus)
+
+
+@dataclass(frozen=True)
+class Amounts:
+    """The work for each side, so that each runs for about a second, and shunt's start on TCP is a small part."""
+    shunt: int
+    kernel: int
+
+
+@dataclass(frozen=True)
+class Observed:
+    traffic: Traffic
+    tcp_bytes: int  # what the kernel carried meanwhile
+    cpu_seconds: float
 
 
 @dataclass(frozen=True)
@@ -28,25 +58,26 @@ class Ends:
     server: Runner
     client: Runner
     scale: float
-    must_leave_tcp: bool
+    kernel: bool
 
-    def requests(self, count: int, connections: int = 1) -> int:
-        return max(scaled(count, self.scale), FEWEST_REQUESTS * connections)
+    def amount(self, amounts: Amounts) -> int:
+        return scaled(amounts.kernel if self.kernel else amounts.shunt, self.scale)
 
-    def prove(self, load: Callable[[], Traffic]) -> Traffic:
-        """Runs the load, and has the kernel confirm that its bytes left TCP where they should."""
-        before = self.client.host.tcp_bytes()
+    def requests(self, amounts: Amounts, connections: int = 1) -> int:
+        return max(self.amount(amounts), FEWEST_REQUESTS * (1 if self.kernel else connections))
+
+    def observe(self, load: Callable[[], Traffic]) -> Observed:
+        host, cpus = self.client.host, {*self.client.cpus, *self.server.cpus}
+        tcp_bytes, busy = host.tcp_bytes(), busy_clock(cpus)
         traffic = load()
-        on_tcp = self.client.host.tcp_bytes() - before
-        if self.must_leave_tcp and not traffic.left_tcp(on_tcp):
-            raise CompareError(f"under shunt, TCP still carried {on_tcp} bytes of {traffic.payload}")
-        return traffic
+        cpu_seconds = busy_clock(cpus) - busy if traffic.cpu_seconds is None else traffic.cpu_seconds
+        return Observed(traffic, host.tcp_bytes() - tcp_bytes, cpu_seconds)
 
     def on_both_cpus(self) -> Runner:
         return self.client.on(*self.client.cpus, *self.server.cpus)
 
 
-Scenario = Callable[[Ends], Traffic]
+Scenario = Callable[[Ends], Observed]
 
 
 @dataclass(frozen=True)
@@ -59,25 +90,28 @@ class Program:
     def label(self) -> str:
         return "kernel TCP" if self.kernel else "shunt"
 
-    def measure(self, machine: Machine, cpus: tuple[int, int], scale: float) -> float:
+    def measure(self, machine: Machine, cpus: Cpus, scale: float) -> Measurement:
         runner = machine.host.plain if self.kernel else machine.host.under_shunt()
         # The client gets the first CPU, since memcaslap takes that one whatever it is given.
         client, server = map(runner.on, cpus)
-        traffic = self.scenario(Ends(server, client, scale, must_leave_tcp=not (self.kernel or self.stays_on_tcp)))
-        return traffic.seconds / traffic.operations
+        observed = self.scenario(Ends(server, client, scale, self.kernel))
+        traffic = observed.traffic
+        if not (self.kernel or self.stays_on_tcp or traffic.left_tcp(observed.tcp_bytes)):
+            raise CompareError(f"under shunt, TCP still carried {observed.tcp_bytes} bytes of {traffic.payload}")
+        return Measurement(traffic.seconds / traffic.operations, observed.cpu_seconds / traffic.operations)
 
 
 @dataclass(frozen=True)
 class StartUp:
     """A program with no sockets, from its start to its end."""
     launched: bool
-    runs: int = 300
+    runs: int = 150
 
     @property
     def label(self) -> str:
         return "shunt run true" if self.launched else "true"
 
-    def measure(self, machine: Machine, cpus: tuple[int, int], scale: float) -> float:
+    def measure(self, machine: Machine, cpus: Cpus, scale: float) -> Measurement:
         launcher = [machine.shunt, "run"] if self.launched else []
         if launcher and "libshunt-preload" not in run([*launcher, "cat", "/proc/self/maps"]):
             raise CompareError("shunt run did not load the preload")
@@ -85,81 +119,94 @@ class StartUp:
         environment, allowed = dict(os.environ), os.sched_getaffinity(0)
         os.sched_setaffinity(0, {cpus[0]})
         try:
-            start = time.perf_counter()
+            cpu_start, start = children_cpu_seconds(), time.perf_counter()
             for _ in range(runs):
                 if os.waitpid(os.posix_spawn(command[0], command, environment), 0)[1] != 0:
                     raise CompareError(f"{self.label} failed")
-            return (time.perf_counter() - start) / runs
+            return Measurement((time.perf_counter() - start) / runs, (children_cpu_seconds() - cpu_start) / runs)
         finally:
             os.sched_setaffinity(0, allowed)
 
 
-def redis_get(clients: int, requests: int, reconnect: bool = False) -> Scenario:
-    def scenario(ends: Ends) -> Traffic:
+def redis_get(clients: int, requests: Amounts, reconnect: bool = False) -> Scenario:
+    def scenario(ends: Ends) -> Observed:
         with redis.server(ends.server):
-            return ends.prove(lambda: redis.benchmark(ends.client, clients, ends.requests(requests, clients),
-                                                      "-t", "get", "-k", 0 if reconnect else 1))
+            return ends.observe(lambda: redis.benchmark(ends.client, clients, ends.requests(requests, clients),
+                                                        "-t", "get", "-k", 0 if reconnect else 1))
     return scenario
 
 
-def http_load(ends: Ends, server: ContextManager[Process], url: str, warm_up_s: int = 1) -> Traffic:
-    """wrk runs for a time and not a count, so the warm-up also shows how long the fewest requests take."""
+def http_load(ends: Ends, server: ContextManager[Process], url: str, warm_up_s: int = 0) -> Observed:
+    """wrk runs for whole seconds and not a count, so a run with too few requests is made again for longer."""
+    def load(seconds: float) -> Observed:
+        return ends.observe(lambda: wrk.load(ends.client, url, HTTP_CONNECTIONS, math.ceil(seconds)))
+
     with server:
-        warm_up = wrk.load(ends.client, url, HTTP_CONNECTIONS, warm_up_s)
-        shortest_s = FEWEST_REQUESTS * HTTP_CONNECTIONS * warm_up.seconds / warm_up.operations
-        seconds = math.ceil(max(HTTP_SECONDS * ends.scale, min(shortest_s, RUN_LIMIT_S / 2)))
-        return ends.prove(lambda: wrk.load(ends.client, url, HTTP_CONNECTIONS, seconds))
+        if warm_up_s:
+            load(warm_up_s)
+        first = load(HTTP_SECONDS * ends.scale)
+        shortfall = FEWEST_REQUESTS * HTTP_CONNECTIONS / first.traffic.operations
+        return first if shortfall <= 1 else load(min(shortfall * first.traffic.seconds, RUN_LIMIT_S / 2))
 
 
 def page_at(ends: Ends, url: str) -> str:
     return f"{url}/{page(ends.server.host, PAGE_SIZE).name}"
 
 
-def nginx_server(ends: Ends) -> Traffic:
+def nginx_server(ends: Ends) -> Observed:
     return http_load(ends, nginx.server(ends.server), page_at(ends, nginx.URL))
 
 
-def nginx_proxy(ends: Ends) -> Traffic:
+def nginx_caching(ends: Ends) -> Observed:
+    """By default nginx opens, examines and closes the file for each request, which no path can make cheaper."""
+    return http_load(ends, nginx.server(ends.server, keeps_files_open=True), page_at(ends, nginx.URL))
+
+
+def nginx_proxy(ends: Ends) -> Observed:
     """The proxy has a CPU to itself, since it does twice the work of either other program."""
     with nginx.server(ends.client):
         return http_load(ends, nginx.proxy(ends.server), page_at(ends, nginx.PROXY_URL))
 
 
-def nginx_tls(ends: Ends) -> Traffic:
+def nginx_tls(ends: Ends) -> Observed:
     return http_load(ends, nginx.tls_server(ends.server), page_at(ends, nginx.TLS_URL))
 
 
-def runtime_server(name: str, warm_up_s: int = 1) -> Scenario:
-    """A longer warm-up is for a just-in-time compiler."""
-    def scenario(ends: Ends) -> Traffic:
+def runtime_server(name: str, warm_up_s: int = 0) -> Scenario:
+    """A warm-up is for a just-in-time compiler."""
+    def scenario(ends: Ends) -> Observed:
         server = runtimes.server(ends.server, name, page(ends.server.host, PAGE_SIZE))
         return http_load(ends, server, runtimes.URL, warm_up_s)
     return scenario
 
 
-def pgbench_select(ends: Ends) -> Traffic:
+def pgbench_select(ends: Ends) -> Observed:
+    transactions = ends.requests(Amounts(shunt=45_000, kernel=10_000))
     with postgresql.server(ends.server):
-        return ends.prove(lambda: postgresql.pgbench(ends.client, 1, ends.requests(20_000), "--select-only"))
+        return ends.observe(lambda: postgresql.pgbench(ends.client, 1, transactions, "--select-only"))
 
 
-def pgbench_crowd(ends: Ends) -> Traffic:
+def pgbench_crowd(ends: Ends) -> Observed:
     """Each client is a thread, and has a process of the server's: two tasks, for two cores."""
     anywhere, clients = ends.on_both_cpus(), TASKS_A_CORE
+    each = ends.requests(Amounts(shunt=5000, kernel=5000))
     with postgresql.server(anywhere):
-        return ends.prove(lambda: postgresql.pgbench(anywhere, clients, ends.requests(5000), "--select-only",
-                                                     "--jobs", clients))
+        return ends.observe(lambda: postgresql.pgbench(anywhere, clients, each, "--select-only", "--jobs", clients))
 
 
-def memcached_mix(ends: Ends) -> Traffic:
+def memcached_mix(ends: Ends) -> Observed:
     connections = 8
+    operations = ends.requests(Amounts(shunt=600_000, kernel=130_000), connections)
     with memcached.server(ends.server, threads=1):
-        return ends.prove(lambda: memcached.load(ends.client, connections, ends.requests(120_000, connections), 64))
+        return ends.observe(lambda: memcached.load(ends.client, connections, operations, 64))
 
 
-def bulk_transfer(ends: Ends) -> Traffic:
+def bulk_transfer(ends: Ends) -> Observed:
+    size = max(FEWEST_BYTES, ends.amount(Amounts(shunt=24 << 30, kernel=3 << 30)))
     with iperf3.server(ends.server):
-        return ends.prove(lambda: iperf3.transfer(ends.client, max(FEWEST_BYTES, scaled(4 << 30, ends.scale))))
+        return ends.observe(lambda: iperf3.transfer(ends.client, size))
 
 
-def mpi_ping_pong(ends: Ends) -> Traffic:
-    return ends.prove(lambda: mpi.job(ends.on_both_cpus(), ranks=2, size=64, laps=ends.requests(80_000)))
+def mpi_ping_pong(ends: Ends) -> Observed:
+    laps = ends.requests(Amounts(shunt=120_000, kernel=60_000))
+    return ends.observe(lambda: mpi.job(ends.on_both_cpus(), ranks=2, size=64, laps=laps))

@@ -1,24 +1,36 @@
-"""An Open MPI job over its TCP transport, started as `mpirun shunt run JOB`."""
+"""An Open MPI job over its TCP transport, started as `mpirun shunt run JOB`, or over its own shared memory."""
 import signal
+from typing import Mapping
 
 from workloads.host import Runner
 from workloads.traffic import Traffic, figure
 
-TCP_ON_LOOPBACK = {"pml": "ob1", "btl": "tcp,self", "btl_tcp_if_include": "lo", "oob_tcp_if_include": "lo",
-                   "plm": "isolated"}
+ONE_HOST = {"pml": "ob1", "oob_tcp_if_include": "lo", "plm": "isolated"}
+TCP_ON_LOOPBACK = {**ONE_HOST, "btl": "tcp,self", "btl_tcp_if_include": "lo"}
+# Version 5 calls the transport sm, and still takes the old name. Its ranks poll, as those that it is compared with do.
+SHARED_MEMORY = {**ONE_HOST, "btl": "vader,self", "mpi_yield_when_idle": "0"}
 
 
-def job(runner: Runner, ranks: int, size: int, laps: int) -> Traffic:
-    """A message goes round the ranks. If the runner has a CPU for each, each rank keeps to its own."""
+def job(runner: Runner, ranks: int, size: int, laps: int, transport: Mapping[str, str] = TCP_ON_LOOPBACK,
+        flood: bool = False) -> Traffic:
+    """A message goes round the ranks or, in a flood, as many go from the first to the second.
+
+    If the runner has a CPU for each rank, each keeps to its own.
+    """
     host = runner.host
     program = host.folder / "mpi_job"
     if not program.exists():
         host.plain.run("mpicc", "-O2", "-o", program, host.source("mpi_job.c"))
-    settings = [word for name, value in TCP_ON_LOOPBACK.items() for word in ("--mca", name, value)]
+    settings = [word for name, value in transport.items() for word in ("--mca", name, value)]
     places = [["taskset", "--cpu-list", str(cpu)] for cpu in runner.cpus] if len(runner.cpus) == ranks else [[]] * ranks
-    programs = [word for place in places for word in (":", "-n", "1", *place, *runner.launcher, str(program),
-                                                      str(size), str(laps))]
+    command = [*runner.launcher, str(program), str(size), str(laps), *(["flood"] if flood else [])]
+    programs = [word for place in places for word in (":", "-n", "1", *place, *command)]
     with runner.without_shunt().start("mpirun", "--oversubscribe", "--bind-to", "none", *settings, *programs[1:],
                                       stop_with=signal.SIGTERM) as mpirun:
         output = mpirun.finish()
-    return Traffic(ranks * laps, figure(r"^seconds=([\d.]+)", output), ranks * laps * size)
+    return read(output, ranks * laps, size)
+
+
+def read(output: str, messages: int, size: int) -> Traffic:
+    return Traffic(messages, figure(r"^seconds=([\d.]+)", output), messages * size,
+                   cpu_seconds=figure(r"^cpu_seconds=([\d.]+)", output))

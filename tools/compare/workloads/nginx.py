@@ -16,19 +16,24 @@ LONG_CONNECTIONS = "keepalive_requests 1000000000;"
 
 
 def start(runner: Runner, port: int, http: str, access_log: str = "off") -> ContextManager[Process]:
+    """A runner that is held to some CPUs gets a worker for each."""
+    workers = len(runner.cpus) or WORKERS
     temporary = "".join(f"{kind}_temp_path nginx-{kind};"
                         for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi"))
     configuration = runner.host.write(f"nginx-{port}.conf", f"""
-        daemon off; worker_processes {WORKERS}; pid nginx-{port}.pid; error_log stderr;
+        daemon off; worker_processes {workers}; pid nginx-{port}.pid; error_log stderr;
         events {{ }}
         http {{ log_format worker $pid; access_log {access_log}; {temporary} {LONG_CONNECTIONS} {http} }}""")
     return runner.serve(port, "nginx", "-e", "stderr", "-p", runner.host.folder, "-c", configuration,
                         stop_with=signal.SIGTERM)
 
 
-def server(runner: Runner, sendfile: bool = False, worker_log: str = "") -> ContextManager[Process]:
+def server(runner: Runner, sendfile: bool = False, worker_log: str = "",
+           keeps_files_open: bool = False) -> ContextManager[Process]:
     """The log, if one is named, gets the pid of the worker that answered each request."""
     http = f"server {{ listen {LOOPBACK}:{PORT}; root .; sendfile {'on' if sendfile else 'off'}; }}"
+    if keeps_files_open:
+        http += "open_file_cache max=16;"
     return start(runner, PORT, http, f"{worker_log} worker" if worker_log else "off")
 
 

@@ -1,6 +1,7 @@
 """What a load generator did."""
 import re
 from dataclasses import dataclass
+from typing import Optional
 
 from processes import CompareError
 
@@ -14,6 +15,7 @@ class Traffic:
     operations: int
     seconds: float
     payload: int  # the bytes of both directions, or a little fewer
+    cpu_seconds: Optional[float] = None  # of all the ends in that time, if they report it
 
     def left_tcp(self, tcp_bytes: int) -> bool:
         """Given what the kernel carried meanwhile."""

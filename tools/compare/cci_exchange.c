@@ -1,0 +1,198 @@
+/* cci_exchange SIZE COUNT ITERATIONS SERVER-CPU CLIENT-CPU: a plain CCI program, in two processes that poll.
+ * In each iteration the client sends COUNT messages, and then the server does. Each message is numbered and checked.
+ * It fails unless the connection is on shared memory. */
+#ifndef _GNU_SOURCE
+#define _GNU_SOURCE
+#endif
+#include <cci.h>
+#include <cci/shunt.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <time.h>
+#include <unistd.h>
+
+enum { LARGEST_SIZE = 65536, URI_ROOM = 512, WARM_UP_SHARE = 32 };
+
+static cci_endpoint_t *endpoint;
+static cci_connection_t *connection;
+static uint32_t size;
+static uint64_t count, iterations, sent, received;
+
+static void require(int is_right, const char *complaint)
+{
+	if (is_right)
+		return;
+	fprintf(stderr, "cci_exchange: %s\n", complaint);
+	exit(EXIT_FAILURE);
+}
+
+static void check(int status)
+{
+	if (status != CCI_SUCCESS)
+		require(0, cci_strerror(endpoint, (enum cci_status)status));
+}
+
+static double read_clock(clockid_t clock)
+{
+	struct timespec time;
+	clock_gettime(clock, &time);
+	return (double)time.tv_sec + (double)time.tv_nsec / 1e9;
+}
+
+static void open_endpoint(const char *cpu)
+{
+	cpu_set_t set;
+	CPU_ZERO(&set);
+	CPU_SET(strtoul(cpu, NULL, 10), &set);
+	require(sched_setaffinity(0, sizeof set, &set) == 0, "cannot move to that CPU");
+
+	uint32_t capabilities;
+	cci_device_t *const *device;
+	check(cci_init(CCI_ABI_VERSION, 0, &capabilities));
+	check(cci_get_devices(&device));
+	while (*device && strcmp((*device)->transport, "sm") != 0)
+		device++;
+	require(*device != NULL, "there is no sm device");
+	check(cci_create_endpoint(*device, 0, &endpoint, NULL));
+}
+
+static cci_event_t *await_event(cci_event_type_t type)
+{
+	cci_event_t *event;
+	int status;
+	while ((status = cci_get_event(endpoint, &event)) == CCI_EAGAIN)
+		;
+	check(status);
+	require(event->type == type, "an event came out of turn");
+	return event;
+}
+
+static void send_message(const void *message, uint32_t length)
+{
+	int status;
+	while ((status = cci_send(connection, message, length, NULL, CCI_FLAG_SILENT)) == CCI_ENOBUFS) {
+		/* Polling lets the library make room. The peer is only receiving, so an event is a failed send. */
+		cci_event_t *event;
+		require(cci_get_event(endpoint, &event) == CCI_EAGAIN, "a send failed");
+	}
+	check(status);
+}
+
+static void send_burst(uint64_t messages)
+{
+	static uint64_t message[LARGEST_SIZE / sizeof(uint64_t)];
+	for (uint64_t i = 0; i < messages; i++) {
+		message[0] = sent++;
+		send_message(message, size);
+	}
+}
+
+static void receive_burst(uint64_t messages)
+{
+	for (uint64_t i = 0; i < messages; i++) {
+		cci_event_t *event = await_event(CCI_EVENT_RECV);
+		const uint64_t *number = event->recv.ptr;
+		require(event->recv.len == size && *number == received++, "a message is wrong");
+		check(cci_return_event(event));
+	}
+}
+
+static void exchange(int is_client, uint64_t burst, uint64_t turns)
+{
+	for (uint64_t i = 0; i < turns; i++) {
+		if (is_client)
+			send_burst(burst);
+		receive_burst(burst);
+		if (!is_client)
+			send_burst(burst);
+	}
+}
+
+static void warm_up(int is_client)
+{
+	require(strcmp(cci_shunt_path(connection), "shm") == 0, "the connection is not on shm");
+	exchange(is_client, count / WARM_UP_SHARE + 1, iterations / WARM_UP_SHARE + 1);
+}
+
+/* Ends by sending its CPU time, and then polls until it is killed, so that nothing is left unsent. */
+static void serve(int uri_pipe)
+{
+	char *uri;
+	check(cci_get_opt(endpoint, CCI_OPT_ENDPT_URI, (void *)&uri));
+	require(write(uri_pipe, uri, strlen(uri)) > 0, "cannot pass on the URI");
+	free(uri);
+	cci_event_t *event = await_event(CCI_EVENT_CONNECT_REQUEST);
+	check(cci_accept(event, NULL));
+	check(cci_return_event(event));
+	event = await_event(CCI_EVENT_ACCEPT);
+	check((int)event->accept.status);
+	connection = event->accept.connection;
+	check(cci_return_event(event));
+
+	warm_up(0);
+	double cpu_start = read_clock(CLOCK_PROCESS_CPUTIME_ID);
+	exchange(0, count, iterations);
+	double cpu_seconds = read_clock(CLOCK_PROCESS_CPUTIME_ID) - cpu_start;
+	send_message(&cpu_seconds, sizeof cpu_seconds);
+	await_event(CCI_EVENT_NONE);
+}
+
+static void measure(int uri_pipe)
+{
+	char uri[URI_ROOM] = "";
+	require(read(uri_pipe, uri, sizeof uri - 1) > 0, "the server did not start");
+	check(cci_connect(endpoint, uri, NULL, 0, CCI_CONN_ATTR_RO, NULL, 0, NULL));
+	cci_event_t *event = await_event(CCI_EVENT_CONNECT);
+	check((int)event->connect.status);
+	connection = event->connect.connection;
+	check(cci_return_event(event));
+
+	warm_up(1);
+	double cpu_start = read_clock(CLOCK_PROCESS_CPUTIME_ID), start = read_clock(CLOCK_MONOTONIC);
+	exchange(1, count, iterations);
+	double seconds = read_clock(CLOCK_MONOTONIC) - start;
+	double cpu_seconds = read_clock(CLOCK_PROCESS_CPUTIME_ID) - cpu_start;
+	event = await_event(CCI_EVENT_RECV);
+	cpu_seconds += *(const double *)event->recv.ptr;
+	check(cci_return_event(event));
+	printf("path=%s messages=%ju seconds=%.9f cpu_seconds=%.9f\n", cci_shunt_path(connection),
+	       (uintmax_t)(2 * count * iterations), seconds, cpu_seconds);
+}
+
+static void give_up(int signal_number)
+{
+	(void)signal_number;
+	_exit(EXIT_FAILURE);
+}
+
+int main(int argc, char **argv)
+{
+	require(argc == 6, "usage: cci_exchange SIZE COUNT ITERATIONS SERVER-CPU CLIENT-CPU");
+	size = (uint32_t)strtoul(argv[1], NULL, 10);
+	count = strtoull(argv[2], NULL, 10);
+	iterations = strtoull(argv[3], NULL, 10);
+	require(size >= sizeof sent && size <= LARGEST_SIZE, "the size must be from 8 to 65536");
+
+	/* Either end would spin for ever without the other. */
+	int uri_pipe[2];
+	require(pipe(uri_pipe) == 0 && signal(SIGCHLD, give_up) != SIG_ERR, "cannot prepare for the server");
+	pid_t client = getpid(), server = fork();
+	require(server >= 0, "cannot start the server");
+	if (server == 0) {
+		require(prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && getppid() == client, "the client is gone");
+		open_endpoint(argv[4]);
+		serve(uri_pipe[1]);
+		return EXIT_FAILURE;
+	}
+	open_endpoint(argv[5]);
+	measure(uri_pipe[0]);
+	signal(SIGCHLD, SIG_DFL);
+	kill(server, SIGKILL);
+	waitpid(server, NULL, 0);
+	return cci_finalize();
+}

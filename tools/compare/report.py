@@ -1,0 +1,106 @@
+"""The results, as tables and as JSON."""
+import statistics
+from dataclasses import dataclass
+from typing import Optional
+
+from comparisons import SWEEPS, Unit
+from contenders import Cpus
+from results import Result, Side
+
+
+@dataclass(frozen=True)
+class Report:
+    versions: list[str]
+    rounds: int
+    scale: float
+    cpus: Cpus
+    line_seconds: list[float]  # in each round; none if only one core was used
+    results: list[Result]
+
+
+def number(value: Optional[float]) -> str:
+    """With three digits or more, down to 0.1."""
+    return "" if value is None else f"{value:.{3 if value < 1 else 2 if value < 10 else 1 if value < 1000 else 0}f}"
+
+
+def cost(side: Side) -> tuple[str, str]:
+    if side.cpu_seconds is None:
+        return "", ""
+    return number(side.cpu_seconds * 1e9), f"{side.cores:.1f}"
+
+
+def speeds(side: Side, unit: Unit) -> tuple[str, str]:
+    return number(unit.from_seconds(side.best)), number(unit.from_seconds(side.median))
+
+
+def verdict(result: Result) -> str:
+    target = result.comparison.target
+    return "no target" if target.limit is None else f"target {target.demand}: {'met' if result.met else 'MISSED'}"
+
+
+def print_row(first: str, *cells: str) -> None:
+    print((f"{first:<56}" + "".join(f" {cell:>9}" for cell in cells)).rstrip())
+
+
+def print_result(result: Result) -> None:
+    comparison = result.comparison
+    print()
+    print_row(f"{comparison.title} ({comparison.unit.name})", "best", "median", "CPU ns", "cores")
+    for side in result.ours, result.theirs:
+        print_row(f"  {side.label}", *speeds(side, comparison.unit), *cost(side))
+    print_row(f"  {comparison.target.name} ({verdict(result)})", f"{result.best:.2f}", f"{result.median:.2f}")
+
+
+def print_sweep(title: str, results: list[Result]) -> None:
+    first = results[0]
+    row = "{:>9} {:>17} {:>17} {:>13} {:>17} {:>9}  {}"
+    print(f"\n{title} ({first.comparison.unit.name}): the best, and the median in brackets")
+    print(row.format("size", first.ours.label, first.theirs.label, first.comparison.target.name, "CPU ns", "cores",
+                     "").rstrip())
+    for result in results:
+        sides = result.ours, result.theirs
+        print(row.format(result.comparison.title,
+                         *("{} ({})".format(*speeds(side, result.comparison.unit)) for side in sides),
+                         f"{result.best:.2f} ({result.median:.2f})",
+                         *(f"{ours or '-'} / {theirs or '-'}" for ours, theirs in zip(*map(cost, sides))),
+                         verdict(result)))
+
+
+def show(report: Report) -> None:
+    print(f"{', '.join(report.versions)}; rounds: {report.rounds}")
+    if report.line_seconds:
+        line_ns = [seconds * 1e9 for seconds in report.line_seconds]
+        print(f"A cache line from CPU {report.cpus[0]} to CPU {report.cpus[1]}: best {min(line_ns):.0f} ns, "
+              f"median {statistics.median(line_ns):.0f} ns, worst {max(line_ns):.0f} ns")
+    print("CPU ns: what both ends use for a message, a request or a byte of iperf3. Cores: how many that keeps busy.")
+    for result in report.results:
+        if not any(result.comparison in sweep for sweep in SWEEPS.values()):
+            print_result(result)
+    for title, sweep in SWEEPS.items():
+        results = [result for result in report.results if result.comparison in sweep]
+        if results:
+            print_sweep(title, results)
+    missed = [result.comparison.name for result in report.results if not result.met]
+    if missed:
+        print(f"\nTo measure again what was missed: --only {','.join(missed)}")
+
+
+def side_document(side: Side, unit: Unit) -> dict[str, object]:
+    return {"label": side.label, "best": unit.from_seconds(side.best), "median": unit.from_seconds(side.median),
+            "cpu_ns": side.cpu_seconds and side.cpu_seconds * 1e9, "cores": side.cores,
+            "by_round": [unit.from_seconds(run.seconds) for run in side.runs]}
+
+
+def result_document(result: Result) -> dict[str, object]:
+    comparison, target = result.comparison, result.comparison.target
+    return {"name": comparison.name, "title": comparison.title, "unit": comparison.unit.name,
+            "ours": side_document(result.ours, comparison.unit),
+            "theirs": side_document(result.theirs, comparison.unit),
+            "figure": target.name, "best": result.best, "median": result.median,
+            "target": target.limit, "met": None if target.limit is None else result.met}
+
+
+def document(report: Report) -> dict[str, object]:
+    return {"format": "shunt-compare", "version": 1, "programs": report.versions, "rounds": report.rounds,
+            "scale": report.scale, "cpus": report.cpus, "line_ns": [seconds * 1e9 for seconds in report.line_seconds],
+            "results": [result_document(result) for result in report.results]}
