@@ -5,18 +5,25 @@
 /* The streak makes the heavy barrier a small share of the cost however two threads take turns. */
 enum { STREAK_FOR_BIAS = 1024, BRIEF_SPIN = 50, ROUNDS_BETWEEN_CHECKS = 500 };
 
+static void init(struct shared_lock *lock, const _Atomic uint32_t *era)
+{
+	for (int i = 0; i < LOCK_SEATS; i++)
+		lock->seats[i].favourite = NO_FAVOURITE;
+	lock->seat = lock->seats;
+	lock->era = era;
+	lock->born = *era;
+}
+
 void shared_lock_init(struct shared_lock *lock)
 {
 	process_has_shared_locks = true;
-	lock->era = &fork_count;
-	lock->born = fork_count;
+	init(lock, &fork_count);
 }
 
 void shared_lock_init_private(struct shared_lock *lock)
 {
 	static const _Atomic uint32_t endless = 1;
-	lock->era = &endless;
-	lock->born = endless;
+	init(lock, &endless);
 }
 
 /* Unlocking is a plain store and wakes nobody. `thread` is who keeps the word from being 0, or 0 if the word says. */
@@ -52,9 +59,10 @@ static void let_go(struct shared_lock *lock)
 
 static void end_bias(struct shared_lock *lock)
 {
+	struct seat *seat = present_seat(lock);
 	lock->streak = 0;
-	if (atomic_load_explicit(&lock->bias, memory_order_relaxed) != 0) {
-		lock->bias = 0;
+	if (atomic_load_explicit(&seat->bias, memory_order_relaxed) != 0) {
+		seat->bias = 0;
 		barrier_heavy(); /* paired with the light one in shared_enter_by_bias */
 	}
 }
@@ -77,20 +85,23 @@ static int take_in_turn(struct shared_lock *lock)
 
 static int lock_ordinarily(struct shared_lock *lock, bool may_be_favourite)
 {
-	int error = lock->favourite == thread_id() && lock->inside ? -EDEADLK : take_in_turn(lock);
+	struct seat *seat = present_seat(lock);
+	int error = seat->favourite == thread_id() && seat->inside ? -EDEADLK : take_in_turn(lock);
 	if (error)
 		return error;
+	seat = present_seat(lock);
 	if (lock->last_user != thread_id() || !may_be_favourite)
 		lock->streak = 0;
 	lock->last_user = thread_id();
-	if (lock->favourite == thread_id()) {
+	if (seat->favourite == thread_id()) {
 		/* A signal handler may have earned it since we looked, and the next would enter by it beside us.
 		 * Relaxed: other threads look only after let_go. */
-		atomic_store_explicit(&lock->bias, 0, memory_order_relaxed);
+		atomic_store_explicit(&seat->bias, 0, memory_order_relaxed);
 		atomic_signal_fence(memory_order_seq_cst); /* paired with that handler's shared_enter_by_bias */
-	} else if (lock->favourite) {
-		end_bias(lock);
-		error = await_zero(&lock->inside, lock->favourite);
+	} else if (seat->favourite != NO_FAVOURITE) {
+		if (atomic_load_explicit(&seat->bias, memory_order_relaxed))
+			end_bias(lock);
+		error = await_zero(&seat->inside, seat->favourite);
 	}
 	if (error)
 		let_go(lock);
@@ -118,7 +129,7 @@ bool shared_lock_try(struct shared_lock *lock)
 		return false;
 	end_bias(lock);
 	/* Acquire, paired with the release in shared_leave_by_bias. */
-	if (atomic_load_explicit(&lock->inside, memory_order_acquire)) {
+	if (atomic_load_explicit(&present_seat(lock)->inside, memory_order_acquire)) {
 		let_go(lock);
 		return false;
 	}
@@ -126,15 +137,30 @@ bool shared_lock_try(struct shared_lock *lock)
 	return true;
 }
 
-/* Here rather than on entry, so that a signal handler cannot enter by the bias while its thread is inside. */
+/* This thread's, or else a free one, which becomes its own. NULL if there is neither. */
+static struct seat *take_seat(struct shared_lock *lock)
+{
+	for (struct seat *seat = lock->seats; seat < lock->seats + LOCK_SEATS; seat++) {
+		if (seat->favourite == NO_FAVOURITE)
+			seat->favourite = thread_id();
+		if (seat->favourite == thread_id())
+			return seat;
+	}
+	return NULL;
+}
+
+/* The bias is earned here rather than on entry, so that a signal handler cannot enter by it while its thread is inside.
+ */
 void shared_unlock_slowly(struct shared_lock *lock)
 {
-	if (++lock->streak >= STREAK_FOR_BIAS && lock->born == *lock->era && barriers_are_split()) {
-		if (!lock->favourite && !thread_is_service)
-			lock->favourite = thread_id();
-		/* Relaxed: only this thread enters by it, and the others see it through let_go. */
-		if (lock->favourite == thread_id())
-			atomic_store_explicit(&lock->bias, lock->born, memory_order_relaxed);
+	bool has_earned = ++lock->streak >= STREAK_FOR_BIAS && lock->born == *lock->era && barriers_are_split() &&
+	                  !thread_is_service;
+	struct seat *seat = has_earned ? take_seat(lock) : NULL;
+	if (seat) {
+		/* Relaxed: only this thread enters by them, and the others see them through let_go. */
+		atomic_store_explicit(&lock->seat, seat, memory_order_relaxed);
+		atomic_signal_fence(memory_order_seq_cst); /* paired with a handler's shared_enter_by_bias */
+		atomic_store_explicit(&seat->bias, lock->born, memory_order_relaxed);
 	}
 	let_go(lock);
 }

@@ -1,7 +1,7 @@
 /* A lock for short sections that never sleep, in memory shared by a process and its forked children (never with the
  * peer). It survives its holder being killed.
  *
- * An atomic instruction costs as much as the rest of a small send, so the lock is biased: the first thread to have
+ * An atomic instruction costs as much as the rest of a small send, so the lock is biased: a thread that has
  * had it to itself for a while enters with plain stores. Any other thread takes the bias away with a heavy
  * barrier. That reaches no other process, so a fork ends every bias for good. */
 #pragma once
@@ -10,13 +10,23 @@
 #include "base/process.h"
 #include "base/sys.h"
 
-struct shared_lock {
-	_Atomic uint32_t holder;    /* the thread that entered the ordinary way */
-	_Atomic uint32_t favourite; /* never changes once set, so only one thread ever writes `inside` */
+/* Not 0, which is the cached id of a thread that has yet to learn its own. */
+#define NO_FAVOURITE UINT32_MAX
+/* So many threads can have the bias in turn, as when one connects and hands over to another. */
+enum { LOCK_SEATS = 3 };
+
+struct seat {
+	_Atomic uint32_t favourite; /* NO_FAVOURITE, and then never changes, so only one thread ever writes `inside` */
 	_Atomic uint32_t inside;    /* the favourite has entered by its bias, or is about to */
 	_Atomic uint32_t bias;      /* holds while it equals *era */
-	_Atomic uint32_t starving;  /* threads that have waited past spinning */
+};
+
+struct shared_lock {
+	_Atomic(struct seat *) seat; /* the only one that may have a bias; changed by an ordinary holder */
 	const _Atomic uint32_t *era;
+	struct seat seats[LOCK_SEATS];
+	_Atomic uint32_t holder;   /* the thread that entered the ordinary way */
+	_Atomic uint32_t starving; /* threads that have waited past spinning */
 	uint32_t born, last_user, streak;
 	bool entered_by_bias;
 };
@@ -32,27 +42,35 @@ void shared_unlock_slowly(struct shared_lock *lock);
 /* For one that must not wait, and must not become the favourite. */
 bool shared_lock_try(struct shared_lock *lock);
 
+static inline struct seat *present_seat(struct shared_lock *lock)
+{
+	/* Relaxed: a holder has it from the last one, and any other finds no bias at a seat that is out of date. */
+	return atomic_load_explicit(&lock->seat, memory_order_relaxed);
+}
+
 /* Enters only by the bias. Leave with shared_leave_by_bias. */
 static inline bool shared_enter_by_bias(struct shared_lock *lock)
 {
-	if (unlikely(atomic_load_explicit(&lock->favourite, memory_order_relaxed) != cached_thread_id ||
-	             !cached_thread_id || atomic_load_explicit(&lock->inside, memory_order_relaxed)))
+	struct seat *seat = present_seat(lock);
+	if (unlikely(atomic_load_explicit(&seat->favourite, memory_order_relaxed) != cached_thread_id ||
+	             atomic_load_explicit(&seat->inside, memory_order_relaxed)))
 		return false;
-	atomic_store_explicit(&lock->inside, 1, memory_order_release); /* as when leaving, for the last time inside */
+	atomic_store_explicit(&seat->inside, 1, memory_order_release); /* as when leaving, for the last time inside */
 	/* Paired with the heavy barrier in end_bias and before a fork: they see us inside, or we see no bias. */
 	barrier_light();
-	if (likely(atomic_load_explicit(&lock->bias, memory_order_relaxed) ==
+	if (likely(atomic_load_explicit(&seat->bias, memory_order_relaxed) ==
 	                   atomic_load_explicit(lock->era, memory_order_relaxed) &&
 	           barriers_are_split()))
 		return true;
-	atomic_store_explicit(&lock->inside, 0, memory_order_release);
+	atomic_store_explicit(&seat->inside, 0, memory_order_release);
 	return false;
 }
 
 static inline void shared_leave_by_bias(struct shared_lock *lock)
 {
+	struct seat *seat = present_seat(lock);
 	/* Release, paired with the acquires in shared_lock.c: the next holder sees all that we did. */
-	atomic_store_explicit(&lock->inside, 0, memory_order_release);
+	atomic_store_explicit(&seat->inside, 0, memory_order_release);
 }
 
 /* 0 with the lock held. Without it: -EDEADLK if this is a signal handler that interrupted the holder, or -EOWNERDEAD
