@@ -30,6 +30,14 @@ function(shunt_library target name version map)
   endif()
 endfunction()
 
+# For a fast path that crosses files. The objects stay ordinary ones too, so that each test links quickly.
+function(shunt_optimise_across_files compiled linked)
+  if(SHUNT_LTO AND CMAKE_C_COMPILER_ID STREQUAL GNU AND NOT SHUNT_SANITIZE)
+    target_compile_options(${compiled} PRIVATE -flto -ffat-lto-objects)
+    target_link_options(${linked} PRIVATE -flto=auto -fno-plt -fno-semantic-interposition)
+  endif()
+endfunction()
+
 # Installs a library that only `shunt run` loads, so without the name that the linker looks for.
 function(shunt_install_preloaded target)
   install(TARGETS ${target} LIBRARY DESTINATION lib NAMELINK_SKIP)
@@ -56,11 +64,7 @@ target_link_libraries(shunt-core PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
 
 add_library(shunt SHARED)
 target_link_libraries(shunt PRIVATE shunt-core)
-# The fast paths cross files. The objects stay ordinary ones too, so that each test links quickly.
-if(SHUNT_LTO AND CMAKE_C_COMPILER_ID STREQUAL GNU AND NOT SHUNT_SANITIZE)
-  target_compile_options(shunt-core PRIVATE -flto -ffat-lto-objects)
-  target_link_options(shunt PRIVATE -flto=auto -fno-plt -fno-semantic-interposition)
-endif()
+shunt_optimise_across_files(shunt-core shunt)
 shunt_library(shunt shunt 0 core/exports.map)
 shunt_install_linked(shunt shunt "Messages and one-sided access over the fastest path there is")
 

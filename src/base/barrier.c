@@ -10,13 +10,14 @@ static bool registered;
 
 void barrier_set_up(void)
 {
-	registered = sys(SYS_membarrier, MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED) == 0;
+	registered = sys(SYS_membarrier, MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED) == 0 &&
+	             sys(SYS_membarrier, MEMBARRIER_CMD_REGISTER_GLOBAL_EXPEDITED) == 0;
 	barrier_can_split = registered;
 }
 
-void barrier_heavy(void)
+static void interrupt_threads(int command)
 {
-	if (!registered || sys(SYS_membarrier, MEMBARRIER_CMD_PRIVATE_EXPEDITED) == 0)
+	if (!registered || sys(SYS_membarrier, command) == 0)
 		return;
 	/* A seccomp filter has come since. Stop relying on the call, and meanwhile wait out a scheduler tick, whose
 	 * interrupt is a barrier on every running thread. */
@@ -26,4 +27,14 @@ void barrier_heavy(void)
 	atomic_compare_exchange_strong(&settled_at, &unset, deadline_after(20 * MILLISECOND));
 	for (struct timespec nap = { .tv_nsec = MILLISECOND }; clock_now() < settled_at;)
 		sys(SYS_nanosleep, &nap);
+}
+
+void barrier_heavy(void)
+{
+	interrupt_threads(MEMBARRIER_CMD_PRIVATE_EXPEDITED);
+}
+
+void barrier_heavy_for_peers(void)
+{
+	interrupt_threads(MEMBARRIER_CMD_GLOBAL_EXPEDITED);
 }

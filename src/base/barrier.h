@@ -35,3 +35,7 @@ static inline void barrier_after_device(void)
 	atomic_thread_fence(memory_order_acquire);
 #endif
 }
+
+/* The same, and it also pairs with a light one in any other process whose barriers are split. It interrupts every
+ * processor that is running such a process, so it must be rare. */
+void barrier_heavy_for_peers(void);

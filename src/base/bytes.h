@@ -6,6 +6,8 @@
 #include <stdint.h>
 #include <string.h>
 
+#include "base/inlining.h"
+
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 
 /* Two lines, because some processors fetch them in pairs. */
@@ -41,20 +43,33 @@ static inline void store_le32(void *to, uint32_t value)
 	memcpy(to, &value, sizeof value);
 }
 
-/* A call of memcpy costs more than copying a line or two.  */
-static inline __attribute__((always_inline)) void copy_bytes(char *to, const char *from, size_t size)
+static ALWAYS_INLINE void copy_both_ends(char *to, const char *from, size_t size, size_t end)
 {
-	if (size - 33 < 32) {
-		memcpy(to + size - 32, from + size - 32, 32);
-		memcpy(to, from, 32);
-	} else if (size - 16 <= 16) {
-		memcpy(to + size - 16, from + size - 16, 16);
-		memcpy(to, from, 16);
-	} else if (size - 8 < 8) {
-		memcpy(to + size - 8, from + size - 8, 8);
-		memcpy(to, from, 8);
-	} else {
-		memcpy(to, from, size);
+	memcpy(to + size - end, from + size - end, end);
+	memcpy(to, from, end);
+}
+
+enum { INLINE_COPY_MAX = 128 };
+
+/* A call of memcpy costs more than copying a line or two. */
+static ALWAYS_INLINE void copy_bytes(char *to, const char *from, size_t size)
+{
+	if (size > 32) {
+		if (size <= 64)
+			copy_both_ends(to, from, size, 32);
+		else if (size <= INLINE_COPY_MAX)
+			copy_both_ends(to, from, size, 64);
+		else
+			memcpy(to, from, size);
+	} else if (size > 16) {
+		copy_both_ends(to, from, size, 16);
+	} else if (size >= 8) {
+		copy_both_ends(to, from, size, 8);
+	} else if (size >= 4) {
+		copy_both_ends(to, from, size, 4);
+	} else if (size > 0) {
+		to[size / 2] = from[size / 2];
+		copy_both_ends(to, from, size, 1);
 	}
 }
 

@@ -57,14 +57,19 @@ static inline struct ledger_flow *account_flow(const struct account *account, en
 	return flow == FLOW_SENT ? &account->entry->sent : &account->entry->received;
 }
 
+static inline void account_count_open(const struct account *account, enum flow flow, size_t bytes)
+{
+	struct ledger_flow *counters = account_flow(account, flow);
+	ledger_add(&counters->bytes, bytes);
+	ledger_add(&counters->messages, 1);
+}
+
 /* One message. False if the account is not open. */
 static inline bool account_count(const struct account *account, enum flow flow, size_t bytes)
 {
 	if (unlikely(!account_is_open(account)))
 		return false;
-	struct ledger_flow *counters = account_flow(account, flow);
-	ledger_add(&counters->bytes, bytes);
-	ledger_add(&counters->messages, 1);
+	account_count_open(account, flow, bytes);
 	return true;
 }
 

@@ -14,6 +14,7 @@
 #include <sys/syscall.h>
 #include <sys/types.h>
 
+#include "base/inlining.h"
 #include "base/newer_names.h"
 
 #define likely(condition) __builtin_expect(!!(condition), 1)

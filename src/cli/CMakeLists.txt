@@ -36,4 +36,7 @@ shunt_sources(doctor_sources doctor)
 target_sources(shunt-libexec PRIVATE prefix.c ${doctor_sources})
 find_library(CSV_LIBRARY csv REQUIRED)
 target_link_libraries(shunt-libexec PRIVATE ${CSV_LIBRARY} m ${CMAKE_DL_LIBS})
+# A bench's own loop is part of what it measures.
+target_compile_options(shunt-libexec PRIVATE -fno-plt)
+shunt_optimise_across_files(shunt-libexec shunt-libexec)
 install(TARGETS shunt-libexec RUNTIME DESTINATION libexec/shunt)

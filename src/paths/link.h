@@ -38,9 +38,6 @@ struct link_ops {
 	ssize_t (*write)(struct link *link, struct iov_cursor *from);
 	/* Copies what is there; -EAGAIN if nothing is; 0 only once every byte that the peer wrote has been read. */
 	ssize_t (*read)(struct link *link, struct iov_cursor *to, bool peek);
-	/* Optional short cuts for one buffer. 0 means that nothing was done, and the call above must do it. */
-	size_t (*write_quickly)(struct link *link, const void *bytes, size_t size);
-	ssize_t (*read_quickly)(struct link *link, void *buffer, size_t room);
 	/* Acts on the ENDED_READING, ENDED_WRITING or error just set in the status: tells the peer and wakes sleepers.
 	 * After an error, no device touches memory for this link. */
 	void (*shutdown)(struct link *link);
@@ -62,10 +59,6 @@ struct link_ops {
 	int (*serve)(struct link *link);
 	/* Optional: no other process waits on this link any more, so records need not wait for one to see its bytes. */
 	void (*take_over)(struct link *link);
-	/* Optional short cuts on a link with no bytes, for a record that is the word `head` and then bytes. False, or
-	 * -EOPNOTSUPP, means that nothing was done and the calls above must do it. -EAGAIN means that nothing waits. */
-	bool (*send_quickly)(struct link *link, uint64_t head, const void *bytes, size_t size);
-	ssize_t (*take_quickly)(struct link *link, uint64_t head, void *buffer, size_t room);
 	/* Optional: a word that the peer reads once the link has ended, even if this end was killed. It costs a plain
 	 * store. */
 	void (*set_last_word)(struct link *link, uint64_t word);
@@ -149,6 +142,7 @@ struct link {
 	struct link_status *status;
 	enum path path;
 	unsigned lanes;
+	bool has_short_cuts; /* those of paths/short_cuts.h */
 	struct link_peer peer;
 	const struct link_facts *facts; /* or NULL */
 	int fd;                         /* the connection's socket */

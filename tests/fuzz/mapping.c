@@ -16,6 +16,7 @@
 #include "paths/shm/recallable.h"
 #include "paths/shm/segment.h"
 #include "paths/shm/shm.h"
+#include "paths/short_cuts.h"
 
 enum { FENCE = 64 * KIB, FENCED_MAX = 16, RECORD_SIZE_MAX = 4 * KIB, BYTES_MAX = 64 * KIB, REGION_SIZE = 4 * KIB };
 enum { RUN_MAX = 400 }; /* enough like calls in a row to earn a lock's bias, and so the short cuts */
@@ -107,11 +108,26 @@ static void check_failure(ssize_t result)
 	        (result == -EPROTO && script->has_damaged));
 }
 
+static enum cut cut_for(size_t size)
+{
+	return size % 4 ? CUT_SMALL : CUT_ANY;
+}
+
+static bool finish_write(struct link *link, enum written written, size_t size)
+{
+	if (written == WRITTEN_WITH_CHORES)
+		link_do_chores(link, size);
+	return written != NOT_WRITTEN;
+}
+
 static void write_bytes(struct end *end, size_t size)
 {
 	struct link *link = end->link;
 	struct iov_cursor from = iov_of_buffer(pattern_at(end->written), size);
-	ssize_t count = link->lanes == LANE_BYTES ? (ssize_t)link->ops->write_quickly(link, from.at, size) : 0;
+	ssize_t count = link->lanes == LANE_BYTES &&
+	                                finish_write(link, link_write_quickly(link, from.at, size, cut_for(size)), size)
+	                        ? (ssize_t)size
+	                        : 0;
 	if (count == 0)
 		count = link->ops->write(link, &from);
 	check_failure(count);
@@ -124,7 +140,7 @@ static void read_bytes(struct end *end, size_t size, bool peek)
 	struct link *link = end->link;
 	char *buffer = malloc(size);
 	struct iov_cursor to = iov_of_buffer(buffer, size);
-	ssize_t count = link->lanes == LANE_BYTES && !peek ? link->ops->read_quickly(link, buffer, size) : 0;
+	ssize_t count = link->lanes == LANE_BYTES && !peek ? link_read_quickly(link, buffer, size, cut_for(size)) : 0;
 	if (count == 0)
 		count = link->ops->read(link, &to, peek);
 	check_failure(count);
@@ -150,7 +166,10 @@ static void write_record(struct end *end, size_t size, bool is_urgent)
 	struct link *link = end->link;
 	uint64_t position = end->records_written;
 	if (link->lanes != LANE_RECORDS || size < head || is_urgent ||
-	    !link->ops->send_quickly(link, word_at(position), pattern_at(position + head), size - head)) {
+	    !finish_write(
+		    link,
+		    link_send_quickly(link, word_at(position), pattern_at(position + head), size - head, cut_for(size)),
+		    size)) {
 		char *room = link->ops->reserve(link, size);
 		if (!room)
 			return;
@@ -168,7 +187,7 @@ static void read_records(struct end *end, size_t size, bool takes_all)
 	struct link *link = end->link;
 	char *buffer = malloc(size);
 	ssize_t count = link->lanes == LANE_RECORDS && !takes_all
-	                        ? link->ops->take_quickly(link, word_at(end->records_read), buffer, size)
+	                        ? link_take_quickly(link, word_at(end->records_read), buffer, size, cut_for(size))
 	                        : -EOPNOTSUPP;
 	require(count <= (ssize_t)size);
 	if (count >= 0) {

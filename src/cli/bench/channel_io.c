@@ -3,6 +3,8 @@
 #include <errno.h>
 #include <string.h>
 
+#include "base/inlining.h"
+
 /* A signal that lands just before a sleep is noticed this late at most. */
 enum { SLEEP_MS = 500 };
 /* One operation in about 1024, or in each MiB, makes an event. So a full queue always has one coming to wake a sleeping
@@ -16,7 +18,7 @@ static const char *const way_names[] = {
 	[SHUNT_WAY_DEVICE] = "device",
 };
 
-static int note_event(struct trial *trial, const struct shunt_event *event)
+static OUT_OF_LINE int note_event(struct trial *trial, const struct shunt_event *event)
 {
 	struct channel *channel = trial->state;
 	if (event->type == SHUNT_EVENT_SILENT)
@@ -117,17 +119,24 @@ static inline int after_post(struct trial *trial, int error, unsigned flags, str
 	return 0;
 }
 
-int channel_send(struct trial *trial, const void *data, size_t size, bool awaited)
+/* Goes on from a first try that gave `error`. */
+static OUT_OF_LINE int keep_sending(struct trial *trial, const void *data, size_t size, unsigned flags, int error)
+{
+	const struct channel *channel = trial->state;
+	struct patience patience = { 0 };
+	int status;
+	while ((status = after_post(trial, error, flags, &patience)) > 0)
+		error = shunt_send(channel->links->connection, data, size, NULL, flags);
+	return status;
+}
+
+ALWAYS_INLINE int channel_send(struct trial *trial, const void *data, size_t size, bool awaited)
 {
 	struct channel *channel = trial->state;
-	struct patience patience = { 0 };
 	unsigned flags = choose_flags(channel->links, size, awaited);
-	int status;
-	do
-		status = after_post(trial, shunt_send(channel->links->connection, data, size, NULL, flags), flags,
-		                    &patience);
-	while (status > 0);
-	return status;
+	int error = shunt_send(channel->links->connection, data, size, NULL, flags);
+	/* One that is not quiet comes often enough to notice a signal. */
+	return !error && flags == SHUNT_QUIET ? 0 : keep_sending(trial, data, size, flags, error);
 }
 
 int channel_try_send(struct trial *trial, size_t link, const void *data, size_t size, bool awaited)
@@ -157,7 +166,7 @@ int channel_access(struct trial *trial, struct shunt_access *access, bool awaite
 	return status;
 }
 
-int channel_receive(struct trial *trial, size_t size, struct shunt_event **message)
+ALWAYS_INLINE int channel_receive(struct trial *trial, size_t size, struct shunt_event **message)
 {
 	struct channel *channel = trial->state;
 	struct patience patience = { 0 };

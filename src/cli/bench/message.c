@@ -1,5 +1,6 @@
 #include "cli/bench/message.h"
 
+#include "base/inlining.h"
 #include "cli/bench/pattern.h"
 
 int message_start(struct trial *trial)
@@ -11,7 +12,7 @@ int message_start(struct trial *trial)
 	return 0;
 }
 
-int message_send(struct trial *trial, size_t size, bool awaited)
+ALWAYS_INLINE int message_send(struct trial *trial, size_t size, bool awaited)
 {
 	struct channel *channel = trial->state;
 	if (channel->verifies)
@@ -19,7 +20,7 @@ int message_send(struct trial *trial, size_t size, bool awaited)
 	return channel_send(trial, channel->heap.bytes, size, awaited);
 }
 
-int message_receive(struct trial *trial, size_t size)
+ALWAYS_INLINE int message_receive(struct trial *trial, size_t size)
 {
 	struct channel *channel = trial->state;
 	struct shunt_event *message;

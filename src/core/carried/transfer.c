@@ -94,7 +94,7 @@ ssize_t shunt_carried_send(int fd, const struct msghdr *message, int flags)
 }
 
 /* MSG_TRUNC, which on TCP counts bytes without copying them. */
-static __attribute__((noinline)) ssize_t discard(struct sock *sock, size_t count, int flags)
+static OUT_OF_LINE ssize_t discard(struct sock *sock, size_t count, int flags)
 {
 	char scrap[DISCARD_PIECE];
 	size_t done = 0;
@@ -141,8 +141,7 @@ ssize_t shunt_carried_receive(int fd, struct msghdr *message, int flags)
 }
 
 /* By position, so that what the link does not take has not been consumed. */
-static __attribute__((noinline)) ssize_t copy_file(struct sock *sock, int file, off_t position, size_t count,
-                                                   char *buffer)
+static OUT_OF_LINE ssize_t copy_file(struct sock *sock, int file, off_t position, size_t count, char *buffer)
 {
 	size_t done = 0;
 	ssize_t got, result;

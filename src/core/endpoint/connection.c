@@ -58,7 +58,7 @@ void connection_report_open(shunt_connection *connection, int status)
 {
 	if (status == 0) {
 		connection->state = CONNECTION_OPEN;
-		connection->has_short_cuts = connection->link->ops->send_quickly && !connection->abandoned;
+		connection->has_short_cuts = connection->link->has_short_cuts && !connection->abandoned;
 		connection->needs_acks = connection->link->ops->flush && !(connection->flags & SHUNT_UNRELIABLE);
 		connection->deadline = NEVER;
 		deadlines_set_keepalive(connection, connection->keepalive / MICROSECOND);

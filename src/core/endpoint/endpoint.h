@@ -25,6 +25,8 @@ struct shunt_endpoint {
 	struct shared_lock lock;
 	uint32_t epoch;
 	uint64_t option[OPTION_COUNT];
+	/* Those that the short cuts have found fit for them, since anyone last came the long way; or NULL. */
+	shunt_connection *quick_source, *quick_target;
 
 	/* events.c */
 	struct list queue, held, spare;
@@ -186,6 +188,7 @@ static inline void endpoint_leave(shunt_endpoint *endpoint)
 {
 	if (unlikely(endpoint_is_watched(endpoint)))
 		attention_signal(endpoint);
+	endpoint->quick_source = endpoint->quick_target = NULL;
 	shared_unlock(&endpoint->lock);
 }
 
@@ -197,15 +200,11 @@ static inline void endpoint_leave_as_service(shunt_endpoint *endpoint)
 	endpoint_leave(endpoint);
 }
 
-/* For the short cuts, which wake nobody. False if the call must go the long way. */
+/* For the short cuts, which wake nobody, and so are not for an endpoint that is watched. False if the call must go the
+ * long way. */
 static inline bool endpoint_enter_quickly(shunt_endpoint *endpoint)
 {
-	if (unlikely(!shared_enter_by_bias(&endpoint->lock)))
-		return false;
-	if (likely(endpoint->epoch == process_epoch && !endpoint_is_watched(endpoint)))
-		return true;
-	shared_leave_by_bias(&endpoint->lock);
-	return false;
+	return likely(endpoint->epoch == process_epoch) && shared_enter_by_bias(&endpoint->lock);
 }
 
 static inline void endpoint_leave_quickly(shunt_endpoint *endpoint)
@@ -216,7 +215,8 @@ static inline void endpoint_leave_quickly(shunt_endpoint *endpoint)
 /* Whether the short cuts may be tried on it. */
 static inline bool connection_is_steady(const shunt_connection *connection)
 {
-	return connection->has_short_cuts && list_linked(&connection->in_hot);
+	return connection->has_short_cuts && list_linked(&connection->in_hot) &&
+	       !endpoint_is_watched(connection->endpoint) && account_is_open(&connection->account);
 }
 
 /* uri.c */

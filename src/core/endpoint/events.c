@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "core/endpoint/driven.h"
+#include "paths/short_cuts.h"
 
 /* While events keep coming from within, connections still get a look this often. */
 enum { FETCHES_PER_POLL = 16, ROUNDS_PER_CLOCK_READ = 16 };
@@ -114,25 +115,35 @@ static inline int look(shunt_endpoint *endpoint, struct shunt_event **out, bool 
 	return result;
 }
 
-/* What look does when one steady connection is all that there is to look at, as one straight run of code. */
-static inline int take_quickly(shunt_endpoint *endpoint, struct shunt_event **out)
+/* Looks for the one steady connection that is all that there is to look at. With nothing unfetched, the window has room
+ * while the credit that is owed stays below a batch. */
+static void find_quick_source(shunt_endpoint *endpoint)
 {
 	shunt_connection *connection = container_of(endpoint->hot.next, shunt_connection, in_hot);
-	struct event *event = endpoint->at_hand;
+	if (endpoint->at_hand && endpoint->hot_count == 1 && list_empty(&endpoint->queue) && !endpoint->napping &&
+	    connection_is_steady(connection) && !connection->busy &&
+	    connection->window_used == connection->credit_owed &&
+	    endpoint->held_messages < endpoint->option[SHUNT_HELD_MAX]) {
+		endpoint->quick_source = connection;
+		endpoint->polls++; /* for all that follow, since whoever reads this count ends the short cut */
+	}
+}
+
+/* What look does with a quick source, as one straight run of code. It holds one message more at most, since only a
+ * release gives it an event to fill. */
+static ALWAYS_INLINE int take_quickly(shunt_endpoint *endpoint, struct shunt_event **out, enum cut cut)
+{
 	enum { ROOM = SMALL_EVENT - 1 };
-	if (unlikely(endpoint->hot_count != 1 || !event || !list_empty(&endpoint->queue) || endpoint->napping ||
-	             endpoint->held_messages >= endpoint->option[SHUNT_HELD_MAX] || !connection->has_short_cuts ||
-	             connection->busy || connection->window_used > WINDOW - message_cost(ROOM) ||
-	             connection->credit_owed >= CREDIT_BATCH - message_cost(ROOM)))
+	shunt_connection *connection = endpoint->quick_source;
+	struct event *event = endpoint->at_hand;
+	if (unlikely(!event || !connection || connection->credit_owed >= CREDIT_BATCH - message_cost(ROOM)))
 		return -EOPNOTSUPP;
-	endpoint->polls++;
-	ssize_t size = connection->link->ops->take_quickly(connection->link, PLAIN_MESSAGE, event_bytes(event), ROOM);
+	ssize_t size = link_take_quickly(connection->link, PLAIN_MESSAGE, event_bytes(event), ROOM, cut);
 	if (size < 0)
 		return (int)size;
-	connection->window_used += message_cost((size_t)size);
-	connection->credit_owed += message_cost((size_t)size);
+	connection->window_used = connection->credit_owed += message_cost((size_t)size);
 	connection->messages_received++;
-	account_count(&connection->account, FLOW_RECEIVED, (size_t)size);
+	account_count_open(&connection->account, FLOW_RECEIVED, (size_t)size);
 	connection->active = connection->heard = true;
 	endpoint->at_hand = NULL;
 	endpoint->held_messages++;
@@ -143,11 +154,13 @@ static inline int take_quickly(shunt_endpoint *endpoint, struct shunt_event **ou
 }
 
 /* -EOPNOTSUPP if look must do it. */
-static inline __attribute__((always_inline)) int look_quickly(shunt_endpoint *endpoint, struct shunt_event **out)
+static ALWAYS_INLINE int look_quickly(shunt_endpoint *endpoint, struct shunt_event **out, enum cut cut)
 {
 	if (unlikely(!endpoint_enter_quickly(endpoint)))
 		return -EOPNOTSUPP;
-	int result = take_quickly(endpoint, out);
+	if (cut == CUT_ANY && !endpoint->quick_source)
+		find_quick_source(endpoint);
+	int result = take_quickly(endpoint, out, cut);
 	endpoint_leave_quickly(endpoint);
 	return result;
 }
@@ -207,7 +220,7 @@ static int wait_for_event(shunt_endpoint *endpoint, struct shunt_event **out, ui
 	struct spin spin;
 	int result;
 	for (spin_begin(&spin, &endpoint->habit, deadline, ROUNDS_PER_CLOCK_READ); spin_again(&spin);)
-		if ((result = look_quickly(endpoint, out)) == 0 ||
+		if ((result = look_quickly(endpoint, out, CUT_ANY)) == 0 ||
 		    (result != -EAGAIN && (result = look(endpoint, out, false)) != -EAGAIN)) {
 			spin_paid(&spin);
 			return result;
@@ -217,9 +230,11 @@ static int wait_for_event(shunt_endpoint *endpoint, struct shunt_event **out, ui
 	return result;
 }
 
-static __attribute__((noinline)) int next_slowly(shunt_endpoint *endpoint, struct shunt_event **event, int timeout_ms)
+static OUT_OF_LINE int next_any(shunt_endpoint *endpoint, struct shunt_event **event, int timeout_ms)
 {
-	int result = look(endpoint, event, timeout_ms == 0);
+	int result = look_quickly(endpoint, event, CUT_ANY);
+	if (result == -EOPNOTSUPP)
+		result = look(endpoint, event, timeout_ms == 0);
 	if (likely(result != -EAGAIN || timeout_ms == 0))
 		return result;
 	return wait_for_event(endpoint, event, duration_of_milliseconds(timeout_ms));
@@ -229,24 +244,51 @@ int shunt_next(shunt_endpoint *endpoint, struct shunt_event **event, int timeout
 {
 	if (unlikely(!endpoint || !event))
 		return -EINVAL;
-	int result = look_quickly(endpoint, event);
+	int result = look_quickly(endpoint, event, CUT_SMALL);
 	if (likely(result == 0 || (result == -EAGAIN && timeout_ms == 0)))
 		return result;
-	return next_slowly(endpoint, event, timeout_ms);
+	return next_any(endpoint, event, timeout_ms);
+}
+
+static OUT_OF_LINE void release_slowly(struct event *event)
+{
+	shunt_endpoint *endpoint = event->endpoint;
+	if (endpoint_enter(endpoint) != 0)
+		return;
+	endpoint->held_messages -= event->public.type == SHUNT_EVENT_MESSAGE;
+	if (!endpoint->at_hand && event->capacity == SMALL_EVENT) {
+		endpoint->at_hand = event;
+		connection_unreference(event->public.connection);
+	} else {
+		event_free(event);
+	}
+	endpoint_leave(endpoint);
+}
+
+/* The quick source's own reference keeps its count above 0. */
+static inline bool release_quickly(shunt_endpoint *endpoint, struct event *event)
+{
+	shunt_connection *connection = event->public.connection;
+	if (unlikely(connection != endpoint->quick_source || endpoint->at_hand || event->capacity != SMALL_EVENT ||
+	             event->public.type != SHUNT_EVENT_MESSAGE))
+		return false;
+	endpoint->held_messages--;
+	endpoint->at_hand = event;
+	connection->references--;
+	return true;
 }
 
 void shunt_release(struct shunt_event *public)
 {
 	struct event *event = (struct event *)public;
-	shunt_endpoint *endpoint = event ? event->endpoint : NULL;
-	if (unlikely(!endpoint || endpoint_enter(endpoint) != 0))
+	if (unlikely(!event))
 		return;
-	endpoint->held_messages -= public->type == SHUNT_EVENT_MESSAGE;
-	if (likely(!endpoint->at_hand && event->capacity == SMALL_EVENT)) {
-		endpoint->at_hand = event;
-		connection_unreference(public->connection);
-	} else {
-		event_free(event);
+	shunt_endpoint *endpoint = event->endpoint;
+	if (likely(endpoint_enter_quickly(endpoint))) {
+		bool released = release_quickly(endpoint, event);
+		endpoint_leave_quickly(endpoint);
+		if (likely(released))
+			return;
 	}
-	endpoint_leave(endpoint);
+	release_slowly(event);
 }

@@ -1,6 +1,7 @@
 /* The calls that post operations. Each first tries to finish on the spot, which needs no record of the operation. */
 #include "base/sleep.h"
 #include "core/endpoint/operation.h"
+#include "paths/short_cuts.h"
 
 _Static_assert((int)SHUNT_WAY_DEVICE == WAY_DEVICE && (int)SHUNT_ATOMIC == RIGHT_ATOMIC, "the public names match");
 
@@ -125,9 +126,12 @@ static int submit(shunt_connection *connection, struct operation *operation, voi
 		                  &operation->in_connection);
 		expect_answer(connection);
 		connection_pump(connection);
-		/* A program that only sends never polls, and its credit is among what has come. */
-		if (!list_empty(&connection->queued) && connection->link && connection->link->source.bell_events)
+		/* A program that only sends never polls, and its credit is among what has come. This counts as a poll,
+		 * or the service thread would come for each batch of credit, and take the lock's bias. */
+		if (!list_empty(&connection->queued) && connection->link && connection->link->source.bell_events) {
+			endpoint->polls++;
 			connection_progress(connection, INT_MAX);
+		}
 		attention_settle(connection);
 		result = flags & SHUNT_WAIT ? wait_for(connection, operation, before) : 0;
 	}
@@ -140,8 +144,8 @@ static inline bool completes_when_committed(const shunt_connection *connection)
 	return !connection->link->ops->flush;
 }
 
-static inline __attribute__((always_inline)) int send_message(shunt_connection *connection, struct iov_cursor *from,
-                                                              void *context, unsigned flags)
+static ALWAYS_INLINE int send_message(shunt_connection *connection, struct iov_cursor *from, void *context,
+                                      unsigned flags)
 {
 	size_t size = from->left;
 	int error = unlikely(size > SHUNT_MESSAGE_MAX) ? -EMSGSIZE : enter_to_post(connection, flags);
@@ -171,43 +175,81 @@ static inline __attribute__((always_inline)) int send_message(shunt_connection *
 	return submit(connection, operation, context, flags, NULL);
 }
 
-static __attribute__((noinline)) int send_buffer(shunt_connection *connection, const void *data, size_t size,
-                                                 void *context, unsigned flags)
+static OUT_OF_LINE int send_buffer(shunt_connection *connection, const void *data, size_t size, void *context,
+                                   unsigned flags)
 {
 	struct iov_cursor from = iov_of_buffer(data, size);
 	return unlikely(!data && size) ? -EINVAL : send_message(connection, &from, context, flags);
 }
 
+static inline bool become_quick_target(shunt_endpoint *endpoint, shunt_connection *connection)
+{
+	if (!connection_is_steady(connection) || !nothing_goes_first(connection) ||
+	    connection->pending >= endpoint->option[SHUNT_PENDING_MAX])
+		return false;
+	endpoint->quick_target = connection;
+	return true;
+}
+
 /* What send_message does in the steady state, as one straight run of code. */
-static inline bool send_quickly(shunt_connection *connection, const void *data, size_t size, void *context,
+static ALWAYS_INLINE enum written send_quickly(shunt_connection *connection, const void *data, size_t size,
+                                               enum cut cut)
+{
+	enum written written = likely(connection->credit >= message_cost(size))
+	                               ? link_send_quickly(connection->link, PLAIN_MESSAGE, data, size, cut)
+	                               : NOT_WRITTEN;
+	if (likely(written != NOT_WRITTEN)) {
+		connection->credit -= message_cost(size);
+		connection->messages_sent++;
+		account_count_open(&connection->account, FLOW_SENT, size);
+	}
+	return written;
+}
+
+/* Leaves the endpoint. */
+static OUT_OF_LINE int leave_with_chores(shunt_connection *connection, size_t size)
+{
+	link_do_chores(connection->link, size);
+	endpoint_leave_quickly(connection->endpoint);
+	return 0;
+}
+
+static OUT_OF_LINE int send_any(shunt_connection *connection, const void *data, size_t size, void *context,
                                 unsigned flags)
 {
+	if (unlikely(!connection || !data || size > SHUNT_MESSAGE_MAX || flags > SHUNT_QUIET ||
+	             !endpoint_enter_quickly(connection->endpoint)))
+		return send_buffer(connection, data, size, context, flags);
 	shunt_endpoint *endpoint = connection->endpoint;
-	if (unlikely(!connection_is_steady(connection) || !nothing_goes_first(connection) ||
-	             connection->credit < message_cost(size) ||
-	             connection->pending >= endpoint->option[SHUNT_PENDING_MAX] ||
-	             (!flags && endpoint->spare_count == 0) ||
-	             !connection->link->ops->send_quickly(connection->link, PLAIN_MESSAGE, data, size)))
-		return false;
-	connection->credit -= message_cost(size);
-	connection->messages_sent++;
-	account_count(&connection->account, FLOW_SENT, size);
-	if (!flags)
+	enum written written = become_quick_target(endpoint, connection) && (flags || endpoint->spare_count > 0)
+	                               ? send_quickly(connection, data, size, CUT_ANY)
+	                               : NOT_WRITTEN;
+	if (written != NOT_WRITTEN && !flags) {
 		report(event_new(connection, SHUNT_EVENT_DONE, 0), context, size);
-	return true;
+		endpoint->quick_source = endpoint->quick_target = NULL;
+	}
+	if (unlikely(written == WRITTEN_WITH_CHORES))
+		return leave_with_chores(connection, size);
+	endpoint_leave_quickly(endpoint);
+	return likely(written == WRITTEN) ? 0 : send_buffer(connection, data, size, context, flags);
 }
 
 int shunt_send(shunt_connection *connection, const void *data, size_t size, void *context, unsigned flags)
 {
-	if (likely(connection && data && size <= SHUNT_MESSAGE_MAX && flags <= SHUNT_QUIET &&
-	           endpoint_enter_quickly(connection->endpoint))) {
-		shunt_endpoint *endpoint = connection->endpoint;
-		bool sent = send_quickly(connection, data, size, context, flags);
+	if (unlikely(!connection || !data || flags != SHUNT_QUIET))
+		return send_any(connection, data, size, context, flags);
+	shunt_endpoint *endpoint = connection->endpoint;
+	if (likely(endpoint_enter_quickly(endpoint))) {
+		enum written written = likely(endpoint->quick_target == connection)
+		                               ? send_quickly(connection, data, size, CUT_SMALL)
+		                               : NOT_WRITTEN;
+		if (unlikely(written == WRITTEN_WITH_CHORES))
+			return leave_with_chores(connection, size);
 		endpoint_leave_quickly(endpoint);
-		if (likely(sent))
+		if (likely(written == WRITTEN))
 			return 0;
 	}
-	return send_buffer(connection, data, size, context, flags);
+	return send_any(connection, data, size, context, SHUNT_QUIET);
 }
 
 int shunt_sendv(shunt_connection *connection, const struct iovec *pieces, size_t count, void *context, unsigned flags)
@@ -381,8 +423,8 @@ static int submit_access(shunt_connection *connection, const struct shunt_access
 	return error;
 }
 
-static inline __attribute__((always_inline)) int
-post_access(shunt_connection *connection, const struct shunt_access *request, struct access access, uint64_t *before)
+static ALWAYS_INLINE int post_access(shunt_connection *connection, const struct shunt_access *request,
+                                     struct access access, uint64_t *before)
 {
 	int error = likely(request) ? enter_to_post(connection, request->flags) : -EINVAL;
 	if (unlikely(error))

@@ -172,8 +172,8 @@ static size_t fixed_size(uint8_t type)
 	return type < RECORD_TYPES && sizes[type] ? sizes[type] : sizeof(struct record_head);
 }
 
-static __attribute__((noinline)) bool take_other(shunt_connection *connection, struct record_head head,
-                                                 const char *record, size_t size)
+static OUT_OF_LINE bool take_other(shunt_connection *connection, struct record_head head, const char *record,
+                                   size_t size)
 {
 	union fixed_part fixed;
 	size_t used = fixed_size(head.type);

@@ -14,7 +14,7 @@ void sock_open_account(struct sock *sock)
 	account_open(&sock->account, &description);
 }
 
-void sock_count_first(struct sock *sock, enum flow flow, size_t bytes)
+OUT_OF_LINE void sock_count_first(struct sock *sock, enum flow flow, size_t bytes)
 {
 	sock_open_account(sock);
 	account_count(&sock->account, flow, bytes);

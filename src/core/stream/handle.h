@@ -76,7 +76,7 @@ static inline void handle_release(struct handle *handle)
 }
 
 /* A cheaper hold, for a step that does not sleep; hazard_end ends it. NULL may only mean that it cannot be had. */
-static inline __attribute__((always_inline)) struct handle *handle_borrow(int fd, unsigned kinds)
+static ALWAYS_INLINE struct handle *handle_borrow(int fd, unsigned kinds)
 {
 	struct handle_slot *slot = handle_slot(fd);
 	if (unlikely(!slot || !hazard_begin(slot)))

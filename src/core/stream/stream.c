@@ -28,8 +28,8 @@ int sock_take_meeting(struct sock *sock, struct meeting *meeting)
 		return explain(sock->reason, error, "cannot set up the connection: %s", error_text(error));
 	choice_explain(&meeting->agreement.choice, meeting->agreement.side, sock->reason);
 	sock_settle_options(sock);
-	if (sock->link->ops->write_quickly && !sock->mapped_io)
-		/* Release, paired with the acquire in quick_link. */
+	if (sock->link->has_short_cuts && !sock->mapped_io)
+		/* Release, paired with the acquire in borrow_for_short_cut. */
 		atomic_store_explicit(&sock->quick_link, sock->link, memory_order_release);
 	sock_set_state(sock, SOCK_CONNECTED);
 	return 0;

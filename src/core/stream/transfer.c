@@ -107,7 +107,7 @@ static void count_bytes(const struct transfer *transfer, ssize_t result)
 }
 
 /* Releases the socket. */
-static __attribute__((noinline)) ssize_t finish_slowly(struct transfer transfer, size_t wanted, ssize_t first)
+static OUT_OF_LINE ssize_t finish_slowly(struct transfer transfer, size_t wanted, ssize_t first)
 {
 	ssize_t result;
 	pthread_cleanup_push(handle_release_on_cancel, &transfer.sock->handle);
@@ -173,8 +173,7 @@ static ssize_t transfer(int fd, struct iov_cursor *cursor, struct msghdr *messag
 	return sock ? sock->kind->transfer(sock, cursor, message, event, flags) : -EBADF;
 }
 
-static __attribute__((noinline)) ssize_t transfer_buffer(int fd, const void *buffer, size_t size, int flags,
-                                                         unsigned event)
+static ssize_t transfer_buffer(int fd, const void *buffer, size_t size, int flags, unsigned event)
 {
 	struct iov_cursor cursor = iov_of_buffer(buffer, size);
 	if (!thread_hazard)
@@ -182,42 +181,13 @@ static __attribute__((noinline)) ssize_t transfer_buffer(int fd, const void *buf
 	return !buffer && size ? -EFAULT : transfer(fd, &cursor, NULL, event, flags);
 }
 
-static inline struct link *quick_link(const struct sock *sock)
+OUT_OF_LINE ssize_t sock_send_buffer(int fd, const void *buffer, size_t size, int flags)
 {
-	/* Acquire, paired with the release in sock_take_meeting: the link is whole. */
-	return atomic_load_explicit(&sock->quick_link, memory_order_acquire);
-}
-
-ssize_t shunt_sock_send(int fd, const void *buffer, size_t size, int flags)
-{
-	struct sock *sock = (struct sock *)handle_borrow(fd, HANDLE_SOCK);
-	if (likely(sock)) {
-		struct link *link = quick_link(sock);
-		size_t sent = likely(link && buffer) ? link->ops->write_quickly(link, buffer, size) : 0;
-		if (likely(sent))
-			sock_count(sock, FLOW_SENT, sent);
-		hazard_end();
-		if (likely(sent))
-			return (ssize_t)sent;
-	}
 	return transfer_buffer(fd, buffer, size, flags, POLLOUT);
 }
 
-ssize_t shunt_sock_receive(int fd, void *buffer, size_t size, int flags)
+OUT_OF_LINE ssize_t sock_receive_buffer(int fd, void *buffer, size_t size, int flags)
 {
-	struct sock *sock = flags & (MSG_PEEK | MSG_WAITALL) ? NULL : (struct sock *)handle_borrow(fd, HANDLE_SOCK);
-	if (likely(sock)) {
-		struct link *link = quick_link(sock);
-		ssize_t got = likely(link && buffer) ? link->ops->read_quickly(link, buffer, size) : 0;
-		bool gives_up = got < 0 && !sock_may_block(sock, flags);
-		if (got > 0)
-			sock_count(sock, FLOW_RECEIVED, (size_t)got);
-		hazard_end();
-		if (gives_up)
-			pthread_testcancel();
-		if (likely(got > 0 || gives_up))
-			return got;
-	}
 	return transfer_buffer(fd, buffer, size, flags, POLLIN);
 }
 

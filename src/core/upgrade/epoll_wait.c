@@ -19,6 +19,7 @@ struct waiting {
 	int room, count;
 	int from_kernel;   /* the events before this one may be for members that we shadow */
 	uint64_t deadline; /* 0 for no wait */
+	uint64_t now;      /* as last read, or 0 */
 	bool is_precise, is_sleeper;
 	const sigset_t *mask;
 };
@@ -54,6 +55,7 @@ static void take_cookie(struct waiting *waiting, struct epoll_event event)
 static int take_fetched(struct waiting *waiting, int fetched)
 {
 	int earlier = waiting->count, cookies = 0;
+	kernel_pace_restart(&waiting->set->pace);
 	for (int i = earlier; i < earlier + fetched; i++) {
 		struct epoll_event event = waiting->events[i];
 		if (is_cookie(event.data.u64)) {
@@ -73,6 +75,8 @@ static void fetch(struct waiting *waiting)
 	for (int round = 0; round < FETCHES_MAX && waiting->count < waiting->room; round++) {
 		int room = waiting->room - waiting->count;
 		int fetched = sys_epoll_take(waiting->fd, waiting->events + waiting->count, room);
+		if (fetched == 0 && waiting->now)
+			kernel_pace_note_nothing(&waiting->set->pace, waiting->now);
 		if (fetched <= 0 || take_fetched(waiting, fetched) == 0 || fetched < room)
 			return;
 	}
@@ -167,7 +171,8 @@ static void spin(struct waiting *waiting)
 		cpu_relax();
 		owned_lock(&set->lock, NEVER);
 		set->round += set->round != before; /* another waiter's marks are not ours */
-		look(waiting, ++round % ROUNDS_PER_KERNEL_LOOK == 0);
+		look(waiting,
+		     ++round % ROUNDS_PER_KERNEL_LOOK == 0 && kernel_is_due(&set->pace, waiting->now = clock_now()));
 	}
 	if (waiting->count > 0)
 		spin_paid(&spin);
@@ -183,12 +188,19 @@ static void become_sleeper(struct waiting *waiting, bool is_sleeper)
 /* If nothing is found, leaves every member cold and this thread a sleeper. */
 static void look_before_sleeping(struct waiting *waiting, bool may_spin)
 {
-	look(waiting, true);
+	if (!waiting->now || !may_spin)
+		waiting->now = clock_now();
+	bool at_kernel = kernel_is_due(&waiting->set->pace, waiting->now);
+	look(waiting, at_kernel);
+	if (waiting->count == 0 && waiting->deadline == 0 && !at_kernel)
+		look(waiting, true); /* "nothing is ready" must be true of every member */
 	if (waiting->count == 0 && waiting->deadline != 0 && may_spin && !list_empty(&waiting->set->hot))
 		spin(waiting);
 	if (waiting->count == 0 && (waiting->deadline != 0 || waiting->set->sleepers))
 		scan(waiting, true);
 	become_sleeper(waiting, waiting->count == 0 && waiting->deadline != 0);
+	if (waiting->is_sleeper)
+		kernel_pace_restart(&waiting->set->pace);
 }
 
 static int sleep_in_kernel(const struct waiting *waiting)
@@ -284,12 +296,17 @@ HAS_UNWIND int shunt_upgrade_epoll_wait(int set_fd, struct epoll_event *events, 
 	struct unwind unwind;
 	if (!set)
 		return NOT_OURS;
+	bool is_timed = timeout != 0 && timeout < NEVER / 2;
+	uint64_t now = is_timed ? clock_now() : 0;
 	struct cleaning cleaning = { { .set = set,
 		                       .fd = set_fd,
 		                       .events = events,
 		                       .room = room,
 		                       .mask = mask,
-		                       .deadline = timeout ? deadline_after(timeout) : 0,
+		                       .now = now,
+		                       .deadline = is_timed  ? now + timeout
+		                                   : timeout ? NEVER
+		                                             : 0,
 		                       .is_precise = timeout != NEVER && timeout % MILLISECOND != 0 },
 		                     .held_lock_before = owned_lock_is_mine(&set->lock) };
 	unwind_begin(&unwind, finish, &cleaning);

@@ -9,6 +9,7 @@ static void make_empty(struct event_set *set)
 	list_init(&set->members);
 	list_init(&set->hot);
 	set->member_count = set->sleepers = 0;
+	kernel_pace_restart(&set->pace);
 }
 
 struct event_set *event_set_new(int fd)

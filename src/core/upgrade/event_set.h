@@ -3,6 +3,7 @@
 
 #include "base/owned_lock.h"
 #include "core/upgrade/end.h"
+#include "core/upgrade/kernel_pace.h"
 
 struct event_set {
 	struct tracked tracked;
@@ -11,6 +12,7 @@ struct event_set {
 	struct owned_lock lock;   /* its holder never enters a section */
 	struct list members, hot; /* of attached interests */
 	uint32_t round;
+	struct kernel_pace pace;
 	bool rings_go_first;
 	bool kernel_may_echo; /* a shadowed member has changed: the kernel has an edge for it, which ours must join */
 };

@@ -161,7 +161,7 @@ static ssize_t write_record(struct dispatch *dispatch, struct session *session)
 		dispatch->transfer.end->mid_write = thread_id();
 	}
 	if (likely(dispatch->file < 0)) {
-		iov_gather(&cursor, room, size);
+		gather_into_ring(&out->copying, &cursor, room, size);
 	} else {
 		ssize_t got = read_file(dispatch, room, size);
 		if (got <= 0)
@@ -261,7 +261,7 @@ ssize_t shunt_upgrade_send_quickly(int fd, const void *buffer, size_t size, int 
 	                                            memory_order_relaxed)) {
 		char *room = is_recalled(session) || session->is_gated ? NULL : recallable_reserve(out, &fits);
 		if (likely(room && fits == size)) {
-			copy_bytes(room, buffer, size);
+			copy_into_ring(&out->copying, room, buffer, size);
 			is_sent = commit(session, size);
 		}
 		if (is_sent)

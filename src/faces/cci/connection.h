@@ -40,13 +40,18 @@ void connection_discard(struct connection *connection);
 void connection_bind(struct connection *connection, shunt_connection *core);
 void connections_free(struct endpoint *endpoint);
 
+static inline bool connection_is_bound(const struct connection *connection)
+{
+	/* Acquire, paired with the release in connection_bind: a bound connection is in the directory. */
+	return atomic_load_explicit(&connection->core, memory_order_acquire) != NULL;
+}
+
 /* For an event whose context is the connection's. It may come before the call that started the connection returns, and
  * two threads may each hold one, so whichever is first binds. */
 static inline struct connection *connection_in(const struct shunt_event *event)
 {
 	struct connection *connection = event->context;
-	/* Acquire, paired with the release in connection_bind: a bound connection is in the directory. */
-	if (!atomic_load_explicit(&connection->core, memory_order_acquire))
+	if (!connection_is_bound(connection))
 		connection_bind(connection, event->connection);
 	return connection;
 }

@@ -1,12 +1,13 @@
 /* From the core's events to CCI's. */
 #include "faces/cci/event.h"
 
+#include "base/inlining.h"
 #include "faces/cci/connection.h"
 #include "faces/cci/status.h"
 
-static cci_event_recv_t received(const struct shunt_event *event)
+static cci_event_recv_t received(const struct shunt_event *event, struct connection *connection)
 {
-	return (cci_event_recv_t){ CCI_EVENT_RECV, (uint32_t)event->size, event->data, &connection_in(event)->visible };
+	return (cci_event_recv_t){ CCI_EVENT_RECV, (uint32_t)event->size, event->data, &connection->visible };
 }
 
 static cci_event_send_t completed(struct endpoint *endpoint, const struct shunt_event *event)
@@ -63,7 +64,7 @@ static bool translate(struct endpoint *endpoint, const struct shunt_event *event
 	out->asked = NULL;
 	switch (event->type) {
 	case SHUNT_EVENT_MESSAGE:
-		out->visible.recv = received(event);
+		out->visible.recv = received(event, connection_in(event));
 		return true;
 	case SHUNT_EVENT_DONE:
 		out->visible.send = completed(endpoint, event);
@@ -84,22 +85,37 @@ static bool translate(struct endpoint *endpoint, const struct shunt_event *event
 	return false;
 }
 
-int cci_get_event(cci_endpoint_t *endpoint, cci_event_t **event)
+/* Goes on from the core's first answer. */
+static OUT_OF_LINE int get_any_event(struct endpoint *endpoint, int error, struct shunt_event *next,
+                                     cci_event_t **event)
 {
-	if (!endpoint || !event)
-		return CCI_EINVAL;
-	for (;;) {
-		struct shunt_event *next;
-		int error = shunt_next(endpoint_of(endpoint)->core, &next, 0);
-		if (error)
-			return error == -EAGAIN ? CCI_EAGAIN : call_status(error);
+	for (; !error; error = shunt_next(endpoint->core, &next, 0)) {
 		struct event *translated = (void *)next->scratch;
-		if (translate(endpoint_of(endpoint), next, translated)) {
+		if (translate(endpoint, next, translated)) {
 			*event = &translated->visible;
 			return CCI_SUCCESS;
 		}
 		shunt_release(next);
 	}
+	return error == -EAGAIN ? CCI_EAGAIN : call_status(error);
+}
+
+/* A message, or nothing, takes no further call. */
+int cci_get_event(cci_endpoint_t *endpoint, cci_event_t **event)
+{
+	struct shunt_event *next = NULL;
+	if (!endpoint || !event)
+		return CCI_EINVAL;
+	int error = shunt_next(endpoint_of(endpoint)->core, &next, 0);
+	if (error == -EAGAIN)
+		return CCI_EAGAIN;
+	if (error || next->type != SHUNT_EVENT_MESSAGE || !connection_is_bound(next->context))
+		return get_any_event(endpoint_of(endpoint), error, next, event);
+	struct event *translated = (void *)next->scratch;
+	translated->asked = NULL;
+	translated->visible.recv = received(next, next->context);
+	*event = &translated->visible;
+	return CCI_SUCCESS;
 }
 
 int cci_return_event(cci_event_t *event)

@@ -5,7 +5,8 @@
 
 #include "base/clock.h"
 #include "base/sleep.h"
-#include "base/sys.h"
+
+#define TIME_BETWEEN_WAIVERS (10 * MILLISECOND)
 
 /* TCP says the same of a lack of memory as of a full socket. */
 static bool lacks_memory(int bell_fd, ssize_t result)
@@ -24,7 +25,7 @@ static void ring_bell(int bell_fd)
 		sys(SYS_nanosleep, &nap);
 }
 
-void alarm_ring(_Atomic uint32_t *alarm, int bell_fd)
+OUT_OF_LINE void alarm_ring(_Atomic uint32_t *alarm, int bell_fd)
 {
 	/* Two steps rather than a compare-and-swap loop, which a peer could keep failing. The count comes second, so
 	 * that it changes after every request that is cleared here. The clearing is sequentially consistent, paired
@@ -41,4 +42,32 @@ void alarm_wake_own(_Atomic uint32_t *alarm)
 	/* Paired with alarm_set: the sleeper either sees why we wake it, or sleeps on a value that this changes. */
 	atomic_fetch_add(alarm, ALARM_COUNT_UNIT);
 	wake_word(alarm);
+}
+
+void alarm_waive_fence(_Atomic uint32_t *alarm)
+{
+	static _Atomic uint64_t next_at;
+	/* All relaxed: a sleeper's request is in the same word, so a waker that sees the waiver sees any earlier one.
+	 */
+	if ((atomic_load_explicit(alarm, memory_order_relaxed) & ALARM_FENCE_WAIVED) || !barriers_are_split())
+		return;
+	uint64_t now = clock_now();
+	if (now < atomic_load_explicit(&next_at, memory_order_relaxed))
+		return;
+	atomic_store_explicit(&next_at, now + TIME_BETWEEN_WAIVERS, memory_order_relaxed);
+	atomic_fetch_or_explicit(alarm, ALARM_FENCE_WAIVED, memory_order_relaxed);
+}
+
+/* Sequentially consistent, and paired with itself: a second sleeper that finds the waiver gone finds the first still
+ * counted, or else that one's barrier is over. */
+void alarm_end_waiver(_Atomic uint32_t *alarm, _Atomic uint32_t *enders)
+{
+	if (*alarm & ALARM_FENCE_WAIVED) {
+		++*enders;
+		*alarm &= ~(uint32_t)ALARM_FENCE_WAIVED;
+		barrier_heavy_for_peers(); /* paired with the light one in alarm_is_set_unless_waived */
+		--*enders;
+	} else if (*enders) {
+		barrier_heavy_for_peers();
+	}
 }

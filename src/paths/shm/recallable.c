@@ -9,6 +9,7 @@
 enum {
 	RECORD_MAX = PIECE_MAX - RING_HEADER,
 	USED_WITH_ROOM = RECALLABLE_SIZE / 3 * 2,
+	CLEARED_SPAN_MAX = 2 * KIB, /* since our fence waits for the clearing */
 	/* Other readers make a compare-and-swap fail now and then. Only the peer could do so for ever. */
 	TRIES_MAX = 1000,
 };
@@ -84,24 +85,44 @@ char *recallable_reserve(struct recallable *lane, size_t *size)
 	uint64_t used = used_space(lane, usable - span);
 	if (unlikely(used >= usable))
 		return NULL;
-	*size = min_size(*size, min_size(span, usable - used) - RING_HEADER);
+	if (unlikely(lane->reserved))
+		lane->cleared = 0; /* the last room was not committed, and may have been written to */
+	*size = lane->reserved = min_size(*size, min_size(span, usable - used) - RING_HEADER);
 	return payload_at(&lane->ring, head);
+}
+
+/* As ring_clear_ahead. */
+static void clear_ahead(struct recallable *lane, uint64_t head, size_t span)
+{
+	size_t wanted = min_size(clearing_after(span > CLEARED_SPAN_MAX ? 0 : span),
+	                         RECALLABLE_SIZE - used_space(lane, RECALLABLE_SIZE));
+	/* Relaxed: a later header's release publishes them. */
+	for (; lane->cleared < wanted; lane->cleared += CACHE_LINE)
+		atomic_store_explicit(ring_header_at(&lane->ring, head + lane->cleared), 0, memory_order_relaxed);
+	prefetch_for_writing(ring_header_at(&lane->ring, head + lane->cleared));
 }
 
 bool recallable_commit(struct recallable *lane, size_t size, uint64_t *position)
 {
 	struct recallable_control *control = lane->control;
 	uint64_t head = *position = ring_position(&lane->head);
-	clear_next_header(&lane->ring, head, size);
+	size_t span = span_of(size);
+	if (unlikely(span >= lane->cleared || size != lane->reserved)) {
+		clear_next_header(&lane->ring, head, size);
+		lane->cleared = span + CACHE_LINE;
+	}
+	lane->cleared -= span;
+	lane->reserved = 0;
 	/* Release, paired with the acquire in length_at: whoever sees it sees the payload and the 0 after. */
 	atomic_store_explicit(ring_header_at(&lane->ring, head), header_for(head, (uint32_t)size),
 	                      memory_order_release);
 	/* Release, paired with the acquire in the replay: it finds every header before the head. */
-	atomic_store_explicit(&lane->head, (head + span_of(size)) & POSITION_MASK, memory_order_release);
+	atomic_store_explicit(&lane->head, (head + span) & POSITION_MASK, memory_order_release);
+	clear_ahead(lane, head + span, span);
 	/* This fence also pairs with the one in recallable_close: it sees our record, or we see its note. */
 	if (unlikely(alarm_is_set(&control->data_alarm, ALARM_FOR_ANY_NEWS)))
 		alarm_ring(&control->data_alarm, lane->bell_fd);
-	prefetch_for_writing(ring_header_at(&lane->ring, head + span_of(size) + 2 * CACHE_LINE));
+
 	return !(recallable_notes(lane) & NOTE_RECALLED);
 }
 
@@ -131,8 +152,8 @@ static void pass_record(struct ring_place *place, size_t rest)
 }
 
 /* Copies whole records until `enough` is reached, or as much as fits. *has_more says that it left some. */
-static ssize_t copy_records(const struct recallable *lane, struct ring_place *place, struct iov_cursor *to,
-                            size_t enough, bool discards, bool *has_more)
+static ssize_t copy_records(struct recallable *lane, struct ring_place *place, struct iov_cursor *to, size_t enough,
+                            bool discards, bool *has_more)
 {
 	size_t total = 0;
 	ssize_t rest;
@@ -141,7 +162,8 @@ static ssize_t copy_records(const struct recallable *lane, struct ring_place *pl
 		if (unlikely(discards))
 			iov_skip(to, count);
 		else
-			iov_scatter(to, payload_at(&lane->ring, place->position) + place->offset, count);
+			scatter_from_ring(&lane->copying, to, payload_at(&lane->ring, place->position) + place->offset,
+			                  count);
 		total += count;
 		if (count == (size_t)rest)
 			pass_record(place, count);
@@ -225,7 +247,7 @@ ssize_t recallable_read_one(struct recallable *lane, struct iov_cursor *to)
 	pass_record(&next, (size_t)rest);
 	if (length_at(&lane->ring, next.position) != 0)
 		return 0;
-	copy_bytes(to->at, payload_at(&lane->ring, place.position) + place.offset, (size_t)rest);
+	copy_from_ring(&lane->copying, to->at, payload_at(&lane->ring, place.position) + place.offset, (size_t)rest);
 	/* As in read_once. */
 	if (!atomic_compare_exchange_strong(&lane->control->word, &word, word_for(next, 0)))
 		return 0;

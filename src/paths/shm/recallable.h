@@ -45,6 +45,9 @@ struct recallable {
 	struct ring ring;
 	int bell_fd;
 	_Atomic uint64_t head, read_to; /* the writer's position, and the reader's as it last saw it */
+	size_t reserved,
+		cleared; /* the writer's: beyond the head, the bytes lent, and those with a header of 0 in each line */
+	struct copy_habit copying;
 };
 
 /* A place among the bytes. */

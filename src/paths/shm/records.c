@@ -28,9 +28,9 @@ static void *find_room(struct shm_link *shm, size_t size)
 	}
 	if (unlikely(filler)) {
 		clear_next_header(ring, position, filler - RING_HEADER);
-		publish_as(writer, ring, position, filler - RING_HEADER, FILLER);
+		publish_at(writer, ring_header_at(ring, position), position, filler - RING_HEADER, FILLER);
 	}
-	/* Before the caller writes the header's line, for the reason in ring_write_quickly. */
+	/* Before the caller writes the header's line, for the reason in short_cuts.c. */
 	clear_next_header(ring, position + filler, size);
 	return payload_at(ring, position + filler);
 }
@@ -56,10 +56,13 @@ void shm_commit(struct link *link, size_t size, bool urgent)
 	struct ring_writer *writer = shm->record_writer;
 	const struct ring ring = writer->ring;
 	uint64_t position = ring_position(&writer->position);
+	bool is_cut_short = size != atomic_load_explicit(&shm->reserved, memory_order_relaxed);
+	if (unlikely(is_cut_short))
+		writer->run.end = 0; /* the caller may have written beyond it */
 	if (likely(size > 0)) {
-		if (unlikely(size != atomic_load_explicit(&shm->reserved, memory_order_relaxed)))
+		if (unlikely(is_cut_short))
 			clear_next_header(&ring, position, size);
-		publish_as(writer, &ring, position, size, 0);
+		publish_at(writer, ring_header_at(&ring, position), position, size, 0);
 		if (unlikely(alarm_is_set(&ring.control->data_alarm, urgent ? ALARM_REQUESTS : ALARM_FOR_ANY_NEWS)))
 			alarm_ring(&ring.control->data_alarm, link->fd);
 		prefetch_ring_ahead(&ring, position);
@@ -78,7 +81,7 @@ static int deliver_some(struct shm_link *shm, int limit)
 	int count = 0;
 	for (uint64_t position = ring_position(&reader->position), end = position + ring.size;
 	     count < limit && position < end; position = ring_position(&reader->position)) {
-		/* Acquire, paired with the release in publish_as. */
+		/* Acquire, paired with the release in publish_at. */
 		uint64_t header = atomic_load_explicit(ring_header_at(&ring, position), memory_order_acquire);
 		if (header == 0)
 			break;
@@ -90,7 +93,7 @@ static int deliver_some(struct shm_link *shm, int limit)
 				return shm_fail(shm, -EPROTO, LINK_BAD_RECORD);
 			count++;
 		}
-		finish_record(reader, &ring, position, length, shm->link.fd);
+		finish_record(reader, position, length, shm->link.fd);
 	}
 	return count;
 }
@@ -125,41 +128,6 @@ int shm_deliver(struct link *link, int limit)
 		shared_unlock(&shm->state->record_lock);
 	}
 	return result;
-}
-
-/* The bias shows what it does for shm_write_quickly. */
-bool shm_send_quickly(struct link *link, uint64_t head, const void *bytes, size_t size)
-{
-	struct shm_link *shm = shm_of(link);
-	struct shm_state *state = shm->state;
-	if (unlikely(!shared_enter_by_bias(&state->write_lock)))
-		return false;
-	bool sent =
-		likely(shm_is_steady(shm, state)) && ring_write_quickly(&state->writer, &head, bytes, size, link->fd);
-	shm_claim_ahead(state, size);
-	shared_leave_by_bias(&state->write_lock);
-	return sent;
-}
-
-ssize_t shm_take_quickly(struct link *link, uint64_t head, void *buffer, size_t room)
-{
-	struct shm_link *shm = shm_of(link);
-	struct ring_reader *reader = &shm->state->reader;
-	if (unlikely(!shm_is_steady(shm, shm->state)))
-		return -EOPNOTSUPP;
-	const struct ring ring = reader->ring;
-	uint64_t position = ring_position(&reader->position), found;
-	__builtin_prefetch(ring_header_at(&ring, position + CACHE_LINE)); /* as in ring_has_record */
-	size_t length = (size_t)length_at(&ring, position);
-	if (length == 0)
-		return shm_is_still_empty(shm, reader) ? -EAGAIN : -EOPNOTSUPP;
-	memcpy(&found, payload_at(&ring, position), sizeof found);
-	if (unlikely(length - sizeof head > room || found != head))
-		return -EOPNOTSUPP;
-	copy_bytes(buffer, payload_at(&ring, position) + sizeof head, length - sizeof head);
-	finish_record(reader, &ring, position, length, link->fd);
-
-	return (ssize_t)(length - sizeof head);
 }
 
 /* Relaxed: the peer reads it only after it has seen our end, which the kernel orders. */

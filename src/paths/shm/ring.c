@@ -6,6 +6,13 @@
 #include "base/settings.h"
 #include "base/spin.h"
 
+/* Of `size` at most. */
+static struct ring_run run_from(const struct ring *ring, uint64_t position, size_t size)
+{
+	return (struct ring_run){ (uintptr_t)ring_header_at(ring, position) - position,
+		                  position + min_size(size, bytes_to_end(ring, position)) };
+}
+
 void ring_writer_init(struct ring_writer *writer, struct ring ring)
 {
 	*writer = (struct ring_writer){ .ring = ring, .limit = ring.size };
@@ -13,7 +20,9 @@ void ring_writer_init(struct ring_writer *writer, struct ring ring)
 
 void ring_reader_init(struct ring_reader *reader, struct ring ring)
 {
-	*reader = (struct ring_reader){ .ring = ring };
+	*reader = (struct ring_reader){ .ring = ring,
+		                        .run = { (uintptr_t)ring.data, ring.size / RELEASE_SHARE },
+		                        .hang_back_from = FLOOD };
 }
 
 ssize_t ring_write(struct ring_writer *writer, struct iov_cursor *from, int bell_fd)
@@ -32,7 +41,7 @@ ssize_t ring_write(struct ring_writer *writer, struct iov_cursor *from, int bell
 			break;
 		size_t length = min_size(from->left, min_size(span, (size_t)space) - RING_HEADER);
 		clear_next_header(ring, position, length);
-		iov_gather(from, payload_at(ring, position), length);
+		gather_into_ring(&writer->copying, from, payload_at(ring, position), length);
 		publish(writer, ring, position, length, bell_fd);
 		total += length;
 	} while (from->left > 0 && total < ring->size);
@@ -49,15 +58,32 @@ bool ring_has_room(const struct ring_writer *writer)
 	return used <= ring->size - ring->size / ROOM_SHARE || used > ring->size;
 }
 
-void ring_release_space(struct ring_reader *reader, uint64_t position, int bell_fd)
+void ring_prepare_sleep(struct ring_reader *reader)
+{
+	atomic_store_explicit(&reader->has_slept, true, memory_order_relaxed); /* a hint, which guards nothing */
+	alarm_end_waiver(&reader->ring.control->data_alarm, &reader->waiver_enders);
+}
+
+/* For a reader that has taken a share of the ring. If it never slept meanwhile, the writer's fences were all for
+ * nothing. */
+static void waive_if_busy(struct ring_reader *reader)
+{
+	if (atomic_load_explicit(&reader->has_slept, memory_order_relaxed))
+		atomic_store_explicit(&reader->has_slept, false, memory_order_relaxed);
+	else if (reads_small_records(reader))
+		alarm_waive_fence(&reader->ring.control->data_alarm);
+}
+
+OUT_OF_LINE void ring_release_space(struct ring_reader *reader, uint64_t position, int bell_fd)
 {
 	struct ring_control *control = reader->ring.control;
-	reader->released = position;
+	reader->run = run_from(&reader->ring, position, reader->ring.size / RELEASE_SHARE);
 	/* Release, paired with the acquire in ring_free_space: our copies are done before the writer reuses the space.
 	 */
 	atomic_store_explicit(&control->released, position, memory_order_release);
 	if (alarm_is_set(&control->room_alarm, ALARM_FOR_ANY_NEWS))
 		alarm_ring(&control->room_alarm, bell_fd);
+	waive_if_busy(reader);
 }
 
 ssize_t ring_read(struct ring_reader *reader, struct iov_cursor *to, int bell_fd)
@@ -70,11 +96,11 @@ ssize_t ring_read(struct ring_reader *reader, struct iov_cursor *to, int bell_fd
 		if (length <= 0)
 			return total ? (ssize_t)total : length;
 		size_t rest = (size_t)length - reader->offset, count = min_size(rest, to->left);
-		iov_scatter(to, payload_at(ring, position) + reader->offset, count);
+		scatter_from_ring(&reader->copying, to, payload_at(ring, position) + reader->offset, count);
 		total += count;
 		if (likely(count == rest)) {
 			reader->length = reader->offset = 0;
-			finish_record(reader, ring, position, (size_t)length, bell_fd);
+			finish_record(reader, position, (size_t)length, bell_fd);
 		} else {
 			reader->length = (uint32_t)length;
 			reader->offset += (uint32_t)count;
@@ -101,44 +127,41 @@ ssize_t ring_peek(const struct ring_reader *reader, struct iov_cursor *to, size_
 	return (ssize_t)total;
 }
 
-static void remember(_Atomic uint64_t *position, uint64_t value)
-{
-	atomic_store_explicit(position, value, memory_order_relaxed);
-}
-
 bool ring_hang_back(struct ring_reader *reader, const struct ring_writer *own)
 {
-	enum { FLOOD = 4 * KIB, GAP_MAX = 1 * MIB, WORTHWHILE = 8 * RING_ALIGN, PAUSE_NS = 4000 };
-	remember(&reader->found_empty_at, ring_position(&reader->position));
-	uint64_t position = ring_position(&reader->position), own_position = ring_position(&own->position);
-	if (own_position != ring_position(&reader->own_writing)) {
-		remember(&reader->own_writing, own_position);
-		remember(&reader->answered_at, position);
-	}
-	uint32_t gap = atomic_load_explicit(&reader->hang_back_gap, memory_order_relaxed);
-	if (position - ring_position(&reader->answered_at) < FLOOD ||
-	    position - ring_position(&reader->hung_back_at) <= gap || settings()->spin_ns == 0)
+	enum { GAP_MAX = 1 * MIB, WORTHWHILE = 8 * RING_ALIGN, PAUSE_NS = 4000 };
+	uint64_t position = ring_position(&reader->position);
+	if (!ring_is_due_to_hang_back(reader, own, position))
 		return false;
-	for (uint64_t until = clock_now() + PAUSE_NS; clock_now() < until;)
+	for (uint64_t until = clock_now() + min_size(PAUSE_NS, settings()->spin_ns); clock_now() < until;)
 		cpu_relax();
 	/* A wait that brought little makes the next one rarer. */
+	uint32_t gap = atomic_load_explicit(&reader->hang_back_gap, memory_order_relaxed);
 	bool paid = ring_position(&reader->ring.control->written) - position >= WORTHWHILE;
-	atomic_store_explicit(&reader->hang_back_gap, paid ? 0 : (uint32_t)min_size(2 * gap + WORTHWHILE, GAP_MAX),
-	                      memory_order_relaxed);
-	remember(&reader->hung_back_at, position);
+	gap = paid ? 0 : (uint32_t)min_size(2 * gap + WORTHWHILE, GAP_MAX);
+	atomic_store_explicit(&reader->hang_back_gap, gap, memory_order_relaxed);
+	remember(&reader->hang_back_from, position + gap + 1);
 	return ring_has_record(reader);
 }
 
-void ring_claim_ahead(struct ring_writer *writer, const struct ring_reader *own)
+void ring_clear_ahead(struct ring_writer *writer, const struct ring_reader *own, size_t span)
 {
-	enum { RUN = 4 * KIB, ANSWERS_MAX = 2 * RING_ALIGN };
+	enum { FLOOD_RUN = 4 * KIB, SPAN_IN_RUNS_MAX = 512 };
 	uint64_t position = ring_position(&writer->position), reading = ring_position(&own->position);
-	bool floods = reading - writer->own_reading <= ANSWERS_MAX;
+	bool floods = reading == writer->own_reading;
+	/* The copy of a large record overlaps its own misses, which is enough for a flood. */
+	size_t wanted = !floods ? clearing_after(span) : span <= SPAN_IN_RUNS_MAX ? FLOOD_RUN : 0;
+	ssize_t space = ring_free_space(writer, position, wanted);
 	writer->own_reading = reading;
-	writer->claimed = position + RUN;
-	for (uint64_t at = position + CACHE_LINE; floods && at <= writer->claimed && at < writer->limit;
-	     at += CACHE_LINE)
-		atomic_store_explicit(ring_header_at(&writer->ring, at), 0, memory_order_relaxed);
+	struct ring_run run = run_from(&writer->ring, position, min_size(wanted, (size_t)space));
+	if (space < 0 || run.end <= writer->run.end)
+		return;
+		/* Relaxed: a later header's release publishes them. The first line has been cleared, and is being
+		 * watched. */
+#pragma GCC unroll 8
+	for (uint64_t at = max_size(writer->run.end, position + CACHE_LINE); at < run.end; at += CACHE_LINE)
+		atomic_store_explicit((_Atomic uint64_t *)(run.origin + at), 0, memory_order_relaxed);
+	writer->run = run;
 }
 
 bool ring_lost_records(const struct ring_reader *reader)

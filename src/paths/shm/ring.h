@@ -8,8 +8,8 @@
  * The peer can write all of the ring at any time. Each word is read once and checked; positions are kept elsewhere. */
 #pragma once
 
-#include "base/iov.h"
 #include "paths/shm/alarm.h"
+#include "paths/shm/copy.h"
 
 enum {
 	RING_ALIGN = CACHE_LINE,
@@ -37,24 +37,36 @@ struct ring {
 	uint32_t size; /* a power of two */
 };
 
+/* A stretch of one lap, within which a record needs no other check of its place. */
+struct ring_run {
+	uintptr_t origin; /* plus a position is its address */
+	uint64_t end;
+};
+
 /* The positions are atomic only so that they can be looked at without the owner's lock. */
 struct ring_writer {
 	struct ring ring;
 	_Atomic uint64_t position;
 	uint64_t limit; /* `released` as last seen, plus the size */
 	uint64_t given_back_at;
-	uint64_t claimed, own_reading; /* for ring_claim_ahead */
+	struct ring_run run;  /* free, with a header of 0 in every line */
+	uint64_t own_reading; /* for ring_clear_ahead */
+	struct copy_habit copying;
 };
 
 struct ring_reader {
 	struct ring ring;
 	_Atomic uint64_t position;
-	uint64_t released;
+	struct ring_run run;     /* at whose end it releases what it has read */
 	uint32_t length, offset; /* of a record that is partly read; else 0 */
+	struct copy_habit copying;
 
 	/* For ring_hang_back. */
-	_Atomic uint64_t found_empty_at, answered_at, hung_back_at, own_writing;
-	_Atomic uint32_t hang_back_gap;
+	_Atomic uint64_t hang_back_from, own_writing;
+	_Atomic uint32_t hang_back_gap, last_length;
+	/* For the waiver of the writer's fence. */
+	_Atomic uint32_t waiver_enders;
+	atomic_bool has_slept;
 };
 
 static inline _Atomic uint64_t *ring_header_at(const struct ring *ring, uint64_t position)
@@ -94,16 +106,20 @@ ssize_t ring_read(struct ring_reader *reader, struct iov_cursor *to, int bell_fd
 /* Copies without consuming. With no cursor it only counts, up to `limit`. */
 ssize_t ring_peek(const struct ring_reader *reader, struct iov_cursor *to, size_t limit);
 
+/* Between alarm_set on the data alarm and the second look. No lock. */
+void ring_prepare_sleep(struct ring_reader *reader);
+
 /* For a reader that has found the ring empty. In a one-way flood of small records, a reader that keeps up takes each
  * cache line from the writer while it is still being written, and both crawl. So it then waits a few microseconds,
- * and returns whether records have come. `own` is this end's writer: a reader that answers never waits. No lock. */
+ * and returns whether records have come. `own` is this end's writer: a
+ * reader that answers never waits. No lock. */
 bool ring_hang_back(struct ring_reader *reader, const struct ring_writer *own);
 
-/* For a writer that has passed writer->claimed. In a one-way flood it takes the next lines from the reader with a run
- * of stores, which overlap where the stores of records, each before a fence, would not: some processors ignore a
- * prefetch of a line that they share. `own` is this end's reader: a writer that gets answers is better off without the
- * stall. */
-void ring_claim_ahead(struct ring_writer *writer, const struct ring_reader *own);
+/* After a record of `span`: lengthens the writer's run, by clearing the place of a header in each of its lines. So the
+ * next record waits for no line but its own, and those are the writer's already: some processors ignore a prefetch of a
+ * line that they share. `own` is this end's reader. A one-way flood gets long runs, whose misses overlap; a writer that
+ * gets answers gets short ones, which are done before the answer is. */
+void ring_clear_ahead(struct ring_writer *writer, const struct ring_reader *own, size_t span);
 
 /* Whether enough is free to be worth waking a writer for. Needs no lock. */
 bool ring_has_room(const struct ring_writer *writer);

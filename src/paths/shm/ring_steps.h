@@ -9,7 +9,9 @@ enum {
 	/* The reader releases each eighth, so a drained ring always has the quarter free that counts as room. */
 	RELEASE_SHARE = 8,
 	ROOM_SHARE = 4,
-	LOOK_AHEAD = 2 * KIB,
+	LOOK_AHEAD = 8 * KIB, /* beyond any run of small records */
+	SMALL_RECORD_MAX = KIB,
+	FLOOD = 4 * KIB, /* read with no answer */
 };
 
 void ring_release_space(struct ring_reader *reader, uint64_t position, int bell_fd);
@@ -56,22 +58,21 @@ static inline void clear_next_header(const struct ring *ring, uint64_t position,
 }
 
 /* `mark` goes in the header with the length. The caller then looks at the data alarm. */
-static inline void publish_as(struct ring_writer *writer, const struct ring *ring, uint64_t position, size_t length,
+static inline void publish_at(struct ring_writer *writer, _Atomic uint64_t *header, uint64_t position, size_t length,
                               uint32_t mark)
 {
 	uint64_t next = position + span_of(length);
 	/* Release, paired with each acquire of a header: whoever sees it sees the payload and the 0 after. */
-	atomic_store_explicit(ring_header_at(ring, position), header_for(position, (uint32_t)length | mark),
-	                      memory_order_release);
+	atomic_store_explicit(header, header_for(position, (uint32_t)length | mark), memory_order_release);
 	atomic_store_explicit(&writer->position, next, memory_order_relaxed);
 	/* Release, paired with the acquire in ring_lost_records: `written` never runs ahead of the headers. */
-	atomic_store_explicit(&ring->control->written, next, memory_order_release);
+	atomic_store_explicit(&writer->ring.control->written, next, memory_order_release);
 }
 
 static inline void publish(struct ring_writer *writer, const struct ring *ring, uint64_t position, size_t length,
                            int bell_fd)
 {
-	publish_as(writer, ring, position, length, 0);
+	publish_at(writer, ring_header_at(ring, position), position, length, 0);
 	if (unlikely(alarm_is_set(&ring->control->data_alarm, ALARM_FOR_ANY_NEWS)))
 		alarm_ring(&ring->control->data_alarm, bell_fd);
 }
@@ -95,14 +96,19 @@ static inline ssize_t length_at(const struct ring *ring, uint64_t position)
 	return length;
 }
 
-static inline void finish_record(struct ring_reader *reader, const struct ring *ring, uint64_t position, size_t length,
-                                 int bell_fd)
+static inline void note_read(struct ring_reader *reader, uint64_t next, size_t length)
+{
+	atomic_store_explicit(&reader->position, next, memory_order_relaxed);
+	atomic_store_explicit(&reader->last_length, (uint32_t)length, memory_order_relaxed);
+	/* Release, paired with the acquire in ring_is_drained: our copies are done before the pages are given back. */
+	atomic_store_explicit(&reader->ring.control->consumed, next, memory_order_release);
+}
+
+static inline void finish_record(struct ring_reader *reader, uint64_t position, size_t length, int bell_fd)
 {
 	position += span_of(length);
-	atomic_store_explicit(&reader->position, position, memory_order_relaxed);
-	/* Release, paired with the acquire in ring_is_drained: our copies are done before the pages are given back. */
-	atomic_store_explicit(&ring->control->consumed, position, memory_order_release);
-	if (unlikely(position - reader->released >= ring->size / RELEASE_SHARE))
+	note_read(reader, position, length);
+	if (unlikely(position >= reader->run.end))
 		ring_release_space(reader, position, bell_fd);
 }
 
@@ -115,59 +121,40 @@ static inline void prefetch_for_writing(const void *address)
 #endif
 }
 
-/* The fence in publish waits for every line that a record needs, so take later ones from the reader now. */
+/* Starts to take later lines from the reader, so that no store will wait for them. */
 static inline void prefetch_ring_ahead(const struct ring *ring, uint64_t position)
 {
-	prefetch_for_writing(ring_header_at(ring, position + LOOK_AHEAD));
-	prefetch_for_writing(ring_header_at(ring, position + LOOK_AHEAD + CACHE_LINE));
+	const char *later = (const char *)ring_header_at(ring, position + LOOK_AHEAD);
+	prefetch_for_writing(later);
+	prefetch_for_writing(later + CACHE_LINE);
 }
 
-static inline bool ring_is_known_to_fit(const struct ring_writer *writer, uint64_t position, size_t size)
+/* How much to keep cleared beyond a record that may be answered: enough for another like it. */
+static inline size_t clearing_after(size_t span)
 {
-	return span_of(size) < min_size(writer->limit - position, bytes_to_end(&writer->ring, position) + 1);
+	enum { SPARE = 8 * CACHE_LINE };
+	return min_size(span, PIECE_MAX) + SPARE;
 }
 
-/* Writes one whole record if there is room already known, before the end of the ring. It begins with the word `head`
- * if that is not NULL. */
-static inline __attribute__((always_inline)) bool ring_write_quickly(struct ring_writer *writer, const uint64_t *head,
-                                                                     const char *bytes, size_t size, int bell_fd)
+static inline bool reads_small_records(const struct ring_reader *reader)
 {
-	const size_t head_size = head ? sizeof *head : 0, beside_header = CACHE_LINE - RING_HEADER - head_size;
-	const struct ring ring = writer->ring;
-	uint64_t position = ring_position(&writer->position);
-	if (unlikely(!ring_is_known_to_fit(writer, position, head_size + size)))
-		return false;
-	char *payload = payload_at(&ring, position) + head_size;
-	clear_next_header(&ring, position, head_size + size);
-	/* The header's line last, and all at once: the reader takes that line away whenever it looks, and each store to
-	 * it that had to wait for another line would pay for fetching it again. */
-	if (size > beside_header) {
-		copy_bytes(payload + beside_header, bytes + beside_header, size - beside_header);
-		memcpy(payload, bytes, beside_header);
-	} else {
-		copy_bytes(payload, bytes, size);
+	return atomic_load_explicit(&reader->last_length, memory_order_relaxed) <= SMALL_RECORD_MAX;
+}
+
+/* Relaxed: these are hints, and guard nothing. */
+static inline void remember(_Atomic uint64_t *position, uint64_t value)
+{
+	atomic_store_explicit(position, value, memory_order_relaxed);
+}
+
+/* For a reader that has found the ring empty: whether ring_hang_back would wait. */
+static ALWAYS_INLINE bool ring_is_due_to_hang_back(struct ring_reader *reader, const struct ring_writer *own,
+                                                   uint64_t position)
+{
+	uint64_t own_position = ring_position(&own->position);
+	if (own_position != ring_position(&reader->own_writing)) {
+		remember(&reader->own_writing, own_position);
+		remember(&reader->hang_back_from, position + FLOOD);
 	}
-	if (head)
-		memcpy(payload - head_size, head, head_size);
-	publish(writer, &ring, position, head_size + size, bell_fd);
-	prefetch_ring_ahead(&ring, position);
-	return true;
-}
-
-/* Reads one whole record if that is all that ring_read would return. Else 0. */
-static inline __attribute__((always_inline)) size_t ring_read_quickly(struct ring_reader *reader, char *buffer,
-                                                                      size_t room, int bell_fd)
-{
-	const struct ring ring = reader->ring;
-	uint64_t position = ring_position(&reader->position);
-	size_t length = (size_t)length_at(&ring, position);
-	/* The next header is relaxed: nothing behind it is read, and the acquire in length_at has brought its clearing.
-	 */
-	if (unlikely(length - 1 >= min_size(room, PIECE_MAX) || reader->length != 0) ||
-	    (length < room &&
-	     atomic_load_explicit(ring_header_at(&ring, position + span_of(length)), memory_order_relaxed)))
-		return 0;
-	copy_bytes(buffer, payload_at(&ring, position), length);
-	finish_record(reader, &ring, position, length, bell_fd);
-	return length;
+	return unlikely(position >= ring_position(&reader->hang_back_from)) && reads_small_records(reader);
 }

@@ -55,37 +55,6 @@ static ssize_t shm_read(struct link *link, struct iov_cursor *to, bool peek)
 	return count;
 }
 
-/* A bias shows that this process has come through shm_write many times since it last forked or gave pages back, so it
- * watches the socket and runs the rest timer. */
-static size_t shm_write_quickly(struct link *link, const void *bytes, size_t size)
-{
-	struct shm_link *shm = shm_of(link);
-	struct shm_state *state = shm->state;
-	if (unlikely(size - 1 >= PIECE_MAX - RING_HEADER || !shared_enter_by_bias(&state->write_lock)))
-		return 0;
-	bool written =
-		likely(shm_is_steady(shm, state)) && ring_write_quickly(&state->writer, NULL, bytes, size, link->fd);
-	shm_claim_ahead(state, size);
-	shared_leave_by_bias(&state->write_lock);
-	return written ? size : 0;
-}
-
-static ssize_t shm_read_quickly(struct link *link, void *buffer, size_t room)
-{
-	struct shm_link *shm = shm_of(link);
-	struct shm_state *state = shm->state;
-	struct ring_reader *reader = &state->reader;
-	if (unlikely(!shm_is_steady(shm, state) || room == 0))
-		return 0;
-	if (!ring_has_record(reader))
-		return shm_is_still_empty(shm, reader) ? -EAGAIN : 0;
-	if (unlikely(!shared_enter_by_bias(&state->read_lock)))
-		return 0;
-	size_t count = ring_read_quickly(reader, buffer, room, link->fd);
-	shared_leave_by_bias(&state->read_lock);
-	return (ssize_t)count;
-}
-
 /* The ring that keeps a writer waiting, or NULL. */
 static struct ring_writer *full_ring(struct shm_link *shm)
 {
@@ -159,6 +128,8 @@ static void shm_arm(struct link *link, unsigned want)
 	for (size_t i = 0; i < COUNT_OF(alarms); i++)
 		if (alarms[i].wanted)
 			alarm_set(alarms[i].alarm, alarms[i].request);
+	if (alarms[0].wanted)
+		ring_prepare_sleep(&shm->state->reader);
 }
 
 /* Damage counts as news, for the read that follows to report. */
@@ -184,6 +155,8 @@ static int shm_sleep(struct link *link, unsigned event, size_t seen, uint64_t de
 	_Atomic uint32_t *alarm =
 		writer ? &writer->ring.control->room_alarm : &shm->state->reader.ring.control->data_alarm;
 	uint32_t value = alarm_set(alarm, ALARM_FUTEX);
+	if (!writer)
+		ring_prepare_sleep(&shm->state->reader);
 	if (shm_ended(shm) & (writer ? ENDS_WRITES : ENDS_READS))
 		return 0;
 	if (writer ? ring_has_room(writer) : has_more_than(shm, seen))
@@ -211,15 +184,11 @@ static void shm_close(struct link *link, bool reset)
 static const struct link_ops shm_ops = {
 	.write = shm_write,
 	.read = shm_read,
-	.write_quickly = shm_write_quickly,
-	.read_quickly = shm_read_quickly,
 	.shutdown = shm_shutdown,
 	.reserve = shm_reserve,
 	.commit = shm_commit,
 	.deliver = shm_deliver,
 	.serve = shm_serve,
-	.send_quickly = shm_send_quickly,
-	.take_quickly = shm_take_quickly,
 	.set_last_word = shm_set_last_word,
 	.peer_last_word = shm_peer_last_word,
 	.grant = shm_grant,
@@ -275,6 +244,7 @@ int shm_link_open(const struct link *common, const struct segment *segment, enum
 		.segment = *segment,
 	};
 	shm->link.ops = &shm_ops;
+	shm->link.has_short_cuts = !shm_has_two_lanes(shm);
 	shm->link.status = &state->status;
 	/* A link of records has one waiter, and a Unix socket has an edge of room each time that the peer takes a bell.
 	 */

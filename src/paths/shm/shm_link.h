@@ -85,8 +85,6 @@ int shm_deliver(struct link *link, int limit);
 int shm_serve(struct link *link);
 void shm_set_last_word(struct link *link, uint64_t word);
 uint64_t shm_peer_last_word(struct link *link);
-bool shm_send_quickly(struct link *link, uint64_t head, const void *bytes, size_t size);
-ssize_t shm_take_quickly(struct link *link, uint64_t head, void *buffer, size_t room);
 void shm_serve_records(struct shm_link *shm);
 
 /* direct.c */
@@ -117,28 +115,4 @@ static inline unsigned shm_ended(struct shm_link *shm)
 	             !service_is_watching(&shm->socket_watch)))
 		return shm_catch_up(shm);
 	return link_ended(&shm->link);
-}
-
-/* Whether shm_ended would say 0, for a process that is known to watch the socket. */
-static inline bool shm_is_steady(const struct shm_link *shm, const struct shm_state *state)
-{
-	/* Acquire for `heard`, as in shm_ended. */
-	return atomic_load_explicit(shm->peer_said, memory_order_relaxed) ==
-	               atomic_load_explicit(&state->heard, memory_order_acquire) &&
-	       atomic_load_explicit(&state->status.ended, memory_order_relaxed) == 0;
-}
-
-/* For an empty ring: whether the full call has already found it so, and has nothing more to do. */
-static inline bool shm_is_still_empty(const struct shm_link *shm, const struct ring_reader *reader)
-{
-	return ring_position(&reader->found_empty_at) == ring_position(&reader->position) &&
-	       service_is_watching(&shm->socket_watch);
-}
-
-/* After writing `size` bytes by a short cut. The copy of a large record overlaps its own misses. */
-static inline void shm_claim_ahead(struct shm_state *state, size_t size)
-{
-	enum { SMALL = 512 };
-	if (unlikely(ring_position(&state->writer.position) >= state->writer.claimed) && size <= SMALL)
-		ring_claim_ahead(&state->writer, &state->reader);
 }

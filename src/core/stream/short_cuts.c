@@ -1,0 +1,92 @@
+/* Sending and receiving one buffer, which first try the link's short cuts. */
+#include "paths/short_cuts.h"
+
+#include "core/stream/sock.h"
+
+/* The socket, borrowed, if its short cuts may be tried. Else NULL. */
+static ALWAYS_INLINE struct sock *borrow_for_short_cut(int fd, struct link **link)
+{
+	struct sock *sock = (struct sock *)handle_borrow(fd, HANDLE_SOCK);
+	if (unlikely(!sock))
+		return NULL;
+	/* Acquire, paired with the release in sock_take_meeting: the link is whole. */
+	*link = atomic_load_explicit(&sock->quick_link, memory_order_acquire);
+	if (likely(*link && account_is_open(&sock->account)))
+		return sock;
+	hazard_end();
+	return NULL;
+}
+
+static OUT_OF_LINE ssize_t finish_with_chores(struct link *link, size_t size)
+{
+	link_do_chores(link, size);
+	hazard_end();
+	return (ssize_t)size;
+}
+
+typedef ssize_t sender(int fd, const void *buffer, size_t size, int flags);
+
+static ALWAYS_INLINE ssize_t send_by_cut(int fd, const void *buffer, size_t size, int flags, enum cut cut,
+                                         sender *otherwise)
+{
+	struct link *link;
+	struct sock *sock = likely(buffer) ? borrow_for_short_cut(fd, &link) : NULL;
+	if (unlikely(!sock))
+		return sock_send_buffer(fd, buffer, size, flags);
+	enum written written = link_write_quickly(link, buffer, size, cut);
+	if (likely(written != NOT_WRITTEN))
+		account_count_open(&sock->account, FLOW_SENT, size);
+	if (unlikely(written == WRITTEN_WITH_CHORES))
+		return finish_with_chores(link, size);
+	hazard_end();
+	return likely(written == WRITTEN) ? (ssize_t)size : otherwise(fd, buffer, size, flags);
+}
+
+static OUT_OF_LINE ssize_t send_any(int fd, const void *buffer, size_t size, int flags)
+{
+	return send_by_cut(fd, buffer, size, flags, CUT_ANY, sock_send_buffer);
+}
+
+ssize_t shunt_sock_send(int fd, const void *buffer, size_t size, int flags)
+{
+	return send_by_cut(fd, buffer, size, flags, CUT_SMALL, send_any);
+}
+
+static OUT_OF_LINE ssize_t give_up(void)
+{
+	pthread_testcancel(); /* a thread that spins on us can be cancelled, as it can on a kernel socket */
+	return -EAGAIN;
+}
+
+typedef ssize_t receiver(int fd, void *buffer, size_t size, int flags);
+
+static ALWAYS_INLINE ssize_t receive_by_cut(int fd, void *buffer, size_t size, int flags, enum cut cut,
+                                            receiver *otherwise)
+{
+	struct link *link;
+	struct sock *sock =
+		likely(buffer && !(flags & (MSG_PEEK | MSG_WAITALL))) ? borrow_for_short_cut(fd, &link) : NULL;
+	if (unlikely(!sock))
+		return sock_receive_buffer(fd, buffer, size, flags);
+	ssize_t got = link_read_quickly(link, buffer, size, cut);
+	if (likely(got > 0)) {
+		account_count_open(&sock->account, FLOW_RECEIVED, (size_t)got);
+		hazard_end();
+		return got;
+	}
+	bool may_block = sock_may_block(sock, flags);
+	hazard_end();
+	if (got == 0)
+		return otherwise(fd, buffer, size, flags);
+	return may_block ? sock_receive_buffer(fd, buffer, size, flags) : give_up();
+}
+
+static OUT_OF_LINE ssize_t receive_any(int fd, void *buffer, size_t size, int flags)
+{
+	return receive_by_cut(fd, buffer, size, flags, CUT_ANY, sock_receive_buffer);
+}
+
+ssize_t shunt_sock_receive(int fd, void *buffer, size_t size, int flags)
+{
+	return receive_by_cut(fd, buffer, size, flags, CUT_SMALL, receive_any);
+}
