@@ -22,6 +22,7 @@ endforeach()
 if(NOT SHUNT_SANITIZE AND NOT CMAKE_CROSSCOMPILING)
   add_subdirectory(rdma)
   add_subdirectory(differential)
+  add_subdirectory(costs)
 endif()
 
 # A sanitized library cannot be loaded into the system's programs.

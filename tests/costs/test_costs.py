@@ -1,0 +1,76 @@
+"""What a 64-byte message costs in the steady state, as callgrind counts it. No figure here depends on the host's load."""
+import collections
+import json
+import os
+import platform
+import re
+import subprocess
+
+import pytest
+
+Cost = collections.namedtuple("Cost", "instructions atomics system_calls")
+
+# For one call, with the test's own loop of about 16 instructions. A loop is a send, an epoll_wait, a receive and an
+# epoll_ctl. The instructions are a twentieth above what they were when set: lower them with each gain.
+BUDGETS = {
+    "rsocket": {"send": Cost(192, 0.1, 0), "receive": Cost(166, 0.1, 0), "empty": Cost(151, 0.1, 0),
+                "loop": Cost(1023, 11.1, 0)},
+    "endpoint": {"send": Cost(186, 0.1, 0), "receive": Cost(198, 0.1, 0), "empty": Cost(101, 0.1, 0)},
+    "cci": {"send": Cost(210, 0.1, 0), "receive": Cost(255, 0.1, 0), "empty": Cost(123, 0.1, 0)},
+    "preload": {"send": Cost(389, 4.1, 0), "receive": Cost(899, 8.1, 0), "empty": Cost(652, 6.1, 0),
+                "loop": Cost(1493, 15.1, 0.02)},
+}
+
+
+def read_dump(text):
+    """The step's name and the cost of one call, or None for a dump that no step asked for."""
+    step = re.search(r"Client Request: (\w+) x(\d+)", text)
+    if not step:
+        return None
+    names, totals = (re.search(rf"^{line}: (.*)", text, re.M)[1].split() for line in ("events", "totals"))
+    counts = dict(zip(names, map(int, totals)))
+    return step[1], Cost(*(counts.get(name, 0) / int(step[2]) for name in ("Ir", "Ge", "sysCount")))
+
+
+@pytest.fixture(scope="module", params=BUDGETS)
+def measured(request, build_dir, tmp_path_factory):
+    """A face, and the least of each cost for each step: the service thread may disturb a batch."""
+    face, folder = request.param, tmp_path_factory.mktemp("dumps")
+    environment = {**os.environ, "SHUNT_EAGER": "1", "SHUNT_TEST_PATIENCE": "5",
+                   "SHUNT_TEST_PATH": "preload" if face == "preload" else "shm"}
+    subprocess.run(["valgrind", "--quiet", "--tool=callgrind", "--collect-atstart=no", "--collect-bus=yes",
+                    "--collect-systime=yes", f"--callgrind-out-file={folder}/%p",
+                    build_dir / "tests" / "costs" / f"test-costs-{face}"], env=environment, check=True, timeout=280)
+    batches = collections.defaultdict(list)
+    for step, cost in filter(None, (read_dump(dump.read_text()) for dump in folder.iterdir())):
+        batches[step].append(cost)
+    assert batches.keys() == BUDGETS[face].keys()
+    costs = {step: Cost(*map(min, zip(*costs))) for step, costs in batches.items()}
+    print(face, costs)
+    return face, costs
+
+
+def over_budget(measured, kind):
+    face, costs = measured
+    return {step: getattr(cost, kind) for step, cost in costs.items()
+            if getattr(cost, kind) > getattr(BUDGETS[face][step], kind)}
+
+
+def is_the_reference_build(build_dir):
+    commands = json.loads((build_dir / "compile_commands.json").read_text())
+    words = next(entry["command"] for entry in commands if entry["file"].endswith("shm/short_cuts.c")).split()
+    compiler = "".join(path.read_text() for path in build_dir.glob("CMakeFiles/*/CMakeCCompiler.cmake"))
+    return (platform.machine() == "x86_64" and 'COMPILER_VERSION "12.' in compiler
+            and {"-O2", "-flto"} <= set(words) and "--coverage" not in words)
+
+
+def test_system_calls(measured):
+    assert over_budget(measured, "system_calls") == {}
+
+
+@pytest.mark.parametrize("kind", ["instructions", "atomics"])
+def test_instructions(measured, build_dir, kind):
+    if not is_the_reference_build(build_dir):
+        pytest.skip("the budgets are for GCC 12 on x86-64, with the default flags")
+    assert all(cost.instructions > 20 for cost in measured[1].values())
+    assert over_budget(measured, kind) == {}
