@@ -49,9 +49,10 @@ int __wrap_peer_send(struct peer *peer, const struct iovec *pieces, size_t count
 	return 0;
 }
 
-void __wrap_peer_send_surely(struct peer *peer, const void *packet, size_t size)
+bool __wrap_peer_send_surely(struct peer *peer, const void *packet, size_t size)
 {
 	__wrap_peer_send(peer, &(struct iovec){ (void *)packet, size }, 1);
+	return true;
 }
 
 static void hand_to_device(const struct carried *packet)

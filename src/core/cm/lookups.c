@@ -88,6 +88,7 @@ int lookup_start(struct id *id)
 		return 0;
 	}
 	id->found_size = 0;
+	watched_close(socket); /* of any earlier try */
 	socket->fd = is_near ? port_call(id->public.ps, destination_of(id)) : call_other_host(id);
 	int error = socket->fd < 0 ? socket->fd : watched_start(socket, read_nameplate);
 	if (error)
