@@ -30,6 +30,8 @@ static int error_of(long result)
 static int try_membarrier(void)
 {
 	int error = error_of(syscall(SYS_membarrier, MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED, 0, 0));
+	if (!error)
+		error = error_of(syscall(SYS_membarrier, MEMBARRIER_CMD_REGISTER_GLOBAL_EXPEDITED, 0, 0));
 	return error ? error : error_of(syscall(SYS_membarrier, MEMBARRIER_CMD_PRIVATE_EXPEDITED, 0, 0));
 }
 
@@ -114,7 +116,7 @@ static const struct {
 	int (*attempt)(void);
 	const char *if_lacking; /* the remedy where the kernel does not have it */
 } table[CALL_COUNT] = {
-	[CALL_MEMBARRIER] = { "membarrier", try_membarrier, "use Linux 4.14 or later, with CONFIG_MEMBARRIER" },
+	[CALL_MEMBARRIER] = { "membarrier", try_membarrier, "use Linux 4.16 or later, with CONFIG_MEMBARRIER" },
 	[CALL_GETRANDOM] = { "getrandom", try_getrandom, "use Linux 3.17 or later" },
 	[CALL_EVENTFD] = { "eventfd2", try_eventfd, "use a kernel with CONFIG_EVENTFD" },
 	[CALL_EPOLL] = { "epoll_create1", try_epoll, "use a kernel with CONFIG_EPOLL" },
