@@ -37,5 +37,5 @@ static inline void barrier_after_device(void)
 }
 
 /* The same, and it also pairs with a light one in any other process whose barriers are split. It interrupts every
- * processor that is running such a process, so it must be rare. */
+ * processor that is running such a process, and takes tens of microseconds, so it must be rare. */
 void barrier_heavy_for_peers(void);
