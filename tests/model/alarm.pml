@@ -3,7 +3,11 @@
  * Thread 0 is one end, and moves three records. Threads 1 and 2 share the other end, and move two and one. They are
  * readers, or with ROOM they are writers that begin at a full ring. Each sleeps on the futex, or with POLL_1 and POLL_2
  * in an epoll set of its own. With PEER_ENDS or OWN_END, thread 0 moves one record and then the link ends: by its word,
- * or by a third thread at the sleepers' end. */
+ * or by a third thread at the sleepers' end.
+ *
+ * With WAIVER the writer's fence begins waived, and a reader may waive it once more. With ONLOOKER, thread 0 moves two
+ * records, and thread 2 takes none: it asks to be woken and goes away, or is killed on the way. With OLD_WRITER, thread
+ * 0 knows of no waiver, and takes its bit for a request. */
 
 #define THREADS 3
 #define RING 2
@@ -13,7 +17,8 @@
 #define DATA_ALARM 3
 #define ROOM_ALARM 4
 #define ENDED 5
-#define PAYLOAD 6
+#define ENDERS 6
+#define PAYLOAD 7
 #define WORDS (PAYLOAD + RING - 1)
 #include "memory.pml"
 
@@ -21,12 +26,17 @@ SWITCH(POLL_1) SWITCH(POLL_2) SWITCH(PEER_ENDS) SWITCH(OWN_END) SWITCH(ROOM) SWI
 SWITCH(NO_FENCE_AFTER_RELEASING) SWITCH(NO_FENCE_AFTER_ASKING) SWITCH(NO_COUNT) SWITCH(NO_WAKING_OF_ALL)
 SWITCH(NO_CLEARING_BEFORE_COUNT) SWITCH(NO_BELL) SWITCH(NO_RINGING_AT_END) SWITCH(NO_WAKING_OF_OWN)
 SWITCH(NO_SECOND_LOOK_AT_END) SWITCH(NO_SECOND_LOOK) SWITCH(NO_WATCH_FOR_WRITING) SWITCH(NO_RELEASE_OF_HEADER)
-SWITCH(NO_END_BEFORE_RING)
+SWITCH(NO_END_BEFORE_RING) SWITCH(WAIVER) SWITCH(ONLOOKER) SWITCH(OLD_WRITER) SWITCH(NO_HEAVY_BARRIER)
+SWITCH(NO_LOOK_AT_ENDERS) SWITCH(NO_ENDER_BEFORE_CLEARING) SWITCH(NO_CLEARING_BEFORE_BARRIER)
+SWITCH(NO_BARRIER_BEFORE_LEAVING) SWITCH(NO_LOOK_AT_REQUESTS)
 
 #define FUTEX 1
 #define BELL 2
 #define REQUESTS 3
-#define COUNT_UNIT 4
+#define WAIVED 4
+#define COUNT_UNIT 8
+#define served (OLD_WRITER && _pid == 0 -> REQUESTS | WAIVED : REQUESTS)
+#define ALL_THREADS 7
 
 /* The kernel. Only the end of threads 1 and 2 is sent bells. */
 byte asleep_on[THREADS];
@@ -35,16 +45,19 @@ bool has_bells, has_edge[THREADS];
 /* Private to an end, and indexed by `writes`. */
 bool locked[2];
 byte position[2];
+bool has_waived;
 
+bool has_begun;
 byte finished;
 
 #define polls ((_pid == 1 && POLL_1) || (_pid == 2 && POLL_2))
+#define is_onlooker (ONLOOKER && _pid == 2)
 #define ends_early (PEER_ENDS || OWN_END)
 #define own_alarm (writes -> ROOM_ALARM : DATA_ALARM)
 #define peer_alarm (writes -> DATA_ALARM : ROOM_ALARM)
 #define is_ready (writes -> position[1] - load(RELEASED) < RING : load(WRITTEN) > position[0])
 
-/* ---- The two halves of the barrier ---- */
+/* ---- The waker's fence ---- */
 
 inline waker_barrier()
 {
@@ -54,11 +67,59 @@ inline waker_barrier()
 	fi
 }
 
-inline sleeper_barrier()
+/* ---- The waiver ---- */
+
+#define skips_fence \
+	(writes && !OLD_WRITER && (load(DATA_ALARM) & (NO_LOOK_AT_REQUESTS -> WAIVED : WAIVED | REQUESTS)) == WAIVED)
+
+#define may_waive (WAIVER && !has_waived && can_store(RELAXED) && is_settled(DATA_ALARM))
+
+inline waive()
+{
+	put(DATA_ALARM, memory[DATA_ALARM] | WAIVED, RELAXED);
+	has_waived = true
+}
+
+inline add_enders(number)
+{
+	d_step { update(ENDERS, seen, seen + number, SEQ_CST); seen = 0 }
+}
+
+inline clear_waiver()
+{
+	d_step { update(DATA_ALARM, seen, seen & ~WAIVED, SEQ_CST); seen = 0 }
+}
+
+/* Where membarrier is refused, a wait for a tick does the same. */
+inline heavy_barrier()
 {
 	if
-	:: NO_FENCE_AFTER_ASKING
-	:: else -> fence()
+	:: NO_HEAVY_BARRIER
+	:: else -> membarrier(ALL_THREADS)
+	fi
+}
+
+inline end_waiver()
+{
+	if
+	:: load(DATA_ALARM) & WAIVED ->
+		if
+		:: NO_ENDER_BEFORE_CLEARING -> clear_waiver(); add_enders(1); heavy_barrier(); add_enders(-1)
+		:: NO_CLEARING_BEFORE_BARRIER -> add_enders(1); heavy_barrier(); clear_waiver(); add_enders(-1)
+		:: NO_BARRIER_BEFORE_LEAVING -> add_enders(1); clear_waiver(); add_enders(-1); heavy_barrier()
+		:: else ->
+			add_enders(1);
+			clear_waiver();
+			if
+			:: is_onlooker /* killed */
+			:: heavy_barrier(); add_enders(-1)
+			fi
+		fi
+	:: else ->
+		if
+		:: load(ENDERS) && !NO_LOOK_AT_ENDERS -> heavy_barrier()
+		:: else
+		fi
 	fi
 }
 
@@ -99,7 +160,7 @@ inline alarm_ring(alarm)
 	:: NO_CLEARING_BEFORE_COUNT -> count(alarm)
 	:: else
 	fi;
-	d_step { update(alarm, value, value & ~REQUESTS, SEQ_CST); value = value & REQUESTS }
+	d_step { update(alarm, value, value & ~served, SEQ_CST); value = value & REQUESTS }
 	if
 	:: (value & FUTEX) && NO_CLEARING_BEFORE_COUNT -> wake_word(alarm)
 	:: atomic { (value & FUTEX) && !NO_CLEARING_BEFORE_COUNT -> count(alarm) } wake_word(alarm)
@@ -129,7 +190,7 @@ inline end_link()
 
 /* ---- Sleeping ---- */
 
-inline sleep()
+inline ask()
 {
 	if
 	:: polls && !(load(own_alarm) & BELL) -> has_bells = false
@@ -139,7 +200,15 @@ inline sleep()
 		update(own_alarm, value, value | (polls -> BELL : FUTEX), RELAXED);
 		value = (polls -> 0 : value | FUTEX)
 	}
-	sleeper_barrier();
+	if
+	:: WAIVER -> fence(); end_waiver()
+	:: !WAIVER && (NO_FENCE_AFTER_ASKING || buffered[_pid] == 0) /* the fence */
+	fi
+}
+
+inline sleep()
+{
+	ask();
 	if
 	:: load(ENDED) && !NO_SECOND_LOOK_AT_END
 	:: else ->
@@ -177,10 +246,14 @@ inline move_record()
 			put(RELEASED, position[0], RELEASE)
 		}
 	fi;
-	waker_barrier();
 	if
-	:: load(peer_alarm) & REQUESTS -> alarm_ring(peer_alarm)
-	:: else
+	:: skips_fence
+	:: else ->
+		waker_barrier();
+		if
+		:: load(peer_alarm) & served -> alarm_ring(peer_alarm)
+		:: else
+		fi
 	fi
 }
 
@@ -197,8 +270,9 @@ active [THREADS] proctype thread()
 
 	d_step {
 		writes = (_pid == 0) != ROOM;
-		left = (_pid == 0 && ends_early -> 1 : 3 - _pid);
+		left = (_pid == 0 && ends_early -> 1 : (ONLOOKER -> (is_onlooker -> 0 : 2) : 3 - _pid));
 		if
+		:: WAIVER && !has_begun -> memory[DATA_ALARM] = WAIVED; has_begun = true
 		:: ROOM && position[1] == 0 ->
 			position[1] = RING;
 			memory[WRITTEN] = RING;
@@ -210,7 +284,12 @@ active [THREADS] proctype thread()
 	do
 	:: d_step { left > 0 && !locked[writes] -> locked[writes] = true; has_ended = load(ENDED) }
 		if
-		:: is_ready -> move_record(); d_step { unlock(); left-- }
+		:: is_ready ->
+			move_record();
+			if
+			:: d_step { unlock(); left-- }
+			:: d_step { !writes && !ONLOOKER && may_waive -> waive() } d_step { unlock(); left-- }
+			fi
 		:: else ->
 			if
 			:: has_ended || (NO_END_BEFORE_RING && load(ENDED)) ->
@@ -222,6 +301,12 @@ active [THREADS] proctype thread()
 	od;
 	if
 	:: _pid == 0 && ends_early -> end_link()
+	:: is_onlooker ->
+		ask();
+		if
+		:: d_step { may_waive -> waive(); value = 0 }
+		:: value = 0
+		fi
 	:: else
 	fi;
 	finished++

@@ -6,14 +6,17 @@ import pan
 import pytest
 
 SOUND = {
-    "alarm": ["", "ROOM", "POLL_1 POLL_2", "PEER_ENDS POLL_1", "OWN_END POLL_1", "ROOM PEER_ENDS", "ROOM OWN_END"],
+    "alarm": ["", "ROOM", "POLL_1 POLL_2", "PEER_ENDS POLL_1", "OWN_END POLL_1", "ROOM PEER_ENDS", "ROOM OWN_END",
+              "WAIVER ONLOOKER", "WAIVER ONLOOKER OLD_WRITER"],
     "rest": [""],
     "guard": ["", "KILL"],
     "hazard": ["", "REFUSED"],
-    "bias": ["", "SIGNALS", "REFUSED SIGNALS", "FORK SIGNALS", "FORK REFUSED SIGNALS"],
+    "bias": ["", "SIGNALS", "REFUSED SIGNALS", "FORK SIGNALS", "FORK REFUSED SIGNALS", "SEATS SIGNALS",
+             "SEATS REFUSED", "SEATS FORK"],
 }
 EVERY_ALARM = [" ".join(filter(None, (room, first, second, end))) for room in ("", "ROOM") for first in ("", "POLL_1")
                for second in ("", "POLL_2") for end in ("", "PEER_ENDS", "OWN_END")]
+WAIVED_ALARMS = ["WAIVER", "WAIVER POLL_1 POLL_2", "WAIVER ONLOOKER POLL_1", "WAIVER PEER_ENDS POLL_1"]
 
 # A missing step may do several kinds of harm. These are the ones that the search meets first.
 BROKEN = {
@@ -34,6 +37,12 @@ BROKEN = {
         "NO_SECOND_LOOK_AT_END PEER_ENDS": "lost_wake_up",
         "NO_END_BEFORE_RING PEER_ENDS": "false_end",
         "NO_WAKING_OF_OWN OWN_END": "lost_wake_up",
+        "NO_HEAVY_BARRIER WAIVER ONLOOKER": "lost_wake_up",
+        "NO_LOOK_AT_ENDERS WAIVER ONLOOKER": "lost_wake_up",
+        "NO_ENDER_BEFORE_CLEARING WAIVER ONLOOKER": "lost_wake_up",
+        "NO_CLEARING_BEFORE_BARRIER WAIVER ONLOOKER": "lost_wake_up",
+        "NO_BARRIER_BEFORE_LEAVING WAIVER ONLOOKER": "lost_wake_up",
+        "NO_LOOK_AT_REQUESTS WAIVER ONLOOKER": "lost_wake_up",
     },
     "rest": {
         "NO_LOCK": "wrong_byte",
@@ -73,6 +82,10 @@ BROKEN = {
         "NO_END_OF_SPLITTING REFUSED": "stale_data",
         "NO_WAIT_FOR_TICK REFUSED": "stale_data",
         "NO_LOOK_AT_SPLITTING REFUSED": "stale_data",
+        "NO_OWN_SEAT SEATS": "stale_data",
+        "NO_LOOK_AT_FAVOURITE SEATS": "stale_data",
+        "NO_SECOND_LOOK_AT_SEAT SEATS": "stale_data",
+        "NO_MOVING_ONLY_AS_HOLDER SEATS": "stale_data",
     },
 }
 
@@ -104,7 +117,7 @@ def test_the_protocol_holds(search, model, switches):
 
 
 @pytest.mark.full
-@pytest.mark.parametrize("switches", [each for each in EVERY_ALARM if each not in SOUND["alarm"]])
+@pytest.mark.parametrize("switches", [each for each in EVERY_ALARM + WAIVED_ALARMS if each not in SOUND["alarm"]])
 def test_no_wake_up_is_lost_in_any_mix_of_waiters(search, switches):
     pan.assert_sound(search("alarm", switches))
 
