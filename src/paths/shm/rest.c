@@ -79,6 +79,16 @@ static void give_back_all(struct shm_link *shm)
 		service_timer_start(&shm->rest_timer, on_grid_after(UNREAD_PERIOD));
 }
 
+/* Linux can leave a processor out of barrier_heavy_for_peers. That call outlasts any store's delay, but no manual
+ * promises so. */
+static void ring_if_overlooked(struct shm_link *shm)
+{
+	struct ring_writer *writer = &shm->state->writer;
+	_Atomic uint32_t *alarm = &writer->ring.control->data_alarm;
+	if (!shm->rests_with_unread && !ring_is_drained(writer) && alarm_is_set(alarm, ALARM_FOR_ANY_NEWS))
+		alarm_ring(alarm, shm->link.fd);
+}
+
 void shm_check_for_rest(struct service_timer *timer)
 {
 	struct shm_link *shm = container_of(timer, struct shm_link, rest_timer);
@@ -89,6 +99,7 @@ void shm_check_for_rest(struct service_timer *timer)
 	shm_note_lull(shm);
 	/* Only a writer that has stood still loses its lock's bias to this. */
 	if (stood_still && shared_lock_try(&state->write_lock)) {
+		ring_if_overlooked(shm);
 		/* Acquire, paired with the release in shm_commit. */
 		if ((rested = atomic_load_explicit(&shm->reserved, memory_order_acquire) == 0))
 			give_back_all(shm);
