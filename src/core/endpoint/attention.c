@@ -131,8 +131,8 @@ void attention_take_stirred(shunt_endpoint *endpoint, bool by_program)
 
 static bool program_has_polled(shunt_endpoint *endpoint)
 {
-	bool has_polled = endpoint->polls != endpoint->polls_seen;
-	endpoint->polls_seen = endpoint->polls;
+	bool has_polled = endpoint->has_polled;
+	endpoint->has_polled = false;
 	return has_polled && !endpoint->stays_armed;
 }
 
@@ -190,7 +190,7 @@ void attention_poll(shunt_endpoint *endpoint)
 			attention_settle(connection);
 	}
 	if (unlikely(endpoint->hot_count > 1) &&
-	    (endpoint->polls % POLLS_PER_SWEEP == 0 || endpoint->hot_count > POLLS_PER_SWEEP))
+	    (endpoint->looks % POLLS_PER_SWEEP == 0 || endpoint->hot_count > POLLS_PER_SWEEP))
 		for_each_hot(endpoint, cool_if_quiet, clock_now());
 	if (unlikely(endpoint->program_fd >= 0 ||
 	             (endpoint->napping && endpoint->hot_count < endpoint->linked_count)) &&

@@ -15,7 +15,7 @@ void endpoint_hand_over(shunt_endpoint *endpoint, bool stays_armed)
 {
 	endpoint_visit(endpoint);
 	endpoint->stays_armed = stays_armed;
-	endpoint->polls_seen = endpoint->polls;
+	endpoint->has_polled = false;
 	attention_end_nap(endpoint);
 	attention_withdraw(endpoint);
 	endpoint_leave(endpoint);
@@ -25,7 +25,7 @@ void endpoint_let_polls_count(shunt_endpoint *endpoint)
 {
 	endpoint_visit(endpoint);
 	endpoint->stays_armed = false;
-	endpoint->polls_seen = endpoint->polls;
+	endpoint->has_polled = false;
 	endpoint_leave(endpoint);
 }
 

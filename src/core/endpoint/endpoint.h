@@ -36,7 +36,8 @@ struct shunt_endpoint {
 	/* attention.c */
 	struct list hot;
 	size_t hot_count, linked_count;
-	unsigned polls, polls_seen, needless_wakes, sleepers;
+	unsigned looks, needless_wakes, sleepers;
+	bool has_polled; /* the program, since the service thread last asked */
 	bool signalled, napping, served_lately;
 	int links_fd, signal_fd, program_fd;
 	struct service_watch watch;

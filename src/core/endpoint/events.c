@@ -106,7 +106,8 @@ static inline int look(shunt_endpoint *endpoint, struct shunt_event **out, bool 
 	int result = endpoint_enter(endpoint);
 	if (unlikely(result))
 		return result;
-	if (++endpoint->polls % FETCHES_PER_POLL == 0 || list_empty(&endpoint->queue))
+	endpoint->has_polled = true;
+	if (++endpoint->looks % FETCHES_PER_POLL == 0 || list_empty(&endpoint->queue))
 		attention_poll(endpoint);
 	if (unlikely(endpoint->program_fd >= 0) && is_last && list_empty(&endpoint->queue))
 		attention_withdraw(endpoint);
@@ -125,7 +126,7 @@ static void find_quick_source(shunt_endpoint *endpoint)
 	    connection->window_used == connection->credit_owed &&
 	    endpoint->held_messages < endpoint->option[SHUNT_HELD_MAX]) {
 		endpoint->quick_source = connection;
-		endpoint->polls++; /* for all that follow, since whoever reads this count ends the short cut */
+		endpoint->has_polled = true; /* for all that follow, since whoever clears this ends the short cut */
 	}
 }
 
@@ -206,7 +207,7 @@ static int sleep_once(shunt_endpoint *endpoint, struct shunt_event **out, uint64
 		woken = sleep_on_descriptors(endpoint, deadline);
 		endpoint_enter(endpoint);
 		endpoint->sleepers--;
-		endpoint->polls++;
+		endpoint->has_polled = true;
 		attention_take_stirred(endpoint, true);
 	}
 	result = fetch(endpoint, out);

@@ -70,7 +70,7 @@ static void spin_for(shunt_connection *connection, struct operation *operation)
 	shunt_endpoint *endpoint = connection->endpoint;
 	struct spin spin;
 	for (spin_begin(&spin, &endpoint->habit, NEVER, ROUNDS_PER_CLOCK_READ); spin_again(&spin);) {
-		endpoint->polls++;
+		endpoint->has_polled = true;
 		if (connection_progress(connection, INT_MAX))
 			attention_settle(connection);
 		if (operation->completed) {
@@ -129,7 +129,7 @@ static int submit(shunt_connection *connection, struct operation *operation, voi
 		/* A program that only sends never polls, and its credit is among what has come. This counts as a poll,
 		 * or the service thread would come for each batch of credit, and take the lock's bias. */
 		if (!list_empty(&connection->queued) && connection->link && connection->link->source.bell_events) {
-			endpoint->polls++;
+			endpoint->has_polled = true;
 			connection_progress(connection, INT_MAX);
 		}
 		attention_settle(connection);

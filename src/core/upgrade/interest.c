@@ -92,6 +92,7 @@ int interest_attach(struct interest *interest, struct session *session, int oper
 	}
 	pooled_hold(&session->pooled);
 	interest->is_fresh = !operation;
+	set->kernel_may_echo |= interest->is_shadowed; /* an edge from its time on TCP may be waiting */
 	interest->is_spent = interest->was_changed = false;
 	interest->seen_to = 0;
 	interest->times_full_seen = session->times_full;
