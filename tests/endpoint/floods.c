@@ -99,6 +99,11 @@ static void the_limit_of_pending_operations_holds_after_a_flood(void)
 	skip_unless_on("shm"); /* elsewhere a quiet send is pending until it is acknowledged */
 	ends = open_ends(ORDERED);
 	flood(&random, FLOOD);
+	/* The short cut needs spare events. */
+	for (size_t i = 0; i < BURST_MAX; i++)
+		assert_gives(send_numbered(ends.client, i, PING_SIZE, 0), 0);
+	for (size_t i = 0; i < BURST_MAX; i++)
+		expect_done(ends.client, i, 0);
 	set_endpoint_option(ends.client.endpoint, SHUNT_PENDING_MAX, LIMIT);
 	assert_gives(send_numbered(ends.client, 0, PING_SIZE, SHUNT_QUIET), 0);
 	for (size_t i = 0; i < LIMIT; i++)

@@ -5,8 +5,8 @@ target_link_libraries(test-preload-harness PUBLIC test-support)
 add_library(test-preload-direct-waits OBJECT harness/direct_waits.c)
 
 # The subjects of the stream suite that hold for any TCP socket. That suite runs them on the oracle.
-set(stream_subjects abandoned addresses close connect death epoll fork interrupt io misuse options poll sizes threads
-  wakeups)
+set(stream_subjects abandoned addresses close connect death epoll floods fork interrupt io misuse options poll sizes
+  threads wakeups)
 # Subjects of which kernel TCP knows nothing.
 set(preload_only strangers)
 # These test what happens without --eager.

@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 
+#include "base/clock.h"
 #include "unit.h"
 
 enum { SIZE = RING_SIZE_MIN, NO_BELL = -1 };
@@ -119,6 +120,115 @@ UNIT_TEST(scribbles_never_lead_outside_the_ring)
 	assert_true(refusals > 100);
 }
 
+typedef void copier(struct copy_habit *habit, char *to, const char *from, size_t size);
+enum { COPY_MAX = 33 * KIB, COPY_ROOM = COPY_MAX + 3 * CACHE_LINE };
+
+/* The source ends where its allocation does, for AddressSanitizer. */
+static void check_copy(copier *copy, struct copy_habit *habit, size_t size, size_t to_offset, size_t from_offset)
+{
+	static _Alignas(CACHE_LINE) char target[COPY_ROOM], source[COPY_ROOM];
+	static const char zeros[CACHE_LINE];
+	char *to = target + CACHE_LINE + to_offset, *from = malloc(from_offset + size + 1);
+	for (size_t i = source[0] ? COPY_ROOM : 0; i < COPY_ROOM; i++)
+		source[i] = (char)byte_at(i);
+	memcpy(from + from_offset + 1, source, size);
+	memset(to - CACHE_LINE, 0, size + 2 * CACHE_LINE);
+	copy(habit, to, from + from_offset + 1, size);
+	assert_int_equal(memcmp(to, source, size), 0);
+	assert_memory_equal(to - CACHE_LINE, zeros, CACHE_LINE);
+	assert_memory_equal(to + size, zeros, CACHE_LINE);
+	free(from);
+}
+
+static copier *const copiers[] = { copy_into_ring, copy_from_ring };
+
+UNIT_TEST(each_method_copies_exactly_its_bytes)
+{
+	enum { OUTSIDE_CONTESTS = 100 * MIB, EACH_UP_TO = 2 * INLINE_COPY_MAX };
+	uint64_t seed = 3;
+	for (size_t way = 0; way < 2 * COUNT_OF(copiers); way++)
+		for (size_t step = 0; step < 8 * EACH_UP_TO; step++) {
+			struct copy_habit habit = { .bytes = OUTSIDE_CONTESTS, .other_has_won = way % 2 };
+			size_t size = step <= EACH_UP_TO ? step : next_random(&seed) % COPY_MAX;
+			check_copy(copiers[way / 2], &habit, size, step % CACHE_LINE, next_random(&seed) % CACHE_LINE);
+			/* Only a copy that has had the choice is counted. Not every processor has one for writing. */
+			if (size >= 16 * KIB && copiers[way / 2] == copy_from_ring)
+				assert_int_equal(habit.bytes, OUTSIDE_CONTESTS + size);
+		}
+}
+
+UNIT_TEST(a_contest_tries_both_methods_and_is_judged)
+{
+	struct copy_habit habit = { .bytes = UINT32_MAX - MIB }; /* and the count wraps on the way */
+	bool has_timed_both = false;
+	for (size_t copied = 0; copied < 12 * MIB; copied += COPY_MAX) {
+		check_copy(copy_from_ring, &habit, COPY_MAX, copied % 7, 0);
+		has_timed_both |= habit.time_by_libc > 0 && habit.time_by_other > 0;
+	}
+	assert_true(has_timed_both);
+	assert_int_equal(habit.time_by_libc + habit.time_by_other, 0);
+}
+
+static bool is_waived(void)
+{
+	return control.data_alarm & ALARM_FENCE_WAIVED;
+}
+
+static void pass_lap(void)
+{
+	for (int i = 0; i < SIZE / RING_ALIGN; i++) {
+		assert_int_equal(put(1), 1);
+		take(1, false);
+	}
+}
+
+UNIT_TEST(only_a_busy_reader_waives_the_fence_and_a_sleep_ends_that)
+{
+	barrier_set_up();
+	if (!barriers_are_split())
+		skip();
+	for (uint64_t end = writer.position + SIZE; writer.position < end; assert_false(is_waived())) {
+		assert_int_equal(put(1), 1);
+		ring_prepare_sleep(&reader);
+		take(1, false);
+	}
+	for (int round = 0; round < 3; round++) {
+		/* A process lets some time pass between waivers. */
+		for (uint64_t deadline = deadline_after(60 * SECOND); !is_waived(); pass_lap())
+			assert_true(clock_now() < deadline);
+		assert_false(alarm_is_set_unless_waived(&control.data_alarm));
+		alarm_set(&control.data_alarm, ALARM_FUTEX);
+		assert_true(alarm_is_set_unless_waived(&control.data_alarm));
+		ring_prepare_sleep(&reader);
+		assert_false(is_waived());
+		assert_int_equal(reader.waiver_enders, 0);
+		assert_true(alarm_is_set_unless_waived(&control.data_alarm));
+	}
+}
+
+UNIT_TEST(a_run_is_clear_and_spares_what_is_unread)
+{
+	uint64_t seed = 4;
+	struct ring_reader own = { 0 };
+	int runs = 0;
+	for (int step = 0; step < 20000; step++) {
+		size_t size = 1 + next_random(&seed) % ((size_t)2 << next_random(&seed) % 13);
+		if (next_random(&seed) % 5 < 2)
+			take(size, false);
+		else
+			assert_true(put(size) >= 0);
+		own.position += next_random(&seed) % 2; /* an answer */
+		ring_clear_ahead(&writer, &own, round_up(size, RING_ALIGN));
+		assert_true(writer.run.end < control.released + SIZE);
+		for (uint64_t at = writer.position; at < writer.run.end; at += CACHE_LINE) {
+			assert_ptr_equal(writer.run.origin + at, ring_header_at(&writer.ring, at));
+			assert_int_equal(*ring_header_at(&writer.ring, at), 0);
+		}
+		runs += writer.run.end > writer.position;
+	}
+	assert_true(runs > 1000);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -127,6 +237,10 @@ int main(void)
 		cmocka_unit_test_setup(a_zeroed_header_is_noticed, open_ring),
 		cmocka_unit_test_setup(a_release_of_what_was_never_written_is_refused, open_ring),
 		cmocka_unit_test_setup(scribbles_never_lead_outside_the_ring, open_ring),
+		cmocka_unit_test(each_method_copies_exactly_its_bytes),
+		cmocka_unit_test(a_contest_tries_both_methods_and_is_judged),
+		cmocka_unit_test_setup(only_a_busy_reader_waives_the_fence_and_a_sleep_ends_that, open_ring),
+		cmocka_unit_test_setup(a_run_is_clear_and_spares_what_is_unread, open_ring),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }
