@@ -76,6 +76,18 @@ static void no_wait_comes_back_empty_while_a_pipe_is_ready(int timeout_ms)
 	}
 }
 
+static void a_wait_of_no_time_leaves_nothing_out(void)
+{
+	struct busy_set busy = open_busy_set();
+	for (int round = 0; round < ROUNDS; round++) {
+		ease_off(busy);
+		fill_pipe(busy);
+		assert_true(reports(busy.set, busy.pipe[0], MEMBERS, 0));
+		drain_pipe(busy);
+		expect_text(busy.pair.server, "x");
+	}
+}
+
 int main(int argc, char **argv)
 {
 	enum { NO_WAIT = 0, BRIEFLY = 1, FOR_EVER = -1 };
@@ -86,6 +98,7 @@ int main(int argc, char **argv)
 		CASE_WITH(no_wait_comes_back_empty_while_a_pipe_is_ready, NO_WAIT),
 		CASE_WITH(no_wait_comes_back_empty_while_a_pipe_is_ready, BRIEFLY),
 		CASE_WITH(no_wait_comes_back_empty_while_a_pipe_is_ready, FOR_EVER),
+		CASE(a_wait_of_no_time_leaves_nothing_out),
 	};
 	return run_cases(cases, COUNT_OF(cases), argc, argv);
 }

@@ -190,10 +190,8 @@ static void look_before_sleeping(struct waiting *waiting, bool may_spin)
 {
 	if (!waiting->now || !may_spin)
 		waiting->now = clock_now();
-	bool at_kernel = kernel_is_due(&waiting->set->pace, waiting->now);
-	look(waiting, at_kernel);
-	if (waiting->count == 0 && waiting->deadline == 0 && !at_kernel)
-		look(waiting, true); /* "nothing is ready" must be true of every member */
+	/* One who does not wait may be asking about any member, and not ask again. */
+	look(waiting, waiting->deadline == 0 || kernel_is_due(&waiting->set->pace, waiting->now));
 	if (waiting->count == 0 && waiting->deadline != 0 && may_spin && !list_empty(&waiting->set->hot))
 		spin(waiting);
 	if (waiting->count == 0 && (waiting->deadline != 0 || waiting->set->sleepers))
