@@ -13,8 +13,8 @@ Cost = collections.namedtuple("Cost", "instructions atomics system_calls")
 # For one call, with the test's own loop of about 16 instructions. A loop is a send, an epoll_wait, a receive and an
 # epoll_ctl. The instructions are a twentieth above what they were when set: lower them with each gain.
 BUDGETS = {
-    "rsocket": {"send": Cost(192, 0.1, 0), "receive": Cost(166, 0.1, 0), "empty": Cost(151, 0.1, 0),
-                "loop": Cost(1023, 11.1, 0)},
+    "rsocket": {"send": Cost(184, 0.1, 0), "receive": Cost(158, 0.1, 0), "empty": Cost(141, 0.1, 0),
+                "loop": Cost(1008, 11.1, 0)},
     "endpoint": {"send": Cost(186, 0.1, 0), "receive": Cost(198, 0.1, 0), "empty": Cost(101, 0.1, 0)},
     "cci": {"send": Cost(210, 0.1, 0), "receive": Cost(255, 0.1, 0), "empty": Cost(123, 0.1, 0)},
     "preload": {"send": Cost(389, 4.1, 0), "receive": Cost(899, 8.1, 0), "empty": Cost(652, 6.1, 0),

@@ -26,6 +26,7 @@ static void exchange(struct input *input, int sender, int receiver)
 	require(send(sender, packet, size, 0) == (ssize_t)size);
 	require(poll(&(struct pollfd){ .fd = receiver, .events = POLLIN }, 1, patience_ms()) == 1);
 	ssize_t count = shunt_sock_receive(receiver, received, sizeof received, MSG_DONTWAIT);
+	count = count < 0 ? -errno : count;
 	bool has_length = header.ip_version == 4 ? header.length == UDP_HEADER_V4
 	                                         : header.ip_version == 6 && header.length == UDP_HEADER_V6;
 	if (header.tag == UDP_TAG && header.operation == UDP_DATA && has_length && size >= header.length &&

@@ -49,7 +49,8 @@ int shunt_sock_fcntl(int fd, int command, int argument);
 void *shunt_sock_find_route(const struct sockaddr *from, socklen_t from_size, const struct sockaddr *to,
                             socklen_t to_size, size_t *size);
 
-/* Flags: MSG_DONTWAIT, MSG_PEEK and MSG_WAITALL. */
+/* Flags: MSG_DONTWAIT, MSG_PEEK and MSG_WAITALL. The first two fail as libc's do, with -1 and errno, so that the face's
+ * call of them is a jump. */
 ssize_t shunt_sock_send(int fd, const void *buffer, size_t size, int flags);
 ssize_t shunt_sock_receive(int fd, void *buffer, size_t size, int flags);
 ssize_t shunt_sock_send_message(int fd, const struct msghdr *message, int flags);

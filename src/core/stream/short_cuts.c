@@ -3,6 +3,24 @@
 
 #include "core/stream/sock.h"
 
+static ssize_t as_libc_reports(ssize_t result)
+{
+	if (result >= 0)
+		return result;
+	errno = (int)-result;
+	return -1;
+}
+
+static OUT_OF_LINE ssize_t send_slowly(int fd, const void *buffer, size_t size, int flags)
+{
+	return as_libc_reports(sock_transfer_buffer(fd, buffer, size, flags, POLLOUT));
+}
+
+static OUT_OF_LINE ssize_t receive_slowly(int fd, void *buffer, size_t size, int flags)
+{
+	return as_libc_reports(sock_transfer_buffer(fd, buffer, size, flags, POLLIN));
+}
+
 /* The socket, borrowed, if its short cuts may be tried. Else NULL. */
 static ALWAYS_INLINE struct sock *borrow_for_short_cut(int fd, struct link **link)
 {
@@ -32,7 +50,7 @@ static ALWAYS_INLINE ssize_t send_by_cut(int fd, const void *buffer, size_t size
 	struct link *link;
 	struct sock *sock = likely(buffer) ? borrow_for_short_cut(fd, &link) : NULL;
 	if (unlikely(!sock))
-		return sock_send_buffer(fd, buffer, size, flags);
+		return send_slowly(fd, buffer, size, flags);
 	enum written written = link_write_quickly(link, buffer, size, cut);
 	if (likely(written != NOT_WRITTEN))
 		account_count_open(&sock->account, FLOW_SENT, size);
@@ -44,7 +62,7 @@ static ALWAYS_INLINE ssize_t send_by_cut(int fd, const void *buffer, size_t size
 
 static OUT_OF_LINE ssize_t send_any(int fd, const void *buffer, size_t size, int flags)
 {
-	return send_by_cut(fd, buffer, size, flags, CUT_ANY, sock_send_buffer);
+	return send_by_cut(fd, buffer, size, flags, CUT_ANY, send_slowly);
 }
 
 ssize_t shunt_sock_send(int fd, const void *buffer, size_t size, int flags)
@@ -55,7 +73,7 @@ ssize_t shunt_sock_send(int fd, const void *buffer, size_t size, int flags)
 static OUT_OF_LINE ssize_t give_up(void)
 {
 	pthread_testcancel(); /* a thread that spins on us can be cancelled, as it can on a kernel socket */
-	return -EAGAIN;
+	return as_libc_reports(-EAGAIN);
 }
 
 typedef ssize_t receiver(int fd, void *buffer, size_t size, int flags);
@@ -67,7 +85,7 @@ static ALWAYS_INLINE ssize_t receive_by_cut(int fd, void *buffer, size_t size, i
 	struct sock *sock =
 		likely(buffer && !(flags & (MSG_PEEK | MSG_WAITALL))) ? borrow_for_short_cut(fd, &link) : NULL;
 	if (unlikely(!sock))
-		return sock_receive_buffer(fd, buffer, size, flags);
+		return receive_slowly(fd, buffer, size, flags);
 	ssize_t got = link_read_quickly(link, buffer, size, cut);
 	if (likely(got > 0)) {
 		account_count_open(&sock->account, FLOW_RECEIVED, (size_t)got);
@@ -78,12 +96,12 @@ static ALWAYS_INLINE ssize_t receive_by_cut(int fd, void *buffer, size_t size, i
 	hazard_end();
 	if (got == 0)
 		return otherwise(fd, buffer, size, flags);
-	return may_block ? sock_receive_buffer(fd, buffer, size, flags) : give_up();
+	return may_block ? receive_slowly(fd, buffer, size, flags) : give_up();
 }
 
 static OUT_OF_LINE ssize_t receive_any(int fd, void *buffer, size_t size, int flags)
 {
-	return receive_by_cut(fd, buffer, size, flags, CUT_ANY, sock_receive_buffer);
+	return receive_by_cut(fd, buffer, size, flags, CUT_ANY, receive_slowly);
 }
 
 ssize_t shunt_sock_receive(int fd, void *buffer, size_t size, int flags)

@@ -148,9 +148,8 @@ struct welcome sock_welcome(const struct sock *sock);
 void sock_settle_options(struct sock *sock);
 
 /* transfer.c */
-/* The long way for one buffer, on a socket of any kind. */
-ssize_t sock_send_buffer(int fd, const void *buffer, size_t size, int flags);
-ssize_t sock_receive_buffer(int fd, void *buffer, size_t size, int flags);
+/* The long way for one buffer, on a socket of any kind. It sends for POLLOUT, else receives. */
+ssize_t sock_transfer_buffer(int fd, const void *buffer, size_t size, int flags, unsigned event);
 ssize_t stream_transfer(struct sock *sock, struct iov_cursor *cursor, struct msghdr *message, unsigned event,
                         int flags);
 

@@ -173,22 +173,12 @@ static ssize_t transfer(int fd, struct iov_cursor *cursor, struct msghdr *messag
 	return sock ? sock->kind->transfer(sock, cursor, message, event, flags) : -EBADF;
 }
 
-static ssize_t transfer_buffer(int fd, const void *buffer, size_t size, int flags, unsigned event)
+ssize_t sock_transfer_buffer(int fd, const void *buffer, size_t size, int flags, unsigned event)
 {
 	struct iov_cursor cursor = iov_of_buffer(buffer, size);
 	if (!thread_hazard)
 		hazard_enlist();
 	return !buffer && size ? -EFAULT : transfer(fd, &cursor, NULL, event, flags);
-}
-
-OUT_OF_LINE ssize_t sock_send_buffer(int fd, const void *buffer, size_t size, int flags)
-{
-	return transfer_buffer(fd, buffer, size, flags, POLLOUT);
-}
-
-OUT_OF_LINE ssize_t sock_receive_buffer(int fd, void *buffer, size_t size, int flags)
-{
-	return transfer_buffer(fd, buffer, size, flags, POLLIN);
 }
 
 ssize_t shunt_sock_send_message(int fd, const struct msghdr *message, int flags)

@@ -5,22 +5,22 @@
 
 ssize_t rsend(int socket, const void *buf, size_t len, int flags)
 {
-	return size_or_errno(shunt_sock_send(socket, buf, len, flags));
+	return shunt_sock_send(socket, buf, len, flags);
 }
 
 ssize_t rrecv(int socket, void *buf, size_t len, int flags)
 {
-	return size_or_errno(shunt_sock_receive(socket, buf, len, flags));
+	return shunt_sock_receive(socket, buf, len, flags);
 }
 
 ssize_t rwrite(int socket, const void *buf, size_t count)
 {
-	return size_or_errno(shunt_sock_send(socket, buf, count, 0));
+	return shunt_sock_send(socket, buf, count, 0);
 }
 
 ssize_t rread(int socket, void *buf, size_t count)
 {
-	return size_or_errno(shunt_sock_receive(socket, buf, count, 0));
+	return shunt_sock_receive(socket, buf, count, 0);
 }
 
 static int check_message(const struct msghdr *message)
