@@ -1,4 +1,4 @@
-"""What a 64-byte message costs in the steady state, as callgrind counts it. No figure here depends on the host's load."""
+"""What a 64-byte message costs in the steady state, as callgrind counts it. No figure depends on the host's load."""
 import collections
 import json
 import os

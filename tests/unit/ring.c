@@ -163,10 +163,10 @@ UNIT_TEST(a_contest_tries_both_methods_and_is_judged)
 	bool has_timed_both = false;
 	for (size_t copied = 0; copied < 12 * MIB; copied += COPY_MAX) {
 		check_copy(copy_from_ring, &habit, COPY_MAX, copied % 7, 0);
-		has_timed_both |= habit.time_by_libc > 0 && habit.time_by_other > 0;
+		has_timed_both |= habit.time_by_usual > 0 && habit.time_by_other > 0;
 	}
 	assert_true(has_timed_both);
-	assert_int_equal(habit.time_by_libc + habit.time_by_other, 0);
+	assert_int_equal(habit.time_by_usual + habit.time_by_other, 0);
 }
 
 static bool is_waived(void)

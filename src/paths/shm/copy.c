@@ -11,12 +11,12 @@
 
 struct challenge {
 	void (*copy)(char *to, const char *from, size_t size); /* or NULL */
-	size_t size_min;
-	unsigned percent; /* of libc's time, below which it wins */
+	size_t size_min;                                       /* below which libc does it */
+	unsigned percent;                                      /* of the usual method's time, below which it wins */
 	unsigned first_lap;
 };
 
-/* Where libc would use a string instruction. */
+/* The usual method. Unlike the string instruction that libc would use, it is fast at any alignment. */
 static void copy_by_lines(char *to, const char *from, size_t size)
 {
 	memcpy(to, from, CACHE_LINE);
@@ -25,6 +25,11 @@ static void copy_by_lines(char *to, const char *from, size_t size)
 		keep_private(to + at); /* or the compiler would make the loop a call of memcpy */
 	}
 	memcpy(to + size - CACHE_LINE, from + size - CACHE_LINE, CACHE_LINE);
+}
+
+static void copy_by_libc(char *to, const char *from, size_t size)
+{
+	memcpy(to, from, size);
 }
 
 #if defined(__x86_64__)
@@ -64,9 +69,9 @@ static uint32_t lap_at(const struct challenge *challenge, uint64_t bytes)
 
 static void judge(struct copy_habit *habit, const struct challenge *challenge)
 {
-	uint64_t by_libc = atomic_exchange(&habit->time_by_libc, 0),
+	uint64_t by_usual = atomic_exchange(&habit->time_by_usual, 0),
 		 by_other = atomic_exchange(&habit->time_by_other, 0);
-	habit->other_has_won = by_other * 100 < by_libc * challenge->percent;
+	habit->other_has_won = by_other * 100 < by_usual * challenge->percent;
 }
 
 static void copy_by_habit(struct copy_habit *habit, const struct challenge *challenge, char *to, const char *from,
@@ -83,9 +88,9 @@ static void copy_by_habit(struct copy_habit *habit, const struct challenge *chal
 	if (by_other)
 		challenge->copy(to, from, size);
 	else
-		memcpy(to, from, size);
+		copy_by_lines(to, from, size);
 	if (began)
-		add_to(by_other ? &habit->time_by_other : &habit->time_by_libc,
+		add_to(by_other ? &habit->time_by_other : &habit->time_by_usual,
 		       min_size(clock_now() - began, TIME_COUNTED_MAX));
 	if (lap == CHALLENGER_TIMED && lap_at(challenge, bytes + size) >= CONTEST_LAPS)
 		judge(habit, challenge);
@@ -93,15 +98,15 @@ static void copy_by_habit(struct copy_habit *habit, const struct challenge *chal
 
 OUT_OF_LINE void copy_large_into_ring(struct copy_habit *habit, char *to, const char *from, size_t size)
 {
-	/* The reader's share of the cost does not show in our time, hence the margin. */
-	static const struct challenge past_cache = { COPY_PAST_CACHE, .size_min = 16000, .percent = 85 };
+	/* It doubles the time of a reader that shares our cache, which does not show in ours. Hence the margin. */
+	static const struct challenge past_cache = { COPY_PAST_CACHE, .size_min = 24 * KIB, .percent = 45 };
 	copy_by_habit(habit, &past_cache, to, from, size);
 }
 
 OUT_OF_LINE void copy_large_from_ring(struct copy_habit *habit, char *to, const char *from, size_t size)
 {
 	/* After the writer's contest, which would spoil ours. */
-	static const struct challenge by_lines = { copy_by_lines, .size_min = 4000, .percent = 100,
-		                                   .first_lap = CONTEST_LAPS + 1 };
-	copy_by_habit(habit, &by_lines, to, from, size);
+	static const struct challenge by_libc = { copy_by_libc, .size_min = 4000, .percent = 70,
+		                                  .first_lap = CONTEST_LAPS + 1 };
+	copy_by_habit(habit, &by_libc, to, from, size);
 }

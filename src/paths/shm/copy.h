@@ -2,7 +2,7 @@
  *
  * Which instructions are fastest depends on the processor, on how the two addresses are aligned, and on whether the
  * other end's core shares our cache, which a scheduler may change at any moment. Each can make a twofold difference.
- * So large copies have two methods, libc's and another, and now and then a contest decides between them. */
+ * So large copies have a usual method and another, and now and then a contest decides between them. */
 #pragma once
 
 #include <stdatomic.h>
@@ -12,7 +12,7 @@
 /* What one end's copies in one direction have shown. Starts as zeros. Races between threads only blur the estimate. */
 struct copy_habit {
 	_Atomic uint32_t bytes; /* since the last contest began */
-	_Atomic uint32_t time_by_libc, time_by_other;
+	_Atomic uint32_t time_by_usual, time_by_other;
 	atomic_bool other_has_won;
 };
 
