@@ -31,7 +31,8 @@ static void *find_room(struct shm_link *shm, size_t size)
 		publish_at(writer, ring_header_at(ring, position), position, filler - RING_HEADER, FILLER);
 	}
 	/* Before the caller writes the header's line, for the reason in short_cuts.c. */
-	clear_next_header(ring, position + filler, size);
+	if (position + filler + span_of(size) >= writer->run.end)
+		clear_next_header(ring, position + filler, size);
 	return payload_at(ring, position + filler);
 }
 
@@ -66,6 +67,8 @@ void shm_commit(struct link *link, size_t size, bool urgent)
 		if (unlikely(alarm_is_set(&ring.control->data_alarm, urgent ? ALARM_REQUESTS : ALARM_FOR_ANY_NEWS)))
 			alarm_ring(&ring.control->data_alarm, link->fd);
 		prefetch_ring_ahead(&ring, position);
+		if (size <= SMALL_RECORD_MAX && position + 2 * span_of(size) >= writer->run.end)
+			ring_clear_ahead(writer, shm->record_reader, span_of(size));
 		shm_note_use(shm, writer);
 	}
 	/* Release, paired with the acquire in shm_check_for_rest: it sees the new position. */
