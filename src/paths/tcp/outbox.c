@@ -2,6 +2,26 @@
 #include "base/sleep.h"
 #include "paths/tcp/tcp_link.h"
 
+/* Sends the header and up to *payload bytes, which it lowers to what it offered. The cursor does not move. */
+static ssize_t send_frame(int fd, struct iovec header, const struct iov_cursor *from, size_t *payload)
+{
+	enum { JOINED_MAX = KIB };
+	/* The kernel takes longer over a vector than we do to join a small frame. */
+	if (*payload <= JOINED_MAX) {
+		char frame[FRAME_HEADER + JOINED_MAX];
+		struct iov_cursor copy = *from;
+		*payload = min_size(*payload, from->left);
+		memcpy(frame, header.iov_base, min_size(header.iov_len, FRAME_HEADER));
+		iov_gather(&copy, frame + header.iov_len, *payload);
+		return sys_send(fd, frame, header.iov_len + *payload, 0);
+	}
+	struct iovec pieces[1 + IOV_BATCH];
+	pieces[0] = header;
+	struct msghdr message = { .msg_iov = pieces,
+		                  .msg_iovlen = 1 + iov_describe(from, pieces + 1, IOV_BATCH, payload) };
+	return sys_size(SYS_sendmsg, fd, &message, MSG_DONTWAIT | MSG_NOSIGNAL);
+}
+
 /* One system call. Returns the payload bytes taken, and whether that was all that it offered. */
 static ssize_t send_some(struct link *link, struct tcp_outbox *outbox, struct iov_cursor *from, bool *took_all)
 {
@@ -11,11 +31,8 @@ static ssize_t send_some(struct link *link, struct tcp_outbox *outbox, struct io
 	size_t header = new_frame ? FRAME_HEADER : outbox->header_left, payload = owed;
 	if (new_frame)
 		store_frame_header(outbox->header, FRAME_BYTES, owed);
-	struct iovec pieces[1 + IOV_BATCH];
-	pieces[0] = (struct iovec){ outbox->header + FRAME_HEADER - header, header };
-	struct msghdr message = { .msg_iov = pieces };
-	message.msg_iovlen = 1 + iov_describe(from, pieces + 1, IOV_BATCH, &payload);
-	ssize_t sent = sys_size(SYS_sendmsg, link->fd, &message, MSG_DONTWAIT | MSG_NOSIGNAL);
+	ssize_t sent =
+		send_frame(link->fd, (struct iovec){ outbox->header + FRAME_HEADER - header, header }, from, &payload);
 	if (sent < 0)
 		return sent;
 	size_t header_sent = min_size((size_t)sent, header), payload_sent = (size_t)sent - header_sent;
