@@ -99,6 +99,7 @@ static int lock_ordinarily(struct shared_lock *lock, bool may_be_favourite)
 		atomic_store_explicit(&seat->bias, 0, memory_order_relaxed);
 		atomic_signal_fence(memory_order_seq_cst); /* paired with that handler's shared_enter_by_bias */
 	} else if (seat->favourite != NO_FAVOURITE) {
+		/* Only if there is one: end_bias also ends the streak by which this thread could earn it. */
 		if (atomic_load_explicit(&seat->bias, memory_order_relaxed))
 			end_bias(lock);
 		error = await_zero(&seat->inside, seat->favourite);

@@ -51,7 +51,7 @@ static inline ssize_t ring_free_space(struct ring_writer *writer, uint64_t posit
 	return (ssize_t)(writer->limit - position - RING_ALIGN);
 }
 
-/* Relaxed: the release of the header before it, in publish_as, carries it. */
+/* Relaxed: the release of the header before it, in publish_at, carries it. */
 static inline void clear_next_header(const struct ring *ring, uint64_t position, size_t length)
 {
 	atomic_store_explicit(ring_header_at(ring, position + span_of(length)), 0, memory_order_relaxed);
