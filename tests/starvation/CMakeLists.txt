@@ -16,6 +16,8 @@ target_sources(test-starvation-verbs PRIVATE harness/spare_events.c)
 target_include_directories(test-starvation-verbs PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(test-starvation-verbs PRIVATE shunt-verbs rdmacm ibverbs)
 
+shunt_test_on_paths(starvation cci_receiver test-cci-support shm tcp)
+
 add_executable(test-starvation-preload streams.c)
 target_link_libraries(test-starvation-preload PRIVATE shunt-preload test-starvation-harness)
 set_target_properties(test-starvation-preload PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})

@@ -54,6 +54,7 @@ int shunt_adapter_close(struct ibv_context *public)
 	return 0;
 }
 
+/* Without memory the event is dropped, as the kernel drops a device's. Its object's state still shows the cause. */
 void context_raise(struct ibv_context *context, struct ibv_async_event event, const void *subject, uint32_t *count)
 {
 	struct raised_event *raised = malloc(sizeof *raised);

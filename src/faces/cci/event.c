@@ -95,7 +95,12 @@ static OUT_OF_LINE int get_any_event(struct endpoint *endpoint, int error, struc
 			*event = &translated->visible;
 			return CCI_SUCCESS;
 		}
+		/* A message may have been lost, which must not pass in silence for want of a keepalive. */
+		bool has_starved = next->type == SHUNT_EVENT_CLOSED && next->status == -ENOMEM &&
+		                   is_reliable(&connection_in(next)->visible);
 		shunt_release(next);
+		if (has_starved)
+			return CCI_ENOMEM;
 	}
 	return error == -EAGAIN ? CCI_EAGAIN : call_status(error);
 }
