@@ -40,9 +40,15 @@ static inline void iov_step(struct iov_cursor *cursor, size_t count)
 	cursor->left -= count;
 }
 
+/* False for 0 too, for which `at` may be NULL. */
+static inline bool iov_is_one_run(const struct iov_cursor *cursor, size_t count)
+{
+	return likely(count - 1 < cursor->here);
+}
+
 static inline void iov_gather(struct iov_cursor *from, void *to, size_t count)
 {
-	if (likely(count - 1 < from->here)) { /* and not 0, for which `at` may be NULL */
+	if (iov_is_one_run(from, count)) {
 		copy_bytes(to, from->at, count);
 		iov_step(from, count);
 	} else {
@@ -52,7 +58,7 @@ static inline void iov_gather(struct iov_cursor *from, void *to, size_t count)
 
 static inline void iov_scatter(struct iov_cursor *to, const void *from, size_t count)
 {
-	if (likely(count - 1 < to->here)) {
+	if (iov_is_one_run(to, count)) {
 		memcpy(to->at, from, count);
 		iov_step(to, count);
 	} else {

@@ -1,7 +1,5 @@
 #include "paths/link.h"
 
-#include <sys/mman.h>
-
 unsigned link_end(struct link *link, unsigned bits)
 {
 	/* Sequentially consistent, paired with link_ended and with the fence of a thread about to sleep. */
@@ -77,10 +75,4 @@ int link_lock_failed(struct link *link, int error)
 	                  "a process that shared this connection was killed in the middle of a call");
 	link->ops->shutdown(link);
 	return error;
-}
-
-void *link_state_map(size_t size)
-{
-	void *state = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-	return state == MAP_FAILED ? NULL : state;
 }

@@ -196,6 +196,3 @@ static inline int link_lock(struct link *link, struct shared_lock *lock)
 	int error = shared_lock(lock);
 	return likely(!error) ? 0 : link_lock_failed(link, error);
 }
-
-/* Zeroed memory that forked children share. */
-void *link_state_map(size_t size);

@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/fd_passing.h"
 #include "base/own_fd.h"
+#include "base/pages.h"
 #include "paths/shm/allowance.h"
 #include "setup/parking.h"
 
@@ -190,7 +191,7 @@ int listener_open(int fd, int backlog, const struct welcome *welcome, struct lis
 		free(listener);
 		return error;
 	}
-	listener->common = link_state_map(sizeof *listener->common);
+	listener->common = pages_map(sizeof *listener->common, MAP_SHARED);
 	listener->greeter = (struct greeter){ .fd = fd,
 		                              .arrived = arrived,
 		                              .idle = greeter_idle,

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "base/own_fd.h"
+#include "base/sealed_memory.h"
 #include "core/endpoint/driven.h"
 #include "core/endpoint/endpoint.h"
 #include "fuzz/harness/scribble.h"

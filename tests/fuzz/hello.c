@@ -7,6 +7,7 @@
 
 #include "base/fd_passing.h"
 #include "base/own_fd.h"
+#include "base/sealed_memory.h"
 #include "fuzz/harness/service.h"
 #include "fuzz/harness/target.h"
 #include "paths/rdma/rdma.h"

@@ -8,6 +8,7 @@
 
 #include "base/own_fd.h"
 #include "base/process.h"
+#include "base/sealed_memory.h"
 #include "fuzz/harness/scribble.h"
 #include "fuzz/harness/service.h"
 #include "fuzz/harness/target.h"

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "base/own_fd.h"
+#include "base/sealed_memory.h"
 #include "setup/rendezvous.h"
 #include "unit.h"
 

@@ -1,4 +1,5 @@
 /* Listening over RDMA beside the kernel's socket. A request that is refused here comes again by TCP. */
+#include "base/pages.h"
 #include "core/carried/carried.h"
 
 #include <stdlib.h>
@@ -176,7 +177,7 @@ static int open_door(struct sock *sock, const union ip_address *address)
 		               .epoch = process_epoch,
 		               .forks_at_first = process_fork_count(),
 		               .is_used = name_of(sock->carried->name)->interests != NULL,
-		               .is_shared = link_state_map(sizeof *door->is_shared) };
+		               .is_shared = pages_map(sizeof *door->is_shared, MAP_SHARED) };
 	list_init(&door->entering);
 	list_init(&door->waiting);
 	sock->carried->door = door;

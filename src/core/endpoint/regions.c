@@ -3,6 +3,7 @@
 
 #include "base/grow.h"
 #include "base/own_fd.h"
+#include "base/sealed_memory.h"
 #include "core/endpoint/endpoint.h"
 
 struct given_grant {

@@ -1,3 +1,4 @@
+#include "base/pages.h"
 #include "core/stream/mappings.h"
 
 #include <stdlib.h>
@@ -30,7 +31,7 @@ int mapped_io_open(struct sock *sock, size_t own_slots, size_t peer_slots)
 	if (!io)
 		return -ENOMEM;
 	*io = (struct mapped_io){ .sock = sock, .own_slots = own_slots, .peer_slots = peer_slots };
-	if (!(io->state = link_state_map(state_size(io)))) {
+	if (!(io->state = pages_map(state_size(io), MAP_SHARED))) {
 		free(io);
 		return -ENOMEM;
 	}

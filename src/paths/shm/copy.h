@@ -40,7 +40,7 @@ static ALWAYS_INLINE void copy_from_ring(struct copy_habit *habit, char *to, con
 
 static inline void gather_into_ring(struct copy_habit *habit, struct iov_cursor *from, char *to, size_t count)
 {
-	if (likely(count - 1 < from->here)) {
+	if (iov_is_one_run(from, count)) {
 		copy_into_ring(habit, to, from->at, count);
 		iov_step(from, count);
 	} else {
@@ -50,7 +50,7 @@ static inline void gather_into_ring(struct copy_habit *habit, struct iov_cursor 
 
 static inline void scatter_from_ring(struct copy_habit *habit, struct iov_cursor *to, const char *from, size_t count)
 {
-	if (likely(count - 1 < to->here)) {
+	if (iov_is_one_run(to, count)) {
 		copy_from_ring(habit, to->at, from, count);
 		iov_step(to, count);
 	} else {

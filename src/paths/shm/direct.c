@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "base/fd_passing.h"
+#include "base/sealed_memory.h"
 #include "paths/shm/shm_link.h"
 
 enum { TOKEN_GUARD, TOKEN_GENERATION, TOKEN_BEACON };

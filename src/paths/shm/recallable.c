@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "base/sealed_memory.h"
 #include "paths/shm/allowance.h"
 #include "paths/shm/segment.h"
 

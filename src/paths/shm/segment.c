@@ -1,17 +1,12 @@
 #include "paths/shm/segment.h"
 
-#include <linux/magic.h>
 #include <sys/mman.h>
-#include <sys/resource.h>
-#include <sys/stat.h>
-#include <sys/vfs.h>
 #include <unistd.h>
 
+#include "base/sealed_memory.h"
 #include "paths/shm/allowance.h"
 
 #define LAYOUT UINT64_C(0x0001000074686e73) /* a tag, and version 1 in the top 16 bits */
-
-enum { SEALS = F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL };
 
 static size_t page_size(void)
 {
@@ -40,38 +35,6 @@ uint32_t segment_ring_size(uint32_t send_buffer, uint32_t receive_buffer)
 	while (size < RING_SIZE_MAX && size < (size_t)send_buffer + receive_buffer)
 		size *= 2;
 	return (uint32_t)size;
-}
-
-int sealed_memory_create(const char *name, size_t size)
-{
-	struct rlimit file_size;
-	if (getrlimit(RLIMIT_FSIZE, &file_size) == 0 && file_size.rlim_cur < size)
-		return -EFBIG; /* ftruncate would raise SIGXFSZ */
-	int fd = sys(SYS_memfd_create, name, MFD_CLOEXEC | MFD_ALLOW_SEALING);
-	if (fd < 0)
-		return fd;
-	int error = sys(SYS_ftruncate, fd, size);
-	if (!error)
-		error = sys(SYS_fcntl, fd, F_ADD_SEALS, SEALS);
-	if (error)
-		sys_close(fd);
-	return error ? error : fd;
-}
-
-int sealed_memory_map(int fd, size_t size, int protection, void **out)
-{
-	struct statfs filesystem = { 0 };
-	struct stat status = { 0 };
-	int seals = sys(SYS_fcntl, fd, F_GET_SEALS);
-	/* A hugetlb memfd can be sealed too, and raises SIGBUS when the pool runs out. */
-	if (seals < 0 || (seals & SEALS) != SEALS || sys(SYS_fstatfs, fd, &filesystem) != 0 ||
-	    filesystem.f_type != TMPFS_MAGIC || sys(SYS_fstat, fd, &status) != 0 || (size_t)status.st_size != size)
-		return -EPROTO;
-	void *memory = mmap(NULL, size, protection, MAP_SHARED, fd, 0);
-	if (memory == MAP_FAILED)
-		return errno == EACCES || errno == EPERM ? -EPROTO : -ENOMEM;
-	*out = memory;
-	return 0;
 }
 
 int segment_create(const struct segment_shape *shape)

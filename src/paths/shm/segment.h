@@ -42,11 +42,6 @@ struct segment {
 /* The ring for a writer and a reader that asked for these buffer sizes. */
 uint32_t segment_ring_size(uint32_t send_buffer, uint32_t receive_buffer);
 
-/* A memfd of that size which nobody can shrink, or a negative errno. */
-int sealed_memory_create(const char *name, size_t size);
-/* Maps a memfd from the peer; -EPROTO if it is not of that size, or if touching it could ever raise SIGBUS. */
-int sealed_memory_map(int fd, size_t size, int protection, void **out);
-
 size_t segment_size(const struct segment_shape *shape);
 int segment_create(const struct segment_shape *shape);
 /* -EDQUOT if it would pass the cap on ring memory (paths/shm/allowance.h). */

@@ -3,6 +3,8 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
+#include "base/pages.h"
+
 void tcp_note_error(struct link *link, int error)
 {
 	if (error == -EPIPE) /* a reset that followed the peer's FIN: its stream is whole */
@@ -105,7 +107,7 @@ static const struct link_ops tcp_ops = {
 int tcp_link_open(const struct link *common, struct link **out)
 {
 	struct tcp_link *tcp = malloc(sizeof *tcp);
-	struct tcp_state *state = tcp ? link_state_map(sizeof *state) : NULL;
+	struct tcp_state *state = tcp ? pages_map(sizeof *state, MAP_SHARED) : NULL;
 	if (!state) {
 		free(tcp);
 		return -ENOMEM;

@@ -1,0 +1,9 @@
+/* Memory to share with a peer that is not trusted. */
+#pragma once
+
+#include <stddef.h>
+
+/* A memfd of that size which nobody can shrink, or a negative errno. */
+int sealed_memory_create(const char *name, size_t size);
+/* Maps a memfd from the peer; -EPROTO if it is not of that size, or if touching it could ever raise SIGBUS. */
+int sealed_memory_map(int fd, size_t size, int protection, void **out);
