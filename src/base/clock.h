@@ -42,12 +42,17 @@ static inline struct timespec *timespec_or_null(uint64_t nanoseconds, struct tim
 }
 
 /* For epoll: rounded up, so that it never returns early; -1 for no limit. */
+static inline int milliseconds_in(uint64_t duration)
+{
+	if (duration == NEVER)
+		return -1;
+	uint64_t count = duration / MILLISECOND + (duration % MILLISECOND != 0);
+	return count > INT_MAX ? INT_MAX : (int)count;
+}
+
 static inline int milliseconds_until(uint64_t deadline)
 {
-	if (deadline == NEVER)
-		return -1;
-	uint64_t left = (time_until(deadline) + MILLISECOND - 1) / MILLISECOND;
-	return left > INT_MAX ? INT_MAX : (int)left;
+	return milliseconds_in(time_until(deadline));
 }
 
 static inline uint64_t duration_of_milliseconds(int milliseconds)

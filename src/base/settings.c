@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 #include <pthread.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -250,15 +251,20 @@ void settings_read(struct settings *out)
 }
 
 static struct settings current;
+static atomic_bool is_read;
 
 static void read_current(void)
 {
 	settings_read(&current);
+	/* Release, paired with the acquire in settings. */
+	atomic_store_explicit(&is_read, true, memory_order_release);
 }
 
 const struct settings *settings(void)
 {
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
-	pthread_once(&once, read_current);
+	/* Acquire, paired with the release in read_current. It spares each new socket several calls into libc. */
+	if (!atomic_load_explicit(&is_read, memory_order_acquire))
+		pthread_once(&once, read_current);
 	return &current;
 }

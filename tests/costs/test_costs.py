@@ -11,14 +11,16 @@ import pytest
 Cost = collections.namedtuple("Cost", "instructions atomics system_calls")
 
 # For one call, with the test's own loop of about 16 instructions. A loop is a send, an epoll_wait, a receive and an
-# epoll_ctl. The instructions are a twentieth above what they were when set: lower them with each gain.
+# epoll_ctl. A young connection is both ends' calls from socket to close, all on TCP.
+# The instructions are a twentieth above what they were when set: lower them with each gain.
 BUDGETS = {
     "rsocket": {"send": Cost(184, 0.1, 0), "receive": Cost(158, 0.1, 0), "empty": Cost(141, 0.1, 0),
                 "loop": Cost(1008, 11.1, 0)},
     "endpoint": {"send": Cost(186, 0.1, 0), "receive": Cost(198, 0.1, 0), "empty": Cost(101, 0.1, 0)},
     "cci": {"send": Cost(210, 0.1, 0), "receive": Cost(255, 0.1, 0), "empty": Cost(123, 0.1, 0)},
-    "preload": {"send": Cost(389, 4.1, 0), "receive": Cost(899, 8.1, 0), "empty": Cost(652, 6.1, 0),
-                "loop": Cost(1493, 15.1, 0.02)},
+    "preload": {"send": Cost(375, 4.1, 0), "receive": Cost(886, 8.1, 0), "empty": Cost(638, 6.1, 0),
+                "loop": Cost(1467, 15.1, 0.02)},
+    "young": {"connection": Cost(4100, 75.1, 11)},
 }
 
 
@@ -36,8 +38,8 @@ def read_dump(text):
 def measured(request, build_dir, tmp_path_factory):
     """A face, and the least of each cost for each step: the service thread may disturb a batch."""
     face, folder = request.param, tmp_path_factory.mktemp("dumps")
-    environment = {**os.environ, "SHUNT_EAGER": "1", "SHUNT_TEST_PATIENCE": "5",
-                   "SHUNT_TEST_PATH": "preload" if face == "preload" else "shm"}
+    environment = {**os.environ, "SHUNT_EAGER": "0" if face == "young" else "1", "SHUNT_TEST_PATIENCE": "5",
+                   "SHUNT_TEST_PATH": "preload" if face in ("preload", "young") else "shm"}
     subprocess.run(["valgrind", "--quiet", "--tool=callgrind", "--collect-atstart=no", "--collect-bus=yes",
                     "--collect-systime=yes", f"--callgrind-out-file={folder}/%p",
                     build_dir / "tests" / "costs" / f"test-costs-{face}"], env=environment, check=True, timeout=280)

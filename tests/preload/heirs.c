@@ -1,6 +1,7 @@
 /* A socket that passes to another program or process takes its unread bytes along. Forks are in the stream suite. */
 #include "preload/harness/suite.h"
 
+#include <sched.h>
 #include <spawn.h>
 #include <stdio.h>
 #include <sys/prctl.h>
@@ -12,7 +13,7 @@
 enum { HEIRS_FD = 9 };
 
 enum { EXECVE, EXECV, EXECVP, EXECVPE, EXECL, EXECLE, EXECLP, FEXECVE, EXECVEAT, SYSCALL_EXECVE };
-enum { FORK, VFORK, POSIX_SPAWN, POSIX_SPAWNP, SPAWN_ACTION, SYSTEM, POPEN };
+enum { FORK, VFORK, POSIX_SPAWN, POSIX_SPAWNP, SPAWN_ACTION, SYSTEM, POPEN, CLONE };
 enum { SENDMSG, SENDMMSG };
 
 static char *const arguments[] = { "sh", "-c", SCRIPT, NULL };
@@ -186,6 +187,33 @@ static void a_started_program_shares_the_stream(int how)
 	expect_working(pair);
 }
 
+/* Its new socket takes the number of one that the parent still has. */
+static int close_and_open(void *argument)
+{
+	const struct pair *pair = argument;
+	_exit(close(pair->client) != 0 || close(pair->server) != 0 || socket(AF_INET, SOCK_STREAM, 0) < 0);
+}
+
+static void a_borrower_leaves_young_sockets_free_to_move(int how)
+{
+	enum { STACK_SIZE = 256 * KIB };
+	static _Alignas(16) char stack[STACK_SIZE];
+	if (how == CLONE && sanitized())
+		skip_case(); /* whose runtime takes the child for a fork's */
+	struct pair pair = open_cold_pair();
+	pid_t pid;
+	/* NOLINTBEGIN(clang-analyzer-security.insecureAPI.vfork,clang-analyzer-unix.Vfork): as real programs do */
+	if (how != VFORK)
+		pid = clone(close_and_open, stack + sizeof stack, CLONE_VM | CLONE_VFORK | SIGCHLD, &pair);
+	else if ((pid = vfork()) == 0)
+		close_and_open(&pair);
+	/* NOLINTEND(clang-analyzer-security.insecureAPI.vfork,clang-analyzer-unix.Vfork) */
+	expect_success(assert_ok(pid));
+	warm_up(pair);
+	send_by_ring(pair.client, "x");
+	expect_text(pair.server, "x");
+}
+
 static void a_program_that_inherits_nothing_changes_nothing(int how)
 {
 	struct pair pair = open_close_on_exec_pair();
@@ -334,6 +362,8 @@ int main(int argc, char **argv)
 		CASE_WITH(a_started_program_shares_the_stream, POPEN),
 		CASE_WITH(a_program_that_inherits_nothing_changes_nothing, FORK),
 		CASE_WITH(a_program_that_inherits_nothing_changes_nothing, POSIX_SPAWN),
+		CASE_WITH(a_borrower_leaves_young_sockets_free_to_move, VFORK),
+		CASE_WITH(a_borrower_leaves_young_sockets_free_to_move, CLONE),
 		CASE(a_daemon_keeps_its_socket),
 		CASE_WITH(a_passed_socket_keeps_its_unread_bytes, SENDMSG),
 		CASE_WITH(a_passed_socket_keeps_its_unread_bytes, SENDMMSG),

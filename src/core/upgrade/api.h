@@ -89,6 +89,8 @@ void shunt_upgrade_bar(int fd, enum holdup why);
 void shunt_upgrade_bar_all(enum holdup why, bool and_later);
 /* For the descriptors that a message is about to pass. */
 void shunt_upgrade_passing(const struct msghdr *message);
+/* Before a child is made that fork handlers do not see, and that may share this process's memory. */
+void shunt_upgrade_lending(void);
 /* Before another program starts with this one's descriptors. */
 void shunt_upgrade_bequeath(void);
 /* Before this process may be replaced, and after it has not been. */
@@ -100,7 +102,7 @@ void shunt_upgrade_exiting(void);
 bool shunt_upgrade_tracks(int fd);
 
 /* Short cuts for one buffer and one record. 0 means that nothing was done, and the calls below must do it. */
-ssize_t shunt_upgrade_receive_quickly(int fd, void *buffer, size_t size);
+ssize_t shunt_upgrade_receive_quickly(int fd, void *buffer, size_t size, int flags);
 ssize_t shunt_upgrade_send_quickly(int fd, const void *buffer, size_t size, int flags);
 /* `as_file` is for read and readv, which return at once when there is no room. */
 ssize_t shunt_upgrade_receive(int fd, struct msghdr *message, int flags, bool as_file);

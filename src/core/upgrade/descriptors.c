@@ -77,7 +77,11 @@ void tracked_forget(int fd)
 /* For a number that the kernel has just given. False if we are to take no note of it. */
 static bool make_way(int fd)
 {
-	if (upgrade_is_off || process_is_borrowed())
+	if (upgrade_is_off)
+		return false;
+	if (likely(!process_lends_itself && !tracked_peek(fd) && fd < crowded_from))
+		return true;
+	if (process_is_borrowed())
 		return false;
 	tracked_forget(fd);
 	if (unlikely(fd >= crowded_from))
@@ -179,9 +183,18 @@ void shunt_upgrade_duplicated(int old, int fd)
 	tracked_release(tracked);
 }
 
+/* Whether the kernel has all of its state, so that nothing but speed would be lost by forgetting it too early. */
+static bool is_only_noted(const struct tracked *tracked)
+{
+	const struct tcp_end *end = (const struct tcp_end *)tracked;
+	return tracked->kind == TRACKED_END && tracked->descriptors == 1 && !tracked->share && !end->is_engaged &&
+	       !end->waiting && !end->kept_error && !account_is_open(&end->account);
+}
+
 bool shunt_upgrade_closing(int fd)
 {
-	if (tracked_peek(fd) && !process_is_borrowed())
+	const struct tracked *tracked = tracked_peek(fd);
+	if (tracked && ((!process_lends_itself && is_only_noted(tracked)) || !process_is_borrowed()))
 		let_go(fd);
 	return !own_fd_is_private(fd) || process_is_borrowed();
 }

@@ -116,9 +116,16 @@ extern _Atomic unsigned own_descriptor_count;
 
 void end_wait_to_be_busy(struct tcp_end *end);
 /* Takes whichever step towards the ring is due. The caller is not counted in. */
-void end_advance(struct tcp_end *end, int fd);
+void end_advance_slowly(struct tcp_end *end, int fd);
 /* In a section. */
 void end_stop_listening(struct tcp_end *end);
+
+static inline void end_advance(struct tcp_end *end, int fd)
+{
+	/* Relaxed, as in end_count_call. */
+	if (end->session || atomic_load_explicit(&end->countdown, memory_order_relaxed) <= 0)
+		end_advance_slowly(end, fd);
+}
 
 static inline void end_count_message(struct tcp_end *end, enum flow flow, size_t bytes)
 {

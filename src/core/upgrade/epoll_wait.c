@@ -201,16 +201,14 @@ static void look_before_sleeping(struct waiting *waiting, bool may_spin)
 		kernel_pace_restart(&waiting->set->pace);
 }
 
-static int sleep_in_kernel(const struct waiting *waiting)
+static int sleep_in_kernel(const struct waiting *waiting, uint64_t duration)
 {
 	struct timespec left;
 	if (waiting->is_precise)
 		return sys_wait(SYS_epoll_pwait2, waiting->fd, waiting->events, waiting->room,
-		                timespec_or_null(time_until(waiting->deadline), &left), waiting->mask,
-		                KERNEL_SIGSET_SIZE);
-	return sys_wait(SYS_epoll_pwait, waiting->fd, waiting->events, waiting->room,
-	                waiting->deadline ? milliseconds_until(waiting->deadline) : 0, waiting->mask,
-	                KERNEL_SIGSET_SIZE);
+		                timespec_or_null(duration, &left), waiting->mask, KERNEL_SIGSET_SIZE);
+	return sys_wait(SYS_epoll_pwait, waiting->fd, waiting->events, waiting->room, milliseconds_in(duration),
+	                waiting->mask, KERNEL_SIGSET_SIZE);
 }
 
 static bool has_cookie(const struct epoll_event *events, int count)
@@ -222,14 +220,15 @@ static bool has_cookie(const struct epoll_event *events, int count)
 }
 
 /* epoll is not for signal handlers: one that has interrupted the lock's holder gets EINTR. */
-static int wait_for_events(struct waiting *waiting)
+static int wait_for_events(struct waiting *waiting, uint64_t timeout)
 {
 	struct event_set *set = waiting->set;
 	for (bool is_first = true;; is_first = false) {
 		if (!is_first && set->fd >= 0)
 			waiting->fd = set->fd; /* in case another thread has closed ours */
 		become_sleeper(waiting, !set->member_count);
-		if (!waiting->is_sleeper || set->member_count) {
+		bool has_members = !waiting->is_sleeper || set->member_count;
+		if (has_members) {
 			become_sleeper(waiting, false);
 			if (!lock(waiting))
 				return -EINTR;
@@ -238,7 +237,8 @@ static int wait_for_events(struct waiting *waiting)
 			if (!waiting->is_sleeper)
 				return waiting->count;
 		}
-		int fetched = sleep_in_kernel(waiting);
+		int fetched =
+			sleep_in_kernel(waiting, is_first && !has_members ? timeout : time_until(waiting->deadline));
 		become_sleeper(waiting, false);
 		if (fetched <= 0 || (!set->member_count && !has_cookie(waiting->events, fetched)))
 			return fetched;
@@ -310,7 +310,7 @@ HAS_UNWIND int shunt_upgrade_epoll_wait(int set_fd, struct epoll_event *events, 
 	unwind_begin(&unwind, finish, &cleaning);
 	pthread_testcancel();
 	share_claim(&set->tracked, set_fd);
-	int result = wait_for_events(&cleaning.waiting);
+	int result = wait_for_events(&cleaning.waiting, timeout);
 	if (unlikely(errors_kept))
 		kept_errors_show_in_set(set, events, result);
 	cleaning.has_returned = true;

@@ -247,5 +247,6 @@ bool interests_are_contested(struct tcp_end *end)
 void interests_forget(struct tcp_end *end)
 {
 	for (int i = 0; i < INTERESTS_MAX; i++)
-		interest_vacate(&end->interests[i]);
+		if (end->interests[i].set)
+			interest_vacate(&end->interests[i]);
 }

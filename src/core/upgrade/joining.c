@@ -267,7 +267,7 @@ static bool is_due(struct tcp_end *end)
 	return is_due;
 }
 
-void end_advance(struct tcp_end *end, int fd)
+void end_advance_slowly(struct tcp_end *end, int fd)
 {
 	if (!account_is_open(&end->account) && end->countdown <= 0 && !process_is_borrowed())
 		report_open_account(end, fd);

@@ -62,17 +62,21 @@ static int set_linger(struct tcp_end *end, int fd, const void *value, socklen_t 
 
 int shunt_upgrade_set_option(int fd, int level, int name, const void *value, socklen_t size)
 {
-	struct tcp_end *end = end_hold(fd);
 	int number = 0, result = NOT_OURS;
+	if (!tracked_peek(fd))
+		return result;
+	if (value && size >= sizeof number)
+		memcpy(&number, value, sizeof number);
+	bool bars = needs_kernel(level, name, number), is_linger = level == SOL_SOCKET && name == SO_LINGER;
+	bool is_timeout = level == SOL_SOCKET && ((name & ~1) == OLD_TIMEOUTS || (name & ~1) == NEW_TIMEOUTS);
+	struct tcp_end *end = unlikely(bars || is_linger || is_timeout) ? end_hold(fd) : NULL;
 	if (!end)
 		return result;
-	if (value)
-		memcpy(&number, value, min_size(size, sizeof number));
-	if (needs_kernel(level, name, number))
+	if (bars)
 		tracked_bar(&end->tracked, BAR_OPTION);
-	else if (level == SOL_SOCKET && name == SO_LINGER)
+	else if (is_linger)
 		result = set_linger(end, fd, value, size);
-	else if (level == SOL_SOCKET && ((name & ~1) == OLD_TIMEOUTS || (name & ~1) == NEW_TIMEOUTS))
+	else
 		result = pass_on_modes(end, fd, sys(SYS_setsockopt, fd, level, name, value, size));
 	end_release(end);
 	return result;

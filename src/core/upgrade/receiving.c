@@ -198,10 +198,12 @@ static ssize_t receive_nothing(struct reception *reception)
 	return NOT_OURS;
 }
 
-ssize_t shunt_upgrade_receive_quickly(int fd, void *buffer, size_t size)
+ssize_t shunt_upgrade_receive_quickly(int fd, void *buffer, size_t size, int flags)
 {
-	pthread_testcancel();
-	struct session *session = buffer && size ? session_hold_settled(fd) : NULL;
+	struct tracked *tracked = tracked_peek(fd);
+	if (!tracked)
+		return NOT_OURS;
+	struct session *session = buffer && size && !(flags & ~MSG_DONTWAIT) ? session_hold_settled(tracked, fd) : NULL;
 	if (!session)
 		return 0;
 	struct iov_cursor cursor = iov_of_buffer(buffer, size);

@@ -248,8 +248,10 @@ static ssize_t dispatch_all(struct dispatch *dispatch)
 
 ssize_t shunt_upgrade_send_quickly(int fd, const void *buffer, size_t size, int flags)
 {
-	pthread_testcancel();
-	struct session *session = buffer && size && !(flags & ~PLAIN_FLAGS) ? session_hold_settled(fd) : NULL;
+	struct tracked *tracked = tracked_peek(fd);
+	if (!tracked)
+		return NOT_OURS;
+	struct session *session = buffer && size && !(flags & ~PLAIN_FLAGS) ? session_hold_settled(tracked, fd) : NULL;
 	uint32_t nobody = 0;
 	if (!session)
 		return 0;

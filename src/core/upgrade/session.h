@@ -75,13 +75,15 @@ static inline struct session *session_hold(struct tcp_end *end)
 	return NULL;
 }
 
-/* The session of a descriptor whose two directions are both on the ring, held; else NULL. It holds the end in turn. */
-static inline struct session *session_hold_settled(int fd)
+/* The session of a descriptor whose two directions are both on the ring, held; else NULL. It holds the end in turn.
+ * If there is a session, this is a cancellation point. */
+static inline struct session *session_hold_settled(struct tracked *tracked, int fd)
 {
-	struct tracked *tracked = tracked_peek(fd);
-	if (!tracked || tracked->kind != TRACKED_END || unlikely(thread_was_borrowed))
+	struct tcp_end *end = (struct tcp_end *)tracked;
+	if (tracked->kind != TRACKED_END || !end->session || unlikely(thread_was_borrowed))
 		return NULL;
-	struct session *session = session_hold((struct tcp_end *)tracked);
+	pthread_testcancel();
+	struct session *session = session_hold(end);
 	if (!session || likely(tracked_peek(fd) == tracked && session->has_arrived && session->is_open))
 		return session;
 	session_release(session);

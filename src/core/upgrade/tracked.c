@@ -5,13 +5,15 @@
 _Atomic(void *) table_pages[TABLE_PAGES];
 _Atomic int table_limit;
 FAST_THREAD_LOCAL bool thread_was_borrowed;
+atomic_bool process_lends_itself;
 
 void tracked_publish(struct tracked *tracked, enum tracked_kind kind)
 {
-	tracked->kind = (uint8_t)kind;
-	tracked->bar = HOLDUP_NONE;
-	tracked->descriptors = 0;
-	tracked->share = NULL;
+	/* Relaxed: the release in pooled_publish carries them. */
+	atomic_store_explicit(&tracked->kind, (uint8_t)kind, memory_order_relaxed);
+	atomic_store_explicit(&tracked->bar, HOLDUP_NONE, memory_order_relaxed);
+	atomic_store_explicit(&tracked->descriptors, 0, memory_order_relaxed);
+	atomic_store_explicit(&tracked->share, NULL, memory_order_relaxed);
 	tracked->share_block = NULL;
 	pooled_publish(&tracked->pooled);
 }
@@ -51,6 +53,11 @@ bool process_is_borrowed(void)
 {
 	thread_was_borrowed = sys(SYS_getpid) != process_id();
 	return thread_was_borrowed;
+}
+
+void shunt_upgrade_lending(void)
+{
+	process_lends_itself = true;
 }
 
 bool shunt_upgrade_tracks(int fd)

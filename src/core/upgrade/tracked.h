@@ -28,6 +28,8 @@ extern _Atomic(void *) table_pages[TABLE_PAGES];
 extern _Atomic int table_limit;
 /* Set by a vfork child, which shares it with the thread that it borrows. */
 extern FAST_THREAD_LOCAL bool thread_was_borrowed;
+/* Set for good before the first child that no fork handler sees. */
+extern atomic_bool process_lends_itself;
 
 static inline struct tracked *tracked_peek(int fd)
 {
@@ -66,7 +68,9 @@ struct tracked *tracked_remove(int fd);
 /* Any descriptor of it, or -1. */
 int tracked_descriptor(const struct tracked *tracked);
 
-/* Whether this is a child that no fork handler has seen, as after vfork: it must leave the tables alone. */
+/* Whether this is a child that no fork handler has seen, as after vfork: it must leave the tables alone. This takes a
+ * system call. Where a wrong "no" could only leave a socket on TCP, look at process_lends_itself first: that misses
+ * only a child made by the program's own syscall instruction. */
 bool process_is_borrowed(void);
 
 void tracked_bar(struct tracked *tracked, enum holdup why);

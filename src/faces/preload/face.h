@@ -48,7 +48,7 @@ _Noreturn void __chk_fail(void);
 	X(epoll_create) X(epoll_create1) X(epoll_ctl) X(epoll_wait) X(epoll_pwait) X(epoll_pwait2) \
 	X(fdopen) X(vdprintf) X(__vdprintf_chk) X(backtrace_symbols_fd) X(aio_read) X(aio_write) X(lio_listio) \
 	X(execve) X(execvpe) X(fexecve) X(execveat) X(posix_spawn) X(posix_spawnp) \
-	X(posix_spawn_file_actions_adddup2) X(system) X(popen) X(daemon) X(_Fork) X(clone) X(_exit) \
+	X(posix_spawn_file_actions_adddup2) X(system) X(popen) X(daemon) X(vfork) X(_Fork) X(clone) X(_exit) \
 	X(unshare) X(setns) X(prctl) X(__register_atfork)
 /* clang-format on */
 
@@ -94,6 +94,12 @@ static inline bool is_carrying(void)
 static inline bool is_ours(int fd)
 {
 	return shunt_upgrade_tracks(fd) || (is_carrying() && shunt_carried_has(fd));
+}
+
+/* For the result of a short cut, which knows nothing of connections over RDMA. */
+static inline bool settles_call(ssize_t count)
+{
+	return count == NOT_OURS ? !is_carrying() : count != 0;
 }
 
 /* Before the kernel closes it. False if it is one of the core's own. */

@@ -33,7 +33,10 @@ STANDS_IN pid_t _Fork(void)
 
 void before_clone(unsigned long flags)
 {
-	if (!(flags & CLONE_THREAD) && (flags & (CLONE_VM | CLONE_VFORK)) != (CLONE_VM | CLONE_VFORK))
+	if (flags & CLONE_THREAD)
+		return;
+	shunt_upgrade_lending();
+	if ((flags & (CLONE_VM | CLONE_VFORK)) != (CLONE_VM | CLONE_VFORK))
 		shunt_upgrade_bar_all(BAR_FORKED, false);
 }
 

@@ -13,10 +13,8 @@ static ssize_t receive_message(int fd, struct msghdr *message, int flags, bool a
 
 static ssize_t receive_buffer(int fd, void *buffer, size_t size, int flags, bool as_file)
 {
-	if (!is_ours(fd))
-		return NOT_OURS;
-	ssize_t count = flags & ~MSG_DONTWAIT ? 0 : shunt_upgrade_receive_quickly(fd, buffer, size);
-	if (count)
+	ssize_t count = shunt_upgrade_receive_quickly(fd, buffer, size, flags);
+	if (settles_call(count))
 		return count;
 	struct msghdr message = { .msg_iov = &(struct iovec){ buffer, size }, .msg_iovlen = 1 };
 	return receive_message(fd, &message, flags, as_file);

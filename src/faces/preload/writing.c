@@ -10,10 +10,8 @@ static ssize_t send_message(int fd, const struct msghdr *message, int flags)
 
 static ssize_t send_buffer(int fd, const void *buffer, size_t size, int flags)
 {
-	if (!is_ours(fd))
-		return NOT_OURS;
 	ssize_t count = shunt_upgrade_send_quickly(fd, buffer, size, flags);
-	if (count)
+	if (settles_call(count))
 		return count;
 	const struct msghdr message = { .msg_iov = &(struct iovec){ (void *)buffer, size }, .msg_iovlen = 1 };
 	return send_message(fd, &message, flags);
