@@ -1,6 +1,7 @@
 /* Streams that outrun their readers, stall or rest keep every byte, and use the ring when they can. */
 #include "preload/harness/suite.h"
 
+#include <pthread.h>
 #include <sys/ioctl.h>
 
 enum { HUGE_WRITE = 32 * MIB, PIECE = 64 * KIB };
@@ -111,6 +112,36 @@ static void closed_connections_leave_nothing_behind(void)
 	eventually(ring_mappings() == 0 && open_descriptors() <= descriptors + 2);
 }
 
+static void *read_while_cancelled(void *fd)
+{
+	char byte;
+	pthread_cancel(pthread_self());
+	return read(*(int *)fd, &byte, 1) == 1 ? NULL : fd;
+}
+
+static void *write_while_cancelled(void *fd)
+{
+	pthread_cancel(pthread_self());
+	return write(*(int *)fd, "x", 1) == 1 ? NULL : fd;
+}
+
+static void a_pending_cancellation_comes_before_the_bytes(int warmth)
+{
+	void *(*const calls[])(void *) = { read_while_cancelled, write_while_cancelled };
+	struct pair pair = warmth == WARM ? open_pair() : open_cold_pair();
+	send_text(pair.client, "k");
+	for (size_t i = 0; i < COUNT_OF(calls); i++) {
+		pthread_t thread;
+		void *result;
+		assert_int_equal(pthread_create(&thread, NULL, calls[i], &pair.server), 0);
+		assert_int_equal(pthread_join(thread, &result), 0);
+		assert_ptr_equal(result, PTHREAD_CANCELED);
+	}
+	expect_text(pair.server, "k");
+	send_text(pair.server, "last");
+	expect_text(pair.client, "last");
+}
+
 int main(int argc, char **argv)
 {
 	static const struct test_case cases[] = {
@@ -120,6 +151,8 @@ int main(int argc, char **argv)
 		CASE_WITH(both_ends_write_a_mebibyte_before_reading, WARM),
 		CASE(a_stalled_connection_returns_to_tcp_and_comes_back),
 		CASE(a_resting_connection_gives_everything_back),
+		CASE_WITH(a_pending_cancellation_comes_before_the_bytes, COLD),
+		CASE_WITH(a_pending_cancellation_comes_before_the_bytes, WARM),
 		CASE(closed_connections_leave_nothing_behind),
 	};
 	return run_cases(cases, COUNT_OF(cases), argc, argv);

@@ -1,6 +1,8 @@
 /* A socket that passes to another program or process takes its unread bytes along. Forks are in the stream suite. */
 #include "preload/harness/suite.h"
 
+#include <dlfcn.h>
+#include <gnu/lib-names.h>
 #include <sched.h>
 #include <spawn.h>
 #include <stdio.h>
@@ -187,6 +189,14 @@ static void a_started_program_shares_the_stream(int how)
 	expect_working(pair);
 }
 
+static pid_t lend_memory(__typeof__(clone) *by, int (*function)(void *), void *argument)
+{
+	static _Alignas(16) char stack[256 * KIB];
+	if (sanitized())
+		skip_case(); /* whose runtime takes the child for a fork's */
+	return by(function, stack + sizeof stack, CLONE_VM | CLONE_VFORK | SIGCHLD, argument);
+}
+
 /* Its new socket takes the number of one that the parent still has. */
 static int close_and_open(void *argument)
 {
@@ -196,15 +206,12 @@ static int close_and_open(void *argument)
 
 static void a_borrower_leaves_young_sockets_free_to_move(int how)
 {
-	enum { STACK_SIZE = 256 * KIB };
-	static _Alignas(16) char stack[STACK_SIZE];
-	if (how == CLONE && sanitized())
-		skip_case(); /* whose runtime takes the child for a fork's */
+
 	struct pair pair = open_cold_pair();
 	pid_t pid;
 	/* NOLINTBEGIN(clang-analyzer-security.insecureAPI.vfork,clang-analyzer-unix.Vfork): as real programs do */
 	if (how != VFORK)
-		pid = clone(close_and_open, stack + sizeof stack, CLONE_VM | CLONE_VFORK | SIGCHLD, &pair);
+		pid = lend_memory(clone, close_and_open, &pair);
 	else if ((pid = vfork()) == 0)
 		close_and_open(&pair);
 	/* NOLINTEND(clang-analyzer-security.insecureAPI.vfork,clang-analyzer-unix.Vfork) */
@@ -212,6 +219,25 @@ static void a_borrower_leaves_young_sockets_free_to_move(int how)
 	warm_up(pair);
 	send_by_ring(pair.client, "x");
 	expect_text(pair.server, "x");
+}
+
+static int copy_descriptor(void *argument)
+{
+	int *fd = argument;
+	*fd = fcntl(*fd, F_DUPFD_CLOEXEC, 0);
+	_exit(*fd < 0);
+}
+
+static void an_unseen_borrowers_copy_is_not_the_parents(void)
+{
+	struct pair pair = open_close_on_exec_pair();
+	int copy = pair.client;
+	void *libcs_own_clone = dlsym(dlopen(LIBC_SO, RTLD_NOW), "clone");
+	expect_success(assert_ok(lend_memory(libcs_own_clone, copy_descriptor, &copy)));
+	assert_int_equal(open("/dev/null", O_WRONLY), copy);
+	assert_int_equal(write(copy, "for the file", 12), 12);
+	send_text(pair.client, "for the peer");
+	expect_text(pair.server, "for the peer");
 }
 
 static void a_program_that_inherits_nothing_changes_nothing(int how)
@@ -364,6 +390,7 @@ int main(int argc, char **argv)
 		CASE_WITH(a_program_that_inherits_nothing_changes_nothing, POSIX_SPAWN),
 		CASE_WITH(a_borrower_leaves_young_sockets_free_to_move, VFORK),
 		CASE_WITH(a_borrower_leaves_young_sockets_free_to_move, CLONE),
+		CASE(an_unseen_borrowers_copy_is_not_the_parents),
 		CASE(a_daemon_keeps_its_socket),
 		CASE_WITH(a_passed_socket_keeps_its_unread_bytes, SENDMSG),
 		CASE_WITH(a_passed_socket_keeps_its_unread_bytes, SENDMMSG),

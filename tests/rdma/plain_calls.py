@@ -287,6 +287,34 @@ class Masks(Case):
         meet()
 
 
+class Cancelled(Case):
+    """A pending cancellation acts before a call that would succeed at once."""
+
+    def serve(sock):
+        sock.sendall(b"kept")
+        show("sent", sock.recv, 100)
+        meet()
+
+    def dial(sock):
+        def cancelled(call):
+            @ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p)
+            def run(_):
+                libc.pthread_cancel(thread)
+                call(fd, ctypes.create_string_buffer(b"lost"), 4)
+            # A wait for the interpreter's lock is a cancellation point too, so only one thread may want it at a time.
+            ctypes.PyDLL(None).pthread_create(ctypes.byref(thread), None, run, None)
+            libc.pthread_join(thread, ctypes.byref(result))
+            return result.value == -1
+        fd, thread, result = sock.fileno(), ctypes.c_ulong(), ctypes.c_long()
+        sys.setswitchinterval(PATIENCE)
+        events(sock, select.POLLIN, PATIENCE)
+        show("read", cancelled, libc.read)
+        show("write", cancelled, libc.write)
+        show("unread", sock.recv, 100, socket.MSG_DONTWAIT)
+        sock.sendall(b"last")
+        meet()
+
+
 class Exit(Case):
     """Ends the client, so it comes last."""
 

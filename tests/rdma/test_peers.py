@@ -10,7 +10,7 @@ from pairs import lab_only, ports, two_hosts
 pytestmark = two_hosts
 
 CALLS = ["/usr/bin/python3", "-S", pathlib.Path(__file__).with_name("plain_calls.py")]
-CASES = "Reads Options Duplicates Files HalfClose BrokenPipe Reset Edges Waiter Masks Exit".split()
+CASES = "Reads Options Duplicates Files HalfClose BrokenPipe Reset Edges Waiter Masks Cancelled Exit".split()
 NOBODY = "198.51.100.0/24"
 MTU_MAX = 4096
 NGINX = """daemon off; master_process {master}; worker_processes 2; user root; error_log stderr; pid {folder}/pid;

@@ -88,6 +88,7 @@ ssize_t shunt_carried_send(int fd, const struct msghdr *message, int flags)
 		return NOT_CARRIED;
 	ssize_t result;
 	pthread_cleanup_push(handle_release_on_cancel, &sock->handle);
+	pthread_testcancel();
 	result = send_message(sock, message, flags);
 	pthread_cleanup_pop(true);
 	return signal_if_broken(result, flags);
@@ -135,6 +136,7 @@ ssize_t shunt_carried_receive(int fd, struct msghdr *message, int flags)
 		return NOT_CARRIED;
 	ssize_t result;
 	pthread_cleanup_push(handle_release_on_cancel, &sock->handle);
+	pthread_testcancel();
 	result = receive_message(sock, message, flags);
 	pthread_cleanup_pop(true);
 	return result;

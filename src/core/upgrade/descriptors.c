@@ -176,14 +176,15 @@ void shunt_upgrade_duplicated(int old, int fd)
 			pass_over(fd);
 		return;
 	}
-	if (make_way(fd))
+	/* A copy that only a child has would send whatever the parent next opens down this connection. */
+	if (!upgrade_is_off && !process_is_borrowed() && make_way(fd))
 		install(tracked, fd);
 	else if (!upgrade_is_off)
 		tracked_bar(tracked, BAR_INHERITED); /* a vfork child, on its way to exec */
 	tracked_release(tracked);
 }
 
-/* Whether the kernel has all of its state, so that nothing but speed would be lost by forgetting it too early. */
+/* Whether the kernel has all of its bytes and state, so that it would go on working if it were forgotten too early. */
 static bool is_only_noted(const struct tracked *tracked)
 {
 	const struct tcp_end *end = (const struct tcp_end *)tracked;

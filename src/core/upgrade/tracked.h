@@ -69,8 +69,8 @@ struct tracked *tracked_remove(int fd);
 int tracked_descriptor(const struct tracked *tracked);
 
 /* Whether this is a child that no fork handler has seen, as after vfork: it must leave the tables alone. This takes a
- * system call. Where a wrong "no" could only leave a socket on TCP, look at process_lends_itself first: that misses
- * only a child made by the program's own syscall instruction. */
+ * system call. So the opening and closing of a socket that has never been busy go by process_lends_itself, which
+ * misses only a child made behind the preload's back, as by the program's own syscall instruction. */
 bool process_is_borrowed(void);
 
 void tracked_bar(struct tracked *tracked, enum holdup why);

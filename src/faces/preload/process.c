@@ -50,6 +50,9 @@ STANDS_IN int clone(int (*function)(void *), void *stack, int flags, void *argum
 	return NEXT(clone)(function, stack, flags, argument, parent_id, storage, child_id);
 }
 
+STANDS_IN int __clone(int (*function)(void *), void *stack, int flags, void *argument, ...) __THROW
+	__attribute__((alias("clone")));
+
 void before_unshare(unsigned long flags)
 {
 	if (flags & ~(unsigned long)CLONE_FS)

@@ -35,9 +35,12 @@ void *prepare_for_vfork(void)
 
 __asm__(".pushsection .text\n"
         ".balign 16\n"
-        ".globl vfork\n"
+        ".globl vfork, __vfork\n"
         ".type vfork, %function\n"
+        ".type __vfork, %function\n"
         "vfork:\n"
+        "__vfork:\n"
         ".cfi_startproc\n" PREPARE_AND_JUMP ".cfi_endproc\n"
         ".size vfork, . - vfork\n"
+        ".size __vfork, . - __vfork\n"
         ".popsection\n");
