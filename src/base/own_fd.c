@@ -19,7 +19,7 @@ static uint64_t bit_of(int fd)
 	return UINT64_C(1) << fd % WORD_BITS;
 }
 
-bool own_fd_is_private(int fd)
+HOT bool own_fd_is_private(int fd)
 {
 	return fd >= 0 && fd < past_highest && (private_bits[fd / WORD_BITS] & bit_of(fd));
 }

@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 
 #include "base/bytes.h"
+#include "base/inlining.h"
 
 enum { SCRATCH_KEPT = 8, SCRATCH_UNIT = 64 * KIB, SCRATCH_HEAD = CACHE_LINE };
 
@@ -23,7 +24,7 @@ void pages_unmap(void *pages, size_t size)
 	munmap(pages, size);
 }
 
-void *pages_install(_Atomic(void *) *place, size_t size)
+HOT void *pages_install(_Atomic(void *) *place, size_t size)
 {
 	void *present = *place, *fresh = present ? NULL : pages_map(size, MAP_PRIVATE);
 	if (!fresh)

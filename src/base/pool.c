@@ -1,5 +1,6 @@
 #include "base/pool.h"
 
+#include "base/inlining.h"
 #include "base/pages.h"
 
 /* The atomics here are sequentially consistent, each paired with the same word's use in the other functions. */
@@ -28,7 +29,7 @@ static void *take_fresh(struct pool *pool, size_t size)
 	return object;
 }
 
-void *pool_take(struct pool *pool, size_t size)
+HOT void *pool_take(struct pool *pool, size_t size)
 {
 	for (uint64_t first = pool->first_free; (uint32_t)first;) {
 		struct pooled *object = pool_at(pool, size, (uint32_t)first - 1);
@@ -38,7 +39,7 @@ void *pool_take(struct pool *pool, size_t size)
 	return take_fresh(pool, size);
 }
 
-void pool_give(struct pool *pool, struct pooled *object)
+HOT void pool_give(struct pool *pool, struct pooled *object)
 {
 	uint64_t first = pool->first_free;
 	do

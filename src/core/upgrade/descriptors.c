@@ -12,7 +12,7 @@
 
 enum { STANDARD_STREAMS = 3, CLOSE_RANGE_ON_EXEC = 1 << 2 };
 
-void tracked_destroy(struct tracked *tracked)
+HOT void tracked_destroy(struct tracked *tracked)
 {
 	share_release(tracked);
 	if (tracked->kind == TRACKED_END)
@@ -50,7 +50,7 @@ void shunt_upgrade_passing(const struct msghdr *message)
 	visit_passed_fds(message, bar_passed);
 }
 
-static void let_go(int fd)
+static HOT void let_go(int fd)
 {
 	struct tracked *tracked = tracked_remove(fd);
 	if (!tracked)
@@ -75,7 +75,7 @@ void tracked_forget(int fd)
 }
 
 /* For a number that the kernel has just given. False if we are to take no note of it. */
-static bool make_way(int fd)
+static HOT bool make_way(int fd)
 {
 	if (upgrade_is_off)
 		return false;
@@ -89,7 +89,7 @@ static bool make_way(int fd)
 	return true;
 }
 
-static void install(struct tracked *tracked, int fd)
+static HOT void install(struct tracked *tracked, int fd)
 {
 	if (!tracked_install(tracked, fd))
 		tracked_bar(tracked, BAR_BYPASSED);
@@ -97,7 +97,7 @@ static void install(struct tracked *tracked, int fd)
 		tracked_bar(tracked, BAR_STDIO);
 }
 
-static struct tcp_end *track_socket(int fd)
+static HOT struct tcp_end *track_socket(int fd)
 {
 	struct tcp_end *end = make_way(fd) ? end_new() : NULL;
 	if (!end)
@@ -116,7 +116,7 @@ static void pass_over(int fd)
 		make_way(fd);
 }
 
-void shunt_upgrade_opened(int fd, int family, int type, int protocol)
+HOT void shunt_upgrade_opened(int fd, int family, int type, int protocol)
 {
 	struct tcp_end *end = socket_is_tcp(family, type, protocol) ? track_socket(fd) : NULL;
 	if (end)
@@ -125,7 +125,7 @@ void shunt_upgrade_opened(int fd, int family, int type, int protocol)
 		pass_over(fd);
 }
 
-void shunt_upgrade_accepted(int listener, int fd)
+HOT void shunt_upgrade_accepted(int listener, int fd)
 {
 	struct tcp_end *parent = end_hold(listener), *end = NULL;
 	if (parent || (!upgrade_is_off && socket_int_option(fd, SOL_SOCKET, SO_PROTOCOL) == IPPROTO_TCP))
@@ -152,13 +152,13 @@ void shunt_upgrade_opened_set(int fd)
 	}
 }
 
-void shunt_upgrade_connecting(int fd, const struct sockaddr *address, socklen_t size)
+HOT void shunt_upgrade_connecting(int fd, const struct sockaddr *address, socklen_t size)
 {
 	if (tracked_peek(fd) && address && size >= sizeof address->sa_family && address->sa_family == AF_UNSPEC)
 		shunt_upgrade_bar(fd, BAR_SHUT_DOWN);
 }
 
-void shunt_upgrade_connected(int fd, const struct sockaddr *address, socklen_t size)
+HOT void shunt_upgrade_connected(int fd, const struct sockaddr *address, socklen_t size)
 {
 	struct tcp_end *end = end_hold(fd);
 	if (!end)
@@ -192,7 +192,7 @@ static bool is_only_noted(const struct tracked *tracked)
 	       !end->waiting && !end->kept_error && !account_is_open(&end->account);
 }
 
-bool shunt_upgrade_closing(int fd)
+HOT bool shunt_upgrade_closing(int fd)
 {
 	const struct tracked *tracked = tracked_peek(fd);
 	if (tracked && ((!process_lends_itself && is_only_noted(tracked)) || !process_is_borrowed()))

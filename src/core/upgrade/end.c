@@ -8,7 +8,7 @@
 
 static struct pool ends;
 
-struct tcp_end *end_new(void)
+HOT struct tcp_end *end_new(void)
 {
 	struct tcp_end *end = pool_take(&ends, sizeof *end);
 	if (!end)
@@ -21,7 +21,7 @@ struct tcp_end *end_new(void)
 	return end;
 }
 
-void end_destroy(struct tcp_end *end)
+HOT void end_destroy(struct tcp_end *end)
 {
 	report_connection(end);
 	account_close(&end->account);
@@ -59,7 +59,7 @@ void end_note_holdup(struct tcp_end *end, enum holdup why)
 		report_change(end, why);
 }
 
-void end_go_back(struct tcp_end *end, enum unread unread)
+HOT void end_go_back(struct tcp_end *end, enum unread unread)
 {
 	if (!end->is_engaged)
 		return;
@@ -144,7 +144,7 @@ static void keep_stand_in(struct tcp_end *end, int fd)
 	section_leave(&section);
 }
 
-void end_lose_descriptor(struct tcp_end *end, int fd)
+HOT void end_lose_descriptor(struct tcp_end *end, int fd)
 {
 	bool is_last = --end->tracked.descriptors == 0, is_awaited = end->waiting > 0;
 	if (is_awaited)

@@ -13,7 +13,7 @@ struct change {
 	bool must_bar;
 };
 
-static struct interest *find(const struct change *change)
+static HOT struct interest *find(const struct change *change)
 {
 	for (struct interest *interest = change->end->interests; interest < change->end->interests + INTERESTS_MAX;
 	     interest++)
@@ -128,14 +128,14 @@ static int carry_out(struct change *change)
 	return error;
 }
 
-static void finish_change(void *argument)
+static HOT void finish_change(void *argument)
 {
 	struct change *change = argument;
 	if (owned_lock_is_mine(&change->set->lock))
 		owned_unlock(&change->set->lock);
 }
 
-static HAS_UNWIND int change_member(struct change *change)
+static HOT HAS_UNWIND int change_member(struct change *change)
 {
 	struct unwind unwind;
 	if (!owned_lock(&change->set->lock, NEVER))
@@ -170,7 +170,7 @@ static bool change_quickly(int set_fd, int operation, int fd, const struct epoll
 	return is_done;
 }
 
-int shunt_upgrade_epoll_control(int set_fd, int operation, int fd, const struct epoll_event *event)
+HOT int shunt_upgrade_epoll_control(int set_fd, int operation, int fd, const struct epoll_event *event)
 {
 	bool removes = operation == EPOLL_CTL_DEL;
 	if (!removes && (!event || (operation != EPOLL_CTL_ADD && operation != EPOLL_CTL_MOD)))

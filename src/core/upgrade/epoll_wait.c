@@ -273,7 +273,7 @@ static void heat_all(struct waiting *waiting)
 		interest_kick(container_of(set->hot.next, struct interest, among_hot));
 }
 
-static void finish(void *argument)
+static HOT void finish(void *argument)
 {
 	struct cleaning *cleaning = argument;
 	struct event_set *set = cleaning->waiting.set;
@@ -286,8 +286,8 @@ static void finish(void *argument)
 	tracked_release(&set->tracked);
 }
 
-HAS_UNWIND int shunt_upgrade_epoll_wait(int set_fd, struct epoll_event *events, int room, uint64_t timeout,
-                                        const sigset_t *mask)
+HOT HAS_UNWIND int shunt_upgrade_epoll_wait(int set_fd, struct epoll_event *events, int room, uint64_t timeout,
+                                            const sigset_t *mask)
 {
 	struct event_set *set =
 		events && room > 0 && (size_t)room <= INT_MAX / sizeof *events ? event_set_hold(set_fd) : NULL;

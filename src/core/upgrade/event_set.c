@@ -28,7 +28,7 @@ void event_set_destroy(struct event_set *set)
 	pool_give(&sets, &set->tracked.pooled);
 }
 
-struct event_set *event_set_hold(int fd)
+HOT struct event_set *event_set_hold(int fd)
 {
 	struct tracked *tracked = tracked_hold(fd);
 	if (!tracked || likely(tracked->kind == TRACKED_SET))

@@ -104,7 +104,7 @@ int interest_attach(struct interest *interest, struct session *session, int oper
 	return 0;
 }
 
-void interest_vacate(struct interest *interest)
+HOT void interest_vacate(struct interest *interest)
 {
 	interest->is_unknown = false;
 	struct event_set *set = atomic_exchange(&interest->set, NULL);
@@ -142,7 +142,7 @@ void interest_detach(struct interest *interest)
 	session_release(session);
 }
 
-struct event_set *interest_hold_set(const struct interest *interest)
+HOT struct event_set *interest_hold_set(const struct interest *interest)
 {
 	for (struct event_set *set; (set = interest->set);) {
 		if (!pooled_try_hold(&set->tracked.pooled))
@@ -224,7 +224,7 @@ bool interests_name(const struct tcp_end *end, int fd)
 	return false;
 }
 
-void interests_disown(struct tcp_end *end, int fd)
+HOT void interests_disown(struct tcp_end *end, int fd)
 {
 	for (int i = 0; i < INTERESTS_MAX; i++)
 		if (end->interests[i].session && end->interests[i].fd == fd)
@@ -244,7 +244,7 @@ bool interests_are_contested(struct tcp_end *end)
 	return contested;
 }
 
-void interests_forget(struct tcp_end *end)
+HOT void interests_forget(struct tcp_end *end)
 {
 	for (int i = 0; i < INTERESTS_MAX; i++)
 		if (end->interests[i].set)

@@ -27,7 +27,7 @@ static bool needs_kernel(int level, int name, int value)
 }
 
 /* After the kernel has taken a change to how the socket blocks. */
-static int pass_on_modes(struct tcp_end *end, int fd, int result)
+static HOT int pass_on_modes(struct tcp_end *end, int fd, int result)
 {
 	struct section section;
 	share_yield(&end->tracked, fd);
@@ -60,7 +60,7 @@ static int set_linger(struct tcp_end *end, int fd, const void *value, socklen_t 
 	return result;
 }
 
-int shunt_upgrade_set_option(int fd, int level, int name, const void *value, socklen_t size)
+HOT int shunt_upgrade_set_option(int fd, int level, int name, const void *value, socklen_t size)
 {
 	int number = 0, result = NOT_OURS;
 	if (!tracked_peek(fd))
@@ -203,7 +203,7 @@ int shunt_upgrade_ioctl(int fd, unsigned long request, void *argument)
 	return result;
 }
 
-int shunt_upgrade_set_flags(int fd, int flags)
+HOT int shunt_upgrade_set_flags(int fd, int flags)
 {
 	struct tcp_end *end = end_hold(fd);
 	if (!end)

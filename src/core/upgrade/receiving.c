@@ -152,7 +152,7 @@ static ssize_t step(struct reception *reception)
 	return count;
 }
 
-static ssize_t receive(struct reception *reception)
+static HOT ssize_t receive(struct reception *reception)
 {
 	struct transfer *transfer = &reception->transfer;
 	struct tcp_end *end = transfer->end;
@@ -198,7 +198,7 @@ static ssize_t receive_nothing(struct reception *reception)
 	return NOT_OURS;
 }
 
-ssize_t shunt_upgrade_receive_quickly(int fd, void *buffer, size_t size, int flags)
+HOT ssize_t shunt_upgrade_receive_quickly(int fd, void *buffer, size_t size, int flags)
 {
 	struct tracked *tracked = tracked_peek(fd);
 	if (!tracked)
@@ -217,7 +217,7 @@ ssize_t shunt_upgrade_receive_quickly(int fd, void *buffer, size_t size, int fla
 	return count;
 }
 
-HAS_UNWIND ssize_t shunt_upgrade_receive(int fd, struct msghdr *message, int flags, bool as_file)
+HOT HAS_UNWIND ssize_t shunt_upgrade_receive(int fd, struct msghdr *message, int flags, bool as_file)
 {
 	struct reception reception = { .transfer = { .end = end_hold(fd), .fd = fd } };
 	struct transfer *transfer = &reception.transfer;

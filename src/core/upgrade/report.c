@@ -72,7 +72,7 @@ static _Atomic(void *) pages;
 static _Atomic uint8_t off_because;
 static struct account of_process;
 
-void report_note_connection(struct tcp_end *end, int fd, const struct sockaddr *peer, socklen_t size)
+HOT void report_note_connection(struct tcp_end *end, int fd, const struct sockaddr *peer, socklen_t size)
 {
 	if (settings()->reports || log_wanted(LOG_INFO)) {
 		socklen_t room = sizeof end->peer;
@@ -114,7 +114,7 @@ void report_change(struct tcp_end *end, enum holdup why)
 		         why ? ")" : "");
 }
 
-void report_connection(struct tcp_end *end)
+HOT void report_connection(struct tcp_end *end)
 {
 	uint64_t by_ring = end->ring_sent - end->replayed;
 	bool has_moved = by_ring || end->ring_received;

@@ -229,7 +229,7 @@ static ssize_t step(struct dispatch *dispatch)
 
 /* A step towards the ring comes after the bytes: a ring that opens behind a long queue is full at first, and the caller
  * may just have been told that it can write. */
-static ssize_t dispatch_all(struct dispatch *dispatch)
+static HOT ssize_t dispatch_all(struct dispatch *dispatch)
 {
 	struct transfer *transfer = &dispatch->transfer;
 	struct tcp_end *end = transfer->end;
@@ -246,7 +246,7 @@ static ssize_t dispatch_all(struct dispatch *dispatch)
 	return transfer_result(transfer, count);
 }
 
-ssize_t shunt_upgrade_send_quickly(int fd, const void *buffer, size_t size, int flags)
+HOT ssize_t shunt_upgrade_send_quickly(int fd, const void *buffer, size_t size, int flags)
 {
 	struct tracked *tracked = tracked_peek(fd);
 	if (!tracked)
@@ -274,7 +274,7 @@ ssize_t shunt_upgrade_send_quickly(int fd, const void *buffer, size_t size, int 
 	return is_sent ? (ssize_t)size : 0;
 }
 
-HAS_UNWIND ssize_t shunt_upgrade_send(int fd, const struct msghdr *message, int flags)
+HOT HAS_UNWIND ssize_t shunt_upgrade_send(int fd, const struct msghdr *message, int flags)
 {
 	struct dispatch dispatch = { .transfer = { .end = end_hold(fd), .fd = fd, .is_sending = true }, .file = -1 };
 	struct transfer *transfer = &dispatch.transfer;

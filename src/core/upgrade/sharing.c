@@ -105,7 +105,7 @@ void sharing_begin(void)
 	release_block(block);
 }
 
-void share_release(struct tracked *tracked)
+HOT void share_release(struct tracked *tracked)
 {
 	if (tracked->share)
 		tracked->share->copies--;
@@ -148,7 +148,7 @@ bool share_claim_slowly(struct tracked *tracked, int fd)
 	return false;
 }
 
-void share_yield(struct tracked *tracked, int fd)
+HOT void share_yield(struct tracked *tracked, int fd)
 {
 	if (tracked->share && is_live_elsewhere(tracked->share))
 		share_claim_slowly(tracked, fd);

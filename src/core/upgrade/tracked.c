@@ -7,7 +7,7 @@ _Atomic int table_limit;
 FAST_THREAD_LOCAL bool thread_was_borrowed;
 atomic_bool process_lends_itself;
 
-void tracked_publish(struct tracked *tracked, enum tracked_kind kind)
+HOT void tracked_publish(struct tracked *tracked, enum tracked_kind kind)
 {
 	/* Relaxed: the release in pooled_publish carries them. */
 	atomic_store_explicit(&tracked->kind, (uint8_t)kind, memory_order_relaxed);
@@ -18,7 +18,7 @@ void tracked_publish(struct tracked *tracked, enum tracked_kind kind)
 	pooled_publish(&tracked->pooled);
 }
 
-bool tracked_install(struct tracked *tracked, int fd)
+HOT bool tracked_install(struct tracked *tracked, int fd)
 {
 	if ((unsigned)fd >= TABLE_PAGE * TABLE_PAGES)
 		return false;
@@ -33,7 +33,7 @@ bool tracked_install(struct tracked *tracked, int fd)
 	return true;
 }
 
-struct tracked *tracked_remove(int fd)
+HOT struct tracked *tracked_remove(int fd)
 {
 	if (!tracked_peek(fd))
 		return NULL;

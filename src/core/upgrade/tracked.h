@@ -41,7 +41,7 @@ static inline struct tracked *tracked_peek(int fd)
 
 void tracked_destroy(struct tracked *tracked);
 
-static inline void tracked_release(struct tracked *tracked)
+static inline HOT void tracked_release(struct tracked *tracked)
 {
 	if (unlikely(pooled_release(&tracked->pooled)))
 		tracked_destroy(tracked);

@@ -8,7 +8,7 @@
 
 enum { PIECES = 64, SPIN_STRIDE = 32 };
 
-bool transfer_describe(struct transfer *transfer, const struct msghdr *message, int flags)
+HOT bool transfer_describe(struct transfer *transfer, const struct msghdr *message, int flags)
 {
 	const struct iovec *vector = message->msg_iov;
 	transfer->message = message;
@@ -38,7 +38,7 @@ void transfer_leave_kernel(struct transfer *transfer)
 		--*count;
 }
 
-void transfer_finish(void *argument)
+HOT void transfer_finish(void *argument)
 {
 	struct transfer *transfer = argument;
 	transfer_leave_kernel(transfer);
@@ -82,7 +82,7 @@ struct session *transfer_session(struct transfer *transfer)
 	return NULL;
 }
 
-bool transfer_enter_kernel(struct transfer *transfer, enum way way)
+HOT bool transfer_enter_kernel(struct transfer *transfer, enum way way)
 {
 	struct tcp_end *end = transfer->end;
 	_Atomic uint32_t *count = transfer->is_sending ? &end->senders : &end->readers;
@@ -103,7 +103,7 @@ static enum flow flow_of(const struct transfer *transfer)
 	return transfer->is_sending ? FLOW_SENT : FLOW_RECEIVED;
 }
 
-void transfer_advance(struct transfer *transfer, size_t bytes)
+HOT void transfer_advance(struct transfer *transfer, size_t bytes)
 {
 	struct tcp_end *end = transfer->end;
 	if (transfer->done == 0 && !(transfer->flags & MSG_PEEK))
@@ -189,7 +189,7 @@ static bool would_take_error(const struct transfer *transfer)
 	return unread == 0 && !(transfer->session && recallable_has_record(&transfer->session->rings.in));
 }
 
-ssize_t transfer_by_kernel(struct transfer *transfer, bool waits, bool *is_whole)
+HOT ssize_t transfer_by_kernel(struct transfer *transfer, bool waits, bool *is_whole)
 {
 	struct tcp_end *end = transfer->end;
 	size_t asked = transfer->cursor.left;
@@ -261,7 +261,7 @@ int transfer_await_ring(struct transfer *transfer, bool (*is_ready)(struct sessi
 	return result == 0 ? STEP_AGAIN : result == -ETIMEDOUT ? -EAGAIN : result;
 }
 
-ssize_t transfer_result(struct transfer *transfer, ssize_t last)
+HOT ssize_t transfer_result(struct transfer *transfer, ssize_t last)
 {
 	if (likely(transfer->done > 0)) {
 		if (unlikely(last == -ECONNRESET || last == -ETIMEDOUT))

@@ -44,7 +44,7 @@ STANDS_IN int dup3(int old, int fd, int flags)
 	return error ? refuse(error) : note_copy(old, NEXT(dup3)(old, fd, flags));
 }
 
-static int control(int fd, int command, void *argument)
+static HOT int control(int fd, int command, void *argument)
 {
 	if (command == F_SETFL)
 		return OURS_OR(shunt_upgrade_set_flags(fd, (int)(intptr_t)argument),
@@ -53,7 +53,7 @@ static int control(int fd, int command, void *argument)
 	return command == F_DUPFD || command == F_DUPFD_CLOEXEC ? note_copy(fd, result) : result;
 }
 
-STANDS_IN int fcntl(int fd, int command, ...)
+STANDS_IN HOT int fcntl(int fd, int command, ...)
 {
 	va_list arguments;
 	va_start(arguments, command);
@@ -65,7 +65,7 @@ STANDS_IN int fcntl(int fd, int command, ...)
 
 STANDS_IN int fcntl64(int fd, int command, ...) __attribute__((alias("fcntl")));
 
-STANDS_IN int close(int fd)
+STANDS_IN HOT int close(int fd)
 {
 	return may_close(fd) ? NEXT(close)(fd) : refuse(EBADF);
 }

@@ -19,6 +19,7 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
+#include "base/inlining.h"
 #include "core/carried/api.h"
 #include "core/upgrade/api.h"
 

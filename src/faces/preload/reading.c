@@ -11,7 +11,7 @@ static ssize_t receive_message(int fd, struct msghdr *message, int flags, bool a
 	                  shunt_upgrade_receive(fd, message, flags, as_file));
 }
 
-static ssize_t receive_buffer(int fd, void *buffer, size_t size, int flags, bool as_file)
+static HOT ssize_t receive_buffer(int fd, void *buffer, size_t size, int flags, bool as_file)
 {
 	ssize_t count = shunt_upgrade_receive_quickly(fd, buffer, size, flags);
 	if (settles_call(count))
@@ -26,7 +26,7 @@ static ssize_t receive_vector(int fd, const struct iovec *vector, int count, int
 	return receive_message(fd, &message, flags, true);
 }
 
-STANDS_IN ssize_t read(int fd, void *buffer, size_t size)
+STANDS_IN HOT ssize_t read(int fd, void *buffer, size_t size)
 {
 	return OURS_OR(receive_buffer(fd, buffer, size, 0, true), NEXT(read)(fd, buffer, size));
 }
@@ -50,7 +50,7 @@ STANDS_IN ssize_t preadv64v2(int fd, const struct iovec *vector, int count, off6
 	return preadv2(fd, vector, count, offset, flags);
 }
 
-STANDS_IN ssize_t recvfrom(int fd, void *buffer, size_t size, int flags, __SOCKADDR_ARG from, socklen_t *from_size)
+STANDS_IN HOT ssize_t recvfrom(int fd, void *buffer, size_t size, int flags, __SOCKADDR_ARG from, socklen_t *from_size)
 {
 	ssize_t count = receive_buffer(fd, buffer, size, flags, false);
 	if (count >= 0 && from.__sockaddr__ && from_size)
@@ -58,7 +58,7 @@ STANDS_IN ssize_t recvfrom(int fd, void *buffer, size_t size, int flags, __SOCKA
 	return OURS_OR(count, NEXT(recvfrom)(fd, buffer, size, flags, from, from_size));
 }
 
-STANDS_IN ssize_t recv(int fd, void *buffer, size_t size, int flags)
+STANDS_IN HOT ssize_t recv(int fd, void *buffer, size_t size, int flags)
 {
 	return OURS_OR(receive_buffer(fd, buffer, size, flags, false), NEXT(recv)(fd, buffer, size, flags));
 }

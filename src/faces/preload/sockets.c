@@ -6,7 +6,7 @@ static bool made_room(void)
 	return errno == EMFILE && shunt_upgrade_make_room();
 }
 
-STANDS_IN int socket(int family, int type, int protocol)
+STANDS_IN HOT int socket(int family, int type, int protocol)
 {
 	preload_start();
 	int fd = NEXT(socket)(family, type, protocol);
@@ -19,7 +19,7 @@ STANDS_IN int socket(int family, int type, int protocol)
 	return fd;
 }
 
-static int note_accepted(int listener, int fd)
+static HOT int note_accepted(int listener, int fd)
 {
 	if (fd >= 0 && !(is_carrying() && shunt_carried_has(fd))) {
 		preload_start();
@@ -28,25 +28,25 @@ static int note_accepted(int listener, int fd)
 	return fd;
 }
 
-static int accept_once(int listener, __SOCKADDR_ARG address, socklen_t *size)
+static HOT int accept_once(int listener, __SOCKADDR_ARG address, socklen_t *size)
 {
 	return OURS_OR(CARRIED_OR(shunt_carried_accept(listener, address.__sockaddr__, size, 0), NOT_OURS),
 	               NEXT(accept)(listener, address, size));
 }
 
-STANDS_IN int accept(int listener, __SOCKADDR_ARG address, socklen_t *size)
+STANDS_IN HOT int accept(int listener, __SOCKADDR_ARG address, socklen_t *size)
 {
 	int fd = accept_once(listener, address, size);
 	return note_accepted(listener, fd < 0 && made_room() ? accept_once(listener, address, size) : fd);
 }
 
-static int accept4_once(int listener, __SOCKADDR_ARG address, socklen_t *size, int flags)
+static HOT int accept4_once(int listener, __SOCKADDR_ARG address, socklen_t *size, int flags)
 {
 	return OURS_OR(CARRIED_OR(shunt_carried_accept(listener, address.__sockaddr__, size, flags), NOT_OURS),
 	               NEXT(accept4)(listener, address, size, flags));
 }
 
-STANDS_IN int accept4(int listener, __SOCKADDR_ARG address, socklen_t *size, int flags)
+STANDS_IN HOT int accept4(int listener, __SOCKADDR_ARG address, socklen_t *size, int flags)
 {
 	int fd = accept4_once(listener, address, size, flags);
 	return note_accepted(listener, fd < 0 && made_room() ? accept4_once(listener, address, size, flags) : fd);
@@ -61,7 +61,7 @@ static int connect_by_tcp(int fd, __CONST_SOCKADDR_ARG address, socklen_t size)
 	return result;
 }
 
-STANDS_IN int connect(int fd, __CONST_SOCKADDR_ARG address, socklen_t size)
+STANDS_IN HOT int connect(int fd, __CONST_SOCKADDR_ARG address, socklen_t size)
 {
 	return OURS_OR(CARRIED_OR(shunt_carried_connect(fd, address.__sockaddr__, size), NOT_OURS),
 	               connect_by_tcp(fd, address, size));
@@ -72,13 +72,13 @@ STANDS_IN int listen(int fd, int backlog)
 	return OURS_OR(CARRIED_OR(shunt_carried_listen(fd, backlog), NOT_OURS), NEXT(listen)(fd, backlog));
 }
 
-STANDS_IN int getsockname(int fd, __SOCKADDR_ARG address, socklen_t *size)
+STANDS_IN HOT int getsockname(int fd, __SOCKADDR_ARG address, socklen_t *size)
 {
 	return OURS_OR(CARRIED_OR(shunt_carried_name(fd, false, address.__sockaddr__, size), NOT_OURS),
 	               NEXT(getsockname)(fd, address, size));
 }
 
-STANDS_IN int getpeername(int fd, __SOCKADDR_ARG address, socklen_t *size)
+STANDS_IN HOT int getpeername(int fd, __SOCKADDR_ARG address, socklen_t *size)
 {
 	return OURS_OR(CARRIED_OR(shunt_carried_name(fd, true, address.__sockaddr__, size), NOT_OURS),
 	               NEXT(getpeername)(fd, address, size));
@@ -91,7 +91,7 @@ STANDS_IN int shutdown(int fd, int how)
 	return OURS_OR(CARRIED_OR(shunt_carried_shutdown(fd, how), NOT_OURS), NEXT(shutdown)(fd, how));
 }
 
-STANDS_IN int setsockopt(int fd, int level, int name, const void *value, socklen_t size)
+STANDS_IN HOT int setsockopt(int fd, int level, int name, const void *value, socklen_t size)
 {
 	return OURS_OR(CARRIED_OR(shunt_carried_set_option(fd, level, name, value, size),
 	                          shunt_upgrade_set_option(fd, level, name, value, size)),

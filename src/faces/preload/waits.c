@@ -101,21 +101,21 @@ STANDS_IN int epoll_create1(int flags)
 	return note_set(NEXT(epoll_create1)(flags));
 }
 
-STANDS_IN int epoll_ctl(int set, int operation, int fd, struct epoll_event *event)
+STANDS_IN HOT int epoll_ctl(int set, int operation, int fd, struct epoll_event *event)
 {
 	return OURS_OR(CARRIED_OR(shunt_carried_set_control(set, operation, fd, event),
 	                          shunt_upgrade_epoll_control(set, operation, fd, event)),
 	               NEXT(epoll_ctl)(set, operation, fd, event));
 }
 
-STANDS_IN int epoll_wait(int set, struct epoll_event *events, int room, int timeout)
+STANDS_IN HOT int epoll_wait(int set, struct epoll_event *events, int room, int timeout)
 {
 	return OURS_OR(CARRIED_OR(shunt_carried_set_wait(set, events, room, duration_of_milliseconds(timeout), NULL),
 	                          shunt_upgrade_epoll_wait(set, events, room, duration_of_milliseconds(timeout), NULL)),
 	               NEXT(epoll_wait)(set, events, room, timeout));
 }
 
-STANDS_IN int epoll_pwait(int set, struct epoll_event *events, int room, int timeout, const sigset_t *mask)
+STANDS_IN HOT int epoll_pwait(int set, struct epoll_event *events, int room, int timeout, const sigset_t *mask)
 {
 	return OURS_OR(CARRIED_OR(shunt_carried_set_wait(set, events, room, duration_of_milliseconds(timeout), mask),
 	                          shunt_upgrade_epoll_wait(set, events, room, duration_of_milliseconds(timeout), mask)),

@@ -8,7 +8,7 @@ static ssize_t send_message(int fd, const struct msghdr *message, int flags)
 	return CARRIED_OR(shunt_carried_send(fd, message, flags), shunt_upgrade_send(fd, message, flags));
 }
 
-static ssize_t send_buffer(int fd, const void *buffer, size_t size, int flags)
+static HOT ssize_t send_buffer(int fd, const void *buffer, size_t size, int flags)
 {
 	ssize_t count = shunt_upgrade_send_quickly(fd, buffer, size, flags);
 	if (settles_call(count))
@@ -23,12 +23,12 @@ static ssize_t send_vector(int fd, const struct iovec *vector, int count, int fl
 	return send_message(fd, &message, flags);
 }
 
-STANDS_IN ssize_t write(int fd, const void *buffer, size_t size)
+STANDS_IN HOT ssize_t write(int fd, const void *buffer, size_t size)
 {
 	return OURS_OR(send_buffer(fd, buffer, size, 0), NEXT(write)(fd, buffer, size));
 }
 
-STANDS_IN ssize_t writev(int fd, const struct iovec *vector, int count)
+STANDS_IN HOT ssize_t writev(int fd, const struct iovec *vector, int count)
 {
 	return OURS_OR(send_vector(fd, vector, count, 0), NEXT(writev)(fd, vector, count));
 }
@@ -47,7 +47,7 @@ STANDS_IN ssize_t pwritev64v2(int fd, const struct iovec *vector, int count, off
 	return pwritev2(fd, vector, count, offset, flags);
 }
 
-STANDS_IN ssize_t send(int fd, const void *buffer, size_t size, int flags)
+STANDS_IN HOT ssize_t send(int fd, const void *buffer, size_t size, int flags)
 {
 	return OURS_OR(send_buffer(fd, buffer, size, flags), NEXT(send)(fd, buffer, size, flags));
 }
