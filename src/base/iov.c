@@ -12,6 +12,14 @@ bool iov_of_vector(struct iov_cursor *out, const struct iovec *vector, size_t co
 	return true;
 }
 
+size_t iov_sound_pieces(const struct iovec *vector, size_t count)
+{
+	size_t sound = 0;
+	while (sound < count && likely(vector[sound].iov_base || vector[sound].iov_len == 0))
+		sound++;
+	return sound;
+}
+
 /* The size of the next run of bytes, at most `limit`. The cursor is not at its end. */
 static size_t next_piece(struct iov_cursor *cursor, size_t limit)
 {

@@ -57,6 +57,7 @@ static void a_wrong_send_does_nothing(void)
 	assert_gives(send_numbered(ends.client, 0, SIZE_MAX, 0), -EMSGSIZE);
 	assert_gives(shunt_sendv(connection, large, COUNT_OF(large), NULL, 0), -EMSGSIZE);
 	assert_gives(shunt_sendv(connection, wrapping, COUNT_OF(wrapping), NULL, 0), -EMSGSIZE);
+	assert_gives(shunt_sendv(connection, &(struct iovec){ NULL, 1 }, 1, NULL, 0), -EINVAL);
 	assert_gives(shunt_reserve(connection, SHUNT_MESSAGE_MAX + 1, &bytes), -EMSGSIZE);
 	assert_gives(send_numbered(ends.client, 0, 1, UNKNOWN_FLAG), -EINVAL);
 	expect_talking(ends);

@@ -87,6 +87,21 @@ static void a_short_address_is_invalid(void)
 	assert_fails(net.connect(fd, &address.any, 4), EINVAL);
 }
 
+static void a_null_piece_is_a_fault_and_loses_nothing(void)
+{
+	char bytes[8] = "";
+	struct iovec pieces[] = { { bytes, sizeof bytes }, { NULL, sizeof bytes } };
+	struct pair pair = open_pair();
+	assert_fails(net.sendto(pair.client, NULL, 1, 0, NULL, 0), EFAULT);
+	assert_fails(net.writev(pair.client, &pieces[1], 1), EFAULT);
+	send_text(pair.client, "x");
+	assert_fails(net.recvfrom(pair.server, NULL, 1, 0, NULL, NULL), EFAULT);
+	assert_fails(net.readv(pair.server, &pieces[1], 1), EFAULT);
+	assert_int_equal(net.readv(pair.server, pieces, 2), 1);
+	assert_string_equal(bytes, "x");
+	expect_working(pair);
+}
+
 static void descriptor_flags_are_kept(void)
 {
 	int plain = new_socket();
@@ -102,13 +117,10 @@ static void descriptor_flags_are_kept(void)
 int main(int argc, char **argv)
 {
 	static const struct test_case cases[] = {
-		CASE(closed_and_impossible_descriptors_are_bad),
-		CASE(a_plain_descriptor_is_bad_and_is_left_open),
-		CASE(other_kinds_of_socket_are_not_supported),
-		CASE(an_unconnected_socket_carries_nothing),
-		CASE(a_connected_socket_stays_as_it_is),
-		CASE(a_short_address_is_invalid),
-		CASE(descriptor_flags_are_kept),
+		CASE(closed_and_impossible_descriptors_are_bad), CASE(a_plain_descriptor_is_bad_and_is_left_open),
+		CASE(other_kinds_of_socket_are_not_supported),   CASE(an_unconnected_socket_carries_nothing),
+		CASE(a_connected_socket_stays_as_it_is),         CASE(a_short_address_is_invalid),
+		CASE(a_null_piece_is_a_fault_and_loses_nothing), CASE(descriptor_flags_are_kept),
 	};
 	return run_cases(cases, COUNT_OF(cases), argc, argv);
 }

@@ -62,19 +62,11 @@ static int open_cursor(struct iov_cursor *cursor, const struct msghdr *message)
 	return iov_of_vector(cursor, message->msg_iov, message->msg_iovlen) ? 0 : -EINVAL;
 }
 
-static bool lacks_buffer(const struct msghdr *message)
-{
-	for (size_t i = 0; i < message->msg_iovlen; i++)
-		if (!message->msg_iov[i].iov_base && message->msg_iov[i].iov_len > 0)
-			return true;
-	return false;
-}
-
 static ssize_t send_message(struct sock *sock, const struct msghdr *message, int flags)
 {
 	struct iov_cursor from;
 	int error = open_cursor(&from, message);
-	if (error || lacks_buffer(message))
+	if (error || iov_lacks_buffer(message->msg_iov, message->msg_iovlen))
 		return error ? error : -EFAULT;
 	if (flags & MSG_FASTOPEN)
 		return -EISCONN;
@@ -118,9 +110,9 @@ static ssize_t receive_message(struct sock *sock, struct msghdr *message, int fl
 		return error;
 	if (flags & (MSG_OOB | MSG_ERRQUEUE)) /* of which there is never any */
 		return flags & MSG_ERRQUEUE ? -EAGAIN : -EINVAL;
-	ssize_t result = flags & MSG_TRUNC       ? discard(sock, to.left, manner)
-	                 : lacks_buffer(message) ? -EFAULT
-	                                         : move(sock, &to, POLLIN, manner);
+	ssize_t result = flags & MSG_TRUNC                                         ? discard(sock, to.left, manner)
+	                 : iov_lacks_buffer(message->msg_iov, message->msg_iovlen) ? -EFAULT
+	                                                                           : move(sock, &to, POLLIN, manner);
 	if (result >= 0) {
 		message->msg_namelen = 0;
 		message->msg_controllen = 0;

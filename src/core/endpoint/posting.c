@@ -255,7 +255,7 @@ int shunt_send(shunt_connection *connection, const void *data, size_t size, void
 int shunt_sendv(shunt_connection *connection, const struct iovec *pieces, size_t count, void *context, unsigned flags)
 {
 	struct iov_cursor from;
-	if (!pieces && count)
+	if (pieces ? iov_lacks_buffer(pieces, count) : count > 0)
 		return -EINVAL;
 	return iov_of_vector(&from, pieces, count) ? send_message(connection, &from, context, flags) : -EMSGSIZE;
 }

@@ -181,18 +181,24 @@ ssize_t sock_transfer_buffer(int fd, const void *buffer, size_t size, int flags,
 	return !buffer && size ? -EFAULT : transfer(fd, &cursor, NULL, event, flags);
 }
 
-ssize_t shunt_sock_send_message(int fd, const struct msghdr *message, int flags)
+static ssize_t transfer_message(int fd, struct msghdr *message, unsigned event, int flags)
 {
 	struct iov_cursor cursor;
-	if (!iov_of_vector(&cursor, message->msg_iov, message->msg_iovlen))
+	size_t pieces = iov_sound_pieces(message->msg_iov, message->msg_iovlen);
+	if (!iov_of_vector(&cursor, message->msg_iov, pieces))
 		return -EINVAL;
-	return transfer(fd, &cursor, (struct msghdr *)message, POLLOUT, flags);
+	/* As in the kernel, a receive may fill the pieces before a bad one. */
+	if (unlikely(pieces < message->msg_iovlen) && (event == POLLOUT || cursor.left == 0))
+		return -EFAULT;
+	return transfer(fd, &cursor, message, event, flags);
+}
+
+ssize_t shunt_sock_send_message(int fd, const struct msghdr *message, int flags)
+{
+	return transfer_message(fd, (struct msghdr *)message, POLLOUT, flags);
 }
 
 ssize_t shunt_sock_receive_message(int fd, struct msghdr *message, int flags)
 {
-	struct iov_cursor cursor;
-	if (!iov_of_vector(&cursor, message->msg_iov, message->msg_iovlen))
-		return -EINVAL;
-	return transfer(fd, &cursor, message, POLLIN, flags);
+	return transfer_message(fd, message, POLLIN, flags);
 }

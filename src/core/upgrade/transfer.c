@@ -19,12 +19,10 @@ HOT bool transfer_describe(struct transfer *transfer, const struct msghdr *messa
 		transfer->cursor = iov_of_buffer(vector->iov_base, vector->iov_len);
 	else if (!iov_of_vector(&transfer->cursor, vector, message->msg_iovlen))
 		return false;
-	for (size_t i = 0; i < message->msg_iovlen; i++)
-		if (unlikely(!vector[i].iov_base && vector[i].iov_len) &&
-		    (transfer->is_sending || !(flags & MSG_TRUNC))) {
-			tracked_bar(&transfer->end->tracked, BAR_UNUSUAL_CALL); /* so that the kernel says EFAULT */
-			return false;
-		}
+	if (iov_lacks_buffer(vector, message->msg_iovlen) && (transfer->is_sending || !(flags & MSG_TRUNC))) {
+		tracked_bar(&transfer->end->tracked, BAR_UNUSUAL_CALL); /* so that the kernel says EFAULT */
+		return false;
+	}
 	return true;
 }
 
