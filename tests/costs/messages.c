@@ -14,7 +14,9 @@ static void send_one(void)
 static void receive_one(void)
 {
 	struct shunt_event *event = NULL;
-	failures += shunt_next(ends.server.endpoint, &event, 0) != 0;
+	/* The first messages of a quiet connection come by the service thread, which may be late. */
+	failures +=
+		shunt_next(ends.server.endpoint, &event, 0) != 0 && shunt_next(ends.server.endpoint, &event, -1) != 0;
 	shunt_release(event);
 }
 
