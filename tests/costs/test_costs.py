@@ -18,9 +18,9 @@ BUDGETS = {
                 "loop": Cost(1008, 11.1, 0)},
     "endpoint": {"send": Cost(186, 0.1, 0), "receive": Cost(198, 0.1, 0), "empty": Cost(101, 0.1, 0)},
     "cci": {"send": Cost(210, 0.1, 0), "receive": Cost(255, 0.1, 0), "empty": Cost(123, 0.1, 0)},
-    "preload": {"send": Cost(375, 4.1, 0), "receive": Cost(886, 8.1, 0), "empty": Cost(638, 6.1, 0),
+    "preload": {"send": Cost(375, 4.1, 0), "receive": Cost(843, 8.1, 0), "empty": Cost(605, 6.1, 0),
                 "loop": Cost(1467, 15.1, 0.02)},
-    "young": {"connection": Cost(4100, 75.1, 11)},
+    "young": {"connection": Cost(3824, 71.1, 11)},
 }
 
 

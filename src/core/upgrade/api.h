@@ -101,10 +101,9 @@ void shunt_upgrade_exiting(void);
 /* Whether the calls below could have anything to do with it. */
 bool shunt_upgrade_tracks(int fd);
 
-/* Short cuts for one buffer and one record. 0 means that nothing was done, and the calls below must do it. */
-ssize_t shunt_upgrade_receive_quickly(int fd, void *buffer, size_t size, int flags);
-ssize_t shunt_upgrade_send_quickly(int fd, const void *buffer, size_t size, int flags);
 /* `as_file` is for read and readv, which return at once when there is no room. */
+ssize_t shunt_upgrade_receive_buffer(int fd, void *buffer, size_t size, int flags, bool as_file);
+ssize_t shunt_upgrade_send_buffer(int fd, const void *buffer, size_t size, int flags);
 ssize_t shunt_upgrade_receive(int fd, struct msghdr *message, int flags, bool as_file);
 ssize_t shunt_upgrade_send(int fd, const struct msghdr *message, int flags);
 ssize_t shunt_upgrade_send_file(int fd, int file, off_t *offset, size_t count);

@@ -75,7 +75,7 @@ void tracked_forget(int fd)
 }
 
 /* For a number that the kernel has just given. False if we are to take no note of it. */
-static HOT bool make_way(int fd)
+static ALWAYS_INLINE bool make_way(int fd)
 {
 	if (upgrade_is_off)
 		return false;
@@ -89,7 +89,7 @@ static HOT bool make_way(int fd)
 	return true;
 }
 
-static HOT void install(struct tracked *tracked, int fd)
+static ALWAYS_INLINE void install(struct tracked *tracked, int fd)
 {
 	if (!tracked_install(tracked, fd))
 		tracked_bar(tracked, BAR_BYPASSED);

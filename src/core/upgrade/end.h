@@ -60,7 +60,7 @@ static inline void end_release(struct tcp_end *end)
 	tracked_release(&end->tracked);
 }
 
-static inline HOT struct tcp_end *end_hold(int fd)
+static ALWAYS_INLINE struct tcp_end *end_hold(int fd)
 {
 	struct tracked *tracked = tracked_hold(fd);
 	if (tracked && unlikely(tracked->kind != TRACKED_END)) {

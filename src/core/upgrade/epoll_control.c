@@ -13,7 +13,7 @@ struct change {
 	bool must_bar;
 };
 
-static HOT struct interest *find(const struct change *change)
+static ALWAYS_INLINE struct interest *find(const struct change *change)
 {
 	for (struct interest *interest = change->end->interests; interest < change->end->interests + INTERESTS_MAX;
 	     interest++)

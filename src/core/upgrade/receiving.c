@@ -198,11 +198,9 @@ static ssize_t receive_nothing(struct reception *reception)
 	return NOT_OURS;
 }
 
-HOT ssize_t shunt_upgrade_receive_quickly(int fd, void *buffer, size_t size, int flags)
+/* A short cut for one record. 0 means that nothing was done. */
+static ssize_t receive_quickly(struct tracked *tracked, int fd, void *buffer, size_t size, int flags)
 {
-	struct tracked *tracked = tracked_peek(fd);
-	if (!tracked)
-		return NOT_OURS;
 	struct session *session = buffer && size && !(flags & ~MSG_DONTWAIT) ? session_hold_settled(tracked, fd) : NULL;
 	if (!session)
 		return 0;
@@ -243,4 +241,14 @@ HOT HAS_UNWIND ssize_t shunt_upgrade_receive(int fd, struct msghdr *message, int
 	}
 	unwind_end(&unwind);
 	return result;
+}
+
+HOT ssize_t shunt_upgrade_receive_buffer(int fd, void *buffer, size_t size, int flags, bool as_file)
+{
+	struct tracked *tracked = tracked_peek(fd);
+	ssize_t count = tracked ? receive_quickly(tracked, fd, buffer, size, flags) : NOT_OURS;
+	if (count)
+		return count;
+	struct msghdr message = { .msg_iov = &(struct iovec){ buffer, size }, .msg_iovlen = 1 };
+	return shunt_upgrade_receive(fd, &message, flags, as_file);
 }

@@ -246,11 +246,9 @@ static HOT ssize_t dispatch_all(struct dispatch *dispatch)
 	return transfer_result(transfer, count);
 }
 
-HOT ssize_t shunt_upgrade_send_quickly(int fd, const void *buffer, size_t size, int flags)
+/* A short cut for one record. 0 means that nothing was done. */
+static ssize_t send_quickly(struct tracked *tracked, int fd, const void *buffer, size_t size, int flags)
 {
-	struct tracked *tracked = tracked_peek(fd);
-	if (!tracked)
-		return NOT_OURS;
 	struct session *session = buffer && size && !(flags & ~PLAIN_FLAGS) ? session_hold_settled(tracked, fd) : NULL;
 	uint32_t nobody = 0;
 	if (!session)
@@ -290,6 +288,16 @@ HOT HAS_UNWIND ssize_t shunt_upgrade_send(int fd, const struct msghdr *message, 
 		result = dispatch_all(&dispatch);
 	unwind_end(&unwind);
 	return result;
+}
+
+HOT ssize_t shunt_upgrade_send_buffer(int fd, const void *buffer, size_t size, int flags)
+{
+	struct tracked *tracked = tracked_peek(fd);
+	ssize_t count = tracked ? send_quickly(tracked, fd, buffer, size, flags) : NOT_OURS;
+	if (count)
+		return count;
+	const struct msghdr message = { .msg_iov = &(struct iovec){ (void *)buffer, size }, .msg_iovlen = 1 };
+	return shunt_upgrade_send(fd, &message, flags);
 }
 
 HAS_UNWIND ssize_t shunt_upgrade_send_file(int fd, int file, off_t *offset, size_t count)

@@ -7,7 +7,7 @@ _Atomic int table_limit;
 FAST_THREAD_LOCAL bool thread_was_borrowed;
 atomic_bool process_lends_itself;
 
-HOT void tracked_publish(struct tracked *tracked, enum tracked_kind kind)
+ALWAYS_INLINE void tracked_publish(struct tracked *tracked, enum tracked_kind kind)
 {
 	/* Relaxed: the release in pooled_publish carries them. */
 	atomic_store_explicit(&tracked->kind, (uint8_t)kind, memory_order_relaxed);
@@ -33,7 +33,7 @@ HOT bool tracked_install(struct tracked *tracked, int fd)
 	return true;
 }
 
-HOT struct tracked *tracked_remove(int fd)
+ALWAYS_INLINE struct tracked *tracked_remove(int fd)
 {
 	if (!tracked_peek(fd))
 		return NULL;

@@ -8,7 +8,7 @@
 
 enum { PIECES = 64, SPIN_STRIDE = 32 };
 
-HOT bool transfer_describe(struct transfer *transfer, const struct msghdr *message, int flags)
+ALWAYS_INLINE bool transfer_describe(struct transfer *transfer, const struct msghdr *message, int flags)
 {
 	const struct iovec *vector = message->msg_iov;
 	transfer->message = message;
@@ -80,7 +80,7 @@ struct session *transfer_session(struct transfer *transfer)
 	return NULL;
 }
 
-HOT bool transfer_enter_kernel(struct transfer *transfer, enum way way)
+ALWAYS_INLINE bool transfer_enter_kernel(struct transfer *transfer, enum way way)
 {
 	struct tcp_end *end = transfer->end;
 	_Atomic uint32_t *count = transfer->is_sending ? &end->senders : &end->readers;
@@ -101,7 +101,7 @@ static enum flow flow_of(const struct transfer *transfer)
 	return transfer->is_sending ? FLOW_SENT : FLOW_RECEIVED;
 }
 
-HOT void transfer_advance(struct transfer *transfer, size_t bytes)
+ALWAYS_INLINE void transfer_advance(struct transfer *transfer, size_t bytes)
 {
 	struct tcp_end *end = transfer->end;
 	if (transfer->done == 0 && !(transfer->flags & MSG_PEEK))
@@ -259,7 +259,7 @@ int transfer_await_ring(struct transfer *transfer, bool (*is_ready)(struct sessi
 	return result == 0 ? STEP_AGAIN : result == -ETIMEDOUT ? -EAGAIN : result;
 }
 
-HOT ssize_t transfer_result(struct transfer *transfer, ssize_t last)
+ALWAYS_INLINE ssize_t transfer_result(struct transfer *transfer, ssize_t last)
 {
 	if (likely(transfer->done > 0)) {
 		if (unlikely(last == -ECONNRESET || last == -ETIMEDOUT))

@@ -92,15 +92,14 @@ static inline bool is_carrying(void)
 		carried == NOT_CARRIED ? (otherwise) : carried;                                                        \
 	})
 
-static inline bool is_ours(int fd)
+static inline bool is_carried(int fd)
 {
-	return shunt_upgrade_tracks(fd) || (is_carrying() && shunt_carried_has(fd));
+	return is_carrying() && shunt_carried_has(fd);
 }
 
-/* For the result of a short cut, which knows nothing of connections over RDMA. */
-static inline bool settles_call(ssize_t count)
+static inline bool is_ours(int fd)
 {
-	return count == NOT_OURS ? !is_carrying() : count != 0;
+	return shunt_upgrade_tracks(fd) || is_carried(fd);
 }
 
 /* Before the kernel closes it. False if it is one of the core's own. */
@@ -120,5 +119,11 @@ void leave_all_to_kernel(enum holdup why, const char *use);
 /* Before the process ends without its destructors. */
 void preload_exiting(void);
 
+extern atomic_bool has_started;
+
 /* Before a socket or a set is first tracked. */
-void preload_start(void);
+static inline void preload_start(void)
+{
+	if (!atomic_load_explicit(&has_started, memory_order_relaxed) && !atomic_exchange(&has_started, true))
+		shunt_upgrade_start();
+}

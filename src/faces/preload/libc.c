@@ -28,13 +28,7 @@ void *find_next_function(enum libc_call call)
 	return function;
 }
 
-static atomic_bool has_started;
-
-HOT void preload_start(void)
-{
-	if (!atomic_load_explicit(&has_started, memory_order_relaxed) && !atomic_exchange(&has_started, true))
-		shunt_upgrade_start();
-}
+atomic_bool has_started;
 
 void preload_exiting(void)
 {

@@ -11,11 +11,10 @@ static ssize_t receive_message(int fd, struct msghdr *message, int flags, bool a
 	                  shunt_upgrade_receive(fd, message, flags, as_file));
 }
 
-static HOT ssize_t receive_buffer(int fd, void *buffer, size_t size, int flags, bool as_file)
+static ALWAYS_INLINE ssize_t receive_buffer(int fd, void *buffer, size_t size, int flags, bool as_file)
 {
-	ssize_t count = shunt_upgrade_receive_quickly(fd, buffer, size, flags);
-	if (settles_call(count))
-		return count;
+	if (!is_carried(fd))
+		return shunt_upgrade_receive_buffer(fd, buffer, size, flags, as_file);
 	struct msghdr message = { .msg_iov = &(struct iovec){ buffer, size }, .msg_iovlen = 1 };
 	return receive_message(fd, &message, flags, as_file);
 }

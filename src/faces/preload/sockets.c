@@ -19,16 +19,16 @@ STANDS_IN HOT int socket(int family, int type, int protocol)
 	return fd;
 }
 
-static HOT int note_accepted(int listener, int fd)
+static ALWAYS_INLINE int note_accepted(int listener, int fd)
 {
-	if (fd >= 0 && !(is_carrying() && shunt_carried_has(fd))) {
+	if (fd >= 0 && !is_carried(fd)) {
 		preload_start();
 		shunt_upgrade_accepted(listener, fd);
 	}
 	return fd;
 }
 
-static HOT int accept_once(int listener, __SOCKADDR_ARG address, socklen_t *size)
+static ALWAYS_INLINE int accept_once(int listener, __SOCKADDR_ARG address, socklen_t *size)
 {
 	return OURS_OR(CARRIED_OR(shunt_carried_accept(listener, address.__sockaddr__, size, 0), NOT_OURS),
 	               NEXT(accept)(listener, address, size));
@@ -40,7 +40,7 @@ STANDS_IN HOT int accept(int listener, __SOCKADDR_ARG address, socklen_t *size)
 	return note_accepted(listener, fd < 0 && made_room() ? accept_once(listener, address, size) : fd);
 }
 
-static HOT int accept4_once(int listener, __SOCKADDR_ARG address, socklen_t *size, int flags)
+static ALWAYS_INLINE int accept4_once(int listener, __SOCKADDR_ARG address, socklen_t *size, int flags)
 {
 	return OURS_OR(CARRIED_OR(shunt_carried_accept(listener, address.__sockaddr__, size, flags), NOT_OURS),
 	               NEXT(accept4)(listener, address, size, flags));

@@ -8,11 +8,10 @@ static ssize_t send_message(int fd, const struct msghdr *message, int flags)
 	return CARRIED_OR(shunt_carried_send(fd, message, flags), shunt_upgrade_send(fd, message, flags));
 }
 
-static HOT ssize_t send_buffer(int fd, const void *buffer, size_t size, int flags)
+static ALWAYS_INLINE ssize_t send_buffer(int fd, const void *buffer, size_t size, int flags)
 {
-	ssize_t count = shunt_upgrade_send_quickly(fd, buffer, size, flags);
-	if (settles_call(count))
-		return count;
+	if (!is_carried(fd))
+		return shunt_upgrade_send_buffer(fd, buffer, size, flags);
 	const struct msghdr message = { .msg_iov = &(struct iovec){ (void *)buffer, size }, .msg_iovlen = 1 };
 	return send_message(fd, &message, flags);
 }
