@@ -220,15 +220,14 @@ static bool has_cookie(const struct epoll_event *events, int count)
 }
 
 /* epoll is not for signal handlers: one that has interrupted the lock's holder gets EINTR. */
-static int wait_for_events(struct waiting *waiting, uint64_t timeout)
+static int wait_for_events(struct waiting *waiting, uint64_t left)
 {
 	struct event_set *set = waiting->set;
-	for (bool is_first = true;; is_first = false) {
+	for (bool is_first = true;; is_first = false, left = time_until(waiting->deadline)) {
 		if (!is_first && set->fd >= 0)
 			waiting->fd = set->fd; /* in case another thread has closed ours */
 		become_sleeper(waiting, !set->member_count);
-		bool has_members = !waiting->is_sleeper || set->member_count;
-		if (has_members) {
+		if (!waiting->is_sleeper || set->member_count) {
 			become_sleeper(waiting, false);
 			if (!lock(waiting))
 				return -EINTR;
@@ -236,9 +235,9 @@ static int wait_for_events(struct waiting *waiting, uint64_t timeout)
 			unlock(waiting);
 			if (!waiting->is_sleeper)
 				return waiting->count;
+			left = time_until(waiting->deadline);
 		}
-		int fetched =
-			sleep_in_kernel(waiting, is_first && !has_members ? timeout : time_until(waiting->deadline));
+		int fetched = sleep_in_kernel(waiting, left);
 		become_sleeper(waiting, false);
 		if (fetched <= 0 || (!set->member_count && !has_cookie(waiting->events, fetched)))
 			return fetched;
