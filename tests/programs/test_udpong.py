@@ -7,10 +7,10 @@ pytestmark = pytest.mark.parametrize("path", ["shm", "tcp"])
 
 PORT = 7174  # udpong's own, which is free on a host of our own
 # udpong resends after 1 ms, and sends every stale reply back again. On a busy host its duplicates so multiply until a
-# long echo test never ends, on kernel sockets too.
+# long echo test never ends, on kernel sockets too. So does its default run, whose sizes are taken one by one here.
 ECHOES = 200
 FLOOD = 50000
-SIZES = "64 128 192 256 384 512 768 1k 1.5k".split()
+SIZES = [64, 128, 192, 256, 384, 512, 768, 1024, 1536]
 MODES = [
     pytest.param([], id="nonblocking", marks=spins),
     pytest.param(["-T", "b"], id="blocking"),
@@ -51,5 +51,7 @@ def test_flood(udpong, mode):
 
 @spins
 @pytest.mark.full
-def test_ladder(udpong):
-    assert udpong([], []).rows == [f"{size}_{test}" for test in ("lat", "bw") for size in SIZES]
+@pytest.mark.parametrize("size", SIZES)
+@pytest.mark.parametrize("flags", [["-T", "e", "-C", str(ECHOES)], ["-C", str(FLOOD)]], ids=["echo", "flood"])
+def test_each_size(udpong, flags, size):
+    assert udpong([], [*flags, "-S", str(size)]).rows == ["custom"]
