@@ -4,24 +4,24 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { REPEATS = 7, REPEAT_MS = 200, WATCH_MS = 2000 };
+enum { TURNS = 41, TURN_MS = 30, WATCH_MS = 2000 };
 
 static int compare(const void *a, const void *b)
 {
 	return (*(const long *)a > *(const long *)b) - (*(const long *)a < *(const long *)b);
 }
 
-static long median_round_trip(struct crowd *crowd, enum wait_kind kind)
+static long median_of(long *values)
 {
-	long times[REPEATS];
-	crowd->waits_in = kind;
-	for (int i = 0; i < REPEATS; i++)
-		times[i] = in_client(crowd, time_round_trips, REPEAT_MS);
-	/* The server must leave its poll, which would not see the next connection. */
+	qsort(values, TURNS, sizeof *values, compare);
+	return values[TURNS / 2];
+}
+
+/* The server must leave its poll, which would not see the next connection. */
+static void return_to_epoll(struct crowd *crowd)
+{
 	crowd->waits_in = IN_EPOLL;
 	in_client(crowd, time_round_trips, 1);
-	qsort(times, REPEATS, sizeof *times, compare);
-	return times[REPEATS / 2];
 }
 
 static void print_set_up(struct crowd *crowd, int from, int count)
@@ -47,29 +47,40 @@ static void print_rest(struct crowd *crowd, struct footprint empty, long kernel_
 	       spent.sleeps, WATCH_MS);
 }
 
-static void print_speed(struct crowd *crowd, enum wait_kind kind, long alone)
+/* In short turns with a lone connection, since a virtual machine's cores move about between longer ones. */
+static void print_speed(struct crowd *crowd, struct crowd *lone, enum wait_kind kind)
 {
-	long among = median_round_trip(crowd, kind);
-	printf("  round trip in %s: %ld ns, %.2f times the %ld ns alone\n", kind == IN_EPOLL ? "epoll" : "poll", among,
-	       (double)among / (double)alone, alone);
+	long among[TURNS], alone[TURNS], percent[TURNS];
+	crowd->waits_in = lone->waits_in = kind;
+	for (int i = 0; i < TURNS; i++) {
+		among[i] = in_client(crowd, time_round_trips, TURN_MS);
+		alone[i] = in_client(lone, time_round_trips, TURN_MS);
+		percent[i] = 100 * among[i] / alone[i];
+	}
+	return_to_epoll(crowd);
+	return_to_epoll(lone);
+	printf("  round trip in %s: %ld ns, and %ld ns alone; turn by turn, %.2f times\n",
+	       kind == IN_EPOLL ? "epoll" : "poll", median_of(among), median_of(alone),
+	       (double)median_of(percent) / 100);
 }
 
 int main(void)
 {
 	setenv("CMOCKA_TEST_ABORT", "1", 1);
 	choose_calls();
-	struct crowd *crowd = start_crowd();
+	struct crowd *crowd = start_crowd(), *lone = start_crowd();
 	in_client(crowd, grow_to, 1);
-	long alone_in_epoll = median_round_trip(crowd, IN_EPOLL), alone_in_poll = median_round_trip(crowd, IN_POLL);
+	in_client(lone, grow_to, 1);
 	struct footprint empty = await_rest(crowd, INT64_MAX);
 	long kernel_before = kernel_object_bytes();
 	for (int from = 1, count = CROWD_MAX / 10; count <= CROWD_MAX; from = count, count *= 10) {
 		print_set_up(crowd, from, count);
 		in_client(crowd, make_busy_from, from);
 		print_rest(crowd, empty, kernel_before, count);
-		print_speed(crowd, IN_EPOLL, alone_in_epoll);
-		print_speed(crowd, IN_POLL, alone_in_poll);
+		print_speed(crowd, lone, IN_EPOLL);
+		print_speed(crowd, lone, IN_POLL);
 	}
+	end_crowd(lone);
 	end_crowd(crowd);
 	return EXIT_SUCCESS;
 }
