@@ -206,7 +206,6 @@ static int close_and_open(void *argument)
 
 static void a_borrower_leaves_young_sockets_free_to_move(int how)
 {
-
 	struct pair pair = open_cold_pair();
 	pid_t pid;
 	/* NOLINTBEGIN(clang-analyzer-security.insecureAPI.vfork,clang-analyzer-unix.Vfork): as real programs do */

@@ -29,8 +29,8 @@ int ordinary_set_control(int set_fd, int operation, int fd, struct epoll_event *
 int ordinary_set_wait(int set_fd, struct epoll_event *events, int room, uint64_t timeout, const sigset_t *mask)
 {
 	int count = shunt_upgrade_epoll_wait(set_fd, events, room, timeout, mask);
-	return count == NOT_OURS ? sys_wait(SYS_epoll_pwait, set_fd, events, room,
-	                                    milliseconds_until(deadline_after(timeout)), mask, KERNEL_SIGSET_SIZE)
+	return count == NOT_OURS ? sys_wait(SYS_epoll_pwait, set_fd, events, room, milliseconds_in(timeout), mask,
+	                                    KERNEL_SIGSET_SIZE)
 	                         : count;
 }
 

@@ -74,6 +74,14 @@ void tracked_forget(int fd)
 	tracked_release(tracked);
 }
 
+/* For a number that the kernel has just given, in a process that is not borrowed. */
+static void clear_number(int fd)
+{
+	tracked_forget(fd);
+	if (unlikely(fd >= crowded_from))
+		shunt_upgrade_make_room();
+}
+
 /* For a number that the kernel has just given. False if we are to take no note of it. */
 static ALWAYS_INLINE bool make_way(int fd)
 {
@@ -83,9 +91,7 @@ static ALWAYS_INLINE bool make_way(int fd)
 		return true;
 	if (process_is_borrowed())
 		return false;
-	tracked_forget(fd);
-	if (unlikely(fd >= crowded_from))
-		shunt_upgrade_make_room();
+	clear_number(fd);
 	return true;
 }
 
@@ -177,10 +183,12 @@ void shunt_upgrade_duplicated(int old, int fd)
 		return;
 	}
 	/* A copy that only a child has would send whatever the parent next opens down this connection. */
-	if (!upgrade_is_off && !process_is_borrowed() && make_way(fd))
+	if (!upgrade_is_off && !process_is_borrowed()) {
+		clear_number(fd);
 		install(tracked, fd);
-	else if (!upgrade_is_off)
+	} else if (!upgrade_is_off) {
 		tracked_bar(tracked, BAR_INHERITED); /* a vfork child, on its way to exec */
+	}
 	tracked_release(tracked);
 }
 

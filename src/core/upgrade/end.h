@@ -115,11 +115,11 @@ extern _Atomic int crowded_from;
 extern _Atomic unsigned own_descriptor_count;
 
 void end_wait_to_be_busy(struct tcp_end *end);
-/* Takes whichever step towards the ring is due. The caller is not counted in. */
 void end_advance_slowly(struct tcp_end *end, int fd);
 /* In a section. */
 void end_stop_listening(struct tcp_end *end);
 
+/* Takes whichever step towards the ring is due. The caller is not counted in. */
 static inline void end_advance(struct tcp_end *end, int fd)
 {
 	/* Relaxed, as in end_count_call. */

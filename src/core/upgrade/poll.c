@@ -31,7 +31,7 @@ struct polling {
 	void *scratch;
 };
 
-static HOT void let_go(struct polling *polling)
+static void let_go(struct polling *polling)
 {
 	for (; polling->used > 0; polling->used--) {
 		struct watch *watch = &polling->watches[polling->used - 1];
@@ -51,7 +51,7 @@ static HOT void let_go(struct polling *polling)
 	}
 }
 
-static HOT void finish(void *polling)
+static void finish(void *polling)
 {
 	let_go(polling);
 	scratch_give(((struct polling *)polling)->scratch);

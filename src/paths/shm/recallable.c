@@ -5,7 +5,6 @@
 
 #include "base/sealed_memory.h"
 #include "paths/shm/allowance.h"
-#include "paths/shm/segment.h"
 
 enum {
 	RECORD_MAX = PIECE_MAX - RING_HEADER,
