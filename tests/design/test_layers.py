@@ -94,7 +94,7 @@ def test_each_public_header_has_a_layer():
     ("paths/a.c", '"paths/shm/shm.h"', "paths/shm/shm.h"),
     ("paths/tcp/a.c", '"paths/shm/ring.h"', "paths/shm/ring.h"),
     ("core/stream/a.c", '"core/datagram/datagram.h"', "core/datagram/datagram.h"),
-    ("core/upgrade/a.c", '"core/endpoint/wire.h"', "core/endpoint/wire.h"),
+    ("core/plain/a.c", '"core/endpoint/wire.h"', "core/endpoint/wire.h"),
     ("core/cm/a.c", '"faces/verbs/face.h"', "faces/verbs/face.h"),
     ("faces/verbs/a.c", '"faces/rsocket/face.h"', "faces/rsocket/face.h"),
     ("faces/verbs/a.c", "<cci.h>", None),

@@ -5,7 +5,7 @@
 #include <netinet/tcp.h>
 #include <sys/ioctl.h>
 
-#include "core/upgrade/modes.h"
+#include "core/plain/modes.h"
 
 /* Those that TCP alone can honour. */
 static const struct {

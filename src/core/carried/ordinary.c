@@ -1,7 +1,7 @@
 #include "core/carried/ordinary.h"
 
-#include "core/upgrade/event_set.h"
-#include "core/upgrade/report.h"
+#include "core/plain/report.h"
+#include "core/plain/wait/event_set.h"
 
 bool names_are_ours(void)
 {
@@ -16,19 +16,19 @@ int ordinary_accept(int fd, struct sockaddr *address, socklen_t *size, int flags
 
 int ordinary_close_range(unsigned first, unsigned last, int flags)
 {
-	int error = shunt_upgrade_close_range(first, last, flags);
+	int error = shunt_plain_close_range(first, last, flags);
 	return error == NOT_OURS ? sys(SYS_close_range, first, last, flags) : error;
 }
 
 int ordinary_set_control(int set_fd, int operation, int fd, struct epoll_event *event)
 {
-	int error = shunt_upgrade_epoll_control(set_fd, operation, fd, event);
+	int error = shunt_plain_epoll_control(set_fd, operation, fd, event);
 	return error == NOT_OURS ? sys(SYS_epoll_ctl, set_fd, operation, fd, event) : error;
 }
 
 int ordinary_set_wait(int set_fd, struct epoll_event *events, int room, uint64_t timeout, const sigset_t *mask)
 {
-	int count = shunt_upgrade_epoll_wait(set_fd, events, room, timeout, mask);
+	int count = shunt_plain_epoll_wait(set_fd, events, room, timeout, mask);
 	return count == NOT_OURS ? sys_wait(SYS_epoll_pwait, set_fd, events, room, milliseconds_in(timeout), mask,
 	                                    KERNEL_SIGSET_SIZE)
 	                         : count;
@@ -43,7 +43,7 @@ void ordinary_stay_in_kernel(int fd)
 {
 	const struct tracked *tracked = tracked_peek(fd);
 	if (tracked && !tracked->bar)
-		shunt_upgrade_bar(fd, BAR_WAITS_WITH_RDMA);
+		shunt_plain_bar(fd, BAR_WAITS_WITH_RDMA);
 }
 
 void ordinary_note_fallback(int fd, enum fallback why)
@@ -62,7 +62,7 @@ void ordinary_note_fallback(int fd, enum fallback why)
 
 void ordinary_note_connected(int fd, const union ip_address *peer)
 {
-	shunt_upgrade_connected(fd, &peer->any, ip_address_size(peer));
+	shunt_plain_connected(fd, &peer->any, ip_address_size(peer));
 }
 
 void ordinary_count_rdma(unsigned connections, size_t sent, size_t received)

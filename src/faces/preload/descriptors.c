@@ -6,7 +6,7 @@
 static int note_copy(int old, int fd)
 {
 	if (fd >= 0)
-		shunt_upgrade_duplicated(old, fd);
+		shunt_plain_duplicated(old, fd);
 	if (fd >= 0 && is_carrying())
 		shunt_carried_duplicated(old, fd);
 	return fd;
@@ -24,7 +24,7 @@ static int make_way(int old, int fd)
 	if (is_carrying() && fd >= 0 && fd <= STDERR_FILENO && old != fd &&
 	    shunt_carried_leave_to_kernel(old, "a standard stream") != 0)
 		return EOPNOTSUPP;
-	return (!is_carrying() || shunt_carried_replacing(old, fd)) && shunt_upgrade_replacing(old, fd) ? 0 : EBUSY;
+	return (!is_carrying() || shunt_carried_replacing(old, fd)) && shunt_plain_replacing(old, fd) ? 0 : EBUSY;
 }
 
 STANDS_IN int dup(int old)
@@ -47,8 +47,7 @@ STANDS_IN int dup3(int old, int fd, int flags)
 static HOT int control(int fd, int command, void *argument)
 {
 	if (command == F_SETFL)
-		return OURS_OR(shunt_upgrade_set_flags(fd, (int)(intptr_t)argument),
-		               NEXT(fcntl)(fd, command, argument));
+		return OURS_OR(shunt_plain_set_flags(fd, (int)(intptr_t)argument), NEXT(fcntl)(fd, command, argument));
 	int result = NEXT(fcntl)(fd, command, argument);
 	return command == F_DUPFD || command == F_DUPFD_CLOEXEC ? note_copy(fd, result) : result;
 }
@@ -79,7 +78,7 @@ STANDS_IN void closefrom(int first)
 {
 	int result = close_ours_in(first < 0 ? 0 : (unsigned)first, UINT_MAX, 0);
 	if (result < 0 && result != NOT_OURS) /* libc then closes them one by one, ours too */
-		shunt_upgrade_bar_all(BAR_BYPASSED, false);
+		shunt_plain_bar_all(BAR_BYPASSED, false);
 	if (result < 0)
 		NEXT(closefrom)(first);
 }

@@ -7,7 +7,7 @@ bool leave_to_kernel(int fd, enum holdup why, const char *use)
 	if (error)
 		errno = -error;
 	else
-		shunt_upgrade_bar(fd, why);
+		shunt_plain_bar(fd, why);
 	return !error;
 }
 
@@ -15,7 +15,7 @@ void leave_all_to_kernel(enum holdup why, const char *use)
 {
 	if (is_carrying())
 		shunt_carried_leave_all_to_kernel(use);
-	shunt_upgrade_bar_all(why, true);
+	shunt_plain_bar_all(why, true);
 }
 
 STANDS_IN FILE *fdopen(int fd, const char *mode)

@@ -21,7 +21,8 @@
 
 #include "base/inlining.h"
 #include "core/carried/api.h"
-#include "core/upgrade/api.h"
+#include "core/plain/api.h"
+#include "faces/preload/process.h"
 
 /* The face is built with hidden visibility. */
 #define STANDS_IN __attribute__((visibility("default")))
@@ -49,8 +50,8 @@ _Noreturn void __chk_fail(void);
 	X(epoll_create) X(epoll_create1) X(epoll_ctl) X(epoll_wait) X(epoll_pwait) X(epoll_pwait2) \
 	X(fdopen) X(vdprintf) X(__vdprintf_chk) X(backtrace_symbols_fd) X(aio_read) X(aio_write) X(lio_listio) \
 	X(execve) X(execvpe) X(fexecve) X(execveat) X(posix_spawn) X(posix_spawnp) \
-	X(posix_spawn_file_actions_adddup2) X(system) X(popen) X(daemon) X(vfork) X(_Fork) X(clone) X(_exit) \
-	X(unshare) X(setns) X(prctl) X(__register_atfork)
+	X(posix_spawn_file_actions_adddup2) X(system) X(popen) X(__register_atfork) \
+	PROCESS_CALLS(X)
 /* clang-format on */
 
 #define LIBC_INDEX(name) LIBC_##name,
@@ -99,18 +100,18 @@ static inline bool is_carried(int fd)
 
 static inline bool is_ours(int fd)
 {
-	return shunt_upgrade_tracks(fd) || is_carried(fd);
+	return shunt_plain_tracks(fd) || is_carried(fd);
 }
 
 /* Before the kernel closes it. False if it is one of the core's own. */
 static inline bool may_close(int fd)
 {
-	return (!is_carrying() || shunt_carried_closing(fd)) && shunt_upgrade_closing(fd);
+	return (!is_carrying() || shunt_carried_closing(fd)) && shunt_plain_closing(fd);
 }
 
 static inline int close_ours_in(unsigned first, unsigned last, int flags)
 {
-	return CARRIED_OR(shunt_carried_close_range(first, last, flags), shunt_upgrade_close_range(first, last, flags));
+	return CARRIED_OR(shunt_carried_close_range(first, last, flags), shunt_plain_close_range(first, last, flags));
 }
 
 /* Before a use that only the kernel serves. False, with errno set, for a connection over RDMA. */
@@ -125,5 +126,5 @@ extern atomic_bool has_started;
 static inline void preload_start(void)
 {
 	if (!atomic_load_explicit(&has_started, memory_order_relaxed) && !atomic_exchange(&has_started, true))
-		shunt_upgrade_start();
+		shunt_plain_start();
 }

@@ -32,7 +32,7 @@ atomic_bool has_started;
 
 void preload_exiting(void)
 {
-	shunt_upgrade_exiting();
+	shunt_plain_exiting();
 	if (is_carrying())
 		shunt_carried_exiting();
 }
@@ -57,7 +57,7 @@ static bool is_beside(void (*handler)(void), void *function)
 STANDS_IN int __register_atfork(void (*before)(void), void (*in_parent)(void), void (*in_child)(void), void *library)
 {
 	void (*handler)(void) = before ? before : in_child;
-	if (!has_started && !is_beside(handler, (void *)malloc) && !is_beside(handler, (void *)shunt_upgrade_start)) {
+	if (!has_started && !is_beside(handler, (void *)malloc) && !is_beside(handler, (void *)shunt_plain_start)) {
 		void *volatile first_use = malloc(1);
 		free(first_use);
 		preload_start();
@@ -78,11 +78,11 @@ __attribute__((constructor)) static void at_start(void)
 	for (enum libc_call call = 0; call < LIBC_CALL_COUNT; call++)
 		next_function(call);
 	preload_start();
-	shunt_upgrade_read_settings();
+	shunt_plain_read_settings();
 	has_rdma_peers = shunt_carried_is_wanted();
 }
 
 __attribute__((destructor)) static void at_end(void)
 {
-	shunt_upgrade_exiting();
+	shunt_plain_exiting();
 }

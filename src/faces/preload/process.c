@@ -1,7 +1,9 @@
 /* The calls that end, copy or confine the process. */
 #include "faces/preload/face.h"
 
-#include "faces/preload/process.h"
+#include <linux/seccomp.h>
+
+#include "base/sys.h"
 
 STANDS_IN void _exit(int status)
 {
@@ -18,9 +20,9 @@ STANDS_IN void _Exit(int status)
 /* Its parent ends by a call inside libc. */
 STANDS_IN int daemon(int keeps_folder, int keeps_streams)
 {
-	shunt_upgrade_halt();
+	shunt_plain_halt();
 	int result = NEXT(daemon)(keeps_folder, keeps_streams);
-	shunt_upgrade_resume();
+	shunt_plain_resume();
 	return result;
 }
 
@@ -35,9 +37,9 @@ void before_clone(unsigned long flags)
 {
 	if (flags & CLONE_THREAD)
 		return;
-	shunt_upgrade_lending();
+	shunt_plain_lending();
 	if ((flags & (CLONE_VM | CLONE_VFORK)) != (CLONE_VM | CLONE_VFORK))
-		shunt_upgrade_bar_all(BAR_FORKED, false);
+		shunt_plain_bar_all(BAR_FORKED, false);
 }
 
 STANDS_IN int clone(int (*function)(void *), void *stack, int flags, void *argument, ...)
@@ -53,7 +55,7 @@ STANDS_IN int clone(int (*function)(void *), void *stack, int flags, void *argum
 STANDS_IN int __clone(int (*function)(void *), void *stack, int flags, void *argument, ...) __THROW
 	__attribute__((alias("clone")));
 
-void before_unshare(unsigned long flags)
+static void before_unshare(unsigned long flags)
 {
 	if (flags & ~(unsigned long)CLONE_FS)
 		leave_all_to_kernel(BAR_NAMESPACES, "a change of namespaces");
@@ -71,7 +73,7 @@ STANDS_IN int setns(int fd, int kinds)
 	return NEXT(setns)(fd, kinds);
 }
 
-void before_prctl(int option)
+static void before_prctl(int option)
 {
 	if (option == PR_SET_SECCOMP)
 		leave_all_to_kernel(BAR_SECCOMP, "a seccomp filter");
@@ -87,4 +89,44 @@ STANDS_IN int prctl(int option, ...)
 	va_end(rest);
 	before_prctl(option);
 	return NEXT(prctl)(option, values[0], values[1], values[2], values[3]);
+}
+
+long change_process(long number, const long *a)
+{
+	switch (number) {
+	case SYS_exit_group:
+		preload_exiting();
+		break;
+#ifdef SYS_fork
+	case SYS_fork:
+		before_clone(0);
+		break;
+#endif
+	case SYS_clone:
+		before_clone((size_t)a[0]);
+		break;
+	case SYS_clone3: /* whose flags come first */
+		if (a[0] && (size_t)a[1] >= sizeof(uint64_t))
+			before_clone(*(const uint64_t *)a[0]);
+		break;
+	case SYS_unshare:
+		before_unshare((size_t)a[0]);
+		break;
+	case SYS_setns:
+		leave_all_to_kernel(BAR_NAMESPACES, "a change of namespaces");
+		break;
+	case SYS_prctl:
+		before_prctl((int)a[0]);
+		break;
+	case SYS_seccomp:
+		if ((int)a[0] == SECCOMP_SET_MODE_STRICT || (int)a[0] == SECCOMP_SET_MODE_FILTER)
+			leave_all_to_kernel(BAR_SECCOMP, "a seccomp filter");
+		break;
+	case SYS_io_uring_setup:
+		leave_all_to_kernel(BAR_IO_URING, "io_uring");
+		break;
+	default:
+		break;
+	}
+	return NOT_OURS;
 }

@@ -3,13 +3,13 @@
 
 static void before_exec(void)
 {
-	shunt_upgrade_bequeath();
-	shunt_upgrade_halt();
+	shunt_plain_bequeath();
+	shunt_plain_halt();
 }
 
 static int after_failed_exec(int result)
 {
-	shunt_upgrade_resume();
+	shunt_plain_resume();
 	return result;
 }
 
@@ -82,31 +82,31 @@ STANDS_IN int posix_spawn(pid_t *pid, const char *path, const posix_spawn_file_a
                           const posix_spawnattr_t *attributes, char *const arguments[restrict],
                           char *const environment[restrict])
 {
-	shunt_upgrade_bequeath();
+	shunt_plain_bequeath();
 	return NEXT(posix_spawn)(pid, path, actions, attributes, arguments, environment);
 }
 
 STANDS_IN int posix_spawnp(pid_t *pid, const char *name, const posix_spawn_file_actions_t *actions,
                            const posix_spawnattr_t *attributes, char *const arguments[], char *const environment[])
 {
-	shunt_upgrade_bequeath();
+	shunt_plain_bequeath();
 	return NEXT(posix_spawnp)(pid, name, actions, attributes, arguments, environment);
 }
 
 STANDS_IN int posix_spawn_file_actions_adddup2(posix_spawn_file_actions_t *actions, int old, int fd)
 {
-	shunt_upgrade_bar(old, BAR_INHERITED);
+	shunt_plain_bar(old, BAR_INHERITED);
 	return NEXT(posix_spawn_file_actions_adddup2)(actions, old, fd);
 }
 
 STANDS_IN int system(const char *command)
 {
-	shunt_upgrade_bequeath();
+	shunt_plain_bequeath();
 	return NEXT(system)(command);
 }
 
 STANDS_IN FILE *popen(const char *command, const char *mode)
 {
-	shunt_upgrade_bequeath();
+	shunt_plain_bequeath();
 	return NEXT(popen)(command, mode);
 }

@@ -7,14 +7,13 @@
 
 static ssize_t receive_message(int fd, struct msghdr *message, int flags, bool as_file)
 {
-	return CARRIED_OR(shunt_carried_receive(fd, message, flags),
-	                  shunt_upgrade_receive(fd, message, flags, as_file));
+	return CARRIED_OR(shunt_carried_receive(fd, message, flags), shunt_plain_receive(fd, message, flags, as_file));
 }
 
 static ALWAYS_INLINE ssize_t receive_buffer(int fd, void *buffer, size_t size, int flags, bool as_file)
 {
 	if (!is_carried(fd))
-		return shunt_upgrade_receive_buffer(fd, buffer, size, flags, as_file);
+		return shunt_plain_receive_buffer(fd, buffer, size, flags, as_file);
 	struct msghdr message = { .msg_iov = &(struct iovec){ buffer, size }, .msg_iovlen = 1 };
 	return receive_message(fd, &message, flags, as_file);
 }
@@ -38,7 +37,7 @@ STANDS_IN ssize_t readv(int fd, const struct iovec *vector, int count)
 STANDS_IN ssize_t preadv2(int fd, const struct iovec *vector, int count, off_t offset, int flags)
 {
 	if (offset == -1 && (flags & ~RWF_NOWAIT))
-		shunt_upgrade_bar(fd, BAR_UNUSUAL_CALL);
+		shunt_plain_bar(fd, BAR_UNUSUAL_CALL);
 	bool is_plain = offset == -1 && !(flags & ~RWF_NOWAIT);
 	return OURS_OR(is_plain ? receive_vector(fd, vector, count, flags ? MSG_DONTWAIT : 0) : NOT_OURS,
 	               NEXT(preadv2)(fd, vector, count, offset, flags));
@@ -75,7 +74,7 @@ static int receive_batch(int fd, struct mmsghdr *batch, unsigned count, int flag
 	/* Unlike any other read, this one reports the socket's error ahead of its bytes. */
 	int error = 0;
 	if (!(flags & MSG_ERRQUEUE))
-		shunt_upgrade_get_option(fd, SOL_SOCKET, SO_ERROR, &error, &(socklen_t){ sizeof error });
+		shunt_plain_get_option(fd, SOL_SOCKET, SO_ERROR, &error, &(socklen_t){ sizeof error });
 	if (error)
 		return -error;
 	uint64_t deadline = timeout ? deadline_after(duration_of_timespec(timeout)) : NEVER;
@@ -86,7 +85,7 @@ static int receive_batch(int fd, struct mmsghdr *batch, unsigned count, int flag
 		if (size < 0 && done == 0)
 			return (int)size;
 		if (size < 0) {
-			shunt_upgrade_keep_error(fd, (int)size);
+			shunt_plain_keep_error(fd, (int)size);
 			break;
 		}
 		batch[done++].msg_len = (unsigned)size;

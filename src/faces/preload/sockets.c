@@ -3,7 +3,7 @@
 
 static bool made_room(void)
 {
-	return errno == EMFILE && shunt_upgrade_make_room();
+	return errno == EMFILE && shunt_plain_make_room();
 }
 
 STANDS_IN HOT int socket(int family, int type, int protocol)
@@ -13,7 +13,7 @@ STANDS_IN HOT int socket(int family, int type, int protocol)
 	if (fd < 0 && made_room())
 		fd = NEXT(socket)(family, type, protocol);
 	if (fd >= 0)
-		shunt_upgrade_opened(fd, family, type, protocol);
+		shunt_plain_opened(fd, family, type, protocol);
 	if (fd >= 0 && is_carrying())
 		shunt_carried_socket_made(fd, family, type, protocol);
 	return fd;
@@ -23,7 +23,7 @@ static ALWAYS_INLINE int note_accepted(int listener, int fd)
 {
 	if (fd >= 0 && !is_carried(fd)) {
 		preload_start();
-		shunt_upgrade_accepted(listener, fd);
+		shunt_plain_accepted(listener, fd);
 	}
 	return fd;
 }
@@ -54,10 +54,10 @@ STANDS_IN HOT int accept4(int listener, __SOCKADDR_ARG address, socklen_t *size,
 
 static int connect_by_tcp(int fd, __CONST_SOCKADDR_ARG address, socklen_t size)
 {
-	shunt_upgrade_connecting(fd, address.__sockaddr__, size);
+	shunt_plain_connecting(fd, address.__sockaddr__, size);
 	int result = NEXT(connect)(fd, address, size);
 	if (result == 0 || errno == EINPROGRESS || errno == EINTR)
-		shunt_upgrade_connected(fd, address.__sockaddr__, size);
+		shunt_plain_connected(fd, address.__sockaddr__, size);
 	return result;
 }
 
@@ -87,21 +87,21 @@ STANDS_IN HOT int getpeername(int fd, __SOCKADDR_ARG address, socklen_t *size)
 STANDS_IN int shutdown(int fd, int how)
 {
 	if (how >= SHUT_RD && how <= SHUT_RDWR)
-		shunt_upgrade_bar(fd, BAR_SHUT_DOWN);
+		shunt_plain_bar(fd, BAR_SHUT_DOWN);
 	return OURS_OR(CARRIED_OR(shunt_carried_shutdown(fd, how), NOT_OURS), NEXT(shutdown)(fd, how));
 }
 
 STANDS_IN HOT int setsockopt(int fd, int level, int name, const void *value, socklen_t size)
 {
 	return OURS_OR(CARRIED_OR(shunt_carried_set_option(fd, level, name, value, size),
-	                          shunt_upgrade_set_option(fd, level, name, value, size)),
+	                          shunt_plain_set_option(fd, level, name, value, size)),
 	               NEXT(setsockopt)(fd, level, name, value, size));
 }
 
 STANDS_IN int getsockopt(int fd, int level, int name, void *value, socklen_t *size)
 {
 	return OURS_OR(CARRIED_OR(shunt_carried_get_option(fd, level, name, value, size),
-	                          shunt_upgrade_get_option(fd, level, name, value, size)),
+	                          shunt_plain_get_option(fd, level, name, value, size)),
 	               NEXT(getsockopt)(fd, level, name, value, size));
 }
 
@@ -112,6 +112,6 @@ STANDS_IN int ioctl(int fd, unsigned long request, ...)
 	void *argument = va_arg(arguments, void *);
 	va_end(arguments);
 	return OURS_OR(CARRIED_OR(shunt_carried_ioctl(fd, (uint32_t)request, argument),
-	                          shunt_upgrade_ioctl(fd, (uint32_t)request, argument)),
+	                          shunt_plain_ioctl(fd, (uint32_t)request, argument)),
 	               NEXT(ioctl)(fd, request, argument));
 }

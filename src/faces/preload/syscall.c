@@ -2,12 +2,10 @@
 #include "faces/preload/face.h"
 
 #include <linux/aio_abi.h>
-#include <linux/seccomp.h>
 #include <sys/syscall.h>
 
 #include "base/clock.h"
 #include "base/sys.h"
-#include "faces/preload/process.h"
 
 enum { ARGUMENTS = 6, ERRNO_MAX = 4095 };
 
@@ -150,44 +148,13 @@ static void prepare_for(long number, const long *a)
 	switch (number) {
 	case SYS_execve:
 	case SYS_execveat:
-		shunt_upgrade_bequeath();
-		shunt_upgrade_halt();
-		break;
-	case SYS_exit_group:
-		preload_exiting();
-		break;
-#ifdef SYS_fork
-	case SYS_fork:
-		before_clone(0);
-		break;
-#endif
-	case SYS_clone:
-		before_clone(SIZE(0));
-		break;
-	case SYS_clone3: /* whose flags come first */
-		if (a[0] && SIZE(1) >= sizeof(uint64_t))
-			before_clone(*(const uint64_t *)POINTER(0));
-		break;
-	case SYS_unshare:
-		before_unshare(SIZE(0));
-		break;
-	case SYS_setns:
-		leave_all_to_kernel(BAR_NAMESPACES, "a change of namespaces");
-		break;
-	case SYS_prctl:
-		before_prctl(INT(0));
-		break;
-	case SYS_seccomp:
-		if (INT(0) == SECCOMP_SET_MODE_STRICT || INT(0) == SECCOMP_SET_MODE_FILTER)
-			leave_all_to_kernel(BAR_SECCOMP, "a seccomp filter");
-		break;
-	case SYS_io_uring_setup:
-		leave_all_to_kernel(BAR_IO_URING, "io_uring");
+		shunt_plain_bequeath();
+		shunt_plain_halt();
 		break;
 	case SYS_io_submit:
 		for (long i = 0; requests && i < a[1]; i++)
 			if (requests[i])
-				shunt_upgrade_bar((int)requests[i]->aio_fildes, BAR_ASYNCHRONOUS);
+				shunt_plain_bar((int)requests[i]->aio_fildes, BAR_ASYNCHRONOUS);
 		break;
 	default:
 		break;
@@ -205,7 +172,7 @@ STANDS_IN long syscall(long number, ...)
 	/* An allocator calls this to get round other libraries' read and write, so only our sockets go to those. */
 	long result = is_ours(INT(0)) ? move_bytes(number, a) : NOT_OURS;
 	if (result != NOT_OURS || (result = manage_socket(number, a)) != NOT_OURS ||
-	    (result = wait_for_events(number, a)) != NOT_OURS)
+	    (result = wait_for_events(number, a)) != NOT_OURS || (result = change_process(number, a)) != NOT_OURS)
 		return result;
 	prepare_for(number, a);
 	/* Not by the next function, since finding that may call the allocator that is calling us. */
@@ -215,6 +182,6 @@ STANDS_IN long syscall(long number, ...)
 		result = -1;
 	}
 	if (number == SYS_execve || number == SYS_execveat)
-		shunt_upgrade_resume();
+		shunt_plain_resume();
 	return result;
 }

@@ -1,8 +1,6 @@
 /* vfork's child returns through its parent's stack, so whatever stands in for it must leave no frame there. */
 #include "faces/preload/face.h"
 
-#include "faces/preload/process.h"
-
 void *prepare_for_vfork(void)
 {
 	before_clone(CLONE_VM | CLONE_VFORK);

@@ -17,14 +17,14 @@ static uint64_t duration_or_never(const struct timespec *timeout)
 STANDS_IN int poll(struct pollfd *fds, nfds_t count, int timeout)
 {
 	return OURS_OR(CARRIED_OR(shunt_carried_poll(fds, count, duration_of_milliseconds(timeout), NULL),
-	                          shunt_upgrade_poll(fds, count, duration_of_milliseconds(timeout), NULL)),
+	                          shunt_plain_poll(fds, count, duration_of_milliseconds(timeout), NULL)),
 	               NEXT(poll)(fds, count, timeout));
 }
 
 STANDS_IN int ppoll(struct pollfd *fds, nfds_t count, const struct timespec *timeout, const sigset_t *mask)
 {
 	return OURS_OR(is_valid(timeout) ? CARRIED_OR(shunt_carried_poll(fds, count, duration_or_never(timeout), mask),
-	                                              shunt_upgrade_poll(fds, count, duration_or_never(timeout), mask))
+	                                              shunt_plain_poll(fds, count, duration_or_never(timeout), mask))
 	                                 : NOT_OURS,
 	               NEXT(ppoll)(fds, count, timeout, mask));
 }
@@ -53,7 +53,7 @@ static int poll_for_select(struct pollfd *fds, nfds_t count, uint64_t timeout, c
 
 static bool selects_ours(int *limit, fd_set *const sets[3])
 {
-	return shunt_upgrade_selects(limit, sets) || (is_carrying() && shunt_carried_selects(*limit, sets));
+	return shunt_plain_selects(limit, sets) || (is_carrying() && shunt_carried_selects(*limit, sets));
 }
 
 STANDS_IN int select(int limit, fd_set *readable, fd_set *writable, fd_set *exceptional, struct timeval *timeout)
@@ -84,7 +84,7 @@ static int note_set(int fd)
 {
 	if (fd >= 0) {
 		preload_start();
-		shunt_upgrade_opened_set(fd);
+		shunt_plain_opened_set(fd);
 		if (is_carrying())
 			shunt_carried_set_made(fd);
 	}
@@ -104,31 +104,30 @@ STANDS_IN int epoll_create1(int flags)
 STANDS_IN HOT int epoll_ctl(int set, int operation, int fd, struct epoll_event *event)
 {
 	return OURS_OR(CARRIED_OR(shunt_carried_set_control(set, operation, fd, event),
-	                          shunt_upgrade_epoll_control(set, operation, fd, event)),
+	                          shunt_plain_epoll_control(set, operation, fd, event)),
 	               NEXT(epoll_ctl)(set, operation, fd, event));
 }
 
 STANDS_IN HOT int epoll_wait(int set, struct epoll_event *events, int room, int timeout)
 {
 	return OURS_OR(CARRIED_OR(shunt_carried_set_wait(set, events, room, duration_of_milliseconds(timeout), NULL),
-	                          shunt_upgrade_epoll_wait(set, events, room, duration_of_milliseconds(timeout), NULL)),
+	                          shunt_plain_epoll_wait(set, events, room, duration_of_milliseconds(timeout), NULL)),
 	               NEXT(epoll_wait)(set, events, room, timeout));
 }
 
 STANDS_IN HOT int epoll_pwait(int set, struct epoll_event *events, int room, int timeout, const sigset_t *mask)
 {
 	return OURS_OR(CARRIED_OR(shunt_carried_set_wait(set, events, room, duration_of_milliseconds(timeout), mask),
-	                          shunt_upgrade_epoll_wait(set, events, room, duration_of_milliseconds(timeout), mask)),
+	                          shunt_plain_epoll_wait(set, events, room, duration_of_milliseconds(timeout), mask)),
 	               NEXT(epoll_pwait)(set, events, room, timeout, mask));
 }
 
 STANDS_IN int epoll_pwait2(int set, struct epoll_event *events, int room, const struct timespec *timeout,
                            const sigset_t *mask)
 {
-	return OURS_OR(
-		is_valid(timeout)
-			? CARRIED_OR(shunt_carried_set_wait(set, events, room, duration_or_never(timeout), mask),
-	                             shunt_upgrade_epoll_wait(set, events, room, duration_or_never(timeout), mask))
-			: NOT_OURS,
-		NEXT(epoll_pwait2)(set, events, room, timeout, mask));
+	return OURS_OR(is_valid(timeout)
+	                       ? CARRIED_OR(shunt_carried_set_wait(set, events, room, duration_or_never(timeout), mask),
+	                                    shunt_plain_epoll_wait(set, events, room, duration_or_never(timeout), mask))
+	                       : NOT_OURS,
+	               NEXT(epoll_pwait2)(set, events, room, timeout, mask));
 }

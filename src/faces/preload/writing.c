@@ -5,13 +5,13 @@
 
 static ssize_t send_message(int fd, const struct msghdr *message, int flags)
 {
-	return CARRIED_OR(shunt_carried_send(fd, message, flags), shunt_upgrade_send(fd, message, flags));
+	return CARRIED_OR(shunt_carried_send(fd, message, flags), shunt_plain_send(fd, message, flags));
 }
 
 static ALWAYS_INLINE ssize_t send_buffer(int fd, const void *buffer, size_t size, int flags)
 {
 	if (!is_carried(fd))
-		return shunt_upgrade_send_buffer(fd, buffer, size, flags);
+		return shunt_plain_send_buffer(fd, buffer, size, flags);
 	const struct msghdr message = { .msg_iov = &(struct iovec){ (void *)buffer, size }, .msg_iovlen = 1 };
 	return send_message(fd, &message, flags);
 }
@@ -35,7 +35,7 @@ STANDS_IN HOT ssize_t writev(int fd, const struct iovec *vector, int count)
 STANDS_IN ssize_t pwritev2(int fd, const struct iovec *vector, int count, off_t offset, int flags)
 {
 	if (offset == -1 && (flags & ~RWF_NOWAIT))
-		shunt_upgrade_bar(fd, BAR_UNUSUAL_CALL);
+		shunt_plain_bar(fd, BAR_UNUSUAL_CALL);
 	bool is_plain = offset == -1 && !(flags & ~RWF_NOWAIT);
 	return OURS_OR(is_plain ? send_vector(fd, vector, count, flags ? MSG_DONTWAIT : 0) : NOT_OURS,
 	               NEXT(pwritev2)(fd, vector, count, offset, flags));
@@ -65,7 +65,7 @@ static bool may_pass(const struct msghdr *message)
 	if (error)
 		errno = -error;
 	else
-		shunt_upgrade_passing(message);
+		shunt_plain_passing(message);
 	return !error;
 }
 
@@ -114,7 +114,7 @@ STANDS_IN int sendmmsg(int fd, struct mmsghdr *batch, unsigned count, int flags)
 STANDS_IN ssize_t sendfile(int fd, int file, off_t *offset, size_t count)
 {
 	return OURS_OR(CARRIED_OR(shunt_carried_send_file(fd, file, offset, count),
-	                          shunt_upgrade_send_file(fd, file, offset, count)),
+	                          shunt_plain_send_file(fd, file, offset, count)),
 	               NEXT(sendfile)(fd, file, offset, count));
 }
 

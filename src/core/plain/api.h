@@ -1,0 +1,126 @@
+/* Plain TCP sockets that move to shared memory while they are busy (docs/upgrade.md), as the preload face sees them.
+ * Failure is a negative errno. Everything but the epoll calls is safe in a signal handler.
+ *
+ * libshunt exports these to the face under a private symbol version; they are no promise to programs. */
+#pragma once
+
+#include <poll.h>
+#include <signal.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/epoll.h>
+#include <sys/select.h>
+#include <sys/socket.h>
+
+/* As a result: the call is libc's to make. */
+enum { NOT_OURS = -0x10000 };
+
+/* Why a connection is on TCP. */
+enum holdup {
+	HOLDUP_NONE,
+	/* These may pass. */
+	HOLDUP_NO_ANSWER,
+	HOLDUP_STRANGER,
+	HOLDUP_DESCRIPTORS,
+	HOLDUP_MEMORY,
+	HOLDUP_MEMORY_CAP,
+	HOLDUP_REFUSED,
+	HOLDUP_ALWAYS_IN_KERNEL,
+	HOLDUP_UNREAD,
+	HOLDUP_RESTING,
+	HOLDUP_WENT_BACK,
+
+	/* These are for good. */
+	BAR_SETTING,
+	BAR_REMOTE,
+	BAR_UNKNOWN_USER,
+	BAR_VERSION,
+	BAR_NO_DIAGNOSIS,
+	BAR_SMALL_BUFFERS,
+	BAR_SHUT_DOWN,
+	BAR_BYPASSED,
+	BAR_DAMAGED,
+	BAR_FORKED,
+	BAR_INHERITED,
+	BAR_PASSED,
+	BAR_STDIO,
+	BAR_SPLICE,
+	BAR_ASYNCHRONOUS,
+	BAR_UNUSUAL_CALL,
+	BAR_OPTION,
+	BAR_EPOLL,
+	BAR_WAITS_WITH_RDMA,
+	BAR_NO_RDMA_DEVICE,
+	BAR_RDMA_REFUSED,
+	BAR_RDMA_UNREACHED,
+	BAR_RDMA_RESOURCES,
+	BAR_IO_URING,
+	BAR_NAMESPACES,
+	BAR_SECCOMP,
+	HOLDUP_COUNT,
+};
+
+/* Before anything else that may take a lock. It registers fork handlers. */
+void shunt_plain_start(void);
+/* Before the program can clear its environment. */
+void shunt_plain_read_settings(void);
+
+/* Each tells of a descriptor that the kernel has just given. */
+void shunt_plain_opened(int fd, int family, int type, int protocol);
+void shunt_plain_accepted(int listener, int fd);
+void shunt_plain_opened_set(int fd);
+void shunt_plain_duplicated(int old, int fd);
+/* Before and after connect. */
+void shunt_plain_connecting(int fd, const struct sockaddr *address, socklen_t size);
+void shunt_plain_connected(int fd, const struct sockaddr *address, socklen_t size);
+
+/* Before the kernel closes a descriptor. False if it is one of our own, which the program must not close. */
+bool shunt_plain_closing(int fd);
+/* Before dup2 puts `old` in its place. False if it is our own and cannot be moved. */
+bool shunt_plain_replacing(int old, int fd);
+/* As close_range, around our own descriptors. */
+int shunt_plain_close_range(unsigned first, unsigned last, int flags);
+/* For a number that the kernel has just given to anything but a socket, an epoll set or a duplicate. */
+void shunt_plain_opened_other(int fd);
+/* After EMFILE: gives our descriptors back. False if there were none. */
+bool shunt_plain_make_room(void);
+
+/* Keeps a socket, or every member of an epoll set, on kernel TCP for good. On return its unread bytes are there. */
+void shunt_plain_bar(int fd, enum holdup why);
+/* The same for every socket that there is, and with `and_later` for those to come. The service thread is then gone. */
+void shunt_plain_bar_all(enum holdup why, bool and_later);
+/* For the descriptors that a message is about to pass. */
+void shunt_plain_passing(const struct msghdr *message);
+/* Before a child is made that fork handlers do not see, and that may share this process's memory. */
+void shunt_plain_lending(void);
+/* Before another program starts with this one's descriptors. */
+void shunt_plain_bequeath(void);
+/* Before this process may be replaced, and after it has not been. */
+void shunt_plain_halt(void);
+void shunt_plain_resume(void);
+void shunt_plain_exiting(void);
+
+/* Whether the calls below could have anything to do with it. */
+bool shunt_plain_tracks(int fd);
+
+/* `as_file` is for read and readv, which return at once when there is no room. */
+ssize_t shunt_plain_receive_buffer(int fd, void *buffer, size_t size, int flags, bool as_file);
+ssize_t shunt_plain_send_buffer(int fd, const void *buffer, size_t size, int flags);
+ssize_t shunt_plain_receive(int fd, struct msghdr *message, int flags, bool as_file);
+ssize_t shunt_plain_send(int fd, const struct msghdr *message, int flags);
+ssize_t shunt_plain_send_file(int fd, int file, off_t *offset, size_t count);
+/* Leaves an error that a batch could not report for the next call. */
+void shunt_plain_keep_error(int fd, int error);
+
+int shunt_plain_set_option(int fd, int level, int name, const void *value, socklen_t size);
+int shunt_plain_get_option(int fd, int level, int name, void *value, socklen_t *size);
+int shunt_plain_ioctl(int fd, unsigned long request, void *argument);
+/* As fcntl with F_SETFL. */
+int shunt_plain_set_flags(int fd, int flags);
+
+/* Time-outs are in nanoseconds; UINT64_MAX is none. `mask` may be NULL. */
+int shunt_plain_poll(struct pollfd *fds, nfds_t count, uint64_t timeout, const sigset_t *mask);
+/* Whether select is ours to carry out. It may lower *limit, which must be used either way. */
+bool shunt_plain_selects(int *limit, fd_set *const sets[3]);
+int shunt_plain_epoll_control(int set_fd, int operation, int fd, const struct epoll_event *event);
+int shunt_plain_epoll_wait(int set_fd, struct epoll_event *events, int room, uint64_t timeout, const sigset_t *mask);

@@ -1,0 +1,251 @@
+#include "core/plain/report.h"
+
+#include <inttypes.h>
+
+#include "base/log.h"
+#include "base/pages.h"
+
+enum { LISTED_MAX = 20 }; /* connections named for each reason */
+
+static const char *const texts[HOLDUP_COUNT] = {
+	[HOLDUP_NONE] = "it was not busy enough to repay the move",
+	[HOLDUP_NO_ANSWER] = "the peer did not answer: it does not run under shunt, or has a reason of its own",
+	[HOLDUP_STRANGER] = "the process at the meeting place is not of the user who owns the peer's socket",
+	[HOLDUP_DESCRIPTORS] = "descriptors are short; raise the limit with 'ulimit -n'",
+	[HOLDUP_MEMORY] = "memory or threads are short",
+	[HOLDUP_MEMORY_CAP] = "this process reached its cap on ring memory; raise SHUNT_MEMORY",
+	[HOLDUP_REFUSED] = "the system refused a call that the move needs",
+	[HOLDUP_ALWAYS_IN_KERNEL] = "the ends met, but neither had a moment with no thread in a call on the socket",
+	[HOLDUP_UNREAD] = "the peer left bytes unread for long",
+	[HOLDUP_RESTING] = "it is resting",
+	[HOLDUP_WENT_BACK] = "one end has left shared memory: it is resting or closing, or has a reason of its own",
+	[BAR_SETTING] = "SHUNT_PATH does not allow shm, or a setting is wrong",
+	[BAR_REMOTE] = "the peer is on another host or in another network namespace",
+	[BAR_UNKNOWN_USER] = "the peer's user has no id in this user namespace",
+	[BAR_VERSION] = "the peer has another version of shunt",
+	[BAR_NO_DIAGNOSIS] = "the kernel cannot name the peer: it lacks tcp_diag, or the socket is bound to a device",
+	[BAR_SMALL_BUFFERS] = "the socket could not take the ring's bytes back; raise net.core.wmem_max",
+	[BAR_SHUT_DOWN] = "it was shut down before it was busy enough to move",
+	[BAR_BYPASSED] = "the program also uses it by calls that go round the C library",
+	[BAR_DAMAGED] = "its shared memory was damaged or lost, and it was reset",
+	[BAR_FORKED] = "more than one process uses it",
+	[BAR_INHERITED] = "another program inherited it",
+	[BAR_PASSED] = "it was passed to another process",
+	[BAR_STDIO] = "stdio uses it, or it is a standard stream",
+	[BAR_SPLICE] = "it is used with splice, or with sendfile from something other than a plain file",
+	[BAR_ASYNCHRONOUS] = "it is used with O_ASYNC or aio",
+	[BAR_UNUSUAL_CALL] =
+		"it is used with urgent data, control messages or another call that only the kernel serves",
+	[BAR_OPTION] = "it has an option that acts in the kernel, such as SO_RCVLOWAT, kernel TLS or timestamps",
+	[BAR_EPOLL] = "it is in an epoll set that is nested or shared between processes, or in more than two",
+	[BAR_WAITS_WITH_RDMA] = "it is waited for together with a connection over RDMA",
+	[BAR_NO_RDMA_DEVICE] = "this host has no RDMA device that it may use with its port up, or lacks rdma-core",
+	[BAR_RDMA_REFUSED] =
+		"the peer refused RDMA: it does not name this host in SHUNT_RDMA_PEERS, or its log says why",
+	[BAR_RDMA_UNREACHED] = "RDMA has no route to the peer, or its device did not answer in time",
+	[BAR_RDMA_RESOURCES] = "RDMA was refused memory or descriptors; see 'ulimit -l' and 'ulimit -n'",
+	[BAR_IO_URING] = "the process uses io_uring",
+	[BAR_NAMESPACES] = "the process changed its namespaces",
+	[BAR_SECCOMP] = "the process installed a seccomp filter",
+};
+
+struct tally {
+	_Atomic uint64_t connections, sent, received;
+};
+
+struct stayers {
+	_Atomic uint32_t count;
+	struct {
+		union ip_address local, peer;
+	} listed[LISTED_MAX];
+};
+
+struct report {
+	struct tally shm, rdma, tcp;
+	struct stayers by_reason[HOLDUP_COUNT];
+	/* Those of the other faces, which bring their reasons as text. */
+	uint32_t declared_count;
+	struct ledger_description declared[LISTED_MAX];
+};
+
+static _Atomic(void *) pages;
+static _Atomic uint8_t off_because;
+static struct account of_process;
+
+HOT void report_note_connection(struct tcp_end *end, int fd, const struct sockaddr *peer, socklen_t size)
+{
+	if (settings()->reports || log_wanted(LOG_INFO)) {
+		socklen_t room = sizeof end->peer;
+		end->local = ip_address_of_socket(fd);
+		if (peer)
+			end->peer = ip_address_from(peer, size);
+		else
+			sys(SYS_getpeername, fd, &end->peer, &room);
+	}
+	end->is_connected = true;
+}
+
+void report_open_account(struct tcp_end *end, int fd)
+{
+	struct ledger_description description;
+	ledger_describe(&description, FACE_SOCKET, LEDGER_TCP, fd, texts[end->holdup]);
+	if (!description.peer.any.sa_family || !account_open(&end->account, &description))
+		return;
+	struct ledger_entry *entry = end->account.entry;
+	entry->sent.bytes += end->tcp_sent;
+	entry->sent.messages += end->early_messages[FLOW_SENT];
+	entry->received.bytes += end->tcp_received;
+	entry->received.messages += end->early_messages[FLOW_RECEIVED];
+}
+
+void report_change(struct tcp_end *end, enum holdup why)
+{
+	char local[ADDRESS_TEXT_MAX], peer[ADDRESS_TEXT_MAX];
+	bool is_passing = why == HOLDUP_NO_ANSWER || why == HOLDUP_ALWAYS_IN_KERNEL || why == HOLDUP_WENT_BACK ||
+	                  why == BAR_SHUT_DOWN;
+	enum log_level level = is_passing ? LOG_DEBUG : LOG_INFO;
+	if (!process_is_borrowed())
+		account_set_path(&end->account, why ? LEDGER_TCP : LEDGER_SHM,
+		                 why ? texts[why]
+		                     : "the connection is busy, and both ends run under shunt on this host");
+	if (end->is_connected && log_wanted(level))
+		log_line(level, "%s to %s path=%s%s%s", address_text(&end->local.any, local),
+		         address_text(&end->peer.any, peer), why ? "tcp (not shm: " : "shm", why ? texts[why] : "",
+		         why ? ")" : "");
+}
+
+HOT void report_connection(struct tcp_end *end)
+{
+	uint64_t by_ring = end->ring_sent - end->replayed;
+	bool has_moved = by_ring || end->ring_received;
+	bool is_ancestors = !has_moved && end->bytes_at_fork == end->tcp_sent + end->tcp_received + 1;
+	if (!settings()->reports || !atomic_exchange(&end->is_connected, false) || is_ancestors)
+		return;
+	struct report *report = pages_install(&pages, sizeof *report);
+	if (!report)
+		return;
+	(has_moved ? &report->shm : &report->tcp)->connections++;
+	report->shm.sent += by_ring;
+	report->shm.received += end->ring_received;
+	report->tcp.sent += end->tcp_sent;
+	report->tcp.received += end->tcp_received;
+	struct stayers *stayers = &report->by_reason[end->holdup];
+	uint32_t place = has_moved ? LISTED_MAX : stayers->count++;
+	if (place < LISTED_MAX) {
+		stayers->listed[place].local = end->local;
+		stayers->listed[place].peer = end->peer;
+	}
+}
+
+void report_count_rdma(unsigned connections, size_t sent, size_t received)
+{
+	struct report *report = settings()->reports ? pages_install(&pages, sizeof *report) : NULL;
+	if (report) {
+		report->rdma.connections += connections;
+		report->rdma.sent += sent;
+		report->rdma.received += received;
+	}
+}
+
+static void describe_process(enum holdup why)
+{
+	struct ledger_description description;
+	ledger_describe(&description, FACE_PROCESS, LEDGER_TCP, -1, texts[why]);
+	account_open(&of_process, &description);
+}
+
+void report_note_setting(void)
+{
+	if (!account_is_open(&of_process))
+		describe_process(BAR_SETTING);
+}
+
+static void report_declared(const struct ledger_entry *entry)
+{
+	const struct ledger_description *what = &entry->description;
+	bool counts = what->face != FACE_SOCKET && what->face != FACE_PROCESS && what->path != LEDGER_UDP;
+	struct report *report = counts ? pages_install(&pages, sizeof *report) : NULL;
+	if (!report)
+		return;
+	struct tally *tally = what->path == LEDGER_SHM    ? &report->shm
+	                      : what->path == LEDGER_RDMA ? &report->rdma
+	                                                  : &report->tcp;
+	tally->connections++;
+	tally->sent += entry->sent.bytes;
+	tally->received += entry->received.bytes;
+	if (what->path == LEDGER_TCP && report->declared_count++ < LISTED_MAX)
+		report->declared[report->declared_count - 1] = *what;
+}
+
+void report_begin(void)
+{
+	if (settings()->reports)
+		ledger_show_closing(report_declared);
+}
+
+void report_note_off(enum holdup why)
+{
+	off_because = (uint8_t)why;
+	if (why == BAR_IO_URING || table_limit > 0)
+		describe_process(why);
+	log_line(LOG_INFO, "every connection stays on tcp from here on: %s", texts[why]);
+}
+
+void report_forget_parent(void)
+{
+	void *parents = pages ? atomic_exchange(&pages, NULL) : NULL;
+	if (parents)
+		pages_unmap(parents, sizeof(struct report));
+}
+
+static void print_tally(const char *path, const struct tally *tally)
+{
+	log_report("%s: %" PRIu64 " connection%s, %" PRIu64 " bytes sent, %" PRIu64 " received", path,
+	           tally->connections, tally->connections == 1 ? "" : "s", tally->sent, tally->received);
+}
+
+static void print_stayers(const struct stayers *stayers, enum holdup why)
+{
+	char local[ADDRESS_TEXT_MAX], peer[ADDRESS_TEXT_MAX];
+	for (uint32_t i = 0; i < min_size(stayers->count, LISTED_MAX); i++)
+		log_report("%s to %s stayed on tcp: %s", address_text(&stayers->listed[i].local.any, local),
+		           address_text(&stayers->listed[i].peer.any, peer), texts[why]);
+	if (stayers->count > LISTED_MAX)
+		log_report("%" PRIu32 " more stayed on tcp: %s", stayers->count - LISTED_MAX, texts[why]);
+}
+
+static void print_declared(const struct report *report)
+{
+	char local[ADDRESS_TEXT_MAX], peer[ADDRESS_TEXT_MAX];
+	for (const struct ledger_description *what = report->declared;
+	     what < report->declared + min_size(report->declared_count, LISTED_MAX); what++)
+		log_report("%s to %s stayed on tcp: %s", address_text(&what->local.any, local),
+		           address_text(&what->peer.any, peer), what->reason);
+	if (report->declared_count > LISTED_MAX)
+		log_report("%" PRIu32 " more stayed on tcp; SHUNT_LOG=info gives each reason",
+		           report->declared_count - LISTED_MAX);
+}
+
+void report_print(void)
+{
+	static _Atomic uint32_t printed_in;
+	static struct report nothing;
+	struct tcp_end *end;
+	if (!settings()->reports || atomic_exchange(&printed_in, process_epoch) == process_epoch)
+		return;
+	for (uint32_t at = 0; (end = end_hold_next(&at)); end_release(end))
+		report_connection(end);
+	ledger_show_rest();
+	if (!pages && settings()->launched_as != (uint32_t)process_id())
+		return;
+	const struct report *report = pages ? pages : &nothing;
+	print_tally("shm", &report->shm);
+	if (settings()->rdma_peers.count > 0 || report->rdma.connections > 0)
+		print_tally("rdma", &report->rdma);
+	print_tally("tcp", &report->tcp);
+	for (enum holdup why = 0; why < HOLDUP_COUNT; why++)
+		print_stayers(&report->by_reason[why], why);
+	print_declared(report);
+	if (off_because)
+		log_report("later connections and bytes stayed on tcp, uncounted: %s", texts[off_because]);
+}

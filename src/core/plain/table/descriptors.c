@@ -1,0 +1,254 @@
+/* What the program does to its descriptors: making, copying and closing them. */
+#include <netinet/in.h>
+
+#include "base/fd_passing.h"
+#include "base/log.h"
+#include "base/own_fd.h"
+#include "base/spin.h"
+#include "core/plain/report.h"
+#include "core/plain/table/lifetime.h"
+#include "core/plain/table/sharing.h"
+#include "core/plain/wait/event_set.h"
+
+enum { STANDARD_STREAMS = 3, CLOSE_RANGE_ON_EXEC = 1 << 2 };
+
+HOT void tracked_destroy(struct tracked *tracked)
+{
+	share_release(tracked);
+	if (tracked->kind == TRACKED_END)
+		end_destroy((struct tcp_end *)tracked);
+	else
+		event_set_destroy((struct event_set *)tracked);
+}
+
+void tracked_bar(struct tracked *tracked, enum holdup why)
+{
+	if (tracked->kind == TRACKED_END)
+		end_bar((struct tcp_end *)tracked, why);
+	else
+		event_set_bar((struct event_set *)tracked, why);
+	share_contest(tracked, -1);
+}
+
+void shunt_plain_bar(int fd, enum holdup why)
+{
+	struct tracked *tracked = tracked_hold(fd);
+	if (tracked) {
+		tracked_bar(tracked, why);
+		tracked_release(tracked);
+	}
+}
+
+static int bar_passed(int fd)
+{
+	shunt_plain_bar(fd, BAR_PASSED);
+	return 0;
+}
+
+void shunt_plain_passing(const struct msghdr *message)
+{
+	visit_passed_fds(message, bar_passed);
+}
+
+static HOT void let_go(int fd)
+{
+	struct tracked *tracked = tracked_remove(fd);
+	if (!tracked)
+		return;
+	if (tracked->kind == TRACKED_END)
+		end_lose_descriptor((struct tcp_end *)tracked, fd);
+	else
+		event_set_lose_descriptor((struct event_set *)tracked, fd);
+	tracked_release(tracked);
+}
+
+void tracked_forget(int fd)
+{
+	struct tracked *tracked = tracked_remove(fd);
+	if (!tracked)
+		return;
+	tracked->descriptors--;
+	if (tracked->kind == TRACKED_SET)
+		((struct event_set *)tracked)->fd = -1;
+	tracked_bar(tracked, BAR_BYPASSED);
+	tracked_release(tracked);
+}
+
+/* For a number that the kernel has just given, in a process that is not borrowed. */
+static void clear_number(int fd)
+{
+	tracked_forget(fd);
+	if (unlikely(fd >= crowded_from))
+		shunt_plain_make_room();
+}
+
+/* For a number that the kernel has just given. False if we are to take no note of it. */
+static ALWAYS_INLINE bool make_way(int fd)
+{
+	if (plain_is_off)
+		return false;
+	if (likely(!process_lends_itself && !tracked_peek(fd) && fd < crowded_from))
+		return true;
+	if (process_is_borrowed())
+		return false;
+	clear_number(fd);
+	return true;
+}
+
+static ALWAYS_INLINE void install(struct tracked *tracked, int fd)
+{
+	if (!tracked_install(tracked, fd))
+		tracked_bar(tracked, BAR_BYPASSED);
+	else if (fd < STANDARD_STREAMS && tracked->kind == TRACKED_END)
+		tracked_bar(tracked, BAR_STDIO);
+}
+
+static HOT struct tcp_end *track_socket(int fd)
+{
+	struct tcp_end *end = make_way(fd) ? end_new() : NULL;
+	if (!end)
+		return NULL;
+	if (log_check_settings() != 0 || !(settings()->paths & path_bit(PATH_SHM))) {
+		end_bar(end, BAR_SETTING);
+		report_note_setting();
+	}
+	install(&end->tracked, fd);
+	return end;
+}
+
+static void pass_over(int fd)
+{
+	if (unlikely(tracked_peek(fd)))
+		make_way(fd);
+}
+
+HOT void shunt_plain_opened(int fd, int family, int type, int protocol)
+{
+	struct tcp_end *end = socket_is_tcp(family, type, protocol) ? track_socket(fd) : NULL;
+	if (end)
+		end_release(end);
+	else
+		pass_over(fd);
+}
+
+HOT void shunt_plain_accepted(int listener, int fd)
+{
+	struct tcp_end *parent = end_hold(listener), *end = NULL;
+	if (parent || (!plain_is_off && socket_int_option(fd, SOL_SOCKET, SO_PROTOCOL) == IPPROTO_TCP))
+		end = track_socket(fd);
+	else
+		pass_over(fd);
+	if (end) {
+		end->was_accepted = true;
+		report_note_connection(end, fd, NULL, 0);
+		if (parent && parent->tracked.bar == BAR_OPTION)
+			end_bar(end, BAR_OPTION);
+		end_release(end);
+	}
+	if (parent)
+		end_release(parent);
+}
+
+void shunt_plain_opened_other(int fd)
+{
+	if (unlikely(tracked_peek(fd) || fd >= crowded_from))
+		make_way(fd);
+}
+
+void shunt_plain_opened_set(int fd)
+{
+	struct event_set *set = make_way(fd) ? event_set_new(fd) : NULL;
+	if (set) {
+		install(&set->tracked, fd);
+		tracked_release(&set->tracked);
+	}
+}
+
+HOT void shunt_plain_connecting(int fd, const struct sockaddr *address, socklen_t size)
+{
+	if (tracked_peek(fd) && address && size >= sizeof address->sa_family && address->sa_family == AF_UNSPEC)
+		shunt_plain_bar(fd, BAR_SHUT_DOWN);
+}
+
+HOT void shunt_plain_connected(int fd, const struct sockaddr *address, socklen_t size)
+{
+	struct tcp_end *end = end_hold(fd);
+	if (!end)
+		return;
+	if (!end->is_connected && address->sa_family != AF_UNSPEC)
+		report_note_connection(end, fd, address, size);
+	end_release(end);
+}
+
+void shunt_plain_duplicated(int old, int fd)
+{
+	struct tracked *tracked = old == fd ? NULL : tracked_hold(old);
+	if (!tracked) {
+		if (old != fd)
+			pass_over(fd);
+		return;
+	}
+	/* A copy that only a child has would send whatever the parent next opens down this connection. */
+	if (!plain_is_off && !process_is_borrowed()) {
+		clear_number(fd);
+		install(tracked, fd);
+	} else if (!plain_is_off) {
+		tracked_bar(tracked, BAR_INHERITED); /* a vfork child, on its way to exec */
+	}
+	tracked_release(tracked);
+}
+
+/* Whether the kernel has all of its bytes and state, so that it would go on working if it were forgotten too early. */
+static bool is_only_noted(const struct tracked *tracked)
+{
+	const struct tcp_end *end = (const struct tcp_end *)tracked;
+	return tracked->kind == TRACKED_END && tracked->descriptors == 1 && !tracked->share && !end->is_engaged &&
+	       !end->waiting && !end->kept_error && !account_is_open(&end->account);
+}
+
+HOT bool shunt_plain_closing(int fd)
+{
+	const struct tracked *tracked = tracked_peek(fd);
+	if (tracked && ((!process_lends_itself && is_only_noted(tracked)) || !process_is_borrowed()))
+		let_go(fd);
+	return !own_fd_is_private(fd) || process_is_borrowed();
+}
+
+bool shunt_plain_replacing(int old, int fd)
+{
+	bool is_own = own_fd_is_private(fd);
+	if (old == fd || (!is_own && !tracked_peek(fd)) || sys(SYS_fcntl, old, F_GETFD) < 0 || process_is_borrowed())
+		return true;
+	if (!is_own) {
+		let_go(fd);
+		return true;
+	}
+	ledger_step_aside(fd);
+	if (own_fd_is_private(fd))
+		plain_withdraw();
+	/* A call that was using it lets go as soon as it has woken. */
+	uint64_t deadline = deadline_after(SECOND);
+	for (unsigned round = 0; own_fd_is_private(fd) && clock_now() < deadline; round++)
+		spin_stand_back(round);
+	return !own_fd_is_private(fd);
+}
+
+int shunt_plain_close_range(unsigned first, unsigned last, int flags)
+{
+	if (first > last || (flags & CLOSE_RANGE_ON_EXEC) ||
+	    (first >= (unsigned)table_limit && own_fd_next_private(0) < 0) || process_is_borrowed())
+		return NOT_OURS;
+	/* A kernel that lacks the call, or dislikes the flags, must find everything as it was. */
+	int error = sys(SYS_close_range, UINT32_MAX, UINT32_MAX, flags);
+	for (unsigned fd = first; !error && fd <= last && fd < (unsigned)table_limit; fd++)
+		let_go((int)fd);
+	while (!error && first <= last && first <= INT32_MAX) {
+		int own = own_fd_next_private((int)first);
+		if (own < 0 || (unsigned)own > last)
+			return sys(SYS_close_range, first, last, flags);
+		if ((unsigned)own > first)
+			error = sys(SYS_close_range, first, own - 1, flags);
+		first = (unsigned)own + 1;
+	}
+	return error;
+}

@@ -1,0 +1,78 @@
+/* From the program's descriptors to the TCP sockets and epoll sets that we saw it create. Nothing here takes a lock.
+ *
+ * Atomics in this folder are sequentially consistent unless they say otherwise. Most pair as two flags do: each side
+ * stores its own and then loads the other's, so that at least one sees the other. */
+#pragma once
+
+#include "base/pool.h"
+#include "base/process.h"
+#include "base/sys.h"
+#include "core/plain/api.h"
+
+enum tracked_kind { TRACKED_END = 1, TRACKED_SET };
+enum { TABLE_PAGE = 1024, TABLE_PAGES = 1024 };
+
+/* The first member of both kinds. Each of its descriptors holds it. */
+struct tracked {
+	struct pooled pooled;
+	_Atomic uint8_t kind;
+	_Atomic uint8_t bar; /* a holdup that is for good, or 0 */
+	_Atomic int descriptors;
+	_Atomic(struct share *) share; /* NULL until a fork; see sharing.h */
+	struct share_block *share_block;
+};
+
+typedef _Atomic(struct tracked *) table_entry;
+extern _Atomic(void *) table_pages[TABLE_PAGES];
+/* One more than the highest descriptor ever tracked. */
+extern _Atomic int table_limit;
+/* Set by a vfork child, which shares it with the thread that it borrows. */
+extern FAST_THREAD_LOCAL bool thread_was_borrowed;
+/* Set for good before the first child that no fork handler sees. */
+extern atomic_bool process_lends_itself;
+
+static inline struct tracked *tracked_peek(int fd)
+{
+	if (unlikely((unsigned)fd >= TABLE_PAGE * TABLE_PAGES))
+		return NULL;
+	table_entry *page = table_pages[(unsigned)fd / TABLE_PAGE];
+	return page ? page[(unsigned)fd % TABLE_PAGE] : NULL;
+}
+
+void tracked_destroy(struct tracked *tracked);
+
+static inline HOT void tracked_release(struct tracked *tracked)
+{
+	if (unlikely(pooled_release(&tracked->pooled)))
+		tracked_destroy(tracked);
+}
+
+static inline struct tracked *tracked_hold(int fd)
+{
+	for (struct tracked *tracked; (tracked = tracked_peek(fd));) {
+		if (unlikely(!pooled_try_hold(&tracked->pooled)))
+			continue;
+		if (likely(tracked_peek(fd) == tracked))
+			return tracked;
+		tracked_release(tracked);
+	}
+	return NULL;
+}
+
+/* On one fresh from its pool. The caller then holds it. */
+void tracked_publish(struct tracked *tracked, enum tracked_kind kind);
+/* Gives it one more descriptor. False if the number is too high, or memory is short. */
+bool tracked_install(struct tracked *tracked, int fd);
+/* Takes the descriptor out of the table, and hands over its hold. */
+struct tracked *tracked_remove(int fd);
+/* Any descriptor of it, or -1. */
+int tracked_descriptor(const struct tracked *tracked);
+
+/* Whether this is a child that no fork handler has seen, as after vfork: it must leave the tables alone. This takes a
+ * system call. So the opening and closing of a socket that has never been busy go by process_lends_itself, which
+ * misses only a child made behind the preload's back, as by the program's own syscall instruction. */
+bool process_is_borrowed(void);
+
+void tracked_bar(struct tracked *tracked, enum holdup why);
+/* For a descriptor that was closed without our seeing it. */
+void tracked_forget(int fd);

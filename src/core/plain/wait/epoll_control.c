@@ -1,0 +1,203 @@
+/* epoll_ctl: the program's changes to its sets. */
+#include "base/unwind.h"
+#include "core/plain/session/session.h"
+#include "core/plain/table/sharing.h"
+#include "core/plain/wait/event_set.h"
+
+/* One call of epoll_ctl. */
+struct change {
+	struct event_set *set;
+	struct tcp_end *end;
+	int operation, fd;
+	struct epoll_event event;
+	bool must_bar;
+};
+
+static ALWAYS_INLINE struct interest *find(const struct change *change)
+{
+	for (struct interest *interest = change->end->interests; interest < change->end->interests + INTERESTS_MAX;
+	     interest++)
+		if (interest->set == change->set && interest->fd == change->fd)
+			return interest;
+	return NULL;
+}
+
+/* The place is taken before we look for a session, and consent looks at the places after there is one. */
+static struct interest *occupy(const struct change *change)
+{
+	for (struct interest *interest = change->end->interests; interest < change->end->interests + INTERESTS_MAX;
+	     interest++) {
+		struct event_set *old = interest_hold_set(interest), *expected = old;
+		bool is_taken = (!old || (old->fd < 0 && !interest->session)) &&
+		                atomic_compare_exchange_strong(&interest->set, &expected, change->set);
+		if (old && is_taken)
+			tracked_release(&old->tracked);
+		if (old)
+			tracked_release(&old->tracked);
+		if (is_taken) {
+			pooled_hold(&change->set->tracked.pooled);
+			interest->end = change->end;
+			interest->fd = change->fd;
+			interest->is_present = false;
+			return interest;
+		}
+	}
+	return NULL;
+}
+
+static void note_change(struct interest *interest, const struct change *change)
+{
+	interest->is_present = change->operation != EPOLL_CTL_DEL;
+	interest->wanted = change->event;
+	interest->is_spent = false;
+	interest->was_changed = true;
+}
+
+/* A sleeper has to learn of the change, but is woken only if the member is ready. */
+static void tell_sleepers(struct interest *interest)
+{
+	if (!interest->is_shadowed && !interest_take_events(interest)) {
+		interest_ask_for_bell(interest);
+		if (!interest_take_events(interest)) {
+			list_remove(&interest->among_hot);
+			return;
+		}
+	}
+	interest_kick(interest);
+}
+
+static int change_attached(struct interest *interest, const struct change *change)
+{
+	const struct epoll_event *event = change->operation == EPOLL_CTL_DEL ? NULL : &change->event;
+	if (interest->is_present == (change->operation == EPOLL_CTL_ADD))
+		return interest->is_present ? -EEXIST : -ENOENT;
+	int error = interest->is_shadowed || wants_shadow(event)
+	                    ? interest_register(interest, interest->session, EPOLL_CTL_MOD, event)
+	                    : 0;
+	if (error)
+		return error;
+	note_change(interest, change);
+	if (event)
+		interest_heat(interest);
+	if (event && interest->set->sleepers)
+		tell_sleepers(interest);
+	return 0;
+}
+
+static int change_in_kernel(const struct change *change)
+{
+	return sys_epoll_ctl(change->set->fd, change->operation, change->fd, change->event.events,
+	                     change->event.data.u64);
+}
+
+static int change_unattached(struct interest *interest, struct change *change)
+{
+	bool removes = change->operation == EPOLL_CTL_DEL;
+	struct session *session = removes ? NULL : session_hold(change->end);
+	int error = session ? interest_attach(interest, session, change->operation, &change->event) : -ENOLINK;
+	/* The kernel's set must not report the socket before the ring's bytes are back in it. */
+	change->must_bar = session && error == -ENOLINK;
+	if (error == -ENOLINK)
+		error = session ? NOT_OURS : change_in_kernel(change);
+	session_release(session);
+	if (!error) {
+		note_change(interest, change);
+		interest->is_unknown = !interest->session && !removes && (change->event.events & EPOLLONESHOT);
+	}
+	/* Paired with session_finish: it sees the member attached, or we see it finished. */
+	if (interest->session && interest->session->is_finished)
+		interest_detach(interest);
+	else if (!interest->is_present)
+		interest_vacate(interest);
+	return error;
+}
+
+static int carry_out(struct change *change)
+{
+	struct interest *interest = find(change);
+	if (interest && interest->session && unlikely(interest->session->is_finished)) {
+		interest_detach(interest);
+		interest = find(change);
+	}
+	if (interest && interest->session)
+		return change_attached(interest, change);
+	if (interest || (change->operation == EPOLL_CTL_ADD && (interest = occupy(change))))
+		return change_unattached(interest, change);
+	int error = change->operation == EPOLL_CTL_ADD ? NOT_OURS : change_in_kernel(change);
+	change->must_bar = error == NOT_OURS || (!error && change->operation == EPOLL_CTL_MOD);
+	return error;
+}
+
+static HOT void finish_change(void *argument)
+{
+	struct change *change = argument;
+	if (owned_lock_is_mine(&change->set->lock))
+		owned_unlock(&change->set->lock);
+}
+
+static HOT HAS_UNWIND int change_member(struct change *change)
+{
+	struct unwind unwind;
+	if (!owned_lock(&change->set->lock, NEVER))
+		return -EDEADLK;
+	unwind_begin(&unwind, finish_change, change);
+	int result = carry_out(change);
+	unwind_end(&unwind);
+	if (change->must_bar)
+		tracked_bar(&change->end->tracked, BAR_EPOLL);
+	return result;
+}
+
+/* Event loops change a member for every request. One that is attached holds its socket and its set, so the set's lock
+ * is all that this takes. */
+static bool change_quickly(int set_fd, int operation, int fd, const struct epoll_event *event)
+{
+	struct tracked *socket = tracked_peek(fd), *owner = tracked_peek(set_fd);
+	if (!socket || !owner || socket->kind != TRACKED_END || owner->kind != TRACKED_SET || thread_was_borrowed)
+		return false;
+	struct change change = { (struct event_set *)owner, (struct tcp_end *)socket, operation, fd,
+		                 .must_bar = false };
+	struct interest *interest = &change.end->interests[0];
+	if (operation != EPOLL_CTL_DEL)
+		change.event = *event;
+	if (!interest->session || (change.event.events & (EPOLLET | EPOLLEXCLUSIVE)) ||
+	    !owned_lock(&change.set->lock, NEVER))
+		return false;
+	bool is_done = interest->set == change.set && interest->session && interest->fd == fd &&
+	               tracked_peek(fd) == socket && !interest->session->is_finished && !interest->is_shadowed &&
+	               change_attached(interest, &change) == 0;
+	owned_unlock(&change.set->lock);
+	return is_done;
+}
+
+HOT int shunt_plain_epoll_control(int set_fd, int operation, int fd, const struct epoll_event *event)
+{
+	bool removes = operation == EPOLL_CTL_DEL;
+	if (!removes && (!event || (operation != EPOLL_CTL_ADD && operation != EPOLL_CTL_MOD)))
+		return NOT_OURS;
+	if (change_quickly(set_fd, operation, fd, event))
+		return 0;
+	struct change change = { .end = end_hold(fd), .operation = operation, .fd = fd };
+	int result = NOT_OURS;
+	if (!change.end) {
+		if (operation == EPOLL_CTL_ADD && fd != set_fd)
+			shunt_plain_bar(fd, BAR_EPOLL); /* a set within a set */
+		return result;
+	}
+	change.set = event_set_hold(set_fd);
+	if (!removes)
+		change.event = *event;
+	if (operation == EPOLL_CTL_ADD)
+		share_claim(&change.end->tracked, fd);
+	if (likely(change.set && share_claim(&change.set->tracked, set_fd) && !change.set->tracked.bar &&
+	           !(change.event.events & EPOLLEXCLUSIVE)))
+		result = change_member(&change);
+	else if (!removes)
+		tracked_bar(&change.end->tracked, change.set && change.set->tracked.bar == BAR_WAITS_WITH_RDMA
+		                                          ? BAR_WAITS_WITH_RDMA
+		                                          : BAR_EPOLL);
+	if (change.set)
+		tracked_release(&change.set->tracked);
+	end_release(change.end);
+	return result;
+}

@@ -1,0 +1,318 @@
+/* epoll_wait: the kernel's events, less our cookies, with those of the attached members. */
+#include "base/unwind.h"
+#include "core/plain/session/session.h"
+#include "core/plain/table/sharing.h"
+#include "core/plain/wait/event_set.h"
+
+enum {
+	ROUNDS_PER_KERNEL_LOOK = 32,
+	SPIN_STRIDE = 8,
+	WAITS_TO_STAY_HOT = 1024,
+	BELLS_BEFORE_DRAINING = 32, /* well below what makes the peer's end of the channel unwritable */
+	FETCHES_MAX = 4,
+};
+
+struct waiting {
+	struct event_set *set;
+	int fd;
+	struct epoll_event *events;
+	int room, count;
+	int from_kernel;   /* the events before this one may be for members that we shadow */
+	uint64_t deadline; /* 0 for no wait */
+	uint64_t now;      /* as last read, or 0 */
+	bool is_precise, is_sleeper;
+	const sigset_t *mask;
+};
+
+static void add_event(struct waiting *waiting, struct epoll_event event, int may_repeat_before)
+{
+	for (int i = 0; i < may_repeat_before; i++)
+		if (waiting->events[i].data.u64 == event.data.u64) {
+			waiting->events[i].events |= event.events;
+			return;
+		}
+	waiting->events[waiting->count++] = event;
+}
+
+static void take_cookie(struct waiting *waiting, struct epoll_event event)
+{
+	struct interest *interest = interest_of_cookie(waiting->set, event.data.u64);
+	const void *nobody = NULL;
+	if (!interest)
+		return;
+	struct session *session = interest->session;
+	if ((event.data.u64 & 1) == COOKIE_SOCKET) {
+		interest->has_kernel_news = true;
+	} else if (session->bells_asked >= BELLS_BEFORE_DRAINING &&
+	           atomic_compare_exchange_strong(&session->bell_holder, &nobody, waiting)) {
+		session_drain_bells(session);
+		session->bell_holder = NULL;
+	}
+	interest_heat(interest);
+}
+
+/* Sorts out the events that the kernel has put after ours. Returns how many were cookies. */
+static int take_fetched(struct waiting *waiting, int fetched)
+{
+	int earlier = waiting->count, cookies = 0;
+	kernel_pace_restart(&waiting->set->pace);
+	for (int i = earlier; i < earlier + fetched; i++) {
+		struct epoll_event event = waiting->events[i];
+		if (is_cookie(event.data.u64)) {
+			take_cookie(waiting, event);
+			cookies++;
+		} else {
+			add_event(waiting, event, earlier);
+		}
+	}
+	waiting->from_kernel = waiting->count;
+	return cookies;
+}
+
+static void fetch(struct waiting *waiting)
+{
+	waiting->set->kernel_may_echo = false;
+	for (int round = 0; round < FETCHES_MAX && waiting->count < waiting->room; round++) {
+		int room = waiting->room - waiting->count;
+		int fetched = sys_epoll_take(waiting->fd, waiting->events + waiting->count, room);
+		if (fetched == 0 && waiting->now)
+			kernel_pace_note_nothing(&waiting->set->pace, waiting->now);
+		if (fetched <= 0 || take_fetched(waiting, fetched) == 0 || fetched < room)
+			return;
+	}
+}
+
+/* False if it has nothing to report. */
+static bool report(struct waiting *waiting, struct interest *interest)
+{
+	uint32_t events = interest_take_events(interest);
+	bool may_repeat = interest->is_shadowed || interest->is_fresh;
+	interest->is_fresh = false;
+	if (!events)
+		return false;
+	add_event(waiting, (struct epoll_event){ events, interest->wanted.data },
+	          may_repeat ? waiting->from_kernel : 0);
+	interest->reported_in = waiting->set->round;
+	interest->is_spent = interest->wanted.events & EPOLLONESHOT;
+	return true;
+}
+
+/* With `cools`, every member that has nothing to report asks for its bell instead. */
+static void scan(struct waiting *waiting, bool cools)
+{
+	struct event_set *set = waiting->set;
+	struct list served;
+	list_init(&served);
+	list_for_each(node, &set->hot) {
+		struct interest *interest = container_of(node, struct interest, among_hot);
+		if (interest->reported_in == set->round)
+			continue;
+		if (waiting->count == waiting->room) {
+			set->rings_go_first = waiting->from_kernel > 0;
+			break;
+		}
+		bool is_reported = report(waiting, interest);
+		if (!is_reported && !cools && set->round - interest->reported_in < WAITS_TO_STAY_HOT)
+			continue;
+		if (!is_reported && interest->session->is_finished) {
+			interest_detach(interest);
+			continue;
+		}
+		if (!is_reported) {
+			interest_ask_for_bell(interest);
+			is_reported = report(waiting, interest);
+		}
+		list_remove(node);
+		if (is_reported && !interest->is_spent)
+			list_append(&served, node);
+	}
+	list_append_all(&set->hot, &served); /* last in turn, as the kernel has it */
+}
+
+static void unlock(struct waiting *waiting)
+{
+	struct event_set *set = waiting->set;
+	/* No bell will ring for a hot member, so a sleeper has to take over looking at it. */
+	if (waiting->count > 0 && set->sleepers && !list_empty(&set->hot))
+		interest_kick(container_of(set->hot.next, struct interest, among_hot));
+	owned_unlock(&set->lock);
+}
+
+static bool lock(struct waiting *waiting)
+{
+	if (!owned_lock(&waiting->set->lock, NEVER))
+		return false;
+	waiting->set->round++;
+	return true;
+}
+
+static void look(struct waiting *waiting, bool at_kernel)
+{
+	struct event_set *set = waiting->set;
+	if (unlikely(set->rings_go_first)) {
+		set->rings_go_first = false;
+		scan(waiting, false);
+	}
+	if (at_kernel || set->kernel_may_echo)
+		fetch(waiting);
+	scan(waiting, false);
+}
+
+/* The lock is given up between rounds, for threads that change the set. */
+static void spin(struct waiting *waiting)
+{
+	struct event_set *set = waiting->set;
+	struct spin spin;
+	unsigned round = 0;
+	spin_begin(&spin, &thread_spin_habit, waiting->deadline, SPIN_STRIDE);
+	while (waiting->count == 0 && spin_again(&spin)) {
+		uint32_t before = set->round;
+		owned_unlock(&set->lock);
+		cpu_relax();
+		owned_lock(&set->lock, NEVER);
+		set->round += set->round != before; /* another waiter's marks are not ours */
+		look(waiting,
+		     ++round % ROUNDS_PER_KERNEL_LOOK == 0 && kernel_is_due(&set->pace, waiting->now = clock_now()));
+	}
+	if (waiting->count > 0)
+		spin_paid(&spin);
+}
+
+static void become_sleeper(struct waiting *waiting, bool is_sleeper)
+{
+	if (waiting->is_sleeper != is_sleeper)
+		waiting->set->sleepers += is_sleeper ? 1 : UINT32_MAX;
+	waiting->is_sleeper = is_sleeper;
+}
+
+/* If nothing is found, leaves every member cold and this thread a sleeper. */
+static void look_before_sleeping(struct waiting *waiting, bool may_spin)
+{
+	if (!waiting->now || !may_spin)
+		waiting->now = clock_now();
+	/* One who does not wait may be asking about any member, and not ask again. */
+	look(waiting, waiting->deadline == 0 || kernel_is_due(&waiting->set->pace, waiting->now));
+	if (waiting->count == 0 && waiting->deadline != 0 && may_spin && !list_empty(&waiting->set->hot))
+		spin(waiting);
+	if (waiting->count == 0 && (waiting->deadline != 0 || waiting->set->sleepers))
+		scan(waiting, true);
+	become_sleeper(waiting, waiting->count == 0 && waiting->deadline != 0);
+	if (waiting->is_sleeper)
+		kernel_pace_restart(&waiting->set->pace);
+}
+
+static int sleep_in_kernel(const struct waiting *waiting, uint64_t duration)
+{
+	struct timespec left;
+	if (waiting->is_precise)
+		return sys_wait(SYS_epoll_pwait2, waiting->fd, waiting->events, waiting->room,
+		                timespec_or_null(duration, &left), waiting->mask, KERNEL_SIGSET_SIZE);
+	return sys_wait(SYS_epoll_pwait, waiting->fd, waiting->events, waiting->room, milliseconds_in(duration),
+	                waiting->mask, KERNEL_SIGSET_SIZE);
+}
+
+static bool has_cookie(const struct epoll_event *events, int count)
+{
+	for (int i = 0; i < count; i++)
+		if (is_cookie(events[i].data.u64))
+			return true;
+	return false;
+}
+
+/* epoll is not for signal handlers: one that has interrupted the lock's holder gets EINTR. */
+static int wait_for_events(struct waiting *waiting, uint64_t left)
+{
+	struct event_set *set = waiting->set;
+	for (bool is_first = true;; is_first = false, left = time_until(waiting->deadline)) {
+		if (!is_first && set->fd >= 0)
+			waiting->fd = set->fd; /* in case another thread has closed ours */
+		become_sleeper(waiting, !set->member_count);
+		if (!waiting->is_sleeper || set->member_count) {
+			become_sleeper(waiting, false);
+			if (!lock(waiting))
+				return -EINTR;
+			look_before_sleeping(waiting, is_first);
+			unlock(waiting);
+			if (!waiting->is_sleeper)
+				return waiting->count;
+			left = time_until(waiting->deadline);
+		}
+		int fetched = sleep_in_kernel(waiting, left);
+		become_sleeper(waiting, false);
+		if (fetched <= 0 || (!set->member_count && !has_cookie(waiting->events, fetched)))
+			return fetched;
+		if (!lock(waiting))
+			return -EINTR;
+		if ((take_fetched(waiting, fetched) > 0 && fetched == waiting->room) || set->kernel_may_echo)
+			fetch(waiting);
+		scan(waiting, false);
+		unlock(waiting);
+		if (waiting->count > 0)
+			return waiting->count;
+	}
+}
+
+struct cleaning {
+	struct waiting waiting;
+	bool held_lock_before, has_returned;
+};
+
+/* A thread that leaves in mid-wait may have taken bells with it. */
+static void heat_all(struct waiting *waiting)
+{
+	struct event_set *set = waiting->set;
+	list_for_each(node, &set->members) {
+		struct interest *interest = container_of(node, struct interest, among_members);
+		const void *us = waiting;
+		atomic_compare_exchange_strong(&interest->session->bell_holder, &us, NULL);
+		interest->has_kernel_news = !interest->is_shadowed;
+		interest_heat(interest);
+	}
+	if (!list_empty(&set->hot))
+		interest_kick(container_of(set->hot.next, struct interest, among_hot));
+}
+
+static HOT void finish(void *argument)
+{
+	struct cleaning *cleaning = argument;
+	struct event_set *set = cleaning->waiting.set;
+	become_sleeper(&cleaning->waiting, false);
+	if (!cleaning->has_returned && !cleaning->held_lock_before) {
+		owned_lock(&set->lock, NEVER); /* unless we have it */
+		heat_all(&cleaning->waiting);
+		owned_unlock(&set->lock);
+	}
+	tracked_release(&set->tracked);
+}
+
+HOT HAS_UNWIND int shunt_plain_epoll_wait(int set_fd, struct epoll_event *events, int room, uint64_t timeout,
+                                          const sigset_t *mask)
+{
+	struct event_set *set =
+		events && room > 0 && (size_t)room <= INT_MAX / sizeof *events ? event_set_hold(set_fd) : NULL;
+	struct unwind unwind;
+	if (!set)
+		return NOT_OURS;
+	bool is_timed = timeout != 0 && timeout < NEVER / 2;
+	uint64_t now = is_timed ? clock_now() : 0;
+	struct cleaning cleaning = { { .set = set,
+		                       .fd = set_fd,
+		                       .events = events,
+		                       .room = room,
+		                       .mask = mask,
+		                       .now = now,
+		                       .deadline = is_timed  ? now + timeout
+		                                   : timeout ? NEVER
+		                                             : 0,
+		                       .is_precise = timeout != NEVER && timeout % MILLISECOND != 0 },
+		                     .held_lock_before = owned_lock_is_mine(&set->lock) };
+	unwind_begin(&unwind, finish, &cleaning);
+	pthread_testcancel();
+	share_claim(&set->tracked, set_fd);
+	int result = wait_for_events(&cleaning.waiting, timeout);
+	if (unlikely(errors_kept))
+		kept_errors_show_in_set(set, events, result);
+	cleaning.has_returned = true;
+	unwind_end(&unwind);
+	return result;
+}

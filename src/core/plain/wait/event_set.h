@@ -1,0 +1,52 @@
+/* One of the program's epoll sets. A wait looks at the *hot* members' rings; the others have asked for their bells. */
+#pragma once
+
+#include "base/owned_lock.h"
+#include "core/plain/end.h"
+#include "core/plain/wait/kernel_pace.h"
+
+struct event_set {
+	struct tracked tracked;
+	_Atomic int fd; /* any of its descriptors; -1 once all are closed */
+	_Atomic uint32_t member_count, sleepers;
+	struct owned_lock lock;   /* its holder never enters a section */
+	struct list members, hot; /* of attached interests */
+	uint32_t round;
+	struct kernel_pace pace;
+	bool rings_go_first;
+	bool kernel_may_echo; /* a shadowed member has changed: the kernel has an edge for it, which ours must join */
+};
+
+struct event_set *event_set_new(int fd);
+void event_set_destroy(struct event_set *set);
+struct event_set *event_set_hold(int fd);
+struct event_set *event_set_hold_next(uint32_t *at);
+void event_set_bar(struct event_set *set, enum holdup why);
+void event_set_lose_descriptor(struct event_set *set, int fd);
+void event_sets_forget_parent(void);
+
+enum cookie_kind { COOKIE_SOCKET, COOKIE_BELL };
+enum { COOKIE_MARK = 0xb6, COOKIE_MARK_SHIFT = 24 };
+
+/* Both halves are unlikely ones, since a program that fills in only data.fd leaves stale bits in the other. */
+static inline uint64_t cookie_around(uint32_t low)
+{
+	return (uint64_t)(low * 0x9e3779b1U | 0x80000000U) << 32 | low;
+}
+
+static inline bool is_cookie(uint64_t data)
+{
+	return (uint32_t)data >> COOKIE_MARK_SHIFT == COOKIE_MARK && data == cookie_around((uint32_t)data);
+}
+
+/* The rest is for the holder of the set's lock. */
+/* NULL if the cookie is a stale one. */
+struct interest *interest_of_cookie(const struct event_set *set, uint64_t cookie);
+void interest_heat(struct interest *interest);
+/* Wakes a thread that sleeps on the set. */
+void interest_kick(const struct interest *interest);
+/* Gives the member back to the kernel. */
+void interest_detach(struct interest *interest);
+/* Its events, if they are to be reported now. An edge is given only once. */
+uint32_t interest_take_events(struct interest *interest);
+void interest_ask_for_bell(struct interest *interest);
