@@ -1,23 +1,6 @@
 /* Calls after which a socket's bytes move where we cannot see them: inside libc, or inside the kernel. */
 #include "faces/preload/face.h"
 
-bool leave_to_kernel(int fd, enum holdup why, const char *use)
-{
-	int error = is_carrying() ? shunt_carried_leave_to_kernel(fd, use) : 0;
-	if (error)
-		errno = -error;
-	else
-		shunt_plain_bar(fd, why);
-	return !error;
-}
-
-void leave_all_to_kernel(enum holdup why, const char *use)
-{
-	if (is_carrying())
-		shunt_carried_leave_all_to_kernel(use);
-	shunt_plain_bar_all(why, true);
-}
-
 STANDS_IN FILE *fdopen(int fd, const char *mode)
 {
 	return leave_to_kernel(fd, BAR_STDIO, "stdio") ? NEXT(fdopen)(fd, mode) : NULL;

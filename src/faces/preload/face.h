@@ -20,9 +20,8 @@
 #include <unistd.h>
 
 #include "base/inlining.h"
-#include "core/carried/api.h"
-#include "core/plain/api.h"
 #include "faces/preload/process.h"
+#include "faces/preload/route.h"
 
 /* The face is built with hidden visibility. */
 #define STANDS_IN __attribute__((visibility("default")))
@@ -76,55 +75,3 @@ static inline void *next_function(enum libc_call call)
 		__typeof__(otherwise) ours = (result);                                                                 \
 		ours == NOT_OURS ? (otherwise) : ours >= 0 ? ours : (errno = (int)-ours, -1);                          \
 	})
-
-extern atomic_bool has_rdma_peers;
-
-/* Relaxed: it is set once, before main, and a socket made ahead of that stays on TCP. */
-static inline bool is_carrying(void)
-{
-	return __builtin_expect(atomic_load_explicit(&has_rdma_peers, memory_order_relaxed), 0);
-}
-
-/* Both are in the core's convention. The first is evaluated only with SHUNT_RDMA_PEERS, and the second only if the
- * first does not take the call. */
-#define CARRIED_OR(result, otherwise)                                                                                  \
-	__extension__({                                                                                                \
-		__typeof__(result) carried = is_carrying() ? (result) : NOT_CARRIED;                                   \
-		carried == NOT_CARRIED ? (otherwise) : carried;                                                        \
-	})
-
-static inline bool is_carried(int fd)
-{
-	return is_carrying() && shunt_carried_has(fd);
-}
-
-static inline bool is_ours(int fd)
-{
-	return shunt_plain_tracks(fd) || is_carried(fd);
-}
-
-/* Before the kernel closes it. False if it is one of the core's own. */
-static inline bool may_close(int fd)
-{
-	return (!is_carrying() || shunt_carried_closing(fd)) && shunt_plain_closing(fd);
-}
-
-static inline int close_ours_in(unsigned first, unsigned last, int flags)
-{
-	return CARRIED_OR(shunt_carried_close_range(first, last, flags), shunt_plain_close_range(first, last, flags));
-}
-
-/* Before a use that only the kernel serves. False, with errno set, for a connection over RDMA. */
-bool leave_to_kernel(int fd, enum holdup why, const char *use);
-void leave_all_to_kernel(enum holdup why, const char *use);
-/* Before the process ends without its destructors. */
-void preload_exiting(void);
-
-extern atomic_bool has_started;
-
-/* Before a socket or a set is first tracked. */
-static inline void preload_start(void)
-{
-	if (!atomic_load_explicit(&has_started, memory_order_relaxed) && !atomic_exchange(&has_started, true))
-		shunt_plain_start();
-}

@@ -6,7 +6,7 @@
 #define LIBC_NAME(name) #name,
 
 _Atomic(void *) next_functions[LIBC_CALL_COUNT];
-atomic_bool has_rdma_peers;
+atomic_bool has_rdma_peers, has_started;
 
 static long absent(void)
 {
@@ -26,15 +26,6 @@ void *find_next_function(enum libc_call call)
 	atomic_store_explicit(&next_functions[call], function, memory_order_relaxed);
 	errno = outer_errno;
 	return function;
-}
-
-atomic_bool has_started;
-
-void preload_exiting(void)
-{
-	shunt_plain_exiting();
-	if (is_carrying())
-		shunt_carried_exiting();
 }
 
 /* ThreadSanitizer registers handlers before code that it has instrumented can run. */
@@ -60,7 +51,7 @@ STANDS_IN int __register_atfork(void (*before)(void), void (*in_parent)(void), v
 	if (!has_started && !is_beside(handler, (void *)malloc) && !is_beside(handler, (void *)shunt_plain_start)) {
 		void *volatile first_use = malloc(1);
 		free(first_use);
-		preload_start();
+		route_start();
 	}
 	return NEXT(__register_atfork)(before, in_parent, in_child, library);
 }
@@ -77,9 +68,8 @@ __attribute__((constructor)) static void at_start(void)
 {
 	for (enum libc_call call = 0; call < LIBC_CALL_COUNT; call++)
 		next_function(call);
-	preload_start();
-	shunt_plain_read_settings();
-	has_rdma_peers = shunt_carried_is_wanted();
+	route_start();
+	route_read_settings();
 }
 
 __attribute__((destructor)) static void at_end(void)

@@ -5,28 +5,15 @@
 
 #include "base/clock.h"
 
-static ssize_t receive_message(int fd, struct msghdr *message, int flags, bool as_file)
-{
-	return CARRIED_OR(shunt_carried_receive(fd, message, flags), shunt_plain_receive(fd, message, flags, as_file));
-}
-
-static ALWAYS_INLINE ssize_t receive_buffer(int fd, void *buffer, size_t size, int flags, bool as_file)
-{
-	if (!is_carried(fd))
-		return shunt_plain_receive_buffer(fd, buffer, size, flags, as_file);
-	struct msghdr message = { .msg_iov = &(struct iovec){ buffer, size }, .msg_iovlen = 1 };
-	return receive_message(fd, &message, flags, as_file);
-}
-
 static ssize_t receive_vector(int fd, const struct iovec *vector, int count, int flags)
 {
 	struct msghdr message = { .msg_iov = (struct iovec *)vector, .msg_iovlen = (size_t)count };
-	return receive_message(fd, &message, flags, true);
+	return route_receive(fd, &message, flags, true);
 }
 
 STANDS_IN HOT ssize_t read(int fd, void *buffer, size_t size)
 {
-	return OURS_OR(receive_buffer(fd, buffer, size, 0, true), NEXT(read)(fd, buffer, size));
+	return OURS_OR(route_receive_buffer(fd, buffer, size, 0, true), NEXT(read)(fd, buffer, size));
 }
 
 STANDS_IN ssize_t readv(int fd, const struct iovec *vector, int count)
@@ -50,7 +37,7 @@ STANDS_IN ssize_t preadv64v2(int fd, const struct iovec *vector, int count, off6
 
 STANDS_IN HOT ssize_t recvfrom(int fd, void *buffer, size_t size, int flags, __SOCKADDR_ARG from, socklen_t *from_size)
 {
-	ssize_t count = receive_buffer(fd, buffer, size, flags, false);
+	ssize_t count = route_receive_buffer(fd, buffer, size, flags, false);
 	if (count >= 0 && from.__sockaddr__ && from_size)
 		*from_size = 0; /* TCP names no sender */
 	return OURS_OR(count, NEXT(recvfrom)(fd, buffer, size, flags, from, from_size));
@@ -58,12 +45,12 @@ STANDS_IN HOT ssize_t recvfrom(int fd, void *buffer, size_t size, int flags, __S
 
 STANDS_IN HOT ssize_t recv(int fd, void *buffer, size_t size, int flags)
 {
-	return OURS_OR(receive_buffer(fd, buffer, size, flags, false), NEXT(recv)(fd, buffer, size, flags));
+	return OURS_OR(route_receive_buffer(fd, buffer, size, flags, false), NEXT(recv)(fd, buffer, size, flags));
 }
 
 STANDS_IN ssize_t recvmsg(int fd, struct msghdr *message, int flags)
 {
-	return OURS_OR(receive_message(fd, message, flags, false), NEXT(recvmsg)(fd, message, flags));
+	return OURS_OR(route_receive(fd, message, flags, false), NEXT(recvmsg)(fd, message, flags));
 }
 
 static int receive_batch(int fd, struct mmsghdr *batch, unsigned count, int flags, struct timespec *timeout)
@@ -81,7 +68,7 @@ static int receive_batch(int fd, struct mmsghdr *batch, unsigned count, int flag
 	int done = 0;
 	while ((unsigned)done < count && done < IOV_MAX) {
 		int waits = done && (flags & MSG_WAITFORONE) ? MSG_DONTWAIT : 0;
-		ssize_t size = receive_message(fd, &batch[done].msg_hdr, (flags & ~MSG_WAITFORONE) | waits, false);
+		ssize_t size = route_receive(fd, &batch[done].msg_hdr, (flags & ~MSG_WAITFORONE) | waits, false);
 		if (size < 0 && done == 0)
 			return (int)size;
 		if (size < 0) {

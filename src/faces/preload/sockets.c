@@ -8,30 +8,25 @@ static bool made_room(void)
 
 STANDS_IN HOT int socket(int family, int type, int protocol)
 {
-	preload_start();
+	route_start();
 	int fd = NEXT(socket)(family, type, protocol);
 	if (fd < 0 && made_room())
 		fd = NEXT(socket)(family, type, protocol);
 	if (fd >= 0)
-		shunt_plain_opened(fd, family, type, protocol);
-	if (fd >= 0 && is_carrying())
-		shunt_carried_socket_made(fd, family, type, protocol);
+		route_socket_made(fd, family, type, protocol);
 	return fd;
 }
 
 static ALWAYS_INLINE int note_accepted(int listener, int fd)
 {
-	if (fd >= 0 && !is_carried(fd)) {
-		preload_start();
-		shunt_plain_accepted(listener, fd);
-	}
+	if (fd >= 0)
+		route_accepted(listener, fd);
 	return fd;
 }
 
 static ALWAYS_INLINE int accept_once(int listener, __SOCKADDR_ARG address, socklen_t *size)
 {
-	return OURS_OR(CARRIED_OR(shunt_carried_accept(listener, address.__sockaddr__, size, 0), NOT_OURS),
-	               NEXT(accept)(listener, address, size));
+	return OURS_OR(route_accept(listener, address.__sockaddr__, size, 0), NEXT(accept)(listener, address, size));
 }
 
 STANDS_IN HOT int accept(int listener, __SOCKADDR_ARG address, socklen_t *size)
@@ -42,7 +37,7 @@ STANDS_IN HOT int accept(int listener, __SOCKADDR_ARG address, socklen_t *size)
 
 static ALWAYS_INLINE int accept4_once(int listener, __SOCKADDR_ARG address, socklen_t *size, int flags)
 {
-	return OURS_OR(CARRIED_OR(shunt_carried_accept(listener, address.__sockaddr__, size, flags), NOT_OURS),
+	return OURS_OR(route_accept(listener, address.__sockaddr__, size, flags),
 	               NEXT(accept4)(listener, address, size, flags));
 }
 
@@ -63,46 +58,37 @@ static int connect_by_tcp(int fd, __CONST_SOCKADDR_ARG address, socklen_t size)
 
 STANDS_IN HOT int connect(int fd, __CONST_SOCKADDR_ARG address, socklen_t size)
 {
-	return OURS_OR(CARRIED_OR(shunt_carried_connect(fd, address.__sockaddr__, size), NOT_OURS),
-	               connect_by_tcp(fd, address, size));
+	return OURS_OR(route_connect(fd, address.__sockaddr__, size), connect_by_tcp(fd, address, size));
 }
 
 STANDS_IN int listen(int fd, int backlog)
 {
-	return OURS_OR(CARRIED_OR(shunt_carried_listen(fd, backlog), NOT_OURS), NEXT(listen)(fd, backlog));
+	return OURS_OR(route_listen(fd, backlog), NEXT(listen)(fd, backlog));
 }
 
 STANDS_IN HOT int getsockname(int fd, __SOCKADDR_ARG address, socklen_t *size)
 {
-	return OURS_OR(CARRIED_OR(shunt_carried_name(fd, false, address.__sockaddr__, size), NOT_OURS),
-	               NEXT(getsockname)(fd, address, size));
+	return OURS_OR(route_name(fd, false, address.__sockaddr__, size), NEXT(getsockname)(fd, address, size));
 }
 
 STANDS_IN HOT int getpeername(int fd, __SOCKADDR_ARG address, socklen_t *size)
 {
-	return OURS_OR(CARRIED_OR(shunt_carried_name(fd, true, address.__sockaddr__, size), NOT_OURS),
-	               NEXT(getpeername)(fd, address, size));
+	return OURS_OR(route_name(fd, true, address.__sockaddr__, size), NEXT(getpeername)(fd, address, size));
 }
 
 STANDS_IN int shutdown(int fd, int how)
 {
-	if (how >= SHUT_RD && how <= SHUT_RDWR)
-		shunt_plain_bar(fd, BAR_SHUT_DOWN);
-	return OURS_OR(CARRIED_OR(shunt_carried_shutdown(fd, how), NOT_OURS), NEXT(shutdown)(fd, how));
+	return OURS_OR(route_shutdown(fd, how), NEXT(shutdown)(fd, how));
 }
 
 STANDS_IN HOT int setsockopt(int fd, int level, int name, const void *value, socklen_t size)
 {
-	return OURS_OR(CARRIED_OR(shunt_carried_set_option(fd, level, name, value, size),
-	                          shunt_plain_set_option(fd, level, name, value, size)),
-	               NEXT(setsockopt)(fd, level, name, value, size));
+	return OURS_OR(route_set_option(fd, level, name, value, size), NEXT(setsockopt)(fd, level, name, value, size));
 }
 
 STANDS_IN int getsockopt(int fd, int level, int name, void *value, socklen_t *size)
 {
-	return OURS_OR(CARRIED_OR(shunt_carried_get_option(fd, level, name, value, size),
-	                          shunt_plain_get_option(fd, level, name, value, size)),
-	               NEXT(getsockopt)(fd, level, name, value, size));
+	return OURS_OR(route_get_option(fd, level, name, value, size), NEXT(getsockopt)(fd, level, name, value, size));
 }
 
 STANDS_IN int ioctl(int fd, unsigned long request, ...)
@@ -111,7 +97,5 @@ STANDS_IN int ioctl(int fd, unsigned long request, ...)
 	va_start(arguments, request);
 	void *argument = va_arg(arguments, void *);
 	va_end(arguments);
-	return OURS_OR(CARRIED_OR(shunt_carried_ioctl(fd, (uint32_t)request, argument),
-	                          shunt_plain_ioctl(fd, (uint32_t)request, argument)),
-	               NEXT(ioctl)(fd, request, argument));
+	return OURS_OR(route_ioctl(fd, (uint32_t)request, argument), NEXT(ioctl)(fd, request, argument));
 }

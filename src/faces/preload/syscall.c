@@ -103,9 +103,9 @@ static long manage_socket(long number, const long *a)
 		return dup2(INT(0), INT(1));
 #endif
 	case SYS_close:
-		return may_close(INT(0)) ? NOT_OURS : close(INT(0));
+		return route_closing(INT(0)) ? NOT_OURS : close(INT(0));
 	case SYS_close_range:
-		return OURS_OR(close_ours_in((unsigned)a[0], (unsigned)a[1], INT(2)), (int)NOT_OURS);
+		return OURS_OR(route_close_range((unsigned)a[0], (unsigned)a[1], INT(2)), (int)NOT_OURS);
 	default:
 		return NOT_OURS;
 	}

@@ -16,16 +16,13 @@ static uint64_t duration_or_never(const struct timespec *timeout)
 
 STANDS_IN int poll(struct pollfd *fds, nfds_t count, int timeout)
 {
-	return OURS_OR(CARRIED_OR(shunt_carried_poll(fds, count, duration_of_milliseconds(timeout), NULL),
-	                          shunt_plain_poll(fds, count, duration_of_milliseconds(timeout), NULL)),
+	return OURS_OR(route_poll(fds, count, duration_of_milliseconds(timeout), NULL),
 	               NEXT(poll)(fds, count, timeout));
 }
 
 STANDS_IN int ppoll(struct pollfd *fds, nfds_t count, const struct timespec *timeout, const sigset_t *mask)
 {
-	return OURS_OR(is_valid(timeout) ? CARRIED_OR(shunt_carried_poll(fds, count, duration_or_never(timeout), mask),
-	                                              shunt_plain_poll(fds, count, duration_or_never(timeout), mask))
-	                                 : NOT_OURS,
+	return OURS_OR(is_valid(timeout) ? route_poll(fds, count, duration_or_never(timeout), mask) : NOT_OURS,
 	               NEXT(ppoll)(fds, count, timeout, mask));
 }
 
@@ -51,16 +48,11 @@ static int poll_for_select(struct pollfd *fds, nfds_t count, uint64_t timeout, c
 	return ready < 0 ? -errno : ready;
 }
 
-static bool selects_ours(int *limit, fd_set *const sets[3])
-{
-	return shunt_plain_selects(limit, sets) || (is_carrying() && shunt_carried_selects(*limit, sets));
-}
-
 STANDS_IN int select(int limit, fd_set *readable, fd_set *writable, fd_set *exceptional, struct timeval *timeout)
 {
 	fd_set *const sets[] = { readable, writable, exceptional };
 	int result = NOT_OURS;
-	if (selects_ours(&limit, sets) && (!timeout || (timeout->tv_sec >= 0 && timeout->tv_usec >= 0))) {
+	if (route_selects(&limit, sets) && (!timeout || (timeout->tv_sec >= 0 && timeout->tv_usec >= 0))) {
 		uint64_t deadline = timeout ? deadline_after(duration_of(timeout->tv_sec, timeout->tv_usec)) : NEVER;
 		result = shunt_select_by(poll_for_select, limit, sets, deadline, NULL);
 		if (deadline != NEVER)
@@ -74,7 +66,7 @@ STANDS_IN int pselect(int limit, fd_set *readable, fd_set *writable, fd_set *exc
 {
 	fd_set *const sets[] = { readable, writable, exceptional };
 	int result = NOT_OURS;
-	if (selects_ours(&limit, sets) && is_valid(timeout))
+	if (route_selects(&limit, sets) && is_valid(timeout))
 		result =
 			shunt_select_by(poll_for_select, limit, sets, deadline_after(duration_or_never(timeout)), mask);
 	return OURS_OR(result, NEXT(pselect)(limit, readable, writable, exceptional, timeout, mask));
@@ -82,12 +74,8 @@ STANDS_IN int pselect(int limit, fd_set *readable, fd_set *writable, fd_set *exc
 
 static int note_set(int fd)
 {
-	if (fd >= 0) {
-		preload_start();
-		shunt_plain_opened_set(fd);
-		if (is_carrying())
-			shunt_carried_set_made(fd);
-	}
+	if (fd >= 0)
+		route_set_made(fd);
 	return fd;
 }
 
@@ -103,31 +91,25 @@ STANDS_IN int epoll_create1(int flags)
 
 STANDS_IN HOT int epoll_ctl(int set, int operation, int fd, struct epoll_event *event)
 {
-	return OURS_OR(CARRIED_OR(shunt_carried_set_control(set, operation, fd, event),
-	                          shunt_plain_epoll_control(set, operation, fd, event)),
-	               NEXT(epoll_ctl)(set, operation, fd, event));
+	return OURS_OR(route_epoll_control(set, operation, fd, event), NEXT(epoll_ctl)(set, operation, fd, event));
 }
 
 STANDS_IN HOT int epoll_wait(int set, struct epoll_event *events, int room, int timeout)
 {
-	return OURS_OR(CARRIED_OR(shunt_carried_set_wait(set, events, room, duration_of_milliseconds(timeout), NULL),
-	                          shunt_plain_epoll_wait(set, events, room, duration_of_milliseconds(timeout), NULL)),
+	return OURS_OR(route_epoll_wait(set, events, room, duration_of_milliseconds(timeout), NULL),
 	               NEXT(epoll_wait)(set, events, room, timeout));
 }
 
 STANDS_IN HOT int epoll_pwait(int set, struct epoll_event *events, int room, int timeout, const sigset_t *mask)
 {
-	return OURS_OR(CARRIED_OR(shunt_carried_set_wait(set, events, room, duration_of_milliseconds(timeout), mask),
-	                          shunt_plain_epoll_wait(set, events, room, duration_of_milliseconds(timeout), mask)),
+	return OURS_OR(route_epoll_wait(set, events, room, duration_of_milliseconds(timeout), mask),
 	               NEXT(epoll_pwait)(set, events, room, timeout, mask));
 }
 
 STANDS_IN int epoll_pwait2(int set, struct epoll_event *events, int room, const struct timespec *timeout,
                            const sigset_t *mask)
 {
-	return OURS_OR(is_valid(timeout)
-	                       ? CARRIED_OR(shunt_carried_set_wait(set, events, room, duration_or_never(timeout), mask),
-	                                    shunt_plain_epoll_wait(set, events, room, duration_or_never(timeout), mask))
-	                       : NOT_OURS,
+	return OURS_OR(is_valid(timeout) ? route_epoll_wait(set, events, room, duration_or_never(timeout), mask)
+	                                 : NOT_OURS,
 	               NEXT(epoll_pwait2)(set, events, room, timeout, mask));
 }

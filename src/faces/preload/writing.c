@@ -3,28 +3,15 @@
 
 #include <limits.h>
 
-static ssize_t send_message(int fd, const struct msghdr *message, int flags)
-{
-	return CARRIED_OR(shunt_carried_send(fd, message, flags), shunt_plain_send(fd, message, flags));
-}
-
-static ALWAYS_INLINE ssize_t send_buffer(int fd, const void *buffer, size_t size, int flags)
-{
-	if (!is_carried(fd))
-		return shunt_plain_send_buffer(fd, buffer, size, flags);
-	const struct msghdr message = { .msg_iov = &(struct iovec){ (void *)buffer, size }, .msg_iovlen = 1 };
-	return send_message(fd, &message, flags);
-}
-
 static ssize_t send_vector(int fd, const struct iovec *vector, int count, int flags)
 {
 	const struct msghdr message = { .msg_iov = (struct iovec *)vector, .msg_iovlen = (size_t)count };
-	return send_message(fd, &message, flags);
+	return route_send(fd, &message, flags);
 }
 
 STANDS_IN HOT ssize_t write(int fd, const void *buffer, size_t size)
 {
-	return OURS_OR(send_buffer(fd, buffer, size, 0), NEXT(write)(fd, buffer, size));
+	return OURS_OR(route_send_buffer(fd, buffer, size, 0), NEXT(write)(fd, buffer, size));
 }
 
 STANDS_IN HOT ssize_t writev(int fd, const struct iovec *vector, int count)
@@ -48,32 +35,22 @@ STANDS_IN ssize_t pwritev64v2(int fd, const struct iovec *vector, int count, off
 
 STANDS_IN HOT ssize_t send(int fd, const void *buffer, size_t size, int flags)
 {
-	return OURS_OR(send_buffer(fd, buffer, size, flags), NEXT(send)(fd, buffer, size, flags));
+	return OURS_OR(route_send_buffer(fd, buffer, size, flags), NEXT(send)(fd, buffer, size, flags));
 }
 
 /* A connected TCP socket ignores the address. */
 STANDS_IN ssize_t sendto(int fd, const void *buffer, size_t size, int flags, __CONST_SOCKADDR_ARG to, socklen_t to_size)
 {
 	bool is_refused = to.__sockaddr__ && to_size > sizeof(struct sockaddr_storage);
-	return OURS_OR(is_refused ? NOT_OURS : send_buffer(fd, buffer, size, flags),
+	return OURS_OR(is_refused ? NOT_OURS : route_send_buffer(fd, buffer, size, flags),
 	               NEXT(sendto)(fd, buffer, size, flags, to, to_size));
-}
-
-static bool may_pass(const struct msghdr *message)
-{
-	int error = is_carrying() ? shunt_carried_passing(message) : 0;
-	if (error)
-		errno = -error;
-	else
-		shunt_plain_passing(message);
-	return !error;
 }
 
 STANDS_IN ssize_t sendmsg(int fd, const struct msghdr *message, int flags)
 {
-	if (message && message->msg_controllen && !may_pass(message))
+	if (message && message->msg_controllen && !leave_passed_to_kernel(message))
 		return -1;
-	return OURS_OR(send_message(fd, message, flags), NEXT(sendmsg)(fd, message, flags));
+	return OURS_OR(route_send(fd, message, flags), NEXT(sendmsg)(fd, message, flags));
 }
 
 static size_t size_of(const struct msghdr *message)
@@ -106,16 +83,14 @@ STANDS_IN int sendmmsg(int fd, struct mmsghdr *batch, unsigned count, int flags)
 	if (batch && is_ours(fd))
 		return send_batch(fd, batch, count, flags);
 	for (unsigned i = 0; batch && i < count && i < IOV_MAX; i++)
-		if (batch[i].msg_hdr.msg_controllen && !may_pass(&batch[i].msg_hdr))
+		if (batch[i].msg_hdr.msg_controllen && !leave_passed_to_kernel(&batch[i].msg_hdr))
 			return -1;
 	return NEXT(sendmmsg)(fd, batch, count, flags);
 }
 
 STANDS_IN ssize_t sendfile(int fd, int file, off_t *offset, size_t count)
 {
-	return OURS_OR(CARRIED_OR(shunt_carried_send_file(fd, file, offset, count),
-	                          shunt_plain_send_file(fd, file, offset, count)),
-	               NEXT(sendfile)(fd, file, offset, count));
+	return OURS_OR(route_send_file(fd, file, offset, count), NEXT(sendfile)(fd, file, offset, count));
 }
 
 STANDS_IN ssize_t sendfile64(int fd, int file, off64_t *offset, size_t count)

@@ -1,0 +1,259 @@
+/* The choice between the two cores: a socket that SHUNT_RDMA_PEERS carries over RDMA goes to core/carried, and any
+ * other to core/plain, which may move it to shared memory. The other files only translate libc's spellings.
+ *
+ * Unless a comment says otherwise, failure is a negative errno, and NOT_OURS means that libc must make the call. */
+#pragma once
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdatomic.h>
+#include <unistd.h>
+
+#include "base/inlining.h"
+#include "core/carried/api.h"
+#include "core/plain/api.h"
+
+extern atomic_bool has_rdma_peers, has_started;
+
+/* Relaxed: it is set once, before main, and a socket made ahead of that stays on TCP. */
+static ALWAYS_INLINE bool is_carrying(void)
+{
+	return __builtin_expect(atomic_load_explicit(&has_rdma_peers, memory_order_relaxed), 0);
+}
+
+static ALWAYS_INLINE bool is_carried(int fd)
+{
+	return is_carrying() && shunt_carried_has(fd);
+}
+
+/* The first is evaluated only with SHUNT_RDMA_PEERS, and the second only if the first does not take the call. */
+#define CARRIED_OR(result, otherwise)                                                                                  \
+	__extension__({                                                                                                \
+		__typeof__(result) carried = is_carrying() ? (result) : NOT_CARRIED;                                   \
+		carried == NOT_CARRIED ? (otherwise) : carried;                                                        \
+	})
+
+/* The process */
+
+/* Before a socket or a set is first tracked. */
+static inline void route_start(void)
+{
+	if (!atomic_load_explicit(&has_started, memory_order_relaxed) && !atomic_exchange(&has_started, true))
+		shunt_plain_start();
+}
+
+static inline void route_read_settings(void)
+{
+	shunt_plain_read_settings();
+	has_rdma_peers = shunt_carried_is_wanted();
+}
+
+/* Before the process ends without its destructors. */
+static inline void preload_exiting(void)
+{
+	shunt_plain_exiting();
+	if (is_carrying())
+		shunt_carried_exiting();
+}
+
+/* The life of descriptors */
+
+static inline bool is_ours(int fd)
+{
+	return shunt_plain_tracks(fd) || is_carried(fd);
+}
+
+static ALWAYS_INLINE void route_socket_made(int fd, int family, int type, int protocol)
+{
+	shunt_plain_opened(fd, family, type, protocol);
+	if (is_carrying())
+		shunt_carried_socket_made(fd, family, type, protocol);
+}
+
+static ALWAYS_INLINE void route_accepted(int listener, int fd)
+{
+	if (is_carried(fd))
+		return;
+	route_start();
+	shunt_plain_accepted(listener, fd);
+}
+
+static inline void route_set_made(int fd)
+{
+	route_start();
+	shunt_plain_opened_set(fd);
+	if (is_carrying())
+		shunt_carried_set_made(fd);
+}
+
+static inline void route_duplicated(int old, int fd)
+{
+	shunt_plain_duplicated(old, fd);
+	if (is_carrying())
+		shunt_carried_duplicated(old, fd);
+}
+
+/* Before the kernel closes `fd`. False if it is one of a core's own. */
+static ALWAYS_INLINE bool route_closing(int fd)
+{
+	return (!is_carrying() || shunt_carried_closing(fd)) && shunt_plain_closing(fd);
+}
+
+/* Before dup2 puts `old` in the place of `fd`. Gives 0 if it may. */
+static inline int route_replacing(int old, int fd)
+{
+	if (is_carrying() && fd >= 0 && fd <= STDERR_FILENO && old != fd &&
+	    shunt_carried_leave_to_kernel(old, "a standard stream") != 0)
+		return -EOPNOTSUPP;
+	return (!is_carrying() || shunt_carried_replacing(old, fd)) && shunt_plain_replacing(old, fd) ? 0 : -EBUSY;
+}
+
+static inline int route_close_range(unsigned first, unsigned last, int flags)
+{
+	return CARRIED_OR(shunt_carried_close_range(first, last, flags), shunt_plain_close_range(first, last, flags));
+}
+
+/* Uses that only the kernel serves */
+
+/* False, with errno set, for a connection over RDMA. `use` is static text, such as "stdio". */
+static inline bool leave_to_kernel(int fd, enum holdup why, const char *use)
+{
+	int error = is_carrying() ? shunt_carried_leave_to_kernel(fd, use) : 0;
+	if (error)
+		errno = -error;
+	else
+		shunt_plain_bar(fd, why);
+	return !error;
+}
+
+static inline void leave_all_to_kernel(enum holdup why, const char *use)
+{
+	if (is_carrying())
+		shunt_carried_leave_all_to_kernel(use);
+	shunt_plain_bar_all(why, true);
+}
+
+/* As leave_to_kernel, for the descriptors that a message is about to pass. */
+static inline bool leave_passed_to_kernel(const struct msghdr *message)
+{
+	int error = is_carrying() ? shunt_carried_passing(message) : 0;
+	if (error)
+		errno = -error;
+	else
+		shunt_plain_passing(message);
+	return !error;
+}
+
+/* Connections */
+
+static ALWAYS_INLINE int route_accept(int listener, struct sockaddr *address, socklen_t *size, int flags)
+{
+	return CARRIED_OR(shunt_carried_accept(listener, address, size, flags), NOT_OURS);
+}
+
+static ALWAYS_INLINE int route_connect(int fd, const struct sockaddr *address, socklen_t size)
+{
+	return CARRIED_OR(shunt_carried_connect(fd, address, size), NOT_OURS);
+}
+
+static inline int route_listen(int fd, int backlog)
+{
+	return CARRIED_OR(shunt_carried_listen(fd, backlog), NOT_OURS);
+}
+
+static ALWAYS_INLINE int route_name(int fd, bool of_peer, struct sockaddr *address, socklen_t *size)
+{
+	return CARRIED_OR(shunt_carried_name(fd, of_peer, address, size), NOT_OURS);
+}
+
+static inline int route_shutdown(int fd, int how)
+{
+	if (how >= SHUT_RD && how <= SHUT_RDWR)
+		shunt_plain_bar(fd, BAR_SHUT_DOWN);
+	return CARRIED_OR(shunt_carried_shutdown(fd, how), NOT_OURS);
+}
+
+static ALWAYS_INLINE int route_set_option(int fd, int level, int name, const void *value, socklen_t size)
+{
+	return CARRIED_OR(shunt_carried_set_option(fd, level, name, value, size),
+	                  shunt_plain_set_option(fd, level, name, value, size));
+}
+
+static inline int route_get_option(int fd, int level, int name, void *value, socklen_t *size)
+{
+	return CARRIED_OR(shunt_carried_get_option(fd, level, name, value, size),
+	                  shunt_plain_get_option(fd, level, name, value, size));
+}
+
+static inline int route_ioctl(int fd, uint32_t request, void *argument)
+{
+	return CARRIED_OR(shunt_carried_ioctl(fd, request, argument), shunt_plain_ioctl(fd, request, argument));
+}
+
+static ALWAYS_INLINE int route_fcntl(int fd, int command, void *argument)
+{
+	return CARRIED_OR(shunt_carried_fcntl(fd, command, (long)argument),
+	                  command == F_SETFL ? shunt_plain_set_flags(fd, (int)(intptr_t)argument) : NOT_OURS);
+}
+
+/* Bytes */
+
+static inline ssize_t route_receive(int fd, struct msghdr *message, int flags, bool as_file)
+{
+	return CARRIED_OR(shunt_carried_receive(fd, message, flags), shunt_plain_receive(fd, message, flags, as_file));
+}
+
+static ALWAYS_INLINE ssize_t route_receive_buffer(int fd, void *buffer, size_t size, int flags, bool as_file)
+{
+	if (!is_carried(fd))
+		return shunt_plain_receive_buffer(fd, buffer, size, flags, as_file);
+	struct msghdr message = { .msg_iov = &(struct iovec){ buffer, size }, .msg_iovlen = 1 };
+	return route_receive(fd, &message, flags, as_file);
+}
+
+static inline ssize_t route_send(int fd, const struct msghdr *message, int flags)
+{
+	return CARRIED_OR(shunt_carried_send(fd, message, flags), shunt_plain_send(fd, message, flags));
+}
+
+static ALWAYS_INLINE ssize_t route_send_buffer(int fd, const void *buffer, size_t size, int flags)
+{
+	if (!is_carried(fd))
+		return shunt_plain_send_buffer(fd, buffer, size, flags);
+	const struct msghdr message = { .msg_iov = &(struct iovec){ (void *)buffer, size }, .msg_iovlen = 1 };
+	return route_send(fd, &message, flags);
+}
+
+static inline ssize_t route_send_file(int fd, int file, off_t *offset, size_t count)
+{
+	return CARRIED_OR(shunt_carried_send_file(fd, file, offset, count),
+	                  shunt_plain_send_file(fd, file, offset, count));
+}
+
+/* Waits */
+
+static ALWAYS_INLINE int route_poll(struct pollfd *fds, nfds_t count, uint64_t timeout, const sigset_t *mask)
+{
+	return CARRIED_OR(shunt_carried_poll(fds, count, timeout, mask), shunt_plain_poll(fds, count, timeout, mask));
+}
+
+/* Whether select must go by way of route_poll. It may lower *limit, which must be used either way. */
+static inline bool route_selects(int *limit, fd_set *const sets[3])
+{
+	return shunt_plain_selects(limit, sets) || (is_carrying() && shunt_carried_selects(*limit, sets));
+}
+
+static ALWAYS_INLINE int route_epoll_control(int set, int operation, int fd, struct epoll_event *event)
+{
+	return CARRIED_OR(shunt_carried_set_control(set, operation, fd, event),
+	                  shunt_plain_epoll_control(set, operation, fd, event));
+}
+
+static ALWAYS_INLINE int route_epoll_wait(int set, struct epoll_event *events, int room, uint64_t timeout,
+                                          const sigset_t *mask)
+{
+	return CARRIED_OR(shunt_carried_set_wait(set, events, room, timeout, mask),
+	                  shunt_plain_epoll_wait(set, events, room, timeout, mask));
+}
+
+#undef CARRIED_OR
