@@ -1,8 +1,10 @@
 #include "base/barrier.h"
 
 #include <linux/membarrier.h>
+#include <pthread.h>
 
 #include "base/clock.h"
+#include "base/sandbox.h"
 #include "base/spin.h"
 #include "base/sys.h"
 
@@ -12,19 +14,27 @@
 #define DRAINING_TIME (25 * MICROSECOND)
 
 atomic_bool barrier_can_split;
-static bool registered;
+/* Stored before barrier_can_split, so that whoever may meet a light barrier finds it set. */
+static atomic_bool registered;
 
 void barrier_set_up(void)
 {
-	registered = sys(SYS_membarrier, MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED) == 0 &&
+	registered = sandbox_allows(SYS_membarrier) &&
+	             sys(SYS_membarrier, MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED) == 0 &&
 	             sys(SYS_membarrier, MEMBARRIER_CMD_REGISTER_GLOBAL_EXPEDITED) == 0;
 	barrier_can_split = registered;
+}
+
+void barrier_set_up_once(void)
+{
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+	pthread_once(&once, barrier_set_up);
 }
 
 /* True if a seccomp filter has come since the registration. We then stop relying on the call. */
 static bool fails_to_interrupt(int command)
 {
-	if (!registered || sys(SYS_membarrier, command) == 0)
+	if (!registered || (sandbox_allows(SYS_membarrier) && sys(SYS_membarrier, command) == 0))
 		return false;
 	barrier_can_split = false;
 	return true;

@@ -8,8 +8,10 @@
 
 extern atomic_bool barrier_can_split;
 
-/* Asks the kernel, once, before any use. */
+/* Asks the kernel, before any use, and best before the service thread starts: with two threads it takes milliseconds.
+ * Not at load, since under a seccomp filter the call must first be tried. */
 void barrier_set_up(void);
+void barrier_set_up_once(void);
 
 /* Where this is false, both sides must use ordinary atomic instructions instead. It can turn false at any time, so ask
  * after the light barrier. Relaxed: barrier_heavy waits out the stores of any thread that still saw it true. */

@@ -3,6 +3,7 @@
 #include <sys/wait.h>
 
 #include "base/barrier.h"
+#include "base/sandbox.h"
 #include "base/sys.h"
 
 uint32_t process_epoch = 1;
@@ -56,7 +57,6 @@ static void in_child(void)
 
 static void set_up(void)
 {
-	barrier_set_up();
 	pthread_atfork(before_fork, release_all, in_child);
 }
 
@@ -77,6 +77,7 @@ void control_unlock(void)
 
 void object_lock_init(struct object_lock *lock)
 {
+	barrier_set_up_once();
 	pthread_mutex_init(&lock->mutex, NULL);
 	control_lock();
 	list_append(&objects, &lock->in_process);
@@ -127,7 +128,7 @@ uint32_t thread_id_first_time(void)
 static bool is_exited_child(uint32_t id)
 {
 	siginfo_t child = { 0 };
-	return sys(SYS_waitid, P_PID, id, &child, WEXITED | WNOHANG | WNOWAIT) == 0 &&
+	return sandbox_allows(SYS_waitid) && sys(SYS_waitid, P_PID, id, &child, WEXITED | WNOHANG | WNOWAIT) == 0 &&
 	       (child.si_code == CLD_EXITED || child.si_code == CLD_KILLED || child.si_code == CLD_DUMPED);
 }
 
@@ -136,7 +137,7 @@ bool task_is_dead(uint32_t id)
 	if (sys(SYS_kill, id, 0) == -ESRCH)
 		return true;
 	/* kill finds a process that nobody has reaped yet, and the one who would may be this thread. */
-	int fd = sys(SYS_pidfd_open, id);
+	int fd = sandbox_allows(SYS_pidfd_open) ? sys(SYS_pidfd_open, id) : -EPERM;
 	if (fd < 0) /* as before Linux 5.3, or with no descriptor to spare */
 		return is_exited_child(id);
 	bool exited = sys_poll_now(fd, POLLIN) & POLLIN;

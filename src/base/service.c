@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/pages.h"
+#include "base/sandbox.h"
 #include "base/spin.h"
 #include "base/sys.h"
 #include "base/waiter.h"
@@ -105,7 +106,8 @@ static void ask_for_prompt_wakeups(void)
 		uint32_t priority;
 		uint64_t runtime, deadline, period;
 	} attributes = { 0 };
-	if (sys(SYS_sched_getattr, 0, &attributes, sizeof attributes) == 0 && attributes.policy == SCHED_OTHER) {
+	if (sandbox_allows(SYS_sched_getattr) && sandbox_allows(SYS_sched_setattr) &&
+	    sys(SYS_sched_getattr, 0, &attributes, sizeof attributes) == 0 && attributes.policy == SCHED_OTHER) {
 		attributes.runtime = 100 * MICROSECOND;
 		sys(SYS_sched_setattr, 0, &attributes);
 	}
@@ -114,7 +116,8 @@ static void ask_for_prompt_wakeups(void)
 static void *serve(void *unused)
 {
 	thread_is_service = true;
-	pthread_setname_np(pthread_self(), "shunt");
+	if (sandbox_allows(SYS_prctl))
+		pthread_setname_np(pthread_self(), "shunt");
 	ask_for_prompt_wakeups();
 	struct epoll_event events[EVENT_BATCH] = { 0 };
 	int count;

@@ -54,6 +54,7 @@ int handle_install(struct handle *handle)
 {
 	if (handle->fd >= SLOTS_PER_PAGE * SLOT_PAGES)
 		return -EMFILE;
+	barrier_set_up_once();
 	evict(handle->fd);
 	control_lock();
 	struct handle_slot *slot = slot_for(handle->fd);

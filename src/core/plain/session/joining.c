@@ -3,6 +3,7 @@
 
 #include "base/interruption.h"
 #include "base/settings.h"
+#include "core/plain/guest/sandbox.h"
 #include "core/plain/report.h"
 #include "core/plain/session/session.h"
 #include "core/plain/table/sharing.h"
@@ -258,6 +259,10 @@ static bool is_due(struct tcp_end *end)
 
 void end_advance_slowly(struct tcp_end *end, int fd)
 {
+	if (end->countdown <= 0 && !sandbox_allows_sessions()) {
+		end_bar(end, BAR_SECCOMP);
+		return;
+	}
 	if (!account_is_open(&end->account) && end->countdown <= 0 && !process_is_borrowed())
 		report_open_account(end, fd);
 	if (end->tracked.bar || plain_halts || !is_due(end) || !share_claim(&end->tracked, fd) || process_is_borrowed())
