@@ -7,6 +7,17 @@ import socket
 
 import pytest
 
+# The skips that are by design, by how their reasons begin. Any other is for something that this host lacks, and fails
+# when SHUNT_TEST_NO_SKIPS=1.
+DESIGNED_SKIPS = (
+    "a long test",
+    "the budgets are for GCC 12",
+    "changes its hosts as root",
+    "this Redis obeys anyone",
+    "rcopy's server writes any path",
+    "a stock rstream that polls",
+)
+
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "full: a long test, run only when SHUNT_TEST_FULL=1")
@@ -15,6 +26,25 @@ def pytest_configure(config):
 def pytest_runtest_setup(item):
     if item.get_closest_marker("full") and os.environ.get("SHUNT_TEST_FULL") != "1":
         pytest.skip("a long test: set SHUNT_TEST_FULL=1")
+
+
+def fail_forbidden_skip(report):
+    if not report.skipped or hasattr(report, "wasxfail") or os.environ.get("SHUNT_TEST_NO_SKIPS") != "1":
+        return
+    reason = report.longrepr[2].removeprefix("Skipped: ")
+    if not reason.startswith(DESIGNED_SKIPS):
+        report.outcome = "failed"
+        report.longrepr = f"would skip, and SHUNT_TEST_NO_SKIPS is set: {reason}"
+
+
+@pytest.hookimpl(hookwrapper=True, tryfirst=True)
+def pytest_runtest_makereport():
+    fail_forbidden_skip((yield).get_result())
+
+
+@pytest.hookimpl(hookwrapper=True, tryfirst=True)
+def pytest_make_collect_report():
+    fail_forbidden_skip((yield).get_result())
 
 
 @pytest.fixture(autouse=True)

@@ -34,7 +34,7 @@ pid_t fork_child(void)
 pid_t fork_amid_threads(void)
 {
 	if (dlsym(RTLD_DEFAULT, "__asan_init"))
-		skip_case();
+		skip_by_design("not under AddressSanitizer: its allocator could stay locked in the child");
 	return fork_now();
 }
 

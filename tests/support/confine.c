@@ -50,7 +50,7 @@ void skip_without_cross_process_copies(void)
 	ssize_t copied = process_vm_writev(child, &piece, 1, &piece, 1, 0);
 	kill_child(child);
 	if (copied != 1)
-		skip_on(test_path(), "process_vm_writev is missing or refused");
+		skip_for_lack_of("process_vm_writev, or the right to it");
 }
 
 void admit_siblings(void)
@@ -69,7 +69,7 @@ void skip_without_another_user(void)
 	if (child == 0)
 		_exit(getuid() != 0 || !change_user());
 	if (reap_child(child, patience_ms()) != 0)
-		skip_case();
+		skip_for_lack_of("the right to become another user");
 }
 
 void become_another_user(void)
@@ -100,7 +100,7 @@ static bool enter_as_ordinary_user(void)
 void enter_private_network(void)
 {
 	if (!enter_namespaces(CLONE_NEWNET) && !enter_as_ordinary_user())
-		skip_case();
+		skip_for_lack_of("network namespaces");
 	int fd = assert_ok(socket(AF_INET, SOCK_DGRAM, 0));
 	assert_ok(ioctl(fd, SIOCSIFFLAGS, &(struct ifreq){ .ifr_name = "lo", .ifr_flags = IFF_UP }));
 	close(fd);

@@ -57,6 +57,11 @@ const char *test_skips_file(void)
 	return text_or("SHUNT_TEST_SKIPS", NULL);
 }
 
+bool forbids_skips(void)
+{
+	return strcmp(text_or("SHUNT_TEST_NO_SKIPS", "0"), "1") == 0;
+}
+
 int scaled(int quick, int full)
 {
 	int count = (full_run() ? full : quick) / positive_or_one("SHUNT_TEST_DIVISOR");

@@ -6,6 +6,7 @@
  *   SHUNT_TEST_DIVISOR   divides every count, for slow hosts
  *   SHUNT_TEST_PATIENCE  multiplies every deadline, for slow hosts
  *   SHUNT_TEST_SKIPS     a file of cases that this host cannot run: on each line a pattern, and then the reason
+ *   SHUNT_TEST_NO_SKIPS  1 fails a case that would skip for something that this host lacks
  *   SHUNT_TEST_SEED      varies the random cases; 1
  */
 #pragma once
@@ -21,6 +22,7 @@ const char *test_host(void);
 unsigned test_seed(void);
 /* NULL if there is none. */
 const char *test_skips_file(void);
+bool forbids_skips(void);
 /* The quick or the full count, divided for a slow host; at least 1. */
 int scaled(int quick, int full);
 /* How many times slower than usual this host may be. */

@@ -13,11 +13,14 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { EXIT_SKIPPED = 77, ATTEMPTS = 10 };
+/* A case that shows its point in one run of ten passes one time in seven, and one that does in nine of ten fails one
+ * time in 3,000. */
+enum { CASE_DOUBTS_MAX = 3, PROOFS_AFTER_DOUBT = 2, CASES_FOR_A_DOUBT = 5 };
 
 static const int crash_signals[] = { SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGSYS };
 static struct sigaction crash_actions[COUNT_OF(crash_signals)];
 static atomic_bool *doubted;
+static int program_doubts, program_doubts_max;
 
 static void skip_if_listed(const char *name)
 {
@@ -61,13 +64,20 @@ static void run_apart(const struct test_case *test)
 
 static void run_until_conclusive(void **state)
 {
-	for (int attempt = 0; attempt < ATTEMPTS; attempt++) {
+	const struct test_case *test = *state;
+	for (int doubts = 0, proofs = 0; proofs < (doubts ? PROOFS_AFTER_DOUBT : 1);) {
 		*doubted = false;
-		run_apart(*state);
-		if (!*doubted)
-			return;
+		run_apart(test);
+		if (!*doubted) {
+			proofs++;
+			continue;
+		}
+		print_error("in doubt: %s\n", test->name); /* .ci/run counts these lines over the suite */
+		doubts++;
+		if (++program_doubts > program_doubts_max || doubts > CASE_DOUBTS_MAX)
+			fail_msg("%d doubts of this case and %d of this program, on path %s with seed %u", doubts,
+			         program_doubts, test_path(), test_seed());
 	}
-	fail_msg("in doubt after %d runs on path %s with seed %u", ATTEMPTS, test_path(), test_seed());
 }
 
 int run_cases(const struct test_case *cases, size_t count, int argc, char **argv)
@@ -79,6 +89,7 @@ int run_cases(const struct test_case *cases, size_t count, int argc, char **argv
 	for (size_t i = 0; i < COUNT_OF(crash_signals); i++)
 		sigaction(crash_signals[i], NULL, &crash_actions[i]);
 	doubted = shared_memory(sizeof *doubted);
+	program_doubts_max = CASE_DOUBTS_MAX + (int)count / CASES_FOR_A_DOUBT;
 	choose_calls();
 	cmocka_set_test_filter(argc > 1 ? argv[1] : "*");
 	return _cmocka_run_group_tests(test_path(), tests, count, NULL, NULL) ? EXIT_FAILURE : EXIT_SUCCESS;
@@ -87,31 +98,4 @@ int run_cases(const struct test_case *cases, size_t count, int argc, char **argv
 void doubt_case(void)
 {
 	*doubted = true;
-}
-
-void skip_case(void)
-{
-	_exit(EXIT_SKIPPED);
-}
-
-void skip_on_kernel(void)
-{
-	if (on_kernel())
-		skip_case();
-}
-
-void skip_on(const char *path, const char *reason)
-{
-	if (!on_path(path))
-		return;
-	print_error("not on %s: %s\n", path, reason);
-	skip_case();
-}
-
-void skip_unless_on(const char *path)
-{
-	if (on_path(path))
-		return;
-	print_error("only on %s\n", path);
-	skip_case();
 }

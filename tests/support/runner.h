@@ -2,6 +2,8 @@
  * and started no thread, may change signals and limits freely, and need not close what it opened. */
 #pragma once
 
+#include "support/skips.h"
+
 #include <stddef.h>
 
 struct test_case {
@@ -20,13 +22,7 @@ struct test_case {
 /* For main to return. The program's one optional argument is a pattern for the cases to run, such as '*peek*'. */
 int run_cases(const struct test_case *cases, size_t count, int argc, char **argv);
 
-/* From any thread or child: this run may pass, but has not shown what it should. The case is run again, and fails if
- * that keeps happening. For a premise that a busy host can spoil, never for a wrong result. */
+/* From any thread or child: this run may pass, but has not shown what it should. The case must then show it twice
+ * before its fourth doubt, and the doubts of a whole program are bounded too. For a premise that a busy host can spoil,
+ * never for a wrong result. */
 void doubt_case(void);
-
-_Noreturn void skip_case(void);
-/* For what kernel TCP lacks, or does differently by design. */
-void skip_on_kernel(void);
-void skip_unless_on(const char *path);
-/* Prints the reason. */
-void skip_on(const char *path, const char *reason);

@@ -53,14 +53,22 @@ void expect_same_address(struct address actual, struct address expected)
 	assert_memory_equal(&actual.any, &expected.any, expected.length);
 }
 
-void skip_without_ipv6_loopback(void)
+bool has_ipv6_loopback(void)
 {
 	struct address loopback = parse_address("::1", 0);
 	int fd = socket(AF_INET6, SOCK_STREAM, 0);
-	skip_on("rdma", "no device serves a loopback address");
-	if (fd < 0 || bind(fd, &loopback.any, loopback.length) < 0)
-		skip_case();
+	if (fd < 0)
+		return false;
+	bool is_bound = bind(fd, &loopback.any, loopback.length) == 0;
 	close(fd);
+	return is_bound;
+}
+
+void skip_without_ipv6_loopback(void)
+{
+	skip_on("rdma", "no device serves a loopback address");
+	if (!has_ipv6_loopback())
+		skip_for_lack_of("IPv6 on loopback");
 }
 
 int new_socket(void)

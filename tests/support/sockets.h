@@ -22,6 +22,7 @@ int port_of(struct address address);
 struct address local_address(int fd);
 struct address peer_address(int fd);
 void expect_same_address(struct address actual, struct address expected);
+bool has_ipv6_loopback(void);
 void skip_without_ipv6_loopback(void);
 
 /* Of the test host's family. */

@@ -39,7 +39,7 @@ void limit_descriptors(int limit)
 	assert_ok(getrlimit(RLIMIT_NOFILE, &limits));
 	limits.rlim_cur = (rlim_t)limit;
 	if (limits.rlim_cur > limits.rlim_max)
-		skip_case();
+		skip_for_lack_of("a high enough hard limit on descriptors");
 	assert_ok(setrlimit(RLIMIT_NOFILE, &limits));
 }
 
@@ -139,8 +139,8 @@ void skip_under_thread_sanitizer(const char *reason)
 {
 	if (!dlsym(RTLD_DEFAULT, "__tsan_init"))
 		return;
-	print_error("not under ThreadSanitizer: %s\n", reason);
-	skip_case();
+	print_error("not under ThreadSanitizer: ");
+	skip_by_design(reason);
 }
 
 long udp_packets_sent(void)
