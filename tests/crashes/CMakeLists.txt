@@ -28,3 +28,24 @@ set_target_properties(test-crashes-preload PROPERTIES RUNTIME_OUTPUT_DIRECTORY $
 add_test(NAME crashes.stream.preload COMMAND test-crashes-preload)
 set_tests_properties(crashes.stream.preload PROPERTIES
   ENVIRONMENT "SHUNT_TEST_PATH=preload;SHUNT_EAGER=1" LABELS preload TIMEOUT ${SHUNT_TEST_TIMEOUT})
+
+# The oracle's program is also the reader without shunt.
+add_library(test-crashes-survivor OBJECT
+  survivor/ends.c survivor/judge.c survivor/plan.c survivor/reading.c survivor/survivor.c survivor/tracer.c
+  survivor/verdict.c survivor/victim.c)
+target_link_libraries(test-crashes-survivor PUBLIC test-support)
+target_compile_definitions(test-crashes-survivor PRIVATE
+  PROGRAM_WITHOUT_SHUNT="${CMAKE_CURRENT_BINARY_DIR}/test-crashes-survivor-kernel")
+foreach(path kernel preload)
+  set(program test-crashes-survivor-${path})
+  add_executable(${program} $<TARGET_OBJECTS:test-crashes-survivor>)
+  if(path STREQUAL preload)
+    target_link_libraries(${program} PRIVATE shunt-preload)
+    add_dependencies(${program} test-crashes-survivor-kernel)
+  endif()
+  target_link_libraries(${program} PRIVATE test-support)
+  set_target_properties(${program} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+  add_test(NAME crashes.survivor.${path} COMMAND ${program})
+  set_tests_properties(crashes.survivor.${path} PROPERTIES
+    ENVIRONMENT "SHUNT_TEST_PATH=${path};SHUNT_EAGER=1" LABELS ${path} TIMEOUT ${SHUNT_TEST_TIMEOUT})
+endforeach()

@@ -175,6 +175,7 @@ int main(int argc, char **argv)
 		.last_disturbance = on_kernel()       ? BEQUEATHED
 		                    : on_path("rdma") ? REPLACED
 		                                      : ORPHANED,
+		.loses_nothing = on_kernel(),
 		.moves_when_busy = on_preload(),
 		.keeps.other_descriptors = on_kernel() ? 0 : 2, /* of a thread that has slept in rpoll */
 		.open = open_end,

@@ -70,6 +70,7 @@ static void pass(struct step *step, long count)
 
 static void send_step(struct step step)
 {
+	record->offered += step.size;
 	for (long count; step.size > 0 && note(count = face->send(role, &step)); pass(&step, count))
 		record->accepted += (size_t)count;
 }

@@ -12,7 +12,7 @@ enum phase { SETTING_UP, CONVERSING, PARTING, TIDYING, PHASES };
 struct record {
 	_Atomic enum phase phase;
 	atomic_int step;
-	atomic_size_t accepted, received;
+	atomic_size_t offered, accepted, received;
 	atomic_int error; /* the first */
 	atomic_bool has_card, was_on_path, saw_clean_end;
 	atomic_bool was_disturbed, was_continued;

@@ -27,6 +27,7 @@ struct face {
 	enum disturbance last_disturbance;
 	bool has_no_end;        /* nothing tells an end that its peer has parted */
 	bool moves_when_busy;   /* so a short round may never reach the path */
+	bool loses_nothing;     /* what a send accepted arrives as on TCP, whatever becomes of the sender */
 	bool may_strand_a_file; /* in SHUNT_DIR, since its hellos can outlast the other end; see stranded.c */
 	struct inventory keeps; /* for the life of a process */
 	struct inventory keeps_for_peer;

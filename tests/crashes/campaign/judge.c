@@ -152,9 +152,16 @@ static void await_ends(void)
 		require(sem_timedwait(&board->news, &limit) == 0 || errno == EINTR, "a hang");
 }
 
+/* A parent that is killed between two calls takes nothing of a TCP connection with it. */
+static bool is_casualty(int side)
+{
+	enum disturbance disturbance = board->plan.parts[side].disturbance;
+	return is_fatal(disturbance) && !(face->loses_nothing && disturbance == ORPHANED);
+}
+
 static bool has_casualty(void)
 {
-	return is_fatal(board->plan.parts[0].disturbance) || is_fatal(board->plan.parts[1].disturbance);
+	return is_casualty(0) || is_casualty(1);
 }
 
 static void judge_meeting_folder(void)
@@ -168,6 +175,16 @@ static void judge_meeting_folder(void)
 		require(now_ms() - began < patience_ms(), "a file is left in SHUNT_DIR");
 }
 
+/* TCP drops a dead end's send queue only with a reset, and resets only for bytes which that end never read. This
+ * judge cannot tell what had arrived before one; the survivor campaign does. */
+static void judge_survivor(const struct record *record, const struct record *dead)
+{
+	if (dead->struck_in == SETTING_UP || record->offered > dead->received)
+		return;
+	require(record->received >= dead->accepted, "accepted bytes were lost");
+	require(!record->error, "an error where TCP gives end-of-file");
+}
+
 static void judge_end(int side)
 {
 	const struct part *part = &board->plan.parts[side], *peers_part = &board->plan.parts[!side];
@@ -177,6 +194,8 @@ static void judge_end(int side)
 		require(!record->error && record->received == peers_part->total, "a failure with no cause");
 		require(record->was_on_path || face->moves_when_busy, "another path was taken");
 	}
+	if (face->loses_nothing && is_casualty(!side))
+		judge_survivor(record, peers);
 	tally.disturbances[part->disturbance]++;
 	tally.bytes += record->received;
 	tally.clean_ends_after_death += record->saw_clean_end && is_fatal(peers_part->disturbance);

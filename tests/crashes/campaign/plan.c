@@ -6,8 +6,7 @@
 enum { TURNS_MAX = 12, STEPS_A_TURN = 6, PATTERN_PERIOD = 65521 };
 /* Any buffer holds a turn of these, so both ends may send before either receives. */
 enum { CROSSING_MAX = KIB };
-/* The longest outlasts the 100 ms after which unread bytes return to TCP, and the 200 ms that a reader waits for them.
- */
+/* The longest outlasts the timer that returns unread bytes to TCP. */
 enum { SET_UP_US = 2000, CALL_US = 200, BRIEF_US = 2000, LONG_US = 260000, LONG_ONE_IN = 40 };
 
 const uint8_t *stream_of(const struct part *part)
