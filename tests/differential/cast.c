@@ -2,6 +2,7 @@
 
 #include "actor/actor.h"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
@@ -14,6 +15,8 @@
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
+
+enum { NAP_US = 100, RESTING_LOOKS = 3 };
 
 static struct stage *stage;
 static int pidfds[PROCESSES];
@@ -72,18 +75,18 @@ bool cast_start(const char *preload, int patience_ms)
 	return cast_await_start(0) && cast_await_start(1);
 }
 
-void cast_kill(int process)
+void cast_signal_process(int process, int signal)
 {
 	/* Nobody is reaped before the run is over, so the id is still this process's. */
 	pid_t id = mailbox_of(process, 0)->process_id;
 	if (id > 0)
-		kill(id, SIGKILL);
+		kill(id, signal);
 }
 
 void cast_dismiss(void)
 {
 	for (int process = 0; process < PROCESSES; process++) {
-		cast_kill(process);
+		cast_signal_process(process, SIGKILL);
 		if (pidfds[process] >= 0)
 			close(pidfds[process]);
 	}
@@ -109,16 +112,66 @@ void cast_signal(int actor, int signal)
 	tgkill(stage->mailboxes[actor].process_id, stage->mailboxes[actor].thread_id, signal);
 }
 
-static bool is_asleep(const struct mailbox *box)
+/* The letter that ps shows. A thread that has gone counts as a zombie. */
+static char state_of(pid_t process_id, pid_t thread_id)
 {
 	char text[128];
-	snprintf(text, sizeof text, "/proc/%d/task/%d/stat", box->process_id, box->thread_id);
+	snprintf(text, sizeof text, "/proc/%d/task/%d/stat", process_id, thread_id);
 	int fd = open(text, O_RDONLY | O_CLOEXEC);
 	if (fd < 0)
-		return false;
+		return 'Z';
 	ssize_t size = read(fd, text, sizeof text);
 	close(fd);
-	return size > 0 && memmem(text, (size_t)size, ") S ", 4);
+	const char *name_end = size > 2 ? memrchr(text, ')', (size_t)size - 2) : NULL;
+	if (!name_end)
+		return 'Z';
+	return name_end[2];
+}
+
+static bool is_asleep(const struct mailbox *box)
+{
+	return state_of(box->process_id, box->thread_id) == 'S';
+}
+
+/* A preload's own threads too. */
+static bool all_threads_are(int process, const char *states)
+{
+	char path[32];
+	pid_t id = mailbox_of(process, 0)->process_id;
+	snprintf(path, sizeof path, "/proc/%d/task", id);
+	DIR *folder = opendir(path);
+	if (!folder)
+		return true;
+	bool all_are = true;
+	for (const struct dirent *entry; all_are && (entry = readdir(folder));)
+		all_are =
+			entry->d_name[0] == '.' || strchr(states, state_of(id, (pid_t)strtol(entry->d_name, NULL, 10)));
+	closedir(folder);
+	return all_are;
+}
+
+bool cast_await_stop(int process)
+{
+	for (long napped_us = 0; napped_us < patience * 1000L; napped_us += NAP_US) {
+		if (all_threads_are(process, "TZ"))
+			return true;
+		usleep(NAP_US);
+	}
+	return false;
+}
+
+bool cast_await_rest(void)
+{
+	/* One look is not enough: a thread may wake another that has been seen already, and then sleep. */
+	int looks_left = RESTING_LOOKS * PROCESSES;
+	for (long napped_us = 0; looks_left > 0 && napped_us < patience * 1000L;) {
+		if (all_threads_are(--looks_left % PROCESSES, "STZ"))
+			continue;
+		looks_left = RESTING_LOOKS * PROCESSES;
+		napped_us += NAP_US;
+		usleep(NAP_US);
+	}
+	return looks_left == 0;
 }
 
 static bool has_exited(int process, int timeout_ms)

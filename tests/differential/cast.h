@@ -21,8 +21,11 @@ void cast_signal(int actor, int signal);
 /* A process that is about to be made by `parent`, or to be replaced if it is the parent. */
 void cast_expect(int process, int parent);
 bool cast_await_start(int process);
-void cast_kill(int process);
+void cast_signal_process(int process, int signal);
+bool cast_await_stop(int process);
 bool cast_await_exit(int process);
+/* Waits until no thread of any process has work to do. */
+bool cast_await_rest(void);
 
 /* Makes OTHER_FD readable, or stops it being so. */
 void cast_flip_other(void);

@@ -13,6 +13,9 @@ enum trait {
 	BLURS_COUNTS = 1 << 6, /* afterwards, unread bytes need not be readable */
 	TAKES_NOWAIT = 1 << 7, /* MSG_DONTWAIT alone, as RWF_NOWAIT */
 	SETS_NONBLOCK = 1 << 8,
+	SETS_LINGER = 1 << 9,
+	USES_STDIO = 1 << 10,
+	DROPS_PRELOAD = 1 << 11, /* the new program runs without it */
 };
 
 struct form {

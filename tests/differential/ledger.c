@@ -71,6 +71,15 @@ void ledger_close_all(struct ledger *ledger, int process, bool only_cloexec)
 	}
 }
 
+unsigned ledger_ends_of_process(const struct process *process, bool only_kept_by_exec)
+{
+	unsigned ends = 0;
+	for (const struct slot *slot = process->slots; slot < process->slots + SLOTS; slot++)
+		if (slot->end != NONE && !(only_kept_by_exec && slot->is_cloexec))
+			ends |= 1U << slot->end;
+	return ends;
+}
+
 unsigned ledger_ends_of_set(const struct epoll_set *set)
 {
 	unsigned ends = 0;

@@ -8,9 +8,10 @@ enum { NONE = -1, EPOLL_SETS = 16 };
 
 struct end {
 	uint64_t written, read;
-	uint64_t stream; /* where its bytes start, so that no two ends send the same */
+	uint64_t delivered; /* of those written: the ones that no reset can have met */
+	uint64_t stream;    /* where its bytes start, so that no two ends send the same */
 	uint64_t read_from_tcp;
-	bool is_nonblocking;
+	bool is_nonblocking, may_linger;
 	bool is_blurred; /* by urgent data or a low-water mark: unread bytes need not be readable */
 	bool is_ending;  /* either end has shut down or closed */
 };
@@ -37,7 +38,7 @@ struct epoll_set {
 };
 
 struct process {
-	bool was_started, is_alive;
+	bool was_started, is_alive, is_stopped;
 	bool owns_set; /* one that only shares its parent's does not change it */
 	struct epoll_set *set;
 	struct slot slots[SLOTS];
@@ -48,6 +49,7 @@ struct ledger {
 	struct process processes[PROCESSES];
 	int set_count;
 	struct epoll_set sets[EPOLL_SETS];
+	bool has_backlog; /* within step_backlog */
 	bool is_blocked[ACTORS];
 	struct order orders[ACTORS]; /* each actor's last */
 };
@@ -71,6 +73,7 @@ static inline uint64_t ledger_unread(const struct ledger *ledger, int end)
 }
 
 /* Sets of ends, as bits. */
+unsigned ledger_ends_of_process(const struct process *process, bool only_kept_by_exec);
 unsigned ledger_ends_of_set(const struct epoll_set *set);
 /* Those on which an actor is blocked, in a read or in a wait. */
 unsigned ledger_ends_read(const struct ledger *ledger);

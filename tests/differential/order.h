@@ -55,7 +55,8 @@ struct order {
 	int flags;      /* MSG_*, POLL*, EPOLL*, or SOCK_CLOEXEC */
 	int timeout_ms; /* of a wait; for a read, SO_RCVTIMEO if positive */
 	size_t size;
-	uint64_t offset; /* decides the bytes of a write */
+	uint64_t offset;  /* decides the bytes of a write */
+	bool has_backlog; /* bytes may stay in the send queue, so the actor does not wait for them to arrive */
 };
 
 struct outcome {

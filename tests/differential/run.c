@@ -54,15 +54,17 @@ static void count_transfer(struct run *run, int actor, const struct outcome *out
 {
 	const struct order *order = &run->ledger.orders[actor];
 	int end = run->ledger.processes[actor / THREADS].slots[order->slot].end;
-	if (order->verb == DO_READ) {
+	if (order->verb != DO_WRITE) {
 		count_read(run, &run->ledger.ends[end], order, outcome);
 		return;
 	}
 	run->ledger.ends[end].written += (uint64_t)outcome->result;
 	run->tally.writes++;
 	run->tally.writes_past_tcp += outcome->bypassed_tcp;
-	if (!run->ledger.ends[end].is_ending) /* else the bytes may meet a reset */
-		edges_note_bytes(&run->ledger, end ^ 1);
+	if (run->ledger.ends[end].is_ending) /* the bytes may meet a reset */
+		return;
+	run->ledger.ends[end].delivered = run->ledger.ends[end].written;
+	edges_note_bytes(&run->ledger, end ^ 1);
 }
 
 /* The kernel sets the bits of a reset one by one, and a thread that is being woken may look in between. */
@@ -86,7 +88,7 @@ static void record(struct run *run, int actor, enum state state, enum line_kind 
 	struct outcome outcome = *cast_outcome(actor);
 	if (order->verb == DO_EPOLL_WAIT && outcome.result >= 0)
 		edges_filter(&run->ledger, run->ledger.processes[actor / THREADS].set, &outcome);
-	if ((order->verb == DO_READ || order->verb == DO_WRITE) && outcome.result > 0)
+	if ((order->verb == DO_READ || order->verb == DO_DRAIN || order->verb == DO_WRITE) && outcome.result > 0)
 		count_transfer(run, actor, &outcome);
 	if (kind == LINE_RELEASED) {
 		blur_resets(&outcome);
@@ -100,6 +102,7 @@ void run_order(struct run *run, int actor, struct order order)
 {
 	if (run->is_over)
 		return;
+	order.has_backlog = run->ledger.has_backlog;
 	run->ledger.orders[actor] = order;
 	run->tally.calls++;
 	cast_order(actor, &order);
@@ -127,8 +130,11 @@ void run_start(struct run *run, int actor, struct order order)
 
 void run_settle(struct run *run, int signalled, int signal)
 {
+	if (run->awaits_replay && !run->is_over && !cast_await_rest())
+		run_note(run, NONE, "the hand-over", false);
+	run->awaits_replay = false;
 	for (int actor = 0; actor < ACTORS && !run->is_over; actor++) {
-		if (!run->ledger.is_blocked[actor])
+		if (!run->ledger.is_blocked[actor] || run->ledger.processes[actor / THREADS].is_stopped)
 			continue;
 		bool is_due = run->guide && guide_line(run)->kind == LINE_RELEASED && guide_line(run)->actor == actor;
 		enum state state = cast_await(actor, !is_due, is_due && actor == signalled ? signal : 0);

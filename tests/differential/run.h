@@ -25,6 +25,7 @@ struct run {
 	struct ledger ledger;
 	int step;
 	bool is_over;
+	bool awaits_replay; /* the step has given a socket to a foreign reader */
 };
 
 /* Makes a call that must return. Gives null if it did not, or if the run is over. */

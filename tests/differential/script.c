@@ -29,7 +29,9 @@ static const struct {
 	[STEP_EXIT] = { 6, 3, DO_EXIT },
 	[STEP_PASS] = { 6, 5, DO_SEND_FD },
 	[STEP_PAUSE] = { 4, 12, DO_FINISH },
-	[STEP_KILL] = { 6, 6, DO_FINISH },
+	[STEP_KILL] = { 6, 3, DO_FINISH },
+	[STEP_STOP] = { 30, 3, DO_FINISH },
+	[STEP_BACKLOG] = { 8, 3, DO_FINISH },
 	[STEP_CONNECT] = { 25, 1, DO_CONNECT },
 };
 

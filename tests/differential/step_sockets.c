@@ -76,6 +76,8 @@ void step_set(const struct cue *cue)
 	order.argument = (int)(cue->step->choice % 3);
 	if (traits & SETS_NONBLOCK)
 		cue->end->is_nonblocking = order.argument;
+	if (traits & SETS_LINGER)
+		cue->end->may_linger = order.argument;
 	if (traits & BLURS_COUNTS)
 		cue->end->is_blurred = true;
 	run_call(cue->run, cue->actor, order);
@@ -114,7 +116,7 @@ static bool is_in_blocked_call(const struct cue *cue)
 
 void step_close(const struct cue *cue)
 {
-	if (is_in_blocked_call(cue))
+	if (is_in_blocked_call(cue) || !may_use_form(cue, DO_CLOSE, cue->step->form))
 		return;
 	run_call(cue->run, cue->actor, order_for(cue, DO_CLOSE));
 	ledger_close(cue->ledger, cue->place);
@@ -124,7 +126,7 @@ void step_pass(const struct cue *cue)
 {
 	int receiver = some_actor(cue->ledger, cue->step->choice >> 1, cue->step->thread);
 	int slot = ledger_free_slot(cue->ledger, receiver / THREADS, NONE);
-	if (slot == NONE)
+	if (slot == NONE || !may_hand_over(cue, 1U << cue->step->end))
 		return;
 	cue->ledger->processes[receiver / THREADS].slots[slot] = (struct slot){ cue->step->end, NONE, false };
 	run_call(cue->run, cue->actor, order_for(cue, DO_SEND_FD));

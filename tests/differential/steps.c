@@ -9,7 +9,9 @@ enum { PAUSE_US = 130000 }; /* long enough for unread bytes to return to TCP */
 
 int idle_actor(const struct ledger *ledger, int process, unsigned preferred_thread)
 {
-	for (unsigned i = 0; i < THREADS && ledger->processes[process].is_alive; i++) {
+	if (!ledger->processes[process].is_alive || ledger->processes[process].is_stopped)
+		return NONE;
+	for (unsigned i = 0; i < THREADS; i++) {
 		int actor = process * THREADS + (int)((preferred_thread + i) % THREADS);
 		if (!ledger->is_blocked[actor])
 			return actor;
@@ -31,11 +33,26 @@ bool both_ends_awaited(const struct cue *cue)
 	return false;
 }
 
+bool may_hand_over(const struct cue *cue, unsigned ends)
+{
+	for (const struct process *other = cue->ledger->processes; other < cue->ledger->processes + PROCESSES; other++)
+		for (int end = 0; end < ENDS && other->is_stopped; end++)
+			if (ends & 1U << end && ledger_ends_of_process(other, false) & 1U << (end ^ 1))
+				return false;
+	cue->run->awaits_replay |= ends != 0;
+	return true;
+}
+
+bool may_use_form(const struct cue *cue, enum verb verb, unsigned form)
+{
+	return !(form_of(verb, form)->traits & USES_STDIO) || may_hand_over(cue, 1U << cue->step->end);
+}
+
 static void step_signal(struct run *run, const struct step *step)
 {
 	for (unsigned i = 0; i < ACTORS; i++) {
 		int actor = (int)((step->choice + i) % ACTORS), signal = step->thread ? SIGUSR1 : SIGUSR2;
-		if (run->ledger.is_blocked[actor]) {
+		if (run->ledger.is_blocked[actor] && !run->ledger.processes[actor / THREADS].is_stopped) {
 			run_note(run, actor, signal == SIGUSR1 ? " gets a signal" : " gets a signal with SA_RESTART",
 			         true);
 			cast_signal(actor, signal);
@@ -56,6 +73,7 @@ static void play_on_descriptor(struct run *run, const struct step *step)
 		[STEP_PASS] = step_pass,           [STEP_CLOSE] = step_close,
 		[STEP_FORK] = step_fork,           [STEP_EXEC] = step_exec,
 		[STEP_EXIT] = step_exit,           [STEP_KILL] = step_kill,
+		[STEP_STOP] = step_stop,           [STEP_BACKLOG] = step_backlog,
 	};
 	struct ledger *ledger = &run->ledger;
 	struct place places[PROCESSES * SLOTS];
@@ -84,7 +102,7 @@ static void retire_connection(struct run *run, const struct step *step)
 	}
 }
 
-static void play_step(struct run *run, const struct step *step)
+void play_step(struct run *run, const struct step *step)
 {
 	int lines_before = run->transcript.length;
 	run->step = step->number;
@@ -95,6 +113,8 @@ static void play_step(struct run *run, const struct step *step)
 	if (step->action == STEP_CONNECT) {
 		retire_connection(run, step);
 		step_connect(run, step);
+	} else if (step->action == STEP_STOP && stopped_process(&run->ledger) != NONE) {
+		end_stop(run, step->choice % 4 == 0);
 	} else if (step->action == STEP_FLIP_OTHER) {
 		run_note(run, NONE, "the eventfd flips", true);
 		cast_flip_other();
@@ -127,7 +147,7 @@ void play_script(struct run *run, const struct script *script)
 {
 	run->transcript.length = run->step = 0;
 	run->tally = (struct tally){ 0 };
-	run->has_failed = run->is_over = false;
+	run->has_failed = run->is_over = run->awaits_replay = false;
 	ledger_start(&run->ledger);
 	run_note(run, NONE, "p0 and p1 start", cast_start(run->preload, run->patience_ms));
 	for (int i = 0; i < script->length && !run->is_over; i++)

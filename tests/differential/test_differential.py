@@ -18,6 +18,13 @@ def run(*command):
     return subprocess.run([str(word) for word in command], stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
 
 
+@pytest.fixture(scope="module")
+def transcripts(folder):
+    result = run(folder / "test-differential", "--count", 40, "--print")
+    assert result.returncode == 0, result.stdout[-4000:]
+    return result.stdout
+
+
 def tally_of_agreement(folder, count, *flags):
     result = run(folder / "test-differential", "--seed", SEED, "--count", count * SCALE, *flags)
     assert result.returncode == 0, result.stdout
@@ -37,6 +44,16 @@ def test_tcp_agrees_with_itself(folder):
     tally = tally_of_agreement(folder, 30)
     assert tally["bytes_by_tcp"] == tally["bytes"] > 0
     assert tally["writes_by_tcp"] == tally["writes"] > 0
+
+
+@pytest.mark.parametrize("steps", [
+    r"is killed\n(.*\n){0,3}.* (read|recv)\w* .* = [1-9]",
+    r"is stopped\n(.*\n){0,3}.* (read|recv)\w* .* = [1-9]",
+    r"write .*, \d{6} bytes = \d{6}\n.* is (killed|stopped)\n(.*\n){0,3}.* read the backlog .* = \d{6}",
+    r"exec without the preload",
+], ids=["kill", "stop", "backlog", "foreign"])
+def test_the_scripts_have_upsets(transcripts, steps):
+    assert re.search(steps, transcripts)
 
 
 def test_the_preload_agrees_with_tcp(folder, build_dir):

@@ -86,6 +86,7 @@ void line_add_call(struct line *line, const struct ledger *ledger, const struct 
 	case DO_ACCEPT:
 		add_flags(line, ", ", (unsigned)order->flags, socket_names);
 		break;
+	case DO_DRAIN:
 	case DO_READ:
 	case DO_WRITE:
 		line_add(line, ", %zu bytes", order->size);

@@ -62,7 +62,8 @@ static void call_write(struct mailbox *box)
 	uint64_t before = kernel_counts(fd_of(order)).queued;
 	call(box);
 	box->outcome.bypassed_tcp = kernel_counts(fd_of(order)).queued == before;
-	kernel_flush(fd_of(order));
+	if (!order->has_backlog)
+		kernel_flush(fd_of(order));
 }
 
 static _Noreturn void serve(int thread)
@@ -74,7 +75,7 @@ static _Noreturn void serve(int thread)
 		kernel_store_and_wake(&box->turn, TURN_DONE);
 		for (uint32_t turn; (turn = box->turn) != TURN_ORDERED;)
 			kernel_sleep_on(&box->turn, turn, 0);
-		if (box->order.verb == DO_READ)
+		if (box->order.verb == DO_READ || box->order.verb == DO_DRAIN)
 			call_read(box);
 		else if (box->order.verb == DO_WRITE)
 			call_write(box);

@@ -159,14 +159,15 @@ const struct form close_forms[] = {
 	{ "syscall SYS_close", by_syscall_close, 0 },
 	{ "close_range", by_close_range, 0 },
 	{ "dup2 over", by_replacing, 0 },
-	{ "fclose", by_fclose, IS_UNUSUAL },
+	{ "fclose", by_fclose, IS_UNUSUAL | USES_STDIO },
 	{ 0 },
 };
 
 static long by_shutdown(const struct order *order, struct outcome *outcome)
 {
 	long result = shutdown(fd_of(order), (int)order->form);
-	kernel_flush(fd_of(order));
+	if (!order->has_backlog)
+		kernel_flush(fd_of(order));
 	return result;
 }
 

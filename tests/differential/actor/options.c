@@ -91,7 +91,7 @@ static long set_low_water(const struct order *order, struct outcome *outcome)
 const struct form set_forms[] = {
 	{ "set O_NONBLOCK", set_flags, SETS_NONBLOCK },
 	{ "set FIONBIO", set_nonblocking, SETS_NONBLOCK },
-	{ "set SO_LINGER (off, 0 s, 1 s)", set_linger, 0 },
+	{ "set SO_LINGER (off, 0 s, 1 s)", set_linger, SETS_LINGER },
 	{ "set SO_OOBINLINE", set_inline, 0 },
 	{ "set SO_RCVLOWAT (tens)", set_low_water, IS_UNUSUAL | BLURS_COUNTS },
 	{ 0 },

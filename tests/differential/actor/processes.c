@@ -8,10 +8,21 @@
 
 #define PROGRAM "/proc/self/exe"
 
-void actor_exec(int process)
+static char **environment_for(const struct order *order)
+{
+	static char *empty[] = { NULL };
+	return form_of(order->verb, order->form)->traits & DROPS_PRELOAD ? empty : environ;
+}
+
+static void exec_actor(int process, char **environment)
 {
 	char number[] = { (char)('0' + process), 0 };
-	execv(PROGRAM, (char *[]){ "differential", ACTOR_FLAG, number, NULL });
+	execve(PROGRAM, (char *[]){ "differential", ACTOR_FLAG, number, NULL }, environment);
+}
+
+void actor_exec(int process)
+{
+	exec_actor(process, environ);
 }
 
 static long by_fork(const struct order *order, struct outcome *outcome)
@@ -32,7 +43,7 @@ static long by_vfork(const struct order *order, struct outcome *outcome)
 {
 	pid_t child = vfork(); /* NOLINT(clang-analyzer-security.insecureAPI.vfork): it is under test */
 	if (child == 0) {
-		actor_exec(order->argument); /* NOLINT(clang-analyzer-unix.Vfork): it only calls execv */
+		actor_exec(order->argument); /* NOLINT(clang-analyzer-unix.Vfork): it only calls execve */
 		_exit(2);
 	}
 	return child < 0 ? -1 : 0;
@@ -41,7 +52,8 @@ static long by_vfork(const struct order *order, struct outcome *outcome)
 static long by_spawn(const struct order *order, struct outcome *outcome)
 {
 	char number[] = { (char)('0' + order->argument), 0 };
-	errno = posix_spawn(NULL, PROGRAM, NULL, NULL, (char *[]){ "differential", ACTOR_FLAG, number, NULL }, environ);
+	errno = posix_spawn(NULL, PROGRAM, NULL, NULL, (char *[]){ "differential", ACTOR_FLAG, number, NULL },
+	                    environment_for(order));
 	return errno ? -1 : 0;
 }
 
@@ -50,16 +62,19 @@ const struct form fork_forms[] = {
 	{ "fork, sharing the epoll set", by_fork, SHARES_EPOLL | IS_UNUSUAL },
 	{ "vfork and exec", by_vfork, RUNS_ANEW },
 	{ "posix_spawn", by_spawn, RUNS_ANEW },
+	{ "posix_spawn without the preload", by_spawn, RUNS_ANEW | DROPS_PRELOAD },
 	{ 0 },
 };
 
 static long by_exec(const struct order *order, struct outcome *outcome)
 {
-	actor_exec(self.process);
+	exec_actor(self.process, environment_for(order));
 	give_up("exec");
 }
 
-const struct form exec_forms[] = { { "exec", by_exec, 0 }, { 0 } };
+const struct form exec_forms[] = { { "exec", by_exec, 0 },
+	                           { "exec without the preload", by_exec, DROPS_PRELOAD },
+	                           { 0 } };
 
 static long by_exit(const struct order *order, struct outcome *outcome)
 {

@@ -1,8 +1,8 @@
 /* Every way to read. */
 #include "actor/actor.h"
 
-#include <errno.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
@@ -135,24 +135,26 @@ const struct form read_forms[] = {
 	{ "recvmmsg", by_recvmmsg, TAKES_FLAGS },
 	{ "syscall SYS_read", by_syscall_read, 0 },
 	{ "syscall SYS_recvfrom", by_syscall_recvfrom, TAKES_FLAGS },
-	{ "fread", by_fread, IS_UNUSUAL },
+	{ "fread", by_fread, IS_UNUSUAL | USES_STDIO },
 	{ "splice from", by_splice, IS_UNUSUAL },
 	{ 0 },
 };
 
-/* After a kill, a reset may stand for the end, and may cut the stream short. An end must come after every byte. */
+/* How much of a backlog each read finds is not specified, so only the sum is given. */
 static long drain(const struct order *order, struct outcome *outcome)
 {
 	size_t total = 0;
-	ssize_t size;
-	fcntl(fd_of(order), F_SETFL, 0);
-	for (; (size = read(fd_of(order), buffer(), FLOOD_MAX)) > 0; total += (size_t)size)
-		for (ssize_t i = 0; i < size; i++)
-			if (buffer()[i] != byte_at(order->offset + total + (size_t)i))
-				return errno = EILSEQ, -1;
-	if (size < 0)
-		return errno == ECONNRESET ? 0 : -1;
-	return total == order->size ? 0 : (errno = ENODATA, -1);
+	while (total < order->size) {
+		if (poll(&(struct pollfd){ fd_of(order), POLLIN, 0 }, 1, FOREVER) < 0)
+			return -1;
+		ssize_t size = read(fd_of(order), buffer() + total, order->size - total);
+		if (size < 0)
+			return -1;
+		if (size == 0)
+			break;
+		total += (size_t)size;
+	}
+	return (long)total;
 }
 
-const struct form drain_forms[] = { { "read to the end or a reset", drain, 0 }, { 0 } };
+const struct form drain_forms[] = { { "read the backlog of", drain, 0 }, { 0 } };

@@ -132,8 +132,8 @@ const struct form write_forms[] = {
 	{ "syscall SYS_sendto", by_syscall_sendto, TAKES_FLAGS },
 	{ "sendfile", by_sendfile, 0 },
 	{ "sendfile64", by_sendfile64, 0 },
-	{ "fwrite", by_fwrite, IS_UNUSUAL },
-	{ "dprintf", by_dprintf, IS_UNUSUAL },
+	{ "fwrite", by_fwrite, IS_UNUSUAL | USES_STDIO },
+	{ "dprintf", by_dprintf, IS_UNUSUAL | USES_STDIO },
 	{ "splice to", by_splice, IS_UNUSUAL },
 	{ 0 },
 };
