@@ -1,5 +1,5 @@
-"""tools/compare: its arithmetic, and one tiny run."""
-import dataclasses
+"""tools/compare: its arithmetic, and some tiny runs."""
+import contextlib
 import json
 import os
 import pathlib
@@ -7,10 +7,11 @@ import re
 import shutil
 import subprocess
 import sys
+import time
 
 import pytest
 
-from driving import run
+from driving import run, started, wait_until
 
 TOOL = pathlib.Path(__file__).resolve().parents[2] / "tools" / "compare"
 UCX_HEADER = "iterations,50.0_percentile_lat,avg_lat,overall_lat,avg_bw,overall_bw,avg_mr,overall_mr\n"
@@ -26,6 +27,26 @@ def contenders(monkeypatch):
 @pytest.fixture
 def comparisons(contenders):
     return __import__("comparisons")
+
+
+@pytest.fixture(scope="module")
+def machine(build_dir):
+    """Its private host, and the programs built there, serve every test of the file."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.syspath_prepend(TOOL)
+        from machine import Machine
+        from workloads.host import NoNamespaces
+    with contextlib.closing(Machine(build_dir)) as made:
+        try:
+            made.host
+        except NoNamespaces as error:
+            pytest.skip(str(error))
+        yield made
+
+
+def judged(comparison, ours, theirs):
+    results = __import__("results")
+    return results.judge(comparison, {results.Turn(comparison.ours): ours, results.Turn(comparison.theirs): theirs})
 
 
 def named(comparisons, name):
@@ -66,7 +87,7 @@ def test_bench_is_read_as_a_mean_from_its_shm_row(contenders):
                cpu=dict(ns_per_message=490))
     output = "a warning\n" + json.dumps(dict(results=[dict(row, path=None, seconds=9), row]))
     read = contenders.Bench("stream-latency", 64).read(output)
-    assert dataclasses.astuple(read) == pytest.approx((250e-9, 490e-9, 100e-9, 180e-9))
+    assert (read.seconds, read.cpu_seconds, read.p50, read.p99) == pytest.approx((250e-9, 490e-9, 100e-9, 180e-9))
 
 
 def test_each_bench_contender_runs_its_one_test(contenders, comparisons, build_dir):
@@ -149,10 +170,79 @@ def test_a_shared_contender_has_one_turn(comparisons):
     ("put-malloc-latency", [2000], [100], 0.05, True),
 ])
 def test_the_best_of_each_side_is_judged(contenders, comparisons, name, ours, theirs, best, met):
-    results, comparison = __import__("results"), named(comparisons, name)
-    result = results.judge(comparison, {results.Turn(contender): list(map(contenders.Measurement, times))
-                                        for contender, times in [(comparison.ours, ours), (comparison.theirs, theirs)]})
+    result = judged(named(comparisons, name), *(list(map(contenders.Measurement, times)) for times in (ours, theirs)))
     assert (result.best, result.met) == (pytest.approx(best), met)
+
+
+@pytest.mark.parametrize("name, ours_ms, theirs_ms, met", [
+    ("big-write", [1.4], [0.5], True),
+    ("big-write", [1.6], [0.5], False),
+    ("big-write", [21.9], [20], True),
+    ("big-write", [22.1], [20], False),
+    ("big-write", [0.5, 100, 100], [0.5, 0.5, 0.5], False),
+    ("big-write", [0.5, 0.5, 100], [0.5, 0.5, 0.5], True),
+    ("batch-reader", [1.09e-5], [1e-5], True),
+    ("batch-reader", [1.11e-5], [1e-5], False),
+    ("fork-exec", [21], [2], True),
+    ("posix-spawn", [23], [2], False),
+])
+def test_a_cliff_is_judged_by_the_medians(contenders, comparisons, name, ours_ms, theirs_ms, met):
+    sides = ([contenders.Measurement(each * 1e-3) for each in times] for times in (ours_ms, theirs_ms))
+    assert judged(named(comparisons, name), *sides).met == met
+
+
+@pytest.mark.parametrize("cpu, latency, interval, verdict", [
+    (10.9, 40, 1, "target within 1.1: met"),
+    (11.1, 21, 1, "target within 1.1: MISSED"),
+    (14.9, 20, 1, "target within 1.5: met"),
+    (15.1, 1, 1, "target within 1.5: MISSED"),
+    (5, 40, 1.2, "target within 1.1: MISSED, fell behind"),
+])
+def test_more_cpu_is_allowed_only_for_half_the_latency(contenders, comparisons, cpu, latency, interval, verdict):
+    result = judged(named(comparisons, "cpu-pool-80pc"), [contenders.Measurement(interval, cpu, p50=latency)],
+                    [contenders.Measurement(1, 10, p50=40)])
+    assert (result.median, __import__("report").verdict(result)) == (pytest.approx(cpu / 10), verdict)
+
+
+@pytest.mark.parametrize("ours, theirs, met", [(0, 0, True), (1, 0, False), (1, 1, False)])
+def test_no_wakeup_is_allowed_at_rest(contenders, comparisons, ours, theirs, met):
+    assert judged(comparisons.REST, *([contenders.Measurement(1, wakeups=each)] for each in (ours, theirs))).met == met
+
+
+def test_usage_counts_every_thread(contenders):
+    usage = __import__("usage")
+    script = ("import os, threading, time\n"
+              "def work():\n"
+              "    while os.read(0, 1):\n"
+              "        for _ in range(20): time.sleep(0.001)\n"
+              "        end = time.thread_time() + 0.02\n"
+              "        while time.thread_time() < end: pass\n"
+              "        print(flush=True)\n"
+              "threading.Thread(target=work).start()\n")
+    with started(sys.executable, "-c", script, stdin=subprocess.PIPE) as child:
+        def work():
+            print(file=child.stdin, flush=True)
+            assert child.stdout.readline()
+
+        def activity_once_asleep():
+            before = usage.activity_of(child.pid)
+            time.sleep(0.01)
+            return usage.activity_of(child.pid).wakeups_since(before) == 0 and before
+
+        work()
+        assert child.pid in usage.with_children(os.getpid())
+        before, cpu_times = wait_until(activity_once_asleep), usage.cpu_times([child.pid])
+        work()
+        wait_until(lambda: usage.cpu_seconds_since(cpu_times) >= 0.02)
+        assert usage.activity_of(child.pid).wakeups_since(before) > 1
+
+
+def test_a_thread_that_ends_or_spins_is_not_at_rest(contenders):
+    activity = __import__("usage").Activity
+    before = activity({"1": 5, "2": 9}, 1.0)
+    assert activity({"1": 5}, 1.0).wakeups_since(before) == 1
+    assert activity(before.switches, 2.0).wakeups_since(before) == 1
+    assert activity({"1": 6, "2": 9, "3": 2}, 2.0).wakeups_since(before) == 3
 
 
 def test_a_tail_is_judged_within_one_run(contenders, comparisons):
@@ -164,7 +254,8 @@ def test_a_tail_is_judged_within_one_run(contenders, comparisons):
 
 def test_the_manual_names_every_comparison(comparisons):
     manual = (TOOL.parents[1] / "docs" / "bench.md").read_text()
-    names = [*comparisons.GROUPS, *(each.name for each in comparisons.INTERFACES + comparisons.PROGRAMS)]
+    in_series = comparisons.GROUPS["sizes"] + comparisons.CPU_SWEEP
+    names = [*comparisons.GROUPS, *(each.name for each in comparisons.COMPARISONS if each not in in_series)]
     assert [name for name in names if f"`{name}`" not in manual] == []
     assert len({each.name for each in comparisons.COMPARISONS}) == len(comparisons.COMPARISONS)
 
@@ -199,6 +290,42 @@ def test_a_program_is_measured_only_if_its_bytes_left_tcp(build_dir, paths, is_m
         pytest.skip("this host does not allow user and network namespaces")
     assert ("times as fast" in done.stdout) == is_measured, done.stderr
     assert (done.returncode == 2 and "TCP still carried" in done.stderr) != is_measured
+
+
+@pytest.mark.parametrize("name", ["batch-reader", "big-write", "fork-exec", "posix-spawn", "redis-1-unix"])
+def test_a_rival_can_be_timed(comparisons, machine, name):
+    assert named(comparisons, name).theirs.measure(machine, machine.cpus, 0.01).seconds > 0
+
+
+@pytest.mark.parametrize("shape", ["BLOCKING", "EPOLL", "POOL"])
+def test_requests_are_never_early_and_tcp_is_seen_to_carry_them(comparisons, machine, shape):
+    loads, ends = comparisons.loads, comparisons.programs.ends_on(machine, machine.cpus, 1, kernel=True)
+    measured = loads.paced(ends, getattr(loads, shape), rate=2000, unmeasured=10, measured=200)
+    assert measured.seconds >= 1 / 2000 and measured.p50 > 0 and measured.cpu_seconds > 0
+    assert measured.share_on_tcp > 0.9
+
+
+def test_a_busy_spell_ends_once_its_connection_has_moved(comparisons, machine):
+    assert named(comparisons, "batch-reader").ours.measure(machine, machine.cpus, 0.01).seconds > 0
+
+
+@pytest.mark.parametrize("name", ["batch-reader", "big-write", "fork-exec", "cpu-epoll-1000", "rest",
+                                  pytest.param("cpu-pgbench", marks=pytest.mark.full)])
+def test_connections_that_never_moved_are_not_measured(contenders, comparisons, machine, monkeypatch, name):
+    monkeypatch.setenv("SHUNT_PATH", "tcp")
+    monkeypatch.setattr(comparisons.loads.echo, "PATIENCE_S", 0.01)
+    with pytest.raises(contenders.CompareError, match="TCP still carried"):
+        named(comparisons, name).ours.measure(machine, machine.cpus, 0.01)
+
+
+@pytest.mark.full
+def test_every_cliff_and_load_can_be_measured(comparisons, build_dir, tmp_path):
+    done = compare(build_dir, "--only", "cliffs,cpu", "--rounds", 1, "--scale", 0.1, "--json", tmp_path / "runs")
+    assert done.returncode in (0, 1), done.stderr
+    results = json.loads((tmp_path / "runs").read_text())["results"]
+    assert [(each["name"], each["judged"]) for each in results] == [
+        (each.name, "median") for each in comparisons.CLIFFS + comparisons.CPU]
+    assert len(re.findall(r"target .*: (met|MISSED)", done.stdout)) == len(results)
 
 
 @pytest.mark.full

@@ -1,26 +1,37 @@
 """What is compared, and the targets. A new comparison is one entry here."""
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Callable, Optional
 
+import cliffs
+import loads
 import programs
 from contenders import Bench, CacheLine, Cci, Contender, KernelCopy, Libfabric, OpenMpi, Perftest, Rstream, Ucx
-from programs import Amounts, Program, Scenario, StartUp
-from targets import Faster, Later, Target, Within
+from loads import FixedRate
+from programs import Amounts, Program, Scenario, Staged, StartUp, Trial
+from targets import AtMost, CpuBudget, Faster, Later, Near, Rule, Target, Within
+from workloads.echo import Shape
 
 KIB, MIB = 1 << 10, 1 << 20
 SIZES = [1, 8, 64, 256, KIB, 4 * KIB, 16 * KIB, 64 * KIB, 256 * KIB, MIB, 4 * MIB]
 HEADLINE_S, SWEEP_S = 0.15, 0.1  # about how long a run lasts
 NEVER_BEHIND, NEVER_SLOWER, NO_TARGET = Faster(1), Faster(0.95), Faster(None)
+CPU_BUDGET = CpuBudget(1.1, ratio_if_halved=1.5)
+FIXED_RATES, PERCENTS_OF_PEAK = [10, 200, 1000], [10, 25, 50, 80]
 
 
 @dataclass(frozen=True)
 class Unit:
     name: str
-    from_seconds: Callable[[float], float]  # given the seconds that one message takes
+    convert: Callable[[float], float]
+    field: str = "seconds"  # the one of a Measurement that is compared, and converted for the report
 
 
 NANOSECONDS = Unit("ns", lambda seconds: seconds * 1e9)
 MICROSECONDS = Unit("us", lambda seconds: seconds * 1e6)
+MILLISECONDS = Unit("ms", lambda seconds: seconds * 1e3)
+MEGABYTES = Unit("MB/s", lambda seconds: 1e-6 / seconds)
+CPU_TIME = Unit("us of CPU a request", lambda seconds: seconds * 1e6, "cpu_seconds")
+WAKEUPS = Unit("wake-ups", float, "wakeups")
 REQUEST_RATE = Unit("k requests/s", lambda seconds: 1e-3 / seconds)
 MESSAGE_RATE = Unit("M msg/s", lambda seconds: 1e-6 / seconds)
 
@@ -34,10 +45,11 @@ class Comparison:
     name: str
     title: str
     unit: Unit
-    target: Target
+    target: Rule
     ours: Contender
     theirs: Optional[Contender]  # None to set the p99 of ours beside its own p50
     one_core: bool = False
+    by_median: bool = False  # judged by the median run of each side, and not the best
 
 
 def size_name(size: int) -> str:
@@ -84,6 +96,23 @@ def beside_tcp(name: str, title: str, scenario: Scenario, target: Target = NO_TA
                one_core: bool = False, stays_on_tcp: bool = False) -> Comparison:
     return Comparison(name, title, unit, target, Program(scenario, stays_on_tcp=stays_on_tcp),
                       Program(scenario, kernel=True), one_core)
+
+
+def beside_unix_socket(comparison: Comparison, scenario: Scenario) -> Comparison:
+    return replace(comparison, name=f"{comparison.name}-unix", target=NO_TARGET,
+                   theirs=Program(scenario, kernel=True, transport="Unix socket"))
+
+
+def staged(name: str, title: str, unit: Unit, target: Rule, trial: Trial) -> Comparison:
+    return Comparison(name, title, unit, target, Staged(trial), Staged(trial, kernel=True), by_median=True)
+
+
+def cpu_by_rate(name: str, shape: Shape) -> list[Comparison]:
+    rows = [*((f"{rate}", f"{rate} a second", FixedRate(shape, rate)) for rate in FIXED_RATES),
+            *((f"{percent}pc", f"{percent}% of peak", FixedRate(shape, share_of_peak=percent / 100))
+              for percent in PERCENTS_OF_PEAK)]
+    return [Comparison(f"{name}-{word}", title, CPU_TIME, CPU_BUDGET, ours, replace(ours, kernel=True), by_median=True)
+            for word, title, ours in rows]
 
 
 CACHE_LINE = CacheLine()
@@ -147,9 +176,14 @@ BANDWIDTH_BY_SIZE = [Comparison(f"bandwidth-{size_word(size)}", size_name(size),
                                 *stream_bandwidth(size)) for size in SIZES]
 SWEEPS = {"Stream latency by size": LATENCY_BY_SIZE, "Stream bandwidth by size": BANDWIDTH_BY_SIZE}
 
+REDIS_1 = beside_tcp("redis-1", "Redis GET, 1 client", programs.redis_get(1, Amounts(600_000, 15_000)), Faster(12))
+REDIS_50 = beside_tcp("redis-50", "Redis GET, 50 clients", programs.redis_get(50, Amounts(1_500_000, 80_000)),
+                      Faster(12))
+REDIS = [REDIS_1, beside_unix_socket(REDIS_1, programs.redis_get_by_unix_socket(1, 30_000)),
+         REDIS_50, beside_unix_socket(REDIS_50, programs.redis_get_by_unix_socket(50, 160_000))]
+
 PROGRAMS = [
-    beside_tcp("redis-1", "Redis GET, 1 client", programs.redis_get(1, Amounts(600_000, 15_000)), Faster(12)),
-    beside_tcp("redis-50", "Redis GET, 50 clients", programs.redis_get(50, Amounts(1_500_000, 80_000)), Faster(12)),
+    *REDIS,
     beside_tcp("redis-one-core", "Redis GET, both on one core", programs.redis_get(1, Amounts(80_000, 45_000)),
                NEVER_SLOWER, one_core=True),
     beside_tcp("redis-reconnect", "Redis GET, a connection each",
@@ -171,6 +205,27 @@ PROGRAMS = [
     beside_tcp("mpi", "Open MPI, 64 B, half a round trip", programs.mpi_ping_pong, unit=NANOSECONDS),
 ]
 
-COMPARISONS = INTERFACES + LATENCY_BY_SIZE + BANDWIDTH_BY_SIZE + PROGRAMS
+CLIFFS = [
+    staged("batch-reader", "A reader in 20 ms batches, behind 100 MB/s", MEGABYTES, Within(1.1), cliffs.batch_reader),
+    staged("big-write", "A 600 KiB write and its echo", MILLISECONDS, Near(1.1, 1), cliffs.big_write),
+    staged("fork-exec", "fork and exec with 100 busy sockets", MILLISECONDS, Later(20), cliffs.start_child("fork")),
+    staged("posix-spawn", "posix_spawn with 100 busy sockets", MILLISECONDS, Later(20), cliffs.start_child("spawn")),
+]
+
+# These are reported as a table each, with a row for each title.
+CPU_BLOCKING = cpu_by_rate("cpu-blocking", loads.BLOCKING)
+CPU_EPOLL = cpu_by_rate("cpu-epoll", loads.EPOLL)
+CPU_POOL = cpu_by_rate("cpu-pool", loads.POOL)
+CPU_PGBENCH = staged("cpu-pgbench", "200 a second", CPU_TIME, CPU_BUDGET, loads.pgbench_pool)
+CPU_TABLES = {"One connection to a blocking server": CPU_BLOCKING, "One connection to an epoll server": CPU_EPOLL,
+              "90 connections, to a process each": CPU_POOL, "pgbench, 90 connections to PostgreSQL": [CPU_PGBENCH]}
+CPU_SWEEP = CPU_BLOCKING + CPU_EPOLL + CPU_POOL
+REST = staged("rest", "Both ends at rest, after a busy spell", WAKEUPS, AtMost(0), loads.rest)
+CPU = [*CPU_SWEEP, CPU_PGBENCH, REST]
+
+COMPARISONS = INTERFACES + LATENCY_BY_SIZE + BANDWIDTH_BY_SIZE + PROGRAMS + CLIFFS + CPU
 GROUPS = {"interfaces": INTERFACES, "sizes": LATENCY_BY_SIZE + BANDWIDTH_BY_SIZE, "programs": PROGRAMS,
+          "redis": REDIS, "cliffs": CLIFFS, "cpu": CPU, "cpu-blocking": CPU_BLOCKING, "cpu-epoll": CPU_EPOLL,
+          "cpu-pool": CPU_POOL,
+          "cpu-short": [each for each in CPU_SWEEP if each.name.endswith(("-200", "-25pc", "-80pc"))],
           "targets": [comparison for comparison in COMPARISONS if comparison.target != NO_TARGET]}

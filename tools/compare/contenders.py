@@ -25,6 +25,8 @@ class Measurement:
     cpu_seconds: Optional[float] = None  # of both ends together
     p50: Optional[float] = None
     p99: Optional[float] = None
+    share_on_tcp: Optional[float] = None  # of the bytes, where either path would do
+    wakeups: Optional[int] = None  # of both ends together, in the whole run
 
 
 class Contender(Protocol):

@@ -42,6 +42,7 @@ class Machine:
         self.folder = self.build / "compare"
         self.cleanups = contextlib.ExitStack()
         self.start_up_cpu: dict[Hashable, float] = {}  # the seconds that each benchmark uses before and after its work
+        self.tcp_peaks: dict[Hashable, float] = {}  # the most requests a second, for each shape of client and server
 
     def close(self) -> None:
         self.cleanups.close()

@@ -5,7 +5,7 @@ import pathlib
 import shutil
 import time
 from dataclasses import dataclass
-from typing import Callable, Collection, ContextManager
+from typing import Callable, Collection, ContextManager, Optional
 
 from contenders import Cpus, Measurement, scaled
 from machine import Machine
@@ -77,7 +77,19 @@ class Ends:
         return self.client.on(*self.client.cpus, *self.server.cpus)
 
 
+def ends_on(machine: Machine, cpus: Cpus, scale: float, kernel: bool) -> Ends:
+    runner = machine.host.plain if kernel else machine.host.under_shunt()
+    # The client gets the first CPU, since memcaslap takes that one whatever it is given.
+    client, server = map(runner.on, cpus)
+    return Ends(server, client, scale, kernel)
+
+
+def side_label(kernel: bool) -> str:
+    return "kernel TCP" if kernel else "shunt"
+
+
 Scenario = Callable[[Ends], Observed]
+Trial = Callable[[Ends], Measurement]
 
 
 @dataclass(frozen=True)
@@ -85,20 +97,32 @@ class Program:
     scenario: Scenario
     kernel: bool = False
     stays_on_tcp: bool = False
+    transport: Optional[str] = None  # its name, if the scenario uses something other than TCP
 
     @property
     def label(self) -> str:
-        return "kernel TCP" if self.kernel else "shunt"
+        return self.transport or side_label(self.kernel)
 
     def measure(self, machine: Machine, cpus: Cpus, scale: float) -> Measurement:
-        runner = machine.host.plain if self.kernel else machine.host.under_shunt()
-        # The client gets the first CPU, since memcaslap takes that one whatever it is given.
-        client, server = map(runner.on, cpus)
-        observed = self.scenario(Ends(server, client, scale, self.kernel))
+        observed = self.scenario(ends_on(machine, cpus, scale, self.kernel))
         traffic = observed.traffic
         if not (self.kernel or self.stays_on_tcp or traffic.left_tcp(observed.tcp_bytes)):
             raise CompareError(f"under shunt, TCP still carried {observed.tcp_bytes} bytes of {traffic.payload}")
         return Measurement(traffic.seconds / traffic.operations, observed.cpu_seconds / traffic.operations)
+
+
+@dataclass(frozen=True)
+class Staged:
+    """A trial that times only a part of its run, and so proves for itself that its connections had moved by then."""
+    trial: Trial
+    kernel: bool = False
+
+    @property
+    def label(self) -> str:
+        return side_label(self.kernel)
+
+    def measure(self, machine: Machine, cpus: Cpus, scale: float) -> Measurement:
+        return self.trial(ends_on(machine, cpus, scale, self.kernel))
 
 
 @dataclass(frozen=True)
@@ -133,6 +157,18 @@ def redis_get(clients: int, requests: Amounts, reconnect: bool = False) -> Scena
         with redis.server(ends.server):
             return ends.observe(lambda: redis.benchmark(ends.client, clients, ends.requests(requests, clients),
                                                         "-t", "get", "-k", 0 if reconnect else 1))
+    return scenario
+
+
+def redis_get_by_unix_socket(clients: int, requests: int) -> Scenario:
+    def scenario(ends: Ends) -> Observed:
+        count = max(FEWEST_REQUESTS, scaled(requests, ends.scale))
+        with redis.unix_server(ends.server):
+            observed = ends.observe(lambda: redis.benchmark(ends.client, clients, count, "-s", redis.UNIX_SOCKET,
+                                                            "-t", "get"))
+        if not observed.traffic.left_tcp(observed.tcp_bytes):
+            raise CompareError("redis-benchmark used TCP in place of the Unix socket")
+        return observed
     return scenario
 
 

@@ -3,7 +3,7 @@ import statistics
 from dataclasses import dataclass
 from typing import Optional
 
-from comparisons import SWEEPS, Unit
+from comparisons import CPU_TABLES, SWEEPS, Unit
 from contenders import Cpus
 from results import Result, Side
 
@@ -20,7 +20,9 @@ class Report:
 
 def number(value: Optional[float]) -> str:
     """With three digits or more, down to 0.1."""
-    return "" if value is None else f"{value:.{3 if value < 1 else 2 if value < 10 else 1 if value < 1000 else 0}f}"
+    if not value:
+        return "" if value is None else "0"
+    return f"{value:.{3 if value < 1 else 2 if value < 10 else 1 if value < 1000 else 0}f}"
 
 
 def cost(side: Side) -> tuple[str, str]:
@@ -30,12 +32,14 @@ def cost(side: Side) -> tuple[str, str]:
 
 
 def speeds(side: Side, unit: Unit) -> tuple[str, str]:
-    return number(unit.from_seconds(side.best)), number(unit.from_seconds(side.median))
+    return number(unit.convert(side.best)), number(unit.convert(side.median))
 
 
 def verdict(result: Result) -> str:
-    target = result.comparison.target
-    return "no target" if target.limit is None else f"target {target.demand}: {'met' if result.met else 'MISSED'}"
+    if result.target.limit is None:
+        return "no target"
+    outcome = "met" if result.met else "MISSED, fell behind" if result.fell_behind else "MISSED"
+    return f"target {result.target.demand}: {outcome}"
 
 
 def print_row(first: str, *cells: str) -> None:
@@ -48,15 +52,15 @@ def print_result(result: Result) -> None:
     print_row(f"{comparison.title} ({comparison.unit.name})", "best", "median", "CPU ns", "cores")
     for side in result.ours, result.theirs:
         print_row(f"  {side.label}", *speeds(side, comparison.unit), *cost(side))
-    print_row(f"  {comparison.target.name} ({verdict(result)})", f"{result.best:.2f}", f"{result.median:.2f}")
+    print_row(f"  {result.target.name} ({verdict(result)})", "" if comparison.by_median else f"{result.best:.2f}",
+              f"{result.median:.2f}")
 
 
 def print_sweep(title: str, results: list[Result]) -> None:
     first = results[0]
     row = "{:>9} {:>17} {:>17} {:>13} {:>17} {:>9}  {}"
     print(f"\n{title} ({first.comparison.unit.name}): the best, and the median in brackets")
-    print(row.format("size", first.ours.label, first.theirs.label, first.comparison.target.name, "CPU ns", "cores",
-                     "").rstrip())
+    print(row.format("size", first.ours.label, first.theirs.label, first.target.name, "CPU ns", "cores", "").rstrip())
     for result in results:
         sides = result.ours, result.theirs
         print(row.format(result.comparison.title,
@@ -66,6 +70,20 @@ def print_sweep(title: str, results: list[Result]) -> None:
                          verdict(result)))
 
 
+def print_cpu_table(title: str, results: list[Result]) -> None:
+    row = "{:>14} {:>9} {:>15} {:>6} {:>17} {:>7}  {}"
+    print(f"\n{title}: the medians for a request, as {results[0].ours.label} / {results[0].theirs.label}")
+    print(row.format("load", "a second", "CPU us", "times", "latency us", "on TCP", "").rstrip())
+    for result in results:
+        sides = result.ours, result.theirs
+        # Beside that of kernel TCP, since a run may know its payload only roughly.
+        on_tcp = max(0.0, result.ours.share_on_tcp or 0) / (result.theirs.share_on_tcp or 1)
+        print(row.format(result.comparison.title, f"{result.ours.rate:.0f}",
+                         " / ".join(number(side.median * 1e6) for side in sides), f"{result.median:.2f}",
+                         " / ".join(number(side.latency and side.latency * 1e6) for side in sides),
+                         f"{on_tcp:.0%}", verdict(result)))
+
+
 def show(report: Report) -> None:
     print(f"{', '.join(report.versions)}; rounds: {report.rounds}")
     if report.line_seconds:
@@ -73,30 +91,35 @@ def show(report: Report) -> None:
         print(f"A cache line from CPU {report.cpus[0]} to CPU {report.cpus[1]}: best {min(line_ns):.0f} ns, "
               f"median {statistics.median(line_ns):.0f} ns, worst {max(line_ns):.0f} ns")
     print("CPU ns: what both ends use for a message, a request or a byte of iperf3. Cores: how many that keeps busy.")
+    tables = {**SWEEPS, **CPU_TABLES}
     for result in report.results:
-        if not any(result.comparison in sweep for sweep in SWEEPS.values()):
+        if not any(result.comparison in table for table in tables.values()):
             print_result(result)
-    for title, sweep in SWEEPS.items():
-        results = [result for result in report.results if result.comparison in sweep]
+    for title, table in tables.items():
+        results = [result for result in report.results if result.comparison in table]
         if results:
-            print_sweep(title, results)
+            (print_sweep if title in SWEEPS else print_cpu_table)(title, results)
     missed = [result.comparison.name for result in report.results if not result.met]
     if missed:
         print(f"\nTo measure again what was missed: --only {','.join(missed)}")
 
 
 def side_document(side: Side, unit: Unit) -> dict[str, object]:
-    return {"label": side.label, "best": unit.from_seconds(side.best), "median": unit.from_seconds(side.median),
+    return {"label": side.label, "best": unit.convert(side.best), "median": unit.convert(side.median),
             "cpu_ns": side.cpu_seconds and side.cpu_seconds * 1e9, "cores": side.cores,
-            "by_round": [unit.from_seconds(run.seconds) for run in side.runs]}
+            "by_round": list(map(unit.convert, side.by_round)),
+            **({} if side.share_on_tcp is None else
+               {"rate": side.rate, "latency_ns": side.latency and side.latency * 1e9,
+                "share_on_tcp": side.share_on_tcp})}
 
 
 def result_document(result: Result) -> dict[str, object]:
-    comparison, target = result.comparison, result.comparison.target
+    comparison, target = result.comparison, result.target
     return {"name": comparison.name, "title": comparison.title, "unit": comparison.unit.name,
             "ours": side_document(result.ours, comparison.unit),
             "theirs": side_document(result.theirs, comparison.unit),
             "figure": target.name, "best": result.best, "median": result.median,
+            "judged": "median" if comparison.by_median else "best",
             "target": target.limit, "met": None if target.limit is None else result.met}
 
 

@@ -1,4 +1,4 @@
-"""The kinds of target. Each makes one figure of two times, ours and theirs, and judges it."""
+"""The kinds of target. Each makes one figure of two amounts, ours and theirs, and judges it."""
 from dataclasses import dataclass
 from typing import Optional, Union
 
@@ -22,7 +22,7 @@ class Faster:
 @dataclass(frozen=True)
 class Within:
     limit: float
-    name = "times as long"
+    name: str = "times as long"
 
     @property
     def demand(self) -> str:
@@ -51,4 +51,45 @@ class Later:
         return figure < self.limit
 
 
-Target = Union[Faster, Within, Later]
+@dataclass(frozen=True)
+class AtMost:
+    """Our own count, whatever theirs is."""
+    limit: float
+    name = "under shunt"
+
+    @property
+    def demand(self) -> str:
+        return f"at most {self.limit:g}"
+
+    def figure(self, ours: float, theirs: float) -> float:
+        return ours
+
+    def is_met(self, figure: float) -> bool:
+        return figure <= self.limit
+
+
+Target = Union[Faster, Within, Later, AtMost]
+
+
+@dataclass(frozen=True)
+class Near:
+    """Within a ratio of their time, or a delay, whichever allows more."""
+    ratio: float
+    milliseconds: float
+
+    def given(self, their_seconds: float) -> Target:
+        is_ratio_wider = (self.ratio - 1) * their_seconds * 1e3 >= self.milliseconds
+        return Within(self.ratio) if is_ratio_wider else Later(self.milliseconds)
+
+
+@dataclass(frozen=True)
+class CpuBudget:
+    """A ratio to their CPU time, with a larger one where the latency is at least halved."""
+    ratio: float
+    ratio_if_halved: float
+
+    def given(self, our_latency: float, their_latency: float) -> Target:
+        return Within(self.ratio_if_halved if our_latency <= their_latency / 2 else self.ratio, "times the CPU")
+
+
+Rule = Union[Target, Near, CpuBudget]  # the last two choose their target by what was measured

@@ -1,16 +1,26 @@
 """Redis and its own clients."""
-from typing import ContextManager
+import contextlib
+from typing import ContextManager, Iterator
 
-from processes import Process
+from processes import Process, await_condition
 from workloads.host import LOOPBACK, Runner, Word
 from workloads.traffic import Traffic, figure
 
 PORT = 6379
+UNIX_SOCKET = "redis.sock"  # in the host's folder, where every program starts
 SHORTEST_EXCHANGE = len("*2\r\n$3\r\nGET\r\n$16\r\nkey:__rand_int__\r\n" "$-1\r\n")
 
 
 def server(runner: Runner, *options: Word) -> ContextManager[Process]:
     return runner.serve(PORT, "redis-server", "--bind", LOOPBACK, "--port", PORT, "--save", "", *options)
+
+
+@contextlib.contextmanager
+def unix_server(runner: Runner) -> Iterator[Process]:
+    """It listens on UNIX_SOCKET too."""
+    with server(runner, "--unixsocket", UNIX_SOCKET) as process:
+        await_condition(lambda: "ready to accept connections" in process.output().lower(), process, "become ready")
+        yield process
 
 
 def cli(runner: Runner, *words: Word) -> str:
