@@ -77,7 +77,11 @@ shunt_install_linked(shunt-rsocket rsocket "rsockets over shared memory or TCP")
 
 shunt_sources(preload_sources faces/preload)
 add_library(shunt-preload SHARED ${preload_sources})
-target_link_libraries(shunt-preload PRIVATE shunt ${CMAKE_DL_LIBS})
+# Before glibc 2.34, some functions that the preload goes on to are in librt and libutil.
+target_link_libraries(shunt-preload PRIVATE shunt ${CMAKE_DL_LIBS} -Wl,--push-state,--no-as-needed rt util -Wl,--pop-state)
+# A sanitizer's runtime calls dlsym and setrlimit before instrumented code can run.
+set_source_files_properties(faces/preload/limits.c faces/preload/loader.c faces/preload/symbols.c
+  PROPERTIES COMPILE_OPTIONS -fno-sanitize=all)
 # libc's headers promise that some pointers are not null, and programs pass null all the same.
 target_compile_options(shunt-preload PRIVATE -fvisibility=hidden -fno-delete-null-pointer-checks)
 target_link_options(shunt-preload PRIVATE LINKER:-Bsymbolic-functions)

@@ -47,3 +47,30 @@ endforeach()
 foreach(subject ${stream_subjects})
   preload_test(stream_${subject} preload ../stream/${subject}.c)
 endforeach()
+
+# Other people's libraries, which no sanitizer has instrumented.
+function(preload_library name)
+  add_library(test-preload-${name} SHARED libraries/${name}.c ${ARGN})
+  target_compile_options(test-preload-${name} PRIVATE -fno-sanitize=all)
+  target_link_options(test-preload-${name} PRIVATE -fno-sanitize=all)
+  target_link_libraries(test-preload-${name} PRIVATE ${CMAKE_DL_LIBS})
+  set_target_properties(test-preload-${name} PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+endfunction()
+
+preload_library(plugin)
+preload_library(interposer)
+preload_library(newer_libc ../support/raw.c)
+# With only the older kind of hash table, which the preload must read too.
+target_link_options(test-preload-interposer PRIVATE LINKER:--hash-style=sysv)
+target_include_directories(test-preload-newer_libc PRIVATE ..)
+target_link_options(test-preload-newer_libc PRIVATE
+  LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/libraries/newer_libc.map)
+foreach(path preload kernel)
+  add_dependencies(test-preload-handles-${path} test-preload-plugin)
+  target_link_options(test-preload-handles-${path} PRIVATE LINKER:-rpath,${CMAKE_CURRENT_BINARY_DIR})
+  if(SHUNT_SANITIZE) # An RPATH, unlike a RUNPATH, also serves the dlopen that the runtime makes for the program.
+    target_link_options(test-preload-handles-${path} PRIVATE LINKER:--disable-new-dtags)
+  endif()
+  target_link_libraries(test-preload-interposers-${path} PRIVATE test-preload-interposer)
+  target_link_libraries(test-preload-pidfd_spawn-${path} PRIVATE test-preload-newer_libc)
+endforeach()

@@ -18,7 +18,7 @@ static int refuse(int error)
 
 STANDS_IN int dup(int old)
 {
-	return note_copy(old, NEXT(dup)(old));
+	return note_copy(old, WITH_ROOM(NEXT(dup)(old), -1));
 }
 
 STANDS_IN int dup2(int old, int fd)
@@ -35,8 +35,9 @@ STANDS_IN int dup3(int old, int fd, int flags)
 
 static HOT int control(int fd, int command, void *argument)
 {
-	int result = NEXT(fcntl)(fd, command, argument);
-	return command == F_DUPFD || command == F_DUPFD_CLOEXEC ? note_copy(fd, result) : result;
+	if (command != F_DUPFD && command != F_DUPFD_CLOEXEC)
+		return NEXT(fcntl)(fd, command, argument);
+	return note_copy(fd, WITH_ROOM(NEXT(fcntl)(fd, command, argument), -1));
 }
 
 STANDS_IN HOT int fcntl(int fd, int command, ...)
@@ -53,6 +54,34 @@ STANDS_IN int fcntl64(int fd, int command, ...) __attribute__((alias("fcntl")));
 STANDS_IN HOT int close(int fd)
 {
 	return route_closing(fd) ? NEXT(close)(fd) : refuse(EBADF);
+}
+
+void before_closing_stream(FILE *stream)
+{
+	int outer_errno = errno, fd = fileno_unlocked(stream); /* which fails for a stream in memory */
+	errno = outer_errno;
+	if (fd >= 0)
+		route_closing(fd);
+}
+
+STANDS_IN int fclose(FILE *stream)
+{
+	before_closing_stream(stream);
+	return NEXT(fclose)(stream);
+}
+
+STANDS_IN int pclose(FILE *stream)
+{
+	before_closing_stream(stream);
+	return NEXT(pclose)(stream);
+}
+
+STANDS_IN int closedir(DIR *folder)
+{
+	DIR *volatile given = folder; /* glibc answers NULL with EINVAL, though its header forbids it */
+	if (given)
+		route_closing(dirfd(folder));
+	return NEXT(closedir)(folder);
 }
 
 STANDS_IN int close_range(unsigned first, unsigned last, int flags)

@@ -5,6 +5,7 @@
 #undef _FORTIFY_SOURCE
 
 #include <aio.h>
+#include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <sched.h>
@@ -20,6 +21,7 @@
 #include <unistd.h>
 
 #include "base/inlining.h"
+#include "faces/preload/opening.h"
 #include "faces/preload/process.h"
 #include "faces/preload/route.h"
 
@@ -50,10 +52,13 @@ _Noreturn void __chk_fail(void);
 	X(fdopen) X(vdprintf) X(__vdprintf_chk) X(backtrace_symbols_fd) X(aio_read) X(aio_write) X(lio_listio) \
 	X(execve) X(execvpe) X(fexecve) X(execveat) X(posix_spawn) X(posix_spawnp) \
 	X(posix_spawn_file_actions_adddup2) X(system) X(popen) X(__register_atfork) \
-	PROCESS_CALLS(X)
+	X(pidfd_spawn) X(pidfd_spawnp) X(fclose) X(pclose) X(closedir) X(dlsym) X(dlvsym) X(dlopen) X(dlmopen) \
+	X(__read) X(__write) X(__send) X(__connect) X(__close) X(__dup2) X(__fcntl) X(__poll) X(__select) \
+	X(_IO_fdopen) X(_IO_popen) X(_IO_fclose) X(__backtrace_symbols_fd) \
+	OPENING_CALLS(X) PROCESS_CALLS(X)
 /* clang-format on */
 
-#define LIBC_INDEX(name) LIBC_##name,
+#define LIBC_INDEX(name, ...) LIBC_##name,
 enum libc_call { LIBC_CALLS(LIBC_INDEX) LIBC_CALL_COUNT };
 
 extern _Atomic(void *) next_functions[LIBC_CALL_COUNT];
@@ -68,6 +73,9 @@ static inline void *next_function(enum libc_call call)
 
 /* The function that we stand in for: libc's, or that of a later preload. */
 #define NEXT(name) ((__typeof__(name) *)next_function(LIBC_##name))
+
+/* As syscall() would, with its six arguments, and without us. */
+long call_kernel(long number, const long *a);
 
 /* From the core's convention to libc's. `otherwise` is evaluated only if the call is not the core's. */
 #define OURS_OR(result, otherwise)                                                                                     \

@@ -1,32 +1,7 @@
-/* Finding the functions that we stand in for, and the start and end of the process. */
+/* The start and end of the process. */
 #include "faces/preload/face.h"
 
-#include <dlfcn.h>
-
-#define LIBC_NAME(name) #name,
-
-_Atomic(void *) next_functions[LIBC_CALL_COUNT];
 atomic_bool has_rdma_peers, has_started;
-
-static long absent(void)
-{
-	errno = ENOSYS;
-	return -1;
-}
-
-void *find_next_function(enum libc_call call)
-{
-	static const char *const names[] = { LIBC_CALLS(LIBC_NAME) };
-	int outer_errno = errno;
-	void *function = dlsym(RTLD_NEXT, names[call]);
-	if (!function) {
-		dlerror(); /* or the program would take it for its own */
-		function = (void *)absent;
-	}
-	atomic_store_explicit(&next_functions[call], function, memory_order_relaxed);
-	errno = outer_errno;
-	return function;
-}
 
 /* ThreadSanitizer registers handlers before code that it has instrumented can run. */
 #ifdef __has_feature
@@ -63,7 +38,7 @@ STANDS_IN const char *__asan_default_options(void)
 	return "verify_asan_link_order=0";
 }
 
-/* All are found now, since dlsym is no call for a signal handler or a vfork child. */
+/* All are found now, since the search is no work for a signal handler or a vfork child. */
 __attribute__((constructor)) static void at_start(void)
 {
 	for (enum libc_call call = 0; call < LIBC_CALL_COUNT; call++)

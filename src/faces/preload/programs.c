@@ -78,20 +78,42 @@ EXEC_WITH_LIST(execl, execve, false)
 EXEC_WITH_LIST(execle, execve, true)
 EXEC_WITH_LIST(execlp, execvpe, false)
 
-STANDS_IN int posix_spawn(pid_t *pid, const char *path, const posix_spawn_file_actions_t *actions,
-                          const posix_spawnattr_t *attributes, char *const arguments[restrict],
-                          char *const environment[restrict])
+/* `child` receives a process id or a pidfd. The child's file actions run while it still has our descriptors. */
+static int spawn(enum libc_call call, int *child, const char *program, const posix_spawn_file_actions_t *actions,
+                 const posix_spawnattr_t *attributes, char *const arguments[], char *const environment[])
 {
+	__typeof__(posix_spawn) *next = next_function(call);
 	shunt_plain_bequeath();
-	return NEXT(posix_spawn)(pid, path, actions, attributes, arguments, environment);
+	int error = next(child, program, actions, attributes, arguments, environment);
+	if (route_make_room(error))
+		error = next(child, program, actions, attributes, arguments, environment);
+	if (error == 0 && child && (call == LIBC_pidfd_spawn || call == LIBC_pidfd_spawnp))
+		note_opened(*child);
+	return error < 0 ? errno : error; /* negative only if libc lacks the function */
 }
 
-STANDS_IN int posix_spawnp(pid_t *pid, const char *name, const posix_spawn_file_actions_t *actions,
-                           const posix_spawnattr_t *attributes, char *const arguments[], char *const environment[])
-{
-	shunt_plain_bequeath();
-	return NEXT(posix_spawnp)(pid, name, actions, attributes, arguments, environment);
-}
+#define SPAWN(name, call)                                                                                              \
+	STANDS_IN int name(int *child, const char *program, const posix_spawn_file_actions_t *actions,                 \
+	                   const posix_spawnattr_t *attributes, char *const arguments[restrict],                       \
+	                   char *const environment[restrict])                                                          \
+	{                                                                                                              \
+		return spawn(call, child, program, actions, attributes, arguments, environment);                       \
+	}
+
+SPAWN(posix_spawn, LIBC_posix_spawn)
+SPAWN(posix_spawnp, LIBC_posix_spawnp)
+
+#if __GLIBC_PREREQ(2, 39)
+SPAWN(pidfd_spawn, LIBC_pidfd_spawn)
+SPAWN(pidfd_spawnp, LIBC_pidfd_spawnp)
+#else
+/* libc may lack these two, and then a program that probes for them must not find ours. A hidden version is found by a
+ * program that was linked with a libc that has it, but not by an unversioned weak reference or by dlsym. */
+SPAWN(versioned_pidfd_spawn, LIBC_pidfd_spawn)
+SPAWN(versioned_pidfd_spawnp, LIBC_pidfd_spawnp)
+__asm__(".symver versioned_pidfd_spawn, pidfd_spawn@GLIBC_2.39\n"
+        ".symver versioned_pidfd_spawnp, pidfd_spawnp@GLIBC_2.39\n");
+#endif
 
 STANDS_IN int posix_spawn_file_actions_adddup2(posix_spawn_file_actions_t *actions, int old, int fd)
 {
@@ -108,5 +130,5 @@ STANDS_IN int system(const char *command)
 STANDS_IN FILE *popen(const char *command, const char *mode)
 {
 	shunt_plain_bequeath();
-	return NEXT(popen)(command, mode);
+	return note_opened_stream(WITH_ROOM(NEXT(popen)(command, mode), NULL));
 }

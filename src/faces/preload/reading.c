@@ -50,7 +50,8 @@ STANDS_IN HOT ssize_t recv(int fd, void *buffer, size_t size, int flags)
 
 STANDS_IN ssize_t recvmsg(int fd, struct msghdr *message, int flags)
 {
-	return OURS_OR(route_receive(fd, message, flags, false), NEXT(recvmsg)(fd, message, flags));
+	return OURS_OR(route_receive(fd, message, flags, false),
+	               note_received(message, NEXT(recvmsg)(fd, message, flags)));
 }
 
 static int receive_batch(int fd, struct mmsghdr *batch, unsigned count, int flags, struct timespec *timeout)
@@ -87,7 +88,7 @@ static int receive_batch(int fd, struct mmsghdr *batch, unsigned count, int flag
 STANDS_IN int recvmmsg(int fd, struct mmsghdr *batch, unsigned count, int flags, struct timespec *timeout)
 {
 	return OURS_OR(receive_batch(fd, batch, count, flags, timeout),
-	               NEXT(recvmmsg)(fd, batch, count, flags, timeout));
+	               note_received_batch(batch, NEXT(recvmmsg)(fd, batch, count, flags, timeout)));
 }
 
 STANDS_IN ssize_t __read_chk(int fd, void *buffer, size_t size, size_t room)

@@ -86,6 +86,20 @@ static inline void route_set_made(int fd)
 		shunt_carried_set_made(fd);
 }
 
+/* For a new descriptor of any other kind. */
+static inline void route_opened(int fd)
+{
+	shunt_plain_opened_other(fd);
+	if (is_carrying())
+		shunt_carried_socket_made(fd, AF_UNSPEC, 0, 0);
+}
+
+/* After a call has failed with this errno. True if we have given descriptors back, so that it may now succeed. */
+static inline bool route_make_room(int error)
+{
+	return error == EMFILE && shunt_plain_make_room();
+}
+
 static inline void route_duplicated(int old, int fd)
 {
 	shunt_plain_duplicated(old, fd);

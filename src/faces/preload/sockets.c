@@ -1,17 +1,10 @@
 /* The calls that make, connect and query sockets. */
 #include "faces/preload/face.h"
 
-static bool made_room(void)
-{
-	return errno == EMFILE && shunt_plain_make_room();
-}
-
 STANDS_IN HOT int socket(int family, int type, int protocol)
 {
 	route_start();
-	int fd = NEXT(socket)(family, type, protocol);
-	if (fd < 0 && made_room())
-		fd = NEXT(socket)(family, type, protocol);
+	int fd = WITH_ROOM(NEXT(socket)(family, type, protocol), -1);
 	if (fd >= 0)
 		route_socket_made(fd, family, type, protocol);
 	return fd;
@@ -31,8 +24,7 @@ static ALWAYS_INLINE int accept_once(int listener, __SOCKADDR_ARG address, sockl
 
 STANDS_IN HOT int accept(int listener, __SOCKADDR_ARG address, socklen_t *size)
 {
-	int fd = accept_once(listener, address, size);
-	return note_accepted(listener, fd < 0 && made_room() ? accept_once(listener, address, size) : fd);
+	return note_accepted(listener, WITH_ROOM(accept_once(listener, address, size), -1));
 }
 
 static ALWAYS_INLINE int accept4_once(int listener, __SOCKADDR_ARG address, socklen_t *size, int flags)
@@ -43,8 +35,7 @@ static ALWAYS_INLINE int accept4_once(int listener, __SOCKADDR_ARG address, sock
 
 STANDS_IN HOT int accept4(int listener, __SOCKADDR_ARG address, socklen_t *size, int flags)
 {
-	int fd = accept4_once(listener, address, size, flags);
-	return note_accepted(listener, fd < 0 && made_room() ? accept4_once(listener, address, size, flags) : fd);
+	return note_accepted(listener, WITH_ROOM(accept4_once(listener, address, size, flags), -1));
 }
 
 static int connect_by_tcp(int fd, __CONST_SOCKADDR_ARG address, socklen_t size)
@@ -97,5 +88,7 @@ STANDS_IN int ioctl(int fd, unsigned long request, ...)
 	va_start(arguments, request);
 	void *argument = va_arg(arguments, void *);
 	va_end(arguments);
+	if ((uint32_t)request == TIOCGPTPEER)
+		return note_opened(WITH_ROOM(NEXT(ioctl)(fd, request, argument), -1));
 	return OURS_OR(route_ioctl(fd, (uint32_t)request, argument), NEXT(ioctl)(fd, request, argument));
 }

@@ -161,6 +161,15 @@ static void prepare_for(long number, const long *a)
 	}
 }
 
+long call_kernel(long number, const long *a)
+{
+	long result = sys_call(number, a[0], a[1], a[2], a[3], a[4], a[5]);
+	if (result >= 0 || result < -ERRNO_MAX)
+		return result;
+	errno = (int)-result;
+	return -1;
+}
+
 STANDS_IN long syscall(long number, ...)
 {
 	long a[ARGUMENTS];
@@ -172,15 +181,11 @@ STANDS_IN long syscall(long number, ...)
 	/* An allocator calls this to get round other libraries' read and write, so only our sockets go to those. */
 	long result = is_ours(INT(0)) ? move_bytes(number, a) : NOT_OURS;
 	if (result != NOT_OURS || (result = manage_socket(number, a)) != NOT_OURS ||
-	    (result = wait_for_events(number, a)) != NOT_OURS || (result = change_process(number, a)) != NOT_OURS)
+	    (result = wait_for_events(number, a)) != NOT_OURS || (result = open_by_number(number, a)) != NOT_OURS ||
+	    (result = limit_by_number(number, a)) != NOT_OURS || (result = change_process(number, a)) != NOT_OURS)
 		return result;
 	prepare_for(number, a);
-	/* Not by the next function, since finding that may call the allocator that is calling us. */
-	result = sys_call(number, a[0], a[1], a[2], a[3], a[4], a[5]);
-	if (result < 0 && result >= -ERRNO_MAX) {
-		errno = (int)-result;
-		result = -1;
-	}
+	result = call_kernel(number, a);
 	if (number == SYS_execve || number == SYS_execveat)
 		shunt_plain_resume();
 	return result;

@@ -81,12 +81,12 @@ static int note_set(int fd)
 
 STANDS_IN int epoll_create(int size)
 {
-	return note_set(NEXT(epoll_create)(size));
+	return note_set(WITH_ROOM(NEXT(epoll_create)(size), -1));
 }
 
 STANDS_IN int epoll_create1(int flags)
 {
-	return note_set(NEXT(epoll_create1)(flags));
+	return note_set(WITH_ROOM(NEXT(epoll_create1)(flags), -1));
 }
 
 STANDS_IN HOT int epoll_ctl(int set, int operation, int fd, struct epoll_event *event)

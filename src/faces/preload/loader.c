@@ -1,0 +1,86 @@
+/* The calls of the dynamic loader, by which a program can reach libc's functions and miss ours. What each does depends
+ * on its caller's address, so it is passed on by a tail call. Like symbols.c, this file runs before a sanitizer has
+ * started. */
+#include "faces/preload/face.h"
+#include "faces/preload/symbols.h"
+#include "faces/preload/tail_call.h"
+
+/* Before glibc 2.34, libpthread has its own copies of some of libc's functions, and comes first. */
+static bool is_libpthreads_copy(const void *next, const void *found)
+{
+	const struct link_map *libc = object_at(function_after_ours("gnu_get_libc_version")), *other = object_at(next);
+	return object_at(found) == libc && other && other != libc && function_in(other, "__pthread_unwind_next");
+}
+
+/* Ours may take the place only of the function that it goes on to. A later preload asks for libc's functions in order
+ * to finish calls that we have passed to it, and would get those back without end. */
+static bool may_replace(const void *found, const char *name, const void *caller)
+{
+	const void *next = found ? function_after_ours(name) : NULL;
+	if (!next || (next != found && !is_libpthreads_copy(next, found)))
+		return false;
+	const struct link_map *asker = object_at(caller);
+	return !asker || !is_called_next(asker);
+}
+
+/* The look-up that has just succeeded has cleared dlerror, as the program's own would have. */
+static void *give_ours(void *handle, const char *name)
+{
+	(void)handle;
+	return function_in(own_object(), name);
+}
+
+static bool concerns_us(void *handle, const char *name)
+{
+	return handle != RTLD_NEXT && function_in(own_object(), name);
+}
+
+CHOOSER void *choose_dlsym(void *handle, const char *name, const void *unused, const void *caller)
+{
+	(void)unused;
+	if (concerns_us(handle, name) && may_replace(NEXT(dlsym)(handle, name), name, caller))
+		return (void *)give_ours;
+	return (void *)NEXT(dlsym);
+}
+
+/* Fails, and leaves the reason to dlerror. The volatile prevents a tail call, so that the search starts after us. */
+static void *search_after_ours(void *handle, const char *name, const char *version)
+{
+	(void)handle;
+	void *volatile function = NEXT(dlvsym)(RTLD_NEXT, name, version);
+	return function;
+}
+
+/* dlvsym passes over unversioned functions such as ours, even for RTLD_DEFAULT. */
+CHOOSER void *choose_dlvsym(void *handle, const char *name, const char *version, const void *caller)
+{
+	const void *found = concerns_us(handle, name) ? NEXT(dlvsym)(handle, name, version) : NULL;
+	if (found && found == function_in(own_object(), name) && !function_after_ours(name))
+		return (void *)search_after_ours; /* this libc is too old to have it */
+	return may_replace(found, name, caller) ? (void *)give_ours : (void *)NEXT(dlvsym);
+}
+
+/* Such a plug-in binds to libc's functions ahead of ours, or to a libc of its own. It may be handed any socket, and we
+ * would see neither its writes nor its closes. */
+static void before_loading(const char *path, int flags, bool in_other_namespace)
+{
+	if (path && !(flags & RTLD_NOLOAD) && (in_other_namespace || (flags & RTLD_DEEPBIND)))
+		leave_all_to_kernel(BAR_BYPASSED, "a plug-in that binds to libc directly");
+}
+
+CHOOSER void *choose_dlopen(const char *path, int flags)
+{
+	before_loading(path, flags, false);
+	return (void *)NEXT(dlopen);
+}
+
+CHOOSER void *choose_dlmopen(Lmid_t space, const char *path, int flags)
+{
+	before_loading(path, flags, space != LM_ID_BASE);
+	return (void *)NEXT(dlmopen);
+}
+
+STAND_IN_BY_TAIL_CALL(dlsym, choose_dlsym);
+STAND_IN_BY_TAIL_CALL(dlvsym, choose_dlvsym);
+STAND_IN_BY_TAIL_CALL(dlopen, choose_dlopen);
+STAND_IN_BY_TAIL_CALL(dlmopen, choose_dlmopen);

@@ -1,0 +1,17 @@
+/* Reading the symbol tables of loaded objects. dlsym cannot do this for us: we stand in for it, it may call the
+ * allocator that is calling us, and it discards the program's dlerror. Nothing here allocates or changes errno. */
+#pragma once
+
+#include <link.h>
+#include <stdbool.h>
+
+/* The object that holds this address, or NULL. */
+const struct link_map *object_at(const void *address);
+const struct link_map *own_object(void);
+
+/* The function of this name that the object itself exports, in its default version if it has one; or NULL. */
+void *function_in(const struct link_map *object, const char *name);
+/* The first such function of the objects that were loaded after this library, or NULL. */
+void *function_after_ours(const char *name);
+/* Whether one of our functions goes on to one of this object's. */
+bool is_called_next(const struct link_map *object);
