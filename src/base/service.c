@@ -22,8 +22,10 @@ static uint64_t asleep_until; /* 0 while awake */
 static struct service_watch **watch_by_fd;
 static size_t watch_capacity;
 static size_t watch_count;
-static bool is_dismissed;
-static _Atomic uint32_t last_thread;
+/* These are also read without the lock, sequentially consistently: whoever finds the thread gone finds its id. */
+static atomic_bool is_dismissed;
+static _Atomic unsigned suspensions;
+static _Atomic uint32_t thread_epoch, last_thread; /* the process's epoch while the thread serves, and else 0 */
 
 /* LeakSanitizer, where the program has it, does not search mapped pages, and some objects are reached only from there.
  */
@@ -77,15 +79,17 @@ static bool run_one_timer(uint64_t now)
 	return due;
 }
 
-/* -ECANCELED once dismissed. */
+/* -ECANCELED once dismissed or suspended. */
 static int sleep_until_needed(struct epoll_event *events)
 {
 	leaf_lock(LEAF_SERVICE);
-	bool leaves = is_dismissed;
+	bool leaves = is_dismissed || suspensions;
 	uint64_t deadline = asleep_until = timers.first ? timers.first->deadline : NEVER;
 	last_thread = thread_id();
-	if (leaves)
+	if (is_dismissed)
 		waiter_close(&waiter);
+	if (leaves)
+		thread_epoch = 0;
 	leaf_unlock(LEAF_SERVICE);
 	if (leaves)
 		return -ECANCELED;
@@ -146,8 +150,10 @@ static int create_thread(void)
 	pthread_sigmask(SIG_SETMASK, &all, &before);
 	int error = -pthread_create(&thread, NULL, serve, NULL);
 	pthread_sigmask(SIG_SETMASK, &before, NULL);
-	if (!error)
+	if (!error) {
 		pthread_detach(thread);
+		thread_epoch = process_epoch;
+	}
 	return error == -EAGAIN ? -ENOMEM : error; /* to a socket's caller, EAGAIN would mean "not yet" */
 }
 
@@ -155,7 +161,8 @@ static int start_once(void)
 {
 	is_dismissed = false;
 	if (waiter_is_open(&waiter))
-		return 0;
+		return service_has_thread() || suspensions ? 0 : create_thread();
+	suspensions = 0;
 	timers.first = NULL;
 	asleep_until = 0;
 	watch_count = 0;
@@ -239,9 +246,14 @@ void service_timer_stop(struct service_timer *timer)
 bool service_is_running(void)
 {
 	leaf_lock(LEAF_SERVICE);
-	bool runs = waiter_is_open(&waiter);
+	bool runs = waiter_is_open(&waiter) && (service_has_thread() || suspensions);
 	leaf_unlock(LEAF_SERVICE);
 	return runs;
+}
+
+bool service_has_thread(void)
+{
+	return thread_epoch == process_epoch;
 }
 
 void service_dismiss(void)
@@ -249,17 +261,18 @@ void service_dismiss(void)
 	leaf_lock(LEAF_SERVICE);
 	if (waiter_is_open(&waiter) && watch_count == 0 && !timers.first) {
 		is_dismissed = true;
-		waiter_kick(&waiter);
+		if (service_has_thread())
+			waiter_kick(&waiter);
+		else
+			waiter_close(&waiter);
 	}
 	leaf_unlock(LEAF_SERVICE);
 }
 
 static bool is_on_its_way_out(void)
 {
-	leaf_lock(LEAF_SERVICE);
-	bool leaves = is_dismissed && (waiter_is_open(&waiter) || sys(SYS_tgkill, process_id(), last_thread, 0) == 0);
-	leaf_unlock(LEAF_SERVICE);
-	return leaves;
+	return (is_dismissed || suspensions) &&
+	       (service_has_thread() || sys(SYS_tgkill, process_id(), last_thread, 0) == 0);
 }
 
 void service_await_exit(void)
@@ -267,4 +280,25 @@ void service_await_exit(void)
 	uint64_t deadline = deadline_after(5 * SECOND); /* since its id could pass to another thread */
 	for (unsigned round = 0; is_on_its_way_out() && clock_now() < deadline; round++)
 		spin_stand_back(round);
+}
+
+void service_suspend(void)
+{
+	leaf_lock(LEAF_SERVICE);
+	suspensions++;
+	waiter_kick(&waiter);
+	leaf_unlock(LEAF_SERVICE);
+	service_await_exit();
+}
+
+void service_resume(void)
+{
+	int error = 0;
+	leaf_lock(LEAF_SERVICE);
+	if (suspensions > 0 && --suspensions == 0 && waiter_is_open(&waiter) && !service_has_thread())
+		error = create_thread();
+	leaf_unlock(LEAF_SERVICE);
+	if (error)
+		log_line(LOG_ERROR, "the service thread cannot start again after a change of privileges: %s",
+		         error_text(error));
 }

@@ -28,11 +28,19 @@ void service_unwatch(struct service_watch *watch);
 int service_timer_start(struct service_timer *timer, uint64_t deadline);
 void service_timer_stop(struct service_timer *timer);
 
+/* Whether a new watch or timer would start no thread. */
 bool service_is_running(void);
+/* Whether the thread exists at this moment. It takes no lock. */
+bool service_has_thread(void);
 /* Has the thread end, if it has no watch and no timer. The next one starts it again. */
 void service_dismiss(void);
 /* Returns when a dismissed thread has left the process. Not under the control lock. */
 void service_await_exit(void);
+/* Ends the thread and waits for that, but keeps its watches and timers. Not under the control lock. */
+void service_suspend(void);
+/* Once every suspension has ended, they go to a new thread, which has the caller's rights. If none can be made now, the
+ * next watch or timer tries again. */
+void service_resume(void);
 
 static inline bool service_is_watching(const struct service_watch *watch)
 {

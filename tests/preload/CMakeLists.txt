@@ -8,7 +8,7 @@ add_library(test-preload-direct-waits OBJECT harness/direct_waits.c)
 set(stream_subjects abandoned addresses close connect death epoll floods fork interrupt io misuse options poll sizes
   threads wakeups)
 # Subjects of which kernel TCP knows nothing.
-set(preload_only strangers)
+set(preload_only strangers filters privileges)
 # These test what happens without --eager.
 set(patient_subjects thresholds)
 
@@ -43,6 +43,9 @@ foreach(source ${sources})
     preload_test(${subject} kernel $<TARGET_OBJECTS:test-preload-${subject}>)
   endif()
 endforeach()
+
+# It reads the list of calls that the library judges.
+target_include_directories(test-preload-filters PRIVATE ${PROJECT_SOURCE_DIR}/src)
 
 foreach(subject ${stream_subjects})
   preload_test(stream_${subject} preload ../stream/${subject}.c)

@@ -4,6 +4,7 @@
 #include <sys/resource.h>
 
 #include "base/clock.h"
+#include "base/interruption.h"
 #include "core/stream/thread_waiter.h"
 
 enum { ON_STACK = 16 };
@@ -23,6 +24,7 @@ struct call {
 	size_t asked_count;
 	struct thread_waiter *waiter; /* once watching */
 	const sigset_t *mask;
+	struct interruption since; /* from when the call first found nothing */
 };
 
 static int look_in_memory(struct call *call)
@@ -122,6 +124,8 @@ static int sleep_once(struct call *call, uint64_t deadline)
 		return result;
 	if (look_in_memory(call) > 0)
 		return look(call);
+	if (interruption_came(call->since, false))
+		return -EINTR;
 	if (call->asked_count == 0 && !call->mask) {
 		result = thread_waiter_sleep(call->waiter, deadline);
 		return result < 0 ? result : look(call);
@@ -141,7 +145,9 @@ static int wait_for_events(struct call *call, uint64_t timeout)
 	uint64_t deadline = deadline_after(timeout);
 	struct spin spin;
 	int result;
-	for (spin_begin(&spin, &habit, deadline, call->count > ON_STACK ? 1 : 8); spin_again(&spin);)
+	call->since = interruption_begin();
+	for (spin_begin(&spin, &habit, deadline, call->count > ON_STACK ? 1 : 8);
+	     !interruption_came(call->since, false) && spin_again(&spin);)
 		if ((result = look(call)) != 0) {
 			spin_paid(&spin);
 			return result;

@@ -1,5 +1,6 @@
 /* Waiting on a poll set. */
 #include "base/clock.h"
+#include "base/interruption.h"
 #include "core/stream/poll_set.h"
 
 enum {
@@ -221,20 +222,21 @@ static void make_up_for_cancellation(void *argument)
 	object_unlock(&set->lock);
 }
 
-static int sleep_on_waiter(struct poll_set *set, struct epoll_event *events, uint64_t deadline, const sigset_t *mask)
+static int sleep_on_waiter(struct poll_set *set, struct epoll_event *events, uint64_t deadline, const sigset_t *mask,
+                           struct interruption since)
 {
 	int count;
 	pthread_cleanup_push(make_up_for_cancellation, set);
 	/* Sequentially consistent, paired with poke: either it sees us among the sleepers, or we see its flag. */
 	count = set->has_poked ? 0
-	                       : sys_wait(SYS_epoll_pwait, set->waiter.epoll_fd, events, EVENT_BATCH,
-	                                  milliseconds_until(deadline), mask, KERNEL_SIGSET_SIZE);
+	                       : sys_wait_since(since, false, SYS_epoll_pwait, set->waiter.epoll_fd, events,
+	                                        EVENT_BATCH, milliseconds_until(deadline), mask, KERNEL_SIGSET_SIZE);
 	pthread_cleanup_pop(false);
 	set->sleepers--;
 	return count;
 }
 
-static int sleep_once(struct call *call, uint64_t deadline)
+static int sleep_once(struct call *call, uint64_t deadline, struct interruption since)
 {
 	struct poll_set *set = call->set;
 	struct epoll_event events[EVENT_BATCH];
@@ -242,7 +244,7 @@ static int sleep_once(struct call *call, uint64_t deadline)
 	int result = collect(call, true);
 	set->sleepers += result == 0;
 	object_unlock(&set->lock);
-	if (result != 0 || (result = sleep_on_waiter(set, events, deadline, call->mask)) < 0)
+	if (result != 0 || (result = sleep_on_waiter(set, events, deadline, call->mask, since)) < 0)
 		return result;
 	object_lock(&set->lock);
 	warm_stirred(call, events, result);
@@ -254,16 +256,17 @@ static int sleep_once(struct call *call, uint64_t deadline)
 
 static int wait_for_events(struct call *call, uint64_t timeout)
 {
+	struct interruption since = interruption_begin();
 	uint64_t deadline = deadline_after(timeout);
 	struct spin spin;
 	int result;
 	spin_begin(&spin, &call->set->habit, deadline, ROUNDS_PER_KERNEL_LOOK);
-	for (unsigned round = 1; spin_again(&spin); round++)
+	for (unsigned round = 1; !interruption_came(since, false) && spin_again(&spin); round++)
 		if ((result = look(call, round % ROUNDS_PER_KERNEL_LOOK == 0 ? ASK_IF_DUE : ASK_NEVER)) != 0) {
 			spin_paid(&spin);
 			return result;
 		}
-	while ((result = sleep_once(call, deadline)) == 0 && time_until(deadline) > 0)
+	while ((result = sleep_once(call, deadline, since)) == 0 && time_until(deadline) > 0)
 		;
 	return result;
 }

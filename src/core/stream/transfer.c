@@ -1,5 +1,6 @@
 /* Sending and receiving. The common case is one call of the link; waiting is kept out of its way. */
 #include "base/clock.h"
+#include "base/interruption.h"
 #include "core/stream/mapped_io.h"
 
 enum { ROUNDS_PER_CLOCK_READ = 16 };
@@ -45,19 +46,21 @@ static inline ssize_t try_once(const struct transfer *transfer)
 	                                  : link->ops->read(link, transfer->cursor, false);
 }
 
-static ssize_t wait_and_try(const struct transfer *transfer, uint64_t deadline)
+static ssize_t wait_and_try(const struct transfer *transfer, uint64_t deadline, struct interruption since)
 {
 	struct sock *sock = transfer->sock;
 	struct spin spin;
 	ssize_t result;
 	spin_begin(&spin, transfer->event == POLLOUT ? &sock->send_habit : &sock->receive_habit, deadline,
 	           ROUNDS_PER_CLOCK_READ);
-	while (spin_again(&spin))
+	while (!interruption_came(since, deadline == NEVER) && spin_again(&spin))
 		if ((result = try_once(transfer)) != -EAGAIN) {
 			spin_paid(&spin);
 			return result;
 		}
 	do {
+		if (interruption_came(since, deadline == NEVER))
+			return -EINTR;
 		account_count_sleep(&sock->account, flow_of_event(transfer->event));
 		result = sock->link->ops->sleep(sock->link, transfer->event,
 		                                transfer->flags & MSG_PEEK ? transfer->done : 0, deadline);
@@ -71,6 +74,7 @@ static ssize_t wait_and_try(const struct transfer *transfer, uint64_t deadline)
 static ssize_t run_to_end(struct transfer *transfer, size_t wanted, ssize_t result)
 {
 	struct sock *sock = transfer->sock;
+	struct interruption since = interruption_begin();
 	bool may_block = sock_may_block(sock, transfer->flags);
 	uint64_t deadline =
 		deadline_after(transfer->event == POLLOUT ? sock->options.send_timeout : sock->options.receive_timeout);
@@ -78,14 +82,17 @@ static ssize_t run_to_end(struct transfer *transfer, size_t wanted, ssize_t resu
 		result = wanted > 0 ? try_once(transfer) : 0;
 	for (; may_block; result = try_once(transfer)) {
 		if (result == -EAGAIN && sock_state(sock) == SOCK_CONNECTED)
-			result = wait_and_try(transfer, deadline);
+			result = wait_and_try(transfer, deadline, since);
 		if (result <= 0)
 			break;
 		transfer->done += (size_t)result;
 		if (transfer->done == wanted || !(transfer->event == POLLOUT || (transfer->flags & MSG_WAITALL)))
 			break;
 		/* Once there is a count to report, any handler ends the call, as it ends any sleep with a deadline. */
-		deadline = deadline == NEVER ? DISTANT : deadline;
+		if (deadline == NEVER) {
+			deadline = DISTANT;
+			since.all = interruption_begin().all; /* one that restarted the call is past */
+		}
 	}
 	return transfer->done > 0 ? (ssize_t)transfer->done : result;
 }

@@ -1,7 +1,5 @@
-/* The calls that end, copy or confine the process. */
+/* The calls that end or copy the process, or change its namespaces. */
 #include "faces/preload/face.h"
-
-#include <linux/seccomp.h>
 
 #include "base/sys.h"
 
@@ -73,24 +71,6 @@ STANDS_IN int setns(int fd, int kinds)
 	return NEXT(setns)(fd, kinds);
 }
 
-static void before_prctl(int option)
-{
-	if (option == PR_SET_SECCOMP)
-		leave_all_to_kernel(BAR_SECCOMP, "a seccomp filter");
-}
-
-STANDS_IN int prctl(int option, ...)
-{
-	unsigned long values[4];
-	va_list rest;
-	va_start(rest, option);
-	for (size_t i = 0; i < sizeof values / sizeof *values; i++)
-		values[i] = va_arg(rest, unsigned long);
-	va_end(rest);
-	before_prctl(option);
-	return NEXT(prctl)(option, values[0], values[1], values[2], values[3]);
-}
-
 long change_process(long number, const long *a)
 {
 	switch (number) {
@@ -115,18 +95,13 @@ long change_process(long number, const long *a)
 	case SYS_setns:
 		leave_all_to_kernel(BAR_NAMESPACES, "a change of namespaces");
 		break;
-	case SYS_prctl:
-		before_prctl((int)a[0]);
-		break;
-	case SYS_seccomp:
-		if ((int)a[0] == SECCOMP_SET_MODE_STRICT || (int)a[0] == SECCOMP_SET_MODE_FILTER)
-			leave_all_to_kernel(BAR_SECCOMP, "a seccomp filter");
-		break;
+	case SYS_rt_sigaction:
+		return exchange_action(a);
 	case SYS_io_uring_setup:
 		leave_all_to_kernel(BAR_IO_URING, "io_uring");
 		break;
 	default:
-		break;
+		return change_rights(number, a);
 	}
 	return NOT_OURS;
 }

@@ -1,11 +1,34 @@
 /* Changes to the whole process, which syscall() can ask for too. */
 #pragma once
 
+#include <grp.h>
+#include <linux/capability.h>
+#include <setjmp.h>
+#include <signal.h>
+#include <sys/fsuid.h>
+
+/* libc has these, but its headers need not declare them. */
+// NOLINTBEGIN(readability-redundant-declaration)
+int __sigaction(int number, const struct sigaction *action, struct sigaction *old);
+sighandler_t bsd_signal(int number, sighandler_t handler) __THROW;
+void __longjmp_chk(struct __jmp_buf_tag target[1], int value) __THROWNL __attribute__((noreturn));
+int capset(struct __user_cap_header_struct *header, struct __user_cap_data_struct *data);
+// NOLINTEND(readability-redundant-declaration)
+
 /* The functions of libc that these files stand in for; part of LIBC_CALLS. */
-#define PROCESS_CALLS(X) X(daemon) X(vfork) X(_Fork) X(clone) X(_exit) X(unshare) X(setns) X(prctl)
+/* clang-format off */
+#define PROCESS_CALLS(X) \
+	X(daemon) X(vfork) X(_Fork) X(clone) X(_exit) X(unshare) X(setns) \
+	X(sigaction) X(longjmp) X(_longjmp) X(siglongjmp) X(__longjmp_chk) \
+	X(setuid) X(seteuid) X(setreuid) X(setresuid) X(setfsuid) \
+	X(setgid) X(setegid) X(setregid) X(setresgid) X(setfsgid) X(setgroups) X(initgroups) X(capset) X(prctl)
+/* clang-format on */
 
 void before_clone(unsigned long flags);
 /* For syscall(), with its six arguments. Gives libc's result, or NOT_OURS if the call must still be made. */
 long change_process(long number, const long *a);
+/* The same for rt_sigaction, and for any call that may change a thread's rights. */
+long exchange_action(const long *a);
+long change_rights(long number, const long *a);
 /* For vfork.c's assembly. Returns the vfork to go on to. */
 __attribute__((used)) void *prepare_for_vfork(void);

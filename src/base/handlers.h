@@ -1,0 +1,40 @@
+/* The wrappers that the preload installs in place of the program's signal handlers, to keep base/interruption.h true.
+ *
+ * Each wrapper stands for one handler with one choice of flags, for good. So the kernel's table stays the only record
+ * of which is installed, and wrapping needs no lock and no system call, also amid threads and in a vfork child. */
+#pragma once
+
+#include <signal.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+/* A sanitizer installs handlers before instrumented code can run, and takes signals while its own code does. */
+#ifdef __has_attribute
+#if __has_attribute(disable_sanitizer_instrumentation)
+#define UNINSTRUMENTED __attribute__((disable_sanitizer_instrumentation, no_sanitize("address", "undefined")))
+#endif
+#endif
+#ifndef UNINSTRUMENTED
+#define UNINSTRUMENTED __attribute__((no_sanitize("address", "thread", "undefined")))
+#endif
+
+/* The fields of a sigaction that wrapping changes. */
+struct disposition {
+	uintptr_t handler;
+	unsigned long flags;
+};
+
+/* As the kernel's rt_sigaction takes it, on both processors. */
+struct kernel_action {
+	struct disposition disposition;
+	uintptr_t restorer;
+	uint64_t mask;
+};
+
+/* From the program's terms to the kernel's. Once the wrappers have run out, a new handler stays as it is. */
+struct disposition handler_wrap(struct disposition wanted);
+/* After a sigaction that succeeded: from the kernel's terms to the program's for the `old` one. Either may be NULL. */
+void handler_exchanged(int signal, const struct disposition *wanted, struct disposition *old);
+
+/* For the wrappers, in interruption.c: counts a handler that is about to run. */
+void interruption_count(int signal, bool restarts, ucontext_t *interrupted);

@@ -1,0 +1,75 @@
+/* Keeping the service thread out of a change of rights.
+ *
+ * Capabilities, filters and Landlock bind only the calling thread, so a service thread that lived on would keep what
+ * the program has dropped. glibc repeats a change of ids in every thread, and aborts if one then gets another result.
+ * So the thread ends before the change, and the next is made by a thread of the program's, whose rights it takes. */
+#include <sys/prctl.h>
+
+#include "base/interruption.h"
+#include "base/service.h"
+#include "base/signals.h"
+#include "core/plain/end.h"
+#include "core/plain/guest/api.h"
+#include "core/plain/guest/privileges.h"
+#include "core/plain/guest/sandbox.h"
+#include "core/plain/table/lifetime.h"
+
+/* Under a tight filter the thread could not be made again, and no call may be made to look further. */
+static bool has_replaceable_thread(void)
+{
+	return service_has_thread() && !sandbox_is_known_to_be_tight();
+}
+
+bool shunt_plain_is_confining(struct confinement *out, long number, const long *a)
+{
+	out->has_suspended = false;
+	out->is_filter = number == SYS_seccomp || (number == SYS_prctl && (int)a[0] == PR_SET_SECCOMP);
+	if (out->is_filter)
+		return sandbox_foresee(number, a, &out->limits);
+	if (!privileges_may_change(number, a))
+		return false;
+	/* A vfork child has no thread but its own. */
+	return !has_replaceable_thread() || (sys(SYS_getpid) == process_id() && !privileges_would_stay(number, a));
+}
+
+/* For the other faces' connections, which cannot leave their path. A handler could not make the new thread. */
+static bool suspend_for_others(const struct confinement *change)
+{
+	struct held_signals signals;
+	if (!has_replaceable_thread() || (change->is_filter && change->limits.forbids_essentials) ||
+	    !sandbox_allows_essentials())
+		return false;
+	signals_hold(&signals);
+	bool suspends = !thread_may_be_in_handler(&signals.mask);
+	if (suspends)
+		service_suspend();
+	signals_release(&signals);
+	return suspends;
+}
+
+void shunt_plain_confining(struct confinement *change)
+{
+	int outer_errno = errno;
+	plain_halts++;
+	/* A handshake that another thread has begun may yet start the service thread. That one has the rights of a
+	 * thread that this call does not bind, or glibc changes its ids with the rest. */
+	if (has_replaceable_thread() && !plain_is_off)
+		plain_withdraw();
+	change->has_suspended = suspend_for_others(change);
+	if (change->is_filter)
+		sandbox_impose(&change->limits);
+	errno = outer_errno;
+}
+
+void shunt_plain_confined(const struct confinement *change, bool has_succeeded)
+{
+	struct held_signals signals;
+	if (change->is_filter && !has_succeeded)
+		sandbox_lift(&change->limits);
+	if (change->has_suspended) {
+		signals_hold(&signals);
+		service_resume();
+		signals_release(&signals);
+	}
+	plain_halts--;
+}

@@ -1,0 +1,18 @@
+/* The face's way to the wrappers of signal handlers, which live beside the waits that read their counts. */
+#include "base/handler_frames.h"
+#include "core/plain/guest/api.h"
+
+UNINSTRUMENTED struct disposition shunt_plain_wrap_handler(struct disposition wanted)
+{
+	return handler_wrap(wanted);
+}
+
+UNINSTRUMENTED void shunt_plain_exchanged_handler(int signal, const struct disposition *wanted, struct disposition *old)
+{
+	handler_exchanged(signal, wanted, old);
+}
+
+void shunt_plain_jumping(const struct __jmp_buf_tag *target)
+{
+	handler_frames_leave_for(target);
+}
