@@ -319,19 +319,21 @@ static void expect_last_words(int fd)
 static void a_close_inside_libc_ends_the_connection(int how)
 {
 	struct peer peer = start_warm_peer(NULL, expect_last_words);
-	FILE *stream = how == CLOSEDIR ? NULL : fopen(null, "r");
-	DIR *folder = how == CLOSEDIR ? opendir("/") : NULL;
-	int fd = assert_ok(stream ? of_stream(stream) : of_folder(folder));
+	FILE *stream = fopen(null, "r");
+	DIR *folder = opendir("/");
+	int fd = assert_ok(how == CLOSEDIR ? of_folder(folder) : of_stream(stream));
 	assert_ok(dup2(peer.fd, fd));
 	stop_child(peer.pid);
 	send_by_ring(peer.fd, "last words");
 	assert_ok(close(peer.fd));
-	assert_ok(how == FCLOSE    ? fclose(stream)
-	          : how == FREOPEN ? of_stream(freopen(null, "r", stream))
-	                           : closedir(folder));
+	if (how == FREOPEN)
+		assert_non_null(freopen(null, "r", stream));
+	else
+		assert_ok(how == FCLOSE ? fclose(stream) : closedir(folder));
 	assert_fails(write(fd, "x", 1), EBADF);
 	continue_child(peer.pid);
 	expect_success(peer.pid);
+	exit_child(); /* with the stream or the folder still open */
 }
 
 static void arguments_and_errno_pass_through(void)
@@ -351,13 +353,30 @@ static void arguments_and_errno_pass_through(void)
 		assert_int_equal(errno, 0);
 }
 
+static bool opened_before_constructors;
+
+static void open_before_constructors(void)
+{
+	int fd = open(null, O_RDONLY), by_number = (int)syscall(SYS_openat, AT_FDCWD, null, O_RDONLY);
+	opened_before_constructors = close(fd) == 0 && close(by_number) == 0;
+}
+
+__attribute__((section(".preinit_array"), used)) static void (*const earliest)(void) = open_before_constructors;
+
+static void files_open_before_any_constructor(void)
+{
+	assert_true(opened_before_constructors);
+}
+
 #define FINDS_ROOM(opener, numbers, call) CASE_WITH(finds_room, opener),
 #define REUSES(opener, numbers, call) CASE_WITH(reuses_a_number_that_was_closed_unseen, opener),
 
 int main(int argc, char **argv)
 {
+	/* clang-format off */
 	static const struct test_case cases[] = {
-		CASE(freopen_finds_room), CASE(the_real_limit_still_gives_emfile),
+		CASE(freopen_finds_room),
+		CASE(the_real_limit_still_gives_emfile),
 		CASE(the_last_numbers_are_free_for_unseen_calls),
 		CASE_WITH(a_lowered_limit_is_all_the_programs, SETRLIMIT),
 		CASE_WITH(a_lowered_limit_is_all_the_programs, PRLIMIT),
@@ -365,10 +384,11 @@ int main(int argc, char **argv)
 		CASE(other_opens_and_limits_leave_the_ring_alone),
 		CASE_WITH(a_close_inside_libc_ends_the_connection, FCLOSE),
 		CASE_WITH(a_close_inside_libc_ends_the_connection, FREOPEN),
-		CASE_WITH(a_close_inside_libc_ends_the_connection, CLOSEDIR), CASE(arguments_and_errno_pass_through),
-		/* clang-format off */
+		CASE_WITH(a_close_inside_libc_ends_the_connection, CLOSEDIR),
+		CASE(arguments_and_errno_pass_through),
+		CASE(files_open_before_any_constructor),
 		OPENERS(FINDS_ROOM) OPENERS(REUSES) RECEIVERS(REUSES)
-		/* clang-format on */
 	};
+	/* clang-format on */
 	return run_cases(cases, COUNT_OF(cases), argc, argv);
 }
