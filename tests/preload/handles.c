@@ -141,7 +141,7 @@ enum { ORDINARY, DEEP_BINDING, OWN_NAMESPACE };
 static void a_plugin_writes_between_the_programs_writes(int how)
 {
 	if (how != ORDINARY && sanitized())
-		skip_case(); /* whose runtimes refuse both */
+		skip_by_design("the runtime of a sanitizer refuses such a plug-in");
 	struct pair pair = open_pair();
 	send_by_ring(pair.client, "A");
 	void *plugin = how == OWN_NAMESPACE ? dlmopen(LM_ID_NEWLM, PLUGIN, RTLD_NOW)
