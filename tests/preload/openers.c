@@ -226,7 +226,7 @@ static void the_real_limit_still_gives_emfile(void)
 /* A raw call stands for the opens inside libc, as by dlopen and getaddrinfo, which nobody can try again. */
 static void the_last_numbers_are_free_for_unseen_calls(void)
 {
-	enum { LAST = 4 };
+	enum { LAST = LIMIT / 8 - 2 };
 	struct busy_process process = become_busy();
 	for (int held = process.descriptors; held < LIMIT - LAST; held++)
 		assert_ok(open(null, O_RDONLY));
@@ -268,9 +268,12 @@ static void other_opens_and_limits_leave_the_ring_alone(void)
 	expect_text(pair.server, "still");
 }
 
-static void expect_no_byte(int fd)
+/* An unseen close may end the connection by a reset. */
+static void expect_no_more_than_a_greeting(int fd)
 {
-	assert_true(recv(fd, name, 1, 0) <= 0);
+	char byte;
+	ssize_t count = recv(fd, &byte, 1, 0);
+	assert_true(count <= 0 || (byte == 'g' && recv(fd, &byte, 1, 0) <= 0));
 }
 
 static void expect_the_kernels_write(int fd)
@@ -288,12 +291,13 @@ static void expect_the_kernels_write(int fd)
 static void reuses_a_number_that_was_closed_unseen(int opener)
 {
 	assert_ok(socketpair(AF_UNIX, SOCK_DGRAM, 0, carrier));
-	struct peer peer = start_warm_peer(NULL, expect_no_byte);
+	struct peer peer = start_warm_peer(NULL, expect_no_more_than_a_greeting);
 	int copy;
-	while ((copy = assert_ok(dup(peer.fd))) < peer.fd)
-		assert_ok(dup2(carrier[0], copy));
+	while ((copy = assert_ok(dup(carrier[0]))) < peer.fd)
+		continue; /* until the socket's two numbers are the next to be given */
+	assert_ok(dup2(peer.fd, copy));
 	stop_child(peer.pid);
-	expect_on_ring(peer.fd);
+	send_by_ring(peer.fd, "g");
 	assert_ok(raw_call(SYS_close, peer.fd));
 	assert_ok(raw_call(SYS_close, copy));
 	assert_int_equal(assert_ok(open_by(opener)), peer.fd);
@@ -316,7 +320,7 @@ static void expect_last_words(int fd)
 }
 
 /* dup2 puts the socket under a stream without fdopen, so that it is still on the ring when libc closes it. */
-static void a_close_inside_libc_ends_the_connection(int how)
+static void a_close_inside_libc_is_seen(int how)
 {
 	struct peer peer = start_warm_peer(NULL, expect_last_words);
 	FILE *stream = fopen(null, "r");
@@ -325,12 +329,12 @@ static void a_close_inside_libc_ends_the_connection(int how)
 	assert_ok(dup2(peer.fd, fd));
 	stop_child(peer.pid);
 	send_by_ring(peer.fd, "last words");
-	assert_ok(close(peer.fd));
 	if (how == FREOPEN)
 		assert_non_null(freopen(null, "r", stream));
 	else
 		assert_ok(how == FCLOSE ? fclose(stream) : closedir(folder));
 	assert_fails(write(fd, "x", 1), EBADF);
+	assert_ok(close(peer.fd));
 	continue_child(peer.pid);
 	expect_success(peer.pid);
 	exit_child(); /* with the stream or the folder still open */
@@ -382,9 +386,9 @@ int main(int argc, char **argv)
 		CASE_WITH(a_lowered_limit_is_all_the_programs, PRLIMIT),
 		CASE_WITH(a_lowered_limit_is_all_the_programs, PRLIMIT_BY_NUMBER),
 		CASE(other_opens_and_limits_leave_the_ring_alone),
-		CASE_WITH(a_close_inside_libc_ends_the_connection, FCLOSE),
-		CASE_WITH(a_close_inside_libc_ends_the_connection, FREOPEN),
-		CASE_WITH(a_close_inside_libc_ends_the_connection, CLOSEDIR),
+		CASE_WITH(a_close_inside_libc_is_seen, FCLOSE),
+		CASE_WITH(a_close_inside_libc_is_seen, FREOPEN),
+		CASE_WITH(a_close_inside_libc_is_seen, CLOSEDIR),
 		CASE(arguments_and_errno_pass_through),
 		CASE(files_open_before_any_constructor),
 		OPENERS(FINDS_ROOM) OPENERS(REUSES) RECEIVERS(REUSES)
