@@ -60,7 +60,8 @@ static bool grow(void)
 	struct rlimit file_size = { 0 };
 	getrlimit(RLIMIT_FSIZE, &file_size); /* past which ftruncate would raise SIGXFSZ */
 	if (ledger.chunk_count == CHUNKS_MAX || file_size.rlim_cur < offset + CHUNK_SIZE ||
-	    (ledger.fd < 0 && !create()) || sys(SYS_ftruncate, ledger.fd, offset + CHUNK_SIZE) != 0)
+	    (ledger.fd < 0 && (ledger.chunk_count > 0 || !create())) ||
+	    sys(SYS_ftruncate, ledger.fd, offset + CHUNK_SIZE) != 0)
 		return false;
 	void *chunk = mmap(NULL, CHUNK_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED, ledger.fd, (off_t)offset);
 	if (chunk == MAP_FAILED)
@@ -199,5 +200,13 @@ void ledger_step_aside(int fd)
 		own_fd_close(&ledger.fd);
 		ledger.fd = moved < 0 ? -1 : moved;
 	}
+	leave(&signals);
+}
+
+void ledger_give_back_descriptor(void)
+{
+	struct held_signals signals;
+	enter(&signals);
+	own_fd_close(&ledger.fd);
 	leave(&signals);
 }

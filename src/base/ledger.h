@@ -38,6 +38,8 @@ void ledger_show_rest(void);
 
 /* Gives the pages' descriptor another number if it has this one. */
 void ledger_step_aside(int fd);
+/* Closes it, for a program that has no other to spare. `shunt stat` then finds no pages. */
+void ledger_give_back_descriptor(void);
 
 static inline bool account_is_open(const struct account *account)
 {

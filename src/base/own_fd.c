@@ -11,7 +11,7 @@
 enum { WORD_BITS = 64, NUMBERS_MAX = 1 << 20 };
 
 /* A bit for each descriptor, changed under LEAF_DESCRIPTORS. */
-static _Atomic uint64_t private_bits[NUMBERS_MAX / WORD_BITS];
+static _Atomic uint64_t private_bits[NUMBERS_MAX / WORD_BITS], kept_bits[NUMBERS_MAX / WORD_BITS];
 static _Atomic int past_highest;
 
 static uint64_t bit_of(int fd)
@@ -34,17 +34,29 @@ int own_fd_next_private(int fd)
 
 static void unmark(int fd)
 {
-	if (own_fd_is_private(fd))
+	if (own_fd_is_private(fd)) {
 		private_bits[fd / WORD_BITS] &= ~bit_of(fd);
+		kept_bits[fd / WORD_BITS] &= ~bit_of(fd);
+	}
 }
 
-static void close_all_private(void)
+void own_fd_keep_in_child(int fd)
 {
+	kept_bits[fd / WORD_BITS] |= bit_of(fd);
+}
+
+static void close_in_child(void)
+{
+	int past_kept = 0;
 	for (int fd = 0; (fd = own_fd_next_private(fd)) >= 0; fd++) {
-		sys_close(fd);
-		unmark(fd);
+		if (kept_bits[fd / WORD_BITS] & bit_of(fd)) {
+			past_kept = fd + 1;
+		} else {
+			sys_close(fd);
+			unmark(fd);
+		}
 	}
-	past_highest = 0;
+	past_highest = past_kept;
 }
 
 /* Just above what select can name, where the limit allows: any higher would only grow the kernel's table. */
@@ -67,7 +79,7 @@ int own_fd_inherited(int fd)
 
 static int mark_private(int fd, bool moves)
 {
-	static struct fork_action on_fork = { .run = close_all_private };
+	static struct fork_action on_fork = { .run = close_in_child };
 	process_on_fork(&on_fork);
 	leaf_lock(LEAF_DESCRIPTORS);
 	fd = moves ? own_fd_inherited(fd) : fd;

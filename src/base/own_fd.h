@@ -13,6 +13,9 @@ int own_fd_private(int fd);
  */
 int own_fd_adopt(int fd);
 
+/* Has a forked child keep a private descriptor, which is then private there too. */
+void own_fd_keep_in_child(int fd);
+
 /* Closes a private descriptor, if *fd is one, and sets *fd to -1. */
 void own_fd_close(int *fd);
 /* Makes a private descriptor an inherited one, and hands it over: *fd becomes -1. */

@@ -14,7 +14,7 @@ bool sandbox_allows(long number);
 /* Whether every call that is not optional may be. False may pass, if descriptors or processes were short. */
 bool sandbox_allows_essentials(void);
 
-enum { SANDBOX_CALLS_MAX = 128 };
+enum { SANDBOX_CALLS_MAX = 160 };
 
 /* What one filter takes away. */
 struct sandbox_limits {

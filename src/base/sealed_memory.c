@@ -26,7 +26,7 @@ int sealed_memory_create(const char *name, size_t size)
 	return error ? error : fd;
 }
 
-int sealed_memory_map(int fd, size_t size, int protection, void **out)
+static int map_checked(int fd, size_t size, int protection, void *place, void **out)
 {
 	struct statfs filesystem = { 0 };
 	struct stat status = { 0 };
@@ -35,9 +35,19 @@ int sealed_memory_map(int fd, size_t size, int protection, void **out)
 	if (seals < 0 || (seals & SEALS) != SEALS || sys(SYS_fstatfs, fd, &filesystem) != 0 ||
 	    filesystem.f_type != TMPFS_MAGIC || sys(SYS_fstat, fd, &status) != 0 || (size_t)status.st_size != size)
 		return -EPROTO;
-	void *memory = mmap(NULL, size, protection, MAP_SHARED, fd, 0);
+	void *memory = mmap(place, size, protection, MAP_SHARED | (place ? MAP_FIXED : 0), fd, 0);
 	if (memory == MAP_FAILED)
 		return errno == EACCES || errno == EPERM ? -EPROTO : -ENOMEM;
 	*out = memory;
 	return 0;
+}
+
+int sealed_memory_map(int fd, size_t size, int protection, void **out)
+{
+	return map_checked(fd, size, protection, NULL, out);
+}
+
+int sealed_memory_map_over(int fd, size_t size, void *place)
+{
+	return map_checked(fd, size, PROT_READ | PROT_WRITE, place, &place);
 }

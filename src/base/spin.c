@@ -11,18 +11,24 @@ enum { DEBT_A_FAILURE = 8, FAILURES_FORGIVEN = 1, FAILURES_MAX = FAILURES_FORGIV
 
 void spin_begin(struct spin *spin, struct spin_habit *habit, uint64_t deadline, unsigned stride)
 {
+	spin_begin_for(spin, habit, settings()->spin_ns, deadline, stride);
+}
+
+ALWAYS_INLINE void spin_begin_for(struct spin *spin, struct spin_habit *habit, uint64_t duration, uint64_t deadline,
+                                  unsigned stride)
+{
 	*spin = (struct spin){ .habit = habit, .stride = stride, .countdown = 1 };
 	uint16_t skip = atomic_load_explicit(&habit->waits_to_skip, memory_order_relaxed);
 	if (skip > 0) {
 		atomic_store_explicit(&habit->waits_to_skip, (uint16_t)(skip - 1), memory_order_relaxed);
-	} else if (settings()->spin_ns > 0) {
-		uint64_t until = clock_now() + settings()->spin_ns;
+	} else if (duration > 0) {
+		uint64_t until = clock_now() + duration;
 		spin->until = until < deadline ? until : deadline;
 		spin->countdown += stride;
 	}
 }
 
-static void note_failure(struct spin_habit *habit)
+void spin_habit_fail(struct spin_habit *habit)
 {
 	unsigned debt = atomic_load_explicit(&habit->debt, memory_order_relaxed) + (unsigned)DEBT_A_FAILURE;
 	debt = debt < FAILURES_MAX * DEBT_A_FAILURE ? debt : FAILURES_MAX * DEBT_A_FAILURE;
@@ -40,7 +46,7 @@ bool spin_check_clock(struct spin *spin)
 		return true;
 	}
 	if (spin->until != 0)
-		note_failure(spin->habit);
+		spin_habit_fail(spin->habit);
 	spin->until = 0;
 	spin->countdown = 1;
 	return false;

@@ -32,6 +32,8 @@ static inline void cpu_relax(void)
 
 /* The clock is read once in `stride` rounds. */
 void spin_begin(struct spin *spin, struct spin_habit *habit, uint64_t deadline, unsigned stride);
+/* The same, for at most `duration` rather than SHUNT_SPIN. */
+void spin_begin_for(struct spin *spin, struct spin_habit *habit, uint64_t duration, uint64_t deadline, unsigned stride);
 bool spin_check_clock(struct spin *spin);
 
 static inline bool spin_again(struct spin *spin)
@@ -39,11 +41,19 @@ static inline bool spin_again(struct spin *spin)
 	return --spin->countdown > 0 || spin_check_clock(spin);
 }
 
+/* A spin that runs out calls the first itself. */
+void spin_habit_fail(struct spin_habit *habit);
+
+static inline void spin_habit_repay(struct spin_habit *habit)
+{
+	uint16_t debt = atomic_load_explicit(&habit->debt, memory_order_relaxed);
+	if (debt)
+		atomic_store_explicit(&habit->debt, (uint16_t)(debt - 1), memory_order_relaxed);
+}
+
 static inline void spin_paid(struct spin *spin)
 {
-	uint16_t debt = atomic_load_explicit(&spin->habit->debt, memory_order_relaxed);
-	if (debt)
-		atomic_store_explicit(&spin->habit->debt, (uint16_t)(debt - 1), memory_order_relaxed);
+	spin_habit_repay(spin->habit);
 }
 
 /* For waiting on a thread that is never long, and wakes nobody: spins, then yields, then naps. */

@@ -1,22 +1,16 @@
 #include "setup/peer_socket.h"
 
 #include <netinet/in.h>
+#include <netinet/tcp.h>
 
 #include <linux/inet_diag.h>
 #include <linux/netlink.h>
 #include <linux/sock_diag.h>
-#include <linux/sockios.h>
-#include <linux/tcp.h>
 #include <string.h>
-#include <sys/ioctl.h>
 
 #include "base/address.h"
 #include "base/identity.h"
 #include "base/sys.h"
-
-/* <linux/tcp.h> lacks these, and <netinet/tcp.h> lacks the counters. */
-enum { STATE_ESTABLISHED = 1, STATE_SYN_SENT, STATE_SYN_RECEIVED, STATE_CLOSED = 7, STATE_LISTENING = 10 };
-enum { COUNT_TRIES = 16 };
 
 uint64_t socket_cookie(int fd)
 {
@@ -70,7 +64,7 @@ static int look_up(int netlink, const union ip_address *local, const union ip_ad
 	if (sender.nl_pid != 0 || answer.header.nlmsg_type != SOCK_DIAG_BY_FAMILY || (size_t)size < sizeof answer)
 		return -EPROTO;
 	*out = answer.found;
-	return out->idiag_state == STATE_LISTENING || out->id.idiag_dport != remote->v4.sin_port ? -ENOENT : 0;
+	return out->idiag_state == TCP_LISTEN || out->id.idiag_dport != remote->v4.sin_port ? -ENOENT : 0;
 }
 
 static uint64_t cookie_of(const struct inet_diag_msg *socket)
@@ -80,9 +74,9 @@ static uint64_t cookie_of(const struct inet_diag_msg *socket)
 
 static int judge(const struct inet_diag_msg *own, const struct inet_diag_msg *peer)
 {
-	if (peer->idiag_state == STATE_SYN_RECEIVED || (peer->idiag_state == STATE_ESTABLISHED && !peer->idiag_inode))
+	if (peer->idiag_state == TCP_SYN_RECV || (peer->idiag_state == TCP_ESTABLISHED && !peer->idiag_inode))
 		return -EAGAIN;
-	if (own->idiag_state != STATE_ESTABLISHED || peer->idiag_state != STATE_ESTABLISHED ||
+	if (own->idiag_state != TCP_ESTABLISHED || peer->idiag_state != TCP_ESTABLISHED ||
 	    cookie_of(own) == cookie_of(peer))
 		return -ESHUTDOWN;
 	return uid_names_one_user(peer->idiag_uid) ? 0 : -EUSERS;
@@ -107,36 +101,4 @@ int peer_socket_find(int fd, struct peer_socket *out)
 		return error;
 	*out = (struct peer_socket){ cookie_of(&own), cookie_of(&peer), peer.idiag_uid };
 	return judge(&own, &peer);
-}
-
-static int read_info(int fd, struct tcp_info *info)
-{
-	socklen_t size = sizeof *info;
-	int error = sys(SYS_getsockopt, fd, IPPROTO_TCP, TCP_INFO, info, &size);
-	return error ? error : size < offsetof(struct tcp_info, tcpi_segs_out) ? -ENOSYS : 0;
-}
-
-int tcp_counts_read(int fd, bool was_accepted, struct tcp_counts *out)
-{
-	struct tcp_info before, after = { 0 };
-	int queued = 0, unread = 0, error = read_info(fd, &after);
-	/* A queue's length and its counter cannot be read in one call. */
-	for (int try = 0; !error && try < COUNT_TRIES; try++) {
-		before = after;
-		if ((error = sys(SYS_ioctl, fd, SIOCOUTQ, &queued)) || (error = sys(SYS_ioctl, fd, SIOCINQ, &unread)) ||
-		    (error = read_info(fd, &after)))
-			break;
-		if (before.tcpi_bytes_acked != after.tcpi_bytes_acked ||
-		    before.tcpi_bytes_received != after.tcpi_bytes_received || before.tcpi_state != after.tcpi_state)
-			continue;
-		*out = (struct tcp_counts){ .sent = after.tcpi_bytes_acked + (uint32_t)queued -
-			                            !was_accepted, /* the SYN */
-			                    .received = after.tcpi_bytes_received - (uint32_t)unread,
-			                    .queued = (uint32_t)queued,
-			                    .segment_size = after.tcpi_snd_mss,
-			                    .is_established = after.tcpi_state == STATE_ESTABLISHED,
-			                    .is_reset = after.tcpi_state == STATE_CLOSED };
-		return 0;
-	}
-	return error ? error : -EAGAIN;
 }

@@ -7,12 +7,13 @@
 #include "base/fd_passing.h"
 #include "base/own_fd.h"
 #include "base/sys.h"
-#include "paths/shm/recallable.h"
+#include "paths/shm/plain_ring.h"
 #include "setup/peer_socket.h"
 
-#define GREETING_TAG                                                                                                   \
-	UINT64_C(0x0001707574686e73) /* in the top 16 bits, version 1 of this and of the memory's layout               \
-	                              */
+/* The top 16 bits are the version of the greeting and of the memory's layout. The meeting's name has none, so that two
+ * releases find each other and can say why they stay on TCP. */
+#define GREETING_TAG UINT64_C(0x0002707574686e73)
+#define GREETING_VERSION_MASK (UINT64_C(0xffff) << 48)
 
 enum { BACKLOG = 8 };
 
@@ -51,7 +52,7 @@ static int greet(int channel, const struct peer_socket *peer, int *memory)
 	const struct greeting greeting = { GREETING_TAG, peer->own_cookie };
 	if (!is_owner(channel, peer))
 		return -EBUSY;
-	if ((*memory = recallable_pair_create()) < 0)
+	if ((*memory = plain_rings_create()) < 0)
 		return *memory;
 	ssize_t sent = send_with_fds(channel, &greeting, sizeof greeting, (int[]){ *memory, -1 });
 	if (sent == sizeof greeting)
@@ -107,12 +108,16 @@ static int hear(int channel, const struct peer_socket *peer, int *memory)
 		return -EINPROGRESS;
 	bool is_sound = got == sizeof greeting && greeting.tag == GREETING_TAG && greeting.cookie == peer->cookie;
 	sys_close(fds[1]);
-	if (!is_sound) {
-		sys_close(fds[0]);
-		return got > 0 ? -EPROTO : -ECONNREFUSED;
-	}
 	*memory = fds[0];
-	return fds[0] < 0 ? -EMFILE : 0;
+	if (is_sound && *memory >= 0)
+		return 0;
+	sys_close(fds[0]);
+	if (got <= 0)
+		return -ECONNREFUSED;
+	if (greeting.tag != GREETING_TAG && ((greeting.tag ^ GREETING_TAG) & ~GREETING_VERSION_MASK) == 0)
+		return -EPROTONOSUPPORT;
+	tryst_decline(channel);
+	return is_sound ? -EMFILE : -EPROTO;
 }
 
 static int look_for_guest(struct tryst *tryst, int tcp_fd, int *memory)
@@ -137,4 +142,9 @@ int tryst_keep(struct tryst *tryst, int tcp_fd, bool may_listen, int *memory)
 void tryst_give_up(struct tryst *tryst)
 {
 	own_fd_close(&tryst->fd);
+}
+
+void tryst_decline(int channel)
+{
+	sys_send(channel, "", 1, 0);
 }

@@ -12,7 +12,9 @@ struct tryst {
 /* 0 when the peer has been met: tryst->fd is then the channel to it, *memory is a descriptor for the caller to close,
  * and has_guest says that we came first.
  * -EINPROGRESS while it is listening: call again later. Any other failure leaves nothing open:
- * -ECONNREFUSED if the peer is not there and we may not listen, -EBUSY if a stranger holds the name, -EPROTO for a
- * peer of another version, or as peer_socket_find. */
+ * -ECONNREFUSED if the peer is not there and we may not listen, -EBUSY if a stranger holds the name, -EPROTONOSUPPORT
+ * for a peer of another version, -EPROTO for a greeting that makes no sense, or as peer_socket_find. */
 int tryst_keep(struct tryst *tryst, int tcp_fd, bool may_listen, int *memory);
 void tryst_give_up(struct tryst *tryst);
+/* Before closing a channel whose greeting has been read. Without this the peer takes us for another version. */
+void tryst_decline(int channel);

@@ -33,10 +33,9 @@ def test_filter_on_process_vm(shunt, call, action, deed):
 
 @FILTERS
 def test_filter_on_membarrier(shunt, action, deed):
-    report = doctor(shunt, preexec_fn=filtered("membarrier", action), status=1 if action == KILL else 3)
-    report.expect("membarrier", "failed" if action == KILL else "warning", f"seccomp filter {deed}", "allow membarrier")
-    if action == KILL:
-        report.expect("tcp", "failed", "membarrier", "allow membarrier")
+    report = doctor(shunt, preexec_fn=filtered("membarrier", action), status=3)
+    report.expect("membarrier", "warning", f"seccomp filter {deed}", "allow membarrier")
+    report.expect("tcp", "ok")
 
 
 @pytest.mark.parametrize("error, remedy", [(errno.EAFNOSUPPORT, "RestrictAddressFamilies"),

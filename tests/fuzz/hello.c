@@ -11,7 +11,7 @@
 #include "fuzz/harness/service.h"
 #include "fuzz/harness/target.h"
 #include "paths/rdma/rdma.h"
-#include "paths/shm/recallable.h"
+#include "paths/shm/plain_ring.h"
 #include "setup/dial.h"
 #include "setup/greeter.h"
 #include "setup/invite.h"
@@ -249,9 +249,9 @@ static void play_inviter(void)
 static void play_guest(void)
 {
 	char greeting[GREETING_MAX];
-	struct recallable_pair pair;
+	struct plain_rings pair;
 	bool is_spoilt;
-	int channel[2], sent_fd = maybe_spoil(recallable_pair_create(), &is_spoilt), memory_fd = -1;
+	int channel[2], sent_fd = maybe_spoil(plain_rings_create(), &is_spoilt), memory_fd = -1;
 	size_t size = take_misdeed(script) ? take_size(script, greeting_size) : greeting_size;
 	connect_unix_pair(channel);
 	struct tryst tryst = { .fd = own_fd_private(channel[1]), .has_guest = true };
@@ -260,11 +260,11 @@ static void play_guest(void)
 	require(send_with_fds(channel[0], greeting, size, (int[]){ sent_fd, take_flag(script) ? listener : -1 }) > 0);
 	int error = tryst_keep(&tryst, tcp_ends[0], true, &memory_fd);
 	bool is_sound = size == greeting_size && memcmp(greeting, sound_greeting, size) == 0;
-	require(is_sound ? error == 0 || sent_fd < 0 : error == -EPROTO && tryst.fd < 0);
+	require(is_sound ? error == 0 || sent_fd < 0 : (error == -EPROTO || error == -EPROTONOSUPPORT) && tryst.fd < 0);
 	if (!error) {
-		require((recallable_pair_map(memory_fd, false, -1, &pair) != 0) == is_spoilt);
+		require((plain_rings_map(memory_fd, false, &pair) != 0) == is_spoilt);
 		if (!is_spoilt)
-			recallable_pair_unmap(&pair);
+			plain_rings_unmap(&pair);
 		close(memory_fd);
 	}
 	tryst_give_up(&tryst);

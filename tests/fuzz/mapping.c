@@ -1,5 +1,5 @@
 /* A peer that rewrites the shared mapping while it is in use: a declared link's rings and guard words, and the
- * recallable rings of an upgrade. Until the first scribble every byte must be right. After it, each call must still
+ * rings of a plain socket. Until the first scribble every byte must be right. After it, each call must still
  * return, within its buffers and within the mapping. */
 #include <poll.h>
 #include <stdlib.h>
@@ -14,7 +14,7 @@
 #include "fuzz/harness/target.h"
 #include "paths/link.h"
 #include "paths/shm/alarm.h"
-#include "paths/shm/recallable.h"
+#include "paths/shm/plain_ring.h"
 #include "paths/shm/segment.h"
 #include "paths/shm/shm.h"
 #include "paths/short_cuts.h"
@@ -44,7 +44,7 @@ static struct fenced *fenced_at(const void *start)
 
 void *__wrap_mmap(void *address, size_t size, int protection, int flags, int fd, off_t offset)
 {
-	struct fenced *slot = fd < 0 || address || !script ? NULL : fenced_at(NULL);
+	struct fenced *slot = !(flags & MAP_SHARED) || address || !script ? NULL : fenced_at(NULL);
 	if (!slot)
 		return __real_mmap(address, size, protection, flags, fd, offset);
 	*slot = (struct fenced){ __real_mmap(NULL, size + FENCE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), size };
@@ -333,39 +333,38 @@ static void play_link(unsigned lanes)
 /* ---- An upgrade's rings ---- */
 
 struct direction {
-	struct recallable_pair *writer, *reader;
+	struct plain_rings *writer, *reader;
 	uint64_t written, read, seen_to;
 	bool is_closed;
 };
 
-static void write_recallable(struct direction *direction, size_t wanted)
+static void write_plain(struct direction *direction, size_t wanted)
 {
 	size_t size = wanted;
-	uint64_t position;
-	char *room = direction->is_closed ? NULL : recallable_reserve(&direction->writer->out, &size);
+	char *room = plain_ring_reserve(&direction->writer->out, &size);
 	if (!room)
 		return;
 	require(size > 0 && size <= wanted && is_within(direction->writer->mapping, room, size));
 	memcpy(room, pattern_at(direction->written), size);
 	maybe_scribble();
-	require(recallable_commit(&direction->writer->out, size, &position) || script->has_damaged);
-	direction->written += size;
+	bool is_accepted = plain_ring_commit(&direction->writer->out, size) != COMMIT_REFUSED;
+	require(is_accepted != direction->is_closed || script->has_damaged);
+	direction->written += is_accepted ? size : 0;
 }
 
-static void read_recallable(struct direction *direction, size_t size)
+static void read_plain(struct direction *direction, size_t size)
 {
 	static const int choices[] = { 0, 0, MSG_PEEK, MSG_TRUNC };
+	struct plain_ring *in = &direction->reader->in;
 	int flags = choices[take_below(script, COUNT_OF(choices))];
 	char *buffer = malloc(size);
 	struct iov_cursor to = iov_of_buffer(buffer, size);
-	ssize_t count = flags ? 0 : recallable_read_one(&direction->reader->in, &to);
+	ssize_t count = flags ? 0 : (ssize_t)plain_ring_read_one(in, buffer, size);
 	if (count == 0)
-		count = recallable_read(&direction->reader->in, &to, flags);
-	require(count <= (ssize_t)size && (count >= 0 || count == -EPIPE || count == -EPROTO));
-	if (!script->has_damaged)
-		require(count == (direction->is_closed
-		                          ? -EPIPE
-		                          : (ssize_t)min_size(size, direction->written - direction->read)));
+		count = plain_ring_read(in, &to, flags,
+		                        RING_LIVE | (direction->is_closed ? RING_CLOSED | RING_CLAIMED : 0));
+	require(count <= (ssize_t)size && (count >= 0 || count == -ESTALE || count == -EPROTO));
+	require(script->has_damaged || count == (ssize_t)min_size(size, direction->written - direction->read));
 	if (count > 0 && flags != MSG_TRUNC)
 		check_bytes(direction->read, buffer, (size_t)count);
 	direction->read += count > 0 && flags != MSG_PEEK ? (size_t)count : 0;
@@ -373,14 +372,19 @@ static void read_recallable(struct direction *direction, size_t size)
 }
 
 /* What is replayed is exactly what was not read. */
-static void recall(struct direction *direction)
+static void close_and_replay(struct direction *direction)
 {
-	struct recallable *out = &direction->writer->out;
-	struct ring_place place = recallable_close(out);
+	struct plain_ring *out = &direction->writer->out;
+	struct ring_place place = { 0 };
 	struct iovec pieces[8];
 	uint64_t replayed = direction->read;
+	if (direction->is_closed)
+		return;
 	direction->is_closed = true;
-	for (int used; (used = recallable_describe(out, &place, pieces, COUNT_OF(pieces))) > 0; maybe_scribble()) {
+	require((plain_ring_close(out) && plain_ring_claim(out, &place)) || script->has_damaged);
+	for (int used; replayed - direction->read <= PLAIN_RING_SIZE &&
+	               (used = plain_ring_describe(out, &place, pieces, COUNT_OF(pieces))) > 0;
+	     maybe_scribble()) {
 		for (int i = 0; i < used; replayed += pieces[i++].iov_len) {
 			require(is_within(direction->writer->mapping, pieces[i].iov_base, pieces[i].iov_len));
 			check_bytes(replayed, pieces[i].iov_base, pieces[i].iov_len);
@@ -391,43 +395,47 @@ static void recall(struct direction *direction)
 
 static void act_on_direction(struct direction *direction)
 {
-	struct recallable *in = &direction->reader->in, *out = &direction->writer->out;
+	struct plain_ring *in = &direction->reader->in, *out = &direction->writer->out;
 	size_t kind = take_below(script, 64);
 	if (kind < 30) {
-		write_recallable(direction, take_flag(script) ? BYTES_MAX : take_size(script, BYTES_MAX));
+		write_plain(direction, take_flag(script) ? BYTES_MAX : take_size(script, BYTES_MAX));
 	} else if (kind < 54) {
-		read_recallable(direction, take_size(script, RECALLABLE_SIZE));
+		read_plain(direction, take_size(script, PLAIN_RING_SIZE));
 	} else if (kind < 60) {
-		size_t unread = recallable_unread(in);
-		bool has_record = recallable_has_record(in);
-		require(unread <= (size_t)2 * RECALLABLE_SIZE);
+		size_t unread = plain_ring_unread(in);
+		bool has_record = plain_ring_has_record(in);
+		require(unread <= (size_t)2 * PLAIN_RING_SIZE);
 		require(script->has_damaged ||
 		        (unread == direction->written - direction->read && has_record == (unread > 0)));
-		recallable_has_grown(in, &direction->seen_to);
+		plain_ring_has_grown(in, &direction->seen_to);
 	} else if (kind < 63) {
-		recallable_ask_for_room(out, take_flag(script) ? ALARM_FUTEX : ALARM_BELL);
-		require(recallable_has_room(out) || script->has_damaged || direction->written > direction->read);
+		require(plain_ring_has_room(out) || script->has_damaged || direction->is_closed ||
+		        direction->written > direction->read);
 	} else {
-		recall(direction);
+		close_and_replay(direction);
 	}
 }
 
-static void play_upgrade(void)
+static void play_plain_socket(void)
 {
-	struct recallable_pair pairs[2];
-	struct direction directions[] = { { .writer = &pairs[0], .reader = &pairs[1] },
-		                          { .writer = &pairs[1], .reader = &pairs[0] } };
-	memory_fd = recallable_pair_create();
+	struct plain_rings ends[2];
+	struct direction directions[] = { { .writer = &ends[0], .reader = &ends[1] },
+		                          { .writer = &ends[1], .reader = &ends[0] } };
+	memory_fd = plain_rings_create();
 	for (int i = 0; i < 2; i++)
-		require(recallable_pair_map(memory_fd, i, -1, &pairs[i]) == 0);
+		require(plain_rings_map(memory_fd, i, &ends[i]) == 0);
+	for (int i = 0; i < 2; i++) {
+		plain_ring_consent(&ends[i].in, 0);
+		require(plain_ring_open(&ends[!i].out, 0));
+	}
 	while (script->left > 0) {
 		maybe_scribble();
 		act_on_direction(&directions[take_flag(script)]);
 	}
 	for (int i = 0; i < 2; i++)
-		recall(&directions[i]);
+		close_and_replay(&directions[i]);
 	for (int i = 0; i < 2; i++)
-		recallable_pair_unmap(&pairs[i]);
+		plain_rings_unmap(&ends[i]);
 }
 
 static void run(struct input *input)
@@ -438,7 +446,7 @@ static void run(struct input *input)
 	if (lanes)
 		play_link(lanes);
 	else
-		play_upgrade();
+		play_plain_socket();
 	close(memory_fd);
 	script = NULL;
 }

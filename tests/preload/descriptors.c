@@ -212,7 +212,6 @@ static void a_blocked_writer_outlives_a_close(void)
 	skip_under_thread_sanitizer("it calls the close itself a race");
 	struct pair pair = open_tight_pair();
 	struct task *writer = start_blocked(send_beyond_buffers, pair.client);
-	expect_on_ring(pair.client);
 	assert_ok(close(pair.client));
 	struct pair next = open_pair();
 	assert_int_equal(count_until_clean_end(pair.server), BEYOND_BUFFERS);

@@ -7,14 +7,6 @@
 enum { HUGE_WRITE = 32 * MIB, PIECE = 64 * KIB };
 enum { COLD, WARM };
 
-static void expect_mostly_off_tcp(int fd, size_t received)
-{
-	if (!on_preload() || tcp_bytes_received(fd) < received / 2)
-		return;
-	print_error("%lu of %zu bytes came by TCP\n", tcp_bytes_received(fd), received);
-	doubt_case();
-}
-
 static void write_once(int fd)
 {
 	uint8_t *bytes = shared_memory(HUGE_WRITE);
@@ -23,14 +15,13 @@ static void write_once(int fd)
 	assert_int_equal(write(fd, bytes, HUGE_WRITE), HUGE_WRITE);
 }
 
-static void one_huge_write_to_a_slow_reader_leaves_tcp(void)
+static void one_huge_write_to_a_slow_reader_keeps_every_byte(int warmth)
 {
-	struct peer peer = start_peer(NULL, write_once);
+	struct peer peer = (warmth == WARM ? start_warm_peer : start_peer)(NULL, write_once);
 	for (size_t at = 0; at < HUGE_WRITE; at += PIECE) {
 		expect_pattern(peer.fd, at, PIECE);
 		usleep(200);
 	}
-	expect_mostly_off_tcp(peer.fd, HUGE_WRITE);
 	finish_peer(peer);
 }
 
@@ -50,7 +41,7 @@ static void write_then_read(int fd)
 	expect_pattern(fd, 0, MIB);
 }
 
-/* TCP's buffers hold this much and the ring does not, so only the way back saves it from deadlock. */
+/* TCP's buffers hold this much and the ring does not, so only leaving saves it from deadlock. */
 static void both_ends_write_a_mebibyte_before_reading(int how)
 {
 	struct peer peer = (how == WARM ? start_warm_peer : start_peer)(NULL, write_then_read);
@@ -145,7 +136,8 @@ static void a_pending_cancellation_comes_before_the_bytes(int warmth)
 int main(int argc, char **argv)
 {
 	static const struct test_case cases[] = {
-		CASE(one_huge_write_to_a_slow_reader_leaves_tcp),
+		CASE_WITH(one_huge_write_to_a_slow_reader_keeps_every_byte, COLD),
+		CASE_WITH(one_huge_write_to_a_slow_reader_keeps_every_byte, WARM),
 		CASE(one_huge_read_spans_the_switch),
 		CASE_WITH(both_ends_write_a_mebibyte_before_reading, COLD),
 		CASE_WITH(both_ends_write_a_mebibyte_before_reading, WARM),

@@ -108,7 +108,6 @@ static void a_handler_closes_under_a_write(void)
 	target = pair.client;
 	handle_signal(SIGUSR1, close_in_handler, NO_RESTART);
 	struct task *writer = start_blocked(send_beyond_buffers, pair.client);
-	expect_on_ring(pair.client);
 	signal_blocked(writer);
 	long sent = assert_ok(finish_woken(writer));
 	assert_int_equal(count_until_clean_end(pair.server), sent);
@@ -132,7 +131,8 @@ static void leave_by_jump(task_call *call, int fd)
 	call_to_leave = call;
 	handle_signal(SIGUSR1, jump_out, NO_RESTART);
 	struct task *task = start_blocked(call_until_jump, fd);
-	expect_on_ring(fd);
+	if (call != send_beyond_buffers) /* which has gone on over TCP by the time that it blocks */
+		expect_on_ring(fd);
 	signal_blocked(task);
 	assert_int_equal(finish_woken(task), 0);
 }

@@ -42,7 +42,6 @@ static void siocoutq_falls_to_zero_once_all_is_read(void)
 	assert_in_range(ask(pair.client, SIOCOUTQ), 1, sent);
 	expect_pattern(pair.server, 0, sent);
 	eventually(ask(pair.client, SIOCOUTQ) == 0);
-	expect_on_ring(pair.client);
 }
 
 static void tcp_info_counts_each_byte_once(void)
@@ -97,7 +96,7 @@ static void send_limits_are_the_same_after_the_way_back(void)
 	struct pair pair = open_sized_pair(8 * KIB);
 	set_option(pair.client, IPPROTO_TCP, TCP_NOTSENT_LOWAT, LOW_WATER);
 	int buffer = get_option(pair.client, SOL_SOCKET, SO_SNDBUF);
-	size_t sent = assert_ok(send(pair.client, pattern_at(0), BEYOND_BUFFERS, MSG_DONTWAIT));
+	size_t sent = assert_ok(send(pair.client, pattern_at(0), 200 * KIB, MSG_DONTWAIT));
 	expect_on_ring(pair.client);
 	assert_ok(shutdown(pair.client, SHUT_WR));
 	assert_int_equal(get_option(pair.client, SOL_SOCKET, SO_SNDBUF), buffer);

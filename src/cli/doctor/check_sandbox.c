@@ -22,8 +22,6 @@ void check_membarrier(struct examination *examination, struct finding *finding)
 {
 	if (!calls_explain(&examination->calls, 1U << CALL_MEMBARRIER, finding))
 		finding_set(finding, VERDICT_OK, "available");
-	else if (examination->calls.killing & 1U << CALL_MEMBARRIER)
-		finding_set(finding, VERDICT_FAILED, "a program that uses shunt is killed");
 	else
 		finding_set(finding, VERDICT_WARNING, "unavailable, so every call pays for atomic instructions");
 }

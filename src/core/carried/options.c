@@ -5,29 +5,8 @@
 #include <netinet/tcp.h>
 #include <sys/ioctl.h>
 
-#include "core/plain/modes.h"
-
-/* Those that TCP alone can honour. */
-static const struct {
-	int level, name;
-	int harmless_up_to; /* as a value; -1 where it is not a number */
-	const char *text;
-} kernel_only[] = {
-	{ SOL_SOCKET, SO_RCVLOWAT, 1, "SO_RCVLOWAT" },
-	{ SOL_SOCKET, SO_ZEROCOPY, 0, "SO_ZEROCOPY" },
-	{ SOL_SOCKET, SO_TIMESTAMPING, 0, "SO_TIMESTAMPING" },
-	{ SOL_SOCKET, SO_PEEK_OFF, -1, "SO_PEEK_OFF" },
-	{ SOL_SOCKET, SO_BINDTODEVICE, -1, "SO_BINDTODEVICE" },
-	{ SOL_SOCKET, SO_BINDTOIFINDEX, 0, "SO_BINDTOIFINDEX" },
-	{ SOL_SOCKET, SO_ATTACH_FILTER, -1, "a socket filter" },
-	{ SOL_SOCKET, SO_ATTACH_BPF, -1, "a socket filter" },
-	{ IPPROTO_TCP, TCP_ULP, -1, "kernel TLS" },
-	{ IPPROTO_TCP, TCP_INQ, 0, "TCP_INQ" },
-	{ IPPROTO_TCP, TCP_MD5SIG, -1, "TCP_MD5SIG" },
-	{ IPPROTO_TCP, TCP_MD5SIG_EXT, -1, "TCP_MD5SIG" },
-	{ IPPROTO_TCP, TCP_REPAIR, 0, "TCP_REPAIR" },
-	{ IPPROTO_TCP, TCP_FASTOPEN_CONNECT, 0, "TCP_FASTOPEN_CONNECT" },
-};
+#include "core/plain/options.h"
+#include "core/plain/tcp.h"
 
 void options_follow_kernel(struct sock *sock)
 {
@@ -77,22 +56,9 @@ static int call_kernel(int fd, bool changes, long number, long a, long b, long c
 	return result;
 }
 
-static const char *kernel_only_use(int level, int name, const void *value, socklen_t size)
-{
-	int number = INT_MAX;
-	for (size_t i = 0; i < COUNT_OF(kernel_only); i++) {
-		if (kernel_only[i].level != level || kernel_only[i].name != name)
-			continue;
-		if (value && size >= sizeof number && kernel_only[i].harmless_up_to >= 0)
-			memcpy(&number, value, sizeof number);
-		return number >= 0 && number <= kernel_only[i].harmless_up_to ? NULL : kernel_only[i].text;
-	}
-	return NULL;
-}
-
 int shunt_carried_set_option(int fd, int level, int name, const void *value, socklen_t size)
 {
-	const char *use = name_of(fd) ? kernel_only_use(level, name, value, size) : NULL;
+	const char *use = name_of(fd) ? option_needing_kernel(level, name, value, size, true) : NULL;
 	int error = use ? shunt_carried_leave_to_kernel(fd, use) : 0;
 	if (error)
 		return error;

@@ -28,7 +28,8 @@ int ordinary_set_control(int set_fd, int operation, int fd, struct epoll_event *
 
 int ordinary_set_wait(int set_fd, struct epoll_event *events, int room, uint64_t timeout, const sigset_t *mask)
 {
-	int count = shunt_plain_epoll_wait(set_fd, events, room, timeout, mask);
+	enum wait_call call = timeout != NEVER && timeout % MILLISECOND != 0 ? BY_EPOLL_PWAIT2 : BY_EPOLL_PWAIT;
+	int count = shunt_plain_epoll_wait(call, set_fd, events, room, timeout, mask);
 	return count == NOT_OURS ? sys_wait(SYS_epoll_pwait, set_fd, events, room, milliseconds_in(timeout), mask,
 	                                    KERNEL_SIGSET_SIZE)
 	                         : count;
@@ -55,7 +56,7 @@ void ordinary_note_fallback(int fd, enum fallback why)
 	struct tcp_end *end = end_hold(fd);
 	if (!end)
 		return;
-	end_bar(end, bars[why]);
+	end_bar(end, fd, bars[why]);
 	end_note_holdup(end, bars[why]); /* over any earlier bar, which says less */
 	end_release(end);
 }

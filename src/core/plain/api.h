@@ -29,12 +29,13 @@ enum holdup {
 	HOLDUP_UNREAD,
 	HOLDUP_RESTING,
 	HOLDUP_WENT_BACK,
+	HOLDUP_HOLDERS,
+	HOLDUP_VERSION,
 
 	/* These are for good. */
 	BAR_SETTING,
 	BAR_REMOTE,
 	BAR_UNKNOWN_USER,
-	BAR_VERSION,
 	BAR_NO_DIAGNOSIS,
 	BAR_SMALL_BUFFERS,
 	BAR_SHUT_DOWN,
@@ -85,7 +86,8 @@ void shunt_plain_opened_other(int fd);
 /* After EMFILE: gives our descriptors back. False if there were none. */
 bool shunt_plain_make_room(void);
 
-/* Keeps a socket, or every member of an epoll set, on kernel TCP for good. On return its unread bytes are there. */
+/* Keeps a socket, or every member of an epoll set, on kernel TCP for good, for a user that cannot see the ring. Its
+ * unread bytes are there on return, or come as soon as their sender runs. */
 void shunt_plain_bar(int fd, enum holdup why);
 /* The same for every socket that there is, and with `and_later` for those to come. The service thread is then gone. */
 void shunt_plain_bar_all(enum holdup why, bool and_later);
@@ -103,24 +105,33 @@ void shunt_plain_exiting(void);
 /* Whether the calls below could have anything to do with it. */
 bool shunt_plain_tracks(int fd);
 
-/* `as_file` is for read and readv, which return at once when there is no room. */
+/* Until a connection is busy, each call below is made as the very system call that the program asked for: a seccomp
+ * filter may allow no other. `as_file` is for read, write and their vector forms. */
 ssize_t shunt_plain_receive_buffer(int fd, void *buffer, size_t size, int flags, bool as_file);
-ssize_t shunt_plain_send_buffer(int fd, const void *buffer, size_t size, int flags);
+ssize_t shunt_plain_send_buffer(int fd, const void *buffer, size_t size, int flags, bool as_file);
 ssize_t shunt_plain_receive(int fd, struct msghdr *message, int flags, bool as_file);
-ssize_t shunt_plain_send(int fd, const struct msghdr *message, int flags);
+ssize_t shunt_plain_send(int fd, const struct msghdr *message, int flags, bool as_file);
 ssize_t shunt_plain_send_file(int fd, int file, off_t *offset, size_t count);
+/* Only whether each offset is given matters. */
+ssize_t shunt_plain_splice(int from, const void *from_offset, int to, const void *to_offset, size_t count,
+                           unsigned flags);
 /* Leaves an error that a batch could not report for the next call. */
 void shunt_plain_keep_error(int fd, int error);
 
 int shunt_plain_set_option(int fd, int level, int name, const void *value, socklen_t size);
 int shunt_plain_get_option(int fd, int level, int name, void *value, socklen_t *size);
+int shunt_plain_name(int fd, bool of_peer, struct sockaddr *address, socklen_t *size);
+int shunt_plain_shut_down(int fd, int how);
 int shunt_plain_ioctl(int fd, unsigned long request, void *argument);
 /* As fcntl with F_SETFL. */
 int shunt_plain_set_flags(int fd, int flags);
 
+enum wait_call { BY_POLL, BY_PPOLL, BY_EPOLL_WAIT, BY_EPOLL_PWAIT, BY_EPOLL_PWAIT2 };
+
 /* Time-outs are in nanoseconds; UINT64_MAX is none. `mask` may be NULL. */
-int shunt_plain_poll(struct pollfd *fds, nfds_t count, uint64_t timeout, const sigset_t *mask);
+int shunt_plain_poll(enum wait_call call, struct pollfd *fds, nfds_t count, uint64_t timeout, const sigset_t *mask);
 /* Whether select is ours to carry out. It may lower *limit, which must be used either way. */
 bool shunt_plain_selects(int *limit, fd_set *const sets[3]);
 int shunt_plain_epoll_control(int set_fd, int operation, int fd, const struct epoll_event *event);
-int shunt_plain_epoll_wait(int set_fd, struct epoll_event *events, int room, uint64_t timeout, const sigset_t *mask);
+int shunt_plain_epoll_wait(enum wait_call call, int set_fd, struct epoll_event *events, int room, uint64_t timeout,
+                           const sigset_t *mask);

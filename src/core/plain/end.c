@@ -2,8 +2,9 @@
 
 #include "base/own_fd.h"
 #include "core/plain/report.h"
+#include "core/plain/session/pace.h"
 #include "core/plain/session/session.h"
-#include "core/plain/table/sharing.h"
+#include "core/plain/table/holders.h"
 #include "setup/peer_socket.h"
 
 static struct pool ends;
@@ -16,7 +17,7 @@ HOT struct tcp_end *end_new(void)
 	memset(&end->sending, 0, sizeof *end - offsetof(struct tcp_end, sending));
 	end->tryst.fd = -1;
 	atomic_init(&end->stand_in, -1);
-	end_wait_to_be_busy(end);
+	pace_begin(&end->pace);
 	tracked_publish(&end->tracked, TRACKED_END);
 	return end;
 }
@@ -39,16 +40,14 @@ struct tcp_end *end_hold_next(uint32_t *at)
 	return pool_hold_next(&ends, sizeof(struct tcp_end), at);
 }
 
-/* A vfork child that has moved its descriptors about cannot go by the table. */
+/* A vfork child that has moved its descriptors about cannot go by the table. Its calls go to the kernel. */
 struct tcp_end *end_hold_if_borrowed(struct tcp_end *end, int fd)
 {
 	if (!process_is_borrowed())
 		return end;
-	struct session *session = session_hold(end);
-	bool is_same = session && session->cookie == socket_cookie(fd);
-	session_release(session);
-	if (is_same)
-		tracked_bar(&end->tracked, BAR_FORKED);
+	const struct session *session = end->session; /* whose memory is never anything else */
+	if (session && session->cookie == socket_cookie(fd))
+		end_bar(end, fd, BAR_FORKED);
 	end_release(end);
 	return NULL;
 }
@@ -59,86 +58,107 @@ void end_note_holdup(struct tcp_end *end, enum holdup why)
 		report_change(end, why);
 }
 
-HOT void end_go_back(struct tcp_end *end, enum unread unread)
-{
-	if (!end->is_engaged)
-		return;
-	struct section section;
-	section_enter(&section);
-	end_stop_listening(end);
-	struct session *session = session_hold(end);
-	if (session && unread == UNREAD_KEPT)
-		session_examine(session);
-	bool is_kept = session && unread == UNREAD_KEPT && session->is_orphaned && !session->is_recalled;
-	if (is_kept && tracked_peek(session->fd) != &end->tracked) /* the search goes through every descriptor */
-		session->fd = tracked_descriptor(&end->tracked);
-	else if (session && unread == UNREAD_ABANDONED)
-		session_abandon(session);
-	else if (session && !is_kept)
-		session_recall(session);
-	section_leave(&section);
-	if (session && !is_kept)
-		session_leave(session);
-	session_release(session);
-}
-
-static void set_bar(struct tcp_end *end, enum holdup why)
+void end_set_bar(struct tcp_end *end, enum holdup why)
 {
 	uint8_t none = HOLDUP_NONE;
+	holders_set_bar(&end->tracked, why);
 	/* Nearly every connection is shut down in the end, which says nothing of what held it up. */
 	if (atomic_compare_exchange_strong(&end->tracked.bar, &none, (uint8_t)why) &&
 	    (why != BAR_SHUT_DOWN || (!end->holdup && !end->session)))
 		end_note_holdup(end, why);
 }
 
-void end_bar_in_section(struct tcp_end *end, enum holdup why)
+/* The session is used without a hold, which a vfork child must never be the last to give up: it would close the channel
+ * among its own descriptors, and not its parent's. False if the hand-over has to be tried again. */
+static bool stop_moving(struct tcp_end *end, int fd, bool hands_over)
 {
-	set_bar(end, why);
-	end_stop_listening(end);
-	if (end->session)
-		session_recall(end->session);
+	struct section section;
+	bool is_done = true;
+	section_enter(&section);
+	if (!process_is_borrowed())
+		meeting_give_up(end);
+	if (end->session && hands_over)
+		is_done = session_hand_over(end->session, fd);
+	else if (end->session)
+		session_leave(end->session, fd);
+	section_leave(&section);
+	return is_done;
 }
 
-void end_bar(struct tcp_end *end, enum holdup why)
+void end_bar_serving(struct tcp_end *end, int fd, enum holdup why)
 {
-	const struct timespec nap = { .tv_nsec = MILLISECOND };
-	set_bar(end, why);
-	if (!end->is_engaged)
-		return;
-	if (!process_is_borrowed()) {
-		end_go_back(end, why == BAR_SHUT_DOWN ? UNREAD_KEPT : UNREAD_AWAITED);
-		return;
-	}
-	/* The descriptors here are copies, so this is for the parent's service thread to do. */
-	section_pass();
-	while (end->session && !task_is_dead((uint32_t)process_id()))
+	end_set_bar(end, why);
+	if (end->is_engaged)
+		stop_moving(end, fd, false);
+}
+
+void end_bar(struct tcp_end *end, int fd, enum holdup why)
+{
+	const struct timespec nap = { .tv_nsec = 200 * MICROSECOND };
+	end_set_bar(end, why);
+	while (end->is_engaged && !stop_moving(end, fd, true))
 		sys(SYS_nanosleep, &nap);
 }
 
+void end_bar_entirely(struct tcp_end *end, int fd, enum holdup why)
+{
+	struct section section;
+	end_bar(end, fd, why);
+	if (!end->session || process_is_borrowed())
+		return;
+	section_enter(&section);
+	if (end->session && !session_is_drained(end->session) && !end->session->shared->is_dead)
+		session_drop(end->session);
+	section_leave(&section);
+}
+
+/* In a section, before the socket's last descriptor in this process closes. */
+static void close_session(struct tcp_end *end)
+{
+	struct session *session = session_hold(end);
+	meeting_give_up(end);
+	if (session) {
+		session_prepare_for_close(session, true);
+		session_drop(session);
+	}
+	session_release(session);
+}
+
+/* In a section. */
 static void close_stand_in(struct tcp_end *end)
 {
 	int fd = atomic_exchange(&end->stand_in, -1);
-	if (fd >= 0) {
-		struct held_signals signals;
-		signals_hold(&signals);
-		own_fd_close(&fd);
-		signals_release(&signals);
-	}
+	if (fd >= 0 && end->tracked.descriptors == 0)
+		close_session(end);
+	own_fd_close(&fd);
 }
 
 void end_stop_waiting(struct tcp_end *end)
 {
-	if (--end->waiting == 0 && end->stand_in >= 0)
+	struct section section;
+	if (--end->waiting == 0 && end->stand_in >= 0) {
+		section_enter(&section);
 		close_stand_in(end);
+		section_leave(&section);
+	}
 }
 
-/* A call that is blocked in the kernel keeps its socket open, so one that is blocked in ours must too. */
-static void keep_stand_in(struct tcp_end *end, int fd)
+static void lose_descriptor_slowly(struct tcp_end *end, int fd, bool is_last)
 {
 	struct section section;
 	section_enter(&section);
-	if (end->stand_in < 0)
+	/* A call that is blocked in the kernel keeps its socket open, so one that is blocked in ours must too. */
+	if (end->waiting && end->stand_in < 0)
 		end->stand_in = own_fd_private(sys(SYS_fcntl, fd, F_DUPFD_CLOEXEC, 0));
+	if (end->session && end->session->fd == fd) {
+		int other = is_last ? end->stand_in : tracked_descriptor(&end->tracked);
+		if (other >= 0)
+			session_change_descriptor(end->session, other);
+		else
+			close_session(end);
+	}
+	if (is_last)
+		meeting_give_up(end);
 	if (!end->waiting)
 		close_stand_in(end);
 	section_leave(&section);
@@ -146,13 +166,32 @@ static void keep_stand_in(struct tcp_end *end, int fd)
 
 HOT void end_lose_descriptor(struct tcp_end *end, int fd)
 {
-	bool is_last = --end->tracked.descriptors == 0, is_awaited = end->waiting > 0;
-	if (is_awaited)
-		keep_stand_in(end, fd);
+	bool is_last = --end->tracked.descriptors == 0;
 	end->closed_by = thread_id();
 	/* The kernel's set then keeps a member that nobody can name any more. */
-	if (!is_last && interests_name(end, fd))
-		set_bar(end, BAR_EPOLL);
-	end_go_back(end, !is_last ? UNREAD_KEPT : is_awaited || end->tracked.share ? UNREAD_AWAITED : UNREAD_ABANDONED);
+	if (unlikely(!is_last) && interests_name(end, fd)) {
+		end_bar(end, fd, BAR_EPOLL);
+		interests_detach(end);
+	}
+	if (unlikely(end->is_engaged || end->waiting))
+		lose_descriptor_slowly(end, fd, is_last);
 	interests_disown(end, fd);
+	if (is_last && !end->waiting)
+		holders_leave(&end->tracked);
+}
+
+void end_forget_descriptor(struct tcp_end *end, int fd)
+{
+	struct section section;
+	bool is_last = --end->tracked.descriptors == 0;
+	interests_disown(end, fd);
+	section_enter(&section);
+	if (!is_last && end->session && end->session->fd == fd) {
+		supervision_end(end->session);
+		end->session->fd = tracked_descriptor(&end->tracked);
+	}
+	section_leave(&section);
+	end_bar(end, SESSIONS_FD, BAR_BYPASSED);
+	if (is_last)
+		holders_leave(&end->tracked);
 }

@@ -1,4 +1,4 @@
-/* This process's end of a plain TCP connection. It goes through the kernel, except while it has a session. */
+/* This process's end of a plain TCP connection. Its calls go to the kernel, except while it has a session. */
 #pragma once
 
 #include "base/address.h"
@@ -10,11 +10,18 @@
 #include "core/plain/wait/interest.h"
 #include "setup/tryst.h"
 
-/* How calls in one direction go. A call counts itself in and then looks at this. A change is made in a section, by
- * storing WAY_CHANGING and then looking at the count. */
+/* How calls in one direction go. A call counts itself in and then looks at this. A change to WAY_SESSION is made in a
+ * section, by storing WAY_CHANGING and then looking at the count. */
 enum way { WAY_KERNEL, WAY_CHANGING, WAY_SESSION };
 
-enum { INTERESTS_MAX = 2 };
+/* How busy a connection without a session is; session/pace.c keeps it. */
+struct pace {
+	_Atomic int32_t countdown; /* calls until the next step towards a session */
+	atomic_bool is_busy;
+	_Atomic uint8_t setbacks;       /* sessions in a row that did not repay their cost */
+	_Atomic uint32_t process_calls; /* the process's count of calls at `timed_from` */
+	_Atomic uint64_t timed_from;    /* when the calls now being counted began, or 0 */
+};
 
 struct tcp_end {
 	struct tracked tracked;
@@ -22,29 +29,33 @@ struct tcp_end {
 	struct interest interests[INTERESTS_MAX];
 
 	/* Zeroed from here on when it is made. */
-	_Atomic uint8_t sending, receiving;
+	_Atomic uint8_t sending, receiving; /* each an enum way */
 	struct account account; /* opened once it is busy: until then the kernel can tell `shunt stat` all there is */
 	_Atomic uint64_t early_messages[2];
 	_Atomic uint32_t senders, readers; /* threads in the kernel, or about to be */
 	_Atomic uint64_t tcp_sent, tcp_received, ring_sent, ring_received;
 	_Atomic uint64_t replayed; /* counted in both tcp_sent and ring_sent */
-	_Atomic int32_t countdown; /* calls until the next try at a meeting */
-	_Atomic int kept_error;    /* one that the kernel gave to us rather than to the program */
-	_Atomic uint64_t ends_at;  /* 0, or one more than the tcp_received at which a reset stands for end-of-file */
+	/* What the kernel counts beyond tcp_sent and tcp_received: other holders' bytes, and owed copies. */
+	_Atomic uint64_t sent_elsewhere, read_elsewhere, copies_dropped;
+	atomic_bool others_may_have_sent, others_may_have_read; /* since the first two were last brought up to date */
+	struct pace pace;
+	_Atomic int kept_error;   /* one that the kernel gave to us rather than to the program */
+	atomic_bool hides_reset;  /* the socket's reset came from the zero linger of a peer that died */
+	atomic_bool was_refilled; /* so that the kernel's addresses are no longer the connection's */
 	atomic_bool is_engaged; /* a listener, a session, or a try at one: whoever closes or bars it needs a section */
 	atomic_bool is_connected, was_accepted;
 	_Atomic uint32_t closed_by;   /* the thread that last closed one of its descriptors, or 0 */
 	_Atomic uint8_t holdup;       /* the latest */
 	_Atomic uint32_t mid_write;   /* a thread that has put only a part of its bytes in the ring */
 	_Atomic uint32_t waiting;     /* calls that will need a descriptor again after a wait of ours */
-	_Atomic int stand_in;         /* theirs, if the program closes its own meanwhile */
+	_Atomic int stand_in;         /* a duplicate of the socket for those calls, if the program closes its own */
 	uint64_t bytes_at_fork;       /* which are an ancestor's to report */
-	union ip_address local, peer; /* only if someone has asked to be told */
+	union ip_address local, peer; /* known from the first session on, or if someone has asked to be told */
 
-	/* In a section. */
+	/* For session/meeting.c, in a section. */
 	struct tryst tryst;
-	unsigned looks, setbacks, doubts;
-	bool only_visits;
+	unsigned looks, visits_left;
+	bool options_are_checked;
 };
 
 /* Held by the caller; NULL if memory is short. */
@@ -76,25 +87,25 @@ static inline bool tracked_may_move(int fd)
 {
 	const struct tracked *tracked = tracked_peek(fd);
 	const struct tcp_end *end = (const struct tcp_end *)tracked;
-	return tracked &&
-	       (!tracked->bar || tracked->share || (tracked->kind == TRACKED_END && (end->session || end->kept_error)));
+	return tracked && (!tracked->bar || (tracked->kind == TRACKED_END && (end->session || end->kept_error)));
 }
 
-/* What is to become of the bytes that the peer has put in the ring. */
-enum unread {
-	UNREAD_AWAITED,   /* they must be in the socket on return */
-	UNREAD_KEPT,      /* likewise, but our calls go on reading, so those of a dead peer can stay in the ring */
-	UNREAD_ABANDONED, /* the last descriptor anywhere is about to close */
-};
+/* Where a function takes one of the socket's descriptors: whichever the session uses. */
+enum { SESSIONS_FD = -1 };
 
-/* The way back: on return it has no session but an orphan that was kept, and is not listening for one. Not in a
- * section. */
-void end_go_back(struct tcp_end *end, enum unread unread);
-void end_bar(struct tcp_end *end, enum holdup why);
-void end_bar_in_section(struct tcp_end *end, enum holdup why);
+/* Each keeps the connection on TCP for good. After the first, reads still come through the library, which serves what
+ * is left in the ring. The second is for readers that do not: it hands that over to the kernel. Not in a section. */
+void end_bar_serving(struct tcp_end *end, int fd, enum holdup why);
+void end_bar(struct tcp_end *end, int fd, enum holdup why);
+/* The same for an option that changes what reads give, so that even ours must wait for the kernel to have the bytes. */
+void end_bar_entirely(struct tcp_end *end, int fd, enum holdup why);
+/* The same for a caller that sees to the session itself, or knows that there is none. */
+void end_set_bar(struct tcp_end *end, enum holdup why);
 void end_note_holdup(struct tcp_end *end, enum holdup why);
 /* After the descriptor has left the table, and before the kernel closes it. */
 void end_lose_descriptor(struct tcp_end *end, int fd);
+/* The same for one that the kernel has closed already. */
+void end_forget_descriptor(struct tcp_end *end, int fd);
 void end_stop_waiting(struct tcp_end *end);
 
 /* kept_errors.c */
@@ -103,28 +114,25 @@ extern _Atomic uint32_t errors_kept;
 
 /* For an error that the kernel has given to us rather than to the program. */
 void end_keep_error(struct tcp_end *end, int error);
-/* These add POLLERR where the kernel would have, had it still held the error. */
-void kept_errors_show_in_poll(struct pollfd *fds, nfds_t count);
+/* Takes it, or gives 0. A read leaves EPIPE, which TCP tells only to writers. */
+int end_take_error(struct tcp_end *end, bool is_reading);
+/* For an error from the kernel: whether it is a reset that TCP would not have given. The call must then be made again.
+ */
+bool end_hides_error(struct tcp_end *end, int fd, ssize_t error);
+/* For the kernel's events for this socket, if they have POLLHUP: the events that TCP would have given. */
+uint32_t end_correct_events(struct tcp_end *end, int fd, uint32_t wanted, uint32_t events);
+/* Adds EPOLLERR where the kernel would have, had it still held the error. */
 void kept_errors_show_in_set(struct event_set *set, struct epoll_event *events, int count);
 
-/* joining.c */
-/* While this is not 0, no session begins. */
-extern _Atomic unsigned plain_halts;
-/* A descriptor at or above this means that the program is running out of them. */
-extern _Atomic int crowded_from;
-extern _Atomic unsigned own_descriptor_count;
-
-void end_wait_to_be_busy(struct tcp_end *end);
-void end_advance_slowly(struct tcp_end *end, int fd);
-/* In a section. */
-void end_stop_listening(struct tcp_end *end);
+/* session/advance.c */
+void end_advance_slowly(struct tcp_end *end, int fd, bool is_sending);
 
 /* Takes whichever step towards the ring is due. The caller is not counted in. */
-static inline void end_advance(struct tcp_end *end, int fd)
+static inline void end_advance(struct tcp_end *end, int fd, bool is_sending)
 {
 	/* Relaxed, as in end_count_call. */
-	if (end->session || atomic_load_explicit(&end->countdown, memory_order_relaxed) <= 0)
-		end_advance_slowly(end, fd);
+	if (end->session || atomic_load_explicit(&end->pace.countdown, memory_order_relaxed) <= 0)
+		end_advance_slowly(end, fd, is_sending);
 }
 
 static inline void end_count_message(struct tcp_end *end, enum flow flow, size_t bytes)
@@ -133,12 +141,14 @@ static inline void end_count_message(struct tcp_end *end, enum flow flow, size_t
 		ledger_add(&end->early_messages[flow], 1);
 }
 
+/* In judging how busy a connection is, this many bytes count as one more call. */
+enum { BYTES_A_CALL = 16 * KIB };
+
 static inline void end_count_call(struct tcp_end *end, size_t bytes)
 {
-	enum { BYTES_A_CALL = 16 * KIB };
 	/* Relaxed, and not one step: a lost count only delays the meeting. */
-	int32_t left = atomic_load_explicit(&end->countdown, memory_order_relaxed);
+	int32_t left = atomic_load_explicit(&end->pace.countdown, memory_order_relaxed);
 	if (left > 0)
-		atomic_store_explicit(&end->countdown, left - 1 - (int32_t)(bytes / BYTES_A_CALL),
+		atomic_store_explicit(&end->pace.countdown, left - 1 - (int32_t)(bytes / BYTES_A_CALL),
 		                      memory_order_relaxed);
 }

@@ -1,5 +1,7 @@
-/* Errors that our own calls have taken from the kernel. Each ends its connection, so the kernel still wakes a wait for
- * it, with POLLHUP, and only POLLERR is missing. */
+/* Where the socket's error is not what TCP would have shown: one that our own calls took from the kernel, which the
+ * program is still owed, or the reset of a dead peer's zero linger, which it must not see. Either way the connection
+ * has ended, so the kernel wakes every wait for it, with POLLHUP. */
+#include "core/plain/session/session.h"
 #include "core/plain/wait/event_set.h"
 
 _Atomic uint32_t errors_kept;
@@ -10,22 +12,40 @@ void end_keep_error(struct tcp_end *end, int error)
 	errors_kept++;
 }
 
-static bool owes_error(const struct tcp_end *end)
+static bool is_owed(const struct tcp_end *end, int error)
 {
-	int error = end->kept_error;
-	return error && !(error == -ECONNRESET && end->ends_at == end->tcp_received + 1);
+	return error && !(error == -ECONNRESET && end->hides_reset);
 }
 
-void kept_errors_show_in_poll(struct pollfd *fds, nfds_t count)
+int end_take_error(struct tcp_end *end, bool is_reading)
 {
-	for (struct pollfd *entry = fds; entry < fds + count; entry++) {
-		struct tcp_end *end = entry->revents & POLLHUP ? end_hold(entry->fd) : NULL;
-		if (!end)
-			continue;
-		if (owes_error(end))
-			entry->revents |= POLLERR;
-		end_release(end);
-	}
+	int error = end->kept_error;
+	if (likely(!error) || (is_reading && error == -EPIPE) ||
+	    !atomic_compare_exchange_strong(&end->kept_error, &error, 0))
+		return 0;
+	return is_owed(end, error) ? error : 0;
+}
+
+bool end_hides_error(struct tcp_end *end, int fd, ssize_t error)
+{
+	if (error != -ECONNRESET)
+		return false;
+	struct session *session = session_hold(end);
+	if (session)
+		session_leave(session, fd);
+	session_release(session);
+	return end->hides_reset;
+}
+
+uint32_t end_correct_events(struct tcp_end *end, int fd, uint32_t wanted, uint32_t events)
+{
+	struct session *session = session_hold(end);
+	if (session)
+		events = session_ending_events(session, fd, wanted);
+	else if (end->hides_reset) /* the session may have taken the error since */
+		events = sys_poll_now(fd, wanted);
+	session_release(session);
+	return (events & POLLHUP) && is_owed(end, end->kept_error) ? events | POLLERR : events;
 }
 
 static bool may_lack_error(const struct epoll_event *event)
@@ -47,7 +67,7 @@ static void show_for_all(struct event_set *set, struct epoll_event *events, int 
 	uint32_t marks = errors_kept;
 	bool is_any_kept = false;
 	for (uint32_t at = 0; (end = end_hold_next(&at)); end_release(end)) {
-		if (!owes_error(end))
+		if (!is_owed(end, end->kept_error))
 			continue;
 		is_any_kept = true;
 		if (!owned_lock(&set->lock, NEVER))

@@ -1,79 +1,82 @@
-/* Options and queries, so that a socket on the ring answers as TCP would. */
+/* Options, queries and shutdown, so that a socket that has a session answers as TCP would. */
 #include <netinet/in.h>
 
 #include <linux/sockios.h>
 #include <linux/tcp.h>
 #include <sys/ioctl.h>
 
+#include "core/plain/options.h"
 #include "core/plain/session/session.h"
-#include "core/plain/table/sharing.h"
 
 enum { OLD_TIMEOUTS = 20, NEW_TIMEOUTS = 66 }; /* SO_RCVTIMEO and then SO_SNDTIMEO, in each form */
+enum { STATE_CLOSE_WAIT = 8 };
 
-/* Options that act on the stream inside the kernel. */
-static bool needs_kernel(int level, int name, int value)
+/* Its session, held, once any meeting that another thread has under way is over. */
+static struct session *hold_session_after_meeting(struct tcp_end *end)
 {
-	static const int of_socket[] = { SO_TIMESTAMP,       SO_TIMESTAMPNS,      SO_TIMESTAMPING, SO_TIMESTAMP_NEW,
-		                         SO_TIMESTAMPNS_NEW, SO_TIMESTAMPING_NEW, SO_ZEROCOPY };
-	if (level == IPPROTO_TCP)
-		return name == TCP_ULP || ((name == TCP_INQ || name == TCP_REPAIR || name == TCP_TX_DELAY) && value);
-	if (level != SOL_SOCKET)
-		return false;
-	for (size_t i = 0; i < COUNT_OF(of_socket); i++)
-		if (name == of_socket[i])
-			return value != 0;
-	return (name == SO_RCVLOWAT && value != 0 && value != 1) || (name == SO_PEEK_OFF && value >= 0) ||
-	       (name == SO_MAX_PACING_RATE && value != -1) || name == SO_ATTACH_FILTER || name == SO_ATTACH_BPF;
+	if (end->is_engaged && !end->session)
+		section_pass();
+	return session_hold(end);
+}
+
+/* Its session, held, after acting on any end of the connection that it has yet to learn of. */
+static struct session *hold_settled_session(struct tcp_end *end, int fd)
+{
+	struct session *session = session_hold(end);
+	if (session && !session_is_anothers(session) && (session_is_ending(session) || sys_poll_now(fd, POLLRDHUP)))
+		session_leave(session, fd);
+	return session;
 }
 
 /* After the kernel has taken a change to how the socket blocks. */
 static HOT int pass_on_modes(struct tcp_end *end, int fd, int result)
 {
-	struct section section;
-	share_yield(&end->tracked, fd);
-	if (result == 0 && end->is_engaged) {
-		section_enter(&section);
-		if (end->session)
-			session_learn_modes(end->session);
-		section_leave(&section);
-	}
+	struct session *session = result == 0 && unlikely(end->is_engaged) ? hold_session_after_meeting(end) : NULL;
+	if (session)
+		session_learn_modes(session, fd);
+	session_release(session);
 	return result;
 }
 
-static struct session *hider_of_linger(const struct tcp_end *end)
-{
-	struct session *session = end->session;
-	return session && session->is_open && (!session->has_replayed || session->replay_failed) ? session : NULL;
-}
-
-/* The kernel takes it first, so that it judges the value. It goes back to TCP beforehand, since the zero must hold for
- * as long as the ring does. */
+/* The peer has been told what a reset means, so an open ring is left first. The kernel judges the value. */
 static int set_linger(struct tcp_end *end, int fd, const void *value, socklen_t size)
 {
 	struct section section;
-	share_yield(&end->tracked, fd);
+	struct session_access access;
 	section_enter(&section);
-	if (hider_of_linger(end))
-		session_stop_writing(end->session);
+	struct session *session = end->session;
+	if (session) {
+		session->is_withdrawn = true;
+		session_lock(&access, session, fd);
+		if (access.shared->hides_linger && session_settle(&access))
+			session_show_linger(&access);
+	}
 	int result = sys(SYS_setsockopt, fd, SOL_SOCKET, SO_LINGER, value, size);
+	if (session) {
+		if (session->has_left)
+			session_settle(&access);
+		session_unlock(&access);
+		session_tidy(session);
+	}
 	section_leave(&section);
 	return result;
 }
 
 HOT int shunt_plain_set_option(int fd, int level, int name, const void *value, socklen_t size)
 {
-	int number = 0, result = NOT_OURS;
-	if (!tracked_peek(fd))
+	int result = NOT_OURS;
+	if (!tracked_peek(fd) || (level == IPPROTO_TCP && name <= TCP_QUICKACK)) /* which most calls are */
 		return result;
-	if (value && size >= sizeof number)
-		memcpy(&number, value, sizeof number);
-	bool bars = needs_kernel(level, name, number), is_linger = level == SOL_SOCKET && name == SO_LINGER;
+	bool bars = option_needing_kernel(level, name, value, size, false);
+	bool is_linger = level == SOL_SOCKET && name == SO_LINGER;
 	bool is_timeout = level == SOL_SOCKET && ((name & ~1) == OLD_TIMEOUTS || (name & ~1) == NEW_TIMEOUTS);
 	struct tcp_end *end = unlikely(bars || is_linger || is_timeout) ? end_hold(fd) : NULL;
 	if (!end)
 		return result;
-	if (bars)
-		tracked_bar(&end->tracked, BAR_OPTION);
+	if (bars && level == SOL_SOCKET && name == SO_RCVLOWAT)
+		end_bar_serving(end, fd, BAR_OPTION);
+	else if (bars)
+		end_bar_entirely(end, fd, BAR_OPTION);
 	else if (is_linger)
 		result = set_linger(end, fd, value, size);
 	else
@@ -85,61 +88,77 @@ HOT int shunt_plain_set_option(int fd, int level, int name, const void *value, s
 static int get_linger(struct tcp_end *end, int fd, void *value, socklen_t *size)
 {
 	struct section section;
+	struct session_access access;
 	section_enter(&section);
+	if (end->session)
+		session_lock(&access, end->session, fd);
 	int result = sys(SYS_getsockopt, fd, SOL_SOCKET, SO_LINGER, value, size);
-	if (result == 0 && hider_of_linger(end))
-		memcpy(value, &end->session->linger, min_size(*size, sizeof(struct linger)));
+	if (end->session) {
+		if (result == 0 && access.shared->hides_linger)
+			memcpy(value, &access.shared->linger, min_size(*size, sizeof(struct linger)));
+		session_unlock(&access);
+	}
 	section_leave(&section);
 	return result;
 }
 
 static int get_error(struct tcp_end *end, int fd, void *value, socklen_t *size)
 {
-	int result = sys(SYS_getsockopt, fd, SOL_SOCKET, SO_ERROR, value, size), error = 0;
+	session_release(hold_settled_session(end, fd));
+	/* A hidden reset stays in the socket for foreign readers, so another option has the arguments judged. */
+	bool is_hidden = end->hides_reset && end->session;
+	int result = sys(SYS_getsockopt, fd, SOL_SOCKET, is_hidden ? SO_TYPE : SO_ERROR, value, size), error = 0;
 	if (result != 0 || *size < sizeof error)
 		return result;
-	memcpy(&error, value, sizeof error);
+	if (!is_hidden)
+		memcpy(&error, value, sizeof error);
 	if (error && !end->tcp_sent && !end->tcp_received && !end->was_accepted && error != ECONNRESET)
 		end->is_connected = false;
-	if (!error)
-		error = -atomic_exchange(&end->kept_error, 0);
-	if (error == ECONNRESET && end->ends_at == end->tcp_received + 1)
-		error = 0;
+	if (!error || end_hides_error(end, fd, -error))
+		error = -end_take_error(end, false);
 	memcpy(value, &error, sizeof error);
 	return 0;
 }
 
-static void lower_idle_time(uint32_t *milliseconds, const struct progress *progress, uint64_t mark)
+static void lower_idle_time(uint32_t *milliseconds, const struct progress *progress, const struct plain_ring *ring)
 {
-	uint64_t idle = mark != progress->mark ? 0 : (clock_now() - progress->at) / MILLISECOND;
-	*milliseconds = (uint32_t)min_size(*milliseconds, idle);
+	bool is_in_use = plain_ring_progress(ring) != progress->mark || plain_ring_has_record(ring);
+	*milliseconds = (uint32_t)min_size(*milliseconds, is_in_use ? 0 : (clock_now() - progress->at) / MILLISECOND);
+}
+
+static void add_session_to_info(struct tcp_info *info, const struct session *session)
+{
+	struct section section;
+	if (session->shared->feigns_fin)
+		info->tcpi_state = STATE_CLOSE_WAIT;
+	if (!(plain_ring_state(&session->rings.in) & RING_CLAIMED))
+		info->tcpi_bytes_received += plain_ring_unread(&session->rings.in);
+	if (session->has_left)
+		return;
+	section_enter(&section);
+	lower_idle_time(&info->tcpi_last_data_sent, &session->out, &session->rings.out);
+	lower_idle_time(&info->tcpi_last_ack_recv, &session->out, &session->rings.out);
+	lower_idle_time(&info->tcpi_last_data_recv, &session->in, &session->rings.in);
+	section_leave(&section);
 }
 
 static int get_info(struct tcp_end *end, int fd, void *value, socklen_t *size)
 {
 	struct tcp_info info = { 0 };
-	struct section section;
+	struct session *session = hold_settled_session(end, fd);
 	int result = sys(SYS_getsockopt, fd, IPPROTO_TCP, TCP_INFO, value, size);
-	if (result != 0 || (!end->ring_sent && !end->ring_received))
-		return result;
-	size_t known = min_size(*size, sizeof info);
-	memcpy(&info, value, known);
-	section_enter(&section);
-	info.tcpi_bytes_acked += end->ring_sent - end->replayed;
-	info.tcpi_bytes_sent += end->ring_sent - end->replayed;
-	info.tcpi_bytes_received += end->ring_received;
-	struct session *session = end->session;
-	if (session && !session->is_recalled) {
-		size_t unread = recallable_unread(&session->rings.in);
-		info.tcpi_bytes_received += unread;
-		lower_idle_time(&info.tcpi_last_data_sent, &session->out, session_reader_mark(&session->rings.out));
-		lower_idle_time(&info.tcpi_last_ack_recv, &session->out, session_reader_mark(&session->rings.out));
-		lower_idle_time(&info.tcpi_last_data_recv, &session->in,
-		                session_reader_mark(&session->rings.in) + unread);
+	if (result == 0 && (session || end->ring_sent || end->ring_received)) {
+		size_t known = min_size(*size, sizeof info);
+		memcpy(&info, value, known);
+		info.tcpi_bytes_acked += end->ring_sent - end->replayed;
+		info.tcpi_bytes_sent += end->ring_sent - end->replayed;
+		info.tcpi_bytes_received += end->ring_received - end->copies_dropped;
+		if (session)
+			add_session_to_info(&info, session);
+		memcpy(value, &info, known);
 	}
-	section_leave(&section);
-	memcpy(value, &info, known);
-	return 0;
+	session_release(session);
+	return result;
 }
 
 int shunt_plain_get_option(int fd, int level, int name, void *value, socklen_t *size)
@@ -148,43 +167,41 @@ int shunt_plain_get_option(int fd, int level, int name, void *value, socklen_t *
 	int result = NOT_OURS;
 	if (!end)
 		return result;
-	if (level == SOL_SOCKET && name == SO_LINGER) {
-		share_yield(&end->tracked, fd);
+	if (level == SOL_SOCKET && name == SO_LINGER)
 		result = get_linger(end, fd, value, size);
-	} else if (level == SOL_SOCKET && name == SO_ERROR) {
+	else if (level == SOL_SOCKET && name == SO_ERROR)
 		result = get_error(end, fd, value, size);
-	} else if (level == IPPROTO_TCP && name == TCP_INFO) {
+	else if (level == IPPROTO_TCP && name == TCP_INFO)
 		result = get_info(end, fd, value, size);
-	} else if (level == IPPROTO_TCP && name == TCP_ZEROCOPY_RECEIVE) {
-		tracked_bar(&end->tracked, BAR_OPTION);
-	}
+	else if (level == IPPROTO_TCP && name == TCP_ZEROCOPY_RECEIVE)
+		end_bar_entirely(end, fd, BAR_OPTION);
 	end_release(end);
 	return result;
 }
 
-static int count_queue(struct tcp_end *end, int fd, unsigned long request, int *count)
+static void count_after_leaving(struct session *session, int fd, int *count)
 {
-	share_yield(&end->tracked, fd);
-	for (;;) {
-		struct session *session = session_hold(end);
-		struct recallable *ring = !session             ? NULL
-		                          : request == SIOCINQ ? &session->rings.in
-		                                               : &session->rings.out;
-		size_t in_ring = ring ? recallable_unread(ring) : 0;
-		int result = sys(SYS_ioctl, fd, request, count);
-		/* A replay would have them counted twice, or not at all. */
-		bool is_moving = ring && ((recallable_word(ring) & WORD_CLOSED) || session->is_recalled);
-		if (is_moving)
-			section_pass();
-		bool is_orphans = is_moving && session->is_orphaned && request != SIOCINQ;
-		if (is_moving && !is_orphans)
-			session_leave(session);
-		session_release(session);
-		if (result == 0 && !is_moving)
-			*count += (int)in_ring;
-		if (!is_moving || is_orphans)
-			return result;
-	}
+	struct session_access access;
+	session_lock(&access, session, fd);
+	if (session_settle(&access) && !access.shared->input_is_done)
+		*count = (int)(access.in_kernel + access.in_ring);
+	else
+		sys(SYS_ioctl, fd, SIOCINQ, count);
+	session_unlock(&access);
+	session_tidy(session);
+}
+
+static int count_unread(struct tcp_end *end, int fd, int *count)
+{
+	struct session *session = session_hold(end);
+	int result = sys(SYS_ioctl, fd, SIOCINQ, count);
+	if (result == 0 && session && !session->must_settle && plain_ring_state(&session->rings.in) == RING_LIVE)
+		*count = (int)plain_ring_unread(&session->rings.in);
+	/* Looked at afterwards, since a replay would have had them counted twice, or not at all. */
+	if (result == 0 && session && session_is_ending(session))
+		count_after_leaving(session, fd, count);
+	session_release(session);
+	return result;
 }
 
 int shunt_plain_ioctl(int fd, unsigned long request, void *argument)
@@ -193,12 +210,12 @@ int shunt_plain_ioctl(int fd, unsigned long request, void *argument)
 	int result = NOT_OURS;
 	if (!end)
 		return result;
-	if (request == SIOCINQ || request == SIOCOUTQ)
-		result = count_queue(end, fd, request, argument);
+	if (request == SIOCINQ)
+		result = count_unread(end, fd, argument);
 	else if (request == FIONBIO)
 		result = pass_on_modes(end, fd, sys(SYS_ioctl, fd, request, argument));
 	else if (request == FIOASYNC && argument && *(const int *)argument)
-		tracked_bar(&end->tracked, BAR_ASYNCHRONOUS);
+		end_bar(end, fd, BAR_ASYNCHRONOUS);
 	end_release(end);
 	return result;
 }
@@ -209,8 +226,52 @@ HOT int shunt_plain_set_flags(int fd, int flags)
 	if (!end)
 		return NOT_OURS;
 	if (flags & O_ASYNC)
-		tracked_bar(&end->tracked, BAR_ASYNCHRONOUS);
+		end_bar(end, fd, BAR_ASYNCHRONOUS);
 	int result = pass_on_modes(end, fd, sys(SYS_fcntl, fd, F_SETFL, flags));
+	end_release(end);
+	return result;
+}
+
+static int give_name(struct tcp_end *end, int fd, bool of_peer, struct sockaddr *address, socklen_t *size)
+{
+	struct session *session = hold_settled_session(end, fd);
+	bool is_connected = session && session->shared->feigns_fin;
+	bool has_moved = end->was_refilled || (session && session->shared->was_refilled);
+	session_release(session);
+	union ip_address kernels;
+	if (of_peer && has_moved)
+		is_connected = sys(SYS_getpeername, fd, &kernels, &(socklen_t){ sizeof kernels }) == 0;
+	if (!address || !size || (int)*size < 0 || !(of_peer ? is_connected : has_moved))
+		return NOT_OURS;
+	return ip_address_copy_out(of_peer ? &end->peer : &end->local, address, size);
+}
+
+HOT int shunt_plain_name(int fd, bool of_peer, struct sockaddr *address, socklen_t *size)
+{
+	const struct tracked *tracked = tracked_peek(fd);
+	const struct tcp_end *unheld = (const struct tcp_end *)tracked;
+	if (likely(!tracked || tracked->kind != TRACKED_END || !(unheld->session || unheld->was_refilled)))
+		return NOT_OURS;
+	struct tcp_end *end = end_hold(fd);
+	int result = end ? give_name(end, fd, of_peer, address, size) : NOT_OURS;
+	if (end)
+		end_release(end);
+	return result;
+}
+
+int shunt_plain_shut_down(int fd, int how)
+{
+	struct tcp_end *end = how >= SHUT_RD && how <= SHUT_RDWR ? end_hold(fd) : NULL;
+	int result = NOT_OURS;
+	if (!end)
+		return result;
+	end_set_bar(end, BAR_SHUT_DOWN);
+	struct session *session = hold_session_after_meeting(end);
+	if (session)
+		result = session_shut_down(session, fd, how);
+	else
+		end_bar_serving(end, fd, BAR_SHUT_DOWN);
+	session_release(session);
 	end_release(end);
 	return result;
 }

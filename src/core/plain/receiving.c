@@ -1,10 +1,19 @@
-/* Receiving: TCP's bytes up to where the ring opened, then the ring's, and TCP's again once it has closed. */
-#include "core/plain/modes.h"
+/* Receiving: TCP's bytes until the ring opens, then the ring's, and TCP's again once it is closed and drained. */
+#include <linux/futex.h>
+
+#include "base/sleep.h"
+#include "core/plain/tcp.h"
 #include "core/plain/transfer.h"
+#include "core/plain/wait/spinning.h"
+
+enum { SPIN_STRIDE = 32 };
 
 struct reception {
 	struct transfer transfer;
-	bool has_more; /* the step stopped short of bytes that may be there */
+	bool has_more;                  /* the step stopped short of bytes that may be there */
+	bool has_passed_over;           /* bytes, as too few: they are its result if the wait for more fails */
+	const struct session *armed_in; /* the session whose alarm it has set since it last slept */
+	uint32_t alarm_value;
 };
 
 static bool wants_all(const struct transfer *transfer)
@@ -17,118 +26,177 @@ static bool would_wait(const struct transfer *transfer)
 	return transfer->done == 0 || wants_all(transfer);
 }
 
-static bool is_ready(struct session *session)
+/* A peek takes nothing, so it has to find all of its bytes at once. */
+static bool must_peek_at_all(struct transfer *transfer)
 {
-	return recallable_has_record(&session->rings.in) || session_is_troubled(session);
-}
-
-/* The errors and the end, as they would have been had the connection never left TCP. */
-static ssize_t as_tcp_would_end(struct tcp_end *end, ssize_t result)
-{
-	if (result == 0 && end->kept_error)
-		result = atomic_exchange(&end->kept_error, 0);
-	return result == -ECONNRESET && end->ends_at == end->tcp_received + 1 ? 0 : result;
+	return unlikely(transfer->flags & MSG_PEEK) && wants_all(transfer) && transfer_may_block(transfer);
 }
 
 static ssize_t from_kernel(struct reception *reception)
 {
 	struct transfer *transfer = &reception->transfer;
+	struct tcp_end *end = transfer->end;
 	bool is_whole = false;
-	if (!transfer_enter_kernel(transfer, WAY_KERNEL))
+	if (!transfer_enter_kernel(transfer))
 		return STEP_AGAIN;
 	ssize_t count = transfer_by_kernel(transfer, would_wait(transfer), &is_whole);
 	transfer_leave_kernel(transfer);
 	reception->has_more = is_whole && wants_all(transfer);
-	return count > 0 || transfer->done ? count : as_tcp_would_end(transfer->end, count);
+	if (likely(count > 0))
+		return count;
+	/* A socket whose refill failed is unconnected. */
+	if (end_hides_error(end, transfer->fd, count) || (count == -ENOTCONN && end->hides_reset))
+		return 0;
+	return count == 0 && !transfer->done ? end_take_error(end, true) : count;
 }
 
-static void reset(struct session *session, enum holdup why)
+static bool spin_for_record(struct transfer *transfer)
 {
-	struct section section;
-	section_enter(&section);
-	session_reset(session, why);
-	section_leave(&section);
+	const struct session *session = transfer->session;
+	struct wait_spin spin;
+	for (wait_spin_begin(&spin, transfer->since, transfer->deadline, SPIN_STRIDE); wait_spin_again(&spin);
+	     cpu_relax())
+		if (plain_ring_has_record(&session->rings.in) || session_is_ending(session)) {
+			wait_spin_paid(&spin);
+			return true;
+		}
+	return false;
 }
 
-static void examine(struct session *session)
+/* For a step that found too little. Each call takes one step of a wait: spin, set the alarm, sleep. The caller looks
+ * again after each. STEP_AGAIN, or the call's error. */
+static int await_record(struct reception *reception, bool may_spin)
 {
-	struct section section;
-	section_enter(&section);
-	session_examine(session);
-	section_leave(&section);
-}
-
-static ssize_t count_tcp_bytes(struct session *session, ssize_t count)
-{
-	struct recallable *in = &session->rings.in;
-	uint64_t received = atomic_fetch_add(&in->control->tcp_read, (size_t)count) + (size_t)count;
-	if (session_has_stray_bytes(session, session->end->tcp_received)) {
-		reset(session, BAR_BYPASSED);
+	struct transfer *transfer = &reception->transfer;
+	struct session *session = transfer->session;
+	struct timespec at;
+	if (!would_wait(transfer) || !transfer_may_block(transfer))
+		return -EAGAIN;
+	transfer_begin_waiting(transfer);
+	if (reception->armed_in != session) {
+		if (may_spin && spin_for_record(transfer))
+			return STEP_AGAIN;
+		reception->alarm_value = plain_ring_ask_for_data(&session->rings.in, ALARM_FUTEX);
+		reception->armed_in = session;
 		return STEP_AGAIN;
 	}
-	/* The sender may be at the gate. Paired with its alarm_set. */
-	if (received + 1 == in->control->opened_at && (in->control->room_alarm & ALARM_FOR_ANY_NEWS))
-		alarm_ring(&in->control->room_alarm, in->bell_fd);
-	return count;
+	reception->armed_in = NULL;
+	account_count_sleep(&transfer->end->account, FLOW_RECEIVED);
+	/* With any deadline a handler ends the sleep, so that the call returns its count rather than restarting. */
+	uint64_t deadline = transfer->done && transfer->deadline == NEVER ? DISTANT : transfer->deadline;
+	int result = sys_wait_since(transfer->since, transfer_restarts(transfer), SYS_futex,
+	                            plain_ring_data_futex(&session->rings.in), FUTEX_WAIT_BITSET,
+	                            reception->alarm_value, timespec_or_null(deadline, &at), 0, FUTEX_BITSET_MATCH_ANY);
+	return result == -EINTR ? result : result == -ETIMEDOUT ? -EAGAIN : STEP_AGAIN;
 }
 
 /* After consent the kernel is asked without waiting, since the next byte may come by the ring. */
 static ssize_t from_tcp_before_ring(struct reception *reception, struct session *session)
 {
 	struct transfer *transfer = &reception->transfer;
-	struct iov_cursor before = transfer->cursor;
-	bool is_whole, peeks = transfer->flags & MSG_PEEK;
-	if (!transfer_enter_kernel(transfer, WAY_SESSION))
+	struct plain_ring *in = &session->rings.in;
+	const struct iov_cursor before = transfer->cursor;
+	bool is_whole;
+	if (!plain_ring_begin_tcp_read(in))
 		return STEP_AGAIN;
 	ssize_t count = transfer_by_kernel(transfer, false, &is_whole);
-	transfer_leave_kernel(transfer);
-	if (count > 0 && peeks && transfer->cursor.left > 0 && recallable_has_record(&session->rings.in)) {
-		session_leave(session); /* a peek cannot pass from the one to the other */
-		count = STEP_AGAIN;
-	} else if (count > 0 && !peeks) {
-		count = count_tcp_bytes(session, count);
-	}
-	if (count > 0) {
-		reception->has_more = true;
+	plain_ring_end_tcp_read(in, count > 0 && !(transfer->flags & MSG_PEEK) ? (size_t)count : 0);
+	if (count > 0 && !(transfer->cursor.left > 0 && must_peek_at_all(transfer))) {
+		reception->has_more = wants_all(transfer);
 		return count;
 	}
 	transfer->cursor = before;
-	if (count == STEP_AGAIN || (count == -EAGAIN && (session_has_arrived(session) || session_is_troubled(session))))
-		return STEP_AGAIN;
 	if (count == -EAGAIN)
-		return would_wait(transfer) ? transfer_await_ring(transfer, NULL) : count;
-	if (count != 0 && count != -ECONNRESET && count != -ETIMEDOUT)
-		return count;
-	/* The ring may have opened since we looked, and its bytes come before any end. */
-	if (count)
+		return await_record(reception, false);
+	if (count == -ECONNRESET || count == -ETIMEDOUT)
 		end_keep_error(transfer->end, (int)count);
-	examine(session);
-	if (!session_has_arrived(session))
-		session_leave(session);
+	else if (count < 0)
+		return count;
+	session_leave(session, transfer->fd);
 	return STEP_AGAIN;
 }
 
-static ssize_t from_ring(struct reception *reception, struct session *session)
+static ssize_t from_live_ring(struct reception *reception, struct session *session)
 {
 	struct transfer *transfer = &reception->transfer;
-	bool was_orphaned = session->is_orphaned;
-	ssize_t count =
-		session->is_recalled ? -EPIPE : recallable_read(&session->rings.in, &transfer->cursor, transfer->flags);
+	struct plain_ring *in = &session->rings.in;
+	if (must_peek_at_all(transfer) && plain_ring_state(in) == RING_LIVE &&
+	    plain_ring_unread(in) < transfer->cursor.left) {
+		reception->has_passed_over = true;
+		return await_record(reception, false);
+	}
+	ssize_t count = plain_ring_read(in, &transfer->cursor, transfer->flags, RING_LIVE);
 	if (likely(count > 0)) {
 		if (!(transfer->flags & MSG_PEEK))
 			atomic_fetch_add_explicit(&transfer->end->ring_received, (size_t)count, memory_order_relaxed);
-		reception->has_more = wants_all(transfer) || session_is_troubled(session);
+		ledger_add(&session->reads, 1);
+		reception->has_more = wants_all(transfer) || session_is_ending(session);
 		return count;
 	}
-	if (count == -EPROTO)
-		reset(session, BAR_DAMAGED);
-	else if (count == -EPIPE || was_orphaned)
-		session_leave(session);
-	else if (session->is_suspect)
-		examine(session);
-	else
-		return would_wait(transfer) ? transfer_await_ring(transfer, is_ready) : -EAGAIN;
+	if (count == 0)
+		return await_record(reception, true);
+	if (count == -ESTALE && plain_ring_state(in) == RING_CONSENTS)
+		return from_tcp_before_ring(reception, session);
+	/* Damage, too, is for leaving to deal with. */
+	if (count == -EPROTO || plain_ring_state(in) != RING_LIVE)
+		session_leave(session, transfer->fd);
 	return STEP_AGAIN;
+}
+
+/* Whatever comes next comes by TCP, be it copies that are owed or the replay. */
+static int await_kernel(struct transfer *transfer, bool has_bytes)
+{
+	struct timespec left;
+	int error = 0, result;
+	transfer_begin_waiting(transfer);
+	if (interruption_came(transfer->since, transfer_restarts(transfer)))
+		return -EINTR;
+	if (has_bytes) { /* no wait tells of more behind those, and the rest of the replay is on its way */
+		sys_wait(SYS_nanosleep, timespec_or_null(MILLISECOND, &left));
+		return time_until(transfer->deadline) ? STEP_AGAIN : -EAGAIN;
+	}
+	result = sleep_until_readable(
+		transfer->fd, transfer->done && transfer->deadline == NEVER ? DISTANT : transfer->deadline, &error);
+	if (error == -ECONNRESET || error == -ETIMEDOUT)
+		end_keep_error(transfer->end, error);
+	return result == 0 ? STEP_AGAIN : result == -ETIMEDOUT ? -EAGAIN : result;
+}
+
+/* How many bytes a call must find before it takes any. */
+static size_t bytes_awaited(struct transfer *transfer)
+{
+	if (transfer->done || !transfer_may_block(transfer))
+		return 1;
+	if (wants_all(transfer))
+		return transfer->flags & MSG_PEEK ? transfer->cursor.left : 1;
+	return min_size(transfer->cursor.left,
+	                max_size(1, (size_t)socket_int_option(transfer->fd, SOL_SOCKET, SO_RCVLOWAT)));
+}
+
+static ssize_t from_closed_ring(struct reception *reception, struct session *session)
+{
+	struct transfer *transfer = &reception->transfer;
+	struct session_access access;
+	size_t awaited = bytes_awaited(transfer), count = 0;
+	session_lock(&access, session, transfer->fd);
+	bool is_draining = session_settle(&access) && !access.shared->input_is_done;
+	size_t there = access.in_kernel + access.in_ring;
+	bool has_ended = is_draining && there < awaited && sys_poll_now(transfer->fd, POLLRDHUP);
+	bool takes = is_draining && there > 0 && (there >= awaited || has_ended);
+	if (takes)
+		count = session_drain(&access, &transfer->cursor, transfer->flags);
+	session_unlock(&access);
+	session_tidy(session);
+	reception->has_more = true;
+	reception->has_passed_over |= there > 0 && !takes;
+	if (count > 0)
+		return (ssize_t)count;
+	if (!is_draining || takes)
+		return STEP_AGAIN;
+	if (has_ended) /* if the socket has died since we looked, the ring can be read now */
+		return access.shared->has_shut_reading ? 0 : STEP_AGAIN;
+	return would_wait(transfer) && transfer_may_block(transfer) ? await_kernel(transfer, access.in_kernel > 0)
+	                                                            : -EAGAIN;
 }
 
 static ssize_t step(struct reception *reception)
@@ -139,46 +207,38 @@ static ssize_t step(struct reception *reception)
 	struct session *session = transfer_session(transfer);
 	if (unlikely(!session))
 		return STEP_AGAIN;
-	if (likely(session_has_arrived(session)))
-		return from_ring(reception, session);
-	/* An orphan's ring may hold bytes that follow some still in the socket. */
-	if (session->is_recalled || (recallable_word(&session->rings.in) & WORD_CLOSED)) {
-		session_leave(session);
-		return STEP_AGAIN;
-	}
-	ssize_t count = from_tcp_before_ring(reception, session);
-	if (count == STEP_AGAIN && session->is_orphaned && !session_has_arrived(session))
-		session_leave(session);
-	return count;
+	return unlikely(session_is_ending(session)) ? from_closed_ring(reception, session)
+	                                            : from_live_ring(reception, session);
 }
 
 static HOT ssize_t receive(struct reception *reception)
 {
 	struct transfer *transfer = &reception->transfer;
 	struct tcp_end *end = transfer->end;
-	const struct iov_cursor start = transfer->cursor;
 	ssize_t count;
 	bool is_first = true;
 	do {
 		if (!is_first && (count = transfer_check_descriptor(transfer)) != 0)
 			break;
-		if ((is_first || transfer->done) &&
-		    unlikely(end->receiving != WAY_SESSION || end->sending != WAY_SESSION))
-			end_advance(end, transfer->fd);
+		const struct session *session = end->session; /* whose memory is never anything else */
+		if ((is_first || transfer->done) && !likely(session && session->is_fast))
+			end_advance(end, transfer->fd, false);
 		is_first = false;
-		if ((count = step(reception)) <= 0)
-			continue;
-		if (unlikely(transfer->flags & MSG_PEEK) && transfer->session && wants_all(transfer) &&
-		    transfer->cursor.left > 0 && transfer_may_block(transfer)) {
-			session_leave(transfer->session); /* only the kernel can wait for more behind unread bytes */
-			transfer->cursor = start;
-			count = STEP_AGAIN;
-		} else {
+		if ((count = step(reception)) > 0)
 			transfer_advance(transfer, (size_t)count);
-		}
 	} while (count == STEP_AGAIN ||
 	         (count > 0 && reception->has_more && transfer->cursor.left > 0 && !(transfer->flags & MSG_PEEK)));
 	return transfer_result(transfer, count);
+}
+
+/* A wait for more that times out or is interrupted gives the bytes that there are. */
+static ssize_t receive_fewer(struct reception *reception, ssize_t error)
+{
+	reception->transfer.flags |= MSG_DONTWAIT;
+	reception->transfer.may_block = false;
+	reception->transfer.number = SYS_recvmsg;
+	ssize_t count = receive(reception);
+	return count == -EAGAIN ? error : count;
 }
 
 /* With no room, recv still waits for a byte, and then takes none. Whatever ends that wait, even a reset, gives 0, so
@@ -189,35 +249,35 @@ static ssize_t receive_nothing(struct reception *reception)
 	int flags = transfer->flags;
 	char byte;
 	struct msghdr peek = { .msg_iov = &(struct iovec){ &byte, 1 }, .msg_iovlen = 1 };
+	transfer->number = SYS_recvfrom;
 	transfer_describe(transfer, &peek, flags | MSG_PEEK | MSG_DONTWAIT);
 	ssize_t count = receive(reception);
 	transfer->message = NULL;
 	if (count != -EAGAIN || (flags & MSG_DONTWAIT) || socket_is_nonblocking(transfer->fd))
 		return count > 0 ? 0 : count;
-	tracked_bar(&transfer->end->tracked, BAR_UNUSUAL_CALL);
+	end_bar(transfer->end, transfer->fd, BAR_UNUSUAL_CALL);
 	return NOT_OURS;
 }
 
-/* A short cut for one record. 0 means that nothing was done. */
+/* The fast path, for one record. 0 means that nothing was done. */
 static ssize_t receive_quickly(struct tracked *tracked, int fd, void *buffer, size_t size, int flags)
 {
-	struct session *session = buffer && size && !(flags & ~MSG_DONTWAIT) ? session_hold_settled(tracked, fd) : NULL;
+	struct session *session = buffer && size && !(flags & ~MSG_DONTWAIT) ? session_hold_fast(tracked, fd) : NULL;
 	if (!session)
 		return 0;
-	struct iov_cursor cursor = iov_of_buffer(buffer, size);
-
-	ssize_t count = session_is_troubled(session) ? 0 : recallable_read_one(&session->rings.in, &cursor);
+	size_t count = plain_ring_read_one(&session->rings.in, buffer, size);
 	if (count > 0) {
-		atomic_fetch_add_explicit(&session->end->ring_received, (size_t)count, memory_order_relaxed);
-		end_count_message(session->end, FLOW_RECEIVED, (size_t)count);
+		atomic_fetch_add_explicit(&session->end->ring_received, count, memory_order_relaxed);
+		ledger_add(&session->reads, 1);
+		end_count_message(session->end, FLOW_RECEIVED, count);
 	}
 	session_release(session);
-	return count;
+	return (ssize_t)count;
 }
 
-HOT HAS_UNWIND ssize_t shunt_plain_receive(int fd, struct msghdr *message, int flags, bool as_file)
+static HOT HAS_UNWIND ssize_t receive_by(int number, int fd, struct msghdr *message, int flags, bool as_file)
 {
-	struct reception reception = { .transfer = { .end = end_hold(fd), .fd = fd } };
+	struct reception reception = { .transfer = { .end = end_hold(fd), .fd = fd, .number = number } };
 	struct transfer *transfer = &reception.transfer;
 	struct unwind unwind;
 	ssize_t result = NOT_OURS;
@@ -226,21 +286,26 @@ HOT HAS_UNWIND ssize_t shunt_plain_receive(int fd, struct msghdr *message, int f
 	unwind_begin(&unwind, transfer_finish, transfer);
 	pthread_testcancel();
 	if (likely(message && !(flags & (MSG_OOB | MSG_ERRQUEUE)) && transfer_describe(transfer, message, flags))) {
-		/* Only an option that bars the socket makes the kernel give control messages. */
-		bool may_have_control =
-			transfer->end->tracked.bar && !transfer->end->session && message->msg_controllen;
 		if (likely(transfer->cursor.left > 0))
 			result = receive(&reception);
-		else if (!as_file && !may_have_control)
+		else if (!as_file && transfer->end->is_engaged)
 			result = receive_nothing(&reception);
-		if (result >= 0 && !may_have_control) {
-			message->msg_namelen = message->msg_name ? 0 : message->msg_namelen;
+		if (unlikely(reception.has_passed_over) && (result == -EAGAIN || result == -EINTR))
+			result = receive_fewer(&reception, result);
+		if (result >= 0 && message->msg_name)
+			message->msg_namelen = 0;
+		if (result >= 0 && !transfer->has_control) {
 			message->msg_controllen = 0;
 			message->msg_flags = flags & MSG_CMSG_CLOEXEC;
 		}
 	}
 	unwind_end(&unwind);
 	return result;
+}
+
+HOT ssize_t shunt_plain_receive(int fd, struct msghdr *message, int flags, bool as_file)
+{
+	return receive_by(as_file && !flags ? SYS_readv : SYS_recvmsg, fd, message, flags, as_file);
 }
 
 HOT ssize_t shunt_plain_receive_buffer(int fd, void *buffer, size_t size, int flags, bool as_file)
@@ -250,5 +315,5 @@ HOT ssize_t shunt_plain_receive_buffer(int fd, void *buffer, size_t size, int fl
 	if (count)
 		return count;
 	struct msghdr message = { .msg_iov = &(struct iovec){ buffer, size }, .msg_iovlen = 1 };
-	return shunt_plain_receive(fd, &message, flags, as_file);
+	return receive_by(as_file && !flags ? SYS_read : SYS_recvfrom, fd, &message, flags, as_file);
 }

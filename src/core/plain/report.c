@@ -4,6 +4,7 @@
 
 #include "base/log.h"
 #include "base/pages.h"
+#include "core/plain/guest/sandbox.h"
 
 enum { LISTED_MAX = 20 }; /* connections named for each reason */
 
@@ -15,20 +16,22 @@ static const char *const texts[HOLDUP_COUNT] = {
 	[HOLDUP_MEMORY] = "memory or threads are short",
 	[HOLDUP_MEMORY_CAP] = "this process reached its cap on ring memory; raise SHUNT_MEMORY",
 	[HOLDUP_REFUSED] = "the system refused a call that the move needs",
-	[HOLDUP_ALWAYS_IN_KERNEL] = "the ends met, but neither had a moment with no thread in a call on the socket",
-	[HOLDUP_UNREAD] = "the peer left bytes unread for long",
-	[HOLDUP_RESTING] = "it is resting",
+	[HOLDUP_ALWAYS_IN_KERNEL] =
+		"the ends met, but the reader never caught up, or a thread was always in a call on the socket",
+	[HOLDUP_UNREAD] = "the peer was slow to read",
+	[HOLDUP_RESTING] = "it is resting, or too quiet to repay staying on shared memory",
+	[HOLDUP_HOLDERS] = "another process has held it since a fork; close it there",
 	[HOLDUP_WENT_BACK] = "one end has left shared memory: it is resting or closing, or has a reason of its own",
 	[BAR_SETTING] = "SHUNT_PATH does not allow shm, or a setting is wrong",
 	[BAR_REMOTE] = "the peer is on another host or in another network namespace",
 	[BAR_UNKNOWN_USER] = "the peer's user has no id in this user namespace",
-	[BAR_VERSION] = "the peer has another version of shunt",
+	[HOLDUP_VERSION] = "the peer has another version of shunt",
 	[BAR_NO_DIAGNOSIS] = "the kernel cannot name the peer: it lacks tcp_diag, or the socket is bound to a device",
 	[BAR_SMALL_BUFFERS] = "the socket could not take the ring's bytes back; raise net.core.wmem_max",
 	[BAR_SHUT_DOWN] = "it was shut down before it was busy enough to move",
 	[BAR_BYPASSED] = "the program also uses it by calls that go round the C library",
 	[BAR_DAMAGED] = "its shared memory was damaged or lost, and it was reset",
-	[BAR_FORKED] = "more than one process uses it",
+	[BAR_FORKED] = "it is shared with a child process that shunt cannot follow",
 	[BAR_INHERITED] = "another program inherited it",
 	[BAR_PASSED] = "it was passed to another process",
 	[BAR_STDIO] = "stdio uses it, or it is a standard stream",
@@ -46,7 +49,7 @@ static const char *const texts[HOLDUP_COUNT] = {
 	[BAR_RDMA_RESOURCES] = "RDMA was refused memory or descriptors; see 'ulimit -l' and 'ulimit -n'",
 	[BAR_IO_URING] = "the process uses io_uring",
 	[BAR_NAMESPACES] = "the process changed its namespaces",
-	[BAR_SECCOMP] = "the process installed a seccomp filter",
+	[BAR_SECCOMP] = "a seccomp filter forbids a call that the move needs",
 };
 
 struct tally {
@@ -150,6 +153,8 @@ void report_count_rdma(unsigned connections, size_t sent, size_t received)
 static void describe_process(enum holdup why)
 {
 	struct ledger_description description;
+	if (!sandbox_allows_sessions())
+		return;
 	ledger_describe(&description, FACE_PROCESS, LEDGER_TCP, -1, texts[why]);
 	account_open(&of_process, &description);
 }

@@ -1,6 +1,7 @@
 /* Sending, from the caller's buffers or from a file: by the ring while it is open, and otherwise by the kernel. */
 #include <unistd.h>
 
+#include "core/plain/session/pace.h"
 #include "core/plain/transfer.h"
 
 enum {
@@ -9,6 +10,11 @@ enum {
 	/* About 100 ms. A writer that stays so long is stopped, or has jumped out of its call. */
 	WRITER_PATIENCE_ROUNDS = 1500,
 	FILE_COUNT_MAX = 0x7ffff000,
+	/* TCP's send buffer at its default largest. Up to this much, a write is neither interrupted nor split by
+	   another's. */
+	UNBROKEN_MAX = 4 * MIB,
+	/* What TCP takes of a write before the reset comes that answers its first segment. */
+	LAST_WRITE_MAX = 64 * KIB,
 };
 
 struct dispatch {
@@ -18,13 +24,6 @@ struct dispatch {
 	bool has_more; /* the step stopped for no reason that ends the call */
 	bool is_mid_write;
 };
-
-static bool is_ready(struct session *session)
-{
-	cpu_relax(); /* each look takes the word's line from the reader */
-	cpu_relax();
-	return session_has_room(session) || session_is_troubled(session);
-}
 
 static ssize_t file_by_kernel(struct dispatch *dispatch)
 {
@@ -41,7 +40,23 @@ static ssize_t file_by_kernel(struct dispatch *dispatch)
 	return count;
 }
 
-/* TCP splits a write only when its buffer is full, so one that the way back has split is finished first. */
+/* Reads the file, but leaves its place alone: the bytes may not be accepted. */
+static ssize_t read_file(const struct dispatch *dispatch, char *room, size_t size)
+{
+	off_t at = dispatch->offset ? *dispatch->offset : sys_size(SYS_lseek, dispatch->file, 0, SEEK_CUR);
+	return at < 0 ? -ESPIPE : sys_size(SYS_pread64, dispatch->file, room, size, at);
+}
+
+static void pass_file_bytes(struct dispatch *dispatch, size_t size)
+{
+	dispatch->transfer.cursor.left -= size;
+	if (dispatch->offset)
+		*dispatch->offset += (off_t)size;
+	else
+		sys(SYS_lseek, dispatch->file, size, SEEK_CUR);
+}
+
+/* TCP splits a write only when its buffer is full, so one that leaving has split is finished first. */
 static void let_others_finish(struct tcp_end *end)
 {
 	uint32_t other;
@@ -60,102 +75,131 @@ static void end_mid_write(struct dispatch *dispatch)
 	dispatch->is_mid_write = false;
 }
 
-static ssize_t by_kernel(struct dispatch *dispatch)
+/* A peer that has ended cleanly takes one more write, and only then resets. Returns its count, or 0 if there is none.
+ */
+static OUT_OF_LINE ssize_t send_to_dead_peer(struct dispatch *dispatch)
 {
 	struct transfer *transfer = &dispatch->transfer;
-	struct tcp_end *end = transfer->end;
-	if (unlikely(end->kept_error) && !transfer->done) {
-		int error = atomic_exchange(&end->kept_error, 0);
-		return error ? error : STEP_AGAIN;
-	}
-	let_others_finish(end);
-	if (!transfer_enter_kernel(transfer, WAY_KERNEL))
+	char bytes[4 * KIB];
+	ssize_t count = dispatch->file < 0 ? (ssize_t)min_size(transfer->cursor.left, LAST_WRITE_MAX)
+	                                   : read_file(dispatch, bytes, min_size(transfer->cursor.left, sizeof bytes));
+	struct session *session = count > 0 ? session_hold(transfer->end) : NULL;
+	bool is_taken = session && session_takes_last_write(session, transfer->fd);
+	session_release(session);
+	if (!is_taken)
+		return 0;
+	if (dispatch->file >= 0)
+		pass_file_bytes(dispatch, (size_t)count);
+	dispatch->has_more = false;
+	return count;
+}
+
+static ssize_t call_kernel(struct dispatch *dispatch)
+{
+	struct transfer *transfer = &dispatch->transfer;
+	if (!transfer_enter_kernel(transfer))
 		return STEP_AGAIN;
 	ssize_t count = dispatch->file >= 0 ? file_by_kernel(dispatch)
 	                                    : transfer_by_kernel(transfer, true, &dispatch->has_more);
 	transfer_leave_kernel(transfer);
 	end_mid_write(dispatch);
-	/* A peer that has ended cleanly takes one more write, and only then resets. */
-	if (unlikely(count == -ECONNRESET) && end->ends_at == end->tcp_received + 1 && dispatch->file < 0) {
-		dispatch->has_more = false;
-		return (ssize_t)min_size(transfer->cursor.left, RECALLABLE_SIZE);
-	}
 	return count;
 }
 
-static void recall(struct session *session)
+/* While there is a session, the kernel's refusal may be that of a reset which is to be hidden. */
+static OUT_OF_LINE ssize_t by_kernel_in_session(struct dispatch *dispatch)
 {
-	struct section section;
-	section_enter(&section);
-	session_stop_writing(session);
-	section_leave(&section);
+	struct transfer *transfer = &dispatch->transfer;
+	const int flags = transfer->flags;
+	/* Asked first, since the kernel's sendfile would raise SIGPIPE, and any send would take the socket's error. */
+	bool is_dead = sys_poll_now(transfer->fd, 0) & POLLHUP;
+	ssize_t count = is_dead ? send_to_dead_peer(dispatch) : 0;
+	if (count)
+		return count;
+	if (is_dead && transfer->end->hides_reset) {
+		count = -EPIPE;
+	} else {
+		transfer->flags |= MSG_NOSIGNAL;
+		transfer->number = SYS_sendmsg;
+		count = call_kernel(dispatch);
+		transfer->flags = flags;
+	}
+	if (count != -EPIPE && count != -ECONNRESET)
+		return count;
+	ssize_t taken = is_dead ? 0 : send_to_dead_peer(dispatch);
+	if (taken || (count == -ECONNRESET && !transfer->end->hides_reset))
+		return taken ? taken : count;
+	if (!(flags & MSG_NOSIGNAL) && !transfer->done && (dispatch->file < 0 || transfer->end->hides_reset))
+		sys(SYS_tgkill, process_id(), thread_id(), SIGPIPE);
+	return -EPIPE;
+}
+
+static ssize_t by_kernel(struct dispatch *dispatch)
+{
+	struct transfer *transfer = &dispatch->transfer;
+	struct tcp_end *end = transfer->end;
+	/* The kernel goes on giving EPIPE, and raises SIGPIPE with it. */
+	int error = unlikely(end->kept_error) && !transfer->done ? end_take_error(end, false) : 0;
+	if (error && error != -EPIPE)
+		return error;
+	let_others_finish(end);
+	if (unlikely(end->session))
+		return by_kernel_in_session(dispatch);
+	ssize_t count = call_kernel(dispatch);
+	return unlikely(count == -ECONNRESET) && end->hides_reset ? STEP_AGAIN : count;
+}
+
+static bool try_to_become_writer(struct session *session, uint32_t *writer)
+{
+	*writer = 0;
+	/* Acquire, paired with the release in stop_writing: we go on from the last writer's head. */
+	return atomic_compare_exchange_strong_explicit(&session->writer, writer, thread_id(), memory_order_acquire,
+	                                               memory_order_relaxed);
 }
 
 /* False if the ring is to be given up, as it is by a signal handler that has interrupted the writer. */
 static bool become_writer(struct session *session)
 {
-	for (unsigned round = 0;; round++) {
-		uint32_t writer = 0;
-		/* Acquire, paired with the release in stop_writing: we go on from the last writer's head. */
-		if (likely(atomic_compare_exchange_strong_explicit(&session->writer, &writer, thread_id(),
-		                                                   memory_order_acquire, memory_order_relaxed)))
-			return true;
-		if (writer == thread_id() || round > WRITER_PATIENCE_ROUNDS || session_is_troubled(session))
+	uint32_t writer;
+	for (unsigned round = 0; !try_to_become_writer(session, &writer); round++) {
+		if (writer == thread_id() || round > WRITER_PATIENCE_ROUNDS || session_is_ending(session))
 			return false;
 		spin_stand_back(round);
 	}
+	return true;
 }
 
-/* Reads into the ring, but leaves the file's place alone: the record may not count. */
-static ssize_t read_file(const struct dispatch *dispatch, char *room, size_t size)
+static void stop_writing(struct session *session)
 {
-	off_t at = dispatch->offset ? *dispatch->offset : sys_size(SYS_lseek, dispatch->file, 0, SEEK_CUR);
-	return at < 0 ? -ESPIPE : sys_size(SYS_pread64, dispatch->file, room, size, at);
+	atomic_store_explicit(&session->writer, 0, memory_order_release); /* paired with try_to_become_writer */
 }
 
-static void pass_file_bytes(struct dispatch *dispatch, size_t size)
+/* False if the ring is sealed. */
+static ALWAYS_INLINE bool commit(struct session *session, size_t size)
 {
-	dispatch->transfer.cursor.left -= size;
-	if (dispatch->offset)
-		*dispatch->offset += (off_t)size;
-	else
-		sys(SYS_lseek, dispatch->file, size, SEEK_CUR);
+	enum commit result = plain_ring_commit(&session->rings.out, size);
+	if (unlikely(result == COMMIT_REFUSED))
+		return false;
+	if (unlikely(result == COMMIT_MUST_WAKE))
+		session_wake_reader(session);
+	ledger_add(&session->end->ring_sent, size);
+	ledger_add(&session->writes, 1);
+	return true;
 }
 
-static bool is_recalled(const struct session *session)
-{
-	return (recallable_notes(&session->rings.out) & NOTE_RECALLED) || session->is_recalled || session->is_orphaned;
-}
-
-/* Whether the record will reach the reader, by the ring or by the replay. */
-static bool commit(struct session *session, size_t size)
-{
-	uint64_t position;
-	if (likely(recallable_commit(&session->rings.out, size, &position)))
-		return true;
-	recall(session);
-	return !session->replay_failed && session->replay_end != position;
-}
-
-static void stop_writing(struct session *session, size_t written)
-{
-	_Atomic uint64_t *sent = &session->end->ring_sent;
-	atomic_store_explicit(sent, atomic_load_explicit(sent, memory_order_relaxed) + written, memory_order_relaxed);
-	atomic_store_explicit(&session->writer, 0, memory_order_release); /* paired with become_writer */
-}
-
-/* One record. Returns its size, 0 at a file's end, -EAGAIN if the ring is full, -EPIPE if it has been recalled without
- * the record, or -EIO if the file cannot be read so. */
+/* One record. Returns its size, 0 at a file's end, -EPIPE if the session must be left, or -EIO if the file cannot be
+ * read so. */
 static ssize_t write_record(struct dispatch *dispatch, struct session *session)
 {
-	struct recallable *out = &session->rings.out;
+	struct plain_ring *out = &session->rings.out;
 	struct iov_cursor cursor = dispatch->transfer.cursor;
 	size_t size = cursor.left;
-	if (unlikely(is_recalled(session)))
-		return -EPIPE;
-	char *room = session_is_past_gate(session) ? recallable_reserve(out, &size) : NULL;
-	if (unlikely(!room))
-		return -EAGAIN;
+	char *room = plain_ring_reserve(out, &size);
+	if (unlikely(!room)) {
+		transfer_begin_waiting(&dispatch->transfer);
+		if (!pace_await_room(session) || !(room = plain_ring_reserve(out, &size)))
+			return -EPIPE;
+	}
 	if (unlikely(size < cursor.left) && !dispatch->is_mid_write) {
 		dispatch->is_mid_write = true;
 		dispatch->transfer.end->mid_write = thread_id();
@@ -177,46 +221,32 @@ static ssize_t write_record(struct dispatch *dispatch, struct session *session)
 	return (ssize_t)size;
 }
 
-static ssize_t find_full(struct transfer *transfer, struct session *session)
-{
-	session->times_full++;
-	if (session_is_troubled(session)) {
-		recall(session);
-		return STEP_AGAIN;
-	}
-	if (transfer_may_block(transfer))
-		return transfer_await_ring(transfer, is_ready);
-	if (!interests_exist(transfer->end))
-		return -EAGAIN;
-	/* An edge-triggered member that is not being looked at needs the bell for its edge. */
-	session_ask_for_bell(session, EVENTS_OUT);
-	return session_has_room(session) ? STEP_AGAIN : -EAGAIN;
-}
-
 static ssize_t by_ring(struct dispatch *dispatch, struct session *session)
 {
 	struct transfer *transfer = &dispatch->transfer;
 	size_t total = 0;
 	ssize_t count = -EPIPE;
-	if (likely(become_writer(session))) {
-		/* One lap at most, so that other writers get their turn. */
-		while (transfer->cursor.left > 0 && total < RECALLABLE_SIZE &&
+	/* By now a blocking send on TCP would have slept, and a handler would have ended it. */
+	if (unlikely(transfer->done >= UNBROKEN_MAX) && interruption_came(transfer->since, false) &&
+	    transfer_may_block(transfer))
+		return -EINTR;
+	if (likely(!session->must_settle && become_writer(session))) {
+		while (transfer->cursor.left > 0 && total < UNBROKEN_MAX &&
 		       (count = write_record(dispatch, session)) > 0)
 			total += (size_t)count;
-		stop_writing(session, total);
+		stop_writing(session);
 	}
-	dispatch->has_more = true;
-	if (likely(total > 0 || count == 0))
+	dispatch->has_more = count != 0;
+	if (likely(count >= 0))
 		return (ssize_t)total;
-	if (count == -EAGAIN) {
-		end_mid_write(dispatch);
-		return find_full(transfer, session);
+	if (count == -EIO) {
+		end_bar_serving(transfer->end, transfer->fd, BAR_SPLICE);
+	} else {
+		if (!session_is_ending(session))
+			end_note_holdup(transfer->end, HOLDUP_UNREAD);
+		session_leave(session, SESSIONS_FD);
 	}
-	if (count == -EIO)
-		tracked_bar(&transfer->end->tracked, BAR_SPLICE);
-	else
-		recall(session);
-	return STEP_AGAIN;
+	return total ? (ssize_t)total : STEP_AGAIN;
 }
 
 static ssize_t step(struct dispatch *dispatch)
@@ -227,54 +257,60 @@ static ssize_t step(struct dispatch *dispatch)
 	return likely(session) ? by_ring(dispatch, session) : STEP_AGAIN;
 }
 
-/* A step towards the ring comes after the bytes: a ring that opens behind a long queue is full at first, and the caller
- * may just have been told that it can write. */
+/* A step towards the ring comes before the bytes, since that is when the reader is likeliest to have read the last
+ * ones. */
 static HOT ssize_t dispatch_all(struct dispatch *dispatch)
 {
 	struct transfer *transfer = &dispatch->transfer;
 	struct tcp_end *end = transfer->end;
-	ssize_t count;
+	ssize_t count = 0;
 	do {
-		if ((count = step(dispatch)) <= 0)
-			continue;
-		transfer_advance(transfer, (size_t)count);
-		if (unlikely(end->receiving != WAY_SESSION || end->sending != WAY_SESSION))
-			end_advance(end, transfer->fd);
+		const struct session *session = end->session; /* whose memory is never anything else */
+		if (count != STEP_AGAIN && !likely(session && session->is_fast))
+			end_advance(end, transfer->fd, true);
+		if ((count = step(dispatch)) > 0)
+			transfer_advance(transfer, (size_t)count);
 	} while ((count == STEP_AGAIN || (count > 0 && dispatch->has_more && transfer->cursor.left > 0)) &&
 	         (count = transfer_check_descriptor(transfer)) == 0);
 	end_mid_write(dispatch);
 	return transfer_result(transfer, count);
 }
 
-/* A short cut for one record. 0 means that nothing was done. */
+/* The fast path, for one record. 0 means that nothing was done. */
 static ssize_t send_quickly(struct tracked *tracked, int fd, const void *buffer, size_t size, int flags)
 {
-	struct session *session = buffer && size && !(flags & ~PLAIN_FLAGS) ? session_hold_settled(tracked, fd) : NULL;
-	uint32_t nobody = 0;
+	struct session *session = buffer && size && !(flags & ~PLAIN_FLAGS) ? session_hold_fast(tracked, fd) : NULL;
+	uint32_t writer;
 	if (!session)
 		return 0;
-	struct recallable *out = &session->rings.out;
+	struct plain_ring *out = &session->rings.out;
 	size_t fits = size;
 	bool is_sent = false;
-	/* As in become_writer. */
-	if (atomic_compare_exchange_strong_explicit(&session->writer, &nobody, thread_id(), memory_order_acquire,
-	                                            memory_order_relaxed)) {
-		char *room = is_recalled(session) || session->is_gated ? NULL : recallable_reserve(out, &fits);
+	if (try_to_become_writer(session, &writer)) {
+		char *room = plain_ring_reserve(out, &fits);
 		if (likely(room && fits == size)) {
 			copy_into_ring(&out->copying, room, buffer, size);
 			is_sent = commit(session, size);
 		}
 		if (is_sent)
 			end_count_message(session->end, FLOW_SENT, size);
-		stop_writing(session, is_sent ? size : 0);
+		stop_writing(session);
 	}
 	session_release(session);
 	return is_sent ? (ssize_t)size : 0;
 }
 
-HOT HAS_UNWIND ssize_t shunt_plain_send(int fd, const struct msghdr *message, int flags)
+/* The kernel would refuse even an empty send, because of the reset that is being hidden. */
+static bool feigns_fin(struct tcp_end *end, int fd)
 {
-	struct dispatch dispatch = { .transfer = { .end = end_hold(fd), .fd = fd, .is_sending = true }, .file = -1 };
+	return end->session && (sys_poll_now(fd, 0) & POLLHUP) && !(end_correct_events(end, fd, 0, POLLHUP) & POLLHUP);
+}
+
+static HOT HAS_UNWIND ssize_t send_by(int number, int fd, const struct msghdr *message, int flags)
+{
+	struct dispatch dispatch = {
+		.transfer = { .end = end_hold(fd), .fd = fd, .number = number, .is_sending = true }, .file = -1
+	};
 	struct transfer *transfer = &dispatch.transfer;
 	struct unwind unwind;
 	ssize_t result = NOT_OURS;
@@ -283,21 +319,29 @@ HOT HAS_UNWIND ssize_t shunt_plain_send(int fd, const struct msghdr *message, in
 	unwind_begin(&unwind, transfer_finish, transfer);
 	pthread_testcancel();
 	if (unlikely((flags & ~PLAIN_FLAGS) || (message && message->msg_controllen)))
-		tracked_bar(&transfer->end->tracked, BAR_UNUSUAL_CALL);
+		end_bar(transfer->end, fd, BAR_UNUSUAL_CALL);
 	else if (likely(message && transfer_describe(transfer, message, flags) && transfer->cursor.left > 0))
 		result = dispatch_all(&dispatch);
+	else if (message && transfer->cursor.left == 0 && message->msg_iovlen <= IOV_MAX &&
+	         feigns_fin(transfer->end, fd))
+		result = 0;
 	unwind_end(&unwind);
 	return result;
 }
 
-HOT ssize_t shunt_plain_send_buffer(int fd, const void *buffer, size_t size, int flags)
+HOT ssize_t shunt_plain_send(int fd, const struct msghdr *message, int flags, bool as_file)
+{
+	return send_by(as_file && !flags ? SYS_writev : SYS_sendmsg, fd, message, flags);
+}
+
+HOT ssize_t shunt_plain_send_buffer(int fd, const void *buffer, size_t size, int flags, bool as_file)
 {
 	struct tracked *tracked = tracked_peek(fd);
 	ssize_t count = tracked ? send_quickly(tracked, fd, buffer, size, flags) : NOT_OURS;
 	if (count)
 		return count;
 	const struct msghdr message = { .msg_iov = &(struct iovec){ (void *)buffer, size }, .msg_iovlen = 1 };
-	return shunt_plain_send(fd, &message, flags);
+	return send_by(as_file ? SYS_write : SYS_sendto, fd, &message, flags);
 }
 
 HAS_UNWIND ssize_t shunt_plain_send_file(int fd, int file, off_t *offset, size_t count)
@@ -307,6 +351,7 @@ HAS_UNWIND ssize_t shunt_plain_send_file(int fd, int file, off_t *offset, size_t
 		return NOT_OURS;
 	struct dispatch dispatch = { .transfer = { .end = end_hold(fd),
 		                                   .fd = fd,
+		                                   .since = interruption_begin(),
 		                                   .is_sending = true,
 		                                   .cursor.left = min_size(count, FILE_COUNT_MAX) },
 		                     .file = file,

@@ -2,17 +2,17 @@
 
 #include <sys/ioctl.h>
 
-#include "base/sleep.h"
-#include "core/plain/modes.h"
-#include "core/plain/table/sharing.h"
+#include "core/plain/guest/sandbox.h"
+#include "core/plain/tcp.h"
 
-enum { PIECES = 64, SPIN_STRIDE = 32 };
+enum { PIECES = 64 };
 
 ALWAYS_INLINE bool transfer_describe(struct transfer *transfer, const struct msghdr *message, int flags)
 {
 	const struct iovec *vector = message->msg_iov;
-	transfer->message = message;
+	transfer->message = (struct msghdr *)message;
 	transfer->flags = flags;
+	transfer->since = interruption_begin();
 	if (message->msg_iovlen > IOV_MAX || !vector)
 		return false;
 	if (likely(message->msg_iovlen == 1))
@@ -20,7 +20,7 @@ ALWAYS_INLINE bool transfer_describe(struct transfer *transfer, const struct msg
 	else if (!iov_of_vector(&transfer->cursor, vector, message->msg_iovlen))
 		return false;
 	if (iov_lacks_buffer(vector, message->msg_iovlen) && (transfer->is_sending || !(flags & MSG_TRUNC))) {
-		tracked_bar(&transfer->end->tracked, BAR_UNUSUAL_CALL); /* so that the kernel says EFAULT */
+		end_bar(transfer->end, transfer->fd, BAR_UNUSUAL_CALL); /* so that the kernel says EFAULT */
 		return false;
 	}
 	return true;
@@ -51,6 +51,7 @@ int transfer_check_descriptor(struct transfer *transfer)
 	struct tcp_end *end = transfer->end;
 	if (likely(!end->closed_by) || tracked_peek(transfer->fd) == &end->tracked)
 		return 0;
+	section_pass(); /* in which the closing thread makes the stand-in */
 	/* Our own signal handler has closed it, and the kernel looks a restarted call's descriptor up again. */
 	bool is_restarted = end->closed_by == thread_id();
 	transfer->fd = transfer->is_waiting && !is_restarted ? end->stand_in : -1;
@@ -61,7 +62,6 @@ static void drop_session(struct transfer *transfer)
 {
 	struct session *session = transfer->session;
 	transfer->session = NULL;
-	transfer->is_armed = false;
 	atomic_signal_fence(memory_order_seq_cst);
 	session_release(session);
 }
@@ -74,23 +74,21 @@ struct session *transfer_session(struct transfer *transfer)
 		transfer->session = session_hold(end);
 	}
 	struct session *session = transfer->session;
-	if (likely(session && (transfer->is_sending ? session->is_open : session->has_consented)))
+	if (likely(session &&
+	           ((transfer->is_sending ? session->is_open : session->has_consented) || session->must_settle)))
 		return session;
 	section_pass();
 	return NULL;
 }
 
-ALWAYS_INLINE bool transfer_enter_kernel(struct transfer *transfer, enum way way)
+ALWAYS_INLINE bool transfer_enter_kernel(struct transfer *transfer)
 {
 	struct tcp_end *end = transfer->end;
 	_Atomic uint32_t *count = transfer->is_sending ? &end->senders : &end->readers;
-	if (way == WAY_KERNEL)
-		drop_session(transfer); /* or a long sleep would keep its memory */
+	drop_session(transfer); /* or a long sleep would keep its memory */
 	++*count;
 	transfer->counted_in = count;
-	share_claim(&end->tracked, transfer->fd);
-	if ((transfer->is_sending ? end->sending : end->receiving) == way &&
-	    (way == WAY_KERNEL || end->session == transfer->session))
+	if ((transfer->is_sending ? end->sending : end->receiving) == WAY_KERNEL)
 		return true;
 	transfer_leave_kernel(transfer);
 	return false;
@@ -115,47 +113,77 @@ bool transfer_may_block(struct transfer *transfer)
 {
 	if (transfer->knows_modes)
 		return transfer->may_block;
-	const struct session *session = transfer->session;
+	const struct session_shared *shared = transfer->session ? transfer->session->shared : NULL;
 	transfer->knows_modes = true;
 	transfer->may_block = !(transfer->flags & MSG_DONTWAIT) &&
-	                      !(session ? session->is_nonblocking : socket_is_nonblocking(transfer->fd));
-	if (transfer->may_block && session)
+	                      !(shared ? shared->is_nonblocking : socket_is_nonblocking(transfer->fd));
+	if (transfer->may_block && shared)
 		transfer->deadline =
-			deadline_after(transfer->is_sending ? session->send_timeout : session->receive_timeout);
+			deadline_after(transfer->is_sending ? shared->send_timeout : shared->receive_timeout);
 	else if (transfer->may_block)
 		transfer->deadline =
 			deadline_after(socket_timeout(transfer->fd, transfer->is_sending ? SO_SNDTIMEO : SO_RCVTIMEO));
 	return transfer->may_block;
 }
 
-static void begin_waiting(struct transfer *transfer)
+void transfer_begin_waiting(struct transfer *transfer)
 {
 	if (!transfer->is_waiting)
 		transfer->end->waiting++;
 	transfer->is_waiting = true;
 }
 
-static ssize_t call_as_given(const struct transfer *transfer, int flags)
+bool transfer_restarts(const struct transfer *transfer)
 {
-	const struct msghdr *message = transfer->message;
-	if (message->msg_iovlen != 1 || message->msg_name || message->msg_controllen)
-		return sys_call_cancellable(transfer->is_sending ? SYS_sendmsg : SYS_recvmsg, transfer->fd,
-		                            (long)message, flags, 0, 0, 0);
-	return sys_call_cancellable(transfer->is_sending ? SYS_sendto : SYS_recvfrom, transfer->fd,
-	                            (long)message->msg_iov->iov_base, (long)message->msg_iov->iov_len, flags, 0, 0);
+	return transfer->done == 0 && transfer->deadline == NEVER;
 }
 
-static ssize_t call_for_part(const struct transfer *transfer, size_t *bytes, int flags)
+static ssize_t call_as_given(struct transfer *transfer)
+{
+	const struct msghdr *message = transfer->message;
+	const long number = transfer->number, flags = transfer->flags;
+	bool is_message = number == SYS_sendmsg || number == SYS_recvmsg;
+	long b = (long)message->msg_iov->iov_base, c = (long)message->msg_iov->iov_len;
+	if (is_message) {
+		b = (long)message;
+		c = flags;
+	} else if (number == SYS_writev || number == SYS_readv) {
+		b = (long)message->msg_iov;
+		c = (long)message->msg_iovlen;
+	}
+	/* A call that has waited outside the kernel must not go to sleep after a handler that would have ended that
+	 * wait. */
+	ssize_t count = transfer->is_waiting && transfer->may_block
+	                        ? sys_call_interruptible(transfer->since, transfer_restarts(transfer), number,
+	                                                 transfer->fd, b, c, flags, 0, 0)
+	                        : sys_call_cancellable(number, transfer->fd, b, c, flags, 0, 0);
+	transfer->has_control = is_message && count >= 0;
+	return count;
+}
+
+static ssize_t call_for_part(struct transfer *transfer, size_t *bytes, int flags)
 {
 	struct iovec pieces[PIECES];
+	struct msghdr *whole = transfer->message;
 	struct msghdr part = { .msg_iov = pieces,
 		               .msg_iovlen = iov_describe(&transfer->cursor, pieces, PIECES, bytes) };
 	long number = transfer->is_sending ? SYS_sendmsg : SYS_recvmsg;
+	bool wants_control = !transfer->is_sending && !transfer->has_control && whole->msg_controllen;
+	if (wants_control) {
+		part.msg_control = whole->msg_control;
+		part.msg_controllen = whole->msg_controllen;
+	}
 	/* A call that has moved bytes raises no SIGPIPE. */
 	if (transfer->is_sending && transfer->done)
 		flags |= MSG_NOSIGNAL;
-	return flags & MSG_DONTWAIT ? sys_size(number, transfer->fd, &part, flags)
-	                            : sys_call_cancellable(number, transfer->fd, (long)&part, flags, 0, 0, 0);
+	ssize_t count = flags & MSG_DONTWAIT ? sys_size(number, transfer->fd, &part, flags)
+	                                     : sys_call_cancellable(number, transfer->fd, (long)&part, flags, 0, 0, 0);
+	if (wants_control && count >= 0) {
+		whole->msg_controllen = part.msg_controllen;
+		whole->msg_flags = part.msg_flags;
+		transfer->has_control = true;
+	}
+	return count;
 }
 
 /* Any handler ends this wait, as it ends a socket call that has a time-out or has moved bytes. */
@@ -163,7 +191,8 @@ static int await_socket(struct transfer *transfer)
 {
 	struct pollfd one = { .fd = transfer->fd, .events = transfer->is_sending ? POLLOUT : POLLIN };
 	struct timespec left;
-	int result = sys_wait(SYS_ppoll, &one, 1, timespec_or_null(time_until(transfer->deadline), &left));
+	int result = sys_wait_since(transfer->since, false, SYS_ppoll, &one, 1,
+	                            timespec_or_null(time_until(transfer->deadline), &left));
 	return result > 0 ? STEP_AGAIN : result == 0 ? -EAGAIN : result;
 }
 
@@ -171,7 +200,15 @@ static bool goes_in_pieces(struct transfer *transfer)
 {
 	return unlikely(transfer->cursor.left > KERNEL_PIECE) && !transfer->end->tracked.bar &&
 	       (transfer->is_sending || (transfer->flags & (MSG_WAITALL | MSG_PEEK)) == MSG_WAITALL) &&
-	       transfer_may_block(transfer);
+	       sandbox_allows_sessions() && transfer_may_block(transfer);
+}
+
+/* The kernel would give such a call a whole new time-out, or restart it after a handler. Only the kernel can wait for
+ * more behind bytes that stay unread, so a peek for all of its buffer has to put up with the first. */
+static bool is_under_way(const struct transfer *transfer)
+{
+	return transfer->done > 0 || (transfer->knows_modes && transfer->may_block && transfer->deadline != NEVER &&
+	                              (transfer->flags & (MSG_WAITALL | MSG_PEEK)) != (MSG_WAITALL | MSG_PEEK));
 }
 
 /* A call that has moved bytes leaves the socket's error for the next. Once taken, it is lost to poll and epoll. */
@@ -181,30 +218,25 @@ static bool would_take_error(const struct transfer *transfer)
 	int unread = 0;
 	if (!transfer->done || (sys_poll_now(transfer->fd, 0) & reset) != reset)
 		return false;
-	if (transfer->is_sending)
-		return true;
-	sys(SYS_ioctl, transfer->fd, FIONREAD, &unread);
-	return unread == 0 && !(transfer->session && recallable_has_record(&transfer->session->rings.in));
+	if (!transfer->is_sending)
+		sys(SYS_ioctl, transfer->fd, FIONREAD, &unread);
+	return unread == 0;
 }
 
 HOT ssize_t transfer_by_kernel(struct transfer *transfer, bool waits, bool *is_whole)
 {
 	struct tcp_end *end = transfer->end;
 	size_t asked = transfer->cursor.left;
-	bool in_pieces = waits && goes_in_pieces(transfer);
-	/* The kernel would give the call a whole new time-out, or restart it after a handler. */
-	bool is_under_way =
-		transfer->done > 0 || (transfer->knows_modes && transfer->may_block && transfer->deadline != NEVER);
+	bool in_pieces = waits && goes_in_pieces(transfer), blocks = waits && !is_under_way(transfer);
 	ssize_t count;
 	*is_whole = false;
 	if (would_take_error(transfer))
 		return -EPIPE;
-	if (in_pieces || (waits && is_under_way))
-		begin_waiting(transfer);
-	if (waits && !is_under_way && !in_pieces) {
-		count = call_as_given(transfer, transfer->flags);
+	if (in_pieces || (waits && !blocks))
+		transfer_begin_waiting(transfer);
+	if (blocks && !in_pieces) {
+		count = call_as_given(transfer);
 	} else {
-		bool blocks = waits && !is_under_way;
 		asked = blocks ? KERNEL_PIECE : asked;
 		count = call_for_part(transfer, &asked, transfer->flags | (blocks ? 0 : MSG_DONTWAIT));
 		if (count == -EAGAIN && waits && !blocks && transfer_may_block(transfer))
@@ -220,43 +252,6 @@ HOT ssize_t transfer_by_kernel(struct transfer *transfer, bool waits, bool *is_w
 		end_count_call(end, (size_t)count);
 	}
 	return count;
-}
-
-static bool spin_for(struct transfer *transfer, bool (*is_ready)(struct session *session))
-{
-	struct spin spin;
-	for (spin_begin(&spin, &thread_spin_habit, transfer->deadline, SPIN_STRIDE); spin_again(&spin); cpu_relax())
-		if (is_ready(transfer->session)) {
-			spin_paid(&spin);
-			return true;
-		}
-	return false;
-}
-
-int transfer_await_ring(struct transfer *transfer, bool (*is_ready)(struct session *session))
-{
-	struct recallable_pair *rings = &transfer->session->rings;
-	if (!transfer_may_block(transfer))
-		return -EAGAIN;
-	begin_waiting(transfer);
-	if (!transfer->is_armed) {
-		if (is_ready && spin_for(transfer, is_ready))
-			return STEP_AGAIN;
-		transfer->alarm_value = transfer->is_sending ? recallable_ask_for_room(&rings->out, ALARM_FUTEX)
-		                                             : alarm_set(&rings->in.control->data_alarm, ALARM_FUTEX);
-		transfer->is_armed = true;
-		return STEP_AGAIN;
-	}
-	transfer->is_armed = false;
-	if (transfer->session->is_recalled)
-		return STEP_AGAIN; /* whatever the peer has made of the shared words */
-	account_count_sleep(&transfer->end->account, flow_of(transfer));
-	/* With any deadline a handler ends the sleep, so that the call returns its count rather than restarting. */
-	uint64_t deadline = transfer->done && transfer->deadline == NEVER ? DISTANT : transfer->deadline;
-	int result =
-		sleep_on_word(transfer->is_sending ? &rings->out.control->room_alarm : &rings->in.control->data_alarm,
-	                      transfer->alarm_value, deadline);
-	return result == 0 ? STEP_AGAIN : result == -ETIMEDOUT ? -EAGAIN : result;
 }
 
 ALWAYS_INLINE ssize_t transfer_result(struct transfer *transfer, ssize_t last)

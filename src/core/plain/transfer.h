@@ -1,6 +1,7 @@
 /* What a send and a receive have in common: one call's progress, which may pass between the kernel and the ring. */
 #pragma once
 
+#include "base/interruption.h"
 #include "base/unwind.h"
 #include "core/plain/session/session.h"
 
@@ -13,15 +14,17 @@ enum { KERNEL_PIECE = 1 * MIB };
 struct transfer {
 	struct tcp_end *end;
 	struct session *session; /* held, or NULL */
-	const struct msghdr *message;
+	struct msghdr *message;  /* the program's; only a receive changes it */
 	struct iov_cursor cursor;
 	size_t done;
 	int fd, flags;
+	int number; /* of the system call that the program asked for */
+	struct interruption since;
 	bool is_sending;
 
 	_Atomic uint32_t *counted_in;
-	bool knows_modes, may_block, is_waiting, is_armed;
-	uint32_t alarm_value;
+	bool knows_modes, may_block, is_waiting;
+	bool has_control; /* the kernel has filled in the message's control data and flags */
 	uint64_t deadline;
 };
 
@@ -32,20 +35,22 @@ void transfer_finish(void *transfer);
 /* Before every step but the first: -EBADF if the program has closed the descriptor and there is no stand-in. */
 int transfer_check_descriptor(struct transfer *transfer);
 
-/* Holds the present session; NULL, after any change is over, if there is none. */
+/* Holds the present session, if it takes this direction's calls or is ending. Else NULL, after any change is over. */
 struct session *transfer_session(struct transfer *transfer);
 /* Counts this thread as in the kernel. False, and not counted, if calls no longer go that way. */
-bool transfer_enter_kernel(struct transfer *transfer, enum way way);
+bool transfer_enter_kernel(struct transfer *transfer);
 void transfer_leave_kernel(struct transfer *transfer);
-/* One system call while counted in, which moves the cursor and the counts. With `waits` it may block. *is_whole says
- * that it did all that it was asked. */
+/* One system call, which moves the cursor and the counts. With `waits` it may block, and must be counted in. *is_whole
+ * says that it did all that it was asked. */
 ssize_t transfer_by_kernel(struct transfer *transfer, bool waits, bool *is_whole);
 
 /* Adds a step's bytes to the call's. */
 void transfer_advance(struct transfer *transfer, size_t bytes);
 
 bool transfer_may_block(struct transfer *transfer);
-/* For a step that found the ring empty or full. STEP_AGAIN, or the call's error. */
-int transfer_await_ring(struct transfer *transfer, bool (*is_ready)(struct session *session));
+/* Before a wait of ours, after which the call still needs its socket. */
+void transfer_begin_waiting(struct transfer *transfer);
+/* For one that may block: whether the kernel would restart it after a handler that has SA_RESTART. */
+bool transfer_restarts(const struct transfer *transfer);
 /* The call's result, given its last step's. An error that comes after some bytes is kept for the next call. */
 ssize_t transfer_result(struct transfer *transfer, ssize_t last);

@@ -42,9 +42,8 @@ STANDS_IN void backtrace_symbols_fd(void *const *addresses, int count, int fd)
 
 STANDS_IN ssize_t splice(int from, off64_t *from_offset, int to, off64_t *to_offset, size_t count, unsigned flags)
 {
-	if (!leave_to_kernel(from, BAR_SPLICE, "splice") || !leave_to_kernel(to, BAR_SPLICE, "splice"))
-		return -1;
-	return NEXT(splice)(from, from_offset, to, to_offset, count, flags);
+	return OURS_OR(route_splice(from, from_offset, to, to_offset, count, flags),
+	               NEXT(splice)(from, from_offset, to, to_offset, count, flags));
 }
 
 STANDS_IN int aio_read(struct aiocb *request)

@@ -177,14 +177,12 @@ static inline int route_listen(int fd, int backlog)
 
 static ALWAYS_INLINE int route_name(int fd, bool of_peer, struct sockaddr *address, socklen_t *size)
 {
-	return CARRIED_OR(shunt_carried_name(fd, of_peer, address, size), NOT_OURS);
+	return CARRIED_OR(shunt_carried_name(fd, of_peer, address, size), shunt_plain_name(fd, of_peer, address, size));
 }
 
 static inline int route_shutdown(int fd, int how)
 {
-	if (how >= SHUT_RD && how <= SHUT_RDWR)
-		shunt_plain_bar(fd, BAR_SHUT_DOWN);
-	return CARRIED_OR(shunt_carried_shutdown(fd, how), NOT_OURS);
+	return CARRIED_OR(shunt_carried_shutdown(fd, how), shunt_plain_shut_down(fd, how));
 }
 
 static ALWAYS_INLINE int route_set_option(int fd, int level, int name, const void *value, socklen_t size)
@@ -225,17 +223,17 @@ static ALWAYS_INLINE ssize_t route_receive_buffer(int fd, void *buffer, size_t s
 	return route_receive(fd, &message, flags, as_file);
 }
 
-static inline ssize_t route_send(int fd, const struct msghdr *message, int flags)
+static inline ssize_t route_send(int fd, const struct msghdr *message, int flags, bool as_file)
 {
-	return CARRIED_OR(shunt_carried_send(fd, message, flags), shunt_plain_send(fd, message, flags));
+	return CARRIED_OR(shunt_carried_send(fd, message, flags), shunt_plain_send(fd, message, flags, as_file));
 }
 
-static ALWAYS_INLINE ssize_t route_send_buffer(int fd, const void *buffer, size_t size, int flags)
+static ALWAYS_INLINE ssize_t route_send_buffer(int fd, const void *buffer, size_t size, int flags, bool as_file)
 {
 	if (!is_carried(fd))
-		return shunt_plain_send_buffer(fd, buffer, size, flags);
+		return shunt_plain_send_buffer(fd, buffer, size, flags, as_file);
 	const struct msghdr message = { .msg_iov = &(struct iovec){ (void *)buffer, size }, .msg_iovlen = 1 };
-	return route_send(fd, &message, flags);
+	return route_send(fd, &message, flags, as_file);
 }
 
 static inline ssize_t route_send_file(int fd, int file, off_t *offset, size_t count)
@@ -244,11 +242,22 @@ static inline ssize_t route_send_file(int fd, int file, off_t *offset, size_t co
 	                  shunt_plain_send_file(fd, file, offset, count));
 }
 
+static inline ssize_t route_splice(int from, const void *from_offset, int to, const void *to_offset, size_t count,
+                                   unsigned flags)
+{
+	if (is_carrying() &&
+	    (shunt_carried_leave_to_kernel(from, "splice") != 0 || shunt_carried_leave_to_kernel(to, "splice") != 0))
+		return -EOPNOTSUPP;
+	return shunt_plain_splice(from, from_offset, to, to_offset, count, flags);
+}
+
 /* Waits */
 
-static ALWAYS_INLINE int route_poll(struct pollfd *fds, nfds_t count, uint64_t timeout, const sigset_t *mask)
+static ALWAYS_INLINE int route_poll(enum wait_call call, struct pollfd *fds, nfds_t count, uint64_t timeout,
+                                    const sigset_t *mask)
 {
-	return CARRIED_OR(shunt_carried_poll(fds, count, timeout, mask), shunt_plain_poll(fds, count, timeout, mask));
+	return CARRIED_OR(shunt_carried_poll(fds, count, timeout, mask),
+	                  shunt_plain_poll(call, fds, count, timeout, mask));
 }
 
 /* Whether select must go by way of route_poll. It may lower *limit, which must be used either way. */
@@ -263,11 +272,11 @@ static ALWAYS_INLINE int route_epoll_control(int set, int operation, int fd, str
 	                  shunt_plain_epoll_control(set, operation, fd, event));
 }
 
-static ALWAYS_INLINE int route_epoll_wait(int set, struct epoll_event *events, int room, uint64_t timeout,
-                                          const sigset_t *mask)
+static ALWAYS_INLINE int route_epoll_wait(enum wait_call call, int set, struct epoll_event *events, int room,
+                                          uint64_t timeout, const sigset_t *mask)
 {
 	return CARRIED_OR(shunt_carried_set_wait(set, events, room, timeout, mask),
-	                  shunt_plain_epoll_wait(set, events, room, timeout, mask));
+	                  shunt_plain_epoll_wait(call, set, events, room, timeout, mask));
 }
 
 #undef CARRIED_OR

@@ -118,6 +118,8 @@ static long wait_for_events(long number, const long *a)
 	case SYS_poll:
 		return poll(POINTER(0), SIZE(1), INT(2));
 	case SYS_select:
+		if (!route_selects(&(int){ INT(0) }, (fd_set *const[]){ POINTER(1), POINTER(2), POINTER(3) }))
+			return NOT_OURS; /* since libc's select is another system call */
 		return select(INT(0), POINTER(1), POINTER(2), POINTER(3), POINTER(4));
 	case SYS_epoll_create:
 		return epoll_create(INT(0));

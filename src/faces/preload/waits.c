@@ -16,13 +16,14 @@ static uint64_t duration_or_never(const struct timespec *timeout)
 
 STANDS_IN int poll(struct pollfd *fds, nfds_t count, int timeout)
 {
-	return OURS_OR(route_poll(fds, count, duration_of_milliseconds(timeout), NULL),
+	return OURS_OR(route_poll(BY_POLL, fds, count, duration_of_milliseconds(timeout), NULL),
 	               NEXT(poll)(fds, count, timeout));
 }
 
 STANDS_IN int ppoll(struct pollfd *fds, nfds_t count, const struct timespec *timeout, const sigset_t *mask)
 {
-	return OURS_OR(is_valid(timeout) ? route_poll(fds, count, duration_or_never(timeout), mask) : NOT_OURS,
+	return OURS_OR(is_valid(timeout) ? route_poll(BY_PPOLL, fds, count, duration_or_never(timeout), mask)
+	                                 : NOT_OURS,
 	               NEXT(ppoll)(fds, count, timeout, mask));
 }
 
@@ -96,20 +97,21 @@ STANDS_IN HOT int epoll_ctl(int set, int operation, int fd, struct epoll_event *
 
 STANDS_IN HOT int epoll_wait(int set, struct epoll_event *events, int room, int timeout)
 {
-	return OURS_OR(route_epoll_wait(set, events, room, duration_of_milliseconds(timeout), NULL),
+	return OURS_OR(route_epoll_wait(BY_EPOLL_WAIT, set, events, room, duration_of_milliseconds(timeout), NULL),
 	               NEXT(epoll_wait)(set, events, room, timeout));
 }
 
 STANDS_IN HOT int epoll_pwait(int set, struct epoll_event *events, int room, int timeout, const sigset_t *mask)
 {
-	return OURS_OR(route_epoll_wait(set, events, room, duration_of_milliseconds(timeout), mask),
+	return OURS_OR(route_epoll_wait(BY_EPOLL_PWAIT, set, events, room, duration_of_milliseconds(timeout), mask),
 	               NEXT(epoll_pwait)(set, events, room, timeout, mask));
 }
 
 STANDS_IN int epoll_pwait2(int set, struct epoll_event *events, int room, const struct timespec *timeout,
                            const sigset_t *mask)
 {
-	return OURS_OR(is_valid(timeout) ? route_epoll_wait(set, events, room, duration_or_never(timeout), mask)
-	                                 : NOT_OURS,
+	return OURS_OR(is_valid(timeout)
+	                       ? route_epoll_wait(BY_EPOLL_PWAIT2, set, events, room, duration_or_never(timeout), mask)
+	                       : NOT_OURS,
 	               NEXT(epoll_pwait2)(set, events, room, timeout, mask));
 }

@@ -6,12 +6,12 @@
 static ssize_t send_vector(int fd, const struct iovec *vector, int count, int flags)
 {
 	const struct msghdr message = { .msg_iov = (struct iovec *)vector, .msg_iovlen = (size_t)count };
-	return route_send(fd, &message, flags);
+	return route_send(fd, &message, flags, true);
 }
 
 STANDS_IN HOT ssize_t write(int fd, const void *buffer, size_t size)
 {
-	return OURS_OR(route_send_buffer(fd, buffer, size, 0), NEXT(write)(fd, buffer, size));
+	return OURS_OR(route_send_buffer(fd, buffer, size, 0, true), NEXT(write)(fd, buffer, size));
 }
 
 STANDS_IN HOT ssize_t writev(int fd, const struct iovec *vector, int count)
@@ -35,14 +35,14 @@ STANDS_IN ssize_t pwritev64v2(int fd, const struct iovec *vector, int count, off
 
 STANDS_IN HOT ssize_t send(int fd, const void *buffer, size_t size, int flags)
 {
-	return OURS_OR(route_send_buffer(fd, buffer, size, flags), NEXT(send)(fd, buffer, size, flags));
+	return OURS_OR(route_send_buffer(fd, buffer, size, flags, false), NEXT(send)(fd, buffer, size, flags));
 }
 
 /* A connected TCP socket ignores the address. */
 STANDS_IN ssize_t sendto(int fd, const void *buffer, size_t size, int flags, __CONST_SOCKADDR_ARG to, socklen_t to_size)
 {
 	bool is_refused = to.__sockaddr__ && to_size > sizeof(struct sockaddr_storage);
-	return OURS_OR(is_refused ? NOT_OURS : route_send_buffer(fd, buffer, size, flags),
+	return OURS_OR(is_refused ? NOT_OURS : route_send_buffer(fd, buffer, size, flags, false),
 	               NEXT(sendto)(fd, buffer, size, flags, to, to_size));
 }
 
@@ -50,7 +50,7 @@ STANDS_IN ssize_t sendmsg(int fd, const struct msghdr *message, int flags)
 {
 	if (message && message->msg_controllen && !leave_passed_to_kernel(message))
 		return -1;
-	return OURS_OR(route_send(fd, message, flags), NEXT(sendmsg)(fd, message, flags));
+	return OURS_OR(route_send(fd, message, flags, false), NEXT(sendmsg)(fd, message, flags));
 }
 
 static size_t size_of(const struct msghdr *message)

@@ -33,7 +33,7 @@ OUT_OF_LINE void alarm_ring(_Atomic uint32_t *alarm, int bell_fd)
 	uint32_t requests = atomic_fetch_and(alarm, ~(uint32_t)ALARM_REQUESTS);
 	if (requests & ALARM_FUTEX)
 		alarm_wake_own(alarm);
-	if (requests & (ALARM_BELL | ALARM_URGENT_BELL))
+	if ((requests & (ALARM_BELL | ALARM_URGENT_BELL)) && bell_fd >= 0)
 		ring_bell(bell_fd);
 }
 

@@ -58,7 +58,7 @@ void alarm_waive_fence(_Atomic uint32_t *alarm);
  * those at this end who are in here. */
 void alarm_end_waiver(_Atomic uint32_t *alarm, _Atomic uint32_t *enders);
 
-/* Clears the requests and serves them. */
+/* Clears the requests and serves them. A negative `bell_fd` rings no bell. */
 void alarm_ring(_Atomic uint32_t *alarm, int bell_fd);
 /* Wakes this end's own futex sleepers, whatever the peer has made of the word. */
 void alarm_wake_own(_Atomic uint32_t *alarm);

@@ -1,6 +1,5 @@
 #include "paths/shm/allowance.h"
 
-#include "base/process.h"
 #include "base/settings.h"
 #include "base/sys.h"
 
@@ -8,18 +7,8 @@
  * default cap there are 32,768 at most, half of the kernel's default. */
 enum { CHARGE_MIN = 512 * 1024 };
 
-/* Sequentially consistent, each paired with itself: of two threads that take at once, one sees the other. */
-static _Atomic uint64_t used[HEREDITY_COUNT];
-
-static uint64_t total_used(void)
-{
-	return used[CHILD_INHERITS] + used[CHILD_LACKS];
-}
-
-static void forget_what_is_lacking(void)
-{
-	used[CHILD_LACKS] = 0;
-}
+/* Sequentially consistent, and paired with itself: of two threads that take at once, one sees the other. */
+static _Atomic uint64_t used;
 
 size_t allowance_charge(size_t size)
 {
@@ -28,32 +17,30 @@ size_t allowance_charge(size_t size)
 
 bool allowance_has_room(size_t size)
 {
-	return total_used() + allowance_charge(size) <= settings()->ring_memory;
+	return used + allowance_charge(size) <= settings()->ring_memory;
 }
 
-void allowance_insist(size_t size, enum heredity heredity)
+void allowance_insist(size_t size)
 {
-	static struct fork_action on_fork = { .run = forget_what_is_lacking };
-	process_on_fork(&on_fork);
-	used[heredity] += allowance_charge(size);
+	used += allowance_charge(size);
 }
 
-bool allowance_take(size_t size, enum heredity heredity)
+bool allowance_take(size_t size)
 {
-	allowance_insist(size, heredity);
-	bool fits = total_used() <= settings()->ring_memory;
+	allowance_insist(size);
+	bool fits = used <= settings()->ring_memory;
 	if (!fits)
-		allowance_give(size, heredity);
+		allowance_give(size);
 	return fits;
 }
 
-void allowance_give(size_t size, enum heredity heredity)
+void allowance_give(size_t size)
 {
-	used[heredity] -= allowance_charge(size);
+	used -= allowance_charge(size);
 }
 
 void allowance_set_aside(uint64_t *held, uint64_t wanted)
 {
-	used[CHILD_INHERITS] += wanted - *held;
+	used += wanted - *held;
 	*held = wanted;
 }

@@ -6,16 +6,13 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/* What a forked child has of it. */
-enum heredity { CHILD_INHERITS, CHILD_LACKS, HEREDITY_COUNT };
-
 /* Whether allowance_take would succeed now. */
 bool allowance_has_room(size_t size);
 /* Counts one mapping, unless that would pass the cap. */
-bool allowance_take(size_t size, enum heredity heredity);
+bool allowance_take(size_t size);
 /* Counts one that has been promised to a peer already, whatever the cap. */
-void allowance_insist(size_t size, enum heredity heredity);
-void allowance_give(size_t size, enum heredity heredity);
+void allowance_insist(size_t size);
+void allowance_give(size_t size);
 
 /* What a mapping of that size counts as. */
 size_t allowance_charge(size_t size);

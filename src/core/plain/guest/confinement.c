@@ -8,7 +8,6 @@
 #include "base/interruption.h"
 #include "base/service.h"
 #include "base/signals.h"
-#include "core/plain/end.h"
 #include "core/plain/guest/api.h"
 #include "core/plain/guest/privileges.h"
 #include "core/plain/guest/sandbox.h"

@@ -1,18 +1,28 @@
 #include "core/plain/session/session.h"
 
 #include "base/own_fd.h"
-#include "core/plain/modes.h"
-#include "core/plain/table/sharing.h"
+#include "core/plain/session/budget.h"
+#include "core/plain/session/pace.h"
+#include "core/plain/tcp.h"
 #include "setup/peer_socket.h"
 
-FAST_THREAD_LOCAL struct spin_habit thread_spin_habit;
 static struct pool sessions;
 
-void session_learn_modes(struct session *session)
+void session_learn_modes(struct session *session, int fd)
 {
-	session->is_nonblocking = socket_is_nonblocking(session->fd);
-	session->send_timeout = socket_timeout(session->fd, SO_SNDTIMEO);
-	session->receive_timeout = socket_timeout(session->fd, SO_RCVTIMEO);
+	struct session_access access;
+	session_lock(&access, session, fd);
+	access.shared->is_nonblocking = socket_is_nonblocking(fd);
+	access.shared->send_timeout = socket_timeout(fd, SO_SNDTIMEO);
+	access.shared->receive_timeout = socket_timeout(fd, SO_RCVTIMEO);
+	session_unlock(&access);
+}
+
+/* The kernel forgets the peer at a reset, and a refill changes both addresses. */
+static void remember_addresses(struct tcp_end *end, int fd)
+{
+	end->local = ip_address_of_socket(fd);
+	sys(SYS_getpeername, fd, &end->peer, &(socklen_t){ sizeof end->peer });
 }
 
 int session_begin(struct tcp_end *end, int fd, int channel, int memory, bool is_maker)
@@ -24,22 +34,28 @@ int session_begin(struct tcp_end *end, int fd, int channel, int memory, bool is_
 	}
 	memset(&session->end, 0, sizeof *session - offsetof(struct session, end));
 	pooled_hold(&end->tracked.pooled);
-	own_descriptor_count++;
+	budget_count_channels(1);
 	session->end = end;
 	session->fd = fd;
-	session->channel = channel;
 	session->cookie = socket_cookie(fd);
-	int error = recallable_pair_map(memory, is_maker, channel, &session->rings);
+	session->channel = channel;
+	session->channel_users = 1;
+	session->wait_allowed = WAIT_FOR_READER_MAX;
+	session->bytes_before = end->ring_sent + end->ring_received;
+	list_init(&session->supervised);
+	int error = plain_rings_map(memory, is_maker, &session->rings);
 	if (!error)
-		error = share_go_live(&end->tracked) ? supervision_begin(session) : -EALREADY;
+		error = supervision_begin(session);
 	if (error) {
-		share_end_life(&end->tracked);
+		tryst_decline(channel);
 		session_destroy(session);
 		return error;
 	}
-	if (share_has_other_holders(&end->tracked))
-		recallable_note(&session->rings.out, NOTE_SHARED);
-	session_learn_modes(session); /* once live, since another process that changes them looks at that afterwards */
+	own_fd_keep_in_child(channel);
+	session->shared = session->rings.holders_area;
+	session->has_heard_peer = !is_maker;
+	session_learn_modes(session, fd);
+	remember_addresses(end, fd);
 	pooled_publish(&session->pooled);
 	end->session = session;
 	return 0;
@@ -50,86 +66,55 @@ void session_destroy(struct session *session)
 	struct tcp_end *end = session->end;
 	struct held_signals signals;
 	signals_hold(&signals);
-	recallable_pair_unmap(&session->rings);
-	own_fd_close(&session->channel);
-	own_descriptor_count--;
+	plain_rings_unmap(&session->rings);
+	if (session->channel_users > 0) { /* with those of calls that a signal handler jumped out of */
+		session->channel_users = 1;
+		session_release_channel(session);
+	}
 	signals_release(&signals);
 	pool_give(&sessions, &session->pooled);
 	end_release(end);
 }
 
-bool session_arrive(struct session *session)
+void session_inherit(struct session *session)
 {
-	if (!session->has_consented || session->rings.in.control->opened_at != session->end->tcp_received + 1)
-		return false;
-	/* Another reader may have gone to sleep while the last TCP bytes were taken but not yet counted. */
-	if (!atomic_exchange(&session->has_arrived, true))
-		alarm_wake_own(&session->rings.in.control->data_alarm);
-	return true;
+	session->is_fast = session->is_open = session->has_consented = false;
+	session->must_settle = true;
+	session->writer = 0;
+	session->bell_holder = NULL;
+	session->has_death_mark = false;
+	list_init(&session->supervised);
+	if (session->channel_users == 0)
+		return;
+	budget_count_channels(1);
+	session->channel_users = 1;
+	if (session->channel_is_retired)
+		session_release_channel(session);
 }
 
-bool session_pass_gate(struct session *session)
+/* The lock is taken from a holder that has died. Each step under it can be taken up again from what the kernel and the
+ * rings say, except that bytes which a dead holder was reading are lost with it. */
+void session_lock(struct session_access *access, struct session *session, int fd)
 {
-	if (session->rings.out.control->tcp_read != session->opened_at)
-		return false;
-	session->is_gated = false;
-	return true;
-}
-
-struct readiness session_readiness(struct session *session, uint32_t wanted)
-{
-	struct recallable *in = &session->rings.in;
-	if (unlikely(session_is_troubled(session))) {
-		bool is_owed =
-			!session->is_finished && !(recallable_notes(in) & NOTE_REPLAYED) && recallable_has_record(in);
-		return (struct readiness){ is_owed ? wanted & EVENTS_IN : 0, (wanted & EVENTS_ALL) | POLLHUP };
+	enum { ROUNDS_BETWEEN_CHECKS = 256 };
+	_Atomic uint32_t *lock = &session->shared->lock;
+	*access = (struct session_access){ .session = session, .shared = session->shared };
+	signals_hold(&access->signals);
+	for (unsigned round = 1;; round++) {
+		uint32_t holder = *lock;
+		/* A vfork child has its parent's id, so that is what it leaves here if it dies. */
+		bool is_free = !holder || holder == thread_id() ||
+		               (round % ROUNDS_BETWEEN_CHECKS == 0 && task_is_dead(holder));
+		if (is_free &&
+		    atomic_compare_exchange_strong(lock, &holder, thread_id())) /* paired with session_unlock */
+			break;
+		spin_stand_back(round);
 	}
-	struct readiness ready = { 0 };
-	if ((wanted & EVENTS_IN) && recallable_has_record(in)) {
-		ready.events = wanted & EVENTS_IN;
-		if (!(recallable_word(in) & WORD_NOTICED))
-			in->control->word |= WORD_NOTICED;
-	} else if (unlikely(!session_has_arrived(session))) {
-		ready.kernels = wanted & EVENTS_IN;
-	}
-	if (unlikely(!session->is_open))
-		ready.kernels |= wanted & EVENTS_OUT;
-	else if ((wanted & EVENTS_OUT) && session_has_room(session))
-		ready.events |= wanted & EVENTS_OUT;
-	return ready;
+	access->fd = fd == SESSIONS_FD ? session->fd : fd;
 }
 
-uint32_t session_merge_events(struct session *session, uint32_t wanted, uint32_t from_rings, uint32_t from_kernel)
+void session_unlock(const struct session_access *access)
 {
-	if (from_kernel & (POLLERR | POLLHUP | POLLRDHUP))
-		session->is_suspect = true;
-	/* The kernel was not asked about what the rings answer for, and an end makes a socket ready. */
-	if (from_kernel & (POLLHUP | POLLRDHUP))
-		from_kernel |= wanted & (from_kernel & POLLHUP ? EVENTS_IN | EVENTS_OUT : EVENTS_IN);
-	/* A program may give up at an error, and this one may be only the zero linger's. It shows once the ring is
-	 * read. */
-	return from_rings | (from_rings & EVENTS_IN ? from_kernel & ~(uint32_t)(POLLERR | POLLHUP) : from_kernel);
-}
-
-void session_ask_for_bell(struct session *session, uint32_t wanted)
-{
-	if (wanted & (EVENTS_IN | EVENTS_OUT))
-		account_count_sleep(&session->end->account, wanted & EVENTS_IN ? FLOW_RECEIVED : FLOW_SENT);
-	if (wanted & EVENTS_IN) {
-		session->bells_asked++;
-		alarm_set(&session->rings.in.control->data_alarm, ALARM_BELL);
-	}
-	/* Even if there is room now, or no ring yet: another thread may change that before the caller looks again. */
-	if (wanted & EVENTS_OUT) {
-		session->bells_asked++;
-		session->times_full += session->is_open && !session_has_room(session);
-		recallable_ask_for_room(&session->rings.out, ALARM_BELL);
-	}
-}
-
-void session_drain_bells(struct session *session)
-{
-	char bells[512];
-	session->bells_asked = 0;
-	sys_recv(session->channel, bells, sizeof bells, 0);
+	access->shared->lock = 0; /* paired with the compare-and-swap in session_lock */
+	signals_release(&access->signals);
 }

@@ -1,61 +1,113 @@
 /* One stay of a connection on shared memory. Its state only moves forward, so one that is held too long does no harm.
+ *
+ *   state       shown by                reads come from                      writes go to
+ *   met         end->session            TCP                                  TCP
+ *   consented   has_consented           TCP without blocking, and the ring   TCP
+ *                                       once the peer has opened it
+ *   open        is_open                 (either of the above)                the ring
+ *   left        has_left                what remains in the ring, and TCP    TCP
+ *   drained     shared->input_is_done   TCP                                  TCP
+ *   over        is_over                 TCP: the peer has left too, or its reset has been dealt with
+ *   finished    is_finished             TCP: end->session is NULL, and another session may begin
+ *
+ * Consent and opening come in either order, and a session may be left from any state before. A session whose peer is
+ * stopped stays `left` or `drained`. So does one whose peer has died, for as long as it hides the reset.
+ *
+ * A forked child inherits the session, and any use there leaves it. So all that matters from `left` on is in struct
+ * session_shared, under a lock that the holders share. That lock comes after a section and after an epoll set's lock.
  */
 #pragma once
 
 #include "base/service.h"
 #include "base/spin.h"
 #include "core/plain/end.h"
-#include "paths/shm/recallable.h"
+#include "paths/shm/plain_ring.h"
 
 enum { EVENTS_IN = POLLIN | POLLRDNORM, EVENTS_OUT = POLLOUT | POLLWRNORM, EVENTS_ALL = 0x7fff };
+
+/* What all the processes that hold this end share. Fields that are not atomic are under its lock. */
+struct session_shared {
+	_Atomic uint32_t lock; /* the holder's thread id */
+	atomic_bool is_nonblocking;
+	_Atomic uint64_t send_timeout, receive_timeout;
+	struct linger linger; /* the program's, while hides_linger says that the socket's is zero */
+	bool hides_linger;
+	bool has_shut_reading, has_shut_writing;
+
+	/* The outgoing ring. */
+	bool is_open, has_begun_replay, has_replayed;
+	uint64_t tcp_bytes_before;
+	struct ring_place replay_from;
+
+	/* The incoming ring. Both counts run from where its sender claimed it. */
+	uint64_t ring_passed; /* bytes read or skipped in the ring */
+	uint64_t tcp_passed;  /* of those, the ones whose copies are no longer owed */
+	atomic_bool input_is_done;
+	bool is_handed_over, was_refilled;
+
+	/* The socket's death. */
+	bool is_dead, hides_reset;
+	atomic_bool
+		feigns_fin; /* it answers as a socket that has had a FIN, and has neither written nor shut down since */
+
+	struct interest_copy interests[INTERESTS_MAX];
+};
+_Static_assert(sizeof(struct session_shared) <= HOLDERS_AREA_SIZE, "it fits its place");
 
 struct session {
 	struct pooled pooled;
 	struct tcp_end *end; /* which it holds */
-	struct recallable_pair rings;
-	int fd; /* the program's; the session finishes before any descriptor of the socket closes */
-	int channel;
+	struct plain_rings rings;
+	struct session_shared *shared;
+	_Atomic int fd; /* one of the socket's; changes in a section, under the lock */
 	uint64_t cookie;
-	_Atomic uint32_t writer; /* the thread that is writing to the ring */
 
-	atomic_bool has_consented, has_arrived; /* as the reader */
-	atomic_bool is_open, is_gated;          /* as the sender */
-	uint64_t opened_at;                     /* set before is_open */
-	struct linger linger;                   /* the program's, while the socket's is zero */
+	atomic_bool has_consented, is_open, has_left, is_over, is_finished;
+	atomic_bool is_fast;     /* both rings are live, so that a call has no step to take */
+	atomic_bool must_settle; /* it has been left or inherited, so that the rings alone have no answer */
+	atomic_bool has_discarded_rings;
 
-	atomic_bool is_suspect;  /* a wait has seen an error on the socket */
-	atomic_bool is_orphaned; /* the peer or the socket has gone, and what is in the ring can still be read */
-	atomic_bool is_recalled, is_finished;
-	/* In a section. */
-	bool has_replayed, replay_failed, peer_left_unread, is_owed;
-	uint64_t replay_end, give_up_at;
-
-	atomic_bool is_nonblocking;
-	_Atomic uint64_t send_timeout, receive_timeout;
-
-	_Atomic uint32_t times_full; /* that a writer has wanted room and found none */
+	/* wakeups.c */
+	int channel;
+	_Atomic uint32_t channel_users; /* one for the session until it retires the channel, and one for each call */
+	atomic_bool channel_is_retired, has_heard_peer;
 	_Atomic uint32_t bells_asked;
 	_Atomic(const void *) bell_holder; /* the one wait that may take bytes from the channel */
 
-	/* For supervision.c, in a section. */
+	/* The thread that is writing to the ring, and what it alone changes. */
+	_Atomic uint32_t writer;
+	_Atomic uint64_t writes;
+	uint64_t wait_allowed, saving_counted; /* see pace.c */
+
+	_Atomic uint64_t reads;        /* racing readers may lose a count */
+	_Atomic uint32_t sends_behind; /* that found the reader behind, and so could not open the ring */
+	uint64_t bytes_before;         /* that earlier sessions carried */
+	bool is_withdrawn;             /* it was left for the sake of the process, and by no fault of the traffic */
+
+	/* supervision.c, in a section. */
 	struct service_watch socket_watch, channel_watch;
-	struct list in_process;
+	struct service_timer first_look;
+	struct list supervised;
+	bool has_death_mark, has_unread;
 	struct progress {
-		uint64_t mark;
-		_Atomic uint64_t at;
+		uint64_t mark, at;
 	} out, in;
-	uint64_t began_at, waiting_since;
-	uint32_t times_full_seen;
+	uint64_t left_at;
+	struct period {
+		bool is_whole;
+		uint64_t calls, tcp_received; /* at its beginning */
+	} period;
 };
 
-/* How waits in this thread have fared. Whether a spin pays depends on the cores more than on the connection. */
-extern FAST_THREAD_LOCAL struct spin_habit thread_spin_habit;
+/* session.c */
 
 /* In a section. Takes over the channel, whatever the result. */
 int session_begin(struct tcp_end *end, int fd, int channel, int memory, bool is_maker);
 void session_destroy(struct session *session);
-/* In a section: reads whether the socket blocks, and for how long. */
-void session_learn_modes(struct session *session);
+/* In a forked child. */
+void session_inherit(struct session *session);
+/* Reads whether the socket blocks, and for how long. */
+void session_learn_modes(struct session *session, int fd);
 
 static inline void session_release(struct session *session)
 {
@@ -77,88 +129,143 @@ static inline struct session *session_hold(struct tcp_end *end)
 
 /* The session of a descriptor whose two directions are both on the ring, held; else NULL. It holds the end in turn.
  * If there is a session, this is a cancellation point. */
-static inline struct session *session_hold_settled(struct tracked *tracked, int fd)
+static inline struct session *session_hold_fast(struct tracked *tracked, int fd)
 {
 	struct tcp_end *end = (struct tcp_end *)tracked;
 	if (tracked->kind != TRACKED_END || !end->session || unlikely(thread_was_borrowed))
 		return NULL;
 	pthread_testcancel();
 	struct session *session = session_hold(end);
-	if (!session || likely(tracked_peek(fd) == tracked && session->has_arrived && session->is_open))
+	if (!session || likely(tracked_peek(fd) == tracked && session->is_fast))
 		return session;
 	session_release(session);
 	return NULL;
 }
 
-/* Whether it is on its way back, so that the kernel has the answers again. */
-static inline bool session_is_troubled(const struct session *session)
+/* Whether it has been left, or is to be at the next call. */
+static inline bool session_is_ending(const struct session *session)
 {
-	return (recallable_word(&session->rings.in) & WORD_CLOSED) || session->is_orphaned || session->is_recalled;
+	return session->must_settle || plain_rings_are_ending(&session->rings);
 }
 
-/* Changes whenever that ring's reader takes bytes, from it or from TCP. */
-static inline uint64_t session_reader_mark(const struct recallable *ring)
+/* Whether it is a parent's that is still going on, and that this process has not used. */
+static inline bool session_is_anothers(const struct session *session)
 {
-	return (recallable_word(ring) & ~(uint64_t)WORD_FLAGS) + ring->control->tcp_read * (WORD_FLAGS + 1);
+	return session->must_settle && !session->has_left && !(plain_ring_state(&session->rings.in) & RING_CLOSED);
 }
 
-bool session_arrive(struct session *session);
-bool session_pass_gate(struct session *session);
-
-/* Whether the next byte to read is the ring's. */
-static inline bool session_has_arrived(struct session *session)
+/* Whether the kernel has every byte and every answer, but for a reset that may have to be hidden. */
+static inline bool session_is_drained(const struct session *session)
 {
-	return likely(session->has_arrived) || session_arrive(session);
+	return session->is_over ||
+	       (session->has_left && session->shared->input_is_done && !session->shared->feigns_fin);
 }
 
-/* For an open one: whether so little is left in the socket that the ring may be filled. */
-static inline bool session_is_past_gate(struct session *session)
+/* A thread's hold on the holders' lock, with every signal blocked, and what it has learnt under it. */
+struct session_access {
+	struct session *session;
+	struct session_shared *shared;
+	int fd;
+	struct held_signals signals;
+	/* From session_settle: the bytes that can be read. Those in the kernel come first. */
+	size_t in_kernel, in_ring;
+	unsigned ring_state;
+};
+
+/* `fd` may be SESSIONS_FD. */
+void session_lock(struct session_access *access, struct session *session, int fd);
+void session_unlock(const struct session_access *access);
+
+/* meeting.c, in a section. */
+void meeting_advance(struct tcp_end *end, int fd, const sigset_t *mask);
+void meeting_give_up(struct tcp_end *end);
+
+/* opening.c */
+/* Whether a step towards the ring can be taken. Before a send, this may wait briefly for the reader to catch up. */
+bool session_can_advance(struct session *session, bool is_sending);
+/* In a section: consents and opens, where it can. */
+void session_advance(struct session *session);
+
+/* leaving.c */
+/* Under the lock: leaves if that has not been done, and acts on all that has happened since. It never waits for the
+ * peer. False if the session is over, so that the kernel has the answers. */
+bool session_settle(struct session_access *access);
+/* Not under an epoll set's lock: the same, and it finishes a session that is over. */
+void session_leave(struct session *session, int fd);
+/* Not under an epoll set's lock: finishes it if it is over. */
+void session_tidy(struct session *session);
+/* Under the lock, for bytes that have lost their place: resets the connection. */
+void session_break(struct session_access *access, enum holdup why);
+/* These are for a section. */
+/* Before this process's descriptors close, as they certainly will if `is_final`. */
+void session_prepare_for_close(struct session *session, bool is_final);
+/* Finishes it, whatever remains. */
+void session_drop(struct session *session);
+/* Before session->fd closes. */
+void session_change_descriptor(struct session *session, int fd);
+
+/* linger.c, under the lock. */
+bool session_hide_linger(struct session_access *access);
+void session_show_linger(struct session_access *access);
+/* For a session that has been left: a zero linger for as long as the ring alone holds unread bytes. */
+void session_adjust_linger(struct session_access *access);
+
+/* replay.c, under the lock. Closes both rings, and sends what is unread in ours over TCP. */
+void session_replay(struct session_access *access);
+
+/* draining.c, under the lock. */
+/* Drops owed copies and skips what has arrived. Returns whether the socket is dead. */
+bool session_update_input(struct session_access *access);
+/* After session_settle. Reads what is there, and gives 0 if that is nothing. */
+size_t session_drain(struct session_access *access, struct iov_cursor *to, int flags);
+
+static inline bool session_is_owed_copies(const struct session_shared *shared)
 {
-	return likely(!session->is_gated) || session_pass_gate(session);
+	return shared->tcp_passed < shared->ring_passed;
 }
 
-static inline bool session_has_room(struct session *session)
-{
-	return session_is_past_gate(session) && recallable_has_room(&session->rings.out);
-}
+/* dead_peer.c */
+/* Under the lock, once the socket is dead: decides whether its reset is hidden, and sees to that. */
+void session_judge_reset(struct session_access *access);
+/* For a send that the kernel has refused: true if TCP would have taken it, as it does the first after a FIN. */
+bool session_takes_last_write(struct session *session, int fd);
+int session_shut_down(struct session *session, int fd, int how);
 
-/* What the rings say of the wanted events, and which events are the kernel's to tell. Ask it afterwards. */
+/* hand_over.c, in a section. Before a reader that cannot see the ring gets the socket. False if copies are still owed:
+ * try again. */
+bool session_hand_over(struct session *session, int fd);
+
+/* readiness.c */
+/* For one that is not ending: what the rings say of the wanted events, and which are the kernel's to tell. */
 struct readiness {
 	uint32_t events, kernels;
 };
-struct readiness session_readiness(struct session *session, uint32_t wanted);
-uint32_t session_merge_events(struct session *session, uint32_t wanted, uint32_t from_rings, uint32_t from_kernel);
-/* Has the peer ring the bell when a wanted event may have come. Then look again. */
-void session_ask_for_bell(struct session *session, uint32_t wanted);
+struct readiness session_readiness(const struct session *session, uint32_t wanted);
+/* For one that is ending, or whose socket has shown an end: all its events now. */
+uint32_t session_ending_events(struct session *session, int fd, uint32_t wanted);
+
+/* wakeups.c */
+/* The channel's descriptor, or -1 if it has been retired. It stays open until it is released. */
+int session_hold_channel(struct session *session);
+void session_release_channel(struct session *session);
+void session_retire_channel(struct session *session);
+/* After a record that the reader has asked to hear of. */
+void session_wake_reader(struct session *session);
+/* Wakes every sleeper and the service thread, at both ends. */
+void session_hang_up(struct session *session);
+/* Has the peer ring the bell at its next record. Then look again. */
+void session_ask_for_bell(struct session *session);
+/* For a session that has ended: whether the peer read our greeting and hung up without a word, as only one does that
+ * cannot understand it. */
+bool session_peer_is_of_another_version(struct session *session);
 /* For the bell's holder. */
 void session_drain_bells(struct session *session);
 
-/* way_back.c. These are for a section. */
-/* Closes both rings and replays ours. It then finishes at once, unless the peer owes us a replay. */
-void session_recall(struct session *session);
-/* The same, but an orphan, whose writes go by the kernel already, keeps what it has to read. */
-void session_stop_writing(struct session *session);
-void session_finish(struct session *session);
-void session_abandon(struct session *session);
-/* For bytes that have lost their place. */
-void session_reset(struct session *session, enum holdup why);
-/* Acts on whatever has happened to the socket or the channel. */
-void session_examine(struct session *session);
-bool session_has_stray_bytes(const struct session *session, uint64_t received);
-/* Not in a section: recalls, waits for the peer's replay, and finishes. */
-void session_leave(struct session *session);
-void socket_reset(int fd);
-
-/* replay.c, in a section. Sends what the closed ring holds from `place` on. */
-int session_replay(struct session *session, struct ring_place place);
-/* Sends what a cork or Nagle's rule is holding back for more bytes, which will now not come that way. */
-void socket_push(int fd);
-bool replay_would_fit(int fd, int probe_fd, uint32_t segment_size);
-
 /* supervision.c, in a section. */
 int supervision_begin(struct session *session);
-void supervision_stop_watching(struct session *session);
+/* At consent: from then on the service thread tells sleepers of bytes that come by TCP. */
+int supervision_watch_input(struct session *session);
+/* The session goes on without the service thread, if it must. */
 void supervision_end(struct session *session);
-void sessions_recall_all(void);
-void sessions_dismiss_service(void);
-void sessions_forget_parent(void);
+void supervision_dismiss_service(void);
+void supervision_forget_parent(void);

@@ -1,176 +1,200 @@
-/* What the service thread does for sessions: it passes on what befalls their sockets, and ends those that stall or
- * rest.
- */
-#include "core/plain/session/session.h"
-#include "core/plain/table/sharing.h"
-#include "core/plain/wait/event_set.h"
+/* What the service thread does for sessions. It passes on what befalls their sockets and channels, and while any is
+ * busy it checks them all for bytes that stay unread, and for traffic too light to pay for these checks. */
+#include "base/death_mark.h"
+#include "core/plain/session/pace.h"
+#include "core/plain/table/holders.h"
 
-#define TICK (20 * MILLISECOND)
-/* A reader that has not been told of its bytes may be waiting for them in a call that we cannot see. */
-#define STALL (100 * MILLISECOND)
-#define REST (2 * SECOND)
-/* The thread stays this long after the last session. It must not stay for ever, or it would keep alive a process whose
- * own threads have all ended. */
-#define IDLE (1 * SECOND)
-/* An orphan cannot stall or rest, and lasts for as long as the program leaves its bytes unread. It is looked at only
- * for the sake of another process that wants its socket or its epoll set. */
-#define ORPHANS_TICK (1 * SECOND)
+/* A reader that leaves its bytes unread from one check to the next may be waiting in a call that we cannot see. */
+#define TIME_BETWEEN_CHECKS (100 * MILLISECOND)
+/* A peer that takes longer to leave is stopped or dead. The program's own calls can see such a session to its end, and
+ * the thread must not stay for ever, or it would keep alive a process whose own threads have all ended. */
+#define LEAVING_PATIENCE (500 * MILLISECOND)
 
-static void on_tick(struct service_timer *timer);
+static void on_check(struct service_timer *timer);
 
 static struct list sessions = { &sessions, &sessions };
-static struct service_timer tick = { .expired = on_tick };
-static bool is_idling, is_ticking_fast;
+static struct service_timer check = { .expired = on_check };
+static uint64_t period_began_at;
 
-static void examine(struct session *session)
+static void leave(struct session *session, enum holdup why)
 {
 	pooled_hold(&session->pooled);
-	session_examine(session);
+	if (why >= BAR_SETTING)
+		end_set_bar(session->end, why);
+	else if (why)
+		end_note_holdup(session->end, why);
+	if (why == BAR_EPOLL) {
+		session_hand_over(session, SESSIONS_FD);
+		interests_detach(session->end);
+	} else {
+		session_leave(session, SESSIONS_FD);
+	}
+	if (session->has_discarded_rings) { /* nothing more can happen to it */
+		supervision_end(session);
+		session_retire_channel(session);
+	}
 	session_release(session);
 }
 
 static void on_socket(struct service_watch *watch, uint32_t events)
 {
-	(void)events;
-	examine(container_of(watch, struct session, socket_watch));
+	struct session *session = container_of(watch, struct session, socket_watch);
+	/* Looked at before the socket: once the ring is open, no byte that came by TCP is still unread. */
+	bool was_open = plain_ring_state(&session->rings.in) & RING_OPEN;
+	if (session_is_ending(session) || (events & ~(uint32_t)EPOLLIN) ||
+	    (was_open && sys_poll_now(session->fd, POLLIN)))
+		leave(session, HOLDUP_NONE);
+	else if (!was_open)
+		plain_ring_wake_own_readers(&session->rings.in);
 }
 
 static void on_channel(struct service_watch *watch, uint32_t events)
 {
+	struct session *session = container_of(watch, struct session, channel_watch);
 	(void)events;
-	examine(container_of(watch, struct session, channel_watch));
+	if (!sys_poll_now(session->channel, POLLRDHUP))
+		return;
+	service_unwatch(watch);
+	leave(session, HOLDUP_NONE);
 }
 
-static bool has_moved(struct progress *progress, uint64_t mark, uint64_t now)
+/* Only the service thread can do this. */
+static void on_first_look(struct service_timer *timer)
 {
-	bool moved = mark != progress->mark;
-	progress->mark = mark;
-	if (moved)
-		progress->at = now;
-	return moved;
+	struct session *session = container_of(timer, struct session, first_look);
+	death_mark_add(plain_rings_life(&session->rings));
+	session->has_death_mark = true;
+}
+
+static bool has_moved(struct progress *progress, const struct plain_ring *ring, uint64_t now)
+{
+	uint64_t mark = plain_ring_progress(ring);
+	if (mark == progress->mark)
+		return false;
+	*progress = (struct progress){ mark, now };
+	return true;
 }
 
 static bool has_stalled(struct session *session, uint64_t now)
 {
-	struct recallable *out = &session->rings.out;
-	uint64_t word = recallable_word(out);
-	bool has_unread = place_in_word(word).position != ring_position(&out->head);
-	bool is_held_up =
-		session->is_open && session->times_full != session->times_full_seen && !session_has_room(session);
-	if (has_moved(&session->out, session_reader_mark(out), now) || !(has_unread || is_held_up)) {
-		session->waiting_since = now;
-		if (!session->is_open || session_has_room(session))
-			session->times_full_seen = session->times_full;
-	}
-	return now - session->waiting_since > (is_held_up || !(word & WORD_NOTICED) ? STALL : REST);
+	bool had_unread = session->has_unread;
+	session->has_unread = session->is_open && plain_ring_has_record(&session->rings.out);
+	has_moved(&session->in, &session->rings.in, now);
+	return !has_moved(&session->out, &session->rings.out, now) && had_unread && session->has_unread;
 }
 
-static enum holdup reason_to_end(struct session *session, uint64_t now)
+/* At the end of a period. A session that began within it is judged after the next. */
+static enum holdup judge_period(struct session *session, uint64_t all_calls)
 {
-	struct tcp_end *end = session->end;
-	bool stalled = has_stalled(session, now);
-	has_moved(&session->in, session_reader_mark(&session->rings.in), now);
-	if (end->tracked.bar && !(session->is_orphaned && end->tracked.bar == BAR_SHUT_DOWN))
-		return end->tracked.bar;
-	if (share_is_contested(&end->tracked))
-		return BAR_FORKED;
-	if (interests_are_contested(end))
-		return BAR_EPOLL;
-	if (session->is_orphaned)
+	const struct tcp_end *end = session->end;
+	const struct period last = session->period;
+	session->period = (struct period){ true, pace_calls_of(session), end->tcp_received };
+	if (!last.is_whole)
 		return HOLDUP_NONE;
-	if (!session->is_open && !session->has_arrived && now - session->began_at > REST)
+	/* After consent, each byte that still comes by TCP wakes this thread. */
+	if (!(plain_ring_state(&session->rings.in) & RING_OPEN) &&
+	    (!session->is_open || (session->has_consented && end->tcp_received != last.tcp_received)))
 		return HOLDUP_ALWAYS_IN_KERNEL;
-	if (stalled)
-		return HOLDUP_UNREAD;
-	return now - session->out.at > REST && now - session->in.at > REST ? HOLDUP_RESTING : HOLDUP_NONE;
+	return pace_is_worth_staying(session->period.calls - last.calls, all_calls) ? HOLDUP_NONE : HOLDUP_RESTING;
 }
 
-static void look_after(struct session *session, uint64_t now)
+static enum holdup reason_to_leave(struct session *session, uint64_t now)
 {
-	if (session->is_recalled) {
-		if (now >= session->give_up_at || (recallable_notes(&session->rings.in) & NOTE_REPLAYED))
-			session_finish(session);
-		return;
-	}
-	enum holdup why = reason_to_end(session, now);
-	if (why >= BAR_SETTING) {
-		end_bar_in_section(session->end, why);
-	} else if (why) {
-		session->end->setbacks += why != HOLDUP_RESTING;
-		end_note_holdup(session->end, why);
-		session_recall(session);
-	}
+	if (interests_are_contested(session->end))
+		return BAR_EPOLL;
+	if (holders_bar(&session->end->tracked))
+		return holders_bar(&session->end->tracked);
+	return has_stalled(session, now) ? HOLDUP_UNREAD : HOLDUP_NONE;
 }
 
-static void on_tick(struct service_timer *timer)
+static void see_to_ending(struct session *session, uint64_t now)
+{
+	session->left_at = session->left_at ? session->left_at : now;
+	if (now - session->left_at > LEAVING_PATIENCE)
+		supervision_end(session);
+	leave(session, interests_are_contested(session->end) ? BAR_EPOLL : HOLDUP_NONE);
+}
+
+static uint64_t count_period(void)
+{
+	uint64_t calls = 0;
+	list_for_each(node, &sessions) {
+		const struct session *session = container_of(node, struct session, supervised);
+		calls += pace_calls_of(session) - session->period.calls;
+	}
+	pace_count_calls(calls);
+	return calls;
+}
+
+static void on_check(struct service_timer *timer)
 {
 	uint64_t now = clock_now();
-	is_ticking_fast = false;
-	list_for_each(node, &sessions) {
-		struct session *session = container_of(node, struct session, in_process);
-		pooled_hold(&session->pooled);
-		look_after(session, now);
-		is_ticking_fast |= !session->is_finished && (!session->is_orphaned || session->is_recalled);
-		session_release(session);
-	}
-	if (is_idling) {
+	if (list_empty(&sessions)) {
 		service_dismiss();
 		return;
 	}
-	is_idling = list_empty(&sessions);
-	service_timer_start(timer, now + (is_idling ? IDLE : is_ticking_fast ? TICK : ORPHANS_TICK));
+	bool ends_period = now - period_began_at >= pace_period();
+	uint64_t all_calls = ends_period ? count_period() : 0;
+	period_began_at = ends_period ? now : period_began_at;
+	list_for_each(node, &sessions) {
+		struct session *session = container_of(node, struct session, supervised);
+		enum holdup why = HOLDUP_NONE;
+		if (session_is_ending(session))
+			see_to_ending(session, now);
+		else if ((why = reason_to_leave(session, now)) ||
+		         (ends_period && (why = judge_period(session, all_calls))))
+			leave(session, why);
+	}
+	service_timer_start(timer, now + TIME_BETWEEN_CHECKS);
 }
 
 int supervision_begin(struct session *session)
 {
 	uint64_t now = clock_now();
-	session->out.at = session->in.at = session->waiting_since = session->began_at = now;
+	bool is_first = !service_timer_is_running(&check);
+	session->out.at = session->in.at = now;
+	session->period = (struct period){ is_first, pace_calls_of(session), session->end->tcp_received };
 	session->socket_watch.ready = on_socket;
 	session->channel_watch.ready = on_channel;
-	int error = is_ticking_fast && service_timer_is_running(&tick) ? 0 : service_timer_start(&tick, now + TICK);
-	is_idling = false;
-	is_ticking_fast = true;
+	session->first_look.expired = on_first_look;
+	period_began_at = is_first ? now : period_began_at;
+	int error = is_first ? service_timer_start(&check, now + TIME_BETWEEN_CHECKS) : 0;
 	if (!error)
-		error = service_watch(&session->socket_watch, session->fd, EPOLLIN | EPOLLRDHUP | EPOLLET);
-	if (!error) /* not for EPOLLIN, since the bells are the program's threads' */
+		error = service_watch(&session->socket_watch, session->fd, EPOLLRDHUP | EPOLLET);
+	if (!error) /* not for EPOLLIN, since the bells are for the program's threads */
 		error = service_watch(&session->channel_watch, session->channel, EPOLLRDHUP | EPOLLET);
+	if (!error)
+		error = service_timer_start(&session->first_look, now);
 	if (error)
-		supervision_stop_watching(session);
+		supervision_end(session);
 	else
-		list_append(&sessions, &session->in_process);
+		list_append(&sessions, &session->supervised);
 	return error;
 }
 
-void supervision_stop_watching(struct session *session)
+int supervision_watch_input(struct session *session)
 {
-	service_unwatch(&session->socket_watch);
-	service_unwatch(&session->channel_watch);
+	return service_watch(&session->socket_watch, session->fd, EPOLLIN | EPOLLRDHUP | EPOLLET);
 }
 
 void supervision_end(struct session *session)
 {
-	list_remove(&session->in_process);
+	service_unwatch(&session->socket_watch);
+	service_unwatch(&session->channel_watch);
+	service_timer_stop(&session->first_look);
+	if (session->has_death_mark)
+		death_mark_remove(plain_rings_life(&session->rings));
+	session->has_death_mark = false;
+	list_remove(&session->supervised);
 }
 
-void sessions_recall_all(void)
+void supervision_dismiss_service(void)
 {
-	list_for_each(node, &sessions) {
-		struct session *session = container_of(node, struct session, in_process);
-		pooled_hold(&session->pooled);
-		session_stop_writing(session);
-		session_release(session);
-	}
+	service_timer_stop(&check);
+	service_dismiss();
 }
 
-void sessions_dismiss_service(void)
-{
-	if (list_empty(&sessions)) {
-		service_timer_stop(&tick);
-		service_dismiss();
-	}
-}
-
-void sessions_forget_parent(void)
+void supervision_forget_parent(void)
 {
 	list_init(&sessions);
 }

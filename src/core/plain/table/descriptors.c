@@ -6,35 +6,35 @@
 #include "base/own_fd.h"
 #include "base/spin.h"
 #include "core/plain/report.h"
+#include "core/plain/session/budget.h"
+#include "core/plain/table/holders.h"
 #include "core/plain/table/lifetime.h"
-#include "core/plain/table/sharing.h"
 #include "core/plain/wait/event_set.h"
 
 enum { STANDARD_STREAMS = 3, CLOSE_RANGE_ON_EXEC = 1 << 2 };
 
 HOT void tracked_destroy(struct tracked *tracked)
 {
-	share_release(tracked);
+	holders_release(tracked);
 	if (tracked->kind == TRACKED_END)
 		end_destroy((struct tcp_end *)tracked);
 	else
 		event_set_destroy((struct event_set *)tracked);
 }
 
-void tracked_bar(struct tracked *tracked, enum holdup why)
+static void tracked_bar(struct tracked *tracked, int fd, enum holdup why)
 {
 	if (tracked->kind == TRACKED_END)
-		end_bar((struct tcp_end *)tracked, why);
+		end_bar((struct tcp_end *)tracked, fd, why);
 	else
 		event_set_bar((struct event_set *)tracked, why);
-	share_contest(tracked, -1);
 }
 
 void shunt_plain_bar(int fd, enum holdup why)
 {
 	struct tracked *tracked = tracked_hold(fd);
 	if (tracked) {
-		tracked_bar(tracked, why);
+		tracked_bar(tracked, fd, why);
 		tracked_release(tracked);
 	}
 }
@@ -67,10 +67,13 @@ void tracked_forget(int fd)
 	struct tracked *tracked = tracked_remove(fd);
 	if (!tracked)
 		return;
-	tracked->descriptors--;
-	if (tracked->kind == TRACKED_SET)
+	if (tracked->kind == TRACKED_END) {
+		end_forget_descriptor((struct tcp_end *)tracked, fd);
+	} else {
+		tracked->descriptors--;
 		((struct event_set *)tracked)->fd = -1;
-	tracked_bar(tracked, BAR_BYPASSED);
+		event_set_bar((struct event_set *)tracked, BAR_BYPASSED);
+	}
 	tracked_release(tracked);
 }
 
@@ -98,9 +101,9 @@ static ALWAYS_INLINE bool make_way(int fd)
 static ALWAYS_INLINE void install(struct tracked *tracked, int fd)
 {
 	if (!tracked_install(tracked, fd))
-		tracked_bar(tracked, BAR_BYPASSED);
+		tracked_bar(tracked, fd, BAR_BYPASSED);
 	else if (fd < STANDARD_STREAMS && tracked->kind == TRACKED_END)
-		tracked_bar(tracked, BAR_STDIO);
+		tracked_bar(tracked, fd, BAR_STDIO);
 }
 
 static HOT struct tcp_end *track_socket(int fd)
@@ -109,16 +112,16 @@ static HOT struct tcp_end *track_socket(int fd)
 	if (!end)
 		return NULL;
 	if (log_check_settings() != 0 || !(settings()->paths & path_bit(PATH_SHM))) {
-		end_bar(end, BAR_SETTING);
+		end_set_bar(end, BAR_SETTING);
 		report_note_setting();
 	}
 	install(&end->tracked, fd);
 	return end;
 }
 
-static void pass_over(int fd)
+void shunt_plain_opened_other(int fd)
 {
-	if (unlikely(tracked_peek(fd)))
+	if (unlikely(tracked_peek(fd) || fd >= crowded_from))
 		make_way(fd);
 }
 
@@ -128,7 +131,7 @@ HOT void shunt_plain_opened(int fd, int family, int type, int protocol)
 	if (end)
 		end_release(end);
 	else
-		pass_over(fd);
+		shunt_plain_opened_other(fd);
 }
 
 HOT void shunt_plain_accepted(int listener, int fd)
@@ -137,22 +140,16 @@ HOT void shunt_plain_accepted(int listener, int fd)
 	if (parent || (!plain_is_off && socket_int_option(fd, SOL_SOCKET, SO_PROTOCOL) == IPPROTO_TCP))
 		end = track_socket(fd);
 	else
-		pass_over(fd);
+		shunt_plain_opened_other(fd);
 	if (end) {
 		end->was_accepted = true;
 		report_note_connection(end, fd, NULL, 0);
 		if (parent && parent->tracked.bar == BAR_OPTION)
-			end_bar(end, BAR_OPTION);
+			end_set_bar(end, BAR_OPTION);
 		end_release(end);
 	}
 	if (parent)
 		end_release(parent);
-}
-
-void shunt_plain_opened_other(int fd)
-{
-	if (unlikely(tracked_peek(fd) || fd >= crowded_from))
-		make_way(fd);
 }
 
 void shunt_plain_opened_set(int fd)
@@ -185,7 +182,7 @@ void shunt_plain_duplicated(int old, int fd)
 	struct tracked *tracked = old == fd ? NULL : tracked_hold(old);
 	if (!tracked) {
 		if (old != fd)
-			pass_over(fd);
+			shunt_plain_opened_other(fd);
 		return;
 	}
 	/* A copy that only a child has would send whatever the parent next opens down this connection. */
@@ -193,7 +190,7 @@ void shunt_plain_duplicated(int old, int fd)
 		clear_number(fd);
 		install(tracked, fd);
 	} else if (!plain_is_off) {
-		tracked_bar(tracked, BAR_INHERITED); /* a vfork child, on its way to exec */
+		tracked_bar(tracked, fd, BAR_INHERITED); /* a vfork child, on its way to exec */
 	}
 	tracked_release(tracked);
 }
@@ -202,7 +199,7 @@ void shunt_plain_duplicated(int old, int fd)
 static bool is_only_noted(const struct tracked *tracked)
 {
 	const struct tcp_end *end = (const struct tcp_end *)tracked;
-	return tracked->kind == TRACKED_END && tracked->descriptors == 1 && !tracked->share && !end->is_engaged &&
+	return tracked->kind == TRACKED_END && tracked->descriptors == 1 && !tracked->holders && !end->is_engaged &&
 	       !end->waiting && !end->kept_error && !account_is_open(&end->account);
 }
 
@@ -211,14 +208,19 @@ HOT bool shunt_plain_closing(int fd)
 	const struct tracked *tracked = tracked_peek(fd);
 	if (tracked && ((!process_lends_itself && is_only_noted(tracked)) || !process_is_borrowed()))
 		let_go(fd);
-	return !own_fd_is_private(fd) || process_is_borrowed();
+	return !own_fd_is_private(fd);
 }
 
 bool shunt_plain_replacing(int old, int fd)
 {
 	bool is_own = own_fd_is_private(fd);
-	if (old == fd || (!is_own && !tracked_peek(fd)) || sys(SYS_fcntl, old, F_GETFD) < 0 || process_is_borrowed())
+	if (old == fd || (!is_own && !tracked_peek(fd)) || sys(SYS_fcntl, old, F_GETFD) < 0)
 		return true;
+	if (process_is_borrowed()) {
+		if (is_own) /* it may be a channel, which this child needs in order to leave a session */
+			plain_leave_all();
+		return true;
+	}
 	if (!is_own) {
 		let_go(fd);
 		return true;
@@ -236,11 +238,13 @@ bool shunt_plain_replacing(int old, int fd)
 int shunt_plain_close_range(unsigned first, unsigned last, int flags)
 {
 	if (first > last || (flags & CLOSE_RANGE_ON_EXEC) ||
-	    (first >= (unsigned)table_limit && own_fd_next_private(0) < 0) || process_is_borrowed())
+	    (first >= (unsigned)table_limit && own_fd_next_private(0) < 0))
 		return NOT_OURS;
+	/* A vfork child keeps ours too, since it may need a channel before its exec closes them. */
+	unsigned limit = process_is_borrowed() ? 0 : (unsigned)table_limit;
 	/* A kernel that lacks the call, or dislikes the flags, must find everything as it was. */
 	int error = sys(SYS_close_range, UINT32_MAX, UINT32_MAX, flags);
-	for (unsigned fd = first; !error && fd <= last && fd < (unsigned)table_limit; fd++)
+	for (unsigned fd = first; !error && fd <= last && fd < limit; fd++)
 		let_go((int)fd);
 	while (!error && first <= last && first <= INT32_MAX) {
 		int own = own_fd_next_private((int)first);

@@ -1,26 +1,61 @@
 #include "core/plain/table/lifetime.h"
 
+#include "base/ledger.h"
+#include "base/own_fd.h"
 #include "base/service.h"
 #include "base/settings.h"
 #include "core/plain/report.h"
+#include "core/plain/session/budget.h"
 #include "core/plain/session/session.h"
-#include "core/plain/table/sharing.h"
+#include "core/plain/table/holders.h"
 #include "core/plain/wait/event_set.h"
 
+/* For calls that were using a channel, and let go of it as soon as they run. */
+#define CHANNEL_PATIENCE (100 * MILLISECOND)
+
 atomic_bool plain_is_off;
+_Atomic unsigned plain_halts;
 /* Kept from the first fork handler to the others. */
 static FAST_THREAD_LOCAL bool is_forking;
 static struct section forking;
 
+static void for_each_tracked(void (*visit)(struct tracked *tracked))
+{
+	struct tcp_end *end;
+	struct event_set *set;
+	for (uint32_t at = 0; (end = end_hold_next(&at)); end_release(end))
+		visit(&end->tracked);
+	for (uint32_t at = 0; (set = event_set_hold_next(&at)); tracked_release(&set->tracked))
+		visit(&set->tracked);
+}
+
+/* In a section. */
+static void for_each_session(void (*visit)(struct session *session))
+{
+	struct tcp_end *end;
+	for (uint32_t at = 0; (end = end_hold_next(&at)); end_release(end)) {
+		struct session *session = session_hold(end);
+		meeting_give_up(end);
+		if (session)
+			visit(session);
+		session_release(session);
+	}
+}
+
 static void before_fork(void)
 {
 	struct section section;
+	struct tcp_end *end;
 	is_forking = !plain_is_off && table_limit > 0;
 	if (!is_forking)
 		return;
 	section_enter(&section);
 	forking = section;
-	sharing_begin();
+	for (uint32_t at = 0; (end = end_hold_next(&at)); end_release(end)) {
+		meeting_give_up(end); /* or a child would find us there, and not the peer */
+		end->others_may_have_sent = end->others_may_have_read = true;
+	}
+	holders_add_child();
 }
 
 static void after_fork(void)
@@ -31,21 +66,17 @@ static void after_fork(void)
 	}
 }
 
-/* The rings were not mapped into the child, and our descriptors have been closed. */
-static void forget_parent(struct tcp_end *end)
+/* The child has none of the threads that were in calls. */
+static void inherit(struct tcp_end *end)
 {
-	if (end->session) {
-		end->session = NULL;
-		end_release(end);
-	}
-	end->sending = end->receiving = WAY_KERNEL;
-	end->senders = end->readers = end->waiting = 0;
+	end->sending = end->receiving = end->session ? WAY_SESSION : WAY_KERNEL;
+	end->senders = end->readers = end->waiting = end->mid_write = 0;
 	end->stand_in = -1;
-	end->is_engaged = false;
 	end->bytes_at_fork = end->tcp_sent + end->tcp_received + 1;
 	end->ring_sent = end->ring_received = end->replayed = 0;
-	for (int i = 0; i < INTERESTS_MAX; i++)
-		end->interests[i].session = NULL;
+	if (end->session)
+		session_inherit(end->session);
+	interests_inherit(end);
 }
 
 static void in_child(void)
@@ -55,12 +86,12 @@ static void in_child(void)
 	report_forget_parent();
 	if (!is_forking)
 		return;
-	event_sets_forget_parent();
+	for_each_tracked(holders_name_child);
+	event_sets_inherit();
+	supervision_forget_parent();
+	budget_forget_parent();
 	for (uint32_t at = 0; (end = end_hold_next(&at)); end_release(end))
-		forget_parent(end);
-	sessions_forget_parent();
-	own_descriptor_count = 0;
-	crowded_from = INT_MAX;
+		inherit(end);
 	plain_halts = 0;
 	after_fork();
 }
@@ -76,61 +107,107 @@ void shunt_plain_start(void)
 	errno = outer_errno;
 }
 
-/* All are recalled before any is waited for, so that peers that do not answer cost one wait between them. */
-static void all_go_back(enum unread unread)
+static bool has_work(void)
 {
-	struct tcp_end *end;
+	return table_limit > 0 && !plain_is_off && !process_is_borrowed();
+}
+
+static void prepare_for_exec(struct session *session)
+{
+	session_prepare_for_close(session, false);
+}
+
+static void prepare_for_exit(struct session *session)
+{
+	session_prepare_for_close(session, true);
+}
+
+/* Every descriptor may be about to close. Sessions that cannot end yet stay, since other threads read on until then. */
+static void halt(void (*prepare)(struct session *session))
+{
 	struct section section;
+	plain_halts++;
 	section_enter(&section);
-	sessions_recall_all();
+	for_each_session(prepare);
 	section_leave(&section);
-	for (uint32_t at = 0; (end = end_hold_next(&at)); end_release(end))
-		end_go_back(end, unread);
 }
 
 void shunt_plain_halt(void)
 {
-	if (table_limit > 0 && !plain_is_off && !process_is_borrowed()) {
-		plain_halts++;
-		all_go_back(UNREAD_AWAITED);
+	if (has_work()) {
+		halt(prepare_for_exec);
+		for_each_tracked(holders_leave);
 	}
 }
 
 void shunt_plain_resume(void)
 {
+	if (has_work())
+		for_each_tracked(holders_rejoin);
 	if (plain_halts > 0 && !process_is_borrowed())
 		plain_halts--;
 }
 
 void shunt_plain_exiting(void)
 {
-	bool has_work = table_limit > 0 && !plain_is_off;
-	if ((!has_work && !settings()->reports) || process_is_borrowed())
-		return;
-	plain_halts++;
-	if (has_work) /* with nothing abandoned, since other threads read on until the very end */
-		all_go_back(UNREAD_KEPT);
-	report_print();
+	if (has_work())
+		halt(prepare_for_exit);
+	if (settings()->reports && !process_is_borrowed())
+		report_print();
+}
+
+/* A parent's session is left alone: it needs no thread here, nor the channel. */
+static void give_back(struct session *session)
+{
+	session->is_withdrawn = true;
+	if (!session_is_anothers(session))
+		session_leave(session, SESSIONS_FD);
+	supervision_end(session);
+	session_retire_channel(session);
+}
+
+void plain_leave_all(void)
+{
+	struct section section;
+	section_enter(&section);
+	/* With no hold, which a vfork child must never be the last to give up. */
+	for (int fd = 0; fd < table_limit; fd++) {
+		const struct tracked *tracked = tracked_peek(fd);
+		struct session *session =
+			tracked && tracked->kind == TRACKED_END ? ((struct tcp_end *)tracked)->session : NULL;
+		if (session)
+			session_leave(session, fd);
+	}
+	section_leave(&section);
 }
 
 void plain_withdraw(void)
 {
 	struct section section;
 	plain_halts++;
-	all_go_back(UNREAD_KEPT);
 	section_enter(&section);
-	sessions_dismiss_service();
+	for_each_session(give_back);
+	supervision_dismiss_service();
 	section_leave(&section);
 	service_await_exit();
+	uint64_t deadline = deadline_after(CHANNEL_PATIENCE);
+	for (unsigned round = 0; budget_in_use() > 0 && clock_now() < deadline; round++)
+		spin_stand_back(round);
 	plain_halts--;
 }
 
+/* True even if nothing is left to give, since another thread may have just done so. */
 bool shunt_plain_make_room(void)
 {
-	if (own_descriptor_count == 0 || process_is_borrowed())
+	static atomic_bool has_given;
+	if (own_fd_next_private(0) < 0)
+		return has_given;
+	if (plain_is_off || process_is_borrowed())
 		return false;
+	has_given = true;
 	crowded_from = INT_MAX;
 	plain_withdraw();
+	ledger_give_back_descriptor();
 	return true;
 }
 
@@ -143,6 +220,7 @@ void shunt_plain_bequeath(void)
 
 void shunt_plain_bar_all(enum holdup why, bool and_later)
 {
+	struct section section;
 	if (plain_is_off || process_is_borrowed())
 		return;
 	plain_is_off = and_later;
@@ -152,6 +230,9 @@ void shunt_plain_bar_all(enum holdup why, bool and_later)
 	if (!and_later)
 		return;
 	report_note_off(why);
+	section_enter(&section);
+	for_each_session(session_drop);
+	section_leave(&section);
 	/* A seccomp filter allows only the very calls that the program makes. A set may still hold a cookie of ours. */
 	for (int fd = 0; fd < table_limit; fd++) {
 		struct tracked *tracked = tracked_peek(fd);

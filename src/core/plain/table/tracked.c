@@ -13,8 +13,8 @@ ALWAYS_INLINE void tracked_publish(struct tracked *tracked, enum tracked_kind ki
 	atomic_store_explicit(&tracked->kind, (uint8_t)kind, memory_order_relaxed);
 	atomic_store_explicit(&tracked->bar, HOLDUP_NONE, memory_order_relaxed);
 	atomic_store_explicit(&tracked->descriptors, 0, memory_order_relaxed);
-	atomic_store_explicit(&tracked->share, NULL, memory_order_relaxed);
-	tracked->share_block = NULL;
+	atomic_store_explicit(&tracked->holders, NULL, memory_order_relaxed);
+	tracked->holders_block = NULL;
 	pooled_publish(&tracked->pooled);
 }
 

@@ -10,16 +10,19 @@
 #include "core/plain/api.h"
 
 enum tracked_kind { TRACKED_END = 1, TRACKED_SET };
+/* How this process is counted among an object's holders. */
+enum holding { HOLDING_NONE, HOLDING_NAMED, HOLDING_UNNAMED };
 enum { TABLE_PAGE = 1024, TABLE_PAGES = 1024 };
 
 /* The first member of both kinds. Each of its descriptors holds it. */
 struct tracked {
 	struct pooled pooled;
 	_Atomic uint8_t kind;
-	_Atomic uint8_t bar; /* a holdup that is for good, or 0 */
+	_Atomic uint8_t bar;     /* a holdup that is for good, or 0 */
+	_Atomic uint8_t holding; /* an enum holding */
 	_Atomic int descriptors;
-	_Atomic(struct share *) share; /* NULL until a fork; see sharing.h */
-	struct share_block *share_block;
+	_Atomic(struct holders *) holders; /* NULL until a fork; see holders.h */
+	struct holders_block *holders_block;
 };
 
 typedef _Atomic(struct tracked *) table_entry;
@@ -73,6 +76,5 @@ int tracked_descriptor(const struct tracked *tracked);
  * misses only a child made behind the preload's back, as by the program's own syscall instruction. */
 bool process_is_borrowed(void);
 
-void tracked_bar(struct tracked *tracked, enum holdup why);
 /* For a descriptor that was closed without our seeing it. */
 void tracked_forget(int fd);

@@ -1,7 +1,6 @@
 /* epoll_ctl: the program's changes to its sets. */
 #include "base/unwind.h"
 #include "core/plain/session/session.h"
-#include "core/plain/table/sharing.h"
 #include "core/plain/wait/event_set.h"
 
 /* One call of epoll_ctl. */
@@ -51,6 +50,8 @@ static void note_change(struct interest *interest, const struct change *change)
 	interest->wanted = change->event;
 	interest->is_spent = false;
 	interest->was_changed = true;
+	if (interest->session)
+		interest_publish(interest);
 }
 
 /* A sleeper has to learn of the change, but is woken only if the member is ready. */
@@ -71,9 +72,8 @@ static int change_attached(struct interest *interest, const struct change *chang
 	const struct epoll_event *event = change->operation == EPOLL_CTL_DEL ? NULL : &change->event;
 	if (interest->is_present == (change->operation == EPOLL_CTL_ADD))
 		return interest->is_present ? -EEXIST : -ENOENT;
-	int error = interest->is_shadowed || wants_shadow(event)
-	                    ? interest_register(interest, interest->session, EPOLL_CTL_MOD, event)
-	                    : 0;
+	int error =
+		interest->is_shadowed || wants_shadow(event) ? interest_register(interest, EPOLL_CTL_MOD, event) : 0;
 	if (error)
 		return error;
 	note_change(interest, change);
@@ -94,6 +94,10 @@ static int change_unattached(struct interest *interest, struct change *change)
 {
 	bool removes = change->operation == EPOLL_CTL_DEL;
 	struct session *session = removes ? NULL : session_hold(change->end);
+	if (session && session->is_over) {
+		session_release(session);
+		session = NULL;
+	}
 	int error = session ? interest_attach(interest, session, change->operation, &change->event) : -ENOLINK;
 	/* The kernel's set must not report the socket before the ring's bytes are back in it. */
 	change->must_bar = session && error == -ENOLINK;
@@ -104,7 +108,7 @@ static int change_unattached(struct interest *interest, struct change *change)
 		note_change(interest, change);
 		interest->is_unknown = !interest->session && !removes && (change->event.events & EPOLLONESHOT);
 	}
-	/* Paired with session_finish: it sees the member attached, or we see it finished. */
+	/* Paired with the session's finish: it sees the member attached, or we see it finished. */
 	if (interest->session && interest->session->is_finished)
 		interest_detach(interest);
 	else if (!interest->is_present)
@@ -144,7 +148,7 @@ static HOT HAS_UNWIND int change_member(struct change *change)
 	int result = carry_out(change);
 	unwind_end(&unwind);
 	if (change->must_bar)
-		tracked_bar(&change->end->tracked, BAR_EPOLL);
+		end_bar(change->end, change->fd, BAR_EPOLL);
 	return result;
 }
 
@@ -153,7 +157,8 @@ static HOT HAS_UNWIND int change_member(struct change *change)
 static bool change_quickly(int set_fd, int operation, int fd, const struct epoll_event *event)
 {
 	struct tracked *socket = tracked_peek(fd), *owner = tracked_peek(set_fd);
-	if (!socket || !owner || socket->kind != TRACKED_END || owner->kind != TRACKED_SET || thread_was_borrowed)
+	if (!socket || !owner || socket->kind != TRACKED_END || owner->kind != TRACKED_SET || thread_was_borrowed ||
+	    ((struct event_set *)owner)->is_inherited)
 		return false;
 	struct change change = { (struct event_set *)owner, (struct tcp_end *)socket, operation, fd,
 		                 .must_bar = false };
@@ -187,15 +192,11 @@ HOT int shunt_plain_epoll_control(int set_fd, int operation, int fd, const struc
 	change.set = event_set_hold(set_fd);
 	if (!removes)
 		change.event = *event;
-	if (operation == EPOLL_CTL_ADD)
-		share_claim(&change.end->tracked, fd);
-	if (likely(change.set && share_claim(&change.set->tracked, set_fd) && !change.set->tracked.bar &&
-	           !(change.event.events & EPOLLEXCLUSIVE)))
+	if (likely(change.set && event_set_claim(change.set) && !(change.event.events & EPOLLEXCLUSIVE)))
 		result = change_member(&change);
 	else if (!removes)
-		tracked_bar(&change.end->tracked, change.set && change.set->tracked.bar == BAR_WAITS_WITH_RDMA
-		                                          ? BAR_WAITS_WITH_RDMA
-		                                          : BAR_EPOLL);
+		end_bar(change.end, fd,
+		        change.set && change.set->tracked.bar == BAR_WAITS_WITH_RDMA ? BAR_WAITS_WITH_RDMA : BAR_EPOLL);
 	if (change.set)
 		tracked_release(&change.set->tracked);
 	end_release(change.end);

@@ -1,8 +1,9 @@
 /* epoll_wait: the kernel's events, less our cookies, with those of the attached members. */
 #include "base/unwind.h"
 #include "core/plain/session/session.h"
-#include "core/plain/table/sharing.h"
+#include "core/plain/table/lifetime.h"
 #include "core/plain/wait/event_set.h"
+#include "core/plain/wait/spinning.h"
 
 enum {
 	ROUNDS_PER_KERNEL_LOOK = 32,
@@ -20,8 +21,11 @@ struct waiting {
 	int from_kernel;   /* the events before this one may be for members that we shadow */
 	uint64_t deadline; /* 0 for no wait */
 	uint64_t now;      /* as last read, or 0 */
-	bool is_precise, is_sleeper;
+	enum wait_call call;
+	bool is_sleeper, has_looked;
 	const sigset_t *mask;
+	struct interruption since;
+	int error;
 };
 
 static void add_event(struct waiting *waiting, struct epoll_event event, int may_repeat_before)
@@ -51,6 +55,23 @@ static void take_cookie(struct waiting *waiting, struct epoll_event event)
 	interest_heat(interest);
 }
 
+/* The kernel's hang-up for a shadowed member may be a reset that is to be hidden, so its session is asked instead. */
+static bool take_hang_up(struct waiting *waiting, struct epoll_event event)
+{
+	struct interest *found = NULL;
+	list_for_each(node, &waiting->set->members) {
+		struct interest *interest = container_of(node, struct interest, among_members);
+		if (!found && interest->is_shadowed && interest->wanted.data.u64 == event.data.u64 &&
+		    (sys_poll_now(interest->fd, 0) & POLLHUP))
+			found = interest;
+	}
+	if (found) {
+		found->has_kernel_news = true;
+		interest_heat(found);
+	}
+	return found;
+}
+
 /* Sorts out the events that the kernel has put after ours. Returns how many were cookies. */
 static int take_fetched(struct waiting *waiting, int fetched)
 {
@@ -60,6 +81,8 @@ static int take_fetched(struct waiting *waiting, int fetched)
 		struct epoll_event event = waiting->events[i];
 		if (is_cookie(event.data.u64)) {
 			take_cookie(waiting, event);
+			cookies++;
+		} else if (unlikely(event.events & EPOLLHUP) && take_hang_up(waiting, event)) {
 			cookies++;
 		} else {
 			add_event(waiting, event, earlier);
@@ -94,6 +117,8 @@ static bool report(struct waiting *waiting, struct interest *interest)
 	          may_repeat ? waiting->from_kernel : 0);
 	interest->reported_in = waiting->set->round;
 	interest->is_spent = interest->wanted.events & EPOLLONESHOT;
+	if (interest->is_spent)
+		interest_publish(interest);
 	return true;
 }
 
@@ -112,12 +137,12 @@ static void scan(struct waiting *waiting, bool cools)
 			break;
 		}
 		bool is_reported = report(waiting, interest);
-		if (!is_reported && !cools && set->round - interest->reported_in < WAITS_TO_STAY_HOT)
-			continue;
-		if (!is_reported && interest->session->is_finished) {
+		if (!is_reported && unlikely(interest->session->is_over)) {
 			interest_detach(interest);
 			continue;
 		}
+		if (!is_reported && !cools && set->round - interest->reported_in < WAITS_TO_STAY_HOT)
+			continue;
 		if (!is_reported) {
 			interest_ask_for_bell(interest);
 			is_reported = report(waiting, interest);
@@ -162,10 +187,10 @@ static void look(struct waiting *waiting, bool at_kernel)
 static void spin(struct waiting *waiting)
 {
 	struct event_set *set = waiting->set;
-	struct spin spin;
+	struct wait_spin spin;
 	unsigned round = 0;
-	spin_begin(&spin, &thread_spin_habit, waiting->deadline, SPIN_STRIDE);
-	while (waiting->count == 0 && spin_again(&spin)) {
+	wait_spin_begin(&spin, waiting->since, waiting->deadline, SPIN_STRIDE);
+	while (waiting->count == 0 && wait_spin_again(&spin)) {
 		uint32_t before = set->round;
 		owned_unlock(&set->lock);
 		cpu_relax();
@@ -175,7 +200,7 @@ static void spin(struct waiting *waiting)
 		     ++round % ROUNDS_PER_KERNEL_LOOK == 0 && kernel_is_due(&set->pace, waiting->now = clock_now()));
 	}
 	if (waiting->count > 0)
-		spin_paid(&spin);
+		wait_spin_paid(&spin);
 }
 
 static void become_sleeper(struct waiting *waiting, bool is_sleeper)
@@ -185,6 +210,17 @@ static void become_sleeper(struct waiting *waiting, bool is_sleeper)
 	waiting->is_sleeper = is_sleeper;
 }
 
+/* A handler may call epoll, so the lock is given up meanwhile. */
+static int apply_mask(struct waiting *waiting)
+{
+	if (!waiting->mask)
+		return 0;
+	owned_unlock(&waiting->set->lock);
+	int error = wait_apply_mask(waiting->mask);
+	lock(waiting);
+	return error;
+}
+
 /* If nothing is found, leaves every member cold and this thread a sleeper. */
 static void look_before_sleeping(struct waiting *waiting, bool may_spin)
 {
@@ -192,8 +228,12 @@ static void look_before_sleeping(struct waiting *waiting, bool may_spin)
 		waiting->now = clock_now();
 	/* One who does not wait may be asking about any member, and not ask again. */
 	look(waiting, waiting->deadline == 0 || kernel_is_due(&waiting->set->pace, waiting->now));
-	if (waiting->count == 0 && waiting->deadline != 0 && may_spin && !list_empty(&waiting->set->hot))
+	waiting->has_looked = true;
+	if (waiting->count == 0 && waiting->deadline != 0 && may_spin && !list_empty(&waiting->set->hot)) {
+		if ((waiting->error = apply_mask(waiting)) != 0)
+			return;
 		spin(waiting);
+	}
 	if (waiting->count == 0 && (waiting->deadline != 0 || waiting->set->sleepers))
 		scan(waiting, true);
 	become_sleeper(waiting, waiting->count == 0 && waiting->deadline != 0);
@@ -201,14 +241,22 @@ static void look_before_sleeping(struct waiting *waiting, bool may_spin)
 		kernel_pace_restart(&waiting->set->pace);
 }
 
-static int sleep_in_kernel(const struct waiting *waiting, uint64_t duration)
+static int sleep_in_kernel(struct waiting *waiting, uint64_t duration)
 {
 	struct timespec left;
-	if (waiting->is_precise)
-		return sys_wait(SYS_epoll_pwait2, waiting->fd, waiting->events, waiting->room,
-		                timespec_or_null(duration, &left), waiting->mask, KERNEL_SIGSET_SIZE);
-	return sys_wait(SYS_epoll_pwait, waiting->fd, waiting->events, waiting->room, milliseconds_in(duration),
-	                waiting->mask, KERNEL_SIGSET_SIZE);
+	long number = waiting->call == BY_EPOLL_PWAIT2 ? SYS_epoll_pwait2 : SYS_epoll_pwait;
+	long timeout = number == SYS_epoll_pwait2 ? (long)timespec_or_null(duration, &left) : milliseconds_in(duration);
+#ifdef SYS_epoll_wait
+	number = waiting->call == BY_EPOLL_WAIT ? SYS_epoll_wait : number;
+#endif
+	/* With nothing done before it, this is the program's own call, which an earlier handler does not interrupt. */
+	if (!waiting->has_looked)
+		return sys_wait(number, waiting->fd, waiting->events, waiting->room, timeout, waiting->mask,
+		                KERNEL_SIGSET_SIZE);
+	if (wait_is_interrupted(&waiting->since, waiting->mask))
+		return -EINTR;
+	return sys_wait_since(waiting->since, false, number, waiting->fd, waiting->events, waiting->room, timeout,
+	                      waiting->mask, KERNEL_SIGSET_SIZE);
 }
 
 static bool has_cookie(const struct epoll_event *events, int count)
@@ -234,7 +282,7 @@ static int wait_for_events(struct waiting *waiting, uint64_t left)
 			look_before_sleeping(waiting, is_first);
 			unlock(waiting);
 			if (!waiting->is_sleeper)
-				return waiting->count;
+				return waiting->error ? waiting->error : waiting->count;
 			left = time_until(waiting->deadline);
 		}
 		int fetched = sleep_in_kernel(waiting, left);
@@ -285,8 +333,8 @@ static HOT void finish(void *argument)
 	tracked_release(&set->tracked);
 }
 
-HOT HAS_UNWIND int shunt_plain_epoll_wait(int set_fd, struct epoll_event *events, int room, uint64_t timeout,
-                                          const sigset_t *mask)
+HOT HAS_UNWIND int shunt_plain_epoll_wait(enum wait_call call, int set_fd, struct epoll_event *events, int room,
+                                          uint64_t timeout, const sigset_t *mask)
 {
 	struct event_set *set =
 		events && room > 0 && (size_t)room <= INT_MAX / sizeof *events ? event_set_hold(set_fd) : NULL;
@@ -304,11 +352,13 @@ HOT HAS_UNWIND int shunt_plain_epoll_wait(int set_fd, struct epoll_event *events
 		                       .deadline = is_timed  ? now + timeout
 		                                   : timeout ? NEVER
 		                                             : 0,
-		                       .is_precise = timeout != NEVER && timeout % MILLISECOND != 0 },
+		                       .call = call,
+		                       .since = interruption_begin() },
 		                     .held_lock_before = owned_lock_is_mine(&set->lock) };
 	unwind_begin(&unwind, finish, &cleaning);
 	pthread_testcancel();
-	share_claim(&set->tracked, set_fd);
+	if (!plain_is_off)
+		event_set_claim(set);
 	int result = wait_for_events(&cleaning.waiting, timeout);
 	if (unlikely(errors_kept))
 		kept_errors_show_in_set(set, events, result);

@@ -1,6 +1,7 @@
 #include "core/plain/wait/event_set.h"
 
 #include "core/plain/session/session.h"
+#include "core/plain/table/holders.h"
 
 static struct pool sets;
 
@@ -18,6 +19,7 @@ struct event_set *event_set_new(int fd)
 	if (set) {
 		make_empty(set);
 		set->fd = fd;
+		set->is_inherited = false;
 		tracked_publish(&set->tracked, TRACKED_SET);
 	}
 	return set;
@@ -46,12 +48,39 @@ void event_set_bar(struct event_set *set, enum holdup why)
 {
 	struct tcp_end *end;
 	uint8_t none = HOLDUP_NONE;
+	holders_set_bar(&set->tracked, why);
 	if (!atomic_compare_exchange_strong(&set->tracked.bar, &none, (uint8_t)why) && !set->member_count)
 		return;
 	for (uint32_t at = 0; (end = end_hold_next(&at)); end_release(end))
 		for (int i = 0; i < INTERESTS_MAX; i++)
-			if (end->interests[i].set == set)
-				end_bar(end, why == BAR_PASSED || why == BAR_INHERITED ? BAR_EPOLL : why);
+			if (end->interests[i].set == set) {
+				end_bar(end, SESSIONS_FD, why == BAR_PASSED || why == BAR_INHERITED ? BAR_EPOLL : why);
+				if (!process_is_borrowed()) /* else the parent's service thread sees the bar */
+					interests_detach(end);
+			}
+}
+
+static void take_over(struct event_set *set)
+{
+	if (!owned_lock(&set->lock, NEVER))
+		return;
+	if (set->is_inherited)
+		list_for_each(node, &set->members) {
+			struct interest *interest = container_of(node, struct interest, among_members);
+			if (!interest_catch_up(interest))
+				interest_detach(interest);
+		}
+	set->is_inherited = false;
+	owned_unlock(&set->lock);
+}
+
+bool event_set_claim_slowly(struct event_set *set)
+{
+	if (unlikely(set->is_inherited))
+		take_over(set);
+	if (!set->tracked.bar && (holders_bar(&set->tracked) || !holders_become_user(&set->tracked)))
+		event_set_bar(set, BAR_EPOLL);
+	return !set->tracked.bar;
 }
 
 void event_set_lose_descriptor(struct event_set *set, int fd)
@@ -67,13 +96,16 @@ void event_set_lose_descriptor(struct event_set *set, int fd)
 	set->fd = is_last ? -1 : tracked_descriptor(&set->tracked);
 	if (is_locked)
 		owned_unlock(&set->lock);
+	if (is_last)
+		holders_leave(&set->tracked);
 }
 
-void event_sets_forget_parent(void)
+void event_sets_inherit(void)
 {
 	struct event_set *set;
 	for (uint32_t at = 0; (set = event_set_hold_next(&at)); tracked_release(&set->tracked)) {
 		make_empty(set);
 		set->lock.word = 0;
+		set->is_inherited = true;
 	}
 }

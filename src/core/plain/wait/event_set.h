@@ -13,6 +13,7 @@ struct event_set {
 	struct list members, hot; /* of attached interests */
 	uint32_t round;
 	struct kernel_pace pace;
+	atomic_bool is_inherited; /* from a parent, and not yet used here */
 	bool rings_go_first;
 	bool kernel_may_echo; /* a shadowed member has changed: the kernel has an edge for it, which ours must join */
 };
@@ -23,7 +24,15 @@ struct event_set *event_set_hold(int fd);
 struct event_set *event_set_hold_next(uint32_t *at);
 void event_set_bar(struct event_set *set, enum holdup why);
 void event_set_lose_descriptor(struct event_set *set, int fd);
-void event_sets_forget_parent(void);
+/* In a forked child. */
+void event_sets_inherit(void);
+bool event_set_claim_slowly(struct event_set *set);
+
+/* Before use. False if it is barred, as it is once two processes use it. */
+static inline bool event_set_claim(struct event_set *set)
+{
+	return likely(!set->tracked.holders) ? !set->tracked.bar : event_set_claim_slowly(set);
+}
 
 enum cookie_kind { COOKIE_SOCKET, COOKIE_BELL };
 enum { COOKIE_MARK = 0xb6, COOKIE_MARK_SHIFT = 24 };
@@ -45,6 +54,17 @@ struct interest *interest_of_cookie(const struct event_set *set, uint64_t cookie
 void interest_heat(struct interest *interest);
 /* Wakes a thread that sleeps on the set. */
 void interest_kick(const struct interest *interest);
+/* After a change to an attached member. */
+void interest_publish_slowly(const struct interest *interest);
+
+static inline void interest_publish(const struct interest *interest)
+{
+	if (unlikely(interest->set->tracked.holders))
+		interest_publish_slowly(interest);
+}
+
+/* For a member of an inherited set: takes on what the set's last user published. False if that has detached it. */
+bool interest_catch_up(struct interest *interest);
 /* Gives the member back to the kernel. */
 void interest_detach(struct interest *interest);
 /* Its events, if they are to be reported now. An edge is given only once. */

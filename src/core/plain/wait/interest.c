@@ -1,6 +1,6 @@
 /* Attaching the members of epoll sets to sessions, and giving them back to the kernel. */
 #include "core/plain/session/session.h"
-#include "core/plain/table/sharing.h"
+#include "core/plain/table/holders.h"
 #include "core/plain/wait/event_set.h"
 
 /* From a section: the lock's holder may be in a signal handler that is waiting for that section. */
@@ -29,10 +29,16 @@ static int control_socket(const struct interest *interest, int operation, uint32
 	return sys_epoll_ctl(interest->set->fd, operation, interest->fd, events, data);
 }
 
-static int control_bell(const struct interest *interest, int operation, const struct session *session)
+/* -ENOENT if the session has retired its channel. */
+static int control_bell(const struct interest *interest, int operation, struct session *session)
 {
-	return sys_epoll_ctl(interest->set->fd, operation, session->channel, BELL_EVENTS,
-	                     cookie_for(interest, COOKIE_BELL));
+	int channel = session_hold_channel(session);
+	if (channel < 0)
+		return -ENOENT;
+	int error =
+		sys_epoll_ctl(interest->set->fd, operation, channel, BELL_EVENTS, cookie_for(interest, COOKIE_BELL));
+	session_release_channel(session);
+	return error;
 }
 
 void interest_heat(struct interest *interest)
@@ -43,51 +49,87 @@ void interest_heat(struct interest *interest)
 	}
 }
 
+/* Without a channel, the socket's own events have to do. */
 void interest_kick(const struct interest *interest)
 {
-	control_bell(interest, EPOLL_CTL_MOD, interest->session);
+	if (control_bell(interest, EPOLL_CTL_MOD, interest->session) == 0)
+		return;
+	if (interest->is_shadowed)
+		control_socket(interest, EPOLL_CTL_MOD, interest->wanted.events, interest->wanted.data.u64);
+	else
+		control_socket(interest, EPOLL_CTL_MOD, NEWS_EVENTS, cookie_for(interest, COOKIE_SOCKET));
 }
 
-int interest_register(struct interest *interest, struct session *session, int operation,
-                      const struct epoll_event *event)
+int interest_register(struct interest *interest, int operation, const struct epoll_event *event)
 {
-	bool shadows = event && wants_shadow(event);
-	/* The idle socket is always writable, and would answer each change with an edge. */
-	bool withholds = shadows && (event->events & EVENTS_OUT) && session->is_open && !session_has_room(session);
-	int error = shadows ? control_socket(interest, operation,
-	                                     event->events & ~(withholds ? (uint32_t)EVENTS_OUT : 0), event->data.u64)
+	bool shadows = wants_shadow(event);
+	int error = shadows ? control_socket(interest, operation, event->events, event->data.u64)
 	                    : control_socket(interest, operation, NEWS_EVENTS, cookie_for(interest, COOKIE_SOCKET));
 	if (!error) {
 		interest->is_shadowed = shadows;
 		interest->has_kernel_news = !shadows;
 		interest->set->kernel_may_echo |= shadows;
-		interest->withholds_room = interest->awaits_room = withholds;
 	}
 	return error;
 }
 
-static void leave_members(struct event_set *set)
+static struct interest_copy *copy_of(const struct interest *interest)
 {
-	if (--set->member_count == 0)
-		share_end_life(&set->tracked);
+	return &interest->session->shared->interests[interest - interest->end->interests];
+}
+
+void interest_publish_slowly(const struct interest *interest)
+{
+	struct interest_copy *copy = copy_of(interest);
+	/* Relaxed, but for the last, which pairs with interest_catch_up. Two users at once bar the set in any case. */
+	atomic_store_explicit(&copy->data, interest->wanted.data.u64, memory_order_relaxed);
+	atomic_store_explicit(&copy->events, interest->wanted.events, memory_order_relaxed);
+	atomic_store_explicit(&copy->is_present, interest->is_present, memory_order_relaxed);
+	atomic_store_explicit(&copy->is_spent, interest->is_spent, memory_order_relaxed);
+	atomic_store_explicit(&copy->is_shadowed, interest->is_shadowed, memory_order_relaxed);
+	atomic_store_explicit(&copy->is_detached, false, memory_order_relaxed);
+	atomic_store_explicit(&copy->is_written, true, memory_order_release);
+}
+
+bool interest_catch_up(struct interest *interest)
+{
+	const struct interest_copy *copy = copy_of(interest);
+	if (copy->is_written) { /* paired with interest_publish_slowly */
+		interest->wanted = (struct epoll_event){ copy->events, { .u64 = copy->data } };
+		interest->is_present = copy->is_present;
+		interest->is_spent = copy->is_spent;
+		interest->is_shadowed = copy->is_shadowed;
+	}
+	return !copy->is_detached;
+}
+
+static void join_members(struct interest *interest)
+{
+	interest->knows_of_leaving = false;
+	list_append(&interest->set->members, &interest->among_members);
+	list_init(&interest->among_hot);
+	interest_heat(interest);
 }
 
 int interest_attach(struct interest *interest, struct session *session, int operation, const struct epoll_event *event)
 {
 	struct event_set *set = interest->set;
 	set->member_count++;
-	if (!share_go_live(&set->tracked) || set->tracked.bar || control_bell(interest, EPOLL_CTL_ADD, session) != 0) {
-		leave_members(set);
+	bool is_ours = !set->is_inherited && holders_become_user(&set->tracked) && !holders_bar(&set->tracked);
+	/* After leaving no bell rings, so the channel is only wanted for waking our own sleepers. */
+	if (!is_ours || set->tracked.bar ||
+	    (control_bell(interest, EPOLL_CTL_ADD, session) != 0 && !session->must_settle)) {
+		set->member_count--;
 		return -ENOLINK;
 	}
 	interest->is_shadowed = true;
-	interest->withholds_room = interest->awaits_room = false;
+	interest->has_kernel_news = false;
 	int error = operation || !wants_shadow(event)
-	                    ? interest_register(interest, session, operation ? operation : EPOLL_CTL_MOD, event)
+	                    ? interest_register(interest, operation ? operation : EPOLL_CTL_MOD, event)
 	                    : 0;
 	if (error) {
 		control_bell(interest, EPOLL_CTL_DEL, session);
-		leave_members(set);
+		set->member_count--;
 		return error;
 	}
 	pooled_hold(&session->pooled);
@@ -95,13 +137,24 @@ int interest_attach(struct interest *interest, struct session *session, int oper
 	set->kernel_may_echo |= interest->is_shadowed; /* an edge from its time on TCP may be waiting */
 	interest->is_spent = interest->was_changed = false;
 	interest->seen_to = 0;
-	interest->times_full_seen = session->times_full;
 	interest->session = session;
 	interest->is_unknown = false;
-	list_append(&set->members, &interest->among_members);
-	list_init(&interest->among_hot);
-	interest_heat(interest);
+	copy_of(interest)->is_written = copy_of(interest)->is_detached = false;
+	join_members(interest);
 	return 0;
+}
+
+void interests_inherit(struct tcp_end *end)
+{
+	for (struct interest *interest = end->interests; interest < end->interests + INTERESTS_MAX; interest++) {
+		if (interest->session && interest->set) {
+			interest->set->member_count++;
+			interest->has_kernel_news = !interest->is_shadowed;
+			join_members(interest);
+		} else {
+			interest->session = NULL;
+		}
+	}
 }
 
 HOT void interest_vacate(struct interest *interest)
@@ -118,25 +171,32 @@ static bool has_ended(const struct interest *interest)
 	return sys_poll_now(interest->fd, POLLRDHUP) != 0;
 }
 
-void interest_detach(struct interest *interest)
+static void give_back_to_kernel(struct interest *interest)
 {
-	struct session *session = interest->session;
-	struct event_set *set = interest->set;
 	const struct epoll_event *wanted = &interest->wanted;
-	bool owes_edge =
-		interest->awaits_room || interest->withholds_room || interest->times_full_seen != session->times_full;
-	control_bell(interest, EPOLL_CTL_DEL, session);
+	control_bell(interest, EPOLL_CTL_DEL, interest->session);
+	if (atomic_exchange(&copy_of(interest)->is_detached, true))
+		return; /* another process has, and may have changed it since */
 	if (!interest->is_present)
 		control_socket(interest, EPOLL_CTL_DEL, 0, 0);
 	else if (interest->is_spent) /* the kernel would report a hang-up unasked, so that goes to a stale cookie */
 		control_socket(interest, EPOLL_CTL_MOD, EPOLLONESHOT, cookie_for(interest, COOKIE_SOCKET));
-	else if (!interest->is_shadowed || (owes_edge && (wanted->events & EVENTS_OUT)) || has_ended(interest))
+	else if (!interest->is_shadowed || interest->has_kernel_news || has_ended(interest))
 		control_socket(interest, EPOLL_CTL_MOD, wanted->events, wanted->data.u64);
+}
+
+void interest_detach(struct interest *interest)
+{
+	struct session *session = interest->session;
+	struct event_set *set = interest->set;
+	/* A set that only a parent uses is the parent's to change, unless we have ended the session and it has not. */
+	if (!set->is_inherited || (interest_catch_up(interest) && session->has_left))
+		give_back_to_kernel(interest);
 	list_remove(&interest->among_members);
 	list_remove(&interest->among_hot);
-	interest->is_unknown = interest->is_present && (wanted->events & EPOLLONESHOT);
+	interest->is_unknown = interest->is_present && (interest->wanted.events & EPOLLONESHOT);
 	interest->session = NULL;
-	leave_members(set);
+	set->member_count--;
 	if (!interest->is_present)
 		interest_vacate(interest);
 	session_release(session);
@@ -166,6 +226,9 @@ static int bring_to(struct interest *interest, struct session *session)
 	} else {
 		if (interest->set == set && interest->session && interest->session != session)
 			interest_detach(interest);
+		/* A child that has the set to itself, and has yet to use it, does so now. */
+		if (session && set->is_inherited && !set->member_count)
+			set->is_inherited = false;
 		if (session && interest->set == set && set->fd >= 0 && !interest->session)
 			error = interest->is_unknown ? -EAGAIN
 			                             : interest_attach(interest, session, 0, &interest->wanted);
@@ -175,18 +238,14 @@ static int bring_to(struct interest *interest, struct session *session)
 	return error;
 }
 
-bool interests_attach(struct tcp_end *end, struct session *session)
+int interests_attach(struct tcp_end *end, struct session *session)
 {
-	bool are_attached = true;
-	for (int i = 0; i < INTERESTS_MAX; i++) {
+	int result = 0;
+	for (int i = 0; i < INTERESTS_MAX && (!result || result == -EAGAIN); i++) {
 		int error = bring_to(&end->interests[i], session);
-		if (error && error != -EAGAIN) {
-			end_bar_in_section(end, BAR_EPOLL);
-			return false;
-		}
-		are_attached &= !error;
+		result = error ? error : result;
 	}
-	return are_attached;
+	return result;
 }
 
 /* One that cannot be reached now still works, and the next wait that is about to sleep detaches it. */
@@ -196,16 +255,28 @@ void interests_detach(struct tcp_end *end)
 		bring_to(&end->interests[i], NULL);
 }
 
+void interests_wake(struct tcp_end *end)
+{
+	for (struct interest *interest = end->interests; interest < end->interests + INTERESTS_MAX; interest++) {
+		struct event_set *set = interest->session ? interest_hold_set(interest) : NULL;
+		if (set && owned_lock(&set->lock, LOCK_PATIENCE)) {
+			if (interest->set == set && interest->session && !set->is_inherited) {
+				interest->has_kernel_news = true;
+				interest_heat(interest);
+				interest_kick(interest);
+			}
+			owned_unlock(&set->lock);
+		}
+		if (set)
+			tracked_release(&set->tracked);
+	}
+}
+
 /* A set's memory is never anything else, so these may look at one that they do not hold. */
 static bool is_in_open_set(const struct interest *interest)
 {
 	const struct event_set *set = interest->set;
 	return set && set->fd >= 0;
-}
-
-bool interests_exist(const struct tcp_end *end)
-{
-	return is_in_open_set(&end->interests[0]) || is_in_open_set(&end->interests[1]);
 }
 
 bool interests_hold_up(const struct tcp_end *end)
@@ -237,7 +308,7 @@ bool interests_are_contested(struct tcp_end *end)
 	for (int i = 0; i < INTERESTS_MAX; i++) {
 		struct event_set *set = interest_hold_set(&end->interests[i]);
 		if (set) {
-			contested |= set->tracked.bar || share_is_contested(&set->tracked);
+			contested |= set->tracked.bar || holders_bar(&set->tracked);
 			tracked_release(&set->tracked);
 		}
 	}

@@ -8,6 +8,7 @@
 #pragma once
 
 #include <stdatomic.h>
+#include <stdbool.h>
 #include <stdint.h>
 #include <sys/epoll.h>
 
@@ -15,6 +16,8 @@
 
 struct tcp_end;
 struct session;
+
+enum { INTERESTS_MAX = 2 };
 
 struct interest {
 	_Atomic(struct event_set *) set;   /* which it holds; NULL while free */
@@ -26,10 +29,18 @@ struct interest {
 	struct tcp_end *end;
 	struct epoll_event wanted;
 	bool is_present; /* as the program sees it */
-	bool is_shadowed, is_spent, is_fresh, was_changed, has_kernel_news, awaits_room, withholds_room;
-	uint32_t times_full_seen, reported_in;
+	bool is_shadowed, is_spent, is_fresh, was_changed, has_kernel_news, knows_of_leaving;
+	uint32_t reported_in;
 	uint64_t seen_to;
 	struct list among_members, among_hot;
+};
+
+/* What a set's user has made of an attached member since a fork, where the other holders of the socket can see it. The
+ * kernel does not know, and one of them may have to carry on with the set. */
+struct interest_copy {
+	_Atomic uint64_t data;
+	_Atomic uint32_t events;
+	atomic_bool is_written, is_present, is_spent, is_shadowed, is_detached;
 };
 
 static inline bool wants_shadow(const struct epoll_event *event)
@@ -47,18 +58,20 @@ void interest_vacate(struct interest *interest);
  * that cannot be done. */
 int interest_attach(struct interest *interest, struct session *session, int operation, const struct epoll_event *event);
 /* Tells the kernel of an attached member. `event` is NULL for one that the program has removed. */
-int interest_register(struct interest *interest, struct session *session, int operation,
-                      const struct epoll_event *event);
+int interest_register(struct interest *interest, int operation, const struct epoll_event *event);
 
-/* These two are for a section. False if any member cannot be attached yet, which holds up consent. */
-bool interests_attach(struct tcp_end *end, struct session *session);
+/* In a section. -EAGAIN if a member cannot be attached yet, which holds up consent. */
+int interests_attach(struct tcp_end *end, struct session *session);
 void interests_detach(struct tcp_end *end);
+/* For a change in its events that neither the kernel nor the bell tells of. */
+void interests_wake(struct tcp_end *end);
+/* In a forked child, after event_sets_inherit. */
+void interests_inherit(struct tcp_end *end);
 
-bool interests_exist(const struct tcp_end *end);
 bool interests_hold_up(const struct tcp_end *end);
 bool interests_name(const struct tcp_end *end, int fd);
 /* Before that descriptor closes: a member that could not be detached must never touch its number again. */
 void interests_disown(struct tcp_end *end, int fd);
-/* Whether one of its sets has been barred, or is being used by another process. */
+/* Whether one of its sets has been barred, here or by another process. */
 bool interests_are_contested(struct tcp_end *end);
 void interests_forget(struct tcp_end *end);

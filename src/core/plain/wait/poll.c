@@ -3,28 +3,30 @@
 #include "base/pages.h"
 #include "base/unwind.h"
 #include "core/plain/session/session.h"
-#include "core/plain/table/sharing.h"
+#include "core/plain/wait/spinning.h"
 
 enum { ON_STACK = 16, ROUNDS_PER_KERNEL_LOOK = 16, SPIN_STRIDE = 8, START_AGAIN = NOT_OURS - 1 };
 
 /* An entry whose socket has a session, or might get one. */
 struct watch {
 	struct tcp_end *end;
-	struct session *session;
+	struct session *session; /* held, unless the kernel has all its answers */
 	nfds_t index;
 	uint32_t events;
 	int bell; /* its place among the kernel's entries while we hold it, else 0 */
-	bool is_reader, was_troubled;
+	bool is_reader, is_ending, holds_channel;
 };
 
 struct polling {
+	enum wait_call call;
 	struct pollfd *fds;
 	nfds_t count;
 	uint64_t deadline; /* 0 for no wait */
 	const sigset_t *mask;
+	struct interruption since;
 
 	struct watch *watches;
-	size_t room, used, sessions;
+	size_t room, used, sessions, live_sessions;
 	struct pollfd *kernels; /* a copy of fds, and then the bells */
 	bool needs_kernel;
 	int bell_set; /* for the bells that other threads hold */
@@ -33,16 +35,20 @@ struct polling {
 
 static void let_go(struct polling *polling)
 {
-	for (; polling->used > 0; polling->used--) {
-		struct watch *watch = &polling->watches[polling->used - 1];
+	while (polling->used > 0) {
+		struct watch *watch = &polling->watches[--polling->used];
 		if (watch->bell)
 			watch->session->bell_holder = NULL;
+		if (watch->holds_channel)
+			session_release_channel(watch->session);
 		if (watch->is_reader)
 			watch->end->readers--;
+		if (watch->session && unlikely(watch->session->is_over))
+			session_tidy(watch->session);
 		session_release(watch->session);
 		end_release(watch->end);
 	}
-	polling->sessions = 0;
+	polling->sessions = polling->live_sessions = 0;
 	if (polling->bell_set >= 0) {
 		struct held_signals signals;
 		signals_hold(&signals);
@@ -66,18 +72,23 @@ static bool watch_entry(struct polling *polling, nfds_t index)
 		shunt_plain_bar(entry->fd, BAR_EPOLL); /* a set cannot be readable for members that we look after */
 		return true;
 	}
+	struct session *const session = session_hold(end);
 	struct watch *watch = &polling->watches[polling->used];
-	*watch = (struct watch){ .end = end, .session = session_hold(end), .index = index };
+	*watch = (struct watch){ .end = end, .session = session, .index = index };
 	polling->used++;
+	watch->is_ending = session && session_is_ending(session);
+	if (unlikely(watch->is_ending) && session_is_drained(session)) { /* a long sleep would keep its memory */
+		watch->session = NULL;
+		session_release(session);
+	}
 	polling->sessions += watch->session != NULL;
-	watch->was_troubled = watch->session && session_is_troubled(watch->session);
-	if ((entry->events & EVENTS_IN) && (!watch->session || watch->was_troubled || !watch->session->has_consented)) {
+	polling->live_sessions += watch->session && !watch->is_ending;
+	if ((entry->events & EVENTS_IN) && (!session || watch->is_ending || !session->has_consented)) {
 		end->readers++;
 		watch->is_reader = true;
 	}
-	share_claim(&end->tracked, entry->fd);
 	const struct session *present = end->session;
-	return !present || present == watch->session;
+	return !present || (present == session && (!watch->is_ending || present->must_settle || watch->session));
 }
 
 static bool watch_all(struct polling *polling)
@@ -88,70 +99,96 @@ static bool watch_all(struct polling *polling)
 	return true;
 }
 
-/* Whether any ring has a wanted event, or START_AGAIN. */
-static int look_at_rings(struct polling *polling)
+static uint16_t wanted_by(const struct polling *polling, const struct watch *watch)
+{
+	return (uint16_t)polling->fds[watch->index].events;
+}
+
+/* After leaving, any news comes by the socket. A socket whose reset is hidden has no more, and would end every sleep.
+ */
+static void look_at_ending(struct polling *polling, struct watch *watch)
+{
+	int fd = polling->fds[watch->index].fd;
+	watch->events = session_ending_events(watch->session, fd, wanted_by(polling, watch));
+	polling->kernels[watch->index].fd = watch->session->shared->feigns_fin ? -1 : fd;
+}
+
+/* Whether any session has a wanted event, or START_AGAIN. Those that are ending take system calls, like the kernel's
+ * own entries, and are looked at only with them. */
+static int look_at_sessions(struct polling *polling, bool at_kernel)
 {
 	int found = 0;
 	polling->needs_kernel = polling->sessions < polling->count;
 	for (struct watch *watch = polling->watches; watch < polling->watches + polling->used; watch++) {
 		if (!watch->session)
 			continue;
-		uint16_t wanted = (uint16_t)polling->fds[watch->index].events;
-		struct readiness ready = session_readiness(watch->session, wanted);
-		if (unlikely(ready.kernels & POLLHUP) && !watch->was_troubled)
-			return START_AGAIN;
-		polling->kernels[watch->index].events =
-			(short)((wanted & ~(uint32_t)(EVENTS_IN | EVENTS_OUT)) | ready.kernels);
-		polling->needs_kernel |= ready.kernels != 0;
-		found |= (watch->events = ready.events) != 0;
+		uint16_t wanted = wanted_by(polling, watch);
+		if (unlikely(watch->is_ending)) {
+			if (at_kernel)
+				look_at_ending(polling, watch);
+		} else {
+			struct readiness ready = session_readiness(watch->session, wanted);
+			if (unlikely(session_is_ending(watch->session)))
+				return START_AGAIN;
+			polling->kernels[watch->index].events =
+				(short)((wanted & ~(uint32_t)(EVENTS_IN | EVENTS_OUT)) | ready.kernels);
+			polling->needs_kernel |= ready.kernels != 0;
+			watch->events = ready.events;
+		}
+		found |= watch->events != 0;
 	}
 	return found;
 }
 
-static int ask_kernel(struct polling *polling, const sigset_t *mask)
-{
-	struct timespec now = { 0 };
-	return sys(SYS_ppoll, polling->kernels, polling->count, &now, mask, KERNEL_SIGSET_SIZE);
-}
-
-static int report(struct polling *polling)
+/* The kernel's entries are the program's own if it has no session to watch. Gives START_AGAIN if all that the kernel
+ * told of has turned out to be no event. */
+static int report(struct polling *polling, struct pollfd *kernels)
 {
 	int ready = 0;
+	bool had_news = false;
 	for (struct watch *watch = polling->watches; watch < polling->watches + polling->used; watch++) {
-		struct pollfd *entry = &polling->kernels[watch->index];
-		if (watch->session)
-			entry->revents =
-				(short)session_merge_events(watch->session, (uint16_t)polling->fds[watch->index].events,
-			                                    watch->events, (uint16_t)entry->revents);
+		struct pollfd *entry = &kernels[watch->index];
+		uint32_t events = (uint16_t)entry->revents;
+		had_news |= events != 0;
+		if (unlikely(events & POLLHUP) ||
+		    unlikely(watch->session && events && (watch->is_ending || (events & POLLRDHUP))))
+			events = end_correct_events(watch->end, entry->fd, wanted_by(polling, watch), events);
+		else if (unlikely(watch->session && watch->is_ending && watch->events))
+			events = end_correct_events(watch->end, polling->fds[watch->index].fd,
+			                            wanted_by(polling, watch), watch->events);
+		else
+			events |= watch->events;
+		entry->revents = (short)events;
 	}
 	for (nfds_t i = 0; i < polling->count; i++)
-		ready += (polling->fds[i].revents = polling->kernels[i].revents) != 0;
-	return ready;
+		ready += (polling->fds[i].revents = kernels[i].revents) != 0;
+	return ready == 0 && had_news && polling->deadline != 0 ? START_AGAIN : ready;
 }
 
-/* A count, 0 if nothing is ready, or an error. The mask is for a call that may end with nothing. */
+/* A count, 0 if nothing is ready, or an error. The mask applies only if nothing is, as in the kernel. */
 static int look(struct polling *polling, bool at_kernel, const sigset_t *mask)
 {
-	int found = look_at_rings(polling), in_kernel = 0;
+	int found = look_at_sessions(polling, at_kernel), in_kernel = 0;
 	if (found == START_AGAIN)
 		return found;
-	if ((at_kernel && polling->needs_kernel) || (!found && polling->deadline == 0))
-		in_kernel = ask_kernel(polling, found ? NULL : mask);
+	if ((at_kernel && polling->needs_kernel) || (!found && (polling->deadline == 0 || mask)))
+		in_kernel = sys(SYS_ppoll, polling->kernels, polling->count, &(struct timespec){ 0 },
+		                found ? NULL : mask, KERNEL_SIGSET_SIZE);
 	if (in_kernel < 0 && (in_kernel != -EINTR || !found))
 		return in_kernel;
-	return found || in_kernel > 0 || polling->deadline == 0 ? report(polling) : 0;
+	return found || in_kernel > 0 || polling->deadline == 0 ? report(polling, polling->kernels) : 0;
 }
 
 static int spin(struct polling *polling)
 {
-	struct spin spin;
+	struct wait_spin spin;
 	int ready = 0;
 	unsigned round = 0;
-	for (spin_begin(&spin, &thread_spin_habit, polling->deadline, SPIN_STRIDE); !ready && spin_again(&spin);
+	for (wait_spin_begin(&spin, polling->since, polling->deadline, SPIN_STRIDE); !ready && wait_spin_again(&spin);
 	     cpu_relax())
 		ready = look(polling, ++round % ROUNDS_PER_KERNEL_LOOK == 0, NULL);
 	if (ready > 0)
-		spin_paid(&spin);
+		wait_spin_paid(&spin);
 	return ready;
 }
 
@@ -177,90 +214,111 @@ static nfds_t take_bells(struct polling *polling)
 	struct watch *const end = polling->watches + polling->used;
 	for (struct watch *watch = polling->watches; watch < end; watch++) {
 		const void *holder = NULL;
-		if (!watch->session || watch->was_troubled)
+		if (!watch->session || watch->is_ending)
 			continue;
-		if (atomic_compare_exchange_strong(&watch->session->bell_holder, &holder, polling)) {
+		int channel = session_hold_channel(watch->session);
+		watch->holds_channel = channel >= 0;
+		if (channel >= 0 && atomic_compare_exchange_strong(&watch->session->bell_holder, &holder, polling)) {
 			watch->bell = (int)count;
-			polling->kernels[count++] = (struct pollfd){ .fd = watch->session->channel, .events = POLLIN };
-		} else if (holder != polling && listen_in(polling, watch->session->channel) != 0) {
-			session_leave(watch->session);
+			polling->kernels[count++] = (struct pollfd){ .fd = channel, .events = POLLIN };
+		} else if (channel < 0 || (holder != polling && listen_in(polling, channel) != 0)) {
+			session_leave(watch->session, SESSIONS_FD);
 			return 0;
 		}
 	}
 	if (polling->bell_set >= 0)
 		polling->kernels[count++] = (struct pollfd){ .fd = polling->bell_set, .events = POLLIN };
 	for (struct watch *watch = polling->watches; watch < end; watch++)
-		if (watch->session && !watch->was_troubled)
-			session_ask_for_bell(watch->session, (uint16_t)polling->fds[watch->index].events);
+		if (watch->holds_channel && (wanted_by(polling, watch) & EVENTS_IN))
+			session_ask_for_bell(watch->session);
 	return count;
+}
+
+static int sleep_on(struct polling *polling, struct pollfd *entries, nfds_t count)
+{
+	struct timespec left;
+	if (wait_is_interrupted(&polling->since, polling->mask))
+		return -EINTR;
+	return sys_wait_since(polling->since, false, SYS_ppoll, entries, count,
+	                      timespec_or_null(time_until(polling->deadline), &left), polling->mask,
+	                      KERNEL_SIGSET_SIZE);
 }
 
 static int sleep_once(struct polling *polling)
 {
 	struct watch *const end = polling->watches + polling->used;
-	struct timespec left;
 	nfds_t count = take_bells(polling);
 	int ready = count ? look(polling, false, NULL) : START_AGAIN;
 	if (ready)
 		return ready;
-	ready = sys_wait(SYS_ppoll, polling->kernels, count, timespec_or_null(time_until(polling->deadline), &left),
-	                 polling->mask, KERNEL_SIGSET_SIZE);
+	ready = sleep_on(polling, polling->kernels, count);
 	if (ready == -EINVAL && count > polling->count) { /* more entries than the process may have descriptors */
 		for (struct watch *watch = polling->watches; watch < end; watch++)
-			end_bar(watch->end, BAR_UNUSUAL_CALL);
+			end_bar_serving(watch->end, SESSIONS_FD, BAR_UNUSUAL_CALL);
 		return START_AGAIN;
 	}
 	if (ready <= 0)
-		return ready ? ready : report(polling);
-	for (struct watch *watch = polling->watches; watch < end; watch++)
-		if (watch->bell && polling->kernels[watch->bell].revents) {
+		return ready ? ready : report(polling, polling->kernels);
+	for (struct watch *watch = polling->watches; watch < end; watch++) {
+		unsigned news = watch->bell ? (uint16_t)polling->kernels[watch->bell].revents : 0;
+		if (news)
 			session_drain_bells(watch->session);
-			if (polling->kernels[watch->bell].revents & POLLHUP)
-				watch->session->is_suspect = true;
-		}
-	if (look_at_rings(polling) != START_AGAIN && (ready = report(polling)) > 0)
+		if (news & POLLHUP) /* the service thread may not have run yet */
+			session_leave(watch->session, SESSIONS_FD);
+	}
+	if (look_at_sessions(polling, false) != START_AGAIN && (ready = report(polling, polling->kernels)) > 0)
 		return ready;
 	return START_AGAIN;
 }
 
-static int poll_once(struct polling *polling, bool may_spin)
+/* The program's own call, which a handler that ran just before does not interrupt. */
+static int call_as_given(const struct polling *polling)
 {
 	struct timespec left;
+#ifdef SYS_poll
+	if (polling->call == BY_POLL)
+		return sys_wait(SYS_poll, polling->fds, polling->count, milliseconds_until(polling->deadline));
+#endif
+	return sys_wait(SYS_ppoll, polling->fds, polling->count, timespec_or_null(time_until(polling->deadline), &left),
+	                polling->mask, KERNEL_SIGSET_SIZE);
+}
+
+static int poll_in_kernel(struct polling *polling, bool is_first)
+{
+	int ready = is_first || polling->deadline == 0 ? call_as_given(polling)
+	                                               : sleep_on(polling, polling->fds, polling->count);
+	return ready > 0 ? report(polling, polling->fds) : ready;
+}
+
+static int poll_once(struct polling *polling, bool is_first)
+{
 	if (!watch_all(polling))
 		return START_AGAIN;
 	if (polling->sessions == 0)
-		return sys_wait(SYS_ppoll, polling->fds, polling->count,
-		                timespec_or_null(time_until(polling->deadline), &left), polling->mask,
-		                KERNEL_SIGSET_SIZE);
+		return poll_in_kernel(polling, is_first);
 	for (nfds_t i = 0; i < polling->count; i++)
 		polling->kernels[i] = (struct pollfd){ .fd = polling->fds[i].fd, .events = polling->fds[i].events };
-	int ready = look(polling, true, polling->deadline == 0 ? polling->mask : NULL);
+	int ready = look(polling, true, polling->mask);
 	if (ready || polling->deadline == 0)
 		return ready;
-	if (may_spin && (ready = spin(polling)))
+	if (is_first && polling->live_sessions > 0 && (ready = spin(polling)))
 		return ready;
 	return sleep_once(polling);
 }
 
-/* The peer has hung up without closing the rings: it is dead, and the service thread may not have run yet. */
-static void examine_suspects(struct polling *polling)
-{
-	for (struct watch *watch = polling->watches; watch < polling->watches + polling->used; watch++)
-		if (watch->session && watch->session->is_suspect) {
-			struct section section;
-			section_enter(&section);
-			session_examine(watch->session);
-			section_leave(&section);
-		}
-}
-
-HAS_UNWIND int shunt_plain_poll(struct pollfd *fds, nfds_t count, uint64_t timeout, const sigset_t *mask)
+HAS_UNWIND int shunt_plain_poll(enum wait_call call, struct pollfd *fds, nfds_t count, uint64_t timeout,
+                                const sigset_t *mask)
 {
 	struct watch few_watches[ON_STACK];
 	struct pollfd few_entries[2 * ON_STACK + 1];
-	struct polling polling = {
-		fds, count, 0, mask, .watches = few_watches, .kernels = few_entries, .bell_set = -1
-	};
+	struct polling polling = { .call = call,
+		                   .fds = fds,
+		                   .count = count,
+		                   .mask = mask,
+		                   .since = interruption_begin(),
+		                   .watches = few_watches,
+		                   .kernels = few_entries,
+		                   .bell_set = -1 };
 	struct unwind unwind;
 	int ready;
 	if (!fds || table_limit == 0 || count > TABLE_PAGE * TABLE_PAGES)
@@ -280,12 +338,8 @@ HAS_UNWIND int shunt_plain_poll(struct pollfd *fds, nfds_t count, uint64_t timeo
 	polling.deadline = timeout ? deadline_after(timeout) : 0;
 	unwind_begin(&unwind, finish, &polling);
 	pthread_testcancel();
-	for (bool is_first = true; (ready = poll_once(&polling, is_first)) == START_AGAIN; is_first = false) {
-		examine_suspects(&polling);
+	for (bool is_first = true; (ready = poll_once(&polling, is_first)) == START_AGAIN; is_first = false)
 		let_go(&polling);
-	}
-	if (unlikely(errors_kept) && ready > 0)
-		kept_errors_show_in_poll(fds, count);
 	unwind_end(&unwind);
 	return ready;
 }

@@ -2,6 +2,7 @@
 #include "base/select.h"
 #include "base/own_fd.h"
 #include "core/plain/end.h"
+#include "core/plain/guest/sandbox.h"
 
 static bool is_programs(int fd)
 {
@@ -31,6 +32,6 @@ bool shunt_plain_selects(int *limit, fd_set *const sets[3])
 	*limit = limit_in_use(*limit);
 	for (int fd = 0; fd < *limit && fd < table_limit; fd++)
 		if (tracked_may_move(fd) && select_names(sets, fd))
-			return true;
+			return sandbox_allows_sessions(); /* or ppoll, in which it is carried out, might kill */
 	return false;
 }

@@ -1,0 +1,65 @@
+/* Which step towards the ring a call takes: counting, meeting the peer, consenting or opening. */
+#include "core/plain/guest/sandbox.h"
+#include "core/plain/report.h"
+#include "core/plain/session/pace.h"
+#include "core/plain/table/lifetime.h"
+
+static void advance_session(struct session *session, int fd, bool is_sending)
+{
+	struct section section;
+	if (session_is_ending(session)) {
+		/* Other states settle in the call itself. This is how a drained one learns that the peer has left. */
+		if (session_is_drained(session) &&
+		    (session->is_over || !plain_ring_has_zero_linger(&session->rings.in)))
+			session_leave(session, fd);
+	} else if (!plain_halts && session_can_advance(session, is_sending)) {
+		section_enter(&section);
+		session_advance(session);
+		section_leave(&section);
+	}
+}
+
+static void meet(struct tcp_end *end, int fd)
+{
+	struct section section;
+	section_enter(&section);
+	end->is_engaged = true;
+	if (!end->session && !end->tracked.bar && !plain_halts && tracked_peek(fd) == &end->tracked) {
+		meeting_advance(end, fd, &section.signals.mask);
+		if (end->session)
+			session_advance(end->session);
+	}
+	end->is_engaged = end->session || end->tryst.fd >= 0;
+	section_leave(&section);
+}
+
+static void advance_alone(struct tcp_end *end, int fd)
+{
+	bool is_timed = end->pace.timed_from, is_busy = pace_is_busy(&end->pace);
+	bool wants_account = (is_timed || is_busy) && !account_is_open(&end->account);
+	bool wants_meeting = is_busy && !end->tracked.bar && !plain_halts;
+	if (is_busy && end->tracked.bar)
+		end->pace.countdown = INT32_MAX;
+	if (!(wants_account || wants_meeting))
+		return;
+	if (!sandbox_allows_sessions()) {
+		end_bar(end, fd, BAR_SECCOMP);
+		return;
+	}
+	if (process_is_borrowed())
+		return;
+	if (wants_account)
+		report_open_account(end, fd);
+	if (wants_meeting)
+		meet(end, fd);
+}
+
+void end_advance_slowly(struct tcp_end *end, int fd, bool is_sending)
+{
+	struct session *session = session_hold(end);
+	if (session)
+		advance_session(session, fd, is_sending);
+	else if (end->pace.countdown <= 0)
+		advance_alone(end, fd);
+	session_release(session);
+}

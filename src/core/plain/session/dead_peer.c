@@ -1,0 +1,90 @@
+/* A peer that dies while its ring is open resets the connection, because of its zero linger, where TCP would often have
+ * sent a FIN. This file hides such a reset, and answers writes and shutdown as a socket does that has had that FIN. */
+#include "core/plain/session/session.h"
+#include "core/plain/tcp.h"
+
+static bool peer_had_read_all(struct session_access *access)
+{
+	const struct plain_ring *out = &access->session->rings.out;
+	struct tcp_output output;
+	tcp_read_output(access->fd, access->session->end->was_accepted, &output);
+	uint64_t sent = output.sent - access->shared->has_shut_writing;
+	if (access->shared->is_open)
+		return !plain_ring_has_record(out) && sent == access->shared->tcp_bytes_before;
+	/* A reader that has not consented has a thread waiting in the kernel, which takes whatever comes. */
+	return !(plain_ring_state(out) & RING_CONSENTS) || plain_ring_tcp_backlog(out, sent) == 0;
+}
+
+void session_judge_reset(struct session_access *access)
+{
+	struct session *session = access->session;
+	struct session_shared *shared = access->shared;
+	if (!shared->is_dead) {
+		shared->hides_reset = plain_ring_has_zero_linger(&session->rings.in) && peer_had_read_all(access);
+		shared->feigns_fin = shared->hides_reset && !shared->has_shut_writing;
+		shared->is_dead = true;
+	}
+	if (!shared->hides_reset || shared->was_refilled)
+		return;
+	session->end->hides_reset = true;
+	/* Until the ring is read the error stays, for it is all that tells a foreign reader that bytes are missing. */
+	if (shared->input_is_done && !session->has_discarded_rings) {
+		session->must_settle = true; /* since the rings will no longer say that they are closed */
+		sys_take_socket_error(access->fd);
+		plain_rings_discard(&session->rings);
+		session->has_discarded_rings = true;
+	}
+}
+
+/* TCP's peer answers that write with a reset, which the kernel would then report as EPIPE. */
+bool session_takes_last_write(struct session *session, int fd)
+{
+	struct session_access access;
+	session_lock(&access, session, fd);
+	bool takes = session_settle(&access) && atomic_exchange(&access.shared->feigns_fin, false);
+	if (takes) {
+		end_keep_error(session->end, -EPIPE);
+		session_settle(&access);
+	}
+	session_unlock(&access);
+	if (takes)
+		interests_wake(session->end);
+	session_tidy(session);
+	return takes;
+}
+
+static int shut_down(struct session_access *access, int how)
+{
+	struct session_shared *shared = access->shared;
+	bool reads_no_more = shared->has_shut_reading || how != SHUT_WR;
+	bool writes_no_more = shared->has_shut_writing || how != SHUT_RD;
+	/* A socket that is shut both ways answers any bytes with a reset, so none may be replayed. */
+	if (reads_no_more && writes_no_more && !access->session->is_over && !shared->input_is_done &&
+	    plain_ring_close(&access->session->rings.in) && plain_ring_has_record(&access->session->rings.in))
+		plain_ring_keep(&access->session->rings.in);
+	bool is_going_on = session_settle(access);
+	int result = shared->feigns_fin ? -ENOTCONN : sys(SYS_shutdown, access->fd, how);
+	if (result == -ENOTCONN && is_going_on && session_settle(access) && shared->feigns_fin) {
+		shared->feigns_fin = !writes_no_more;
+		result = 0;
+	}
+	if (result == 0) {
+		shared->has_shut_reading = reads_no_more;
+		shared->has_shut_writing = writes_no_more;
+	}
+	return result;
+}
+
+int session_shut_down(struct session *session, int fd, int how)
+{
+	struct session_access access;
+	session_lock(&access, session, fd);
+	int result = shut_down(&access, how);
+	bool was_feigned = access.shared->hides_reset;
+	session_settle(&access);
+	session_unlock(&access);
+	if (was_feigned)
+		interests_wake(session->end);
+	session_tidy(session);
+	return result;
+}

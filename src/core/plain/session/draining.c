@@ -1,0 +1,128 @@
+/* Reading what is left in the incoming ring after leaving, while its sender may replay the same bytes over TCP at any
+ * moment, or never. The stream is always the kernel's queue, less the copies that are owed, and then the ring. */
+#include "core/plain/session/session.h"
+#include "core/plain/tcp.h"
+
+enum { PIECES = 64 };
+
+/* Returns how many it dropped. */
+static size_t drop_copies(struct session_access *access, const struct tcp_input *input)
+{
+	struct session_shared *shared = access->shared;
+	size_t count = min_size(shared->ring_passed - shared->tcp_passed, input->queued);
+	size_t dropped = count ? tcp_drop_input(access->fd, count) : 0;
+	shared->tcp_passed += dropped;
+	access->session->end->copies_dropped += dropped;
+	return dropped;
+}
+
+/* Ring bytes that have arrived are the kernel's to deliver, whoever reads them there. The count is the kernel's own, so
+ * that it also covers readers that we cannot see. */
+static int skip_arrived(struct session_access *access, const struct tcp_input *input)
+{
+	struct session_shared *shared = access->shared;
+	struct plain_ring *in = &access->session->rings.in;
+	uint64_t before = plain_ring_tcp_bytes_before(in);
+	uint64_t arrived = input->arrived - min_size(before, input->arrived);
+	if (arrived > shared->ring_passed) {
+		struct iov_cursor nowhere =
+			iov_of_buffer(in->ring.data, min_size(arrived - shared->ring_passed, PLAIN_RING_SIZE));
+		ssize_t skipped = plain_ring_read(in, &nowhere, MSG_TRUNC, access->ring_state);
+		if (skipped < 0)
+			return (int)skipped;
+		shared->ring_passed += (size_t)skipped;
+	}
+	if (arrived >= shared->ring_passed || input->is_dead)
+		shared->tcp_passed = shared->ring_passed;
+	return 0;
+}
+
+/* Returns a reason to break the connection, or none. */
+static enum holdup follow_replay(struct session_access *access, struct tcp_input *input)
+{
+	/* Looked at after the kernel, since a sender claims the ring before it sends anything more over TCP. */
+	access->ring_state = plain_ring_state(&access->session->rings.in);
+	if (!(access->ring_state & RING_CLAIMED))
+		return (access->ring_state & (RING_OPEN | RING_KEPT)) == RING_OPEN && input->queued ? BAR_BYPASSED
+		                                                                                    : HOLDUP_NONE;
+	/* Dropping opens the window, so more may have come. */
+	while (drop_copies(access, input) > 0)
+		tcp_read_input(access->fd, input);
+	/* A dead socket's count is final, and is lost if a refill fails. */
+	if (!access->shared->is_dead && skip_arrived(access, input) != 0)
+		return BAR_DAMAGED;
+	access->in_kernel = input->queued;
+	return HOLDUP_NONE;
+}
+
+bool session_update_input(struct session_access *access)
+{
+	struct session_shared *shared = access->shared;
+	struct tcp_input input;
+	access->in_kernel = access->in_ring = 0;
+	tcp_read_input(access->fd, &input);
+	if (shared->input_is_done)
+		return input.is_dead;
+	enum holdup why = follow_replay(access, &input);
+	size_t unread = why ? 0 : plain_ring_unread(&access->session->rings.in);
+	if (!why && !unread && plain_ring_has_record(&access->session->rings.in))
+		why = BAR_DAMAGED;
+	if (why) {
+		session_break(access, why);
+		return true;
+	}
+	/* Reading a claimed ring leaves copies in the socket, which a foreign reader would take for new bytes. */
+	bool must_wait = shared->is_handed_over && (access->ring_state & RING_CLAIMED) && !input.is_dead;
+	access->in_ring = must_wait ? 0 : unread;
+	shared->input_is_done = unread == 0 && !session_is_owed_copies(shared);
+	return input.is_dead;
+}
+
+static size_t read_kernel(struct session_access *access, struct iov_cursor *to, int flags)
+{
+	struct iovec pieces[PIECES];
+	size_t bytes = min_size(to->left, access->in_kernel);
+	struct msghdr part = { .msg_iov = pieces, .msg_iovlen = iov_describe(to, pieces, PIECES, &bytes) };
+	ssize_t count = sys_size(SYS_recvmsg, access->fd, &part, (flags & (MSG_PEEK | MSG_TRUNC)) | MSG_DONTWAIT);
+	if (count == -ECONNRESET) /* a foreign reader has taken the bytes, and we have taken the error */
+		end_keep_error(access->session->end, (int)count);
+	if (count <= 0)
+		return 0;
+	iov_skip(to, (size_t)count);
+	if (!(flags & MSG_PEEK))
+		access->session->end->tcp_received += (size_t)count;
+	return (size_t)count;
+}
+
+/* Gives 0 if the sender has claimed the ring since we looked. */
+static size_t read_ring(struct session_access *access, struct iov_cursor *to, int flags)
+{
+	ssize_t count = plain_ring_read(&access->session->rings.in, to, flags, access->ring_state);
+	if (count <= 0)
+		return 0;
+	if (!(flags & MSG_PEEK)) {
+		access->session->end->ring_received += (size_t)count;
+		access->shared->ring_passed += access->ring_state & RING_CLAIMED ? (size_t)count : 0;
+	}
+	return (size_t)count;
+}
+
+static size_t peek(struct session_access *access, struct iov_cursor *to, int flags)
+{
+	size_t count = access->in_kernel ? read_kernel(access, to, flags) : 0;
+	return count == access->in_kernel && access->in_ring && to->left ? count + read_ring(access, to, flags) : count;
+}
+
+size_t session_drain(struct session_access *access, struct iov_cursor *to, int flags)
+{
+	size_t total = 0, count;
+	if (flags & MSG_PEEK)
+		return peek(access, to, flags);
+	do {
+		count = access->in_kernel ? read_kernel(access, to, flags)
+		        : access->in_ring ? read_ring(access, to, flags)
+		                          : 0;
+		total += count;
+	} while (session_settle(access) && count > 0 && to->left > 0 && !access->shared->input_is_done);
+	return total;
+}

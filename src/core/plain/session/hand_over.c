@@ -1,0 +1,57 @@
+/* Giving the socket to a reader that cannot see the ring. A living sender replays the unread bytes as soon as it runs.
+ * For a dead one, the socket is refilled with them. */
+#include "base/log.h"
+#include "base/pages.h"
+#include "core/plain/session/session.h"
+#include "core/plain/tcp.h"
+
+/* The ring is only peeked at, so that readers under shunt still have it if this fails. */
+static void refill(struct session_access *access)
+{
+	struct session_shared *shared = access->shared;
+	struct tcp_end *end = access->session->end;
+	size_t size = access->in_kernel + access->in_ring;
+	void *bytes = scratch_take(size);
+	struct iov_cursor to = iov_of_buffer(bytes, size);
+	bool is_whole = bytes && session_drain(access, &to, MSG_PEEK) == size;
+	bool resets = shared->is_dead && !shared->hides_reset;
+	/* Even with no refill to follow: the error may have been taken, and the socket would then show a clean end. */
+	tcp_reset(access->fd);
+	int error = is_whole ? tcp_refill(access->fd, &end->peer, bytes, size, resets) : -ENOMEM;
+	scratch_give(bytes);
+	shared->is_dead = true;
+	if (error) {
+		char peer[ADDRESS_TEXT_MAX];
+		log_line(LOG_WARN,
+		         "%zu bytes from %s can be read only through shunt, since no connection could hold them: %s",
+		         size, address_text(&end->peer.any, peer), error_text(error));
+		if (access->in_kernel)
+			session_break(access, BAR_DAMAGED);
+		return;
+	}
+	if (shared->has_shut_writing)
+		sys(SYS_shutdown, access->fd, SHUT_WR);
+	end->kept_error = 0;
+	shared->feigns_fin = false;
+	shared->was_refilled = shared->input_is_done = true;
+}
+
+bool session_hand_over(struct session *session, int fd)
+{
+	struct session_access access;
+	struct session_shared *shared = session->shared;
+	session_lock(&access, session, fd);
+	bool was_handed_over = shared->is_handed_over;
+	shared->is_handed_over = true;
+	bool is_going_on = session_settle(&access);
+	if (access.fd < 0) /* a vfork child's number for something else */
+		shared->is_handed_over = was_handed_over;
+	if (is_going_on && access.in_ring && (shared->is_dead || (access.ring_state & RING_KEPT))) {
+		refill(&access);
+		is_going_on = session_settle(&access);
+	}
+	bool is_done = !is_going_on || !session_is_owed_copies(shared);
+	session_unlock(&access);
+	session_tidy(session);
+	return is_done;
+}

@@ -1,0 +1,181 @@
+/* The end of a session: by our wish, by the peer's, or by its death. */
+#include "base/log.h"
+#include "core/plain/session/pace.h"
+#include "core/plain/table/holders.h"
+#include "core/plain/tcp.h"
+#include "setup/peer_socket.h"
+
+/* For a sender that has claimed its ring and is about to send. Only one that is not running takes so long. */
+#define COPIES_PATIENCE (5 * MILLISECOND)
+
+/* Brings this process's calls into line with a session that some holder has left. */
+static void follow(struct session *session)
+{
+	struct tcp_end *end = session->end;
+	session->is_fast = false;
+	session->must_settle = true;
+	end->sending = WAY_KERNEL;
+	if (session->is_over || session->shared->input_is_done)
+		end->receiving = WAY_KERNEL;
+	if (!atomic_exchange(&session->has_left, true))
+		session_hang_up(session);
+}
+
+void session_break(struct session_access *access, enum holdup why)
+{
+	struct session_shared *shared = access->shared;
+	struct tcp_end *end = access->session->end;
+	char peer[ADDRESS_TEXT_MAX];
+	log_line(LOG_ERROR, "resetting the connection to %s, since %s", address_text(&end->peer.any, peer),
+	         why == BAR_BYPASSED ? "bytes were written round the C library while it was on shared memory"
+	                             : "bytes in its shared memory cannot be delivered");
+	end_set_bar(end, why);
+	end_note_holdup(end, why);
+	plain_ring_close(&access->session->rings.in);
+	plain_ring_close(&access->session->rings.out);
+	session_show_linger(access); /* or the peer would hide this reset */
+	tcp_reset(access->fd);
+	end->hides_reset = shared->hides_reset = shared->feigns_fin = false;
+	shared->tcp_passed = shared->ring_passed;
+	shared->has_replayed = shared->input_is_done = shared->is_dead = true;
+	access->in_kernel = access->in_ring = 0;
+}
+
+/* The descriptor was closed where we could not see. The peer can still read our ring, and another holder can replay it.
+ */
+static void lose_socket(struct session *session)
+{
+	if (!session_is_anothers(session)) {
+		plain_ring_close(&session->rings.in);
+		plain_ring_close(&session->rings.out);
+	} else {
+		session_retire_channel(session);
+	}
+	session->is_over = true;
+	follow(session);
+}
+
+static bool needs_nothing_more(const struct session *session)
+{
+	const struct session_shared *shared = session->shared;
+	return shared->input_is_done && !shared->feigns_fin &&
+	       (shared->is_dead || !plain_ring_has_zero_linger(&session->rings.in));
+}
+
+bool session_settle(struct session_access *access)
+{
+	struct session *session = access->session;
+	struct session_shared *shared = access->shared;
+	if (session->is_over)
+		return false;
+	if (socket_cookie(access->fd) != session->cookie) {
+		if (!process_is_borrowed())
+			lose_socket(session);
+		access->fd = -1;
+		return false;
+	}
+	if (!shared->has_replayed)
+		session_replay(access);
+	if (session_update_input(access) || shared->is_dead)
+		session_judge_reset(access);
+	session_adjust_linger(access);
+	session->end->was_refilled |= shared->was_refilled;
+	session->is_over = needs_nothing_more(session);
+	follow(session);
+	return !session->is_over;
+}
+
+/* In a section. */
+static void finish(struct session *session)
+{
+	struct tcp_end *end = session->end;
+	if (atomic_exchange(&session->is_finished, true))
+		return;
+	if (session_peer_is_of_another_version(session))
+		end_note_holdup(end, HOLDUP_VERSION);
+	else if (!end->holdup)
+		end_note_holdup(end, HOLDUP_WENT_BACK);
+	pace_end_session(session);
+	end->sending = end->receiving = WAY_KERNEL;
+	end->session = NULL;
+	interests_detach(end);
+	end->is_engaged = false;
+	supervision_end(session);
+	session_retire_channel(session);
+	session_release(session);
+}
+
+void session_tidy(struct session *session)
+{
+	struct section section;
+	if (!session->is_over || session->is_finished || process_is_borrowed())
+		return;
+	section_enter(&section);
+	finish(session);
+	section_leave(&section);
+}
+
+void session_leave(struct session *session, int fd)
+{
+	struct session_access access;
+	session_lock(&access, session, fd);
+	session_settle(&access);
+	session_unlock(&access);
+	session_tidy(session);
+}
+
+/* Copies that arrive at a closed socket draw a reset, which would discard our own bytes that are still in its queue. */
+static void await_copies(struct session_access *access, bool is_final)
+{
+	uint64_t deadline = deadline_after(COPIES_PATIENCE);
+	for (unsigned round = 0; session_settle(access) && session_is_owed_copies(access->shared); round++) {
+		if (clock_now() < deadline) {
+			spin_stand_back(round * 16);
+			continue;
+		}
+		if (is_final && !access->shared->is_handed_over &&
+		    !holders_include_others(&access->session->end->tracked)) {
+			tcp_refuse_input(access->fd);
+			session_settle(access);
+		}
+		return;
+	}
+}
+
+void session_prepare_for_close(struct session *session, bool is_final)
+{
+	struct session_access access;
+	if (session_is_anothers(session))
+		return;
+	session_lock(&access, session, SESSIONS_FD);
+	await_copies(&access, is_final);
+	session_unlock(&access);
+	session_tidy(session);
+}
+
+void session_drop(struct session *session)
+{
+	struct session_access access;
+	if (session_is_anothers(session)) {
+		session->is_over = true; /* without the lock, which a parent that is stopped may have */
+	} else {
+		session_lock(&access, session, SESSIONS_FD);
+		session->is_over = true;
+		session_unlock(&access);
+	}
+	finish(session);
+}
+
+void session_change_descriptor(struct session *session, int fd)
+{
+	struct session_access access;
+	bool must_leave = !session_is_anothers(session); /* since the service thread watches the old number */
+	session->is_withdrawn = true;
+	session_lock(&access, session, SESSIONS_FD);
+	if (must_leave)
+		session_settle(&access);
+	session->fd = fd;
+	session_unlock(&access);
+	supervision_end(session);
+	session_tidy(session);
+}

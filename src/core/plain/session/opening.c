@@ -1,0 +1,141 @@
+/* The two steps by which a direction moves from TCP to its ring: the reader's consent, and the sender's opening. Each
+ * compares our count of bytes with the kernel's, which shows whether the program also goes round libc. */
+#include "core/plain/session/pace.h"
+#include "core/plain/tcp.h"
+
+enum { OPENING_TRIES = 256, SENDS_BEFORE_WAITING = 16 };
+
+static uint64_t count_sent(const struct tcp_end *end)
+{
+	return end->tcp_sent + end->sent_elsewhere;
+}
+
+static bool may_consent(const struct session *session)
+{
+	return !session->has_consented && session->end->readers == 0 && !interests_hold_up(session->end);
+}
+
+static bool may_open(const struct session *session)
+{
+	return !session->is_open && session->end->senders == 0 &&
+	       (plain_ring_state(&session->rings.out) & RING_CONSENTS);
+}
+
+static bool has_reader_caught_up(const struct session *session)
+{
+	const struct tcp_end *end = session->end;
+	return end->others_may_have_sent || plain_ring_tcp_backlog(&session->rings.out, count_sent(end)) == 0;
+}
+
+static void note_if_fast(struct session *session)
+{
+	if (!session->is_fast && session->is_open && session->has_consented &&
+	    plain_ring_state(&session->rings.in) == RING_LIVE)
+		session->is_fast = true; /* which does no harm after leaving, since both rings are then closed */
+}
+
+bool session_can_advance(struct session *session, bool is_sending)
+{
+	note_if_fast(session);
+	if (may_consent(session))
+		return true;
+	if (!may_open(session))
+		return false;
+	if (has_reader_caught_up(session))
+		return true;
+	/* A stream keeps its reader behind. Each wait that fails makes the next twice as rare. */
+	uint32_t sends = is_sending ? ++session->sends_behind : 0;
+	return sends >= SENDS_BEFORE_WAITING && (sends & (sends - 1)) == 0 &&
+	       pace_await_reader(session, count_sent(session->end));
+}
+
+/* Each returns a reason to bar the socket, or none if it has taken its step or may yet. */
+
+static enum holdup consent(struct session_access *access)
+{
+	struct session *session = access->session;
+	struct tcp_end *end = session->end;
+	struct tcp_input input;
+	if (end->readers || tcp_read_input(access->fd, &input) != 0 || !input.is_established)
+		return HOLDUP_NONE;
+	uint64_t taken = input.arrived - input.queued, seen = end->tcp_received + end->copies_dropped;
+	if (atomic_exchange(&end->others_may_have_read, false))
+		end->read_elsewhere = taken - seen;
+	if (taken != seen + end->read_elsewhere)
+		return BAR_BYPASSED;
+	session->has_consented = true;
+	plain_ring_consent(&session->rings.in, taken);
+	return HOLDUP_NONE;
+}
+
+/* A reader that is looking at TCP just now is soon done. */
+static bool try_to_open(struct plain_ring *out, uint64_t sent)
+{
+	for (int try = 0; try < OPENING_TRIES; try++, cpu_relax())
+		if (plain_ring_open(out, sent))
+			return true;
+	return false;
+}
+
+static enum holdup open_ring(struct session_access *access)
+{
+	struct session *session = access->session;
+	struct plain_ring *out = &session->rings.out;
+	struct tcp_end *end = session->end;
+	struct tcp_output output;
+	if (end->senders || tcp_read_output(access->fd, end->was_accepted, &output) != 0 || !output.is_established)
+		return HOLDUP_NONE;
+	if (atomic_exchange(&end->others_may_have_sent, false))
+		end->sent_elsewhere = output.sent - end->tcp_sent;
+	if (output.sent != count_sent(end))
+		return BAR_BYPASSED;
+	if (plain_ring_tcp_backlog(out, output.sent) != 0)
+		return HOLDUP_NONE;
+	if (!tcp_could_queue(access->fd, session->channel, PLAIN_RING_SIZE, output.segment_size))
+		return BAR_SMALL_BUFFERS;
+	/* Before the ring opens, so that another holder finds them if we die. */
+	access->shared->tcp_bytes_before = output.sent;
+	access->shared->is_open = true;
+	session->is_open = session_hide_linger(access) && try_to_open(out, output.sent);
+	access->shared->is_open = session->is_open;
+	if (session->is_open)
+		end_note_holdup(end, HOLDUP_NONE);
+	else
+		session_show_linger(access);
+	return HOLDUP_NONE;
+}
+
+static enum holdup take_step(struct session *session, enum holdup (*step)(struct session_access *access),
+                             _Atomic uint8_t *way, const atomic_bool *is_taken)
+{
+	struct session_access access;
+	enum holdup why = HOLDUP_NONE;
+	session_lock(&access, session, SESSIONS_FD);
+	if (!session_is_ending(session)) {
+		*way = WAY_CHANGING;
+		why = step(&access);
+		*way = *is_taken ? WAY_SESSION : WAY_KERNEL;
+	}
+	session_unlock(&access);
+	return why;
+}
+
+void session_advance(struct session *session)
+{
+	struct tcp_end *end = session->end;
+	enum holdup why = HOLDUP_NONE;
+	if (session_is_ending(session))
+		return;
+	int error = may_consent(session) ? interests_attach(end, session) : -EAGAIN;
+	if (error && error != -EAGAIN)
+		why = BAR_EPOLL;
+	else if (!error && supervision_watch_input(session) == 0)
+		why = take_step(session, consent, &end->receiving, &session->has_consented);
+	if (!why && may_open(session) && has_reader_caught_up(session))
+		why = take_step(session, open_ring, &end->sending, &session->is_open);
+	note_if_fast(session);
+	if (why) {
+		end_set_bar(end, why);
+		session_leave(session, SESSIONS_FD);
+	}
+}

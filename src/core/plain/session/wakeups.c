@@ -1,0 +1,83 @@
+/* Waking a session's sleepers, and the channel that carries the bell for those in poll and epoll. */
+#include "base/own_fd.h"
+#include "core/plain/session/budget.h"
+#include "core/plain/session/session.h"
+#include "core/plain/wait/spinning.h"
+
+int session_hold_channel(struct session *session)
+{
+	uint32_t users = session->channel_users;
+	while (users > 0 && !atomic_compare_exchange_weak(&session->channel_users, &users, users + 1))
+		;
+	return users > 0 ? session->channel : -1;
+}
+
+void session_release_channel(struct session *session)
+{
+	struct held_signals signals;
+	int channel = session->channel;
+	if (--session->channel_users > 0)
+		return;
+	signals_hold(&signals);
+	own_fd_close(&channel);
+	budget_count_channels(-1);
+	signals_release(&signals);
+}
+
+void session_retire_channel(struct session *session)
+{
+	if (!atomic_exchange(&session->channel_is_retired, true))
+		session_release_channel(session);
+}
+
+OUT_OF_LINE void session_wake_reader(struct session *session)
+{
+	int channel = session_hold_channel(session);
+	plain_ring_wake_reader(&session->rings.out, channel);
+	if (channel >= 0)
+		session_release_channel(session);
+	thread_spinning.has_woken_peer = true;
+}
+
+void session_hang_up(struct session *session)
+{
+	int channel = session_hold_channel(session);
+	plain_ring_wake_own_readers(&session->rings.in);
+	if (channel < 0)
+		return;
+	/* If the peer has not hung up first, its silence says nothing. */
+	if (!session->has_heard_peer && !sys_poll_now(channel, POLLRDHUP))
+		session->has_heard_peer = true;
+	sys(SYS_shutdown, channel, SHUT_RDWR);
+	session_release_channel(session);
+}
+
+void session_ask_for_bell(struct session *session)
+{
+	account_count_sleep(&session->end->account, FLOW_RECEIVED);
+	session->bells_asked++;
+	plain_ring_ask_for_data(&session->rings.in, ALARM_BELL);
+}
+
+void session_drain_bells(struct session *session)
+{
+	char bells[512];
+	int channel = session_hold_channel(session);
+	if (channel < 0)
+		return;
+	session->bells_asked = 0;
+	ssize_t count = sys_recv(channel, bells, sizeof bells, 0);
+	if (!session->has_heard_peer && (count > 0 || count == -ECONNRESET))
+		session->has_heard_peer = true;
+	session_release_channel(session);
+}
+
+/* A peer that never read the greeting leaves ECONNRESET, and one that declines for a reason of its own sends a byte. */
+bool session_peer_is_of_another_version(struct session *session)
+{
+	if (session->has_heard_peer || !session->has_left || session->shared->is_dead ||
+	    plain_rings_have_peer(&session->rings))
+		return false;
+	session_drain_bells(session);
+	return !session->has_heard_peer && !session->channel_is_retired;
+}

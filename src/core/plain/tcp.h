@@ -1,0 +1,60 @@
+/* What the plain core needs to know of kernel TCP, and the few unusual things that it asks of it. Failure is a negative
+ * errno. */
+#pragma once
+
+#include "base/address.h"
+#include "base/clock.h"
+#include "base/sys.h"
+
+struct iovec;
+
+bool socket_is_nonblocking(int fd);
+/* `name` is SO_SNDTIMEO or SO_RCVTIMEO. NEVER if there is no time-out. */
+uint64_t socket_timeout(int fd, int name);
+
+struct tcp_output {
+	uint64_t sent; /* by all who have written to the socket; a FIN counts as one */
+	uint32_t segment_size;
+	bool is_established, may_send;
+};
+
+struct tcp_input {
+	uint64_t arrived; /* whether read or not; a FIN counts as one */
+	size_t queued;    /* of those, the unread ones */
+	bool is_established;
+	bool is_dead; /* reset, or closed at both ends: nothing more can arrive */
+};
+
+int tcp_read_output(int fd, bool was_accepted, struct tcp_output *out);
+int tcp_read_input(int fd, struct tcp_input *out);
+/* Discards up to `count` unread bytes, of which there must be some. Returns how many went. */
+size_t tcp_drop_input(int fd, size_t count);
+/* Has the socket cut every later segment down to its header, so that its bytes cannot make a closed socket reset. */
+void tcp_refuse_input(int fd);
+
+/* Whether tcp_queue could take that many bytes. `probe_fd` is any socket whose buffer may be changed. */
+bool tcp_could_queue(int fd, int probe_fd, size_t bytes, uint32_t segment_size);
+
+/* Queues bytes without waiting for the peer, whatever the program has made of the send buffer. Starts as { .fd }. */
+struct tcp_queueing {
+	int fd;
+	size_t queued;
+	/* What the socket had before its limits were lifted. */
+	bool is_lifted;
+	int buffer, buffer_lock, low_water;
+	uint64_t give_up_at;
+};
+/* -ENOBUFS if the kernel has no memory for them. */
+int tcp_queue(struct tcp_queueing *queueing, const struct iovec *pieces, size_t count, size_t skip);
+/* Sends what a cork or Nagle's rule is holding back, and restores the limits. */
+void tcp_finish_queueing(const struct tcp_queueing *queueing);
+
+int tcp_get_linger(int fd, struct linger *out);
+void tcp_restore_linger(int fd, struct linger linger);
+/* Resets the peer, and discards what is unread. The socket is then unconnected. */
+void tcp_reset(int fd);
+
+/* For a socket that has just been reset: connects it to a listener of ours on the host of `peer`, which sends `bytes`
+ * and closes, or with `resets` resets. On success all of them are in its receive queue. On failure it is unconnected.
+ */
+int tcp_refill(int fd, const union ip_address *peer, const void *bytes, size_t size, bool resets);
