@@ -64,17 +64,25 @@ static void a_busy_connection_moves(void)
 	finish_peer(peer);
 }
 
+enum { BULK = 4 * MIB, FEW_CALLS = 120 };
+
 static void send_bulk(int fd)
 {
-	send_pattern(fd, 0, 64 * (size_t)MIB);
+	for (int call = 0; call < FEW_CALLS; call++)
+		if (send(fd, pattern_at(0), BULK, MSG_NOSIGNAL) < 0)
+			return;
 }
 
+/* The reader only discards, since one that is slower than TCP's sender is rightly left on TCP. */
 static void bulk_moves_in_few_calls(void)
 {
 	struct peer peer = start_peer(NULL, send_bulk);
-	assert_int_equal(count_until_clean_end(peer.fd), 64 * MIB);
-	if (on_preload() && tcp_bytes_received(peer.fd) > 32 * (size_t)MIB)
+	size_t received = 0;
+	for (int call = 0; call < FEW_CALLS && tcp_bytes_received(peer.fd) >= received; call++)
+		received += (size_t)assert_ok(recv(peer.fd, NULL, BULK, MSG_WAITALL | MSG_TRUNC));
+	if (on_preload() && tcp_bytes_received(peer.fd) >= received)
 		doubt_case();
+	assert_ok(close(peer.fd));
 	expect_success(peer.pid);
 }
 

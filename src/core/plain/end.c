@@ -70,7 +70,7 @@ void end_set_bar(struct tcp_end *end, enum holdup why)
 
 /* The session is used without a hold, which a vfork child must never be the last to give up: it would close the channel
  * among its own descriptors, and not its parent's. False if the hand-over has to be tried again. */
-static bool stop_moving(struct tcp_end *end, int fd, bool hands_over)
+static bool stop_moving(struct tcp_end *end, int fd, bool hands_over, uint64_t *deadline)
 {
 	struct section section;
 	bool is_done = true;
@@ -78,7 +78,7 @@ static bool stop_moving(struct tcp_end *end, int fd, bool hands_over)
 	if (!process_is_borrowed())
 		meeting_give_up(end);
 	if (end->session && hands_over)
-		is_done = session_hand_over(end->session, fd);
+		is_done = session_hand_over(end->session, fd, deadline);
 	else if (end->session)
 		session_leave(end->session, fd);
 	section_leave(&section);
@@ -89,14 +89,16 @@ void end_bar_serving(struct tcp_end *end, int fd, enum holdup why)
 {
 	end_set_bar(end, why);
 	if (end->is_engaged)
-		stop_moving(end, fd, false);
+		stop_moving(end, fd, false, NULL);
 }
 
 void end_bar(struct tcp_end *end, int fd, enum holdup why)
 {
-	const struct timespec nap = { .tv_nsec = 200 * MICROSECOND };
+	const struct timespec nap = { .tv_nsec = 50 * MICROSECOND };
+	uint64_t deadline = 0;
 	end_set_bar(end, why);
-	while (end->is_engaged && !stop_moving(end, fd, true))
+	/* A new program takes longer to start than a replay does. */
+	while (end->is_engaged && !stop_moving(end, fd, true, why == BAR_INHERITED ? NULL : &deadline))
 		sys(SYS_nanosleep, &nap);
 }
 

@@ -32,7 +32,7 @@ static int skip_arrived(struct session_access *access, const struct tcp_input *i
 			return (int)skipped;
 		shared->ring_passed += (size_t)skipped;
 	}
-	if (arrived >= shared->ring_passed || input->is_dead)
+	if (arrived >= shared->ring_passed)
 		shared->tcp_passed = shared->ring_passed;
 	return 0;
 }
@@ -51,6 +51,8 @@ static enum holdup follow_replay(struct session_access *access, struct tcp_input
 	/* A dead socket's count is final, and is lost if a refill fails. */
 	if (!access->shared->is_dead && skip_arrived(access, input) != 0)
 		return BAR_DAMAGED;
+	if (input->is_dead) /* so no more copies can come */
+		access->shared->tcp_passed = access->shared->ring_passed;
 	access->in_kernel = input->queued;
 	return HOLDUP_NONE;
 }

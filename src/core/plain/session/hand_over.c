@@ -5,6 +5,9 @@
 #include "core/plain/session/session.h"
 #include "core/plain/tcp.h"
 
+#define REPLAY_PATIENCE (2 * MILLISECOND)
+#define TIME_BETWEEN_VAIN_WAITS (200 * MILLISECOND)
+
 /* The ring is only peeked at, so that readers under shunt still have it if this fails. */
 static void refill(struct session_access *access)
 {
@@ -36,7 +39,20 @@ static void refill(struct session_access *access)
 	shared->was_refilled = shared->input_is_done = true;
 }
 
-bool session_hand_over(struct session *session, int fd)
+/* The new reader may have been told already that bytes are there, so a sender that is running gets a moment to replay
+ * them. One that does not use it may be stopped, and costs this process that moment only once in a while. */
+static bool should_await_replay(struct session *session, uint64_t *deadline)
+{
+	static uint64_t next_wait_at;
+	uint64_t now = clock_now();
+	if (!*deadline && now >= next_wait_at)
+		*deadline = now + REPLAY_PATIENCE;
+	if (*deadline && now >= *deadline)
+		next_wait_at = now + TIME_BETWEEN_VAIN_WAITS;
+	return now < *deadline && !session->shared->is_dead;
+}
+
+bool session_hand_over(struct session *session, int fd, uint64_t *deadline)
 {
 	struct session_access access;
 	struct session_shared *shared = session->shared;
@@ -51,6 +67,9 @@ bool session_hand_over(struct session *session, int fd)
 		is_going_on = session_settle(&access);
 	}
 	bool is_done = !is_going_on || !session_is_owed_copies(shared);
+	if (is_going_on && deadline && !shared->input_is_done && access.in_kernel == 0 &&
+	    should_await_replay(session, deadline))
+		is_done = false;
 	session_unlock(&access);
 	session_tidy(session);
 	return is_done;

@@ -3,7 +3,7 @@
 #include "core/plain/session/pace.h"
 #include "core/plain/tcp.h"
 
-enum { OPENING_TRIES = 256, SENDS_BEFORE_WAITING = 16 };
+enum { OPENING_TRIES = 256, SENDS_BEFORE_WAITING = 4 };
 
 static uint64_t count_sent(const struct tcp_end *end)
 {

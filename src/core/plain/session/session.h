@@ -231,9 +231,10 @@ void session_judge_reset(struct session_access *access);
 bool session_takes_last_write(struct session *session, int fd);
 int session_shut_down(struct session *session, int fd, int how);
 
-/* hand_over.c, in a section. Before a reader that cannot see the ring gets the socket. False if copies are still owed:
- * try again. */
-bool session_hand_over(struct session *session, int fd);
+/* hand_over.c, in a section. Before a reader that cannot see the ring gets the socket. False means to try again outside
+ * the section: copies are still owed, or the replay is worth a short wait. *deadline, which starts as 0, bounds that
+ * wait; with NULL there is none. */
+bool session_hand_over(struct session *session, int fd, uint64_t *deadline);
 
 /* readiness.c */
 /* For one that is not ending: what the rings say of the wanted events, and which are the kernel's to tell. */

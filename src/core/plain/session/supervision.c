@@ -24,7 +24,7 @@ static void leave(struct session *session, enum holdup why)
 	else if (why)
 		end_note_holdup(session->end, why);
 	if (why == BAR_EPOLL) {
-		session_hand_over(session, SESSIONS_FD);
+		session_hand_over(session, SESSIONS_FD, NULL);
 		interests_detach(session->end);
 	} else {
 		session_leave(session, SESSIONS_FD);

@@ -52,7 +52,9 @@ static void take_cookie(struct waiting *waiting, struct epoll_event event)
 		session_drain_bells(session);
 		session->bell_holder = NULL;
 	}
-	interest_heat(interest);
+	for (struct interest *each = interest->end->interests; each < interest->end->interests + INTERESTS_MAX; each++)
+		if (each->set == waiting->set && each->session) /* which may share the bell */
+			interest_heat(each);
 }
 
 /* The kernel's hang-up for a shadowed member may be a reset that is to be hidden, so its session is asked instead. */

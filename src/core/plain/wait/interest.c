@@ -38,7 +38,7 @@ static int control_bell(const struct interest *interest, int operation, struct s
 	int error =
 		sys_epoll_ctl(interest->set->fd, operation, channel, BELL_EVENTS, cookie_for(interest, COOKIE_BELL));
 	session_release_channel(session);
-	return error;
+	return error == -EEXIST ? 0 : error; /* two descriptors of one socket share a bell */
 }
 
 void interest_heat(struct interest *interest)
