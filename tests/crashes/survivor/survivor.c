@@ -7,6 +7,7 @@
 #include <spawn.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 enum { UNREAD_SIZE = 100 };
@@ -89,8 +90,10 @@ static _Noreturn void hand_over(int fd, int channel)
 		make_command(&command, AS_READER, fd);
 		assert_ok(execv(command.words[0], command.words));
 	}
-	await(plan()->reader == ORPHAN || board->round.survivor.is_done);
-	exit(EXIT_SUCCESS);
+	int status = 0;
+	if (plan()->reader != ORPHAN)
+		assert_ok(wait(&status));
+	exit(status ? EXIT_FAILURE : EXIT_SUCCESS);
 }
 
 static bool is_strike_over(void)
