@@ -7,6 +7,7 @@ enum { STREAK_FOR_BIAS = 1024, BRIEF_SPIN = 50, ROUNDS_BETWEEN_CHECKS = 500 };
 
 static void init(struct shared_lock *lock, const _Atomic uint32_t *era)
 {
+	barrier_set_up_once();
 	for (int i = 0; i < LOCK_SEATS; i++)
 		lock->seats[i].favourite = NO_FAVOURITE;
 	lock->seat = lock->seats;

@@ -37,19 +37,25 @@ void step_fork(const struct cue *cue)
 		ledger_close_all(ledger, child, true);
 }
 
+static bool waits_for_all(const struct ledger *ledger, int process)
+{
+	for (int actor = process * THREADS; actor < (process + 1) * THREADS; actor++)
+		if (ledger->is_blocked[actor] && ledger->orders[actor].verb == DO_READ &&
+		    ledger->orders[actor].flags & MSG_WAITALL)
+			return true;
+	return false;
+}
+
 /* A process closes its sockets one by one, which a wait on several could catch half-way. And whether a reader has
  * taken its bytes decides between an end and a reset. */
 static bool may_close_many(const struct ledger *ledger, int process)
 {
 	for (int actor = 0; actor < ACTORS; actor++) {
 		unsigned ends = ledger_ends_awaited_by(ledger, actor);
-		const struct order *order = &ledger->orders[actor];
-		if (actor / THREADS != process
-		            ? ends & (ends - 1)
-		            : ledger->is_blocked[actor] && order->verb == DO_READ && order->flags & MSG_WAITALL)
+		if (actor / THREADS != process && (ends & (ends - 1)))
 			return false;
 	}
-	return true;
+	return !waits_for_all(ledger, process);
 }
 
 static void forget_threads(struct ledger *ledger, int process)
@@ -125,7 +131,9 @@ void step_kill(const struct cue *cue)
 void step_stop(const struct cue *cue)
 {
 	int process = cue->place.process;
-	if (reads_shared_end(cue->ledger, process))
+	/* Linux cuts a read for all of its buffer short at a stop, which POSIX does not sanction. Under shunt it goes
+	 * on. */
+	if (reads_shared_end(cue->ledger, process) || waits_for_all(cue->ledger, process))
 		return;
 	/* A stop interrupts some calls, but only once they sleep. */
 	bool has_rested = !ledger_any_blocked(cue->ledger) || cast_await_rest();

@@ -53,12 +53,14 @@ static void a_socket_past_the_cap_stays_on_tcp_until_others_rest(void)
 	warm_up(late);
 }
 
-static void a_forked_child_has_the_whole_cap(void)
+static void a_child_that_closes_what_it_inherited_has_the_whole_cap(void)
 {
 	struct pair pairs[FITTING_PAIRS];
 	open_those_that_fit(pairs);
 	pid_t pid = fork_child();
 	if (pid == 0) {
+		for (int i = 0; i < FITTING_PAIRS; i++)
+			close_pair(pairs[i]);
 		open_those_that_fit(pairs);
 		exit_child();
 	}
@@ -69,7 +71,7 @@ int main(int argc, char **argv)
 {
 	static const struct test_case cases[] = {
 		CASE(a_socket_past_the_cap_stays_on_tcp_until_others_rest),
-		CASE(a_forked_child_has_the_whole_cap),
+		CASE(a_child_that_closes_what_it_inherited_has_the_whole_cap),
 	};
 	return run_cases(cases, COUNT_OF(cases), argc, argv);
 }

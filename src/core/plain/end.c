@@ -45,8 +45,7 @@ struct tcp_end *end_hold_if_borrowed(struct tcp_end *end, int fd)
 {
 	if (!process_is_borrowed())
 		return end;
-	const struct session *session = end->session; /* whose memory is never anything else */
-	if (session && session->cookie == socket_cookie(fd))
+	if (end->session && end->cookie == socket_cookie(fd))
 		end_bar(end, fd, BAR_FORKED);
 	end_release(end);
 	return NULL;
@@ -81,6 +80,8 @@ static bool stop_moving(struct tcp_end *end, int fd, bool hands_over, uint64_t *
 		is_done = session_hand_over(end->session, fd, deadline);
 	else if (end->session)
 		session_leave(end->session, fd);
+	if (hands_over && fd != SESSIONS_FD)
+		end_hand_over_error(end, fd);
 	section_leave(&section);
 	return is_done;
 }
@@ -98,7 +99,8 @@ void end_bar(struct tcp_end *end, int fd, enum holdup why)
 	uint64_t deadline = 0;
 	end_set_bar(end, why);
 	/* A new program takes longer to start than a replay does. */
-	while (end->is_engaged && !stop_moving(end, fd, true, why == BAR_INHERITED ? NULL : &deadline))
+	while ((end->is_engaged || *end_error(end)) &&
+	       !stop_moving(end, fd, true, why == BAR_INHERITED ? NULL : &deadline))
 		sys(SYS_nanosleep, &nap);
 }
 
@@ -171,7 +173,8 @@ HOT void end_lose_descriptor(struct tcp_end *end, int fd)
 	bool is_last = --end->tracked.descriptors == 0;
 	end->closed_by = thread_id();
 	/* The kernel's set then keeps a member that nobody can name any more. */
-	if (unlikely(!is_last) && interests_name(end, fd)) {
+	if (unlikely(!is_last || end->tracked.holders) && interests_name(end, fd) &&
+	    (!is_last || holders_include_others(&end->tracked))) {
 		end_bar(end, fd, BAR_EPOLL);
 		interests_detach(end);
 	}

@@ -6,7 +6,7 @@
 #include "base/clock.h"
 #include "base/ledger.h"
 #include "core/plain/section.h"
-#include "core/plain/table/tracked.h"
+#include "core/plain/table/holders.h"
 #include "core/plain/wait/interest.h"
 #include "setup/tryst.h"
 
@@ -49,6 +49,7 @@ struct tcp_end {
 	_Atomic uint32_t mid_write;   /* a thread that has put only a part of its bytes in the ring */
 	_Atomic uint32_t waiting;     /* calls that will need a descriptor again after a wait of ours */
 	_Atomic int stand_in;         /* a duplicate of the socket for those calls, if the program closes its own */
+	_Atomic uint64_t cookie;      /* the socket's, from the first session on */
 	uint64_t bytes_at_fork;       /* which are an ancestor's to report */
 	union ip_address local, peer; /* known from the first session on, or if someone has asked to be told */
 
@@ -82,12 +83,19 @@ static ALWAYS_INLINE struct tcp_end *end_hold(int fd)
 	return end && unlikely(thread_was_borrowed) ? end_hold_if_borrowed(end, fd) : end;
 }
 
+/* Where its kept error is. A socket has one error for all its holders. */
+static inline _Atomic int *end_error(const struct tcp_end *end)
+{
+	struct holders *holders = end->tracked.holders;
+	return unlikely(holders) ? &holders->kept_error : (_Atomic int *)&end->kept_error;
+}
+
 /* Whether a wait for this descriptor has to go through us. */
 static inline bool tracked_may_move(int fd)
 {
 	const struct tracked *tracked = tracked_peek(fd);
 	const struct tcp_end *end = (const struct tcp_end *)tracked;
-	return tracked && (!tracked->bar || (tracked->kind == TRACKED_END && (end->session || end->kept_error)));
+	return tracked && (!tracked->bar || (tracked->kind == TRACKED_END && (end->session || *end_error(end))));
 }
 
 /* Where a function takes one of the socket's descriptors: whichever the session uses. */
@@ -119,10 +127,13 @@ int end_take_error(struct tcp_end *end, bool is_reading);
 /* For an error from the kernel: whether it is a reset that TCP would not have given. The call must then be made again.
  */
 bool end_hides_error(struct tcp_end *end, int fd, ssize_t error);
-/* For the kernel's events for this socket, if they have POLLHUP: the events that TCP would have given. */
+/* For the kernel's events for this socket, if they show a reset: the events that TCP would have given. */
 uint32_t end_correct_events(struct tcp_end *end, int fd, uint32_t wanted, uint32_t events);
 /* Adds EPOLLERR where the kernel would have, had it still held the error. */
 void kept_errors_show_in_set(struct event_set *set, struct epoll_event *events, int count);
+
+/* session/hand_over.c, in a section. Puts a kept reset back into the socket, for a reader that we cannot tell of it. */
+void end_hand_over_error(struct tcp_end *end, int fd);
 
 /* session/advance.c */
 void end_advance_slowly(struct tcp_end *end, int fd, bool is_sending);

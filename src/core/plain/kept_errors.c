@@ -8,7 +8,7 @@ _Atomic uint32_t errors_kept;
 
 void end_keep_error(struct tcp_end *end, int error)
 {
-	end->kept_error = error;
+	*end_error(end) = error;
 	errors_kept++;
 }
 
@@ -19,9 +19,9 @@ static bool is_owed(const struct tcp_end *end, int error)
 
 int end_take_error(struct tcp_end *end, bool is_reading)
 {
-	int error = end->kept_error;
+	int error = *end_error(end);
 	if (likely(!error) || (is_reading && error == -EPIPE) ||
-	    !atomic_compare_exchange_strong(&end->kept_error, &error, 0))
+	    !atomic_compare_exchange_strong(end_error(end), &error, 0))
 		return 0;
 	return is_owed(end, error) ? error : 0;
 }
@@ -45,7 +45,7 @@ uint32_t end_correct_events(struct tcp_end *end, int fd, uint32_t wanted, uint32
 	else if (end->hides_reset) /* the session may have taken the error since */
 		events = sys_poll_now(fd, wanted);
 	session_release(session);
-	return (events & POLLHUP) && is_owed(end, end->kept_error) ? events | POLLERR : events;
+	return (events & POLLHUP) && is_owed(end, *end_error(end)) ? events | POLLERR : events;
 }
 
 static bool may_lack_error(const struct epoll_event *event)
@@ -67,7 +67,7 @@ static void show_for_all(struct event_set *set, struct epoll_event *events, int 
 	uint32_t marks = errors_kept;
 	bool is_any_kept = false;
 	for (uint32_t at = 0; (end = end_hold_next(&at)); end_release(end)) {
-		if (!is_owed(end, end->kept_error))
+		if (!is_owed(end, *end_error(end)))
 			continue;
 		is_any_kept = true;
 		if (!owned_lock(&set->lock, NEVER))

@@ -1,6 +1,7 @@
 /* Sending, from the caller's buffers or from a file: by the ring while it is open, and otherwise by the kernel. */
 #include <unistd.h>
 
+#include "base/pages.h"
 #include "core/plain/session/pace.h"
 #include "core/plain/transfer.h"
 
@@ -80,9 +81,10 @@ static void end_mid_write(struct dispatch *dispatch)
 static OUT_OF_LINE ssize_t send_to_dead_peer(struct dispatch *dispatch)
 {
 	struct transfer *transfer = &dispatch->transfer;
-	char bytes[4 * KIB];
-	ssize_t count = dispatch->file < 0 ? (ssize_t)min_size(transfer->cursor.left, LAST_WRITE_MAX)
-	                                   : read_file(dispatch, bytes, min_size(transfer->cursor.left, sizeof bytes));
+	size_t most = min_size(transfer->cursor.left, LAST_WRITE_MAX);
+	char *bytes = dispatch->file < 0 ? NULL : scratch_take(most);
+	ssize_t count = bytes ? read_file(dispatch, bytes, most) : dispatch->file < 0 ? (ssize_t)most : 0;
+	scratch_give(bytes);
 	struct session *session = count > 0 ? session_hold(transfer->end) : NULL;
 	bool is_taken = session && session_takes_last_write(session, transfer->fd);
 	session_release(session);
@@ -112,7 +114,7 @@ static OUT_OF_LINE ssize_t by_kernel_in_session(struct dispatch *dispatch)
 	struct transfer *transfer = &dispatch->transfer;
 	const int flags = transfer->flags;
 	/* Asked first, since the kernel's sendfile would raise SIGPIPE, and any send would take the socket's error. */
-	bool is_dead = sys_poll_now(transfer->fd, 0) & POLLHUP;
+	bool is_dead = sys_poll_now(transfer->fd, 0) & EVENTS_OF_RESET;
 	ssize_t count = is_dead ? send_to_dead_peer(dispatch) : 0;
 	if (count)
 		return count;
@@ -139,7 +141,7 @@ static ssize_t by_kernel(struct dispatch *dispatch)
 	struct transfer *transfer = &dispatch->transfer;
 	struct tcp_end *end = transfer->end;
 	/* The kernel goes on giving EPIPE, and raises SIGPIPE with it. */
-	int error = unlikely(end->kept_error) && !transfer->done ? end_take_error(end, false) : 0;
+	int error = unlikely(*end_error(end)) && !transfer->done ? end_take_error(end, false) : 0;
 	if (error && error != -EPIPE)
 		return error;
 	let_others_finish(end);

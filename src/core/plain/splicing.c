@@ -4,14 +4,14 @@
 
 #include "core/plain/session/session.h"
 
-/* False if the kernel has all of its bytes. */
+/* False if the kernel has all of its bytes, and its ending. */
 static bool has_bytes_outside_kernel(int fd)
 {
 	struct tcp_end *end = end_hold(fd);
 	if (!end)
 		return false;
 	end_bar_serving(end, fd, BAR_SPLICE);
-	bool has = end->session != NULL; /* even a drained one may have a reset to hide */
+	bool has = end->session || *end_error(end); /* even a drained one may have a reset to hide */
 	end_release(end);
 	return has;
 }

@@ -268,13 +268,15 @@ static int fill(int fd, int from, const void *bytes, size_t size, uint64_t deadl
 	return error;
 }
 
-int tcp_refill(int fd, const union ip_address *peer, const void *bytes, size_t size, bool resets)
+int tcp_refill(int fd, const union ip_address *peer, const void *bytes, size_t size, bool resets, bool *was_emptied)
 {
 	uint64_t deadline = deadline_after(REFILL_PATIENCE);
 	int listener = listen_beside(peer);
 	if (listener < 0)
 		return listener;
 	const union ip_address to = ip_address_for_family(ip_address_of_socket(listener), peer->any.sa_family);
+	*was_emptied = true;
+	tcp_reset(fd);
 	sys_take_socket_error(fd);
 	enlarge_receive_buffer(fd, (int)size);
 	int error = connect_briefly(fd, &to, deadline), from = error ? error : accept_from(listener, fd, deadline);

@@ -54,7 +54,7 @@ void tcp_restore_linger(int fd, struct linger linger);
 /* Resets the peer, and discards what is unread. The socket is then unconnected. */
 void tcp_reset(int fd);
 
-/* For a socket that has just been reset: connects it to a listener of ours on the host of `peer`, which sends `bytes`
- * and closes, or with `resets` resets. On success all of them are in its receive queue. On failure it is unconnected.
- */
-int tcp_refill(int fd, const union ip_address *peer, const void *bytes, size_t size, bool resets);
+/* Empties and disconnects the socket, and connects it to a listener of ours on the host of `peer`, which sends `bytes`
+ * and closes, or with `resets` resets. On success all of them are in its receive queue. A failure leaves the socket as
+ * it was, or else unconnected and with *was_emptied set. */
+int tcp_refill(int fd, const union ip_address *peer, const void *bytes, size_t size, bool resets, bool *was_emptied);

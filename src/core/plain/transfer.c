@@ -106,6 +106,9 @@ ALWAYS_INLINE void transfer_advance(struct transfer *transfer, size_t bytes)
 		end_count_message(end, flow_of(transfer), bytes);
 	else if (transfer->done && account_is_open(&end->account))
 		ledger_add(&account_flow(&end->account, flow_of(transfer))->bytes, bytes);
+	/* A handler that restarted the call before its first byte has no more say. */
+	if (unlikely(transfer->is_waiting) && transfer->done == 0)
+		transfer->since.all = interruption_begin().all;
 	transfer->done += bytes;
 }
 

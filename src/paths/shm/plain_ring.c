@@ -96,9 +96,14 @@ _Atomic uint32_t *plain_rings_life(struct plain_rings *rings)
 	return &rings->in.control->readers_life;
 }
 
+ALWAYS_INLINE bool plain_rings_peer_has_died(const struct plain_rings *rings)
+{
+	return death_mark_is_set(&rings->out.control->readers_life);
+}
+
 ALWAYS_INLINE bool plain_rings_are_ending(const struct plain_rings *rings)
 {
-	return (plain_ring_state(&rings->in) & RING_CLOSED) || death_mark_is_set(&rings->out.control->readers_life);
+	return (plain_ring_state(&rings->in) & RING_CLOSED) || plain_rings_peer_has_died(rings);
 }
 
 /* The cursor. */

@@ -53,6 +53,7 @@ void plain_rings_discard(struct plain_rings *rings);
 bool plain_rings_have_peer(const struct plain_rings *rings);
 /* The word for death_mark_add, by which the peer learns that this process has died. */
 _Atomic uint32_t *plain_rings_life(struct plain_rings *rings);
+bool plain_rings_peer_has_died(const struct plain_rings *rings);
 /* Whether an end has begun to leave, or the peer's process has died. */
 bool plain_rings_are_ending(const struct plain_rings *rings);
 

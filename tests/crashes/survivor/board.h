@@ -32,7 +32,7 @@ struct victim_record {
 
 struct survivor_record {
 	struct counts counts;
-	atomic_bool reader_has_begun, is_done;
+	atomic_bool is_handing_over, reader_has_begun, is_done;
 	bool handed_over_after_death;
 	int shutdown_error;
 	int ending;             /* 0 for end-of-file, or the errno */

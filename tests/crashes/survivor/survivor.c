@@ -68,6 +68,7 @@ static _Noreturn void hand_over(int fd, int channel)
 {
 	struct command command;
 	board->round.survivor.handed_over_after_death = board->round.is_dead;
+	board->round.survivor.is_handing_over = true;
 	switch (plan()->reader) {
 	case ITSELF:
 		read_to_the_end(fd, NULL);

@@ -12,7 +12,9 @@ bool reader_depends_on_sender(void)
 	const struct round *round = &board->round;
 	bool has_replayed = round->victim.has_ended ||
 	                    (round->victim.halted_with_nothing_to_replay && plan()->fate != STOPPED_THEN_CONTINUED);
-	return on_preload() && is_foreign(plan()->reader) && round->survivor.reader_has_begun &&
+	/* The wait begins in the hand-over itself if the replay would repeat bytes that have been read. */
+	bool waits_in_hand_over = round->survivor.is_handing_over && plan()->prefix > 0;
+	return on_preload() && is_foreign(plan()->reader) && (round->survivor.reader_has_begun || waits_in_hand_over) &&
 	       !round->survivor.handed_over_after_death && !has_replayed;
 }
 
@@ -75,8 +77,10 @@ const char *find_fault(bool *was_excused)
 	const struct survivor_record *record = &round->survivor;
 	enum ending due = ending_due();
 	bool is_short = record->counts.received < round->victim.counts.accepted;
-	*was_excused = reader_depends_on_sender() && round->is_doomed && record->ending == ECONNRESET &&
-	               (is_short || due == END_OF_FILE);
+	/* A holder under shunt may have taken the error of that reset, if the reader had every byte. */
+	bool saw_reset =
+		record->ending == ECONNRESET || (!is_short && !record->ending && record->afterwards.events & POLLHUP);
+	*was_excused = reader_depends_on_sender() && round->is_doomed && saw_reset && (is_short || due == END_OF_FILE);
 	if (*was_excused)
 		return NULL;
 	if (is_short)

@@ -63,8 +63,10 @@ bool session_update_input(struct session_access *access)
 	struct tcp_input input;
 	access->in_kernel = access->in_ring = 0;
 	tcp_read_input(access->fd, &input);
-	if (shared->input_is_done)
+	if (shared->input_is_done) {
+		access->in_kernel = input.queued;
 		return input.is_dead;
+	}
 	enum holdup why = follow_replay(access, &input);
 	size_t unread = why ? 0 : plain_ring_unread(&access->session->rings.in);
 	if (!why && !unread && plain_ring_has_record(&access->session->rings.in))

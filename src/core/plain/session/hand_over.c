@@ -4,9 +4,25 @@
 #include "base/pages.h"
 #include "core/plain/session/session.h"
 #include "core/plain/tcp.h"
+#include "setup/peer_socket.h"
 
 #define REPLAY_PATIENCE (2 * MILLISECOND)
 #define TIME_BETWEEN_VAIN_WAITS (200 * MILLISECOND)
+
+static void fail_to_refill(struct session_access *access, int error, bool was_emptied)
+{
+	char peer[ADDRESS_TEXT_MAX];
+	if (was_emptied && access->in_kernel) {
+		session_break(access, BAR_DAMAGED);
+	} else if (access->in_ring) {
+		log_line(LOG_WARN,
+		         "%zu bytes from %s can be read only through shunt, since no connection could hold them: %s",
+		         access->in_ring, address_text(&access->session->end->peer.any, peer), error_text(error));
+		/* The error may have been taken, and the socket would then show a clean end. */
+		if (!access->in_kernel)
+			tcp_reset(access->fd);
+	}
+}
 
 /* The ring is only peeked at, so that readers under shunt still have it if this fails. */
 static void refill(struct session_access *access)
@@ -16,25 +32,24 @@ static void refill(struct session_access *access)
 	size_t size = access->in_kernel + access->in_ring;
 	void *bytes = scratch_take(size);
 	struct iov_cursor to = iov_of_buffer(bytes, size);
-	bool is_whole = bytes && session_drain(access, &to, MSG_PEEK) == size;
+	bool is_whole = bytes && session_drain(access, &to, MSG_PEEK) == size, was_emptied = false;
 	bool resets = shared->is_dead && !shared->hides_reset;
-	/* Even with no refill to follow: the error may have been taken, and the socket would then show a clean end. */
-	tcp_reset(access->fd);
-	int error = is_whole ? tcp_refill(access->fd, &end->peer, bytes, size, resets) : -ENOMEM;
+	bool owes_error = *end_error(end) == (resets ? -ECONNRESET : -EPIPE) ||
+	                  (resets && (sys_poll_now(access->fd, 0) & POLLERR));
+	int error = is_whole ? tcp_refill(access->fd, &end->peer, bytes, size, resets, &was_emptied) : -ENOMEM;
 	scratch_give(bytes);
 	shared->is_dead = true;
 	if (error) {
-		char peer[ADDRESS_TEXT_MAX];
-		log_line(LOG_WARN,
-		         "%zu bytes from %s can be read only through shunt, since no connection could hold them: %s",
-		         size, address_text(&end->peer.any, peer), error_text(error));
-		if (access->in_kernel)
-			session_break(access, BAR_DAMAGED);
+		fail_to_refill(access, error, was_emptied);
 		return;
 	}
 	if (shared->has_shut_writing)
 		sys(SYS_shutdown, access->fd, SHUT_WR);
-	end->kept_error = 0;
+	else if (shared->hides_reset && !shared->feigns_fin) /* the program has made the write that draws a reset */
+		sys_send(access->fd, "", 1, 0);
+	if (!owes_error)
+		sys_take_socket_error(access->fd);
+	*end_error(end) = 0;
 	shared->feigns_fin = false;
 	shared->was_refilled = shared->input_is_done = true;
 }
@@ -62,7 +77,8 @@ bool session_hand_over(struct session *session, int fd, uint64_t *deadline)
 	bool is_going_on = session_settle(&access);
 	if (access.fd < 0) /* a vfork child's number for something else */
 		shared->is_handed_over = was_handed_over;
-	if (is_going_on && access.in_ring && (shared->is_dead || (access.ring_state & RING_KEPT))) {
+	if (is_going_on &&
+	    (shared->feigns_fin || (access.in_ring && (shared->is_dead || (access.ring_state & RING_KEPT))))) {
 		refill(&access);
 		is_going_on = session_settle(&access);
 	}
@@ -73,4 +89,21 @@ bool session_hand_over(struct session *session, int fd, uint64_t *deadline)
 	session_unlock(&access);
 	session_tidy(session);
 	return is_done;
+}
+
+/* The socket is dead, so the bytes in its queue are all that there will be. */
+void end_hand_over_error(struct tcp_end *end, int fd)
+{
+	struct tcp_input input;
+	bool was_emptied = false;
+	if (*end_error(end) != -ECONNRESET || end->hides_reset || end->session || !end->peer.any.sa_family ||
+	    socket_cookie(fd) != end->cookie || tcp_read_input(fd, &input) != 0 || !input.is_dead ||
+	    input.queued > PLAIN_RING_SIZE)
+		return;
+	void *bytes = scratch_take(input.queued);
+	if (bytes && (input.queued == 0 || sys_recv(fd, bytes, input.queued, MSG_PEEK) == (ssize_t)input.queued) &&
+	    tcp_refill(fd, &end->peer, bytes, input.queued, true, &was_emptied) == 0)
+		*end_error(end) = 0;
+	end->was_refilled |= was_emptied;
+	scratch_give(bytes);
 }

@@ -68,7 +68,7 @@ bool session_settle(struct session_access *access)
 	struct session_shared *shared = access->shared;
 	if (session->is_over)
 		return false;
-	if (socket_cookie(access->fd) != session->cookie) {
+	if (socket_cookie(access->fd) != session->end->cookie) {
 		if (!process_is_borrowed())
 			lose_socket(session);
 		access->fd = -1;
@@ -80,6 +80,8 @@ bool session_settle(struct session_access *access)
 		session_judge_reset(access);
 	session_adjust_linger(access);
 	session->end->was_refilled |= shared->was_refilled;
+	if (*end_error(session->end)) /* which another holder may have kept */
+		errors_kept++;
 	session->is_over = needs_nothing_more(session);
 	follow(session);
 	return !session->is_over;

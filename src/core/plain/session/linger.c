@@ -38,13 +38,21 @@ void session_show_linger(struct session_access *access)
 	plain_ring_withdraw_zero_linger(&access->session->rings.out);
 }
 
-/* TCP resets a connection that is closed with unread bytes, and the kernel cannot see those in the ring. A foreign
+/* TCP resets a connection that is closed with unread bytes, and the kernel cannot see those in the ring. */
+void session_hide_linger_for_unread(struct session_access *access)
+{
+	if (!access->shared->hides_linger && tcp_get_linger(access->fd, &access->shared->linger) == 0)
+		set_zero(access);
+}
+
+/* A foreign
  * reader would read them without our knowing when to stop, so after a hand-over the replay has to see to it. */
 void session_adjust_linger(struct session_access *access)
 {
 	struct session_shared *shared = access->shared;
 	if (access->in_ring == 0 || shared->is_handed_over)
 		restore(access);
-	else if (!shared->hides_linger && tcp_get_linger(access->fd, &shared->linger) == 0)
-		set_zero(access);
+	else
+		session_hide_linger_for_unread(access);
+	plain_ring_withdraw_zero_linger(&access->session->rings.out);
 }

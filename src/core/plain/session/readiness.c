@@ -22,7 +22,7 @@ static uint32_t events_after_leaving(struct session_access *access, uint32_t wan
 	const struct session_shared *shared = access->shared;
 	bool is_going_on = session_settle(access);
 	uint32_t events = sys_poll_now(access->fd, wanted | POLLRDHUP);
-	if (is_going_on && (events & POLLHUP) && !shared->is_dead) { /* the reset has only just come */
+	if (is_going_on && (events & EVENTS_OF_RESET) && !shared->is_dead) { /* the reset has only just come */
 		is_going_on = session_settle(access);
 		events = sys_poll_now(access->fd, wanted | POLLRDHUP);
 	}

@@ -3,6 +3,8 @@
 #include "core/plain/tcp.h"
 
 enum { PIECES = 64 };
+/* A socket that is closing at the very moment answers when it has closed. */
+#define RESET_PATIENCE (100 * MICROSECOND)
 
 /* `skip` bytes were queued by a holder that died in mid-replay. */
 static int queue_unread(struct session_access *access, struct tcp_queueing *queueing, size_t skip)
@@ -27,8 +29,10 @@ static int queue_unread(struct session_access *access, struct tcp_queueing *queu
 static void mend_error(struct session_access *access)
 {
 	struct tcp_end *end = access->session->end;
-	if (!(sys_poll_now(access->fd, 0) & POLLERR) || !plain_ring_has_record(&access->session->rings.out) ||
-	    plain_ring_has_record(&access->session->rings.in))
+	uint64_t deadline = plain_rings_peer_has_died(&access->session->rings) ? deadline_after(RESET_PATIENCE) : 0;
+	while (!(sys_poll_now(access->fd, 0) & POLLERR) && clock_now() < deadline)
+		sys(SYS_sched_yield);
+	if (!(sys_poll_now(access->fd, 0) & POLLERR) || !plain_ring_has_record(&access->session->rings.out))
 		return;
 	int error = sys_take_socket_error(access->fd);
 	if (error)
@@ -66,14 +70,14 @@ static enum holdup claim_and_queue(struct session_access *access)
 void session_replay(struct session_access *access)
 {
 	struct plain_rings *rings = &access->session->rings;
+	/* Before the peer can know that we leave: it would then replay, and if we died first it could get a FIN. */
+	if (plain_ring_has_record(&rings->in))
+		session_hide_linger_for_unread(access);
 	/* The incoming ring first, since that is the one which the peer's writer meets. */
 	bool is_sound = plain_ring_close(&rings->in);
 	is_sound &= plain_ring_close(&rings->out);
 	enum holdup why = !is_sound ? BAR_DAMAGED : access->shared->is_open ? claim_and_queue(access) : HOLDUP_NONE;
-	if (why) {
+	if (why)
 		session_break(access, why);
-		return;
-	}
-	session_show_linger(access);
 	access->shared->has_replayed = true;
 }

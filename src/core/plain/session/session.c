@@ -37,7 +37,7 @@ int session_begin(struct tcp_end *end, int fd, int channel, int memory, bool is_
 	budget_count_channels(1);
 	session->end = end;
 	session->fd = fd;
-	session->cookie = socket_cookie(fd);
+	end->cookie = socket_cookie(fd);
 	session->channel = channel;
 	session->channel_users = 1;
 	session->wait_allowed = WAIT_FOR_READER_MAX;

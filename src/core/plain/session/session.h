@@ -24,6 +24,8 @@
 #include "paths/shm/plain_ring.h"
 
 enum { EVENTS_IN = POLLIN | POLLRDNORM, EVENTS_OUT = POLLOUT | POLLWRNORM, EVENTS_ALL = 0x7fff };
+/* A reset shows as both, but a poll that races with it may see either alone. */
+enum { EVENTS_OF_RESET = POLLERR | POLLHUP };
 
 /* What all the processes that hold this end share. Fields that are not atomic are under its lock. */
 struct session_shared {
@@ -60,7 +62,6 @@ struct session {
 	struct plain_rings rings;
 	struct session_shared *shared;
 	_Atomic int fd; /* one of the socket's; changes in a section, under the lock */
-	uint64_t cookie;
 
 	atomic_bool has_consented, is_open, has_left, is_over, is_finished;
 	atomic_bool is_fast;     /* both rings are live, so that a call has no step to take */
@@ -206,6 +207,7 @@ void session_change_descriptor(struct session *session, int fd);
 
 /* linger.c, under the lock. */
 bool session_hide_linger(struct session_access *access);
+void session_hide_linger_for_unread(struct session_access *access);
 void session_show_linger(struct session_access *access);
 /* For a session that has been left: a zero linger for as long as the ring alone holds unread bytes. */
 void session_adjust_linger(struct session_access *access);

@@ -100,10 +100,11 @@ static enum holdup judge_period(struct session *session, uint64_t all_calls)
 
 static enum holdup reason_to_leave(struct session *session, uint64_t now)
 {
-	if (interests_are_contested(session->end))
-		return BAR_EPOLL;
+	enum holdup why = interests_bar(session->end);
+	if (why)
+		return why;
 	if (holders_bar(&session->end->tracked))
-		return holders_bar(&session->end->tracked);
+		return HOLDUP_HOLDERS;
 	return has_stalled(session, now) ? HOLDUP_UNREAD : HOLDUP_NONE;
 }
 
@@ -112,7 +113,7 @@ static void see_to_ending(struct session *session, uint64_t now)
 	session->left_at = session->left_at ? session->left_at : now;
 	if (now - session->left_at > LEAVING_PATIENCE)
 		supervision_end(session);
-	leave(session, interests_are_contested(session->end) ? BAR_EPOLL : HOLDUP_NONE);
+	leave(session, interests_bar(session->end) == BAR_EPOLL ? BAR_EPOLL : HOLDUP_NONE);
 }
 
 static uint64_t count_period(void)

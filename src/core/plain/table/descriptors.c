@@ -200,7 +200,7 @@ static bool is_only_noted(const struct tracked *tracked)
 {
 	const struct tcp_end *end = (const struct tcp_end *)tracked;
 	return tracked->kind == TRACKED_END && tracked->descriptors == 1 && !tracked->holders && !end->is_engaged &&
-	       !end->waiting && !end->kept_error && !account_is_open(&end->account);
+	       !end->waiting && !*end_error(end) && !account_is_open(&end->account);
 }
 
 HOT bool shunt_plain_closing(int fd)

@@ -76,6 +76,8 @@ static bool give_record(struct tracked *tracked, struct holders_block **block)
 	tracked->holders_block = *block;
 	tracked->holding = HOLDING_NAMED;
 	tracked->holders = holders;
+	if (tracked->kind == TRACKED_END)
+		holders->kept_error = ((struct tcp_end *)tracked)->kept_error;
 	return true;
 }
 

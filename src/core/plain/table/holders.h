@@ -2,7 +2,8 @@
  * that no peer sees. Nothing here waits for another process.
  *
  * A socket may begin a session only in its sole holder, since the others would not have the session's memory.
- * An epoll set belongs to the first process that uses it after the fork. Use by another bars it for both. */
+ * An epoll set belongs to the first process that uses it after the fork. Once another uses it too, its members leave
+ * shared memory: its bar is then HOLDUP_HOLDERS. */
 #pragma once
 
 #include "core/plain/table/tracked.h"
@@ -14,6 +15,7 @@ struct holders {
 		named[HOLDERS_NAMED_MAX]; /* process ids, or 0; one that was killed stays until it is noticed */
 	_Atomic uint32_t unnamed;         /* those that found no place above, or have yet to run */
 	_Atomic uint32_t user;            /* of an epoll set: a process id, or 0 */
+	_Atomic int kept_error;           /* of a socket, in the place of its end's own */
 	_Atomic uint8_t bar;              /* a reason for which any of them has kept it on TCP for good */
 };
 

@@ -1,6 +1,7 @@
 /* epoll_ctl: the program's changes to its sets. */
 #include "base/unwind.h"
 #include "core/plain/session/session.h"
+#include "core/plain/table/holders.h"
 #include "core/plain/wait/event_set.h"
 
 /* One call of epoll_ctl. */
@@ -158,7 +159,7 @@ static bool change_quickly(int set_fd, int operation, int fd, const struct epoll
 {
 	struct tracked *socket = tracked_peek(fd), *owner = tracked_peek(set_fd);
 	if (!socket || !owner || socket->kind != TRACKED_END || owner->kind != TRACKED_SET || thread_was_borrowed ||
-	    ((struct event_set *)owner)->is_inherited)
+	    ((struct event_set *)owner)->is_inherited || holders_bar(owner))
 		return false;
 	struct change change = { (struct event_set *)owner, (struct tcp_end *)socket, operation, fd,
 		                 .must_bar = false };
@@ -192,7 +193,11 @@ HOT int shunt_plain_epoll_control(int set_fd, int operation, int fd, const struc
 	change.set = event_set_hold(set_fd);
 	if (!removes)
 		change.event = *event;
-	if (likely(change.set && event_set_claim(change.set) && !(change.event.events & EPOLLEXCLUSIVE)))
+	if (change.set)
+		event_set_claim(change.set);
+	if (change.set && unlikely(change.set->is_contested) && !removes)
+		end_bar_serving(change.end, fd, BAR_EPOLL);
+	if (likely(change.set && !change.set->tracked.bar && !(change.event.events & EPOLLEXCLUSIVE)))
 		result = change_member(&change);
 	else if (!removes)
 		end_bar(change.end, fd,

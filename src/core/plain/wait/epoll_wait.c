@@ -57,21 +57,19 @@ static void take_cookie(struct waiting *waiting, struct epoll_event event)
 			interest_heat(each);
 }
 
-/* The kernel's hang-up for a shadowed member may be a reset that is to be hidden, so its session is asked instead. */
+/* The end that the kernel shows for a shadowed member may not be the one that TCP would have, so its session is asked.
+ */
 static bool take_hang_up(struct waiting *waiting, struct epoll_event event)
 {
-	struct interest *found = NULL;
-	list_for_each(node, &waiting->set->members) {
-		struct interest *interest = container_of(node, struct interest, among_members);
-		if (!found && interest->is_shadowed && interest->wanted.data.u64 == event.data.u64 &&
-		    (sys_poll_now(interest->fd, 0) & POLLHUP))
-			found = interest;
+	list_for_each(node, shadowed_with(waiting->set, event.data.u64)) {
+		struct interest *interest = container_of(node, struct interest, among_shadowed);
+		if (interest->wanted.data.u64 == event.data.u64 && sys_poll_now(interest->fd, POLLRDHUP)) {
+			interest->has_kernel_news = true;
+			interest_heat(interest);
+			return true;
+		}
 	}
-	if (found) {
-		found->has_kernel_news = true;
-		interest_heat(found);
-	}
-	return found;
+	return false;
 }
 
 /* Sorts out the events that the kernel has put after ours. Returns how many were cookies. */
@@ -84,7 +82,7 @@ static int take_fetched(struct waiting *waiting, int fetched)
 		if (is_cookie(event.data.u64)) {
 			take_cookie(waiting, event);
 			cookies++;
-		} else if (unlikely(event.events & EPOLLHUP) && take_hang_up(waiting, event)) {
+		} else if (unlikely(event.events & (EVENTS_OF_RESET | EPOLLRDHUP)) && take_hang_up(waiting, event)) {
 			cookies++;
 		} else {
 			add_event(waiting, event, earlier);

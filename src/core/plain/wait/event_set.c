@@ -9,6 +9,8 @@ static void make_empty(struct event_set *set)
 {
 	list_init(&set->members);
 	list_init(&set->hot);
+	for (int i = 0; i < SHADOWED_BUCKETS; i++)
+		list_init(&set->shadowed[i]);
 	set->member_count = set->sleepers = 0;
 	kernel_pace_restart(&set->pace);
 }
@@ -19,7 +21,7 @@ struct event_set *event_set_new(int fd)
 	if (set) {
 		make_empty(set);
 		set->fd = fd;
-		set->is_inherited = false;
+		set->is_inherited = set->is_contested = false;
 		tracked_publish(&set->tracked, TRACKED_SET);
 	}
 	return set;
@@ -60,27 +62,41 @@ void event_set_bar(struct event_set *set, enum holdup why)
 			}
 }
 
-static void take_over(struct event_set *set)
+static void catch_up(struct event_set *set)
 {
 	if (!owned_lock(&set->lock, NEVER))
 		return;
-	if (set->is_inherited)
-		list_for_each(node, &set->members) {
-			struct interest *interest = container_of(node, struct interest, among_members);
-			if (!interest_catch_up(interest))
-				interest_detach(interest);
-		}
+	list_for_each(node, &set->members) {
+		struct interest *interest = container_of(node, struct interest, among_members);
+		if (!interest_catch_up(interest))
+			interest_detach(interest);
+	}
 	set->is_inherited = false;
 	owned_unlock(&set->lock);
 }
 
-bool event_set_claim_slowly(struct event_set *set)
+/* Members stay attached until their sessions are over, so that each process goes on seeing what is left in the rings.
+ */
+static void contest(struct event_set *set)
 {
-	if (unlikely(set->is_inherited))
-		take_over(set);
-	if (!set->tracked.bar && (holders_bar(&set->tracked) || !holders_become_user(&set->tracked)))
+	struct tcp_end *end;
+	holders_set_bar(&set->tracked, HOLDUP_HOLDERS);
+	set->is_contested = true;
+	for (uint32_t at = 0; (end = end_hold_next(&at)); end_release(end))
+		for (int i = 0; i < INTERESTS_MAX; i++)
+			if (end->interests[i].set == set)
+				end_bar_serving(end, SESSIONS_FD, BAR_EPOLL);
+}
+
+void event_set_claim_slowly(struct event_set *set)
+{
+	enum holdup bar = holders_bar(&set->tracked);
+	if (unlikely(set->is_inherited) || (unlikely(bar) && set->member_count))
+		catch_up(set);
+	if (unlikely(bar >= BAR_SETTING) && !set->tracked.bar)
 		event_set_bar(set, BAR_EPOLL);
-	return !set->tracked.bar;
+	else if (!set->tracked.bar && !set->is_contested && (bar || !holders_become_user(&set->tracked)))
+		contest(set);
 }
 
 void event_set_lose_descriptor(struct event_set *set, int fd)

@@ -5,15 +5,19 @@
 #include "core/plain/end.h"
 #include "core/plain/wait/kernel_pace.h"
 
+enum { SHADOWED_BUCKETS = 64 };
+
 struct event_set {
 	struct tracked tracked;
 	_Atomic int fd; /* any of its descriptors; -1 once all are closed */
 	_Atomic uint32_t member_count, sleepers;
-	struct owned_lock lock;   /* its holder never enters a section */
-	struct list members, hot; /* of attached interests */
+	struct owned_lock lock;                 /* its holder never enters a section */
+	struct list members, hot;               /* of attached interests */
+	struct list shadowed[SHADOWED_BUCKETS]; /* by their data, which is all that the kernel's events say of them */
 	uint32_t round;
 	struct kernel_pace pace;
 	atomic_bool is_inherited; /* from a parent, and not yet used here */
+	atomic_bool is_contested; /* another process uses it too */
 	bool rings_go_first;
 	bool kernel_may_echo; /* a shadowed member has changed: the kernel has an edge for it, which ours must join */
 };
@@ -26,12 +30,13 @@ void event_set_bar(struct event_set *set, enum holdup why);
 void event_set_lose_descriptor(struct event_set *set, int fd);
 /* In a forked child. */
 void event_sets_inherit(void);
-bool event_set_claim_slowly(struct event_set *set);
+void event_set_claim_slowly(struct event_set *set);
 
-/* Before use. False if it is barred, as it is once two processes use it. */
-static inline bool event_set_claim(struct event_set *set)
+/* Before use. */
+static inline void event_set_claim(struct event_set *set)
 {
-	return likely(!set->tracked.holders) ? !set->tracked.bar : event_set_claim_slowly(set);
+	if (unlikely(set->tracked.holders))
+		event_set_claim_slowly(set);
 }
 
 enum cookie_kind { COOKIE_SOCKET, COOKIE_BELL };
@@ -51,6 +56,11 @@ static inline bool is_cookie(uint64_t data)
 /* The rest is for the holder of the set's lock. */
 /* NULL if the cookie is a stale one. */
 struct interest *interest_of_cookie(const struct event_set *set, uint64_t cookie);
+static inline struct list *shadowed_with(struct event_set *set, uint64_t data)
+{
+	return &set->shadowed[data * UINT64_C(0x9e3779b97f4a7c15) >> 32 & (SHADOWED_BUCKETS - 1)];
+}
+
 void interest_heat(struct interest *interest);
 /* Wakes a thread that sleeps on the set. */
 void interest_kick(const struct interest *interest);

@@ -60,6 +60,13 @@ void interest_kick(const struct interest *interest)
 		control_socket(interest, EPOLL_CTL_MOD, NEWS_EVENTS, cookie_for(interest, COOKIE_SOCKET));
 }
 
+static void index_by_data(struct interest *interest, uint64_t data)
+{
+	list_remove(&interest->among_shadowed);
+	if (interest->is_shadowed)
+		list_append(shadowed_with(interest->set, data), &interest->among_shadowed);
+}
+
 int interest_register(struct interest *interest, int operation, const struct epoll_event *event)
 {
 	bool shadows = wants_shadow(event);
@@ -69,6 +76,8 @@ int interest_register(struct interest *interest, int operation, const struct epo
 		interest->is_shadowed = shadows;
 		interest->has_kernel_news = !shadows;
 		interest->set->kernel_may_echo |= shadows;
+		if (interest->session)
+			index_by_data(interest, shadows ? event->data.u64 : 0);
 	}
 	return error;
 }
@@ -95,16 +104,21 @@ bool interest_catch_up(struct interest *interest)
 {
 	const struct interest_copy *copy = copy_of(interest);
 	if (copy->is_written) { /* paired with interest_publish_slowly */
+		interest->was_changed |= interest->wanted.events != copy->events && !copy->is_shadowed;
 		interest->wanted = (struct epoll_event){ copy->events, { .u64 = copy->data } };
 		interest->is_present = copy->is_present;
 		interest->is_spent = copy->is_spent;
 		interest->is_shadowed = copy->is_shadowed;
+		index_by_data(interest, copy->data);
+		interest_heat(interest);
 	}
 	return !copy->is_detached;
 }
 
-static void join_members(struct interest *interest)
+static void join_members(struct interest *interest, uint64_t data)
 {
+	list_init(&interest->among_shadowed);
+	index_by_data(interest, data);
 	interest->knows_of_leaving = false;
 	list_append(&interest->set->members, &interest->among_members);
 	list_init(&interest->among_hot);
@@ -115,7 +129,9 @@ int interest_attach(struct interest *interest, struct session *session, int oper
 {
 	struct event_set *set = interest->set;
 	set->member_count++;
-	bool is_ours = !set->is_inherited && holders_become_user(&set->tracked) && !holders_bar(&set->tracked);
+	bool is_ours = !set->is_inherited &&
+	               (set->is_contested ? session->must_settle
+	                                  : holders_become_user(&set->tracked) && !holders_bar(&set->tracked));
 	/* After leaving no bell rings, so the channel is only wanted for waking our own sleepers. */
 	if (!is_ours || set->tracked.bar ||
 	    (control_bell(interest, EPOLL_CTL_ADD, session) != 0 && !session->must_settle)) {
@@ -140,7 +156,7 @@ int interest_attach(struct interest *interest, struct session *session, int oper
 	interest->session = session;
 	interest->is_unknown = false;
 	copy_of(interest)->is_written = copy_of(interest)->is_detached = false;
-	join_members(interest);
+	join_members(interest, event->data.u64);
 	return 0;
 }
 
@@ -150,7 +166,7 @@ void interests_inherit(struct tcp_end *end)
 		if (interest->session && interest->set) {
 			interest->set->member_count++;
 			interest->has_kernel_news = !interest->is_shadowed;
-			join_members(interest);
+			join_members(interest, interest->wanted.data.u64);
 		} else {
 			interest->session = NULL;
 		}
@@ -193,6 +209,7 @@ void interest_detach(struct interest *interest)
 	if (!set->is_inherited || (interest_catch_up(interest) && session->has_left))
 		give_back_to_kernel(interest);
 	list_remove(&interest->among_members);
+	list_remove(&interest->among_shadowed);
 	list_remove(&interest->among_hot);
 	interest->is_unknown = interest->is_present && (interest->wanted.events & EPOLLONESHOT);
 	interest->session = NULL;
@@ -290,7 +307,8 @@ bool interests_hold_up(const struct tcp_end *end)
 bool interests_name(const struct tcp_end *end, int fd)
 {
 	for (int i = 0; i < INTERESTS_MAX; i++)
-		if (is_in_open_set(&end->interests[i]) && end->interests[i].fd == fd)
+		if (is_in_open_set(&end->interests[i]) && end->interests[i].fd == fd &&
+		    (!end->interests[i].set->is_inherited || end->tracked.descriptors > 0))
 			return true;
 	return false;
 }
@@ -302,17 +320,17 @@ HOT void interests_disown(struct tcp_end *end, int fd)
 			end->interests[i].fd = -1;
 }
 
-bool interests_are_contested(struct tcp_end *end)
+enum holdup interests_bar(struct tcp_end *end)
 {
-	bool contested = false;
+	enum holdup bar = HOLDUP_NONE;
 	for (int i = 0; i < INTERESTS_MAX; i++) {
 		struct event_set *set = interest_hold_set(&end->interests[i]);
 		if (set) {
-			contested |= set->tracked.bar || holders_bar(&set->tracked);
+			bar = (enum holdup)max_size(bar, max_size(set->tracked.bar, holders_bar(&set->tracked)));
 			tracked_release(&set->tracked);
 		}
 	}
-	return contested;
+	return bar >= BAR_SETTING ? BAR_EPOLL : bar;
 }
 
 HOT void interests_forget(struct tcp_end *end)

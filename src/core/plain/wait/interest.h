@@ -13,6 +13,7 @@
 #include <sys/epoll.h>
 
 #include "base/list.h"
+#include "core/plain/api.h"
 
 struct tcp_end;
 struct session;
@@ -32,7 +33,7 @@ struct interest {
 	bool is_shadowed, is_spent, is_fresh, was_changed, has_kernel_news, knows_of_leaving;
 	uint32_t reported_in;
 	uint64_t seen_to;
-	struct list among_members, among_hot;
+	struct list among_members, among_hot, among_shadowed;
 };
 
 /* What a set's user has made of an attached member since a fork, where the other holders of the socket can see it. The
@@ -69,9 +70,10 @@ void interests_wake(struct tcp_end *end);
 void interests_inherit(struct tcp_end *end);
 
 bool interests_hold_up(const struct tcp_end *end);
+/* Whether a member has that number. At the last close, a set that only a parent uses does not count. */
 bool interests_name(const struct tcp_end *end, int fd);
 /* Before that descriptor closes: a member that could not be detached must never touch its number again. */
 void interests_disown(struct tcp_end *end, int fd);
-/* Whether one of its sets has been barred, here or by another process. */
-bool interests_are_contested(struct tcp_end *end);
+/* BAR_EPOLL if one of its sets has been barred, HOLDUP_HOLDERS if two processes use one, or else none. */
+enum holdup interests_bar(struct tcp_end *end);
 void interests_forget(struct tcp_end *end);

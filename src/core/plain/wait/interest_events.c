@@ -51,7 +51,7 @@ uint32_t interest_take_events(struct interest *interest)
 	}
 	uint32_t events =
 		sys_poll_now(interest->fd, (wanted & EVENTS_ALL & ~(uint32_t)(EVENTS_IN | EVENTS_OUT)) | ready.kernels);
-	if (unlikely(events & (POLLHUP | POLLRDHUP)))
+	if (unlikely(events & (EVENTS_OF_RESET | POLLRDHUP)))
 		return take_ending_events(interest, session);
 	return ready.events | note_answer(interest, events);
 }

@@ -150,7 +150,7 @@ static int report(struct polling *polling, struct pollfd *kernels)
 		struct pollfd *entry = &kernels[watch->index];
 		uint32_t events = (uint16_t)entry->revents;
 		had_news |= events != 0;
-		if (unlikely(events & POLLHUP) ||
+		if (unlikely(events & EVENTS_OF_RESET) ||
 		    unlikely(watch->session && events && (watch->is_ending || (events & POLLRDHUP))))
 			events = end_correct_events(watch->end, entry->fd, wanted_by(polling, watch), events);
 		else if (unlikely(watch->session && watch->is_ending && watch->events))
