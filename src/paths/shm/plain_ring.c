@@ -271,6 +271,19 @@ bool plain_ring_has_room(struct plain_ring *ring)
 	return used_space(ring, USED_WITH_ROOM) <= USED_WITH_ROOM;
 }
 
+void plain_ring_note_waiting(struct plain_ring *ring, bool waits)
+{
+	if (waits)
+		ring->control->notes |= NOTE_WAITS_FOR_ROOM;
+	else
+		ring->control->notes &= ~(uint32_t)NOTE_WAITS_FOR_ROOM;
+}
+
+bool plain_ring_writer_waits(const struct plain_ring *ring)
+{
+	return ring->control->notes & NOTE_WAITS_FOR_ROOM;
+}
+
 void plain_ring_await_room(struct plain_ring *ring, uint64_t deadline)
 {
 	struct timespec at;

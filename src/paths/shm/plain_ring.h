@@ -93,6 +93,9 @@ enum commit plain_ring_commit(struct plain_ring *ring, size_t size);
 void plain_ring_wake_reader(struct plain_ring *ring, int bell_fd);
 /* Whether a third is free, which is worth waiting for. */
 bool plain_ring_has_room(struct plain_ring *ring);
+/* The writer says that it is waiting for that, so that a peer which is too can see the deadlock. */
+void plain_ring_note_waiting(struct plain_ring *ring, bool waits);
+bool plain_ring_writer_waits(const struct plain_ring *ring);
 /* Sleeps until it has, the ring closes or the deadline passes; or returns early. No cancellation point. */
 void plain_ring_await_room(struct plain_ring *ring, uint64_t deadline);
 

@@ -16,7 +16,7 @@ enum { CURSOR_FLAGS = 0x1f, CURSOR_LOW_SHIFT = 5, CURSOR_LOW_MASK = 0x7fff, CURS
 #define HEADER_SEAL (UINT64_C(0x5ea1) << 32)
 
 /* What the writer says of its own end. */
-enum { NOTE_JOINED = 1 << 0, NOTE_ZERO_LINGER = 1 << 1 };
+enum { NOTE_JOINED = 1 << 0, NOTE_ZERO_LINGER = 1 << 1, NOTE_WAITS_FOR_ROOM = 1 << 2 };
 
 struct plain_ring_control {
 	_Alignas(FALSE_SHARING_RANGE) _Atomic uint64_t cursor;

@@ -13,7 +13,7 @@ bool reader_depends_on_sender(void)
 	bool has_replayed = round->victim.has_ended ||
 	                    (round->victim.halted_with_nothing_to_replay && plan()->fate != STOPPED_THEN_CONTINUED);
 	/* The wait begins in the hand-over itself if the replay would repeat bytes that have been read. */
-	bool waits_in_hand_over = round->survivor.is_handing_over && plan()->prefix > 0;
+	bool waits_in_hand_over = round->survivor.is_handing_over && plan()->head > 0;
 	return on_preload() && is_foreign(plan()->reader) && (round->survivor.reader_has_begun || waits_in_hand_over) &&
 	       !round->survivor.handed_over_after_death && !has_replayed;
 }

@@ -66,7 +66,7 @@ void pace_retry_after(struct pace *pace, int32_t calls)
 
 uint64_t pace_period(void)
 {
-	return settings()->is_eager ? 2 * SECOND : SECOND;
+	return settings()->is_eager ? 2 * SECOND : SECOND / 2;
 }
 
 uint64_t pace_calls_of(const struct session *session)
@@ -77,7 +77,10 @@ uint64_t pace_calls_of(const struct session *session)
 
 bool pace_is_worth_staying(uint64_t calls, uint64_t all_calls)
 {
-	return settings()->is_eager ? calls > 0 : calls >= OWN_RATE_TO_STAY && all_calls >= PROCESS_RATE_TO_STAY;
+	uint64_t periods_a_second = SECOND / pace_period();
+	if (settings()->is_eager)
+		return calls > 0;
+	return calls * periods_a_second >= OWN_RATE_TO_STAY && all_calls * periods_a_second >= PROCESS_RATE_TO_STAY;
 }
 
 void pace_count_calls(uint64_t calls)
@@ -116,7 +119,10 @@ bool pace_await_room(struct session *session)
 {
 	uint64_t saved = saving(session->writes, session->end->ring_sent);
 	uint64_t allowed = min_size(session->wait_allowed + (saved - session->saving_counted), WAIT_FOR_READER_MAX);
-	uint64_t deadline = deadline_after(max_size(allowed, WAIT_FOR_READER_MIN));
+	/* Paired with itself at the peer, so that one of two waiting writers sees the other. Neither may be reading. */
+	plain_ring_note_waiting(&session->rings.out, true);
+	bool may_be_deadlocked = plain_ring_writer_waits(&session->rings.in);
+	uint64_t deadline = deadline_after(max_size(may_be_deadlocked ? 0 : allowed, WAIT_FOR_READER_MIN));
 	struct spin spin;
 	bool is_ready = false;
 	session->saving_counted = saved;
@@ -129,6 +135,7 @@ bool pace_await_room(struct session *session)
 		plain_ring_await_room(&session->rings.out, deadline);
 		is_ready = may_write(session);
 	}
+	plain_ring_note_waiting(&session->rings.out, false);
 	session->wait_allowed = min_size(time_until(deadline), allowed);
 	return is_ready && !session_is_ending(session);
 }
