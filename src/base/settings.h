@@ -24,6 +24,8 @@ struct faults {
 	uint32_t seed, delay_us, drop_percent, break_after; /* 0 is off */
 };
 
+enum { SPIN_DEFAULT_US = 50 };
+
 struct settings {
 	unsigned paths; /* of path_bit() */
 	uint32_t spin_ns;

@@ -91,7 +91,7 @@ static int await_record(struct reception *reception, bool may_spin)
 }
 
 /* After consent the kernel is asked without waiting, since the next byte may come by the ring. */
-static ssize_t from_tcp_before_ring(struct reception *reception, struct session *session)
+static OUT_OF_LINE ssize_t from_tcp_before_ring(struct reception *reception, struct session *session)
 {
 	struct transfer *transfer = &reception->transfer;
 	struct plain_ring *in = &session->rings.in;
@@ -125,7 +125,9 @@ static ssize_t from_live_ring(struct reception *reception, struct session *sessi
 		reception->has_passed_over = true;
 		return await_record(reception, false);
 	}
-	ssize_t count = plain_ring_read(in, &transfer->cursor, transfer->flags, RING_LIVE);
+	/* An event loop reads until the ring is empty, so that case is kept short. */
+	bool is_empty = !plain_ring_has_record(in) && plain_ring_state(in) == RING_LIVE;
+	ssize_t count = is_empty ? 0 : plain_ring_read(in, &transfer->cursor, transfer->flags, RING_LIVE);
 	if (likely(count > 0)) {
 		if (!(transfer->flags & MSG_PEEK))
 			atomic_fetch_add_explicit(&transfer->end->ring_received, (size_t)count, memory_order_relaxed);
@@ -173,7 +175,7 @@ static size_t bytes_awaited(struct transfer *transfer)
 	                max_size(1, (size_t)socket_int_option(transfer->fd, SOL_SOCKET, SO_RCVLOWAT)));
 }
 
-static ssize_t from_closed_ring(struct reception *reception, struct session *session)
+static OUT_OF_LINE ssize_t from_closed_ring(struct reception *reception, struct session *session)
 {
 	struct transfer *transfer = &reception->transfer;
 	struct session_access access;

@@ -33,10 +33,11 @@ void session_retire_channel(struct session *session)
 OUT_OF_LINE void session_wake_reader(struct session *session)
 {
 	int channel = session_hold_channel(session);
+	uint64_t began_at = clock_now();
 	plain_ring_wake_reader(&session->rings.out, channel);
+	spinning_note_waking(clock_now() - began_at);
 	if (channel >= 0)
 		session_release_channel(session);
-	thread_spinning.has_woken_peer = true;
 }
 
 void session_hang_up(struct session *session)

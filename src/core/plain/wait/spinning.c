@@ -5,22 +5,40 @@
 
 FAST_THREAD_LOCAL struct spinning thread_spinning;
 
-/* 20 µs of the default 50, which is about what a request and its answer cost on TCP. */
+/* What a request and its answer cost on TCP beside the two wake-ups, each of which costs the sleeper about as much
+ * as the waker; and the most that a waker is taken to spend. */
+#define TCP_WORK (12 * MICROSECOND)
+#define WAKING_MAX (25 * MICROSECOND)
+
+/* A moving average, which differs tenfold between bare metal and a virtual machine. Races only blur it. */
+static _Atomic uint32_t waking_time;
+
+void spinning_note_waking(uint64_t duration)
+{
+	uint32_t average = atomic_load_explicit(&waking_time, memory_order_relaxed);
+	uint32_t sample = (uint32_t)(duration < WAKING_MAX ? duration : WAKING_MAX);
+	atomic_store_explicit(&waking_time, average ? average - average / 8 + sample / 8 : sample, memory_order_relaxed);
+	thread_spinning.has_woken_peer = true;
+}
+
+/* A longer spin would cost more than TCP does. A user who raises SHUNT_SPIN has asked for that. */
 static uint64_t paying_time(void)
 {
-	return settings()->spin_ns / 5 * 2;
+	uint64_t most = settings()->spin_ns;
+	uint64_t paying = TCP_WORK + 4 * (uint64_t)atomic_load_explicit(&waking_time, memory_order_relaxed);
+	return most > SPIN_DEFAULT_US * MICROSECOND || paying > most ? most : paying;
 }
 
 void wait_spin_begin(struct wait_spin *spin, struct interruption since, uint64_t deadline, unsigned stride)
 {
 	struct spinning *spinning = &thread_spinning;
 	bool is_long = spinning->has_woken_peer;
-	uint64_t duration = is_long ? settings()->spin_ns : paying_time();
+	uint64_t paying = paying_time(), duration = is_long ? settings()->spin_ns : paying;
 	spinning->has_woken_peer = false;
 	spin_begin_for(&spin->spin, is_long ? &spinning->after_waking : &spinning->for_data, duration, deadline,
 	               stride);
 	spin->since = since;
-	spin->pays_until = is_long && spin->spin.until ? spin->spin.until - (duration - paying_time()) : 0;
+	spin->pays_until = is_long && spin->spin.until ? spin->spin.until - (duration - paying) : 0;
 }
 
 void wait_spin_paid(struct wait_spin *spin)

@@ -19,6 +19,9 @@ struct spinning {
 };
 extern FAST_THREAD_LOCAL struct spinning thread_spinning;
 
+/* After waking a peer, which took this long. */
+void spinning_note_waking(uint64_t duration);
+
 struct wait_spin {
 	struct spin spin;
 	struct interruption since;
