@@ -423,7 +423,7 @@ ALWAYS_INLINE size_t plain_ring_read_one(struct plain_ring *ring, void *buffer, 
 	if (rest <= 0 || (size_t)rest > size)
 		return 0;
 	pass_record(&next, (size_t)rest);
-	if (header_at(ring, next.position) != 0)
+	if ((size_t)rest < size && header_at(ring, next.position) != 0)
 		return 0;
 	copy_from_ring(&ring->copying, buffer, payload_at(&ring->ring, place.position) + place.offset, (size_t)rest);
 	return commit_read(ring, cursor, next) ? (size_t)rest : 0;

@@ -104,7 +104,7 @@ void plain_ring_await_room(struct plain_ring *ring, uint64_t deadline);
 /* `flags` may have MSG_PEEK and MSG_TRUNC. Returns a count, which is 0 if the ring is empty; -ESTALE if it is not in
  * `state`; or -EPROTO if it is damaged. */
 ssize_t plain_ring_read(struct plain_ring *ring, struct iov_cursor *to, int flags, unsigned state);
-/* The same in one step, if the ring is live and holds just one record, which fits. Else 0, and nothing is done. */
+/* The same in one step, if the ring is live and its next record is the last or fills the buffer. Else 0, and nothing is done. */
 size_t plain_ring_read_one(struct plain_ring *ring, void *buffer, size_t size);
 /* Whether a read would find a record or damage. */
 bool plain_ring_has_record(const struct plain_ring *ring);
