@@ -6,7 +6,10 @@ import pytest
 
 sys.path.insert(0, str(pathlib.Path(__file__).resolve().parents[2] / "tools" / "compare"))
 
+from reporting import reporting  # noqa: E402
 from workloads.host import NoNamespaces, private_host  # noqa: E402
+
+BULK_RUNS_MAX = 10
 
 
 @pytest.fixture(scope="module")
@@ -37,4 +40,28 @@ def on_its_path(runner):
         else:
             assert on_tcp >= traffic.payload
         return traffic
+    return check
+
+
+@pytest.fixture
+def partly_on_shm(runner):
+    """For a bulk load, of which no share is sure to leave TCP: it goes back whenever its reader falls behind.
+
+    Calls the load with a runner for each direction named, "sent" or "received". The programs that it starts with that
+    runner must report more than `beyond` bytes on shared memory in that direction. A run that shows less is in doubt,
+    and is repeated. The load checks its bytes in every run.
+    """
+    def check(load, *directions, beyond=0):
+        runs = []
+        for _ in range(BULK_RUNS_MAX):
+            ends = [reporting(runner) for _ in directions]
+            before = runner.host.tcp_bytes()
+            traffic = load(*ends)
+            if not runner.launcher:
+                assert runner.host.tcp_bytes() - before >= traffic.payload
+                return
+            runs.append([getattr(end.on_shm, direction) for end, direction in zip(ends, directions)])
+            if min(map(max, zip(*runs))) > beyond:
+                return
+        pytest.fail(f"the bytes {directions} on shared memory in each run were only {runs}")
     return check

@@ -9,8 +9,8 @@ from workloads.pages import page
 from workloads.traffic import Traffic
 
 SMALL, LARGE = 1000, 1_000_003
-loads = pytest.mark.parametrize("size, connections, requests", [
-    (SMALL, 6, 18_000), (LARGE, 2, 200), pytest.param(SMALL, 100, 200_000, marks=pytest.mark.full)])
+loads = pytest.mark.parametrize("connections, requests", [(6, 18_000), pytest.param(100, 200_000, marks=pytest.mark.full)])
+ways_to_send = pytest.mark.parametrize("sendfile", [False, True], ids=["writev", "sendfile"])
 
 
 def fetch(runner, url, size, connections, requests):
@@ -19,19 +19,36 @@ def fetch(runner, url, size, connections, requests):
 
 
 @loads
-@pytest.mark.parametrize("sendfile", [False, True], ids=["writev", "sendfile"])
-def test_server(runner, on_its_path, sendfile, size, connections, requests):
+@ways_to_send
+def test_small_pages(runner, on_its_path, sendfile, connections, requests):
     with nginx.server(runner, sendfile) as server:
-        on_its_path(fetch, runner, nginx.URL, size, connections, requests)
+        on_its_path(fetch, runner, nginx.URL, SMALL, connections, requests)
+        assert "[alert]" not in server.output()
+
+
+@ways_to_send
+def test_large_pages(runner, partly_on_shm, sendfile):
+    with nginx.server(runner, sendfile) as server:
+        partly_on_shm(lambda client: fetch(client, nginx.URL, LARGE, 2, 200), "received")
         assert "[alert]" not in server.output()
 
 
 @loads
-def test_proxy(runner, on_its_path, size, connections, requests):
+def test_small_pages_by_proxy(runner, on_its_path, connections, requests):
     # The count is that of one of the two hops, so neither can have stayed on TCP.
     with nginx.server(runner) as origin, nginx.proxy(runner) as proxy:
-        on_its_path(fetch, runner, nginx.PROXY_URL, size, connections, requests)
+        on_its_path(fetch, runner, nginx.PROXY_URL, SMALL, connections, requests)
         assert "[alert]" not in origin.output() + proxy.output()
+
+
+def test_large_pages_by_proxy(runner, partly_on_shm):
+    def fetch_by_proxy(first_hop, last_hop):
+        with nginx.server(first_hop) as origin, nginx.proxy(runner) as proxy:
+            traffic = fetch(last_hop, nginx.PROXY_URL, LARGE, 2, 200)
+            assert "[alert]" not in origin.output() + proxy.output()
+        return traffic
+
+    partly_on_shm(fetch_by_proxy, "sent", "received")
 
 
 @pytest.mark.parametrize("reloads", [2, pytest.param(20, marks=pytest.mark.full)])
@@ -63,16 +80,19 @@ def test_tls_requests(runner, on_its_path):
         assert "[alert]" not in server.output()
 
 
-def test_tls_download_with_curl(runner, on_its_path):
-    host = runner.host
-    path = page(host, 80 << 20)
+def test_tls_download_with_curl(runner, partly_on_shm):
+    """Small pages come first on the same connection, so that the download begins on shared memory."""
+    host, requests = runner.host, 3000
+    small, large = page(host, SMALL), page(host, 40 << 20)
+    expected = small.read_bytes() * requests + large.read_bytes()
 
-    def download():
-        runner.run("curl", "--silent", "--show-error", "--fail", "--cacert", nginx.certificate(host),
-                   "--output", "download", f"{nginx.TLS_URL}/{path.name}")
-        return Traffic(1, 0, path.stat().st_size)
+    def download(client):
+        client.run("sh", "-c", 'exec "$@" >download', "sh", "curl", "--silent", "--show-error", "--fail", "--cacert",
+                   nginx.certificate(host), f"{nginx.TLS_URL}/{small.name}?[1-{requests}]",
+                   f"{nginx.TLS_URL}/{large.name}")
+        is_same = (host.folder / "download").read_bytes() == expected
+        assert is_same
+        return Traffic(requests + 1, 0, len(expected))
 
     with nginx.tls_server(runner):
-        on_its_path(download)
-    is_same = (host.folder / "download").read_bytes() == path.read_bytes()
-    assert is_same
+        partly_on_shm(download, "received", beyond=requests * SMALL // 2)

@@ -27,16 +27,20 @@ def test_transactions_keep_the_books_balanced(runner, on_its_path):
     assert sums == [sums[0]] * 4
 
 
-def test_copy_in_and_out(runner, on_its_path):
+def test_copy_in_and_out(runner, partly_on_shm):
+    """Small queries come before each copy on the same connection, so that it begins on shared memory."""
+    host, queries, word = runner.host, 3000, "w" * 100
     text = "".join(f"{number}\t{hashlib.sha256(bytes(number % 97)).hexdigest() * 24}\n" for number in range(30_000))
-    runner.host.write("rows", text)
+    host.write("rows", text)
+    host.write("queries", f"select '{word}';\n" * queries)
 
-    def copy():
-        postgresql.psql(runner, "create temporary table rows (number int, digest text)", r"\copy rows from rows",
-                        r"\copy rows to copied")
+    def copy(client):
+        output = postgresql.psql(client, "create temporary table rows (number int, digest text)", r"\i queries",
+                                 r"\copy rows from rows", r"\i queries", r"\copy rows to copied")
+        assert output.count(word) == 2 * queries
+        is_same = sorted((host.folder / "copied").read_text().splitlines()) == sorted(text.splitlines())
+        assert is_same
         return Traffic(1, 0, 2 * len(text))
 
     with postgresql.server(runner):
-        on_its_path(copy)
-    is_same = sorted((runner.host.folder / "copied").read_text().splitlines()) == sorted(text.splitlines())
-    assert is_same
+        partly_on_shm(copy, "sent", beyond=queries * len(word))

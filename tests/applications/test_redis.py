@@ -32,17 +32,22 @@ def test_io_threads(runner, on_its_path):
         assert count_of(runner.host) == 16_000
 
 
-def test_a_large_value_comes_back_whole(runner, on_its_path):
+def test_a_large_value_comes_back_whole(runner, partly_on_shm):
+    """Small requests come first on the same connection, so that the value begins on shared memory."""
+    host, echoes, word = runner.host, 3000, "w" * 100
     value, repeats = random.Random(1).randbytes(1 << 19).hex(), 64
-    script = runner.host.write("commands", f"set large {value}\n" + "get large\n" * repeats)
+    small = f"echo {word}\n" * echoes
+    script = host.write("commands", f"{small}set large {value}\n{small}" + "get large\n" * repeats)
 
-    def store_and_fetch():
-        output = runner.run("sh", "-c", f"exec redis-cli -h {LOOPBACK} -p {redis.PORT} < {script}")
-        assert [line == value for line in output.split()] == [False] + [True] * repeats
+    def store_and_fetch(client):
+        client.run("sh", "-c", f"exec redis-cli -h {LOOPBACK} -p {redis.PORT} <{script} >answers")
+        answers = (host.folder / "answers").read_text().split()
+        is_same = answers == [word] * echoes + ["OK"] + [word] * echoes + [value] * repeats
+        assert is_same
         return Traffic(repeats, 0, repeats * len(value))
 
     with redis.server(runner):
-        on_its_path(store_and_fetch)
+        partly_on_shm(store_and_fetch, "received", beyond=echoes * len(word))
 
 
 @pytest.mark.parametrize("saves", [3, pytest.param(30, marks=pytest.mark.full)])
