@@ -9,7 +9,8 @@ from workloads.pages import page
 from workloads.traffic import Traffic
 
 SMALL, LARGE = 1000, 1_000_003
-loads = pytest.mark.parametrize("connections, requests", [(6, 18_000), pytest.param(100, 200_000, marks=pytest.mark.full)])
+loads = pytest.mark.parametrize("connections, requests", [
+    (6, 18_000), pytest.param(100, 200_000, marks=pytest.mark.full)])
 ways_to_send = pytest.mark.parametrize("sendfile", [False, True], ids=["writev", "sendfile"])
 
 
