@@ -28,7 +28,7 @@ SWITCH(POLL)      /* the reader sleeps in poll, not on the futex */
 SWITCH(HAND_OVER) /* the reader may pass the socket to a foreign reader, and the two then take turns */
 SWITCH(FORK)      /* a second process holds the sender's socket, and goes on if the first is killed */
 SWITCH(UNREAD)    /* the sender may be killed with bytes of the other direction unread, which TCP answers by a reset */
-SWITCH(SHUTDOWN)  /* the reader may prepare to shut both directions down, and read on; not with HAND_OVER */
+SWITCH(SHUTDOWN)  /* the reader may shut both directions down, and read on; not with HAND_OVER */
 SWITCH(UNCOUNTED) /* the first byte may go round the sender's library */
 
 /* Opening */
@@ -54,6 +54,8 @@ SWITCH(NO_SWAP_AT_CLAIM)
 SWITCH(NO_PLACE_BEFORE_CLAIM)
 SWITCH(NO_RESUMING_FROM_COUNT)
 SWITCH(NO_KEEPING_OF_RING)
+SWITCH(NO_SEAL_BEFORE_KEEPING)
+SWITCH(NO_REFUSING_OF_COPIES)
 SWITCH(NO_LINGER_DURING_REPLAY)
 SWITCH(NO_LINGER_RESTORED)
 SWITCH(NO_RESTORING_UNLESS_OPEN)
@@ -119,6 +121,7 @@ bool refused, has_tried;
 
 /* Shared by the reader's holders. */
 bool wants_to_leave, reader_left, in_recv, input_done, session_ended, handed_over, error_kept;
+bool is_shut, refuses_copies;
 byte served, dropped;
 #define owed (served - dropped)
 
@@ -224,7 +227,7 @@ inline replay()
 	do
 	:: d_step {
 		claimed && next < written ->
-		check(false_reset, !kept); /* the reader's kernel would answer these bytes with a reset */
+		check(false_reset, !is_shut || refuses_copies); /* the reader's kernel would answer these bytes with a reset */
 		check(wrong_byte, ring[next % RING] == opened_at + next + 1); /* or the walk would meet a false header */
 		queue(ring[next % RING]);
 		next++
@@ -570,6 +573,20 @@ active proctype reader() provided (!reader_gone)
 	od
 }
 
+/* Before or after leaving. Only the replay's effect on a shut socket is modelled, so the reader goes on as if the kernel
+ * still delivered. The filter is for a claim that came first, while the sender may have more to queue. */
+inline shut_down()
+{
+	d_step { SHUTDOWN && optional && open && !is_shut -> closed = true; wants_to_leave = true }
+	sealed = sealed || !NO_SEAL_BEFORE_KEEPING;
+	kept = !claimed && place < written;
+	d_step {
+		refuses_copies = claimed && !NO_REFUSING_OF_COPIES &&
+			(served > delivered - opened_at || (place < written && linger_noted));
+		is_shut = true
+	}
+}
+
 #define may_consent (!closed && (!in_recv || NO_WAIT_FOR_RECEIVES))
 
 /* Also stands for any other thread or signal handler that consents. */
@@ -579,10 +596,11 @@ active proctype reader_service() provided (!reader_gone)
 
 	do
 	:: d_step { optional && !consents && may_consent -> consents = true; place = taken }
-	:: d_step { SHUTDOWN && optional && open && !claimed && !wants_to_leave -> kept = true; wants_to_leave = true }
+	:: shut_down()
 	:: leave_as_reader();
 		break
-	od
+	od;
+	shut_down()
 }
 
 /* ---- The world ---- */

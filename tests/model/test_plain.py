@@ -35,6 +35,8 @@ BROKEN = {
     "NO_PLACE_BEFORE_CLAIM FORK": "wrong_byte",
     "NO_RESUMING_FROM_COUNT FORK": "wrong_byte",
     "NO_KEEPING_OF_RING SHUTDOWN": "false_reset",
+    "NO_SEAL_BEFORE_KEEPING SHUTDOWN": "false_reset",
+    "NO_REFUSING_OF_COPIES SHUTDOWN": "false_reset",
     "NO_LINGER_DURING_REPLAY": "false_end",
     "NO_LINGER_RESTORED": "false_reset",
     "NO_RESTORING_UNLESS_OPEN FORK": "false_reset",

@@ -93,15 +93,40 @@ void end_bar_serving(struct tcp_end *end, int fd, enum holdup why)
 		stop_moving(end, fd, false, NULL);
 }
 
-void end_bar(struct tcp_end *end, int fd, enum holdup why)
+static void hand_over(struct tcp_end *end, int fd, enum holdup why, uint64_t give_up_at)
 {
 	const struct timespec nap = { .tv_nsec = 50 * MICROSECOND };
 	uint64_t deadline = 0;
 	end_set_bar(end, why);
 	/* A new program takes longer to start than a replay does. */
 	while ((end->is_engaged || *end_error(end)) &&
-	       !stop_moving(end, fd, true, why == BAR_INHERITED ? NULL : &deadline))
+	       !stop_moving(end, fd, true, why == BAR_INHERITED ? NULL : &deadline) && clock_now() < give_up_at)
 		sys(SYS_nanosleep, &nap);
+}
+
+void end_bar_for_events(struct tcp_end *end, int fd, enum holdup why)
+{
+	hand_over(end, fd, why, deadline_after(COPIES_PATIENCE));
+}
+
+void end_bar(struct tcp_end *end, int fd, enum holdup why)
+{
+	if (why == BAR_EPOLL)
+		end_bar_for_events(end, fd, why);
+	else
+		hand_over(end, fd, why, NEVER);
+}
+
+/* Reads still come through us. But once the socket is dead, the kernel must have the ending that the send is to meet.
+ */
+void end_bar_for_send(struct tcp_end *end, int fd)
+{
+	end_bar_serving(end, fd, BAR_UNUSUAL_CALL);
+	struct session *session = session_hold(end);
+	bool is_living = session && !session->shared->is_dead;
+	session_release(session);
+	if (!is_living)
+		end_bar(end, fd, BAR_UNUSUAL_CALL);
 }
 
 void end_bar_entirely(struct tcp_end *end, int fd, enum holdup why)
@@ -189,6 +214,7 @@ void end_forget_descriptor(struct tcp_end *end, int fd)
 {
 	struct section section;
 	bool is_last = --end->tracked.descriptors == 0;
+	end->closed_by = thread_id();
 	interests_disown(end, fd);
 	section_enter(&section);
 	if (!is_last && end->session && end->session->fd == fd) {

@@ -105,6 +105,11 @@ enum { SESSIONS_FD = -1 };
  * is left in the ring. The second is for readers that do not: it hands that over to the kernel. Not in a section. */
 void end_bar_serving(struct tcp_end *end, int fd, enum holdup why);
 void end_bar(struct tcp_end *end, int fd, enum holdup why);
+/* The same where only the kernel's events go round us. Owed copies then cause a spare event at worst, so this waits
+ * only briefly for them. end_bar does so too for BAR_EPOLL. */
+void end_bar_for_events(struct tcp_end *end, int fd, enum holdup why);
+/* The same for a send that only the kernel can make. It never waits for the peer. */
+void end_bar_for_send(struct tcp_end *end, int fd);
 /* The same for an option that changes what reads give, so that even ours must wait for the kernel to have the bytes. */
 void end_bar_entirely(struct tcp_end *end, int fd, enum holdup why);
 /* The same for a caller that sees to the session itself, or knows that there is none. */

@@ -90,10 +90,11 @@ static int get_linger(struct tcp_end *end, int fd, void *value, socklen_t *size)
 	struct section section;
 	struct session_access access;
 	section_enter(&section);
-	if (end->session)
-		session_lock(&access, end->session, fd);
+	struct session *session = end->session;
+	if (session)
+		session_lock(&access, session, fd);
 	int result = sys(SYS_getsockopt, fd, SOL_SOCKET, SO_LINGER, value, size);
-	if (end->session) {
+	if (session) {
 		if (result == 0 && access.shared->hides_linger)
 			memcpy(value, &access.shared->linger, min_size(*size, sizeof(struct linger)));
 		session_unlock(&access);
@@ -215,7 +216,7 @@ int shunt_plain_ioctl(int fd, unsigned long request, void *argument)
 	else if (request == FIONBIO)
 		result = pass_on_modes(end, fd, sys(SYS_ioctl, fd, request, argument));
 	else if (request == FIOASYNC && argument && *(const int *)argument)
-		end_bar(end, fd, BAR_ASYNCHRONOUS);
+		end_bar_for_events(end, fd, BAR_ASYNCHRONOUS);
 	end_release(end);
 	return result;
 }
@@ -226,7 +227,7 @@ HOT int shunt_plain_set_flags(int fd, int flags)
 	if (!end)
 		return NOT_OURS;
 	if (flags & O_ASYNC)
-		end_bar(end, fd, BAR_ASYNCHRONOUS);
+		end_bar_for_events(end, fd, BAR_ASYNCHRONOUS);
 	int result = pass_on_modes(end, fd, sys(SYS_fcntl, fd, F_SETFL, flags));
 	end_release(end);
 	return result;

@@ -241,6 +241,8 @@ static ssize_t by_ring(struct dispatch *dispatch, struct session *session)
 	dispatch->has_more = count != 0;
 	if (likely(count >= 0))
 		return (ssize_t)total;
+	if (!total && !transfer->done) /* so there is nothing to keep whole */
+		end_mid_write(dispatch);
 	if (count == -EIO) {
 		end_bar_serving(transfer->end, transfer->fd, BAR_SPLICE);
 	} else {
@@ -321,7 +323,7 @@ static HOT HAS_UNWIND ssize_t send_by(int number, int fd, const struct msghdr *m
 	unwind_begin(&unwind, transfer_finish, transfer);
 	pthread_testcancel();
 	if (unlikely((flags & ~PLAIN_FLAGS) || (message && message->msg_controllen)))
-		end_bar(transfer->end, fd, BAR_UNUSUAL_CALL);
+		end_bar_for_send(transfer->end, fd);
 	else if (likely(message && transfer_describe(transfer, message, flags) && transfer->cursor.left > 0))
 		result = dispatch_all(&dispatch);
 	else if (message && transfer->cursor.left == 0 && message->msg_iovlen <= IOV_MAX &&

@@ -8,7 +8,7 @@
 #include "base/iov.h"
 
 /* <linux/tcp.h> lacks the states, and <netinet/tcp.h> lacks the counters. */
-enum { STATE_ESTABLISHED = 1, STATE_CLOSED = 7, STATE_CLOSE_WAIT };
+enum { STATE_ESTABLISHED = 1, STATE_CLOSED = 7, STATE_CLOSE_WAIT, STATE_LAST_ACK, STATE_CLOSING = 11 };
 enum {
 	OPTION_BUFFER_LOCK = 72, /* SO_BUF_LOCK, from Linux 5.14: setting a buffer's size ends its tuning */
 	AMPLE_BUFFER = 1 * MIB,
@@ -80,8 +80,13 @@ int tcp_read_input(int fd, struct tcp_input *out)
 {
 	struct tcp_info info = { 0 };
 	int queued = 0, error = read_queue(fd, SIOCINQ, &info, &queued);
-	*out = (struct tcp_input){ info.tcpi_bytes_received, (size_t)queued, info.tcpi_state == STATE_ESTABLISHED,
-		                   info.tcpi_state == STATE_CLOSED };
+	const int state = info.tcpi_state;
+	*out = (struct tcp_input){ .arrived = info.tcpi_bytes_received,
+		                   .queued = (size_t)queued,
+		                   .is_established = state == STATE_ESTABLISHED,
+		                   .is_dead = state == STATE_CLOSED,
+		                   .has_ended = state == STATE_CLOSED || state == STATE_CLOSE_WAIT ||
+		                                state == STATE_LAST_ACK || state == STATE_CLOSING };
 	return error;
 }
 
@@ -93,9 +98,12 @@ size_t tcp_drop_input(int fd, size_t count)
 
 void tcp_refuse_input(int fd)
 {
-	enum { DATA_OFFSET_BYTE = 12 };
+	enum { DATA_OFFSET_BYTE = 12, FLAGS_BYTE = 13, FLAG_FIN = 1 };
 	/* A TCP socket's filter sees a segment from its header on, and says how much of it to keep. */
 	struct sock_filter steps[] = {
+		BPF_STMT(BPF_LD | BPF_B | BPF_ABS, FLAGS_BYTE),
+		BPF_JUMP(BPF_JMP | BPF_JSET | BPF_K, FLAG_FIN, 0, 1),
+		BPF_STMT(BPF_RET | BPF_K, 0), /* a FIN beyond the missing bytes would draw the reset too */
 		BPF_STMT(BPF_LD | BPF_B | BPF_ABS, DATA_OFFSET_BYTE),
 		BPF_STMT(BPF_ALU | BPF_RSH | BPF_K, 4),
 		BPF_STMT(BPF_ALU | BPF_LSH | BPF_K, 2),
@@ -103,6 +111,11 @@ void tcp_refuse_input(int fd)
 	};
 	const struct sock_fprog filter = { COUNT_OF(steps), steps };
 	sys(SYS_setsockopt, fd, SOL_SOCKET, SO_ATTACH_FILTER, &filter, sizeof filter);
+}
+
+void tcp_admit_input(int fd)
+{
+	sys_set_int_option(fd, SOL_SOCKET, SO_DETACH_FILTER, 0);
 }
 
 bool tcp_could_queue(int fd, int probe_fd, size_t bytes, uint32_t segment_size)
@@ -141,7 +154,7 @@ static int make_room(struct tcp_queueing *queueing)
 	return 0;
 }
 
-int tcp_queue(struct tcp_queueing *queueing, const struct iovec *pieces, size_t count, size_t skip)
+int tcp_queue(struct tcp_queueing *queueing, const struct iovec *pieces, size_t count, size_t skip, int flags)
 {
 	struct iov_cursor cursor;
 	iov_of_vector(&cursor, pieces, count);
@@ -150,7 +163,7 @@ int tcp_queue(struct tcp_queueing *queueing, const struct iovec *pieces, size_t 
 		struct iovec rest[PIECES];
 		size_t bytes = cursor.left;
 		struct msghdr message = { .msg_iov = rest, .msg_iovlen = iov_describe(&cursor, rest, PIECES, &bytes) };
-		ssize_t sent = sys_size(SYS_sendmsg, queueing->fd, &message, MSG_DONTWAIT | MSG_NOSIGNAL | MSG_MORE);
+		ssize_t sent = sys_size(SYS_sendmsg, queueing->fd, &message, MSG_DONTWAIT | MSG_NOSIGNAL | flags);
 		if (sent == -EAGAIN || sent == -ENOMEM)
 			sent = make_room(queueing);
 		if (sent < 0)
@@ -257,7 +270,7 @@ static int accept_from(int listener, int fd, uint64_t deadline)
 static int fill(int fd, int from, const void *bytes, size_t size, uint64_t deadline)
 {
 	struct tcp_queueing queueing = { .fd = from };
-	int error = tcp_queue(&queueing, &(struct iovec){ (void *)bytes, size }, 1, 0), queued = 0;
+	int error = tcp_queue(&queueing, &(struct iovec){ (void *)bytes, size }, 1, 0, 0), queued = 0;
 	tcp_finish_queueing(&queueing);
 	while (!error && (error = sys(SYS_ioctl, fd, SIOCINQ, &queued)) == 0 && (size_t)queued < size) {
 		if (clock_now() >= deadline)

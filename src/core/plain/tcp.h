@@ -22,15 +22,18 @@ struct tcp_input {
 	uint64_t arrived; /* whether read or not; a FIN counts as one */
 	size_t queued;    /* of those, the unread ones */
 	bool is_established;
-	bool is_dead; /* reset, or closed at both ends: nothing more can arrive */
+	bool is_dead;   /* reset, or closed at both ends */
+	bool has_ended; /* that, or the peer's FIN has come: nothing more can arrive */
 };
 
 int tcp_read_output(int fd, bool was_accepted, struct tcp_output *out);
 int tcp_read_input(int fd, struct tcp_input *out);
 /* Discards up to `count` unread bytes, of which there must be some. Returns how many went. */
 size_t tcp_drop_input(int fd, size_t count);
-/* Has the socket cut every later segment down to its header, so that its bytes cannot make a closed socket reset. */
+/* Has the socket cut every later segment down to its header, and drop any FIN, so that neither can make it reset once
+ * it is closed or shut both ways. */
 void tcp_refuse_input(int fd);
+void tcp_admit_input(int fd);
 
 /* Whether tcp_queue could take that many bytes. `probe_fd` is any socket whose buffer may be changed. */
 bool tcp_could_queue(int fd, int probe_fd, size_t bytes, uint32_t segment_size);
@@ -44,8 +47,8 @@ struct tcp_queueing {
 	int buffer, buffer_lock, low_water;
 	uint64_t give_up_at;
 };
-/* -ENOBUFS if the kernel has no memory for them. */
-int tcp_queue(struct tcp_queueing *queueing, const struct iovec *pieces, size_t count, size_t skip);
+/* `flags` may be MSG_MORE. -ENOBUFS if the kernel has no memory for them. */
+int tcp_queue(struct tcp_queueing *queueing, const struct iovec *pieces, size_t count, size_t skip, int flags);
 /* Sends what a cork or Nagle's rule is holding back, and restores the limits. */
 void tcp_finish_queueing(const struct tcp_queueing *queueing);
 

@@ -20,7 +20,11 @@ ALWAYS_INLINE bool transfer_describe(struct transfer *transfer, const struct msg
 	else if (!iov_of_vector(&transfer->cursor, vector, message->msg_iovlen))
 		return false;
 	if (iov_lacks_buffer(vector, message->msg_iovlen) && (transfer->is_sending || !(flags & MSG_TRUNC))) {
-		end_bar(transfer->end, transfer->fd, BAR_UNUSUAL_CALL); /* so that the kernel says EFAULT */
+		/* So that the kernel says EFAULT. */
+		if (transfer->is_sending)
+			end_bar_for_send(transfer->end, transfer->fd);
+		else
+			end_bar(transfer->end, transfer->fd, BAR_UNUSUAL_CALL);
 		return false;
 	}
 	return true;
@@ -194,6 +198,9 @@ static int await_socket(struct transfer *transfer)
 {
 	struct pollfd one = { .fd = transfer->fd, .events = transfer->is_sending ? POLLOUT : POLLIN };
 	struct timespec left;
+	uint32_t me = thread_id();
+	/* TCP lets other writers in while one waits for room, and this one may be cancelled here. */
+	atomic_compare_exchange_strong(&transfer->end->mid_write, &me, 0);
 	int result = sys_wait_since(transfer->since, false, SYS_ppoll, &one, 1,
 	                            timespec_or_null(time_until(transfer->deadline), &left));
 	return result > 0 ? STEP_AGAIN : result == 0 ? -EAGAIN : result;

@@ -450,8 +450,9 @@ bool plain_ring_has_grown(const struct plain_ring *ring, uint64_t *seen_to)
 
 size_t plain_ring_unread(const struct plain_ring *ring)
 {
-	struct ring_place place = plain_ring_place(ring);
-	return pass_all(ring, &place);
+	uint64_t cursor = load_cursor(ring);
+	struct ring_place place = place_in(cursor);
+	return cursor & RING_OPEN ? pass_all(ring, &place) : 0;
 }
 
 uint32_t plain_ring_ask_for_data(struct plain_ring *ring, uint32_t request)

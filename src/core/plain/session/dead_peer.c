@@ -53,15 +53,36 @@ bool session_takes_last_write(struct session *session, int fd)
 	return takes;
 }
 
+/* Bytes that only a full window holds back do not count, for TCP would not have delivered them yet either. The sender
+ * withdraws its zero linger once it has queued them all. */
+static bool replay_is_under_way(const struct session_access *access)
+{
+	return session_is_owed_copies(access->shared) ||
+	       (access->in_ring > 0 && (access->ring_state & RING_CLAIMED) && !access->shared->is_dead &&
+	        (access->in_kernel == 0 || plain_ring_has_zero_linger(&access->session->rings.in)));
+}
+
+/* A socket that is shut both ways answers any bytes with a reset, so none may be replayed to it. Returns whether it is
+ * too late to tell the sender so, and a filter now strips them. */
+static bool ward_off_replay(struct session_access *access)
+{
+	struct plain_ring *in = &access->session->rings.in;
+	if (access->session->is_over || access->shared->input_is_done || access->shared->refuses_copies)
+		return false;
+	if (plain_ring_close(in) && plain_ring_has_record(in))
+		plain_ring_keep(in);
+	if (session_await_replay(access, replay_is_under_way))
+		return false;
+	tcp_refuse_input(access->fd);
+	return true;
+}
+
 static int shut_down(struct session_access *access, int how)
 {
 	struct session_shared *shared = access->shared;
 	bool reads_no_more = shared->has_shut_reading || how != SHUT_WR;
 	bool writes_no_more = shared->has_shut_writing || how != SHUT_RD;
-	/* A socket that is shut both ways answers any bytes with a reset, so none may be replayed. */
-	if (reads_no_more && writes_no_more && !access->session->is_over && !shared->input_is_done &&
-	    plain_ring_close(&access->session->rings.in) && plain_ring_has_record(&access->session->rings.in))
-		plain_ring_keep(&access->session->rings.in);
+	bool has_filter = reads_no_more && writes_no_more && ward_off_replay(access);
 	bool is_going_on = session_settle(access);
 	int result = shared->feigns_fin ? -ENOTCONN : sys(SYS_shutdown, access->fd, how);
 	if (result == -ENOTCONN && is_going_on && session_settle(access) && shared->feigns_fin) {
@@ -72,6 +93,8 @@ static int shut_down(struct session_access *access, int how)
 		shared->has_shut_reading = reads_no_more;
 		shared->has_shut_writing = writes_no_more;
 	}
+	/* Only now, since until the shutdown a copy that had just passed the filter could still be queued. */
+	shared->refuses_copies |= has_filter;
 	return result;
 }
 

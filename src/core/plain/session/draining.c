@@ -37,11 +37,18 @@ static int skip_arrived(struct session_access *access, const struct tcp_input *i
 	return 0;
 }
 
+static bool copies_can_come(const struct session_access *access, const struct tcp_input *input)
+{
+	return !input->has_ended && !access->shared->refuses_copies;
+}
+
 /* Returns a reason to break the connection, or none. */
 static enum holdup follow_replay(struct session_access *access, struct tcp_input *input)
 {
 	/* Looked at after the kernel, since a sender claims the ring before it sends anything more over TCP. */
 	access->ring_state = plain_ring_state(&access->session->rings.in);
+	if (!(access->ring_state & RING_CLAIMED) && session_is_owed_copies(access->shared))
+		return BAR_DAMAGED; /* a claim is never taken back */
 	if (!(access->ring_state & RING_CLAIMED))
 		return (access->ring_state & (RING_OPEN | RING_KEPT)) == RING_OPEN && input->queued ? BAR_BYPASSED
 		                                                                                    : HOLDUP_NONE;
@@ -51,7 +58,7 @@ static enum holdup follow_replay(struct session_access *access, struct tcp_input
 	/* A dead socket's count is final, and is lost if a refill fails. */
 	if (!access->shared->is_dead && skip_arrived(access, input) != 0)
 		return BAR_DAMAGED;
-	if (input->is_dead) /* so no more copies can come */
+	if (!copies_can_come(access, input))
 		access->shared->tcp_passed = access->shared->ring_passed;
 	access->in_kernel = input->queued;
 	return HOLDUP_NONE;
@@ -76,7 +83,8 @@ bool session_update_input(struct session_access *access)
 		return true;
 	}
 	/* Reading a claimed ring leaves copies in the socket, which a foreign reader would take for new bytes. */
-	bool must_wait = shared->is_handed_over && (access->ring_state & RING_CLAIMED) && !input.is_dead;
+	bool must_wait =
+		shared->is_handed_over && (access->ring_state & RING_CLAIMED) && copies_can_come(access, &input);
 	access->in_ring = must_wait ? 0 : unread;
 	shared->input_is_done = unread == 0 && !session_is_owed_copies(shared);
 	return input.is_dead;

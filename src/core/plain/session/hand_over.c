@@ -36,6 +36,8 @@ static void refill(struct session_access *access)
 	bool resets = shared->is_dead && !shared->hides_reset;
 	bool owes_error = *end_error(end) == (resets ? -ECONNRESET : -EPIPE) ||
 	                  (resets && (sys_poll_now(access->fd, 0) & POLLERR));
+	if (shared->refuses_copies)
+		tcp_admit_input(access->fd);
 	int error = is_whole ? tcp_refill(access->fd, &end->peer, bytes, size, resets, &was_emptied) : -ENOMEM;
 	scratch_give(bytes);
 	shared->is_dead = true;
@@ -51,7 +53,8 @@ static void refill(struct session_access *access)
 		sys_take_socket_error(access->fd);
 	*end_error(end) = 0;
 	shared->feigns_fin = false;
-	shared->was_refilled = shared->input_is_done = true;
+	shared->was_refilled = true;
+	shared->input_is_done = true;
 }
 
 /* The new reader may have been told already that bytes are there, so a sender that is running gets a moment to replay
@@ -77,8 +80,8 @@ bool session_hand_over(struct session *session, int fd, uint64_t *deadline)
 	bool is_going_on = session_settle(&access);
 	if (access.fd < 0) /* a vfork child's number for something else */
 		shared->is_handed_over = was_handed_over;
-	if (is_going_on &&
-	    (shared->feigns_fin || (access.in_ring && (shared->is_dead || (access.ring_state & RING_KEPT))))) {
+	bool gets_no_replay = shared->is_dead || shared->refuses_copies || (access.ring_state & RING_KEPT);
+	if (is_going_on && (shared->feigns_fin || (access.in_ring && gets_no_replay))) {
 		refill(&access);
 		is_going_on = session_settle(&access);
 	}

@@ -5,15 +5,12 @@
 #include "core/plain/tcp.h"
 #include "setup/peer_socket.h"
 
-/* For a sender that has claimed its ring and is about to send. Only one that is not running takes so long. */
-#define COPIES_PATIENCE (5 * MILLISECOND)
-
 /* Brings this process's calls into line with a session that some holder has left. */
 static void follow(struct session *session)
 {
 	struct tcp_end *end = session->end;
+	session->must_settle = true; /* first: paired with note_if_fast */
 	session->is_fast = false;
-	session->must_settle = true;
 	end->sending = WAY_KERNEL;
 	if (session->is_over || session->shared->input_is_done)
 		end->receiving = WAY_KERNEL;
@@ -35,9 +32,11 @@ void session_break(struct session_access *access, enum holdup why)
 	plain_ring_close(&access->session->rings.out);
 	session_show_linger(access); /* or the peer would hide this reset */
 	tcp_reset(access->fd);
-	end->hides_reset = shared->hides_reset = shared->feigns_fin = false;
+	shared->feigns_fin = false;
+	end->hides_reset = shared->hides_reset = false;
 	shared->tcp_passed = shared->ring_passed;
-	shared->has_replayed = shared->input_is_done = shared->is_dead = true;
+	shared->has_replayed = shared->is_dead = true;
+	shared->input_is_done = true;
 	access->in_kernel = access->in_ring = 0;
 }
 
@@ -62,18 +61,34 @@ static bool needs_nothing_more(const struct session *session)
 	       (shared->is_dead || !plain_ring_has_zero_linger(&session->rings.in));
 }
 
+/* Whether the number has changed its meaning without our knowing. Otherwise another thread has closed it during this
+ * call, and has seen to the session. */
+static bool was_closed_unseen(const struct session *session, int fd)
+{
+	const struct tcp_end *end = session->end;
+	return fd == session->fd || (fd >= 0 && (fd == end->stand_in || tracked_peek(fd) == &end->tracked));
+}
+
+/* Prefers the session's own descriptor, since any other can be closed and used again while we hold the lock. */
+static bool find_socket(struct session_access *access)
+{
+	struct session *session = access->session;
+	if (socket_cookie(access->fd) != session->end->cookie) {
+		if (was_closed_unseen(session, access->fd) && !process_is_borrowed())
+			lose_socket(session);
+		access->fd = -1;
+	} else if (access->fd != session->fd && socket_cookie(session->fd) == session->end->cookie) {
+		access->fd = session->fd;
+	}
+	return access->fd >= 0;
+}
+
 bool session_settle(struct session_access *access)
 {
 	struct session *session = access->session;
 	struct session_shared *shared = access->shared;
-	if (session->is_over)
+	if (session->is_over || !find_socket(access))
 		return false;
-	if (socket_cookie(access->fd) != session->end->cookie) {
-		if (!process_is_borrowed())
-			lose_socket(session);
-		access->fd = -1;
-		return false;
-	}
 	if (!shared->has_replayed)
 		session_replay(access);
 	if (session_update_input(access) || shared->is_dead)
@@ -126,21 +141,29 @@ void session_leave(struct session *session, int fd)
 	session_tidy(session);
 }
 
+bool session_await_replay(struct session_access *access, bool (*is_awaited)(const struct session_access *access))
+{
+	uint64_t deadline = deadline_after(COPIES_PATIENCE);
+	for (unsigned round = 0; session_settle(access) && is_awaited(access); round++) {
+		if (clock_now() >= deadline)
+			return false;
+		spin_stand_back(round * 16);
+	}
+	return true;
+}
+
+static bool is_owed_copies(const struct session_access *access)
+{
+	return session_is_owed_copies(access->shared);
+}
+
 /* Copies that arrive at a closed socket draw a reset, which would discard our own bytes that are still in its queue. */
 static void await_copies(struct session_access *access, bool is_final)
 {
-	uint64_t deadline = deadline_after(COPIES_PATIENCE);
-	for (unsigned round = 0; session_settle(access) && session_is_owed_copies(access->shared); round++) {
-		if (clock_now() < deadline) {
-			spin_stand_back(round * 16);
-			continue;
-		}
-		if (is_final && !access->shared->is_handed_over &&
-		    !holders_include_others(&access->session->end->tracked)) {
-			tcp_refuse_input(access->fd);
-			session_settle(access);
-		}
-		return;
+	if (!session_await_replay(access, is_owed_copies) && is_final && !access->shared->is_handed_over &&
+	    !holders_include_others(&access->session->end->tracked)) {
+		tcp_refuse_input(access->fd);
+		session_settle(access);
 	}
 }
 

@@ -29,9 +29,13 @@ static bool has_reader_caught_up(const struct session *session)
 
 static void note_if_fast(struct session *session)
 {
-	if (!session->is_fast && session->is_open && session->has_consented &&
-	    plain_ring_state(&session->rings.in) == RING_LIVE)
-		session->is_fast = true; /* which does no harm after leaving, since both rings are then closed */
+	if (session->is_fast || !session->is_open || !session->has_consented ||
+	    plain_ring_state(&session->rings.in) != RING_LIVE)
+		return;
+	/* Paired with a thread that is leaving, in follow: it clears this store, or we see its own. */
+	session->is_fast = true;
+	if (session->must_settle)
+		session->is_fast = false;
 }
 
 bool session_can_advance(struct session *session, bool is_sending)

@@ -19,7 +19,9 @@ static int queue_unread(struct session_access *access, struct tcp_queueing *queu
 		if (count < 0 || passed > PLAIN_RING_SIZE)
 			return -EPROTO;
 		iov_of_vector(&all, pieces, (size_t)count);
-		error = tcp_queue(queueing, pieces, (size_t)count, skip - min_size(skip, passed));
+		/* The last call holds nothing back, since this thread may be stopped or preempted as it returns. */
+		error = tcp_queue(queueing, pieces, (size_t)count, skip - min_size(skip, passed),
+		                  count == PIECES ? MSG_MORE : 0);
 	}
 	return error;
 }

@@ -27,6 +27,9 @@ enum { EVENTS_IN = POLLIN | POLLRDNORM, EVENTS_OUT = POLLOUT | POLLWRNORM, EVENT
 /* A reset shows as both, but a poll that races with it may see either alone. */
 enum { EVENTS_OF_RESET = POLLERR | POLLHUP };
 
+/* For a sender that has claimed its ring and is about to send. Only one that is not running takes so long. */
+#define COPIES_PATIENCE (5 * MILLISECOND)
+
 /* What all the processes that hold this end share. Fields that are not atomic are under its lock. */
 struct session_shared {
 	_Atomic uint32_t lock; /* the holder's thread id */
@@ -46,6 +49,7 @@ struct session_shared {
 	uint64_t tcp_passed;  /* of those, the ones whose copies are no longer owed */
 	atomic_bool input_is_done;
 	bool is_handed_over, was_refilled;
+	bool refuses_copies; /* it is shut both ways, and a filter strips what remains of the replay */
 
 	/* The socket's death. */
 	bool is_dead, hides_reset;
@@ -189,7 +193,8 @@ void session_advance(struct session *session);
 
 /* leaving.c */
 /* Under the lock: leaves if that has not been done, and acts on all that has happened since. It never waits for the
- * peer. False if the session is over, so that the kernel has the answers. */
+ * peer. False if the kernel has the answers: the session is over, or the descriptor is no longer the socket's, and has
+ * been changed to -1. */
 bool session_settle(struct session_access *access);
 /* Not under an epoll set's lock: the same, and it finishes a session that is over. */
 void session_leave(struct session *session, int fd);
@@ -197,6 +202,8 @@ void session_leave(struct session *session, int fd);
 void session_tidy(struct session *session);
 /* Under the lock, for bytes that have lost their place: resets the connection. */
 void session_break(struct session_access *access, enum holdup why);
+/* Under the lock: gives the sender COPIES_PATIENCE to end what `is_awaited`. False if it has not. */
+bool session_await_replay(struct session_access *access, bool (*is_awaited)(const struct session_access *access));
 /* These are for a section. */
 /* Before this process's descriptors close, as they certainly will if `is_final`. */
 void session_prepare_for_close(struct session *session, bool is_final);

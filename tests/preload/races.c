@@ -1,0 +1,222 @@
+/* Narrow moments in leaving shared memory, held open so that a call can be made within them. */
+#include "preload/harness/suite.h"
+
+#include <linux/sockios.h>
+#include <netinet/tcp.h>
+#include <stdio.h>
+#include <sys/ptrace.h>
+#include <sys/wait.h>
+
+enum { SYSTEM_CALL_STOP = SIGTRAP | 0x80 };
+enum { BEFORE_SENDING, AFTER_SENDING };
+enum { URGENT_SEND, EXCLUSIVE_WAIT, SIGNAL_DRIVEN };
+
+static struct gate sent, may_leave, may_read;
+static void (*after_leaving)(int fd);
+static struct {
+	atomic_int peers_fd;
+	atomic_size_t reply_size;
+} * notes;
+
+static void send_and_leave(int fd)
+{
+	notes->peers_fd = fd;
+	set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1);
+	send_text(fd, "request");
+	open_gate(sent);
+	pass_gate(may_leave);
+	assert_ok(setsockopt(fd, SOL_SOCKET, SO_LINGER, &(struct linger){ 0 }, sizeof(struct linger)));
+	raw_call(SYS_getppid); /* which tells the tracer that leaving is over */
+	pass_gate(may_read);
+	after_leaving(fd);
+}
+
+static int await_stop(pid_t pid)
+{
+	int status;
+	assert_int_equal(waitpid(pid, &status, __WALL), pid);
+	assert_true(WIFSTOPPED(status));
+	return WSTOPSIG(status);
+}
+
+/* Gives the number of the system call that the main thread is then about to make, or -1 at any other stop. */
+static long run_to_next_stop(pid_t pid)
+{
+	struct __ptrace_syscall_info info = { 0 };
+	assert_ok(ptrace(PTRACE_SYSCALL, pid, NULL, NULL));
+	if (await_stop(pid) == SYSTEM_CALL_STOP)
+		assert_ok(ptrace(PTRACE_GET_SYSCALL_INFO, pid, sizeof info, &info));
+	return info.op == PTRACE_SYSCALL_INFO_ENTRY ? (long)info.entry.nr : -1;
+}
+
+/* The peer has sent "request", has claimed it for the replay, and stands at the replay's one system call. */
+static struct peer start_peer_in_mid_replay(int moment, void (*then)(int fd))
+{
+	long call;
+	sent = new_gate();
+	may_leave = new_gate();
+	may_read = new_gate();
+	after_leaving = then;
+	notes = shared_memory(sizeof *notes);
+	struct peer peer = start_warm_peer(NULL, send_and_leave);
+	pass_gate(sent);
+	if (ptrace(PTRACE_SEIZE, peer.pid, NULL, PTRACE_O_TRACESYSGOOD) != 0)
+		skip_for_lack_of("ptrace");
+	assert_ok(ptrace(PTRACE_INTERRUPT, peer.pid, NULL, NULL));
+	await_stop(peer.pid);
+	open_gate(may_leave);
+	while ((call = run_to_next_stop(peer.pid)) != SYS_sendmsg && call != SYS_getppid)
+		;
+	if (on_preload() && call != SYS_sendmsg)
+		doubt_case();
+	if (moment == AFTER_SENDING)
+		run_to_next_stop(peer.pid);
+	return peer;
+}
+
+static void finish_replay(struct peer peer)
+{
+	assert_ok(ptrace(PTRACE_DETACH, peer.pid, NULL, NULL));
+	open_gate(may_read);
+}
+
+static void read_reply(int fd)
+{
+	assert_ok(shutdown(fd, SHUT_WR)); /* so that a FIN follows the replay */
+	assert_int_equal(count_until_clean_end(fd), notes->reply_size);
+}
+
+static void read_end(int fd)
+{
+	expect_end(fd);
+	assert_int_equal(get_option(fd, SOL_SOCKET, SO_ERROR), 0);
+	assert_int_equal(events_now(fd, 0), 0);
+}
+
+/* A socket that is shut both ways answers bytes with a reset, and these were sent before it was. */
+static void a_late_replay_does_not_reset_a_socket_that_is_shut_down(int is_read_first)
+{
+	struct peer peer = start_peer_in_mid_replay(BEFORE_SENDING, read_end);
+	if (is_read_first)
+		expect_text(peer.fd, "request");
+	assert_ok(shutdown(peer.fd, SHUT_RDWR));
+	finish_replay(peer);
+	if (!is_read_first)
+		expect_text(peer.fd, "request");
+	expect_success(peer.pid);
+	expect_end(peer.fd);
+}
+
+static void stdio_gets_the_bytes_whose_replay_a_shutdown_has_refused(void)
+{
+	char text[16] = { 0 };
+	struct peer peer = start_peer_in_mid_replay(BEFORE_SENDING, read_end);
+	expect_text(peer.fd, "req");
+	assert_ok(shutdown(peer.fd, SHUT_RDWR));
+	FILE *stream = fdopen(peer.fd, "r");
+	assert_non_null(stream);
+	assert_int_equal(fread(text, 1, sizeof text - 1, stream), strlen("uest"));
+	assert_string_equal(text, "uest");
+	assert_false(ferror(stream));
+}
+
+static void a_late_replay_does_not_discard_the_reply(int shuts_down)
+{
+	struct peer peer = start_peer_in_mid_replay(BEFORE_SENDING, read_reply);
+	expect_text(peer.fd, "request");
+	notes->reply_size = fill(peer.fd);
+	assert_ok(shuts_down ? shutdown(peer.fd, SHUT_RDWR) : close(peer.fd));
+	finish_replay(peer);
+	expect_success(peer.pid);
+}
+
+/* In the peer's socket. */
+static int bytes_unsent(pid_t pid)
+{
+	int unsent = 0, fd = (int)raw_call(SYS_pidfd_getfd, raw_call(SYS_pidfd_open, pid), notes->peers_fd);
+	if (fd < 0)
+		skip_for_lack_of("pidfd_getfd");
+	assert_ok(raw_call(SYS_ioctl, fd, SIOCOUTQNSD, (long)&unsent));
+	return unsent;
+}
+
+static void wait_for_ever(int fd)
+{
+	(void)fd;
+	wait_to_be_killed();
+}
+
+/* Each takes the connection off shared memory for good, but brings no reader that could mistake copies for new bytes.
+ */
+static void a_call_that_adds_no_reader_does_not_wait_for_the_replay(int kind)
+{
+	struct peer peer = start_peer_in_mid_replay(BEFORE_SENDING, wait_for_ever);
+	expect_text(peer.fd, "req");
+	if (kind == URGENT_SEND)
+		assert_int_equal(send(peer.fd, "!", 1, MSG_OOB | MSG_DONTWAIT), 1);
+	else if (kind == EXCLUSIVE_WAIT)
+		set_watching(peer.fd, EPOLLIN | EPOLLEXCLUSIVE);
+	else
+		assert_ok(fcntl(peer.fd, F_SETFL, O_ASYNC));
+	if (kind != URGENT_SEND) /* for the kernel's events now govern the reads */
+		finish_replay(peer);
+	expect_text(peer.fd, "uest");
+	if (kind == URGENT_SEND)
+		finish_replay(peer);
+	expect_nothing_to_read(peer.fd);
+	kill_child(peer.pid);
+	expect_end_or_reset(peer.fd);
+}
+
+/* A thread is likeliest to be stopped or preempted as a system call returns, so that call must hold nothing back. */
+static void a_short_replay_holds_nothing_back(void)
+{
+	struct peer peer = start_peer_in_mid_replay(AFTER_SENDING, wait_for_ever);
+	assert_int_equal(bytes_unsent(peer.pid), 0);
+	expect_text(peer.fd, "request");
+}
+
+static void send_and_wait(int fd)
+{
+	send_by_ring(fd, "unread");
+	open_gate(sent);
+	wait_to_be_killed();
+}
+
+static long await_hang_up(int fd)
+{
+	return poll(&(struct pollfd){ .fd = fd }, 1, -1);
+}
+
+static void a_poll_on_a_closed_descriptor_takes_nothing_from_its_duplicate(void)
+{
+	sent = new_gate();
+	struct peer peer = start_warm_peer(NULL, send_and_wait);
+	pass_gate(sent);
+	stop_child(peer.pid);
+	int duplicate = assert_ok(dup(peer.fd));
+	assert_ok(shutdown(peer.fd, SHUT_WR));
+	struct task *poller = start_blocked(await_hang_up, duplicate);
+	assert_ok(close(duplicate));
+	kill_child(peer.pid);
+	assert_int_equal(finish_woken(poller), 1);
+	expect_text(peer.fd, "unread");
+	expect_end(peer.fd);
+}
+
+int main(int argc, char **argv)
+{
+	static const struct test_case cases[] = {
+		CASE_WITH(a_late_replay_does_not_reset_a_socket_that_is_shut_down, false),
+		CASE_WITH(a_late_replay_does_not_reset_a_socket_that_is_shut_down, true),
+		CASE(stdio_gets_the_bytes_whose_replay_a_shutdown_has_refused),
+		CASE_WITH(a_late_replay_does_not_discard_the_reply, false),
+		CASE_WITH(a_late_replay_does_not_discard_the_reply, true),
+		CASE_WITH(a_call_that_adds_no_reader_does_not_wait_for_the_replay, URGENT_SEND),
+		CASE_WITH(a_call_that_adds_no_reader_does_not_wait_for_the_replay, EXCLUSIVE_WAIT),
+		CASE_WITH(a_call_that_adds_no_reader_does_not_wait_for_the_replay, SIGNAL_DRIVEN),
+		CASE(a_short_replay_holds_nothing_back),
+		CASE(a_poll_on_a_closed_descriptor_takes_nothing_from_its_duplicate),
+	};
+	return run_cases(cases, COUNT_OF(cases), argc, argv);
+}
