@@ -118,7 +118,7 @@ def test_only_the_end_under_shunt_is_listed_with_what_it_has_read(shunt, host, s
         with listener.accept()[0] as plain:
             plain.sendall(bytes(50))
             client("receive", 20)
-            row, = rows(shunt, "--port", port)
+            row, = rows(shunt, "--process", os.getpid(), *only(client), "--port", port)
             assert (row["pid"], row["peer"], counts(row)) == (client.pid, f"{shown}:{port}", [0, None, 20, None])
         client("receive", 30)
         assert counts(row_of(shunt, client)) == [0, None, 50, None]
