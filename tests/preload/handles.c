@@ -161,6 +161,26 @@ static void a_plugin_writes_between_the_programs_writes(int how)
 	}
 }
 
+static void the_log_gives_the_plugin_as_the_reason(void)
+{
+	char log[1024] = "";
+	int ends[2];
+	skip_unless_on("preload");
+	if (sanitized())
+		skip_by_design("the runtime of a sanitizer refuses such a plug-in");
+	assert_ok(pipe(ends));
+	pid_t child = fork_child();
+	if (child == 0) {
+		assert_ok(dup2(ends[1], STDERR_FILENO));
+		assert_ok(setenv("SHUNT_LOG", "info", 1));
+		assert_ok(execl("/proc/self/exe", "handles", "--load", NULL));
+	}
+	assert_ok(close(ends[1]));
+	expect_success(child);
+	assert_ok(read(ends[0], log, sizeof log - 1));
+	assert_non_null(strstr(log, "RTLD_DEEPBIND"));
+}
+
 #define CASES_BY_EVERY_LOOK_UP(function)                                                                               \
 	CASE_WITH(function, BY_DLSYM), CASE_WITH(function, BY_DLVSYM), CASE_WITH(function, BY_DLVSYM_DEFAULT),         \
 		CASE_WITH(function, BY_PLUGINS_HANDLE), CASE_WITH(function, BY_DLSYM_FROM_HANDLE),                     \
@@ -178,6 +198,9 @@ int main(int argc, char **argv)
 		CASE_WITH(a_plugin_writes_between_the_programs_writes, ORDINARY),
 		CASE_WITH(a_plugin_writes_between_the_programs_writes, DEEP_BINDING),
 		CASE_WITH(a_plugin_writes_between_the_programs_writes, OWN_NAMESPACE),
+		CASE(the_log_gives_the_plugin_as_the_reason),
 	};
+	if (argc == 2 && strcmp(argv[1], "--load") == 0)
+		return !dlopen(PLUGIN, RTLD_NOW | RTLD_DEEPBIND);
 	return run_cases(cases, COUNT_OF(cases), argc, argv);
 }

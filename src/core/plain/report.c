@@ -50,6 +50,7 @@ static const char *const texts[HOLDUP_COUNT] = {
 	[BAR_IO_URING] = "the process uses io_uring",
 	[BAR_NAMESPACES] = "the process changed its namespaces",
 	[BAR_SECCOMP] = "a seccomp filter forbids a call that the move needs",
+	[BAR_PLUGIN] = "the process asked for a plug-in by RTLD_DEEPBIND or dlmopen, whose calls would go round shunt",
 };
 
 struct tally {
