@@ -26,9 +26,11 @@ HOT bool own_fd_is_private(int fd)
 
 int own_fd_next_private(int fd)
 {
-	for (; fd < past_highest; fd++)
-		if (own_fd_is_private(fd))
-			return fd;
+	for (; fd < past_highest; fd += WORD_BITS - fd % WORD_BITS) {
+		uint64_t from_here = private_bits[fd / WORD_BITS] >> fd % WORD_BITS;
+		if (from_here)
+			return fd + __builtin_ctzll(from_here);
+	}
 	return -1;
 }
 

@@ -160,6 +160,20 @@ static void expect_wakes_and_upgrades(struct pair pair)
 	expect_working(open_pair());
 }
 
+/* A thread of the preload's would keep the old table, and with it every file that the program closes from then on. */
+static void a_table_of_its_own_is_the_only_one(void)
+{
+	enum { UNSHARE = 1 << 1 };
+	int ends[2];
+	char byte;
+	assert_ok(pipe2(ends, O_NONBLOCK));
+	struct pair pair = open_pair();
+	send_by_ring(pair.client, "unread");
+	assert_ok(close_range(ends[1], ends[1], UNSHARE));
+	assert_int_equal(read(ends[0], &byte, 1), 0);
+	expect_wakes_and_upgrades(pair);
+}
+
 static void closing_everything_else_does_no_harm(int how)
 {
 	struct pair pair = open_pair();
@@ -245,6 +259,7 @@ int main(int argc, char **argv)
 		CASE_WITH(closing_everything_else_does_no_harm, CLOSE_RANGE),
 		CASE_WITH(closing_everything_else_does_no_harm, CLOSEFROM),
 		CASE_WITH(closing_everything_else_does_no_harm, SYSCALL_CLOSE_RANGE),
+		CASE(a_table_of_its_own_is_the_only_one),
 		CASE(the_program_may_take_any_number),
 		CASE(a_blocked_reader_outlives_a_close),
 		CASE(a_blocked_writer_outlives_a_close),

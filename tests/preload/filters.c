@@ -5,6 +5,7 @@
 #include <linux/seccomp.h>
 #include <stdio.h>
 #include <sys/sendfile.h>
+#include <sys/uio.h>
 
 #include "base/sandbox_calls.h"
 
@@ -143,24 +144,163 @@ static void a_probe_or_a_failed_installation_changes_nothing(void)
 	send_by_ring(open_pair().client, "new");
 }
 
+static void pass_byte_by_write_and_read(int from, int to)
+{
+	char byte;
+	assert_int_equal(write(from, "x", 1), 1);
+	assert_int_equal(poll(&(struct pollfd){ .fd = to, .events = POLLIN }, 1, -1), 1);
+	assert_int_equal(read(to, &byte, 1), 1);
+}
+
+static void pass_byte_by_batches(int from, int to)
+{
+	char byte = 'x';
+	struct mmsghdr batch = { .msg_hdr = { .msg_iov = &(struct iovec){ &byte, 1 }, .msg_iovlen = 1 } };
+	assert_int_equal(sendmmsg(from, &batch, 1, 0), 1);
+	assert_int_equal(recvmmsg(to, &batch, 1, 0, NULL), 1);
+	assert_int_equal(batch.msg_len, 1);
+}
+
+static void pass_byte_by_flagged_vectors(int from, int to)
+{
+	char byte = 'x';
+	const struct iovec one = { &byte, 1 };
+	assert_int_equal(pwritev2(from, &one, 1, -1, 0), 1);
+	assert_int_equal(preadv2(to, &one, 1, -1, 0), 1);
+}
+
+/* The other process makes the preload ask whether a holder of the socket is alive. */
+static void close_a_shared_member(void)
+{
+	struct pair pair = open_cold_pair();
+	struct gate has_started = new_gate(), gate = new_gate();
+	set_watching(pair.server, EPOLLIN);
+	pid_t child = fork_child();
+	if (child == 0) {
+		open_gate(has_started);
+		pass_gate(gate);
+		exit_child();
+	}
+	pass_gate(has_started);
+	close_pair(pair);
+	open_gate(gate);
+	expect_success(child);
+}
+
+static void pass_bytes(void (*pass_byte)(int from, int to))
+{
+	struct pair pair = open_cold_pair();
+	for (int round = 0; round < ROUNDS; round++) {
+		pass_byte(pair.client, pair.server);
+		pass_byte(pair.server, pair.client);
+	}
+	close_pair(pair);
+}
+
+static void expect_heir_to_survive(const char *task, int deadly_call)
+{
+	skip_without_filters();
+	pid_t child = fork_child();
+	if (child == 0) {
+		assert_ok(unsetenv("SHUNT_EAGER")); /* so that many calls come before the trial, and many after */
+		forbid(INHERITED, deadly_call, KILL);
+		assert_ok(execl("/proc/self/exe", "filters", "--heir", task, NULL));
+	}
+	expect_success(child);
+}
+
+static void write_poll_and_read_survive_without(int call)
+{
+	expect_heir_to_survive("writes", call);
+}
+
+static void batches_survive_without(int call)
+{
+	expect_heir_to_survive("batches", call);
+}
+
+static void flagged_vectors_survive_without(int call)
+{
+	expect_heir_to_survive("vectors", call);
+}
+
+static void a_shared_socket_closes_without(int call)
+{
+	expect_heir_to_survive("shares", call);
+}
+
+static void allow_only(int how, const int *calls, unsigned count)
+{
+	struct sock_filter steps[32] = { LOAD(nr) };
+	for (unsigned i = 0; i < count; i++)
+		steps[i + 1] = (struct sock_filter)BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, calls[i], count - i, 0);
+	steps[count + 1] = (struct sock_filter)RETURN(KILL);
+	steps[count + 2] = (struct sock_filter)RETURN(SECCOMP_RET_ALLOW);
+	assert_ok(install(how, SECCOMP_FILTER_FLAG_TSYNC, &(struct sock_fprog){ (unsigned short)(count + 3), steps }));
+}
+
+enum { WAITING, CLOSING, REPLACING, EXECUTING, FORKING };
+
+/* In a new child, of which the preload has learnt nothing yet, not even the thread's id. */
+static void a_set_costs_no_call_under_a_tight_filter(int use)
+{
+	const int calls[] = { SYS_epoll_pwait, SYS_close,           SYS_dup3,  SYS_execve,
+		              SYS_clone,       SYS_set_robust_list, SYS_wait4, SYS_exit_group };
+	int status = 0;
+	skip_without_filters();
+	pid_t child = fork_child();
+	if (child != 0) {
+		expect_success(child);
+		return;
+	}
+	int set = new_set();
+	allow_only(BY_PRCTL, calls, COUNT_OF(calls));
+	if (use == WAITING)
+		assert_int_equal(epoll_pwait(set, &(struct epoll_event){ 0 }, 1, 0, NULL), 0);
+	else if (use == CLOSING)
+		assert_ok(close(set));
+	else if (use == REPLACING)
+		assert_ok(dup3(STDERR_FILENO, set, 0));
+	else if (use == EXECUTING)
+		assert_fails(execl("/dev/null/none", "none", NULL), ENOTDIR);
+	else if ((child = assert_ok(fork())) != 0)
+		assert_ok(waitpid(child, &status, 0));
+	_exit(status != 0);
+}
+
+static long read_and_exit(int fd)
+{
+	char byte;
+	_exit(read(fd, &byte, 1) != 1);
+}
+
+/* The reader's call is the last to hold what the preload knew of the socket. */
+static void a_blocked_call_returns_under_a_tight_filter(void)
+{
+	const int calls[] = { SYS_read, SYS_write, SYS_exit_group };
+	skip_without_filters();
+	struct pair pair = open_pair();
+	struct gate never = new_gate();
+	struct task *reader = start_blocked(read_and_exit, pair.server);
+	assert_ok(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0));
+	await_blocked(reader);
+	allow_only(BY_SYSCALL, calls, COUNT_OF(calls));
+	assert_int_equal(write(pair.client, "x", 1), 1);
+	assert_int_equal(read(never.ends[0], &(char){ 0 }, 1), 1);
+}
+
 #ifdef SYS_epoll_wait
 /* The filter allows the program's very calls, and nothing else. */
 static void no_call_turns_into_another(void)
 {
 	const int calls[] = { SYS_epoll_wait, SYS_poll, SYS_read, SYS_write, SYS_rt_sigaction, SYS_exit_group };
-	struct sock_filter steps[COUNT_OF(calls) + 3] = { LOAD(nr) };
-	for (size_t i = 0; i < COUNT_OF(calls); i++)
-		steps[i + 1] =
-			(struct sock_filter)BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, calls[i], COUNT_OF(calls) - i, 0);
-	steps[COUNT_OF(calls) + 1] = (struct sock_filter)RETURN(KILL);
-	steps[COUNT_OF(calls) + 2] = (struct sock_filter)RETURN(SECCOMP_RET_ALLOW);
 	skip_without_filters();
 	struct pair pair = open_pair();
 	int set = set_watching(pair.server, EPOLLIN);
 	struct epoll_event event;
 	char byte;
 	warm_up(pair);
-	assert_ok(install(BY_PRCTL, 0, &(struct sock_fprog){ COUNT_OF(steps), steps }));
+	allow_only(BY_PRCTL, calls, COUNT_OF(calls));
 	assert_int_equal(write(pair.client, "x", 1), 1);
 	assert_int_equal(epoll_wait(set, &event, 1, -1), 1);
 	assert_int_equal(syscall(SYS_epoll_wait, set, &event, 1, -1), 1);
@@ -275,6 +415,14 @@ static void act_as_heir(const char *task)
 	choose_calls();
 	if (strcmp(task, "idles") == 0)
 		assert_ok(close(new_listener()));
+	else if (strcmp(task, "writes") == 0)
+		pass_bytes(pass_byte_by_write_and_read);
+	else if (strcmp(task, "batches") == 0)
+		pass_bytes(pass_byte_by_batches);
+	else if (strcmp(task, "vectors") == 0)
+		pass_bytes(pass_byte_by_flagged_vectors);
+	else if (strcmp(task, "shares") == 0)
+		close_a_shared_member();
 	else
 		expect_path(strcmp(task, "moves") == 0);
 }
@@ -288,7 +436,22 @@ int main(int argc, char **argv)
 		CASE_WITH(a_lenient_filter_binds_every_thread_and_the_connection_moves_again, BY_PRCTL),
 		CASE_WITH(a_lenient_filter_binds_every_thread_and_the_connection_moves_again, BY_SYSCALL),
 		CASE(a_probe_or_a_failed_installation_changes_nothing),
-#ifdef SYS_epoll_wait
+		CASE_WITH(write_poll_and_read_survive_without, SYS_sendto),
+		CASE_WITH(write_poll_and_read_survive_without, SYS_recvfrom),
+		CASE_WITH(batches_survive_without, SYS_sendmsg),
+		CASE_WITH(batches_survive_without, SYS_recvmsg),
+		CASE_WITH(flagged_vectors_survive_without, SYS_writev),
+		CASE_WITH(flagged_vectors_survive_without, SYS_readv),
+		CASE_WITH(flagged_vectors_survive_without, SYS_recvmsg),
+		CASE_WITH(a_shared_socket_closes_without, SYS_kill),
+		CASE_WITH(a_set_costs_no_call_under_a_tight_filter, WAITING),
+		CASE_WITH(a_set_costs_no_call_under_a_tight_filter, CLOSING),
+		CASE_WITH(a_set_costs_no_call_under_a_tight_filter, REPLACING),
+		CASE_WITH(a_set_costs_no_call_under_a_tight_filter, EXECUTING),
+		CASE_WITH(a_set_costs_no_call_under_a_tight_filter, FORKING),
+		CASE(a_blocked_call_returns_under_a_tight_filter),
+#ifdef SYS_epoll_wait /* and SYS_poll, without which libc's poll is ppoll */
+		CASE_WITH(write_poll_and_read_survive_without, SYS_ppoll),
 		CASE(no_call_turns_into_another),
 #endif
 		CASE(the_list_has_every_call_that_moving_makes),

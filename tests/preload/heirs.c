@@ -220,6 +220,33 @@ static void a_borrower_leaves_young_sockets_free_to_move(int how)
 	expect_text(pair.server, "x");
 }
 
+static int make_standard_input(void *argument)
+{
+	_exit(dup2(*(int *)argument, STDIN_FILENO));
+}
+
+static int lent_socket;
+
+static long lend_and_then_write(int fd)
+{
+	expect_success(assert_ok(lend_memory(clone, make_standard_input, &lent_socket)));
+	assert_fails(write(fd, "x", 1), EPIPE);
+	return signals_counted;
+}
+
+/* The preload raises SIGPIPE itself until the peer has left the ring, by the id that it has noted for the thread. */
+static void a_borrower_leaves_its_id_nowhere(void)
+{
+	struct peer peer = start_warm_peer(NULL, echo_until_end);
+	count_signals(SIGPIPE);
+	lent_socket = open_pair().client;
+	expect_on_ring(peer.fd);
+	stop_child(peer.pid);
+	assert_ok(shutdown(peer.fd, SHUT_WR));
+	assert_int_equal(finish_task(start_task(lend_and_then_write, peer.fd)), 1);
+	kill_child(peer.pid);
+}
+
 static int copy_descriptor(void *argument)
 {
 	int *fd = argument;
@@ -389,6 +416,7 @@ int main(int argc, char **argv)
 		CASE_WITH(a_program_that_inherits_nothing_changes_nothing, POSIX_SPAWN),
 		CASE_WITH(a_borrower_leaves_young_sockets_free_to_move, VFORK),
 		CASE_WITH(a_borrower_leaves_young_sockets_free_to_move, CLONE),
+		CASE(a_borrower_leaves_its_id_nowhere),
 		CASE(an_unseen_borrowers_copy_is_not_the_parents),
 		CASE(a_daemon_keeps_its_socket),
 		CASE_WITH(a_passed_socket_keeps_its_unread_bytes, SENDMSG),

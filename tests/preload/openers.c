@@ -235,6 +235,58 @@ static void the_last_numbers_are_free_for_unseen_calls(void)
 	finish(&process);
 }
 
+/* The kernel closes the descriptors for which it finds no number, so this call cannot be tried again. */
+static void a_batch_of_passed_descriptors_arrives_whole(int how)
+{
+	union {
+		struct cmsghdr header;
+		char bytes[CMSG_SPACE(LIMIT * sizeof(int))];
+	} control = { 0 };
+	struct busy_process process = become_busy();
+	const size_t size = (size_t)(LIMIT - process.descriptors) * sizeof(int);
+	struct mmsghdr batch = { .msg_hdr = { .msg_control = &control, .msg_controllen = CMSG_SPACE(size) } };
+	control.header = (struct cmsghdr){ CMSG_LEN(size), SOL_SOCKET, SCM_RIGHTS };
+	for (size_t at = 0; at < size; at += sizeof(int))
+		memcpy(control.bytes + CMSG_LEN(at), &carrier[0], sizeof(int));
+	assert_ok(sendmsg(carrier[0], &batch.msg_hdr, 0));
+	assert_ok(how == BY_RECVMSG    ? recvmsg(carrier[1], &batch.msg_hdr, 0)
+	          : how == BY_RECVMMSG ? recvmmsg(carrier[1], &batch, 1, 0, NULL)
+	                               : syscall(SYS_recvmsg, carrier[1], &batch.msg_hdr, 0));
+	assert_false(batch.msg_hdr.msg_flags & MSG_CTRUNC);
+	assert_int_equal(control.header.cmsg_len, CMSG_LEN(size));
+	finish(&process);
+}
+
+static void receiving_what_cannot_fill_the_table_leaves_the_ring_alone(void)
+{
+	_Alignas(struct cmsghdr) char control[CMSG_SPACE(LIMIT * sizeof(int))];
+	struct msghdr few = { .msg_control = control, .msg_controllen = CMSG_SPACE(sizeof(int)) };
+	struct msghdr many = { .msg_control = control, .msg_controllen = sizeof control };
+	struct busy_process process = become_busy();
+	int udp = assert_ok(socket(AF_INET, SOCK_DGRAM, 0));
+	assert_fails(recvmsg(carrier[1], &few, MSG_DONTWAIT), EAGAIN);
+	assert_fails(recvmsg(udp, &many, MSG_DONTWAIT), EAGAIN);
+	send_by_ring(process.pairs[PAIRS - 1].client, "still");
+}
+
+/* poll takes no more entries than the process may have descriptors, so sandboxes that set that limit use select. */
+static void select_works_under_a_limit_of_zero(void)
+{
+	struct pair pair = open_pair();
+	fd_set readable;
+	FD_ZERO(&readable);
+	send_by_ring(pair.client, "x");
+	limit_descriptors(0);
+	for (int round = 0; round < 3; round++) {
+		FD_SET(pair.server, &readable);
+		assert_int_equal(select(pair.server + 1, &readable, NULL, NULL, NULL), 1);
+		expect_text(pair.server, "x");
+		assert_int_equal(select(pair.server + 1, &readable, NULL, NULL, &(struct timeval){ 0, 1 }), 0);
+		send_text(pair.client, "x");
+	}
+	exit_child(); /* the search for leaks needs descriptors */
+}
+
 enum { SETRLIMIT, PRLIMIT, PRLIMIT_BY_NUMBER };
 
 static void set_limit(int how, rlim_t soft)
@@ -380,6 +432,11 @@ int main(int argc, char **argv)
 	/* clang-format off */
 	static const struct test_case cases[] = {
 		CASE(freopen_finds_room),
+		CASE_WITH(a_batch_of_passed_descriptors_arrives_whole, BY_RECVMSG),
+		CASE_WITH(a_batch_of_passed_descriptors_arrives_whole, BY_RECVMMSG),
+		CASE_WITH(a_batch_of_passed_descriptors_arrives_whole, BY_NUMBER),
+		CASE(receiving_what_cannot_fill_the_table_leaves_the_ring_alone),
+		CASE(select_works_under_a_limit_of_zero),
 		CASE(the_real_limit_still_gives_emfile),
 		CASE(the_last_numbers_are_free_for_unseen_calls),
 		CASE_WITH(a_lowered_limit_is_all_the_programs, SETRLIMIT),

@@ -126,6 +126,16 @@ static void a_duplicate_of_a_set_is_the_same_set(void)
 	assert_int_equal(await_report(copy, pair.server), EPOLLIN);
 }
 
+static void a_set_outlives_a_duplicate_that_was_closed_unseen(void)
+{
+	struct pair pair = open_pair();
+	int set = set_watching(pair.server, EPOLLIN), copy = assert_ok(dup(set));
+	send_by_ring(pair.client, "x");
+	assert_ok(raw_call(SYS_close, copy));
+	assert_int_equal(open("/dev/null", O_RDONLY), copy);
+	assert_int_equal(await_report(set, pair.server), EPOLLIN);
+}
+
 static void an_exclusive_member_is_reported_and_cannot_be_changed(void)
 {
 	struct pair pair = open_pair();
@@ -224,6 +234,7 @@ int main(int argc, char **argv)
 		CASE(duplicates_are_separate_members),
 		CASE(a_socket_may_be_in_many_sets),
 		CASE(a_duplicate_of_a_set_is_the_same_set),
+		CASE(a_set_outlives_a_duplicate_that_was_closed_unseen),
 		CASE(an_exclusive_member_is_reported_and_cannot_be_changed),
 		CASES_IN_MULTIPLEXERS(a_set_can_be_waited_for),
 		CASE(a_nested_set_may_gain_a_busy_member),

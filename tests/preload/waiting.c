@@ -142,6 +142,21 @@ static void select_gives_the_time_left(void)
 	send_by_ring(pair.client, "x");
 }
 
+/* A loop that takes no notice of EINTR would act on the last call's events again. */
+static void an_interrupted_poll_clears_the_events(void)
+{
+	sigset_t none;
+	struct pair pair = open_pair();
+	struct pollfd entry = { .fd = pair.server, .events = POLLIN, .revents = POLLIN };
+	sigemptyset(&none);
+	count_signals(SIGUSR1);
+	block_signal(SIGUSR1);
+	assert_ok(raise(SIGUSR1));
+	assert_fails(ppoll(&entry, 1, NULL, &none), EINTR);
+	assert_int_equal(entry.revents, 0);
+	send_by_ring(pair.client, "x");
+}
+
 static void two_threads_wait_on_one_socket(int kind)
 {
 	struct pair pair = open_pair();
@@ -203,6 +218,7 @@ int main(int argc, char **argv)
 		WITH_EACH_MASK(a_mask_lets_a_pending_signal_in),
 		WITH_EACH_MASK(a_mask_keeps_a_signal_out),
 		CASE(a_bad_time_limit_is_refused),
+		CASE(an_interrupted_poll_clears_the_events),
 		CASE(select_gives_the_time_left),
 		CASES_IN_MULTIPLEXERS(two_threads_wait_on_one_socket),
 		CASES_IN_SLEEPS(a_wait_outlasts_the_switch),

@@ -86,6 +86,9 @@ int shunt_plain_close_range(unsigned first, unsigned last, int flags);
 void shunt_plain_opened_other(int fd);
 /* After EMFILE: gives our descriptors back. False if there were none. */
 bool shunt_plain_make_room(void);
+/* Before a receive on `fd` with this much room for control messages. The kernel drops the passed descriptors for which
+ * it finds no number, so ours are given back beforehand if they could be the cause. */
+void shunt_plain_make_room_for_passed(int fd, size_t control_size);
 
 /* Keeps a socket, or every member of an epoll set, on kernel TCP for good, for a user that cannot see the ring. Its
  * unread bytes are there on return, or come as soon as their sender runs. */
@@ -105,6 +108,9 @@ void shunt_plain_exiting(void);
 
 /* Whether the calls below could have anything to do with it. */
 bool shunt_plain_tracks(int fd);
+/* For a call that can only be served by recvmsg or sendmsg, such as recvmmsg: whether it is to be. If a seccomp filter
+ * might forbid those, the socket stays on TCP for good, and the call is libc's. */
+bool shunt_plain_serves_by_messages(int fd);
 
 /* Until a connection is busy, each call below is made as the very system call that the program asked for: a seccomp
  * filter may allow no other. `as_file` is for read, write and their vector forms. */

@@ -2,6 +2,7 @@
  * unless a core has something to give up, so allocators and constructors may call them. */
 #include "faces/preload/face.h"
 
+#include <limits.h>
 #include <string.h>
 
 #include "base/sys.h"
@@ -25,6 +26,20 @@ static int note_pair(int first, int second)
 	note_opened(first);
 	note_opened(second);
 	return 0;
+}
+
+void before_receiving(int fd, const struct msghdr *message)
+{
+	if (message)
+		route_make_room_for_passed(fd, message->msg_controllen);
+}
+
+void before_receiving_batch(int fd, const struct mmsghdr *batch, unsigned count)
+{
+	size_t control_size = 0;
+	for (unsigned i = 0; batch && i < count && i < IOV_MAX; i++)
+		control_size += batch[i].msg_hdr.msg_controllen;
+	route_make_room_for_passed(fd, control_size);
 }
 
 ssize_t note_received(struct msghdr *message, ssize_t size)
@@ -195,8 +210,10 @@ long open_by_number(long number, const long *a)
 	case SYS_socketpair:
 		return open_pair_by_number(number, a, (int *)a[3]);
 	case SYS_recvmsg:
+		before_receiving((int)a[0], (struct msghdr *)a[1]);
 		return note_received((struct msghdr *)a[1], call_kernel(number, a));
 	case SYS_recvmmsg:
+		before_receiving_batch((int)a[0], (struct mmsghdr *)a[1], (unsigned)a[2]);
 		return note_received_batch((struct mmsghdr *)a[1], (int)call_kernel(number, a));
 	default:
 		return NOT_OURS;

@@ -99,7 +99,10 @@
 /* Each tells the cores of what has just been opened, if anything, and returns it. */
 int note_opened(int fd);
 FILE *note_opened_stream(FILE *stream);
-/* The same for the descriptors that recvmsg or recvmmsg has brought, given its result. */
+/* Before recvmsg or recvmmsg, which cannot be tried again. */
+void before_receiving(int fd, const struct msghdr *message);
+void before_receiving_batch(int fd, const struct mmsghdr *batch, unsigned count);
+/* As note_opened, for the descriptors that recvmsg or recvmmsg has brought, given its result. */
 ssize_t note_received(struct msghdr *message, ssize_t size);
 int note_received_batch(struct mmsghdr *batch, int count);
 

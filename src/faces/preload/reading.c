@@ -25,8 +25,10 @@ STANDS_IN ssize_t preadv2(int fd, const struct iovec *vector, int count, off_t o
 {
 	if (offset == -1 && (flags & ~RWF_NOWAIT))
 		shunt_plain_bar(fd, BAR_UNUSUAL_CALL);
-	bool is_plain = offset == -1 && !(flags & ~RWF_NOWAIT);
-	return OURS_OR(is_plain ? receive_vector(fd, vector, count, flags ? MSG_DONTWAIT : 0) : NOT_OURS,
+	bool is_plain = offset == -1 && !(flags & ~RWF_NOWAIT) && route_serves_by_messages(fd);
+	/* With no flag at all it would become readv, of which the filters have not been asked. A read ignores this one.
+	 */
+	return OURS_OR(is_plain ? receive_vector(fd, vector, count, flags ? MSG_DONTWAIT : MSG_NOSIGNAL) : NOT_OURS,
 	               NEXT(preadv2)(fd, vector, count, offset, flags));
 }
 
@@ -48,15 +50,20 @@ STANDS_IN HOT ssize_t recv(int fd, void *buffer, size_t size, int flags)
 	return OURS_OR(route_receive_buffer(fd, buffer, size, flags, false), NEXT(recv)(fd, buffer, size, flags));
 }
 
+static ssize_t receive_by_libc(int fd, struct msghdr *message, int flags)
+{
+	before_receiving(fd, message);
+	return note_received(message, NEXT(recvmsg)(fd, message, flags));
+}
+
 STANDS_IN ssize_t recvmsg(int fd, struct msghdr *message, int flags)
 {
-	return OURS_OR(route_receive(fd, message, flags, false),
-	               note_received(message, NEXT(recvmsg)(fd, message, flags)));
+	return OURS_OR(route_receive(fd, message, flags, false), receive_by_libc(fd, message, flags));
 }
 
 static int receive_batch(int fd, struct mmsghdr *batch, unsigned count, int flags, struct timespec *timeout)
 {
-	if (!is_ours(fd) || !batch || count == 0 ||
+	if (!route_serves_by_messages(fd) || !batch || count == 0 ||
 	    (timeout && (timeout->tv_sec < 0 || (unsigned long)timeout->tv_nsec >= SECOND)))
 		return NOT_OURS;
 	/* Unlike any other read, this one reports the socket's error ahead of its bytes. */
@@ -85,10 +92,16 @@ static int receive_batch(int fd, struct mmsghdr *batch, unsigned count, int flag
 	return done;
 }
 
+static int receive_batch_by_libc(int fd, struct mmsghdr *batch, unsigned count, int flags, struct timespec *timeout)
+{
+	before_receiving_batch(fd, batch, count);
+	return note_received_batch(batch, NEXT(recvmmsg)(fd, batch, count, flags, timeout));
+}
+
 STANDS_IN int recvmmsg(int fd, struct mmsghdr *batch, unsigned count, int flags, struct timespec *timeout)
 {
 	return OURS_OR(receive_batch(fd, batch, count, flags, timeout),
-	               note_received_batch(batch, NEXT(recvmmsg)(fd, batch, count, flags, timeout)));
+	               receive_batch_by_libc(fd, batch, count, flags, timeout));
 }
 
 STANDS_IN ssize_t __read_chk(int fd, void *buffer, size_t size, size_t room)

@@ -100,6 +100,12 @@ static inline bool route_make_room(int error)
 	return error == EMFILE && shunt_plain_make_room();
 }
 
+static inline void route_make_room_for_passed(int fd, size_t control_size)
+{
+	if (control_size)
+		shunt_plain_make_room_for_passed(fd, control_size);
+}
+
 static inline void route_duplicated(int old, int fd)
 {
 	shunt_plain_duplicated(old, fd);
@@ -209,6 +215,12 @@ static ALWAYS_INLINE int route_fcntl(int fd, int command, void *argument)
 }
 
 /* Bytes */
+
+/* Whether a batch, preadv2 or pwritev2 must go by way of route_receive or route_send. */
+static inline bool route_serves_by_messages(int fd)
+{
+	return is_carried(fd) || shunt_plain_serves_by_messages(fd);
+}
 
 static inline ssize_t route_receive(int fd, struct msghdr *message, int flags, bool as_file)
 {

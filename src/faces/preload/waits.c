@@ -42,10 +42,22 @@ STANDS_IN int __ppoll_chk(struct pollfd *fds, nfds_t count, const struct timespe
 	return ppoll(fds, count, timeout, mask);
 }
 
+/* poll refuses more entries than the process may have descriptors, which select does not. False if a socket cannot be
+ * left to the kernel. */
+static bool leave_selected_to_kernel(const struct pollfd *fds, nfds_t count)
+{
+	for (nfds_t i = 0; i < count; i++)
+		if (!leave_to_kernel(fds[i].fd, BAR_UNUSUAL_CALL, "select beyond the limit on descriptors"))
+			return false;
+	return true;
+}
+
 static int poll_for_select(struct pollfd *fds, nfds_t count, uint64_t timeout, const sigset_t *mask)
 {
 	struct timespec time;
 	int ready = ppoll(fds, count, timespec_or_null(timeout, &time), mask);
+	if (ready < 0 && errno == EINVAL && leave_selected_to_kernel(fds, count))
+		return NOT_OURS;
 	return ready < 0 ? -errno : ready;
 }
 

@@ -3,10 +3,10 @@
 
 #include <limits.h>
 
-static ssize_t send_vector(int fd, const struct iovec *vector, int count, int flags)
+static ssize_t send_vector(int fd, const struct iovec *vector, int count, int flags, bool as_file)
 {
 	const struct msghdr message = { .msg_iov = (struct iovec *)vector, .msg_iovlen = (size_t)count };
-	return route_send(fd, &message, flags, true);
+	return route_send(fd, &message, flags, as_file);
 }
 
 STANDS_IN HOT ssize_t write(int fd, const void *buffer, size_t size)
@@ -16,15 +16,15 @@ STANDS_IN HOT ssize_t write(int fd, const void *buffer, size_t size)
 
 STANDS_IN HOT ssize_t writev(int fd, const struct iovec *vector, int count)
 {
-	return OURS_OR(send_vector(fd, vector, count, 0), NEXT(writev)(fd, vector, count));
+	return OURS_OR(send_vector(fd, vector, count, 0, true), NEXT(writev)(fd, vector, count));
 }
 
 STANDS_IN ssize_t pwritev2(int fd, const struct iovec *vector, int count, off_t offset, int flags)
 {
 	if (offset == -1 && (flags & ~RWF_NOWAIT))
 		shunt_plain_bar(fd, BAR_UNUSUAL_CALL);
-	bool is_plain = offset == -1 && !(flags & ~RWF_NOWAIT);
-	return OURS_OR(is_plain ? send_vector(fd, vector, count, flags ? MSG_DONTWAIT : 0) : NOT_OURS,
+	bool is_plain = offset == -1 && !(flags & ~RWF_NOWAIT) && route_serves_by_messages(fd);
+	return OURS_OR(is_plain ? send_vector(fd, vector, count, flags ? MSG_DONTWAIT : 0, false) : NOT_OURS,
 	               NEXT(pwritev2)(fd, vector, count, offset, flags));
 }
 
@@ -80,7 +80,7 @@ static int send_batch(int fd, struct mmsghdr *batch, unsigned count, int flags)
 
 STANDS_IN int sendmmsg(int fd, struct mmsghdr *batch, unsigned count, int flags)
 {
-	if (batch && is_ours(fd))
+	if (batch && route_serves_by_messages(fd))
 		return send_batch(fd, batch, count, flags);
 	for (unsigned i = 0; batch && i < count && i < IOV_MAX; i++)
 		if (batch[i].msg_hdr.msg_controllen && !leave_passed_to_kernel(&batch[i].msg_hdr))

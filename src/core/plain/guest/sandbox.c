@@ -6,10 +6,21 @@
 #include "base/readable.h"
 #include "base/sandbox.h"
 #include "base/seccomp_program.h"
+#include "core/plain/api.h"
 
 bool sandbox_allows_sessions(void)
 {
 	return sandbox_allows_essentials();
+}
+
+bool shunt_plain_serves_by_messages(int fd)
+{
+	if (!shunt_plain_tracks(fd))
+		return false;
+	if (sandbox_allows_sessions())
+		return true;
+	shunt_plain_bar(fd, BAR_SECCOMP);
+	return false;
 }
 
 /* The kernel checks the flags, the length and the caller's rights before it reads the steps. So the same call with

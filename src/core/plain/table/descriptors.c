@@ -4,14 +4,16 @@
 #include "base/fd_passing.h"
 #include "base/log.h"
 #include "base/own_fd.h"
+#include "base/service.h"
 #include "base/spin.h"
+#include "core/plain/guest/api.h"
 #include "core/plain/report.h"
 #include "core/plain/session/budget.h"
 #include "core/plain/table/holders.h"
 #include "core/plain/table/lifetime.h"
 #include "core/plain/wait/event_set.h"
 
-enum { STANDARD_STREAMS = 3, CLOSE_RANGE_ON_EXEC = 1 << 2 };
+enum { STANDARD_STREAMS = 3, CLOSE_RANGE_IN_OWN_TABLE = 1 << 1, CLOSE_RANGE_ON_EXEC = 1 << 2 };
 
 HOT void tracked_destroy(struct tracked *tracked)
 {
@@ -70,9 +72,11 @@ void tracked_forget(int fd)
 	if (tracked->kind == TRACKED_END) {
 		end_forget_descriptor((struct tcp_end *)tracked, fd);
 	} else {
+		struct event_set *set = (struct event_set *)tracked;
 		tracked->descriptors--;
-		((struct event_set *)tracked)->fd = -1;
-		event_set_bar((struct event_set *)tracked, BAR_BYPASSED);
+		if (set->fd == fd)
+			set->fd = tracked_descriptor(tracked);
+		event_set_bar(set, BAR_BYPASSED);
 	}
 	tracked_release(tracked);
 }
@@ -214,7 +218,9 @@ HOT bool shunt_plain_closing(int fd)
 bool shunt_plain_replacing(int old, int fd)
 {
 	bool is_own = own_fd_is_private(fd);
-	if (old == fd || (!is_own && !tracked_peek(fd)) || sys(SYS_fcntl, old, F_GETFD) < 0)
+	if (old == fd || (!is_own && !tracked_peek(fd)))
+		return true;
+	if (!plain_may_make_no_call() && sys(SYS_fcntl, old, F_GETFD) < 0)
 		return true;
 	if (process_is_borrowed()) {
 		if (is_own) /* it may be a channel, which this child needs in order to leave a session */
@@ -235,8 +241,19 @@ bool shunt_plain_replacing(int old, int fd)
 	return !own_fd_is_private(fd);
 }
 
+/* The service thread would keep the old table: files that the program closes would stay open there, and new ones would
+ * be missing. So that thread ends first, as for a change of rights. */
+static void take_own_table(int flags)
+{
+	struct confinement change = { 0 };
+	shunt_plain_confining(&change);
+	shunt_plain_confined(&change, sys(SYS_close_range, UINT32_MAX, UINT32_MAX, flags) == 0);
+}
+
 int shunt_plain_close_range(unsigned first, unsigned last, int flags)
 {
+	if (first <= last && (flags & CLOSE_RANGE_IN_OWN_TABLE) && service_has_thread() && !process_is_borrowed())
+		take_own_table(flags);
 	if (first > last || (flags & CLOSE_RANGE_ON_EXEC) ||
 	    (first >= (unsigned)table_limit && own_fd_next_private(0) < 0))
 		return NOT_OURS;

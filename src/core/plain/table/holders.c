@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 
 #include "base/pages.h"
+#include "base/sandbox.h"
 #include "core/plain/wait/event_set.h"
 
 enum { BLOCK_RECORDS = 512 };
@@ -50,13 +51,20 @@ static bool replace_named(struct holders *holders, uint32_t old, uint32_t id)
 	return false;
 }
 
+/* A socket that has never been busy comes here too, so the filters may not have been tried yet. */
+static bool is_known_to_be_dead(uint32_t id)
+{
+	return sandbox_allows(SYS_kill) && task_is_dead(id);
+}
+
 /* Returns whether any other is left. */
 static bool forget_dead(struct holders *holders)
 {
 	bool has_others = false;
 	for (int i = 0; i < HOLDERS_NAMED_MAX; i++) {
 		uint32_t id = holders->named[i];
-		if (id && id != (uint32_t)process_id() && !(task_is_dead(id) && replace_id(&holders->named[i], id, 0)))
+		if (id && id != (uint32_t)process_id() &&
+		    !(is_known_to_be_dead(id) && replace_id(&holders->named[i], id, 0)))
 			has_others = true;
 	}
 	return has_others;
@@ -157,5 +165,5 @@ bool holders_become_user(struct tracked *tracked)
 	struct holders *holders = tracked->holders;
 	uint32_t me = (uint32_t)process_id(), user = holders ? holders->user : me;
 	return user == me ||
-	       ((!user || task_is_dead(user)) && (replace_id(&holders->user, user, me) || holders->user == me));
+	       ((!user || is_known_to_be_dead(user)) && (replace_id(&holders->user, user, me) || holders->user == me));
 }

@@ -82,7 +82,8 @@ static void inherit(struct tcp_end *end)
 static void in_child(void)
 {
 	struct tcp_end *end;
-	process_id(); /* which a vfork child must find set */
+	if (!plain_may_make_no_call())
+		process_id(); /* which a vfork child must find set */
 	report_forget_parent();
 	if (!is_forking)
 		return;
@@ -213,14 +214,34 @@ bool shunt_plain_make_room(void)
 
 void shunt_plain_bequeath(void)
 {
+	if (plain_may_make_no_call())
+		return;
 	for (int fd = 0; fd < table_limit; fd++)
 		if (tracked_peek(fd) && sys(SYS_fcntl, fd, F_GETFD) == 0)
 			shunt_plain_bar(fd, BAR_INHERITED);
 }
 
-void shunt_plain_bar_all(enum holdup why, bool and_later)
+/* A filter may be about to bind every thread. So a call that waited on the ring gets time to go back to the kernel, and
+ * whatever takes a system call to free is freed here, rather than by the last call to return. */
+static void abandon(struct tcp_end *end, uint64_t deadline)
 {
 	struct section section;
+	section_enter(&section);
+	struct session *session = session_hold(end);
+	meeting_give_up(end);
+	if (session)
+		session_drop(session);
+	account_close(&end->account);
+	section_leave(&section);
+	for (unsigned round = 0; session && end->waiting && session->pooled.holders > 1 && clock_now() < deadline;
+	     round++)
+		spin_stand_back(round);
+	session_release(session);
+}
+
+void shunt_plain_bar_all(enum holdup why, bool and_later)
+{
+	struct tcp_end *end;
 	if (plain_is_off || process_is_borrowed())
 		return;
 	plain_is_off = and_later;
@@ -230,9 +251,9 @@ void shunt_plain_bar_all(enum holdup why, bool and_later)
 	if (!and_later)
 		return;
 	report_note_off(why);
-	section_enter(&section);
-	for_each_session(session_drop);
-	section_leave(&section);
+	uint64_t deadline = deadline_after(CHANNEL_PATIENCE);
+	for (uint32_t at = 0; (end = end_hold_next(&at)); end_release(end))
+		abandon(end, deadline);
 	/* A seccomp filter allows only the very calls that the program makes. A set may still hold a cookie of ours. */
 	for (int fd = 0; fd < table_limit; fd++) {
 		struct tracked *tracked = tracked_peek(fd);

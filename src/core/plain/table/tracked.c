@@ -1,6 +1,7 @@
 #include "core/plain/table/tracked.h"
 
 #include "base/pages.h"
+#include "core/plain/table/lifetime.h"
 
 _Atomic(void *) table_pages[TABLE_PAGES];
 _Atomic int table_limit;
@@ -51,13 +52,16 @@ int tracked_descriptor(const struct tracked *tracked)
 
 bool process_is_borrowed(void)
 {
-	thread_was_borrowed = sys(SYS_getpid) != process_id();
+	thread_was_borrowed = !plain_may_make_no_call() && sys(SYS_getpid) != process_id();
 	return thread_was_borrowed;
 }
 
 void shunt_plain_lending(void)
 {
 	process_lends_itself = true;
+	/* A child that was the first to ask would leave its own id in this thread's storage. */
+	if (table_limit > 0 && !plain_is_off)
+		thread_id();
 }
 
 bool shunt_plain_tracks(int fd)

@@ -158,7 +158,7 @@ static void unlock(struct waiting *waiting)
 {
 	struct event_set *set = waiting->set;
 	/* No bell will ring for a hot member, so a sleeper has to take over looking at it. */
-	if (waiting->count > 0 && set->sleepers && !list_empty(&set->hot))
+	if ((waiting->count > 0 || waiting->error) && set->sleepers && !list_empty(&set->hot))
 		interest_kick(container_of(set->hot.next, struct interest, among_hot));
 	owned_unlock(&set->lock);
 }
@@ -259,6 +259,14 @@ static int sleep_in_kernel(struct waiting *waiting, uint64_t duration)
 	                      waiting->mask, KERNEL_SIGSET_SIZE);
 }
 
+static void look_after_sleeping(struct waiting *waiting, int fetched)
+{
+	bool may_have_more = take_fetched(waiting, fetched) > 0 && fetched == waiting->room;
+	if ((may_have_more || waiting->set->kernel_may_echo) && !plain_may_make_no_call())
+		fetch(waiting);
+	scan(waiting, false);
+}
+
 static bool has_cookie(const struct epoll_event *events, int count)
 {
 	for (int i = 0; i < count; i++)
@@ -291,13 +299,18 @@ static int wait_for_events(struct waiting *waiting, uint64_t left)
 			return fetched;
 		if (!lock(waiting))
 			return -EINTR;
-		if ((take_fetched(waiting, fetched) > 0 && fetched == waiting->room) || set->kernel_may_echo)
-			fetch(waiting);
-		scan(waiting, false);
+		look_after_sleeping(waiting, fetched);
 		unlock(waiting);
 		if (waiting->count > 0)
 			return waiting->count;
 	}
+}
+
+/* A free lock is passed over, since learning the thread's id takes a system call that a filter may forbid. */
+static bool holds_lock(const struct event_set *set)
+{
+	/* Relaxed: only this thread's own store matters. */
+	return atomic_load_explicit(&set->lock.word, memory_order_relaxed) && owned_lock_is_mine(&set->lock);
 }
 
 struct cleaning {
@@ -325,7 +338,7 @@ static HOT void finish(void *argument)
 	struct cleaning *cleaning = argument;
 	struct event_set *set = cleaning->waiting.set;
 	become_sleeper(&cleaning->waiting, false);
-	if (!cleaning->has_returned && !cleaning->held_lock_before) {
+	if (!cleaning->has_returned && !cleaning->held_lock_before && (set->member_count || holds_lock(set))) {
 		owned_lock(&set->lock, NEVER); /* unless we have it */
 		heat_all(&cleaning->waiting);
 		owned_unlock(&set->lock);
@@ -354,7 +367,7 @@ HOT HAS_UNWIND int shunt_plain_epoll_wait(enum wait_call call, int set_fd, struc
 		                                             : 0,
 		                       .call = call,
 		                       .since = interruption_begin() },
-		                     .held_lock_before = owned_lock_is_mine(&set->lock) };
+		                     .held_lock_before = holds_lock(set) };
 	unwind_begin(&unwind, finish, &cleaning);
 	pthread_testcancel();
 	if (!plain_is_off)

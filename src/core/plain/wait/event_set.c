@@ -2,6 +2,7 @@
 
 #include "core/plain/session/session.h"
 #include "core/plain/table/holders.h"
+#include "core/plain/table/lifetime.h"
 
 static struct pool sets;
 
@@ -104,7 +105,8 @@ void event_set_lose_descriptor(struct event_set *set, int fd)
 	bool is_last = --set->tracked.descriptors == 0;
 	if (set->fd != fd)
 		return;
-	bool is_locked = owned_lock(&set->lock, NEVER);
+	/* The lock may have to ask for the thread's id. */
+	bool is_locked = (set->member_count || !plain_may_make_no_call()) && owned_lock(&set->lock, NEVER);
 	/* A forked child, or a thread that is still waiting, may go on using the kernel's set. */
 	if (is_locked && is_last)
 		list_for_each(node, &set->members)

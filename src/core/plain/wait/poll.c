@@ -3,6 +3,7 @@
 #include "base/pages.h"
 #include "base/unwind.h"
 #include "core/plain/session/session.h"
+#include "core/plain/table/lifetime.h"
 #include "core/plain/wait/spinning.h"
 
 enum { ON_STACK = 16, ROUNDS_PER_KERNEL_LOOK = 16, SPIN_STRIDE = 8, START_AGAIN = NOT_OURS - 1 };
@@ -285,8 +286,10 @@ static int call_as_given(const struct polling *polling)
 
 static int poll_in_kernel(struct polling *polling, bool is_first)
 {
-	int ready = is_first || polling->deadline == 0 ? call_as_given(polling)
-	                                               : sleep_on(polling, polling->fds, polling->count);
+	/* A filter that another thread has installed meanwhile may allow no other call. */
+	bool is_confined = !is_first && plain_is_off && !wait_is_interrupted(&polling->since, polling->mask);
+	int ready = is_first || is_confined || polling->deadline == 0 ? call_as_given(polling)
+	                                                              : sleep_on(polling, polling->fds, polling->count);
 	return ready > 0 ? report(polling, polling->fds) : ready;
 }
 
@@ -340,6 +343,8 @@ HAS_UNWIND int shunt_plain_poll(enum wait_call call, struct pollfd *fds, nfds_t 
 	pthread_testcancel();
 	for (bool is_first = true; (ready = poll_once(&polling, is_first)) == START_AGAIN; is_first = false)
 		let_go(&polling);
+	for (nfds_t i = 0; unlikely(ready == -EINTR) && i < count; i++)
+		fds[i].revents = 0; /* as the kernel leaves them */
 	unwind_end(&unwind);
 	return ready;
 }

@@ -1,6 +1,7 @@
 /* Whether a call of select is ours, and how much of its sets may be read. */
 #include "base/select.h"
 #include "base/own_fd.h"
+#include "base/sandbox.h"
 #include "core/plain/end.h"
 #include "core/plain/guest/sandbox.h"
 
@@ -29,7 +30,8 @@ bool shunt_plain_selects(int *limit, fd_set *const sets[3])
 {
 	if (table_limit == 0)
 		return false;
-	*limit = limit_in_use(*limit);
+	if (!sandbox_is_known_to_be_tight() || sandbox_allows(SYS_fcntl))
+		*limit = limit_in_use(*limit);
 	for (int fd = 0; fd < *limit && fd < table_limit; fd++)
 		if (tracked_may_move(fd) && select_names(sets, fd))
 			return sandbox_allows_sessions(); /* or ppoll, in which it is carried out, might kill */
