@@ -7,7 +7,7 @@
 #include <sys/ptrace.h>
 #include <sys/wait.h>
 
-enum { SYSTEM_CALL_STOP = SIGTRAP | 0x80 };
+enum { SYSTEM_CALL_STOP = SIGTRAP | 0x80, CALLS_TO_MOVE = 200 };
 enum { BEFORE_SENDING, AFTER_SENDING };
 enum { URGENT_SEND, EXCLUSIVE_WAIT, SIGNAL_DRIVEN };
 
@@ -176,6 +176,51 @@ static void a_short_replay_holds_nothing_back(void)
 	expect_text(peer.fd, "request");
 }
 
+static struct gate in_handler, may_return;
+
+static void wait_in_handler(int number)
+{
+	(void)number;
+	open_gate(in_handler);
+	pass_gate(may_return);
+}
+
+static void read_much_and_answer(int fd)
+{
+	open_gate(sent);
+	for (int call = 0; call < CALLS_TO_MOVE; call++) {
+		expect_text(fd, "b");
+		open_gate(sent);
+	}
+	send_text(fd, "!");
+	open_gate(sent);
+	wait_to_be_killed();
+}
+
+/* The handler keeps the reader from seeing the copies, as a busy processor might. It then sleeps on in the kernel. */
+static void a_reader_that_sleeps_from_one_session_into_the_next_is_woken(void)
+{
+	struct peer peer = start_peer_in_mid_replay(BEFORE_SENDING, read_much_and_answer);
+	in_handler = new_gate();
+	may_return = new_gate();
+	expect_text(peer.fd, "request");
+	handle_signal(SIGUSR1, wait_in_handler, SA_RESTART);
+	struct task *reader = start_blocked(receive_byte, peer.fd);
+	assert_int_equal(pthread_kill(reader->thread, SIGUSR1), 0);
+	pass_gate(in_handler);
+	finish_replay(peer);
+	pass_gate(sent);
+	expect_nothing_to_read(peer.fd);
+	open_gate(may_return);
+	for (int call = 0; call < CALLS_TO_MOVE; call++) {
+		send_text(peer.fd, "b");
+		pass_gate(sent);
+	}
+	pass_gate(sent);
+	stop_child(peer.pid);
+	assert_int_equal(finish_woken(reader), 1);
+}
+
 static void send_and_wait(int fd)
 {
 	send_by_ring(fd, "unread");
@@ -216,6 +261,7 @@ int main(int argc, char **argv)
 		CASE_WITH(a_call_that_adds_no_reader_does_not_wait_for_the_replay, EXCLUSIVE_WAIT),
 		CASE_WITH(a_call_that_adds_no_reader_does_not_wait_for_the_replay, SIGNAL_DRIVEN),
 		CASE(a_short_replay_holds_nothing_back),
+		CASE(a_reader_that_sleeps_from_one_session_into_the_next_is_woken),
 		CASE(a_poll_on_a_closed_descriptor_takes_nothing_from_its_duplicate),
 	};
 	return run_cases(cases, COUNT_OF(cases), argc, argv);

@@ -157,8 +157,11 @@ static int await_kernel(struct transfer *transfer, bool has_bytes)
 		sys_wait(SYS_nanosleep, timespec_or_null(MILLISECOND, &left));
 		return time_until(transfer->deadline) ? STEP_AGAIN : -EAGAIN;
 	}
+	if (!transfer_enter_kernel_to_sleep(transfer))
+		return STEP_AGAIN;
 	result = sleep_until_readable(
 		transfer->fd, transfer->done && transfer->deadline == NEVER ? DISTANT : transfer->deadline, &error);
+	transfer_leave_kernel(transfer);
 	if (error == -ECONNRESET || error == -ETIMEDOUT)
 		end_keep_error(transfer->end, error);
 	return result == 0 ? STEP_AGAIN : result == -ETIMEDOUT ? -EAGAIN : result;

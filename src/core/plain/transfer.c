@@ -98,6 +98,19 @@ ALWAYS_INLINE bool transfer_enter_kernel(struct transfer *transfer)
 	return false;
 }
 
+bool transfer_enter_kernel_to_sleep(struct transfer *transfer)
+{
+	struct tcp_end *end = transfer->end;
+	/* Paired with consent, which looks at the count after its session has begun. */
+	++end->readers;
+	transfer->counted_in = &end->readers;
+	bool is_present = end->session == transfer->session;
+	drop_session(transfer);
+	if (!is_present)
+		transfer_leave_kernel(transfer);
+	return is_present;
+}
+
 static enum flow flow_of(const struct transfer *transfer)
 {
 	return transfer->is_sending ? FLOW_SENT : FLOW_RECEIVED;

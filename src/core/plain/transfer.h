@@ -39,6 +39,9 @@ int transfer_check_descriptor(struct transfer *transfer);
 struct session *transfer_session(struct transfer *transfer);
 /* Counts this thread as in the kernel. False, and not counted, if calls no longer go that way. */
 bool transfer_enter_kernel(struct transfer *transfer);
+/* The same for a receive that is to sleep on the socket while its session drains. The sleep may outlast that session,
+ * and must then hold up consent in the next. False, and not counted, if the session has finished already. */
+bool transfer_enter_kernel_to_sleep(struct transfer *transfer);
 void transfer_leave_kernel(struct transfer *transfer);
 /* One system call, which moves the cursor and the counts. With `waits` it may block, and must be counted in. *is_whole
  * says that it did all that it was asked. */

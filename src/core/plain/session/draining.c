@@ -42,13 +42,21 @@ static bool copies_can_come(const struct session_access *access, const struct tc
 	return !input->has_ended && !access->shared->refuses_copies;
 }
 
+/* Only a broken peer opens a ring without consent, or takes a claim back. Reads and waits would then disagree for ever.
+ */
+static bool is_impossible(const struct session_access *access)
+{
+	return ((access->ring_state & RING_OPEN) && !access->shared->has_consented) ||
+	       (!(access->ring_state & RING_CLAIMED) && session_is_owed_copies(access->shared));
+}
+
 /* Returns a reason to break the connection, or none. */
 static enum holdup follow_replay(struct session_access *access, struct tcp_input *input)
 {
 	/* Looked at after the kernel, since a sender claims the ring before it sends anything more over TCP. */
 	access->ring_state = plain_ring_state(&access->session->rings.in);
-	if (!(access->ring_state & RING_CLAIMED) && session_is_owed_copies(access->shared))
-		return BAR_DAMAGED; /* a claim is never taken back */
+	if (is_impossible(access))
+		return BAR_DAMAGED;
 	if (!(access->ring_state & RING_CLAIMED))
 		return (access->ring_state & (RING_OPEN | RING_KEPT)) == RING_OPEN && input->queued ? BAR_BYPASSED
 		                                                                                    : HOLDUP_NONE;

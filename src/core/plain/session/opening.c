@@ -67,6 +67,7 @@ static enum holdup consent(struct session_access *access)
 		end->read_elsewhere = taken - seen;
 	if (taken != seen + end->read_elsewhere)
 		return BAR_BYPASSED;
+	access->shared->has_consented = true;
 	session->has_consented = true;
 	plain_ring_consent(&session->rings.in, taken);
 	return HOLDUP_NONE;

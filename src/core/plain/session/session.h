@@ -48,7 +48,7 @@ struct session_shared {
 	uint64_t ring_passed; /* bytes read or skipped in the ring */
 	uint64_t tcp_passed;  /* of those, the ones whose copies are no longer owed */
 	atomic_bool input_is_done;
-	bool is_handed_over, was_refilled;
+	bool has_consented, is_handed_over, was_refilled;
 	bool refuses_copies; /* it is shut both ways, and a filter strips what remains of the replay */
 
 	/* The socket's death. */
