@@ -81,6 +81,13 @@ def test_a_core_rests_only_on_those_listed_before_it():
     assert all(order.index(other) < order.index(core) for core, others in CORE_RESTS_ON.items() for other in others)
 
 
+def test_one_file_knows_the_plain_rings_layout():
+    """The peer can write those words at any time, so every check of them is kept in one place."""
+    users = [source for source, header in includes((ROOT / "src").resolve())
+             if header == "paths/shm/plain_ring_layout.h"]
+    assert users == ["paths/shm/plain_ring.c"]
+
+
 def test_each_public_header_has_a_layer():
     headers = {path.relative_to(ROOT / "include").as_posix() for path in (ROOT / "include").rglob("*.h")}
     assert headers == set(PUBLIC_HEADERS)

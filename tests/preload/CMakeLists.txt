@@ -1,6 +1,6 @@
 # Each file is two programs: one for kernel TCP, the oracle, and one linked with the preload. Linking, unlike
 # LD_PRELOAD, also works under the sanitizers.
-add_library(test-preload-harness STATIC harness/peer.c harness/signals.c)
+add_library(test-preload-harness STATIC harness/peer.c harness/ring.c harness/sender.c harness/signals.c)
 target_link_libraries(test-preload-harness PUBLIC test-support)
 add_library(test-preload-direct-waits OBJECT harness/direct_waits.c)
 
@@ -8,9 +8,9 @@ add_library(test-preload-direct-waits OBJECT harness/direct_waits.c)
 set(stream_subjects abandoned addresses close connect death epoll floods fork interrupt io misuse options poll sizes
   threads wakeups)
 # Subjects of which kernel TCP knows nothing.
-set(preload_only strangers filters privileges)
+set(preload_only strangers filters privileges versions)
 # These test what happens without --eager.
-set(patient_subjects thresholds)
+set(patient_subjects thresholds rates versions)
 
 function(preload_test subject path)
   set(program test-preload-${subject}-${path})

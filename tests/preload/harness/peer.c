@@ -2,11 +2,11 @@
 
 #include "support/suite.h"
 
+#include <sys/wait.h>
 #include <unistd.h>
 
-static struct peer start(void (*prepare)(void), void (*act)(int fd), bool warm)
+static struct peer start(int listener, void (*prepare)(void), void (*act)(int fd), bool warm)
 {
-	int listener = new_listener();
 	struct address address = local_address(listener);
 	pid_t pid = fork_child();
 	if (pid == 0) {
@@ -29,17 +29,29 @@ static struct peer start(void (*prepare)(void), void (*act)(int fd), bool warm)
 
 struct peer start_peer(void (*prepare)(void), void (*act)(int fd))
 {
-	return start(prepare, act, false);
+	return start(new_listener(), prepare, act, false);
 }
 
 struct peer start_warm_peer(void (*prepare)(void), void (*act)(int fd))
 {
-	return start(prepare, act, true);
+	return start(new_listener(), prepare, act, true);
+}
+
+struct peer start_warm_peer_at(int listener, void (*act)(int fd))
+{
+	return start(listener, NULL, act, true);
 }
 
 void echo_until_end(int fd)
 {
 	echo(fd);
+}
+
+void await_stop(pid_t pid)
+{
+	int status;
+	assert_ok(waitpid(pid, &status, WUNTRACED));
+	assert_true(WIFSTOPPED(status));
 }
 
 void finish_peer(struct peer peer)

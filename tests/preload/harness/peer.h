@@ -12,6 +12,10 @@ struct peer {
 struct peer start_peer(void (*prepare)(void), void (*act)(int fd));
 /* The same, with a warm-up before act. */
 struct peer start_warm_peer(void (*prepare)(void), void (*act)(int fd));
+/* The same through this listener, which it closes. */
+struct peer start_warm_peer_at(int listener, void (*act)(int fd));
 void echo_until_end(int fd);
+/* For a child that stops itself. */
+void await_stop(pid_t pid);
 /* Ends our side. The peer must end its own, and succeed. */
 void finish_peer(struct peer peer);

@@ -2,6 +2,8 @@
 #pragma once
 
 #include "preload/harness/peer.h"
+#include "preload/harness/ring.h"
+#include "preload/harness/sender.h"
 #include "preload/harness/signals.h"
 #include "support/suite.h"
 

@@ -1,0 +1,47 @@
+#include "preload/harness/sender.h"
+
+#include "support/suite.h"
+
+#include <signal.h>
+#include <stdatomic.h>
+
+static struct gate cue;
+static size_t burst;
+static atomic_int *fate;
+
+/* It signals itself, since a sender that goes on running soon returns unread bytes to TCP. */
+static void send_on_cue(int fd)
+{
+	pattern_at(0); /* whose first call is slow */
+	pass_gate(cue);
+	send_pattern(fd, 0, burst);
+	assert_ok(raise(*fate));
+	send_pattern(fd, burst, burst);
+}
+
+struct peer start_sender(int listener, size_t size)
+{
+	cue = new_gate();
+	burst = size;
+	fate = shared_memory(sizeof *fate);
+	return start_warm_peer_at(listener, send_on_cue);
+}
+
+void send_and_die(struct peer sender)
+{
+	uint64_t by_tcp = tcp_bytes_received(sender.fd);
+	*fate = SIGKILL;
+	open_gate(cue);
+	assert_int_equal(reap_child(sender.pid, patience_ms()), SIGKILL);
+	expect_on_ring(sender.fd);
+	if (on_preload() && tcp_bytes_received(sender.fd) != by_tcp)
+		exit_child();
+}
+
+void send_and_stop(struct peer sender)
+{
+	*fate = SIGSTOP;
+	open_gate(cue);
+	await_stop(sender.pid);
+	expect_on_ring(sender.fd);
+}
