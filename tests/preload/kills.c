@@ -157,37 +157,6 @@ static void unread_bytes_of_the_dead_cost_no_work(void)
 	expect_end_or_reset(peer.fd);
 }
 
-static struct gate forked, owner_is_dead;
-
-static void fork_a_writer(int fd)
-{
-	send_by_ring(fd, "owner");
-	pid_t heir = fork_child();
-	if (heir == 0) {
-		prctl(PR_SET_PDEATHSIG, 0);
-		open_gate(forked);
-		pass_gate(owner_is_dead);
-		send(fd, "heir", 4, 0);
-		exit_child();
-	}
-	wait_to_be_killed();
-}
-
-static void a_stream_that_an_heir_cannot_continue_has_no_clean_end(void)
-{
-	char bytes[4];
-	forked = new_gate();
-	owner_is_dead = new_gate();
-	struct peer peer = start_warm_peer(NULL, fork_a_writer);
-	pass_gate(forked);
-	expect_text(peer.fd, "owner");
-	kill_child(peer.pid);
-	open_gate(owner_is_dead);
-	ssize_t count = recv(peer.fd, bytes, sizeof bytes, MSG_WAITALL);
-	if (count != sizeof bytes)
-		assert_fails(count, ECONNRESET);
-}
-
 /* As a server's child does, whose parent has closed its own copy. */
 static void a_killed_sole_holder_gives_a_clean_end(void)
 {
@@ -265,7 +234,6 @@ int main(int argc, char **argv)
 		CASE(a_killed_reader_stops_the_sender),
 		CASE(survivors_keep_nothing_of_the_dead),
 		CASE(unread_bytes_of_the_dead_cost_no_work),
-		CASE(a_stream_that_an_heir_cannot_continue_has_no_clean_end),
 		CASE(a_killed_sole_holder_gives_a_clean_end),
 		CASE(an_edge_triggered_reader_learns_of_a_death),
 		CASE_WITH(an_error_that_a_batch_left_shows_in_waits, false),

@@ -1,11 +1,14 @@
 /* Narrow moments in leaving shared memory, held open so that a call can be made within them. */
 #include "preload/harness/suite.h"
 
+#include <linux/filter.h>
 #include <linux/sockios.h>
 #include <netinet/tcp.h>
 #include <stdio.h>
 #include <sys/ptrace.h>
 #include <sys/wait.h>
+
+#include "support/raw.h"
 
 enum { SYSTEM_CALL_STOP = SIGTRAP | 0x80, CALLS_TO_MOVE = 200 };
 enum { BEFORE_SENDING, AFTER_SENDING };
@@ -31,7 +34,7 @@ static void send_and_leave(int fd)
 	after_leaving(fd);
 }
 
-static int await_stop(pid_t pid)
+static int await_traced_stop(pid_t pid)
 {
 	int status;
 	assert_int_equal(waitpid(pid, &status, __WALL), pid);
@@ -44,7 +47,7 @@ static long run_to_next_stop(pid_t pid)
 {
 	struct __ptrace_syscall_info info = { 0 };
 	assert_ok(ptrace(PTRACE_SYSCALL, pid, NULL, NULL));
-	if (await_stop(pid) == SYSTEM_CALL_STOP)
+	if (await_traced_stop(pid) == SYSTEM_CALL_STOP)
 		assert_ok(ptrace(PTRACE_GET_SYSCALL_INFO, pid, sizeof info, &info));
 	return info.op == PTRACE_SYSCALL_INFO_ENTRY ? (long)info.entry.nr : -1;
 }
@@ -63,7 +66,7 @@ static struct peer start_peer_in_mid_replay(int moment, void (*then)(int fd))
 	if (ptrace(PTRACE_SEIZE, peer.pid, NULL, PTRACE_O_TRACESYSGOOD) != 0)
 		skip_for_lack_of("ptrace");
 	assert_ok(ptrace(PTRACE_INTERRUPT, peer.pid, NULL, NULL));
-	await_stop(peer.pid);
+	await_traced_stop(peer.pid);
 	open_gate(may_leave);
 	while ((call = run_to_next_stop(peer.pid)) != SYS_sendmsg && call != SYS_getppid)
 		;
@@ -249,6 +252,34 @@ static void a_poll_on_a_closed_descriptor_takes_nothing_from_its_duplicate(void)
 	expect_end(peer.fd);
 }
 
+/* The filter goes round the library, so that the ring stays open. */
+static void send_and_ignore_packets(int fd)
+{
+	const struct sock_fprog drop_all = { 1, &(struct sock_filter){ .code = BPF_RET | BPF_K } };
+	send_by_ring(fd, "last");
+	assert_ok(raw_call(SYS_setsockopt, fd, SOL_SOCKET, SO_ATTACH_FILTER, (long)&drop_all, sizeof drop_all));
+	open_gate(sent);
+	wait_to_be_killed();
+}
+
+/* The peer's zero linger is still in force when our socket dies, as it would be had the peer been killed. */
+static void a_keepalive_that_fails_is_not_taken_for_the_peers_death(void)
+{
+	char byte;
+	sent = new_gate();
+	struct peer peer = start_warm_peer(NULL, send_and_ignore_packets);
+	pass_gate(sent);
+	stop_child(peer.pid);
+	expect_text(peer.fd, "last");
+	set_option(peer.fd, IPPROTO_TCP, TCP_KEEPIDLE, 1);
+	set_option(peer.fd, IPPROTO_TCP, TCP_KEEPINTVL, 1);
+	set_option(peer.fd, IPPROTO_TCP, TCP_KEEPCNT, 1);
+	set_option(peer.fd, SOL_SOCKET, SO_KEEPALIVE, 1);
+	assert_int_equal(poll(&(struct pollfd){ .fd = peer.fd }, 1, -1), 1);
+	assert_fails(recv(peer.fd, &byte, 1, 0), ETIMEDOUT);
+	kill_child(peer.pid);
+}
+
 int main(int argc, char **argv)
 {
 	static const struct test_case cases[] = {
@@ -263,6 +294,7 @@ int main(int argc, char **argv)
 		CASE(a_short_replay_holds_nothing_back),
 		CASE(a_reader_that_sleeps_from_one_session_into_the_next_is_woken),
 		CASE(a_poll_on_a_closed_descriptor_takes_nothing_from_its_duplicate),
+		CASE(a_keepalive_that_fails_is_not_taken_for_the_peers_death),
 	};
 	return run_cases(cases, COUNT_OF(cases), argc, argv);
 }

@@ -7,7 +7,7 @@
 enum { CONNECTIONS = 16, SENT = 20000, PIECE = 4000 };
 
 enum call { CLOSE_UNREAD, CLOSE, SHUT_WRITING, SHUT_BOTH, TRANSFER, POLL, SELECT, EPOLL, FORK, EXEC, SPAWN };
-enum method { READ, PEEK, PEEK_AT_ALL, SPLICE, LOW_WATER, AFTER_SHUTDOWN, AFTER_LEAVING };
+enum method { READ, PEEK, PEEK_AT_ALL, SPLICE, LOW_WATER, AFTER_SHUTDOWN, AFTER_LEAVING, AFTER_SEND_OPTION };
 
 static _Noreturn void ask_and_stop(const struct pair *pairs, enum call call)
 {
@@ -218,6 +218,8 @@ static struct peer read_from_stopped_sender(enum method method)
 		assert_ok(shutdown(sender.fd, SHUT_WR));
 	if (method == AFTER_LEAVING)
 		leave_ring(sender.fd);
+	if (method == AFTER_SEND_OPTION)
+		set_option(sender.fd, SOL_SOCKET, SO_MAX_PACING_RATE, 1 << 30);
 	if (method == SPLICE)
 		expect_by_splice(sender.fd);
 	else if (method == LOW_WATER)
@@ -270,6 +272,7 @@ int main(int argc, char **argv)
 		READS_BY(LOW_WATER),
 		READS_BY(AFTER_SHUTDOWN),
 		READS_BY(AFTER_LEAVING),
+		READS_BY(AFTER_SEND_OPTION),
 	};
 	return run_cases(cases, COUNT_OF(cases), argc, argv);
 }

@@ -7,7 +7,8 @@
 #include "base/bytes.h"
 #include "base/sys.h"
 
-enum stage { ON_STREAM, ON_SET_UP };
+/* What an option acts on. A read that the library serves from a closed ring can still honour all but ON_READS. */
+enum stage { ON_READS, ON_STREAM, ON_SET_UP };
 
 /* Values from `lowest` to `highest` are harmless. ALWAYS is for an option whose value is not a number. */
 #define UNLESS(lowest, highest) lowest, highest
@@ -20,20 +21,20 @@ static const struct option {
 	const char *text;
 } options[] = {
 	{ SOL_SOCKET, SO_RCVLOWAT, UNLESS(0, 1), ON_STREAM, "SO_RCVLOWAT" },
-	{ SOL_SOCKET, SO_PEEK_OFF, UNLESS(INT_MIN, -1), ON_STREAM, "SO_PEEK_OFF" },
+	{ SOL_SOCKET, SO_PEEK_OFF, UNLESS(INT_MIN, -1), ON_READS, "SO_PEEK_OFF" },
 	{ SOL_SOCKET, SO_MAX_PACING_RATE, UNLESS(-1, -1), ON_STREAM, "SO_MAX_PACING_RATE" },
 	{ SOL_SOCKET, SO_ZEROCOPY, UNLESS_OFF, ON_STREAM, "SO_ZEROCOPY" },
-	{ SOL_SOCKET, SO_TIMESTAMP, UNLESS_OFF, ON_STREAM, "SO_TIMESTAMP" },
-	{ SOL_SOCKET, SO_TIMESTAMP_NEW, UNLESS_OFF, ON_STREAM, "SO_TIMESTAMP" },
-	{ SOL_SOCKET, SO_TIMESTAMPNS, UNLESS_OFF, ON_STREAM, "SO_TIMESTAMPNS" },
-	{ SOL_SOCKET, SO_TIMESTAMPNS_NEW, UNLESS_OFF, ON_STREAM, "SO_TIMESTAMPNS" },
-	{ SOL_SOCKET, SO_TIMESTAMPING, UNLESS_OFF, ON_STREAM, "SO_TIMESTAMPING" },
-	{ SOL_SOCKET, SO_TIMESTAMPING_NEW, UNLESS_OFF, ON_STREAM, "SO_TIMESTAMPING" },
-	{ SOL_SOCKET, SO_ATTACH_FILTER, ALWAYS, ON_STREAM, "a socket filter" },
-	{ SOL_SOCKET, SO_ATTACH_BPF, ALWAYS, ON_STREAM, "a socket filter" },
-	{ IPPROTO_TCP, TCP_ULP, ALWAYS, ON_STREAM, "kernel TLS" },
-	{ IPPROTO_TCP, TCP_INQ, UNLESS_OFF, ON_STREAM, "TCP_INQ" },
-	{ IPPROTO_TCP, TCP_REPAIR, UNLESS_OFF, ON_STREAM, "TCP_REPAIR" },
+	{ SOL_SOCKET, SO_TIMESTAMP, UNLESS_OFF, ON_READS, "SO_TIMESTAMP" },
+	{ SOL_SOCKET, SO_TIMESTAMP_NEW, UNLESS_OFF, ON_READS, "SO_TIMESTAMP" },
+	{ SOL_SOCKET, SO_TIMESTAMPNS, UNLESS_OFF, ON_READS, "SO_TIMESTAMPNS" },
+	{ SOL_SOCKET, SO_TIMESTAMPNS_NEW, UNLESS_OFF, ON_READS, "SO_TIMESTAMPNS" },
+	{ SOL_SOCKET, SO_TIMESTAMPING, UNLESS_OFF, ON_READS, "SO_TIMESTAMPING" },
+	{ SOL_SOCKET, SO_TIMESTAMPING_NEW, UNLESS_OFF, ON_READS, "SO_TIMESTAMPING" },
+	{ SOL_SOCKET, SO_ATTACH_FILTER, ALWAYS, ON_READS, "a socket filter" },
+	{ SOL_SOCKET, SO_ATTACH_BPF, ALWAYS, ON_READS, "a socket filter" },
+	{ IPPROTO_TCP, TCP_ULP, ALWAYS, ON_READS, "kernel TLS" },
+	{ IPPROTO_TCP, TCP_INQ, UNLESS_OFF, ON_READS, "TCP_INQ" },
+	{ IPPROTO_TCP, TCP_REPAIR, UNLESS_OFF, ON_READS, "TCP_REPAIR" },
 	{ IPPROTO_TCP, TCP_TX_DELAY, UNLESS_OFF, ON_STREAM, "TCP_TX_DELAY" },
 	{ SOL_SOCKET, SO_BINDTODEVICE, ALWAYS, ON_SET_UP, "SO_BINDTODEVICE" },
 	{ SOL_SOCKET, SO_BINDTOIFINDEX, UNLESS_OFF, ON_SET_UP, "SO_BINDTOIFINDEX" },
@@ -60,6 +61,14 @@ const char *option_needing_kernel(int level, int name, const void *value, sockle
 	return NULL;
 }
 
+bool option_changes_reads(int level, int name)
+{
+	for (const struct option *option = options; option < options + COUNT_OF(options); option++)
+		if (option->name == name && option->level == level)
+			return option->stage == ON_READS;
+	return false;
+}
+
 /* Each that is not a number has an empty value while it is not set. */
 static bool is_in_force(int fd, const struct option *option)
 {
@@ -73,7 +82,7 @@ static bool is_in_force(int fd, const struct option *option)
 bool socket_has_option_needing_kernel(int fd)
 {
 	for (const struct option *option = options; option < options + COUNT_OF(options); option++)
-		if (option->stage == ON_STREAM && is_in_force(fd, option))
+		if (option->stage != ON_SET_UP && is_in_force(fd, option))
 			return true;
 	return false;
 }

@@ -73,7 +73,7 @@ HOT int shunt_plain_set_option(int fd, int level, int name, const void *value, s
 	struct tcp_end *end = unlikely(bars || is_linger || is_timeout) ? end_hold(fd) : NULL;
 	if (!end)
 		return result;
-	if (bars && level == SOL_SOCKET && name == SO_RCVLOWAT)
+	if (bars && !option_changes_reads(level, name))
 		end_bar_serving(end, fd, BAR_OPTION);
 	else if (bars)
 		end_bar_entirely(end, fd, BAR_OPTION);

@@ -15,12 +15,25 @@ static bool peer_had_read_all(struct session_access *access)
 	return !(plain_ring_state(out) & RING_CONSENTS) || plain_ring_tcp_backlog(out, sent) == 0;
 }
 
+/* A socket also dies when its own timer runs out, or an administrator ends it. TCP gives those errors too. */
+static bool is_of_a_reset(int error)
+{
+	return error == 0 || error == -ECONNRESET || error == -EPIPE;
+}
+
+static void stop_hiding(struct session *session, int error)
+{
+	end_keep_error(session->end, error);
+	session->end->hides_reset = session->shared->hides_reset = session->shared->feigns_fin = false;
+}
+
 void session_judge_reset(struct session_access *access)
 {
 	struct session *session = access->session;
 	struct session_shared *shared = access->shared;
 	if (!shared->is_dead) {
-		shared->hides_reset = plain_ring_has_zero_linger(&session->rings.in) && peer_had_read_all(access);
+		shared->hides_reset = plain_ring_has_zero_linger(&session->rings.in) &&
+		                      is_of_a_reset(*end_error(session->end)) && peer_had_read_all(access);
 		shared->feigns_fin = shared->hides_reset && !shared->has_shut_writing;
 		shared->is_dead = true;
 	}
@@ -30,7 +43,9 @@ void session_judge_reset(struct session_access *access)
 	/* Until the ring is read the error stays, for it is all that tells a foreign reader that bytes are missing. */
 	if (shared->input_is_done && !session->has_discarded_rings) {
 		session->must_settle = true; /* since the rings will no longer say that they are closed */
-		sys_take_socket_error(access->fd);
+		int error = sys_take_socket_error(access->fd);
+		if (!is_of_a_reset(error))
+			stop_hiding(session, error);
 		plain_rings_discard(&session->rings);
 		session->has_discarded_rings = true;
 	}
