@@ -34,6 +34,7 @@ static void fork_an_orphan(int fd)
 	send_text(fd, "parent");
 	if (first_use != NOTHING)
 		await_bytes(fd, strlen("before "));
+	expect_on_ring(fd);
 	if (fork_child() == 0) {
 		assert_ok(prctl(PR_SET_PDEATHSIG, 0));
 		alarm((unsigned)case_limit_ms() / 1000); /* nothing else would end it if the case failed */
@@ -60,7 +61,6 @@ static struct peer start_orphan(int variant)
 	if (first_use != NOTHING)
 		send_text(parent.fd, "before ");
 	pass_gate(forked);
-	expect_on_ring(parent.fd);
 	if (fate == EXITED) {
 		open_gate(may_exit);
 		expect_success(parent.pid);

@@ -215,6 +215,7 @@ static void a_child_that_ignores_a_set_leaves_it_alone(void)
 		exit_child();
 	}
 	expect_success(child);
+	warm_up(pair); /* since the fork has sent the connection back to TCP */
 	send_by_ring(pair.client, "x");
 	assert_int_equal(await_report(set, pair.server), EPOLLIN);
 }

@@ -50,8 +50,11 @@ struct tcp_end {
 	_Atomic uint32_t waiting;     /* calls that will need a descriptor again after a wait of ours */
 	_Atomic int stand_in;         /* a duplicate of the socket for those calls, if the program closes its own */
 	_Atomic uint64_t cookie;      /* the socket's, from the first session on */
-	uint64_t bytes_at_fork;       /* which are an ancestor's to report */
 	union ip_address local, peer; /* known from the first session on, or if someone has asked to be told */
+
+	/* TCP bytes from before a fork are an ancestor's to report. */
+	bool is_inherited;
+	uint64_t sent_at_fork, received_at_fork;
 
 	/* For session/meeting.c, in a section. */
 	struct tryst tryst;

@@ -23,7 +23,7 @@ static struct session *hold_session_after_meeting(struct tcp_end *end)
 static struct session *hold_settled_session(struct tcp_end *end, int fd)
 {
 	struct session *session = session_hold(end);
-	if (session && !session_is_anothers(session) && (session_is_ending(session) || sys_poll_now(fd, POLLRDHUP)))
+	if (session && (session_is_ending(session) || sys_poll_now(fd, POLLRDHUP)))
 		session_leave(session, fd);
 	return session;
 }

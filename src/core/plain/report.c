@@ -96,9 +96,9 @@ void report_open_account(struct tcp_end *end, int fd)
 	if (!description.peer.any.sa_family || !account_open(&end->account, &description))
 		return;
 	struct ledger_entry *entry = end->account.entry;
-	entry->sent.bytes += end->tcp_sent;
+	entry->sent.bytes += end->tcp_sent - end->sent_at_fork;
 	entry->sent.messages += end->early_messages[FLOW_SENT];
-	entry->received.bytes += end->tcp_received;
+	entry->received.bytes += end->tcp_received - end->received_at_fork;
 	entry->received.messages += end->early_messages[FLOW_RECEIVED];
 }
 
@@ -122,7 +122,8 @@ HOT void report_connection(struct tcp_end *end)
 {
 	uint64_t by_ring = end->ring_sent - end->replayed;
 	bool has_moved = by_ring || end->ring_received;
-	bool is_ancestors = !has_moved && end->bytes_at_fork == end->tcp_sent + end->tcp_received + 1;
+	uint64_t tcp_sent = end->tcp_sent - end->sent_at_fork, tcp_received = end->tcp_received - end->received_at_fork;
+	bool is_ancestors = end->is_inherited && !has_moved && !tcp_sent && !tcp_received;
 	if (!settings()->reports || !atomic_exchange(&end->is_connected, false) || is_ancestors)
 		return;
 	struct report *report = pages_install(&pages, sizeof *report);
@@ -131,8 +132,8 @@ HOT void report_connection(struct tcp_end *end)
 	(has_moved ? &report->shm : &report->tcp)->connections++;
 	report->shm.sent += by_ring;
 	report->shm.received += end->ring_received;
-	report->tcp.sent += end->tcp_sent;
-	report->tcp.received += end->tcp_received;
+	report->tcp.sent += tcp_sent;
+	report->tcp.received += tcp_received;
 	struct stayers *stayers = &report->by_reason[end->holdup];
 	uint32_t place = has_moved ? LISTED_MAX : stayers->count++;
 	if (place < LISTED_MAX) {

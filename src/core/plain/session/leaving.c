@@ -14,8 +14,11 @@ static void follow(struct session *session)
 	end->sending = WAY_KERNEL;
 	if (session->is_over || session->shared->input_is_done)
 		end->receiving = WAY_KERNEL;
-	if (!atomic_exchange(&session->has_left, true))
-		session_hang_up(session);
+	if (atomic_exchange(&session->has_left, true))
+		return;
+	session_hang_up(session);
+	if (!end->holdup) /* now, since a session whose peer has died lasts until the socket is closed */
+		end_note_holdup(end, HOLDUP_WENT_BACK);
 }
 
 void session_break(struct session_access *access, enum holdup why)
@@ -44,12 +47,8 @@ void session_break(struct session_access *access, enum holdup why)
  */
 static void lose_socket(struct session *session)
 {
-	if (!session_is_anothers(session)) {
-		plain_ring_close(&session->rings.in);
-		plain_ring_close(&session->rings.out);
-	} else {
-		session_retire_channel(session);
-	}
+	plain_ring_close(&session->rings.in);
+	plain_ring_close(&session->rings.out);
 	session->is_over = true;
 	follow(session);
 }
@@ -170,8 +169,6 @@ static void await_copies(struct session_access *access, bool is_final)
 void session_prepare_for_close(struct session *session, bool is_final)
 {
 	struct session_access access;
-	if (session_is_anothers(session))
-		return;
 	session_lock(&access, session, SESSIONS_FD);
 	await_copies(&access, is_final);
 	session_unlock(&access);
@@ -181,24 +178,18 @@ void session_prepare_for_close(struct session *session, bool is_final)
 void session_drop(struct session *session)
 {
 	struct session_access access;
-	if (session_is_anothers(session)) {
-		session->is_over = true; /* without the lock, which a parent that is stopped may have */
-	} else {
-		session_lock(&access, session, SESSIONS_FD);
-		session->is_over = true;
-		session_unlock(&access);
-	}
+	session_lock(&access, session, SESSIONS_FD);
+	session->is_over = true;
+	session_unlock(&access);
 	finish(session);
 }
 
 void session_change_descriptor(struct session *session, int fd)
 {
 	struct session_access access;
-	bool must_leave = !session_is_anothers(session); /* since the service thread watches the old number */
 	session->is_withdrawn = true;
 	session_lock(&access, session, SESSIONS_FD);
-	if (must_leave)
-		session_settle(&access);
+	session_settle(&access); /* which leaves, since the service thread watches the old number */
 	session->fd = fd;
 	session_unlock(&access);
 	supervision_end(session);

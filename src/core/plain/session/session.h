@@ -13,8 +13,9 @@
  * Consent and opening come in either order, and a session may be left from any state before. A session whose peer is
  * stopped stays `left` or `drained`. So does one whose peer has died, for as long as it hides the reset.
  *
- * A forked child inherits the session, and any use there leaves it. So all that matters from `left` on is in struct
- * session_shared, under a lock that the holders share. That lock comes after a section and after an epoll set's lock.
+ * A process leaves before it forks, and the child inherits what remains. So all that matters from `left` on is in
+ * struct session_shared, under a lock that the holders share. That lock comes after a section and after an epoll set's
+ * lock.
  */
 #pragma once
 
@@ -69,7 +70,7 @@ struct session {
 
 	atomic_bool has_consented, is_open, has_left, is_over, is_finished;
 	atomic_bool is_fast;     /* both rings are live, so that a call has no step to take */
-	atomic_bool must_settle; /* it has been left or inherited, so that the rings alone have no answer */
+	atomic_bool must_settle; /* it has been left, so that the rings alone have no answer */
 	atomic_bool has_discarded_rings;
 
 	/* wakeups.c */
@@ -151,12 +152,6 @@ static inline struct session *session_hold_fast(struct tracked *tracked, int fd)
 static inline bool session_is_ending(const struct session *session)
 {
 	return session->must_settle || plain_rings_are_ending(&session->rings);
-}
-
-/* Whether it is a parent's that is still going on, and that this process has not used. */
-static inline bool session_is_anothers(const struct session *session)
-{
-	return session->must_settle && !session->has_left && !(plain_ring_state(&session->rings.in) & RING_CLOSED);
 }
 
 /* Whether the kernel has every byte and every answer, but for a reset that may have to be hidden. */

@@ -140,6 +140,10 @@ static void on_check(struct service_timer *timer)
 	list_for_each(node, &sessions) {
 		struct session *session = container_of(node, struct session, supervised);
 		enum holdup why = HOLDUP_NONE;
+		/* The reader of a one-way stream is on shared memory, though its own ring may never open. */
+		if (session->end->holdup == HOLDUP_ALWAYS_IN_KERNEL &&
+		    plain_ring_state(&session->rings.in) == RING_LIVE)
+			end_note_holdup(session->end, HOLDUP_NONE);
 		if (session_is_ending(session))
 			see_to_ending(session, now);
 		else if ((why = reason_to_leave(session, now)) ||

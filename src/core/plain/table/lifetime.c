@@ -42,6 +42,13 @@ static void for_each_session(void (*visit)(struct session *session))
 	}
 }
 
+/* If we died after the fork, an idle child would keep the connection open, with no thread to replay our ring. */
+static void leave_before_fork(struct session *session)
+{
+	session->is_withdrawn = true;
+	session_leave(session, SESSIONS_FD);
+}
+
 static void before_fork(void)
 {
 	struct section section;
@@ -51,6 +58,7 @@ static void before_fork(void)
 		return;
 	section_enter(&section);
 	forking = section;
+	for_each_session(leave_before_fork);
 	for (uint32_t at = 0; (end = end_hold_next(&at)); end_release(end)) {
 		meeting_give_up(end); /* or a child would find us there, and not the peer */
 		end->others_may_have_sent = end->others_may_have_read = true;
@@ -72,7 +80,9 @@ static void inherit(struct tcp_end *end)
 	end->sending = end->receiving = end->session ? WAY_SESSION : WAY_KERNEL;
 	end->senders = end->readers = end->waiting = end->mid_write = 0;
 	end->stand_in = -1;
-	end->bytes_at_fork = end->tcp_sent + end->tcp_received + 1;
+	end->is_inherited = true;
+	end->sent_at_fork = end->tcp_sent;
+	end->received_at_fork = end->tcp_received;
 	end->ring_sent = end->ring_received = end->replayed = 0;
 	if (end->session)
 		session_inherit(end->session);
@@ -157,12 +167,10 @@ void shunt_plain_exiting(void)
 		report_print();
 }
 
-/* A parent's session is left alone: it needs no thread here, nor the channel. */
 static void give_back(struct session *session)
 {
 	session->is_withdrawn = true;
-	if (!session_is_anothers(session))
-		session_leave(session, SESSIONS_FD);
+	session_leave(session, SESSIONS_FD);
 	supervision_end(session);
 	session_retire_channel(session);
 }

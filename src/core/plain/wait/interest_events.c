@@ -36,10 +36,7 @@ uint32_t interest_take_events(struct interest *interest)
 	uint32_t wanted = interest->wanted.events;
 	if (!interest->is_present || interest->is_spent || interest->fd < 0)
 		return 0;
-	/* An inherited session is left at its first use, or the sender would go on with a ring that nobody here listens
-	 * to. */
-	if (interest->is_shadowed && !take_edge(interest, session) &&
-	    likely(!session->must_settle || session->has_left))
+	if (interest->is_shadowed && !take_edge(interest, session))
 		return 0;
 	struct readiness ready = session_readiness(session, wanted);
 	if (unlikely(session_is_ending(session)))
