@@ -110,7 +110,7 @@ int shunt_carried_accept(int fd, struct sockaddr *address, socklen_t *size, int 
 	struct sock *sock = carried_hold_to_wait(fd);
 	if (!sock)
 		return NOT_CARRIED;
-	const struct call call = { sock, sock->carried->door, address, size, flags };
+	const struct call call = { sock, carried_of(sock)->door, address, size, flags };
 	int result;
 	pthread_cleanup_push(handle_release_on_cancel, &sock->handle);
 	pthread_testcancel();

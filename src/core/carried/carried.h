@@ -31,6 +31,11 @@ struct carried {
 	_Atomic(struct door *) door; /* once LISTENING */
 };
 
+static inline struct carried *carried_of(const struct sock *sock)
+{
+	return sock->kind_state;
+}
+
 /* names.c */
 
 /* NULL if the descriptor has no role. */
@@ -42,6 +47,8 @@ void name_forget(int fd);
 int twin_open(int fd);
 
 /* socket.c */
+
+extern const struct sock_kind carried_kind;
 
 /* Holds the socket; NULL if the descriptor is not carried. */
 struct sock *carried_hold(int fd);

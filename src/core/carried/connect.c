@@ -38,7 +38,7 @@ void attempt_end(struct carried *carried)
 /* For an error that the kernel's socket does not hold, and which we must therefore report. */
 static void fail(struct sock *sock, int error)
 {
-	attempt_end(sock->carried);
+	attempt_end(carried_of(sock));
 	sock->connect_error = error;
 	sock->connect_failed = true;
 	sock_set_state(sock, SOCK_IDLE);
@@ -46,7 +46,7 @@ static void fail(struct sock *sock, int error)
 
 int attempt_abort(struct sock *sock)
 {
-	if (sock->carried->attempt->link) {
+	if (carried_of(sock)->attempt->link) {
 		fail(sock, -ECONNRESET);
 		return 0;
 	}
@@ -75,11 +75,11 @@ static void fall_back(struct attempt *attempt, int rdma_error)
 	attempt->obstacle = obstacle_of_rdma_error(rdma_error);
 	if (attempt->obstacle != OBSTACLE_RDMA_REFUSED)
 		failure_remember(&attempt->peer, attempt->obstacle);
-	if (sock->carried->name < 0) {
+	if (carried_of(sock)->name < 0) {
 		fail(sock, -ECONNABORTED);
 		return;
 	}
-	outcome_fell_back(sock->carried->name, &attempt->peer, attempt->obstacle);
+	outcome_fell_back(carried_of(sock)->name, &attempt->peer, attempt->obstacle);
 	/* The program's own calls on the flags take the control lock too. */
 	sys(SYS_fcntl, fd, F_SETFL, flags | O_NONBLOCK);
 	int error = sys(SYS_connect, fd, &attempt->peer, ip_address_size(&attempt->peer));
@@ -88,7 +88,7 @@ static void fall_back(struct attempt *attempt, int rdma_error)
 		fail(sock, error);
 		return;
 	}
-	ordinary_note_connected(sock->carried->name, &attempt->peer);
+	ordinary_note_connected(carried_of(sock)->name, &attempt->peer);
 	if (service_watch(&attempt->kernel_watch, fd, EPOLLOUT) != 0)
 		carried_hand_back(sock);
 }
@@ -107,7 +107,7 @@ static void settled(void *owner, struct link *link, int error)
 		return;
 	}
 	attempt->link = NULL;
-	attempt_end(sock->carried);
+	attempt_end(carried_of(sock));
 	if ((error = carried_take_link(sock, link, SIDE_DIALER)) != 0)
 		fail(sock, error);
 }
@@ -115,7 +115,7 @@ static void settled(void *owner, struct link *link, int error)
 static int dial(struct sock *sock, const union ip_address *peer)
 {
 	int fd = sock->handle.fd;
-	struct attempt *attempt = sock->carried->attempt = malloc(sizeof *attempt);
+	struct attempt *attempt = carried_of(sock)->attempt = malloc(sizeof *attempt);
 	if (!attempt)
 		return -ENOMEM;
 	*attempt = (struct attempt){
@@ -180,7 +180,7 @@ static int report_end(struct sock *sock)
 		return atomic_exchange(&sock->connect_unreported, false) ? 0 : -EISCONN;
 	control_lock();
 	int error = atomic_exchange(&sock->connect_error, 0);
-	if (!sock->carried->is_handed_back)
+	if (!carried_of(sock)->is_handed_back)
 		carried_hand_back(sock);
 	control_unlock();
 	return error ? error : NOT_CARRIED;

@@ -176,11 +176,11 @@ static int open_door(struct sock *sock, const union ip_address *address)
 		               .abandonment.expired = check_abandonment,
 		               .epoch = process_epoch,
 		               .forks_at_first = process_fork_count(),
-		               .is_used = name_of(sock->carried->name)->interests != NULL,
+		               .is_used = name_of(carried_of(sock)->name)->interests != NULL,
 		               .is_shared = pages_map(sizeof *door->is_shared, MAP_SHARED) };
 	list_init(&door->entering);
 	list_init(&door->waiting);
-	sock->carried->door = door;
+	carried_of(sock)->door = door;
 	bool one_family = sock->family == AF_INET || socket_int_option(sock->handle.fd, IPPROTO_IPV6, IPV6_V6ONLY);
 	return door->is_shared ? rc_listen(*address, one_family, requested, door, &door->listener) : -ENOMEM;
 }
@@ -225,8 +225,8 @@ int shunt_carried_listen(int fd, int backlog)
 	int result = name->role == ROLE_CANDIDATE ? listen_both_ways(fd, backlog) : NOT_CARRIED;
 	struct sock *sock = carried_hold(fd);
 	if (sock) {
-		if (sock->carried->door)
-			sock->carried->door->backlog =
+		if (carried_of(sock)->door)
+			carried_of(sock)->door->backlog =
 				backlog < 0 || backlog > SOMAXCONN ? SOMAXCONN : (unsigned)backlog;
 		else
 			result = -EINVAL;
@@ -239,10 +239,10 @@ int shunt_carried_listen(int fd, int backlog)
 /* A registration that the child inherited is in a set that it shares with its parent, and must stay as it is. */
 static bool leave_to_child(struct sock *sock)
 {
-	*sock->carried->door->is_shared = true;
+	*carried_of(sock)->door->is_shared = true;
 	control_lock();
 	bool is_free = list_empty(&sock->watching_sets) && names_are_ours();
-	if (is_free && !sock->carried->is_handed_back)
+	if (is_free && !carried_of(sock)->is_handed_back)
 		carried_hand_back(sock);
 	control_unlock();
 	return is_free;
@@ -251,7 +251,7 @@ static bool leave_to_child(struct sock *sock)
 struct sock *carried_hold_to_wait(int fd)
 {
 	struct sock *sock = carried_hold(fd);
-	struct door *door = sock ? sock->carried->door : NULL;
+	struct door *door = sock ? carried_of(sock)->door : NULL;
 	if (door && door->epoch == process_epoch) {
 		door->is_used = true;
 	} else if (door && leave_to_child(sock)) {

@@ -57,7 +57,7 @@ static void leave_ring(int fd, const struct name *name, int twin)
 	previous->next = name->next;
 	struct sock *sock = sock_hold(twin);
 	if (sock) {
-		sock->carried->name = name->next == fd ? -1 : name->next;
+		carried_of(sock)->name = name->next == fd ? -1 : name->next;
 		sock_release(sock);
 	}
 }

@@ -10,7 +10,7 @@ struct sock *carried_hold(int fd)
 	int twin = name ? name->twin : -1;
 	struct sock *sock = sock_hold(twin);
 	/* A second look, paired with the exchange in name_forget: the twin's number may have been reused meanwhile. */
-	if (!sock || (name->twin == twin && sock->carried && !sock->carried->is_handed_back))
+	if (!sock || (name->twin == twin && sock->kind == &carried_kind && !carried_of(sock)->is_handed_back))
 		return sock;
 	sock_release(sock);
 	return NULL;
@@ -18,7 +18,7 @@ struct sock *carried_hold(int fd)
 
 static bool kernel_has_say(const struct sock *sock)
 {
-	return sock->carried->is_handed_back || sock_state(sock) == SOCK_LISTENING;
+	return carried_of(sock)->is_handed_back || sock_state(sock) == SOCK_LISTENING;
 }
 
 static struct wait_source source_of(struct sock *sock)
@@ -30,12 +30,12 @@ static unsigned ready_in_state(struct sock *sock, unsigned want, unsigned kernel
 {
 	if (kernel_has_say(sock)) {
 		unsigned events = kernel_events == KERNEL_UNASKED ? sys_poll_now(sock->handle.fd, want) : kernel_events;
-		return sock->carried->door && door_has_arrival(sock->carried->door) ? events | POLLIN : events;
+		return carried_of(sock)->door && door_has_arrival(carried_of(sock)->door) ? events | POLLIN : events;
 	}
 	unsigned events = stream_kind.ready(sock, want, kernel_events);
 	if (sock_state(sock) != SOCK_CONNECTED)
 		/* A hand-back may have overtaken us, and the poke that follows it brings another look. */
-		return sock->carried->is_handed_back ? 0 : events;
+		return carried_of(sock)->is_handed_back ? 0 : events;
 	/* TCP hangs up once both directions have ended, read or not, and the peer's close ends only one. */
 	unsigned ended = link_ended(sock->link);
 	bool is_hung_up = (ended & ENDED_IN_ERROR) || ((ended & ENDED_WRITING) && (ended & ENDS_READS));
@@ -49,8 +49,8 @@ static void arm(struct sock *sock, unsigned want)
 
 static bool arrivals(struct sock *sock, uint64_t *count)
 {
-	if (sock->carried->door)
-		*count = sock->carried->door->arrivals;
+	if (carried_of(sock)->door)
+		*count = carried_of(sock)->door->arrivals;
 	return stream_kind.arrivals(sock, count);
 }
 
@@ -61,7 +61,7 @@ static const char *path_of(struct sock *sock)
 
 static void close_carried(struct sock *sock)
 {
-	struct carried *carried = sock->carried;
+	struct carried *carried = carried_of(sock);
 	attempt_end(carried);
 	if (carried->door)
 		door_free(carried->door);
@@ -69,9 +69,11 @@ static void close_carried(struct sock *sock)
 	free(carried);
 }
 
-static const struct sock_kind carried_kind = {
+const struct sock_kind carried_kind = {
 	.type = SOCK_STREAM,
 	.protocol = IPPROTO_TCP,
+	.face = FACE_SOCKET,
+	.fixed_reason = "SHUNT_RDMA_PEERS names the peer",
 	.close = close_carried,
 	.path = path_of,
 	.transfer = stream_transfer,
@@ -98,7 +100,7 @@ static int open_twin(int fd, enum sock_state state, struct sock **out)
 	}
 	*out = sock;
 	carried->name = fd;
-	sock->carried = carried;
+	sock->kind_state = carried;
 	sock->handle.is_hidden = true;
 	sock->state = state;
 	sock->dial_epoch = process_epoch;
@@ -132,7 +134,7 @@ static void for_each_name(int first, void (*visit)(int fd))
 
 void carried_hand_back(struct sock *sock)
 {
-	struct carried *carried = sock->carried;
+	struct carried *carried = carried_of(sock);
 	int first = carried->name;
 	attempt_end(carried);
 	/* In this order no event is reported twice, and whoever the kernel's sets wake finds the kernel's socket. */

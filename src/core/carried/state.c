@@ -53,7 +53,7 @@ static int get_option(struct sock *sock, int level, int name, void *value, sockl
 		return NOT_CARRIED;
 	if (level == SOL_SOCKET && name == SO_ERROR) {
 		int error = shunt_sock_get_option(sock->handle.fd, OPTION_ERROR, value, size);
-		return sock->carried->is_handed_back ? NOT_CARRIED : error;
+		return carried_of(sock)->is_handed_back ? NOT_CARRIED : error;
 	}
 	if (level == SOL_SOCKET && name == SO_PEERNAME && sock_state(sock) == SOCK_CONNECTED)
 		return sock_name_end(sock, true, value, size);
@@ -77,7 +77,7 @@ int shunt_carried_get_option(int fd, int level, int name, void *value, socklen_t
 
 static int shut_down(struct sock *sock, int how)
 {
-	if (sock->carried->is_handed_back || (how != SHUT_RD && how != SHUT_WR && how != SHUT_RDWR))
+	if (carried_of(sock)->is_handed_back || (how != SHUT_RD && how != SHUT_WR && how != SHUT_RDWR))
 		return NOT_CARRIED;
 	if (sock_state(sock) == SOCK_CONNECTED) {
 		bool was_closed = tcp_state_of(sock) == TCP_CLOSE;
@@ -87,7 +87,7 @@ static int shut_down(struct sock *sock, int how)
 	if (sock_state(sock) == SOCK_CONNECTING && !sock_check_inherited_dial(sock))
 		return attempt_abort(sock);
 	if (sock_state(sock) == SOCK_LISTENING && how != SHUT_WR) {
-		*sock->carried->door->is_shared = true; /* in case the door is our parent's */
+		*carried_of(sock)->door->is_shared = true; /* in case the door is our parent's */
 		carried_hand_back(sock);
 	}
 	return NOT_CARRIED;

@@ -43,7 +43,7 @@ static int open_waiter(struct datagram *datagram)
 
 struct datagram *datagram_enter(struct sock *sock)
 {
-	struct datagram *datagram = sock->datagram;
+	struct datagram *datagram = sock->kind_state;
 	object_lock(&datagram->lock);
 	if (unlikely(datagram->epoch != process_epoch)) {
 		forget_peers(datagram, false);
@@ -56,7 +56,7 @@ struct datagram *datagram_enter(struct sock *sock)
 
 static int open_datagram(struct sock *sock)
 {
-	struct datagram *datagram = sock->datagram = calloc(1, sizeof *datagram);
+	struct datagram *datagram = sock->kind_state = calloc(1, sizeof *datagram);
 	if (!datagram)
 		return -ENOMEM;
 	datagram->sock = sock;
@@ -72,7 +72,7 @@ static int open_datagram(struct sock *sock)
 
 static void close_datagram(struct sock *sock)
 {
-	struct datagram *datagram = sock->datagram;
+	struct datagram *datagram = sock->kind_state;
 	if (datagram) {
 		service_timer_stop(&datagram->timer);
 		forget_peers(datagram, datagram->epoch == process_epoch);
@@ -200,6 +200,8 @@ static bool arrivals(struct sock *sock, uint64_t *count)
 const struct sock_kind datagram_kind = {
 	.type = SOCK_DGRAM,
 	.protocol = IPPROTO_UDP,
+	.face = FACE_DATAGRAM,
+	.bind_fixes_options = true,
 	.open = open_datagram,
 	.close = close_datagram,
 	.connect = connect_datagram,

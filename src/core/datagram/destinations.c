@@ -28,7 +28,7 @@ int datagram_set_peer(struct datagram *datagram, const struct sockaddr *address,
 		memcpy(&datagram->peer, &peer, offsetof(struct sockaddr_in, sin_zero));
 	else if (peer.any.sa_family == AF_INET6)
 		datagram->peer = peer;
-	datagram->sock->is_shaped = true;
+	datagram->sock->options_are_fixed = true;
 	return 0;
 }
 

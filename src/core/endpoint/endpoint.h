@@ -261,7 +261,7 @@ bool connection_progress(shunt_connection *connection, int limit);
 /* The program has fetched a message, or never will. */
 void connection_return_credit(shunt_connection *connection, size_t size);
 
-/* posting.c */
+/* zero_copy.c */
 
 void connection_cancel_loan(shunt_connection *connection);
 

@@ -5,8 +5,8 @@ void sock_open_account(struct sock *sock)
 {
 	const struct link *link = sock->link;
 	struct ledger_description description;
-	ledger_describe(&description, sock->carried ? FACE_SOCKET : FACE_RSOCKET, (enum ledger_path)link->path,
-	                sock->handle.fd, sock->carried ? "SHUNT_RDMA_PEERS names the peer" : sock->reason);
+	ledger_describe(&description, sock->kind->face, (enum ledger_path)link->path, sock->handle.fd,
+	                sock->kind->fixed_reason ? sock->kind->fixed_reason : sock->reason);
 	if (link_has_addresses(link)) {
 		description.local = link->facts->own;
 		description.peer = link->facts->peer;

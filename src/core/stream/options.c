@@ -98,9 +98,9 @@ void sock_settle_options(struct sock *sock)
 }
 
 /* Whether the options that shape a connection can still change. */
-static bool is_unshaped(const struct sock *sock)
+static bool options_can_change(const struct sock *sock)
 {
-	return (sock_state(sock) == SOCK_IDLE && !sock->is_shaped) || sock_state(sock) == SOCK_LISTENING;
+	return (sock_state(sock) == SOCK_IDLE && !sock->options_are_fixed) || sock_state(sock) == SOCK_LISTENING;
 }
 
 static int copy_in(void *to, size_t size, const void *value, socklen_t offered)
@@ -131,7 +131,7 @@ static int copy_out_text(const char *text, char *value, socklen_t *room)
 
 static int set_buffer(struct sock *sock, enum sock_option option, uint32_t size)
 {
-	if (!is_unshaped(sock))
+	if (!options_can_change(sock))
 		return 0;
 	size = (uint32_t)min_size(size, INT_MAX / 2);
 	sock->options.number[option] = 2 * size;
@@ -153,7 +153,7 @@ static int set_number(struct sock *sock, enum sock_option option, const void *va
 	}
 	if (option == OPTION_NO_DELAY || option == OPTION_URGENT_INLINE)
 		number = number != 0;
-	else if (!is_unshaped(sock))
+	else if (!options_can_change(sock))
 		return -EINVAL;
 	else
 		number = option == OPTION_MAP_SLOTS ? round_map_slots(number) : (uint32_t)min_size(number, QUEUE_MAX);
@@ -184,7 +184,8 @@ static int get_timeout(uint64_t timeout, void *value, socklen_t *size)
 
 static int set_route(struct sock *sock, const void *value, socklen_t size)
 {
-	if (!is_unshaped(sock) || size == 0 || size % ROUTE_ENTRY_SIZE || size > ROUTE_ENTRIES_MAX * ROUTE_ENTRY_SIZE)
+	if (!options_can_change(sock) || size == 0 || size % ROUTE_ENTRY_SIZE ||
+	    size > ROUTE_ENTRIES_MAX * ROUTE_ENTRY_SIZE)
 		return -EINVAL;
 	void *route = malloc(size);
 	int error = route ? copy_in(route, size, value, size) : -ENOMEM;
@@ -201,7 +202,7 @@ static int set_paths(struct sock *sock, const char *text, socklen_t size)
 	unsigned paths;
 	if (!text)
 		return -EFAULT;
-	if (!is_unshaped(sock) || !path_list_parse(text, strnlen(text, size), &paths))
+	if (!options_can_change(sock) || !path_list_parse(text, strnlen(text, size), &paths))
 		return -EINVAL;
 	sock->options.paths = (uint8_t)(paths & settings()->paths);
 	return 0;

@@ -88,8 +88,8 @@ int shunt_sock_bind(int fd, const struct sockaddr *address, socklen_t size)
 	if (!sock)
 		return -EBADF;
 	int error = sys(SYS_bind, fd, address, size);
-	if (!error && sock->datagram)
-		sock->is_shaped = true;
+	if (!error && sock->kind->bind_fixes_options)
+		sock->options_are_fixed = true;
 	sock_release(sock);
 	return error;
 }

@@ -11,7 +11,7 @@
 #include "setup/dial.h"
 #include "setup/listener.h"
 
-/* IDLE and CONNECTING alternate. The other two are final, except that a carried listener can become IDLE. */
+/* IDLE and CONNECTING alternate. The other two are final, except that a kind may return a listener to IDLE. */
 enum sock_state { SOCK_IDLE, SOCK_CONNECTING, SOCK_CONNECTED, SOCK_LISTENING };
 
 /* All that an accepted socket inherits from us; the kernel hands on its own options. */
@@ -36,9 +36,13 @@ struct watcher {
 
 struct sock;
 
-/* What differs between streams and datagrams. The last four are as a link's operations, in any state. */
+/* What differs between kinds of socket. A core above this one adds a kind, and this table is all that the stream core
+ * knows of it. The last four operations are as a link's, but work in any state. */
 struct sock_kind {
 	int type, protocol;
+	enum ledger_face face;          /* under which `shunt stat` lists its connections */
+	const char *fixed_reason;       /* why they take their path, or NULL if each has a reason from its hello */
+	bool bind_fixes_options;        /* whether bind, rather than connect, ends the choice of buffers and paths */
 	int (*open)(struct sock *sock); /* optional */
 	/* Closes the descriptor. Under the control lock, also after `open` has failed. */
 	void (*close)(struct sock *sock);
@@ -65,10 +69,9 @@ struct sock {
 	struct account account;
 	struct listener *listener;   /* once LISTENING */
 	struct mapped_io *mapped_io; /* if the link has records */
-	struct datagram *datagram;
-	struct carried *carried;
 	const struct sock_kind *kind;
-	atomic_bool is_shaped; /* a datagram socket that is bound or used */
+	void *kind_state;              /* what the kind keeps for this socket; the stream core never looks inside */
+	atomic_bool options_are_fixed; /* set by a kind that has no connection, once the socket is bound or used */
 	struct spin_habit send_habit, receive_habit;
 	struct sock_options options;
 

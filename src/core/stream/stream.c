@@ -111,6 +111,7 @@ static bool arrivals(struct sock *sock, uint64_t *count)
 const struct sock_kind stream_kind = {
 	.type = SOCK_STREAM,
 	.protocol = IPPROTO_TCP,
+	.face = FACE_RSOCKET,
 	.close = close_stream,
 	.connect = stream_connect,
 	.name_peer = name_peer,
