@@ -19,7 +19,7 @@ struct memory {
 	unsigned rights;
 	int fd;                      /* the sealed memfd behind it, or -1 */
 	bool lets_device_do_atomics; /* even one that is not atomic with the processor */
-	struct pin *pins;            /* one for each device that has used it */
+	void *pins;                  /* the rdma path's registrations of it, one for each device */
 };
 
 /* A target's leave for one peer to reach that memory with no more help. It travels in records. */

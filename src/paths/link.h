@@ -1,4 +1,6 @@
-/* A link is one connection on one path. This table is all that the layers above know of a path. */
+/* A link is one connection on one path. setup/ opens it, and the cores then drive it through the table of operations
+ * below, whichever path it is on. docs/architecture.md, under "Links", lists the code that may also call one path
+ * directly, and why. */
 #pragma once
 
 #include <stdatomic.h>
