@@ -5,6 +5,7 @@
  * duplicate, its twin. An epoll set gets a twin too, with its first carried member. */
 #pragma once
 
+#include "base/report.h"
 #include "core/carried/api.h"
 #include "core/carried/ordinary.h"
 #include "core/stream/sock.h"

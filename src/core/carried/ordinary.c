@@ -1,6 +1,6 @@
 #include "core/carried/ordinary.h"
 
-#include "core/plain/report.h"
+#include "core/plain/end.h"
 #include "core/plain/wait/event_set.h"
 
 bool names_are_ours(void)
@@ -64,9 +64,4 @@ void ordinary_note_fallback(int fd, enum fallback why)
 void ordinary_note_connected(int fd, const union ip_address *peer)
 {
 	shunt_plain_connected(fd, &peer->any, ip_address_size(peer));
-}
-
-void ordinary_count_rdma(unsigned connections, size_t sent, size_t received)
-{
-	report_count_rdma(connections, sent, received);
 }

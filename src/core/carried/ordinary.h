@@ -25,4 +25,3 @@ void ordinary_stay_in_kernel(int fd);
 enum fallback { FALLBACK_NO_DEVICE, FALLBACK_REFUSED, FALLBACK_UNREACHED, FALLBACK_RESOURCES };
 void ordinary_note_fallback(int fd, enum fallback why);
 void ordinary_note_connected(int fd, const union ip_address *peer);
-void ordinary_count_rdma(unsigned connections, size_t sent, size_t received);

@@ -156,7 +156,7 @@ int carried_take_link(struct sock *sock, struct link *link, enum side side)
 	};
 	meeting.agreement.terms[side] = (struct terms){ .service = SERVICE_STREAM };
 	choice_block(&meeting.agreement.choice, PATH_SHM, OBSTACLE_OTHER_HOST, side);
-	ordinary_count_rdma(1, 0, 0);
+	report_count(LEDGER_RDMA, 1, 0, 0);
 	return sock_take_meeting(sock, &meeting);
 }
 

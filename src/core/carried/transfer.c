@@ -11,7 +11,8 @@ static ssize_t move(struct sock *sock, struct iov_cursor *cursor, unsigned event
 	handle_hold_again(&sock->handle);
 	ssize_t result = stream_transfer(sock, cursor, NULL, event, flags);
 	if (result > 0 && !(flags & MSG_PEEK))
-		ordinary_count_rdma(0, event == POLLOUT ? (size_t)result : 0, event == POLLIN ? (size_t)result : 0);
+		report_count(LEDGER_RDMA, 0, event == POLLOUT ? (size_t)result : 0,
+		             event == POLLIN ? (size_t)result : 0);
 	return result < 0 && carried_of(sock)->is_handed_back ? NOT_CARRIED : result;
 }
 

@@ -1,7 +1,7 @@
 #include "core/plain/end.h"
 
 #include "base/own_fd.h"
-#include "core/plain/report.h"
+#include "core/plain/reasons.h"
 #include "core/plain/session/pace.h"
 #include "core/plain/session/session.h"
 #include "core/plain/table/holders.h"
@@ -24,7 +24,7 @@ HOT struct tcp_end *end_new(void)
 
 HOT void end_destroy(struct tcp_end *end)
 {
-	report_connection(end);
+	reasons_add_to_report(end);
 	account_close(&end->account);
 	interests_forget(end);
 	pool_give(&ends, &end->tracked.pooled);
@@ -54,7 +54,7 @@ struct tcp_end *end_hold_if_borrowed(struct tcp_end *end, int fd)
 void end_note_holdup(struct tcp_end *end, enum holdup why)
 {
 	if (atomic_exchange(&end->holdup, (uint8_t)why) != why)
-		report_change(end, why);
+		reasons_show_path(end, why);
 }
 
 void end_set_bar(struct tcp_end *end, enum holdup why)

@@ -1,6 +1,6 @@
 /* Which step towards the ring a call takes: counting, meeting the peer, consenting or opening. */
 #include "core/plain/guest/sandbox.h"
-#include "core/plain/report.h"
+#include "core/plain/reasons.h"
 #include "core/plain/session/pace.h"
 #include "core/plain/table/lifetime.h"
 
@@ -49,7 +49,7 @@ static void advance_alone(struct tcp_end *end, int fd)
 	if (process_is_borrowed())
 		return;
 	if (wants_account)
-		report_open_account(end, fd);
+		reasons_open_account(end, fd);
 	if (wants_meeting)
 		meet(end, fd);
 }

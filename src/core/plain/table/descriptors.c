@@ -7,7 +7,7 @@
 #include "base/service.h"
 #include "base/spin.h"
 #include "core/plain/guest/api.h"
-#include "core/plain/report.h"
+#include "core/plain/reasons.h"
 #include "core/plain/session/budget.h"
 #include "core/plain/table/holders.h"
 #include "core/plain/table/lifetime.h"
@@ -117,7 +117,7 @@ static HOT struct tcp_end *track_socket(int fd)
 		return NULL;
 	if (log_check_settings() != 0 || !(settings()->paths & path_bit(PATH_SHM))) {
 		end_set_bar(end, BAR_SETTING);
-		report_note_setting();
+		reasons_note_setting();
 	}
 	install(&end->tracked, fd);
 	return end;
@@ -147,7 +147,7 @@ HOT void shunt_plain_accepted(int listener, int fd)
 		shunt_plain_opened_other(fd);
 	if (end) {
 		end->was_accepted = true;
-		report_note_connection(end, fd, NULL, 0);
+		reasons_note_connection(end, fd, NULL, 0);
 		if (parent && parent->tracked.bar == BAR_OPTION)
 			end_set_bar(end, BAR_OPTION);
 		end_release(end);
@@ -177,7 +177,7 @@ HOT void shunt_plain_connected(int fd, const struct sockaddr *address, socklen_t
 	if (!end)
 		return;
 	if (!end->is_connected && address->sa_family != AF_UNSPEC)
-		report_note_connection(end, fd, address, size);
+		reasons_note_connection(end, fd, address, size);
 	end_release(end);
 }
 

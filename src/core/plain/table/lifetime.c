@@ -2,9 +2,10 @@
 
 #include "base/ledger.h"
 #include "base/own_fd.h"
+#include "base/report.h"
 #include "base/service.h"
 #include "base/settings.h"
-#include "core/plain/report.h"
+#include "core/plain/reasons.h"
 #include "core/plain/session/budget.h"
 #include "core/plain/session/session.h"
 #include "core/plain/table/holders.h"
@@ -164,7 +165,7 @@ void shunt_plain_exiting(void)
 	if (has_work())
 		halt(prepare_for_exit);
 	if (settings()->reports && !process_is_borrowed())
-		report_print();
+		reasons_report_at_exit();
 }
 
 static void give_back(struct session *session)
@@ -258,7 +259,7 @@ void shunt_plain_bar_all(enum holdup why, bool and_later)
 	plain_withdraw();
 	if (!and_later)
 		return;
-	report_note_off(why);
+	reasons_note_off(why);
 	uint64_t deadline = deadline_after(CHANNEL_PATIENCE);
 	for (uint32_t at = 0; (end = end_hold_next(&at)); end_release(end))
 		abandon(end, deadline);

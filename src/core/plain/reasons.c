@@ -1,12 +1,10 @@
-#include "core/plain/report.h"
-
-#include <inttypes.h>
+#include "core/plain/reasons.h"
 
 #include "base/log.h"
-#include "base/pages.h"
+#include "base/report.h"
 #include "core/plain/guest/sandbox.h"
 
-enum { LISTED_MAX = 20 }; /* connections named for each reason */
+_Static_assert((int)HOLDUP_COUNT <= REPORT_REASONS_MAX, "the report has a group for each reason");
 
 static const char *const texts[HOLDUP_COUNT] = {
 	[HOLDUP_NONE] = "it was not busy enough to repay the move",
@@ -53,30 +51,9 @@ static const char *const texts[HOLDUP_COUNT] = {
 	[BAR_PLUGIN] = "the process asked for a plug-in by RTLD_DEEPBIND or dlmopen, whose calls would go round shunt",
 };
 
-struct tally {
-	_Atomic uint64_t connections, sent, received;
-};
-
-struct stayers {
-	_Atomic uint32_t count;
-	struct {
-		union ip_address local, peer;
-	} listed[LISTED_MAX];
-};
-
-struct report {
-	struct tally shm, rdma, tcp;
-	struct stayers by_reason[HOLDUP_COUNT];
-	/* Those of the other faces, which bring their reasons as text. */
-	uint32_t declared_count;
-	struct ledger_description declared[LISTED_MAX];
-};
-
-static _Atomic(void *) pages;
-static _Atomic uint8_t off_because;
 static struct account of_process;
 
-HOT void report_note_connection(struct tcp_end *end, int fd, const struct sockaddr *peer, socklen_t size)
+HOT void reasons_note_connection(struct tcp_end *end, int fd, const struct sockaddr *peer, socklen_t size)
 {
 	if (settings()->reports || log_wanted(LOG_INFO)) {
 		socklen_t room = sizeof end->peer;
@@ -89,7 +66,7 @@ HOT void report_note_connection(struct tcp_end *end, int fd, const struct sockad
 	end->is_connected = true;
 }
 
-void report_open_account(struct tcp_end *end, int fd)
+void reasons_open_account(struct tcp_end *end, int fd)
 {
 	struct ledger_description description;
 	ledger_describe(&description, FACE_SOCKET, LEDGER_TCP, fd, texts[end->holdup]);
@@ -102,7 +79,7 @@ void report_open_account(struct tcp_end *end, int fd)
 	entry->received.messages += end->early_messages[FLOW_RECEIVED];
 }
 
-void report_change(struct tcp_end *end, enum holdup why)
+void reasons_show_path(struct tcp_end *end, enum holdup why)
 {
 	char local[ADDRESS_TEXT_MAX], peer[ADDRESS_TEXT_MAX];
 	bool is_passing = why == HOLDUP_NO_ANSWER || why == HOLDUP_ALWAYS_IN_KERNEL || why == HOLDUP_WENT_BACK ||
@@ -118,7 +95,7 @@ void report_change(struct tcp_end *end, enum holdup why)
 		         why ? ")" : "");
 }
 
-HOT void report_connection(struct tcp_end *end)
+HOT void reasons_add_to_report(struct tcp_end *end)
 {
 	uint64_t by_ring = end->ring_sent - end->replayed;
 	bool has_moved = by_ring || end->ring_received;
@@ -126,30 +103,11 @@ HOT void report_connection(struct tcp_end *end)
 	bool is_ancestors = end->is_inherited && !has_moved && !tcp_sent && !tcp_received;
 	if (!settings()->reports || !atomic_exchange(&end->is_connected, false) || is_ancestors)
 		return;
-	struct report *report = pages_install(&pages, sizeof *report);
-	if (!report)
-		return;
-	(has_moved ? &report->shm : &report->tcp)->connections++;
-	report->shm.sent += by_ring;
-	report->shm.received += end->ring_received;
-	report->tcp.sent += tcp_sent;
-	report->tcp.received += tcp_received;
-	struct stayers *stayers = &report->by_reason[end->holdup];
-	uint32_t place = has_moved ? LISTED_MAX : stayers->count++;
-	if (place < LISTED_MAX) {
-		stayers->listed[place].local = end->local;
-		stayers->listed[place].peer = end->peer;
-	}
-}
-
-void report_count_rdma(unsigned connections, size_t sent, size_t received)
-{
-	struct report *report = settings()->reports ? pages_install(&pages, sizeof *report) : NULL;
-	if (report) {
-		report->rdma.connections += connections;
-		report->rdma.sent += sent;
-		report->rdma.received += received;
-	}
+	report_count(LEDGER_SHM, has_moved, by_ring, end->ring_received);
+	report_count(LEDGER_TCP, !has_moved, tcp_sent, tcp_received);
+	enum holdup why = end->holdup;
+	if (!has_moved)
+		report_stayed_on_tcp(why, texts[why], &end->local, &end->peer);
 }
 
 static void describe_process(enum holdup why)
@@ -161,98 +119,26 @@ static void describe_process(enum holdup why)
 	account_open(&of_process, &description);
 }
 
-void report_note_setting(void)
+void reasons_note_setting(void)
 {
 	if (!account_is_open(&of_process))
 		describe_process(BAR_SETTING);
 }
 
-static void report_declared(const struct ledger_entry *entry)
+void reasons_note_off(enum holdup why)
 {
-	const struct ledger_description *what = &entry->description;
-	bool counts = what->face != FACE_SOCKET && what->face != FACE_PROCESS && what->path != LEDGER_UDP;
-	struct report *report = counts ? pages_install(&pages, sizeof *report) : NULL;
-	if (!report)
-		return;
-	struct tally *tally = what->path == LEDGER_SHM    ? &report->shm
-	                      : what->path == LEDGER_RDMA ? &report->rdma
-	                                                  : &report->tcp;
-	tally->connections++;
-	tally->sent += entry->sent.bytes;
-	tally->received += entry->received.bytes;
-	if (what->path == LEDGER_TCP && report->declared_count++ < LISTED_MAX)
-		report->declared[report->declared_count - 1] = *what;
-}
-
-void report_begin(void)
-{
-	if (settings()->reports)
-		ledger_show_closing(report_declared);
-}
-
-void report_note_off(enum holdup why)
-{
-	off_because = (uint8_t)why;
+	report_stop_counting(texts[why]);
 	if (why == BAR_IO_URING || table_limit > 0)
 		describe_process(why);
 	log_line(LOG_INFO, "every connection stays on tcp from here on: %s", texts[why]);
 }
 
-void report_forget_parent(void)
+void reasons_report_at_exit(void)
 {
-	void *parents = pages ? atomic_exchange(&pages, NULL) : NULL;
-	if (parents)
-		pages_unmap(parents, sizeof(struct report));
-}
-
-static void print_tally(const char *path, const struct tally *tally)
-{
-	log_report("%s: %" PRIu64 " connection%s, %" PRIu64 " bytes sent, %" PRIu64 " received", path,
-	           tally->connections, tally->connections == 1 ? "" : "s", tally->sent, tally->received);
-}
-
-static void print_stayers(const struct stayers *stayers, enum holdup why)
-{
-	char local[ADDRESS_TEXT_MAX], peer[ADDRESS_TEXT_MAX];
-	for (uint32_t i = 0; i < min_size(stayers->count, LISTED_MAX); i++)
-		log_report("%s to %s stayed on tcp: %s", address_text(&stayers->listed[i].local.any, local),
-		           address_text(&stayers->listed[i].peer.any, peer), texts[why]);
-	if (stayers->count > LISTED_MAX)
-		log_report("%" PRIu32 " more stayed on tcp: %s", stayers->count - LISTED_MAX, texts[why]);
-}
-
-static void print_declared(const struct report *report)
-{
-	char local[ADDRESS_TEXT_MAX], peer[ADDRESS_TEXT_MAX];
-	for (const struct ledger_description *what = report->declared;
-	     what < report->declared + min_size(report->declared_count, LISTED_MAX); what++)
-		log_report("%s to %s stayed on tcp: %s", address_text(&what->local.any, local),
-		           address_text(&what->peer.any, peer), what->reason);
-	if (report->declared_count > LISTED_MAX)
-		log_report("%" PRIu32 " more stayed on tcp; SHUNT_LOG=info gives each reason",
-		           report->declared_count - LISTED_MAX);
-}
-
-void report_print(void)
-{
-	static _Atomic uint32_t printed_in;
-	static struct report nothing;
 	struct tcp_end *end;
-	if (!settings()->reports || atomic_exchange(&printed_in, process_epoch) == process_epoch)
+	if (!report_claim())
 		return;
 	for (uint32_t at = 0; (end = end_hold_next(&at)); end_release(end))
-		report_connection(end);
-	ledger_show_rest();
-	if (!pages && settings()->launched_as != (uint32_t)process_id())
-		return;
-	const struct report *report = pages ? pages : &nothing;
-	print_tally("shm", &report->shm);
-	if (settings()->rdma_peers.count > 0 || report->rdma.connections > 0)
-		print_tally("rdma", &report->rdma);
-	print_tally("tcp", &report->tcp);
-	for (enum holdup why = 0; why < HOLDUP_COUNT; why++)
-		print_stayers(&report->by_reason[why], why);
-	print_declared(report);
-	if (off_because)
-		log_report("later connections and bytes stayed on tcp, uncounted: %s", texts[off_because]);
+		reasons_add_to_report(end);
+	report_print();
 }

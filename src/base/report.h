@@ -1,0 +1,27 @@
+/* The summary that `shunt run --report` (SHUNT_REPORT) prints when a process exits: connections and bytes by path, and
+ * why connections stayed on TCP. Connections of rsockets, endpoints and verbs are taken from the stats page as they
+ * close. Plain sockets, most of which never get a stats slot, are added by their cores.
+ *
+ * Without SHUNT_REPORT every call does nothing. All are safe in a signal handler. */
+#pragma once
+
+#include "base/ledger.h"
+
+enum { REPORT_REASONS_MAX = 48 };
+
+/* Once at start-up, after the settings can be read. */
+void report_begin(void);
+/* In a forked child, which reports only its own traffic. */
+void report_forget_parent(void);
+
+void report_count(enum ledger_path path, unsigned connections, uint64_t sent, uint64_t received);
+/* Lists a connection that never left TCP. Those with one `reason`, below REPORT_REASONS_MAX, are printed together, with
+ * the static `text`. */
+void report_stayed_on_tcp(unsigned reason, const char *text, const union ip_address *local,
+                          const union ip_address *peer);
+/* Says at the end of the report that later connections were not counted, and gives the static `text` as the cause. */
+void report_stop_counting(const char *text);
+
+/* True once in each process: for the caller that is to add the connections still open, and then call report_print. */
+bool report_claim(void);
+void report_print(void);
