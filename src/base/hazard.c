@@ -49,7 +49,7 @@ static struct hazard *take_record(void)
 	return hazard;
 }
 
-void hazard_enlist(void)
+void hazard_register_thread(void)
 {
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
 	pthread_once(&once, set_up);
@@ -81,5 +81,5 @@ void hazard_wait(const void *thing)
 		for (unsigned round = 0;
 		     hazard != thread_hazard && atomic_load_explicit(&hazard->in_use, memory_order_acquire) == thing;
 		     round++)
-			spin_stand_back(round);
+			spin_back_off(round);
 }

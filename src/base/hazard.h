@@ -15,7 +15,7 @@ struct hazard {
 
 extern FAST_THREAD_LOCAL struct hazard *thread_hazard;
 /* Until a thread has called this, hazard_begin fails in it. */
-void hazard_enlist(void);
+void hazard_register_thread(void);
 
 static inline void hazard_end(void)
 {

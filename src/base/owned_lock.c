@@ -6,12 +6,12 @@
 
 enum { BRIEF_SPIN = 100 };
 
-bool owned_lock_slowly(struct owned_lock *lock, uint64_t patience)
+bool owned_lock_slowly(struct owned_lock *lock, uint64_t timeout)
 {
 	if (owned_lock_is_mine(lock))
 		return false;
 	struct timespec at;
-	const struct timespec *deadline = timespec_or_null(deadline_after(patience), &at);
+	const struct timespec *deadline = timespec_or_null(deadline_after(timeout), &at);
 	/* One who has slept cannot know that it was the only one. */
 	for (uint32_t round = 0, mine = thread_id();; round++) {
 		uint32_t word = lock->word;

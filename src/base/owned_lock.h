@@ -12,7 +12,7 @@ struct owned_lock {
 	_Atomic uint32_t word; /* the holder's id, perhaps with OWNED_LOCK_AWAITED */
 };
 
-bool owned_lock_slowly(struct owned_lock *lock, uint64_t patience);
+bool owned_lock_slowly(struct owned_lock *lock, uint64_t timeout);
 void owned_lock_wake(struct owned_lock *lock);
 
 static inline bool owned_lock_is_mine(const struct owned_lock *lock)
@@ -21,13 +21,13 @@ static inline bool owned_lock_is_mine(const struct owned_lock *lock)
 }
 
 /* False if this thread holds it already, or after `patience` nanoseconds. */
-static inline bool owned_lock(struct owned_lock *lock, uint64_t patience)
+static inline bool owned_lock(struct owned_lock *lock, uint64_t timeout)
 {
 	uint32_t nobody = 0;
 	/* Acquire, paired with the release in owned_unlock. */
 	return likely(atomic_compare_exchange_strong_explicit(&lock->word, &nobody, thread_id(), memory_order_acquire,
 	                                                      memory_order_relaxed)) ||
-	       owned_lock_slowly(lock, patience);
+	       owned_lock_slowly(lock, timeout);
 }
 
 static inline void owned_unlock(struct owned_lock *lock)

@@ -38,7 +38,7 @@ static inline void object_unlock(struct object_lock *lock)
 }
 
 /* A leaf's holder may take a later one. */
-enum leaf { LEAF_DEVICES, LEAF_WATCHERS, LEAF_SERVICE, LEAF_LEDGER, LEAF_DESCRIPTORS, LEAF_SLOTS, LEAF_COUNT };
+enum leaf { LEAF_DEVICES, LEAF_WATCHERS, LEAF_SERVICE, LEAF_STATS, LEAF_DESCRIPTORS, LEAF_SLOTS, LEAF_COUNT };
 void leaf_lock(enum leaf leaf);
 void leaf_unlock(enum leaf leaf);
 

@@ -21,11 +21,11 @@ struct reason_group {
 };
 
 struct report {
-	struct path_totals by_path[LEDGER_PATH_COUNT];
+	struct path_totals by_path[STATS_PATH_COUNT];
 	struct reason_group by_reason[REPORT_REASONS_MAX];
 	/* Connections that began with a hello and stayed on TCP. Each brings its own reason as text. */
 	uint32_t hello_count;
-	struct ledger_description by_hello[LISTED_MAX];
+	struct stats_description by_hello[LISTED_MAX];
 };
 
 static _Atomic(void *) pages;
@@ -37,7 +37,7 @@ static struct report *report_in_use(void)
 	return settings()->reports ? pages_install(&pages, sizeof(struct report)) : NULL;
 }
 
-void report_count(enum ledger_path path, unsigned connections, uint64_t sent, uint64_t received)
+void report_count(enum stats_path path, unsigned connections, uint64_t sent, uint64_t received)
 {
 	struct report *report = report_in_use();
 	if (!report)
@@ -63,22 +63,22 @@ void report_stayed_on_tcp(unsigned reason, const char *text, const union ip_addr
 }
 
 /* It runs under the stats page's lock, which so guards `by_hello`. */
-static void count_stats_entry(const struct ledger_entry *entry)
+static void count_stats_entry(const struct stats_entry *entry)
 {
-	const struct ledger_description *what = &entry->description;
-	bool counts = what->face != FACE_SOCKET && what->face != FACE_PROCESS && what->path != LEDGER_UDP;
+	const struct stats_description *what = &entry->description;
+	bool counts = what->face != FACE_SOCKET && what->face != FACE_PROCESS && what->path != STATS_UDP;
 	struct report *report = counts ? report_in_use() : NULL;
 	if (!report)
 		return;
 	report_count(what->path, 1, entry->sent.bytes, entry->received.bytes);
-	if (what->path == LEDGER_TCP && report->hello_count++ < LISTED_MAX)
+	if (what->path == STATS_TCP && report->hello_count++ < LISTED_MAX)
 		report->by_hello[report->hello_count - 1] = *what;
 }
 
 void report_begin(void)
 {
 	if (settings()->reports)
-		ledger_show_closing(count_stats_entry);
+		stats_watch_closing(count_stats_entry);
 }
 
 void report_stop_counting(const char *text)
@@ -133,14 +133,14 @@ bool report_claim(void)
 void report_print(void)
 {
 	static struct report nothing;
-	ledger_show_rest();
+	stats_visit_open();
 	if (!pages && settings()->launched_as != (uint32_t)process_id())
 		return;
 	const struct report *report = pages ? pages : &nothing;
-	print_totals("shm", &report->by_path[LEDGER_SHM]);
-	if (settings()->rdma_peers.count > 0 || report->by_path[LEDGER_RDMA].connections > 0)
-		print_totals("rdma", &report->by_path[LEDGER_RDMA]);
-	print_totals("tcp", &report->by_path[LEDGER_TCP]);
+	print_totals("shm", &report->by_path[STATS_SHM]);
+	if (settings()->rdma_peers.count > 0 || report->by_path[STATS_RDMA].connections > 0)
+		print_totals("rdma", &report->by_path[STATS_RDMA]);
+	print_totals("tcp", &report->by_path[STATS_TCP]);
 	for (unsigned reason = 0; reason < REPORT_REASONS_MAX; reason++)
 		print_group(&report->by_reason[reason]);
 	print_by_hello(report);

@@ -5,7 +5,7 @@
  * Without SHUNT_REPORT every call does nothing. All are safe in a signal handler. */
 #pragma once
 
-#include "base/ledger.h"
+#include "base/stats_page.h"
 
 enum { REPORT_REASONS_MAX = 48 };
 
@@ -14,7 +14,7 @@ void report_begin(void);
 /* In a forked child, which reports only its own traffic. */
 void report_forget_parent(void);
 
-void report_count(enum ledger_path path, unsigned connections, uint64_t sent, uint64_t received);
+void report_count(enum stats_path path, unsigned connections, uint64_t sent, uint64_t received);
 /* Lists a connection that never left TCP. Those with one `reason`, below REPORT_REASONS_MAX, are printed together, with
  * the static `text`. */
 void report_stayed_on_tcp(unsigned reason, const char *text, const union ip_address *local,

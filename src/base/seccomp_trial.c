@@ -111,15 +111,15 @@ static int run_children(struct trial *trial)
 
 int seccomp_trial(uint8_t fates[SANDBOX_CALL_COUNT])
 {
-	struct held_signals signals;
+	struct blocked_signals signals;
 	struct trial *trial = pages_map(sizeof *trial, MAP_SHARED);
 	if (!trial)
 		return -ENOMEM;
-	signals_hold(&signals); /* so that no handler of the program's runs in the child, SIGSYS's included */
+	signals_block(&signals); /* so that no handler of the program's runs in the child, SIGSYS's included */
 	int error = run_children(trial);
 	for (unsigned row = 0; row < SANDBOX_CALL_COUNT; row++)
 		fates[row] = row < trial->next_row ? trial->fates[row] : FATE_KILLED;
 	pages_unmap(trial, sizeof *trial);
-	signals_release(&signals);
+	signals_restore(&signals);
 	return error;
 }

@@ -256,7 +256,7 @@ bool service_has_thread(void)
 	return thread_epoch == process_epoch;
 }
 
-void service_dismiss(void)
+void service_stop_if_idle(void)
 {
 	leaf_lock(LEAF_SERVICE);
 	if (waiter_is_open(&waiter) && watch_count == 0 && !timers.first) {
@@ -279,7 +279,7 @@ void service_await_exit(void)
 {
 	uint64_t deadline = deadline_after(5 * SECOND); /* since its id could pass to another thread */
 	for (unsigned round = 0; is_on_its_way_out() && clock_now() < deadline; round++)
-		spin_stand_back(round);
+		spin_back_off(round);
 }
 
 void service_suspend(void)

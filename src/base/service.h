@@ -33,7 +33,7 @@ bool service_is_running(void);
 /* Whether the thread exists at this moment. It takes no lock. */
 bool service_has_thread(void);
 /* Has the thread end, if it has no watch and no timer. The next one starts it again. */
-void service_dismiss(void);
+void service_stop_if_idle(void);
 /* Returns when a dismissed thread has left the process. Not under the control lock. */
 void service_await_exit(void);
 /* Ends the thread and waits for that, but keeps its watches and timers. Not under the control lock. */

@@ -5,14 +5,14 @@
 /* The streak makes the heavy barrier a small share of the cost however two threads take turns. */
 enum { STREAK_FOR_BIAS = 1024, BRIEF_SPIN = 50, ROUNDS_BETWEEN_CHECKS = 500 };
 
-static void init(struct shared_lock *lock, const _Atomic uint32_t *era)
+static void init(struct shared_lock *lock, const _Atomic uint32_t *generation)
 {
 	barrier_set_up_once();
-	for (int i = 0; i < LOCK_SEATS; i++)
-		lock->seats[i].favourite = NO_FAVOURITE;
-	lock->seat = lock->seats;
-	lock->era = era;
-	lock->born = *era;
+	for (int i = 0; i < LOCK_BIAS_SLOTS; i++)
+		lock->bias_slots[i].owner = NO_BIAS_OWNER;
+	lock->bias_slot = lock->bias_slots;
+	lock->generation = generation;
+	lock->born = *generation;
 }
 
 void shared_lock_init(struct shared_lock *lock)
@@ -39,7 +39,7 @@ static int await_zero(_Atomic uint32_t *word, uint32_t thread)
 		/* Read again after the check: a thread may let go and then exit. */
 		if (round % ROUNDS_BETWEEN_CHECKS == 0 && task_is_dead(culprit) && *word == value)
 			return -EOWNERDEAD;
-		spin_stand_back(round);
+		spin_back_off(round);
 	}
 	return 0;
 }
@@ -60,10 +60,10 @@ static void let_go(struct shared_lock *lock)
 
 static void end_bias(struct shared_lock *lock)
 {
-	struct seat *seat = present_seat(lock);
+	struct bias_slot *bias_slot = current_bias_slot(lock);
 	lock->streak = 0;
-	if (atomic_load_explicit(&seat->bias, memory_order_relaxed) != 0) {
-		seat->bias = 0;
+	if (atomic_load_explicit(&bias_slot->bias, memory_order_relaxed) != 0) {
+		bias_slot->bias = 0;
 		barrier_heavy(); /* paired with the light one in shared_enter_by_bias */
 	}
 }
@@ -84,26 +84,26 @@ static int take_in_turn(struct shared_lock *lock)
 	return error;
 }
 
-static int lock_ordinarily(struct shared_lock *lock, bool may_be_favourite)
+static int lock_ordinarily(struct shared_lock *lock, bool may_own_bias)
 {
-	struct seat *seat = present_seat(lock);
-	int error = seat->favourite == thread_id() && seat->inside ? -EDEADLK : take_in_turn(lock);
+	struct bias_slot *bias_slot = current_bias_slot(lock);
+	int error = bias_slot->owner == thread_id() && bias_slot->inside ? -EDEADLK : take_in_turn(lock);
 	if (error)
 		return error;
-	seat = present_seat(lock);
-	if (lock->last_user != thread_id() || !may_be_favourite)
+	bias_slot = current_bias_slot(lock);
+	if (lock->last_user != thread_id() || !may_own_bias)
 		lock->streak = 0;
 	lock->last_user = thread_id();
-	if (seat->favourite == thread_id()) {
+	if (bias_slot->owner == thread_id()) {
 		/* A signal handler may have earned it since we looked, and the next would enter by it beside us.
 		 * Relaxed: other threads look only after let_go. */
-		atomic_store_explicit(&seat->bias, 0, memory_order_relaxed);
+		atomic_store_explicit(&bias_slot->bias, 0, memory_order_relaxed);
 		atomic_signal_fence(memory_order_seq_cst); /* paired with that handler's shared_enter_by_bias */
-	} else if (seat->favourite != NO_FAVOURITE) {
+	} else if (bias_slot->owner != NO_BIAS_OWNER) {
 		/* Only if there is one: end_bias also ends the streak by which this thread could earn it. */
-		if (atomic_load_explicit(&seat->bias, memory_order_relaxed))
+		if (atomic_load_explicit(&bias_slot->bias, memory_order_relaxed))
 			end_bias(lock);
-		error = await_zero(&seat->inside, seat->favourite);
+		error = await_zero(&bias_slot->inside, bias_slot->owner);
 	}
 	if (error)
 		let_go(lock);
@@ -117,7 +117,7 @@ int shared_lock_slowly(struct shared_lock *lock)
 	return lock_ordinarily(lock, true);
 }
 
-int shared_lock_as_guest(struct shared_lock *lock)
+int shared_lock_unbiased(struct shared_lock *lock)
 {
 	if (!shared_enter_by_bias(lock))
 		return lock_ordinarily(lock, false);
@@ -131,7 +131,7 @@ bool shared_lock_try(struct shared_lock *lock)
 		return false;
 	end_bias(lock);
 	/* Acquire, paired with the release in shared_leave_by_bias. */
-	if (atomic_load_explicit(&present_seat(lock)->inside, memory_order_acquire)) {
+	if (atomic_load_explicit(&current_bias_slot(lock)->inside, memory_order_acquire)) {
 		let_go(lock);
 		return false;
 	}
@@ -140,13 +140,14 @@ bool shared_lock_try(struct shared_lock *lock)
 }
 
 /* This thread's, or else a free one, which becomes its own. NULL if there is neither. */
-static struct seat *take_seat(struct shared_lock *lock)
+static struct bias_slot *take_bias_slot(struct shared_lock *lock)
 {
-	for (struct seat *seat = lock->seats; seat < lock->seats + LOCK_SEATS; seat++) {
-		if (seat->favourite == NO_FAVOURITE)
-			seat->favourite = thread_id();
-		if (seat->favourite == thread_id())
-			return seat;
+	for (struct bias_slot *bias_slot = lock->bias_slots; bias_slot < lock->bias_slots + LOCK_BIAS_SLOTS;
+	     bias_slot++) {
+		if (bias_slot->owner == NO_BIAS_OWNER)
+			bias_slot->owner = thread_id();
+		if (bias_slot->owner == thread_id())
+			return bias_slot;
 	}
 	return NULL;
 }
@@ -155,14 +156,14 @@ static struct seat *take_seat(struct shared_lock *lock)
  */
 void shared_unlock_slowly(struct shared_lock *lock)
 {
-	bool has_earned = ++lock->streak >= STREAK_FOR_BIAS && lock->born == *lock->era && barriers_are_split() &&
-	                  !thread_is_service;
-	struct seat *seat = has_earned ? take_seat(lock) : NULL;
-	if (seat) {
+	bool has_earned = ++lock->streak >= STREAK_FOR_BIAS && lock->born == *lock->generation &&
+	                  barriers_are_split() && !thread_is_service;
+	struct bias_slot *bias_slot = has_earned ? take_bias_slot(lock) : NULL;
+	if (bias_slot) {
 		/* Relaxed: only this thread enters by them, and the others see them through let_go. */
-		atomic_store_explicit(&lock->seat, seat, memory_order_relaxed);
+		atomic_store_explicit(&lock->bias_slot, bias_slot, memory_order_relaxed);
 		atomic_signal_fence(memory_order_seq_cst); /* paired with a handler's shared_enter_by_bias */
-		atomic_store_explicit(&seat->bias, lock->born, memory_order_relaxed);
+		atomic_store_explicit(&bias_slot->bias, lock->born, memory_order_relaxed);
 	}
 	let_go(lock);
 }

@@ -5,12 +5,12 @@
 #include <pthread.h>
 #include <signal.h>
 
-struct held_signals {
+struct blocked_signals {
 	sigset_t mask; /* as it was outside */
 	int outer_errno;
 };
 
-static inline void signals_hold(struct held_signals *signals)
+static inline void signals_block(struct blocked_signals *signals)
 {
 	sigset_t all;
 	sigfillset(&all);
@@ -19,7 +19,7 @@ static inline void signals_hold(struct held_signals *signals)
 	pthread_sigmask(SIG_BLOCK, &all, &signals->mask);
 }
 
-static inline void signals_release(const struct held_signals *signals)
+static inline void signals_restore(const struct blocked_signals *signals)
 {
 	errno = signals->outer_errno;
 	pthread_sigmask(SIG_SETMASK, &signals->mask, NULL);

@@ -9,12 +9,12 @@
  * spinning that works only now and then, as with more threads than cores, stops too. */
 enum { DEBT_A_FAILURE = 8, FAILURES_FORGIVEN = 1, FAILURES_MAX = FAILURES_FORGIVEN + 8 };
 
-void spin_begin(struct spin *spin, struct spin_habit *habit, uint64_t deadline, unsigned stride)
+void spin_begin(struct spin *spin, struct spin_history *habit, uint64_t deadline, unsigned stride)
 {
 	spin_begin_for(spin, habit, settings()->spin_ns, deadline, stride);
 }
 
-ALWAYS_INLINE void spin_begin_for(struct spin *spin, struct spin_habit *habit, uint64_t duration, uint64_t deadline,
+ALWAYS_INLINE void spin_begin_for(struct spin *spin, struct spin_history *habit, uint64_t duration, uint64_t deadline,
                                   unsigned stride)
 {
 	*spin = (struct spin){ .habit = habit, .stride = stride, .countdown = 1 };
@@ -28,7 +28,7 @@ ALWAYS_INLINE void spin_begin_for(struct spin *spin, struct spin_habit *habit, u
 	}
 }
 
-void spin_habit_fail(struct spin_habit *habit)
+void spin_history_fail(struct spin_history *habit)
 {
 	unsigned debt = atomic_load_explicit(&habit->debt, memory_order_relaxed) + (unsigned)DEBT_A_FAILURE;
 	debt = debt < FAILURES_MAX * DEBT_A_FAILURE ? debt : FAILURES_MAX * DEBT_A_FAILURE;
@@ -46,13 +46,13 @@ bool spin_check_clock(struct spin *spin)
 		return true;
 	}
 	if (spin->until != 0)
-		spin_habit_fail(spin->habit);
+		spin_history_fail(spin->habit);
 	spin->until = 0;
 	spin->countdown = 1;
 	return false;
 }
 
-void spin_stand_back(unsigned round)
+void spin_back_off(unsigned round)
 {
 	enum { SPINS = 200, YIELDS = SPINS + 20 };
 	const struct timespec nap = { .tv_nsec = 50 * MICROSECOND };

@@ -1,7 +1,7 @@
 /* Spinning before a sleep, for as long as it pays.
  *
  *   for (spin_begin(&spin, &habit, deadline, stride); spin_again(&spin);)
- *           if (ready()) { spin_paid(&spin); ... }
+ *           if (ready()) { spin_succeeded(&spin); ... }
  */
 #pragma once
 
@@ -10,13 +10,13 @@
 #include <stdint.h>
 
 /* What earlier waits in one place have shown. Starts as zeros. Races between threads only blur the estimate. */
-struct spin_habit {
+struct spin_history {
 	_Atomic uint16_t debt; /* in spins that must pay to make up for those that did not */
 	_Atomic uint16_t waits_to_skip;
 };
 
 struct spin {
-	struct spin_habit *habit;
+	struct spin_history *habit;
 	uint64_t until; /* 0 once over */
 	unsigned stride, countdown;
 };
@@ -31,9 +31,10 @@ static inline void cpu_relax(void)
 }
 
 /* The clock is read once in `stride` rounds. */
-void spin_begin(struct spin *spin, struct spin_habit *habit, uint64_t deadline, unsigned stride);
+void spin_begin(struct spin *spin, struct spin_history *habit, uint64_t deadline, unsigned stride);
 /* The same, for at most `duration` rather than SHUNT_SPIN. */
-void spin_begin_for(struct spin *spin, struct spin_habit *habit, uint64_t duration, uint64_t deadline, unsigned stride);
+void spin_begin_for(struct spin *spin, struct spin_history *habit, uint64_t duration, uint64_t deadline,
+                    unsigned stride);
 bool spin_check_clock(struct spin *spin);
 
 static inline bool spin_again(struct spin *spin)
@@ -42,19 +43,19 @@ static inline bool spin_again(struct spin *spin)
 }
 
 /* A spin that runs out calls the first itself. */
-void spin_habit_fail(struct spin_habit *habit);
+void spin_history_fail(struct spin_history *habit);
 
-static inline void spin_habit_repay(struct spin_habit *habit)
+static inline void spin_history_repay(struct spin_history *habit)
 {
 	uint16_t debt = atomic_load_explicit(&habit->debt, memory_order_relaxed);
 	if (debt)
 		atomic_store_explicit(&habit->debt, (uint16_t)(debt - 1), memory_order_relaxed);
 }
 
-static inline void spin_paid(struct spin *spin)
+static inline void spin_succeeded(struct spin *spin)
 {
-	spin_habit_repay(spin->habit);
+	spin_history_repay(spin->habit);
 }
 
 /* For waiting on a thread that is never long, and wakes nobody: spins, then yields, then naps. */
-void spin_stand_back(unsigned round);
+void spin_back_off(unsigned round);

@@ -16,7 +16,7 @@ struct link;
 
 /* What a link carries. Where it has both, a record is delivered before any byte written after it can be read. */
 enum { LANE_BYTES = 1 << 0, LANE_RECORDS = 1 << 1 };
-enum { RECORD_MAX = 64 * KIB + 256, RECORD_BESIDE_BYTES_MAX = 16 * KIB };
+enum { LINK_RECORD_MAX = 64 * KIB + 256, LINK_RECORD_BESIDE_BYTES_MAX = 16 * KIB };
 #define LINK_CANNOT_FINISH "there is no thread or descriptor left with which to finish a send"
 #define LINK_BAD_RECORD "the peer sent a record that is not valid, or wrote to memory that is no longer mapped"
 
@@ -28,7 +28,7 @@ struct wait_source {
 	int fd; /* or -1, if only the owner's `changed` tells of news */
 	/* 0: the kernel knows the readiness, so poll fd for the events wanted and show ready() the answer.
 	 * Else the readiness is in memory: after arm(), news gives fd an edge among these epoll events. */
-	uint32_t bell_events;
+	uint32_t doorbell_events;
 };
 
 /* Failure is a negative errno. Only sleep() blocks. Any thread may call any operation but close(), also in a forked
@@ -47,7 +47,7 @@ struct link_ops {
 	/* Records: whole and in order. On a link with no bytes, one thread at a time may call any operation, and POLLIN
 	 * means a record. */
 
-	/* Room for 1 to RECORD_MAX bytes, or NULL if there is none now or the link has ended. Commit it soon. */
+	/* Room for 1 to LINK_RECORD_MAX bytes, or NULL if there is none now or the link has ended. Commit it soon. */
 	void *(*reserve)(struct link *link, size_t size);
 	/* At most the size reserved; 0 sends nothing. An urgent one also answers arm(POLLPRI). */
 	void (*commit)(struct link *link, size_t size, bool urgent);
@@ -144,7 +144,7 @@ struct link {
 	struct link_status *status;
 	enum path path;
 	unsigned lanes;
-	bool has_short_cuts; /* those of paths/short_cuts.h */
+	bool has_fast_path; /* those of paths/fast_path.h */
 	struct link_peer peer;
 	const struct link_facts *facts; /* or NULL */
 	int fd;                         /* the connection's socket */
@@ -152,7 +152,7 @@ struct link {
 	/* Tells of news that the source does not show. Runs on any thread, perhaps under a link's lock. */
 	void (*changed)(void *owner);
 	/* Optional, and likewise: arm() has taken an edge of the source, which any other who polls may have missed. */
-	void (*bell_taken)(void *owner);
+	void (*doorbell_taken)(void *owner);
 	/* Takes a record, which is unaligned and which the peer may still be changing. False fails the link. It may
 	 * call anything but deliver(), read() and ready(); on a link with bytes those call it too. */
 	bool (*on_record)(void *owner, const void *record, size_t size);

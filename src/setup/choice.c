@@ -83,7 +83,7 @@ struct choice choice_begin(unsigned allowed_paths, enum side side)
 		if (!(allowed_paths & path_bit(path)))
 			choice_block(&choice, path, OBSTACLE_NOT_ALLOWED, side);
 	if (allowed_paths & path_bit(PATH_RDMA))
-		choice_block(&choice, PATH_RDMA, obstacle_of_rdma_error(fabric_survey()), side);
+		choice_block(&choice, PATH_RDMA, obstacle_of_rdma_error(fabric_probe()), side);
 	return choice;
 }
 

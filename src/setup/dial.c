@@ -11,37 +11,37 @@
 
 static const struct terms *own_terms(const struct dial *dial)
 {
-	return &dial->meeting.agreement.terms[SIDE_DIALER];
+	return &dial->handshake.agreement.terms[SIDE_DIALER];
 }
 
 static int say(struct dial *dial, enum hello_step step)
 {
-	struct hello hello = hello_make(step, own_terms(dial), &dial->meeting.agreement.choice);
+	struct hello hello = hello_make(step, own_terms(dial), &dial->handshake.agreement.choice);
 	if (step == HELLO_ASK)
 		hello.invitation = dial->invitation;
-	return hello_send(dial->meeting.fd, &hello, 0, dial->reason);
+	return hello_send(dial->handshake.fd, &hello, 0, dial->reason);
 }
 
 static int hear(struct dial *dial, enum hello_step step)
 {
-	int error = hello_receive(dial->meeting.fd, &dial->inbox, step, own_terms(dial)->service, dial->reason);
+	int error = hello_receive(dial->handshake.fd, &dial->inbox, step, own_terms(dial)->service, dial->reason);
 	if (!error)
-		choice_merge(&dial->meeting.agreement.choice, &dial->inbox.hello.choice);
+		choice_merge(&dial->handshake.agreement.choice, &dial->inbox.hello.choice);
 	return error;
 }
 
 static enum obstacle share_memory(struct dial *dial)
 {
-	int unix_fd = dial->meeting.unix_fd = rendezvous_reach(&dial->invitation);
+	int unix_fd = dial->handshake.unix_fd = rendezvous_reach(&dial->invitation);
 	if (unix_fd < 0)
 		return unix_fd == -ECONNREFUSED || unix_fd == -EAGAIN ? OBSTACLE_OUT_OF_REACH : OBSTACLE_NO_RESOURCES;
-	struct segment_shape shape = agreement_shape(&dial->meeting.agreement);
+	struct segment_shape shape = agreement_shape(&dial->handshake.agreement);
 	int memory_fd = segment_create(&shape);
-	int error = memory_fd < 0 ? memory_fd : segment_map(memory_fd, &shape, &dial->meeting.segment);
+	int error = memory_fd < 0 ? memory_fd : segment_map(memory_fd, &shape, &dial->handshake.segment);
 	if (!error)
 		error = rendezvous_hand_over(unix_fd, &dial->invitation, memory_fd);
 	sys_close(memory_fd);
-	dial->meeting.agreement.peer = rendezvous_peer(unix_fd);
+	dial->handshake.agreement.peer = rendezvous_peer(unix_fd);
 	return obstacle_of_shm_error(error);
 }
 
@@ -49,7 +49,7 @@ static int await_verdict(struct dial *dial);
 
 int dial_report(struct dial *dial, enum obstacle obstacle)
 {
-	choice_block(&dial->meeting.agreement.choice, dial->tried, obstacle, SIDE_DIALER);
+	choice_block(&dial->handshake.agreement.choice, dial->tried, obstacle, SIDE_DIALER);
 	dial->next_step = await_verdict;
 	int error = say(dial, HELLO_TRIED);
 	return error ? error : -EAGAIN;
@@ -63,7 +63,7 @@ static int await_nothing(struct dial *dial)
 
 static int follow_choice(struct dial *dial)
 {
-	const struct choice *choice = &dial->meeting.agreement.choice;
+	const struct choice *choice = &dial->handshake.agreement.choice;
 	enum path best = choice_best(choice);
 	if (best == PATH_COUNT)
 		return choice_refuse(choice, SIDE_DIALER, dial->reason);
@@ -83,7 +83,7 @@ static int await_verdict(struct dial *dial)
 	int error = hear(dial, HELLO_VERDICT);
 	uint8_t theirs = dial->inbox.hello.choice.obstacle[PATH_RDMA];
 	if (!error && (theirs & OBSTACLE_AT_LISTENER)) /* it knows why it rejected us */
-		dial->meeting.agreement.choice.obstacle[PATH_RDMA] = theirs;
+		dial->handshake.agreement.choice.obstacle[PATH_RDMA] = theirs;
 	return error ? error : follow_choice(dial);
 }
 
@@ -93,13 +93,13 @@ static int await_offer(struct dial *dial)
 	if (error)
 		return error;
 	dial_rdma_rule_out_direct(dial);
-	dial->meeting.agreement.terms[SIDE_LISTENER] = hello_terms(&dial->inbox.hello);
+	dial->handshake.agreement.terms[SIDE_LISTENER] = hello_terms(&dial->inbox.hello);
 	return follow_choice(dial);
 }
 
 static int await_connection(struct dial *dial)
 {
-	int fd = dial->meeting.fd;
+	int fd = dial->handshake.fd;
 	if (!sys_poll_now(fd, POLLOUT))
 		return -EAGAIN;
 	int error = sys_take_socket_error(fd);
@@ -135,7 +135,7 @@ void dial_drop_tcp(struct dial *dial)
 {
 	service_unwatch(&dial->watch);
 	service_timer_stop(&dial->timer);
-	disconnect(dial->meeting.fd);
+	disconnect(dial->handshake.fd);
 }
 
 void dial_finish(struct dial *dial, int error)
@@ -144,11 +144,11 @@ void dial_finish(struct dial *dial, int error)
 	stop(dial);
 	if (error) {
 		log_line(LOG_WARN, "no connection to %s: %s", address_text(&dial->to.any, peer), dial->reason);
-		disconnect(dial->meeting.fd);
-		meeting_discard(&dial->meeting);
+		disconnect(dial->handshake.fd);
+		handshake_discard(&dial->handshake);
 	}
-	dial->done(dial->owner, error ? NULL : &dial->meeting, error, dial->reason);
-	own_fd_close(&dial->meeting.unix_fd);
+	dial->done(dial->owner, error ? NULL : &dial->handshake, error, dial->reason);
+	own_fd_close(&dial->handshake.unix_fd);
 	free(dial);
 }
 
@@ -177,7 +177,7 @@ static void out_of_time(struct service_timer *timer)
 
 static int begin_connecting(struct dial *dial, const struct sockaddr *address, socklen_t address_size)
 {
-	int fd = dial->meeting.fd;
+	int fd = dial->handshake.fd;
 	sys_set_int_option(fd, IPPROTO_TCP, TCP_NODELAY, 1);
 	sys_set_nonblocking(fd, true);
 	int error = sys(SYS_connect, fd, address, address_size);
@@ -203,13 +203,13 @@ int dial_start(int fd, const struct sockaddr *address, socklen_t address_size, c
 		.watch.ready = socket_ready,
 		.timer.expired = out_of_time,
 		.next_step = await_connection,
-		.meeting = { .fd = fd,
-		             .unix_fd = -1,
-		             .agreement = { SIDE_DIALER,
-		                            choice_begin(terms->paths, SIDE_DIALER),
-		                            { *terms },
-		                            { 0 },
-		                            false } },
+		.handshake = { .fd = fd,
+		               .unix_fd = -1,
+		               .agreement = { SIDE_DIALER,
+		                              choice_begin(terms->paths, SIDE_DIALER),
+		                              { *terms },
+		                              { 0 },
+		                              false } },
 		.tried = PATH_COUNT,
 		.from = ip_address_of_socket(fd),
 		.done = done,
@@ -217,7 +217,7 @@ int dial_start(int fd, const struct sockaddr *address, socklen_t address_size, c
 	};
 	if (sys_random(&dial->invitation, sizeof dial->invitation) != 0)
 		for (enum path path = 0; path < PATH_TCP; path++)
-			choice_block(&dial->meeting.agreement.choice, path, OBSTACLE_NO_RESOURCES, SIDE_DIALER);
+			choice_block(&dial->handshake.agreement.choice, path, OBSTACLE_NO_RESOURCES, SIDE_DIALER);
 	int error = begin_connecting(dial, address, address_size);
 	if (error) {
 		free(dial);
@@ -230,9 +230,9 @@ int dial_start(int fd, const struct sockaddr *address, socklen_t address_size, c
 void dial_cancel(struct dial *dial)
 {
 	if (service_is_watching(&dial->watch)) /* else fork has closed it */
-		own_fd_close(&dial->meeting.unix_fd);
+		own_fd_close(&dial->handshake.unix_fd);
 	stop(dial);
-	meeting_discard(&dial->meeting);
+	handshake_discard(&dial->handshake);
 	free(dial);
 }
 
@@ -247,7 +247,7 @@ int dial_abort(struct dial *dial)
 	dial->timer.expired = aborted;
 	service_unwatch(&dial->watch);
 	service_timer_stop(&dial->rdma_timer);
-	meeting_discard(&dial->meeting);
+	handshake_discard(&dial->handshake);
 	rendezvous_remove_file(&dial->invitation);
 	return service_timer_start(&dial->timer, 0);
 }

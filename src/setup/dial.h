@@ -2,7 +2,7 @@
  * The caller holds the control lock. */
 #pragma once
 
-#include "setup/meeting.h"
+#include "setup/handshake.h"
 
 enum { DIAL_HELLO_SECONDS = 10 };
 
@@ -10,7 +10,7 @@ struct dial;
 
 /* Runs once, on the service thread, which then frees the dial. On failure there is no meeting, and the socket is
  * unconnected again. */
-typedef void dial_done(void *owner, struct meeting *meeting, int error, const char *reason);
+typedef void dial_done(void *owner, struct handshake *handshake, int error, const char *reason);
 
 /* Connects a TCP socket, which stays the caller's. An error that is known at once is returned and has a reason. */
 int dial_start(int fd, const struct sockaddr *address, socklen_t address_size, const struct terms *terms,

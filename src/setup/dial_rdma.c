@@ -9,17 +9,17 @@ _Static_assert(sizeof(((struct invitation *)0)->secret) == RC_TOKEN, "the secret
 
 static const struct terms *own_terms(const struct dial *dial)
 {
-	return &dial->meeting.agreement.terms[SIDE_DIALER];
+	return &dial->handshake.agreement.terms[SIDE_DIALER];
 }
 
 static int start_try(struct dial *dial, union ip_address from, union ip_address to, const uint8_t *token,
                      rc_settled *settled, bool is_brief)
 {
-	const struct rc_terms terms = rdma_terms_of(own_terms(dial), dial->meeting.fd);
-	int error = rc_dial(from, to, &terms, token, settled, dial, &dial->meeting.rdma);
+	const struct rc_terms terms = rdma_terms_of(own_terms(dial), dial->handshake.fd);
+	int error = rc_dial(from, to, &terms, token, settled, dial, &dial->handshake.rdma);
 	if (!error && (error = service_timer_start(&dial->rdma_timer,
 	                                           deadline_after(is_brief ? RDMA_BRIEF_TRY : RDMA_PATIENT_TRY))) != 0)
-		meeting_discard(&dial->meeting);
+		handshake_discard(&dial->handshake);
 	return error;
 }
 
@@ -29,7 +29,7 @@ static void offer_settled(void *owner, struct link *link, int error)
 	struct dial *dial = owner;
 	service_timer_stop(&dial->rdma_timer);
 	if (error)
-		meeting_discard(&dial->meeting);
+		handshake_discard(&dial->handshake);
 	if ((error = dial_report(dial, obstacle_of_rdma_error(error))) != -EAGAIN)
 		dial_finish(dial, error);
 }
@@ -43,13 +43,13 @@ int dial_rdma_try_offer(struct dial *dial, const struct hello *offer)
 	to.v4.sin_port = offer->rdma_port;
 	from.v4.sin_port = 0;
 	return start_try(dial, from, to, dial->invitation.secret, offer_settled,
-	                 !dial->meeting.agreement.choice.obstacle[PATH_TCP]);
+	                 !dial->handshake.agreement.choice.obstacle[PATH_TCP]);
 }
 
 /* TCP's error stands, unless this end was itself the obstacle. */
 static int final_error(struct dial *dial)
 {
-	struct choice *choice = &dial->meeting.agreement.choice;
+	struct choice *choice = &dial->handshake.agreement.choice;
 	if (dial->direct_error != -EDQUOT)
 		return dial->tcp_error;
 	choice_block(choice, PATH_RDMA, OBSTACLE_LOCKED_MEMORY, SIDE_DIALER);
@@ -65,12 +65,12 @@ static void direct_settled(void *owner, struct link *link, int error)
 	service_timer_stop(&dial->rdma_timer);
 	if (!error) {
 		dial_drop_tcp(dial);
-		dial->meeting.agreement.had_no_hello = true;
-		choice_block(&dial->meeting.agreement.choice, PATH_SHM, OBSTACLE_NO_HELLO, SIDE_LISTENER);
+		dial->handshake.agreement.had_no_hello = true;
+		choice_block(&dial->handshake.agreement.choice, PATH_SHM, OBSTACLE_NO_HELLO, SIDE_LISTENER);
 		dial_finish(dial, 0);
 		return;
 	}
-	meeting_discard(&dial->meeting);
+	handshake_discard(&dial->handshake);
 	dial->direct = DIRECT_FAILED;
 	dial->direct_error = error;
 	if (dial->tcp_error)
@@ -97,7 +97,7 @@ static void rdma_timer_expired(struct service_timer *timer)
 
 void dial_rdma_prepare(struct dial *dial)
 {
-	struct choice *choice = &dial->meeting.agreement.choice;
+	struct choice *choice = &dial->handshake.agreement.choice;
 	dial->rdma_timer.expired = rdma_timer_expired;
 	if (ip_address_is_loopback(&dial->to) || ip_address_is_any(&dial->to))
 		choice_block(choice, PATH_RDMA, OBSTACLE_NO_ROUTE, SIDE_DIALER);
@@ -105,7 +105,7 @@ void dial_rdma_prepare(struct dial *dial)
 		return;
 	dial->direct = DIRECT_UNTRIED;
 	/* This host never keeps silent about a closed port, and a slow listener here is still best reached by shm. */
-	union ip_address source = ip_address_of_socket(dial->meeting.fd);
+	union ip_address source = ip_address_of_socket(dial->handshake.fd);
 	if (!ip_address_same_host(&source, &dial->to))
 		service_timer_start(&dial->rdma_timer, deadline_after(HEAD_START_OF_TCP));
 }
@@ -113,7 +113,7 @@ void dial_rdma_prepare(struct dial *dial)
 void dial_rdma_rule_out_direct(struct dial *dial)
 {
 	service_timer_stop(&dial->rdma_timer);
-	meeting_discard(&dial->meeting);
+	handshake_discard(&dial->handshake);
 	dial->direct = DIRECT_RULED_OUT;
 }
 

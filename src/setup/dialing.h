@@ -9,7 +9,7 @@ struct dial {
 	struct service_timer timer;
 	/* Returns -EAGAIN until the hello is over. */
 	int (*next_step)(struct dial *dial);
-	struct meeting meeting;
+	struct handshake handshake;
 	enum path tried;
 	struct invitation invitation;
 	struct hello_inbox inbox;

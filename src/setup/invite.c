@@ -1,7 +1,7 @@
 #include "setup/invite.h"
 
 #include "base/own_fd.h"
-#include "paths/shm/allowance.h"
+#include "paths/shm/ring_budget.h"
 #include "paths/shm/shm.h"
 
 static struct segment_shape shape(void)
@@ -14,7 +14,7 @@ static struct segment_shape shape(void)
 bool invite_has_room(void)
 {
 	const struct segment_shape agreed = shape();
-	return allowance_has_room(segment_size(&agreed));
+	return ring_budget_has_room(segment_size(&agreed));
 }
 
 /* Takes both descriptors. */

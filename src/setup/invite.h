@@ -14,7 +14,7 @@ bool invite_has_room(void);
 
 /* The sender's side. On success, send `hello` to the receiver. */
 int invite_open(struct invite *invite, struct hello *hello);
-/* -EAGAIN until the receiver has answered. `callbacks` is as for meeting_open_link. */
+/* -EAGAIN until the receiver has answered. `callbacks` is as for handshake_open_link. */
 int invite_collect(struct invite *invite, const struct link *callbacks, struct link **out);
 void invite_close(struct invite *invite);
 

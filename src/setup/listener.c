@@ -7,8 +7,8 @@
 #include "base/fd_passing.h"
 #include "base/own_fd.h"
 #include "base/pages.h"
-#include "paths/shm/allowance.h"
-#include "setup/parking.h"
+#include "paths/shm/ring_budget.h"
+#include "setup/accept_handoff.h"
 
 /* The kernel holds a few hundred in the socket pair, and limits a user's descriptors in flight. Those beyond wait
  * here. No event tells when the second limit has eased, hence the timer. */
@@ -26,7 +26,7 @@ struct common {
 };
 
 struct listener {
-	struct greeter greeter;
+	struct acceptor acceptor;
 	int take_fd, give_fd;
 	int backlog;
 	struct list held;
@@ -44,10 +44,10 @@ static void count_waiting(struct listener *listener, const struct arrival *arriv
 {
 	struct segment_shape shape = agreement_shape(&arrival->agreement);
 	uint64_t charge =
-		choice_best(&arrival->agreement.choice) == PATH_SHM ? allowance_charge(segment_size(&shape)) : 0;
+		choice_best(&arrival->agreement.choice) == PATH_SHM ? ring_budget_charge(segment_size(&shape)) : 0;
 	control_lock();
 	listener->common->waiting_rings += waits ? charge : 0 - charge;
-	allowance_set_aside(&listener->set_aside, listener->common->waiting_rings);
+	ring_budget_reserve(&listener->set_aside, listener->common->waiting_rings);
 	control_unlock();
 }
 
@@ -92,12 +92,12 @@ static void adopt(struct listener *listener)
 /* A closed listener lingers until it has passed on what it began, since another process may still be accepting. */
 static void free_if_done(struct listener *listener)
 {
-	if (!listener->closed || listener->held_count > 0 || !greeter_is_idle(&listener->greeter))
+	if (!listener->closed || listener->held_count > 0 || !acceptor_is_idle(&listener->acceptor))
 		return;
 	service_unwatch(&listener->room);
 	service_timer_stop(&listener->retry);
 	sys_close(listener->give_fd);
-	allowance_set_aside(&listener->set_aside, 0);
+	ring_budget_reserve(&listener->set_aside, 0);
 	if (listener->common)
 		munmap(listener->common, sizeof *listener->common);
 	free(listener);
@@ -118,7 +118,7 @@ static void pass_on_held(struct listener *listener)
 		drop_held(listener, held);
 	}
 	if (!listener->closed && listener->held_count < listener->backlog)
-		greeter_start(&listener->greeter);
+		acceptor_start(&listener->acceptor);
 	free_if_done(listener);
 }
 
@@ -142,14 +142,14 @@ static bool hold(struct listener *listener, struct arrival *arrival)
 	arrival->fd = arrival->memory_fd = -1;
 	list_append(&listener->held, &held->in_listener);
 	if (++listener->held_count >= listener->backlog)
-		greeter_stop(&listener->greeter);
+		acceptor_stop(&listener->acceptor);
 	return true;
 }
 
 static bool enqueue(struct listener *listener, struct arrival *arrival)
 {
 	sys_set_reset_on_close(arrival->fd, true); /* until it is accepted */
-	if (arrival->rdma && (arrival->memory_fd = parking_leave(arrival->rdma, &arrival->ticket)) < 0)
+	if (arrival->rdma && (arrival->memory_fd = accept_handoff_put(arrival->rdma, &arrival->ticket)) < 0)
 		return false;
 	arrival->rdma = NULL;
 	if (listener->held_count > 0)
@@ -161,9 +161,9 @@ static bool enqueue(struct listener *listener, struct arrival *arrival)
 	return hold(listener, arrival);
 }
 
-static bool arrived(struct greeter *greeter, struct arrival *arrival)
+static bool arrived(struct acceptor *acceptor, struct arrival *arrival)
 {
-	struct listener *listener = container_of(greeter, struct listener, greeter);
+	struct listener *listener = container_of(acceptor, struct listener, acceptor);
 	count_waiting(listener, arrival, true); /* first, since another process may accept it at once */
 	bool is_queued = enqueue(listener, arrival);
 	if (!is_queued)
@@ -171,18 +171,18 @@ static bool arrived(struct greeter *greeter, struct arrival *arrival)
 	return is_queued;
 }
 
-static void greeter_idle(struct greeter *greeter)
+static void acceptor_idle(struct acceptor *acceptor)
 {
-	free_if_done(container_of(greeter, struct listener, greeter));
+	free_if_done(container_of(acceptor, struct listener, acceptor));
 }
 
-void listener_update(struct listener *listener, int backlog, const struct welcome *welcome)
+void listener_update(struct listener *listener, int backlog, const struct listener_terms *listener_terms)
 {
 	listener->backlog = backlog < 0 || backlog > SOMAXCONN ? SOMAXCONN : backlog + 1;
-	listener->greeter.welcome = *welcome;
+	listener->acceptor.listener_terms = *listener_terms;
 }
 
-int listener_open(int fd, int backlog, const struct welcome *welcome, struct listener **out)
+int listener_open(int fd, int backlog, const struct listener_terms *listener_terms, struct listener **out)
 {
 	int pair[2] = { -1, -1 };
 	struct listener *listener = calloc(1, sizeof *listener);
@@ -192,27 +192,27 @@ int listener_open(int fd, int backlog, const struct welcome *welcome, struct lis
 		return error;
 	}
 	listener->common = pages_map(sizeof *listener->common, MAP_SHARED);
-	listener->greeter = (struct greeter){ .fd = fd,
-		                              .arrived = arrived,
-		                              .idle = greeter_idle,
-		                              .is_shared = listener->common ? &listener->common->is_shared : NULL };
+	listener->acceptor = (struct acceptor){ .fd = fd,
+		                                .arrived = arrived,
+		                                .idle = acceptor_idle,
+		                                .is_shared = listener->common ? &listener->common->is_shared : NULL };
 	listener->take_fd = own_fd_inherited(pair[0]);
 	listener->give_fd = own_fd_inherited(pair[1]);
 	listener->room.ready = queue_has_room;
 	listener->retry.expired = time_to_retry;
 	listener->epoch = process_epoch;
 	list_init(&listener->held);
-	listener_update(listener, backlog, welcome);
+	listener_update(listener, backlog, listener_terms);
 	/* The program's backlog is for finished connections. Hellos get all the room that the kernel allows. */
 	error = listener->common ? sys(SYS_listen, fd, INT_MAX) : -ENOMEM;
-	if (!error && (error = greeter_start(&listener->greeter)) != 0)
+	if (!error && (error = acceptor_start(&listener->acceptor)) != 0)
 		sys(SYS_shutdown, fd, SHUT_RD);
 	if (error) {
 		listener_close(listener);
 		return error;
 	}
 	sys_set_nonblocking(fd, true);
-	greeter_welcome_stock(&listener->greeter);
+	acceptor_listen_for_stock(&listener->acceptor);
 	*out = listener;
 	return 0;
 }
@@ -221,8 +221,8 @@ void listener_shutdown(struct listener *listener)
 {
 	struct arrival arrival;
 	int fds[PASSED_FDS_MAX];
-	greeter_close(&listener->greeter);
-	sys(SYS_shutdown, listener->greeter.fd, SHUT_RD);
+	acceptor_close(&listener->acceptor);
+	sys(SYS_shutdown, listener->acceptor.fd, SHUT_RD);
 	sys(SYS_shutdown, listener->take_fd, SHUT_RDWR);
 	while (receive_with_fds(listener->take_fd, &arrival, sizeof arrival, fds) > 0) {
 		sys_close(fds[0]);
@@ -233,7 +233,7 @@ void listener_shutdown(struct listener *listener)
 
 void listener_close(struct listener *listener)
 {
-	greeter_close(&listener->greeter);
+	acceptor_close(&listener->acceptor);
 	sys_close(listener->take_fd);
 	listener->closed = true;
 	pass_on_held(listener);
@@ -259,37 +259,37 @@ static int check_free_numbers(int any_fd)
 	return second < 0 ? second : 0;
 }
 
-static int claim_link(uint64_t ticket, struct meeting *meeting)
+static int claim_link(uint64_t ticket, struct handshake *handshake)
 {
 	control_lock();
-	meeting->rdma = parking_claim(ticket);
+	handshake->rdma = accept_handoff_claim(ticket);
 	control_unlock();
-	if (!meeting->rdma)
+	if (!handshake->rdma)
 		log_line(LOG_WARN,
 		         "a connection over RDMA came to the process that listened, and a forked one cannot accept it");
-	return meeting->rdma ? 0 : -ECONNABORTED;
+	return handshake->rdma ? 0 : -ECONNABORTED;
 }
 
-static int unpack(const struct arrival *arrival, const int fds[PASSED_FDS_MAX], struct meeting *out)
+static int unpack(const struct arrival *arrival, const int fds[PASSED_FDS_MAX], struct handshake *out)
 {
 	struct segment_shape shape = agreement_shape(&arrival->agreement);
-	struct meeting meeting = { .agreement = arrival->agreement, .fd = fds[0], .unix_fd = -1 };
+	struct handshake handshake = { .agreement = arrival->agreement, .fd = fds[0], .unix_fd = -1 };
 	int error = fds[0] < 0 ? -EMFILE : 0;
 	if (!error && choice_best(&arrival->agreement.choice) == PATH_SHM)
-		error = fds[1] < 0 ? -EMFILE : segment_map_agreed(fds[1], &shape, &meeting.segment);
+		error = fds[1] < 0 ? -EMFILE : segment_map_agreed(fds[1], &shape, &handshake.segment);
 	if (!error && choice_best(&arrival->agreement.choice) == PATH_RDMA)
-		error = fds[1] < 0 ? -EMFILE : claim_link(arrival->ticket, &meeting);
+		error = fds[1] < 0 ? -EMFILE : claim_link(arrival->ticket, &handshake);
 	sys_close(fds[1]);
 	if (error) {
 		sys_close(fds[0]);
 		return error;
 	}
-	sys_set_reset_on_close(meeting.fd, false);
-	*out = meeting;
+	sys_set_reset_on_close(handshake.fd, false);
+	*out = handshake;
 	return 0;
 }
 
-int listener_take(struct listener *listener, struct meeting *out, char note[GREETER_NOTE_SIZE])
+int listener_take(struct listener *listener, struct handshake *out, char note[ACCEPTOR_NOTE_SIZE])
 {
 	int queue = listener_queue(listener), error;
 	do {
@@ -302,7 +302,7 @@ int listener_take(struct listener *listener, struct meeting *out, char note[GREE
 		ssize_t got = receive_with_fds(queue, &arrival, sizeof arrival, fds);
 		if (got <= 0)
 			return got == 0 ? -EINVAL : (int)got;
-		memcpy(note, arrival.note, GREETER_NOTE_SIZE);
+		memcpy(note, arrival.note, ACCEPTOR_NOTE_SIZE);
 		error = unpack(&arrival, fds, out);
 		count_waiting(listener, &arrival, false);
 	} while (error == -EPROTO); /* one client's damaged memory is no error of the listener's */

@@ -4,13 +4,13 @@
  * worker gets those that its parent greeted, and the kernel resets them when the last process closes the listener. */
 #pragma once
 
-#include "setup/greeter.h"
+#include "setup/acceptor.h"
 
 struct listener;
 
 /* These four need the control lock. The TCP socket stays the caller's. */
-int listener_open(int fd, int backlog, const struct welcome *welcome, struct listener **out);
-void listener_update(struct listener *listener, int backlog, const struct welcome *welcome);
+int listener_open(int fd, int backlog, const struct listener_terms *listener_terms, struct listener **out);
+void listener_update(struct listener *listener, int backlog, const struct listener_terms *listener_terms);
 /* In every process that shares it. */
 void listener_shutdown(struct listener *listener);
 void listener_close(struct listener *listener);
@@ -19,4 +19,4 @@ void listener_close(struct listener *listener);
  * child's share of the greeting, so that it can carry on without its parent. */
 int listener_queue(struct listener *listener);
 /* -EAGAIN if none waits; -EINVAL after a shutdown. The meeting's socket has the lowest free number. */
-int listener_take(struct listener *listener, struct meeting *out, char note[GREETER_NOTE_SIZE]);
+int listener_take(struct listener *listener, struct handshake *out, char note[ACCEPTOR_NOTE_SIZE]);

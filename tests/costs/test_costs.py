@@ -60,7 +60,7 @@ def over_budget(measured, kind):
 
 def is_the_reference_build(build_dir):
     commands = json.loads((build_dir / "compile_commands.json").read_text())
-    words = next(entry["command"] for entry in commands if entry["file"].endswith("shm/short_cuts.c")).split()
+    words = next(entry["command"] for entry in commands if entry["file"].endswith("shm/fast_path.c")).split()
     compiler = "".join(path.read_text() for path in build_dir.glob("CMakeFiles/*/CMakeCCompiler.cmake"))
     return (platform.machine() == "x86_64" and 'COMPILER_VERSION "12.' in compiler
             and {"-O2", "-flto"} <= set(words) and "--coverage" not in words)

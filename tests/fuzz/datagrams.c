@@ -41,7 +41,7 @@ void play_datagrams(struct input *input)
 {
 	struct sockaddr_in address = { .sin_family = AF_INET, .sin_addr.s_addr = htonl(INADDR_LOOPBACK) };
 	socklen_t size = sizeof address;
-	fabric_rule_out();
+	fabric_disable();
 	int receiver = shunt_sock_open_datagram(AF_INET, SOCK_DGRAM, 0),
 	    sender = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
 	require(shunt_sock_bind(receiver, (struct sockaddr *)&address, size) == 0);

@@ -62,7 +62,7 @@ static void hand_to_device(const struct carried *packet)
 	require(bytes);
 	memcpy(bytes, packet->bytes, min_size(size, packet->size));
 	maybe_damage(script, bytes, min_size(size, take_flag(script) ? sizeof(struct packet) : 80));
-	adapter_visit(NULL);
+	adapter_enter_unbiased(NULL);
 	if (bytes[0] == PACKET_MANAGER)
 		peer_manager->take_packet(self, bytes, size);
 	else if (size >= sizeof(struct packet))
@@ -253,13 +253,13 @@ static void take_manager_event(void)
 	if (shunt_cm_next_event(channel, &event) != 0)
 		return;
 	const struct rdma_cm_event copy = *event;
-	const struct rdma_conn_param *said = &event->param.conn;
+	const struct rdma_conn_param *end_state = &event->param.conn;
 	char data[UINT8_MAX + 1] = "";
-	if (said->private_data)
-		memcpy(data, said->private_data, said->private_data_len);
+	if (end_state->private_data)
+		memcpy(data, end_state->private_data, end_state->private_data_len);
 	require(copy.id->ps == RDMA_PS_UDP ||
-	        (said->responder_resources <= ADAPTER_READS_MAX && said->initiator_depth <= ADAPTER_READS_MAX &&
-	         said->qp_num <= QP_NUMBER_MASK));
+	        (end_state->responder_resources <= ADAPTER_READS_MAX &&
+	         end_state->initiator_depth <= ADAPTER_READS_MAX && end_state->qp_num <= QP_NUMBER_MASK));
 	require(shunt_cm_acknowledge(event) == 0);
 	if (copy.event == RDMA_CM_EVENT_CONNECT_REQUEST) {
 		require(copy.listen_id == listener && (script->has_damaged || strcmp(data, "private") == 0));
@@ -355,17 +355,17 @@ int __wrap_endpoint_fetch(shunt_endpoint *endpoint, struct shunt_event **event)
 /* Nobody vouches for this caller, so whatever it says it is rejected. */
 static void play_caller(void)
 {
-	uint8_t greeting[32] = { 'v', 'e', 'r', 'b', ADAPTER_VERSION, take_flag(script) };
-	maybe_damage(script, greeting, sizeof greeting);
-	size_t size = take_size(script, sizeof greeting);
+	uint8_t pending[32] = { 'v', 'e', 'r', 'b', ADAPTER_VERSION, take_flag(script) };
+	maybe_damage(script, pending, sizeof pending);
+	size_t size = take_size(script, sizeof pending);
 	char *data = malloc(size);
 	require(data);
 	struct shunt_event event = { .type = SHUNT_EVENT_REQUEST,
 		                     .connection = (shunt_connection *)&rejections,
-		                     .data = memcpy(data, greeting, size),
+		                     .data = memcpy(data, pending, size),
 		                     .size = size };
 	rejections = 0;
-	adapter_visit(NULL);
+	adapter_enter_unbiased(NULL);
 	ties_take_event(&event);
 	adapter_leave();
 	service_turn();

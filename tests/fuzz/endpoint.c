@@ -13,7 +13,7 @@
 #include "fuzz/harness/target.h"
 #include "paths/shm/shm.h"
 #include "paths/tcp/tcp.h"
-#include "setup/meeting.h"
+#include "setup/handshake.h"
 
 enum { REGION_SIZE = CHUNK + 4 * KIB, MARGIN = 64, REQUESTS_MAX = 1024, OPERATIONS_MAX = 4096 };
 /* The peer is given the handles of all but the last two. */
@@ -68,14 +68,14 @@ static bool say(void *fixed, size_t fixed_size, const char *bytes, size_t size)
 {
 	struct link *link = peer.link;
 	maybe_damage(script, fixed, fixed_size);
-	char *room = link->ops->reserve(link, RECORD_MAX);
+	char *room = link->ops->reserve(link, LINK_RECORD_MAX);
 	if (!room)
 		return false;
 	memcpy(room, fixed, fixed_size);
 	memcpy(room + fixed_size, bytes, size);
 	size += fixed_size;
 	if (take_below(script, 4) == 1 && take_misdeed(script))
-		size = take_size(script, RECORD_MAX);
+		size = take_size(script, LINK_RECORD_MAX);
 	link->ops->commit(link, size, true);
 	if (link->ops->flush)
 		link->ops->flush(link);
@@ -275,7 +275,7 @@ static void connect_peer(enum path path)
 	arrival.fd = own_fd_private(ends[1]);
 	arrival.agreement.choice = choice_begin(path_bit(path), SIDE_LISTENER);
 	arrival.agreement.terms[SIDE_DIALER] = arrival.agreement.terms[SIDE_LISTENER] =
-		victim.endpoint->greeter.welcome.terms;
+		victim.endpoint->acceptor.listener_terms.terms;
 	peer.asked = peer.answered = peer.sent = peer.messages = peer.credit_owed = peer.has_scribbled = 0;
 	if (path == PATH_SHM) {
 		const struct segment_shape shape = agreement_shape(&arrival.agreement);
@@ -289,7 +289,7 @@ static void connect_peer(enum path path)
 	}
 	peer.memory_fd = arrival.memory_fd;
 	control_lock();
-	require(connection_arrived(&victim.endpoint->greeter, &arrival));
+	require(connection_arrived(&victim.endpoint->acceptor, &arrival));
 	control_unlock();
 	own_fd_close(&arrival.fd);
 }

@@ -81,7 +81,7 @@ static void send_frame(struct input *input, int fd, struct link *link)
 	static char frame[FRAME_HEADER + BODY_MAX];
 	bool is_record = link->lanes == LANE_RECORDS || (link->lanes != LANE_BYTES && take_flag(input));
 	bool is_close = take_below(input, 32) == 1;
-	size_t length = is_close ? 0 : take_size(input, is_record ? RECORD_MAX : BODY_MAX),
+	size_t length = is_close ? 0 : take_size(input, is_record ? LINK_RECORD_MAX : BODY_MAX),
 	       size = FRAME_HEADER + length;
 	store_frame_header(frame, is_close ? FRAME_CLOSE : is_record ? FRAME_RECORD : FRAME_BYTES, length);
 	memcpy(frame + FRAME_HEADER, pattern_at(wire.size), length);
@@ -123,7 +123,7 @@ static int compare_with_wire(unsigned lanes, size_t *stream_checked, size_t *rec
 		size_t present = min_size(length, wire.size - at);
 		if (type == FRAME_BYTES && length > 0 && (lanes & LANE_BYTES)) {
 			expect(&stream, stream_checked, wire.bytes + at, present);
-		} else if (type != FRAME_RECORD || length == 0 || length > RECORD_MAX || !(lanes & LANE_RECORDS)) {
+		} else if (type != FRAME_RECORD || length == 0 || length > LINK_RECORD_MAX || !(lanes & LANE_RECORDS)) {
 			return type == FRAME_CLOSE && length == 0 ? 0 : -EPROTO;
 		} else if (present == length) {
 			expect(&records, records_checked, &length, sizeof length);

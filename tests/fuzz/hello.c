@@ -12,19 +12,19 @@
 #include "fuzz/harness/target.h"
 #include "paths/rdma/rdma.h"
 #include "paths/shm/plain_ring.h"
+#include "setup/acceptor.h"
 #include "setup/dial.h"
-#include "setup/greeter.h"
+#include "setup/discovery.h"
 #include "setup/invite.h"
-#include "setup/tryst.h"
 
-enum { STEPS_MAX = 4, GREETING_MAX = 64 };
+enum { STEPS_MAX = 4, PENDING_HANDSHAKE_MAX = 64 };
 
 static struct input *script;
 static struct sockaddr_un place; /* the hello's own socket may be of any family, and these leave nothing behind */
 static socklen_t place_size = sizeof place;
 static int listener, tcp_ends[2];
-static char sound_greeting[GREETING_MAX];
-static size_t greeting_size;
+static char sound_pending_handshake[PENDING_HANDSHAKE_MAX];
+static size_t pending_handshake_size;
 
 static struct outcome {
 	unsigned allowed_paths, count;
@@ -64,17 +64,17 @@ static void check_reason(const char *reason)
 }
 
 /* Whatever the peer said, the path is one that this end allows, and a link can be opened on it. */
-static void check_meeting(struct meeting *meeting)
+static void check_meeting(struct handshake *handshake)
 {
 	char reason[REASON_MAX];
 	struct link *link;
-	outcome.path = choice_best(&meeting->agreement.choice);
+	outcome.path = choice_best(&handshake->agreement.choice);
 	require(outcome.allowed_paths & path_bit(outcome.path));
-	require(outcome.path != PATH_SHM || meeting->segment.head);
-	choice_explain(&meeting->agreement.choice, meeting->agreement.side, reason);
+	require(outcome.path != PATH_SHM || handshake->segment.head);
+	choice_explain(&handshake->agreement.choice, handshake->agreement.side, reason);
 	check_reason(reason);
-	int copy = meeting->fd = dup(meeting->fd);
-	require(meeting_open_link(meeting, &callbacks, &link) == 0);
+	int copy = handshake->fd = dup(handshake->fd);
+	require(handshake_open_link(handshake, &callbacks, &link) == 0);
 	if (link->fd != copy)
 		close(copy);
 	close_link(link);
@@ -113,14 +113,16 @@ static int maybe_spoil(int memory_fd, bool *is_spoilt)
 	return unsealed;
 }
 
-static bool arrived(struct greeter *greeter, struct arrival *arrival)
+static bool arrived(struct acceptor *acceptor, struct arrival *arrival)
 {
-	(void)greeter;
+	(void)acceptor;
 	const struct segment_shape shape = agreement_shape(&arrival->agreement);
-	struct meeting meeting = { .agreement = arrival->agreement, .fd = arrival->fd, .unix_fd = arrival->unix_fd };
+	struct handshake handshake = { .agreement = arrival->agreement,
+		                       .fd = arrival->fd,
+		                       .unix_fd = arrival->unix_fd };
 	arrival->unix_fd = -1;
-	require(arrival->memory_fd < 0 || segment_map(arrival->memory_fd, &shape, &meeting.segment) == 0);
-	check_meeting(&meeting);
+	require(arrival->memory_fd < 0 || segment_map(arrival->memory_fd, &shape, &handshake.segment) == 0);
+	check_meeting(&handshake);
 	outcome.count++;
 	return true;
 }
@@ -156,13 +158,13 @@ static void check_outcome(unsigned common_paths)
 
 static void play_dialer(enum service service)
 {
-	struct greeter greeter = { .fd = listener, .welcome.terms = take_terms(service), .arrived = arrived };
+	struct acceptor acceptor = { .fd = listener, .listener_terms.terms = take_terms(service), .arrived = arrived };
 	struct agreement agreement = { .side = SIDE_DIALER, .terms[SIDE_DIALER] = take_terms(service) };
 	const struct terms *terms = &agreement.terms[SIDE_DIALER];
 	int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0), unix_fd = -1;
 	bool is_spoilt = false;
-	outcome.allowed_paths = greeter.welcome.terms.paths;
-	require(greeter_start(&greeter) == 0 && connect(fd, (struct sockaddr *)&place, place_size) == 0);
+	outcome.allowed_paths = acceptor.listener_terms.terms.paths;
+	require(acceptor_start(&acceptor) == 0 && connect(fd, (struct sockaddr *)&place, place_size) == 0);
 	agreement.choice = choice_begin(terms->paths, SIDE_DIALER);
 	struct hello ask = hello_make(HELLO_ASK, terms, &agreement.choice), offer;
 	require(sys_random(&ask.invitation, sizeof ask.invitation) == 0);
@@ -173,22 +175,22 @@ static void play_dialer(enum service service)
 		say(fd, hello_make(HELLO_TRIED, terms, &offer.choice));
 	}
 	hang_up_or_fall_silent(fd);
-	require(greeter_is_idle(&greeter) && outcome.count <= 1);
+	require(acceptor_is_idle(&acceptor) && outcome.count <= 1);
 	require(!is_spoilt || outcome.count == 0 || outcome.path != PATH_SHM);
 	check_outcome(terms->paths & outcome.allowed_paths);
-	greeter_abandon(&greeter);
+	acceptor_abandon(&acceptor);
 	own_fd_close(&unix_fd);
 	close(fd);
 }
 
-static void dialed(void *owner, struct meeting *meeting, int error, const char *reason)
+static void dialed(void *owner, struct handshake *handshake, int error, const char *reason)
 {
 	(void)owner;
 	outcome.count++;
 	outcome.error = error;
-	require(error <= 0 && !error == (meeting != NULL));
-	if (meeting)
-		check_meeting(meeting);
+	require(error <= 0 && !error == (handshake != NULL));
+	if (handshake)
+		check_meeting(handshake);
 	else
 		check_reason(reason);
 }
@@ -248,26 +250,27 @@ static void play_inviter(void)
 
 static void play_guest(void)
 {
-	char greeting[GREETING_MAX];
+	char pending[PENDING_HANDSHAKE_MAX];
 	struct plain_rings pair;
 	bool is_spoilt;
 	int channel[2], sent_fd = maybe_spoil(plain_rings_create(), &is_spoilt), memory_fd = -1;
-	size_t size = take_misdeed(script) ? take_size(script, greeting_size) : greeting_size;
+	size_t size = take_misdeed(script) ? take_size(script, pending_handshake_size) : pending_handshake_size;
 	connect_unix_pair(channel);
-	struct tryst tryst = { .fd = own_fd_private(channel[1]), .has_guest = true };
-	memcpy(greeting, sound_greeting, sizeof greeting);
-	maybe_damage(script, greeting, size);
-	require(send_with_fds(channel[0], greeting, size, (int[]){ sent_fd, take_flag(script) ? listener : -1 }) > 0);
-	int error = tryst_keep(&tryst, tcp_ends[0], true, &memory_fd);
-	bool is_sound = size == greeting_size && memcmp(greeting, sound_greeting, size) == 0;
-	require(is_sound ? error == 0 || sent_fd < 0 : (error == -EPROTO || error == -EPROTONOSUPPORT) && tryst.fd < 0);
+	struct discovery discovery = { .fd = own_fd_private(channel[1]), .came_first = true };
+	memcpy(pending, sound_pending_handshake, sizeof pending);
+	maybe_damage(script, pending, size);
+	require(send_with_fds(channel[0], pending, size, (int[]){ sent_fd, take_flag(script) ? listener : -1 }) > 0);
+	int error = discovery_step(&discovery, tcp_ends[0], true, &memory_fd);
+	bool is_sound = size == pending_handshake_size && memcmp(pending, sound_pending_handshake, size) == 0;
+	require(is_sound ? error == 0 || sent_fd < 0
+	                 : (error == -EPROTO || error == -EPROTONOSUPPORT) && discovery.fd < 0);
 	if (!error) {
 		require((plain_rings_map(memory_fd, false, &pair) != 0) == is_spoilt);
 		if (!is_spoilt)
 			plain_rings_unmap(&pair);
 		close(memory_fd);
 	}
-	tryst_give_up(&tryst);
+	discovery_abandon(&discovery);
 	sys_close(sent_fd);
 	close(channel[0]);
 }
@@ -291,30 +294,30 @@ static void run(struct input *input)
 	control_unlock();
 }
 
-static void overhear_greeting(void)
+static void overhear_pending_handshake(void)
 {
-	struct tryst host = { .fd = -1 }, guest = { .fd = -1 };
+	struct discovery host = { .fd = -1 }, guest = { .fd = -1 };
 	int memory_fd;
 	connect_tcp_pair(tcp_ends);
-	require(tryst_keep(&host, tcp_ends[0], true, &memory_fd) == -EINPROGRESS);
-	require(tryst_keep(&guest, tcp_ends[1], true, &memory_fd) == 0);
+	require(discovery_step(&host, tcp_ends[0], true, &memory_fd) == -EINPROGRESS);
+	require(discovery_step(&guest, tcp_ends[1], true, &memory_fd) == 0);
 	int channel = accept4(host.fd, NULL, NULL, SOCK_CLOEXEC);
-	greeting_size = (size_t)recv(channel, sound_greeting, sizeof sound_greeting, 0);
-	require(greeting_size - 1 < GREETING_MAX);
+	pending_handshake_size = (size_t)recv(channel, sound_pending_handshake, sizeof sound_pending_handshake, 0);
+	require(pending_handshake_size - 1 < PENDING_HANDSHAKE_MAX);
 	close(channel);
 	close(memory_fd);
-	tryst_give_up(&host);
-	tryst_give_up(&guest);
+	discovery_abandon(&host);
+	discovery_abandon(&guest);
 }
 
 static void set_up(void)
 {
-	fabric_rule_out();
+	fabric_disable();
 	place.sun_family = AF_UNIX;
 	listener = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
 	require(bind(listener, (struct sockaddr *)&place, sizeof place.sun_family) == 0 && listen(listener, 1) == 0);
 	require(getsockname(listener, (struct sockaddr *)&place, &place_size) == 0);
-	overhear_greeting();
+	overhear_pending_handshake();
 }
 
 const struct target target = { .set_up = set_up, .run = run, .short_runs = 2000 };

@@ -28,25 +28,25 @@ static enum linkage linkage_of(const void *bytes, size_t size)
 
 static void write_pages(struct input *input, size_t count)
 {
-	struct ledger_head head = { LEDGER_TAG, LEDGER_VERSION, LEDGER_SLOT };
+	struct stats_header head = { STATS_TAG, STATS_VERSION, STATS_SLOT_SIZE };
 	maybe_damage(input, &head, sizeof head);
 	require(ftruncate(pages_fd, 0) == 0 && pwrite(pages_fd, &head, sizeof head, 0) == sizeof head);
 	for (size_t slot = 1; slot <= count; slot++) {
-		struct ledger_entry entry = { .serial = (uint32_t)slot };
-		struct ledger_description *description = &entry.description;
+		struct stats_entry entry = { .serial = (uint32_t)slot };
+		struct stats_description *description = &entry.description;
 		description->face = (uint8_t)(FACE_SOCKET + take_below(input, FACE_VERBS));
-		description->path = (uint8_t)take_below(input, LEDGER_PATH_COUNT);
+		description->path = (uint8_t)take_below(input, STATS_PATH_COUNT);
 		description->local.any.sa_family = description->peer.any.sa_family =
 			take_flag(input) ? AF_INET : AF_INET6;
 		entry.sent.bytes = entry.received.messages = take_number(input) & INT64_MAX;
 		char *reason = take_line(input);
 		memcpy(description->reason, reason, min_size(strlen(reason), sizeof description->reason));
 		free(reason);
-		maybe_damage(input, &entry, offsetof(struct ledger_entry, description.reason));
-		require(pwrite(pages_fd, &entry, sizeof entry, (off_t)(slot * LEDGER_SLOT)) == sizeof entry);
+		maybe_damage(input, &entry, offsetof(struct stats_entry, description.reason));
+		require(pwrite(pages_fd, &entry, sizeof entry, (off_t)(slot * STATS_SLOT_SIZE)) == sizeof entry);
 	}
 	if (take_misdeed(input))
-		require(ftruncate(pages_fd, (off_t)take_size(input, (size_t)ENTRIES_MAX * LEDGER_SLOT)) == 0);
+		require(ftruncate(pages_fd, (off_t)take_size(input, (size_t)ENTRIES_MAX * STATS_SLOT_SIZE)) == 0);
 }
 
 static void check_view(struct snapshot *snapshot, size_t view)
@@ -82,7 +82,7 @@ static void check_counters(struct input *input)
 	require(input->has_damaged ? snapshot.rows.count <= count : snapshot.rows.count == count && !*warning);
 	for (size_t i = 0; i < snapshot.rows.count; i++) {
 		const struct row *row = snapshot_row(&snapshot, i);
-		require(row->face < FACE_COUNT && row->path < LEDGER_PATH_COUNT && !strchr(row->reason, '\n'));
+		require(row->face < FACE_COUNT && row->path < STATS_PATH_COUNT && !strchr(row->reason, '\n'));
 		require(text_fit(row->reason, text_width(row->reason)) == (int)strlen(row->reason));
 		if (row->face != FACE_PROCESS)
 			*snapshot_row(&snapshot, kept++) = *row;
@@ -147,7 +147,7 @@ static void set_up(void)
 {
 	setlocale(LC_CTYPE, "C.UTF-8");
 	descriptors = open("/proc/self/fd", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-	pages_fd = memfd_create(LEDGER_NAME, MFD_CLOEXEC);
+	pages_fd = memfd_create(STATS_MEMFD_NAME, MFD_CLOEXEC);
 }
 
 const struct target target = { .set_up = set_up, .make_seeds = make_seeds, .run = run, .short_runs = 5000 };

@@ -12,12 +12,12 @@ static struct end {
 	struct sock sock;
 	struct link link;
 	struct link_status status;
-	char room[RECORD_BESIDE_BYTES_MAX];
+	char room[LINK_RECORD_BESIDE_BYTES_MAX];
 } exposer, writer;
 
 static void *reserve(struct link *link, size_t size)
 {
-	require(size <= RECORD_BESIDE_BYTES_MAX);
+	require(size <= LINK_RECORD_BESIDE_BYTES_MAX);
 	return container_of(link, struct end, link)->room;
 }
 

@@ -12,12 +12,12 @@
 #include "fuzz/harness/scribble.h"
 #include "fuzz/harness/service.h"
 #include "fuzz/harness/target.h"
+#include "paths/fast_path.h"
 #include "paths/link.h"
-#include "paths/shm/alarm.h"
 #include "paths/shm/plain_ring.h"
 #include "paths/shm/segment.h"
 #include "paths/shm/shm.h"
-#include "paths/short_cuts.h"
+#include "paths/shm/wakeup_flag.h"
 
 enum { FENCE = 64 * KIB, FENCED_MAX = 16, RECORD_SIZE_MAX = 4 * KIB, BYTES_MAX = 64 * KIB, REGION_SIZE = 4 * KIB };
 enum { RUN_MAX = 400 }; /* enough like calls in a row to earn a lock's bias, and so the short cuts */
@@ -109,15 +109,15 @@ static void check_failure(ssize_t result)
 	        (result == -EPROTO && script->has_damaged));
 }
 
-static enum cut cut_for(size_t size)
+static enum fast_case cut_for(size_t size)
 {
-	return size % 4 ? CUT_SMALL : CUT_ANY;
+	return size % 4 ? FAST_SMALL : FAST_ANY;
 }
 
 static bool finish_write(struct link *link, enum written written, size_t size)
 {
-	if (written == WRITTEN_WITH_CHORES)
-		link_do_chores(link, size);
+	if (written == WRITTEN_WITH_DEFERRED_WORK)
+		link_do_deferred_work(link, size);
 	return written != NOT_WRITTEN;
 }
 
@@ -126,7 +126,7 @@ static void write_bytes(struct end *end, size_t size)
 	struct link *link = end->link;
 	struct iov_cursor from = iov_of_buffer(pattern_at(end->written), size);
 	ssize_t count = link->lanes == LANE_BYTES &&
-	                                finish_write(link, link_write_quickly(link, from.at, size, cut_for(size)), size)
+	                                finish_write(link, link_write_fast(link, from.at, size, cut_for(size)), size)
 	                        ? (ssize_t)size
 	                        : 0;
 	if (count == 0)
@@ -141,7 +141,7 @@ static void read_bytes(struct end *end, size_t size, bool peek)
 	struct link *link = end->link;
 	char *buffer = malloc(size);
 	struct iov_cursor to = iov_of_buffer(buffer, size);
-	ssize_t count = link->lanes == LANE_BYTES && !peek ? link_read_quickly(link, buffer, size, cut_for(size)) : 0;
+	ssize_t count = link->lanes == LANE_BYTES && !peek ? link_read_fast(link, buffer, size, cut_for(size)) : 0;
 	if (count == 0)
 		count = link->ops->read(link, &to, peek);
 	check_failure(count);
@@ -169,7 +169,7 @@ static void write_record(struct end *end, size_t size, bool is_urgent)
 	if (link->lanes != LANE_RECORDS || size < head || is_urgent ||
 	    !finish_write(
 		    link,
-		    link_send_quickly(link, word_at(position), pattern_at(position + head), size - head, cut_for(size)),
+		    link_send_fast(link, word_at(position), pattern_at(position + head), size - head, cut_for(size)),
 		    size)) {
 		char *room = link->ops->reserve(link, size);
 		if (!room)
@@ -188,7 +188,7 @@ static void read_records(struct end *end, size_t size, bool takes_all)
 	struct link *link = end->link;
 	char *buffer = malloc(size);
 	ssize_t count = link->lanes == LANE_RECORDS && !takes_all
-	                        ? link_take_quickly(link, word_at(end->records_read), buffer, size, cut_for(size))
+	                        ? link_take_fast(link, word_at(end->records_read), buffer, size, cut_for(size))
 	                        : -EOPNOTSUPP;
 	require(count <= (ssize_t)size);
 	if (count >= 0) {

@@ -45,7 +45,7 @@ static void append(struct stream *stream, const void *bytes, size_t size)
 
 static bool has_room(const struct stream *stream)
 {
-	return stream->size + FRAME_HEAD + RECORD_MAX <= STREAM_MAX;
+	return stream->size + FRAME_HEAD + LINK_RECORD_MAX <= STREAM_MAX;
 }
 
 /* ---- The peer ---- */
@@ -118,10 +118,10 @@ static void peer_send_data(void)
 {
 	struct wire_entry *target = &peer.targets[peer.targets_used % ENTRIES_MAX];
 	if (inward.passed == inward.size && has_room(&inward)) {
-		uint32_t size = (uint32_t)take_size(script, RECORD_MAX), said = size;
+		uint32_t size = (uint32_t)take_size(script, LINK_RECORD_MAX), end_state = size;
 		if (victim.link->lanes == LANE_RECORDS) {
-			maybe_damage(script, &said, sizeof said);
-			append(&inward, &said, sizeof said);
+			maybe_damage(script, &end_state, sizeof end_state);
+			append(&inward, &end_state, sizeof end_state);
 		}
 		append(&inward, pattern_at(inward.size), size);
 	}
@@ -204,8 +204,8 @@ static void check_arrival(const void *bytes, size_t size)
 static bool take_record(void *owner, const void *record, size_t size)
 {
 	(void)owner;
-	static char copy[RECORD_MAX];
-	require(size > 0 && size <= RECORD_MAX);
+	static char copy[LINK_RECORD_MAX];
+	require(size > 0 && size <= LINK_RECORD_MAX);
 	check_arrival(&(uint32_t){ (uint32_t)size }, FRAME_HEAD);
 	victim.read += FRAME_HEAD;
 	check_arrival(memcpy(copy, record, size), size);
@@ -306,7 +306,7 @@ static void victim_act(size_t kind)
 
 static int exchange_greetings(struct rc_link *rc)
 {
-	const struct wire_greeting theirs = rc_greeting(rc);
+	const struct wire_conn_data theirs = rc_conn_data(rc);
 	peer = (struct peer){ .list = entry_swapped(theirs.target_list),
 		              .targets = { entry_swapped(theirs.first_half) },
 		              .targets_given = 1,
@@ -315,15 +315,15 @@ static int exchange_greetings(struct rc_link *rc)
 		              .credit = be16toh(theirs.credits) };
 	peer.half = take_size(script, 64 * KIB);
 	peer.queue = (uint16_t)take_size(script, UINT16_MAX);
-	struct wire_greeting own = { .version = WIRE_VERSION,
-		                     .flags = WIRE_HAS_MAPPINGS,
-		                     .credits = htobe16(peer.queue),
-		                     .map_slots = MAP_SLOTS,
-		                     .target_list = entry_swapped((struct wire_entry){ 0, LIST_KEY, TARGET_ENTRIES }),
-		                     .first_half =
-		                             entry_swapped((struct wire_entry){ 0, RING_KEY, (uint32_t)peer.half }) };
-	maybe_damage(script, &own, offsetof(struct wire_greeting, token));
-	int error = rc_take_greeting(rc, (const uint8_t *)&own);
+	struct wire_conn_data own = { .version = WIRE_VERSION,
+		                      .flags = WIRE_HAS_MAPPINGS,
+		                      .credits = htobe16(peer.queue),
+		                      .map_slots = MAP_SLOTS,
+		                      .target_list = entry_swapped((struct wire_entry){ 0, LIST_KEY, TARGET_ENTRIES }),
+		                      .first_half =
+		                              entry_swapped((struct wire_entry){ 0, RING_KEY, (uint32_t)peer.half }) };
+	maybe_damage(script, &own, offsetof(struct wire_conn_data, token));
+	int error = rc_take_conn_data(rc, (const uint8_t *)&own);
 	require(!error || (error == -EPROTO && script->has_damaged));
 	return error ? error : rc_make_ready(rc, 1, 1);
 }

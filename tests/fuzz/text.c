@@ -106,16 +106,16 @@ static void check_configuration(struct input *input)
 	struct capture capture;
 	capture_begin(&capture, &stderr);
 	int status = config_read(file_holding(0, input->at, input->left), &catalog);
-	char *said = capture_end(&capture);
-	require(status == CCI_SUCCESS || (status == CCI_ERROR && strstr(said, ": line ")));
-	require(!*said || strchr(said, '\n') == said + strlen(said) - 1);
+	char *end_state = capture_end(&capture);
+	require(status == CCI_SUCCESS || (status == CCI_ERROR && strstr(end_state, ": line ")));
+	require(!*end_state || strchr(end_state, '\n') == end_state + strlen(end_state) - 1);
 	for (size_t i = 0; status == CCI_SUCCESS && i < catalog.count; i++) {
 		const struct device *device = device_of(catalog.devices[i]);
 		require(*device->visible.name && *device->visible.transport && device->visible.max_send_size > 0);
 		require(device->priority >= UNSET && device->priority <= 100 && device->port <= UINT16_MAX);
 	}
 	catalog_free(&catalog);
-	free(said);
+	free(end_state);
 }
 
 static void run(struct input *input)

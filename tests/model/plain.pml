@@ -5,7 +5,7 @@
  * forward, so none of those can hide a lost wake-up. To the sender, a killed reader is a stopped one that has hung up.
  * A killed sender's threads stay where they are, so run pan with -E.
  *
- * Memory is sequentially consistent; alarm.pml has the fences. Some steps are joined, to keep the search small. Of the
+ * Memory is sequentially consistent; wakeup_flag.pml has the fences. Some steps are joined, to keep the search small. Of the
  * other direction only its effect on the ending is here, and TCP's send queue always has room.
  *
  * Switches come from pan's environment, so that one compilation serves them all: `NO_SEAL=1 ./pan -E`, and then
@@ -86,7 +86,7 @@ SWITCH(NO_QUEUE_IN_REFILL)
 SWITCH(NO_SKIPPING_IN_REFILL)
 /* Sleeping */
 SWITCH(NO_SECOND_LOOK)
-SWITCH(NO_ALARM)
+SWITCH(NO_WAKEUP)
 SWITCH(NO_PASSING_OF_EVENTS)
 SWITCH(NO_WAKING_OF_OWN)
 SWITCH(NO_HANGING_UP)
@@ -109,7 +109,7 @@ byte place;
 byte ring[RING], written; /* `written` and `sealed` stand for the headers */
 bool sealed, linger_noted;
 byte opened_at;
-bool alarm, woken = true, hung_up; /* `woken` stands for a change of the futex, or for a byte on the channel */
+bool wakeup_flag, woken = true, hung_up; /* `woken` stands for a change of the futex, or for a byte on the channel */
 
 /* Shared by the sender's holders. */
 bool sender_locked, sender_left, in_send;
@@ -279,7 +279,7 @@ inline write_ring()
 	:: d_step { written < room_end -> ring[written % RING] = offered + 1 }
 		if
 		:: d_step { !sealed || NO_SEAL -> written++; offered++ }
-			d_step { woken = woken || (alarm && !NO_ALARM); alarm = false; accepted = offered }
+			d_step { woken = woken || (wakeup_flag && !NO_WAKEUP); wakeup_flag = false; accepted = offered }
 		:: sealed && !NO_SEAL -> refused = true
 		fi
 	:: d_step { written == room_end -> refused = true }
@@ -374,12 +374,12 @@ inline leave_as_reader()
 
 inline sleep()
 {
-	d_step { must_sleep -> must_sleep = false; alarm = true; woken = false }
+	d_step { must_sleep -> must_sleep = false; wakeup_flag = true; woken = false }
 	woken = woken || (!NO_SECOND_LOOK && (closed || readable || (open && place < written)));
 	d_step {
 		woken || (POLL && (readable || hung_up)) ->
 		woken = true;
-		alarm = false;
+		wakeup_flag = false;
 		wants_to_leave = wants_to_leave || (POLL && hung_up && !NO_LEAVING_AT_HANG_UP)
 	}
 }

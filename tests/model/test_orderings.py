@@ -6,7 +6,7 @@ import pan
 import pytest
 
 SOUND = {
-    "alarm": ["", "ROOM", "POLL_1 POLL_2", "PEER_ENDS POLL_1", "OWN_END POLL_1", "ROOM PEER_ENDS", "ROOM OWN_END",
+    "wakeup_flag": ["", "ROOM", "POLL_1 POLL_2", "PEER_ENDS POLL_1", "OWN_END POLL_1", "ROOM PEER_ENDS", "ROOM OWN_END",
               "WAIVER ONLOOKER", "WAIVER ONLOOKER OLD_WRITER"],
     "rest": [""],
     "guard": ["", "KILL"],
@@ -14,13 +14,13 @@ SOUND = {
     "bias": ["", "SIGNALS", "REFUSED SIGNALS", "FORK SIGNALS", "FORK REFUSED SIGNALS", "SEATS SIGNALS",
              "SEATS REFUSED", "SEATS FORK"],
 }
-EVERY_ALARM = [" ".join(filter(None, (room, first, second, end))) for room in ("", "ROOM") for first in ("", "POLL_1")
+EVERY_WAKEUP = [" ".join(filter(None, (room, first, second, end))) for room in ("", "ROOM") for first in ("", "POLL_1")
                for second in ("", "POLL_2") for end in ("", "PEER_ENDS", "OWN_END")]
 WAIVED_ALARMS = ["WAIVER", "WAIVER POLL_1 POLL_2", "WAIVER ONLOOKER POLL_1", "WAIVER PEER_ENDS POLL_1"]
 
 # A missing step may do several kinds of harm. These are the ones that the search meets first.
 BROKEN = {
-    "alarm": {
+    "wakeup_flag": {
         "NO_RELEASE_OF_HEADER": "wrong_byte",
         "NO_FENCE_AFTER_PUBLISHING": "lost_wake_up",
         "NO_FENCE_AFTER_PUBLISHING POLL_1 POLL_2": "lost_wake_up",
@@ -31,7 +31,7 @@ BROKEN = {
         "NO_COUNT": "lost_wake_up",
         "NO_CLEARING_BEFORE_COUNT": "lost_wake_up",
         "NO_WAKING_OF_ALL": "lost_wake_up",
-        "NO_BELL POLL_1": "lost_wake_up",
+        "NO_DOORBELL POLL_1": "lost_wake_up",
         "NO_WATCH_FOR_WRITING POLL_1 POLL_2": "lost_wake_up",
         "NO_RINGING_AT_END PEER_ENDS": "lost_wake_up",
         "NO_SECOND_LOOK_AT_END PEER_ENDS": "lost_wake_up",
@@ -105,7 +105,7 @@ def search(tmp_path_factory):
     @functools.cache
     def built(model):
         folder = tmp_path_factory.mktemp(model)
-        pan.build(f"{model}.pml", folder, optimise=model == "alarm")
+        pan.build(f"{model}.pml", folder, optimise=model == "wakeup_flag")
         return folder
 
     return lambda model, switches: pan.search(built(model), 20, switches.split())
@@ -117,9 +117,9 @@ def test_the_protocol_holds(search, model, switches):
 
 
 @pytest.mark.full
-@pytest.mark.parametrize("switches", [each for each in EVERY_ALARM + WAIVED_ALARMS if each not in SOUND["alarm"]])
+@pytest.mark.parametrize("switches", [each for each in EVERY_WAKEUP + WAIVED_ALARMS if each not in SOUND["wakeup_flag"]])
 def test_no_wake_up_is_lost_in_any_mix_of_waiters(search, switches):
-    pan.assert_sound(search("alarm", switches))
+    pan.assert_sound(search("wakeup_flag", switches))
 
 
 @pytest.mark.parametrize("model, switches", cases(BROKEN))

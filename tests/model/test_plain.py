@@ -66,7 +66,7 @@ BROKEN = {
     "NO_SKIPPING_IN_REFILL HAND_OVER UNREAD": "wrong_byte",
     # Sleeping
     "NO_SECOND_LOOK": "reader_waits",
-    "NO_ALARM": "reader_waits",
+    "NO_WAKEUP": "reader_waits",
     "NO_PASSING_OF_EVENTS": "reader_waits",
     "NO_WAKING_OF_OWN": "reader_waits",
     "NO_HANGING_UP HAND_OVER": "reader_waits",

@@ -13,7 +13,7 @@
 #include "base/clock.h"
 #include "unit.h"
 
-enum { THREADS = LOCK_SEATS + 1, LONG_TURN = 3000, TURNS = 60 };
+enum { THREADS = LOCK_BIAS_SLOTS + 1, LONG_TURN = 3000, TURNS = 60 };
 
 static struct worker {
 	pthread_t thread;
@@ -104,7 +104,7 @@ UNIT_TEST(the_bias_passes_among_those_with_seats)
 		for (int i = 0; i < THREADS; i++) {
 			assert_false(has_bias_in_turn(&workers[i], 1));
 			assert_int_equal(has_bias_in_turn(&workers[i], LONG_TURN),
-			                 i < LOCK_SEATS && barriers_are_split());
+			                 i < LOCK_BIAS_SLOTS && barriers_are_split());
 		}
 	assert_int_equal(guarded, expected);
 }

@@ -6,7 +6,7 @@
 #include "base/clock.h"
 #include "unit.h"
 
-enum { SIZE = RING_SIZE_MIN, NO_BELL = -1 };
+enum { SIZE = RING_SIZE_MIN, NO_DOORBELL = -1 };
 
 static struct ring_control control;
 static struct ring_writer writer;
@@ -39,7 +39,7 @@ static ssize_t put(size_t size)
 	for (size_t i = 0; i < size; i++)
 		buffer[i] = byte_at(sent + i);
 	struct iov_cursor from = iov_of_buffer(buffer, size);
-	ssize_t count = ring_write(&writer, &from, NO_BELL);
+	ssize_t count = ring_write(&writer, &from, NO_DOORBELL);
 	sent += count > 0 ? (size_t)count : 0;
 	return count;
 }
@@ -47,7 +47,7 @@ static ssize_t put(size_t size)
 static void take(size_t size, bool peek)
 {
 	struct iov_cursor to = iov_of_buffer(buffer, size);
-	ssize_t count = peek ? ring_peek(&reader, &to, size) : ring_read(&reader, &to, NO_BELL);
+	ssize_t count = peek ? ring_peek(&reader, &to, size) : ring_read(&reader, &to, NO_DOORBELL);
 	assert_int_equal(count, min_size(size, sent - received));
 	for (size_t i = 0; i < (size_t)count; i++)
 		assert_int_equal(buffer[i], byte_at(received + i));
@@ -80,7 +80,7 @@ UNIT_TEST(any_flipped_bit_of_a_header_is_noticed)
 	for (int bit = 0; bit < 64; bit++) {
 		struct iov_cursor to = iov_of_buffer(buffer, sizeof buffer);
 		*ring_header_at(&reader.ring, 0) ^= UINT64_C(1) << bit;
-		assert_int_equal(ring_read(&reader, &to, NO_BELL), -EPROTO);
+		assert_int_equal(ring_read(&reader, &to, NO_DOORBELL), -EPROTO);
 		*ring_header_at(&reader.ring, 0) ^= UINT64_C(1) << bit;
 	}
 	take(100, false);
@@ -112,7 +112,7 @@ UNIT_TEST(scribbles_never_lead_outside_the_ring)
 		else
 			*ring_header_at(&reader.ring, next_random(&seed) * RING_ALIGN) = value;
 		struct iov_cursor to = iov_of_buffer(buffer, 1 + next_random(&seed) % 3000);
-		if (put(1 + next_random(&seed) % 3000) < 0 || ring_read(&reader, &to, NO_BELL) < 0) {
+		if (put(1 + next_random(&seed) % 3000) < 0 || ring_read(&reader, &to, NO_DOORBELL) < 0) {
 			refusals++;
 			open_ring(NULL);
 		}
@@ -120,11 +120,11 @@ UNIT_TEST(scribbles_never_lead_outside_the_ring)
 	assert_true(refusals > 100);
 }
 
-typedef void copier(struct copy_habit *habit, char *to, const char *from, size_t size);
+typedef void copier(struct copy_method *habit, char *to, const char *from, size_t size);
 enum { COPY_MAX = 33 * KIB, COPY_ROOM = COPY_MAX + 3 * CACHE_LINE };
 
 /* The source ends where its allocation does, for AddressSanitizer. */
-static void check_copy(copier *copy, struct copy_habit *habit, size_t size, size_t to_offset, size_t from_offset)
+static void check_copy(copier *copy, struct copy_method *habit, size_t size, size_t to_offset, size_t from_offset)
 {
 	static _Alignas(CACHE_LINE) char target[COPY_ROOM], source[COPY_ROOM];
 	static const char zeros[CACHE_LINE];
@@ -148,7 +148,7 @@ UNIT_TEST(each_method_copies_exactly_its_bytes)
 	uint64_t seed = 3;
 	for (size_t way = 0; way < 2 * COUNT_OF(copiers); way++)
 		for (size_t step = 0; step < 8 * EACH_UP_TO; step++) {
-			struct copy_habit habit = { .bytes = OUTSIDE_CONTESTS, .other_has_won = way % 2 };
+			struct copy_method habit = { .bytes = OUTSIDE_CONTESTS, .other_has_won = way % 2 };
 			size_t size = step <= EACH_UP_TO ? step : next_random(&seed) % COPY_MAX;
 			check_copy(copiers[way / 2], &habit, size, step % CACHE_LINE, next_random(&seed) % CACHE_LINE);
 			/* Only a copy that has had the choice is counted. Not every processor has one for writing. */
@@ -159,7 +159,7 @@ UNIT_TEST(each_method_copies_exactly_its_bytes)
 
 UNIT_TEST(a_contest_tries_both_methods_and_is_judged)
 {
-	struct copy_habit habit = { .bytes = UINT32_MAX - MIB }; /* and the count wraps on the way */
+	struct copy_method habit = { .bytes = UINT32_MAX - MIB }; /* and the count wraps on the way */
 	bool has_timed_both = false;
 	for (size_t copied = 0; copied < 12 * MIB; copied += COPY_MAX) {
 		check_copy(copy_from_ring, &habit, COPY_MAX, copied % 7, 0);
@@ -171,7 +171,7 @@ UNIT_TEST(a_contest_tries_both_methods_and_is_judged)
 
 static bool is_waived(void)
 {
-	return control.data_alarm & ALARM_FENCE_WAIVED;
+	return control.data_wakeup & WAKEUP_FENCE_WAIVED;
 }
 
 static void pass_lap(void)
@@ -196,13 +196,13 @@ UNIT_TEST(only_a_busy_reader_waives_the_fence_and_a_sleep_ends_that)
 		/* A process lets some time pass between waivers. */
 		for (uint64_t deadline = deadline_after(60 * SECOND); !is_waived(); pass_lap())
 			assert_true(clock_now() < deadline);
-		assert_false(alarm_is_set_unless_waived(&control.data_alarm));
-		alarm_set(&control.data_alarm, ALARM_FUTEX);
-		assert_true(alarm_is_set_unless_waived(&control.data_alarm));
+		assert_false(wakeup_is_requested_unless_waived(&control.data_wakeup));
+		wakeup_request(&control.data_wakeup, WAKEUP_FUTEX);
+		assert_true(wakeup_is_requested_unless_waived(&control.data_wakeup));
 		ring_prepare_sleep(&reader);
 		assert_false(is_waived());
 		assert_int_equal(reader.waiver_enders, 0);
-		assert_true(alarm_is_set_unless_waived(&control.data_alarm));
+		assert_true(wakeup_is_requested_unless_waived(&control.data_wakeup));
 	}
 }
 

@@ -9,8 +9,8 @@ from pathlib import Path
 from measure import ROOT
 
 # Code that needs an RDMA device. `make test-rdma` runs it on other hosts, which cannot share our counters.
-NEEDS_DEVICE = ("src/paths/rdma/*", "src/core/carried/*", "src/core/datagram/by_device.c", "src/setup/*_rdma.c",
-                "src/setup/parking.c", "src/cli/doctor/fabric.c")
+NEEDS_DEVICE = ("src/paths/rdma/*", "src/core/plain_rdma/*", "src/core/datagram/by_device.c", "src/setup/*_rdma.c",
+                "src/setup/accept_handoff.c", "src/cli/doctor/fabric.c")
 
 Lines = dict[int, bool]  # by number: whether it ran
 

@@ -41,7 +41,7 @@ static const char *words_in(enum column column, const struct row *row)
 	case COLUMN_PEER:
 		return row->peer.text;
 	case COLUMN_PATH:
-		return ledger_path_names[row->path];
+		return stats_path_names[row->path];
 	case COLUMN_REASON:
 		return row->reason;
 	default:

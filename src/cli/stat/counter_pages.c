@@ -11,7 +11,7 @@
 
 enum { BATCH_SLOTS = 128, TRIES = 8 };
 
-static const char foreign[] = "its file named " LEDGER_NAME " does not hold shunt's counters";
+static const char foreign[] = "its file named " STATS_MEMFD_NAME " does not hold shunt's counters";
 
 /* It asks nothing of the file's own file system, which may be one that never answers. */
 static bool is_memfd(int fd)
@@ -30,13 +30,13 @@ static bool is_memfd(int fd)
 /* The file is pinned and looked at before it is opened, since opening a FIFO or a device can block, or act. */
 static int open_pages(int folder, const char *name, char warning[WARNING_MAX])
 {
-	char path[sizeof "/proc/self/fd/" + 10], target[sizeof "/memfd:" LEDGER_NAME] = "";
+	char path[sizeof "/proc/self/fd/" + 10], target[sizeof "/memfd:" STATS_MEMFD_NAME] = "";
 	int fd = -1, pinned = openat(folder, name, O_PATH | O_CLOEXEC);
 	if (pinned < 0)
 		return -1;
 	snprintf(path, sizeof path, "/proc/self/fd/%u", (unsigned)pinned);
 	/* Since the folder was listed, the last connection may have gone, and the number passed to another file. */
-	if (readlink(path, target, sizeof target - 1) > 0 && strcmp(target, "/memfd:" LEDGER_NAME) == 0) {
+	if (readlink(path, target, sizeof target - 1) > 0 && strcmp(target, "/memfd:" STATS_MEMFD_NAME) == 0) {
 		if (!is_memfd(pinned))
 			snprintf(warning, WARNING_MAX, "%s", foreign);
 		else if ((fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC)) < 0)
@@ -48,38 +48,38 @@ static int open_pages(int folder, const char *name, char warning[WARNING_MAX])
 
 static bool has_our_layout(int fd, char warning[WARNING_MAX])
 {
-	struct ledger_head head = { 0 };
+	struct stats_header head = { 0 };
 	const ssize_t size = pread(fd, &head, sizeof head, 0);
 	/* Pages that are being made are empty, and then have a part of their head. */
-	if (size <= 0 || !head.tag || (head.tag == LEDGER_TAG && (!head.version || !head.slot_size)))
+	if (size <= 0 || !head.tag || (head.tag == STATS_TAG && (!head.version || !head.slot_size)))
 		return false;
-	if (head.tag == LEDGER_TAG && head.version > LEDGER_VERSION)
+	if (head.tag == STATS_TAG && head.version > STATS_VERSION)
 		snprintf(warning, WARNING_MAX,
 		         "its counters are of version %u, and this shunt reads version %d: use a newer shunt",
-		         head.version, LEDGER_VERSION);
-	else if (head.tag != LEDGER_TAG || head.slot_size != LEDGER_SLOT)
+		         head.version, STATS_VERSION);
+	else if (head.tag != STATS_TAG || head.slot_size != STATS_SLOT_SIZE)
 		snprintf(warning, WARNING_MAX, "%s", foreign);
 	else
 		return true;
 	return false;
 }
 
-static size_t copy_slots(int fd, size_t slot, size_t count, struct ledger_entry *out)
+static size_t copy_slots(int fd, size_t slot, size_t count, struct stats_entry *out)
 {
-	const ssize_t size = pread(fd, out, count * LEDGER_SLOT, (off_t)(slot * LEDGER_SLOT));
-	return size < 0 ? 0 : (size_t)size / LEDGER_SLOT;
+	const ssize_t size = pread(fd, out, count * STATS_SLOT_SIZE, (off_t)(slot * STATS_SLOT_SIZE));
+	return size < 0 ? 0 : (size_t)size / STATS_SLOT_SIZE;
 }
 
 /* The kernel copies in no promised order, so all that the revision guards is compared too. */
-static bool copies_agree(const struct ledger_entry *first, const struct ledger_entry *second)
+static bool copies_agree(const struct stats_entry *first, const struct stats_entry *second)
 {
-	const size_t guarded = offsetof(struct ledger_entry, revision);
+	const size_t guarded = offsetof(struct stats_entry, revision);
 	return first->revision % 2 == 0 &&
-	       memcmp((const char *)first + guarded, (const char *)second + guarded, LEDGER_SLOT - guarded) == 0;
+	       memcmp((const char *)first + guarded, (const char *)second + guarded, STATS_SLOT_SIZE - guarded) == 0;
 }
 
 /* False for an entry that stays in the middle of a change: its connection is coming, going or moving. */
-static bool settle(int fd, size_t slot, struct ledger_entry *first, struct ledger_entry *second)
+static bool settle(int fd, size_t slot, struct stats_entry *first, struct stats_entry *second)
 {
 	for (int tries = 0; !copies_agree(first, second); tries++)
 		if (tries == TRIES || !copy_slots(fd, slot, 1, first) || !copy_slots(fd, slot, 1, second))
@@ -87,20 +87,20 @@ static bool settle(int fd, size_t slot, struct ledger_entry *first, struct ledge
 	return true;
 }
 
-static bool is_sound_flow(const struct ledger_flow *flow)
+static bool is_sound_flow(const struct stats_flow *flow)
 {
 	return (flow->bytes | flow->messages | flow->sleeps) <= INT64_MAX;
 }
 
-static bool is_sound(const struct ledger_entry *entry)
+static bool is_sound(const struct stats_entry *entry)
 {
-	return entry->description.face < FACE_COUNT && entry->description.path < LEDGER_PATH_COUNT &&
+	return entry->description.face < FACE_COUNT && entry->description.path < STATS_PATH_COUNT &&
 	       is_sound_flow(&entry->sent) && is_sound_flow(&entry->received);
 }
 
-static int add_row(struct array *rows, const struct ledger_entry *entry)
+static int add_row(struct array *rows, const struct stats_entry *entry)
 {
-	const struct ledger_description *description = &entry->description;
+	const struct stats_description *description = &entry->description;
 	struct row row = {
 		.serial = entry->serial,
 		.inode = description->inode,
@@ -120,9 +120,9 @@ static int add_row(struct array *rows, const struct ledger_entry *entry)
 
 static int read_entries(int fd, struct array *rows, char warning[WARNING_MAX])
 {
-	static struct ledger_entry first[BATCH_SLOTS], second[BATCH_SLOTS];
+	static struct stats_entry first[BATCH_SLOTS], second[BATCH_SLOTS];
 	size_t damaged = 0, count = BATCH_SLOTS;
-	for (size_t start = 0; count == BATCH_SLOTS && start < LEDGER_SLOTS_MAX; start += BATCH_SLOTS) {
+	for (size_t start = 0; count == BATCH_SLOTS && start < STATS_SLOTS_MAX; start += BATCH_SLOTS) {
 		count = copy_slots(fd, start, copy_slots(fd, start, BATCH_SLOTS, first), second);
 		for (size_t i = start == 0; i < count; i++) {
 			if (!settle(fd, start + i, &first[i], &second[i]) || second[i].description.face == FACE_NONE)

@@ -1,4 +1,4 @@
-/* Reads another process's counter pages (base/ledger_layout.h). They are copied and never mapped, so that their owner
+/* Reads another process's counter pages (base/stats_layout.h). They are copied and never mapped, so that their owner
  * cannot fault the reader. */
 #pragma once
 

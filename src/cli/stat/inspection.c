@@ -46,16 +46,16 @@ static bool has_preload(pid_t pid)
 
 static int read_descriptors(DIR *folder, struct inspection *out)
 {
-	static const char socket_prefix[] = "socket:[", ledger[] = "/memfd:" LEDGER_NAME " (deleted)";
+	static const char socket_prefix[] = "socket:[", stats_page[] = "/memfd:" STATS_MEMFD_NAME " (deleted)";
 	int result = 0, ledgers = 0;
 	for (const struct dirent *entry; result == 0 && (entry = readdir(folder));) {
-		char target[sizeof ledger + 1] = "";
+		char target[sizeof stats_page + 1] = "";
 		if (readlinkat(dirfd(folder), entry->d_name, target, sizeof target - 1) < 0 && errno == EACCES)
 			break;
 		if (strncmp(target, socket_prefix, sizeof socket_prefix - 1) == 0) {
 			const uint64_t inode = strtoull(target + sizeof socket_prefix - 1, NULL, 10);
 			result = array_append(&out->sockets, &inode, sizeof inode);
-		} else if (strcmp(target, ledger) == 0 && out->entries.count == 0 && ledgers++ < LEDGERS_MAX) {
+		} else if (strcmp(target, stats_page) == 0 && out->entries.count == 0 && ledgers++ < LEDGERS_MAX) {
 			result = counter_pages_read(dirfd(folder), entry->d_name, &out->entries, out->warning);
 		}
 	}

@@ -60,11 +60,11 @@ static void begin_series(const char *name, const struct row *row)
 
 static void print_summary(const struct snapshot *snapshot)
 {
-	size_t counts[LEDGER_PATH_COUNT];
+	size_t counts[STATS_PATH_COUNT];
 	snapshot_count_paths(snapshot, counts);
 	print_head("shunt_connections", "gauge", "Ends of connections on each path.");
-	for (size_t path = 0; path < LEDGER_PATH_COUNT; path++)
-		printf("shunt_connections{path=\"%s\"} %zu\n", ledger_path_names[path], counts[path]);
+	for (size_t path = 0; path < STATS_PATH_COUNT; path++)
+		printf("shunt_connections{path=\"%s\"} %zu\n", stats_path_names[path], counts[path]);
 	print_head("shunt_unreadable_processes", "gauge",
 	           "Processes whose counters are damaged or of another version.");
 	printf("shunt_unreadable_processes %zu\n", snapshot->warnings.count);
@@ -78,7 +78,7 @@ static void print_paths(const struct snapshot *snapshot)
 		if (i > 0 && compare_all_labels(row - 1, row) == 0)
 			continue;
 		begin_series("shunt_connection_info", row);
-		print_label("path", ledger_path_names[row->path]);
+		print_label("path", stats_path_names[row->path]);
 		print_label("reason", row->reason);
 		puts("} 1");
 	}

@@ -95,12 +95,11 @@ static void put_cell(int y, int *x, enum column column, int width, attr_t attrib
 static void draw_summary(const struct scene *scene)
 {
 	char line[160];
-	size_t counts[LEDGER_PATH_COUNT];
+	size_t counts[STATS_PATH_COUNT];
 	snapshot_count_paths(&scene->snapshot, counts);
-	snprintf(line, sizeof line, "shunt stat: %zu shm, %zu rdma, %zu tcp, %zu udp; %s by %s%s", counts[LEDGER_SHM],
-	         counts[LEDGER_RDMA], counts[LEDGER_TCP], counts[LEDGER_UDP],
-	         scene->order.by_rates ? "rates" : "totals", column_styles[scene->order.column].name,
-	         scene->order.is_reversed ? ", reversed" : "");
+	snprintf(line, sizeof line, "shunt stat: %zu shm, %zu rdma, %zu tcp, %zu udp; %s by %s%s", counts[STATS_SHM],
+	         counts[STATS_RDMA], counts[STATS_TCP], counts[STATS_UDP], scene->order.by_rates ? "rates" : "totals",
+	         column_styles[scene->order.column].name, scene->order.is_reversed ? ", reversed" : "");
 	put(0, 0, A_BOLD, line);
 }
 
@@ -137,7 +136,7 @@ static void draw_detail(const struct row *row)
 	struct quantity_text room;
 	snprintf(line, sizeof line, "%s %s to %s is on %s:", face_names[row->face],
 	         column_text(COLUMN_LOCAL, row, false, &room), column_text(COLUMN_PEER, row, false, &room),
-	         ledger_path_names[row->path]);
+	         stats_path_names[row->path]);
 	put(LINES - 3, 0, A_BOLD, line);
 	put(LINES - 2, 0, A_NORMAL, row->reason);
 }

@@ -7,11 +7,11 @@ const char *const face_names[FACE_COUNT] = {
 	[FACE_SOCKET] = "socket",     [FACE_RSOCKET] = "rsocket", [FACE_DATAGRAM] = "datagram",
 	[FACE_ENDPOINT] = "endpoint", [FACE_VERBS] = "verbs",
 };
-const char *const ledger_path_names[LEDGER_PATH_COUNT] = {
-	[LEDGER_SHM] = "shm",
-	[LEDGER_RDMA] = "rdma",
-	[LEDGER_TCP] = "tcp",
-	[LEDGER_UDP] = "udp",
+const char *const stats_path_names[STATS_PATH_COUNT] = {
+	[STATS_SHM] = "shm",
+	[STATS_RDMA] = "rdma",
+	[STATS_TCP] = "tcp",
+	[STATS_UDP] = "udp",
 };
 
 struct row_address row_address_of(const union ip_address *address)
@@ -79,9 +79,9 @@ void snapshot_set_rates(struct snapshot *snapshot, struct snapshot *earlier)
 	}
 }
 
-void snapshot_count_paths(const struct snapshot *snapshot, size_t counts[LEDGER_PATH_COUNT])
+void snapshot_count_paths(const struct snapshot *snapshot, size_t counts[STATS_PATH_COUNT])
 {
-	memset(counts, 0, LEDGER_PATH_COUNT * sizeof *counts);
+	memset(counts, 0, STATS_PATH_COUNT * sizeof *counts);
 	for (size_t i = 0; i < snapshot->rows.count; i++)
 		counts[snapshot_row(snapshot, i)->path]++;
 }

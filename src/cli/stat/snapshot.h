@@ -1,7 +1,7 @@
 /* The connections at one moment. Every text in it has been through text_clean. */
 #pragma once
 
-#include "base/ledger_layout.h"
+#include "base/stats_layout.h"
 #include "cli/stat/array.h"
 
 #include <sys/types.h>
@@ -23,13 +23,13 @@ struct row {
 	pid_t pid;
 	uint32_t serial; /* 0 for a socket that only the kernel told of */
 	uint64_t inode;
-	enum ledger_face face;
-	enum ledger_path path;
+	enum stats_face face;
+	enum stats_path path;
 	bool knows_bytes, knows_messages, knows_rates; /* sleeps go with messages */
 	struct row_flow sent, received;
 	double rates[MEASURE_COUNT];
 	struct row_address local, peer;
-	char process[PROCESS_NAME_MAX], reason[LEDGER_REASON_MAX];
+	char process[PROCESS_NAME_MAX], reason[STATS_REASON_MAX];
 };
 
 /* Why some of a process's connections may be missing. */
@@ -43,7 +43,7 @@ struct snapshot {
 	uint64_t taken_ns; /* by CLOCK_MONOTONIC */
 };
 
-extern const char *const face_names[FACE_COUNT], *const ledger_path_names[LEDGER_PATH_COUNT];
+extern const char *const face_names[FACE_COUNT], *const stats_path_names[STATS_PATH_COUNT];
 
 static inline struct row *snapshot_row(const struct snapshot *snapshot, size_t index)
 {
@@ -57,7 +57,7 @@ static inline const struct warning *snapshot_warning(const struct snapshot *snap
 
 static inline bool row_is_fast(const struct row *row)
 {
-	return row->path == LEDGER_SHM || row->path == LEDGER_RDMA;
+	return row->path == STATS_SHM || row->path == STATS_RDMA;
 }
 
 struct row_address row_address_of(const union ip_address *address);
@@ -68,5 +68,5 @@ double row_measure(const struct row *row, enum measure measure, bool as_rate);
 
 /* Gives rates to the rows that `earlier` has too. It reorders `earlier`. */
 void snapshot_set_rates(struct snapshot *snapshot, struct snapshot *earlier);
-void snapshot_count_paths(const struct snapshot *snapshot, size_t counts[LEDGER_PATH_COUNT]);
+void snapshot_count_paths(const struct snapshot *snapshot, size_t counts[STATS_PATH_COUNT]);
 void snapshot_free(struct snapshot *snapshot);

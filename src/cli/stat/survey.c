@@ -45,7 +45,7 @@ static int add_process(struct survey *survey, pid_t pid, struct inspection *insp
 	struct holder holder = {
 		.model = { .pid = pid,
 		           .face = FACE_SOCKET,
-		           .path = LEDGER_TCP,
+		           .path = STATS_TCP,
 		           .reason = "it has not been busy enough to repay the move" },
 		.sockets = inspection->sockets,
 	};

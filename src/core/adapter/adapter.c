@@ -6,7 +6,7 @@
 #include "paths/rdma/rdma.h"
 
 #define IDLE_PERIOD MILLISECOND
-#define EXIT_PATIENCE SECOND
+#define EXIT_TIMEOUT SECOND
 
 /* A flood must not keep the service thread, or a call of the program's, for ever. */
 enum { EVENTS_PER_TURN = 1024 };
@@ -35,7 +35,7 @@ void adapter_settle(void)
 static void consume(struct service_timer *timer)
 {
 	(void)timer;
-	adapter_visit(NULL);
+	adapter_enter_unbiased(NULL);
 	adapter.may_have_events = true;
 	adapter_leave();
 }
@@ -49,7 +49,7 @@ static void check_for_idleness(struct service_timer *timer)
 		service_timer_start(timer, deadline_after(IDLE_PERIOD));
 		return;
 	}
-	adapter_visit(NULL);
+	adapter_enter_unbiased(NULL);
 	ack_let_go();
 	endpoint_hand_over(adapter.endpoint, adapter.armed_queues > 0);
 	adapter.may_have_events = true;
@@ -121,7 +121,7 @@ int adapter_start(void)
 	int error = adapter.endpoint ? 0 : open_endpoint(&endpoint, &slot);
 	if (endpoint) {
 		endpoint_set_consumer(endpoint, &adapter.consumer);
-		adapter_visit(NULL);
+		adapter_enter_unbiased(NULL);
 		adapter.endpoint = endpoint;
 		adapter.slot = slot;
 		endpoint_hand_over(endpoint, adapter.armed_queues > 0);
@@ -151,7 +151,7 @@ void shunt_adapter_install(const struct verbs_context *model, size_t spare)
 {
 	static struct fork_action on_fork = { .run = reset };
 	control_lock();
-	fabric_rule_out();
+	fabric_disable();
 	context_set_model(model);
 	adapter.spare = round_up(spare, _Alignof(max_align_t));
 	reset();
@@ -163,7 +163,7 @@ void shunt_adapter_install(const struct verbs_context *model, size_t spare)
 static __attribute__((destructor)) void flush_at_exit(void)
 {
 	const struct timespec pause = { .tv_nsec = MILLISECOND / 4 };
-	for (uint64_t deadline = deadline_after(EXIT_PATIENCE); adapter.endpoint && adapter_visit(NULL) == 0;
+	for (uint64_t deadline = deadline_after(EXIT_TIMEOUT); adapter.endpoint && adapter_enter_unbiased(NULL) == 0;
 	     sys(SYS_nanosleep, &pause)) {
 		ack_let_go();
 		while (adapter_poll() && time_until(deadline) > 0)

@@ -74,9 +74,9 @@ static inline int adapter_enter(struct ibv_context *context)
 }
 
 /* For all others. The service thread's callbacks name no context. */
-static inline int adapter_visit(struct ibv_context *context)
+static inline int adapter_enter_unbiased(struct ibv_context *context)
 {
-	return !context || context_of(context)->epoch == process_epoch ? shared_lock_as_guest(&adapter.lock)
+	return !context || context_of(context)->epoch == process_epoch ? shared_lock_unbiased(&adapter.lock)
 	                                                               : adapter_refuse_child();
 }
 
@@ -100,8 +100,8 @@ struct in6_addr host_of_address(const union ip_address *address);
 union ibv_gid gid_of_address(const union ip_address *address);
 int adapter_gid_index(const union ibv_gid *gid);
 /* False if it leads nowhere. */
-bool host_of_way(const struct ibv_ah_attr *way, struct in6_addr *out);
-int way_check(const struct ibv_ah_attr *way);
+bool host_of_ah(const struct ibv_ah_attr *ah_attr, struct in6_addr *out);
+int ah_check(const struct ibv_ah_attr *ah_attr);
 
 /* context.c */
 

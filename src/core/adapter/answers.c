@@ -40,7 +40,7 @@ static void go_back(struct queue_pair *pair, uint64_t pause)
 void requester_timer_expired(struct service_timer *timer)
 {
 	struct queue_pair *pair = container_of(timer, struct queue_pair, pause_timer);
-	adapter_visit(NULL);
+	adapter_enter_unbiased(NULL);
 	pair->requester.is_paused = false;
 	queue_pair_wants_turn(pair);
 	adapter_leave();
@@ -174,7 +174,7 @@ void requester_take_answer(struct queue_pair *pair, const struct packet *packet,
 	else if (packet->type == PACKET_RESUME)
 		resume(requester);
 	else if (packet->type == PACKET_GRANT && size == sizeof(struct packet_grant))
-		shortcut_learn(pair, (const struct packet_grant *)(const void *)bytes);
+		direct_access_learn(pair, (const struct packet_grant *)(const void *)bytes);
 	if (requester->next != requester->posted || requester->owes_drained_event)
 		queue_pair_wants_turn(pair);
 }

@@ -55,8 +55,8 @@ int shunt_adapter_destroy_qp(struct ibv_qp *pair);
 int shunt_adapter_post_send(struct ibv_qp *pair, struct ibv_send_wr *requests, struct ibv_send_wr **refused);
 int shunt_adapter_post_receive(struct ibv_qp *pair, struct ibv_recv_wr *requests, struct ibv_recv_wr **refused);
 
-int shunt_adapter_create_ah(struct ibv_pd *domain, const struct ibv_ah_attr *way, struct ibv_ah **out);
+int shunt_adapter_create_ah(struct ibv_pd *domain, const struct ibv_ah_attr *ah_attr, struct ibv_ah **out);
 int shunt_adapter_destroy_ah(struct ibv_ah *handle);
-struct ibv_ah_attr shunt_adapter_way_back(uint8_t port, const struct ibv_wc *completion, const struct ibv_grh *header);
+struct ibv_ah_attr shunt_adapter_reply_ah(uint8_t port, const struct ibv_wc *completion, const struct ibv_grh *header);
 int shunt_adapter_join(struct ibv_qp *pair, const union ibv_gid *group);
 int shunt_adapter_leave(struct ibv_qp *pair, const union ibv_gid *group);

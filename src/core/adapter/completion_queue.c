@@ -2,19 +2,19 @@
 
 #include <stdlib.h>
 
-struct channel {
+struct completion_channel {
 	struct ibv_comp_channel public;
 	struct notices notices;
 };
 
 static struct notices *notices_of(struct ibv_comp_channel *public)
 {
-	return &container_of(public, struct channel, public)->notices;
+	return &container_of(public, struct completion_channel, public)->notices;
 }
 
 int shunt_adapter_create_channel(struct ibv_context *context, struct ibv_comp_channel **out)
 {
-	struct channel *channel = malloc(sizeof *channel);
+	struct completion_channel *channel = malloc(sizeof *channel);
 	int error = channel ? notices_open(&channel->notices) : -ENOMEM;
 	if (error) {
 		free(channel);
@@ -27,7 +27,7 @@ int shunt_adapter_create_channel(struct ibv_context *context, struct ibv_comp_ch
 
 int shunt_adapter_destroy_channel(struct ibv_comp_channel *channel)
 {
-	int error = adapter_visit(NULL); /* its context may have been closed */
+	int error = adapter_enter_unbiased(NULL); /* its context may have been closed */
 	if (error)
 		return error;
 	int users = channel->refcnt;
@@ -36,7 +36,7 @@ int shunt_adapter_destroy_channel(struct ibv_comp_channel *channel)
 		return misuse(-EBUSY, "a completion channel cannot be destroyed while %d completion queues use it",
 		              users);
 	notices_close(notices_of(channel));
-	free(container_of(channel, struct channel, public));
+	free(container_of(channel, struct completion_channel, public));
 	return 0;
 }
 
@@ -83,7 +83,7 @@ static void show_those_due(struct completion_queue *queue)
 
 static void delay_is_over(struct service_timer *timer)
 {
-	adapter_visit(NULL);
+	adapter_enter_unbiased(NULL);
 	show_those_due(container_of(timer, struct completion_queue, delay_timer));
 	adapter_leave();
 }
@@ -207,7 +207,7 @@ static int resize(struct completion_queue *queue, int size)
 
 int shunt_adapter_resize_cq(struct ibv_cq *queue, int size)
 {
-	int error = adapter_visit(queue->context);
+	int error = adapter_enter_unbiased(queue->context);
 	if (!error) {
 		error = resize(completion_queue_of(queue), size);
 		adapter_leave();
@@ -223,7 +223,7 @@ int shunt_adapter_create_cq(struct ibv_context *context, int size, void *owner, 
 		              "a completion queue names a vector that the device lacks, or another context's channel");
 	struct completion_queue *queue = adapter_allocate(sizeof *queue);
 	int error = queue ? resize(queue, size) : -ENOMEM;
-	if (error || (error = adapter_visit(context)) != 0) {
+	if (error || (error = adapter_enter_unbiased(context)) != 0) {
 		free(queue ? queue->entries : NULL);
 		adapter_free(queue);
 		return error;
@@ -262,7 +262,7 @@ int shunt_adapter_destroy_cq(struct ibv_cq *public)
 {
 	struct completion_queue *queue = completion_queue_of(public);
 	control_lock(); /* for its timer */
-	int error = adapter_visit(public->context);
+	int error = adapter_enter_unbiased(public->context);
 	if (!error) {
 		error = retire(queue);
 		adapter_leave();

@@ -39,7 +39,7 @@ int shunt_adapter_open(struct ibv_context **out)
 int shunt_adapter_close(struct ibv_context *public)
 {
 	struct context *context = context_of(public);
-	int error = adapter_visit(public);
+	int error = adapter_enter_unbiased(public);
 	if (error)
 		return error;
 	queue_pairs_end_all_of(public);

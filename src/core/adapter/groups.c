@@ -73,7 +73,7 @@ static void take_packets(struct service_watch *watch, uint32_t events)
 		char bytes[ADAPTER_MTU];
 	} in = { 0 };
 	ssize_t size;
-	adapter_visit(NULL);
+	adapter_enter_unbiased(NULL);
 	for (int i = 0; i < PACKETS_PER_TURN && (size = sys_recv(group->fd, &in, sizeof in, 0)) >= 0; i++) {
 		if ((size_t)size < sizeof in - sizeof in.bytes || !(in.packet.flags & PACKET_GLOBAL) ||
 		    memcmp(in.header.dgid.raw, group->gid.raw, sizeof group->gid) != 0)
@@ -174,7 +174,7 @@ static int change_membership(struct ibv_qp *pair, const union ibv_gid *gid,
                              int (*change)(struct queue_pair *pair, const union ibv_gid *gid))
 {
 	control_lock(); /* for the watch */
-	int error = adapter_visit(pair->context);
+	int error = adapter_enter_unbiased(pair->context);
 	if (!error) {
 		error = change(queue_pair_of(pair), gid);
 		adapter_leave();

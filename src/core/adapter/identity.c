@@ -109,23 +109,24 @@ struct in6_addr host_of_address(const union ip_address *address)
 	return is_here ? this_host() : ip_address_for_family(*address, AF_INET6).v6.sin6_addr;
 }
 
-bool host_of_way(const struct ibv_ah_attr *way, struct in6_addr *out)
+bool host_of_ah(const struct ibv_ah_attr *ah_attr, struct in6_addr *out)
 {
 	union ip_address address = { .v6.sin6_family = AF_INET6 };
-	memcpy(&address.v6.sin6_addr, &way->grh.dgid, sizeof way->grh.dgid);
-	*out = way->is_global ? host_of_address(&address) : this_host();
-	if (!way->is_global)
-		return way->dlid == adapter_lid();
+	memcpy(&address.v6.sin6_addr, &ah_attr->grh.dgid, sizeof ah_attr->grh.dgid);
+	*out = ah_attr->is_global ? host_of_address(&address) : this_host();
+	if (!ah_attr->is_global)
+		return ah_attr->dlid == adapter_lid();
 	return !IN6_IS_ADDR_LINKLOCAL(out) && !IN6_IS_ADDR_MULTICAST(out) && !ip_address_is_any(&address);
 }
 
-int way_check(const struct ibv_ah_attr *way)
+int ah_check(const struct ibv_ah_attr *ah_attr)
 {
 	gid_table();
-	if (way->port_num != ADAPTER_PORT)
-		return misuse(-EINVAL, "an address names port %u, and the only one is %d", way->port_num, ADAPTER_PORT);
-	if (way->is_global && way->grh.sgid_index >= gid_count)
-		return misuse(-EINVAL, "an address names GID index %u, and the last is %u", way->grh.sgid_index,
+	if (ah_attr->port_num != ADAPTER_PORT)
+		return misuse(-EINVAL, "an address names port %u, and the only one is %d", ah_attr->port_num,
+		              ADAPTER_PORT);
+	if (ah_attr->is_global && ah_attr->grh.sgid_index >= gid_count)
+		return misuse(-EINVAL, "an address names GID index %u, and the last is %u", ah_attr->grh.sgid_index,
 		              gid_count - 1);
 	return 0;
 }

@@ -32,7 +32,7 @@ void keys_reset(void)
 int shunt_adapter_create_domain(struct ibv_context *context, struct ibv_pd **out)
 {
 	struct domain *domain = calloc(1, sizeof *domain);
-	int error = domain ? adapter_visit(context) : -ENOMEM;
+	int error = domain ? adapter_enter_unbiased(context) : -ENOMEM;
 	if (error) {
 		free(domain);
 		return error;
@@ -46,7 +46,7 @@ int shunt_adapter_create_domain(struct ibv_context *context, struct ibv_pd **out
 
 int shunt_adapter_destroy_domain(struct ibv_pd *public)
 {
-	int error = adapter_visit(public->context);
+	int error = adapter_enter_unbiased(public->context);
 	if (error)
 		return error;
 	unsigned users = domain_of(public)->users;
@@ -116,7 +116,7 @@ int shunt_adapter_register(struct ibv_pd *domain, void *base, size_t size, uint6
 		.rights = rights
 	};
 	list_init(&region->aliases);
-	if ((error = adapter_visit(domain->context)) == 0) {
+	if ((error = adapter_enter_unbiased(domain->context)) == 0) {
 		error = enlist(region);
 		adapter_leave();
 	}
@@ -147,7 +147,7 @@ void aliases_revoke(struct list *aliases_of_pair)
 int shunt_adapter_deregister(struct ibv_mr *public)
 {
 	struct keyed_region *region = container_of(public, struct keyed_region, public);
-	int error = adapter_visit(public->context);
+	int error = adapter_enter_unbiased(public->context);
 	if (error)
 		return error;
 	region->is_void = true;

@@ -61,12 +61,12 @@ static int await_count(struct notices *notices)
 	adapter_leave();
 	int result = sys_wait(SYS_read, notices->fd, &count, sizeof count);
 	notices->takers--;
-	return result < 0 ? result : adapter_visit(NULL);
+	return result < 0 ? result : adapter_enter_unbiased(NULL);
 }
 
 int notices_take(struct notices *notices, struct notice **out)
 {
-	int error = adapter_visit(NULL);
+	int error = adapter_enter_unbiased(NULL);
 	while (!error && (error = await_count(notices)) == 0 && list_empty(&notices->queue))
 		;
 	if (error)

@@ -68,12 +68,12 @@ struct peer *peer_hold(const struct in6_addr *host, uint32_t slot, uint8_t type_
 	return peer;
 }
 
-struct peer *peer_hold_by_way(const struct ibv_ah_attr *way, uint32_t queue_pair)
+struct peer *peer_hold_by_ah(const struct ibv_ah_attr *ah_attr, uint32_t queue_pair)
 {
 	struct in6_addr host;
-	if (!host_of_way(way, &host))
+	if (!host_of_ah(ah_attr, &host))
 		return NULL;
-	return peer_hold(&host, queue_pair >> QP_INDEX_BITS, way->is_global ? way->grh.traffic_class : 0);
+	return peer_hold(&host, queue_pair >> QP_INDEX_BITS, ah_attr->is_global ? ah_attr->grh.traffic_class : 0);
 }
 
 void peer_release(struct peer *peer)

@@ -26,7 +26,7 @@ struct peer {
 /* NULL if memory has run out. Another type of service to another host takes another connection. */
 struct peer *peer_hold(const struct in6_addr *host, uint32_t slot, uint8_t type_of_service);
 /* The same for a queue pair that an address leads to; NULL too if it leads nowhere. */
-struct peer *peer_hold_by_way(const struct ibv_ah_attr *way, uint32_t queue_pair);
+struct peer *peer_hold_by_ah(const struct ibv_ah_attr *ah_attr, uint32_t queue_pair);
 void peer_release(struct peer *peer);
 
 static inline bool peers_are_one_process(const struct peer *a, const struct peer *b)

@@ -194,7 +194,7 @@ int shunt_adapter_create_qp(struct ibv_pd *domain, struct ibv_qp_init_attr *want
 	list_init(&pair->in_turn);
 	list_init(&pair->responder.in_waiting);
 	list_init(&pair->responder.aliases);
-	if ((error = open_queues(pair, &wanted->cap)) == 0 && (error = adapter_visit(domain->context)) == 0) {
+	if ((error = open_queues(pair, &wanted->cap)) == 0 && (error = adapter_enter_unbiased(domain->context)) == 0) {
 		error = enlist(pair);
 		adapter_leave();
 	}
@@ -208,7 +208,7 @@ int shunt_adapter_create_qp(struct ibv_pd *domain, struct ibv_qp_init_attr *want
 int shunt_adapter_query_qp(struct ibv_qp *public, struct ibv_qp_attr *now, struct ibv_qp_init_attr *at_first)
 {
 	struct queue_pair *pair = queue_pair_of(public);
-	int error = adapter_visit(public->context);
+	int error = adapter_enter_unbiased(public->context);
 	if (error)
 		return error;
 	*now = pair->attributes;
@@ -236,7 +236,7 @@ int shunt_adapter_destroy_qp(struct ibv_qp *public)
 {
 	struct queue_pair *pair = queue_pair_of(public);
 	control_lock(); /* for its timer */
-	int error = adapter_visit(public->context);
+	int error = adapter_enter_unbiased(public->context);
 	if (!error) {
 		error = retire(pair);
 		adapter_leave();

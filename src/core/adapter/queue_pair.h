@@ -27,7 +27,7 @@ struct shared_queue {
 
 struct address_handle {
 	struct ibv_ah public;
-	struct ibv_ah_attr way;
+	struct ibv_ah_attr ah_attr;
 };
 
 struct request {
@@ -39,7 +39,7 @@ struct request {
 	union {
 		struct packet_target target;
 		struct {
-			struct ibv_ah_attr way;
+			struct ibv_ah_attr ah_attr;
 			uint32_t to, qkey;
 		} datagram;
 	};
@@ -207,11 +207,11 @@ void requester_take_answer(struct queue_pair *pair, const struct packet *packet,
 bool requester_waits_out_loss(struct queue_pair *pair);
 void requester_timer_expired(struct service_timer *timer);
 
-/* shortcut.c: reads and writes that the requester does by itself. */
+/* direct_access.c: reads and writes that the requester does by itself. */
 
-enum shortcut { SHORTCUT_NONE, SHORTCUT_WANTED, SHORTCUT_MUST_WAIT, SHORTCUT_DONE };
-enum shortcut shortcut_try(struct queue_pair *pair, const struct request *request);
-void shortcut_learn(struct queue_pair *pair, const struct packet_grant *grant);
+enum direct_access { DIRECT_ACCESS_NONE, DIRECT_ACCESS_WANTED, DIRECT_ACCESS_MUST_WAIT, DIRECT_ACCESS_DONE };
+enum direct_access direct_access_try(struct queue_pair *pair, const struct request *request);
+void direct_access_learn(struct queue_pair *pair, const struct packet_grant *grant);
 
 /* responder.c */
 

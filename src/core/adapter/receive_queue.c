@@ -144,7 +144,7 @@ int shunt_adapter_create_srq(struct ibv_pd *domain, struct ibv_srq_init_attr *wa
 		return -ENOMEM;
 	sizes->max_sge = (uint32_t)max_size(sizes->max_sge, 1);
 	int error = receive_queue_open(&shared->queue, sizes->max_wr, sizes->max_sge);
-	if (error || (error = adapter_visit(domain->context)) != 0) {
+	if (error || (error = adapter_enter_unbiased(domain->context)) != 0) {
 		free(shared->queue.entries);
 		free(shared);
 		return error;
@@ -165,7 +165,7 @@ int shunt_adapter_modify_srq(struct ibv_srq *public, const struct ibv_srq_attr *
 	struct shared_queue *shared = shared_of(public);
 	if ((mask & ~(unsigned)IBV_SRQ_LIMIT) || (mask && wanted->srq_limit > shared->queue.size))
 		return misuse(-EINVAL, "a shared receive queue cannot be resized, and its limit goes up to its size");
-	int error = adapter_visit(public->context);
+	int error = adapter_enter_unbiased(public->context);
 	if (!error) {
 		shared->limit = mask ? wanted->srq_limit : shared->limit;
 		adapter_leave();
@@ -176,7 +176,7 @@ int shunt_adapter_modify_srq(struct ibv_srq *public, const struct ibv_srq_attr *
 int shunt_adapter_query_srq(struct ibv_srq *public, struct ibv_srq_attr *out)
 {
 	const struct shared_queue *shared = shared_of(public);
-	int error = adapter_visit(public->context);
+	int error = adapter_enter_unbiased(public->context);
 	if (!error) {
 		*out = (struct ibv_srq_attr){ shared->queue.size, shared->queue.list_max, shared->limit };
 		adapter_leave();
@@ -187,7 +187,7 @@ int shunt_adapter_query_srq(struct ibv_srq *public, struct ibv_srq_attr *out)
 int shunt_adapter_destroy_srq(struct ibv_srq *public)
 {
 	struct shared_queue *shared = shared_of(public);
-	int error = adapter_visit(public->context);
+	int error = adapter_enter_unbiased(public->context);
 	if (error)
 		return error;
 	unsigned users = shared->users;

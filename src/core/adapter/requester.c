@@ -149,17 +149,19 @@ static bool send_connected(struct queue_pair *pair, const struct request *reques
 	struct requester *requester = &pair->requester;
 	bool is_reliable = pair->public.qp_type == IBV_QPT_RC;
 	bool is_one_sided = request->opcode == IBV_WR_RDMA_WRITE || request_is_answered_with_data(request);
-	enum shortcut shortcut =
-		is_reliable && is_one_sided && requester->sent_bytes == 0 ? shortcut_try(pair, request) : SHORTCUT_NONE;
-	if (shortcut == SHORTCUT_MUST_WAIT)
+	enum direct_access direct_access = is_reliable && is_one_sided && requester->sent_bytes == 0
+	                                           ? direct_access_try(pair, request)
+	                                           : DIRECT_ACCESS_NONE;
+	if (direct_access == DIRECT_ACCESS_MUST_WAIT)
 		return false;
-	int error = shortcut == SHORTCUT_DONE
-	                    ? 0
-	                    : send_pieces(pair, request, shortcut == SHORTCUT_WANTED ? PACKET_WANTS_GRANT : 0);
-	*needs_nudge |= is_one_sided && shortcut != SHORTCUT_DONE;
+	int error =
+		direct_access == DIRECT_ACCESS_DONE
+			? 0
+			: send_pieces(pair, request, direct_access == DIRECT_ACCESS_WANTED ? PACKET_WANTS_GRANT : 0);
+	*needs_nudge |= is_one_sided && direct_access != DIRECT_ACCESS_DONE;
 	if (unlikely(error) && (error != -ECONNRESET || is_reliable))
 		return error == -ECONNRESET; /* which check_peer then finds */
-	if (shortcut == SHORTCUT_DONE || !is_reliable) {
+	if (direct_access == DIRECT_ACCESS_DONE || !is_reliable) {
 		request_complete(pair, IBV_WC_SUCCESS);
 	} else {
 		requester->next++;

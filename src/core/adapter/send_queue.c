@@ -64,7 +64,7 @@ static int write_request(const struct queue_pair *pair, const struct ibv_send_wr
 	request->flags = wanted->send_flags | (pair->signals_all ? IBV_SEND_SIGNALED : 0U);
 	request->immediate = wanted->imm_data;
 	if (pair->public.qp_type == IBV_QPT_UD) {
-		request->datagram.way = container_of(wanted->wr.ud.ah, struct address_handle, public)->way;
+		request->datagram.ah_attr = container_of(wanted->wr.ud.ah, struct address_handle, public)->ah_attr;
 		request->datagram.to = wanted->wr.ud.remote_qpn & QP_NUMBER_MASK;
 		request->datagram.qkey = wanted->wr.ud.remote_qkey;
 	} else if (wanted->opcode > IBV_WR_RDMA_READ) {

@@ -7,7 +7,7 @@
 
 enum { DIAL_MS = 10000 };
 
-struct greeting {
+struct identity_message {
 	char magic[4];
 	uint8_t version, asks_to_vouch, type_of_service, zero;
 	uint64_t slot, token;
@@ -23,7 +23,7 @@ struct tie {
 	shunt_connection *doubted; /* of a call that asks to vouch: the request that waits for the answer */
 	/* Of a call. */
 	struct in6_addr host;
-	struct greeting greeting; /* with the callee's slot */
+	struct identity_message identity_message; /* with the callee's slot */
 	struct list in_calls;
 };
 
@@ -61,21 +61,22 @@ static void untie(struct tie *tie, shunt_connection *connection, const char *why
 static int call(struct tie *tie)
 {
 	char uri[sizeof "shunt://" + ADDRESS_TEXT_MAX], text[ADDRESS_TEXT_MAX];
-	uint16_t port = (uint16_t)(settings()->first_slot_port + tie->greeting.slot);
+	uint16_t port = (uint16_t)(settings()->first_slot_port + tie->identity_message.slot);
 	union ip_address to = ip_address_unmapped((union ip_address){
 		.v6 = { .sin6_family = AF_INET6, .sin6_port = htons(port), .sin6_addr = tie->host } });
-	struct greeting greeting = tie->greeting;
-	greeting.slot = adapter.slot;
+	struct identity_message identity_message = tie->identity_message;
+	identity_message.slot = adapter.slot;
 	snprintf(uri, sizeof uri, "shunt://%s", address_text(&to.any, text));
 	adapter.may_have_events = true;
-	return shunt_connect(adapter.endpoint, uri, &greeting, sizeof greeting, 0, DIAL_MS, tie, &tie->connection);
+	return shunt_connect(adapter.endpoint, uri, &identity_message, sizeof identity_message, 0, DIAL_MS, tie,
+	                     &tie->connection);
 }
 
 /* Dialing needs the control lock, which ranks above ours. */
 static void make_wanted_calls(struct service_timer *timer)
 {
 	(void)timer;
-	adapter_visit(NULL);
+	adapter_enter_unbiased(NULL);
 	list_for_each(node, &wanted_calls) {
 		struct tie *tie = container_of(node, struct tie, in_calls);
 		list_remove(node);
@@ -92,27 +93,28 @@ void ties_reset(void)
 	dial_timer.expired = make_wanted_calls;
 }
 
-static struct tie *want_call(const struct in6_addr *host, struct greeting greeting)
+static struct tie *want_call(const struct in6_addr *host, struct identity_message identity_message)
 {
 	struct tie *tie = malloc(sizeof *tie);
 	if (!tie || service_timer_start(&dial_timer, 0) != 0) {
 		free(tie);
 		return NULL;
 	}
-	*tie = (struct tie){ .host = *host, .greeting = greeting };
-	memcpy(tie->greeting.magic, magic, sizeof magic);
-	tie->greeting.version = ADAPTER_VERSION;
+	*tie = (struct tie){ .host = *host, .identity_message = identity_message };
+	memcpy(tie->identity_message.magic, magic, sizeof magic);
+	tie->identity_message.version = ADAPTER_VERSION;
 	list_append(&wanted_calls, &tie->in_calls);
 	return tie;
 }
 
 bool tie_dial(struct peer *peer)
 {
-	struct tie *tie = sys_random(&peer->token, sizeof peer->token) != 0
-	                          ? NULL
-	                          : want_call(&peer->host, (struct greeting){ .slot = peer->slot,
-	                                                                      .type_of_service = peer->type_of_service,
-	                                                                      .token = peer->token });
+	struct tie *tie =
+		sys_random(&peer->token, sizeof peer->token) != 0
+			? NULL
+			: want_call(&peer->host, (struct identity_message){ .slot = peer->slot,
+	                                                                    .type_of_service = peer->type_of_service,
+	                                                                    .token = peer->token });
 	if (!tie)
 		return false;
 	tie->peer = peer;
@@ -126,19 +128,19 @@ static void take_request(const struct shunt_event *event)
 {
 	const union ip_address from = connection_peer_address(event->connection);
 	const struct in6_addr host = host_of_address(&from);
-	struct greeting greeting = { .version = 0 };
+	struct identity_message identity_message = { .version = 0 };
 	struct tie *tie = NULL;
-	memcpy(&greeting, event->data, min_size(event->size, sizeof greeting));
-	if (memcmp(greeting.magic, magic, sizeof magic) != 0 || greeting.version != ADAPTER_VERSION ||
-	    greeting.slot >= ADAPTER_SLOTS) {
+	memcpy(&identity_message, event->data, min_size(event->size, sizeof identity_message));
+	if (memcmp(identity_message.magic, magic, sizeof magic) != 0 || identity_message.version != ADAPTER_VERSION ||
+	    identity_message.slot >= ADAPTER_SLOTS) {
 		log_line(LOG_WARN, "shunt0: rejected a peer that is not a software device of version %d",
 		         ADAPTER_VERSION);
-	} else if (!greeting.asks_to_vouch) {
+	} else if (!identity_message.asks_to_vouch) {
 
-		greeting.asks_to_vouch = true;
-		if ((tie = want_call(&host, greeting)))
+		identity_message.asks_to_vouch = true;
+		if ((tie = want_call(&host, identity_message)))
 			tie->doubted = event->connection;
-	} else if (peer_was_dialed_with(host_is_this(&host), (uint32_t)greeting.slot, greeting.token) &&
+	} else if (peer_was_dialed_with(host_is_this(&host), (uint32_t)identity_message.slot, identity_message.token) &&
 	           (tie = calloc(1, sizeof *tie))) {
 		shunt_accept(event->connection, tie);
 	}
@@ -149,8 +151,8 @@ static void take_request(const struct shunt_event *event)
 static void believe(struct tie *asking)
 {
 	struct tie *tie = calloc(1, sizeof *tie);
-	if (!tie || !(tie->peer = peer_hold(&asking->host, (uint32_t)asking->greeting.slot,
-	                                    asking->greeting.type_of_service))) {
+	if (!tie || !(tie->peer = peer_hold(&asking->host, (uint32_t)asking->identity_message.slot,
+	                                    asking->identity_message.type_of_service))) {
 		free(tie);
 		return;
 	}

@@ -90,14 +90,14 @@ static int check_values(const struct ibv_qp_attr *wanted, unsigned mask)
 	if (wanted->max_rd_atomic > ADAPTER_READS_MAX || wanted->max_dest_rd_atomic > ADAPTER_READS_MAX)
 		return misuse(-EINVAL, "a queue pair's max_rd_atomic and max_dest_rd_atomic go up to %d",
 		              ADAPTER_READS_MAX);
-	return mask & IBV_QP_AV ? way_check(&wanted->ah_attr) : 0;
+	return mask & IBV_QP_AV ? ah_check(&wanted->ah_attr) : 0;
 }
 
 static void aim(struct queue_pair *pair)
 {
 	list_remove(&pair->in_turn);
 	peer_release(pair->peer);
-	pair->peer = peer_hold_by_way(&pair->attributes.ah_attr, pair->attributes.dest_qp_num);
+	pair->peer = peer_hold_by_ah(&pair->attributes.ah_attr, pair->attributes.dest_qp_num);
 }
 
 static void stop(struct queue_pair *pair)
@@ -182,7 +182,7 @@ int queue_pair_modify(struct queue_pair *pair, const struct ibv_qp_attr *wanted,
 
 int shunt_adapter_modify_qp(struct ibv_qp *pair, const struct ibv_qp_attr *wanted, unsigned mask)
 {
-	int error = adapter_visit(pair->context);
+	int error = adapter_enter_unbiased(pair->context);
 	if (!error) {
 		error = queue_pair_modify(queue_pair_of(pair), wanted, mask);
 		adapter_leave();

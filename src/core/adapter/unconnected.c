@@ -7,24 +7,24 @@
 
 enum { TRAFFIC_CLASS_SHIFT = 20, FLOW_LABEL_MASK = 0xfffff, NEXT_HEADER_IS_IB = 0x1b };
 
-int shunt_adapter_create_ah(struct ibv_pd *domain, const struct ibv_ah_attr *way, struct ibv_ah **out)
+int shunt_adapter_create_ah(struct ibv_pd *domain, const struct ibv_ah_attr *ah_attr, struct ibv_ah **out)
 {
-	int error = way_check(way);
+	int error = ah_check(ah_attr);
 	struct address_handle *handle = error ? NULL : malloc(sizeof *handle);
-	if (!handle || (error = adapter_visit(domain->context)) != 0) {
+	if (!handle || (error = adapter_enter_unbiased(domain->context)) != 0) {
 		free(handle);
 		return error ? error : -ENOMEM;
 	}
 	domain_of(domain)->users++;
 	adapter_leave();
-	*handle = (struct address_handle){ { .context = domain->context, .pd = domain }, *way };
+	*handle = (struct address_handle){ { .context = domain->context, .pd = domain }, *ah_attr };
 	*out = &handle->public;
 	return 0;
 }
 
 int shunt_adapter_destroy_ah(struct ibv_ah *public)
 {
-	int error = adapter_visit(public->context);
+	int error = adapter_enter_unbiased(public->context);
 	if (!error) {
 		domain_of(public->pd)->users--;
 		adapter_leave();
@@ -33,22 +33,22 @@ int shunt_adapter_destroy_ah(struct ibv_ah *public)
 	return error;
 }
 
-struct ibv_ah_attr shunt_adapter_way_back(uint8_t port, const struct ibv_wc *completion, const struct ibv_grh *header)
+struct ibv_ah_attr shunt_adapter_reply_ah(uint8_t port, const struct ibv_wc *completion, const struct ibv_grh *header)
 {
-	struct ibv_ah_attr way = { .dlid = completion->slid, .sl = completion->sl, .port_num = port };
+	struct ibv_ah_attr ah_attr = { .dlid = completion->slid, .sl = completion->sl, .port_num = port };
 	if (!(completion->wc_flags & IBV_WC_GRH))
-		return way;
+		return ah_attr;
 	int index = adapter_gid_index(&header->dgid);
 	uint32_t word = be32toh(header->version_tclass_flow);
-	way.is_global = true;
-	way.grh = (struct ibv_global_route){ header->sgid, word & FLOW_LABEL_MASK, (uint8_t)(index < 0 ? 0 : index),
-		                             UINT8_MAX, (uint8_t)(word >> TRAFFIC_CLASS_SHIFT) };
-	return way;
+	ah_attr.is_global = true;
+	ah_attr.grh = (struct ibv_global_route){ header->sgid, word & FLOW_LABEL_MASK, (uint8_t)(index < 0 ? 0 : index),
+		                                 UINT8_MAX, (uint8_t)(word >> TRAFFIC_CLASS_SHIFT) };
+	return ah_attr;
 }
 
 static struct ibv_grh header_for(const struct request *request)
 {
-	const struct ibv_global_route *route = &request->datagram.way.grh;
+	const struct ibv_global_route *route = &request->datagram.ah_attr.grh;
 	struct ibv_grh header = {
 		.version_tclass_flow =
 			htobe32(UINT32_C(6) << 28 | (uint32_t)route->traffic_class << TRAFFIC_CLASS_SHIFT |
@@ -68,7 +68,7 @@ static int send_to_peer(struct queue_pair *pair, const struct request *request, 
 {
 	struct peer *before = pair->peer;
 	if (!pair->requester.has_stalled) {
-		pair->peer = peer_hold_by_way(&request->datagram.way, request->datagram.to);
+		pair->peer = peer_hold_by_ah(&request->datagram.ah_attr, request->datagram.to);
 		peer_release(before);
 	}
 	int error = queue_pair_send(pair, pair->peer, pieces, count);
@@ -83,17 +83,17 @@ static int send_to_peer(struct queue_pair *pair, const struct request *request, 
 
 bool unconnected_send(struct queue_pair *pair, const struct request *request)
 {
-	const struct ibv_ah_attr *way = &request->datagram.way;
+	const struct ibv_ah_attr *ah_attr = &request->datagram.ah_attr;
 	uint32_t drop_percent = settings()->faults.drop_percent;
 	struct packet packet = packet_for(pair, request);
 	struct ibv_grh header;
 	struct iovec pieces[2 + ADAPTER_SGE_MAX] = { { &packet, sizeof packet }, { &header, sizeof header } };
-	size_t count = way->is_global ? 2 : 1;
+	size_t count = ah_attr->is_global ? 2 : 1;
 	packet.type = PACKET_DATAGRAM;
 	packet.to = request->datagram.to;
 	packet.sequence = request->datagram.qkey & USE_OWN_QKEY ? pair->attributes.qkey : request->datagram.qkey;
-	packet.service_level = way->sl;
-	if (way->is_global) {
+	packet.service_level = ah_attr->sl;
+	if (ah_attr->is_global) {
 		packet.flags |= PACKET_GLOBAL;
 		header = header_for(request);
 	}
@@ -105,8 +105,8 @@ bool unconnected_send(struct queue_pair *pair, const struct request *request)
 	if (drop_percent && !pair->requester.has_stalled && adapter_random(100) < drop_percent)
 		log_line(LOG_DEBUG, "shunt0: SHUNT_VERBS_FAULTS dropped a datagram from queue pair %#x",
 		         pair->public.qp_num);
-	else if (packet.to == MULTICAST_QP && way->is_global)
-		group_send(&way->grh.dgid, pieces, count);
+	else if (packet.to == MULTICAST_QP && ah_attr->is_global)
+		group_send(&ah_attr->grh.dgid, pieces, count);
 	else if (send_to_peer(pair, request, pieces, count) == -EAGAIN)
 		return false;
 	request_complete(pair, IBV_WC_SUCCESS);

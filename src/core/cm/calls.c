@@ -29,7 +29,7 @@ static int read_terms(struct id *id, const struct rdma_conn_param *wanted, uint8
 		                                      .retry_count = RETRIES_MAX,
 		                                      .rnr_retry_count = RETRIES_MAX };
 	const struct ibv_qp *pair = id->public.qp;
-	struct terms *own = &id->own;
+	struct cm_parameters *own = &id->own;
 	if (!wanted && !pair && !is_for_datagrams(id))
 		return misuse(-EINVAL, "%s needs a queue pair on the id, or parameters that name one", call);
 	wanted = wanted ? wanted : &usual;
@@ -57,7 +57,7 @@ static int start_connecting(struct id *id, const struct rdma_conn_param *wanted)
 	int error = read_terms(id, wanted, id->request_data, is_for_datagrams(id) ? LOOKUP_DATA : REQUEST_DATA,
 	                       "rdma_connect");
 	id->is_connector = true;
-	id->give_up_at = deadline_after(ANSWER_PATIENCE);
+	id->give_up_at = deadline_after(ANSWER_TIMEOUT);
 	return error ? error : lookup_start(id);
 }
 
@@ -82,7 +82,7 @@ static int reply(struct id *id, const struct rdma_conn_param *wanted)
 	if (!is_for_datagrams(id) &&
 	    (error = pair_connect(id, id->own.responder_resources, id->own.initiator_depth)) != 0)
 		return error;
-	message.terms = id->own;
+	message.cm_parameters = id->own;
 	dialogue_send(id, message);
 	dialogue_enter(id, is_for_datagrams(id) ? ID_FINISHED : ID_ACCEPTED);
 	return 0;

@@ -31,7 +31,7 @@ void dialogue_enter(struct id *id, enum id_state state)
 {
 	id->state = state;
 	if (state == ID_ACCEPTED || state == ID_TIME_WAIT)
-		id->give_up_at = deadline_after(state == ID_ACCEPTED ? ANSWER_PATIENCE : TIME_WAIT_PERIOD);
+		id->give_up_at = deadline_after(state == ID_ACCEPTED ? ANSWER_TIMEOUT : TIME_WAIT_PERIOD);
 	if (state == ID_LOOKING_UP || state == ID_CONNECTING || state == ID_ACCEPTED || state == ID_TIME_WAIT)
 		service_timer_start(&id->timer, id->give_up_at);
 	else
@@ -46,7 +46,7 @@ void dialogue_request(struct id *id)
 {
 	const union ip_address *from = source_of(id), *to = destination_of(id);
 	struct message request = { .kind = MESSAGE_REQUEST,
-		                   .terms = id->own,
+		                   .cm_parameters = id->own,
 		                   .space = (uint16_t)id->public.ps,
 		                   .from_port = from->v4.sin_port,
 		                   .to_port = to->v4.sin_port,
@@ -132,7 +132,7 @@ static void give_up(struct id *id)
 void dialogue_timer_expired(struct service_timer *timer)
 {
 	struct id *id = container_of(timer, struct id, timer);
-	adapter_visit(NULL);
+	adapter_enter_unbiased(NULL);
 	if (id->state == ID_LISTENING)
 		listener_resume(id);
 	else if (time_until(id->give_up_at) == 0)

@@ -6,7 +6,7 @@
 bool events_reserve(struct id *id)
 {
 	for (int i = 0; i < RESERVED_EVENTS; i++)
-		if (!(id->reserve[i] = calloc(1, sizeof(struct event))))
+		if (!(id->reserve[i] = calloc(1, sizeof(struct cm_event))))
 			return false;
 	return true;
 }
@@ -25,9 +25,9 @@ static bool can_be_refused(enum rdma_cm_event_type type)
 	       type == RDMA_CM_EVENT_MULTICAST_JOIN;
 }
 
-static struct event *take_reserved(struct id *id)
+static struct cm_event *take_reserved(struct id *id)
 {
-	struct event *event = NULL;
+	struct cm_event *event = NULL;
 	for (int i = 0; i < RESERVED_EVENTS && !event; i++) {
 		event = id->reserve[i];
 		id->reserve[i] = NULL;
@@ -35,9 +35,9 @@ static struct event *take_reserved(struct id *id)
 	return event;
 }
 
-struct event *event_post(struct id *id, enum rdma_cm_event_type type, int status)
+struct cm_event *event_post(struct id *id, enum rdma_cm_event_type type, int status)
 {
-	struct event *event = can_be_refused(type) ? NULL : take_reserved(id);
+	struct cm_event *event = can_be_refused(type) ? NULL : take_reserved(id);
 	if (!event && !(event = calloc(1, sizeof *event)))
 		return NULL;
 	event->notice.subject = event->debtor = id;
@@ -49,7 +49,7 @@ struct event *event_post(struct id *id, enum rdma_cm_event_type type, int status
 }
 
 /* The two kinds of parameters begin alike. */
-void event_set_data(struct event *event, const uint8_t *data, uint8_t size)
+void event_set_data(struct cm_event *event, const uint8_t *data, uint8_t size)
 {
 	if (!event)
 		return;
@@ -92,7 +92,7 @@ static void fetch_reply(struct id *id, struct rdma_cm_event *event)
 		dialogue_confirm(id);
 }
 
-static int fetch(struct event *event)
+static int fetch(struct cm_event *event)
 {
 	struct id *id = id_of(event->public.id);
 	int error = 0;
@@ -129,7 +129,7 @@ int shunt_cm_next_event(struct rdma_event_channel *channel, struct rdma_cm_event
 		sys_wait(SYS_nanosleep, &(struct timespec){ .tv_sec = 1 });
 	if (error)
 		return error;
-	struct event *event = container_of(notice, struct event, notice);
+	struct cm_event *event = container_of(notice, struct cm_event, notice);
 	error = fetch(event);
 	adapter_leave();
 	if (error) {
@@ -142,7 +142,7 @@ int shunt_cm_next_event(struct rdma_event_channel *channel, struct rdma_cm_event
 	return 0;
 }
 
-static void settle(struct event *event)
+static void settle(struct cm_event *event)
 {
 	struct id *id = event->debtor;
 	event->debtor = NULL;
@@ -158,7 +158,7 @@ int shunt_cm_acknowledge(struct rdma_cm_event *public)
 {
 	if (!public)
 		return misuse(-EINVAL, "rdma_ack_cm_event was given no event");
-	struct event *event = container_of(public, struct event, public);
+	struct cm_event *event = container_of(public, struct cm_event, public);
 	settle(event);
 	free(event);
 	return 0;
@@ -194,7 +194,7 @@ int shunt_cm_next_request(struct rdma_cm_id *listener, struct rdma_cm_id **out)
 	if (manager_leave(error) != 0 || (error = shunt_cm_next_event(listener->channel, &event)) != 0)
 		return error;
 	/* The new id keeps the event, which must not keep the listener from being destroyed. */
-	settle(container_of(event, struct event, public));
+	settle(container_of(event, struct cm_event, public));
 	*out = event->id;
 	(*out)->event = event;
 	return 0;

@@ -154,7 +154,7 @@ static bool admit(struct id *listener, struct peer *peer, const struct message *
 	*source_of(id) = *to;
 	*destination_of(id) = address_of_caller(peer, request);
 	inherit(id, listener, request);
-	struct event *event = event_post(id, RDMA_CM_EVENT_CONNECT_REQUEST, 0);
+	struct cm_event *event = event_post(id, RDMA_CM_EVENT_CONNECT_REQUEST, 0);
 	if (!event) {
 		id_discard(id); /* which needs no control lock, since it has started nothing */
 		return false;
@@ -165,7 +165,7 @@ static bool admit(struct id *listener, struct peer *peer, const struct message *
 	event->notice.subject = event->debtor = listener;
 	event->public.listen_id = &listener->public;
 	event_set_data(event, request->data, is_for_datagrams(id) ? LOOKUP_DATA : REQUEST_DATA);
-	terms_take(id, &request->terms, event);
+	terms_take(id, &request->cm_parameters, event);
 	list_append(&listener->requests, &id->in_requests);
 	listener->request_count++;
 	return true;

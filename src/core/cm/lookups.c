@@ -16,7 +16,7 @@ void lookup_again(struct id *id)
 void lookup_missed(struct id *id)
 {
 	char text[ADDRESS_TEXT_MAX];
-	if (time_until(id->give_up_at) > ANSWER_PATIENCE - LISTENER_GRACE) {
+	if (time_until(id->give_up_at) > ANSWER_TIMEOUT - LISTENER_GRACE) {
 		lookup_again(id);
 		return;
 	}
@@ -58,7 +58,7 @@ static void read_nameplate(struct service_watch *watch, uint32_t events)
 	if (size == -EAGAIN || (size > 0 && (id->found_size += (size_t)size) < sizeof id->found))
 		return;
 	watched_close(socket);
-	adapter_visit(NULL);
+	adapter_enter_unbiased(NULL);
 	int error = size > 0 ? use_nameplate(id) : size == 0 ? -ECONNREFUSED : (int)size;
 	if (error)
 		fail(id, error);

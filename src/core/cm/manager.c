@@ -22,7 +22,7 @@ static int start(void)
 		return error;
 	}
 	process_on_fork(&on_fork);
-	adapter_visit(NULL);
+	adapter_enter_unbiased(NULL);
 	cm.domain = domain;
 	list_init(&cm.ids);
 	list_init(&cm.listeners);
@@ -48,7 +48,7 @@ int manager_enter(uint32_t epoch)
 	if (epoch != process_epoch)
 		return adapter_refuse_child();
 	control_lock();
-	int error = adapter_visit(NULL);
+	int error = adapter_enter_unbiased(NULL);
 	if (error)
 		control_unlock();
 	return error;

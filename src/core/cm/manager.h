@@ -12,7 +12,7 @@
 #include "core/cm/message.h"
 
 /* For the other program to answer. The kernel's retries come to about as long. */
-#define ANSWER_PATIENCE (60 * SECOND)
+#define ANSWER_TIMEOUT (60 * SECOND)
 #define RETRY_PAUSE (20 * MILLISECOND)
 
 enum { ID_BUCKETS = 256, PLACE_MAX = INET6_ADDRSTRLEN };
@@ -91,18 +91,18 @@ struct id {
 	uint8_t request_data[LOOKUP_DATA];
 	struct peer *peer;
 	uint32_t peer_number;
-	struct terms own, theirs;
+	struct cm_parameters own, theirs;
 	bool is_connector, has_their_terms;
 
 	struct list memberships;
-	struct event *reserve[RESERVED_EVENTS];
+	struct cm_event *reserve[RESERVED_EVENTS];
 };
 
-struct event {
+struct cm_event {
 	struct notice notice;
 	struct rdma_cm_event public;
 	struct id *debtor; /* whose destruction waits for its acknowledgement */
-	uint8_t data[PRIVATE_DATA_MAX];
+	uint8_t data[CM_PRIVATE_DATA_MAX];
 };
 
 struct manager {
@@ -173,8 +173,8 @@ void channel_move(struct id *id, struct rdma_event_channel *to);
 /* Sets memory aside for a new id, or frees what is left of it. */
 bool events_reserve(struct id *id);
 void events_free_reserve(struct id *id);
-struct event *event_post(struct id *id, enum rdma_cm_event_type type, int status);
-void event_set_data(struct event *event, const uint8_t *data, uint8_t size);
+struct cm_event *event_post(struct id *id, enum rdma_cm_event_type type, int status);
+void event_set_data(struct cm_event *event, const uint8_t *data, uint8_t size);
 /* These two are called without the locks. Acknowledges the event that a synchronous id holds. */
 void event_drop_held(struct id *id);
 /* If `result` is 0 and the id is synchronous, waits for its next event and gives that one's error. */
@@ -238,7 +238,7 @@ void dialogue_timer_expired(struct service_timer *timer);
 /* packets.c */
 
 /* Keeps what the peer has said of itself, and shows it in the event. */
-void terms_take(struct id *id, const struct terms *terms, struct event *event);
+void terms_take(struct id *id, const struct cm_parameters *cm_parameters, struct cm_event *event);
 
 /* pairs.c: moving an id's queue pair, if it has one. */
 

@@ -7,7 +7,7 @@
 
 #include <infiniband/verbs.h>
 
-enum message_kind {
+enum cm_message_kind {
 	MESSAGE_REQUEST = 1,
 	MESSAGE_REPLY,
 	MESSAGE_READY,
@@ -26,12 +26,12 @@ enum {
 	REJECT_DATA = 148,
 	LOOKUP_DATA = 180,
 	LOOKUP_ANSWER_DATA = 136,
-	PRIVATE_DATA_MAX = REPLY_DATA,
+	CM_PRIVATE_DATA_MAX = REPLY_DATA,
 	RETRIES_MAX = 7,
 };
 
 /* What one end says of itself. */
-struct terms {
+struct cm_parameters {
 	uint32_t qp_number, first_sequence;
 	uint32_t ece_vendor, ece_options;
 	uint8_t responder_resources, initiator_depth, retry_count, rnr_retry_count;
@@ -41,10 +41,10 @@ struct terms {
 struct message {
 	uint8_t type, kind, reason, zero;
 	uint32_t to, from; /* ids; `to` is 0 until the connector has had a reply */
-	struct terms terms;
+	struct cm_parameters cm_parameters;
 	/* Of a request. The ports are in network order. */
 	uint16_t space, from_port, to_port;
 	uint8_t qp_type, is_ipv6, type_of_service, service_level, mtu, zero_too;
 	struct in6_addr from_address, to_address;
-	uint8_t data[PRIVATE_DATA_MAX];
+	uint8_t data[CM_PRIVATE_DATA_MAX];
 };

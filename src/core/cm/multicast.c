@@ -33,7 +33,7 @@ static int join(struct id *id, const union ip_address *address, bool only_sends,
 		return misuse(-EINVAL, "joining a group needs an id that has only been bound to an address of the "
 		                       "device, or resolved one");
 	struct membership *membership = malloc(sizeof *membership);
-	struct event *event = membership ? event_post(id, RDMA_CM_EVENT_MULTICAST_JOIN, 0) : NULL;
+	struct cm_event *event = membership ? event_post(id, RDMA_CM_EVENT_MULTICAST_JOIN, 0) : NULL;
 	if (!event) {
 		free(membership);
 		return -ENOMEM;
@@ -41,14 +41,14 @@ static int join(struct id *id, const union ip_address *address, bool only_sends,
 	*membership =
 		(struct membership){ .address = *address, .gid = gid_of_group(address), .only_sends = only_sends };
 	list_append(&id->memberships, &membership->in_id);
-	struct ibv_ah_attr way = route_way(id);
-	way.dlid = MULTICAST_LID;
-	way.grh.dgid = membership->gid;
-	way.grh.hop_limit = 1;
-	way.grh.traffic_class = id->type_of_service;
+	struct ibv_ah_attr ah_attr = route_way(id);
+	ah_attr.dlid = MULTICAST_LID;
+	ah_attr.grh.dgid = membership->gid;
+	ah_attr.grh.hop_limit = 1;
+	ah_attr.grh.traffic_class = id->type_of_service;
 	event->notice.subject = membership;
 	event->public.param.ud = (struct rdma_ud_param){
-		.private_data = owner, .ah_attr = way, .qp_num = MULTICAST_QP, .qkey = qkey_of(id)
+		.private_data = owner, .ah_attr = ah_attr, .qp_num = MULTICAST_QP, .qkey = qkey_of(id)
 	};
 	return 0;
 }
@@ -65,7 +65,7 @@ int shunt_cm_join(struct rdma_cm_id *public, const struct sockaddr *group, bool 
 
 static struct ibv_qp *live_pair(const struct id *id)
 {
-	adapter_visit(NULL);
+	adapter_enter_unbiased(NULL);
 	struct queue_pair *pair = pair_of(id);
 	adapter_leave();
 	return pair ? &pair->public : NULL;

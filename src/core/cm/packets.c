@@ -4,29 +4,30 @@
 
 enum { SERVICE_LEVELS = 16 };
 
-void terms_take(struct id *id, const struct terms *terms, struct event *event)
+void terms_take(struct id *id, const struct cm_parameters *cm_parameters, struct cm_event *event)
 {
-	id->theirs = *terms;
+	id->theirs = *cm_parameters;
 	id->has_their_terms = true;
 	if (!event || is_for_datagrams(id))
 		return;
 	/* The depths are shown as this end would give them. */
 	struct rdma_conn_param *shown = &event->public.param.conn;
-	shown->responder_resources = terms->initiator_depth;
-	shown->initiator_depth = terms->responder_resources;
-	shown->flow_control = terms->flow_control;
-	shown->retry_count = event->public.listen_id ? terms->retry_count : 0;
-	shown->rnr_retry_count = terms->rnr_retry_count;
-	shown->srq = terms->has_srq;
-	shown->qp_num = terms->qp_number;
+	shown->responder_resources = cm_parameters->initiator_depth;
+	shown->initiator_depth = cm_parameters->responder_resources;
+	shown->flow_control = cm_parameters->flow_control;
+	shown->retry_count = event->public.listen_id ? cm_parameters->retry_count : 0;
+	shown->rnr_retry_count = cm_parameters->rnr_retry_count;
+	shown->srq = cm_parameters->has_srq;
+	shown->qp_num = cm_parameters->qp_number;
 }
 
-static bool terms_are_sound(const struct terms *terms)
+static bool terms_are_sound(const struct cm_parameters *cm_parameters)
 {
-	return terms->qp_number <= QP_NUMBER_MASK && terms->first_sequence <= SEQUENCE_MASK &&
-	       terms->responder_resources <= ADAPTER_READS_MAX && terms->initiator_depth <= ADAPTER_READS_MAX &&
-	       terms->retry_count <= RETRIES_MAX && terms->rnr_retry_count <= RETRIES_MAX && terms->flow_control <= 1 &&
-	       terms->has_srq <= 1;
+	return cm_parameters->qp_number <= QP_NUMBER_MASK && cm_parameters->first_sequence <= SEQUENCE_MASK &&
+	       cm_parameters->responder_resources <= ADAPTER_READS_MAX &&
+	       cm_parameters->initiator_depth <= ADAPTER_READS_MAX && cm_parameters->retry_count <= RETRIES_MAX &&
+	       cm_parameters->rnr_retry_count <= RETRIES_MAX && cm_parameters->flow_control <= 1 &&
+	       cm_parameters->has_srq <= 1;
 }
 
 /* A request's port space and type are checked by matching a listener's. */
@@ -34,13 +35,13 @@ static bool is_sound(const struct message *message)
 {
 	switch (message->kind) {
 	case MESSAGE_REQUEST:
-		return message->from && !message->to && terms_are_sound(&message->terms) && message->is_ipv6 <= 1 &&
-		       message->mtu >= IBV_MTU_256 && message->mtu <= IBV_MTU_4096 &&
+		return message->from && !message->to && terms_are_sound(&message->cm_parameters) &&
+		       message->is_ipv6 <= 1 && message->mtu >= IBV_MTU_256 && message->mtu <= IBV_MTU_4096 &&
 		       message->service_level < SERVICE_LEVELS &&
 		       (message->is_ipv6 ||
 		        (IN6_IS_ADDR_V4MAPPED(&message->from_address) && IN6_IS_ADDR_V4MAPPED(&message->to_address)));
 	case MESSAGE_REPLY:
-		return message->from && message->to && terms_are_sound(&message->terms);
+		return message->from && message->to && terms_are_sound(&message->cm_parameters);
 	case MESSAGE_REJECT:
 		return message->reason == REJECT_GAVE_UP || message->reason == REJECT_NO_LISTENER ||
 		       message->reason == REJECT_BY_PROGRAM || message->reason == REJECT_ECE;
@@ -73,13 +74,14 @@ static struct id *find_addressee(const struct peer *peer, const struct message *
 static void take_reply(struct id *id, const struct message *reply)
 {
 	bool is_lookup = is_for_datagrams(id);
-	struct event *event = event_post(id, is_lookup ? RDMA_CM_EVENT_ESTABLISHED : RDMA_CM_EVENT_CONNECT_RESPONSE, 0);
+	struct cm_event *event =
+		event_post(id, is_lookup ? RDMA_CM_EVENT_ESTABLISHED : RDMA_CM_EVENT_CONNECT_RESPONSE, 0);
 	id->peer_number = reply->from;
 	event_set_data(event, reply->data, is_lookup ? LOOKUP_ANSWER_DATA : REPLY_DATA);
-	terms_take(id, &reply->terms, event);
+	terms_take(id, &reply->cm_parameters, event);
 	if (event && is_lookup) {
 		event->public.param.ud.ah_attr = route_way(id);
-		event->public.param.ud.qp_num = reply->terms.qp_number;
+		event->public.param.ud.qp_num = reply->cm_parameters.qp_number;
 		event->public.param.ud.qkey = qkey_of(id);
 	}
 	dialogue_enter(id, is_lookup ? ID_FINISHED : ID_REPLIED);
@@ -93,7 +95,7 @@ static void take_disconnect(struct id *id)
 
 static void take_message(struct id *id, const struct message *message)
 {
-	enum message_kind kind = message->kind;
+	enum cm_message_kind kind = message->kind;
 	if (kind == MESSAGE_REPLY && id->state == ID_CONNECTING)
 		take_reply(id, message);
 	else if (kind == MESSAGE_BUSY && id->state == ID_CONNECTING)

@@ -18,18 +18,19 @@ enum { SEATS = 5, SPACE_STRIDE = 10000 };
 
 static const char any_family[] = "*";
 
-struct name {
+struct port_name {
 	struct sockaddr_un address;
 	socklen_t size;
 };
 
-static struct name name_for(enum rdma_port_space space, const union ip_address *address, const char *place, int seat)
+static struct port_name name_for(enum rdma_port_space space, const union ip_address *address, const char *place,
+                                 int seat)
 {
-	struct name name = { .address.sun_family = AF_UNIX };
-	int length = snprintf(name.address.sun_path + 1, sizeof name.address.sun_path - 1, "shunt0/%x/%u/%s/%d", space,
-	                      ntohs(address->v4.sin_port), place, seat);
-	name.size = (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + (size_t)length);
-	return name;
+	struct port_name port_name = { .address.sun_family = AF_UNIX };
+	int length = snprintf(port_name.address.sun_path + 1, sizeof port_name.address.sun_path - 1,
+	                      "shunt0/%x/%u/%s/%d", space, ntohs(address->v4.sin_port), place, seat);
+	port_name.size = (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + (size_t)length);
+	return port_name;
 }
 
 static const char *wildcard_of(const union ip_address *address)
@@ -45,9 +46,9 @@ static const char *place_of(const union ip_address *address, char out[PLACE_MAX]
 
 static int open_named(struct id *id, int type, const struct claim *claim)
 {
-	const struct name name = name_for(id->public.ps, source_of(id), claim->place, claim->seat);
+	const struct port_name port_name = name_for(id->public.ps, source_of(id), claim->place, claim->seat);
 	int fd = own_fd_private(sys(SYS_socket, AF_UNIX, type | SOCK_CLOEXEC | SOCK_NONBLOCK));
-	int error = fd < 0 ? fd : sys(SYS_bind, fd, &name.address, name.size);
+	int error = fd < 0 ? fd : sys(SYS_bind, fd, &port_name.address, port_name.size);
 	if (error)
 		own_fd_close(&fd);
 	return error ? error : fd;
@@ -57,9 +58,9 @@ static int open_named(struct id *id, int type, const struct claim *claim)
 static bool is_taken(struct id *id, const struct claim *own, int probe, const char *place)
 {
 	for (int seat = 0; seat < (own->seat ? 1 : SEATS); seat++) {
-		const struct name name = name_for(id->public.ps, source_of(id), place, seat);
+		const struct port_name port_name = name_for(id->public.ps, source_of(id), place, seat);
 		if ((seat != own->seat || strcmp(place, own->place) != 0) &&
-		    sys(SYS_connect, probe, &name.address, name.size) == 0)
+		    sys(SYS_connect, probe, &port_name.address, port_name.size) == 0)
 			return true;
 	}
 	return false;
@@ -159,8 +160,8 @@ int port_call(enum rdma_port_space space, const union ip_address *address)
 	int fd = own_fd_private(sys(SYS_socket, AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK));
 	int error = fd < 0 ? fd : -ECONNREFUSED;
 	for (size_t i = 0; i < COUNT_OF(places) && error == -ECONNREFUSED; i++) {
-		const struct name name = name_for(space, address, places[i], 0);
-		error = sys(SYS_connect, fd, &name.address, name.size);
+		const struct port_name port_name = name_for(space, address, places[i], 0);
+		error = sys(SYS_connect, fd, &port_name.address, port_name.size);
 	}
 	if (error)
 		own_fd_close(&fd);

@@ -53,7 +53,7 @@ static struct device_port *choose_port(struct datagram *datagram, const struct d
 	unsigned paths = datagram->sock->options.paths;
 	union ip_address to = ip_address_unmapped(destination->address);
 	if (!(paths & path_bit(PATH_RDMA)) || destination->may_be_many || ip_address_is_loopback(&to) ||
-	    fabric_survey() != 0)
+	    fabric_probe() != 0)
 		return NULL;
 	datagram_bind_if_unbound(datagram);
 	union ip_address bound = ip_address_unmapped(ip_address_of_socket(datagram->sock->handle.fd));
@@ -151,7 +151,7 @@ void device_arm(struct datagram *datagram)
 {
 	for (size_t i = 0; i < datagram->port_count; i++)
 		if (datagram->ports[i].ud && ud_arm(datagram->ports[i].ud))
-			sock_bell_taken(datagram->sock);
+			sock_doorbell_taken(datagram->sock);
 }
 
 void device_close_ports(struct datagram *datagram)

@@ -119,34 +119,35 @@ static const char *path_of(struct sock *sock)
 /* One entry stands for the socket, and names its latest destination. */
 static void describe(struct sock *sock)
 {
-	struct ledger_description description;
+	struct stats_description description;
 	struct datagram *datagram = datagram_enter(sock);
 	const char *path = datagram->peer.any.sa_family ? datagram_peer_path(datagram)
 	                   : datagram->sender_count     ? path_name(PATH_SHM)
 	                                                : "";
 	if (strcmp(path, path_name(PATH_SHM)) == 0)
-		ledger_describe(&description, FACE_DATAGRAM, LEDGER_SHM, sock->handle.fd, "the peer is on this host");
+		stats_describe(&description, FACE_DATAGRAM, STATS_SHM, sock->handle.fd, "the peer is on this host");
 	else if (strcmp(path, path_name(PATH_RDMA)) == 0)
-		ledger_describe(&description, FACE_DATAGRAM, LEDGER_RDMA, sock->handle.fd,
-		                "both ends have an RDMA device");
+		stats_describe(&description, FACE_DATAGRAM, STATS_RDMA, sock->handle.fd,
+		               "both ends have an RDMA device");
 	else
-		ledger_describe(&description, FACE_DATAGRAM, LEDGER_UDP, sock->handle.fd,
-		                invite_has_room() ? "no peer has taken up a faster path"
-		                                  : "this end reached its cap on ring memory (raise SHUNT_MEMORY)");
+		stats_describe(&description, FACE_DATAGRAM, STATS_UDP, sock->handle.fd,
+		               invite_has_room() ? "no peer has taken up a faster path"
+		                                 : "this end reached its cap on ring memory (raise SHUNT_MEMORY)");
 	description.peer = datagram->peer;
 	object_unlock(&datagram->lock);
-	account_open(&sock->account, &description);
+	stats_slot_open(&sock->stats_slot, &description);
 }
 
 /* The path is looked at ever more rarely, since it settles early. */
 static void count(struct sock *sock, enum flow flow, size_t bytes)
 {
 	enum { LONGEST_GAP = 1 << 16 };
-	uint64_t messages =
-		account_is_open(&sock->account) ? account_flow(&sock->account, flow)->messages % LONGEST_GAP : 0;
+	uint64_t messages = stats_slot_is_open(&sock->stats_slot)
+	                            ? stats_slot_flow(&sock->stats_slot, flow)->messages % LONGEST_GAP
+	                            : 0;
 	if ((messages & (messages - 1)) == 0)
 		describe(sock);
-	account_count(&sock->account, flow, bytes);
+	stats_slot_count(&sock->stats_slot, flow, bytes);
 }
 
 static ssize_t transfer(struct sock *sock, struct iov_cursor *cursor, struct msghdr *message, unsigned event, int flags)

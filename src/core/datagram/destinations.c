@@ -7,7 +7,7 @@
 
 /* A lone datagram is not worth a ring. A destination that does not answer is asked less and less often. */
 enum { INVITE_AFTER = 2, REFUSALS_MAX = 6 };
-#define INVITE_PATIENCE SECOND
+#define INVITE_TIMEOUT SECOND
 
 int datagram_set_peer(struct datagram *datagram, const struct sockaddr *address, socklen_t size)
 {
@@ -65,7 +65,7 @@ static struct destination *add_destination(struct datagram *datagram, const unio
 	if (!(paths & (path_bit(PATH_SHM) | path_bit(PATH_RDMA))) || !waiter_is_open(&datagram->waiter))
 		return NULL;
 	if (datagram->destination_count >= DATAGRAM_PEERS_MAX) {
-		datagram_tidy_by(datagram, deadline_after(INVITE_PATIENCE));
+		datagram_tidy_by(datagram, deadline_after(INVITE_TIMEOUT));
 		return NULL;
 	}
 	struct destination *destination = calloc(1, sizeof *destination);
@@ -102,8 +102,7 @@ static void collect(struct destination *destination, bool is_last_chance)
 		return;
 	invite_close(&destination->invite);
 	destination->is_invited = false;
-	destination->invite_at =
-		error ? deadline_after((INVITE_PATIENCE << destination->refusals) - INVITE_PATIENCE) : 0;
+	destination->invite_at = error ? deadline_after((INVITE_TIMEOUT << destination->refusals) - INVITE_TIMEOUT) : 0;
 	destination->refusals = error ? (unsigned)min_size(destination->refusals + 1, REFUSALS_MAX) : 0;
 	if (!error)
 		log_line(LOG_INFO, "datagrams to %s path=shm (both ends are on one host)",
@@ -116,7 +115,7 @@ static void invite_if_due(struct datagram *datagram, struct destination *destina
 	if (destination->is_invited || destination->link || ++destination->sent < INVITE_AFTER ||
 	    time_until(destination->invite_at) > 0)
 		return;
-	destination->invite_at = deadline_after(INVITE_PATIENCE);
+	destination->invite_at = deadline_after(INVITE_TIMEOUT);
 	if (invite_open(&destination->invite, &hello) != 0)
 		return;
 	destination->is_invited = true;
@@ -186,7 +185,7 @@ static ssize_t send_locked(struct datagram *datagram, struct iov_cursor *from, c
 ssize_t datagram_send(struct sock *sock, struct iov_cursor *from, struct msghdr *message, int flags)
 {
 	struct pollfd room = { .fd = sock->handle.fd, .events = POLLOUT };
-	struct timespec patience, *limit = timespec_or_null(sock->options.send_timeout, &patience);
+	struct timespec timeout, *limit = timespec_or_null(sock->options.send_timeout, &timeout);
 	for (;;) {
 		struct datagram *datagram = datagram_enter(sock);
 		ssize_t result = send_locked(datagram, from, message);

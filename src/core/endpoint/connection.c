@@ -28,9 +28,9 @@ static shunt_connection *connection_new(shunt_endpoint *endpoint, enum connectio
 		.timeout = endpoint->option[SHUNT_TIMEOUT_US] * MICROSECOND,
 		.path = "",
 	};
-	struct list *lists[] = { &connection->queued,    &connection->started, &connection->awaiting,
-		                 &connection->replies,   &connection->grants,  &connection->in_hot,
-		                 &connection->in_greeted };
+	struct list *lists[] = { &connection->queued,      &connection->started, &connection->awaiting,
+		                 &connection->replies,     &connection->grants,  &connection->in_hot,
+		                 &connection->in_half_open };
 	for (size_t i = 0; i < COUNT_OF(lists); i++)
 		list_init(lists[i]);
 	list_append(&endpoint->connections, &connection->in_endpoint);
@@ -58,7 +58,7 @@ void connection_report_open(shunt_connection *connection, int status)
 {
 	if (status == 0) {
 		connection->state = CONNECTION_OPEN;
-		connection->has_short_cuts = connection->link->has_short_cuts && !connection->abandoned;
+		connection->has_fast_path = connection->link->has_fast_path && !connection->abandoned;
 		connection->needs_acks = connection->link->ops->flush && !(connection->flags & SHUNT_UNRELIABLE);
 		connection->deadline = NEVER;
 		deadlines_set_keepalive(connection, connection->keepalive / MICROSECOND);
@@ -72,13 +72,13 @@ static void mark_answered(shunt_connection *connection)
 	connection->unanswered = false;
 }
 
-void connection_leave_greeted(shunt_connection *connection, bool succeeded)
+void connection_leave_half_open(shunt_connection *connection, bool succeeded)
 {
-	struct greeter *greeter = &connection->endpoint->greeter;
-	list_remove(&connection->in_greeted);
-	greeter->unfinished--;
+	struct acceptor *acceptor = &connection->endpoint->acceptor;
+	list_remove(&connection->in_half_open);
+	acceptor->unfinished--;
 	if (succeeded)
-		crowd_note_success(&greeter->crowd);
+		half_open_note_success(&acceptor->half_open_limit);
 }
 
 void connection_end(shunt_connection *connection, int error, const char *why)
@@ -94,12 +94,12 @@ void connection_end(shunt_connection *connection, int error, const char *why)
 	if (connection->link && connection->link->ops->peer_last_word)
 		connection->peer_last_word = connection->link->ops->peer_last_word(connection->link);
 	if (connection->link)
-		attention_remove(connection);
-	if (before == CONNECTION_GREETED)
-		connection_leave_greeted(connection, false);
+		progress_remove(connection);
+	if (before == CONNECTION_HALF_OPEN)
+		connection_leave_half_open(connection, false);
 	connection->state = CONNECTION_ENDED;
 	connection->error = error ? error : -ECONNRESET;
-	connection->busy = connection->lacks_room = connection->undrained = connection->has_short_cuts = false;
+	connection->busy = connection->lacks_room = connection->undrained = connection->has_fast_path = false;
 	connection->failure = why;
 	list_append_all(&connection->started, &connection->queued);
 	for (struct operation *operation; (operation = first_operation(&connection->started));)
@@ -109,7 +109,7 @@ void connection_end(shunt_connection *connection, int error, const char *why)
 		raise_own_event(connection, &connection->closed, SHUNT_EVENT_CLOSED, error);
 	else if (before == CONNECTION_DIALING || before == CONNECTION_ASKING)
 		connection_report_open(connection, connection->error);
-	else if (before == CONNECTION_GREETED)
+	else if (before == CONNECTION_HALF_OPEN)
 		mark_answered(connection);
 	deadlines_note(connection, 0);
 }
@@ -132,7 +132,7 @@ bool connection_close_link(shunt_connection *connection, bool by_force)
 		own_fd_release(&fd);
 		connection->link->ops->close(connection->link, false);
 	}
-	account_close(&connection->account);
+	stats_slot_close(&connection->stats_slot);
 	connection->link = NULL;
 	connection->link_closed = true;
 	connection_unreference(connection);
@@ -145,73 +145,73 @@ static void link_changed(void *owner)
 }
 
 /* Takes *tcp_fd if the link uses it. */
-static int open_link(shunt_connection *connection, struct meeting *meeting, int *tcp_fd)
+static int open_link(shunt_connection *connection, struct handshake *handshake, int *tcp_fd)
 {
 	const struct link callbacks = { .changed = link_changed,
 		                        .on_record = connection_take_record,
 		                        .owner = connection };
 	socklen_t size = sizeof connection->peer_address;
-	sys(SYS_getpeername, meeting->fd, &connection->peer_address, &size);
-	struct ledger_description description;
-	ledger_describe(&description, connection->endpoint->consumer ? FACE_VERBS : FACE_ENDPOINT, LEDGER_TCP,
-	                meeting->fd, "");
-	int error = meeting_open_link(meeting, &callbacks, &connection->link);
+	sys(SYS_getpeername, handshake->fd, &connection->peer_address, &size);
+	struct stats_description description;
+	stats_describe(&description, connection->endpoint->consumer ? FACE_VERBS : FACE_ENDPOINT, STATS_TCP,
+	               handshake->fd, "");
+	int error = handshake_open_link(handshake, &callbacks, &connection->link);
 	if (error)
 		return error;
 	if (connection->link->fd == *tcp_fd)
 		*tcp_fd = -1;
-	choice_explain(&meeting->agreement.choice, meeting->agreement.side, connection->reason);
+	choice_explain(&handshake->agreement.choice, handshake->agreement.side, connection->reason);
 	connection->path = path_name(connection->link->path);
-	account_open(&connection->account, &description);
-	account_set_path(&connection->account, (enum ledger_path)connection->link->path, connection->reason);
-	return attention_add(connection);
+	stats_slot_open(&connection->stats_slot, &description);
+	stats_slot_set_path(&connection->stats_slot, (enum stats_path)connection->link->path, connection->reason);
+	return progress_add(connection);
 }
 
-bool connection_arrived(struct greeter *greeter, struct arrival *arrival)
+bool connection_arrived(struct acceptor *acceptor, struct arrival *arrival)
 {
-	shunt_endpoint *endpoint = container_of(greeter, shunt_endpoint, greeter);
+	shunt_endpoint *endpoint = container_of(acceptor, shunt_endpoint, acceptor);
 	struct segment_shape shape = agreement_shape(&arrival->agreement);
-	struct meeting meeting = {
+	struct handshake handshake = {
 		.agreement = arrival->agreement, .fd = arrival->fd, .unix_fd = arrival->unix_fd, .rdma = arrival->rdma
 	};
 	arrival->rdma = NULL;
 	shunt_connection *connection = NULL;
-	endpoint_visit(endpoint);
+	endpoint_enter_unbiased(endpoint);
 	if (endpoint->unanswered < UNANSWERED_MAX &&
-	    (arrival->memory_fd < 0 || segment_map_agreed(arrival->memory_fd, &shape, &meeting.segment) == 0))
-		connection = connection_new(endpoint, CONNECTION_GREETED, deadline_after(GREETING_SECONDS * SECOND));
+	    (arrival->memory_fd < 0 || segment_map_agreed(arrival->memory_fd, &shape, &handshake.segment) == 0))
+		connection = connection_new(endpoint, CONNECTION_HALF_OPEN, deadline_after(HANDSHAKE_SECONDS * SECOND));
 	if (connection) {
 		connection->unanswered = true;
 		endpoint->unanswered++;
-		list_append(&endpoint->greeted, &connection->in_greeted);
-		greeter->unfinished++;
+		list_append(&endpoint->half_open, &connection->in_half_open);
+		acceptor->unfinished++;
 		arrival->unix_fd = -1;
-		int error = open_link(connection, &meeting, &arrival->fd);
+		int error = open_link(connection, &handshake, &arrival->fd);
 		if (error)
 			connection_end(connection, error, "this end ran out of memory or descriptors");
 		else
-			attention_hand_over(connection);
+			progress_hand_over(connection);
 	}
 	endpoint_leave_as_service(endpoint);
-	meeting_discard(&meeting);
+	handshake_discard(&handshake);
 	return connection != NULL;
 }
 
-bool connection_drop_greeted(struct greeter *greeter, uint64_t before)
+bool connection_drop_half_open(struct acceptor *acceptor, uint64_t before)
 {
-	shunt_endpoint *endpoint = container_of(greeter, shunt_endpoint, greeter);
-	endpoint_visit(endpoint);
-	shunt_connection *oldest = list_empty(&endpoint->greeted)
+	shunt_endpoint *endpoint = container_of(acceptor, shunt_endpoint, acceptor);
+	endpoint_enter_unbiased(endpoint);
+	shunt_connection *oldest = list_empty(&endpoint->half_open)
 	                                   ? NULL
-	                                   : container_of(endpoint->greeted.next, shunt_connection, in_greeted);
-	uint64_t began = oldest ? oldest->deadline - GREETING_SECONDS * SECOND : NEVER;
-	bool is_overdue = began < before && crowd_is_overdue(&greeter->crowd, began);
+	                                   : container_of(endpoint->half_open.next, shunt_connection, in_half_open);
+	uint64_t began = oldest ? oldest->deadline - HANDSHAKE_SECONDS * SECOND : NEVER;
+	bool is_overdue = began < before && half_open_is_overdue(&acceptor->half_open_limit, began);
 	if (is_overdue) {
 		connection_progress(oldest, INT_MAX); /* in case it is this thread that is late */
-		attention_settle(oldest);
+		progress_schedule(oldest);
 	}
-	if (is_overdue && oldest->state == CONNECTION_GREETED) {
-		crowd_note_drop(&greeter->crowd);
+	if (is_overdue && oldest->state == CONNECTION_HALF_OPEN) {
+		half_open_note_drop(&acceptor->half_open_limit);
 		connection_end(oldest, -ETIMEDOUT, "it made no request, and others were waiting");
 	}
 	endpoint_leave_as_service(endpoint);
@@ -226,18 +226,18 @@ static void send_first(shunt_connection *connection, enum record_type type, cons
 	connection_pump(connection);
 }
 
-static void dialed(void *owner, struct meeting *meeting, int error, const char *reason)
+static void dialed(void *owner, struct handshake *handshake, int error, const char *reason)
 {
 	shunt_connection *connection = owner;
 	shunt_endpoint *endpoint = connection->endpoint;
-	endpoint_visit(endpoint);
+	endpoint_enter_unbiased(endpoint);
 	connection->dial = NULL;
 	if (connection->state == CONNECTION_ENDED) {
-		if (meeting)
-			meeting_discard(meeting);
+		if (handshake)
+			handshake_discard(handshake);
 	} else if (error) {
 		connection_end(connection, explain(connection->reason, error, "%s", reason), connection->reason);
-	} else if ((error = open_link(connection, meeting, &connection->fd)) != 0) {
+	} else if ((error = open_link(connection, handshake, &connection->fd)) != 0) {
 		connection_end(connection, error, "this end ran out of memory or descriptors");
 	} else {
 		own_fd_close(&connection->fd);
@@ -246,7 +246,7 @@ static void dialed(void *owner, struct meeting *meeting, int error, const char *
 		           connection->request->public.size);
 		event_free(connection->request);
 		connection->request = NULL;
-		attention_hand_over(connection);
+		progress_hand_over(connection);
 	}
 	endpoint_leave_as_service(endpoint);
 }
@@ -254,7 +254,7 @@ static void dialed(void *owner, struct meeting *meeting, int error, const char *
 /* What the network says is an event, even if it is known at once. */
 static void start_dialing(shunt_connection *connection, const struct sockaddr_storage *address, socklen_t size)
 {
-	const struct terms *terms = &connection->endpoint->greeter.welcome.terms;
+	const struct terms *terms = &connection->endpoint->acceptor.listener_terms.terms;
 	if (connection->endpoint->option[SHUNT_TYPE_OF_SERVICE])
 		socket_set_type_of_service(connection->fd, (int)connection->endpoint->option[SHUNT_TYPE_OF_SERVICE]);
 	int error = dial_start(connection->fd, (const struct sockaddr *)address, size, terms, dialed, connection,
@@ -285,7 +285,7 @@ int shunt_connect(shunt_endpoint *endpoint, const char *uri, const void *payload
 	if (error)
 		return error;
 	control_lock();
-	if ((error = endpoint_visit(endpoint)) == 0) {
+	if ((error = endpoint_enter_unbiased(endpoint)) == 0) {
 		shunt_connection *connection = connection_new(endpoint, CONNECTION_DIALING,
 		                                              deadline_after(duration_of_milliseconds(timeout_ms)));
 		if ((error = connection ? connect_locked(connection, address.ss_family, payload, size) : -ENOMEM) ==
@@ -306,7 +306,7 @@ int shunt_connect(shunt_endpoint *endpoint, const char *uri, const void *payload
 /* Takes the lock if the connection awaits an answer. */
 static int enter_to_answer(shunt_connection *connection)
 {
-	int error = connection ? endpoint_visit(connection->endpoint) : -EINVAL;
+	int error = connection ? endpoint_enter_unbiased(connection->endpoint) : -EINVAL;
 	if (error)
 		return error;
 	if (!connection->unanswered) {
@@ -326,7 +326,7 @@ int shunt_accept(shunt_connection *connection, void *context)
 	connection_report_open(connection, connection->state == CONNECTION_ENDED ? connection->error : 0);
 	if (connection->state == CONNECTION_OPEN) {
 		send_first(connection, RECORD_ACCEPT, NULL, 0);
-		attention_settle(connection);
+		progress_schedule(connection);
 	}
 	endpoint_leave(connection->endpoint);
 	return 0;
@@ -337,7 +337,7 @@ void connection_abandon(shunt_connection *connection)
 	if (connection->abandoned)
 		return;
 	connection->abandoned = true;
-	connection->has_short_cuts = false;
+	connection->has_fast_path = false;
 	mark_answered(connection);
 	connection_cancel_loan(connection);
 	events_drop_for(connection);
@@ -346,7 +346,7 @@ void connection_abandon(shunt_connection *connection)
 	if (connection->state == CONNECTION_OPEN) {
 		connection->busy = true;
 		deadlines_note(connection, connection->deadline = deadline_after(LINGER));
-		attention_hand_over(connection);
+		progress_hand_over(connection);
 	} else {
 		connection_end(connection, -ECANCELED, "this end disconnected");
 	}
@@ -356,7 +356,7 @@ void connection_abandon(shunt_connection *connection)
 void shunt_disconnect(shunt_connection *connection)
 {
 	shunt_endpoint *endpoint = connection ? connection->endpoint : NULL;
-	if (!endpoint || endpoint_visit(endpoint) != 0)
+	if (!endpoint || endpoint_enter_unbiased(endpoint) != 0)
 		return;
 	connection_abandon(connection);
 	endpoint_leave(endpoint);

@@ -88,14 +88,14 @@ static void check_all(shunt_connection *connection, uint64_t now)
 	if (connection->state == CONNECTION_OPEN && connection->keepalive && !connection->abandoned)
 		check_keepalive(connection, now);
 	connection_pump(connection);
-	attention_settle(connection);
+	progress_schedule(connection);
 }
 
 void deadlines_expired(struct service_timer *timer)
 {
 	shunt_connection *connection = container_of(timer, shunt_connection, timer);
 	shunt_endpoint *endpoint = connection->endpoint;
-	endpoint_visit(endpoint);
+	endpoint_enter_unbiased(endpoint);
 	connection->timer_deadline = NEVER;
 	if (connection->state != CONNECTION_ENDED)
 		check_all(connection, clock_now());

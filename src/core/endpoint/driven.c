@@ -6,24 +6,24 @@
 
 void endpoint_set_consumer(shunt_endpoint *endpoint, struct service_timer *consumer)
 {
-	endpoint_visit(endpoint);
+	endpoint_enter_unbiased(endpoint);
 	endpoint->consumer = consumer;
 	endpoint_leave(endpoint);
 }
 
 void endpoint_hand_over(shunt_endpoint *endpoint, bool stays_armed)
 {
-	endpoint_visit(endpoint);
+	endpoint_enter_unbiased(endpoint);
 	endpoint->stays_armed = stays_armed;
 	endpoint->has_polled = false;
-	attention_end_nap(endpoint);
-	attention_withdraw(endpoint);
+	progress_end_sleep(endpoint);
+	progress_arm_all(endpoint);
 	endpoint_leave(endpoint);
 }
 
 void endpoint_let_polls_count(shunt_endpoint *endpoint)
 {
-	endpoint_visit(endpoint);
+	endpoint_enter_unbiased(endpoint);
 	endpoint->stays_armed = false;
 	endpoint->has_polled = false;
 	endpoint_leave(endpoint);
@@ -36,18 +36,18 @@ static bool is_on_shm(const shunt_connection *connection)
 
 void connection_nudge(shunt_connection *connection)
 {
-	endpoint_visit(connection->endpoint);
+	endpoint_enter_unbiased(connection->endpoint);
 	if (is_on_shm(connection)) { /* elsewhere every record is urgent */
 		connection->ping_owed = true;
 		connection_pump(connection);
-		attention_settle(connection);
+		progress_schedule(connection);
 	}
 	endpoint_leave(connection->endpoint);
 }
 
 bool connection_is_flushed(shunt_connection *connection)
 {
-	endpoint_visit(connection->endpoint);
+	endpoint_enter_unbiased(connection->endpoint);
 	bool is_flushed = list_empty(&connection->queued) && list_empty(&connection->started);
 	endpoint_leave(connection->endpoint);
 	return is_flushed;
@@ -65,7 +65,7 @@ union ip_address connection_peer_address(const shunt_connection *connection)
 
 bool connection_may_be_direct(shunt_connection *connection)
 {
-	endpoint_visit(connection->endpoint);
+	endpoint_enter_unbiased(connection->endpoint);
 	bool may = is_on_shm(connection) && connection->link->peer.same_user;
 	endpoint_leave(connection->endpoint);
 	return may;
@@ -73,7 +73,7 @@ bool connection_may_be_direct(shunt_connection *connection)
 
 bool connection_set_last_word(shunt_connection *connection, uint64_t word)
 {
-	endpoint_visit(connection->endpoint);
+	endpoint_enter_unbiased(connection->endpoint);
 	/* Not ahead of what is still queued here. */
 	bool can = is_on_shm(connection) && list_empty(&connection->queued);
 	if (can)
@@ -90,7 +90,7 @@ uint64_t connection_peer_last_word(const shunt_connection *connection)
 void connection_tune(shunt_connection *connection, uint8_t type_of_service, int seconds)
 {
 	enum { PROBES = 4 };
-	endpoint_visit(connection->endpoint);
+	endpoint_enter_unbiased(connection->endpoint);
 	if (connection->link && connection->link->path == PATH_TCP) {
 		int fd = connection->link->fd;
 		socket_set_type_of_service(fd, type_of_service);
@@ -105,7 +105,7 @@ void connection_tune(shunt_connection *connection, uint8_t type_of_service, int 
 void connection_hang_up(shunt_connection *connection, const char *why)
 {
 	enum { ROUNDS_MAX = 64 };
-	endpoint_visit(connection->endpoint);
+	endpoint_enter_unbiased(connection->endpoint);
 	for (int round = 0;
 	     round < ROUNDS_MAX && connection->state == CONNECTION_OPEN && connection_progress(connection, INT_MAX);
 	     round++)
@@ -127,7 +127,7 @@ static int access_locked(shunt_connection *connection, const struct shunt_handle
 
 int connection_access_now(shunt_connection *connection, const struct shunt_handle *handle, struct access *access)
 {
-	int result = endpoint_visit(connection->endpoint);
+	int result = endpoint_enter_unbiased(connection->endpoint);
 	if (result == 0) {
 		result = access_locked(connection, handle, access);
 		endpoint_leave(connection->endpoint);

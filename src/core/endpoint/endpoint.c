@@ -43,9 +43,9 @@ static int listen_at_uri(const char *uri)
 
 static void endpoint_free(shunt_endpoint *endpoint)
 {
-	greeter_abandon(&endpoint->greeter);
-	own_fd_close(&endpoint->greeter.fd);
-	attention_close(endpoint);
+	acceptor_abandon(&endpoint->acceptor);
+	own_fd_close(&endpoint->acceptor.fd);
+	progress_close(endpoint);
 	events_free_all(endpoint);
 	regions_free_all(endpoint);
 	free(endpoint);
@@ -61,23 +61,23 @@ static int start(shunt_endpoint *endpoint, int fd)
 		.links_fd = -1,
 		.signal_fd = -1,
 		.program_fd = -1,
-		.greeter = { .fd = fd,
-		             .arrived = connection_arrived,
-		             .drop_unfinished = connection_drop_greeted,
-		             .welcome.terms = { .service = SERVICE_ENDPOINT,
-		                                .paths = settings()->paths,
-		                                .send_queue = settings()->rsocket.send_queue,
-		                                .receive_queue = settings()->rsocket.receive_queue,
-		                                .inline_size = INLINE_SIZE } },
+		.acceptor = { .fd = fd,
+		              .arrived = connection_arrived,
+		              .drop_unfinished = connection_drop_half_open,
+		              .listener_terms.terms = { .service = SERVICE_ENDPOINT,
+		                                        .paths = settings()->paths,
+		                                        .send_queue = settings()->rsocket.send_queue,
+		                                        .receive_queue = settings()->rsocket.receive_queue,
+		                                        .inline_size = INLINE_SIZE } },
 	};
-	struct list *lists[] = { &endpoint->queue,   &endpoint->held,        &endpoint->spare,  &endpoint->hot,
-		                 &endpoint->regions, &endpoint->connections, &endpoint->greeted };
+	struct list *lists[] = { &endpoint->queue,   &endpoint->held,        &endpoint->spare,    &endpoint->hot,
+		                 &endpoint->regions, &endpoint->connections, &endpoint->half_open };
 	for (size_t i = 0; i < COUNT_OF(lists); i++)
 		list_init(lists[i]);
 	shared_lock_init_private(&endpoint->lock);
 	uri_of_socket(fd, endpoint->uri);
-	int error = attention_open(endpoint);
-	return error ? error : greeter_start(&endpoint->greeter);
+	int error = progress_open(endpoint);
+	return error ? error : acceptor_start(&endpoint->acceptor);
 }
 
 int shunt_open(const char *uri, shunt_endpoint **out)
@@ -109,9 +109,9 @@ const char *shunt_uri(const shunt_endpoint *endpoint)
 static bool wind_down(shunt_endpoint *endpoint, bool by_force)
 {
 	bool all_closed = true;
-	greeter_abandon(&endpoint->greeter);
-	own_fd_close(&endpoint->greeter.fd);
-	endpoint_visit(endpoint);
+	acceptor_abandon(&endpoint->acceptor);
+	own_fd_close(&endpoint->acceptor.fd);
+	endpoint_enter_unbiased(endpoint);
 	list_for_each(node, &endpoint->connections) {
 		shunt_connection *connection = container_of(node, shunt_connection, in_endpoint);
 		connection->references++;
@@ -161,9 +161,9 @@ static int set_for_endpoint(shunt_endpoint *endpoint, enum shunt_option option, 
 	if ((option == SHUNT_TYPE_OF_SERVICE && value > UINT8_MAX) || (option == SHUNT_DEVICE_ATOMICS && value > 1))
 		return -EINVAL;
 	if (option == SHUNT_TYPE_OF_SERVICE)
-		socket_set_type_of_service(endpoint->greeter.fd, (int)value);
+		socket_set_type_of_service(endpoint->acceptor.fd, (int)value);
 	if (option == SHUNT_PATHS)
-		value = endpoint->greeter.welcome.terms.paths = (unsigned)value & settings()->paths;
+		value = endpoint->acceptor.listener_terms.terms.paths = (unsigned)value & settings()->paths;
 	if (option == SHUNT_KEEPALIVE_US)
 		list_for_each(node, &endpoint->connections)
 			deadlines_set_keepalive(container_of(node, shunt_connection, in_endpoint), value);
@@ -183,7 +183,7 @@ int shunt_set_option(shunt_endpoint *endpoint, shunt_connection *connection, enu
 	if (!is_valid(endpoint, connection, option) || value > MICROSECONDS_MAX)
 		return -EINVAL;
 	control_lock();
-	int error = endpoint_visit(endpoint);
+	int error = endpoint_enter_unbiased(endpoint);
 	if (!error) {
 		error = connection ? set_for_connection(connection, option, value)
 		                   : set_for_endpoint(endpoint, option, value);
@@ -195,7 +195,7 @@ int shunt_set_option(shunt_endpoint *endpoint, shunt_connection *connection, enu
 
 int shunt_get_option(shunt_endpoint *endpoint, shunt_connection *connection, enum shunt_option option, uint64_t *value)
 {
-	int error = is_valid(endpoint, connection, option) && value ? endpoint_visit(endpoint) : -EINVAL;
+	int error = is_valid(endpoint, connection, option) && value ? endpoint_enter_unbiased(endpoint) : -EINVAL;
 	if (error)
 		return error;
 	if (connection)

@@ -5,11 +5,11 @@
 #pragma once
 
 #include "base/clock.h"
-#include "base/ledger.h"
 #include "base/spin.h"
+#include "base/stats_page.h"
 #include "core/endpoint/wire.h"
+#include "setup/acceptor.h"
 #include "setup/dial.h"
-#include "setup/greeter.h"
 
 enum { URI_MAX = 80, OPTION_COUNT = SHUNT_DEVICE_ATOMICS + 1 };
 #define LINGER SECOND
@@ -26,14 +26,14 @@ struct shunt_endpoint {
 	uint32_t epoch;
 	uint64_t option[OPTION_COUNT];
 	/* Those that the short cuts have found fit for them, since anyone last came the long way; or NULL. */
-	shunt_connection *quick_source, *quick_target;
+	shunt_connection *fast_source, *fast_target;
 
 	/* events.c */
 	struct list queue, held, spare;
 	size_t held_messages, spare_count;
 	struct event *at_hand; /* a spare one that is left among those held, for the short cut */
 
-	/* attention.c */
+	/* progress.c */
 	struct list hot;
 	size_t hot_count, linked_count;
 	unsigned looks, needless_wakes, sleepers;
@@ -42,7 +42,7 @@ struct shunt_endpoint {
 	int links_fd, signal_fd, program_fd;
 	struct service_watch watch;
 	struct service_timer tick;
-	struct spin_habit habit;
+	struct spin_history habit;
 
 	/* driven.c */
 	struct service_timer *consumer;
@@ -53,9 +53,9 @@ struct shunt_endpoint {
 	size_t region_capacity, lowest_free_index;
 	struct list regions;
 
-	struct list connections, greeted; /* oldest first */
+	struct list connections, half_open; /* oldest first */
 	size_t unanswered;
-	struct greeter greeter;
+	struct acceptor acceptor;
 
 	char uri[URI_MAX];
 };
@@ -63,7 +63,7 @@ struct shunt_endpoint {
 enum connection_state {
 	CONNECTION_DIALING,
 	CONNECTION_ASKING,
-	CONNECTION_GREETED,   /* its request has yet to come */
+	CONNECTION_HALF_OPEN, /* its request has yet to come */
 	CONNECTION_REQUESTED, /* and the program has yet to answer */
 	CONNECTION_OPEN,
 	CONNECTION_ENDED,
@@ -79,11 +79,11 @@ struct incoming_put {
 struct shunt_connection {
 	shunt_endpoint *endpoint;
 	struct link *link;
-	struct account account;
+	struct stats_slot stats_slot;
 	enum connection_state state;
 	unsigned flags;
 	bool needs_acks;
-	bool has_short_cuts; /* while it is open and the program has it, if its link does */
+	bool has_fast_path; /* while it is open and the program has it, if its link does */
 	void *context;
 	/* One for each event that names it, one until it is abandoned, and one until its link is closed. */
 	unsigned references;
@@ -116,13 +116,13 @@ struct shunt_connection {
 	bool looking_up;
 	struct shunt_handle looked_up;
 
-	/* attention.c */
+	/* progress.c */
 	struct list in_hot;
 	bool busy, lacks_room, undrained, has_news, active;
 	uint64_t idle_since;
 
 	/* connection.c and deadlines.c */
-	struct list in_endpoint, in_greeted;
+	struct list in_endpoint, in_half_open;
 	bool end_was_fetched; /* its CLOSED event, which only DONE events follow */
 	bool abandoned;       /* the program does not know it, or no longer */
 	bool unanswered, link_closed, heard, pinged;
@@ -149,24 +149,24 @@ struct shunt_region {
 	struct list grants, in_endpoint;
 };
 
-/* attention.c: who looks at which connection, and when. */
+/* progress.c: who looks at which connection, and when. */
 
-void attention_signal(shunt_endpoint *endpoint);
-int attention_open(shunt_endpoint *endpoint);
-void attention_close(shunt_endpoint *endpoint);
-int attention_add(shunt_connection *connection);
-void attention_remove(shunt_connection *connection);
+void progress_signal(shunt_endpoint *endpoint);
+int progress_open(shunt_endpoint *endpoint);
+void progress_close(shunt_endpoint *endpoint);
+int progress_add(shunt_connection *connection);
+void progress_remove(shunt_connection *connection);
 /* The program looks for work. */
-void attention_poll(shunt_endpoint *endpoint);
+void progress_poll(shunt_endpoint *endpoint);
 /* Leaves every connection armed. With the queue empty, the endpoint's descriptors are then quiet. */
-void attention_withdraw(shunt_endpoint *endpoint);
+void progress_arm_all(shunt_endpoint *endpoint);
 /* For a thread that will sleep where only the service thread can wake it. */
-void attention_hand_over(shunt_connection *connection);
-void attention_end_nap(shunt_endpoint *endpoint);
-void attention_take_stirred(shunt_endpoint *endpoint, bool by_program);
+void progress_hand_over(shunt_connection *connection);
+void progress_end_sleep(shunt_endpoint *endpoint);
+void progress_take_signalled(shunt_endpoint *endpoint, bool by_program);
 /* After anything that may have left the connection busy: sees to it that someone comes back. */
-void attention_settle(shunt_connection *connection);
-void attention_warm(shunt_connection *connection);
+void progress_schedule(shunt_connection *connection);
+void progress_make_hot(shunt_connection *connection);
 
 static inline bool endpoint_is_watched(const shunt_endpoint *endpoint)
 {
@@ -180,16 +180,16 @@ static inline int endpoint_enter(shunt_endpoint *endpoint)
 }
 
 /* For all others, which must not claim the lock's bias. */
-static inline int endpoint_visit(shunt_endpoint *endpoint)
+static inline int endpoint_enter_unbiased(shunt_endpoint *endpoint)
 {
-	return endpoint->epoch == process_epoch ? shared_lock_as_guest(&endpoint->lock) : -EBADF;
+	return endpoint->epoch == process_epoch ? shared_lock_unbiased(&endpoint->lock) : -EBADF;
 }
 
 static inline void endpoint_leave(shunt_endpoint *endpoint)
 {
 	if (unlikely(endpoint_is_watched(endpoint)))
-		attention_signal(endpoint);
-	endpoint->quick_source = endpoint->quick_target = NULL;
+		progress_signal(endpoint);
+	endpoint->fast_source = endpoint->fast_target = NULL;
 	shared_unlock(&endpoint->lock);
 }
 
@@ -203,12 +203,12 @@ static inline void endpoint_leave_as_service(shunt_endpoint *endpoint)
 
 /* For the short cuts, which wake nobody, and so are not for an endpoint that is watched. False if the call must go the
  * long way. */
-static inline bool endpoint_enter_quickly(shunt_endpoint *endpoint)
+static inline bool endpoint_enter_fast(shunt_endpoint *endpoint)
 {
 	return likely(endpoint->epoch == process_epoch) && shared_enter_by_bias(&endpoint->lock);
 }
 
-static inline void endpoint_leave_quickly(shunt_endpoint *endpoint)
+static inline void endpoint_leave_fast(shunt_endpoint *endpoint)
 {
 	shared_leave_by_bias(&endpoint->lock);
 }
@@ -216,8 +216,8 @@ static inline void endpoint_leave_quickly(shunt_endpoint *endpoint)
 /* Whether the short cuts may be tried on it. */
 static inline bool connection_is_steady(const shunt_connection *connection)
 {
-	return connection->has_short_cuts && list_linked(&connection->in_hot) &&
-	       !endpoint_is_watched(connection->endpoint) && account_is_open(&connection->account);
+	return connection->has_fast_path && list_linked(&connection->in_hot) &&
+	       !endpoint_is_watched(connection->endpoint) && stats_slot_is_open(&connection->stats_slot);
 }
 
 /* uri.c */
@@ -228,10 +228,10 @@ void uri_of_socket(int fd, char out[URI_MAX]);
 
 /* connection.c */
 
-bool connection_arrived(struct greeter *greeter, struct arrival *arrival);
-bool connection_drop_greeted(struct greeter *greeter, uint64_t before);
+bool connection_arrived(struct acceptor *acceptor, struct arrival *arrival);
+bool connection_drop_half_open(struct acceptor *acceptor, uint64_t before);
 /* Its request has come, or never will. */
-void connection_leave_greeted(shunt_connection *connection, bool succeeded);
+void connection_leave_half_open(shunt_connection *connection, bool succeeded);
 /* Completes every operation with the error, and has the link closed. 0 is an orderly end. */
 void connection_end(shunt_connection *connection, int error, const char *why);
 void connection_abandon(shunt_connection *connection);

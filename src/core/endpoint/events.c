@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "core/endpoint/driven.h"
-#include "paths/short_cuts.h"
+#include "paths/fast_path.h"
 
 /* While events keep coming from within, connections still get a look this often. */
 enum { FETCHES_PER_POLL = 16, ROUNDS_PER_CLOCK_READ = 16 };
@@ -90,7 +90,7 @@ static inline int fetch(shunt_endpoint *endpoint, struct shunt_event **out)
 		connection_return_credit(connection, event->public.size);
 		if (unlikely(connection->status_owed)) {
 			connection_pump(connection);
-			attention_settle(connection);
+			progress_schedule(connection);
 		}
 	} else if (event->public.type == SHUNT_EVENT_DONE) {
 		connection->pending--;
@@ -108,9 +108,9 @@ static inline int look(shunt_endpoint *endpoint, struct shunt_event **out, bool 
 		return result;
 	endpoint->has_polled = true;
 	if (++endpoint->looks % FETCHES_PER_POLL == 0 || list_empty(&endpoint->queue))
-		attention_poll(endpoint);
+		progress_poll(endpoint);
 	if (unlikely(endpoint->program_fd >= 0) && is_last && list_empty(&endpoint->queue))
-		attention_withdraw(endpoint);
+		progress_arm_all(endpoint);
 	result = fetch(endpoint, out);
 	endpoint_leave(endpoint);
 	return result;
@@ -118,33 +118,33 @@ static inline int look(shunt_endpoint *endpoint, struct shunt_event **out, bool 
 
 /* Looks for the one steady connection that is all that there is to look at. With nothing unfetched, the window has room
  * while the credit that is owed stays below a batch. */
-static void find_quick_source(shunt_endpoint *endpoint)
+static void find_fast_source(shunt_endpoint *endpoint)
 {
 	shunt_connection *connection = container_of(endpoint->hot.next, shunt_connection, in_hot);
 	if (endpoint->at_hand && endpoint->hot_count == 1 && list_empty(&endpoint->queue) && !endpoint->napping &&
 	    connection_is_steady(connection) && !connection->busy &&
 	    connection->window_used == connection->credit_owed &&
 	    endpoint->held_messages < endpoint->option[SHUNT_HELD_MAX]) {
-		endpoint->quick_source = connection;
+		endpoint->fast_source = connection;
 		endpoint->has_polled = true; /* for all that follow, since whoever clears this ends the short cut */
 	}
 }
 
 /* What look does with a quick source, as one straight run of code. It holds one message more at most, since only a
  * release gives it an event to fill. */
-static ALWAYS_INLINE int take_quickly(shunt_endpoint *endpoint, struct shunt_event **out, enum cut cut)
+static ALWAYS_INLINE int take_fast(shunt_endpoint *endpoint, struct shunt_event **out, enum fast_case which)
 {
 	enum { ROOM = SMALL_EVENT - 1 };
-	shunt_connection *connection = endpoint->quick_source;
+	shunt_connection *connection = endpoint->fast_source;
 	struct event *event = endpoint->at_hand;
 	if (unlikely(!event || !connection || connection->credit_owed >= CREDIT_BATCH - message_cost(ROOM)))
 		return -EOPNOTSUPP;
-	ssize_t size = link_take_quickly(connection->link, PLAIN_MESSAGE, event_bytes(event), ROOM, cut);
+	ssize_t size = link_take_fast(connection->link, PLAIN_MESSAGE, event_bytes(event), ROOM, which);
 	if (size < 0)
 		return (int)size;
 	connection->window_used = connection->credit_owed += message_cost((size_t)size);
 	connection->messages_received++;
-	account_count_open(&connection->account, FLOW_RECEIVED, (size_t)size);
+	stats_slot_count_open(&connection->stats_slot, FLOW_RECEIVED, (size_t)size);
 	connection->active = connection->heard = true;
 	endpoint->at_hand = NULL;
 	endpoint->held_messages++;
@@ -155,20 +155,20 @@ static ALWAYS_INLINE int take_quickly(shunt_endpoint *endpoint, struct shunt_eve
 }
 
 /* -EOPNOTSUPP if look must do it. */
-static ALWAYS_INLINE int look_quickly(shunt_endpoint *endpoint, struct shunt_event **out, enum cut cut)
+static ALWAYS_INLINE int look_fast(shunt_endpoint *endpoint, struct shunt_event **out, enum fast_case which)
 {
-	if (unlikely(!endpoint_enter_quickly(endpoint)))
+	if (unlikely(!endpoint_enter_fast(endpoint)))
 		return -EOPNOTSUPP;
-	if (cut == CUT_ANY && !endpoint->quick_source)
-		find_quick_source(endpoint);
-	int result = take_quickly(endpoint, out, cut);
-	endpoint_leave_quickly(endpoint);
+	if (which == FAST_ANY && !endpoint->fast_source)
+		find_fast_source(endpoint);
+	int result = take_fast(endpoint, out, which);
+	endpoint_leave_fast(endpoint);
 	return result;
 }
 
 int endpoint_fetch(shunt_endpoint *endpoint, struct shunt_event **event)
 {
-	int result = endpoint_visit(endpoint);
+	int result = endpoint_enter_unbiased(endpoint);
 	if (result == 0) {
 		result = fetch(endpoint, event);
 		endpoint_leave(endpoint);
@@ -200,7 +200,7 @@ static int sleep_once(shunt_endpoint *endpoint, struct shunt_event **out, uint64
 	int result = endpoint_enter(endpoint), woken = 0;
 	if (result)
 		return result;
-	attention_withdraw(endpoint);
+	progress_arm_all(endpoint);
 	if (list_empty(&endpoint->queue)) {
 		endpoint->sleepers++;
 		endpoint_leave(endpoint);
@@ -208,7 +208,7 @@ static int sleep_once(shunt_endpoint *endpoint, struct shunt_event **out, uint64
 		endpoint_enter(endpoint);
 		endpoint->sleepers--;
 		endpoint->has_polled = true;
-		attention_take_stirred(endpoint, true);
+		progress_take_signalled(endpoint, true);
 	}
 	result = fetch(endpoint, out);
 	endpoint_leave(endpoint);
@@ -221,9 +221,9 @@ static int wait_for_event(shunt_endpoint *endpoint, struct shunt_event **out, ui
 	struct spin spin;
 	int result;
 	for (spin_begin(&spin, &endpoint->habit, deadline, ROUNDS_PER_CLOCK_READ); spin_again(&spin);)
-		if ((result = look_quickly(endpoint, out, CUT_ANY)) == 0 ||
+		if ((result = look_fast(endpoint, out, FAST_ANY)) == 0 ||
 		    (result != -EAGAIN && (result = look(endpoint, out, false)) != -EAGAIN)) {
-			spin_paid(&spin);
+			spin_succeeded(&spin);
 			return result;
 		}
 	while ((result = sleep_once(endpoint, out, deadline)) == -EAGAIN && time_until(deadline) > 0)
@@ -233,7 +233,7 @@ static int wait_for_event(shunt_endpoint *endpoint, struct shunt_event **out, ui
 
 static OUT_OF_LINE int next_any(shunt_endpoint *endpoint, struct shunt_event **event, int timeout_ms)
 {
-	int result = look_quickly(endpoint, event, CUT_ANY);
+	int result = look_fast(endpoint, event, FAST_ANY);
 	if (result == -EOPNOTSUPP)
 		result = look(endpoint, event, timeout_ms == 0);
 	if (likely(result != -EAGAIN || timeout_ms == 0))
@@ -245,7 +245,7 @@ int shunt_next(shunt_endpoint *endpoint, struct shunt_event **event, int timeout
 {
 	if (unlikely(!endpoint || !event))
 		return -EINVAL;
-	int result = look_quickly(endpoint, event, CUT_SMALL);
+	int result = look_fast(endpoint, event, FAST_SMALL);
 	if (likely(result == 0 || (result == -EAGAIN && timeout_ms == 0)))
 		return result;
 	return next_any(endpoint, event, timeout_ms);
@@ -267,10 +267,10 @@ static OUT_OF_LINE void release_slowly(struct event *event)
 }
 
 /* The quick source's own reference keeps its count above 0. */
-static inline bool release_quickly(shunt_endpoint *endpoint, struct event *event)
+static inline bool release_fast(shunt_endpoint *endpoint, struct event *event)
 {
 	shunt_connection *connection = event->public.connection;
-	if (unlikely(connection != endpoint->quick_source || endpoint->at_hand || event->capacity != SMALL_EVENT ||
+	if (unlikely(connection != endpoint->fast_source || endpoint->at_hand || event->capacity != SMALL_EVENT ||
 	             event->public.type != SHUNT_EVENT_MESSAGE))
 		return false;
 	endpoint->held_messages--;
@@ -285,9 +285,9 @@ void shunt_release(struct shunt_event *public)
 	if (unlikely(!event))
 		return;
 	shunt_endpoint *endpoint = event->endpoint;
-	if (likely(endpoint_enter_quickly(endpoint))) {
-		bool released = release_quickly(endpoint, event);
-		endpoint_leave_quickly(endpoint);
+	if (likely(endpoint_enter_fast(endpoint))) {
+		bool released = release_fast(endpoint, event);
+		endpoint_leave_fast(endpoint);
 		if (likely(released))
 			return;
 	}

@@ -1,6 +1,6 @@
 /* shunt_send and shunt_sendv: messages that are copied from the program's buffer, by the fast path where possible. */
 #include "core/endpoint/posting.h"
-#include "paths/short_cuts.h"
+#include "paths/fast_path.h"
 
 static inline bool completes_when_committed(const shunt_connection *connection)
 {
@@ -45,35 +45,35 @@ static OUT_OF_LINE int send_buffer(shunt_connection *connection, const void *dat
 	return unlikely(!data && size) ? -EINVAL : send_message(connection, &from, context, flags);
 }
 
-static inline bool become_quick_target(shunt_endpoint *endpoint, shunt_connection *connection)
+static inline bool become_fast_target(shunt_endpoint *endpoint, shunt_connection *connection)
 {
 	if (!connection_is_steady(connection) || !nothing_is_pending(connection) ||
 	    connection->pending >= endpoint->option[SHUNT_PENDING_MAX])
 		return false;
-	endpoint->quick_target = connection;
+	endpoint->fast_target = connection;
 	return true;
 }
 
 /* What send_message does in the steady state, as one straight run of code. */
-static ALWAYS_INLINE enum written send_quickly(shunt_connection *connection, const void *data, size_t size,
-                                               enum cut cut)
+static ALWAYS_INLINE enum written send_fast(shunt_connection *connection, const void *data, size_t size,
+                                            enum fast_case which)
 {
 	enum written written = likely(connection->credit >= message_cost(size))
-	                               ? link_send_quickly(connection->link, PLAIN_MESSAGE, data, size, cut)
+	                               ? link_send_fast(connection->link, PLAIN_MESSAGE, data, size, which)
 	                               : NOT_WRITTEN;
 	if (likely(written != NOT_WRITTEN)) {
 		connection->credit -= message_cost(size);
 		connection->messages_sent++;
-		account_count_open(&connection->account, FLOW_SENT, size);
+		stats_slot_count_open(&connection->stats_slot, FLOW_SENT, size);
 	}
 	return written;
 }
 
 /* Leaves the endpoint. */
-static OUT_OF_LINE int leave_with_chores(shunt_connection *connection, size_t size)
+static OUT_OF_LINE int leave_with_deferred_work(shunt_connection *connection, size_t size)
 {
-	link_do_chores(connection->link, size);
-	endpoint_leave_quickly(connection->endpoint);
+	link_do_deferred_work(connection->link, size);
+	endpoint_leave_fast(connection->endpoint);
 	return 0;
 }
 
@@ -81,19 +81,19 @@ static OUT_OF_LINE int send_any(shunt_connection *connection, const void *data, 
                                 unsigned flags)
 {
 	if (unlikely(!connection || !data || size > SHUNT_MESSAGE_MAX || flags > SHUNT_QUIET ||
-	             !endpoint_enter_quickly(connection->endpoint)))
+	             !endpoint_enter_fast(connection->endpoint)))
 		return send_buffer(connection, data, size, context, flags);
 	shunt_endpoint *endpoint = connection->endpoint;
-	enum written written = become_quick_target(endpoint, connection) && (flags || endpoint->spare_count > 0)
-	                               ? send_quickly(connection, data, size, CUT_ANY)
+	enum written written = become_fast_target(endpoint, connection) && (flags || endpoint->spare_count > 0)
+	                               ? send_fast(connection, data, size, FAST_ANY)
 	                               : NOT_WRITTEN;
 	if (written != NOT_WRITTEN && !flags) {
 		report_done(event_new(connection, SHUNT_EVENT_DONE, 0), context, size);
-		endpoint->quick_source = endpoint->quick_target = NULL;
+		endpoint->fast_source = endpoint->fast_target = NULL;
 	}
-	if (unlikely(written == WRITTEN_WITH_CHORES))
-		return leave_with_chores(connection, size);
-	endpoint_leave_quickly(endpoint);
+	if (unlikely(written == WRITTEN_WITH_DEFERRED_WORK))
+		return leave_with_deferred_work(connection, size);
+	endpoint_leave_fast(endpoint);
 	return likely(written == WRITTEN) ? 0 : send_buffer(connection, data, size, context, flags);
 }
 
@@ -102,13 +102,13 @@ int shunt_send(shunt_connection *connection, const void *data, size_t size, void
 	if (unlikely(!connection || !data || flags != SHUNT_QUIET))
 		return send_any(connection, data, size, context, flags);
 	shunt_endpoint *endpoint = connection->endpoint;
-	if (likely(endpoint_enter_quickly(endpoint))) {
-		enum written written = likely(endpoint->quick_target == connection)
-		                               ? send_quickly(connection, data, size, CUT_SMALL)
+	if (likely(endpoint_enter_fast(endpoint))) {
+		enum written written = likely(endpoint->fast_target == connection)
+		                               ? send_fast(connection, data, size, FAST_SMALL)
 		                               : NOT_WRITTEN;
-		if (unlikely(written == WRITTEN_WITH_CHORES))
-			return leave_with_chores(connection, size);
-		endpoint_leave_quickly(endpoint);
+		if (unlikely(written == WRITTEN_WITH_DEFERRED_WORK))
+			return leave_with_deferred_work(connection, size);
+		endpoint_leave_fast(endpoint);
 		if (likely(written == WRITTEN))
 			return 0;
 	}

@@ -64,13 +64,13 @@ static inline void message_end(shunt_connection *connection, size_t size)
 	connection->link->ops->commit(connection->link, sizeof(struct record_head) + size, false);
 	connection->credit -= message_cost(size);
 	connection->messages_sent++;
-	account_count(&connection->account, FLOW_SENT, size);
+	stats_slot_count(&connection->stats_slot, FLOW_SENT, size);
 }
 
 /* At the initiator only: the target of a direct one never learns of it. */
 static inline void count_access(shunt_connection *connection, const struct access *access)
 {
-	account_count(&connection->account, access->kind == ACCESS_GET ? FLOW_RECEIVED : FLOW_SENT, access->size);
+	stats_slot_count(&connection->stats_slot, access->kind == ACCESS_GET ? FLOW_RECEIVED : FLOW_SENT, access->size);
 }
 
 /* By a grant that is not WAY_SERVED. As the link's access, but a wrong one is refused here. */

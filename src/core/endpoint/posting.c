@@ -23,9 +23,9 @@ static void spin_for(shunt_connection *connection, struct operation *operation)
 	for (spin_begin(&spin, &endpoint->habit, NEVER, ROUNDS_PER_CLOCK_READ); spin_again(&spin);) {
 		endpoint->has_polled = true;
 		if (connection_progress(connection, INT_MAX))
-			attention_settle(connection);
+			progress_schedule(connection);
 		if (operation->completed) {
-			spin_paid(&spin);
+			spin_succeeded(&spin);
 			return;
 		}
 		endpoint_leave(endpoint);
@@ -42,7 +42,7 @@ static int wait_for(shunt_connection *connection, struct operation *operation, u
 	if (!operation->completed)
 		spin_for(connection, operation);
 	if (!operation->completed)
-		attention_hand_over(connection);
+		progress_hand_over(connection);
 	while (operation->completed != 1) {
 		operation->completed = 2;
 		endpoint_leave(endpoint);
@@ -78,11 +78,11 @@ int operation_submit(shunt_connection *connection, struct operation *operation, 
 		connection_pump(connection);
 		/* A program that only sends never polls, and its credit is among what has come. This counts as a poll,
 		 * or the service thread would come for each batch of credit, and take the lock's bias. */
-		if (!list_empty(&connection->queued) && connection->link && connection->link->source.bell_events) {
+		if (!list_empty(&connection->queued) && connection->link && connection->link->source.doorbell_events) {
 			endpoint->has_polled = true;
 			connection_progress(connection, INT_MAX);
 		}
-		attention_settle(connection);
+		progress_schedule(connection);
 		result = flags & SHUNT_WAIT ? wait_for(connection, operation, before) : 0;
 	}
 	endpoint_leave(endpoint);

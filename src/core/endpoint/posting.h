@@ -34,7 +34,7 @@ static inline bool nothing_is_pending(const shunt_connection *connection)
 static inline void expect_answer(shunt_connection *connection)
 {
 	if (unlikely(!list_linked(&connection->in_hot)) && !endpoint_is_watched(connection->endpoint))
-		attention_warm(connection);
+		progress_make_hot(connection);
 }
 
 /* Allocates the DONE event, if the flags ask for one, of an operation that will complete within its call. False if

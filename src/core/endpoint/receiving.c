@@ -34,7 +34,7 @@ static inline bool take_message(shunt_connection *connection, uint8_t flags, con
 		event_enqueue(event);
 	}
 	connection->messages_received++;
-	account_count(&connection->account, FLOW_RECEIVED, size);
+	stats_slot_count(&connection->stats_slot, FLOW_RECEIVED, size);
 	if (connection->needs_acks)
 		connection->ack_owed = connection->busy = true;
 	return true;
@@ -106,7 +106,7 @@ static bool take_request(shunt_connection *connection, uint32_t flags, const cha
 		return true;
 	}
 	event->public.value = connection->flags = flags;
-	connection_leave_greeted(connection, true);
+	connection_leave_half_open(connection, true);
 	connection->state = CONNECTION_REQUESTED;
 	connection->deadline = NEVER;
 	connection->abandoned = false;
@@ -118,7 +118,7 @@ static bool take_request(shunt_connection *connection, uint32_t flags, const cha
 static bool take_while_setting_up(shunt_connection *connection, const struct record_head *head, const char *bytes,
                                   size_t size)
 {
-	if (connection->state == CONNECTION_GREETED && head->type == RECORD_REQUEST)
+	if (connection->state == CONNECTION_HALF_OPEN && head->type == RECORD_REQUEST)
 		return take_request(connection, head->value, bytes, size);
 	if (connection->state != CONNECTION_ASKING || (head->type != RECORD_ACCEPT && head->type != RECORD_REJECT))
 		return false;

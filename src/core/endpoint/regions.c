@@ -90,7 +90,7 @@ static int add_region(shunt_endpoint *endpoint, struct memory memory, bool alloc
 	*region = (shunt_region){ .endpoint = endpoint, .memory = memory, .allocated = allocated };
 	list_init(&region->grants);
 	int error = sys_random(&region->handle, sizeof region->handle);
-	if (!error && (error = endpoint_visit(endpoint)) == 0) {
+	if (!error && (error = endpoint_enter_unbiased(endpoint)) == 0) {
 		error = enlist(endpoint, region);
 		endpoint_leave(endpoint);
 	}
@@ -183,7 +183,7 @@ static void recall(struct given_grant *given, bool is_patient)
 	if ((given->is_recalled || revoke_grant(given, false)) && is_open && !was_recalled) {
 		serve_revocation(connection, handle);
 		connection_pump(connection);
-		attention_settle(connection);
+		progress_schedule(connection);
 	}
 }
 
@@ -199,7 +199,7 @@ static bool try_to_retire(shunt_region *region, bool is_patient)
 	list_for_each(node, &region->grants)
 		recall(container_of(node, struct given_grant, in_region), is_patient);
 	if (region->local_users > 0)
-		attention_withdraw(endpoint);
+		progress_arm_all(endpoint);
 	return list_empty(&region->grants) && region->local_users == 0;
 }
 
@@ -207,7 +207,7 @@ int shunt_deregister(shunt_region *region)
 {
 	uint64_t deadline = deadline_after(LINGER);
 	for (unsigned round = 0;; round++) {
-		int error = region ? endpoint_visit(region->endpoint) : -EINVAL;
+		int error = region ? endpoint_enter_unbiased(region->endpoint) : -EINVAL;
 		if (error)
 			return error;
 		bool retired = try_to_retire(region, time_until(deadline) > LINGER / 2);
@@ -220,6 +220,6 @@ int shunt_deregister(shunt_region *region)
 		}
 		if (time_until(deadline) == 0)
 			return -EBUSY;
-		spin_stand_back(round);
+		spin_back_off(round);
 	}
 }

@@ -73,7 +73,8 @@ enum {
 	ACCESSES_AWAITED_MAX = 256,
 	REGIONS_MAX = 1 << 20,
 };
-_Static_assert(sizeof(struct access_record) + CHUNK <= RECORD_MAX && (int)SHUNT_MESSAGE_MAX <= CHUNK, "records fit");
+_Static_assert(sizeof(struct access_record) + CHUNK <= LINK_RECORD_MAX && (int)SHUNT_MESSAGE_MAX <= CHUNK,
+               "records fit");
 
 static inline uint32_t message_cost(size_t size)
 {

@@ -75,7 +75,7 @@ int shunt_commit(shunt_connection *connection, size_t size, void *context, unsig
 		return commit(connection, size, context, flags);
 	connection_cancel_loan(connection);
 	connection_pump(connection);
-	attention_settle(connection);
+	progress_schedule(connection);
 	endpoint_leave(connection->endpoint);
 	return error;
 }

@@ -16,50 +16,50 @@
 enum { NOT_OURS = -0x10000 };
 
 /* Why a connection is on TCP. */
-enum holdup {
-	HOLDUP_NONE,
+enum fallback_reason {
+	FALLBACK_NONE,
 	/* These may pass. */
-	HOLDUP_NO_ANSWER,
-	HOLDUP_STRANGER,
-	HOLDUP_DESCRIPTORS,
-	HOLDUP_MEMORY,
-	HOLDUP_MEMORY_CAP,
-	HOLDUP_REFUSED,
-	HOLDUP_ALWAYS_IN_KERNEL,
-	HOLDUP_UNREAD,
-	HOLDUP_RESTING,
-	HOLDUP_WENT_BACK,
-	HOLDUP_HOLDERS,
-	HOLDUP_VERSION,
+	FALLBACK_NO_ANSWER,
+	FALLBACK_STRANGER,
+	FALLBACK_DESCRIPTORS,
+	FALLBACK_MEMORY,
+	FALLBACK_MEMORY_CAP,
+	FALLBACK_REFUSED,
+	FALLBACK_ALWAYS_IN_KERNEL,
+	FALLBACK_UNREAD,
+	FALLBACK_RESTING,
+	FALLBACK_WENT_BACK,
+	FALLBACK_HOLDERS,
+	FALLBACK_VERSION,
 
 	/* These are for good. */
-	BAR_SETTING,
-	BAR_REMOTE,
-	BAR_UNKNOWN_USER,
-	BAR_NO_DIAGNOSIS,
-	BAR_SMALL_BUFFERS,
-	BAR_SHUT_DOWN,
-	BAR_BYPASSED,
-	BAR_DAMAGED,
-	BAR_FORKED,
-	BAR_INHERITED,
-	BAR_PASSED,
-	BAR_STDIO,
-	BAR_SPLICE,
-	BAR_ASYNCHRONOUS,
-	BAR_UNUSUAL_CALL,
-	BAR_OPTION,
-	BAR_EPOLL,
-	BAR_WAITS_WITH_RDMA,
-	BAR_NO_RDMA_DEVICE,
-	BAR_RDMA_REFUSED,
-	BAR_RDMA_UNREACHED,
-	BAR_RDMA_RESOURCES,
-	BAR_IO_URING,
-	BAR_NAMESPACES,
-	BAR_SECCOMP,
-	BAR_PLUGIN,
-	HOLDUP_COUNT,
+	DISABLED_SETTING,
+	DISABLED_REMOTE,
+	DISABLED_UNKNOWN_USER,
+	DISABLED_NO_DIAGNOSIS,
+	DISABLED_SMALL_BUFFERS,
+	DISABLED_SHUT_DOWN,
+	DISABLED_BYPASSED,
+	DISABLED_DAMAGED,
+	DISABLED_FORKED,
+	DISABLED_INHERITED,
+	DISABLED_PASSED,
+	DISABLED_STDIO,
+	DISABLED_SPLICE,
+	DISABLED_ASYNCHRONOUS,
+	DISABLED_UNUSUAL_CALL,
+	DISABLED_OPTION,
+	DISABLED_EPOLL,
+	DISABLED_WAITS_WITH_RDMA,
+	DISABLED_NO_RDMA_DEVICE,
+	DISABLED_RDMA_REFUSED,
+	DISABLED_RDMA_UNREACHED,
+	DISABLED_RDMA_RESOURCES,
+	DISABLED_IO_URING,
+	DISABLED_NAMESPACES,
+	DISABLED_SECCOMP,
+	DISABLED_PLUGIN,
+	FALLBACK_REASON_COUNT,
 };
 
 /* Before anything else that may take a lock. It registers fork handlers. */
@@ -92,15 +92,15 @@ void shunt_plain_make_room_for_passed(int fd, size_t control_size);
 
 /* Keeps a socket, or every member of an epoll set, on kernel TCP for good, for a user that cannot see the ring. Its
  * unread bytes are there on return, or come as soon as their sender runs. */
-void shunt_plain_bar(int fd, enum holdup why);
+void shunt_plain_disable(int fd, enum fallback_reason why);
 /* The same for every socket that there is, and with `and_later` for those to come. The service thread is then gone. */
-void shunt_plain_bar_all(enum holdup why, bool and_later);
+void shunt_plain_disable_all(enum fallback_reason why, bool and_later);
 /* For the descriptors that a message is about to pass. */
 void shunt_plain_passing(const struct msghdr *message);
 /* Before a child is made that fork handlers do not see, and that may share this process's memory. */
-void shunt_plain_lending(void);
+void shunt_plain_before_vfork(void);
 /* Before another program starts with this one's descriptors. */
-void shunt_plain_bequeath(void);
+void shunt_plain_before_exec(void);
 /* Before this process may be replaced, and after it has not been. */
 void shunt_plain_halt(void);
 void shunt_plain_resume(void);

@@ -4,15 +4,15 @@
 #include "base/address.h"
 #include "base/bytes.h"
 #include "base/clock.h"
-#include "base/ledger.h"
+#include "base/stats_page.h"
 #include "core/plain/section.h"
 #include "core/plain/table/holders.h"
 #include "core/plain/wait/interest.h"
-#include "setup/tryst.h"
+#include "setup/discovery.h"
 
-/* How calls in one direction go. A call counts itself in and then looks at this. A change to WAY_SESSION is made in a
- * section, by storing WAY_CHANGING and then looking at the count. */
-enum way { WAY_KERNEL, WAY_CHANGING, WAY_SESSION };
+/* How calls in one direction go. A call counts itself in and then looks at this. A change to ROUTE_SESSION is made in a
+ * section, by storing ROUTE_CHANGING and then looking at the count. */
+enum route { ROUTE_TCP, ROUTE_CHANGING, ROUTE_SESSION };
 
 /* How busy a connection without a session is; session/pace.c keeps it. */
 struct pace {
@@ -29,8 +29,9 @@ struct tcp_end {
 	struct interest interests[INTERESTS_MAX];
 
 	/* Zeroed from here on when it is made. */
-	_Atomic uint8_t sending, receiving; /* each an enum way */
-	struct account account; /* opened once it is busy: until then the kernel can tell `shunt stat` all there is */
+	_Atomic uint8_t sending, receiving; /* each an enum route */
+	struct stats_slot
+		stats_slot; /* opened once it is busy: until then the kernel can tell `shunt stat` all there is */
 	_Atomic uint64_t early_messages[2];
 	_Atomic uint32_t senders, readers; /* threads in the kernel, or about to be */
 	_Atomic uint64_t tcp_sent, tcp_received, ring_sent, ring_received;
@@ -44,20 +45,20 @@ struct tcp_end {
 	atomic_bool was_refilled; /* so that the kernel's addresses are no longer the connection's */
 	atomic_bool is_engaged; /* a listener, a session, or a try at one: whoever closes or bars it needs a section */
 	atomic_bool is_connected, was_accepted;
-	_Atomic uint32_t closed_by;   /* the thread that last closed one of its descriptors, or 0 */
-	_Atomic uint8_t holdup;       /* the latest */
-	_Atomic uint32_t mid_write;   /* a thread that has put only a part of its bytes in the ring */
-	_Atomic uint32_t waiting;     /* calls that will need a descriptor again after a wait of ours */
-	_Atomic int stand_in;         /* a duplicate of the socket for those calls, if the program closes its own */
-	_Atomic uint64_t cookie;      /* the socket's, from the first session on */
-	union ip_address local, peer; /* known from the first session on, or if someone has asked to be told */
+	_Atomic uint32_t closed_by;      /* the thread that last closed one of its descriptors, or 0 */
+	_Atomic uint8_t fallback_reason; /* the latest */
+	_Atomic uint32_t mid_write;      /* a thread that has put only a part of its bytes in the ring */
+	_Atomic uint32_t waiting;        /* calls that will need a descriptor again after a wait of ours */
+	_Atomic int blocked_fd;          /* a duplicate of the socket for those calls, if the program closes its own */
+	_Atomic uint64_t cookie;         /* the socket's, from the first session on */
+	union ip_address local, peer;    /* known from the first session on, or if someone has asked to be told */
 
 	/* TCP bytes from before a fork are an ancestor's to report. */
 	bool is_inherited;
 	uint64_t sent_at_fork, received_at_fork;
 
 	/* For session/meeting.c, in a section. */
-	struct tryst tryst;
+	struct discovery discovery;
 	unsigned looks, visits_left;
 	bool options_are_checked;
 };
@@ -68,7 +69,7 @@ void end_destroy(struct tcp_end *end);
 struct tcp_end *end_at(uint32_t index);
 /* For going through them all, from *at = 0. */
 struct tcp_end *end_hold_next(uint32_t *at);
-struct tcp_end *end_hold_if_borrowed(struct tcp_end *end, int fd);
+struct tcp_end *end_hold_after_vfork(struct tcp_end *end, int fd);
 
 static inline void end_release(struct tcp_end *end)
 {
@@ -83,7 +84,7 @@ static ALWAYS_INLINE struct tcp_end *end_hold(int fd)
 		return NULL;
 	}
 	struct tcp_end *end = (struct tcp_end *)tracked;
-	return end && unlikely(thread_was_borrowed) ? end_hold_if_borrowed(end, fd) : end;
+	return end && unlikely(thread_ran_vfork_child) ? end_hold_after_vfork(end, fd) : end;
 }
 
 /* Where its kept error is. A socket has one error for all its holders. */
@@ -98,7 +99,7 @@ static inline bool tracked_may_move(int fd)
 {
 	const struct tracked *tracked = tracked_peek(fd);
 	const struct tcp_end *end = (const struct tcp_end *)tracked;
-	return tracked && (!tracked->bar || (tracked->kind == TRACKED_END && (end->session || *end_error(end))));
+	return tracked && (!tracked->disabled || (tracked->kind == TRACKED_END && (end->session || *end_error(end))));
 }
 
 /* Where a function takes one of the socket's descriptors: whichever the session uses. */
@@ -106,18 +107,18 @@ enum { SESSIONS_FD = -1 };
 
 /* Each keeps the connection on TCP for good. After the first, reads still come through the library, which serves what
  * is left in the ring. The second is for readers that do not: it hands that over to the kernel. Not in a section. */
-void end_bar_serving(struct tcp_end *end, int fd, enum holdup why);
-void end_bar(struct tcp_end *end, int fd, enum holdup why);
+void end_disable_serving(struct tcp_end *end, int fd, enum fallback_reason why);
+void end_disable(struct tcp_end *end, int fd, enum fallback_reason why);
 /* The same where only the kernel's events go round us. Owed copies then cause a spare event at worst, so this waits
- * only briefly for them. end_bar does so too for BAR_EPOLL. */
-void end_bar_for_events(struct tcp_end *end, int fd, enum holdup why);
+ * only briefly for them. end_disable does so too for DISABLED_EPOLL. */
+void end_disable_for_events(struct tcp_end *end, int fd, enum fallback_reason why);
 /* The same for a send that only the kernel can make. It never waits for the peer. */
-void end_bar_for_send(struct tcp_end *end, int fd);
+void end_disable_for_send(struct tcp_end *end, int fd);
 /* The same for an option that changes what reads give, so that even ours must wait for the kernel to have the bytes. */
-void end_bar_entirely(struct tcp_end *end, int fd, enum holdup why);
+void end_disable_entirely(struct tcp_end *end, int fd, enum fallback_reason why);
 /* The same for a caller that sees to the session itself, or knows that there is none. */
-void end_set_bar(struct tcp_end *end, enum holdup why);
-void end_note_holdup(struct tcp_end *end, enum holdup why);
+void end_set_disabled(struct tcp_end *end, enum fallback_reason why);
+void end_note_fallback(struct tcp_end *end, enum fallback_reason why);
 /* After the descriptor has left the table, and before the kernel closes it. */
 void end_lose_descriptor(struct tcp_end *end, int fd);
 /* The same for one that the kernel has closed already. */
@@ -156,8 +157,8 @@ static inline void end_advance(struct tcp_end *end, int fd, bool is_sending)
 
 static inline void end_count_message(struct tcp_end *end, enum flow flow, size_t bytes)
 {
-	if (!account_count(&end->account, flow, bytes))
-		ledger_add(&end->early_messages[flow], 1);
+	if (!stats_slot_count(&end->stats_slot, flow, bytes))
+		stats_add(&end->early_messages[flow], 1);
 }
 
 /* In judging how busy a connection is, this many bytes count as one more call. */

@@ -67,16 +67,16 @@ HOT int shunt_plain_set_option(int fd, int level, int name, const void *value, s
 	int result = NOT_OURS;
 	if (!tracked_peek(fd) || (level == IPPROTO_TCP && name <= TCP_QUICKACK)) /* which most calls are */
 		return result;
-	bool bars = option_needing_kernel(level, name, value, size, false);
+	bool reasons = option_needing_kernel(level, name, value, size, false);
 	bool is_linger = level == SOL_SOCKET && name == SO_LINGER;
 	bool is_timeout = level == SOL_SOCKET && ((name & ~1) == OLD_TIMEOUTS || (name & ~1) == NEW_TIMEOUTS);
-	struct tcp_end *end = unlikely(bars || is_linger || is_timeout) ? end_hold(fd) : NULL;
+	struct tcp_end *end = unlikely(reasons || is_linger || is_timeout) ? end_hold(fd) : NULL;
 	if (!end)
 		return result;
-	if (bars && !option_changes_reads(level, name))
-		end_bar_serving(end, fd, BAR_OPTION);
-	else if (bars)
-		end_bar_entirely(end, fd, BAR_OPTION);
+	if (reasons && !option_changes_reads(level, name))
+		end_disable_serving(end, fd, DISABLED_OPTION);
+	else if (reasons)
+		end_disable_entirely(end, fd, DISABLED_OPTION);
 	else if (is_linger)
 		result = set_linger(end, fd, value, size);
 	else
@@ -175,7 +175,7 @@ int shunt_plain_get_option(int fd, int level, int name, void *value, socklen_t *
 	else if (level == IPPROTO_TCP && name == TCP_INFO)
 		result = get_info(end, fd, value, size);
 	else if (level == IPPROTO_TCP && name == TCP_ZEROCOPY_RECEIVE)
-		end_bar_entirely(end, fd, BAR_OPTION);
+		end_disable_entirely(end, fd, DISABLED_OPTION);
 	end_release(end);
 	return result;
 }
@@ -216,7 +216,7 @@ int shunt_plain_ioctl(int fd, unsigned long request, void *argument)
 	else if (request == FIONBIO)
 		result = pass_on_modes(end, fd, sys(SYS_ioctl, fd, request, argument));
 	else if (request == FIOASYNC && argument && *(const int *)argument)
-		end_bar_for_events(end, fd, BAR_ASYNCHRONOUS);
+		end_disable_for_events(end, fd, DISABLED_ASYNCHRONOUS);
 	end_release(end);
 	return result;
 }
@@ -227,7 +227,7 @@ HOT int shunt_plain_set_flags(int fd, int flags)
 	if (!end)
 		return NOT_OURS;
 	if (flags & O_ASYNC)
-		end_bar_for_events(end, fd, BAR_ASYNCHRONOUS);
+		end_disable_for_events(end, fd, DISABLED_ASYNCHRONOUS);
 	int result = pass_on_modes(end, fd, sys(SYS_fcntl, fd, F_SETFL, flags));
 	end_release(end);
 	return result;
@@ -266,12 +266,12 @@ int shunt_plain_shut_down(int fd, int how)
 	int result = NOT_OURS;
 	if (!end)
 		return result;
-	end_set_bar(end, BAR_SHUT_DOWN);
+	end_set_disabled(end, DISABLED_SHUT_DOWN);
 	struct session *session = hold_session_after_meeting(end);
 	if (session)
 		result = session_shut_down(session, fd, how);
 	else
-		end_bar_serving(end, fd, BAR_SHUT_DOWN);
+		end_disable_serving(end, fd, DISABLED_SHUT_DOWN);
 	session_release(session);
 	end_release(end);
 	return result;

@@ -4,54 +4,56 @@
 #include "base/report.h"
 #include "core/plain/guest/sandbox.h"
 
-_Static_assert((int)HOLDUP_COUNT <= REPORT_REASONS_MAX, "the report has a group for each reason");
+_Static_assert((int)FALLBACK_REASON_COUNT <= REPORT_REASONS_MAX, "the report has a group for each reason");
 
-static const char *const texts[HOLDUP_COUNT] = {
-	[HOLDUP_NONE] = "it was not busy enough to repay the move",
-	[HOLDUP_NO_ANSWER] = "the peer did not answer: it does not run under shunt, or has a reason of its own",
-	[HOLDUP_STRANGER] = "the process at the meeting place is not of the user who owns the peer's socket",
-	[HOLDUP_DESCRIPTORS] = "descriptors are short; raise the limit with 'ulimit -n'",
-	[HOLDUP_MEMORY] = "memory or threads are short",
-	[HOLDUP_MEMORY_CAP] = "this process reached its cap on ring memory; raise SHUNT_MEMORY",
-	[HOLDUP_REFUSED] = "the system refused a call that the move needs",
-	[HOLDUP_ALWAYS_IN_KERNEL] =
+static const char *const texts[FALLBACK_REASON_COUNT] = {
+	[FALLBACK_NONE] = "it was not busy enough to repay the move",
+	[FALLBACK_NO_ANSWER] = "the peer did not answer: it does not run under shunt, or has a reason of its own",
+	[FALLBACK_STRANGER] = "the process at the meeting place is not of the user who owns the peer's socket",
+	[FALLBACK_DESCRIPTORS] = "descriptors are short; raise the limit with 'ulimit -n'",
+	[FALLBACK_MEMORY] = "memory or threads are short",
+	[FALLBACK_MEMORY_CAP] = "this process reached its cap on ring memory; raise SHUNT_MEMORY",
+	[FALLBACK_REFUSED] = "the system refused a call that the move needs",
+	[FALLBACK_ALWAYS_IN_KERNEL] =
 		"the ends met, but the reader never caught up, or a thread was always in a call on the socket",
-	[HOLDUP_UNREAD] = "the peer was slow to read",
-	[HOLDUP_RESTING] = "it is resting, or too quiet to repay staying on shared memory",
-	[HOLDUP_HOLDERS] = "another process has held it since a fork; close it there",
-	[HOLDUP_WENT_BACK] = "one end has left shared memory: it is resting or closing, or has a reason of its own",
-	[BAR_SETTING] = "SHUNT_PATH does not allow shm, or a setting is wrong",
-	[BAR_REMOTE] = "the peer is on another host or in another network namespace",
-	[BAR_UNKNOWN_USER] = "the peer's user has no id in this user namespace",
-	[HOLDUP_VERSION] = "the peer has another version of shunt",
-	[BAR_NO_DIAGNOSIS] = "the kernel cannot name the peer: it lacks tcp_diag, or the socket is bound to a device",
-	[BAR_SMALL_BUFFERS] = "the socket could not take the ring's bytes back; raise net.core.wmem_max",
-	[BAR_SHUT_DOWN] = "it was shut down before it was busy enough to move",
-	[BAR_BYPASSED] = "the program also uses it by calls that go round the C library",
-	[BAR_DAMAGED] = "its shared memory was damaged or lost, and it was reset",
-	[BAR_FORKED] = "it is shared with a child process that shunt cannot follow",
-	[BAR_INHERITED] = "another program inherited it",
-	[BAR_PASSED] = "it was passed to another process",
-	[BAR_STDIO] = "stdio uses it, or it is a standard stream",
-	[BAR_SPLICE] = "it is used with splice, or with sendfile from something other than a plain file",
-	[BAR_ASYNCHRONOUS] = "it is used with O_ASYNC or aio",
-	[BAR_UNUSUAL_CALL] =
+	[FALLBACK_UNREAD] = "the peer was slow to read",
+	[FALLBACK_RESTING] = "it is resting, or too quiet to repay staying on shared memory",
+	[FALLBACK_HOLDERS] = "another process has held it since a fork; close it there",
+	[FALLBACK_WENT_BACK] = "one end has left shared memory: it is resting or closing, or has a reason of its own",
+	[DISABLED_SETTING] = "SHUNT_PATH does not allow shm, or a setting is wrong",
+	[DISABLED_REMOTE] = "the peer is on another host or in another network namespace",
+	[DISABLED_UNKNOWN_USER] = "the peer's user has no id in this user namespace",
+	[FALLBACK_VERSION] = "the peer has another version of shunt",
+	[DISABLED_NO_DIAGNOSIS] =
+		"the kernel cannot name the peer: it lacks tcp_diag, or the socket is bound to a device",
+	[DISABLED_SMALL_BUFFERS] = "the socket could not take the ring's bytes back; raise net.core.wmem_max",
+	[DISABLED_SHUT_DOWN] = "it was shut down before it was busy enough to move",
+	[DISABLED_BYPASSED] = "the program also uses it by calls that go round the C library",
+	[DISABLED_DAMAGED] = "its shared memory was damaged or lost, and it was reset",
+	[DISABLED_FORKED] = "it is shared with a child process that shunt cannot follow",
+	[DISABLED_INHERITED] = "another program inherited it",
+	[DISABLED_PASSED] = "it was passed to another process",
+	[DISABLED_STDIO] = "stdio uses it, or it is a standard stream",
+	[DISABLED_SPLICE] = "it is used with splice, or with sendfile from something other than a plain file",
+	[DISABLED_ASYNCHRONOUS] = "it is used with O_ASYNC or aio",
+	[DISABLED_UNUSUAL_CALL] =
 		"it is used with urgent data, control messages or another call that only the kernel serves",
-	[BAR_OPTION] = "it has an option that acts in the kernel, such as SO_RCVLOWAT, kernel TLS or timestamps",
-	[BAR_EPOLL] = "it is in an epoll set that is nested or shared between processes, or in more than two",
-	[BAR_WAITS_WITH_RDMA] = "it is waited for together with a connection over RDMA",
-	[BAR_NO_RDMA_DEVICE] = "this host has no RDMA device that it may use with its port up, or lacks rdma-core",
-	[BAR_RDMA_REFUSED] =
+	[DISABLED_OPTION] = "it has an option that acts in the kernel, such as SO_RCVLOWAT, kernel TLS or timestamps",
+	[DISABLED_EPOLL] = "it is in an epoll set that is nested or shared between processes, or in more than two",
+	[DISABLED_WAITS_WITH_RDMA] = "it is waited for together with a connection over RDMA",
+	[DISABLED_NO_RDMA_DEVICE] = "this host has no RDMA device that it may use with its port up, or lacks rdma-core",
+	[DISABLED_RDMA_REFUSED] =
 		"the peer refused RDMA: it does not name this host in SHUNT_RDMA_PEERS, or its log says why",
-	[BAR_RDMA_UNREACHED] = "RDMA has no route to the peer, or its device did not answer in time",
-	[BAR_RDMA_RESOURCES] = "RDMA was refused memory or descriptors; see 'ulimit -l' and 'ulimit -n'",
-	[BAR_IO_URING] = "the process uses io_uring",
-	[BAR_NAMESPACES] = "the process changed its namespaces",
-	[BAR_SECCOMP] = "a seccomp filter forbids a call that the move needs",
-	[BAR_PLUGIN] = "the process asked for a plug-in by RTLD_DEEPBIND or dlmopen, whose calls would go round shunt",
+	[DISABLED_RDMA_UNREACHED] = "RDMA has no route to the peer, or its device did not answer in time",
+	[DISABLED_RDMA_RESOURCES] = "RDMA was refused memory or descriptors; see 'ulimit -l' and 'ulimit -n'",
+	[DISABLED_IO_URING] = "the process uses io_uring",
+	[DISABLED_NAMESPACES] = "the process changed its namespaces",
+	[DISABLED_SECCOMP] = "a seccomp filter forbids a call that the move needs",
+	[DISABLED_PLUGIN] =
+		"the process asked for a plug-in by RTLD_DEEPBIND or dlmopen, whose calls would go round shunt",
 };
 
-static struct account of_process;
+static struct stats_slot of_process;
 
 HOT void reasons_note_connection(struct tcp_end *end, int fd, const struct sockaddr *peer, socklen_t size)
 {
@@ -66,29 +68,29 @@ HOT void reasons_note_connection(struct tcp_end *end, int fd, const struct socka
 	end->is_connected = true;
 }
 
-void reasons_open_account(struct tcp_end *end, int fd)
+void reasons_open_stats_slot(struct tcp_end *end, int fd)
 {
-	struct ledger_description description;
-	ledger_describe(&description, FACE_SOCKET, LEDGER_TCP, fd, texts[end->holdup]);
-	if (!description.peer.any.sa_family || !account_open(&end->account, &description))
+	struct stats_description description;
+	stats_describe(&description, FACE_SOCKET, STATS_TCP, fd, texts[end->fallback_reason]);
+	if (!description.peer.any.sa_family || !stats_slot_open(&end->stats_slot, &description))
 		return;
-	struct ledger_entry *entry = end->account.entry;
+	struct stats_entry *entry = end->stats_slot.entry;
 	entry->sent.bytes += end->tcp_sent - end->sent_at_fork;
 	entry->sent.messages += end->early_messages[FLOW_SENT];
 	entry->received.bytes += end->tcp_received - end->received_at_fork;
 	entry->received.messages += end->early_messages[FLOW_RECEIVED];
 }
 
-void reasons_show_path(struct tcp_end *end, enum holdup why)
+void reasons_show_path(struct tcp_end *end, enum fallback_reason why)
 {
 	char local[ADDRESS_TEXT_MAX], peer[ADDRESS_TEXT_MAX];
-	bool is_passing = why == HOLDUP_NO_ANSWER || why == HOLDUP_ALWAYS_IN_KERNEL || why == HOLDUP_WENT_BACK ||
-	                  why == BAR_SHUT_DOWN;
+	bool is_passing = why == FALLBACK_NO_ANSWER || why == FALLBACK_ALWAYS_IN_KERNEL || why == FALLBACK_WENT_BACK ||
+	                  why == DISABLED_SHUT_DOWN;
 	enum log_level level = is_passing ? LOG_DEBUG : LOG_INFO;
-	if (!process_is_borrowed())
-		account_set_path(&end->account, why ? LEDGER_TCP : LEDGER_SHM,
-		                 why ? texts[why]
-		                     : "the connection is busy, and both ends run under shunt on this host");
+	if (!process_is_vfork_child())
+		stats_slot_set_path(&end->stats_slot, why ? STATS_TCP : STATS_SHM,
+		                    why ? texts[why]
+		                        : "the connection is busy, and both ends run under shunt on this host");
 	if (end->is_connected && log_wanted(level))
 		log_line(level, "%s to %s path=%s%s%s", address_text(&end->local.any, local),
 		         address_text(&end->peer.any, peer), why ? "tcp (not shm: " : "shm", why ? texts[why] : "",
@@ -103,32 +105,32 @@ HOT void reasons_add_to_report(struct tcp_end *end)
 	bool is_ancestors = end->is_inherited && !has_moved && !tcp_sent && !tcp_received;
 	if (!settings()->reports || !atomic_exchange(&end->is_connected, false) || is_ancestors)
 		return;
-	report_count(LEDGER_SHM, has_moved, by_ring, end->ring_received);
-	report_count(LEDGER_TCP, !has_moved, tcp_sent, tcp_received);
-	enum holdup why = end->holdup;
+	report_count(STATS_SHM, has_moved, by_ring, end->ring_received);
+	report_count(STATS_TCP, !has_moved, tcp_sent, tcp_received);
+	enum fallback_reason why = end->fallback_reason;
 	if (!has_moved)
 		report_stayed_on_tcp(why, texts[why], &end->local, &end->peer);
 }
 
-static void describe_process(enum holdup why)
+static void describe_process(enum fallback_reason why)
 {
-	struct ledger_description description;
+	struct stats_description description;
 	if (!sandbox_allows_sessions())
 		return;
-	ledger_describe(&description, FACE_PROCESS, LEDGER_TCP, -1, texts[why]);
-	account_open(&of_process, &description);
+	stats_describe(&description, FACE_PROCESS, STATS_TCP, -1, texts[why]);
+	stats_slot_open(&of_process, &description);
 }
 
 void reasons_note_setting(void)
 {
-	if (!account_is_open(&of_process))
-		describe_process(BAR_SETTING);
+	if (!stats_slot_is_open(&of_process))
+		describe_process(DISABLED_SETTING);
 }
 
-void reasons_note_off(enum holdup why)
+void reasons_note_off(enum fallback_reason why)
 {
 	report_stop_counting(texts[why]);
-	if (why == BAR_IO_URING || table_limit > 0)
+	if (why == DISABLED_IO_URING || table_limit > 0)
 		describe_process(why);
 	log_line(LOG_INFO, "every connection stays on tcp from here on: %s", texts[why]);
 }

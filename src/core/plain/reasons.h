@@ -8,15 +8,15 @@
 /* Records the addresses, if a log or report will need them. With a NULL `peer` it asks the kernel. */
 void reasons_note_connection(struct tcp_end *end, int fd, const struct sockaddr *peer, socklen_t size);
 /* Gives a connection that has become busy its stats slot, with the counts so far. */
-void reasons_open_account(struct tcp_end *end, int fd);
+void reasons_open_stats_slot(struct tcp_end *end, int fd);
 /* Shows the connection's new path: shared memory if `why` is 0, else TCP for that reason. */
-void reasons_show_path(struct tcp_end *end, enum holdup why);
+void reasons_show_path(struct tcp_end *end, enum fallback_reason why);
 /* Adds the connection to the report, once, when its counts are final. */
 void reasons_add_to_report(struct tcp_end *end);
 /* Shows that a setting keeps this process on TCP. Otherwise `shunt stat` would say that a quiet socket would move if it
  * were busier. */
 void reasons_note_setting(void);
 /* Shows that every later connection of this process stays on TCP. */
-void reasons_note_off(enum holdup why);
+void reasons_note_off(enum fallback_reason why);
 /* Adds the connections that are still open, and prints the report. */
 void reasons_report_at_exit(void);

@@ -13,7 +13,7 @@ struct reception {
 	bool has_more;                  /* the step stopped short of bytes that may be there */
 	bool has_passed_over;           /* bytes, as too few: they are its result if the wait for more fails */
 	const struct session *armed_in; /* the session whose alarm it has set since it last slept */
-	uint32_t alarm_value;
+	uint32_t wakeup_value;
 };
 
 static bool wants_all(const struct transfer *transfer)
@@ -76,17 +76,17 @@ static int await_record(struct reception *reception, bool may_spin)
 	if (reception->armed_in != session) {
 		if (may_spin && spin_for_record(transfer))
 			return STEP_AGAIN;
-		reception->alarm_value = plain_ring_ask_for_data(&session->rings.in, ALARM_FUTEX);
+		reception->wakeup_value = plain_ring_ask_for_data(&session->rings.in, WAKEUP_FUTEX);
 		reception->armed_in = session;
 		return STEP_AGAIN;
 	}
 	reception->armed_in = NULL;
-	account_count_sleep(&transfer->end->account, FLOW_RECEIVED);
+	stats_slot_count_sleep(&transfer->end->stats_slot, FLOW_RECEIVED);
 	/* With any deadline a handler ends the sleep, so that the call returns its count rather than restarting. */
 	uint64_t deadline = transfer->done && transfer->deadline == NEVER ? DISTANT : transfer->deadline;
-	int result = sys_wait_since(transfer->since, transfer_restarts(transfer), SYS_futex,
-	                            plain_ring_data_futex(&session->rings.in), FUTEX_WAIT_BITSET,
-	                            reception->alarm_value, timespec_or_null(deadline, &at), 0, FUTEX_BITSET_MATCH_ANY);
+	int result = sys_wait_since(
+		transfer->since, transfer_restarts(transfer), SYS_futex, plain_ring_data_futex(&session->rings.in),
+		FUTEX_WAIT_BITSET, reception->wakeup_value, timespec_or_null(deadline, &at), 0, FUTEX_BITSET_MATCH_ANY);
 	return result == -EINTR ? result : result == -ETIMEDOUT ? -EAGAIN : STEP_AGAIN;
 }
 
@@ -131,7 +131,7 @@ static ssize_t from_live_ring(struct reception *reception, struct session *sessi
 	if (likely(count > 0)) {
 		if (!(transfer->flags & MSG_PEEK))
 			atomic_fetch_add_explicit(&transfer->end->ring_received, (size_t)count, memory_order_relaxed);
-		ledger_add(&session->reads, 1);
+		stats_add(&session->reads, 1);
 		reception->has_more = wants_all(transfer) || session_is_ending(session);
 		return count;
 	}
@@ -207,7 +207,7 @@ static OUT_OF_LINE ssize_t from_closed_ring(struct reception *reception, struct 
 static ssize_t step(struct reception *reception)
 {
 	struct transfer *transfer = &reception->transfer;
-	if (transfer->end->receiving == WAY_KERNEL)
+	if (transfer->end->receiving == ROUTE_TCP)
 		return from_kernel(reception);
 	struct session *session = transfer_session(transfer);
 	if (unlikely(!session))
@@ -260,12 +260,12 @@ static ssize_t receive_nothing(struct reception *reception)
 	transfer->message = NULL;
 	if (count != -EAGAIN || (flags & MSG_DONTWAIT) || socket_is_nonblocking(transfer->fd))
 		return count > 0 ? 0 : count;
-	end_bar(transfer->end, transfer->fd, BAR_UNUSUAL_CALL);
+	end_disable(transfer->end, transfer->fd, DISABLED_UNUSUAL_CALL);
 	return NOT_OURS;
 }
 
 /* The fast path, for one record. 0 means that nothing was done. */
-static ssize_t receive_quickly(struct tracked *tracked, int fd, void *buffer, size_t size, int flags)
+static ssize_t receive_fast(struct tracked *tracked, int fd, void *buffer, size_t size, int flags)
 {
 	struct session *session = buffer && size && !(flags & ~MSG_DONTWAIT) ? session_hold_fast(tracked, fd) : NULL;
 	if (!session)
@@ -273,7 +273,7 @@ static ssize_t receive_quickly(struct tracked *tracked, int fd, void *buffer, si
 	size_t count = plain_ring_read_one(&session->rings.in, buffer, size);
 	if (count > 0) {
 		atomic_fetch_add_explicit(&session->end->ring_received, count, memory_order_relaxed);
-		ledger_add(&session->reads, 1);
+		stats_add(&session->reads, 1);
 		end_count_message(session->end, FLOW_RECEIVED, count);
 	}
 	session_release(session);
@@ -316,7 +316,7 @@ HOT ssize_t shunt_plain_receive(int fd, struct msghdr *message, int flags, bool 
 HOT ssize_t shunt_plain_receive_buffer(int fd, void *buffer, size_t size, int flags, bool as_file)
 {
 	struct tracked *tracked = tracked_peek(fd);
-	ssize_t count = tracked ? receive_quickly(tracked, fd, buffer, size, flags) : NOT_OURS;
+	ssize_t count = tracked ? receive_fast(tracked, fd, buffer, size, flags) : NOT_OURS;
 	if (count)
 		return count;
 	struct msghdr message = { .msg_iov = &(struct iovec){ buffer, size }, .msg_iovlen = 1 };

@@ -6,19 +6,19 @@
 #include "base/signals.h"
 
 struct section {
-	struct held_signals signals;
+	struct blocked_signals signals;
 };
 
 static inline void section_enter(struct section *section)
 {
-	signals_hold(&section->signals);
+	signals_block(&section->signals);
 	control_lock();
 }
 
 static inline void section_leave(const struct section *section)
 {
 	control_unlock();
-	signals_release(&section->signals);
+	signals_restore(&section->signals);
 }
 
 /* Returns when whatever another thread was doing in a section is done. */

@@ -9,7 +9,7 @@ enum {
 	PLAIN_FLAGS = MSG_DONTWAIT | MSG_NOSIGNAL | MSG_MORE | MSG_EOR | MSG_CONFIRM | MSG_DONTROUTE | MSG_WAITALL |
 	              MSG_BATCH,
 	/* About 100 ms. A writer that stays so long is stopped, or has jumped out of its call. */
-	WRITER_PATIENCE_ROUNDS = 1500,
+	WRITER_TIMEOUT_ROUNDS = 1500,
 	FILE_COUNT_MAX = 0x7ffff000,
 	/* TCP's send buffer at its default largest. Up to this much, a write is neither interrupted nor split by
 	   another's. */
@@ -30,7 +30,7 @@ static ssize_t file_by_kernel(struct dispatch *dispatch)
 {
 	struct transfer *transfer = &dispatch->transfer;
 	struct tcp_end *end = transfer->end;
-	size_t asked = end->tracked.bar ? transfer->cursor.left : min_size(transfer->cursor.left, KERNEL_PIECE);
+	size_t asked = end->tracked.disabled ? transfer->cursor.left : min_size(transfer->cursor.left, KERNEL_PIECE);
 	ssize_t count = sys_size(SYS_sendfile, transfer->fd, dispatch->file, dispatch->offset, asked);
 	if (count > 0) {
 		end->tcp_sent += (size_t)count;
@@ -62,8 +62,8 @@ static void let_others_finish(struct tcp_end *end)
 {
 	uint32_t other;
 	for (unsigned round = 0; (other = end->mid_write) && other != thread_id(); round++)
-		if (round < WRITER_PATIENCE_ROUNDS)
-			spin_stand_back(round);
+		if (round < WRITER_TIMEOUT_ROUNDS)
+			spin_back_off(round);
 		else
 			end->mid_write = 0;
 }
@@ -164,9 +164,9 @@ static bool become_writer(struct session *session)
 {
 	uint32_t writer;
 	for (unsigned round = 0; !try_to_become_writer(session, &writer); round++) {
-		if (writer == thread_id() || round > WRITER_PATIENCE_ROUNDS || session_is_ending(session))
+		if (writer == thread_id() || round > WRITER_TIMEOUT_ROUNDS || session_is_ending(session))
 			return false;
-		spin_stand_back(round);
+		spin_back_off(round);
 	}
 	return true;
 }
@@ -184,8 +184,8 @@ static ALWAYS_INLINE bool commit(struct session *session, size_t size)
 		return false;
 	if (unlikely(result == COMMIT_MUST_WAKE))
 		session_wake_reader(session);
-	ledger_add(&session->end->ring_sent, size);
-	ledger_add(&session->writes, 1);
+	stats_add(&session->end->ring_sent, size);
+	stats_add(&session->writes, 1);
 	return true;
 }
 
@@ -244,10 +244,10 @@ static ssize_t by_ring(struct dispatch *dispatch, struct session *session)
 	if (!total && !transfer->done) /* so there is nothing to keep whole */
 		end_mid_write(dispatch);
 	if (count == -EIO) {
-		end_bar_serving(transfer->end, transfer->fd, BAR_SPLICE);
+		end_disable_serving(transfer->end, transfer->fd, DISABLED_SPLICE);
 	} else {
 		if (!session_is_ending(session))
-			end_note_holdup(transfer->end, HOLDUP_UNREAD);
+			end_note_fallback(transfer->end, FALLBACK_UNREAD);
 		session_leave(session, SESSIONS_FD);
 	}
 	return total ? (ssize_t)total : STEP_AGAIN;
@@ -255,7 +255,7 @@ static ssize_t by_ring(struct dispatch *dispatch, struct session *session)
 
 static ssize_t step(struct dispatch *dispatch)
 {
-	if (dispatch->transfer.end->sending == WAY_KERNEL)
+	if (dispatch->transfer.end->sending == ROUTE_TCP)
 		return by_kernel(dispatch);
 	struct session *session = transfer_session(&dispatch->transfer);
 	return likely(session) ? by_ring(dispatch, session) : STEP_AGAIN;
@@ -281,7 +281,7 @@ static HOT ssize_t dispatch_all(struct dispatch *dispatch)
 }
 
 /* The fast path, for one record. 0 means that nothing was done. */
-static ssize_t send_quickly(struct tracked *tracked, int fd, const void *buffer, size_t size, int flags)
+static ssize_t send_fast(struct tracked *tracked, int fd, const void *buffer, size_t size, int flags)
 {
 	struct session *session = buffer && size && !(flags & ~PLAIN_FLAGS) ? session_hold_fast(tracked, fd) : NULL;
 	uint32_t writer;
@@ -323,7 +323,7 @@ static HOT HAS_UNWIND ssize_t send_by(int number, int fd, const struct msghdr *m
 	unwind_begin(&unwind, transfer_finish, transfer);
 	pthread_testcancel();
 	if (unlikely((flags & ~PLAIN_FLAGS) || (message && message->msg_controllen)))
-		end_bar_for_send(transfer->end, fd);
+		end_disable_for_send(transfer->end, fd);
 	else if (likely(message && transfer_describe(transfer, message, flags) && transfer->cursor.left > 0))
 		result = dispatch_all(&dispatch);
 	else if (message && transfer->cursor.left == 0 && message->msg_iovlen <= IOV_MAX &&
@@ -341,7 +341,7 @@ HOT ssize_t shunt_plain_send(int fd, const struct msghdr *message, int flags, bo
 HOT ssize_t shunt_plain_send_buffer(int fd, const void *buffer, size_t size, int flags, bool as_file)
 {
 	struct tracked *tracked = tracked_peek(fd);
-	ssize_t count = tracked ? send_quickly(tracked, fd, buffer, size, flags) : NOT_OURS;
+	ssize_t count = tracked ? send_fast(tracked, fd, buffer, size, flags) : NOT_OURS;
 	if (count)
 		return count;
 	const struct msghdr message = { .msg_iov = &(struct iovec){ (void *)buffer, size }, .msg_iovlen = 1 };
@@ -350,7 +350,7 @@ HOT ssize_t shunt_plain_send_buffer(int fd, const void *buffer, size_t size, int
 
 HAS_UNWIND ssize_t shunt_plain_send_file(int fd, int file, off_t *offset, size_t count)
 {
-	shunt_plain_bar(file, BAR_SPLICE);
+	shunt_plain_disable(file, DISABLED_SPLICE);
 	if (count == 0 || count > SSIZE_MAX || file < 0)
 		return NOT_OURS;
 	struct dispatch dispatch = { .transfer = { .end = end_hold(fd),

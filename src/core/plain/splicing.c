@@ -10,7 +10,7 @@ static bool has_bytes_outside_kernel(int fd)
 	struct tcp_end *end = end_hold(fd);
 	if (!end)
 		return false;
-	end_bar_serving(end, fd, BAR_SPLICE);
+	end_disable_serving(end, fd, DISABLED_SPLICE);
 	bool has = end->session || *end_error(end); /* even a drained one may have a reset to hide */
 	end_release(end);
 	return has;

@@ -18,7 +18,7 @@ enum {
 	REFILL_BACKLOG = 8,
 };
 /* Loopback needs no time at all, unless a firewall drops the packets or the kernel defers them to a busy thread. */
-#define REFILL_PATIENCE (200 * MILLISECOND)
+#define REFILL_TIMEOUT (200 * MILLISECOND)
 
 static void nap(void)
 {
@@ -238,7 +238,7 @@ static void enlarge_receive_buffer(int fd, int size)
 /* The socket's flags are shared with other processes, so a blocking one is bounded by its time-out instead. */
 static int connect_briefly(int fd, const union ip_address *to, uint64_t deadline)
 {
-	struct timeval programs = { 0 }, brief = timeval_of(REFILL_PATIENCE);
+	struct timeval programs = { 0 }, brief = timeval_of(REFILL_TIMEOUT);
 	int error;
 	sys(SYS_getsockopt, fd, SOL_SOCKET, SO_SNDTIMEO, &programs, &(socklen_t){ sizeof programs });
 	sys(SYS_setsockopt, fd, SOL_SOCKET, SO_SNDTIMEO, &brief, sizeof brief);
@@ -283,7 +283,7 @@ static int fill(int fd, int from, const void *bytes, size_t size, uint64_t deadl
 
 int tcp_refill(int fd, const union ip_address *peer, const void *bytes, size_t size, bool resets, bool *was_emptied)
 {
-	uint64_t deadline = deadline_after(REFILL_PATIENCE);
+	uint64_t deadline = deadline_after(REFILL_TIMEOUT);
 	int listener = listen_beside(peer);
 	if (listener < 0)
 		return listener;

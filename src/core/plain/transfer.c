@@ -22,9 +22,9 @@ ALWAYS_INLINE bool transfer_describe(struct transfer *transfer, const struct msg
 	if (iov_lacks_buffer(vector, message->msg_iovlen) && (transfer->is_sending || !(flags & MSG_TRUNC))) {
 		/* So that the kernel says EFAULT. */
 		if (transfer->is_sending)
-			end_bar_for_send(transfer->end, transfer->fd);
+			end_disable_for_send(transfer->end, transfer->fd);
 		else
-			end_bar(transfer->end, transfer->fd, BAR_UNUSUAL_CALL);
+			end_disable(transfer->end, transfer->fd, DISABLED_UNUSUAL_CALL);
 		return false;
 	}
 	return true;
@@ -58,7 +58,7 @@ int transfer_check_descriptor(struct transfer *transfer)
 	section_pass(); /* in which the closing thread makes the stand-in */
 	/* Our own signal handler has closed it, and the kernel looks a restarted call's descriptor up again. */
 	bool is_restarted = end->closed_by == thread_id();
-	transfer->fd = transfer->is_waiting && !is_restarted ? end->stand_in : -1;
+	transfer->fd = transfer->is_waiting && !is_restarted ? end->blocked_fd : -1;
 	return transfer->fd < 0 ? -EBADF : 0;
 }
 
@@ -92,7 +92,7 @@ ALWAYS_INLINE bool transfer_enter_kernel(struct transfer *transfer)
 	drop_session(transfer); /* or a long sleep would keep its memory */
 	++*count;
 	transfer->counted_in = count;
-	if ((transfer->is_sending ? end->sending : end->receiving) == WAY_KERNEL)
+	if ((transfer->is_sending ? end->sending : end->receiving) == ROUTE_TCP)
 		return true;
 	transfer_leave_kernel(transfer);
 	return false;
@@ -121,8 +121,8 @@ ALWAYS_INLINE void transfer_advance(struct transfer *transfer, size_t bytes)
 	struct tcp_end *end = transfer->end;
 	if (transfer->done == 0 && !(transfer->flags & MSG_PEEK))
 		end_count_message(end, flow_of(transfer), bytes);
-	else if (transfer->done && account_is_open(&end->account))
-		ledger_add(&account_flow(&end->account, flow_of(transfer))->bytes, bytes);
+	else if (transfer->done && stats_slot_is_open(&end->stats_slot))
+		stats_add(&stats_slot_flow(&end->stats_slot, flow_of(transfer))->bytes, bytes);
 	/* A handler that restarted the call before its first byte has no more say. */
 	if (unlikely(transfer->is_waiting) && transfer->done == 0)
 		transfer->since.all = interruption_begin().all;
@@ -221,7 +221,7 @@ static int await_socket(struct transfer *transfer)
 
 static bool goes_in_pieces(struct transfer *transfer)
 {
-	return unlikely(transfer->cursor.left > KERNEL_PIECE) && !transfer->end->tracked.bar &&
+	return unlikely(transfer->cursor.left > KERNEL_PIECE) && !transfer->end->tracked.disabled &&
 	       (transfer->is_sending || (transfer->flags & (MSG_WAITALL | MSG_PEEK)) == MSG_WAITALL) &&
 	       sandbox_allows_sessions() && transfer_may_block(transfer);
 }

@@ -7,7 +7,7 @@
 
 static int begin_listening(struct sock *sock, int backlog)
 {
-	struct welcome welcome = sock_welcome(sock);
+	struct listener_terms listener_terms = sock_listener_terms(sock);
 	enum sock_state state = sock_state(sock);
 	if (sock->kind != &stream_kind)
 		return -EOPNOTSUPP;
@@ -15,10 +15,10 @@ static int begin_listening(struct sock *sock, int backlog)
 		return -EINVAL;
 	sock->backlog = backlog;
 	if (state == SOCK_LISTENING) {
-		listener_update(sock->listener, backlog, &welcome);
+		listener_update(sock->listener, backlog, &listener_terms);
 		return 0;
 	}
-	int error = listener_open(sock->handle.fd, backlog, &welcome, &sock->listener);
+	int error = listener_open(sock->handle.fd, backlog, &listener_terms, &sock->listener);
 	if (!error)
 		sock_set_state(sock, SOCK_LISTENING);
 	return error;
@@ -36,11 +36,11 @@ int shunt_sock_listen(int fd, int backlog)
 	return error;
 }
 
-static int wait_for_meeting(struct sock *sock, struct meeting *meeting, char note[GREETER_NOTE_SIZE])
+static int wait_for_meeting(struct sock *sock, struct handshake *handshake, char note[ACCEPTOR_NOTE_SIZE])
 {
 	uint64_t deadline = deadline_after(sock->options.receive_timeout);
 	int error, ignored;
-	while ((error = listener_take(sock->listener, meeting, note)) == -EAGAIN && sock_may_block(sock, 0))
+	while ((error = listener_take(sock->listener, handshake, note)) == -EAGAIN && sock_may_block(sock, 0))
 		if ((error = sleep_until_readable(listener_queue(sock->listener), deadline, &ignored)) != 0)
 			return error == -ETIMEDOUT ? -EAGAIN : error;
 	return error;
@@ -58,24 +58,24 @@ static void report_peer(const struct sock *sock, struct sockaddr *address, sockl
 
 static int accept_one(struct sock *listening, struct sockaddr *address, socklen_t *size)
 {
-	struct meeting meeting;
+	struct handshake handshake;
 	struct sock_options options;
-	char note[GREETER_NOTE_SIZE];
+	char note[ACCEPTOR_NOTE_SIZE];
 	if (sock_state(listening) != SOCK_LISTENING)
 		return listening->kind == &stream_kind ? -EINVAL : -EOPNOTSUPP;
 	if (address && !size)
 		return -EFAULT;
-	int error = wait_for_meeting(listening, &meeting, note);
+	int error = wait_for_meeting(listening, &handshake, note);
 	if (error)
 		return error;
 	memcpy(&options, note, sizeof options);
-	struct sock *sock = sock_create(meeting.fd, listening->family, &stream_kind, &options);
+	struct sock *sock = sock_create(handshake.fd, listening->family, &stream_kind, &options);
 	if (!sock) {
-		meeting_discard(&meeting);
-		sys_close(meeting.fd);
+		handshake_discard(&handshake);
+		sys_close(handshake.fd);
 		return -ENOMEM;
 	}
-	if ((error = sock_take_meeting(sock, &meeting)) != 0) {
+	if ((error = sock_take_handshake(sock, &handshake)) != 0) {
 		handle_destroy(&sock->handle);
 		return error;
 	}

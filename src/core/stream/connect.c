@@ -3,13 +3,13 @@
 #include "base/sleep.h"
 #include "core/stream/sock.h"
 
-static void connect_done(void *owner, struct meeting *meeting, int error, const char *reason)
+static void connect_done(void *owner, struct handshake *handshake, int error, const char *reason)
 {
 	struct sock *sock = owner;
 	sock->dial = NULL;
 	if (error)
 		explain(sock->reason, error, "%s", reason);
-	else if ((error = sock_take_meeting(sock, meeting)) != 0)
+	else if ((error = sock_take_handshake(sock, handshake)) != 0)
 		sys(SYS_shutdown, sock->handle.fd, SHUT_RDWR);
 	if (error) {
 		sock->connect_error = error;

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
-enum { RECORD_MAP = 1, RECORD_WRITE, DRAIN_PATIENCE_SECONDS = 10 };
+enum { RECORD_MAP = 1, RECORD_WRITE, DRAIN_TIMEOUT_SECONDS = 10 };
 
 struct mapped_head {
 	uint16_t type, slot;
@@ -81,7 +81,7 @@ bool mapped_io_take_record(void *owner, const void *record, size_t size)
 	struct map_record copy = { 0 };
 	memcpy(&copy, record, min_size(size, sizeof copy));
 	keep_private(&copy);
-	if (size < sizeof copy.head || shared_lock_as_guest(&io->state->lock) != 0)
+	if (size < sizeof copy.head || shared_lock_unbiased(&io->state->lock) != 0)
 		return false;
 	bool valid =
 		copy.head.type == RECORD_WRITE
@@ -148,7 +148,7 @@ static ssize_t write_in_records(struct link *link, struct mapped_head head, cons
 	int error = flush(link);
 	size_t done = 0;
 	while (!error && done < access->size) {
-		size_t size = min_size(access->size - done, RECORD_BESIDE_BYTES_MAX - sizeof head);
+		size_t size = min_size(access->size - done, LINK_RECORD_BESIDE_BYTES_MAX - sizeof head);
 		char *room = link->ops->reserve(link, sizeof head + size);
 		if (!room)
 			break;
@@ -220,12 +220,12 @@ void mapped_io_close(struct sock *sock)
 void mapped_io_drain(struct sock *sock)
 {
 	struct pollfd room = { .fd = sock->handle.fd, .events = POLLOUT };
-	struct timespec patience;
+	struct timespec timeout;
 	if (sock_state(sock) != SOCK_CONNECTED || !sock->mapped_io)
 		return;
 	do
-		patience = (struct timespec){ .tv_sec = DRAIN_PATIENCE_SECONDS };
-	while (flush(sock->link) == -EAGAIN && sys(SYS_ppoll, &room, 1, &patience) != 0);
+		timeout = (struct timespec){ .tv_sec = DRAIN_TIMEOUT_SECONDS };
+	while (flush(sock->link) == -EAGAIN && sys(SYS_ppoll, &room, 1, &timeout) != 0);
 }
 
 /* Takes one off the list, and holds its socket if that is still open. False once there is none. */

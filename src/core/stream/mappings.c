@@ -95,7 +95,7 @@ static int withdraw(struct mapped_io *io, struct mapping *mapping)
 /* With no buffer, every mapping. */
 static int try_to_unexpose(struct mapped_io *io, const void *buffer, size_t size)
 {
-	int result = shared_lock_as_guest(&io->state->lock);
+	int result = shared_lock_unbiased(&io->state->lock);
 	if (result)
 		return result;
 	result = -EINVAL;
@@ -113,7 +113,7 @@ static int unexpose(struct mapped_io *io, const void *buffer, size_t size)
 	int result;
 	for (unsigned round = 0; (result = try_to_unexpose(io, buffer, size)) == -EBUSY && time_until(deadline) > 0;
 	     round++)
-		spin_stand_back(round);
+		spin_back_off(round);
 	return result;
 }
 

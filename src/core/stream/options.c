@@ -55,11 +55,11 @@ struct terms sock_terms(const struct sock *sock)
 	};
 }
 
-struct welcome sock_welcome(const struct sock *sock)
+struct listener_terms sock_listener_terms(const struct sock *sock)
 {
-	struct welcome welcome = { .terms = sock_terms(sock) };
-	memcpy(welcome.note, &sock->options, sizeof sock->options);
-	return welcome;
+	struct listener_terms listener_terms = { .terms = sock_terms(sock) };
+	memcpy(listener_terms.note, &sock->options, sizeof sock->options);
+	return listener_terms;
 }
 
 /* Under the control lock, which the hello holds until its own last change to the option. Bells are never delayed. */
@@ -234,8 +234,8 @@ int shunt_sock_set_option(int fd, enum sock_option option, const void *value, so
 	control_lock();
 	int error = set_option(sock, option, value, size);
 	if (!error && sock->listener) {
-		struct welcome welcome = sock_welcome(sock);
-		listener_update(sock->listener, sock->backlog, &welcome);
+		struct listener_terms listener_terms = sock_listener_terms(sock);
+		listener_update(sock->listener, sock->backlog, &listener_terms);
 	}
 	control_unlock();
 	sock_release(sock);

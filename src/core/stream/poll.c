@@ -16,7 +16,7 @@ struct item {
 	bool asks_kernel;
 };
 
-struct call {
+struct poll_call {
 	struct pollfd *fds;
 	size_t count, sock_count;
 	struct item *items;
@@ -27,7 +27,7 @@ struct call {
 	struct interruption since; /* from when the call first found nothing */
 };
 
-static int look_in_memory(struct call *call)
+static int look_in_memory(struct poll_call *call)
 {
 	int ready = 0;
 	call->asked_count = 0;
@@ -39,7 +39,7 @@ static int look_in_memory(struct call *call)
 		item->asks_kernel = fd->fd >= 0;
 		if (item->sock) {
 			struct wait_source source = sock_source(item->sock);
-			item->asks_kernel = !source.bell_events;
+			item->asks_kernel = !source.doorbell_events;
 			ask = (struct pollfd){ .fd = source.fd, .events = (short)sock_want(item->sock, events) };
 			/* The kernel does not know of bytes that a link has already taken from it. */
 			fd->revents = (short)sock_ready(item->sock, events, item->asks_kernel ? 0 : KERNEL_UNASKED);
@@ -51,7 +51,7 @@ static int look_in_memory(struct call *call)
 	return ready;
 }
 
-static int merge_answers(struct call *call)
+static int merge_answers(struct poll_call *call)
 {
 	int ready = 0;
 	const struct pollfd *answer = call->asked;
@@ -66,7 +66,7 @@ static int merge_answers(struct call *call)
 	return ready;
 }
 
-static int ask_kernel(struct call *call, size_t count, uint64_t timeout)
+static int ask_kernel(struct poll_call *call, size_t count, uint64_t timeout)
 {
 	struct timespec time;
 	int result = sys_wait(SYS_ppoll, call->asked, count, timespec_or_null(timeout, &time), call->mask,
@@ -74,7 +74,7 @@ static int ask_kernel(struct call *call, size_t count, uint64_t timeout)
 	return result < 0 ? result : merge_answers(call);
 }
 
-static int look(struct call *call)
+static int look(struct poll_call *call)
 {
 	int ready = look_in_memory(call), result;
 	if (call->asked_count == 0 && (ready || !call->mask))
@@ -88,7 +88,7 @@ static void poke(struct watcher *watcher)
 	waiter_kick(&container_of(watcher, struct item, watcher)->waiter->waiter);
 }
 
-static int begin_watching(struct call *call)
+static int begin_watching(struct poll_call *call)
 {
 	int error = thread_waiter_begin(&call->waiter);
 	for (size_t i = 0; i < call->count && !error; i++) {
@@ -102,14 +102,15 @@ static int begin_watching(struct call *call)
 	return error;
 }
 
-static int arm_bells(struct call *call)
+static int arm_doorbells(struct poll_call *call)
 {
 	for (size_t i = 0; i < call->count; i++) {
 		struct sock *sock = call->items[i].sock;
 		if (!sock)
 			continue;
 		struct wait_source source = sock_source(sock);
-		int error = source.fd >= 0 && source.bell_events ? thread_waiter_listen(call->waiter, sock, source) : 0;
+		int error =
+			source.fd >= 0 && source.doorbell_events ? thread_waiter_listen(call->waiter, sock, source) : 0;
 		if (error)
 			return error;
 		sock_arm(sock, (unsigned short)call->fds[i].events);
@@ -117,9 +118,9 @@ static int arm_bells(struct call *call)
 	return 0;
 }
 
-static int sleep_once(struct call *call, uint64_t deadline)
+static int sleep_once(struct poll_call *call, uint64_t deadline)
 {
-	int result = arm_bells(call);
+	int result = arm_doorbells(call);
 	if (result)
 		return result;
 	if (look_in_memory(call) > 0)
@@ -130,18 +131,18 @@ static int sleep_once(struct call *call, uint64_t deadline)
 		result = thread_waiter_sleep(call->waiter, deadline);
 		return result < 0 ? result : look(call);
 	}
-	struct pollfd *bells = &call->asked[call->asked_count];
-	*bells = (struct pollfd){ .fd = call->waiter->waiter.epoll_fd, .events = POLLIN };
+	struct pollfd *doorbells = &call->asked[call->asked_count];
+	*doorbells = (struct pollfd){ .fd = call->waiter->waiter.epoll_fd, .events = POLLIN };
 	result = ask_kernel(call, call->asked_count + 1, time_until(deadline));
-	if (result < 0 || !bells->revents)
+	if (result < 0 || !doorbells->revents)
 		return result;
 	thread_waiter_sleep(call->waiter, 0);
 	return look(call);
 }
 
-static int wait_for_events(struct call *call, uint64_t timeout)
+static int wait_for_events(struct poll_call *call, uint64_t timeout)
 {
-	static _Thread_local struct spin_habit habit;
+	static _Thread_local struct spin_history habit;
 	uint64_t deadline = deadline_after(timeout);
 	struct spin spin;
 	int result;
@@ -149,7 +150,7 @@ static int wait_for_events(struct call *call, uint64_t timeout)
 	for (spin_begin(&spin, &habit, deadline, call->count > ON_STACK ? 1 : 8);
 	     !interruption_came(call->since, false) && spin_again(&spin);)
 		if ((result = look(call)) != 0) {
-			spin_paid(&spin);
+			spin_succeeded(&spin);
 			return result;
 		}
 	result = begin_watching(call);
@@ -160,7 +161,7 @@ static int wait_for_events(struct call *call, uint64_t timeout)
 
 static void let_go(void *argument)
 {
-	struct call *call = argument;
+	struct poll_call *call = argument;
 	for (size_t i = 0; i < call->count; i++) {
 		struct item *item = &call->items[i];
 		if (item->sock && call->waiter)
@@ -172,7 +173,7 @@ static void let_go(void *argument)
 		free(call->items);
 }
 
-static int run(struct call *call, uint64_t timeout)
+static int run(struct poll_call *call, uint64_t timeout)
 {
 	struct timespec time;
 	if (call->sock_count == 0)
@@ -186,7 +187,7 @@ int sock_poll(struct pollfd *fds, nfds_t count, uint64_t timeout, const sigset_t
 {
 	struct item items[ON_STACK];
 	struct pollfd asked[ON_STACK + 1];
-	struct call call = { .fds = fds, .count = count, .items = items, .asked = asked, .mask = mask };
+	struct poll_call call = { .fds = fds, .count = count, .items = items, .asked = asked, .mask = mask };
 	struct rlimit limit;
 	int result;
 	pthread_testcancel();

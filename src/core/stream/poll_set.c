@@ -17,7 +17,7 @@ void set_warm_all(struct poll_set *set)
 {
 	for (size_t fd = 0; fd < set->capacity; fd++)
 		if (set->by_fd[fd]) {
-			set->by_fd[fd]->source_stirred = true;
+			set->by_fd[fd]->source_signalled = true;
 			set_warm(set->by_fd[fd]);
 		}
 }

@@ -20,7 +20,7 @@ struct set_entry {
 	bool disabled;       /* by EPOLLONESHOT */
 	uint64_t idle_since; /* 0 until a wait has found nothing to report */
 	/* For EPOLLET: what the last report stood for. */
-	bool owes_report, source_stirred, lacked_room;
+	bool owes_report, source_signalled, lacked_room;
 	unsigned stalls_seen, ends_seen;
 	uint64_t arrivals_seen;
 };
@@ -33,7 +33,7 @@ struct poll_set {
 	size_t capacity, entry_count, hot_count;
 	struct list hot;
 	bool has_kernel_fds, kernel_goes_first;
-	struct spin_habit habit;
+	struct spin_history habit;
 	unsigned quiet_asks; /* of the kernel, in a row, that brought nothing */
 	uint64_t asked_at;
 	/* Changed under LEAF_WATCHERS. */

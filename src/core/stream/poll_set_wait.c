@@ -11,14 +11,14 @@ enum {
 	ENDS = POLLRDHUP | POLLHUP | POLLERR,
 };
 /* An entry that stays quiet this long goes cold even though the set never sleeps. */
-#define HOT_PATIENCE MILLISECOND
+#define HOT_TIMEOUT MILLISECOND
 /* A system call in each wait would double a busy socket's round trip. So once the cold entries have long been quiet
  * they are asked about only this often, as if their bytes had been that much longer on the way. */
 #define COLD_RATION (10 * MICROSECOND)
 
 enum asking { ASK_NEVER, ASK_IF_DUE, ASK_NOW };
 
-struct call {
+struct set_wait {
 	struct poll_set *set;
 	struct epoll_event *out;
 	int room, count;
@@ -35,7 +35,7 @@ static bool has_edge(struct set_entry *entry, unsigned events)
 	if (events & POLLIN) {
 		uint64_t arrivals = entry->arrivals_seen;
 		bool counts_all = sock_arrivals(entry->sock, &arrivals);
-		edge |= arrivals != entry->arrivals_seen || (!counts_all && entry->source_stirred);
+		edge |= arrivals != entry->arrivals_seen || (!counts_all && entry->source_signalled);
 		entry->arrivals_seen = arrivals;
 	}
 	entry->lacked_room |= stalls != entry->stalls_seen;
@@ -43,7 +43,7 @@ static bool has_edge(struct set_entry *entry, unsigned events)
 	entry->lacked_room = !(events & POLLOUT);
 	entry->stalls_seen = stalls;
 	entry->ends_seen = events & ENDS;
-	entry->owes_report = entry->source_stirred = false;
+	entry->owes_report = entry->source_signalled = false;
 	return edge;
 }
 
@@ -57,7 +57,7 @@ static unsigned events_to_report(struct set_entry *entry)
 }
 
 /* Either reports the entry, which goes to the back so that a small array starves nobody, or leaves it alone. */
-static bool report(struct call *call, struct set_entry *entry)
+static bool report(struct set_wait *call, struct set_entry *entry)
 {
 	unsigned events = events_to_report(entry);
 	if (!events)
@@ -70,12 +70,12 @@ static bool report(struct call *call, struct set_entry *entry)
 }
 
 /* Leaves it hot if it turns out to be ready. */
-static int cool(struct call *call, struct set_entry *entry)
+static int cool(struct set_wait *call, struct set_entry *entry)
 {
 	struct wait_source source = sock_source(entry->sock);
 	bool first_time = source.fd >= 0 && source.fd != entry->listened_fd;
 	if (first_time) {
-		uint32_t events = source.bell_events ? source.bell_events : EPOLLIN | EPOLLOUT | EPOLLRDHUP;
+		uint32_t events = source.doorbell_events ? source.doorbell_events : EPOLLIN | EPOLLOUT | EPOLLRDHUP;
 		if (sock_state(entry->sock) == SOCK_LISTENING)
 			events = EPOLLIN;
 		int error = sys_epoll_ctl(call->set->waiter.epoll_fd, EPOLL_CTL_ADD, source.fd, events | EPOLLET,
@@ -85,23 +85,23 @@ static int cool(struct call *call, struct set_entry *entry)
 		entry->listened_fd = source.fd;
 	}
 	sock_arm(entry->sock, entry->interest.events & UINT16_MAX);
-	if (!((source.bell_events || first_time) && report(call, entry)))
+	if (!((source.doorbell_events || first_time) && report(call, entry)))
 		set_drop_from_hot(entry);
 	return 0;
 }
 
-static bool should_cool(struct call *call, struct set_entry *entry)
+static bool should_cool(struct set_wait *call, struct set_entry *entry)
 {
-	if (!sock_source(entry->sock).bell_events) /* each look at it is a system call, and arming is free */
+	if (!sock_source(entry->sock).doorbell_events) /* each look at it is a system call, and arming is free */
 		return true;
 	if (!call->now)
 		call->now = clock_now();
 	if (!entry->idle_since)
 		entry->idle_since = call->now;
-	return call->now > entry->idle_since + HOT_PATIENCE;
+	return call->now > entry->idle_since + HOT_TIMEOUT;
 }
 
-static int look_at_hot(struct call *call, bool cool_all)
+static int look_at_hot(struct set_wait *call, bool cool_all)
 {
 	struct poll_set *set = call->set;
 	struct list *node = set->hot.next;
@@ -128,7 +128,7 @@ static void warm_poked(struct poll_set *set)
 	leaf_unlock(LEAF_WATCHERS);
 }
 
-static void warm_stirred(struct call *call, const struct epoll_event *events, int count)
+static void warm_signalled(struct set_wait *call, const struct epoll_event *events, int count)
 {
 	struct poll_set *set = call->set;
 	for (int i = 0; i < count; i++) {
@@ -136,13 +136,13 @@ static void warm_stirred(struct call *call, const struct epoll_event *events, in
 		set->quiet_asks = 0;
 		call->kernel_set_ready |= cookie == KERNEL_SET_COOKIE;
 		if (cookie < set->capacity && set->by_fd[cookie]) {
-			set->by_fd[cookie]->source_stirred = true;
+			set->by_fd[cookie]->source_signalled = true;
 			set_warm(set->by_fd[cookie]);
 		}
 	}
 }
 
-static void ask_kernel(struct call *call)
+static void ask_kernel(struct set_wait *call)
 {
 	struct poll_set *set = call->set;
 	struct epoll_event events[EVENT_BATCH];
@@ -151,11 +151,11 @@ static void ask_kernel(struct call *call)
 	/* Bounded, because sources that keep ringing would fill every batch. */
 	for (size_t left = set->entry_count / EVENT_BATCH + 1; count == EVENT_BATCH && left > 0; left--) {
 		count = sys_epoll_take(set->waiter.epoll_fd, events, EVENT_BATCH);
-		warm_stirred(call, events, count);
+		warm_signalled(call, events, count);
 	}
 }
 
-static bool is_rationed(struct call *call)
+static bool is_rationed(struct set_wait *call)
 {
 	struct poll_set *set = call->set;
 	if (set->has_kernel_fds || set->hot_count == 0 || set->quiet_asks < QUIET_ASKS_FOR_RATION)
@@ -167,7 +167,7 @@ static bool is_rationed(struct call *call)
 	return false;
 }
 
-static void ask_kernel_if_due(struct call *call, enum asking asking)
+static void ask_kernel_if_due(struct set_wait *call, enum asking asking)
 {
 	struct poll_set *set = call->set;
 	if (asking == ASK_NEVER || (!set->has_kernel_fds && set->hot_count == set->entry_count))
@@ -177,7 +177,7 @@ static void ask_kernel_if_due(struct call *call, enum asking asking)
 		ask_kernel(call);
 }
 
-static void take_kernel_events(struct call *call)
+static void take_kernel_events(struct set_wait *call)
 {
 	if (!call->kernel_set_ready || call->count == call->room)
 		return;
@@ -187,7 +187,7 @@ static void take_kernel_events(struct call *call)
 }
 
 /* The two kinds take turns to go first, so that neither starves the other. */
-static int collect(struct call *call, bool cool_all)
+static int collect(struct set_wait *call, bool cool_all)
 {
 	struct poll_set *set = call->set;
 	warm_poked(set);
@@ -199,7 +199,7 @@ static int collect(struct call *call, bool cool_all)
 	return call->count > 0 ? call->count : error;
 }
 
-static int look(struct call *call, enum asking asking)
+static int look(struct set_wait *call, enum asking asking)
 {
 	object_lock(&call->set->lock);
 	int result = set_adopt(call->set);
@@ -236,7 +236,7 @@ static int sleep_on_waiter(struct poll_set *set, struct epoll_event *events, uin
 	return count;
 }
 
-static int sleep_once(struct call *call, uint64_t deadline, struct interruption since)
+static int sleep_once(struct set_wait *call, uint64_t deadline, struct interruption since)
 {
 	struct poll_set *set = call->set;
 	struct epoll_event events[EVENT_BATCH];
@@ -247,14 +247,14 @@ static int sleep_once(struct call *call, uint64_t deadline, struct interruption 
 	if (result != 0 || (result = sleep_on_waiter(set, events, deadline, call->mask, since)) < 0)
 		return result;
 	object_lock(&set->lock);
-	warm_stirred(call, events, result);
+	warm_signalled(call, events, result);
 	call->now = 0;
 	result = collect(call, false);
 	object_unlock(&set->lock);
 	return result;
 }
 
-static int wait_for_events(struct call *call, uint64_t timeout)
+static int wait_for_events(struct set_wait *call, uint64_t timeout)
 {
 	struct interruption since = interruption_begin();
 	uint64_t deadline = deadline_after(timeout);
@@ -263,7 +263,7 @@ static int wait_for_events(struct call *call, uint64_t timeout)
 	spin_begin(&spin, &call->set->habit, deadline, ROUNDS_PER_KERNEL_LOOK);
 	for (unsigned round = 1; !interruption_came(since, false) && spin_again(&spin); round++)
 		if ((result = look(call, round % ROUNDS_PER_KERNEL_LOOK == 0 ? ASK_IF_DUE : ASK_NEVER)) != 0) {
-			spin_paid(&spin);
+			spin_succeeded(&spin);
 			return result;
 		}
 	while ((result = sleep_once(call, deadline, since)) == 0 && time_until(deadline) > 0)
@@ -271,7 +271,7 @@ static int wait_for_events(struct call *call, uint64_t timeout)
 	return result;
 }
 
-static int wait_holding(struct call *call, uint64_t timeout)
+static int wait_holding(struct set_wait *call, uint64_t timeout)
 {
 	int result;
 	pthread_cleanup_push(handle_release_on_cancel, &call->set->handle);
@@ -283,7 +283,7 @@ static int wait_holding(struct call *call, uint64_t timeout)
 int set_wait(int set_fd, struct epoll_event *events, int room, uint64_t timeout, const sigset_t *mask)
 {
 	pthread_testcancel();
-	struct call call = {
+	struct set_wait call = {
 		.set = (struct poll_set *)handle_hold(set_fd, HANDLE_SET), .out = events, .room = room, .mask = mask
 	};
 	if (!call.set)

@@ -22,7 +22,7 @@ struct wait_source sock_source(struct sock *sock)
 
 void sock_arm(struct sock *sock, unsigned events)
 {
-	account_count_sleep(&sock->account, flow_of_event(events));
+	stats_slot_count_sleep(&sock->stats_slot, flow_of_event(events));
 	sock->kind->arm(sock, sock_want(sock, events));
 }
 
@@ -82,7 +82,7 @@ void sock_changed(void *sock)
 }
 
 /* By one of the watchers, which needs no telling. */
-void sock_bell_taken(void *sock)
+void sock_doorbell_taken(void *sock)
 {
 	if (((struct sock *)sock)->watcher_count > 1)
 		poke_watchers(sock, false);

@@ -12,7 +12,7 @@ static void destroy(struct handle *handle)
 	struct sock *sock = container_of(handle, struct sock, handle);
 	sock_orphan_watchers(sock);
 	sock->kind->close(sock);
-	account_close(&sock->account);
+	stats_slot_close(&sock->stats_slot);
 	free(sock->route);
 	free(sock);
 }
@@ -46,7 +46,7 @@ int sock_publish(struct sock *sock)
 void sock_set_state(struct sock *sock, enum sock_state state)
 {
 	if (state == SOCK_CONNECTED)
-		sock_open_account(sock);
+		sock_open_stats_slot(sock);
 	/* Sequentially consistent, paired with sock_state and with the count in sock_watch. */
 	if (atomic_exchange(&sock->state, state) == SOCK_CONNECTING)
 		wake_word(&sock->state);

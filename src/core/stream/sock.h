@@ -4,8 +4,8 @@
 
 #include <signal.h>
 
-#include "base/ledger.h"
 #include "base/spin.h"
+#include "base/stats_page.h"
 #include "core/stream/api.h"
 #include "core/stream/handle.h"
 #include "setup/dial.h"
@@ -22,7 +22,7 @@ struct sock_options {
 	uint8_t paths;
 	bool asked_for_delay; /* by clearing TCP_NODELAY; rsockets otherwise holds nothing back */
 };
-_Static_assert(sizeof(struct sock_options) <= GREETER_NOTE_SIZE, "they travel with each arrival");
+_Static_assert(sizeof(struct sock_options) <= ACCEPTOR_NOTE_SIZE, "they travel with each arrival");
 
 /* A thread or a poll set that must hear of news which the socket's wait source does not show. */
 struct watcher {
@@ -40,7 +40,7 @@ struct sock;
  * knows of it. The last four operations are as a link's, but work in any state. */
 struct sock_kind {
 	int type, protocol;
-	enum ledger_face face;          /* under which `shunt stat` lists its connections */
+	enum stats_face face;           /* under which `shunt stat` lists its connections */
 	const char *fixed_reason;       /* why they take their path, or NULL if each has a reason from its hello */
 	bool bind_fixes_options;        /* whether bind, rather than connect, ends the choice of buffers and paths */
 	int (*open)(struct sock *sock); /* optional */
@@ -64,15 +64,15 @@ struct sock {
 	struct handle handle;
 	_Atomic uint32_t state; /* also a futex */
 	atomic_bool nonblocking;
-	struct link *link;                 /* once CONNECTED */
-	_Atomic(struct link *) quick_link; /* the same, if it has short cuts that may be used */
-	struct account account;
+	struct link *link;                /* once CONNECTED */
+	_Atomic(struct link *) fast_link; /* the same, if it has short cuts that may be used */
+	struct stats_slot stats_slot;
 	struct listener *listener;   /* once LISTENING */
 	struct mapped_io *mapped_io; /* if the link has records */
 	const struct sock_kind *kind;
 	void *kind_state;              /* what the kind keeps for this socket; the stream core never looks inside */
 	atomic_bool options_are_fixed; /* set by a kind that has no connection, once the socket is bound or used */
-	struct spin_habit send_habit, receive_habit;
+	struct spin_history send_spins, receive_spins;
 	struct sock_options options;
 
 	/* Under LEAF_WATCHERS. Threads are listed apart: a forked child must forget them, and their stacks. */
@@ -116,13 +116,13 @@ static inline bool sock_may_block(const struct sock *sock, int flags)
 	return !(flags & MSG_DONTWAIT) && !atomic_load_explicit(&sock->nonblocking, memory_order_relaxed);
 }
 
-/* accounting.c. A stream is listed once connected, and in a forked child once it is used there. */
-void sock_open_account(struct sock *sock);
+/* stats.c. A stream is listed once connected, and in a forked child once it is used there. */
+void sock_open_stats_slot(struct sock *sock);
 void sock_count_first(struct sock *sock, enum flow flow, size_t bytes);
 
 static inline void sock_count(struct sock *sock, enum flow flow, size_t bytes)
 {
-	if (unlikely(!account_count(&sock->account, flow, bytes)))
+	if (unlikely(!stats_slot_count(&sock->stats_slot, flow, bytes)))
 		sock_count_first(sock, flow, bytes);
 }
 
@@ -141,12 +141,12 @@ void sock_set_state(struct sock *sock, enum sock_state state);
 int sock_name_end(const struct sock *sock, bool of_peer, struct sockaddr *address, socklen_t *size);
 /* stream.c */
 /* Makes it CONNECTED. */
-int sock_take_meeting(struct sock *sock, struct meeting *meeting);
+int sock_take_handshake(struct sock *sock, struct handshake *handshake);
 
 /* options.c */
 struct sock_options sock_default_options(void);
 struct terms sock_terms(const struct sock *sock);
-struct welcome sock_welcome(const struct sock *sock);
+struct listener_terms sock_listener_terms(const struct sock *sock);
 /* Replaces what was asked for with what the new connection grants. */
 void sock_settle_options(struct sock *sock);
 
@@ -173,7 +173,7 @@ bool sock_arrivals(struct sock *sock, uint64_t *count);
 void sock_watch(struct sock *sock, struct watcher *watcher);
 void sock_unwatch(struct sock *sock, struct watcher *watcher);
 void sock_changed(void *sock);
-void sock_bell_taken(void *sock);
+void sock_doorbell_taken(void *sock);
 void sock_stalled(struct sock *sock);
 void sock_orphan_watchers(struct sock *sock);
 

@@ -4,33 +4,33 @@
 #include "base/log.h"
 #include "core/stream/mapped_io.h"
 
-static int open_link(struct sock *sock, struct meeting *meeting)
+static int open_link(struct sock *sock, struct handshake *handshake)
 {
 	const struct link callbacks = { .changed = sock_changed,
-		                        .bell_taken = sock_bell_taken,
+		                        .doorbell_taken = sock_doorbell_taken,
 		                        .on_record = mapped_io_take_record,
 		                        .owner = sock };
-	const struct agreement *agreement = &meeting->agreement;
+	const struct agreement *agreement = &handshake->agreement;
 	size_t own_slots = agreement->terms[!agreement->side].map_slots,
 	       peer_slots = agreement->terms[agreement->side].map_slots;
-	bool maps_by_records = (own_slots || peer_slots) && !(meeting->rdma && meeting->rdma->ops->map);
+	bool maps_by_records = (own_slots || peer_slots) && !(handshake->rdma && handshake->rdma->ops->map);
 	int error = maps_by_records ? mapped_io_open(sock, own_slots, peer_slots) : 0;
 	if (!error)
-		return meeting_open_link(meeting, &callbacks, &sock->link);
-	meeting_discard(meeting);
+		return handshake_open_link(handshake, &callbacks, &sock->link);
+	handshake_discard(handshake);
 	return error;
 }
 
-int sock_take_meeting(struct sock *sock, struct meeting *meeting)
+int sock_take_handshake(struct sock *sock, struct handshake *handshake)
 {
-	int error = open_link(sock, meeting);
+	int error = open_link(sock, handshake);
 	if (error)
 		return explain(sock->reason, error, "cannot set up the connection: %s", error_text(error));
-	choice_explain(&meeting->agreement.choice, meeting->agreement.side, sock->reason);
+	choice_explain(&handshake->agreement.choice, handshake->agreement.side, sock->reason);
 	sock_settle_options(sock);
-	if (sock->link->has_short_cuts && !sock->mapped_io)
-		/* Release, paired with the acquire in borrow_for_short_cut. */
-		atomic_store_explicit(&sock->quick_link, sock->link, memory_order_release);
+	if (sock->link->has_fast_path && !sock->mapped_io)
+		/* Release, paired with the acquire in borrow_for_fast_path. */
+		atomic_store_explicit(&sock->fast_link, sock->link, memory_order_release);
 	sock_set_state(sock, SOCK_CONNECTED);
 	return 0;
 }
@@ -68,7 +68,7 @@ static struct wait_source source_of(struct sock *sock)
 	case SOCK_LISTENING:
 		return (struct wait_source){ .fd = listener_queue(sock->listener) };
 	default:
-		return (struct wait_source){ .fd = -1, .bell_events = EPOLLIN };
+		return (struct wait_source){ .fd = -1, .doorbell_events = EPOLLIN };
 	}
 }
 

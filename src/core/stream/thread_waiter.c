@@ -6,7 +6,7 @@
 
 enum { EVENT_BATCH = 32 };
 
-struct bell {
+struct doorbell {
 	uint64_t serial; /* of the socket; 0 if none */
 	uint64_t round;
 };
@@ -18,7 +18,7 @@ static void destroy(void *argument)
 {
 	struct thread_waiter *waiter = argument;
 	waiter_close(&waiter->waiter);
-	free(waiter->bells);
+	free(waiter->doorbells);
 	free(waiter);
 }
 
@@ -50,16 +50,16 @@ int thread_waiter_begin(struct thread_waiter **out)
 
 int thread_waiter_listen(struct thread_waiter *waiter, const struct sock *sock, struct wait_source source)
 {
-	if (!grow_to_hold(&waiter->bells, &waiter->capacity, sizeof *waiter->bells, (size_t)source.fd))
+	if (!grow_to_hold(&waiter->doorbells, &waiter->capacity, sizeof *waiter->doorbells, (size_t)source.fd))
 		return -ENOMEM;
-	struct bell *bell = &waiter->bells[source.fd];
-	if (bell->serial != sock->serial) {
+	struct doorbell *doorbell = &waiter->doorbells[source.fd];
+	if (doorbell->serial != sock->serial) {
 		int error = sys_epoll_ctl(waiter->waiter.epoll_fd, EPOLL_CTL_ADD, source.fd,
-		                          source.bell_events | EPOLLET, (uint64_t)source.fd);
+		                          source.doorbell_events | EPOLLET, (uint64_t)source.fd);
 		if (error && error != -EEXIST)
 			return -ENOMEM;
 	}
-	*bell = (struct bell){ sock->serial, waiter->round };
+	*doorbell = (struct doorbell){ sock->serial, waiter->round };
 	return 0;
 }
 
@@ -69,9 +69,9 @@ int thread_waiter_sleep(struct thread_waiter *waiter, uint64_t deadline)
 	int count = waiter_sleep(&waiter->waiter, events, EVENT_BATCH, deadline);
 	for (int i = 0; i < count; i++) {
 		uint64_t fd = events[i].data.u64;
-		if (fd < waiter->capacity && waiter->bells[fd].round != waiter->round) {
+		if (fd < waiter->capacity && waiter->doorbells[fd].round != waiter->round) {
 			sys_epoll_ctl(waiter->waiter.epoll_fd, EPOLL_CTL_DEL, (int)fd, 0, 0);
-			waiter->bells[fd].serial = 0;
+			waiter->doorbells[fd].serial = 0;
 		}
 	}
 	return count;

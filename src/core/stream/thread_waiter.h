@@ -6,7 +6,7 @@
 
 struct thread_waiter {
 	struct waiter waiter;
-	struct bell *bells; /* by descriptor */
+	struct doorbell *doorbells; /* by descriptor */
 	size_t capacity;
 	uint64_t round;
 };

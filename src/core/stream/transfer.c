@@ -5,7 +5,7 @@
 
 enum { ROUNDS_PER_CLOCK_READ = 16 };
 
-struct transfer {
+struct stream_call {
 	struct sock *sock;
 	struct iov_cursor *cursor;
 	unsigned event; /* POLLOUT to send, POLLIN to receive */
@@ -15,78 +15,77 @@ struct transfer {
 };
 
 /* A peek starts from the front each time, so only the bytes beyond those already seen are progress. */
-static ssize_t peek_further(const struct transfer *transfer, struct link *link)
+static ssize_t peek_further(const struct stream_call *call, struct link *link)
 {
 	bool ended = link_ended(link) & ENDS_READS;
-	struct iov_cursor from_front = *transfer->cursor;
+	struct iov_cursor from_front = *call->cursor;
 	ssize_t count = link->ops->read(link, &from_front, true);
-	if (count <= 0 || (size_t)count > transfer->done)
-		return count <= 0 ? count : count - (ssize_t)transfer->done;
-	return ended || (size_t)count < transfer->done ? 0 : -EAGAIN;
+	if (count <= 0 || (size_t)count > call->done)
+		return count <= 0 ? count : count - (ssize_t)call->done;
+	return ended || (size_t)count < call->done ? 0 : -EAGAIN;
 }
 
-static ssize_t send_with_mappings(const struct transfer *transfer, struct link *link)
+static ssize_t send_with_mappings(const struct stream_call *call, struct link *link)
 {
-	int error = transfer->sock->mapped_io ? mapped_io_announce(transfer->sock) : 0;
+	int error = call->sock->mapped_io ? mapped_io_announce(call->sock) : 0;
 	if (error)
 		return error;
-	if (transfer->mapped_offset && link->ops->write_mapped)
-		return link->ops->write_mapped(link, transfer->cursor, *transfer->mapped_offset + transfer->done);
-	if (transfer->mapped_offset)
-		return mapped_io_write(transfer->sock, transfer->cursor, *transfer->mapped_offset + transfer->done);
-	return link->ops->write(link, transfer->cursor);
+	if (call->mapped_offset && link->ops->write_mapped)
+		return link->ops->write_mapped(link, call->cursor, *call->mapped_offset + call->done);
+	if (call->mapped_offset)
+		return mapped_io_write(call->sock, call->cursor, *call->mapped_offset + call->done);
+	return link->ops->write(link, call->cursor);
 }
 
-static inline ssize_t try_once(const struct transfer *transfer)
+static inline ssize_t try_once(const struct stream_call *call)
 {
-	struct link *link = transfer->sock->link;
-	if (transfer->event == POLLOUT)
-		return send_with_mappings(transfer, link);
-	return transfer->flags & MSG_PEEK ? peek_further(transfer, link)
-	                                  : link->ops->read(link, transfer->cursor, false);
+	struct link *link = call->sock->link;
+	if (call->event == POLLOUT)
+		return send_with_mappings(call, link);
+	return call->flags & MSG_PEEK ? peek_further(call, link) : link->ops->read(link, call->cursor, false);
 }
 
-static ssize_t wait_and_try(const struct transfer *transfer, uint64_t deadline, struct interruption since)
+static ssize_t wait_and_try(const struct stream_call *call, uint64_t deadline, struct interruption since)
 {
-	struct sock *sock = transfer->sock;
+	struct sock *sock = call->sock;
 	struct spin spin;
 	ssize_t result;
-	spin_begin(&spin, transfer->event == POLLOUT ? &sock->send_habit : &sock->receive_habit, deadline,
+	spin_begin(&spin, call->event == POLLOUT ? &sock->send_spins : &sock->receive_spins, deadline,
 	           ROUNDS_PER_CLOCK_READ);
 	while (!interruption_came(since, deadline == NEVER) && spin_again(&spin))
-		if ((result = try_once(transfer)) != -EAGAIN) {
-			spin_paid(&spin);
+		if ((result = try_once(call)) != -EAGAIN) {
+			spin_succeeded(&spin);
 			return result;
 		}
 	do {
 		if (interruption_came(since, deadline == NEVER))
 			return -EINTR;
-		account_count_sleep(&sock->account, flow_of_event(transfer->event));
-		result = sock->link->ops->sleep(sock->link, transfer->event,
-		                                transfer->flags & MSG_PEEK ? transfer->done : 0, deadline);
+		stats_slot_count_sleep(&sock->stats_slot, flow_of_event(call->event));
+		result = sock->link->ops->sleep(sock->link, call->event, call->flags & MSG_PEEK ? call->done : 0,
+		                                deadline);
 		if (result)
 			return result == -ETIMEDOUT ? -EAGAIN : result;
-	} while ((result = try_once(transfer)) == -EAGAIN);
+	} while ((result = try_once(call)) == -EAGAIN);
 	return result;
 }
 
 /* Goes on from a first try that gave `result`. */
-static ssize_t run_to_end(struct transfer *transfer, size_t wanted, ssize_t result)
+static ssize_t run_to_end(struct stream_call *call, size_t wanted, ssize_t result)
 {
-	struct sock *sock = transfer->sock;
+	struct sock *sock = call->sock;
 	struct interruption since = interruption_begin();
-	bool may_block = sock_may_block(sock, transfer->flags);
+	bool may_block = sock_may_block(sock, call->flags);
 	uint64_t deadline =
-		deadline_after(transfer->event == POLLOUT ? sock->options.send_timeout : sock->options.receive_timeout);
+		deadline_after(call->event == POLLOUT ? sock->options.send_timeout : sock->options.receive_timeout);
 	if (result == -ENOTCONN && (result = sock_await_connection(sock, may_block, deadline)) == 0)
-		result = wanted > 0 ? try_once(transfer) : 0;
-	for (; may_block; result = try_once(transfer)) {
+		result = wanted > 0 ? try_once(call) : 0;
+	for (; may_block; result = try_once(call)) {
 		if (result == -EAGAIN && sock_state(sock) == SOCK_CONNECTED)
-			result = wait_and_try(transfer, deadline, since);
+			result = wait_and_try(call, deadline, since);
 		if (result <= 0)
 			break;
-		transfer->done += (size_t)result;
-		if (transfer->done == wanted || !(transfer->event == POLLOUT || (transfer->flags & MSG_WAITALL)))
+		call->done += (size_t)result;
+		if (call->done == wanted || !(call->event == POLLOUT || (call->flags & MSG_WAITALL)))
 			break;
 		/* Once there is a count to report, any handler ends the call, as it ends any sleep with a deadline. */
 		if (deadline == NEVER) {
@@ -94,7 +93,7 @@ static ssize_t run_to_end(struct transfer *transfer, size_t wanted, ssize_t resu
 			since.all = interruption_begin().all; /* one that restarted the call is past */
 		}
 	}
-	return transfer->done > 0 ? (ssize_t)transfer->done : result;
+	return call->done > 0 ? (ssize_t)call->done : result;
 }
 
 static void note_outcome(struct sock *sock, unsigned event, size_t wanted, ssize_t result)
@@ -107,22 +106,22 @@ static void note_outcome(struct sock *sock, unsigned event, size_t wanted, ssize
 		sock_stalled(sock);
 }
 
-static void count_bytes(const struct transfer *transfer, ssize_t result)
+static void count_bytes(const struct stream_call *call, ssize_t result)
 {
-	if (result > 0 && !(transfer->flags & MSG_PEEK))
-		sock_count(transfer->sock, flow_of_event(transfer->event), (size_t)result);
+	if (result > 0 && !(call->flags & MSG_PEEK))
+		sock_count(call->sock, flow_of_event(call->event), (size_t)result);
 }
 
 /* Releases the socket. */
-static OUT_OF_LINE ssize_t finish_slowly(struct transfer transfer, size_t wanted, ssize_t first)
+static OUT_OF_LINE ssize_t finish_slowly(struct stream_call call, size_t wanted, ssize_t first)
 {
 	ssize_t result;
-	pthread_cleanup_push(handle_release_on_cancel, &transfer.sock->handle);
+	pthread_cleanup_push(handle_release_on_cancel, &call.sock->handle);
 	if (first < 0)
 		pthread_testcancel();
-	result = run_to_end(&transfer, wanted, first);
-	note_outcome(transfer.sock, transfer.event, wanted, result);
-	count_bytes(&transfer, result);
+	result = run_to_end(&call, wanted, first);
+	note_outcome(call.sock, call.event, wanted, result);
+	count_bytes(&call, result);
 	pthread_cleanup_pop(true);
 	return result;
 }
@@ -134,22 +133,22 @@ static ssize_t send_nothing(struct link *link)
 }
 
 /* Releases the socket. */
-static ssize_t run(struct transfer transfer)
+static ssize_t run(struct stream_call call)
 {
-	struct sock *sock = transfer.sock;
-	unsigned event = transfer.event;
-	int flags = transfer.flags;
-	size_t wanted = transfer.cursor->left;
+	struct sock *sock = call.sock;
+	unsigned event = call.event;
+	int flags = call.flags;
+	size_t wanted = call.cursor->left;
 	if (unlikely(sock_state(sock) != SOCK_CONNECTED))
-		return finish_slowly(transfer, wanted, -ENOTCONN);
-	ssize_t result = likely(wanted > 0) ? try_once(&transfer) : event == POLLOUT ? send_nothing(sock->link) : 0;
+		return finish_slowly(call, wanted, -ENOTCONN);
+	ssize_t result = likely(wanted > 0) ? try_once(&call) : event == POLLOUT ? send_nothing(sock->link) : 0;
 	if ((size_t)result != wanted) {
 		bool wants_all = event == POLLOUT || (flags & MSG_WAITALL);
 		if ((result == -EAGAIN || (result > 0 && wants_all)) && sock_may_block(sock, flags))
-			return finish_slowly(transfer, wanted, result);
+			return finish_slowly(call, wanted, result);
 		note_outcome(sock, event, wanted, result);
 	}
-	count_bytes(&transfer, result);
+	count_bytes(&call, result);
 	sock_release(sock);
 	if (result == -EAGAIN)
 		pthread_testcancel(); /* a thread that spins on us can be cancelled, as it can on a kernel socket */
@@ -162,7 +161,8 @@ ssize_t stream_transfer(struct sock *sock, struct iov_cursor *cursor, struct msg
 		message->msg_namelen = 0;
 		message->msg_flags = 0;
 	}
-	return run((struct transfer){ sock, cursor, event, event == POLLOUT ? flags & MSG_DONTWAIT : flags, 0, NULL });
+	return run(
+		(struct stream_call){ sock, cursor, event, event == POLLOUT ? flags & MSG_DONTWAIT : flags, 0, NULL });
 }
 
 ssize_t shunt_sock_write_mapped(int fd, const void *buffer, size_t size, uint64_t offset, int flags)
@@ -171,10 +171,10 @@ ssize_t shunt_sock_write_mapped(int fd, const void *buffer, size_t size, uint64_
 	if (!buffer && size)
 		return -EFAULT;
 	struct sock *sock = sock_hold(fd);
-	return sock ? run((struct transfer){ sock, &cursor, POLLOUT, flags & MSG_DONTWAIT, 0, &offset }) : -EBADF;
+	return sock ? run((struct stream_call){ sock, &cursor, POLLOUT, flags & MSG_DONTWAIT, 0, &offset }) : -EBADF;
 }
 
-static ssize_t transfer(int fd, struct iov_cursor *cursor, struct msghdr *message, unsigned event, int flags)
+static ssize_t call(int fd, struct iov_cursor *cursor, struct msghdr *message, unsigned event, int flags)
 {
 	struct sock *sock = sock_hold(fd);
 	return sock ? sock->kind->transfer(sock, cursor, message, event, flags) : -EBADF;
@@ -184,8 +184,8 @@ ssize_t sock_transfer_buffer(int fd, const void *buffer, size_t size, int flags,
 {
 	struct iov_cursor cursor = iov_of_buffer(buffer, size);
 	if (!thread_hazard)
-		hazard_enlist();
-	return !buffer && size ? -EFAULT : transfer(fd, &cursor, NULL, event, flags);
+		hazard_register_thread();
+	return !buffer && size ? -EFAULT : call(fd, &cursor, NULL, event, flags);
 }
 
 static ssize_t transfer_message(int fd, struct msghdr *message, unsigned event, int flags)
@@ -197,7 +197,7 @@ static ssize_t transfer_message(int fd, struct msghdr *message, unsigned event, 
 	/* As in the kernel, a receive may fill the pieces before a bad one. */
 	if (unlikely(pieces < message->msg_iovlen) && (event == POLLOUT || cursor.left == 0))
 		return -EFAULT;
-	return transfer(fd, &cursor, message, event, flags);
+	return call(fd, &cursor, message, event, flags);
 }
 
 ssize_t shunt_sock_send_message(int fd, const struct msghdr *message, int flags)

@@ -93,7 +93,7 @@ STANDS_IN void closefrom(int first)
 {
 	int result = route_close_range(first < 0 ? 0 : (unsigned)first, UINT_MAX, 0);
 	if (result < 0 && result != NOT_OURS) { /* libc then closes them one by one, ours too */
-		shunt_plain_bar_all(BAR_BYPASSED, false);
+		shunt_plain_disable_all(DISABLED_BYPASSED, false);
 		shunt_plain_make_room();
 	}
 	if (result < 0)

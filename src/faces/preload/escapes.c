@@ -3,17 +3,17 @@
 
 STANDS_IN FILE *fdopen(int fd, const char *mode)
 {
-	return leave_to_kernel(fd, BAR_STDIO, "stdio") ? NEXT(fdopen)(fd, mode) : NULL;
+	return leave_to_kernel(fd, DISABLED_STDIO, "stdio") ? NEXT(fdopen)(fd, mode) : NULL;
 }
 
 STANDS_IN int vdprintf(int fd, const char *format, va_list arguments)
 {
-	return leave_to_kernel(fd, BAR_STDIO, "stdio") ? NEXT(vdprintf)(fd, format, arguments) : -1;
+	return leave_to_kernel(fd, DISABLED_STDIO, "stdio") ? NEXT(vdprintf)(fd, format, arguments) : -1;
 }
 
 STANDS_IN int __vdprintf_chk(int fd, int flag, const char *format, va_list arguments)
 {
-	return leave_to_kernel(fd, BAR_STDIO, "stdio") ? NEXT(__vdprintf_chk)(fd, flag, format, arguments) : -1;
+	return leave_to_kernel(fd, DISABLED_STDIO, "stdio") ? NEXT(__vdprintf_chk)(fd, flag, format, arguments) : -1;
 }
 
 STANDS_IN int dprintf(int fd, const char *format, ...)
@@ -36,7 +36,7 @@ STANDS_IN int __dprintf_chk(int fd, int flag, const char *format, ...)
 
 STANDS_IN void backtrace_symbols_fd(void *const *addresses, int count, int fd)
 {
-	if (leave_to_kernel(fd, BAR_STDIO, "stdio"))
+	if (leave_to_kernel(fd, DISABLED_STDIO, "stdio"))
 		NEXT(backtrace_symbols_fd)(addresses, count, fd);
 }
 
@@ -48,19 +48,19 @@ STANDS_IN ssize_t splice(int from, off64_t *from_offset, int to, off64_t *to_off
 
 STANDS_IN int aio_read(struct aiocb *request)
 {
-	return leave_to_kernel(request->aio_fildes, BAR_ASYNCHRONOUS, "aio") ? NEXT(aio_read)(request) : -1;
+	return leave_to_kernel(request->aio_fildes, DISABLED_ASYNCHRONOUS, "aio") ? NEXT(aio_read)(request) : -1;
 }
 
 STANDS_IN int aio_write(struct aiocb *request)
 {
-	return leave_to_kernel(request->aio_fildes, BAR_ASYNCHRONOUS, "aio") ? NEXT(aio_write)(request) : -1;
+	return leave_to_kernel(request->aio_fildes, DISABLED_ASYNCHRONOUS, "aio") ? NEXT(aio_write)(request) : -1;
 }
 
 STANDS_IN int lio_listio(int mode, struct aiocb *const requests[restrict], int count, struct sigevent *notice)
 {
 	for (int i = 0; i < count; i++)
 		if (requests[i] && requests[i]->aio_lio_opcode != LIO_NOP &&
-		    !leave_to_kernel(requests[i]->aio_fildes, BAR_ASYNCHRONOUS, "aio"))
+		    !leave_to_kernel(requests[i]->aio_fildes, DISABLED_ASYNCHRONOUS, "aio"))
 			return -1;
 	return NEXT(lio_listio)(mode, requests, count, notice);
 }

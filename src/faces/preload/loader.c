@@ -65,7 +65,7 @@ CHOOSER void *choose_dlvsym(void *handle, const char *name, const char *version,
 static void before_loading(const char *path, int flags, bool in_other_namespace)
 {
 	if (path && !(flags & RTLD_NOLOAD) && (in_other_namespace || (flags & RTLD_DEEPBIND)))
-		leave_all_to_kernel(BAR_PLUGIN, "a plug-in that binds to libc directly");
+		leave_all_to_kernel(DISABLED_PLUGIN, "a plug-in that binds to libc directly");
 }
 
 CHOOSER void *choose_dlopen(const char *path, int flags)

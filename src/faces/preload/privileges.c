@@ -12,7 +12,7 @@ static bool begin(struct confinement *change, long number, const long *a)
 		return false;
 	/* What rdma-core calls is not known, so no filter can be said to allow it. */
 	if (change->is_filter && (change->limits.forbids_essentials || is_carrying()))
-		leave_all_to_kernel(BAR_SECCOMP, "a seccomp filter");
+		leave_all_to_kernel(DISABLED_SECCOMP, "a seccomp filter");
 	shunt_plain_confining(change);
 	return true;
 }

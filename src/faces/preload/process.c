@@ -35,9 +35,9 @@ void before_clone(unsigned long flags)
 {
 	if (flags & CLONE_THREAD)
 		return;
-	shunt_plain_lending();
+	shunt_plain_before_vfork();
 	if ((flags & (CLONE_VM | CLONE_VFORK)) != (CLONE_VM | CLONE_VFORK))
-		shunt_plain_bar_all(BAR_FORKED, false);
+		shunt_plain_disable_all(DISABLED_FORKED, false);
 }
 
 STANDS_IN int clone(int (*function)(void *), void *stack, int flags, void *argument, ...)
@@ -56,7 +56,7 @@ STANDS_IN int __clone(int (*function)(void *), void *stack, int flags, void *arg
 static void before_unshare(unsigned long flags)
 {
 	if (flags & ~(unsigned long)CLONE_FS)
-		leave_all_to_kernel(BAR_NAMESPACES, "a change of namespaces");
+		leave_all_to_kernel(DISABLED_NAMESPACES, "a change of namespaces");
 }
 
 STANDS_IN int unshare(int flags)
@@ -67,7 +67,7 @@ STANDS_IN int unshare(int flags)
 
 STANDS_IN int setns(int fd, int kinds)
 {
-	leave_all_to_kernel(BAR_NAMESPACES, "a change of namespaces");
+	leave_all_to_kernel(DISABLED_NAMESPACES, "a change of namespaces");
 	return NEXT(setns)(fd, kinds);
 }
 
@@ -93,12 +93,12 @@ long change_process(long number, const long *a)
 		before_unshare((size_t)a[0]);
 		break;
 	case SYS_setns:
-		leave_all_to_kernel(BAR_NAMESPACES, "a change of namespaces");
+		leave_all_to_kernel(DISABLED_NAMESPACES, "a change of namespaces");
 		break;
 	case SYS_rt_sigaction:
 		return exchange_action(a);
 	case SYS_io_uring_setup:
-		leave_all_to_kernel(BAR_IO_URING, "io_uring");
+		leave_all_to_kernel(DISABLED_IO_URING, "io_uring");
 		break;
 	default:
 		return change_rights(number, a);

@@ -3,7 +3,7 @@
 
 static void before_exec(void)
 {
-	shunt_plain_bequeath();
+	shunt_plain_before_exec();
 	shunt_plain_halt();
 }
 
@@ -83,7 +83,7 @@ static int spawn(enum libc_call call, int *child, const char *program, const pos
                  const posix_spawnattr_t *attributes, char *const arguments[], char *const environment[])
 {
 	__typeof__(posix_spawn) *next = next_function(call);
-	shunt_plain_bequeath();
+	shunt_plain_before_exec();
 	int error = next(child, program, actions, attributes, arguments, environment);
 	if (route_make_room(error))
 		error = next(child, program, actions, attributes, arguments, environment);
@@ -117,18 +117,18 @@ __asm__(".symver versioned_pidfd_spawn, pidfd_spawn@GLIBC_2.39\n"
 
 STANDS_IN int posix_spawn_file_actions_adddup2(posix_spawn_file_actions_t *actions, int old, int fd)
 {
-	shunt_plain_bar(old, BAR_INHERITED);
+	shunt_plain_disable(old, DISABLED_INHERITED);
 	return NEXT(posix_spawn_file_actions_adddup2)(actions, old, fd);
 }
 
 STANDS_IN int system(const char *command)
 {
-	shunt_plain_bequeath();
+	shunt_plain_before_exec();
 	return NEXT(system)(command);
 }
 
 STANDS_IN FILE *popen(const char *command, const char *mode)
 {
-	shunt_plain_bequeath();
+	shunt_plain_before_exec();
 	return note_opened_stream(WITH_ROOM(NEXT(popen)(command, mode), NULL));
 }

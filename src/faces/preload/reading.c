@@ -24,7 +24,7 @@ STANDS_IN ssize_t readv(int fd, const struct iovec *vector, int count)
 STANDS_IN ssize_t preadv2(int fd, const struct iovec *vector, int count, off_t offset, int flags)
 {
 	if (offset == -1 && (flags & ~RWF_NOWAIT))
-		shunt_plain_bar(fd, BAR_UNUSUAL_CALL);
+		shunt_plain_disable(fd, DISABLED_UNUSUAL_CALL);
 	bool is_plain = offset == -1 && !(flags & ~RWF_NOWAIT) && route_serves_by_messages(fd);
 	/* With no flag at all it would become readv, of which the filters have not been asked. A read ignores this one.
 	 */

@@ -1,4 +1,4 @@
-/* The choice between the two cores: a socket that SHUNT_RDMA_PEERS carries over RDMA goes to core/carried, and any
+/* The choice between the two cores: a socket that SHUNT_RDMA_PEERS carries over RDMA goes to core/plain_rdma, and any
  * other to core/plain, which may move it to shared memory. The other files only translate libc's spellings.
  *
  * Unless a comment says otherwise, failure is a negative errno, and NOT_OURS means that libc must make the call. */
@@ -10,8 +10,8 @@
 #include <unistd.h>
 
 #include "base/inlining.h"
-#include "core/carried/api.h"
 #include "core/plain/api.h"
+#include "core/plain_rdma/api.h"
 
 extern atomic_bool has_rdma_peers, has_started;
 
@@ -21,16 +21,16 @@ static ALWAYS_INLINE bool is_carrying(void)
 	return __builtin_expect(atomic_load_explicit(&has_rdma_peers, memory_order_relaxed), 0);
 }
 
-static ALWAYS_INLINE bool is_carried(int fd)
+static ALWAYS_INLINE bool is_over_rdma(int fd)
 {
-	return is_carrying() && shunt_carried_has(fd);
+	return is_carrying() && shunt_plain_rdma_has(fd);
 }
 
 /* The first is evaluated only with SHUNT_RDMA_PEERS, and the second only if the first does not take the call. */
-#define CARRIED_OR(result, otherwise)                                                                                  \
+#define OVER_RDMA_OR(result, otherwise)                                                                                \
 	__extension__({                                                                                                \
-		__typeof__(result) carried = is_carrying() ? (result) : NOT_CARRIED;                                   \
-		carried == NOT_CARRIED ? (otherwise) : carried;                                                        \
+		__typeof__(result) carried = is_carrying() ? (result) : NOT_OVER_RDMA;                                 \
+		carried == NOT_OVER_RDMA ? (otherwise) : carried;                                                      \
 	})
 
 /* The process */
@@ -45,7 +45,7 @@ static inline void route_start(void)
 static inline void route_read_settings(void)
 {
 	shunt_plain_read_settings();
-	has_rdma_peers = shunt_carried_is_wanted();
+	has_rdma_peers = shunt_plain_rdma_is_wanted();
 }
 
 /* Before the process ends without its destructors. */
@@ -53,26 +53,26 @@ static inline void preload_exiting(void)
 {
 	shunt_plain_exiting();
 	if (is_carrying())
-		shunt_carried_exiting();
+		shunt_plain_rdma_exiting();
 }
 
 /* The life of descriptors */
 
 static inline bool is_ours(int fd)
 {
-	return shunt_plain_tracks(fd) || is_carried(fd);
+	return shunt_plain_tracks(fd) || is_over_rdma(fd);
 }
 
 static ALWAYS_INLINE void route_socket_made(int fd, int family, int type, int protocol)
 {
 	shunt_plain_opened(fd, family, type, protocol);
 	if (is_carrying())
-		shunt_carried_socket_made(fd, family, type, protocol);
+		shunt_plain_rdma_socket_made(fd, family, type, protocol);
 }
 
 static ALWAYS_INLINE void route_accepted(int listener, int fd)
 {
-	if (is_carried(fd))
+	if (is_over_rdma(fd))
 		return;
 	route_start();
 	shunt_plain_accepted(listener, fd);
@@ -83,7 +83,7 @@ static inline void route_set_made(int fd)
 	route_start();
 	shunt_plain_opened_set(fd);
 	if (is_carrying())
-		shunt_carried_set_made(fd);
+		shunt_plain_rdma_set_made(fd);
 }
 
 /* For a new descriptor of any other kind. */
@@ -91,7 +91,7 @@ static inline void route_opened(int fd)
 {
 	shunt_plain_opened_other(fd);
 	if (is_carrying())
-		shunt_carried_socket_made(fd, AF_UNSPEC, 0, 0);
+		shunt_plain_rdma_socket_made(fd, AF_UNSPEC, 0, 0);
 }
 
 /* After a call has failed with this errno. True if we have given descriptors back, so that it may now succeed. */
@@ -110,53 +110,54 @@ static inline void route_duplicated(int old, int fd)
 {
 	shunt_plain_duplicated(old, fd);
 	if (is_carrying())
-		shunt_carried_duplicated(old, fd);
+		shunt_plain_rdma_duplicated(old, fd);
 }
 
 /* Before the kernel closes `fd`. False if it is one of a core's own. */
 static ALWAYS_INLINE bool route_closing(int fd)
 {
-	return (!is_carrying() || shunt_carried_closing(fd)) && shunt_plain_closing(fd);
+	return (!is_carrying() || shunt_plain_rdma_closing(fd)) && shunt_plain_closing(fd);
 }
 
 /* Before dup2 puts `old` in the place of `fd`. Gives 0 if it may. */
 static inline int route_replacing(int old, int fd)
 {
 	if (is_carrying() && fd >= 0 && fd <= STDERR_FILENO && old != fd &&
-	    shunt_carried_leave_to_kernel(old, "a standard stream") != 0)
+	    shunt_plain_rdma_leave_to_kernel(old, "a standard stream") != 0)
 		return -EOPNOTSUPP;
-	return (!is_carrying() || shunt_carried_replacing(old, fd)) && shunt_plain_replacing(old, fd) ? 0 : -EBUSY;
+	return (!is_carrying() || shunt_plain_rdma_replacing(old, fd)) && shunt_plain_replacing(old, fd) ? 0 : -EBUSY;
 }
 
 static inline int route_close_range(unsigned first, unsigned last, int flags)
 {
-	return CARRIED_OR(shunt_carried_close_range(first, last, flags), shunt_plain_close_range(first, last, flags));
+	return OVER_RDMA_OR(shunt_plain_rdma_close_range(first, last, flags),
+	                    shunt_plain_close_range(first, last, flags));
 }
 
 /* Uses that only the kernel serves */
 
 /* False, with errno set, for a connection over RDMA. `use` is static text, such as "stdio". */
-static inline bool leave_to_kernel(int fd, enum holdup why, const char *use)
+static inline bool leave_to_kernel(int fd, enum fallback_reason why, const char *use)
 {
-	int error = is_carrying() ? shunt_carried_leave_to_kernel(fd, use) : 0;
+	int error = is_carrying() ? shunt_plain_rdma_leave_to_kernel(fd, use) : 0;
 	if (error)
 		errno = -error;
 	else
-		shunt_plain_bar(fd, why);
+		shunt_plain_disable(fd, why);
 	return !error;
 }
 
-static inline void leave_all_to_kernel(enum holdup why, const char *use)
+static inline void leave_all_to_kernel(enum fallback_reason why, const char *use)
 {
 	if (is_carrying())
-		shunt_carried_leave_all_to_kernel(use);
-	shunt_plain_bar_all(why, true);
+		shunt_plain_rdma_leave_all_to_kernel(use);
+	shunt_plain_disable_all(why, true);
 }
 
 /* As leave_to_kernel, for the descriptors that a message is about to pass. */
 static inline bool leave_passed_to_kernel(const struct msghdr *message)
 {
-	int error = is_carrying() ? shunt_carried_passing(message) : 0;
+	int error = is_carrying() ? shunt_plain_rdma_passing(message) : 0;
 	if (error)
 		errno = -error;
 	else
@@ -168,50 +169,51 @@ static inline bool leave_passed_to_kernel(const struct msghdr *message)
 
 static ALWAYS_INLINE int route_accept(int listener, struct sockaddr *address, socklen_t *size, int flags)
 {
-	return CARRIED_OR(shunt_carried_accept(listener, address, size, flags), NOT_OURS);
+	return OVER_RDMA_OR(shunt_plain_rdma_accept(listener, address, size, flags), NOT_OURS);
 }
 
 static ALWAYS_INLINE int route_connect(int fd, const struct sockaddr *address, socklen_t size)
 {
-	return CARRIED_OR(shunt_carried_connect(fd, address, size), NOT_OURS);
+	return OVER_RDMA_OR(shunt_plain_rdma_connect(fd, address, size), NOT_OURS);
 }
 
 static inline int route_listen(int fd, int backlog)
 {
-	return CARRIED_OR(shunt_carried_listen(fd, backlog), NOT_OURS);
+	return OVER_RDMA_OR(shunt_plain_rdma_listen(fd, backlog), NOT_OURS);
 }
 
 static ALWAYS_INLINE int route_name(int fd, bool of_peer, struct sockaddr *address, socklen_t *size)
 {
-	return CARRIED_OR(shunt_carried_name(fd, of_peer, address, size), shunt_plain_name(fd, of_peer, address, size));
+	return OVER_RDMA_OR(shunt_plain_rdma_name(fd, of_peer, address, size),
+	                    shunt_plain_name(fd, of_peer, address, size));
 }
 
 static inline int route_shutdown(int fd, int how)
 {
-	return CARRIED_OR(shunt_carried_shutdown(fd, how), shunt_plain_shut_down(fd, how));
+	return OVER_RDMA_OR(shunt_plain_rdma_shutdown(fd, how), shunt_plain_shut_down(fd, how));
 }
 
 static ALWAYS_INLINE int route_set_option(int fd, int level, int name, const void *value, socklen_t size)
 {
-	return CARRIED_OR(shunt_carried_set_option(fd, level, name, value, size),
-	                  shunt_plain_set_option(fd, level, name, value, size));
+	return OVER_RDMA_OR(shunt_plain_rdma_set_option(fd, level, name, value, size),
+	                    shunt_plain_set_option(fd, level, name, value, size));
 }
 
 static inline int route_get_option(int fd, int level, int name, void *value, socklen_t *size)
 {
-	return CARRIED_OR(shunt_carried_get_option(fd, level, name, value, size),
-	                  shunt_plain_get_option(fd, level, name, value, size));
+	return OVER_RDMA_OR(shunt_plain_rdma_get_option(fd, level, name, value, size),
+	                    shunt_plain_get_option(fd, level, name, value, size));
 }
 
 static inline int route_ioctl(int fd, uint32_t request, void *argument)
 {
-	return CARRIED_OR(shunt_carried_ioctl(fd, request, argument), shunt_plain_ioctl(fd, request, argument));
+	return OVER_RDMA_OR(shunt_plain_rdma_ioctl(fd, request, argument), shunt_plain_ioctl(fd, request, argument));
 }
 
 static ALWAYS_INLINE int route_fcntl(int fd, int command, void *argument)
 {
-	return CARRIED_OR(shunt_carried_fcntl(fd, command, (long)argument),
-	                  command == F_SETFL ? shunt_plain_set_flags(fd, (int)(intptr_t)argument) : NOT_OURS);
+	return OVER_RDMA_OR(shunt_plain_rdma_fcntl(fd, command, (long)argument),
+	                    command == F_SETFL ? shunt_plain_set_flags(fd, (int)(intptr_t)argument) : NOT_OURS);
 }
 
 /* Bytes */
@@ -219,17 +221,18 @@ static ALWAYS_INLINE int route_fcntl(int fd, int command, void *argument)
 /* Whether a batch, preadv2 or pwritev2 must go by way of route_receive or route_send. */
 static inline bool route_serves_by_messages(int fd)
 {
-	return is_carried(fd) || shunt_plain_serves_by_messages(fd);
+	return is_over_rdma(fd) || shunt_plain_serves_by_messages(fd);
 }
 
 static inline ssize_t route_receive(int fd, struct msghdr *message, int flags, bool as_file)
 {
-	return CARRIED_OR(shunt_carried_receive(fd, message, flags), shunt_plain_receive(fd, message, flags, as_file));
+	return OVER_RDMA_OR(shunt_plain_rdma_receive(fd, message, flags),
+	                    shunt_plain_receive(fd, message, flags, as_file));
 }
 
 static ALWAYS_INLINE ssize_t route_receive_buffer(int fd, void *buffer, size_t size, int flags, bool as_file)
 {
-	if (!is_carried(fd))
+	if (!is_over_rdma(fd))
 		return shunt_plain_receive_buffer(fd, buffer, size, flags, as_file);
 	struct msghdr message = { .msg_iov = &(struct iovec){ buffer, size }, .msg_iovlen = 1 };
 	return route_receive(fd, &message, flags, as_file);
@@ -237,12 +240,12 @@ static ALWAYS_INLINE ssize_t route_receive_buffer(int fd, void *buffer, size_t s
 
 static inline ssize_t route_send(int fd, const struct msghdr *message, int flags, bool as_file)
 {
-	return CARRIED_OR(shunt_carried_send(fd, message, flags), shunt_plain_send(fd, message, flags, as_file));
+	return OVER_RDMA_OR(shunt_plain_rdma_send(fd, message, flags), shunt_plain_send(fd, message, flags, as_file));
 }
 
 static ALWAYS_INLINE ssize_t route_send_buffer(int fd, const void *buffer, size_t size, int flags, bool as_file)
 {
-	if (!is_carried(fd))
+	if (!is_over_rdma(fd))
 		return shunt_plain_send_buffer(fd, buffer, size, flags, as_file);
 	const struct msghdr message = { .msg_iov = &(struct iovec){ (void *)buffer, size }, .msg_iovlen = 1 };
 	return route_send(fd, &message, flags, as_file);
@@ -250,15 +253,15 @@ static ALWAYS_INLINE ssize_t route_send_buffer(int fd, const void *buffer, size_
 
 static inline ssize_t route_send_file(int fd, int file, off_t *offset, size_t count)
 {
-	return CARRIED_OR(shunt_carried_send_file(fd, file, offset, count),
-	                  shunt_plain_send_file(fd, file, offset, count));
+	return OVER_RDMA_OR(shunt_plain_rdma_send_file(fd, file, offset, count),
+	                    shunt_plain_send_file(fd, file, offset, count));
 }
 
 static inline ssize_t route_splice(int from, const void *from_offset, int to, const void *to_offset, size_t count,
                                    unsigned flags)
 {
-	if (is_carrying() &&
-	    (shunt_carried_leave_to_kernel(from, "splice") != 0 || shunt_carried_leave_to_kernel(to, "splice") != 0))
+	if (is_carrying() && (shunt_plain_rdma_leave_to_kernel(from, "splice") != 0 ||
+	                      shunt_plain_rdma_leave_to_kernel(to, "splice") != 0))
 		return -EOPNOTSUPP;
 	return shunt_plain_splice(from, from_offset, to, to_offset, count, flags);
 }
@@ -268,27 +271,27 @@ static inline ssize_t route_splice(int from, const void *from_offset, int to, co
 static ALWAYS_INLINE int route_poll(enum wait_call call, struct pollfd *fds, nfds_t count, uint64_t timeout,
                                     const sigset_t *mask)
 {
-	return CARRIED_OR(shunt_carried_poll(fds, count, timeout, mask),
-	                  shunt_plain_poll(call, fds, count, timeout, mask));
+	return OVER_RDMA_OR(shunt_plain_rdma_poll(fds, count, timeout, mask),
+	                    shunt_plain_poll(call, fds, count, timeout, mask));
 }
 
 /* Whether select must go by way of route_poll. It may lower *limit, which must be used either way. */
 static inline bool route_selects(int *limit, fd_set *const sets[3])
 {
-	return shunt_plain_selects(limit, sets) || (is_carrying() && shunt_carried_selects(*limit, sets));
+	return shunt_plain_selects(limit, sets) || (is_carrying() && shunt_plain_rdma_selects(*limit, sets));
 }
 
 static ALWAYS_INLINE int route_epoll_control(int set, int operation, int fd, struct epoll_event *event)
 {
-	return CARRIED_OR(shunt_carried_set_control(set, operation, fd, event),
-	                  shunt_plain_epoll_control(set, operation, fd, event));
+	return OVER_RDMA_OR(shunt_plain_rdma_set_control(set, operation, fd, event),
+	                    shunt_plain_epoll_control(set, operation, fd, event));
 }
 
 static ALWAYS_INLINE int route_epoll_wait(enum wait_call call, int set, struct epoll_event *events, int room,
                                           uint64_t timeout, const sigset_t *mask)
 {
-	return CARRIED_OR(shunt_carried_set_wait(set, events, room, timeout, mask),
-	                  shunt_plain_epoll_wait(call, set, events, room, timeout, mask));
+	return OVER_RDMA_OR(shunt_plain_rdma_set_wait(set, events, room, timeout, mask),
+	                    shunt_plain_epoll_wait(call, set, events, room, timeout, mask));
 }
 
-#undef CARRIED_OR
+#undef OVER_RDMA_OR

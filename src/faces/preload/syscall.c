@@ -150,13 +150,13 @@ static void prepare_for(long number, const long *a)
 	switch (number) {
 	case SYS_execve:
 	case SYS_execveat:
-		shunt_plain_bequeath();
+		shunt_plain_before_exec();
 		shunt_plain_halt();
 		break;
 	case SYS_io_submit:
 		for (long i = 0; requests && i < a[1]; i++)
 			if (requests[i])
-				shunt_plain_bar((int)requests[i]->aio_fildes, BAR_ASYNCHRONOUS);
+				shunt_plain_disable((int)requests[i]->aio_fildes, DISABLED_ASYNCHRONOUS);
 		break;
 	default:
 		break;

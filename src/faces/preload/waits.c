@@ -47,7 +47,7 @@ STANDS_IN int __ppoll_chk(struct pollfd *fds, nfds_t count, const struct timespe
 static bool leave_selected_to_kernel(const struct pollfd *fds, nfds_t count)
 {
 	for (nfds_t i = 0; i < count; i++)
-		if (!leave_to_kernel(fds[i].fd, BAR_UNUSUAL_CALL, "select beyond the limit on descriptors"))
+		if (!leave_to_kernel(fds[i].fd, DISABLED_UNUSUAL_CALL, "select beyond the limit on descriptors"))
 			return false;
 	return true;
 }

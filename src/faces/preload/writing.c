@@ -22,7 +22,7 @@ STANDS_IN HOT ssize_t writev(int fd, const struct iovec *vector, int count)
 STANDS_IN ssize_t pwritev2(int fd, const struct iovec *vector, int count, off_t offset, int flags)
 {
 	if (offset == -1 && (flags & ~RWF_NOWAIT))
-		shunt_plain_bar(fd, BAR_UNUSUAL_CALL);
+		shunt_plain_disable(fd, DISABLED_UNUSUAL_CALL);
 	bool is_plain = offset == -1 && !(flags & ~RWF_NOWAIT) && route_serves_by_messages(fd);
 	return OURS_OR(is_plain ? send_vector(fd, vector, count, flags ? MSG_DONTWAIT : 0, false) : NOT_OURS,
 	               NEXT(pwritev2)(fd, vector, count, offset, flags));

@@ -129,14 +129,14 @@ int ibv_init_ah_from_wc(struct ibv_context *context, uint8_t port_num, struct ib
                         struct ibv_ah_attr *ah_attr)
 {
 	(void)context;
-	*ah_attr = shunt_adapter_way_back(port_num, wc, grh);
+	*ah_attr = shunt_adapter_reply_ah(port_num, wc, grh);
 	return 0;
 }
 
 struct ibv_ah *ibv_create_ah_from_wc(struct ibv_pd *pd, struct ibv_wc *wc, struct ibv_grh *grh, uint8_t port_num)
 {
-	struct ibv_ah_attr way = shunt_adapter_way_back(port_num, wc, grh);
-	return ibv_create_ah(pd, &way);
+	struct ibv_ah_attr ah_attr = shunt_adapter_reply_ah(port_num, wc, grh);
+	return ibv_create_ah(pd, &ah_attr);
 }
 
 int ibv_destroy_ah(struct ibv_ah *ah)

@@ -75,7 +75,7 @@ void *fabric_find_route(const union ip_address *from, const union ip_address *to
 		                       .ai_src_addr = from->any.sa_family ? &source.any : NULL,
 		                       .ai_src_len = from->any.sa_family ? ip_address_size(from) : 0 };
 	struct rdma_addrinfo *found;
-	if (fabric_survey() != 0 || library_load() != 0 || manager.getaddrinfo(NULL, NULL, &hints, &found) != 0)
+	if (fabric_probe() != 0 || library_load() != 0 || manager.getaddrinfo(NULL, NULL, &hints, &found) != 0)
 		return NULL;
 	void *route = found->ai_route;
 	*size = found->ai_route_len;

@@ -26,13 +26,13 @@ static uint8_t depth_of(const struct rc_link *rc, int device_limit, size_t peer_
 }
 
 /* `peer` is NULL for a request. */
-static struct rdma_conn_param parameters(const struct rc_link *rc, const struct wire_greeting *greeting,
+static struct rdma_conn_param parameters(const struct rc_link *rc, const struct wire_conn_data *conn_data,
                                          const struct manager_event *peer)
 {
 	const struct ibv_device_attr *limits = &rc->device->limits;
 	return (struct rdma_conn_param){
-		.private_data = greeting,
-		.private_data_len = sizeof *greeting,
+		.private_data = conn_data,
+		.private_data_len = sizeof *conn_data,
 		.responder_resources =
 			depth_of(rc, limits->max_qp_rd_atom, peer ? peer->responder_resources : UINT8_MAX),
 		.initiator_depth = depth_of(rc, limits->max_qp_init_rd_atom, peer ? peer->initiator_depth : UINT8_MAX),
@@ -57,15 +57,15 @@ static int send_request(struct rc_link *rc)
 	int error = rc_equip(rc);
 	if (error)
 		return error;
-	const struct wire_greeting greeting = rc_greeting(rc);
-	struct rdma_conn_param request = parameters(rc, &greeting, NULL);
+	const struct wire_conn_data conn_data = rc_conn_data(rc);
+	struct rdma_conn_param request = parameters(rc, &conn_data, NULL);
 	return manager.connect(rc->client.id, &request) == 0 ? -EINPROGRESS : library_error();
 }
 
 static int take_reply(struct rc_link *rc, const struct manager_event *event)
 {
 	const struct rdma_conn_param agreed = parameters(rc, NULL, event);
-	int error = rc_take_greeting(rc, event->private_data);
+	int error = rc_take_conn_data(rc, event->private_data);
 	if (!error && rc->is_iwarp) /* whose kernel has readied the queue pair */
 		rc->can_read = agreed.initiator_depth > 0;
 	else if (!error && (error = rc_make_ready(rc, agreed.responder_resources, agreed.initiator_depth)) == 0)
@@ -108,7 +108,7 @@ static void take_news(struct rc_link *rc, const struct manager_event *event)
 	if (event->type != RDMA_CM_EVENT_DISCONNECTED && event->type != RDMA_CM_EVENT_DEVICE_REMOVAL &&
 	    event->type != RDMA_CM_EVENT_REJECTED)
 		return;
-	rc_visit(rc);
+	rc_enter_unbiased(rc);
 	rc_progress(rc); /* all that the peer sent is there by now, its goodbye too */
 	if (event->type == RDMA_CM_EVENT_DEVICE_REMOVAL)
 		rc_fail(rc, -ENETDOWN, "the RDMA device was removed");
@@ -192,10 +192,10 @@ int rc_dial(union ip_address from, union ip_address to, const struct rc_terms *t
 void rc_adopt(struct link *link, const struct link *common, bool socket_is_connected)
 {
 	struct rc_link *rc = rc_of(link);
-	rc_visit(rc);
+	rc_enter_unbiased(rc);
 	link->fd = common->fd;
 	link->changed = common->changed;
-	link->bell_taken = common->bell_taken;
+	link->doorbell_taken = common->doorbell_taken;
 	link->on_record = common->on_record;
 	link->owner = common->owner;
 	if (socket_is_connected)
@@ -206,10 +206,10 @@ void rc_adopt(struct link *link, const struct link *common, bool socket_is_conne
 static int send_reply(struct rc_link *rc, const struct manager_event *request)
 {
 	int error = rc_equip(rc);
-	if (error || (error = rc_take_greeting(rc, request->private_data)) != 0)
+	if (error || (error = rc_take_conn_data(rc, request->private_data)) != 0)
 		return error;
-	const struct wire_greeting greeting = rc_greeting(rc);
-	struct rdma_conn_param reply = parameters(rc, &greeting, request);
+	const struct wire_conn_data conn_data = rc_conn_data(rc);
+	struct rdma_conn_param reply = parameters(rc, &conn_data, request);
 	error = rc_make_ready(rc, reply.responder_resources, reply.initiator_depth);
 	return error ? error : manager.accept(rc->client.id, &reply) == 0 ? 0 : library_error();
 }
@@ -226,7 +226,7 @@ int rc_accept(struct rc_request *request, const struct rc_terms *terms, rc_settl
 	if (!rc)
 		return -ENOMEM;
 	rc->client.id = request->event->id;
-	memcpy(rc->token, request->event->private_data + offsetof(struct wire_greeting, token), RC_TOKEN);
+	memcpy(rc->token, request->event->private_data + offsetof(struct wire_conn_data, token), RC_TOKEN);
 	int error = send_reply(rc, request->event);
 	if (error) {
 		rc->client.id = NULL;
@@ -250,7 +250,7 @@ static void take_request(struct manager_client *client, const struct manager_eve
 	struct rc_request request = { .event = event };
 	if (event->type != RDMA_CM_EVENT_CONNECT_REQUEST)
 		return;
-	listener->requested(listener->owner, &request, event->private_data + offsetof(struct wire_greeting, token));
+	listener->requested(listener->owner, &request, event->private_data + offsetof(struct wire_conn_data, token));
 	if (!request.is_taken) {
 		manager.reject(event->id, NULL, 0);
 		manager.destroy_id(event->id);

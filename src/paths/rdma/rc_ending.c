@@ -59,7 +59,7 @@ static void say(struct rc_link *rc, uint32_t control)
 void rc_shutdown(struct link *link)
 {
 	struct rc_link *rc = rc_of(link);
-	if (rc_visit(rc) != 0)
+	if (rc_enter_unbiased(rc) != 0)
 		return;
 	unsigned ended = link_ended(link);
 	if (ended & ENDED_IN_ERROR)
@@ -104,7 +104,7 @@ static bool wind_down(struct rc_link *rc)
 
 static void linger(struct rc_link *rc, bool is_out_of_time)
 {
-	rc_visit(rc);
+	rc_enter_unbiased(rc);
 	bool is_over = is_out_of_time || wind_down(rc);
 	if (!is_over) {
 		rc_arm_locked(rc);
@@ -117,7 +117,7 @@ static void linger(struct rc_link *rc, bool is_out_of_time)
 		rc_free(rc);
 }
 
-static void channel_stirred(struct service_watch *watch, uint32_t events)
+static void channel_signalled(struct service_watch *watch, uint32_t events)
 {
 	(void)events;
 	linger(container_of(watch, struct rc_link, watch), false);
@@ -138,10 +138,10 @@ void rc_close(struct link *link, bool reset)
 		rc_free(rc);
 		return;
 	}
-	rc_visit(rc);
+	rc_enter_unbiased(rc);
 	link->fd = -1;
 	link->changed = rc_ignore_change;
-	link->bell_taken = NULL;
+	link->doorbell_taken = NULL;
 	rc->phase = RC_CLOSING;
 	rc_unmap_all(rc);
 	begin_goodbye(rc, reset);
@@ -164,7 +164,7 @@ static void answer_is_due(struct service_timer *timer);
 static void probe(struct rc_link *rc)
 {
 	const struct rc_sender *sender = &rc->sender;
-	rc_visit(rc);
+	rc_enter_unbiased(rc);
 	rc_progress(rc);
 	bool is_idle = sender->requests == rc->probed_requests;
 	/* An endpoint's accesses may rightly take long, and have time limits of their own. */
@@ -192,7 +192,7 @@ static void timer_expired(struct service_timer *timer)
 static void answer_is_due(struct service_timer *timer)
 {
 	struct rc_link *rc = container_of(timer, struct rc_link, timer);
-	rc_visit(rc);
+	rc_enter_unbiased(rc);
 	rc_progress(rc);
 	if (rc->phase == RC_OPEN && rc->sender.requests_done < rc->probed_requests && !peer_may_be_full(&rc->sender))
 		rc_fail(rc, -ETIMEDOUT, "the peer's RDMA device stopped answering");
@@ -204,7 +204,7 @@ static void answer_is_due(struct service_timer *timer)
 void rc_keep_alive(struct link *link, unsigned seconds)
 {
 	struct rc_link *rc = rc_of(link);
-	if (rc_visit(rc) != 0)
+	if (rc_enter_unbiased(rc) != 0)
 		return;
 	rc->probe_period = seconds ? min_size(seconds * SECOND, PROBE_PERIOD) : PROBE_PERIOD;
 	rc->probed_requests = rc->sender.requests;
@@ -221,8 +221,8 @@ void rc_begin(struct rc_link *rc)
 	list_append(&links, &rc->in_process);
 	rc->phase = RC_OPEN;
 	rc->timer.expired = timer_expired;
-	rc->watch.ready = channel_stirred;
-	rc_visit(rc);
+	rc->watch.ready = channel_signalled;
+	rc_enter_unbiased(rc);
 	rc_give_credit(rc);
 	rc_leave(rc);
 	rc_keep_alive(&rc->link, 0);
@@ -234,7 +234,7 @@ static bool wind_down_all(bool is_first_time)
 	control_lock();
 	list_for_each(node, &links) {
 		struct rc_link *rc = container_of(node, struct rc_link, in_process);
-		if (rc_visit(rc) != 0)
+		if (rc_enter_unbiased(rc) != 0)
 			continue;
 		if (is_first_time) {
 			link_end(&rc->link, ENDED_WRITING);

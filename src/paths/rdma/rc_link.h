@@ -131,9 +131,9 @@ static inline int rc_enter(struct rc_link *rc)
 }
 
 /* For the service thread and for calls that are off the fast path. */
-static inline int rc_visit(struct rc_link *rc)
+static inline int rc_enter_unbiased(struct rc_link *rc)
 {
-	return rc->epoch == process_epoch ? shared_lock_as_guest(&rc->lock) : rc_refuse_child(rc);
+	return rc->epoch == process_epoch ? shared_lock_unbiased(&rc->lock) : rc_refuse_child(rc);
 }
 
 static inline void rc_leave(struct rc_link *rc)
@@ -146,8 +146,8 @@ static inline void rc_leave(struct rc_link *rc)
 struct rc_link *rc_new(const struct rc_terms *terms);
 /* Once the id has its route: everything up to a queue pair in the INIT state, with its receives posted. */
 int rc_equip(struct rc_link *rc);
-struct wire_greeting rc_greeting(const struct rc_link *rc);
-int rc_take_greeting(struct rc_link *rc, const uint8_t private_data[PRIVATE_DATA_MAX]);
+struct wire_conn_data rc_conn_data(const struct rc_link *rc);
+int rc_take_conn_data(struct rc_link *rc, const uint8_t private_data[PRIVATE_DATA_MAX]);
 /* The two depths are of reads and atomics. */
 int rc_make_ready(struct rc_link *rc, uint8_t responder_resources, uint8_t initiator_depth);
 void rc_free(struct rc_link *rc);

@@ -27,7 +27,7 @@ static int map_locked(struct rc_link *rc, void *buffer, size_t size, uint64_t of
 
 int rc_map(struct link *link, void *buffer, size_t size, uint64_t offset)
 {
-	int result = size > UINT32_MAX ? -EINVAL : rc_visit(rc_of(link));
+	int result = size > UINT32_MAX ? -EINVAL : rc_enter_unbiased(rc_of(link));
 	if (result == 0) {
 		result = map_locked(rc_of(link), buffer, size, offset);
 		rc_leave(rc_of(link));
@@ -46,7 +46,7 @@ static void withdraw(struct rc_link *rc, struct rc_mapping *mapping)
 int rc_unmap(struct link *link, void *buffer, size_t size)
 {
 	struct rc_link *rc = rc_of(link);
-	int result = rc_visit(rc);
+	int result = rc_enter_unbiased(rc);
 	if (result)
 		return result;
 	result = -EINVAL;

@@ -70,7 +70,7 @@ void rc_commit(struct link *link, size_t size, bool urgent)
 
 static bool is_record_size(size_t size)
 {
-	return size > 0 && size <= RECORD_MAX;
+	return size > 0 && size <= LINK_RECORD_MAX;
 }
 
 /* Takes some of a record that does not lie whole in the ring. Copying it out lets the peer have the room for the rest.
@@ -78,7 +78,7 @@ static bool is_record_size(size_t size)
 static int assemble(struct rc_link *rc, const char *bytes, size_t *size)
 {
 	struct rc_receiver *receiver = &rc->receiver;
-	if (!receiver->assembly && !(receiver->assembly = malloc(FRAME_HEAD + RECORD_MAX)))
+	if (!receiver->assembly && !(receiver->assembly = malloc(FRAME_HEAD + LINK_RECORD_MAX)))
 		return -ENOMEM;
 	size_t whole = receiver->assembled < FRAME_HEAD ? FRAME_HEAD : FRAME_HEAD + load_le32(receiver->assembly);
 	*size = min_size(*size, whole - receiver->assembled);

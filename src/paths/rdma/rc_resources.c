@@ -205,9 +205,9 @@ static struct wire_entry half_of_ring(const struct rc_link *rc, unsigned which)
 	return (struct wire_entry){ (uintptr_t)rc->receiver.ring + (size_t)which * half, rc->ring_region->rkey, half };
 }
 
-struct wire_greeting rc_greeting(const struct rc_link *rc)
+struct wire_conn_data rc_conn_data(const struct rc_link *rc)
 {
-	struct wire_greeting greeting = {
+	struct wire_conn_data conn_data = {
 		.version = WIRE_VERSION,
 		.flags = WIRE_HAS_MAPPINGS,
 		.credits = htobe16((uint16_t)rc->receiver.queue_size),
@@ -216,24 +216,24 @@ struct wire_greeting rc_greeting(const struct rc_link *rc)
 			(struct wire_entry){ (uintptr_t)rc->page->target_list, rc->ring_region->rkey, TARGET_ENTRIES }),
 		.first_half = entry_swapped(half_of_ring(rc, 0)),
 	};
-	memcpy(greeting.token, rc->token, sizeof greeting.token);
-	return greeting;
+	memcpy(conn_data.token, rc->token, sizeof conn_data.token);
+	return conn_data;
 }
 
-int rc_take_greeting(struct rc_link *rc, const uint8_t private_data[PRIVATE_DATA_MAX])
+int rc_take_conn_data(struct rc_link *rc, const uint8_t private_data[PRIVATE_DATA_MAX])
 {
-	struct wire_greeting greeting;
-	memcpy(&greeting, private_data, sizeof greeting);
-	rc->sender.credit = rc->sender.peer_queue = be16toh(greeting.credits);
-	rc->sender.targets[0] = entry_swapped(greeting.first_half);
+	struct wire_conn_data conn_data;
+	memcpy(&conn_data, private_data, sizeof conn_data);
+	rc->sender.credit = rc->sender.peer_queue = be16toh(conn_data.credits);
+	rc->sender.targets[0] = entry_swapped(conn_data.first_half);
 	rc->sender.next_target_slot = rc->receiver.next_peer_slot = 1;
-	rc->receiver.peer_list = entry_swapped(greeting.target_list);
+	rc->receiver.peer_list = entry_swapped(conn_data.target_list);
 	rc->receiver.granted = rc->receiver.ring_size / 2;
-	rc->swaps_bytes = greeting.flags & WIRE_BIG_ENDIAN;
-	rc->own_slots = greeting.flags & WIRE_HAS_MAPPINGS ? slots_decoded(greeting.map_slots) : 0;
+	rc->swaps_bytes = conn_data.flags & WIRE_BIG_ENDIAN;
+	rc->own_slots = conn_data.flags & WIRE_HAS_MAPPINGS ? slots_decoded(conn_data.map_slots) : 0;
 	for (unsigned i = 0; i < COUNT_OF(rc->page->halves); i++)
 		rc->page->halves[i] = rc->swaps_bytes ? entry_swapped(half_of_ring(rc, i)) : half_of_ring(rc, i);
-	return greeting.version == WIRE_VERSION && rc->sender.credit > 0 && rc->sender.targets[0].length > 0 &&
+	return conn_data.version == WIRE_VERSION && rc->sender.credit > 0 && rc->sender.targets[0].length > 0 &&
 	                       rc->receiver.peer_list.length >= TARGET_ENTRIES
 	               ? 0
 	               : -EPROTO;

@@ -35,8 +35,8 @@ void rc_arm_locked(struct rc_link *rc)
 	rc_progress(rc);
 	if (rc->has_leader)
 		return;
-	if (completions_take_event(&rc->completions) && rc->link.bell_taken)
-		rc->link.bell_taken(rc->link.owner);
+	if (completions_take_event(&rc->completions) && rc->link.doorbell_taken)
+		rc->link.doorbell_taken(rc->link.owner);
 	arm_and_look(rc);
 }
 

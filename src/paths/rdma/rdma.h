@@ -11,14 +11,14 @@ enum { RC_TOKEN = 16 };
 #define RC_NO_TOKEN ((const uint8_t[RC_TOKEN]){ 0 })
 
 /* Whether a device could be used now. It loads nothing. */
-int fabric_survey(void);
+int fabric_probe(void);
 /* Does now the slow part of a first dial or listen, which is to load rdma-core. */
 int fabric_open(void);
 /* Ends every link in good order, and waits until what they accepted is delivered. `exit` does this by itself. It takes
  * the lock. */
 void fabric_linger(void);
 /* For a process in which rdma-core's names are a face's, also for rdma-core itself. */
-void fabric_rule_out(void);
+void fabric_disable(void);
 /* An address of the device that SHUNT_RDMA_DEVICE names: `preferred` if that is one. Family 0 if it has none. */
 union ip_address fabric_address_of_forced_device(const union ip_address *preferred);
 

@@ -56,12 +56,12 @@ static int visit_device(int device, const char *name)
 
 static atomic_bool is_ruled_out;
 
-void fabric_rule_out(void)
+void fabric_disable(void)
 {
 	is_ruled_out = true;
 }
 
-int fabric_survey(void)
+int fabric_probe(void)
 {
 	static _Atomic uint64_t stale_at;
 	static _Atomic int result;

@@ -9,8 +9,8 @@
 
 enum { ROUTING_HEADER = 40, SLOT = ROUTING_HEADER + UD_PACKET_MAX, QUEUE_MIN = 16, SIGNAL_SHARE = 4, RESOLVE_MS = 200 };
 /* A full send queue empties at the link's speed, so a sender waits this long for it rather than change path. */
-#define ROOM_PATIENCE (20 * MILLISECOND)
-#define DRAIN_PATIENCE (200 * MILLISECOND)
+#define ROOM_TIMEOUT (20 * MILLISECOND)
+#define DRAIN_TIMEOUT (200 * MILLISECOND)
 
 struct ud_port {
 	struct rdma_cm_id *id;
@@ -90,7 +90,7 @@ int ud_open(union ip_address source, uint32_t send_queue, uint32_t receive_queue
             struct ud_port **out)
 {
 	SHIELDED;
-	int error = fabric_survey();
+	int error = fabric_probe();
 	if (error || (error = library_load()) != 0)
 		return error;
 	struct ud_port *port = malloc(sizeof *port);
@@ -151,7 +151,7 @@ static uint8_t index_of_gid(const struct ud_port *port, const union ibv_gid *wan
 
 static struct ibv_ah *create_handle(const struct ud_port *port, const struct ibv_sa_path_rec *path)
 {
-	struct ibv_ah_attr way = {
+	struct ibv_ah_attr ah_attr = {
 		.dlid = be16toh(path->dlid),
 		.sl = path->sl,
 		.src_path_bits = (uint8_t)(be16toh(path->slid) & ((1U << port->attributes.lmc) - 1)),
@@ -159,11 +159,11 @@ static struct ibv_ah *create_handle(const struct ud_port *port, const struct ibv
 		.is_global = path->hop_limit > 1 || port->attributes.link_layer == IBV_LINK_LAYER_ETHERNET,
 		.port_num = port->id->port_num,
 	};
-	if (way.is_global)
-		way.grh = (struct ibv_global_route){ path->dgid, be32toh(path->flow_label),
-			                             index_of_gid(port, &path->sgid), path->hop_limit,
-			                             path->traffic_class };
-	return verbs.create_ah(port->device->domain, &way);
+	if (ah_attr.is_global)
+		ah_attr.grh = (struct ibv_global_route){ path->dgid, be32toh(path->flow_label),
+			                                 index_of_gid(port, &path->sgid), path->hop_limit,
+			                                 path->traffic_class };
+	return verbs.create_ah(port->device->domain, &ah_attr);
 }
 
 int ud_find_route(struct ud_port *port, union ip_address destination, uint8_t type_of_service, struct ud_route **out)
@@ -193,7 +193,7 @@ int ud_find_route(struct ud_port *port, union ip_address destination, uint8_t ty
 	return 0;
 }
 
-static bool await_departures(struct ud_port *port, uint32_t may_remain, uint64_t patience)
+static bool await_departures(struct ud_port *port, uint32_t may_remain, uint64_t timeout)
 {
 	uint64_t deadline = 0;
 	for (unsigned round = 0; port->sent - port->sent_done > may_remain; round++) {
@@ -201,17 +201,17 @@ static bool await_departures(struct ud_port *port, uint32_t may_remain, uint64_t
 		int count = ibv_poll_cq(port->departures, 1, &completion);
 		if (count > 0 && completion.status == IBV_WC_SUCCESS)
 			port->sent_done = completion.wr_id;
-		else if (count != 0 || time_until(deadline = deadline ? deadline : deadline_after(patience)) == 0)
+		else if (count != 0 || time_until(deadline = deadline ? deadline : deadline_after(timeout)) == 0)
 			return false;
 		else
-			spin_stand_back(round);
+			spin_back_off(round);
 	}
 	return true;
 }
 
 static bool make_room(struct ud_port *port)
 {
-	return await_departures(port, port->send_queue - 1, ROOM_PATIENCE);
+	return await_departures(port, port->send_queue - 1, ROOM_TIMEOUT);
 }
 
 static bool post_send(struct ud_route *route, uint32_t number, struct ibv_sge bytes, unsigned flags)
@@ -241,7 +241,7 @@ static void drain(struct ud_route *route)
 	if (route->last_sent <= port->sent_done || route->last_sent <= port->drained)
 		return;
 	if (make_room(port) && post_send(route, route->last_number, (struct ibv_sge){ 0 }, IBV_SEND_SIGNALED))
-		await_departures(port, 0, DRAIN_PATIENCE);
+		await_departures(port, 0, DRAIN_TIMEOUT);
 	port->drained = port->sent;
 }
 

@@ -32,7 +32,7 @@ struct wire_mapping {
 };
 
 /* The private data of a request or a reply. Numbers are big-endian. */
-struct wire_greeting {
+struct wire_conn_data {
 	uint8_t version, flags;
 	uint16_t credits;
 	uint8_t zero[3], map_slots;
@@ -40,7 +40,7 @@ struct wire_greeting {
 	struct wire_entry first_half;
 	uint8_t token[RC_TOKEN]; /* ours: names the hello that a request belongs to */
 };
-_Static_assert(sizeof(struct wire_greeting) == 56, "the layout is the wire format");
+_Static_assert(sizeof(struct wire_conn_data) == 56, "the layout is the wire format");
 
 static inline struct wire_entry entry_swapped(struct wire_entry entry)
 {

@@ -67,15 +67,15 @@ static uint32_t lap_at(const struct challenge *challenge, uint64_t bytes)
 	return (uint32_t)((bytes / LAP - challenge->first_lap) % LAPS_BETWEEN_CONTESTS);
 }
 
-static void judge(struct copy_habit *habit, const struct challenge *challenge)
+static void judge(struct copy_method *habit, const struct challenge *challenge)
 {
 	uint64_t by_usual = atomic_exchange(&habit->time_by_usual, 0),
 		 by_other = atomic_exchange(&habit->time_by_other, 0);
 	habit->other_has_won = by_other * 100 < by_usual * challenge->percent;
 }
 
-static void copy_by_habit(struct copy_habit *habit, const struct challenge *challenge, char *to, const char *from,
-                          size_t size)
+static void copy_by_method(struct copy_method *habit, const struct challenge *challenge, char *to, const char *from,
+                           size_t size)
 {
 	if (size < challenge->size_min || !challenge->copy) {
 		memcpy(to, from, size);
@@ -96,17 +96,17 @@ static void copy_by_habit(struct copy_habit *habit, const struct challenge *chal
 		judge(habit, challenge);
 }
 
-OUT_OF_LINE void copy_large_into_ring(struct copy_habit *habit, char *to, const char *from, size_t size)
+OUT_OF_LINE void copy_large_into_ring(struct copy_method *habit, char *to, const char *from, size_t size)
 {
 	/* It doubles the time of a reader that shares our cache, which does not show in ours. Hence the margin. */
 	static const struct challenge past_cache = { COPY_PAST_CACHE, .size_min = 24 * KIB, .percent = 45 };
-	copy_by_habit(habit, &past_cache, to, from, size);
+	copy_by_method(habit, &past_cache, to, from, size);
 }
 
-OUT_OF_LINE void copy_large_from_ring(struct copy_habit *habit, char *to, const char *from, size_t size)
+OUT_OF_LINE void copy_large_from_ring(struct copy_method *habit, char *to, const char *from, size_t size)
 {
 	/* After the writer's contest, which would spoil ours. */
 	static const struct challenge by_libc = { copy_by_libc, .size_min = 4000, .percent = 70,
 		                                  .first_lap = CONTEST_LAPS + 1 };
-	copy_by_habit(habit, &by_libc, to, from, size);
+	copy_by_method(habit, &by_libc, to, from, size);
 }

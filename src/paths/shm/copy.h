@@ -10,17 +10,17 @@
 #include "base/iov.h"
 
 /* What one end's copies in one direction have shown. Starts as zeros. Races between threads only blur the estimate. */
-struct copy_habit {
+struct copy_method {
 	_Atomic uint32_t bytes; /* since the last contest began */
 	_Atomic uint32_t time_by_usual, time_by_other;
 	atomic_bool other_has_won;
 };
 
 /* For more than INLINE_COPY_MAX bytes. */
-void copy_large_into_ring(struct copy_habit *habit, char *to, const char *from, size_t size);
-void copy_large_from_ring(struct copy_habit *habit, char *to, const char *from, size_t size);
+void copy_large_into_ring(struct copy_method *habit, char *to, const char *from, size_t size);
+void copy_large_from_ring(struct copy_method *habit, char *to, const char *from, size_t size);
 
-static ALWAYS_INLINE void copy_into_ring(struct copy_habit *habit, char *to, const char *from, size_t size)
+static ALWAYS_INLINE void copy_into_ring(struct copy_method *habit, char *to, const char *from, size_t size)
 {
 	if (size <= INLINE_COPY_MAX)
 		copy_bytes(to, from, size);
@@ -28,7 +28,7 @@ static ALWAYS_INLINE void copy_into_ring(struct copy_habit *habit, char *to, con
 		copy_large_into_ring(habit, to, from, size);
 }
 
-static ALWAYS_INLINE void copy_from_ring(struct copy_habit *habit, char *to, const char *from, size_t size)
+static ALWAYS_INLINE void copy_from_ring(struct copy_method *habit, char *to, const char *from, size_t size)
 {
 	if (size <= INLINE_COPY_MAX)
 		copy_bytes(to, from, size);
@@ -38,7 +38,7 @@ static ALWAYS_INLINE void copy_from_ring(struct copy_habit *habit, char *to, con
 
 /* These two are as iov_gather and iov_scatter. */
 
-static inline void gather_into_ring(struct copy_habit *habit, struct iov_cursor *from, char *to, size_t count)
+static inline void gather_into_ring(struct copy_method *habit, struct iov_cursor *from, char *to, size_t count)
 {
 	if (iov_is_one_run(from, count)) {
 		copy_into_ring(habit, to, from->at, count);
@@ -48,7 +48,7 @@ static inline void gather_into_ring(struct copy_habit *habit, struct iov_cursor 
 	}
 }
 
-static inline void scatter_from_ring(struct copy_habit *habit, struct iov_cursor *to, const char *from, size_t count)
+static inline void scatter_from_ring(struct copy_method *habit, struct iov_cursor *to, const char *from, size_t count)
 {
 	if (iov_is_one_run(to, count)) {
 		copy_from_ring(habit, to->at, from, count);

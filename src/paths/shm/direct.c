@@ -91,7 +91,7 @@ static char *map_passed_memory(struct shm_link *shm, const struct grant *grant)
 {
 	enum { TRIES = 64 }; /* each takes many bells, and stops at the descriptor */
 	void *mapping = NULL;
-	for (int i = 0; i < TRIES && shm->passed_fd < 0 && shm_take_bells(shm); i++)
+	for (int i = 0; i < TRIES && shm->passed_fd < 0 && shm_take_doorbells(shm); i++)
 		;
 	if (shm->passed_fd >= 0 && shm->link.peer.same_user)
 		sealed_memory_map(shm->passed_fd, grant->size, PROT_READ | PROT_WRITE, &mapping);

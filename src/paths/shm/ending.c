@@ -4,26 +4,26 @@
 
 static void wake_own_sleepers(struct shm_link *shm)
 {
-	alarm_wake_own(&shm->state->reader.ring.control->data_alarm);
-	alarm_wake_own(&shm->state->writer.ring.control->room_alarm);
+	wakeup_own_sleepers(&shm->state->reader.ring.control->data_wakeup);
+	wakeup_own_sleepers(&shm->state->writer.ring.control->room_wakeup);
 	if (shm_has_two_lanes(shm))
-		alarm_wake_own(&shm->record_writer->ring.control->room_alarm);
+		wakeup_own_sleepers(&shm->record_writer->ring.control->room_wakeup);
 }
 
 static void say(struct shm_link *shm, uint64_t flags)
 {
-	/* Sequentially consistent, paired with the load in shm_catch_up and with the fence in alarm_set. */
+	/* Sequentially consistent, paired with the load in shm_catch_up and with the fence in wakeup_request. */
 	atomic_fetch_or(shm->own_said, flags);
-	alarm_ring(&shm->state->writer.ring.control->data_alarm, shm->link.fd);
-	alarm_ring(&shm->state->reader.ring.control->room_alarm, shm->link.fd);
+	wakeup_deliver(&shm->state->writer.ring.control->data_wakeup, shm->link.fd);
+	wakeup_deliver(&shm->state->reader.ring.control->room_wakeup, shm->link.fd);
 	if (shm_has_two_lanes(shm))
-		alarm_ring(&shm->record_reader->ring.control->room_alarm, shm->link.fd);
+		wakeup_deliver(&shm->record_reader->ring.control->room_wakeup, shm->link.fd);
 }
 
 /* The peer cannot rely on damaged memory to hear of it, so the socket is shut too. */
 static void reset_peer(struct shm_link *shm)
 {
-	say(shm, SAID_RESET);
+	say(shm, END_RESET);
 	sys(SYS_shutdown, shm->link.fd, SHUT_RDWR);
 	wake_own_sleepers(shm);
 }
@@ -40,33 +40,34 @@ int shm_fail_damaged(struct shm_link *shm)
 	return shm_fail(shm, -EPROTO, "the shared ring is damaged: something wrote over it");
 }
 
-static void peer_has_gone(struct shm_link *shm, uint64_t said)
+static void peer_has_gone(struct shm_link *shm, uint64_t end_state)
 {
 	int error = sys_take_socket_error(shm->link.fd);
 	/* The kernel also resets for a bell that was never read, so its ECONNRESET means no more than "gone". */
 	if (error && error != -ECONNRESET && error != -EPIPE)
 		shm_fail(shm, error, "the network between the two ends failed");
-	else if (!(said & SAID_OPENED))
+	else if (!(end_state & END_OPENED))
 		shm_fail(shm, -ECONNRESET, "the listener closed before it accepted the connection");
-	else if (said & SAID_RESET_AT_CLOSE)
+	else if (end_state & END_RESET_AT_CLOSE)
 		shm_fail(shm, -ECONNRESET, "the peer reset the connection");
-	else if (!(said & SAID_DEAF) && !ring_is_drained(&shm->state->writer))
+	else if (!(end_state & END_READS_NO_MORE) && !ring_is_drained(&shm->state->writer))
 		shm_fail(shm, -ECONNRESET, "the peer closed or died with data unread");
 	else
 		link_end(&shm->link, ENDED_PEER | ENDED_PEER_WRITING);
 	/* If it was the network that cut the socket, a peer that lives on must not go on writing. */
-	say(shm, SAID_DEAF);
+	say(shm, END_READS_NO_MORE);
 	wake_own_sleepers(shm);
 }
 
-static void act_on(struct shm_link *shm, uint64_t said)
+static void act_on(struct shm_link *shm, uint64_t end_state)
 {
-	if (said & (SAID_CLOSE_UNIT - 1) & ~(uint64_t)SAID_FLAGS) {
+	if (end_state & (END_CLOSE_UNIT - 1) & ~(uint64_t)END_FLAGS) {
 		shm_fail_damaged(shm);
 		return;
 	}
-	link_end(&shm->link, (said & SAID_FINISHED ? ENDED_PEER_WRITING : 0U) | (said & SAID_DEAF ? ENDED_PEER : 0U));
-	if (said & SAID_RESET)
+	link_end(&shm->link, (end_state & END_FINISHED ? ENDED_PEER_WRITING : 0U) |
+	                             (end_state & END_READS_NO_MORE ? ENDED_PEER : 0U));
+	if (end_state & END_RESET)
 		shm_fail(shm, -ECONNRESET, "the peer reset the connection");
 }
 
@@ -81,14 +82,14 @@ void shm_look_at_peer(struct shm_link *shm)
 	/* The socket first: once it has closed, the words and the ring are final. */
 	bool gone = sys_poll_now(shm->link.fd, POLLRDHUP) != 0;
 	/* Sequentially consistent, paired with say: we see every record that the peer wrote before it. */
-	uint64_t said = atomic_load(shm->peer_said);
+	uint64_t end_state = atomic_load(shm->peer_said);
 	/* A reset shuts the socket without closing it, and says so first. */
-	if (gone && !((said | *shm->own_said) & SAID_RESET))
+	if (gone && !((end_state | *shm->own_said) & END_RESET))
 		shm->state->peer_let_go = true;
 	if (!is_over(shm))
-		act_on(shm, said);
+		act_on(shm, end_state);
 	if (gone && !is_over(shm))
-		peer_has_gone(shm, said);
+		peer_has_gone(shm, end_state);
 }
 
 unsigned shm_catch_up(struct shm_link *shm)
@@ -98,11 +99,11 @@ unsigned shm_catch_up(struct shm_link *shm)
 		if (error)
 			shm_fail(shm, error, "there is no thread or descriptor left with which to watch the peer");
 	}
-	uint64_t said = atomic_load(shm->peer_said);
-	if (said != SAID_OPENED)
+	uint64_t end_state = atomic_load(shm->peer_said);
+	if (end_state != END_OPENED)
 		shm_look_at_peer(shm);
 	/* Release, paired with the acquire in shm_ended: whoever skips this function sees the bits that it set. */
-	atomic_store_explicit(&shm->state->heard, said, memory_order_release);
+	atomic_store_explicit(&shm->state->heard, end_state, memory_order_release);
 	return link_ended(&shm->link);
 }
 
@@ -130,7 +131,7 @@ void shm_shutdown(struct link *link)
 	if ((ended & ENDED_WRITING) && link_lock(link, &shm->state->write_lock) == 0) {
 		struct ring_writer *writer = &shm->state->writer;
 		writer->ring.control->written = ring_position(&writer->position); /* in case it was overwritten */
-		say(shm, ended & ENDED_READING ? SAID_FINISHED | SAID_DEAF : SAID_FINISHED);
+		say(shm, ended & ENDED_READING ? END_FINISHED | END_READS_NO_MORE : END_FINISHED);
 		shared_unlock(&shm->state->write_lock);
 	}
 	wake_own_sleepers(shm);
@@ -140,8 +141,8 @@ void shm_leave(struct shm_link *shm, bool reset)
 {
 	service_unwatch(&shm->socket_watch);
 	if (reset)
-		atomic_fetch_or(shm->own_said, SAID_RESET_AT_CLOSE);
+		atomic_fetch_or(shm->own_said, END_RESET_AT_CLOSE);
 	sys_close(shm->link.fd);
 	/* With this a peer that never sleeps sees the close as soon as it would on TCP, without its service thread. */
-	atomic_fetch_add(shm->own_said, SAID_CLOSE_UNIT);
+	atomic_fetch_add(shm->own_said, END_CLOSE_UNIT);
 }

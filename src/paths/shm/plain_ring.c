@@ -9,7 +9,7 @@
 #include "base/death_mark.h"
 #include "base/pages.h"
 #include "base/sealed_memory.h"
-#include "paths/shm/allowance.h"
+#include "paths/shm/ring_budget.h"
 
 enum {
 	PAYLOAD_MAX = PIECE_MAX - RING_HEADER,
@@ -48,14 +48,14 @@ static struct plain_ring lay_out(char *shared, size_t which)
 
 int plain_rings_map(int fd, bool is_maker, struct plain_rings *out)
 {
-	if (!allowance_take(plain_rings_size()))
+	if (!ring_budget_take(plain_rings_size()))
 		return -EDQUOT;
 	char *mapping = pages_map(page_size() + plain_rings_size(), MAP_SHARED);
 	int error = mapping ? sealed_memory_map_over(fd, plain_rings_size(), mapping + page_size()) : -ENOMEM;
 	if (error) {
 		if (mapping)
 			pages_unmap(mapping, page_size() + plain_rings_size());
-		allowance_give(plain_rings_size());
+		ring_budget_give(plain_rings_size());
 		return error;
 	}
 	*out = (struct plain_rings){ mapping, mapping + HOLDERS_AREA_OFFSET, lay_out(mapping + page_size(), is_maker),
@@ -68,22 +68,22 @@ void plain_rings_unmap(struct plain_rings *rings)
 {
 	if (rings->mapping) {
 		pages_unmap(rings->mapping, page_size() + plain_rings_size());
-		allowance_give(plain_rings_size());
+		ring_budget_give(plain_rings_size());
 	}
 	rings->mapping = NULL;
 }
 
 void plain_rings_discard(struct plain_rings *rings)
 {
-	_Atomic uint32_t *alarm = &rings->in.control->data_alarm;
+	_Atomic uint32_t *wakeup_flag = &rings->in.control->data_wakeup;
 	/* Sleepers are woken in both pages, and the count goes on, so that none can sleep on a value from the old one.
 	 */
-	alarm_wake_own(alarm);
-	uint32_t value = *alarm;
+	wakeup_own_sleepers(wakeup_flag);
+	uint32_t value = *wakeup_flag;
 	(void)mmap((char *)rings->mapping + page_size(), plain_rings_size(), PROT_READ | PROT_WRITE,
 	           MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0);
-	*alarm = value;
-	alarm_wake_own(alarm);
+	*wakeup_flag = value;
+	wakeup_own_sleepers(wakeup_flag);
 }
 
 bool plain_rings_have_peer(const struct plain_rings *rings)
@@ -255,15 +255,16 @@ ALWAYS_INLINE enum commit plain_ring_commit(struct plain_ring *ring, size_t size
 	ring->cleared -= span;
 	ring->reserved = 0;
 	ring->head = (head + span) & POSITION_MASK;
-	/* With the compare-and-swap, paired with the fence in alarm_set: we see the request, or it sees the record. */
-	bool must_wake = ring->control->data_alarm & ALARM_FOR_ANY_NEWS;
+	/* With the compare-and-swap, paired with the fence in wakeup_request: we see the request, or it sees the
+	 * record. */
+	bool must_wake = ring->control->data_wakeup & WAKEUP_FOR_ANY_EVENT;
 	clear_ahead(ring, span);
 	return unlikely(must_wake) ? COMMIT_MUST_WAKE : COMMIT_DONE;
 }
 
-void plain_ring_wake_reader(struct plain_ring *ring, int bell_fd)
+void plain_ring_wake_reader(struct plain_ring *ring, int doorbell_fd)
 {
-	alarm_ring(&ring->control->data_alarm, bell_fd);
+	wakeup_deliver(&ring->control->data_wakeup, doorbell_fd);
 }
 
 bool plain_ring_has_room(struct plain_ring *ring)
@@ -288,10 +289,10 @@ void plain_ring_await_room(struct plain_ring *ring, uint64_t deadline)
 {
 	struct timespec at;
 	ring->control->room_at = distance(ring->head, USED_WITH_ROOM);
-	uint32_t value = alarm_set(&ring->control->room_alarm, ALARM_FUTEX);
+	uint32_t value = wakeup_request(&ring->control->room_wakeup, WAKEUP_FUTEX);
 	if (!plain_ring_has_room(ring) && !(plain_ring_state(ring) & RING_CLOSED))
-		sys(SYS_futex, &ring->control->room_alarm, FUTEX_WAIT_BITSET, value, timespec_or_null(deadline, &at), 0,
-		    FUTEX_BITSET_MATCH_ANY);
+		sys(SYS_futex, &ring->control->room_wakeup, FUTEX_WAIT_BITSET, value, timespec_or_null(deadline, &at),
+		    0, FUTEX_BITSET_MATCH_ANY);
 }
 
 /* Reading. */
@@ -367,10 +368,10 @@ static bool commit_read(struct plain_ring *ring, uint64_t cursor, struct ring_pl
 	if (unlikely(
 		    !atomic_compare_exchange_strong(&control->cursor, &cursor, cursor_at(next, cursor & CURSOR_FLAGS))))
 		return false;
-	/* With the compare-and-swap, paired with the fence in alarm_set. */
-	if (unlikely(control->room_alarm & ALARM_FUTEX) &&
+	/* With the compare-and-swap, paired with the fence in wakeup_request. */
+	if (unlikely(control->room_wakeup & WAKEUP_FUTEX) &&
 	    distance(next.position, control->room_at) <= POSITION_MASK / 2)
-		alarm_ring(&control->room_alarm, -1);
+		wakeup_deliver(&control->room_wakeup, -1);
 	return true;
 }
 
@@ -457,17 +458,17 @@ size_t plain_ring_unread(const struct plain_ring *ring)
 
 uint32_t plain_ring_ask_for_data(struct plain_ring *ring, uint32_t request)
 {
-	return alarm_set(&ring->control->data_alarm, request);
+	return wakeup_request(&ring->control->data_wakeup, request);
 }
 
 const void *plain_ring_data_futex(const struct plain_ring *ring)
 {
-	return (const void *)&ring->control->data_alarm;
+	return (const void *)&ring->control->data_wakeup;
 }
 
 void plain_ring_wake_own_readers(struct plain_ring *ring)
 {
-	alarm_wake_own(&ring->control->data_alarm);
+	wakeup_own_sleepers(&ring->control->data_wakeup);
 }
 
 /* Leaving. */

@@ -26,7 +26,7 @@ struct plain_ring {
 	uint64_t head, read_to; /* its position, and the reader's as last seen */
 	size_t reserved;        /* bytes beyond the head that plain_ring_reserve has lent */
 	size_t cleared;         /* bytes beyond the head that have a header of 0 in each line */
-	struct copy_habit copying;
+	struct copy_method copying;
 };
 
 /* A place among the bytes. */
@@ -89,8 +89,8 @@ char *plain_ring_reserve(struct plain_ring *ring, size_t *size);
 enum commit { COMMIT_DONE, COMMIT_MUST_WAKE, COMMIT_REFUSED };
 /* Publishes the record, unless the ring is sealed. After COMMIT_MUST_WAKE, call plain_ring_wake_reader. */
 enum commit plain_ring_commit(struct plain_ring *ring, size_t size);
-/* A negative `bell_fd` rings no bell. */
-void plain_ring_wake_reader(struct plain_ring *ring, int bell_fd);
+/* A negative `doorbell_fd` rings no bell. */
+void plain_ring_wake_reader(struct plain_ring *ring, int doorbell_fd);
 /* Whether a third is free, which is worth waiting for. */
 bool plain_ring_has_room(struct plain_ring *ring);
 /* The writer says that it is waiting for that, so that a peer which is too can see the deadlock. */
@@ -104,14 +104,15 @@ void plain_ring_await_room(struct plain_ring *ring, uint64_t deadline);
 /* `flags` may have MSG_PEEK and MSG_TRUNC. Returns a count, which is 0 if the ring is empty; -ESTALE if it is not in
  * `state`; or -EPROTO if it is damaged. */
 ssize_t plain_ring_read(struct plain_ring *ring, struct iov_cursor *to, int flags, unsigned state);
-/* The same in one step, if the ring is live and its next record is the last or fills the buffer. Else 0, and nothing is done. */
+/* The same in one step, if the ring is live and its next record is the last or fills the buffer. Else 0, and nothing is
+ * done. */
 size_t plain_ring_read_one(struct plain_ring *ring, void *buffer, size_t size);
 /* Whether a read would find a record or damage. */
 bool plain_ring_has_record(const struct plain_ring *ring);
 /* Whether records have come since the last call with this *seen_to, which starts as 0. */
 bool plain_ring_has_grown(const struct plain_ring *ring, uint64_t *seen_to);
 size_t plain_ring_unread(const struct plain_ring *ring);
-/* Has the writer wake us at its next record: `request` is ALARM_FUTEX or ALARM_BELL. Then look again. */
+/* Has the writer wake us at its next record: `request` is WAKEUP_FUTEX or WAKEUP_DOORBELL. Then look again. */
 uint32_t plain_ring_ask_for_data(struct plain_ring *ring, uint32_t request);
 /* The word to sleep on, while it holds what plain_ring_ask_for_data returned. */
 const void *plain_ring_data_futex(const struct plain_ring *ring);

@@ -1,5 +1,5 @@
 /* The words that the two ends of a plain socket's ring share. Only plain_ring.c and its tests include this.
- * setup/tryst.c holds the layout's version. */
+ * setup/discovery.c holds the layout's version. */
 #pragma once
 
 #include "paths/shm/plain_ring.h"
@@ -21,10 +21,10 @@ enum { NOTE_JOINED = 1 << 0, NOTE_ZERO_LINGER = 1 << 1, NOTE_WAITS_FOR_ROOM = 1 
 struct plain_ring_control {
 	_Alignas(FALSE_SHARING_RANGE) _Atomic uint64_t cursor;
 	_Atomic uint64_t room_at; /* the position at which the room alarm is worth ringing */
-	_Atomic uint32_t room_alarm;
+	_Atomic uint32_t room_wakeup;
 	/* The writer reads this line for every record. It changes only around a sleep. */
 	_Alignas(FALSE_SHARING_RANGE) _Atomic uint32_t readers_life; /* see base/death_mark.h */
-	_Atomic uint32_t data_alarm;
+	_Atomic uint32_t data_wakeup;
 	_Atomic uint32_t notes;
 	_Atomic uint64_t tcp_bytes_before; /* how many bytes of the stream came before the ring's first */
 };

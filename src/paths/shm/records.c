@@ -22,15 +22,15 @@ static void *find_room(struct shm_link *shm, size_t size)
 		shm_fail_damaged(shm);
 	if (unlikely(space < (ssize_t)(filler + span_of(size)))) {
 		/* The reader may be waiting for an urgent record, which cannot come until it takes the others. */
-		if (alarm_is_set(&ring->control->data_alarm, ALARM_URGENT_BELL))
-			alarm_ring(&ring->control->data_alarm, shm->link.fd);
+		if (wakeup_is_requested(&ring->control->data_wakeup, WAKEUP_URGENT_DOORBELL))
+			wakeup_deliver(&ring->control->data_wakeup, shm->link.fd);
 		return NULL;
 	}
 	if (unlikely(filler)) {
 		clear_next_header(ring, position, filler - RING_HEADER);
 		publish_at(writer, ring_header_at(ring, position), position, filler - RING_HEADER, FILLER);
 	}
-	/* Before the caller writes the header's line, for the reason in short_cuts.c. */
+	/* Before the caller writes the header's line, for the reason in fast_path.c. */
 	if (position + filler + span_of(size) >= writer->run.end)
 		clear_next_header(ring, position + filler, size);
 	return payload_at(ring, position + filler);
@@ -64,8 +64,9 @@ void shm_commit(struct link *link, size_t size, bool urgent)
 		if (unlikely(is_cut_short))
 			clear_next_header(&ring, position, size);
 		publish_at(writer, ring_header_at(&ring, position), position, size, 0);
-		if (unlikely(alarm_is_set(&ring.control->data_alarm, urgent ? ALARM_REQUESTS : ALARM_FOR_ANY_NEWS)))
-			alarm_ring(&ring.control->data_alarm, link->fd);
+		if (unlikely(wakeup_is_requested(&ring.control->data_wakeup,
+		                                 urgent ? WAKEUP_REQUESTS : WAKEUP_FOR_ANY_EVENT)))
+			wakeup_deliver(&ring.control->data_wakeup, link->fd);
 		prefetch_ring_ahead(&ring, position);
 		if (size <= SMALL_RECORD_MAX && position + 2 * span_of(size) >= writer->run.end)
 			ring_clear_ahead(writer, shm->record_reader, span_of(size));
@@ -108,7 +109,7 @@ static int deliver_locked(struct shm_link *shm, int limit)
 	if (unlikely(ended & ENDED_IN_ERROR) && shm->state->status.error == -EPROTO)
 		return -EPROTO;
 	if (ring_has_record(shm->record_reader) ||
-	    (limit == 1 && !ended && ring_hang_back(shm->record_reader, shm->record_writer)))
+	    (limit == 1 && !ended && ring_back_off(shm->record_reader, shm->record_writer)))
 		return deliver_some(shm, limit);
 	if (likely(!(ended & (ENDED_PEER_WRITING | ENDED_IN_ERROR))))
 		return 0;

@@ -84,9 +84,10 @@ static void give_back_all(struct shm_link *shm)
 static void ring_if_overlooked(struct shm_link *shm)
 {
 	struct ring_writer *writer = &shm->state->writer;
-	_Atomic uint32_t *alarm = &writer->ring.control->data_alarm;
-	if (!shm->rests_with_unread && !ring_is_drained(writer) && alarm_is_set(alarm, ALARM_FOR_ANY_NEWS))
-		alarm_ring(alarm, shm->link.fd);
+	_Atomic uint32_t *wakeup_flag = &writer->ring.control->data_wakeup;
+	if (!shm->rests_with_unread && !ring_is_drained(writer) &&
+	    wakeup_is_requested(wakeup_flag, WAKEUP_FOR_ANY_EVENT))
+		wakeup_deliver(wakeup_flag, shm->link.fd);
 }
 
 void shm_check_for_rest(struct service_timer *timer)

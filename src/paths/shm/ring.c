@@ -22,10 +22,10 @@ void ring_reader_init(struct ring_reader *reader, struct ring ring)
 {
 	*reader = (struct ring_reader){ .ring = ring,
 		                        .run = { (uintptr_t)ring.data, ring.size / RELEASE_SHARE },
-		                        .hang_back_from = FLOOD };
+		                        .back_off_from = FLOOD };
 }
 
-ssize_t ring_write(struct ring_writer *writer, struct iov_cursor *from, int bell_fd)
+ssize_t ring_write(struct ring_writer *writer, struct iov_cursor *from, int doorbell_fd)
 {
 	const struct ring *ring = &writer->ring;
 	size_t total = 0;
@@ -42,7 +42,7 @@ ssize_t ring_write(struct ring_writer *writer, struct iov_cursor *from, int bell
 		size_t length = min_size(from->left, min_size(span, (size_t)space) - RING_HEADER);
 		clear_next_header(ring, position, length);
 		gather_into_ring(&writer->copying, from, payload_at(ring, position), length);
-		publish(writer, ring, position, length, bell_fd);
+		publish(writer, ring, position, length, doorbell_fd);
 		total += length;
 	} while (from->left > 0 && total < ring->size);
 	return (ssize_t)total;
@@ -61,7 +61,7 @@ bool ring_has_room(const struct ring_writer *writer)
 void ring_prepare_sleep(struct ring_reader *reader)
 {
 	atomic_store_explicit(&reader->has_slept, true, memory_order_relaxed); /* a hint, which guards nothing */
-	alarm_end_waiver(&reader->ring.control->data_alarm, &reader->waiver_enders);
+	wakeup_end_waiver(&reader->ring.control->data_wakeup, &reader->waiver_enders);
 }
 
 /* For a reader that has taken a share of the ring. If it never slept meanwhile, the writer's fences were all for
@@ -71,22 +71,22 @@ static void waive_if_busy(struct ring_reader *reader)
 	if (atomic_load_explicit(&reader->has_slept, memory_order_relaxed))
 		atomic_store_explicit(&reader->has_slept, false, memory_order_relaxed);
 	else if (reads_small_records(reader))
-		alarm_waive_fence(&reader->ring.control->data_alarm);
+		wakeup_waive_fence(&reader->ring.control->data_wakeup);
 }
 
-OUT_OF_LINE void ring_release_space(struct ring_reader *reader, uint64_t position, int bell_fd)
+OUT_OF_LINE void ring_release_space(struct ring_reader *reader, uint64_t position, int doorbell_fd)
 {
 	struct ring_control *control = reader->ring.control;
 	reader->run = run_from(&reader->ring, position, reader->ring.size / RELEASE_SHARE);
 	/* Release, paired with the acquire in ring_free_space: our copies are done before the writer reuses the space.
 	 */
 	atomic_store_explicit(&control->released, position, memory_order_release);
-	if (alarm_is_set(&control->room_alarm, ALARM_FOR_ANY_NEWS))
-		alarm_ring(&control->room_alarm, bell_fd);
+	if (wakeup_is_requested(&control->room_wakeup, WAKEUP_FOR_ANY_EVENT))
+		wakeup_deliver(&control->room_wakeup, doorbell_fd);
 	waive_if_busy(reader);
 }
 
-ssize_t ring_read(struct ring_reader *reader, struct iov_cursor *to, int bell_fd)
+ssize_t ring_read(struct ring_reader *reader, struct iov_cursor *to, int doorbell_fd)
 {
 	const struct ring *ring = &reader->ring;
 	size_t total = 0;
@@ -100,7 +100,7 @@ ssize_t ring_read(struct ring_reader *reader, struct iov_cursor *to, int bell_fd
 		total += count;
 		if (likely(count == rest)) {
 			reader->length = reader->offset = 0;
-			finish_record(reader, position, (size_t)length, bell_fd);
+			finish_record(reader, position, (size_t)length, doorbell_fd);
 		} else {
 			reader->length = (uint32_t)length;
 			reader->offset += (uint32_t)count;
@@ -127,20 +127,20 @@ ssize_t ring_peek(const struct ring_reader *reader, struct iov_cursor *to, size_
 	return (ssize_t)total;
 }
 
-bool ring_hang_back(struct ring_reader *reader, const struct ring_writer *own)
+bool ring_back_off(struct ring_reader *reader, const struct ring_writer *own)
 {
 	enum { GAP_MAX = 1 * MIB, WORTHWHILE = 8 * RING_ALIGN, PAUSE_NS = 4000 };
 	uint64_t position = ring_position(&reader->position);
-	if (!ring_is_due_to_hang_back(reader, own, position))
+	if (!ring_is_due_to_back_off(reader, own, position))
 		return false;
 	for (uint64_t until = clock_now() + min_size(PAUSE_NS, settings()->spin_ns); clock_now() < until;)
 		cpu_relax();
 	/* A wait that brought little makes the next one rarer. */
-	uint32_t gap = atomic_load_explicit(&reader->hang_back_gap, memory_order_relaxed);
+	uint32_t gap = atomic_load_explicit(&reader->back_off_gap, memory_order_relaxed);
 	bool paid = ring_position(&reader->ring.control->written) - position >= WORTHWHILE;
 	gap = paid ? 0 : (uint32_t)min_size(2 * gap + WORTHWHILE, GAP_MAX);
-	atomic_store_explicit(&reader->hang_back_gap, gap, memory_order_relaxed);
-	remember(&reader->hang_back_from, position + gap + 1);
+	atomic_store_explicit(&reader->back_off_gap, gap, memory_order_relaxed);
+	remember(&reader->back_off_from, position + gap + 1);
 	return ring_has_record(reader);
 }
 

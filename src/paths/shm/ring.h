@@ -8,8 +8,8 @@
  * The peer can write all of the ring at any time. Each word is read once and checked; positions are kept elsewhere. */
 #pragma once
 
-#include "paths/shm/alarm.h"
 #include "paths/shm/copy.h"
+#include "paths/shm/wakeup_flag.h"
 
 enum {
 	RING_ALIGN = CACHE_LINE,
@@ -21,10 +21,10 @@ enum {
 /* In shared memory. Positions count bytes of ring since the start, and never wrap. */
 struct ring_control {
 	/* Read by the writer after every record; changes only around a sleep. */
-	_Alignas(FALSE_SHARING_RANGE) _Atomic uint32_t data_alarm;
+	_Alignas(FALSE_SHARING_RANGE) _Atomic uint32_t data_wakeup;
 	/* The writer may reuse what lies before `released`. It moves rarely, since a waiting writer spins on it. */
 	_Alignas(FALSE_SHARING_RANGE) _Atomic uint64_t released;
-	_Atomic uint32_t room_alarm;
+	_Atomic uint32_t room_wakeup;
 	/* Exact positions, each on a line that the other side leaves alone in steady state. */
 	_Alignas(FALSE_SHARING_RANGE) _Atomic uint64_t written;
 	_Atomic uint64_t last_word; /* the writer's */
@@ -51,7 +51,7 @@ struct ring_writer {
 	uint64_t given_back_at;
 	struct ring_run run;  /* free, with a header of 0 in every line */
 	uint64_t own_reading; /* for ring_clear_ahead */
-	struct copy_habit copying;
+	struct copy_method copying;
 };
 
 struct ring_reader {
@@ -59,11 +59,11 @@ struct ring_reader {
 	_Atomic uint64_t position;
 	struct ring_run run;     /* at whose end it releases what it has read */
 	uint32_t length, offset; /* of a record that is partly read; else 0 */
-	struct copy_habit copying;
+	struct copy_method copying;
 
-	/* For ring_hang_back. */
-	_Atomic uint64_t hang_back_from, own_writing;
-	_Atomic uint32_t hang_back_gap, last_length;
+	/* For ring_back_off. */
+	_Atomic uint64_t back_off_from, own_writing;
+	_Atomic uint32_t back_off_gap, last_length;
 	/* For the waiver of the writer's fence. */
 	_Atomic uint32_t waiver_enders;
 	atomic_bool has_slept;
@@ -100,20 +100,20 @@ void ring_writer_init(struct ring_writer *writer, struct ring ring);
 void ring_reader_init(struct ring_reader *reader, struct ring ring);
 
 /* Bytes, cut into records as they fit. Each returns a count, which may be 0, or -EPROTO for a damaged ring.
- * `bell_fd` serves the other side's alarm. */
-ssize_t ring_write(struct ring_writer *writer, struct iov_cursor *from, int bell_fd);
-ssize_t ring_read(struct ring_reader *reader, struct iov_cursor *to, int bell_fd);
+ * `doorbell_fd` serves the other side's alarm. */
+ssize_t ring_write(struct ring_writer *writer, struct iov_cursor *from, int doorbell_fd);
+ssize_t ring_read(struct ring_reader *reader, struct iov_cursor *to, int doorbell_fd);
 /* Copies without consuming. With no cursor it only counts, up to `limit`. */
 ssize_t ring_peek(const struct ring_reader *reader, struct iov_cursor *to, size_t limit);
 
-/* Between alarm_set on the data alarm and the second look. No lock. */
+/* Between wakeup_request on the data alarm and the second look. No lock. */
 void ring_prepare_sleep(struct ring_reader *reader);
 
 /* For a reader that has found the ring empty. In a one-way flood of small records, a reader that keeps up takes each
  * cache line from the writer while it is still being written, and both crawl. So it then waits a few microseconds,
  * and returns whether records have come. `own` is this end's writer: a
  * reader that answers never waits. No lock. */
-bool ring_hang_back(struct ring_reader *reader, const struct ring_writer *own);
+bool ring_back_off(struct ring_reader *reader, const struct ring_writer *own);
 
 /* After a record of `span`: lengthens the writer's run, by clearing the place of a header in each of its lines. So the
  * next record waits for no line but its own, and those are the writer's already: some processors ignore a prefetch of a

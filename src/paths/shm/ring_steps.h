@@ -14,7 +14,7 @@ enum {
 	FLOOD = 4 * KIB, /* read with no answer */
 };
 
-void ring_release_space(struct ring_reader *reader, uint64_t position, int bell_fd);
+void ring_release_space(struct ring_reader *reader, uint64_t position, int doorbell_fd);
 
 static inline uint64_t header_for(uint64_t position, uint32_t length)
 {
@@ -70,11 +70,11 @@ static inline void publish_at(struct ring_writer *writer, _Atomic uint64_t *head
 }
 
 static inline void publish(struct ring_writer *writer, const struct ring *ring, uint64_t position, size_t length,
-                           int bell_fd)
+                           int doorbell_fd)
 {
 	publish_at(writer, ring_header_at(ring, position), position, length, 0);
-	if (unlikely(alarm_is_set(&ring->control->data_alarm, ALARM_FOR_ANY_NEWS)))
-		alarm_ring(&ring->control->data_alarm, bell_fd);
+	if (unlikely(wakeup_is_requested(&ring->control->data_wakeup, WAKEUP_FOR_ANY_EVENT)))
+		wakeup_deliver(&ring->control->data_wakeup, doorbell_fd);
 }
 
 static inline bool header_is_sound(const struct ring *ring, uint64_t position, uint64_t header, uint32_t length)
@@ -104,12 +104,12 @@ static inline void note_read(struct ring_reader *reader, uint64_t next, size_t l
 	atomic_store_explicit(&reader->ring.control->consumed, next, memory_order_release);
 }
 
-static inline void finish_record(struct ring_reader *reader, uint64_t position, size_t length, int bell_fd)
+static inline void finish_record(struct ring_reader *reader, uint64_t position, size_t length, int doorbell_fd)
 {
 	position += span_of(length);
 	note_read(reader, position, length);
 	if (unlikely(position >= reader->run.end))
-		ring_release_space(reader, position, bell_fd);
+		ring_release_space(reader, position, doorbell_fd);
 }
 
 static inline void prefetch_for_writing(const void *address)
@@ -147,14 +147,14 @@ static inline void remember(_Atomic uint64_t *position, uint64_t value)
 	atomic_store_explicit(position, value, memory_order_relaxed);
 }
 
-/* For a reader that has found the ring empty: whether ring_hang_back would wait. */
-static ALWAYS_INLINE bool ring_is_due_to_hang_back(struct ring_reader *reader, const struct ring_writer *own,
-                                                   uint64_t position)
+/* For a reader that has found the ring empty: whether ring_back_off would wait. */
+static ALWAYS_INLINE bool ring_is_due_to_back_off(struct ring_reader *reader, const struct ring_writer *own,
+                                                  uint64_t position)
 {
 	uint64_t own_position = ring_position(&own->position);
 	if (own_position != ring_position(&reader->own_writing)) {
 		remember(&reader->own_writing, own_position);
-		remember(&reader->hang_back_from, position + FLOOD);
+		remember(&reader->back_off_from, position + FLOOD);
 	}
-	return unlikely(position >= ring_position(&reader->hang_back_from)) && reads_small_records(reader);
+	return unlikely(position >= ring_position(&reader->back_off_from)) && reads_small_records(reader);
 }

@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include "base/sealed_memory.h"
-#include "paths/shm/allowance.h"
+#include "paths/shm/ring_budget.h"
 
 #define LAYOUT UINT64_C(0x0001000074686e73) /* a tag, and version 1 in the top 16 bits */
 
@@ -54,7 +54,7 @@ static int map_counted(int fd, const struct segment_shape *shape, struct segment
 	void *memory = NULL;
 	int error = sealed_memory_map(fd, segment_size(shape), PROT_READ | PROT_WRITE, &memory);
 	if (error) {
-		allowance_give(segment_size(shape));
+		ring_budget_give(segment_size(shape));
 		return error;
 	}
 	struct segment segment = { memory, segment_size(shape), *shape };
@@ -68,12 +68,12 @@ static int map_counted(int fd, const struct segment_shape *shape, struct segment
 
 int segment_map(int fd, const struct segment_shape *shape, struct segment *out)
 {
-	return allowance_take(segment_size(shape)) ? map_counted(fd, shape, out) : -EDQUOT;
+	return ring_budget_take(segment_size(shape)) ? map_counted(fd, shape, out) : -EDQUOT;
 }
 
 int segment_map_agreed(int fd, const struct segment_shape *shape, struct segment *out)
 {
-	allowance_insist(segment_size(shape));
+	ring_budget_force(segment_size(shape));
 	return map_counted(fd, shape, out);
 }
 
@@ -81,7 +81,7 @@ void segment_unmap(struct segment *segment)
 {
 	if (segment->head) {
 		munmap(segment->head, segment->size);
-		allowance_give(segment->size);
+		ring_budget_give(segment->size);
 	}
 	segment->head = NULL;
 }

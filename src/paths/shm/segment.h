@@ -7,22 +7,22 @@ enum side { SIDE_DIALER, SIDE_LISTENER, SIDE_COUNT };
 
 /* What an end says of itself. */
 enum {
-	SAID_OPENED = 1 << 0,
-	SAID_FINISHED = 1 << 1, /* it writes no more */
-	SAID_DEAF = 1 << 2,     /* it reads no more */
-	SAID_RESET = 1 << 3,
-	SAID_RESET_AT_CLOSE = 1 << 4,
-	SAID_FLAGS = (1 << 5) - 1, /* the other bits below the count stay 0, so that a scribble shows */
+	END_OPENED = 1 << 0,
+	END_FINISHED = 1 << 1,      /* it writes no more */
+	END_READS_NO_MORE = 1 << 2, /* it reads no more */
+	END_RESET = 1 << 3,
+	END_RESET_AT_CLOSE = 1 << 4,
+	END_FLAGS = (1 << 5) - 1, /* the other bits below the count stay 0, so that a scribble shows */
 };
 /* Counts the processes that have closed this end: a hint to look at the socket, which knows if that was the last. */
-#define SAID_CLOSE_UNIT (UINT64_C(1) << 48)
+#define END_CLOSE_UNIT (UINT64_C(1) << 48)
 
 enum { GUARDS = 1024 };
 
 struct segment_head {
 	uint64_t layout; /* names the layout and its version */
 	struct {
-		_Alignas(FALSE_SHARING_RANGE) _Atomic uint64_t said;
+		_Alignas(FALSE_SHARING_RANGE) _Atomic uint64_t end_state;
 		struct ring_control bytes, records; /* which this end writes */
 	} end[SIDE_COUNT];
 	_Atomic uint64_t guards[SIDE_COUNT][GUARDS]; /* by target; see direct.c */
@@ -44,7 +44,7 @@ uint32_t segment_ring_size(uint32_t send_buffer, uint32_t receive_buffer);
 
 size_t segment_size(const struct segment_shape *shape);
 int segment_create(const struct segment_shape *shape);
-/* -EDQUOT if it would pass the cap on ring memory (paths/shm/allowance.h). */
+/* -EDQUOT if it would pass the cap on ring memory (paths/shm/ring_budget.h). */
 int segment_map(int fd, const struct segment_shape *shape, struct segment *out);
 /* For a connection that can no longer fall back, and so is not held to the cap. */
 int segment_map_agreed(int fd, const struct segment_shape *shape, struct segment *out);

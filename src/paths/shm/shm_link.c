@@ -32,8 +32,7 @@ static ssize_t shm_read(struct link *link, struct iov_cursor *to, bool peek)
 	struct shm_state *state = shm->state;
 	/* Before the ring, so that an end is only believed if the ring is empty after it. */
 	unsigned ended = shm_ended(shm);
-	if (!(ended & ENDS_READS) && !ring_has_record(&state->reader) &&
-	    !ring_hang_back(&state->reader, &state->writer))
+	if (!(ended & ENDS_READS) && !ring_has_record(&state->reader) && !ring_back_off(&state->reader, &state->writer))
 		return -EAGAIN;
 	if (unlikely(ended & ENDED_IN_ERROR) && state->status.error == -EPROTO)
 		return -EPROTO;
@@ -86,11 +85,11 @@ static unsigned shm_ready(struct link *link, unsigned want, unsigned kernel_even
 	return likely(!ended) ? events : events | link_end_events(link, ended, events & POLLIN);
 }
 
-bool shm_take_bells(struct shm_link *shm)
+bool shm_take_doorbells(struct shm_link *shm)
 {
-	char bells[256];
+	char doorbells[256];
 	int fds[PASSED_FDS_MAX];
-	ssize_t taken = receive_with_fds(shm->link.fd, bells, sizeof bells, fds);
+	ssize_t taken = receive_with_fds(shm->link.fd, doorbells, sizeof doorbells, fds);
 	if (fds[0] >= 0) {
 		own_fd_close(&shm->passed_fd);
 		shm->passed_fd = own_fd_private(fds[0]);
@@ -107,28 +106,28 @@ static void shm_arm(struct link *link, unsigned want)
 	/* An end rings every alarm, so a wait for no event may use any. */
 	const struct {
 		bool wanted;
-		_Atomic uint32_t *alarm;
+		_Atomic uint32_t *wakeup_flag;
 		uint32_t request;
-	} alarms[] = {
-		{ (want & POLLIN) || !(want & (POLLOUT | POLLPRI)), &shm->state->reader.ring.control->data_alarm,
-		  ALARM_BELL },
-		{ want & POLLOUT, &shm->state->writer.ring.control->room_alarm, ALARM_BELL },
-		{ (want & POLLOUT) && shm_has_two_lanes(shm), &shm->record_writer->ring.control->room_alarm,
-		  ALARM_BELL },
-		{ want & POLLPRI, &shm->record_reader->ring.control->data_alarm, ALARM_URGENT_BELL },
+	} wakeup_flags[] = {
+		{ (want & POLLIN) || !(want & (POLLOUT | POLLPRI)), &shm->state->reader.ring.control->data_wakeup,
+		  WAKEUP_DOORBELL },
+		{ want & POLLOUT, &shm->state->writer.ring.control->room_wakeup, WAKEUP_DOORBELL },
+		{ (want & POLLOUT) && shm_has_two_lanes(shm), &shm->record_writer->ring.control->room_wakeup,
+		  WAKEUP_DOORBELL },
+		{ want & POLLPRI, &shm->record_reader->ring.control->data_wakeup, WAKEUP_URGENT_DOORBELL },
 	};
 	bool may_have_rung = false;
 	shm_note_lull(shm);
-	for (size_t i = 0; i < COUNT_OF(alarms); i++)
-		may_have_rung |= alarms[i].wanted && !(*alarms[i].alarm & alarms[i].request);
+	for (size_t i = 0; i < COUNT_OF(wakeup_flags); i++)
+		may_have_rung |= wakeup_flags[i].wanted && !(*wakeup_flags[i].wakeup_flag & wakeup_flags[i].request);
 	/* Bells are taken here, off the path from a wake-up to its data. That steals no other thread's edge: epoll
 	 * reports an edge if any event of the watch holds, and the socket is always writable. */
 	if (may_have_rung)
-		shm_take_bells(shm);
-	for (size_t i = 0; i < COUNT_OF(alarms); i++)
-		if (alarms[i].wanted)
-			alarm_set(alarms[i].alarm, alarms[i].request);
-	if (alarms[0].wanted)
+		shm_take_doorbells(shm);
+	for (size_t i = 0; i < COUNT_OF(wakeup_flags); i++)
+		if (wakeup_flags[i].wanted)
+			wakeup_request(wakeup_flags[i].wakeup_flag, wakeup_flags[i].request);
+	if (wakeup_flags[0].wanted)
 		ring_prepare_sleep(&shm->state->reader);
 }
 
@@ -152,16 +151,16 @@ static int shm_sleep(struct link *link, unsigned event, size_t seen, uint64_t de
 	struct ring_writer *writer = event == POLLIN ? NULL : full_ring(shm);
 	if (event != POLLIN && !writer)
 		return 0;
-	_Atomic uint32_t *alarm =
-		writer ? &writer->ring.control->room_alarm : &shm->state->reader.ring.control->data_alarm;
-	uint32_t value = alarm_set(alarm, ALARM_FUTEX);
+	_Atomic uint32_t *wakeup_flag =
+		writer ? &writer->ring.control->room_wakeup : &shm->state->reader.ring.control->data_wakeup;
+	uint32_t value = wakeup_request(wakeup_flag, WAKEUP_FUTEX);
 	if (!writer)
 		ring_prepare_sleep(&shm->state->reader);
 	if (shm_ended(shm) & (writer ? ENDS_WRITES : ENDS_READS))
 		return 0;
 	if (writer ? ring_has_room(writer) : has_more_than(shm, seen))
 		return 0;
-	return sleep_on_word(alarm, value, deadline);
+	return sleep_on_word(wakeup_flag, value, deadline);
 }
 
 static uint64_t shm_arrivals(struct link *link)
@@ -234,8 +233,8 @@ int shm_link_open(const struct link *common, const struct segment *segment, enum
 		.link = *common,
 		.state = state,
 		.state_slot = slot,
-		.own_said = &segment->head->end[side].said,
-		.peer_said = &segment->head->end[other].said,
+		.own_said = &segment->head->end[side].end_state,
+		.peer_said = &segment->head->end[other].end_state,
 		.socket_watch.ready = shm_socket_event,
 		.own_guards = segment->head->guards[side],
 		.peer_guards = segment->head->guards[other],
@@ -244,14 +243,14 @@ int shm_link_open(const struct link *common, const struct segment *segment, enum
 		.segment = *segment,
 	};
 	shm->link.ops = &shm_ops;
-	shm->link.has_short_cuts = !shm_has_two_lanes(shm);
+	shm->link.has_fast_path = !shm_has_two_lanes(shm);
 	shm->link.status = &state->status;
 	/* A link of records has one waiter, and a Unix socket has an edge of room each time that the peer takes a bell.
 	 */
 	shm->link.source =
 		(struct wait_source){ common->fd, common->lanes & LANE_BYTES ? EPOLLIN | EPOLLOUT : EPOLLIN };
 	lay_out_lanes(shm, side, other);
-	atomic_fetch_or(shm->own_said, SAID_OPENED);
+	atomic_fetch_or(shm->own_said, END_OPENED);
 	shm_start_rest_timer(shm); /* even if it never writes, since the peer's look at a ring brings in a page */
 	*out = &shm->link;
 	return 0;

@@ -55,7 +55,7 @@ static inline bool shm_has_two_lanes(const struct shm_link *shm)
 /* shm_link.c */
 
 /* False if there were none. */
-bool shm_take_bells(struct shm_link *shm);
+bool shm_take_doorbells(struct shm_link *shm);
 
 /* rest.c: a ring gives its pages back after a whole period at rest. */
 

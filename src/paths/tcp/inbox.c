@@ -62,7 +62,7 @@ static bool take_frame(struct link *link, struct tcp_inbox *inbox)
 	uint32_t type = load_le32(frame) >> FRAME_LENGTH_BITS, length = load_le32(frame) & FRAME_LENGTH_MAX;
 	if (type == FRAME_BYTES && length > 0 && (link->lanes & LANE_BYTES)) {
 		inbox->frame_left = length;
-	} else if (type == FRAME_RECORD && length > 0 && length <= RECORD_MAX && (link->lanes & LANE_RECORDS)) {
+	} else if (type == FRAME_RECORD && length > 0 && length <= LINK_RECORD_MAX && (link->lanes & LANE_RECORDS)) {
 		if (inbox->raw_end - inbox->raw_begin - FRAME_HEADER < length)
 			return false;
 		inbox->raw_begin += length;
@@ -235,7 +235,7 @@ ssize_t tcp_read(struct link *link, struct iov_cursor *to, bool peek)
 	size_t wanted = to->left;
 	uint64_t taken = state->inbox.taken;
 	unsigned ended = link_ended(link);
-	bool was_full = stream_bytes(&state->inbox) > INBOX_SIZE - RECORD_MAX - READ_AHEAD;
+	bool was_full = stream_bytes(&state->inbox) > INBOX_SIZE - LINK_RECORD_MAX - READ_AHEAD;
 	error = peek ? peek_locked(link, state, to) : read_locked(link, state, to);
 	if (was_full && tcp_of(link)->serving_epoch == process_epoch) /* records may be stuck behind those bytes */
 		tcp_serve(link);

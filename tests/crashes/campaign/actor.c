@@ -132,7 +132,7 @@ static void part_and_tidy(void)
 	tidy();
 }
 
-static void take_seat(const struct face *of_face, int at_side)
+static void take_bias_slot(const struct face *of_face, int at_side)
 {
 	face = of_face;
 	side = at_side;
@@ -157,13 +157,13 @@ static _Noreturn void play_rounds(void)
 
 void act(const struct face *of_face, int at_side)
 {
-	take_seat(of_face, at_side);
+	take_bias_slot(of_face, at_side);
 	play_rounds();
 }
 
 void act_after_exec(const struct face *of_face, int at_side)
 {
-	take_seat(of_face, at_side);
+	take_bias_slot(of_face, at_side);
 	if (role->part->disturbance == BEQUEATHED) {
 		face->inherit(role);
 		converse();

@@ -34,15 +34,15 @@ bool shunt_plain_is_confining(struct confinement *out, long number, const long *
 /* For the other faces' connections, which cannot leave their path. A handler could not make the new thread. */
 static bool suspend_for_others(const struct confinement *change)
 {
-	struct held_signals signals;
+	struct blocked_signals signals;
 	if (!has_replaceable_thread() || (change->is_filter && change->limits.forbids_essentials) ||
 	    !sandbox_allows_essentials())
 		return false;
-	signals_hold(&signals);
+	signals_block(&signals);
 	bool suspends = !thread_may_be_in_handler(&signals.mask);
 	if (suspends)
 		service_suspend();
-	signals_release(&signals);
+	signals_restore(&signals);
 	return suspends;
 }
 
@@ -62,13 +62,13 @@ void shunt_plain_confining(struct confinement *change)
 
 void shunt_plain_confined(const struct confinement *change, bool has_succeeded)
 {
-	struct held_signals signals;
+	struct blocked_signals signals;
 	if (change->is_filter && !has_succeeded)
 		sandbox_lift(&change->limits);
 	if (change->has_suspended) {
-		signals_hold(&signals);
+		signals_block(&signals);
 		service_resume();
-		signals_release(&signals);
+		signals_restore(&signals);
 	}
 	plain_halts--;
 }

@@ -19,7 +19,7 @@ bool shunt_plain_serves_by_messages(int fd)
 		return false;
 	if (sandbox_allows_sessions())
 		return true;
-	shunt_plain_bar(fd, BAR_SECCOMP);
+	shunt_plain_disable(fd, DISABLED_SECCOMP);
 	return false;
 }
 

@@ -3,8 +3,8 @@
 
 #include <stdbool.h>
 
-/* Ask before each meeting and before the stats page is made; the reason for a refusal is BAR_SECCOMP. The first call
- * may try an inherited filter in a child process. Later ones make no system call. */
+/* Ask before each meeting and before the stats page is made; the reason for a refusal is DISABLED_SECCOMP. The first
+ * call may try an inherited filter in a child process. Later ones make no system call. */
 bool sandbox_allows_sessions(void);
 
 struct sandbox_limits;

@@ -24,32 +24,32 @@ static void meet(struct tcp_end *end, int fd)
 	struct section section;
 	section_enter(&section);
 	end->is_engaged = true;
-	if (!end->session && !end->tracked.bar && !plain_halts && tracked_peek(fd) == &end->tracked) {
-		meeting_advance(end, fd, &section.signals.mask);
+	if (!end->session && !end->tracked.disabled && !plain_halts && tracked_peek(fd) == &end->tracked) {
+		handshake_step(end, fd, &section.signals.mask);
 		if (end->session)
 			session_advance(end->session);
 	}
-	end->is_engaged = end->session || end->tryst.fd >= 0;
+	end->is_engaged = end->session || end->discovery.fd >= 0;
 	section_leave(&section);
 }
 
 static void advance_alone(struct tcp_end *end, int fd)
 {
 	bool is_timed = end->pace.timed_from, is_busy = pace_is_busy(&end->pace);
-	bool wants_account = (is_timed || is_busy) && !account_is_open(&end->account);
-	bool wants_meeting = is_busy && !end->tracked.bar && !plain_halts;
-	if (is_busy && end->tracked.bar)
+	bool wants_stats_slot = (is_timed || is_busy) && !stats_slot_is_open(&end->stats_slot);
+	bool wants_meeting = is_busy && !end->tracked.disabled && !plain_halts;
+	if (is_busy && end->tracked.disabled)
 		end->pace.countdown = INT32_MAX;
-	if (!(wants_account || wants_meeting))
+	if (!(wants_stats_slot || wants_meeting))
 		return;
 	if (!sandbox_allows_sessions()) {
-		end_bar(end, fd, BAR_SECCOMP);
+		end_disable(end, fd, DISABLED_SECCOMP);
 		return;
 	}
-	if (process_is_borrowed())
+	if (process_is_vfork_child())
 		return;
-	if (wants_account)
-		reasons_open_account(end, fd);
+	if (wants_stats_slot)
+		reasons_open_stats_slot(end, fd);
 	if (wants_meeting)
 		meet(end, fd);
 }

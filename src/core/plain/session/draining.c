@@ -51,25 +51,25 @@ static bool is_impossible(const struct session_access *access)
 }
 
 /* Returns a reason to break the connection, or none. */
-static enum holdup follow_replay(struct session_access *access, struct tcp_input *input)
+static enum fallback_reason follow_replay(struct session_access *access, struct tcp_input *input)
 {
 	/* Looked at after the kernel, since a sender claims the ring before it sends anything more over TCP. */
 	access->ring_state = plain_ring_state(&access->session->rings.in);
 	if (is_impossible(access))
-		return BAR_DAMAGED;
+		return DISABLED_DAMAGED;
 	if (!(access->ring_state & RING_CLAIMED))
-		return (access->ring_state & (RING_OPEN | RING_KEPT)) == RING_OPEN && input->queued ? BAR_BYPASSED
-		                                                                                    : HOLDUP_NONE;
+		return (access->ring_state & (RING_OPEN | RING_KEPT)) == RING_OPEN && input->queued ? DISABLED_BYPASSED
+		                                                                                    : FALLBACK_NONE;
 	/* Dropping opens the window, so more may have come. */
 	while (drop_copies(access, input) > 0)
 		tcp_read_input(access->fd, input);
 	/* A dead socket's count is final, and is lost if a refill fails. */
 	if (!access->shared->is_dead && skip_arrived(access, input) != 0)
-		return BAR_DAMAGED;
+		return DISABLED_DAMAGED;
 	if (!copies_can_come(access, input))
 		access->shared->tcp_passed = access->shared->ring_passed;
 	access->in_kernel = input->queued;
-	return HOLDUP_NONE;
+	return FALLBACK_NONE;
 }
 
 bool session_update_input(struct session_access *access)
@@ -82,10 +82,10 @@ bool session_update_input(struct session_access *access)
 		access->in_kernel = input.queued;
 		return input.is_dead;
 	}
-	enum holdup why = follow_replay(access, &input);
+	enum fallback_reason why = follow_replay(access, &input);
 	size_t unread = why ? 0 : plain_ring_unread(&access->session->rings.in);
 	if (!why && !unread && plain_ring_has_record(&access->session->rings.in))
-		why = BAR_DAMAGED;
+		why = DISABLED_DAMAGED;
 	if (why) {
 		session_break(access, why);
 		return true;

@@ -6,14 +6,14 @@
 #include "core/plain/tcp.h"
 #include "setup/peer_socket.h"
 
-#define REPLAY_PATIENCE (2 * MILLISECOND)
+#define REPLAY_TIMEOUT (2 * MILLISECOND)
 #define TIME_BETWEEN_VAIN_WAITS (200 * MILLISECOND)
 
 static void fail_to_refill(struct session_access *access, int error, bool was_emptied)
 {
 	char peer[ADDRESS_TEXT_MAX];
 	if (was_emptied && access->in_kernel) {
-		session_break(access, BAR_DAMAGED);
+		session_break(access, DISABLED_DAMAGED);
 	} else if (access->in_ring) {
 		log_line(LOG_WARN,
 		         "%zu bytes from %s can be read only through shunt, since no connection could hold them: %s",
@@ -64,7 +64,7 @@ static bool should_await_replay(struct session *session, uint64_t *deadline)
 	static uint64_t next_wait_at;
 	uint64_t now = clock_now();
 	if (!*deadline && now >= next_wait_at)
-		*deadline = now + REPLAY_PATIENCE;
+		*deadline = now + REPLAY_TIMEOUT;
 	if (*deadline && now >= *deadline)
 		next_wait_at = now + TIME_BETWEEN_VAIN_WAITS;
 	return now < *deadline && !session->shared->is_dead;

@@ -11,26 +11,26 @@ static void follow(struct session *session)
 	struct tcp_end *end = session->end;
 	session->must_settle = true; /* first: paired with note_if_fast */
 	session->is_fast = false;
-	end->sending = WAY_KERNEL;
+	end->sending = ROUTE_TCP;
 	if (session->is_over || session->shared->input_is_done)
-		end->receiving = WAY_KERNEL;
+		end->receiving = ROUTE_TCP;
 	if (atomic_exchange(&session->has_left, true))
 		return;
 	session_hang_up(session);
-	if (!end->holdup) /* now, since a session whose peer has died lasts until the socket is closed */
-		end_note_holdup(end, HOLDUP_WENT_BACK);
+	if (!end->fallback_reason) /* now, since a session whose peer has died lasts until the socket is closed */
+		end_note_fallback(end, FALLBACK_WENT_BACK);
 }
 
-void session_break(struct session_access *access, enum holdup why)
+void session_break(struct session_access *access, enum fallback_reason why)
 {
 	struct session_shared *shared = access->shared;
 	struct tcp_end *end = access->session->end;
 	char peer[ADDRESS_TEXT_MAX];
 	log_line(LOG_ERROR, "resetting the connection to %s, since %s", address_text(&end->peer.any, peer),
-	         why == BAR_BYPASSED ? "bytes were written round the C library while it was on shared memory"
-	                             : "bytes in its shared memory cannot be delivered");
-	end_set_bar(end, why);
-	end_note_holdup(end, why);
+	         why == DISABLED_BYPASSED ? "bytes were written round the C library while it was on shared memory"
+	                                  : "bytes in its shared memory cannot be delivered");
+	end_set_disabled(end, why);
+	end_note_fallback(end, why);
 	plain_ring_close(&access->session->rings.in);
 	plain_ring_close(&access->session->rings.out);
 	session_show_linger(access); /* or the peer would hide this reset */
@@ -65,7 +65,7 @@ static bool needs_nothing_more(const struct session *session)
 static bool was_closed_unseen(const struct session *session, int fd)
 {
 	const struct tcp_end *end = session->end;
-	return fd == session->fd || (fd >= 0 && (fd == end->stand_in || tracked_peek(fd) == &end->tracked));
+	return fd == session->fd || (fd >= 0 && (fd == end->blocked_fd || tracked_peek(fd) == &end->tracked));
 }
 
 /* Prefers the session's own descriptor, since any other can be closed and used again while we hold the lock. */
@@ -73,7 +73,7 @@ static bool find_socket(struct session_access *access)
 {
 	struct session *session = access->session;
 	if (socket_cookie(access->fd) != session->end->cookie) {
-		if (was_closed_unseen(session, access->fd) && !process_is_borrowed())
+		if (was_closed_unseen(session, access->fd) && !process_is_vfork_child())
 			lose_socket(session);
 		access->fd = -1;
 	} else if (access->fd != session->fd && socket_cookie(session->fd) == session->end->cookie) {
@@ -108,11 +108,11 @@ static void finish(struct session *session)
 	if (atomic_exchange(&session->is_finished, true))
 		return;
 	if (session_peer_is_of_another_version(session))
-		end_note_holdup(end, HOLDUP_VERSION);
-	else if (!end->holdup)
-		end_note_holdup(end, HOLDUP_WENT_BACK);
+		end_note_fallback(end, FALLBACK_VERSION);
+	else if (!end->fallback_reason)
+		end_note_fallback(end, FALLBACK_WENT_BACK);
 	pace_end_session(session);
-	end->sending = end->receiving = WAY_KERNEL;
+	end->sending = end->receiving = ROUTE_TCP;
 	end->session = NULL;
 	interests_detach(end);
 	end->is_engaged = false;
@@ -124,7 +124,7 @@ static void finish(struct session *session)
 void session_tidy(struct session *session)
 {
 	struct section section;
-	if (!session->is_over || session->is_finished || process_is_borrowed())
+	if (!session->is_over || session->is_finished || process_is_vfork_child())
 		return;
 	section_enter(&section);
 	finish(session);
@@ -142,11 +142,11 @@ void session_leave(struct session *session, int fd)
 
 bool session_await_replay(struct session_access *access, bool (*is_awaited)(const struct session_access *access))
 {
-	uint64_t deadline = deadline_after(COPIES_PATIENCE);
+	uint64_t deadline = deadline_after(COPIES_TIMEOUT);
 	for (unsigned round = 0; session_settle(access) && is_awaited(access); round++) {
 		if (clock_now() >= deadline)
 			return false;
-		spin_stand_back(round * 16);
+		spin_back_off(round * 16);
 	}
 	return true;
 }

@@ -55,22 +55,22 @@ bool session_can_advance(struct session *session, bool is_sending)
 
 /* Each returns a reason to bar the socket, or none if it has taken its step or may yet. */
 
-static enum holdup consent(struct session_access *access)
+static enum fallback_reason consent(struct session_access *access)
 {
 	struct session *session = access->session;
 	struct tcp_end *end = session->end;
 	struct tcp_input input;
 	if (end->readers || tcp_read_input(access->fd, &input) != 0 || !input.is_established)
-		return HOLDUP_NONE;
+		return FALLBACK_NONE;
 	uint64_t taken = input.arrived - input.queued, seen = end->tcp_received + end->copies_dropped;
 	if (atomic_exchange(&end->others_may_have_read, false))
 		end->read_elsewhere = taken - seen;
 	if (taken != seen + end->read_elsewhere)
-		return BAR_BYPASSED;
+		return DISABLED_BYPASSED;
 	access->shared->has_consented = true;
 	session->has_consented = true;
 	plain_ring_consent(&session->rings.in, taken);
-	return HOLDUP_NONE;
+	return FALLBACK_NONE;
 }
 
 /* A reader that is looking at TCP just now is soon done. */
@@ -82,44 +82,45 @@ static bool try_to_open(struct plain_ring *out, uint64_t sent)
 	return false;
 }
 
-static enum holdup open_ring(struct session_access *access)
+static enum fallback_reason open_ring(struct session_access *access)
 {
 	struct session *session = access->session;
 	struct plain_ring *out = &session->rings.out;
 	struct tcp_end *end = session->end;
 	struct tcp_output output;
 	if (end->senders || tcp_read_output(access->fd, end->was_accepted, &output) != 0 || !output.is_established)
-		return HOLDUP_NONE;
+		return FALLBACK_NONE;
 	if (atomic_exchange(&end->others_may_have_sent, false))
 		end->sent_elsewhere = output.sent - end->tcp_sent;
 	if (output.sent != count_sent(end))
-		return BAR_BYPASSED;
+		return DISABLED_BYPASSED;
 	if (plain_ring_tcp_backlog(out, output.sent) != 0)
-		return HOLDUP_NONE;
+		return FALLBACK_NONE;
 	if (!tcp_could_queue(access->fd, session->channel, PLAIN_RING_SIZE, output.segment_size))
-		return BAR_SMALL_BUFFERS;
+		return DISABLED_SMALL_BUFFERS;
 	/* Before the ring opens, so that another holder finds them if we die. */
 	access->shared->tcp_bytes_before = output.sent;
 	access->shared->is_open = true;
 	session->is_open = session_hide_linger(access) && try_to_open(out, output.sent);
 	access->shared->is_open = session->is_open;
 	if (session->is_open)
-		end_note_holdup(end, HOLDUP_NONE);
+		end_note_fallback(end, FALLBACK_NONE);
 	else
 		session_show_linger(access);
-	return HOLDUP_NONE;
+	return FALLBACK_NONE;
 }
 
-static enum holdup take_step(struct session *session, enum holdup (*step)(struct session_access *access),
-                             _Atomic uint8_t *way, const atomic_bool *is_taken)
+static enum fallback_reason take_step(struct session *session,
+                                      enum fallback_reason (*step)(struct session_access *access),
+                                      _Atomic uint8_t *route, const atomic_bool *is_taken)
 {
 	struct session_access access;
-	enum holdup why = HOLDUP_NONE;
+	enum fallback_reason why = FALLBACK_NONE;
 	session_lock(&access, session, SESSIONS_FD);
 	if (!session_is_ending(session)) {
-		*way = WAY_CHANGING;
+		*route = ROUTE_CHANGING;
 		why = step(&access);
-		*way = *is_taken ? WAY_SESSION : WAY_KERNEL;
+		*route = *is_taken ? ROUTE_SESSION : ROUTE_TCP;
 	}
 	session_unlock(&access);
 	return why;
@@ -128,19 +129,19 @@ static enum holdup take_step(struct session *session, enum holdup (*step)(struct
 void session_advance(struct session *session)
 {
 	struct tcp_end *end = session->end;
-	enum holdup why = HOLDUP_NONE;
+	enum fallback_reason why = FALLBACK_NONE;
 	if (session_is_ending(session))
 		return;
 	int error = may_consent(session) ? interests_attach(end, session) : -EAGAIN;
 	if (error && error != -EAGAIN)
-		why = BAR_EPOLL;
+		why = DISABLED_EPOLL;
 	else if (!error && supervision_watch_input(session) == 0)
 		why = take_step(session, consent, &end->receiving, &session->has_consented);
 	if (!why && may_open(session) && has_reader_caught_up(session))
 		why = take_step(session, open_ring, &end->sending, &session->is_open);
 	note_if_fast(session);
 	if (why) {
-		end_set_bar(end, why);
+		end_set_disabled(end, why);
 		session_leave(session, SESSIONS_FD);
 	}
 }

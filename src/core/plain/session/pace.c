@@ -129,9 +129,9 @@ bool pace_await_room(struct session *session)
 	for (spin_begin(&spin, &thread_spinning.for_room, deadline, SPIN_STRIDE); !is_ready && spin_again(&spin);)
 		is_ready = may_write(session);
 	if (is_ready)
-		spin_paid(&spin);
+		spin_succeeded(&spin);
 	while (!is_ready && clock_now() < deadline) {
-		account_count_sleep(&session->end->account, FLOW_SENT);
+		stats_slot_count_sleep(&session->end->stats_slot, FLOW_SENT);
 		plain_ring_await_room(&session->rings.out, deadline);
 		is_ready = may_write(session);
 	}
@@ -149,7 +149,7 @@ bool pace_await_reader(struct session *session, uint64_t sent)
 		if (backlog > at_first ||
 		    clock_now() - began_at > min_size(WAIT_FOR_READER_MAX + (at_first - backlog), CATCHING_UP_MAX))
 			return false;
-		spin_stand_back(round);
+		spin_back_off(round);
 	}
 	return true;
 }

@@ -4,7 +4,7 @@
 
 enum { PIECES = 64 };
 /* A socket that is closing at the very moment answers when it has closed. */
-#define RESET_PATIENCE (100 * MICROSECOND)
+#define RESET_TIMEOUT (100 * MICROSECOND)
 
 /* `skip` bytes were queued by a holder that died in mid-replay. */
 static int queue_unread(struct session_access *access, struct tcp_queueing *queueing, size_t skip)
@@ -31,7 +31,7 @@ static int queue_unread(struct session_access *access, struct tcp_queueing *queu
 static void mend_error(struct session_access *access)
 {
 	struct tcp_end *end = access->session->end;
-	uint64_t deadline = plain_rings_peer_has_died(&access->session->rings) ? deadline_after(RESET_PATIENCE) : 0;
+	uint64_t deadline = plain_rings_peer_has_died(&access->session->rings) ? deadline_after(RESET_TIMEOUT) : 0;
 	while (!(sys_poll_now(access->fd, 0) & POLLERR) && clock_now() < deadline)
 		sys(SYS_sched_yield);
 	if (!(sys_poll_now(access->fd, 0) & POLLERR) || !plain_ring_has_record(&access->session->rings.out))
@@ -41,7 +41,7 @@ static void mend_error(struct session_access *access)
 		end_keep_error(end, error == -EPIPE ? -ECONNRESET : error);
 }
 
-static enum holdup claim_and_queue(struct session_access *access)
+static enum fallback_reason claim_and_queue(struct session_access *access)
 {
 	struct session_shared *shared = access->shared;
 	struct tcp_end *end = access->session->end;
@@ -49,12 +49,12 @@ static enum holdup claim_and_queue(struct session_access *access)
 	struct tcp_output output;
 	tcp_read_output(access->fd, end->was_accepted, &output);
 	if (!output.may_send)
-		return HOLDUP_NONE;
+		return FALLBACK_NONE;
 	if (!shared->has_begun_replay && output.sent != shared->tcp_bytes_before)
-		return BAR_BYPASSED;
+		return DISABLED_BYPASSED;
 	shared->has_begun_replay = true;
 	if (!plain_ring_claim(&access->session->rings.out, &shared->replay_from))
-		return HOLDUP_NONE;
+		return FALLBACK_NONE;
 	int error = queue_unread(access, &queueing, output.sent - shared->tcp_bytes_before);
 	end->tcp_sent += queueing.queued;
 	end->replayed += min_size(queueing.queued, end->ring_sent - end->replayed);
@@ -63,10 +63,10 @@ static enum holdup claim_and_queue(struct session_access *access)
 		mend_error(access);
 	}
 	if (error == -EPROTO || error == -ENOBUFS)
-		return BAR_DAMAGED;
+		return DISABLED_DAMAGED;
 	if (error && error != -EPIPE)
 		end_keep_error(end, error);
-	return HOLDUP_NONE;
+	return FALLBACK_NONE;
 }
 
 void session_replay(struct session_access *access)
@@ -78,7 +78,9 @@ void session_replay(struct session_access *access)
 	/* The incoming ring first, since that is the one which the peer's writer meets. */
 	bool is_sound = plain_ring_close(&rings->in);
 	is_sound &= plain_ring_close(&rings->out);
-	enum holdup why = !is_sound ? BAR_DAMAGED : access->shared->is_open ? claim_and_queue(access) : HOLDUP_NONE;
+	enum fallback_reason why = !is_sound                 ? DISABLED_DAMAGED
+	                           : access->shared->is_open ? claim_and_queue(access)
+	                                                     : FALLBACK_NONE;
 	if (why)
 		session_break(access, why);
 	access->shared->has_replayed = true;

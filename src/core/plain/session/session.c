@@ -47,7 +47,7 @@ int session_begin(struct tcp_end *end, int fd, int channel, int memory, bool is_
 	if (!error)
 		error = supervision_begin(session);
 	if (error) {
-		tryst_decline(channel);
+		discovery_decline(channel);
 		session_destroy(session);
 		return error;
 	}
@@ -64,14 +64,14 @@ int session_begin(struct tcp_end *end, int fd, int channel, int memory, bool is_
 void session_destroy(struct session *session)
 {
 	struct tcp_end *end = session->end;
-	struct held_signals signals;
-	signals_hold(&signals);
+	struct blocked_signals signals;
+	signals_block(&signals);
 	plain_rings_unmap(&session->rings);
 	if (session->channel_users > 0) { /* with those of calls that a signal handler jumped out of */
 		session->channel_users = 1;
 		session_release_channel(session);
 	}
-	signals_release(&signals);
+	signals_restore(&signals);
 	pool_give(&sessions, &session->pooled);
 	end_release(end);
 }
@@ -81,7 +81,7 @@ void session_inherit(struct session *session)
 	session->is_fast = session->is_open = session->has_consented = false;
 	session->must_settle = true;
 	session->writer = 0;
-	session->bell_holder = NULL;
+	session->doorbell_holder = NULL;
 	session->has_death_mark = false;
 	list_init(&session->supervised);
 	if (session->channel_users == 0)
@@ -99,7 +99,7 @@ void session_lock(struct session_access *access, struct session *session, int fd
 	enum { ROUNDS_BETWEEN_CHECKS = 256 };
 	_Atomic uint32_t *lock = &session->shared->lock;
 	*access = (struct session_access){ .session = session, .shared = session->shared };
-	signals_hold(&access->signals);
+	signals_block(&access->signals);
 	for (unsigned round = 1;; round++) {
 		uint32_t holder = *lock;
 		/* A vfork child has its parent's id, so that is what it leaves here if it dies. */
@@ -108,7 +108,7 @@ void session_lock(struct session_access *access, struct session *session, int fd
 		if (is_free &&
 		    atomic_compare_exchange_strong(lock, &holder, thread_id())) /* paired with session_unlock */
 			break;
-		spin_stand_back(round);
+		spin_back_off(round);
 	}
 	access->fd = fd == SESSIONS_FD ? session->fd : fd;
 }
@@ -116,5 +116,5 @@ void session_lock(struct session_access *access, struct session *session, int fd
 void session_unlock(const struct session_access *access)
 {
 	access->shared->lock = 0; /* paired with the compare-and-swap in session_lock */
-	signals_release(&access->signals);
+	signals_restore(&access->signals);
 }

@@ -29,7 +29,7 @@ enum { EVENTS_IN = POLLIN | POLLRDNORM, EVENTS_OUT = POLLOUT | POLLWRNORM, EVENT
 enum { EVENTS_OF_RESET = POLLERR | POLLHUP };
 
 /* For a sender that has claimed its ring and is about to send. Only one that is not running takes so long. */
-#define COPIES_PATIENCE (5 * MILLISECOND)
+#define COPIES_TIMEOUT (5 * MILLISECOND)
 
 /* What all the processes that hold this end share. Fields that are not atomic are under its lock. */
 struct session_shared {
@@ -77,8 +77,8 @@ struct session {
 	int channel;
 	_Atomic uint32_t channel_users; /* one for the session until it retires the channel, and one for each call */
 	atomic_bool channel_is_retired, has_heard_peer;
-	_Atomic uint32_t bells_asked;
-	_Atomic(const void *) bell_holder; /* the one wait that may take bytes from the channel */
+	_Atomic uint32_t doorbells_asked;
+	_Atomic(const void *) doorbell_holder; /* the one wait that may take bytes from the channel */
 
 	/* The thread that is writing to the ring, and what it alone changes. */
 	_Atomic uint32_t writer;
@@ -138,7 +138,7 @@ static inline struct session *session_hold(struct tcp_end *end)
 static inline struct session *session_hold_fast(struct tracked *tracked, int fd)
 {
 	struct tcp_end *end = (struct tcp_end *)tracked;
-	if (tracked->kind != TRACKED_END || !end->session || unlikely(thread_was_borrowed))
+	if (tracked->kind != TRACKED_END || !end->session || unlikely(thread_ran_vfork_child))
 		return NULL;
 	pthread_testcancel();
 	struct session *session = session_hold(end);
@@ -166,7 +166,7 @@ struct session_access {
 	struct session *session;
 	struct session_shared *shared;
 	int fd;
-	struct held_signals signals;
+	struct blocked_signals signals;
 	/* From session_settle: the bytes that can be read. Those in the kernel come first. */
 	size_t in_kernel, in_ring;
 	unsigned ring_state;
@@ -176,9 +176,9 @@ struct session_access {
 void session_lock(struct session_access *access, struct session *session, int fd);
 void session_unlock(const struct session_access *access);
 
-/* meeting.c, in a section. */
-void meeting_advance(struct tcp_end *end, int fd, const sigset_t *mask);
-void meeting_give_up(struct tcp_end *end);
+/* handshake.c, in a section. */
+void handshake_step(struct tcp_end *end, int fd, const sigset_t *mask);
+void handshake_abandon(struct tcp_end *end);
 
 /* opening.c */
 /* Whether a step towards the ring can be taken. Before a send, this may wait briefly for the reader to catch up. */
@@ -196,8 +196,8 @@ void session_leave(struct session *session, int fd);
 /* Not under an epoll set's lock: finishes it if it is over. */
 void session_tidy(struct session *session);
 /* Under the lock, for bytes that have lost their place: resets the connection. */
-void session_break(struct session_access *access, enum holdup why);
-/* Under the lock: gives the sender COPIES_PATIENCE to end what `is_awaited`. False if it has not. */
+void session_break(struct session_access *access, enum fallback_reason why);
+/* Under the lock: gives the sender COPIES_TIMEOUT to end what `is_awaited`. False if it has not. */
 bool session_await_replay(struct session_access *access, bool (*is_awaited)(const struct session_access *access));
 /* These are for a section. */
 /* Before this process's descriptors close, as they certainly will if `is_final`. */
@@ -259,12 +259,12 @@ void session_wake_reader(struct session *session);
 /* Wakes every sleeper and the service thread, at both ends. */
 void session_hang_up(struct session *session);
 /* Has the peer ring the bell at its next record. Then look again. */
-void session_ask_for_bell(struct session *session);
+void session_ask_for_doorbell(struct session *session);
 /* For a session that has ended: whether the peer read our greeting and hung up without a word, as only one does that
  * cannot understand it. */
 bool session_peer_is_of_another_version(struct session *session);
 /* For the bell's holder. */
-void session_drain_bells(struct session *session);
+void session_drain_doorbells(struct session *session);
 
 /* supervision.c, in a section. */
 int supervision_begin(struct session *session);

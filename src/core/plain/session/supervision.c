@@ -8,7 +8,7 @@
 #define TIME_BETWEEN_CHECKS (100 * MILLISECOND)
 /* A peer that takes longer to leave is stopped or dead. The program's own calls can see such a session to its end, and
  * the thread must not stay for ever, or it would keep alive a process whose own threads have all ended. */
-#define LEAVING_PATIENCE (500 * MILLISECOND)
+#define LEAVING_TIMEOUT (500 * MILLISECOND)
 
 static void on_check(struct service_timer *timer);
 
@@ -16,14 +16,14 @@ static struct list sessions = { &sessions, &sessions };
 static struct service_timer check = { .expired = on_check };
 static uint64_t period_began_at;
 
-static void leave(struct session *session, enum holdup why)
+static void leave(struct session *session, enum fallback_reason why)
 {
 	pooled_hold(&session->pooled);
-	if (why >= BAR_SETTING)
-		end_set_bar(session->end, why);
+	if (why >= DISABLED_SETTING)
+		end_set_disabled(session->end, why);
 	else if (why)
-		end_note_holdup(session->end, why);
-	if (why == BAR_EPOLL) {
+		end_note_fallback(session->end, why);
+	if (why == DISABLED_EPOLL) {
 		session_hand_over(session, SESSIONS_FD, NULL);
 		interests_detach(session->end);
 	} else {
@@ -43,7 +43,7 @@ static void on_socket(struct service_watch *watch, uint32_t events)
 	bool was_open = plain_ring_state(&session->rings.in) & RING_OPEN;
 	if (session_is_ending(session) || (events & ~(uint32_t)EPOLLIN) ||
 	    (was_open && sys_poll_now(session->fd, POLLIN)))
-		leave(session, HOLDUP_NONE);
+		leave(session, FALLBACK_NONE);
 	else if (!was_open)
 		plain_ring_wake_own_readers(&session->rings.in);
 }
@@ -55,7 +55,7 @@ static void on_channel(struct service_watch *watch, uint32_t events)
 	if (!sys_poll_now(session->channel, POLLRDHUP))
 		return;
 	service_unwatch(watch);
-	leave(session, HOLDUP_NONE);
+	leave(session, FALLBACK_NONE);
 }
 
 /* Only the service thread can do this. */
@@ -84,36 +84,36 @@ static bool has_stalled(struct session *session, uint64_t now)
 }
 
 /* At the end of a period. A session that began within it is judged after the next. */
-static enum holdup judge_period(struct session *session, uint64_t all_calls)
+static enum fallback_reason judge_period(struct session *session, uint64_t all_calls)
 {
 	const struct tcp_end *end = session->end;
 	const struct period last = session->period;
 	session->period = (struct period){ true, pace_calls_of(session), end->tcp_received };
 	if (!last.is_whole)
-		return HOLDUP_NONE;
+		return FALLBACK_NONE;
 	/* After consent, each byte that still comes by TCP wakes this thread. */
 	if (!(plain_ring_state(&session->rings.in) & RING_OPEN) &&
 	    (!session->is_open || (session->has_consented && end->tcp_received != last.tcp_received)))
-		return HOLDUP_ALWAYS_IN_KERNEL;
-	return pace_is_worth_staying(session->period.calls - last.calls, all_calls) ? HOLDUP_NONE : HOLDUP_RESTING;
+		return FALLBACK_ALWAYS_IN_KERNEL;
+	return pace_is_worth_staying(session->period.calls - last.calls, all_calls) ? FALLBACK_NONE : FALLBACK_RESTING;
 }
 
-static enum holdup reason_to_leave(struct session *session, uint64_t now)
+static enum fallback_reason reason_to_leave(struct session *session, uint64_t now)
 {
-	enum holdup why = interests_bar(session->end);
+	enum fallback_reason why = interests_disable(session->end);
 	if (why)
 		return why;
-	if (holders_bar(&session->end->tracked))
-		return HOLDUP_HOLDERS;
-	return has_stalled(session, now) ? HOLDUP_UNREAD : HOLDUP_NONE;
+	if (holders_disabled(&session->end->tracked))
+		return FALLBACK_HOLDERS;
+	return has_stalled(session, now) ? FALLBACK_UNREAD : FALLBACK_NONE;
 }
 
 static void see_to_ending(struct session *session, uint64_t now)
 {
 	session->left_at = session->left_at ? session->left_at : now;
-	if (now - session->left_at > LEAVING_PATIENCE)
+	if (now - session->left_at > LEAVING_TIMEOUT)
 		supervision_end(session);
-	leave(session, interests_bar(session->end) == BAR_EPOLL ? BAR_EPOLL : HOLDUP_NONE);
+	leave(session, interests_disable(session->end) == DISABLED_EPOLL ? DISABLED_EPOLL : FALLBACK_NONE);
 }
 
 static uint64_t count_period(void)
@@ -131,7 +131,7 @@ static void on_check(struct service_timer *timer)
 {
 	uint64_t now = clock_now();
 	if (list_empty(&sessions)) {
-		service_dismiss();
+		service_stop_if_idle();
 		return;
 	}
 	bool ends_period = now - period_began_at >= pace_period();
@@ -139,11 +139,11 @@ static void on_check(struct service_timer *timer)
 	period_began_at = ends_period ? now : period_began_at;
 	list_for_each(node, &sessions) {
 		struct session *session = container_of(node, struct session, supervised);
-		enum holdup why = HOLDUP_NONE;
+		enum fallback_reason why = FALLBACK_NONE;
 		/* The reader of a one-way stream is on shared memory, though its own ring may never open. */
-		if (session->end->holdup == HOLDUP_ALWAYS_IN_KERNEL &&
+		if (session->end->fallback_reason == FALLBACK_ALWAYS_IN_KERNEL &&
 		    plain_ring_state(&session->rings.in) == RING_LIVE)
-			end_note_holdup(session->end, HOLDUP_NONE);
+			end_note_fallback(session->end, FALLBACK_NONE);
 		if (session_is_ending(session))
 			see_to_ending(session, now);
 		else if ((why = reason_to_leave(session, now)) ||
@@ -196,7 +196,7 @@ void supervision_end(struct session *session)
 void supervision_dismiss_service(void)
 {
 	service_timer_stop(&check);
-	service_dismiss();
+	service_stop_if_idle();
 }
 
 void supervision_forget_parent(void)

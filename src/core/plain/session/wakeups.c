@@ -14,14 +14,14 @@ int session_hold_channel(struct session *session)
 
 void session_release_channel(struct session *session)
 {
-	struct held_signals signals;
+	struct blocked_signals signals;
 	int channel = session->channel;
 	if (--session->channel_users > 0)
 		return;
-	signals_hold(&signals);
+	signals_block(&signals);
 	own_fd_close(&channel);
 	budget_count_channels(-1);
-	signals_release(&signals);
+	signals_restore(&signals);
 }
 
 void session_retire_channel(struct session *session)
@@ -53,21 +53,21 @@ void session_hang_up(struct session *session)
 	session_release_channel(session);
 }
 
-void session_ask_for_bell(struct session *session)
+void session_ask_for_doorbell(struct session *session)
 {
-	account_count_sleep(&session->end->account, FLOW_RECEIVED);
-	session->bells_asked++;
-	plain_ring_ask_for_data(&session->rings.in, ALARM_BELL);
+	stats_slot_count_sleep(&session->end->stats_slot, FLOW_RECEIVED);
+	session->doorbells_asked++;
+	plain_ring_ask_for_data(&session->rings.in, WAKEUP_DOORBELL);
 }
 
-void session_drain_bells(struct session *session)
+void session_drain_doorbells(struct session *session)
 {
-	char bells[512];
+	char doorbells[512];
 	int channel = session_hold_channel(session);
 	if (channel < 0)
 		return;
-	session->bells_asked = 0;
-	ssize_t count = sys_recv(channel, bells, sizeof bells, 0);
+	session->doorbells_asked = 0;
+	ssize_t count = sys_recv(channel, doorbells, sizeof doorbells, 0);
 	if (!session->has_heard_peer && (count > 0 || count == -ECONNRESET))
 		session->has_heard_peer = true;
 	session_release_channel(session);
@@ -79,6 +79,6 @@ bool session_peer_is_of_another_version(struct session *session)
 	if (session->has_heard_peer || !session->has_left || session->shared->is_dead ||
 	    plain_rings_have_peer(&session->rings))
 		return false;
-	session_drain_bells(session);
+	session_drain_doorbells(session);
 	return !session->has_heard_peer && !session->channel_is_retired;
 }

@@ -24,32 +24,32 @@ HOT void tracked_destroy(struct tracked *tracked)
 		event_set_destroy((struct event_set *)tracked);
 }
 
-static void tracked_bar(struct tracked *tracked, int fd, enum holdup why)
+static void tracked_disabled(struct tracked *tracked, int fd, enum fallback_reason why)
 {
 	if (tracked->kind == TRACKED_END)
-		end_bar((struct tcp_end *)tracked, fd, why);
+		end_disable((struct tcp_end *)tracked, fd, why);
 	else
-		event_set_bar((struct event_set *)tracked, why);
+		event_set_disable((struct event_set *)tracked, why);
 }
 
-void shunt_plain_bar(int fd, enum holdup why)
+void shunt_plain_disable(int fd, enum fallback_reason why)
 {
 	struct tracked *tracked = tracked_hold(fd);
 	if (tracked) {
-		tracked_bar(tracked, fd, why);
+		tracked_disabled(tracked, fd, why);
 		tracked_release(tracked);
 	}
 }
 
-static int bar_passed(int fd)
+static int disable_passed(int fd)
 {
-	shunt_plain_bar(fd, BAR_PASSED);
+	shunt_plain_disable(fd, DISABLED_PASSED);
 	return 0;
 }
 
 void shunt_plain_passing(const struct msghdr *message)
 {
-	visit_passed_fds(message, bar_passed);
+	visit_passed_fds(message, disable_passed);
 }
 
 static HOT void let_go(int fd)
@@ -76,7 +76,7 @@ void tracked_forget(int fd)
 		tracked->descriptors--;
 		if (set->fd == fd)
 			set->fd = tracked_descriptor(tracked);
-		event_set_bar(set, BAR_BYPASSED);
+		event_set_disable(set, DISABLED_BYPASSED);
 	}
 	tracked_release(tracked);
 }
@@ -94,9 +94,9 @@ static ALWAYS_INLINE bool make_way(int fd)
 {
 	if (plain_is_off)
 		return false;
-	if (likely(!process_lends_itself && !tracked_peek(fd) && fd < crowded_from))
+	if (likely(!process_may_have_vfork_child && !tracked_peek(fd) && fd < crowded_from))
 		return true;
-	if (process_is_borrowed())
+	if (process_is_vfork_child())
 		return false;
 	clear_number(fd);
 	return true;
@@ -105,9 +105,9 @@ static ALWAYS_INLINE bool make_way(int fd)
 static ALWAYS_INLINE void install(struct tracked *tracked, int fd)
 {
 	if (!tracked_install(tracked, fd))
-		tracked_bar(tracked, fd, BAR_BYPASSED);
+		tracked_disabled(tracked, fd, DISABLED_BYPASSED);
 	else if (fd < STANDARD_STREAMS && tracked->kind == TRACKED_END)
-		tracked_bar(tracked, fd, BAR_STDIO);
+		tracked_disabled(tracked, fd, DISABLED_STDIO);
 }
 
 static HOT struct tcp_end *track_socket(int fd)
@@ -116,7 +116,7 @@ static HOT struct tcp_end *track_socket(int fd)
 	if (!end)
 		return NULL;
 	if (log_check_settings() != 0 || !(settings()->paths & path_bit(PATH_SHM))) {
-		end_set_bar(end, BAR_SETTING);
+		end_set_disabled(end, DISABLED_SETTING);
 		reasons_note_setting();
 	}
 	install(&end->tracked, fd);
@@ -148,8 +148,8 @@ HOT void shunt_plain_accepted(int listener, int fd)
 	if (end) {
 		end->was_accepted = true;
 		reasons_note_connection(end, fd, NULL, 0);
-		if (parent && parent->tracked.bar == BAR_OPTION)
-			end_set_bar(end, BAR_OPTION);
+		if (parent && parent->tracked.disabled == DISABLED_OPTION)
+			end_set_disabled(end, DISABLED_OPTION);
 		end_release(end);
 	}
 	if (parent)
@@ -168,7 +168,7 @@ void shunt_plain_opened_set(int fd)
 HOT void shunt_plain_connecting(int fd, const struct sockaddr *address, socklen_t size)
 {
 	if (tracked_peek(fd) && address && size >= sizeof address->sa_family && address->sa_family == AF_UNSPEC)
-		shunt_plain_bar(fd, BAR_SHUT_DOWN);
+		shunt_plain_disable(fd, DISABLED_SHUT_DOWN);
 }
 
 HOT void shunt_plain_connected(int fd, const struct sockaddr *address, socklen_t size)
@@ -190,11 +190,11 @@ void shunt_plain_duplicated(int old, int fd)
 		return;
 	}
 	/* A copy that only a child has would send whatever the parent next opens down this connection. */
-	if (!plain_is_off && !process_is_borrowed()) {
+	if (!plain_is_off && !process_is_vfork_child()) {
 		clear_number(fd);
 		install(tracked, fd);
 	} else if (!plain_is_off) {
-		tracked_bar(tracked, fd, BAR_INHERITED); /* a vfork child, on its way to exec */
+		tracked_disabled(tracked, fd, DISABLED_INHERITED); /* a vfork child, on its way to exec */
 	}
 	tracked_release(tracked);
 }
@@ -204,13 +204,13 @@ static bool is_only_noted(const struct tracked *tracked)
 {
 	const struct tcp_end *end = (const struct tcp_end *)tracked;
 	return tracked->kind == TRACKED_END && tracked->descriptors == 1 && !tracked->holders && !end->is_engaged &&
-	       !end->waiting && !*end_error(end) && !account_is_open(&end->account);
+	       !end->waiting && !*end_error(end) && !stats_slot_is_open(&end->stats_slot);
 }
 
 HOT bool shunt_plain_closing(int fd)
 {
 	const struct tracked *tracked = tracked_peek(fd);
-	if (tracked && ((!process_lends_itself && is_only_noted(tracked)) || !process_is_borrowed()))
+	if (tracked && ((!process_may_have_vfork_child && is_only_noted(tracked)) || !process_is_vfork_child()))
 		let_go(fd);
 	return !own_fd_is_private(fd);
 }
@@ -222,7 +222,7 @@ bool shunt_plain_replacing(int old, int fd)
 		return true;
 	if (!plain_may_make_no_call() && sys(SYS_fcntl, old, F_GETFD) < 0)
 		return true;
-	if (process_is_borrowed()) {
+	if (process_is_vfork_child()) {
 		if (is_own) /* it may be a channel, which this child needs in order to leave a session */
 			plain_leave_all();
 		return true;
@@ -231,13 +231,13 @@ bool shunt_plain_replacing(int old, int fd)
 		let_go(fd);
 		return true;
 	}
-	ledger_step_aside(fd);
+	stats_move_descriptor(fd);
 	if (own_fd_is_private(fd))
 		plain_withdraw();
 	/* A call that was using it lets go as soon as it has woken. */
 	uint64_t deadline = deadline_after(SECOND);
 	for (unsigned round = 0; own_fd_is_private(fd) && clock_now() < deadline; round++)
-		spin_stand_back(round);
+		spin_back_off(round);
 	return !own_fd_is_private(fd);
 }
 
@@ -252,13 +252,13 @@ static void take_own_table(int flags)
 
 int shunt_plain_close_range(unsigned first, unsigned last, int flags)
 {
-	if (first <= last && (flags & CLOSE_RANGE_IN_OWN_TABLE) && service_has_thread() && !process_is_borrowed())
+	if (first <= last && (flags & CLOSE_RANGE_IN_OWN_TABLE) && service_has_thread() && !process_is_vfork_child())
 		take_own_table(flags);
 	if (first > last || (flags & CLOSE_RANGE_ON_EXEC) ||
 	    (first >= (unsigned)table_limit && own_fd_next_private(0) < 0))
 		return NOT_OURS;
 	/* A vfork child keeps ours too, since it may need a channel before its exec closes them. */
-	unsigned limit = process_is_borrowed() ? 0 : (unsigned)table_limit;
+	unsigned limit = process_is_vfork_child() ? 0 : (unsigned)table_limit;
 	/* A kernel that lacks the call, or dislikes the flags, must find everything as it was. */
 	int error = sys(SYS_close_range, UINT32_MAX, UINT32_MAX, flags);
 	for (unsigned fd = first; !error && fd <= last && fd < limit; fd++)

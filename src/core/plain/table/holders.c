@@ -93,8 +93,8 @@ static void add_child(struct tracked *tracked, struct holders_block **block)
 {
 	if (tracked->descriptors > 0 && (tracked->holders || give_record(tracked, block)))
 		tracked->holders->unnamed++;
-	else if (!tracked->bar) /* a session that it has may go on, since the child gets its memory */
-		tracked->bar = tracked->kind == TRACKED_END ? BAR_FORKED : BAR_EPOLL;
+	else if (!tracked->disabled) /* a session that it has may go on, since the child gets its memory */
+		tracked->disabled = tracked->kind == TRACKED_END ? DISABLED_FORKED : DISABLED_EPOLL;
 }
 
 void holders_add_child(void)
@@ -103,7 +103,7 @@ void holders_add_child(void)
 	struct tcp_end *end;
 	struct event_set *set;
 	for (uint32_t at = 0; (end = end_hold_next(&at)); end_release(end))
-		if (end->tracked.holders || end->session || !end->tracked.bar)
+		if (end->tracked.holders || end->session || !end->tracked.disabled)
 			add_child(&end->tracked, &block);
 	for (uint32_t at = 0; (set = event_set_hold_next(&at)); tracked_release(&set->tracked)) {
 		add_child(&set->tracked, &block);

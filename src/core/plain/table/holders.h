@@ -3,7 +3,7 @@
  *
  * A socket may begin a session only in its sole holder, since the others would not have the session's memory.
  * An epoll set belongs to the first process that uses it after the fork. Once another uses it too, its members leave
- * shared memory: its bar is then HOLDUP_HOLDERS. */
+ * shared memory: its bar is then FALLBACK_HOLDERS. */
 #pragma once
 
 #include "core/plain/table/tracked.h"
@@ -16,7 +16,7 @@ struct holders {
 	_Atomic uint32_t unnamed;         /* those that found no place above, or have yet to run */
 	_Atomic uint32_t user;            /* of an epoll set: a process id, or 0 */
 	_Atomic int kept_error;           /* of a socket, in the place of its end's own */
-	_Atomic uint8_t bar;              /* a reason for which any of them has kept it on TCP for good */
+	_Atomic uint8_t disabled;         /* a reason for which any of them has kept it on TCP for good */
 };
 
 /* One fork's records, mapped while this process has any of their objects. */
@@ -36,15 +36,15 @@ bool holders_include_others(const struct tracked *tracked);
 /* For an epoll set. False if another living process uses it. */
 bool holders_become_user(struct tracked *tracked);
 
-static inline enum holdup holders_bar(const struct tracked *tracked)
+static inline enum fallback_reason holders_disabled(const struct tracked *tracked)
 {
 	struct holders *holders = tracked->holders;
-	return holders ? holders->bar : HOLDUP_NONE;
+	return holders ? holders->disabled : FALLBACK_NONE;
 }
 
-static inline void holders_set_bar(struct tracked *tracked, enum holdup why)
+static inline void holders_set_disabled(struct tracked *tracked, enum fallback_reason why)
 {
 	struct holders *holders = tracked->holders;
 	if (holders)
-		holders->bar = (uint8_t)why;
+		holders->disabled = (uint8_t)why;
 }

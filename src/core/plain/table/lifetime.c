@@ -1,10 +1,10 @@
 #include "core/plain/table/lifetime.h"
 
-#include "base/ledger.h"
 #include "base/own_fd.h"
 #include "base/report.h"
 #include "base/service.h"
 #include "base/settings.h"
+#include "base/stats_page.h"
 #include "core/plain/reasons.h"
 #include "core/plain/session/budget.h"
 #include "core/plain/session/session.h"
@@ -12,7 +12,7 @@
 #include "core/plain/wait/event_set.h"
 
 /* For calls that were using a channel, and let go of it as soon as they run. */
-#define CHANNEL_PATIENCE (100 * MILLISECOND)
+#define CHANNEL_TIMEOUT (100 * MILLISECOND)
 
 atomic_bool plain_is_off;
 _Atomic unsigned plain_halts;
@@ -36,7 +36,7 @@ static void for_each_session(void (*visit)(struct session *session))
 	struct tcp_end *end;
 	for (uint32_t at = 0; (end = end_hold_next(&at)); end_release(end)) {
 		struct session *session = session_hold(end);
-		meeting_give_up(end);
+		handshake_abandon(end);
 		if (session)
 			visit(session);
 		session_release(session);
@@ -61,7 +61,7 @@ static void before_fork(void)
 	forking = section;
 	for_each_session(leave_before_fork);
 	for (uint32_t at = 0; (end = end_hold_next(&at)); end_release(end)) {
-		meeting_give_up(end); /* or a child would find us there, and not the peer */
+		handshake_abandon(end); /* or a child would find us there, and not the peer */
 		end->others_may_have_sent = end->others_may_have_read = true;
 	}
 	holders_add_child();
@@ -78,9 +78,9 @@ static void after_fork(void)
 /* The child has none of the threads that were in calls. */
 static void inherit(struct tcp_end *end)
 {
-	end->sending = end->receiving = end->session ? WAY_SESSION : WAY_KERNEL;
+	end->sending = end->receiving = end->session ? ROUTE_SESSION : ROUTE_TCP;
 	end->senders = end->readers = end->waiting = end->mid_write = 0;
-	end->stand_in = -1;
+	end->blocked_fd = -1;
 	end->is_inherited = true;
 	end->sent_at_fork = end->tcp_sent;
 	end->received_at_fork = end->tcp_received;
@@ -121,7 +121,7 @@ void shunt_plain_start(void)
 
 static bool has_work(void)
 {
-	return table_limit > 0 && !plain_is_off && !process_is_borrowed();
+	return table_limit > 0 && !plain_is_off && !process_is_vfork_child();
 }
 
 static void prepare_for_exec(struct session *session)
@@ -156,7 +156,7 @@ void shunt_plain_resume(void)
 {
 	if (has_work())
 		for_each_tracked(holders_rejoin);
-	if (plain_halts > 0 && !process_is_borrowed())
+	if (plain_halts > 0 && !process_is_vfork_child())
 		plain_halts--;
 }
 
@@ -164,7 +164,7 @@ void shunt_plain_exiting(void)
 {
 	if (has_work())
 		halt(prepare_for_exit);
-	if (settings()->reports && !process_is_borrowed())
+	if (settings()->reports && !process_is_vfork_child())
 		reasons_report_at_exit();
 }
 
@@ -200,9 +200,9 @@ void plain_withdraw(void)
 	supervision_dismiss_service();
 	section_leave(&section);
 	service_await_exit();
-	uint64_t deadline = deadline_after(CHANNEL_PATIENCE);
+	uint64_t deadline = deadline_after(CHANNEL_TIMEOUT);
 	for (unsigned round = 0; budget_in_use() > 0 && clock_now() < deadline; round++)
-		spin_stand_back(round);
+		spin_back_off(round);
 	plain_halts--;
 }
 
@@ -212,22 +212,22 @@ bool shunt_plain_make_room(void)
 	static atomic_bool has_given;
 	if (own_fd_next_private(0) < 0)
 		return has_given;
-	if (plain_is_off || process_is_borrowed())
+	if (plain_is_off || process_is_vfork_child())
 		return false;
 	has_given = true;
 	crowded_from = INT_MAX;
 	plain_withdraw();
-	ledger_give_back_descriptor();
+	stats_give_back_descriptor();
 	return true;
 }
 
-void shunt_plain_bequeath(void)
+void shunt_plain_before_exec(void)
 {
 	if (plain_may_make_no_call())
 		return;
 	for (int fd = 0; fd < table_limit; fd++)
 		if (tracked_peek(fd) && sys(SYS_fcntl, fd, F_GETFD) == 0)
-			shunt_plain_bar(fd, BAR_INHERITED);
+			shunt_plain_disable(fd, DISABLED_INHERITED);
 }
 
 /* A filter may be about to bind every thread. So a call that waited on the ring gets time to go back to the kernel, and
@@ -237,30 +237,30 @@ static void abandon(struct tcp_end *end, uint64_t deadline)
 	struct section section;
 	section_enter(&section);
 	struct session *session = session_hold(end);
-	meeting_give_up(end);
+	handshake_abandon(end);
 	if (session)
 		session_drop(session);
-	account_close(&end->account);
+	stats_slot_close(&end->stats_slot);
 	section_leave(&section);
 	for (unsigned round = 0; session && end->waiting && session->pooled.holders > 1 && clock_now() < deadline;
 	     round++)
-		spin_stand_back(round);
+		spin_back_off(round);
 	session_release(session);
 }
 
-void shunt_plain_bar_all(enum holdup why, bool and_later)
+void shunt_plain_disable_all(enum fallback_reason why, bool and_later)
 {
 	struct tcp_end *end;
-	if (plain_is_off || process_is_borrowed())
+	if (plain_is_off || process_is_vfork_child())
 		return;
 	plain_is_off = and_later;
 	for (int fd = 0; fd < table_limit; fd++)
-		shunt_plain_bar(fd, why);
+		shunt_plain_disable(fd, why);
 	plain_withdraw();
 	if (!and_later)
 		return;
 	reasons_note_off(why);
-	uint64_t deadline = deadline_after(CHANNEL_PATIENCE);
+	uint64_t deadline = deadline_after(CHANNEL_TIMEOUT);
 	for (uint32_t at = 0; (end = end_hold_next(&at)); end_release(end))
 		abandon(end, deadline);
 	/* A seccomp filter allows only the very calls that the program makes. A set may still hold a cookie of ours. */

@@ -5,14 +5,14 @@
 
 _Atomic(void *) table_pages[TABLE_PAGES];
 _Atomic int table_limit;
-FAST_THREAD_LOCAL bool thread_was_borrowed;
-atomic_bool process_lends_itself;
+FAST_THREAD_LOCAL bool thread_ran_vfork_child;
+atomic_bool process_may_have_vfork_child;
 
 ALWAYS_INLINE void tracked_publish(struct tracked *tracked, enum tracked_kind kind)
 {
 	/* Relaxed: the release in pooled_publish carries them. */
 	atomic_store_explicit(&tracked->kind, (uint8_t)kind, memory_order_relaxed);
-	atomic_store_explicit(&tracked->bar, HOLDUP_NONE, memory_order_relaxed);
+	atomic_store_explicit(&tracked->disabled, FALLBACK_NONE, memory_order_relaxed);
 	atomic_store_explicit(&tracked->descriptors, 0, memory_order_relaxed);
 	atomic_store_explicit(&tracked->holders, NULL, memory_order_relaxed);
 	tracked->holders_block = NULL;
@@ -50,15 +50,15 @@ int tracked_descriptor(const struct tracked *tracked)
 	return -1;
 }
 
-bool process_is_borrowed(void)
+bool process_is_vfork_child(void)
 {
-	thread_was_borrowed = !plain_may_make_no_call() && sys(SYS_getpid) != process_id();
-	return thread_was_borrowed;
+	thread_ran_vfork_child = !plain_may_make_no_call() && sys(SYS_getpid) != process_id();
+	return thread_ran_vfork_child;
 }
 
-void shunt_plain_lending(void)
+void shunt_plain_before_vfork(void)
 {
-	process_lends_itself = true;
+	process_may_have_vfork_child = true;
 	/* A child that was the first to ask would leave its own id in this thread's storage. */
 	if (table_limit > 0 && !plain_is_off)
 		thread_id();

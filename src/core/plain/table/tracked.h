@@ -18,8 +18,8 @@ enum { TABLE_PAGE = 1024, TABLE_PAGES = 1024 };
 struct tracked {
 	struct pooled pooled;
 	_Atomic uint8_t kind;
-	_Atomic uint8_t bar;     /* a holdup that is for good, or 0 */
-	_Atomic uint8_t holding; /* an enum holding */
+	_Atomic uint8_t disabled; /* a holdup that is for good, or 0 */
+	_Atomic uint8_t holding;  /* an enum holding */
 	_Atomic int descriptors;
 	_Atomic(struct holders *) holders; /* NULL until a fork; see holders.h */
 	struct holders_block *holders_block;
@@ -30,9 +30,9 @@ extern _Atomic(void *) table_pages[TABLE_PAGES];
 /* One more than the highest descriptor ever tracked. */
 extern _Atomic int table_limit;
 /* Set by a vfork child, which shares it with the thread that it borrows. */
-extern FAST_THREAD_LOCAL bool thread_was_borrowed;
+extern FAST_THREAD_LOCAL bool thread_ran_vfork_child;
 /* Set for good before the first child that no fork handler sees. */
-extern atomic_bool process_lends_itself;
+extern atomic_bool process_may_have_vfork_child;
 
 static inline struct tracked *tracked_peek(int fd)
 {
@@ -72,9 +72,9 @@ struct tracked *tracked_remove(int fd);
 int tracked_descriptor(const struct tracked *tracked);
 
 /* Whether this is a child that no fork handler has seen, as after vfork: it must leave the tables alone. This takes a
- * system call. So the opening and closing of a socket that has never been busy go by process_lends_itself, which
- * misses only a child made behind the preload's back, as by the program's own syscall instruction. */
-bool process_is_borrowed(void);
+ * system call. So the opening and closing of a socket that has never been busy go by process_may_have_vfork_child,
+ * which misses only a child made behind the preload's back, as by the program's own syscall instruction. */
+bool process_is_vfork_child(void);
 
 /* For a descriptor that was closed without our seeing it. */
 void tracked_forget(int fd);

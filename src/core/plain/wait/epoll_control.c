@@ -10,7 +10,7 @@ struct change {
 	struct tcp_end *end;
 	int operation, fd;
 	struct epoll_event event;
-	bool must_bar;
+	bool must_disable;
 };
 
 static ALWAYS_INLINE struct interest *find(const struct change *change)
@@ -59,7 +59,7 @@ static void note_change(struct interest *interest, const struct change *change)
 static void tell_sleepers(struct interest *interest)
 {
 	if (!interest->is_shadowed && !interest_take_events(interest)) {
-		interest_ask_for_bell(interest);
+		interest_ask_for_doorbell(interest);
 		if (!interest_take_events(interest)) {
 			list_remove(&interest->among_hot);
 			return;
@@ -101,7 +101,7 @@ static int change_unattached(struct interest *interest, struct change *change)
 	}
 	int error = session ? interest_attach(interest, session, change->operation, &change->event) : -ENOLINK;
 	/* The kernel's set must not report the socket before the ring's bytes are back in it. */
-	change->must_bar = session && error == -ENOLINK;
+	change->must_disable = session && error == -ENOLINK;
 	if (error == -ENOLINK)
 		error = session ? NOT_OURS : change_in_kernel(change);
 	session_release(session);
@@ -129,7 +129,7 @@ static int carry_out(struct change *change)
 	if (interest || (change->operation == EPOLL_CTL_ADD && (interest = occupy(change))))
 		return change_unattached(interest, change);
 	int error = change->operation == EPOLL_CTL_ADD ? NOT_OURS : change_in_kernel(change);
-	change->must_bar = error == NOT_OURS || (!error && change->operation == EPOLL_CTL_MOD);
+	change->must_disable = error == NOT_OURS || (!error && change->operation == EPOLL_CTL_MOD);
 	return error;
 }
 
@@ -148,21 +148,21 @@ static HOT HAS_UNWIND int change_member(struct change *change)
 	unwind_begin(&unwind, finish_change, change);
 	int result = carry_out(change);
 	unwind_end(&unwind);
-	if (change->must_bar)
-		end_bar(change->end, change->fd, BAR_EPOLL);
+	if (change->must_disable)
+		end_disable(change->end, change->fd, DISABLED_EPOLL);
 	return result;
 }
 
 /* Event loops change a member for every request. One that is attached holds its socket and its set, so the set's lock
  * is all that this takes. */
-static bool change_quickly(int set_fd, int operation, int fd, const struct epoll_event *event)
+static bool change_fast(int set_fd, int operation, int fd, const struct epoll_event *event)
 {
 	struct tracked *socket = tracked_peek(fd), *owner = tracked_peek(set_fd);
-	if (!socket || !owner || socket->kind != TRACKED_END || owner->kind != TRACKED_SET || thread_was_borrowed ||
-	    ((struct event_set *)owner)->is_inherited || holders_bar(owner))
+	if (!socket || !owner || socket->kind != TRACKED_END || owner->kind != TRACKED_SET || thread_ran_vfork_child ||
+	    ((struct event_set *)owner)->is_inherited || holders_disabled(owner))
 		return false;
 	struct change change = { (struct event_set *)owner, (struct tcp_end *)socket, operation, fd,
-		                 .must_bar = false };
+		                 .must_disable = false };
 	struct interest *interest = &change.end->interests[0];
 	if (operation != EPOLL_CTL_DEL)
 		change.event = *event;
@@ -181,13 +181,13 @@ HOT int shunt_plain_epoll_control(int set_fd, int operation, int fd, const struc
 	bool removes = operation == EPOLL_CTL_DEL;
 	if (!removes && (!event || (operation != EPOLL_CTL_ADD && operation != EPOLL_CTL_MOD)))
 		return NOT_OURS;
-	if (change_quickly(set_fd, operation, fd, event))
+	if (change_fast(set_fd, operation, fd, event))
 		return 0;
 	struct change change = { .end = end_hold(fd), .operation = operation, .fd = fd };
 	int result = NOT_OURS;
 	if (!change.end) {
 		if (operation == EPOLL_CTL_ADD && fd != set_fd)
-			shunt_plain_bar(fd, BAR_EPOLL); /* a set within a set */
+			shunt_plain_disable(fd, DISABLED_EPOLL); /* a set within a set */
 		return result;
 	}
 	change.set = event_set_hold(set_fd);
@@ -196,12 +196,14 @@ HOT int shunt_plain_epoll_control(int set_fd, int operation, int fd, const struc
 	if (change.set)
 		event_set_claim(change.set);
 	if (change.set && unlikely(change.set->is_contested) && !removes)
-		end_bar_serving(change.end, fd, BAR_EPOLL);
-	if (likely(change.set && !change.set->tracked.bar && !(change.event.events & EPOLLEXCLUSIVE)))
+		end_disable_serving(change.end, fd, DISABLED_EPOLL);
+	if (likely(change.set && !change.set->tracked.disabled && !(change.event.events & EPOLLEXCLUSIVE)))
 		result = change_member(&change);
 	else if (!removes)
-		end_bar(change.end, fd,
-		        change.set && change.set->tracked.bar == BAR_WAITS_WITH_RDMA ? BAR_WAITS_WITH_RDMA : BAR_EPOLL);
+		end_disable(change.end, fd,
+		            change.set && change.set->tracked.disabled == DISABLED_WAITS_WITH_RDMA
+		                    ? DISABLED_WAITS_WITH_RDMA
+		                    : DISABLED_EPOLL);
 	if (change.set)
 		tracked_release(&change.set->tracked);
 	end_release(change.end);

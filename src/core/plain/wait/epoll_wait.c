@@ -9,7 +9,7 @@ enum {
 	ROUNDS_PER_KERNEL_LOOK = 32,
 	SPIN_STRIDE = 8,
 	WAITS_TO_STAY_HOT = 1024,
-	BELLS_BEFORE_DRAINING = 32, /* well below what makes the peer's end of the channel unwritable */
+	DOORBELLS_BEFORE_DRAINING = 32, /* well below what makes the peer's end of the channel unwritable */
 	FETCHES_MAX = 4,
 };
 
@@ -47,10 +47,10 @@ static void take_cookie(struct waiting *waiting, struct epoll_event event)
 	struct session *session = interest->session;
 	if ((event.data.u64 & 1) == COOKIE_SOCKET) {
 		interest->has_kernel_news = true;
-	} else if (session->bells_asked >= BELLS_BEFORE_DRAINING &&
-	           atomic_compare_exchange_strong(&session->bell_holder, &nobody, waiting)) {
-		session_drain_bells(session);
-		session->bell_holder = NULL;
+	} else if (session->doorbells_asked >= DOORBELLS_BEFORE_DRAINING &&
+	           atomic_compare_exchange_strong(&session->doorbell_holder, &nobody, waiting)) {
+		session_drain_doorbells(session);
+		session->doorbell_holder = NULL;
 	}
 	for (struct interest *each = interest->end->interests; each < interest->end->interests + INTERESTS_MAX; each++)
 		if (each->set == waiting->set && each->session) /* which may share the bell */
@@ -144,7 +144,7 @@ static void scan(struct waiting *waiting, bool cools)
 		if (!is_reported && !cools && set->round - interest->reported_in < WAITS_TO_STAY_HOT)
 			continue;
 		if (!is_reported) {
-			interest_ask_for_bell(interest);
+			interest_ask_for_doorbell(interest);
 			is_reported = report(waiting, interest);
 		}
 		list_remove(node);
@@ -325,7 +325,7 @@ static void heat_all(struct waiting *waiting)
 	list_for_each(node, &set->members) {
 		struct interest *interest = container_of(node, struct interest, among_members);
 		const void *us = waiting;
-		atomic_compare_exchange_strong(&interest->session->bell_holder, &us, NULL);
+		atomic_compare_exchange_strong(&interest->session->doorbell_holder, &us, NULL);
 		interest->has_kernel_news = !interest->is_shadowed;
 		interest_heat(interest);
 	}

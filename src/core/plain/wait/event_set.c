@@ -47,18 +47,19 @@ struct event_set *event_set_hold_next(uint32_t *at)
 	return pool_hold_next(&sets, sizeof(struct event_set), at);
 }
 
-void event_set_bar(struct event_set *set, enum holdup why)
+void event_set_disable(struct event_set *set, enum fallback_reason why)
 {
 	struct tcp_end *end;
-	uint8_t none = HOLDUP_NONE;
-	holders_set_bar(&set->tracked, why);
-	if (!atomic_compare_exchange_strong(&set->tracked.bar, &none, (uint8_t)why) && !set->member_count)
+	uint8_t none = FALLBACK_NONE;
+	holders_set_disabled(&set->tracked, why);
+	if (!atomic_compare_exchange_strong(&set->tracked.disabled, &none, (uint8_t)why) && !set->member_count)
 		return;
 	for (uint32_t at = 0; (end = end_hold_next(&at)); end_release(end))
 		for (int i = 0; i < INTERESTS_MAX; i++)
 			if (end->interests[i].set == set) {
-				end_bar(end, SESSIONS_FD, why == BAR_PASSED || why == BAR_INHERITED ? BAR_EPOLL : why);
-				if (!process_is_borrowed()) /* else the parent's service thread sees the bar */
+				end_disable(end, SESSIONS_FD,
+				            why == DISABLED_PASSED || why == DISABLED_INHERITED ? DISABLED_EPOLL : why);
+				if (!process_is_vfork_child()) /* else the parent's service thread sees the bar */
 					interests_detach(end);
 			}
 }
@@ -81,22 +82,22 @@ static void catch_up(struct event_set *set)
 static void contest(struct event_set *set)
 {
 	struct tcp_end *end;
-	holders_set_bar(&set->tracked, HOLDUP_HOLDERS);
+	holders_set_disabled(&set->tracked, FALLBACK_HOLDERS);
 	set->is_contested = true;
 	for (uint32_t at = 0; (end = end_hold_next(&at)); end_release(end))
 		for (int i = 0; i < INTERESTS_MAX; i++)
 			if (end->interests[i].set == set)
-				end_bar_serving(end, SESSIONS_FD, BAR_EPOLL);
+				end_disable_serving(end, SESSIONS_FD, DISABLED_EPOLL);
 }
 
 void event_set_claim_slowly(struct event_set *set)
 {
-	enum holdup bar = holders_bar(&set->tracked);
-	if (unlikely(set->is_inherited) || (unlikely(bar) && set->member_count))
+	enum fallback_reason disabled = holders_disabled(&set->tracked);
+	if (unlikely(set->is_inherited) || (unlikely(disabled) && set->member_count))
 		catch_up(set);
-	if (unlikely(bar >= BAR_SETTING) && !set->tracked.bar)
-		event_set_bar(set, BAR_EPOLL);
-	else if (!set->tracked.bar && !set->is_contested && (bar || !holders_become_user(&set->tracked)))
+	if (unlikely(disabled >= DISABLED_SETTING) && !set->tracked.disabled)
+		event_set_disable(set, DISABLED_EPOLL);
+	else if (!set->tracked.disabled && !set->is_contested && (disabled || !holders_become_user(&set->tracked)))
 		contest(set);
 }
 

@@ -26,7 +26,7 @@ struct event_set *event_set_new(int fd);
 void event_set_destroy(struct event_set *set);
 struct event_set *event_set_hold(int fd);
 struct event_set *event_set_hold_next(uint32_t *at);
-void event_set_bar(struct event_set *set, enum holdup why);
+void event_set_disable(struct event_set *set, enum fallback_reason why);
 void event_set_lose_descriptor(struct event_set *set, int fd);
 /* In a forked child. */
 void event_sets_inherit(void);
@@ -39,7 +39,7 @@ static inline void event_set_claim(struct event_set *set)
 		event_set_claim_slowly(set);
 }
 
-enum cookie_kind { COOKIE_SOCKET, COOKIE_BELL };
+enum cookie_kind { COOKIE_SOCKET, COOKIE_DOORBELL };
 enum { COOKIE_MARK = 0xb6, COOKIE_MARK_SHIFT = 24 };
 
 /* Both halves are unlikely ones, since a program that fills in only data.fd leaves stale bits in the other. */
@@ -79,4 +79,4 @@ bool interest_catch_up(struct interest *interest);
 void interest_detach(struct interest *interest);
 /* Its events, if they are to be reported now. An edge is given only once. */
 uint32_t interest_take_events(struct interest *interest);
-void interest_ask_for_bell(struct interest *interest);
+void interest_ask_for_doorbell(struct interest *interest);

@@ -4,9 +4,9 @@
 #include "core/plain/wait/event_set.h"
 
 /* From a section: the lock's holder may be in a signal handler that is waiting for that section. */
-#define LOCK_PATIENCE (50 * MILLISECOND)
+#define LOCK_TIMEOUT (50 * MILLISECOND)
 /* Being always writable, a channel's edge is never dropped for want of the byte that made it. */
-#define BELL_EVENTS (EPOLLIN | EPOLLOUT | EPOLLET)
+#define DOORBELL_EVENTS (EPOLLIN | EPOLLOUT | EPOLLET)
 #define NEWS_EVENTS (EPOLLIN | EPOLLOUT | EPOLLPRI | EPOLLRDHUP | EPOLLET)
 
 static uint64_t cookie_for(const struct interest *interest, enum cookie_kind kind)
@@ -30,13 +30,13 @@ static int control_socket(const struct interest *interest, int operation, uint32
 }
 
 /* -ENOENT if the session has retired its channel. */
-static int control_bell(const struct interest *interest, int operation, struct session *session)
+static int control_doorbell(const struct interest *interest, int operation, struct session *session)
 {
 	int channel = session_hold_channel(session);
 	if (channel < 0)
 		return -ENOENT;
-	int error =
-		sys_epoll_ctl(interest->set->fd, operation, channel, BELL_EVENTS, cookie_for(interest, COOKIE_BELL));
+	int error = sys_epoll_ctl(interest->set->fd, operation, channel, DOORBELL_EVENTS,
+	                          cookie_for(interest, COOKIE_DOORBELL));
 	session_release_channel(session);
 	return error == -EEXIST ? 0 : error; /* two descriptors of one socket share a bell */
 }
@@ -52,7 +52,7 @@ void interest_heat(struct interest *interest)
 /* Without a channel, the socket's own events have to do. */
 void interest_kick(const struct interest *interest)
 {
-	if (control_bell(interest, EPOLL_CTL_MOD, interest->session) == 0)
+	if (control_doorbell(interest, EPOLL_CTL_MOD, interest->session) == 0)
 		return;
 	if (interest->is_shadowed)
 		control_socket(interest, EPOLL_CTL_MOD, interest->wanted.events, interest->wanted.data.u64);
@@ -131,10 +131,10 @@ int interest_attach(struct interest *interest, struct session *session, int oper
 	set->member_count++;
 	bool is_ours = !set->is_inherited &&
 	               (set->is_contested ? session->must_settle
-	                                  : holders_become_user(&set->tracked) && !holders_bar(&set->tracked));
+	                                  : holders_become_user(&set->tracked) && !holders_disabled(&set->tracked));
 	/* After leaving no bell rings, so the channel is only wanted for waking our own sleepers. */
-	if (!is_ours || set->tracked.bar ||
-	    (control_bell(interest, EPOLL_CTL_ADD, session) != 0 && !session->must_settle)) {
+	if (!is_ours || set->tracked.disabled ||
+	    (control_doorbell(interest, EPOLL_CTL_ADD, session) != 0 && !session->must_settle)) {
 		set->member_count--;
 		return -ENOLINK;
 	}
@@ -144,7 +144,7 @@ int interest_attach(struct interest *interest, struct session *session, int oper
 	                    ? interest_register(interest, operation ? operation : EPOLL_CTL_MOD, event)
 	                    : 0;
 	if (error) {
-		control_bell(interest, EPOLL_CTL_DEL, session);
+		control_doorbell(interest, EPOLL_CTL_DEL, session);
 		set->member_count--;
 		return error;
 	}
@@ -190,7 +190,7 @@ static bool has_ended(const struct interest *interest)
 static void give_back_to_kernel(struct interest *interest)
 {
 	const struct epoll_event *wanted = &interest->wanted;
-	control_bell(interest, EPOLL_CTL_DEL, interest->session);
+	control_doorbell(interest, EPOLL_CTL_DEL, interest->session);
 	if (atomic_exchange(&copy_of(interest)->is_detached, true))
 		return; /* another process has, and may have changed it since */
 	if (!interest->is_present)
@@ -238,7 +238,7 @@ static int bring_to(struct interest *interest, struct session *session)
 	int error = 0;
 	if (!set)
 		return 0;
-	if (!owned_lock(&set->lock, LOCK_PATIENCE)) {
+	if (!owned_lock(&set->lock, LOCK_TIMEOUT)) {
 		error = -EAGAIN;
 	} else {
 		if (interest->set == set && interest->session && interest->session != session)
@@ -276,7 +276,7 @@ void interests_wake(struct tcp_end *end)
 {
 	for (struct interest *interest = end->interests; interest < end->interests + INTERESTS_MAX; interest++) {
 		struct event_set *set = interest->session ? interest_hold_set(interest) : NULL;
-		if (set && owned_lock(&set->lock, LOCK_PATIENCE)) {
+		if (set && owned_lock(&set->lock, LOCK_TIMEOUT)) {
 			if (interest->set == set && interest->session && !set->is_inherited) {
 				interest->has_kernel_news = true;
 				interest_heat(interest);
@@ -320,17 +320,18 @@ HOT void interests_disown(struct tcp_end *end, int fd)
 			end->interests[i].fd = -1;
 }
 
-enum holdup interests_bar(struct tcp_end *end)
+enum fallback_reason interests_disable(struct tcp_end *end)
 {
-	enum holdup bar = HOLDUP_NONE;
+	enum fallback_reason disabled = FALLBACK_NONE;
 	for (int i = 0; i < INTERESTS_MAX; i++) {
 		struct event_set *set = interest_hold_set(&end->interests[i]);
 		if (set) {
-			bar = (enum holdup)max_size(bar, max_size(set->tracked.bar, holders_bar(&set->tracked)));
+			disabled = (enum fallback_reason)max_size(
+				disabled, max_size(set->tracked.disabled, holders_disabled(&set->tracked)));
 			tracked_release(&set->tracked);
 		}
 	}
-	return bar >= BAR_SETTING ? BAR_EPOLL : bar;
+	return disabled >= DISABLED_SETTING ? DISABLED_EPOLL : disabled;
 }
 
 HOT void interests_forget(struct tcp_end *end)

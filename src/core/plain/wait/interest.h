@@ -74,6 +74,6 @@ bool interests_hold_up(const struct tcp_end *end);
 bool interests_name(const struct tcp_end *end, int fd);
 /* Before that descriptor closes: a member that could not be detached must never touch its number again. */
 void interests_disown(struct tcp_end *end, int fd);
-/* BAR_EPOLL if one of its sets has been barred, HOLDUP_HOLDERS if two processes use one, or else none. */
-enum holdup interests_bar(struct tcp_end *end);
+/* DISABLED_EPOLL if one of its sets has been barred, FALLBACK_HOLDERS if two processes use one, or else none. */
+enum fallback_reason interests_disable(struct tcp_end *end);
 void interests_forget(struct tcp_end *end);

@@ -53,9 +53,9 @@ uint32_t interest_take_events(struct interest *interest)
 	return ready.events | note_answer(interest, events);
 }
 
-void interest_ask_for_bell(struct interest *interest)
+void interest_ask_for_doorbell(struct interest *interest)
 {
 	if (interest->is_present && !interest->is_spent && (interest->wanted.events & EVENTS_IN) &&
 	    !interest->session->must_settle)
-		session_ask_for_bell(interest->session);
+		session_ask_for_doorbell(interest->session);
 }

@@ -14,7 +14,7 @@ struct watch {
 	struct session *session; /* held, unless the kernel has all its answers */
 	nfds_t index;
 	uint32_t events;
-	int bell; /* its place among the kernel's entries while we hold it, else 0 */
+	int doorbell; /* its place among the kernel's entries while we hold it, else 0 */
 	bool is_reader, is_ending, holds_channel;
 };
 
@@ -30,7 +30,7 @@ struct polling {
 	size_t room, used, sessions, live_sessions;
 	struct pollfd *kernels; /* a copy of fds, and then the bells */
 	bool needs_kernel;
-	int bell_set; /* for the bells that other threads hold */
+	int doorbell_set; /* for the bells that other threads hold */
 	void *scratch;
 };
 
@@ -38,8 +38,8 @@ static void let_go(struct polling *polling)
 {
 	while (polling->used > 0) {
 		struct watch *watch = &polling->watches[--polling->used];
-		if (watch->bell)
-			watch->session->bell_holder = NULL;
+		if (watch->doorbell)
+			watch->session->doorbell_holder = NULL;
 		if (watch->holds_channel)
 			session_release_channel(watch->session);
 		if (watch->is_reader)
@@ -50,11 +50,11 @@ static void let_go(struct polling *polling)
 		end_release(watch->end);
 	}
 	polling->sessions = polling->live_sessions = 0;
-	if (polling->bell_set >= 0) {
-		struct held_signals signals;
-		signals_hold(&signals);
-		own_fd_close(&polling->bell_set);
-		signals_release(&signals);
+	if (polling->doorbell_set >= 0) {
+		struct blocked_signals signals;
+		signals_block(&signals);
+		own_fd_close(&polling->doorbell_set);
+		signals_restore(&signals);
 	}
 }
 
@@ -70,7 +70,8 @@ static bool watch_entry(struct polling *polling, nfds_t index)
 	const struct pollfd *entry = &polling->fds[index];
 	struct tcp_end *end = end_hold(entry->fd);
 	if (!end) {
-		shunt_plain_bar(entry->fd, BAR_EPOLL); /* a set cannot be readable for members that we look after */
+		shunt_plain_disable(entry->fd,
+		                    DISABLED_EPOLL); /* a set cannot be readable for members that we look after */
 		return true;
 	}
 	struct session *const session = session_hold(end);
@@ -197,19 +198,19 @@ static int spin(struct polling *polling)
 static int listen_in(struct polling *polling, int channel)
 {
 	struct epoll_event first[ON_STACK];
-	if (polling->bell_set < 0) {
-		struct held_signals signals;
-		signals_hold(&signals);
-		polling->bell_set = own_fd_private(sys(SYS_epoll_create1, EPOLL_CLOEXEC));
-		signals_release(&signals);
+	if (polling->doorbell_set < 0) {
+		struct blocked_signals signals;
+		signals_block(&signals);
+		polling->doorbell_set = own_fd_private(sys(SYS_epoll_create1, EPOLL_CLOEXEC));
+		signals_restore(&signals);
 	}
-	int error = sys_epoll_ctl(polling->bell_set, EPOLL_CTL_ADD, channel, EPOLLIN | EPOLLOUT | EPOLLET, 0);
-	sys_epoll_take(polling->bell_set, first, ON_STACK);
+	int error = sys_epoll_ctl(polling->doorbell_set, EPOLL_CTL_ADD, channel, EPOLLIN | EPOLLOUT | EPOLLET, 0);
+	sys_epoll_take(polling->doorbell_set, first, ON_STACK);
 	return error == -EEXIST ? 0 : error;
 }
 
 /* Returns how many entries the kernel's array then has, or 0 if a session had to end instead. */
-static nfds_t take_bells(struct polling *polling)
+static nfds_t take_doorbells(struct polling *polling)
 {
 	nfds_t count = polling->count;
 	struct watch *const end = polling->watches + polling->used;
@@ -219,19 +220,20 @@ static nfds_t take_bells(struct polling *polling)
 			continue;
 		int channel = session_hold_channel(watch->session);
 		watch->holds_channel = channel >= 0;
-		if (channel >= 0 && atomic_compare_exchange_strong(&watch->session->bell_holder, &holder, polling)) {
-			watch->bell = (int)count;
+		if (channel >= 0 &&
+		    atomic_compare_exchange_strong(&watch->session->doorbell_holder, &holder, polling)) {
+			watch->doorbell = (int)count;
 			polling->kernels[count++] = (struct pollfd){ .fd = channel, .events = POLLIN };
 		} else if (channel < 0 || (holder != polling && listen_in(polling, channel) != 0)) {
 			session_leave(watch->session, SESSIONS_FD);
 			return 0;
 		}
 	}
-	if (polling->bell_set >= 0)
-		polling->kernels[count++] = (struct pollfd){ .fd = polling->bell_set, .events = POLLIN };
+	if (polling->doorbell_set >= 0)
+		polling->kernels[count++] = (struct pollfd){ .fd = polling->doorbell_set, .events = POLLIN };
 	for (struct watch *watch = polling->watches; watch < end; watch++)
 		if (watch->holds_channel && (wanted_by(polling, watch) & EVENTS_IN))
-			session_ask_for_bell(watch->session);
+			session_ask_for_doorbell(watch->session);
 	return count;
 }
 
@@ -248,22 +250,22 @@ static int sleep_on(struct polling *polling, struct pollfd *entries, nfds_t coun
 static int sleep_once(struct polling *polling)
 {
 	struct watch *const end = polling->watches + polling->used;
-	nfds_t count = take_bells(polling);
+	nfds_t count = take_doorbells(polling);
 	int ready = count ? look(polling, false, NULL) : START_AGAIN;
 	if (ready)
 		return ready;
 	ready = sleep_on(polling, polling->kernels, count);
 	if (ready == -EINVAL && count > polling->count) { /* more entries than the process may have descriptors */
 		for (struct watch *watch = polling->watches; watch < end; watch++)
-			end_bar_serving(watch->end, SESSIONS_FD, BAR_UNUSUAL_CALL);
+			end_disable_serving(watch->end, SESSIONS_FD, DISABLED_UNUSUAL_CALL);
 		return START_AGAIN;
 	}
 	if (ready <= 0)
 		return ready ? ready : report(polling, polling->kernels);
 	for (struct watch *watch = polling->watches; watch < end; watch++) {
-		unsigned news = watch->bell ? (uint16_t)polling->kernels[watch->bell].revents : 0;
+		unsigned news = watch->doorbell ? (uint16_t)polling->kernels[watch->doorbell].revents : 0;
 		if (news)
-			session_drain_bells(watch->session);
+			session_drain_doorbells(watch->session);
 		if (news & POLLHUP) /* the service thread may not have run yet */
 			session_leave(watch->session, SESSIONS_FD);
 	}
@@ -321,7 +323,7 @@ HAS_UNWIND int shunt_plain_poll(enum wait_call call, struct pollfd *fds, nfds_t 
 		                   .since = interruption_begin(),
 		                   .watches = few_watches,
 		                   .kernels = few_entries,
-		                   .bell_set = -1 };
+		                   .doorbell_set = -1 };
 	struct unwind unwind;
 	int ready;
 	if (!fds || table_limit == 0 || count > TABLE_PAGE * TABLE_PAGES)

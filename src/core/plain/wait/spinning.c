@@ -17,7 +17,8 @@ void spinning_note_waking(uint64_t duration)
 {
 	uint32_t average = atomic_load_explicit(&waking_time, memory_order_relaxed);
 	uint32_t sample = (uint32_t)(duration < WAKING_MAX ? duration : WAKING_MAX);
-	atomic_store_explicit(&waking_time, average ? average - average / 8 + sample / 8 : sample, memory_order_relaxed);
+	atomic_store_explicit(&waking_time, average ? average - average / 8 + sample / 8 : sample,
+	                      memory_order_relaxed);
 	thread_spinning.has_woken_peer = true;
 }
 
@@ -44,13 +45,13 @@ void wait_spin_begin(struct wait_spin *spin, struct interruption since, uint64_t
 void wait_spin_paid(struct wait_spin *spin)
 {
 	if (spin->pays_until && clock_now() > spin->pays_until) {
-		spin_habit_fail(spin->spin.habit);
+		spin_history_fail(spin->spin.habit);
 		return;
 	}
-	spin_paid(&spin->spin);
+	spin_succeeded(&spin->spin);
 	/* Both ends are awake, which is what the long spins were for. */
 	if (!spin->pays_until)
-		spin_habit_repay(&thread_spinning.after_waking);
+		spin_history_repay(&thread_spinning.after_waking);
 }
 
 bool wait_is_interrupted(struct interruption *since, const sigset_t *mask)

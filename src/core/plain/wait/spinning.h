@@ -12,9 +12,9 @@
 /* Whether a spin pays depends on the cores and the load more than on the connection, so this is kept for each thread.
  */
 struct spinning {
-	struct spin_habit for_data, for_room;
+	struct spin_history for_data, for_room;
 	/* A peer that had to be woken answers late. Waiting for that is only worth it if both ends then stay awake. */
-	struct spin_habit after_waking;
+	struct spin_history after_waking;
 	bool has_woken_peer; /* since the last wait */
 };
 extern FAST_THREAD_LOCAL struct spinning thread_spinning;

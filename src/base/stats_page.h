@@ -1,0 +1,82 @@
+/* A connection's entry in this process's counter pages (base/stats_layout.h). Where there can be none, as when
+ * descriptors are short, the connection works all the same. These calls are safe in a signal handler. */
+#pragma once
+
+#include "base/process.h"
+#include "base/settings.h"
+#include "base/stats_layout.h"
+#include "base/sys.h"
+
+_Static_assert((int)STATS_SHM == PATH_SHM && (int)STATS_RDMA == PATH_RDMA && (int)STATS_TCP == PATH_TCP,
+               "a path is a ledger's path");
+
+/* Starts as zeros. A forked child finds it closed, and may open it again. */
+struct stats_slot {
+	_Atomic uint32_t epoch;
+	uint32_t slot;
+	struct stats_entry *entry;
+};
+
+enum flow { FLOW_SENT, FLOW_RECEIVED };
+
+/* With the socket's inode and addresses. `reason` is cut to fit. */
+void stats_describe(struct stats_description *out, enum stats_face face, enum stats_path path, int fd,
+                    const char *reason);
+
+/* Opens it, or changes what it says. True if this call opened it. */
+bool stats_slot_open(struct stats_slot *stats_slot, const struct stats_description *description);
+/* If it is open. */
+void stats_slot_set_path(struct stats_slot *stats_slot, enum stats_path path, const char *reason);
+/* When no other thread can use it. */
+void stats_slot_close(struct stats_slot *stats_slot);
+
+/* Each runs under a leaf lock. The first is shown every entry from now on as it closes. */
+typedef void stats_visitor(const struct stats_entry *entry);
+void stats_watch_closing(stats_visitor *reader);
+/* Shows it the open entries, and from then on none. */
+void stats_visit_open(void);
+
+/* Gives the pages' descriptor another number if it has this one. */
+void stats_move_descriptor(int fd);
+/* Closes it, for a program that has no other to spare. `shunt stat` then finds no pages. */
+void stats_give_back_descriptor(void);
+
+static inline bool stats_slot_is_open(const struct stats_slot *stats_slot)
+{
+	/* Acquire, paired with the release in stats_slot_open: the entry is set. */
+	return atomic_load_explicit(&stats_slot->epoch, memory_order_acquire) == process_epoch;
+}
+
+/* Not one step, which would cost as much as a small send: two threads that count at the same instant may lose one. */
+static inline void stats_add(_Atomic uint64_t *counter, uint64_t amount)
+{
+	atomic_store_explicit(counter, atomic_load_explicit(counter, memory_order_relaxed) + amount,
+	                      memory_order_relaxed);
+}
+
+static inline struct stats_flow *stats_slot_flow(const struct stats_slot *stats_slot, enum flow flow)
+{
+	return flow == FLOW_SENT ? &stats_slot->entry->sent : &stats_slot->entry->received;
+}
+
+static inline void stats_slot_count_open(const struct stats_slot *stats_slot, enum flow flow, size_t bytes)
+{
+	struct stats_flow *counters = stats_slot_flow(stats_slot, flow);
+	stats_add(&counters->bytes, bytes);
+	stats_add(&counters->messages, 1);
+}
+
+/* One message. False if the account is not open. */
+static inline bool stats_slot_count(const struct stats_slot *stats_slot, enum flow flow, size_t bytes)
+{
+	if (unlikely(!stats_slot_is_open(stats_slot)))
+		return false;
+	stats_slot_count_open(stats_slot, flow, bytes);
+	return true;
+}
+
+static inline void stats_slot_count_sleep(const struct stats_slot *stats_slot, enum flow flow)
+{
+	if (stats_slot_is_open(stats_slot))
+		stats_add(&stats_slot_flow(stats_slot, flow)->sleeps, 1);
+}

@@ -1,0 +1,294 @@
+/* Who looks at which connection, and when.
+ *
+ * A cold connection is armed: any news stirs it, through the epoll set links_fd, for whoever looks there first. The
+ * service thread always does. A hot one is looked at by each of the program's polls, and is armed only for urgent
+ * records, which are those that must not wait for the program. So a poll costs in proportion to the active connections,
+ * and messages between polling programs make no system call. Work that a poll leaves undone on a hot connection is
+ * finished by a tick of the service thread.
+ *
+ * Where news stirs a link whether or not it is armed (TCP), or the program sleeps on links_fd itself, the service
+ * thread would wake for every message and find it taken. After a few such wakes it naps for a tick. */
+#include <sys/eventfd.h>
+
+#include "base/own_fd.h"
+#include "core/endpoint/endpoint.h"
+
+enum { EVENT_BATCH = 64, DRAIN_ROUNDS = 8, POLLS_PER_SWEEP = 32, NEEDLESS_WAKES_MAX = 4 };
+#define TICK MILLISECOND
+/* How long a quiet connection stays hot beside others. Each look at a kernel socket is a system call. */
+#define TIMEOUT_IN_MEMORY MILLISECOND
+#define TIMEOUT_IN_KERNEL (50 * MICROSECOND)
+
+static bool is_hot(const shunt_connection *connection)
+{
+	return list_linked(&connection->in_hot);
+}
+
+static bool is_linked(const shunt_connection *connection)
+{
+	return connection->link && connection->state != CONNECTION_ENDED;
+}
+
+static void start_tick(shunt_endpoint *endpoint)
+{
+	if (!service_timer_is_running(&endpoint->tick))
+		service_timer_start(&endpoint->tick, deadline_after(TICK));
+}
+
+void progress_make_hot(shunt_connection *connection)
+{
+	if (is_hot(connection) || !is_linked(connection))
+		return;
+	list_append(&connection->endpoint->hot, &connection->in_hot);
+	connection->endpoint->hot_count++;
+	connection->active = true;
+}
+
+static void drop_from_hot(shunt_connection *connection)
+{
+	connection->endpoint->hot_count -= is_hot(connection);
+	list_remove(&connection->in_hot);
+}
+
+/* Arms the link and then finds it quiet. A flood that outlasts the rounds leaves it hot, for the next tick. */
+static void arm_and_drain(shunt_connection *connection, unsigned want)
+{
+	stats_slot_count_sleep(&connection->stats_slot, FLOW_RECEIVED);
+	for (int round = 0; round < DRAIN_ROUNDS && is_linked(connection); round++) {
+		bool armed_for_room = want == POLLIN && connection->lacks_room;
+		connection->link->ops->arm(connection->link, armed_for_room ? want | POLLOUT : want);
+		connection->undrained = false;
+		if (!connection_progress(connection, INT_MAX) &&
+		    (want != POLLIN || armed_for_room || !connection->lacks_room))
+			return;
+	}
+	connection->undrained = true;
+	progress_make_hot(connection);
+	start_tick(connection->endpoint);
+}
+
+static void cool(shunt_connection *connection)
+{
+	drop_from_hot(connection);
+	arm_and_drain(connection, POLLIN);
+}
+
+void progress_schedule(shunt_connection *connection)
+{
+	if (is_hot(connection) && (connection->busy || connection->undrained))
+		start_tick(connection->endpoint);
+	else if (!is_hot(connection) && (connection->lacks_room || connection->undrained))
+		cool(connection);
+}
+
+static void refresh(shunt_connection *connection, bool program_polls)
+{
+	if (program_polls && !endpoint_is_watched(connection->endpoint)) {
+		progress_make_hot(connection);
+		arm_and_drain(connection, POLLPRI);
+		progress_schedule(connection);
+	} else {
+		cool(connection);
+	}
+}
+
+static void note_needless_wake(shunt_endpoint *endpoint)
+{
+	/* One-sided traffic is the sign of a program that may stop polling at any moment, to watch its memory. */
+	endpoint->needless_wakes = endpoint->served_lately ? 0 : endpoint->needless_wakes + 1;
+	endpoint->served_lately = false;
+	if (endpoint->needless_wakes >= NEEDLESS_WAKES_MAX && !endpoint->napping) {
+		endpoint->napping = true;
+		service_unwatch(&endpoint->watch);
+		start_tick(endpoint);
+	}
+}
+
+static void end_nap(shunt_endpoint *endpoint)
+{
+	if (endpoint->napping && service_watch(&endpoint->watch, endpoint->links_fd, EPOLLIN) != 0)
+		start_tick(endpoint);
+	else
+		endpoint->napping = false;
+}
+
+void progress_take_signalled(shunt_endpoint *endpoint, bool by_program)
+{
+	struct epoll_event events[EVENT_BATCH];
+	int count = sys_epoll_take(endpoint->links_fd, events, EVENT_BATCH);
+	for (int i = 0; i < count; i++) {
+		shunt_connection *connection = events[i].data.ptr;
+		if (!is_linked(connection))
+			continue;
+		connection->link->ops->ready(connection->link, 0, events[i].events);
+		refresh(connection, by_program);
+	}
+	if (count > 0 && (by_program || endpoint->sleepers > 0))
+		note_needless_wake(endpoint);
+	else if (count > 0)
+		endpoint->needless_wakes = 0;
+}
+
+static bool program_has_polled(shunt_endpoint *endpoint)
+{
+	bool has_polled = endpoint->has_polled;
+	endpoint->has_polled = false;
+	return has_polled && !endpoint->stays_armed;
+}
+
+static void links_signalled(struct service_watch *watch, uint32_t events)
+{
+	(void)events;
+	shunt_endpoint *endpoint = container_of(watch, shunt_endpoint, watch);
+	endpoint_enter_unbiased(endpoint);
+	progress_take_signalled(endpoint, program_has_polled(endpoint));
+	endpoint_leave_as_service(endpoint);
+}
+
+/* Each once, though the action may move it to the end. */
+static void for_each_hot(shunt_endpoint *endpoint, void (*action)(shunt_connection *connection, uint64_t argument),
+                         uint64_t argument)
+{
+	struct list *node = endpoint->hot.next;
+	for (size_t left = endpoint->hot_count; left > 0 && node != &endpoint->hot; left--) {
+		shunt_connection *connection = container_of(node, shunt_connection, in_hot);
+		node = node->next;
+		action(connection, argument);
+	}
+}
+
+static void finish_leftovers(shunt_connection *connection, uint64_t program_polls)
+{
+	if (connection->busy || connection->undrained)
+		refresh(connection, program_polls);
+}
+
+static void tick(struct service_timer *timer)
+{
+	shunt_endpoint *endpoint = container_of(timer, shunt_endpoint, tick);
+	endpoint_enter_unbiased(endpoint);
+	end_nap(endpoint);
+	for_each_hot(endpoint, finish_leftovers, program_has_polled(endpoint));
+	endpoint_leave_as_service(endpoint);
+}
+
+static void cool_if_quiet(shunt_connection *connection, uint64_t now)
+{
+	uint64_t timeout = connection->link->source.doorbell_events ? TIMEOUT_IN_MEMORY : TIMEOUT_IN_KERNEL;
+	if (connection->active)
+		connection->idle_since = now;
+	else if (now - connection->idle_since > timeout && connection->endpoint->hot_count > 1)
+		cool(connection);
+	connection->active = false;
+}
+
+void progress_poll(shunt_endpoint *endpoint)
+{
+	list_for_each(node, &endpoint->hot) {
+		shunt_connection *connection = container_of(node, shunt_connection, in_hot);
+		if (connection_progress(connection, 1) && unlikely(connection->busy || connection->undrained))
+			progress_schedule(connection);
+	}
+	if (unlikely(endpoint->hot_count > 1) &&
+	    (endpoint->looks % POLLS_PER_SWEEP == 0 || endpoint->hot_count > POLLS_PER_SWEEP))
+		for_each_hot(endpoint, cool_if_quiet, clock_now());
+	if (unlikely(endpoint->program_fd >= 0 ||
+	             (endpoint->napping && endpoint->hot_count < endpoint->linked_count)) &&
+	    list_empty(&endpoint->queue))
+		progress_take_signalled(endpoint, true);
+}
+
+static void cool_regardless(shunt_connection *connection, uint64_t unused)
+{
+	(void)unused;
+	cool(connection);
+}
+
+void progress_arm_all(shunt_endpoint *endpoint)
+{
+	uint64_t count;
+	for_each_hot(endpoint, cool_regardless, 0);
+	if (endpoint->signalled && list_empty(&endpoint->queue) && endpoint->hot_count == 0) {
+		sys(SYS_read, endpoint->signal_fd, &count, sizeof count);
+		endpoint->signalled = false;
+	}
+}
+
+void progress_end_sleep(shunt_endpoint *endpoint)
+{
+	endpoint->needless_wakes = 0;
+	end_nap(endpoint);
+}
+
+void progress_hand_over(shunt_connection *connection)
+{
+	progress_end_sleep(connection->endpoint);
+	cool(connection);
+}
+
+/* A hot connection is not armed, so one who sleeps must come and look. */
+void progress_signal(shunt_endpoint *endpoint)
+{
+	const uint64_t one = 1;
+	if (!endpoint->signalled && (!list_empty(&endpoint->queue) || endpoint->hot_count > 0))
+		endpoint->signalled = sys(SYS_write, endpoint->signal_fd, &one, sizeof one) > 0;
+}
+
+int progress_add(shunt_connection *connection)
+{
+	struct wait_source source = connection->link->source;
+	uint32_t events = (source.doorbell_events ? source.doorbell_events : EPOLLIN | EPOLLOUT) | EPOLLRDHUP | EPOLLET;
+	connection->endpoint->linked_count++;
+	return sys_epoll_ctl(connection->endpoint->links_fd, EPOLL_CTL_ADD, source.fd, events, (uintptr_t)connection);
+}
+
+void progress_remove(shunt_connection *connection)
+{
+	drop_from_hot(connection);
+	connection->endpoint->linked_count--;
+	sys_epoll_ctl(connection->endpoint->links_fd, EPOLL_CTL_DEL, connection->link->source.fd, 0, 0);
+}
+
+int progress_open(shunt_endpoint *endpoint)
+{
+	endpoint->watch.ready = links_signalled;
+	endpoint->tick.expired = tick;
+	if ((endpoint->links_fd = own_fd_private(sys(SYS_epoll_create1, EPOLL_CLOEXEC))) < 0)
+		return endpoint->links_fd;
+	if ((endpoint->signal_fd = own_fd_private(sys(SYS_eventfd2, 0, EFD_CLOEXEC | EFD_NONBLOCK))) < 0)
+		return endpoint->signal_fd;
+	return service_watch(&endpoint->watch, endpoint->links_fd, EPOLLIN);
+}
+
+void progress_close(shunt_endpoint *endpoint)
+{
+	service_unwatch(&endpoint->watch);
+	service_timer_stop(&endpoint->tick);
+	sys_close(endpoint->program_fd);
+	own_fd_close(&endpoint->signal_fd);
+	own_fd_close(&endpoint->links_fd);
+}
+
+/* At a low number, since programs give it to select. */
+static int open_program_fd(const shunt_endpoint *endpoint)
+{
+	int fd = sys(SYS_epoll_create1, EPOLL_CLOEXEC);
+	int error = fd < 0 ? fd : sys_epoll_ctl(fd, EPOLL_CTL_ADD, endpoint->links_fd, EPOLLIN, 0);
+	if (!error)
+		error = sys_epoll_ctl(fd, EPOLL_CTL_ADD, endpoint->signal_fd, EPOLLIN, 0);
+	if (error)
+		sys_close(fd);
+	return error ? error : fd;
+}
+
+int shunt_descriptor(shunt_endpoint *endpoint)
+{
+	int result = endpoint ? endpoint_enter_unbiased(endpoint) : -EINVAL;
+	if (result)
+		return result;
+	if (endpoint->program_fd < 0)
+		endpoint->program_fd = open_program_fd(endpoint);
+	result = endpoint->program_fd;
+	endpoint_leave(endpoint);
+	return result;
+}
