@@ -1,4 +1,4 @@
-# The front door to CMake. docs/contributing.md lists the targets and variables.
+# The front door to CMake. docs/internals/contributing.md lists the targets and variables.
 BUILD ?= build
 PREFIX ?= /usr/local
 # Tests that run at once. Most of them mostly sleep, so this can exceed the cores.

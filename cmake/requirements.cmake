@@ -1,4 +1,4 @@
-# Says in words what the compiler would otherwise say in hundreds of errors. docs/requirements.md has the reasons.
+# Says in words what the compiler would otherwise say in hundreds of errors. docs/reference/requirements.md has the reasons.
 include(CheckCSourceCompiles)
 
 function(shunt_require name source complaint)

@@ -27,4 +27,4 @@ CCI_CONFIG=site.ini cci_info --verbose
 
 # SEE ALSO
 
-*shunt*(1), *shunt-settings*(7), _docs/cci.md_
+*shunt*(1), *shunt-settings*(7), _docs/reference/cci.md_

@@ -62,4 +62,4 @@ shunt doctor --path rdma node1 && shunt run ./job
 
 # SEE ALSO
 
-*shunt*(1), *shunt-bench*(1), *shunt-settings*(7), _docs/doctor.md_
+*shunt*(1), *shunt-bench*(1), *shunt-settings*(7), _docs/reference/doctor.md_

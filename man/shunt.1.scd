@@ -66,5 +66,5 @@ shunt run --report redis-benchmark -t get
 *shunt-settings*(7), *shunt.h*(3), *shunt-rdma_set_option*(3), *cci_info*(1),
 *rsocket*(7)
 
-The guides that these pages name, such as _docs/limits.md_, come with shunt's
+The guides that these pages name, such as _docs/reference/limits.md_, come with shunt's
 source.

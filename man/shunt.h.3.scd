@@ -114,4 +114,4 @@ int main(int argc, char **argv)
 
 # SEE ALSO
 
-*shunt*(1), *shunt-settings*(7), _docs/endpoints.md_, _docs/limits.md_
+*shunt*(1), *shunt-settings*(7), _docs/reference/endpoints.md_, _docs/reference/limits.md_

@@ -84,4 +84,4 @@ with:
 
 # SEE ALSO
 
-*shunt.h*(3), *shunt_register*(3), *shunt_add*(3), _docs/endpoints.md_
+*shunt.h*(3), *shunt_register*(3), *shunt_add*(3), _docs/reference/endpoints.md_

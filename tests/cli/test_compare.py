@@ -253,7 +253,7 @@ def test_a_tail_is_judged_within_one_run(contenders, comparisons):
 
 
 def test_the_manual_names_every_comparison(comparisons):
-    manual = (TOOL.parents[1] / "docs" / "bench.md").read_text()
+    manual = (TOOL.parents[1] / "docs/reference/bench.md").read_text()
     in_series = comparisons.GROUPS["sizes"] + comparisons.CPU_SWEEP
     names = [*comparisons.GROUPS, *(each.name for each in comparisons.COMPARISONS if each not in in_series)]
     assert [name for name in names if f"`{name}`" not in manual] == []

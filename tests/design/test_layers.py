@@ -1,4 +1,4 @@
-"""Includes and calls point only downward: through the layers, and among the cores as docs/architecture.md allows."""
+"""Includes and calls point only downward, as docs/internals/architecture.md allows among layers and cores."""
 import pathlib
 import re
 import subprocess
@@ -6,13 +6,14 @@ import subprocess
 import pytest
 
 ROOT = pathlib.Path(__file__).parents[2]
+ARCHITECTURE = (ROOT / "docs/internals/architecture.md").read_text()
 LAYERS = ["base", "paths", "setup", "core", "faces", "cli"]
 LAYERS_OF_SEPARATE_PARTS = {"paths", "core", "faces"}
 PUBLIC_HEADERS = {"shunt.h": "core/endpoint/api.h", "shunt/rsocket.h": "faces/rsocket/api.h",
                   "cci.h": "faces/cci/api.h", "cci/shunt.h": "faces/cci/api.h",
                   "cci/public_config.h": "faces/cci/api.h"}
 CORE_RESTS_ON = {core: re.findall(r"`core/(\w+)`", others) for core, others in re.findall(
-    r"^\| `core/(\w+)` \|([^|]*)\|", (ROOT / "docs/architecture.md").read_text(), re.MULTILINE)}
+    r"^\| `core/(\w+)` \|([^|]*)\|", ARCHITECTURE, re.MULTILINE)}
 INCLUDE = re.compile(r'^\s*#\s*include\s*["<]([^">]+)[">]', re.MULTILINE)
 
 

@@ -1,13 +1,13 @@
-"""What crosses a seam is what docs/architecture.md says may cross it."""
+"""What crosses a seam is what docs/internals/architecture.md says may cross it."""
 import re
 import subprocess
 
-from test_layers import ROOT, objection, place_of
+from test_layers import ARCHITECTURE, ROOT, objection, place_of
 
 SRC = ROOT / "src"
 COMMENT = re.compile(r"/\*.*?\*/", re.DOTALL)
 BEYOND_THE_TABLE = {user: re.findall(r"`(paths/\w+/\w+\.h)`", headers) for user, headers in re.findall(
-    r"^\| `(setup|core/\w+)/\*` \|([^|]*)\|", (ROOT / "docs/architecture.md").read_text(), re.MULTILINE)}
+    r"^\| `(setup|core/\w+)/\*` \|([^|]*)\|", ARCHITECTURE, re.MULTILINE)}
 
 
 def code_of(path):

@@ -9,7 +9,7 @@ import pytest
 
 ROOT = pathlib.Path(__file__).parents[2]
 PAGES = sorted(source.stem for source in ROOT.glob("man/*.scd"))
-GUIDES = sorted(ROOT.glob("docs/*.md"))
+GUIDES = sorted(ROOT.glob("docs/**/*.md"))
 FLAG = re.compile(r"(?<![\w-])(--[a-z][a-z0-9-]*|-[A-Za-z])(?![\w-])")
 HEADER = re.sub(r"/\*.*?\*/", "", (ROOT / "include/shunt.h").read_text(), flags=re.DOTALL)
 PROTOTYPES = {match[1]: match[0] for match in re.finditer(r"^\w[\w *]*\b(shunt_\w+)\([^;]*;", HEADER, re.MULTILINE)}
@@ -103,13 +103,13 @@ def test_pages_refer_only_to_what_exists(man, build_dir):
         text = (ROOT / f"man/{page}.scd").read_text()
         for name, section in re.findall(r"\*(shunt[\w.-]*)\*\((\d)\)", text):
             assert (build_dir / f"share/man/man{section}/{name}.{section}").exists(), page
-        for guide in re.findall(r"docs/[\w-]+\.md", text):
+        for guide in re.findall(r"docs/[\w/-]+\.md", text):
             assert (ROOT / guide).exists(), page
 
 
 def test_the_readme_lists_every_guide():
     table = (ROOT / "README.md").read_text().partition("\n## Manual\n")[2]
-    assert [guide.name for guide in GUIDES if f"(docs/{guide.name})" not in table] == []
+    assert [guide.name for guide in GUIDES if f"({guide.relative_to(ROOT)})" not in table] == []
 
 
 @pytest.mark.parametrize("guide", [ROOT / "README.md", *GUIDES], ids=lambda guide: guide.name)
