@@ -1,7 +1,8 @@
-/* Plain TCP sockets that move to shared memory while they are busy (docs/upgrade.md), as the preload face sees them.
- * Failure is a negative errno. Everything but the epoll calls is safe in a signal handler.
+/* The plain core's interface to the preload face: plain TCP sockets that move to shared memory while they are busy
+ * (docs/internals/plain-sockets.md). Failure is a negative errno. Everything but the epoll calls is safe in a signal
+ * handler.
  *
- * libshunt exports these to the face under a private symbol version; they are no promise to programs. */
+ * libshunt exports these functions to the face under a private symbol version; they are no promise to programs. */
 #pragma once
 
 #include <poll.h>
@@ -12,27 +13,27 @@
 #include <sys/select.h>
 #include <sys/socket.h>
 
-/* As a result: the call is libc's to make. */
+/* A return value: the core has not handled the call, and the face must pass it to libc. */
 enum { NOT_OURS = -0x10000 };
 
-/* Why a connection is on TCP. */
+/* Why a connection is on TCP. reasons.c has the text of each reason. */
 enum fallback_reason {
 	FALLBACK_NONE,
-	/* These may pass. */
+	/* Temporary: the connection may still move later. */
 	FALLBACK_NO_ANSWER,
-	FALLBACK_STRANGER,
+	FALLBACK_WRONG_USER,
 	FALLBACK_DESCRIPTORS,
 	FALLBACK_MEMORY,
 	FALLBACK_MEMORY_CAP,
 	FALLBACK_REFUSED,
 	FALLBACK_ALWAYS_IN_KERNEL,
 	FALLBACK_UNREAD,
-	FALLBACK_RESTING,
-	FALLBACK_WENT_BACK,
+	FALLBACK_IDLE,
+	FALLBACK_LEFT,
 	FALLBACK_HOLDERS,
 	FALLBACK_VERSION,
 
-	/* These are for good. */
+	/* Permanent: shared memory is disabled for the connection. */
 	DISABLED_SETTING,
 	DISABLED_REMOTE,
 	DISABLED_UNKNOWN_USER,
@@ -62,12 +63,12 @@ enum fallback_reason {
 	FALLBACK_REASON_COUNT,
 };
 
-/* Before anything else that may take a lock. It registers fork handlers. */
+/* Registers the fork handlers. Call before anything else that may take a lock. */
 void shunt_plain_start(void);
-/* Before the program can clear its environment. */
+/* Reads the settings. Call before the program can clear its environment. */
 void shunt_plain_read_settings(void);
 
-/* Each tells of a descriptor that the kernel has just given. */
+/* Each tells the core of a descriptor that the kernel has just returned. */
 void shunt_plain_opened(int fd, int family, int type, int protocol);
 void shunt_plain_accepted(int listener, int fd);
 void shunt_plain_opened_set(int fd);
@@ -78,13 +79,13 @@ void shunt_plain_connected(int fd, const struct sockaddr *address, socklen_t siz
 
 /* Before the kernel closes a descriptor. False if it is one of our own, which the program must not close. */
 bool shunt_plain_closing(int fd);
-/* Before dup2 puts `old` in its place. False if it is our own and cannot be moved. */
+/* Before dup2 puts `old` in the place of `fd`. False if `fd` is one of our own and cannot be freed. */
 bool shunt_plain_replacing(int old, int fd);
-/* As close_range, around our own descriptors. */
+/* As close_range, but skips our own descriptors. */
 int shunt_plain_close_range(unsigned first, unsigned last, int flags);
 /* For a number that the kernel has just given to anything but a socket, an epoll set or a duplicate. */
 void shunt_plain_opened_other(int fd);
-/* After EMFILE: gives our descriptors back. False if there were none. */
+/* After EMFILE: closes our own descriptors, so that the program can have their numbers. False if there were none. */
 bool shunt_plain_make_room(void);
 /* Before a receive on `fd` with this much room for control messages. The kernel drops the passed descriptors for which
  * it finds no number, so ours are given back beforehand if they could be the cause. */
@@ -93,23 +94,27 @@ void shunt_plain_make_room_for_passed(int fd, size_t control_size);
 /* Keeps a socket, or every member of an epoll set, on kernel TCP for good, for a user that cannot see the ring. Its
  * unread bytes are there on return, or come as soon as their sender runs. */
 void shunt_plain_disable(int fd, enum fallback_reason why);
-/* The same for every socket that there is, and with `and_later` for those to come. The service thread is then gone. */
+/* As shunt_plain_disable for every existing socket, and with `and_later` for those to come. The service thread is then
+ * gone. */
 void shunt_plain_disable_all(enum fallback_reason why, bool and_later);
-/* For the descriptors that a message is about to pass. */
+/* Disables the sockets that a message is about to pass by SCM_RIGHTS. */
 void shunt_plain_passing(const struct msghdr *message);
 /* Before a child is made that fork handlers do not see, and that may share this process's memory. */
 void shunt_plain_before_vfork(void);
-/* Before another program starts with this one's descriptors. */
+/* Disables the sockets that lack close-on-exec, before another program starts with this one's descriptors. */
 void shunt_plain_before_exec(void);
-/* Before this process may be replaced, and after it has not been. */
+/* shunt_plain_halt leaves every session and lets none begin, before a call that may replace or end this process (exec,
+ * daemon). shunt_plain_resume lets sessions begin again if the process goes on. */
 void shunt_plain_halt(void);
 void shunt_plain_resume(void);
+/* At exit: leaves every session, and prints the report if one was asked for. */
 void shunt_plain_exiting(void);
 
-/* Whether the calls below could have anything to do with it. */
+/* Whether `fd` is a socket or an epoll set that the core tracks. */
 bool shunt_plain_tracks(int fd);
-/* For a call that can only be served by recvmsg or sendmsg, such as recvmmsg: whether it is to be. If a seccomp filter
- * might forbid those, the socket stays on TCP for good, and the call is libc's. */
+/* For a call that can only be served by recvmsg or sendmsg, such as recvmmsg: whether the face should serve it with
+ * shunt_plain_receive or shunt_plain_send. If a seccomp filter might forbid recvmsg or sendmsg, the socket stays on TCP
+ * for good, and the call is libc's. */
 bool shunt_plain_serves_by_messages(int fd);
 
 /* Until a connection is busy, each call below is made as the very system call that the program asked for: a seccomp
@@ -119,12 +124,13 @@ ssize_t shunt_plain_send_buffer(int fd, const void *buffer, size_t size, int fla
 ssize_t shunt_plain_receive(int fd, struct msghdr *message, int flags, bool as_file);
 ssize_t shunt_plain_send(int fd, const struct msghdr *message, int flags, bool as_file);
 ssize_t shunt_plain_send_file(int fd, int file, off_t *offset, size_t count);
-/* Only whether each offset is given matters. */
+/* As splice. Of the offsets, only whether each is NULL matters. */
 ssize_t shunt_plain_splice(int from, const void *from_offset, int to, const void *to_offset, size_t count,
                            unsigned flags);
-/* Leaves an error that a batch could not report for the next call. */
+/* Stores an error that recvmmsg could not report, for the socket's next call. */
 void shunt_plain_keep_error(int fd, int error);
 
+/* As setsockopt, getsockopt, getsockname or getpeername, shutdown and ioctl. Each may return NOT_OURS. */
 int shunt_plain_set_option(int fd, int level, int name, const void *value, socklen_t size);
 int shunt_plain_get_option(int fd, int level, int name, void *value, socklen_t *size);
 int shunt_plain_name(int fd, bool of_peer, struct sockaddr *address, socklen_t *size);
@@ -133,11 +139,13 @@ int shunt_plain_ioctl(int fd, unsigned long request, void *argument);
 /* As fcntl with F_SETFL. */
 int shunt_plain_set_flags(int fd, int flags);
 
+/* Which system call the program asked for. */
 enum wait_call { BY_POLL, BY_PPOLL, BY_EPOLL_WAIT, BY_EPOLL_PWAIT, BY_EPOLL_PWAIT2 };
 
 /* Time-outs are in nanoseconds; UINT64_MAX is none. `mask` may be NULL. */
 int shunt_plain_poll(enum wait_call call, struct pollfd *fds, nfds_t count, uint64_t timeout, const sigset_t *mask);
-/* Whether select is ours to carry out. It may lower *limit, which must be used either way. */
+/* Whether the face must carry out this select by shunt_plain_poll. May lower *limit, which the caller must use in both
+ * cases. */
 bool shunt_plain_selects(int *limit, fd_set *const sets[3]);
 int shunt_plain_epoll_control(int set_fd, int operation, int fd, const struct epoll_event *event);
 int shunt_plain_epoll_wait(enum wait_call call, int set_fd, struct epoll_event *events, int room, uint64_t timeout,

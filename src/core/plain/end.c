@@ -1,3 +1,4 @@
+/* The life of a tcp_end: creating it, disabling shared memory for it, and closing its descriptors. */
 #include "core/plain/end.h"
 
 #include "base/own_fd.h"
@@ -61,14 +62,14 @@ void end_set_disabled(struct tcp_end *end, enum fallback_reason why)
 {
 	uint8_t none = FALLBACK_NONE;
 	holders_set_disabled(&end->tracked, why);
-	/* Nearly every connection is shut down in the end, which says nothing of what held it up. */
+	/* Nearly every connection is shut down in the end, so that must not replace an earlier fallback reason. */
 	if (atomic_compare_exchange_strong(&end->tracked.disabled, &none, (uint8_t)why) &&
 	    (why != DISABLED_SHUT_DOWN || (!end->fallback_reason && !end->session)))
 		end_note_fallback(end, why);
 }
 
-/* The session is used without a hold, which a vfork child must never be the last to give up: it would close the channel
- * among its own descriptors, and not its parent's. False if the hand-over has to be tried again. */
+/* The session is used without a reference, which a vfork child must never be the last to give up: it would close the
+ * channel among its own descriptors, and not its parent's. False if the hand-over has to be tried again. */
 static bool stop_moving(struct tcp_end *end, int fd, bool hands_over, uint64_t *deadline)
 {
 	struct section section;
@@ -89,19 +90,19 @@ static bool stop_moving(struct tcp_end *end, int fd, bool hands_over, uint64_t *
 void end_disable_serving(struct tcp_end *end, int fd, enum fallback_reason why)
 {
 	end_set_disabled(end, why);
-	if (end->is_engaged)
+	if (end->has_shm_state)
 		stop_moving(end, fd, false, NULL);
 }
 
 static void hand_over(struct tcp_end *end, int fd, enum fallback_reason why, uint64_t give_up_at)
 {
-	const struct timespec nap = { .tv_nsec = 50 * MICROSECOND };
+	const struct timespec interval = { .tv_nsec = 50 * MICROSECOND };
 	uint64_t deadline = 0;
 	end_set_disabled(end, why);
-	/* A new program takes longer to start than a replay does. */
-	while ((end->is_engaged || *end_error(end)) &&
+	/* No wait for the replay before exec: a new program takes longer to start than a replay does. */
+	while ((end->has_shm_state || *end_error(end)) &&
 	       !stop_moving(end, fd, true, why == DISABLED_INHERITED ? NULL : &deadline) && clock_now() < give_up_at)
-		sys(SYS_nanosleep, &nap);
+		sys(SYS_nanosleep, &interval);
 }
 
 void end_disable_for_events(struct tcp_end *end, int fd, enum fallback_reason why)
@@ -117,8 +118,8 @@ void end_disable(struct tcp_end *end, int fd, enum fallback_reason why)
 		hand_over(end, fd, why, NEVER);
 }
 
-/* Reads still come through us. But once the socket is dead, the kernel must have the ending that the send is to meet.
- */
+/* Reads still come through us. But once the socket is dead, the kernel must have the ending (FIN or reset) that decides
+ * the send's result. */
 void end_disable_for_send(struct tcp_end *end, int fd)
 {
 	end_disable_serving(end, fd, DISABLED_UNUSUAL_CALL);
@@ -141,7 +142,7 @@ void end_disable_entirely(struct tcp_end *end, int fd, enum fallback_reason why)
 	section_leave(&section);
 }
 
-/* In a section, before the socket's last descriptor in this process closes. */
+/* In a critical section, before the socket's last descriptor in this process closes. */
 static void close_session(struct tcp_end *end)
 {
 	struct session *session = session_hold(end);
@@ -153,7 +154,7 @@ static void close_session(struct tcp_end *end)
 	session_release(session);
 }
 
-/* In a section. */
+/* In a critical section. */
 static void close_blocked_fd(struct tcp_end *end)
 {
 	int fd = atomic_exchange(&end->blocked_fd, -1);
@@ -176,7 +177,8 @@ static void lose_descriptor_slowly(struct tcp_end *end, int fd, bool is_last)
 {
 	struct section section;
 	section_enter(&section);
-	/* A call that is blocked in the kernel keeps its socket open, so one that is blocked in ours must too. */
+	/* A call that is blocked in the kernel keeps its socket open, so a call that is blocked in the library must
+	 * too. */
 	if (end->waiting && end->blocked_fd < 0)
 		end->blocked_fd = own_fd_private(sys(SYS_fcntl, fd, F_DUPFD_CLOEXEC, 0));
 	if (end->session && end->session->fd == fd) {
@@ -197,15 +199,16 @@ HOT void end_lose_descriptor(struct tcp_end *end, int fd)
 {
 	bool is_last = --end->tracked.descriptors == 0;
 	end->closed_by = thread_id();
-	/* The kernel's set then keeps a member that nobody can name any more. */
-	if (unlikely(!is_last || end->tracked.holders) && interests_name(end, fd) &&
+	/* If the socket outlives this descriptor, the kernel's epoll set keeps a member that nobody can name any
+	 * more. */
+	if (unlikely(!is_last || end->tracked.holders) && interests_use_fd(end, fd) &&
 	    (!is_last || holders_include_others(&end->tracked))) {
 		end_disable(end, fd, DISABLED_EPOLL);
 		interests_detach(end);
 	}
-	if (unlikely(end->is_engaged || end->waiting))
+	if (unlikely(end->has_shm_state || end->waiting))
 		lose_descriptor_slowly(end, fd, is_last);
-	interests_disown(end, fd);
+	interests_forget_fd(end, fd);
 	if (is_last && !end->waiting)
 		holders_leave(&end->tracked);
 }
@@ -215,7 +218,7 @@ void end_forget_descriptor(struct tcp_end *end, int fd)
 	struct section section;
 	bool is_last = --end->tracked.descriptors == 0;
 	end->closed_by = thread_id();
-	interests_disown(end, fd);
+	interests_forget_fd(end, fd);
 	section_enter(&section);
 	if (!is_last && end->session && end->session->fd == fd) {
 		supervision_end(end->session);

@@ -1,6 +1,7 @@
-/* Where the socket's error is not what TCP would have shown: one that our own calls took from the kernel, which the
- * program is still owed, or the reset of a dead peer's zero linger, which it must not see. Either way the connection
- * has ended, so the kernel wakes every wait for it, with POLLHUP. */
+/* Corrects a socket's error where it is not what TCP would have shown. Either our own calls took an error from the
+ * kernel that the program has yet to get (a *kept* error), or the error is a reset from a dead peer's zero linger,
+ * which the program must not see. In both cases the connection has ended, so the kernel wakes every wait for it with
+ * POLLHUP. */
 #include "core/plain/session/session.h"
 #include "core/plain/wait/event_set.h"
 

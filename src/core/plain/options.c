@@ -69,7 +69,7 @@ bool option_changes_reads(int level, int name)
 	return false;
 }
 
-/* Each that is not a number has an empty value while it is not set. */
+/* An option whose value is not a number reads as empty while it is not set. */
 static bool is_in_force(int fd, const struct option *option)
 {
 	int value = 0;

@@ -11,16 +11,16 @@
 enum { OLD_TIMEOUTS = 20, NEW_TIMEOUTS = 66 }; /* SO_RCVTIMEO and then SO_SNDTIMEO, in each form */
 enum { STATE_CLOSE_WAIT = 8 };
 
-/* Its session, held, once any meeting that another thread has under way is over. */
-static struct session *hold_session_after_meeting(struct tcp_end *end)
+/* Returns the end's session, held, after waiting for any handshake that another thread has under way. */
+static struct session *hold_session_after_handshake(struct tcp_end *end)
 {
-	if (end->is_engaged && !end->session)
+	if (end->has_shm_state && !end->session)
 		section_pass();
 	return session_hold(end);
 }
 
-/* Its session, held, after acting on any end of the connection that it has yet to learn of. */
-static struct session *hold_settled_session(struct tcp_end *end, int fd)
+/* Returns the end's session, held, after leaving it if it is ending or the socket shows a hang-up. */
+static struct session *hold_synced_session(struct tcp_end *end, int fd)
 {
 	struct session *session = session_hold(end);
 	if (session && (session_is_ending(session) || sys_poll_now(fd, POLLRDHUP)))
@@ -28,17 +28,20 @@ static struct session *hold_settled_session(struct tcp_end *end, int fd)
 	return session;
 }
 
-/* After the kernel has taken a change to how the socket blocks. */
+/* Updates the session's copy of the blocking mode and time-outs, if `result` says that the kernel accepted a change.
+ * Returns `result`. */
 static HOT int pass_on_modes(struct tcp_end *end, int fd, int result)
 {
-	struct session *session = result == 0 && unlikely(end->is_engaged) ? hold_session_after_meeting(end) : NULL;
+	struct session *session =
+		result == 0 && unlikely(end->has_shm_state) ? hold_session_after_handshake(end) : NULL;
 	if (session)
 		session_learn_modes(session, fd);
 	session_release(session);
 	return result;
 }
 
-/* The peer has been told what a reset means, so an open ring is left first. The kernel judges the value. */
+/* Sets SO_LINGER. An open ring is left first, since the peer has been told that a reset comes from our zero linger. The
+ * kernel validates the value. */
 static int set_linger(struct tcp_end *end, int fd, const void *value, socklen_t size)
 {
 	struct section section;
@@ -48,15 +51,15 @@ static int set_linger(struct tcp_end *end, int fd, const void *value, socklen_t 
 	if (session) {
 		session->is_withdrawn = true;
 		session_lock(&access, session, fd);
-		if (access.shared->hides_linger && session_settle(&access))
+		if (access.shared->hides_linger && session_sync(&access))
 			session_show_linger(&access);
 	}
 	int result = sys(SYS_setsockopt, fd, SOL_SOCKET, SO_LINGER, value, size);
 	if (session) {
 		if (session->has_left)
-			session_settle(&access);
+			session_sync(&access);
 		session_unlock(&access);
-		session_tidy(session);
+		session_finish_if_over(session);
 	}
 	section_leave(&section);
 	return result;
@@ -65,17 +68,17 @@ static int set_linger(struct tcp_end *end, int fd, const void *value, socklen_t 
 HOT int shunt_plain_set_option(int fd, int level, int name, const void *value, socklen_t size)
 {
 	int result = NOT_OURS;
-	if (!tracked_peek(fd) || (level == IPPROTO_TCP && name <= TCP_QUICKACK)) /* which most calls are */
+	if (!tracked_peek(fd) || (level == IPPROTO_TCP && name <= TCP_QUICKACK)) /* most calls end here */
 		return result;
-	bool reasons = option_needing_kernel(level, name, value, size, false);
+	bool needs_kernel = option_needing_kernel(level, name, value, size, false);
 	bool is_linger = level == SOL_SOCKET && name == SO_LINGER;
 	bool is_timeout = level == SOL_SOCKET && ((name & ~1) == OLD_TIMEOUTS || (name & ~1) == NEW_TIMEOUTS);
-	struct tcp_end *end = unlikely(reasons || is_linger || is_timeout) ? end_hold(fd) : NULL;
+	struct tcp_end *end = unlikely(needs_kernel || is_linger || is_timeout) ? end_hold(fd) : NULL;
 	if (!end)
 		return result;
-	if (reasons && !option_changes_reads(level, name))
+	if (needs_kernel && !option_changes_reads(level, name))
 		end_disable_serving(end, fd, DISABLED_OPTION);
-	else if (reasons)
+	else if (needs_kernel)
 		end_disable_entirely(end, fd, DISABLED_OPTION);
 	else if (is_linger)
 		result = set_linger(end, fd, value, size);
@@ -105,8 +108,9 @@ static int get_linger(struct tcp_end *end, int fd, void *value, socklen_t *size)
 
 static int get_error(struct tcp_end *end, int fd, void *value, socklen_t *size)
 {
-	session_release(hold_settled_session(end, fd));
-	/* A hidden reset stays in the socket for foreign readers, so another option has the arguments judged. */
+	session_release(hold_synced_session(end, fd));
+	/* A hidden reset stays in the socket for readers that bypass the library. So the kernel validates the arguments
+	 * against another option, SO_TYPE. */
 	bool is_hidden = end->hides_reset && end->session;
 	int result = sys(SYS_getsockopt, fd, SOL_SOCKET, is_hidden ? SO_TYPE : SO_ERROR, value, size), error = 0;
 	if (result != 0 || *size < sizeof error)
@@ -130,7 +134,7 @@ static void lower_idle_time(uint32_t *milliseconds, const struct progress *progr
 static void add_session_to_info(struct tcp_info *info, const struct session *session)
 {
 	struct section section;
-	if (session->shared->feigns_fin)
+	if (session->shared->emulates_fin)
 		info->tcpi_state = STATE_CLOSE_WAIT;
 	if (!(plain_ring_state(&session->rings.in) & RING_CLAIMED))
 		info->tcpi_bytes_received += plain_ring_unread(&session->rings.in);
@@ -146,7 +150,7 @@ static void add_session_to_info(struct tcp_info *info, const struct session *ses
 static int get_info(struct tcp_end *end, int fd, void *value, socklen_t *size)
 {
 	struct tcp_info info = { 0 };
-	struct session *session = hold_settled_session(end, fd);
+	struct session *session = hold_synced_session(end, fd);
 	int result = sys(SYS_getsockopt, fd, IPPROTO_TCP, TCP_INFO, value, size);
 	if (result == 0 && (session || end->ring_sent || end->ring_received)) {
 		size_t known = min_size(*size, sizeof info);
@@ -184,21 +188,21 @@ static void count_after_leaving(struct session *session, int fd, int *count)
 {
 	struct session_access access;
 	session_lock(&access, session, fd);
-	if (session_settle(&access) && !access.shared->input_is_done)
+	if (session_sync(&access) && !access.shared->input_is_done)
 		*count = (int)(access.in_kernel + access.in_ring);
 	else
 		sys(SYS_ioctl, fd, SIOCINQ, count);
 	session_unlock(&access);
-	session_tidy(session);
+	session_finish_if_over(session);
 }
 
 static int count_unread(struct tcp_end *end, int fd, int *count)
 {
 	struct session *session = session_hold(end);
 	int result = sys(SYS_ioctl, fd, SIOCINQ, count);
-	if (result == 0 && session && !session->must_settle && plain_ring_state(&session->rings.in) == RING_LIVE)
+	if (result == 0 && session && !session->needs_sync && plain_ring_state(&session->rings.in) == RING_LIVE)
 		*count = (int)plain_ring_unread(&session->rings.in);
-	/* Looked at afterwards, since a replay would have had them counted twice, or not at all. */
+	/* Checked after counting, since a replay meanwhile would have had the bytes counted twice, or not at all. */
 	if (result == 0 && session && session_is_ending(session))
 		count_after_leaving(session, fd, count);
 	session_release(session);
@@ -235,13 +239,13 @@ HOT int shunt_plain_set_flags(int fd, int flags)
 
 static int give_name(struct tcp_end *end, int fd, bool of_peer, struct sockaddr *address, socklen_t *size)
 {
-	struct session *session = hold_settled_session(end, fd);
-	bool is_connected = session && session->shared->feigns_fin;
+	struct session *session = hold_synced_session(end, fd);
+	bool is_connected = session && session->shared->emulates_fin;
 	bool has_moved = end->was_refilled || (session && session->shared->was_refilled);
 	session_release(session);
-	union ip_address kernels;
+	union ip_address kernel_peer;
 	if (of_peer && has_moved)
-		is_connected = sys(SYS_getpeername, fd, &kernels, &(socklen_t){ sizeof kernels }) == 0;
+		is_connected = sys(SYS_getpeername, fd, &kernel_peer, &(socklen_t){ sizeof kernel_peer }) == 0;
 	if (!address || !size || (int)*size < 0 || !(of_peer ? is_connected : has_moved))
 		return NOT_OURS;
 	return ip_address_copy_out(of_peer ? &end->peer : &end->local, address, size);
@@ -267,7 +271,7 @@ int shunt_plain_shut_down(int fd, int how)
 	if (!end)
 		return result;
 	end_set_disabled(end, DISABLED_SHUT_DOWN);
-	struct session *session = hold_session_after_meeting(end);
+	struct session *session = hold_session_after_handshake(end);
 	if (session)
 		result = session_shut_down(session, fd, how);
 	else

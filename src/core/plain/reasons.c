@@ -9,7 +9,7 @@ _Static_assert((int)FALLBACK_REASON_COUNT <= REPORT_REASONS_MAX, "the report has
 static const char *const texts[FALLBACK_REASON_COUNT] = {
 	[FALLBACK_NONE] = "it was not busy enough to repay the move",
 	[FALLBACK_NO_ANSWER] = "the peer did not answer: it does not run under shunt, or has a reason of its own",
-	[FALLBACK_STRANGER] = "the process at the meeting place is not of the user who owns the peer's socket",
+	[FALLBACK_WRONG_USER] = "the process at the meeting place is not of the user who owns the peer's socket",
 	[FALLBACK_DESCRIPTORS] = "descriptors are short; raise the limit with 'ulimit -n'",
 	[FALLBACK_MEMORY] = "memory or threads are short",
 	[FALLBACK_MEMORY_CAP] = "this process reached its cap on ring memory; raise SHUNT_MEMORY",
@@ -17,9 +17,9 @@ static const char *const texts[FALLBACK_REASON_COUNT] = {
 	[FALLBACK_ALWAYS_IN_KERNEL] =
 		"the ends met, but the reader never caught up, or a thread was always in a call on the socket",
 	[FALLBACK_UNREAD] = "the peer was slow to read",
-	[FALLBACK_RESTING] = "it is resting, or too quiet to repay staying on shared memory",
+	[FALLBACK_IDLE] = "it is resting, or too quiet to repay staying on shared memory",
 	[FALLBACK_HOLDERS] = "another process has held it since a fork; close it there",
-	[FALLBACK_WENT_BACK] = "one end has left shared memory: it is resting or closing, or has a reason of its own",
+	[FALLBACK_LEFT] = "one end has left shared memory: it is resting or closing, or has a reason of its own",
 	[DISABLED_SETTING] = "SHUNT_PATH does not allow shm, or a setting is wrong",
 	[DISABLED_REMOTE] = "the peer is on another host or in another network namespace",
 	[DISABLED_UNKNOWN_USER] = "the peer's user has no id in this user namespace",
@@ -84,7 +84,7 @@ void reasons_open_stats_slot(struct tcp_end *end, int fd)
 void reasons_show_path(struct tcp_end *end, enum fallback_reason why)
 {
 	char local[ADDRESS_TEXT_MAX], peer[ADDRESS_TEXT_MAX];
-	bool is_passing = why == FALLBACK_NO_ANSWER || why == FALLBACK_ALWAYS_IN_KERNEL || why == FALLBACK_WENT_BACK ||
+	bool is_passing = why == FALLBACK_NO_ANSWER || why == FALLBACK_ALWAYS_IN_KERNEL || why == FALLBACK_LEFT ||
 	                  why == DISABLED_SHUT_DOWN;
 	enum log_level level = is_passing ? LOG_DEBUG : LOG_INFO;
 	if (!process_is_vfork_child())

@@ -10,9 +10,9 @@ enum { SPIN_STRIDE = 32 };
 
 struct reception {
 	struct transfer transfer;
-	bool has_more;                  /* the step stopped short of bytes that may be there */
-	bool has_passed_over;           /* bytes, as too few: they are its result if the wait for more fails */
-	const struct session *armed_in; /* the session whose alarm it has set since it last slept */
+	bool has_more;        /* the step stopped short of bytes that may be there */
+	bool has_passed_over; /* bytes were there, but too few; they are the result if the wait for more fails */
+	const struct session *armed_in; /* the session whose wakeup flag it has set since it last slept */
 	uint32_t wakeup_value;
 };
 
@@ -63,8 +63,8 @@ static bool spin_for_record(struct transfer *transfer)
 	return false;
 }
 
-/* For a step that found too little. Each call takes one step of a wait: spin, set the alarm, sleep. The caller looks
- * again after each. STEP_AGAIN, or the call's error. */
+/* For a step that found too little. Each call takes one step of a wait: spin, set the wakeup flag, sleep. The caller
+ * looks again after each. Returns STEP_AGAIN, or the call's error. */
 static int await_record(struct reception *reception, bool may_spin)
 {
 	struct transfer *transfer = &reception->transfer;
@@ -139,13 +139,13 @@ static ssize_t from_live_ring(struct reception *reception, struct session *sessi
 		return await_record(reception, true);
 	if (count == -ESTALE && plain_ring_state(in) == RING_CONSENTS)
 		return from_tcp_before_ring(reception, session);
-	/* Damage, too, is for leaving to deal with. */
+	/* Leaving also deals with a damaged ring. */
 	if (count == -EPROTO || plain_ring_state(in) != RING_LIVE)
 		session_leave(session, transfer->fd);
 	return STEP_AGAIN;
 }
 
-/* Whatever comes next comes by TCP, be it copies that are owed or the replay. */
+/* Sleeps on the socket of a session that is draining. Whatever comes next comes by TCP: owed copies or the replay. */
 static int await_kernel(struct transfer *transfer, bool has_bytes)
 {
 	struct timespec left;
@@ -153,7 +153,7 @@ static int await_kernel(struct transfer *transfer, bool has_bytes)
 	transfer_begin_waiting(transfer);
 	if (interruption_came(transfer->since, transfer_restarts(transfer)))
 		return -EINTR;
-	if (has_bytes) { /* no wait tells of more behind those, and the rest of the replay is on its way */
+	if (has_bytes) { /* no wait signals more bytes behind unread ones, and the rest of the replay is on its way */
 		sys_wait(SYS_nanosleep, timespec_or_null(MILLISECOND, &left));
 		return time_until(transfer->deadline) ? STEP_AGAIN : -EAGAIN;
 	}
@@ -184,14 +184,14 @@ static OUT_OF_LINE ssize_t from_closed_ring(struct reception *reception, struct 
 	struct session_access access;
 	size_t awaited = bytes_awaited(transfer), count = 0;
 	session_lock(&access, session, transfer->fd);
-	bool is_draining = session_settle(&access) && !access.shared->input_is_done;
+	bool is_draining = session_sync(&access) && !access.shared->input_is_done;
 	size_t there = access.in_kernel + access.in_ring;
 	bool has_ended = is_draining && there < awaited && sys_poll_now(transfer->fd, POLLRDHUP);
 	bool takes = is_draining && there > 0 && (there >= awaited || has_ended);
 	if (takes)
 		count = session_drain(&access, &transfer->cursor, transfer->flags);
 	session_unlock(&access);
-	session_tidy(session);
+	session_finish_if_over(session);
 	reception->has_more = true;
 	reception->has_passed_over |= there > 0 && !takes;
 	if (count > 0)
@@ -225,7 +225,7 @@ static HOT ssize_t receive(struct reception *reception)
 	do {
 		if (!is_first && (count = transfer_check_descriptor(transfer)) != 0)
 			break;
-		const struct session *session = end->session; /* whose memory is never anything else */
+		const struct session *session = end->session; /* not held: pooled memory is always a session */
 		if ((is_first || transfer->done) && !likely(session && session->is_fast))
 			end_advance(end, transfer->fd, false);
 		is_first = false;
@@ -293,7 +293,7 @@ static HOT HAS_UNWIND ssize_t receive_by(int number, int fd, struct msghdr *mess
 	if (likely(message && !(flags & (MSG_OOB | MSG_ERRQUEUE)) && transfer_describe(transfer, message, flags))) {
 		if (likely(transfer->cursor.left > 0))
 			result = receive(&reception);
-		else if (!as_file && transfer->end->is_engaged)
+		else if (!as_file && transfer->end->has_shm_state)
 			result = receive_nothing(&reception);
 		if (unlikely(reception.has_passed_over) && (result == -EAGAIN || result == -EINTR))
 			result = receive_fewer(&reception, result);

@@ -1,5 +1,6 @@
-/* The slow path's one lock: the control lock, with every signal blocked, so that a handler can neither deadlock on it
- * nor jump out of it. The service thread's callbacks are in a section already. It comes before an epoll set's lock. */
+/* The plain core's critical section, which guards its slow paths: the control lock, held with every signal blocked, so
+ * that a handler can neither deadlock on the lock nor jump out of it. The service thread's callbacks are in a critical
+ * section already. Lock order: enter it before taking an epoll set's lock. */
 #pragma once
 
 #include "base/process.h"
@@ -21,7 +22,7 @@ static inline void section_leave(const struct section *section)
 	signals_restore(&section->signals);
 }
 
-/* Returns when whatever another thread was doing in a section is done. */
+/* Returns when whatever another thread was doing in a critical section is done. */
 static inline void section_pass(void)
 {
 	struct section section;

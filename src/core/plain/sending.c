@@ -18,9 +18,10 @@ enum {
 	LAST_WRITE_MAX = 64 * KIB,
 };
 
+/* One call of send, or of sendfile. */
 struct dispatch {
 	struct transfer transfer;
-	int file; /* or -1 */
+	int file; /* sendfile's source, or -1 */
 	off_t *offset;
 	bool has_more; /* the step stopped for no reason that ends the call */
 	bool is_mid_write;
@@ -41,7 +42,7 @@ static ssize_t file_by_kernel(struct dispatch *dispatch)
 	return count;
 }
 
-/* Reads the file, but leaves its place alone: the bytes may not be accepted. */
+/* Reads the file, but leaves its offset alone: the bytes may not be accepted. */
 static ssize_t read_file(const struct dispatch *dispatch, char *room, size_t size)
 {
 	off_t at = dispatch->offset ? *dispatch->offset : sys_size(SYS_lseek, dispatch->file, 0, SEEK_CUR);
@@ -57,7 +58,8 @@ static void pass_file_bytes(struct dispatch *dispatch, size_t size)
 		sys(SYS_lseek, dispatch->file, size, SEEK_CUR);
 }
 
-/* TCP splits a write only when its buffer is full, so one that leaving has split is finished first. */
+/* TCP splits a write only when its buffer is full. So if leaving has split another thread's write, wait for that thread
+ * to finish it. */
 static void let_others_finish(struct tcp_end *end)
 {
 	uint32_t other;
@@ -76,8 +78,8 @@ static void end_mid_write(struct dispatch *dispatch)
 	dispatch->is_mid_write = false;
 }
 
-/* A peer that has ended cleanly takes one more write, and only then resets. Returns its count, or 0 if there is none.
- */
+/* A peer that has ended cleanly takes one more write, and only then resets. Returns that write's count, or 0 if it is
+ * not accepted. */
 static OUT_OF_LINE ssize_t send_to_dead_peer(struct dispatch *dispatch)
 {
 	struct transfer *transfer = &dispatch->transfer;
@@ -190,7 +192,7 @@ static ALWAYS_INLINE bool commit(struct session *session, size_t size)
 }
 
 /* One record. Returns its size, 0 at a file's end, -EPIPE if the session must be left, or -EIO if the file cannot be
- * read so. */
+ * read with pread. */
 static ssize_t write_record(struct dispatch *dispatch, struct session *session)
 {
 	struct plain_ring *out = &session->rings.out;
@@ -232,7 +234,7 @@ static ssize_t by_ring(struct dispatch *dispatch, struct session *session)
 	if (unlikely(transfer->done >= UNBROKEN_MAX) && interruption_came(transfer->since, false) &&
 	    transfer_may_block(transfer))
 		return -EINTR;
-	if (likely(!session->must_settle && become_writer(session))) {
+	if (likely(!session->needs_sync && become_writer(session))) {
 		while (transfer->cursor.left > 0 && total < UNBROKEN_MAX &&
 		       (count = write_record(dispatch, session)) > 0)
 			total += (size_t)count;
@@ -269,7 +271,7 @@ static HOT ssize_t dispatch_all(struct dispatch *dispatch)
 	struct tcp_end *end = transfer->end;
 	ssize_t count = 0;
 	do {
-		const struct session *session = end->session; /* whose memory is never anything else */
+		const struct session *session = end->session; /* not held: pooled memory is always a session */
 		if (count != STEP_AGAIN && !likely(session && session->is_fast))
 			end_advance(end, transfer->fd, true);
 		if ((count = step(dispatch)) > 0)
@@ -304,8 +306,9 @@ static ssize_t send_fast(struct tracked *tracked, int fd, const void *buffer, si
 	return is_sent ? (ssize_t)size : 0;
 }
 
-/* The kernel would refuse even an empty send, because of the reset that is being hidden. */
-static bool feigns_fin(struct tcp_end *end, int fd)
+/* Whether the socket answers as one that has had a FIN. The kernel would refuse even an empty send, because of the
+ * reset that is being hidden. */
+static bool emulates_fin(struct tcp_end *end, int fd)
 {
 	return end->session && (sys_poll_now(fd, 0) & POLLHUP) && !(end_correct_events(end, fd, 0, POLLHUP) & POLLHUP);
 }
@@ -327,7 +330,7 @@ static HOT HAS_UNWIND ssize_t send_by(int number, int fd, const struct msghdr *m
 	else if (likely(message && transfer_describe(transfer, message, flags) && transfer->cursor.left > 0))
 		result = dispatch_all(&dispatch);
 	else if (message && transfer->cursor.left == 0 && message->msg_iovlen <= IOV_MAX &&
-	         feigns_fin(transfer->end, fd))
+	         emulates_fin(transfer->end, fd))
 		result = 0;
 	unwind_end(&unwind);
 	return result;

@@ -4,14 +4,14 @@
 
 #include "core/plain/session/session.h"
 
-/* False if the kernel has all of its bytes, and its ending. */
+/* Disables the socket. Returns false if the kernel has all of its bytes, and its ending. */
 static bool has_bytes_outside_kernel(int fd)
 {
 	struct tcp_end *end = end_hold(fd);
 	if (!end)
 		return false;
 	end_disable_serving(end, fd, DISABLED_SPLICE);
-	bool has = end->session || *end_error(end); /* even a drained one may have a reset to hide */
+	bool has = end->session || *end_error(end); /* even a drained session may have a reset to hide */
 	end_release(end);
 	return has;
 }
@@ -23,8 +23,8 @@ static bool is_pipe_for_writing(int fd)
 	       (sys(SYS_fcntl, fd, F_GETFL) & O_ACCMODE) != O_RDONLY;
 }
 
-/* A pipe that polls as writable takes PIPE_BUF bytes without blocking. Bytes leave the socket only once they are there.
- */
+/* A pipe that polls as writable takes PIPE_BUF bytes without blocking. Bytes leave the socket only once they are in the
+ * pipe. */
 static ssize_t copy_piece(int from, int to, size_t count, bool may_wait_for_pipe, bool may_wait_for_socket)
 {
 	char bytes[PIPE_BUF];

@@ -20,7 +20,7 @@ enum {
 /* Loopback needs no time at all, unless a firewall drops the packets or the kernel defers them to a busy thread. */
 #define REFILL_TIMEOUT (200 * MILLISECOND)
 
-static void nap(void)
+static void sleep_briefly(void)
 {
 	sys(SYS_nanosleep, &(struct timespec){ .tv_nsec = 200 * MICROSECOND });
 }
@@ -142,13 +142,13 @@ static void lift_limits(struct tcp_queueing *queueing)
 		sys_set_int_option(fd, SOL_SOCKET, SO_SNDBUF, AMPLE_BUFFER);
 }
 
-/* Only a kernel that is short of memory refuses more after the lift. */
+/* Only a kernel that is short of memory refuses more bytes after lift_limits. */
 static int make_room(struct tcp_queueing *queueing)
 {
 	if (!queueing->is_lifted)
 		lift_limits(queueing);
 	else if (clock_now() < queueing->give_up_at)
-		nap();
+		sleep_briefly();
 	else
 		return -ENOBUFS;
 	return 0;
@@ -209,7 +209,8 @@ void tcp_reset(int fd)
 	sys(SYS_connect, fd, &nowhere, sizeof nowhere);
 }
 
-/* On a port of the kernel's choice: the peer's own might be wanted by its successor, or be a privileged one. */
+/* Listens on the peer's host address, on a port of the kernel's choice: the peer's own port might be wanted by its
+ * successor, or be a privileged one. */
 static int listen_beside(const union ip_address *peer)
 {
 	union ip_address address = ip_address_unmapped(*peer);
@@ -245,12 +246,12 @@ static int connect_briefly(int fd, const union ip_address *to, uint64_t deadline
 	while (((error = sys(SYS_connect, fd, to, ip_address_size(to))) == -EINPROGRESS || error == -EALREADY) &&
 	       clock_now() < deadline)
 		if (!sys_poll_now(fd, POLLOUT))
-			nap();
+			sleep_briefly();
 	sys(SYS_setsockopt, fd, SOL_SOCKET, SO_SNDTIMEO, &programs, sizeof programs);
 	return error;
 }
 
-/* Anyone on this host may have connected too. */
+/* Accepts the connection that comes from `fd`. Anyone on this host may have connected too. */
 static int accept_from(int listener, int fd, uint64_t deadline)
 {
 	const union ip_address expected = ip_address_of_socket(fd);
@@ -258,7 +259,7 @@ static int accept_from(int listener, int fd, uint64_t deadline)
 		union ip_address caller = { .v6 = { 0 } };
 		int accepted = sys(SYS_accept4, listener, &caller, &(socklen_t){ sizeof caller }, SOCK_CLOEXEC);
 		if (accepted == -EAGAIN)
-			nap();
+			sleep_briefly();
 		else if (accepted < 0 ||
 		         (caller.v4.sin_port == expected.v4.sin_port && ip_address_same_host(&caller, &expected)))
 			return accepted;
@@ -275,8 +276,8 @@ static int fill(int fd, int from, const void *bytes, size_t size, uint64_t deadl
 	while (!error && (error = sys(SYS_ioctl, fd, SIOCINQ, &queued)) == 0 && (size_t)queued < size) {
 		if (clock_now() >= deadline)
 			return -ETIMEDOUT;
-		sys_set_int_option(fd, IPPROTO_TCP, TCP_QUICKACK, 1); /* or the sender might wait for a delayed one */
-		nap();
+		sys_set_int_option(fd, IPPROTO_TCP, TCP_QUICKACK, 1); /* or the sender might wait for a delayed ACK */
+		sleep_briefly();
 	}
 	return error;
 }

@@ -1,5 +1,5 @@
-/* What the plain core needs to know of kernel TCP, and the few unusual things that it asks of it. Failure is a negative
- * errno. */
+/* What the plain core needs to know of kernel TCP, and the few unusual things that it asks of it. The session code
+ * calls these. Failure is a negative errno. */
 #pragma once
 
 #include "base/address.h"
@@ -23,9 +23,11 @@ struct tcp_input {
 	size_t queued;    /* of those, the unread ones */
 	bool is_established;
 	bool is_dead;   /* reset, or closed at both ends */
-	bool has_ended; /* that, or the peer's FIN has come: nothing more can arrive */
+	bool has_ended; /* dead, or the peer's FIN has come: nothing more can arrive */
 };
 
+/* Each reads the kernel's counters for one direction. `was_accepted` says that the socket came from accept(); otherwise
+ * the kernel's count includes the SYN. */
 int tcp_read_output(int fd, bool was_accepted, struct tcp_output *out);
 int tcp_read_input(int fd, struct tcp_input *out);
 /* Discards up to `count` unread bytes, of which there must be some. Returns how many went. */
@@ -33,9 +35,10 @@ size_t tcp_drop_input(int fd, size_t count);
 /* Has the socket cut every later segment down to its header, and drop any FIN, so that neither can make it reset once
  * it is closed or shut both ways. */
 void tcp_refuse_input(int fd);
+/* Undoes tcp_refuse_input. */
 void tcp_admit_input(int fd);
 
-/* Whether tcp_queue could take that many bytes. `probe_fd` is any socket whose buffer may be changed. */
+/* Whether tcp_queue could take `bytes` bytes at once. `probe_fd` is any socket whose buffer may be changed. */
 bool tcp_could_queue(int fd, int probe_fd, size_t bytes, uint32_t segment_size);
 
 /* Queues bytes without waiting for the peer, whatever the program has made of the send buffer. Starts as { .fd }. */
@@ -47,7 +50,8 @@ struct tcp_queueing {
 	int buffer, buffer_lock, low_water;
 	uint64_t give_up_at;
 };
-/* `flags` may be MSG_MORE. -ENOBUFS if the kernel has no memory for them. */
+/* Queues the bytes of `pieces`, less the first `skip`. `flags` may be MSG_MORE. -ENOBUFS if the kernel has no memory
+ * for them. */
 int tcp_queue(struct tcp_queueing *queueing, const struct iovec *pieces, size_t count, size_t skip, int flags);
 /* Sends what a cork or Nagle's rule is holding back, and restores the limits. */
 void tcp_finish_queueing(const struct tcp_queueing *queueing);

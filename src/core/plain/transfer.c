@@ -30,7 +30,8 @@ ALWAYS_INLINE bool transfer_describe(struct transfer *transfer, const struct msg
 	return true;
 }
 
-/* Here and below a field is cleared first: a handler that jumps out in between must not have it given up twice. */
+/* Here and below a field is cleared first: a handler that jumps out in between must not cause its reference or count to
+ * be released twice. */
 void transfer_leave_kernel(struct transfer *transfer)
 {
 	_Atomic uint32_t *count = transfer->counted_in;
@@ -55,7 +56,7 @@ int transfer_check_descriptor(struct transfer *transfer)
 	struct tcp_end *end = transfer->end;
 	if (likely(!end->closed_by) || tracked_peek(transfer->fd) == &end->tracked)
 		return 0;
-	section_pass(); /* in which the closing thread makes the stand-in */
+	section_pass(); /* waits for the closing thread to set blocked_fd */
 	/* Our own signal handler has closed it, and the kernel looks a restarted call's descriptor up again. */
 	bool is_restarted = end->closed_by == thread_id();
 	transfer->fd = transfer->is_waiting && !is_restarted ? end->blocked_fd : -1;
@@ -79,7 +80,7 @@ struct session *transfer_session(struct transfer *transfer)
 	}
 	struct session *session = transfer->session;
 	if (likely(session &&
-	           ((transfer->is_sending ? session->is_open : session->has_consented) || session->must_settle)))
+	           ((transfer->is_sending ? session->is_open : session->has_consented) || session->needs_sync)))
 		return session;
 	section_pass();
 	return NULL;
@@ -123,7 +124,7 @@ ALWAYS_INLINE void transfer_advance(struct transfer *transfer, size_t bytes)
 		end_count_message(end, flow_of(transfer), bytes);
 	else if (transfer->done && stats_slot_is_open(&end->stats_slot))
 		stats_add(&stats_slot_flow(&end->stats_slot, flow_of(transfer))->bytes, bytes);
-	/* A handler that restarted the call before its first byte has no more say. */
+	/* A handler that ran before the first byte only restarted the call, and must not end it now. */
 	if (unlikely(transfer->is_waiting) && transfer->done == 0)
 		transfer->since.all = interruption_begin().all;
 	transfer->done += bytes;
@@ -226,8 +227,9 @@ static bool goes_in_pieces(struct transfer *transfer)
 	       sandbox_allows_sessions() && transfer_may_block(transfer);
 }
 
-/* The kernel would give such a call a whole new time-out, or restart it after a handler. Only the kernel can wait for
- * more behind bytes that stay unread, so a peek for all of its buffer has to put up with the first. */
+/* Whether the call has moved bytes or started its time-out, so that it must not block in the kernel. The kernel would
+ * give it a whole new time-out, or restart it after a handler. Only the kernel can wait for more behind bytes that stay
+ * unread, so a peek with MSG_WAITALL has to accept the new time-out. */
 static bool is_under_way(const struct transfer *transfer)
 {
 	return transfer->done > 0 || (transfer->knows_modes && transfer->may_block && transfer->deadline != NEVER &&
@@ -264,7 +266,7 @@ HOT ssize_t transfer_by_kernel(struct transfer *transfer, bool waits, bool *is_w
 		count = call_for_part(transfer, &asked, transfer->flags | (blocks ? 0 : MSG_DONTWAIT));
 		if (count == -EAGAIN && waits && !blocks && transfer_may_block(transfer))
 			return await_socket(transfer);
-		/* A short count is no end for a call that we made non-blocking. */
+		/* A short count does not end a call that we made non-blocking. */
 		asked = blocks || count <= 0 ? asked : (size_t)count;
 	}
 	*is_whole = count > 0 && (size_t)count == asked;

@@ -1,4 +1,5 @@
-/* What a send and a receive have in common: one call's progress, which may pass between the kernel and the ring. */
+/* struct transfer: the state of one send or receive call, which may pass between the kernel and the ring. sending.c and
+ * receiving.c run each call as a loop of steps, and share these helpers. */
 #pragma once
 
 #include "base/interruption.h"
@@ -14,7 +15,7 @@ enum { KERNEL_PIECE = 1 * MIB };
 struct transfer {
 	struct tcp_end *end;
 	struct session *session; /* held, or NULL */
-	struct msghdr *message;  /* the program's; only a receive changes it */
+	struct msghdr *message;  /* the program's; only a receive writes to it */
 	struct iov_cursor cursor;
 	size_t done;
 	int fd, flags;
@@ -22,38 +23,45 @@ struct transfer {
 	struct interruption since;
 	bool is_sending;
 
-	_Atomic uint32_t *counted_in;
+	_Atomic uint32_t *counted_in; /* the end's `senders` or `readers`, while this call is counted there */
 	bool knows_modes, may_block, is_waiting;
 	bool has_control; /* the kernel has filled in the message's control data and flags */
 	uint64_t deadline;
 };
 
-/* False if the kernel should judge the call, since it can move no byte. */
+/* Fills in the transfer from the program's arguments. False if the call can move no byte, and is left to the kernel to
+ * answer. */
 bool transfer_describe(struct transfer *transfer, const struct msghdr *message, int flags);
-/* Gives up all that it holds; for unwind_begin. */
+/* Releases every reference and count that the transfer holds. A clean-up function for unwind_begin. */
 void transfer_finish(void *transfer);
-/* Before every step but the first: -EBADF if the program has closed the descriptor and there is no stand-in. */
+/* Call before every step but the first. If the program has closed the descriptor, switches to the end's blocked_fd, or
+ * returns -EBADF if that cannot be used. */
 int transfer_check_descriptor(struct transfer *transfer);
 
-/* Holds the present session, if it takes this direction's calls or is ending. Else NULL, after any change is over. */
+/* Returns the present session, held by the transfer, if it serves this direction or is ending. Otherwise waits for any
+ * change of route to finish, and returns NULL. */
 struct session *transfer_session(struct transfer *transfer);
-/* Counts this thread as in the kernel. False, and not counted, if calls no longer go that way. */
+/* Counts this thread in the end's `senders` or `readers`. False, and not counted, if the route is no longer
+ * ROUTE_TCP. */
 bool transfer_enter_kernel(struct transfer *transfer);
-/* The same for a receive that is to sleep on the socket while its session drains. The sleep may outlast that session,
- * and must then hold up consent in the next. False, and not counted, if the session has finished already. */
+/* As transfer_enter_kernel, for a receive that is to sleep on the socket while its session drains. The sleep may
+ * outlast that session, and must then delay consent in the next. False, and not counted, if the session has finished
+ * already. */
 bool transfer_enter_kernel_to_sleep(struct transfer *transfer);
 void transfer_leave_kernel(struct transfer *transfer);
-/* One system call, which moves the cursor and the counts. With `waits` it may block, and must be counted in. *is_whole
- * says that it did all that it was asked. */
+/* Makes one system call, and advances the cursor and the byte counts. With `waits` the call may block, and
+ * transfer_enter_kernel must have succeeded. Sets *is_whole if it moved all that was asked. Returns a byte count, a
+ * negative errno or STEP_AGAIN. */
 ssize_t transfer_by_kernel(struct transfer *transfer, bool waits, bool *is_whole);
 
 /* Adds a step's bytes to the call's. */
 void transfer_advance(struct transfer *transfer, size_t bytes);
 
+/* Whether the call is a blocking one. The first use also sets the deadline from the socket's time-out. */
 bool transfer_may_block(struct transfer *transfer);
-/* Before a wait of ours, after which the call still needs its socket. */
+/* Call before a wait in the library, so that the socket stays open even if the program closes it meanwhile. */
 void transfer_begin_waiting(struct transfer *transfer);
-/* For one that may block: whether the kernel would restart it after a handler that has SA_RESTART. */
+/* For a call that may block: whether the kernel would restart it after a handler that has SA_RESTART. */
 bool transfer_restarts(const struct transfer *transfer);
 /* The call's result, given its last step's. An error that comes after some bytes is kept for the next call. */
 ssize_t transfer_result(struct transfer *transfer, ssize_t last);

@@ -7,7 +7,7 @@
 
 // NOLINTBEGIN(bugprone-macro-parentheses): the columns are a type, and lists with parentheses of their own
 #define ALIAS(alias, name, type, parameters, arguments)                                                                \
-	STANDS_IN type alias parameters                                                                                \
+	INTERPOSE type alias parameters                                                                                \
 	{                                                                                                              \
 		return TARGET(alias, name) arguments;                                                                  \
 	}
@@ -26,12 +26,12 @@ ALIAS(_IO_fdopen, fdopen, FILE *, (int fd, const char *mode), (fd, mode))
 ALIAS(_IO_popen, popen, FILE *, (const char *command, const char *mode), (command, mode))
 ALIAS(_IO_fclose, fclose, int, (FILE * stream), (stream))
 
-STANDS_IN void __backtrace_symbols_fd(void *const *addresses, int count, int fd)
+INTERPOSE void __backtrace_symbols_fd(void *const *addresses, int count, int fd)
 {
 	TARGET(__backtrace_symbols_fd, backtrace_symbols_fd)(addresses, count, fd);
 }
 
-STANDS_IN int __fcntl(int fd, int command, ...)
+INTERPOSE int __fcntl(int fd, int command, ...)
 {
 	va_list arguments;
 	va_start(arguments, command);

@@ -16,18 +16,18 @@ static int refuse(int error)
 	return -1;
 }
 
-STANDS_IN int dup(int old)
+INTERPOSE int dup(int old)
 {
 	return note_copy(old, WITH_ROOM(NEXT(dup)(old), -1));
 }
 
-STANDS_IN int dup2(int old, int fd)
+INTERPOSE int dup2(int old, int fd)
 {
 	int error = route_replacing(old, fd);
 	return error ? refuse(-error) : note_copy(old, NEXT(dup2)(old, fd));
 }
 
-STANDS_IN int dup3(int old, int fd, int flags)
+INTERPOSE int dup3(int old, int fd, int flags)
 {
 	int error = flags & ~O_CLOEXEC ? 0 : route_replacing(old, fd);
 	return error ? refuse(-error) : note_copy(old, NEXT(dup3)(old, fd, flags));
@@ -40,7 +40,7 @@ static HOT int control(int fd, int command, void *argument)
 	return note_copy(fd, WITH_ROOM(NEXT(fcntl)(fd, command, argument), -1));
 }
 
-STANDS_IN HOT int fcntl(int fd, int command, ...)
+INTERPOSE HOT int fcntl(int fd, int command, ...)
 {
 	va_list arguments;
 	va_start(arguments, command);
@@ -49,9 +49,9 @@ STANDS_IN HOT int fcntl(int fd, int command, ...)
 	return OURS_OR(route_fcntl(fd, command, argument), control(fd, command, argument));
 }
 
-STANDS_IN int fcntl64(int fd, int command, ...) __attribute__((alias("fcntl")));
+INTERPOSE int fcntl64(int fd, int command, ...) __attribute__((alias("fcntl")));
 
-STANDS_IN HOT int close(int fd)
+INTERPOSE HOT int close(int fd)
 {
 	return route_closing(fd) ? NEXT(close)(fd) : refuse(EBADF);
 }
@@ -64,19 +64,19 @@ void before_closing_stream(FILE *stream)
 		route_closing(fd);
 }
 
-STANDS_IN int fclose(FILE *stream)
+INTERPOSE int fclose(FILE *stream)
 {
 	before_closing_stream(stream);
 	return NEXT(fclose)(stream);
 }
 
-STANDS_IN int pclose(FILE *stream)
+INTERPOSE int pclose(FILE *stream)
 {
 	before_closing_stream(stream);
 	return NEXT(pclose)(stream);
 }
 
-STANDS_IN int closedir(DIR *folder)
+INTERPOSE int closedir(DIR *folder)
 {
 	DIR *volatile given = folder; /* glibc answers NULL with EINVAL, though its header forbids it */
 	if (given)
@@ -84,12 +84,12 @@ STANDS_IN int closedir(DIR *folder)
 	return NEXT(closedir)(folder);
 }
 
-STANDS_IN int close_range(unsigned first, unsigned last, int flags)
+INTERPOSE int close_range(unsigned first, unsigned last, int flags)
 {
 	return OURS_OR(route_close_range(first, last, flags), NEXT(close_range)(first, last, flags));
 }
 
-STANDS_IN void closefrom(int first)
+INTERPOSE void closefrom(int first)
 {
 	int result = route_close_range(first < 0 ? 0 : (unsigned)first, UINT_MAX, 0);
 	if (result < 0 && result != NOT_OURS) { /* libc then closes them one by one, ours too */

@@ -1,4 +1,5 @@
-/* Shared by the files of the preload face, which stands in for libc's socket calls. */
+/* Shared by the files of the preload face, the library that `shunt run` puts in LD_PRELOAD. It interposes on libc's
+ * functions: each wrapper offers its call to a core (route.h), and otherwise passes it on with NEXT. */
 #pragma once
 
 /* Fortified headers would define some of our functions themselves. */
@@ -25,10 +26,10 @@
 #include "faces/preload/process.h"
 #include "faces/preload/route.h"
 
-/* The face is built with hidden visibility. */
-#define STANDS_IN __attribute__((visibility("default")))
+/* Marks a wrapper, and exports it: the face is built with hidden visibility. */
+#define INTERPOSE __attribute__((visibility("default")))
 
-/* Those that not every glibc's headers declare. */
+/* Functions that not every glibc's headers declare. */
 // NOLINTBEGIN(readability-redundant-declaration)
 int close_range(unsigned first, unsigned last, int flags) __THROW;
 void closefrom(int first) __THROW;
@@ -64,20 +65,22 @@ enum libc_call { LIBC_CALLS(LIBC_INDEX) LIBC_CALL_COUNT };
 extern _Atomic(void *) next_functions[LIBC_CALL_COUNT];
 void *find_next_function(enum libc_call call);
 
-/* Another library's constructor may call us before ours has run. */
+/* The next definition of a wrapped function. It is looked up on demand, since another library's constructor may call us
+ * before ours has run. */
 static inline void *next_function(enum libc_call call)
 {
 	void *function = atomic_load_explicit(&next_functions[call], memory_order_relaxed);
 	return __builtin_expect(function != NULL, 1) ? function : find_next_function(call);
 }
 
-/* The function that we stand in for: libc's, or that of a later preload. */
+/* The function that our wrapper of `name` hides: libc's, or that of a later preload. */
 #define NEXT(name) ((__typeof__(name) *)next_function(LIBC_##name))
 
-/* As syscall() would, with its six arguments, and without us. */
+/* Makes a system call with the six arguments in `a`, bypassing our wrappers. Returns as syscall() does. */
 long call_kernel(long number, const long *a);
 
-/* From the core's convention to libc's. `otherwise` is evaluated only if the call is not the core's. */
+/* Converts a core's result to libc's convention of -1 and errno. If the result is NOT_OURS, evaluates `otherwise`
+ * instead. */
 #define OURS_OR(result, otherwise)                                                                                     \
 	__extension__({                                                                                                \
 		__typeof__(otherwise) ours = (result);                                                                 \

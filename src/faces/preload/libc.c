@@ -1,4 +1,4 @@
-/* The start and end of the process. */
+/* The preload's constructor and destructor, and the order of fork handlers. */
 #include "faces/preload/face.h"
 
 atomic_bool has_rdma_peers, has_started;
@@ -18,9 +18,10 @@ static bool is_beside(void (*handler)(void), void *function)
 	       of_handler.dli_fbase == of_function.dli_fbase;
 }
 
-/* pthread_atfork. Other libraries start before us, and their handlers may use sockets, so ours must run inside theirs,
- * and be registered earlier. Only the allocator's and the base's go inside ours, since we use both under our lock. */
-STANDS_IN int __register_atfork(void (*before)(void), void (*in_parent)(void), void (*in_child)(void), void *library)
+/* pthread_atfork calls this. Other libraries start before us, and their handlers may use sockets, so ours must run
+ * inside theirs, and be registered earlier. Only the allocator's and the base's go inside ours, since we use both under
+ * our lock. */
+INTERPOSE int __register_atfork(void (*before)(void), void (*in_parent)(void), void (*in_child)(void), void *library)
 {
 	void (*handler)(void) = before ? before : in_child;
 	if (!has_started && !is_beside(handler, (void *)malloc) && !is_beside(handler, (void *)shunt_plain_start)) {
@@ -33,12 +34,12 @@ STANDS_IN int __register_atfork(void (*before)(void), void (*in_parent)(void), v
 #endif
 
 /* A program built with GCC's AddressSanitizer refuses to start behind any preload, in case that replaces malloc. */
-STANDS_IN const char *__asan_default_options(void)
+INTERPOSE const char *__asan_default_options(void)
 {
 	return "verify_asan_link_order=0";
 }
 
-/* All are found now, since the search is no work for a signal handler or a vfork child. */
+/* Every next function is looked up now, since the search is no work for a signal handler or a vfork child. */
 __attribute__((constructor)) static void at_start(void)
 {
 	for (enum libc_call call = 0; call < LIBC_CALL_COUNT; call++)

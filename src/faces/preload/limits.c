@@ -23,22 +23,22 @@ static rlim_t descriptor_limit(int resource, const void *wanted)
 		result;                                                                                                \
 	})
 
-STANDS_IN int setrlimit(__rlimit_resource_t resource, const struct rlimit *wanted)
+INTERPOSE int setrlimit(__rlimit_resource_t resource, const struct rlimit *wanted)
 {
 	return CHANGING_LIMIT(NEXT(setrlimit)(resource, wanted), resource, wanted);
 }
 
-STANDS_IN int setrlimit64(__rlimit_resource_t resource, const struct rlimit64 *wanted)
+INTERPOSE int setrlimit64(__rlimit_resource_t resource, const struct rlimit64 *wanted)
 {
 	return CHANGING_LIMIT(NEXT(setrlimit64)(resource, wanted), resource, wanted);
 }
 
-STANDS_IN int prlimit(pid_t pid, enum __rlimit_resource resource, const struct rlimit *wanted, struct rlimit *old)
+INTERPOSE int prlimit(pid_t pid, enum __rlimit_resource resource, const struct rlimit *wanted, struct rlimit *old)
 {
 	return CHANGING_LIMIT(NEXT(prlimit)(pid, resource, wanted, old), resource, wanted);
 }
 
-STANDS_IN int prlimit64(pid_t pid, enum __rlimit_resource resource, const struct rlimit64 *wanted, struct rlimit64 *old)
+INTERPOSE int prlimit64(pid_t pid, enum __rlimit_resource resource, const struct rlimit64 *wanted, struct rlimit64 *old)
 {
 	return CHANGING_LIMIT(NEXT(prlimit64)(pid, resource, wanted, old), resource, wanted);
 }

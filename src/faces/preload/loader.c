@@ -12,8 +12,9 @@ static bool is_libpthreads_copy(const void *next, const void *found)
 	return object_at(found) == libc && other && other != libc && function_in(other, "__pthread_unwind_next");
 }
 
-/* Ours may take the place only of the function that it goes on to. A later preload asks for libc's functions in order
- * to finish calls that we have passed to it, and would get those back without end. */
+/* Whether a look-up that gave `found` may return our wrapper instead. It may only if the wrapper calls that same
+ * function. A later preload asks for libc's functions in order to finish calls that we have passed to it, and would get
+ * those calls back without end. */
 static bool may_replace(const void *found, const char *name, const void *caller)
 {
 	const void *next = found ? function_after_ours(name) : NULL;
@@ -60,8 +61,8 @@ CHOOSER void *choose_dlvsym(void *handle, const char *name, const char *version,
 	return may_replace(found, name, caller) ? (void *)give_ours : (void *)NEXT(dlvsym);
 }
 
-/* Such a plug-in binds to libc's functions ahead of ours, or to a libc of its own. It may be handed any socket, and we
- * would see neither its writes nor its closes. */
+/* A plug-in that is loaded by RTLD_DEEPBIND or dlmopen binds to libc's functions ahead of ours, or to a libc of its
+ * own. It may be handed any socket, and we would see neither its writes nor its closes. */
 static void before_loading(const char *path, int flags, bool in_other_namespace)
 {
 	if (path && !(flags & RTLD_NOLOAD) && (in_other_namespace || (flags & RTLD_DEEPBIND)))
@@ -80,7 +81,7 @@ CHOOSER void *choose_dlmopen(Lmid_t space, const char *path, int flags)
 	return (void *)NEXT(dlmopen);
 }
 
-STAND_IN_BY_TAIL_CALL(dlsym, choose_dlsym);
-STAND_IN_BY_TAIL_CALL(dlvsym, choose_dlvsym);
-STAND_IN_BY_TAIL_CALL(dlopen, choose_dlopen);
-STAND_IN_BY_TAIL_CALL(dlmopen, choose_dlmopen);
+INTERPOSE_BY_TAIL_CALL(dlsym, choose_dlsym);
+INTERPOSE_BY_TAIL_CALL(dlvsym, choose_dlvsym);
+INTERPOSE_BY_TAIL_CALL(dlopen, choose_dlopen);
+INTERPOSE_BY_TAIL_CALL(dlmopen, choose_dlmopen);

@@ -75,14 +75,14 @@ static void restore_template(char *pattern, int suffix)
 
 // NOLINTBEGIN(bugprone-macro-parentheses): the columns are lists, with parentheses of their own
 #define DESCRIPTOR_OPENER(name, parameters, arguments)                                                                 \
-	STANDS_IN int name parameters                                                                                  \
+	INTERPOSE int name parameters                                                                                  \
 	{                                                                                                              \
 		return note_opened(WITH_ROOM(NEXT(name) arguments, -1));                                               \
 	}
 
 /* Where the caller gave no mode, a register's leftovers are passed on, and ignored. */
 #define MODE_OPENER(name, parameters, arguments)                                                                       \
-	STANDS_IN int name parameters                                                                                  \
+	INTERPOSE int name parameters                                                                                  \
 	{                                                                                                              \
 		va_list rest;                                                                                          \
 		va_start(rest, flags);                                                                                 \
@@ -92,7 +92,7 @@ static void restore_template(char *pattern, int suffix)
 	}
 
 #define TEMPLATE_OPENER(name, parameters, arguments, suffix_length)                                                    \
-	STANDS_IN int name parameters                                                                                  \
+	INTERPOSE int name parameters                                                                                  \
 	{                                                                                                              \
 		int fd = NEXT(name) arguments;                                                                         \
 		if (fd >= 0 || !route_make_room(errno))                                                                \
@@ -102,13 +102,13 @@ static void restore_template(char *pattern, int suffix)
 	}
 
 #define STREAM_OPENER(name, parameters, arguments)                                                                     \
-	STANDS_IN FILE *name parameters                                                                                \
+	INTERPOSE FILE *name parameters                                                                                \
 	{                                                                                                              \
 		return note_opened_stream(WITH_ROOM(NEXT(name) arguments, NULL));                                      \
 	}
 
 #define PAIR_OPENER(name, parameters, arguments, one_end, other_end)                                                   \
-	STANDS_IN int name parameters                                                                                  \
+	INTERPOSE int name parameters                                                                                  \
 	{                                                                                                              \
 		return WITH_ROOM(NEXT(name) arguments, -1) < 0 ? -1 : note_pair(one_end, other_end);                   \
 	}
@@ -120,7 +120,7 @@ TEMPLATE_OPENERS(TEMPLATE_OPENER)
 STREAM_OPENERS(STREAM_OPENER)
 PAIR_OPENERS(PAIR_OPENER)
 
-STANDS_IN mqd_t mq_open(const char *name, int flags, ...)
+INTERPOSE mqd_t mq_open(const char *name, int flags, ...)
 {
 	va_list rest;
 	va_start(rest, flags);
@@ -130,7 +130,7 @@ STANDS_IN mqd_t mq_open(const char *name, int flags, ...)
 	return note_opened(WITH_ROOM(NEXT(mq_open)(name, flags, mode, attributes), -1));
 }
 
-STANDS_IN int forkpty(int *master, char *name, const struct termios *modes, const struct winsize *size)
+INTERPOSE int forkpty(int *master, char *name, const struct termios *modes, const struct winsize *size)
 {
 	pid_t child = WITH_ROOM(NEXT(forkpty)(master, name, modes, size), -1);
 	if (child > 0)
@@ -138,7 +138,7 @@ STANDS_IN int forkpty(int *master, char *name, const struct termios *modes, cons
 	return child;
 }
 
-STANDS_IN DIR *opendir(const char *path)
+INTERPOSE DIR *opendir(const char *path)
 {
 	DIR *folder = WITH_ROOM(NEXT(opendir)(path), NULL);
 	if (folder)
@@ -153,12 +153,12 @@ static FILE *reopen(__typeof__(freopen) *next, const char *path, const char *mod
 	return note_opened_stream(path ? WITH_ROOM(next(path, mode, stream), NULL) : next(path, mode, stream));
 }
 
-STANDS_IN FILE *freopen(const char *path, const char *mode, FILE *stream)
+INTERPOSE FILE *freopen(const char *path, const char *mode, FILE *stream)
 {
 	return reopen(NEXT(freopen), path, mode, stream);
 }
 
-STANDS_IN FILE *freopen64(const char *path, const char *mode, FILE *stream)
+INTERPOSE FILE *freopen64(const char *path, const char *mode, FILE *stream)
 {
 	return reopen(NEXT(freopen64), path, mode, stream);
 }

@@ -1,5 +1,6 @@
-/* The functions of libc that make a descriptor of no interest to the cores. The program must get it even if ours fill
- * the table, and its number must not lead to a socket that was closed by a call which we did not see. */
+/* Wrappers for the functions of libc that make a descriptor other than a TCP socket, an epoll set or a duplicate. They
+ * exist for two reasons. The program must get its descriptor even if our own fill the table. And the new number must
+ * not still lead to a socket that was closed by a call which we did not see. */
 #pragma once
 
 #include <dirent.h>
@@ -17,9 +18,8 @@
 #include <sys/timerfd.h>
 
 /* Each row of these tables starts with the name. The columns after it are those of the macro of the table's name, in
- * the singular, in opening.c. Every spelling goes on to the same spelling, because a later preload may build one on
- * another.
- */
+ * the singular, in opening.c. Each wrapper calls the next function of the very same name, because a later preload may
+ * build one on another. */
 
 /* clang-format off */
 #define DESCRIPTOR_OPENERS(X) \
@@ -99,7 +99,7 @@
 /* Each tells the cores of what has just been opened, if anything, and returns it. */
 int note_opened(int fd);
 FILE *note_opened_stream(FILE *stream);
-/* Before recvmsg or recvmmsg, which cannot be tried again. */
+/* Each frees descriptor numbers, if need be, before recvmsg or recvmmsg, which cannot be tried again. */
 void before_receiving(int fd, const struct msghdr *message);
 void before_receiving_batch(int fd, const struct mmsghdr *batch, unsigned count);
 /* As note_opened, for the descriptors that recvmsg or recvmmsg has brought, given its result. */

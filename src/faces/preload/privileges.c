@@ -11,7 +11,7 @@ static bool begin(struct confinement *change, long number, const long *a)
 	if (!shunt_plain_is_confining(change, number, a))
 		return false;
 	/* What rdma-core calls is not known, so no filter can be said to allow it. */
-	if (change->is_filter && (change->limits.forbids_essentials || is_carrying()))
+	if (change->is_filter && (change->limits.forbids_essentials || rdma_is_enabled()))
 		leave_all_to_kernel(DISABLED_SECCOMP, "a seccomp filter");
 	shunt_plain_confining(change);
 	return true;
@@ -30,23 +30,23 @@ static bool begin(struct confinement *change, long number, const long *a)
 	})
 
 #define SETTERS_OF(id, type)                                                                                           \
-	STANDS_IN int set##id(type all)                                                                                \
+	INTERPOSE int set##id(type all)                                                                                \
 	{                                                                                                              \
 		return CONFINE(NEXT(set##id)(all), SYS_set##id, all);                                                  \
 	}                                                                                                              \
-	STANDS_IN int sete##id(type effective)                                                                         \
+	INTERPOSE int sete##id(type effective)                                                                         \
 	{                                                                                                              \
 		return CONFINE(NEXT(sete##id)(effective), SYS_setres##id, UNCHANGED, effective, UNCHANGED);            \
 	}                                                                                                              \
-	STANDS_IN int setre##id(type real, type effective)                                                             \
+	INTERPOSE int setre##id(type real, type effective)                                                             \
 	{                                                                                                              \
 		return CONFINE(NEXT(setre##id)(real, effective), SYS_setre##id, real, effective);                      \
 	}                                                                                                              \
-	STANDS_IN int setres##id(type real, type effective, type saved)                                                \
+	INTERPOSE int setres##id(type real, type effective, type saved)                                                \
 	{                                                                                                              \
 		return CONFINE(NEXT(setres##id)(real, effective, saved), SYS_setres##id, real, effective, saved);      \
 	}                                                                                                              \
-	STANDS_IN int setfs##id(type for_files)                                                                        \
+	INTERPOSE int setfs##id(type for_files)                                                                        \
 	{                                                                                                              \
 		return CONFINE(NEXT(setfs##id)(for_files), SYS_setfs##id, for_files);                                  \
 	}
@@ -54,25 +54,25 @@ static bool begin(struct confinement *change, long number, const long *a)
 SETTERS_OF(uid, uid_t)
 SETTERS_OF(gid, gid_t)
 
-STANDS_IN int setgroups(size_t count, const gid_t *groups)
+INTERPOSE int setgroups(size_t count, const gid_t *groups)
 {
 	return CONFINE(NEXT(setgroups)(count, groups), SYS_setgroups, 0);
 }
 
-/* It may wait long for a name service, and be cancelled there, so the service thread is only renewed beforehand. glibc
- * then changes the groups of any new one with the caller's. */
-STANDS_IN int initgroups(const char *user, gid_t group)
+/* initgroups may wait long for a name service, and be cancelled there, so the service thread is only renewed
+ * beforehand. glibc then changes the groups of any new service thread with the caller's. */
+INTERPOSE int initgroups(const char *user, gid_t group)
 {
 	(void)CONFINE(0, SYS_setgroups, 0);
 	return NEXT(initgroups)(user, group);
 }
 
-STANDS_IN int capset(struct __user_cap_header_struct *header, struct __user_cap_data_struct *data)
+INTERPOSE int capset(struct __user_cap_header_struct *header, struct __user_cap_data_struct *data)
 {
 	return CONFINE(NEXT(capset)(header, data), SYS_capset, 0);
 }
 
-STANDS_IN int prctl(int option, ...)
+INTERPOSE int prctl(int option, ...)
 {
 	long a[4];
 	va_list rest;

@@ -3,20 +3,20 @@
 
 #include "base/sys.h"
 
-STANDS_IN void _exit(int status)
+INTERPOSE void _exit(int status)
 {
 	preload_exiting();
 	NEXT(_exit)(status);
 	__builtin_unreachable();
 }
 
-STANDS_IN void _Exit(int status)
+INTERPOSE void _Exit(int status)
 {
 	_exit(status);
 }
 
-/* Its parent ends by a call inside libc. */
-STANDS_IN int daemon(int keeps_folder, int keeps_streams)
+/* daemon's parent process ends by a call inside libc, which we do not see. */
+INTERPOSE int daemon(int keeps_folder, int keeps_streams)
 {
 	shunt_plain_halt();
 	int result = NEXT(daemon)(keeps_folder, keeps_streams);
@@ -24,8 +24,8 @@ STANDS_IN int daemon(int keeps_folder, int keeps_streams)
 	return result;
 }
 
-/* No fork handler runs for these, so the child could not ask for a socket later. */
-STANDS_IN pid_t _Fork(void)
+/* No fork handler runs for _Fork or clone, so the child is never counted among a socket's holders. */
+INTERPOSE pid_t _Fork(void)
 {
 	before_clone(0);
 	return NEXT(_Fork)();
@@ -40,7 +40,7 @@ void before_clone(unsigned long flags)
 		shunt_plain_disable_all(DISABLED_FORKED, false);
 }
 
-STANDS_IN int clone(int (*function)(void *), void *stack, int flags, void *argument, ...)
+INTERPOSE int clone(int (*function)(void *), void *stack, int flags, void *argument, ...)
 {
 	va_list rest;
 	va_start(rest, argument);
@@ -50,7 +50,7 @@ STANDS_IN int clone(int (*function)(void *), void *stack, int flags, void *argum
 	return NEXT(clone)(function, stack, flags, argument, parent_id, storage, child_id);
 }
 
-STANDS_IN int __clone(int (*function)(void *), void *stack, int flags, void *argument, ...) __THROW
+INTERPOSE int __clone(int (*function)(void *), void *stack, int flags, void *argument, ...) __THROW
 	__attribute__((alias("clone")));
 
 static void before_unshare(unsigned long flags)
@@ -59,13 +59,13 @@ static void before_unshare(unsigned long flags)
 		leave_all_to_kernel(DISABLED_NAMESPACES, "a change of namespaces");
 }
 
-STANDS_IN int unshare(int flags)
+INTERPOSE int unshare(int flags)
 {
 	before_unshare((unsigned)flags);
 	return NEXT(unshare)(flags);
 }
 
-STANDS_IN int setns(int fd, int kinds)
+INTERPOSE int setns(int fd, int kinds)
 {
 	leave_all_to_kernel(DISABLED_NAMESPACES, "a change of namespaces");
 	return NEXT(setns)(fd, kinds);

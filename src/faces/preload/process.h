@@ -1,4 +1,5 @@
-/* Changes to the whole process, which syscall() can ask for too. */
+/* Shared by the wrappers of calls that change the whole process (process.c, privileges.c, signals.c, vfork.c), and by
+ * syscall.c, since syscall() can make the same changes. */
 #pragma once
 
 #include <grp.h>
@@ -15,7 +16,7 @@ void __longjmp_chk(struct __jmp_buf_tag target[1], int value) __THROWNL __attrib
 int capset(struct __user_cap_header_struct *header, struct __user_cap_data_struct *data);
 // NOLINTEND(readability-redundant-declaration)
 
-/* The functions of libc that these files stand in for; part of LIBC_CALLS. */
+/* The functions of libc that these files interpose on; part of LIBC_CALLS. */
 /* clang-format off */
 #define PROCESS_CALLS(X) \
 	X(daemon) X(vfork) X(_Fork) X(clone) X(_exit) X(unshare) X(setns) \
@@ -24,10 +25,11 @@ int capset(struct __user_cap_header_struct *header, struct __user_cap_data_struc
 	X(setgid) X(setegid) X(setregid) X(setresgid) X(setfsgid) X(setgroups) X(initgroups) X(capset) X(prctl)
 /* clang-format on */
 
+/* Prepares the core for a child, made with these clone flags, for which no fork handler runs. */
 void before_clone(unsigned long flags);
 /* For syscall(), with its six arguments. Gives libc's result, or NOT_OURS if the call must still be made. */
 long change_process(long number, const long *a);
-/* The same for rt_sigaction, and for any call that may change a thread's rights. */
+/* As change_process: for rt_sigaction, and for any call that may change a thread's rights. */
 long exchange_action(const long *a);
 long change_rights(long number, const long *a);
 /* For vfork.c's assembly. Returns the vfork to go on to. */

@@ -13,36 +13,36 @@ static int after_failed_exec(int result)
 	return result;
 }
 
-STANDS_IN int execve(const char *path, char *const arguments[], char *const environment[])
+INTERPOSE int execve(const char *path, char *const arguments[], char *const environment[])
 {
 	before_exec();
 	return after_failed_exec(NEXT(execve)(path, arguments, environment));
 }
 
-STANDS_IN int execvpe(const char *name, char *const arguments[], char *const environment[])
+INTERPOSE int execvpe(const char *name, char *const arguments[], char *const environment[])
 {
 	before_exec();
 	return after_failed_exec(NEXT(execvpe)(name, arguments, environment));
 }
 
-STANDS_IN int fexecve(int fd, char *const arguments[], char *const environment[])
+INTERPOSE int fexecve(int fd, char *const arguments[], char *const environment[])
 {
 	before_exec();
 	return after_failed_exec(NEXT(fexecve)(fd, arguments, environment));
 }
 
-STANDS_IN int execveat(int folder, const char *path, char *const arguments[], char *const environment[], int flags)
+INTERPOSE int execveat(int folder, const char *path, char *const arguments[], char *const environment[], int flags)
 {
 	before_exec();
 	return after_failed_exec(NEXT(execveat)(folder, path, arguments, environment, flags));
 }
 
-STANDS_IN int execv(const char *path, char *const arguments[])
+INTERPOSE int execv(const char *path, char *const arguments[])
 {
 	return execve(path, arguments, environ);
 }
 
-STANDS_IN int execvp(const char *name, char *const arguments[])
+INTERPOSE int execvp(const char *name, char *const arguments[])
 {
 	return execvpe(name, arguments, environ);
 }
@@ -65,7 +65,7 @@ static int exec_list(exec_function *exec, const char *path, const char *first, v
 }
 
 #define EXEC_WITH_LIST(name, exec, has_environment)                                                                    \
-	STANDS_IN int name(const char *path, const char *first, ...)                                                   \
+	INTERPOSE int name(const char *path, const char *first, ...)                                                   \
 	{                                                                                                              \
 		va_list rest;                                                                                          \
 		va_start(rest, first);                                                                                 \
@@ -93,7 +93,7 @@ static int spawn(enum libc_call call, int *child, const char *program, const pos
 }
 
 #define SPAWN(name, call)                                                                                              \
-	STANDS_IN int name(int *child, const char *program, const posix_spawn_file_actions_t *actions,                 \
+	INTERPOSE int name(int *child, const char *program, const posix_spawn_file_actions_t *actions,                 \
 	                   const posix_spawnattr_t *attributes, char *const arguments[restrict],                       \
 	                   char *const environment[restrict])                                                          \
 	{                                                                                                              \
@@ -115,19 +115,19 @@ __asm__(".symver versioned_pidfd_spawn, pidfd_spawn@GLIBC_2.39\n"
         ".symver versioned_pidfd_spawnp, pidfd_spawnp@GLIBC_2.39\n");
 #endif
 
-STANDS_IN int posix_spawn_file_actions_adddup2(posix_spawn_file_actions_t *actions, int old, int fd)
+INTERPOSE int posix_spawn_file_actions_adddup2(posix_spawn_file_actions_t *actions, int old, int fd)
 {
 	shunt_plain_disable(old, DISABLED_INHERITED);
 	return NEXT(posix_spawn_file_actions_adddup2)(actions, old, fd);
 }
 
-STANDS_IN int system(const char *command)
+INTERPOSE int system(const char *command)
 {
 	shunt_plain_before_exec();
 	return NEXT(system)(command);
 }
 
-STANDS_IN FILE *popen(const char *command, const char *mode)
+INTERPOSE FILE *popen(const char *command, const char *mode)
 {
 	shunt_plain_before_exec();
 	return note_opened_stream(WITH_ROOM(NEXT(popen)(command, mode), NULL));

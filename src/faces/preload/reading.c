@@ -1,4 +1,4 @@
-/* Every spelling of a read. */
+/* Wrappers for every variant of read and recv. */
 #include "faces/preload/face.h"
 
 #include <limits.h>
@@ -11,33 +11,33 @@ static ssize_t receive_vector(int fd, const struct iovec *vector, int count, int
 	return route_receive(fd, &message, flags, true);
 }
 
-STANDS_IN HOT ssize_t read(int fd, void *buffer, size_t size)
+INTERPOSE HOT ssize_t read(int fd, void *buffer, size_t size)
 {
 	return OURS_OR(route_receive_buffer(fd, buffer, size, 0, true), NEXT(read)(fd, buffer, size));
 }
 
-STANDS_IN ssize_t readv(int fd, const struct iovec *vector, int count)
+INTERPOSE ssize_t readv(int fd, const struct iovec *vector, int count)
 {
 	return OURS_OR(receive_vector(fd, vector, count, 0), NEXT(readv)(fd, vector, count));
 }
 
-STANDS_IN ssize_t preadv2(int fd, const struct iovec *vector, int count, off_t offset, int flags)
+INTERPOSE ssize_t preadv2(int fd, const struct iovec *vector, int count, off_t offset, int flags)
 {
 	if (offset == -1 && (flags & ~RWF_NOWAIT))
 		shunt_plain_disable(fd, DISABLED_UNUSUAL_CALL);
 	bool is_plain = offset == -1 && !(flags & ~RWF_NOWAIT) && route_serves_by_messages(fd);
-	/* With no flag at all it would become readv, of which the filters have not been asked. A read ignores this one.
-	 */
+	/* With no flag at all the core would call readv, which the seccomp filters have not been checked for. So pass
+	 * MSG_NOSIGNAL, which a read ignores. */
 	return OURS_OR(is_plain ? receive_vector(fd, vector, count, flags ? MSG_DONTWAIT : MSG_NOSIGNAL) : NOT_OURS,
 	               NEXT(preadv2)(fd, vector, count, offset, flags));
 }
 
-STANDS_IN ssize_t preadv64v2(int fd, const struct iovec *vector, int count, off64_t offset, int flags)
+INTERPOSE ssize_t preadv64v2(int fd, const struct iovec *vector, int count, off64_t offset, int flags)
 {
 	return preadv2(fd, vector, count, offset, flags);
 }
 
-STANDS_IN HOT ssize_t recvfrom(int fd, void *buffer, size_t size, int flags, __SOCKADDR_ARG from, socklen_t *from_size)
+INTERPOSE HOT ssize_t recvfrom(int fd, void *buffer, size_t size, int flags, __SOCKADDR_ARG from, socklen_t *from_size)
 {
 	ssize_t count = route_receive_buffer(fd, buffer, size, flags, false);
 	if (count >= 0 && from.__sockaddr__ && from_size)
@@ -45,7 +45,7 @@ STANDS_IN HOT ssize_t recvfrom(int fd, void *buffer, size_t size, int flags, __S
 	return OURS_OR(count, NEXT(recvfrom)(fd, buffer, size, flags, from, from_size));
 }
 
-STANDS_IN HOT ssize_t recv(int fd, void *buffer, size_t size, int flags)
+INTERPOSE HOT ssize_t recv(int fd, void *buffer, size_t size, int flags)
 {
 	return OURS_OR(route_receive_buffer(fd, buffer, size, flags, false), NEXT(recv)(fd, buffer, size, flags));
 }
@@ -56,7 +56,7 @@ static ssize_t receive_by_libc(int fd, struct msghdr *message, int flags)
 	return note_received(message, NEXT(recvmsg)(fd, message, flags));
 }
 
-STANDS_IN ssize_t recvmsg(int fd, struct msghdr *message, int flags)
+INTERPOSE ssize_t recvmsg(int fd, struct msghdr *message, int flags)
 {
 	return OURS_OR(route_receive(fd, message, flags, false), receive_by_libc(fd, message, flags));
 }
@@ -66,7 +66,7 @@ static int receive_batch(int fd, struct mmsghdr *batch, unsigned count, int flag
 	if (!route_serves_by_messages(fd) || !batch || count == 0 ||
 	    (timeout && (timeout->tv_sec < 0 || (unsigned long)timeout->tv_nsec >= SECOND)))
 		return NOT_OURS;
-	/* Unlike any other read, this one reports the socket's error ahead of its bytes. */
+	/* Unlike any other read, recvmmsg reports the socket's error ahead of its bytes. */
 	int error = 0;
 	if (!(flags & MSG_ERRQUEUE))
 		shunt_plain_get_option(fd, SOL_SOCKET, SO_ERROR, &error, &(socklen_t){ sizeof error });
@@ -98,27 +98,27 @@ static int receive_batch_by_libc(int fd, struct mmsghdr *batch, unsigned count, 
 	return note_received_batch(batch, NEXT(recvmmsg)(fd, batch, count, flags, timeout));
 }
 
-STANDS_IN int recvmmsg(int fd, struct mmsghdr *batch, unsigned count, int flags, struct timespec *timeout)
+INTERPOSE int recvmmsg(int fd, struct mmsghdr *batch, unsigned count, int flags, struct timespec *timeout)
 {
 	return OURS_OR(receive_batch(fd, batch, count, flags, timeout),
 	               receive_batch_by_libc(fd, batch, count, flags, timeout));
 }
 
-STANDS_IN ssize_t __read_chk(int fd, void *buffer, size_t size, size_t room)
+INTERPOSE ssize_t __read_chk(int fd, void *buffer, size_t size, size_t room)
 {
 	if (size > room)
 		__chk_fail();
 	return read(fd, buffer, size);
 }
 
-STANDS_IN ssize_t __recv_chk(int fd, void *buffer, size_t size, size_t room, int flags)
+INTERPOSE ssize_t __recv_chk(int fd, void *buffer, size_t size, size_t room, int flags)
 {
 	if (size > room)
 		__chk_fail();
 	return recv(fd, buffer, size, flags);
 }
 
-STANDS_IN ssize_t __recvfrom_chk(int fd, void *buffer, size_t size, size_t room, int flags, __SOCKADDR_ARG from,
+INTERPOSE ssize_t __recvfrom_chk(int fd, void *buffer, size_t size, size_t room, int flags, __SOCKADDR_ARG from,
                                  socklen_t *from_size)
 {
 	if (size > room)

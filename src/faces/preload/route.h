@@ -1,7 +1,8 @@
-/* The choice between the two cores: a socket that SHUNT_RDMA_PEERS carries over RDMA goes to core/plain_rdma, and any
- * other to core/plain, which may move it to shared memory. The other files only translate libc's spellings.
+/* The choice between the two cores: a socket that SHUNT_RDMA_PEERS puts on RDMA goes to core/plain_rdma, and any other
+ * to core/plain, which may move it to shared memory. The other files only translate libc's variants of each call into
+ * these functions.
  *
- * Unless a comment says otherwise, failure is a negative errno, and NOT_OURS means that libc must make the call. */
+ * * * Unless a comment says otherwise, failure is a negative errno, and NOT_OURS means that libc must make the call. */
 #pragma once
 
 #include <errno.h>
@@ -15,22 +16,23 @@
 
 extern atomic_bool has_rdma_peers, has_started;
 
-/* Relaxed: it is set once, before main, and a socket made ahead of that stays on TCP. */
-static ALWAYS_INLINE bool is_carrying(void)
+/* Relaxed: has_rdma_peers is set once, before main, and a socket made ahead of that stays on TCP. */
+static ALWAYS_INLINE bool rdma_is_enabled(void)
 {
 	return __builtin_expect(atomic_load_explicit(&has_rdma_peers, memory_order_relaxed), 0);
 }
 
 static ALWAYS_INLINE bool is_over_rdma(int fd)
 {
-	return is_carrying() && shunt_plain_rdma_has(fd);
+	return rdma_is_enabled() && shunt_plain_rdma_has(fd);
 }
 
-/* The first is evaluated only with SHUNT_RDMA_PEERS, and the second only if the first does not take the call. */
+/* `result` is evaluated only if SHUNT_RDMA_PEERS is set, and `otherwise` only if core/plain_rdma does not take the
+ * call. */
 #define OVER_RDMA_OR(result, otherwise)                                                                                \
 	__extension__({                                                                                                \
-		__typeof__(result) carried = is_carrying() ? (result) : NOT_OVER_RDMA;                                 \
-		carried == NOT_OVER_RDMA ? (otherwise) : carried;                                                      \
+		__typeof__(result) over_rdma = rdma_is_enabled() ? (result) : NOT_OVER_RDMA;                           \
+		over_rdma == NOT_OVER_RDMA ? (otherwise) : over_rdma;                                                  \
 	})
 
 /* The process */
@@ -52,7 +54,7 @@ static inline void route_read_settings(void)
 static inline void preload_exiting(void)
 {
 	shunt_plain_exiting();
-	if (is_carrying())
+	if (rdma_is_enabled())
 		shunt_plain_rdma_exiting();
 }
 
@@ -66,7 +68,7 @@ static inline bool is_ours(int fd)
 static ALWAYS_INLINE void route_socket_made(int fd, int family, int type, int protocol)
 {
 	shunt_plain_opened(fd, family, type, protocol);
-	if (is_carrying())
+	if (rdma_is_enabled())
 		shunt_plain_rdma_socket_made(fd, family, type, protocol);
 }
 
@@ -82,7 +84,7 @@ static inline void route_set_made(int fd)
 {
 	route_start();
 	shunt_plain_opened_set(fd);
-	if (is_carrying())
+	if (rdma_is_enabled())
 		shunt_plain_rdma_set_made(fd);
 }
 
@@ -90,7 +92,7 @@ static inline void route_set_made(int fd)
 static inline void route_opened(int fd)
 {
 	shunt_plain_opened_other(fd);
-	if (is_carrying())
+	if (rdma_is_enabled())
 		shunt_plain_rdma_socket_made(fd, AF_UNSPEC, 0, 0);
 }
 
@@ -109,23 +111,24 @@ static inline void route_make_room_for_passed(int fd, size_t control_size)
 static inline void route_duplicated(int old, int fd)
 {
 	shunt_plain_duplicated(old, fd);
-	if (is_carrying())
+	if (rdma_is_enabled())
 		shunt_plain_rdma_duplicated(old, fd);
 }
 
 /* Before the kernel closes `fd`. False if it is one of a core's own. */
 static ALWAYS_INLINE bool route_closing(int fd)
 {
-	return (!is_carrying() || shunt_plain_rdma_closing(fd)) && shunt_plain_closing(fd);
+	return (!rdma_is_enabled() || shunt_plain_rdma_closing(fd)) && shunt_plain_closing(fd);
 }
 
 /* Before dup2 puts `old` in the place of `fd`. Gives 0 if it may. */
 static inline int route_replacing(int old, int fd)
 {
-	if (is_carrying() && fd >= 0 && fd <= STDERR_FILENO && old != fd &&
+	if (rdma_is_enabled() && fd >= 0 && fd <= STDERR_FILENO && old != fd &&
 	    shunt_plain_rdma_leave_to_kernel(old, "a standard stream") != 0)
 		return -EOPNOTSUPP;
-	return (!is_carrying() || shunt_plain_rdma_replacing(old, fd)) && shunt_plain_replacing(old, fd) ? 0 : -EBUSY;
+	return (!rdma_is_enabled() || shunt_plain_rdma_replacing(old, fd)) && shunt_plain_replacing(old, fd) ? 0
+	                                                                                                     : -EBUSY;
 }
 
 static inline int route_close_range(unsigned first, unsigned last, int flags)
@@ -136,10 +139,11 @@ static inline int route_close_range(unsigned first, unsigned last, int flags)
 
 /* Uses that only the kernel serves */
 
-/* False, with errno set, for a connection over RDMA. `use` is static text, such as "stdio". */
+/* Keeps the socket on kernel TCP for good. False, with errno set, for a connection over RDMA. `use` is static text,
+ * such as "stdio". */
 static inline bool leave_to_kernel(int fd, enum fallback_reason why, const char *use)
 {
-	int error = is_carrying() ? shunt_plain_rdma_leave_to_kernel(fd, use) : 0;
+	int error = rdma_is_enabled() ? shunt_plain_rdma_leave_to_kernel(fd, use) : 0;
 	if (error)
 		errno = -error;
 	else
@@ -149,7 +153,7 @@ static inline bool leave_to_kernel(int fd, enum fallback_reason why, const char 
 
 static inline void leave_all_to_kernel(enum fallback_reason why, const char *use)
 {
-	if (is_carrying())
+	if (rdma_is_enabled())
 		shunt_plain_rdma_leave_all_to_kernel(use);
 	shunt_plain_disable_all(why, true);
 }
@@ -157,7 +161,7 @@ static inline void leave_all_to_kernel(enum fallback_reason why, const char *use
 /* As leave_to_kernel, for the descriptors that a message is about to pass. */
 static inline bool leave_passed_to_kernel(const struct msghdr *message)
 {
-	int error = is_carrying() ? shunt_plain_rdma_passing(message) : 0;
+	int error = rdma_is_enabled() ? shunt_plain_rdma_passing(message) : 0;
 	if (error)
 		errno = -error;
 	else
@@ -218,7 +222,7 @@ static ALWAYS_INLINE int route_fcntl(int fd, int command, void *argument)
 
 /* Bytes */
 
-/* Whether a batch, preadv2 or pwritev2 must go by way of route_receive or route_send. */
+/* Whether a batch, preadv2 or pwritev2 must go through route_receive or route_send. */
 static inline bool route_serves_by_messages(int fd)
 {
 	return is_over_rdma(fd) || shunt_plain_serves_by_messages(fd);
@@ -260,8 +264,8 @@ static inline ssize_t route_send_file(int fd, int file, off_t *offset, size_t co
 static inline ssize_t route_splice(int from, const void *from_offset, int to, const void *to_offset, size_t count,
                                    unsigned flags)
 {
-	if (is_carrying() && (shunt_plain_rdma_leave_to_kernel(from, "splice") != 0 ||
-	                      shunt_plain_rdma_leave_to_kernel(to, "splice") != 0))
+	if (rdma_is_enabled() && (shunt_plain_rdma_leave_to_kernel(from, "splice") != 0 ||
+	                          shunt_plain_rdma_leave_to_kernel(to, "splice") != 0))
 		return -EOPNOTSUPP;
 	return shunt_plain_splice(from, from_offset, to, to_offset, count, flags);
 }
@@ -275,10 +279,10 @@ static ALWAYS_INLINE int route_poll(enum wait_call call, struct pollfd *fds, nfd
 	                    shunt_plain_poll(call, fds, count, timeout, mask));
 }
 
-/* Whether select must go by way of route_poll. It may lower *limit, which must be used either way. */
+/* Whether select must go through route_poll. It may lower *limit, which must be used in both cases. */
 static inline bool route_selects(int *limit, fd_set *const sets[3])
 {
-	return shunt_plain_selects(limit, sets) || (is_carrying() && shunt_plain_rdma_selects(*limit, sets));
+	return shunt_plain_selects(limit, sets) || (rdma_is_enabled() && shunt_plain_rdma_selects(*limit, sets));
 }
 
 static ALWAYS_INLINE int route_epoll_control(int set, int operation, int fd, struct epoll_event *event)

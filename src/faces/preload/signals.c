@@ -20,7 +20,7 @@
 /* For each signal: whether siginterrupt has asked that signal() leave SA_RESTART out. */
 static atomic_bool interrupts[NSIG];
 
-STANDS_IN UNINSTRUMENTED int sigaction(int number, const struct sigaction *action, struct sigaction *old)
+INTERPOSE UNINSTRUMENTED int sigaction(int number, const struct sigaction *action, struct sigaction *old)
 {
 	struct sigaction installed;
 	struct disposition wanted = { 0 }, found = { 0 };
@@ -45,7 +45,7 @@ STANDS_IN UNINSTRUMENTED int sigaction(int number, const struct sigaction *actio
 }
 
 #ifndef HAS_THREAD_SANITIZER
-STANDS_IN int __sigaction(int number, const struct sigaction *action, struct sigaction *old)
+INTERPOSE int __sigaction(int number, const struct sigaction *action, struct sigaction *old)
 {
 	return sigaction(number, action, old);
 }
@@ -92,35 +92,35 @@ static sighandler_t refuse(void)
 	return SIG_ERR;
 }
 
-STANDS_IN sighandler_t signal(int number, sighandler_t handler)
+INTERPOSE sighandler_t signal(int number, sighandler_t handler)
 {
 	if (handler == SIG_ERR || !is_signal(number))
 		return refuse();
 	return install(number, handler, interrupts[number] ? 0 : SA_RESTART, true);
 }
 
-STANDS_IN sighandler_t bsd_signal(int number, sighandler_t handler)
+INTERPOSE sighandler_t bsd_signal(int number, sighandler_t handler)
 {
 	return signal(number, handler);
 }
 
-STANDS_IN sighandler_t ssignal(int number, sighandler_t handler)
+INTERPOSE sighandler_t ssignal(int number, sighandler_t handler)
 {
 	return signal(number, handler);
 }
 
-STANDS_IN sighandler_t __sysv_signal(int number, sighandler_t handler)
+INTERPOSE sighandler_t __sysv_signal(int number, sighandler_t handler)
 {
 	return handler == SIG_ERR ? refuse()
 	                          : install(number, handler, SA_RESETHAND | SA_NODEFER | SA_INTERRUPT, false);
 }
 
-STANDS_IN sighandler_t sysv_signal(int number, sighandler_t handler)
+INTERPOSE sighandler_t sysv_signal(int number, sighandler_t handler)
 {
 	return __sysv_signal(number, handler);
 }
 
-STANDS_IN sighandler_t sigset(int number, sighandler_t handler)
+INTERPOSE sighandler_t sigset(int number, sighandler_t handler)
 {
 	sigset_t one, blocked;
 	struct sigaction present;
@@ -135,7 +135,7 @@ STANDS_IN sighandler_t sigset(int number, sighandler_t handler)
 	return sigismember(&blocked, number) ? SIG_HOLD : old;
 }
 
-STANDS_IN int siginterrupt(int number, int should_interrupt)
+INTERPOSE int siginterrupt(int number, int should_interrupt)
 {
 	struct sigaction action;
 	if (sigaction(number, NULL, &action) != 0)
@@ -146,7 +146,7 @@ STANDS_IN int siginterrupt(int number, int should_interrupt)
 }
 
 #define JUMP(name)                                                                                                     \
-	STANDS_IN void name(struct __jmp_buf_tag target[1], int value)                                                 \
+	INTERPOSE void name(struct __jmp_buf_tag target[1], int value)                                                 \
 	{                                                                                                              \
 		shunt_plain_jumping(target);                                                                           \
 		NEXT(name)(target, value);                                                                             \

@@ -1,7 +1,7 @@
 /* The calls that make, connect and query sockets. */
 #include "faces/preload/face.h"
 
-STANDS_IN HOT int socket(int family, int type, int protocol)
+INTERPOSE HOT int socket(int family, int type, int protocol)
 {
 	route_start();
 	int fd = WITH_ROOM(NEXT(socket)(family, type, protocol), -1);
@@ -22,7 +22,7 @@ static ALWAYS_INLINE int accept_once(int listener, __SOCKADDR_ARG address, sockl
 	return OURS_OR(route_accept(listener, address.__sockaddr__, size, 0), NEXT(accept)(listener, address, size));
 }
 
-STANDS_IN HOT int accept(int listener, __SOCKADDR_ARG address, socklen_t *size)
+INTERPOSE HOT int accept(int listener, __SOCKADDR_ARG address, socklen_t *size)
 {
 	return note_accepted(listener, WITH_ROOM(accept_once(listener, address, size), -1));
 }
@@ -33,7 +33,7 @@ static ALWAYS_INLINE int accept4_once(int listener, __SOCKADDR_ARG address, sock
 	               NEXT(accept4)(listener, address, size, flags));
 }
 
-STANDS_IN HOT int accept4(int listener, __SOCKADDR_ARG address, socklen_t *size, int flags)
+INTERPOSE HOT int accept4(int listener, __SOCKADDR_ARG address, socklen_t *size, int flags)
 {
 	return note_accepted(listener, WITH_ROOM(accept4_once(listener, address, size, flags), -1));
 }
@@ -47,42 +47,42 @@ static int connect_by_tcp(int fd, __CONST_SOCKADDR_ARG address, socklen_t size)
 	return result;
 }
 
-STANDS_IN HOT int connect(int fd, __CONST_SOCKADDR_ARG address, socklen_t size)
+INTERPOSE HOT int connect(int fd, __CONST_SOCKADDR_ARG address, socklen_t size)
 {
 	return OURS_OR(route_connect(fd, address.__sockaddr__, size), connect_by_tcp(fd, address, size));
 }
 
-STANDS_IN int listen(int fd, int backlog)
+INTERPOSE int listen(int fd, int backlog)
 {
 	return OURS_OR(route_listen(fd, backlog), NEXT(listen)(fd, backlog));
 }
 
-STANDS_IN HOT int getsockname(int fd, __SOCKADDR_ARG address, socklen_t *size)
+INTERPOSE HOT int getsockname(int fd, __SOCKADDR_ARG address, socklen_t *size)
 {
 	return OURS_OR(route_name(fd, false, address.__sockaddr__, size), NEXT(getsockname)(fd, address, size));
 }
 
-STANDS_IN HOT int getpeername(int fd, __SOCKADDR_ARG address, socklen_t *size)
+INTERPOSE HOT int getpeername(int fd, __SOCKADDR_ARG address, socklen_t *size)
 {
 	return OURS_OR(route_name(fd, true, address.__sockaddr__, size), NEXT(getpeername)(fd, address, size));
 }
 
-STANDS_IN int shutdown(int fd, int how)
+INTERPOSE int shutdown(int fd, int how)
 {
 	return OURS_OR(route_shutdown(fd, how), NEXT(shutdown)(fd, how));
 }
 
-STANDS_IN HOT int setsockopt(int fd, int level, int name, const void *value, socklen_t size)
+INTERPOSE HOT int setsockopt(int fd, int level, int name, const void *value, socklen_t size)
 {
 	return OURS_OR(route_set_option(fd, level, name, value, size), NEXT(setsockopt)(fd, level, name, value, size));
 }
 
-STANDS_IN int getsockopt(int fd, int level, int name, void *value, socklen_t *size)
+INTERPOSE int getsockopt(int fd, int level, int name, void *value, socklen_t *size)
 {
 	return OURS_OR(route_get_option(fd, level, name, value, size), NEXT(getsockopt)(fd, level, name, value, size));
 }
 
-STANDS_IN int ioctl(int fd, unsigned long request, ...)
+INTERPOSE int ioctl(int fd, unsigned long request, ...)
 {
 	va_list arguments;
 	va_start(arguments, request);

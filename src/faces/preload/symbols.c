@@ -1,5 +1,5 @@
-/* Finding the functions that we stand in for. A sanitizer's runtime gets here, through dlsym, before it has started. So
- * this file is built without instrumentation, and calls nothing that a sanitizer intercepts, not even strcmp. */
+/* Finding the functions that our wrappers hide. A sanitizer's runtime gets here, through dlsym, before it has started.
+ * So this file is built without instrumentation, and calls nothing that a sanitizer intercepts, not even strcmp. */
 #include "faces/preload/symbols.h"
 
 #include <sys/auxv.h>

@@ -1,4 +1,4 @@
-/* Reading the symbol tables of loaded objects. dlsym cannot do this for us: we stand in for it, it may call the
+/* Reading the symbol tables of loaded objects. dlsym cannot do this for us: we interpose on it, it may call the
  * allocator that is calling us, and it discards the program's dlerror. Nothing here allocates or changes errno. */
 #pragma once
 
@@ -13,5 +13,5 @@ const struct link_map *own_object(void);
 void *function_in(const struct link_map *object, const char *name);
 /* The first such function of the objects that were loaded after this library, or NULL. */
 void *function_after_ours(const char *name);
-/* Whether one of our functions goes on to one of this object's. */
+/* Whether any of our wrappers passes its calls on to a function of this object. */
 bool is_called_next(const struct link_map *object);

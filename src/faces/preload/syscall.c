@@ -1,4 +1,4 @@
-/* libc's syscall(), for the numbers that have a function above. */
+/* The wrapper for libc's syscall(). A number that has a wrapper of its own in this folder is passed to that wrapper. */
 #include "faces/preload/face.h"
 
 #include <linux/aio_abi.h>
@@ -172,7 +172,7 @@ long call_kernel(long number, const long *a)
 	return -1;
 }
 
-STANDS_IN long syscall(long number, ...)
+INTERPOSE long syscall(long number, ...)
 {
 	long a[ARGUMENTS];
 	va_list rest;

@@ -1,9 +1,10 @@
-/* Standing in for a function that must find its caller's return address and stack as they were. */
+/* Interposing on a function that must find its caller's return address and stack as they were: vfork and the dynamic
+ * loader's calls. */
 #pragma once
 
 /* Defines `name`, which calls `chooser` and jumps to the function that it returns, leaving no frame. The chooser gets
  * the first three arguments, which are all that survive, and then the return address. Mark it CHOOSER. */
-#define STAND_IN_BY_TAIL_CALL(name, chooser)                                                                           \
+#define INTERPOSE_BY_TAIL_CALL(name, chooser)                                                                          \
 	__asm__(".pushsection .text\n"                                                                                 \
 	        ".balign 16\n"                                                                                         \
 	        ".globl " #name "\n"                                                                                   \
@@ -14,7 +15,8 @@
 
 #define CHOOSER __attribute__((used))
 
-/* Each starts with the mark that lets a protected process call it indirectly. */
+/* Each starts with a landing pad (endbr64, or bti c), so that a process with branch protection can call it
+ * indirectly. */
 #if defined(__x86_64__)
 #define CHOOSE_AND_JUMP(chooser)                                                                                       \
 	"endbr64\n"                                                                                                    \

@@ -1,4 +1,4 @@
-/* vfork's child returns through its parent's stack, so whatever stands in for it must leave no frame there. */
+/* vfork's child returns through its parent's stack, so the wrapper must leave no frame there. */
 #include "faces/preload/face.h"
 #include "faces/preload/tail_call.h"
 
@@ -8,5 +8,5 @@ void *prepare_for_vfork(void)
 	return next_function(LIBC_vfork);
 }
 
-STAND_IN_BY_TAIL_CALL(vfork, prepare_for_vfork);
-STAND_IN_BY_TAIL_CALL(__vfork, prepare_for_vfork);
+INTERPOSE_BY_TAIL_CALL(vfork, prepare_for_vfork);
+INTERPOSE_BY_TAIL_CALL(__vfork, prepare_for_vfork);

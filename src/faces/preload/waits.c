@@ -14,27 +14,27 @@ static uint64_t duration_or_never(const struct timespec *timeout)
 	return timeout ? duration_of_timespec(timeout) : NEVER;
 }
 
-STANDS_IN int poll(struct pollfd *fds, nfds_t count, int timeout)
+INTERPOSE int poll(struct pollfd *fds, nfds_t count, int timeout)
 {
 	return OURS_OR(route_poll(BY_POLL, fds, count, duration_of_milliseconds(timeout), NULL),
 	               NEXT(poll)(fds, count, timeout));
 }
 
-STANDS_IN int ppoll(struct pollfd *fds, nfds_t count, const struct timespec *timeout, const sigset_t *mask)
+INTERPOSE int ppoll(struct pollfd *fds, nfds_t count, const struct timespec *timeout, const sigset_t *mask)
 {
 	return OURS_OR(is_valid(timeout) ? route_poll(BY_PPOLL, fds, count, duration_or_never(timeout), mask)
 	                                 : NOT_OURS,
 	               NEXT(ppoll)(fds, count, timeout, mask));
 }
 
-STANDS_IN int __poll_chk(struct pollfd *fds, nfds_t count, int timeout, size_t room)
+INTERPOSE int __poll_chk(struct pollfd *fds, nfds_t count, int timeout, size_t room)
 {
 	if (room / sizeof *fds < count)
 		__chk_fail();
 	return poll(fds, count, timeout);
 }
 
-STANDS_IN int __ppoll_chk(struct pollfd *fds, nfds_t count, const struct timespec *timeout, const sigset_t *mask,
+INTERPOSE int __ppoll_chk(struct pollfd *fds, nfds_t count, const struct timespec *timeout, const sigset_t *mask,
                           size_t room)
 {
 	if (room / sizeof *fds < count)
@@ -61,7 +61,7 @@ static int poll_for_select(struct pollfd *fds, nfds_t count, uint64_t timeout, c
 	return ready < 0 ? -errno : ready;
 }
 
-STANDS_IN int select(int limit, fd_set *readable, fd_set *writable, fd_set *exceptional, struct timeval *timeout)
+INTERPOSE int select(int limit, fd_set *readable, fd_set *writable, fd_set *exceptional, struct timeval *timeout)
 {
 	fd_set *const sets[] = { readable, writable, exceptional };
 	int result = NOT_OURS;
@@ -74,7 +74,7 @@ STANDS_IN int select(int limit, fd_set *readable, fd_set *writable, fd_set *exce
 	return OURS_OR(result, NEXT(select)(limit, readable, writable, exceptional, timeout));
 }
 
-STANDS_IN int pselect(int limit, fd_set *readable, fd_set *writable, fd_set *exceptional,
+INTERPOSE int pselect(int limit, fd_set *readable, fd_set *writable, fd_set *exceptional,
                       const struct timespec *timeout, const sigset_t *mask)
 {
 	fd_set *const sets[] = { readable, writable, exceptional };
@@ -92,34 +92,34 @@ static int note_set(int fd)
 	return fd;
 }
 
-STANDS_IN int epoll_create(int size)
+INTERPOSE int epoll_create(int size)
 {
 	return note_set(WITH_ROOM(NEXT(epoll_create)(size), -1));
 }
 
-STANDS_IN int epoll_create1(int flags)
+INTERPOSE int epoll_create1(int flags)
 {
 	return note_set(WITH_ROOM(NEXT(epoll_create1)(flags), -1));
 }
 
-STANDS_IN HOT int epoll_ctl(int set, int operation, int fd, struct epoll_event *event)
+INTERPOSE HOT int epoll_ctl(int set, int operation, int fd, struct epoll_event *event)
 {
 	return OURS_OR(route_epoll_control(set, operation, fd, event), NEXT(epoll_ctl)(set, operation, fd, event));
 }
 
-STANDS_IN HOT int epoll_wait(int set, struct epoll_event *events, int room, int timeout)
+INTERPOSE HOT int epoll_wait(int set, struct epoll_event *events, int room, int timeout)
 {
 	return OURS_OR(route_epoll_wait(BY_EPOLL_WAIT, set, events, room, duration_of_milliseconds(timeout), NULL),
 	               NEXT(epoll_wait)(set, events, room, timeout));
 }
 
-STANDS_IN HOT int epoll_pwait(int set, struct epoll_event *events, int room, int timeout, const sigset_t *mask)
+INTERPOSE HOT int epoll_pwait(int set, struct epoll_event *events, int room, int timeout, const sigset_t *mask)
 {
 	return OURS_OR(route_epoll_wait(BY_EPOLL_PWAIT, set, events, room, duration_of_milliseconds(timeout), mask),
 	               NEXT(epoll_pwait)(set, events, room, timeout, mask));
 }
 
-STANDS_IN int epoll_pwait2(int set, struct epoll_event *events, int room, const struct timespec *timeout,
+INTERPOSE int epoll_pwait2(int set, struct epoll_event *events, int room, const struct timespec *timeout,
                            const sigset_t *mask)
 {
 	return OURS_OR(is_valid(timeout)

@@ -1,4 +1,4 @@
-/* Every spelling of a write. */
+/* Wrappers for every variant of write and send. */
 #include "faces/preload/face.h"
 
 #include <limits.h>
@@ -9,17 +9,17 @@ static ssize_t send_vector(int fd, const struct iovec *vector, int count, int fl
 	return route_send(fd, &message, flags, as_file);
 }
 
-STANDS_IN HOT ssize_t write(int fd, const void *buffer, size_t size)
+INTERPOSE HOT ssize_t write(int fd, const void *buffer, size_t size)
 {
 	return OURS_OR(route_send_buffer(fd, buffer, size, 0, true), NEXT(write)(fd, buffer, size));
 }
 
-STANDS_IN HOT ssize_t writev(int fd, const struct iovec *vector, int count)
+INTERPOSE HOT ssize_t writev(int fd, const struct iovec *vector, int count)
 {
 	return OURS_OR(send_vector(fd, vector, count, 0, true), NEXT(writev)(fd, vector, count));
 }
 
-STANDS_IN ssize_t pwritev2(int fd, const struct iovec *vector, int count, off_t offset, int flags)
+INTERPOSE ssize_t pwritev2(int fd, const struct iovec *vector, int count, off_t offset, int flags)
 {
 	if (offset == -1 && (flags & ~RWF_NOWAIT))
 		shunt_plain_disable(fd, DISABLED_UNUSUAL_CALL);
@@ -28,25 +28,25 @@ STANDS_IN ssize_t pwritev2(int fd, const struct iovec *vector, int count, off_t 
 	               NEXT(pwritev2)(fd, vector, count, offset, flags));
 }
 
-STANDS_IN ssize_t pwritev64v2(int fd, const struct iovec *vector, int count, off64_t offset, int flags)
+INTERPOSE ssize_t pwritev64v2(int fd, const struct iovec *vector, int count, off64_t offset, int flags)
 {
 	return pwritev2(fd, vector, count, offset, flags);
 }
 
-STANDS_IN HOT ssize_t send(int fd, const void *buffer, size_t size, int flags)
+INTERPOSE HOT ssize_t send(int fd, const void *buffer, size_t size, int flags)
 {
 	return OURS_OR(route_send_buffer(fd, buffer, size, flags, false), NEXT(send)(fd, buffer, size, flags));
 }
 
 /* A connected TCP socket ignores the address. */
-STANDS_IN ssize_t sendto(int fd, const void *buffer, size_t size, int flags, __CONST_SOCKADDR_ARG to, socklen_t to_size)
+INTERPOSE ssize_t sendto(int fd, const void *buffer, size_t size, int flags, __CONST_SOCKADDR_ARG to, socklen_t to_size)
 {
 	bool is_refused = to.__sockaddr__ && to_size > sizeof(struct sockaddr_storage);
 	return OURS_OR(is_refused ? NOT_OURS : route_send_buffer(fd, buffer, size, flags, false),
 	               NEXT(sendto)(fd, buffer, size, flags, to, to_size));
 }
 
-STANDS_IN ssize_t sendmsg(int fd, const struct msghdr *message, int flags)
+INTERPOSE ssize_t sendmsg(int fd, const struct msghdr *message, int flags)
 {
 	if (message && message->msg_controllen && !leave_passed_to_kernel(message))
 		return -1;
@@ -78,7 +78,7 @@ static int send_batch(int fd, struct mmsghdr *batch, unsigned count, int flags)
 	return done;
 }
 
-STANDS_IN int sendmmsg(int fd, struct mmsghdr *batch, unsigned count, int flags)
+INTERPOSE int sendmmsg(int fd, struct mmsghdr *batch, unsigned count, int flags)
 {
 	if (batch && route_serves_by_messages(fd))
 		return send_batch(fd, batch, count, flags);
@@ -88,12 +88,12 @@ STANDS_IN int sendmmsg(int fd, struct mmsghdr *batch, unsigned count, int flags)
 	return NEXT(sendmmsg)(fd, batch, count, flags);
 }
 
-STANDS_IN ssize_t sendfile(int fd, int file, off_t *offset, size_t count)
+INTERPOSE ssize_t sendfile(int fd, int file, off_t *offset, size_t count)
 {
 	return OURS_OR(route_send_file(fd, file, offset, count), NEXT(sendfile)(fd, file, offset, count));
 }
 
-STANDS_IN ssize_t sendfile64(int fd, int file, off64_t *offset, size_t count)
+INTERPOSE ssize_t sendfile64(int fd, int file, off64_t *offset, size_t count)
 {
 	return sendfile(fd, file, offset, count);
 }

@@ -6,7 +6,7 @@
 #include "base/handlers.h"
 #include "base/sandbox.h"
 
-/* As handler_wrap and handler_exchanged. */
+/* Exports of handler_wrap and handler_exchanged, for the face's sigaction. */
 struct disposition shunt_plain_wrap_handler(struct disposition wanted);
 void shunt_plain_exchanged_handler(int signal, const struct disposition *wanted, struct disposition *old);
 /* Before a longjmp. */
@@ -19,9 +19,10 @@ struct confinement {
 	bool has_suspended;
 };
 
-/* Whether this system call, with these arguments, may be one. If so it fills *out. A query is none, and nor is a filter
- * that the kernel is sure to refuse. */
+/* Whether this system call, with these arguments, may change the thread's rights. If so, fills in *out. A query changes
+ * none, and nor does a filter that the kernel is sure to refuse. */
 bool shunt_plain_is_confining(struct confinement *out, long number, const long *a);
-/* Between these two the process has no service thread with the old rights. Both leave errno alone. */
+/* Call these before and after the change. Between them the process has no service thread with the old rights. Both
+ * leave errno alone. */
 void shunt_plain_confining(struct confinement *change);
 void shunt_plain_confined(const struct confinement *change, bool has_succeeded);

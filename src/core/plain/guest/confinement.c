@@ -24,14 +24,15 @@ bool shunt_plain_is_confining(struct confinement *out, long number, const long *
 	out->has_suspended = false;
 	out->is_filter = number == SYS_seccomp || (number == SYS_prctl && (int)a[0] == PR_SET_SECCOMP);
 	if (out->is_filter)
-		return sandbox_foresee(number, a, &out->limits);
+		return sandbox_predict(number, a, &out->limits);
 	if (!privileges_may_change(number, a))
 		return false;
 	/* A vfork child has no thread but its own. */
 	return !has_replaceable_thread() || (sys(SYS_getpid) == process_id() && !privileges_would_stay(number, a));
 }
 
-/* For the other faces' connections, which cannot leave their path. A handler could not make the new thread. */
+/* Suspends the service thread if other faces' connections, which cannot leave their path, still need it. Not in a
+ * signal handler, which could not make the new thread. */
 static bool suspend_for_others(const struct confinement *change)
 {
 	struct blocked_signals signals;
@@ -50,8 +51,8 @@ void shunt_plain_confining(struct confinement *change)
 {
 	int outer_errno = errno;
 	plain_halts++;
-	/* A handshake that another thread has begun may yet start the service thread. That one has the rights of a
-	 * thread that this call does not bind, or glibc changes its ids with the rest. */
+	/* A handshake that another thread has begun may yet start the service thread. That thread then has the rights
+	 * of a thread that this call does not bind, or glibc changes its ids with the rest. */
 	if (has_replaceable_thread() && !plain_is_off)
 		plain_withdraw();
 	change->has_suspended = suspend_for_others(change);

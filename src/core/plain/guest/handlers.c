@@ -1,4 +1,5 @@
-/* The face's way to the wrappers of signal handlers, which live beside the waits that read their counts. */
+/* Exports the wrappers of signal handlers to the preload face. They live in base/, beside the waits that read their
+ * counts. */
 #include "base/handler_frames.h"
 #include "core/plain/guest/api.h"
 

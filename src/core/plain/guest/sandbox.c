@@ -23,8 +23,8 @@ bool shunt_plain_serves_by_messages(int fd)
 	return false;
 }
 
-/* The kernel checks the flags, the length and the caller's rights before it reads the steps. So the same call with
- * steps that cannot be read gives EFAULT just if all those are in order. */
+/* The kernel checks the flags, the length and the caller's rights before it reads the filter's instructions. So the
+ * same call with unreadable instructions gives EFAULT exactly when all those are in order. */
 static bool may_be_accepted(long number, const long *a)
 {
 	const struct sock_fprog *program = (const struct sock_fprog *)a[2];
@@ -36,7 +36,7 @@ static bool may_be_accepted(long number, const long *a)
 	       !seccomp_program_is_malformed(program);
 }
 
-bool sandbox_foresee(long number, const long *a, struct sandbox_limits *out)
+bool sandbox_predict(long number, const long *a, struct sandbox_limits *out)
 {
 	bool by_prctl = number == SYS_prctl;
 	bool is_strict = by_prctl ? a[1] == SECCOMP_MODE_STRICT

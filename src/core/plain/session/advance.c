@@ -1,4 +1,5 @@
-/* Which step towards the ring a call takes: counting, meeting the peer, consenting or opening. */
+/* Chooses the step towards the ring that a send or receive takes: timing the connection's calls, the handshake with the
+ * peer, consenting or opening. */
 #include "core/plain/guest/sandbox.h"
 #include "core/plain/reasons.h"
 #include "core/plain/session/pace.h"
@@ -8,7 +9,8 @@ static void advance_session(struct session *session, int fd, bool is_sending)
 {
 	struct section section;
 	if (session_is_ending(session)) {
-		/* Other states settle in the call itself. This is how a drained one learns that the peer has left. */
+		/* In other states the call itself runs session_sync. This is how a drained session learns that the
+		 * peer has left. */
 		if (session_is_drained(session) &&
 		    (session->is_over || !plain_ring_has_zero_linger(&session->rings.in)))
 			session_leave(session, fd);
@@ -19,28 +21,29 @@ static void advance_session(struct session *session, int fd, bool is_sending)
 	}
 }
 
-static void meet(struct tcp_end *end, int fd)
+static void try_handshake(struct tcp_end *end, int fd)
 {
 	struct section section;
 	section_enter(&section);
-	end->is_engaged = true;
+	end->has_shm_state = true;
 	if (!end->session && !end->tracked.disabled && !plain_halts && tracked_peek(fd) == &end->tracked) {
 		handshake_step(end, fd, &section.signals.mask);
 		if (end->session)
 			session_advance(end->session);
 	}
-	end->is_engaged = end->session || end->discovery.fd >= 0;
+	end->has_shm_state = end->session || end->discovery.fd >= 0;
 	section_leave(&section);
 }
 
+/* For an end that has no session. */
 static void advance_alone(struct tcp_end *end, int fd)
 {
 	bool is_timed = end->pace.timed_from, is_busy = pace_is_busy(&end->pace);
 	bool wants_stats_slot = (is_timed || is_busy) && !stats_slot_is_open(&end->stats_slot);
-	bool wants_meeting = is_busy && !end->tracked.disabled && !plain_halts;
+	bool wants_handshake = is_busy && !end->tracked.disabled && !plain_halts;
 	if (is_busy && end->tracked.disabled)
 		end->pace.countdown = INT32_MAX;
-	if (!(wants_stats_slot || wants_meeting))
+	if (!(wants_stats_slot || wants_handshake))
 		return;
 	if (!sandbox_allows_sessions()) {
 		end_disable(end, fd, DISABLED_SECCOMP);
@@ -50,8 +53,8 @@ static void advance_alone(struct tcp_end *end, int fd)
 		return;
 	if (wants_stats_slot)
 		reasons_open_stats_slot(end, fd);
-	if (wants_meeting)
-		meet(end, fd);
+	if (wants_handshake)
+		try_handshake(end, fd);
 }
 
 void end_advance_slowly(struct tcp_end *end, int fd, bool is_sending)

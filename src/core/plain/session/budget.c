@@ -5,7 +5,7 @@
 #include "base/bytes.h"
 #include "core/plain/table/tracked.h"
 
-_Atomic int crowded_from = INT_MAX;
+_Atomic int high_water_fd = INT_MAX;
 static _Atomic int channels, listeners;
 
 void budget_count_channels(int change)
@@ -28,8 +28,8 @@ void budget_forget_parent(void)
 	channels = listeners = 0;
 }
 
-/* We take a quarter of the limit at most, and nothing once the program has come near it. Listeners, which a plain peer
- * never answers, get half of that. */
+/* We take a quarter of the limit at most, and nothing once the program has come near it. Listeners, which a peer
+ * without shunt never answers, get half of that. */
 int budget_check(int fd, bool *may_listen)
 {
 	struct rlimit limit = { 0 };
@@ -39,7 +39,7 @@ int budget_check(int fd, bool *may_listen)
 	sys_close(lowest_free);
 	if (lowest_free < 0 || ours >= most / 4 || (size_t)lowest_free + ours >= most / 4 * 3)
 		return -EMFILE;
-	crowded_from = (int)(most / 8 * 7 - ours);
+	high_water_fd = (int)(most / 8 * 7 - ours);
 	*may_listen &= (size_t)listeners < most / 8;
 	return 0;
 }

@@ -24,25 +24,26 @@ static bool is_of_a_reset(int error)
 static void stop_hiding(struct session *session, int error)
 {
 	end_keep_error(session->end, error);
-	session->end->hides_reset = session->shared->hides_reset = session->shared->feigns_fin = false;
+	session->end->hides_reset = session->shared->hides_reset = session->shared->emulates_fin = false;
 }
 
-void session_judge_reset(struct session_access *access)
+void session_classify_reset(struct session_access *access)
 {
 	struct session *session = access->session;
 	struct session_shared *shared = access->shared;
 	if (!shared->is_dead) {
 		shared->hides_reset = plain_ring_has_zero_linger(&session->rings.in) &&
 		                      is_of_a_reset(*end_error(session->end)) && peer_had_read_all(access);
-		shared->feigns_fin = shared->hides_reset && !shared->has_shut_writing;
+		shared->emulates_fin = shared->hides_reset && !shared->has_shut_writing;
 		shared->is_dead = true;
 	}
 	if (!shared->hides_reset || shared->was_refilled)
 		return;
 	session->end->hides_reset = true;
-	/* Until the ring is read the error stays, for it is all that tells a foreign reader that bytes are missing. */
+	/* Until the ring is read the error stays in the socket, for nothing else tells a reader that bypasses the
+	 * library that bytes are missing. */
 	if (shared->input_is_done && !session->has_discarded_rings) {
-		session->must_settle = true; /* since the rings will no longer say that they are closed */
+		session->needs_sync = true; /* since the rings will no longer say that they are closed */
 		int error = sys_take_socket_error(access->fd);
 		if (!is_of_a_reset(error))
 			stop_hiding(session, error);
@@ -51,20 +52,20 @@ void session_judge_reset(struct session_access *access)
 	}
 }
 
-/* TCP's peer answers that write with a reset, which the kernel would then report as EPIPE. */
+/* On TCP the peer answers the first write after its FIN with a reset, which the kernel then reports as EPIPE. */
 bool session_takes_last_write(struct session *session, int fd)
 {
 	struct session_access access;
 	session_lock(&access, session, fd);
-	bool takes = session_settle(&access) && atomic_exchange(&access.shared->feigns_fin, false);
+	bool takes = session_sync(&access) && atomic_exchange(&access.shared->emulates_fin, false);
 	if (takes) {
 		end_keep_error(session->end, -EPIPE);
-		session_settle(&access);
+		session_sync(&access);
 	}
 	session_unlock(&access);
 	if (takes)
 		interests_wake(session->end);
-	session_tidy(session);
+	session_finish_if_over(session);
 	return takes;
 }
 
@@ -77,9 +78,9 @@ static bool replay_is_under_way(const struct session_access *access)
 	        (access->in_kernel == 0 || plain_ring_has_zero_linger(&access->session->rings.in)));
 }
 
-/* A socket that is shut both ways answers any bytes with a reset, so none may be replayed to it. Returns whether it is
- * too late to tell the sender so, and a filter now strips them. */
-static bool ward_off_replay(struct session_access *access)
+/* A socket that is shut both ways answers any bytes with a reset, so none may be replayed to it. Returns true if it was
+ * too late to stop the sender's replay, so that a socket filter now strips its bytes. */
+static bool prevent_replay(struct session_access *access)
 {
 	struct plain_ring *in = &access->session->rings.in;
 	if (access->session->is_over || access->shared->input_is_done || access->shared->refuses_copies)
@@ -97,18 +98,18 @@ static int shut_down(struct session_access *access, int how)
 	struct session_shared *shared = access->shared;
 	bool reads_no_more = shared->has_shut_reading || how != SHUT_WR;
 	bool writes_no_more = shared->has_shut_writing || how != SHUT_RD;
-	bool has_filter = reads_no_more && writes_no_more && ward_off_replay(access);
-	bool is_going_on = session_settle(access);
-	int result = shared->feigns_fin ? -ENOTCONN : sys(SYS_shutdown, access->fd, how);
-	if (result == -ENOTCONN && is_going_on && session_settle(access) && shared->feigns_fin) {
-		shared->feigns_fin = !writes_no_more;
+	bool has_filter = reads_no_more && writes_no_more && prevent_replay(access);
+	bool is_ongoing = session_sync(access);
+	int result = shared->emulates_fin ? -ENOTCONN : sys(SYS_shutdown, access->fd, how);
+	if (result == -ENOTCONN && is_ongoing && session_sync(access) && shared->emulates_fin) {
+		shared->emulates_fin = !writes_no_more;
 		result = 0;
 	}
 	if (result == 0) {
 		shared->has_shut_reading = reads_no_more;
 		shared->has_shut_writing = writes_no_more;
 	}
-	/* Only now, since until the shutdown a copy that had just passed the filter could still be queued. */
+	/* Set only now, since until the shutdown a copy that had just passed the filter could still be queued. */
 	shared->refuses_copies |= has_filter;
 	return result;
 }
@@ -118,11 +119,11 @@ int session_shut_down(struct session *session, int fd, int how)
 	struct session_access access;
 	session_lock(&access, session, fd);
 	int result = shut_down(&access, how);
-	bool was_feigned = access.shared->hides_reset;
-	session_settle(&access);
+	bool was_reset_hidden = access.shared->hides_reset;
+	session_sync(&access);
 	session_unlock(&access);
-	if (was_feigned)
+	if (was_reset_hidden)
 		interests_wake(session->end);
-	session_tidy(session);
+	session_finish_if_over(session);
 	return result;
 }

@@ -1,11 +1,15 @@
 /* Reading what is left in the incoming ring after leaving, while its sender may replay the same bytes over TCP at any
- * moment, or never. The stream is always the kernel's queue, less the copies that are owed, and then the ring. */
+ * moment, or never.
+ *
+ * Bytes that are read from the ring after the sender has claimed it for the replay will also arrive by TCP. Those
+ * duplicates are *owed copies*, and are dropped as they arrive. So the stream is always the kernel's queue, less the
+ * owed copies, and then the ring. */
 #include "core/plain/session/session.h"
 #include "core/plain/tcp.h"
 
 enum { PIECES = 64 };
 
-/* Returns how many it dropped. */
+/* Drops the owed copies that have arrived, and returns how many bytes that was. */
 static size_t drop_copies(struct session_access *access, const struct tcp_input *input)
 {
 	struct session_shared *shared = access->shared;
@@ -16,8 +20,8 @@ static size_t drop_copies(struct session_access *access, const struct tcp_input 
 	return dropped;
 }
 
-/* Ring bytes that have arrived are the kernel's to deliver, whoever reads them there. The count is the kernel's own, so
- * that it also covers readers that we cannot see. */
+/* Skips ring bytes whose replay has arrived: they are the kernel's to deliver, whoever reads them there. The count is
+ * the kernel's own, so that it also covers readers that we cannot see. */
 static int skip_arrived(struct session_access *access, const struct tcp_input *input)
 {
 	struct session_shared *shared = access->shared;
@@ -50,10 +54,11 @@ static bool is_impossible(const struct session_access *access)
 	       (!(access->ring_state & RING_CLAIMED) && session_is_owed_copies(access->shared));
 }
 
-/* Returns a reason to break the connection, or none. */
+/* Returns a reason to reset the connection, or FALLBACK_NONE. */
 static enum fallback_reason follow_replay(struct session_access *access, struct tcp_input *input)
 {
-	/* Looked at after the kernel, since a sender claims the ring before it sends anything more over TCP. */
+	/* The ring's state is read after the kernel's counts, since a sender claims the ring before it sends anything
+	 * more over TCP. */
 	access->ring_state = plain_ring_state(&access->session->rings.in);
 	if (is_impossible(access))
 		return DISABLED_DAMAGED;
@@ -87,10 +92,11 @@ bool session_update_input(struct session_access *access)
 	if (!why && !unread && plain_ring_has_record(&access->session->rings.in))
 		why = DISABLED_DAMAGED;
 	if (why) {
-		session_break(access, why);
+		session_reset(access, why);
 		return true;
 	}
-	/* Reading a claimed ring leaves copies in the socket, which a foreign reader would take for new bytes. */
+	/* Reading a claimed ring leaves copies in the socket, which a reader that bypasses the library would take for
+	 * new bytes. */
 	bool must_wait =
 		shared->is_handed_over && (access->ring_state & RING_CLAIMED) && copies_can_come(access, &input);
 	access->in_ring = must_wait ? 0 : unread;
@@ -104,7 +110,7 @@ static size_t read_kernel(struct session_access *access, struct iov_cursor *to, 
 	size_t bytes = min_size(to->left, access->in_kernel);
 	struct msghdr part = { .msg_iov = pieces, .msg_iovlen = iov_describe(to, pieces, PIECES, &bytes) };
 	ssize_t count = sys_size(SYS_recvmsg, access->fd, &part, (flags & (MSG_PEEK | MSG_TRUNC)) | MSG_DONTWAIT);
-	if (count == -ECONNRESET) /* a foreign reader has taken the bytes, and we have taken the error */
+	if (count == -ECONNRESET) /* a reader that bypasses us has taken the bytes, and we took the error */
 		end_keep_error(access->session->end, (int)count);
 	if (count <= 0)
 		return 0;
@@ -143,6 +149,6 @@ size_t session_drain(struct session_access *access, struct iov_cursor *to, int f
 		        : access->in_ring ? read_ring(access, to, flags)
 		                          : 0;
 		total += count;
-	} while (session_settle(access) && count > 0 && to->left > 0 && !access->shared->input_is_done);
+	} while (session_sync(access) && count > 0 && to->left > 0 && !access->shared->input_is_done);
 	return total;
 }

@@ -7,13 +7,13 @@
 #include "setup/peer_socket.h"
 
 #define REPLAY_TIMEOUT (2 * MILLISECOND)
-#define TIME_BETWEEN_VAIN_WAITS (200 * MILLISECOND)
+#define TIME_BETWEEN_FAILED_WAITS (200 * MILLISECOND)
 
 static void fail_to_refill(struct session_access *access, int error, bool was_emptied)
 {
 	char peer[ADDRESS_TEXT_MAX];
 	if (was_emptied && access->in_kernel) {
-		session_break(access, DISABLED_DAMAGED);
+		session_reset(access, DISABLED_DAMAGED);
 	} else if (access->in_ring) {
 		log_line(LOG_WARN,
 		         "%zu bytes from %s can be read only through shunt, since no connection could hold them: %s",
@@ -47,18 +47,19 @@ static void refill(struct session_access *access)
 	}
 	if (shared->has_shut_writing)
 		sys(SYS_shutdown, access->fd, SHUT_WR);
-	else if (shared->hides_reset && !shared->feigns_fin) /* the program has made the write that draws a reset */
+	else if (shared->hides_reset && !shared->emulates_fin) /* the program has made the write that draws a reset */
 		sys_send(access->fd, "", 1, 0);
 	if (!owes_error)
 		sys_take_socket_error(access->fd);
 	*end_error(end) = 0;
-	shared->feigns_fin = false;
+	shared->emulates_fin = false;
 	shared->was_refilled = true;
 	shared->input_is_done = true;
 }
 
 /* The new reader may have been told already that bytes are there, so a sender that is running gets a moment to replay
- * them. One that does not use it may be stopped, and costs this process that moment only once in a while. */
+ * them. A sender that misses that moment may be stopped, so after a failed wait this process does not wait again for a
+ * while. */
 static bool should_await_replay(struct session *session, uint64_t *deadline)
 {
 	static uint64_t next_wait_at;
@@ -66,7 +67,7 @@ static bool should_await_replay(struct session *session, uint64_t *deadline)
 	if (!*deadline && now >= next_wait_at)
 		*deadline = now + REPLAY_TIMEOUT;
 	if (*deadline && now >= *deadline)
-		next_wait_at = now + TIME_BETWEEN_VAIN_WAITS;
+		next_wait_at = now + TIME_BETWEEN_FAILED_WAITS;
 	return now < *deadline && !session->shared->is_dead;
 }
 
@@ -77,20 +78,20 @@ bool session_hand_over(struct session *session, int fd, uint64_t *deadline)
 	session_lock(&access, session, fd);
 	bool was_handed_over = shared->is_handed_over;
 	shared->is_handed_over = true;
-	bool is_going_on = session_settle(&access);
-	if (access.fd < 0) /* a vfork child's number for something else */
+	bool is_ongoing = session_sync(&access);
+	if (access.fd < 0) /* in a vfork child, the number now refers to something else */
 		shared->is_handed_over = was_handed_over;
 	bool gets_no_replay = shared->is_dead || shared->refuses_copies || (access.ring_state & RING_KEPT);
-	if (is_going_on && (shared->feigns_fin || (access.in_ring && gets_no_replay))) {
+	if (is_ongoing && (shared->emulates_fin || (access.in_ring && gets_no_replay))) {
 		refill(&access);
-		is_going_on = session_settle(&access);
+		is_ongoing = session_sync(&access);
 	}
-	bool is_done = !is_going_on || !session_is_owed_copies(shared);
-	if (is_going_on && deadline && !shared->input_is_done && access.in_kernel == 0 &&
+	bool is_done = !is_ongoing || !session_is_owed_copies(shared);
+	if (is_ongoing && deadline && !shared->input_is_done && access.in_kernel == 0 &&
 	    should_await_replay(session, deadline))
 		is_done = false;
 	session_unlock(&access);
-	session_tidy(session);
+	session_finish_if_over(session);
 	return is_done;
 }
 

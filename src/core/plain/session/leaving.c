@@ -1,4 +1,4 @@
-/* The end of a session: by our wish, by the peer's, or by its death. */
+/* Ending a session, because this end leaves, the peer leaves, or the peer dies. session_sync is the heart of it. */
 #include "base/log.h"
 #include "core/plain/session/pace.h"
 #include "core/plain/table/holders.h"
@@ -9,7 +9,7 @@
 static void follow(struct session *session)
 {
 	struct tcp_end *end = session->end;
-	session->must_settle = true; /* first: paired with note_if_fast */
+	session->needs_sync = true; /* stored before is_fast; paired with note_if_fast in opening.c */
 	session->is_fast = false;
 	end->sending = ROUTE_TCP;
 	if (session->is_over || session->shared->input_is_done)
@@ -18,10 +18,10 @@ static void follow(struct session *session)
 		return;
 	session_hang_up(session);
 	if (!end->fallback_reason) /* now, since a session whose peer has died lasts until the socket is closed */
-		end_note_fallback(end, FALLBACK_WENT_BACK);
+		end_note_fallback(end, FALLBACK_LEFT);
 }
 
-void session_break(struct session_access *access, enum fallback_reason why)
+void session_reset(struct session_access *access, enum fallback_reason why)
 {
 	struct session_shared *shared = access->shared;
 	struct tcp_end *end = access->session->end;
@@ -35,7 +35,7 @@ void session_break(struct session_access *access, enum fallback_reason why)
 	plain_ring_close(&access->session->rings.out);
 	session_show_linger(access); /* or the peer would hide this reset */
 	tcp_reset(access->fd);
-	shared->feigns_fin = false;
+	shared->emulates_fin = false;
 	end->hides_reset = shared->hides_reset = false;
 	shared->tcp_passed = shared->ring_passed;
 	shared->has_replayed = shared->is_dead = true;
@@ -56,19 +56,20 @@ static void lose_socket(struct session *session)
 static bool needs_nothing_more(const struct session *session)
 {
 	const struct session_shared *shared = session->shared;
-	return shared->input_is_done && !shared->feigns_fin &&
+	return shared->input_is_done && !shared->emulates_fin &&
 	       (shared->is_dead || !plain_ring_has_zero_linger(&session->rings.in));
 }
 
-/* Whether the number has changed its meaning without our knowing. Otherwise another thread has closed it during this
- * call, and has seen to the session. */
+/* For an `fd` that is no longer the socket: whether it was closed without our seeing it. Otherwise another thread has
+ * closed it during this call, and has dealt with the session. */
 static bool was_closed_unseen(const struct session *session, int fd)
 {
 	const struct tcp_end *end = session->end;
 	return fd == session->fd || (fd >= 0 && (fd == end->blocked_fd || tracked_peek(fd) == &end->tracked));
 }
 
-/* Prefers the session's own descriptor, since any other can be closed and used again while we hold the lock. */
+/* Checks that access->fd is still the socket. Prefers the session's own descriptor, since any other can be closed and
+ * used again while we hold the lock. */
 static bool find_socket(struct session_access *access)
 {
 	struct session *session = access->session;
@@ -82,7 +83,7 @@ static bool find_socket(struct session_access *access)
 	return access->fd >= 0;
 }
 
-bool session_settle(struct session_access *access)
+bool session_sync(struct session_access *access)
 {
 	struct session *session = access->session;
 	struct session_shared *shared = access->shared;
@@ -91,17 +92,17 @@ bool session_settle(struct session_access *access)
 	if (!shared->has_replayed)
 		session_replay(access);
 	if (session_update_input(access) || shared->is_dead)
-		session_judge_reset(access);
+		session_classify_reset(access);
 	session_adjust_linger(access);
 	session->end->was_refilled |= shared->was_refilled;
-	if (*end_error(session->end)) /* which another holder may have kept */
+	if (*end_error(session->end)) /* another holder may have stored this error */
 		errors_kept++;
 	session->is_over = needs_nothing_more(session);
 	follow(session);
 	return !session->is_over;
 }
 
-/* In a section. */
+/* In a critical section. */
 static void finish(struct session *session)
 {
 	struct tcp_end *end = session->end;
@@ -110,18 +111,18 @@ static void finish(struct session *session)
 	if (session_peer_is_of_another_version(session))
 		end_note_fallback(end, FALLBACK_VERSION);
 	else if (!end->fallback_reason)
-		end_note_fallback(end, FALLBACK_WENT_BACK);
+		end_note_fallback(end, FALLBACK_LEFT);
 	pace_end_session(session);
 	end->sending = end->receiving = ROUTE_TCP;
 	end->session = NULL;
 	interests_detach(end);
-	end->is_engaged = false;
+	end->has_shm_state = false;
 	supervision_end(session);
 	session_retire_channel(session);
 	session_release(session);
 }
 
-void session_tidy(struct session *session)
+void session_finish_if_over(struct session *session)
 {
 	struct section section;
 	if (!session->is_over || session->is_finished || process_is_vfork_child())
@@ -135,15 +136,15 @@ void session_leave(struct session *session, int fd)
 {
 	struct session_access access;
 	session_lock(&access, session, fd);
-	session_settle(&access);
+	session_sync(&access);
 	session_unlock(&access);
-	session_tidy(session);
+	session_finish_if_over(session);
 }
 
 bool session_await_replay(struct session_access *access, bool (*is_awaited)(const struct session_access *access))
 {
 	uint64_t deadline = deadline_after(COPIES_TIMEOUT);
-	for (unsigned round = 0; session_settle(access) && is_awaited(access); round++) {
+	for (unsigned round = 0; session_sync(access) && is_awaited(access); round++) {
 		if (clock_now() >= deadline)
 			return false;
 		spin_back_off(round * 16);
@@ -162,7 +163,7 @@ static void await_copies(struct session_access *access, bool is_final)
 	if (!session_await_replay(access, is_owed_copies) && is_final && !access->shared->is_handed_over &&
 	    !holders_include_others(&access->session->end->tracked)) {
 		tcp_refuse_input(access->fd);
-		session_settle(access);
+		session_sync(access);
 	}
 }
 
@@ -172,7 +173,7 @@ void session_prepare_for_close(struct session *session, bool is_final)
 	session_lock(&access, session, SESSIONS_FD);
 	await_copies(&access, is_final);
 	session_unlock(&access);
-	session_tidy(session);
+	session_finish_if_over(session);
 }
 
 void session_drop(struct session *session)
@@ -189,9 +190,9 @@ void session_change_descriptor(struct session *session, int fd)
 	struct session_access access;
 	session->is_withdrawn = true;
 	session_lock(&access, session, SESSIONS_FD);
-	session_settle(&access); /* which leaves, since the service thread watches the old number */
+	session_sync(&access); /* leaves, since the service thread watches the old number */
 	session->fd = fd;
 	session_unlock(&access);
 	supervision_end(session);
-	session_tidy(session);
+	session_finish_if_over(session);
 }

@@ -45,8 +45,8 @@ void session_hide_linger_for_unread(struct session_access *access)
 		set_zero(access);
 }
 
-/* A foreign
- * reader would read them without our knowing when to stop, so after a hand-over the replay has to see to it. */
+/* After a hand-over the linger is restored: a reader that bypasses the library would read the bytes without our knowing
+ * when to stop. The replay then has to cause any reset. */
 void session_adjust_linger(struct session_access *access)
 {
 	struct session_shared *shared = access->shared;

@@ -12,7 +12,7 @@ static uint64_t count_sent(const struct tcp_end *end)
 
 static bool may_consent(const struct session *session)
 {
-	return !session->has_consented && session->end->readers == 0 && !interests_hold_up(session->end);
+	return !session->has_consented && session->end->readers == 0 && !interests_block_consent(session->end);
 }
 
 static bool may_open(const struct session *session)
@@ -32,9 +32,10 @@ static void note_if_fast(struct session *session)
 	if (session->is_fast || !session->is_open || !session->has_consented ||
 	    plain_ring_state(&session->rings.in) != RING_LIVE)
 		return;
-	/* Paired with a thread that is leaving, in follow: it clears this store, or we see its own. */
+	/* Paired with `follow` in leaving.c: either that thread clears is_fast after our store, or we see its
+	 * needs_sync. */
 	session->is_fast = true;
-	if (session->must_settle)
+	if (session->needs_sync)
 		session->is_fast = false;
 }
 
@@ -47,13 +48,15 @@ bool session_can_advance(struct session *session, bool is_sending)
 		return false;
 	if (has_reader_caught_up(session))
 		return true;
-	/* A stream keeps its reader behind. Each wait that fails makes the next twice as rare. */
+	/* A steady stream keeps its reader behind, so the sender waits for it. Each wait that fails makes the next
+	 * twice as rare. */
 	uint32_t sends = is_sending ? ++session->sends_behind : 0;
 	return sends >= SENDS_BEFORE_WAITING && (sends & (sends - 1)) == 0 &&
 	       pace_await_reader(session, count_sent(session->end));
 }
 
-/* Each returns a reason to bar the socket, or none if it has taken its step or may yet. */
+/* consent and open_ring each return a reason to disable the socket, or FALLBACK_NONE if the step was taken or can be
+ * tried again. */
 
 static enum fallback_reason consent(struct session_access *access)
 {
@@ -73,7 +76,7 @@ static enum fallback_reason consent(struct session_access *access)
 	return FALLBACK_NONE;
 }
 
-/* A reader that is looking at TCP just now is soon done. */
+/* Retries, since a reader that is inside a non-blocking TCP read prevents the opening only for a moment. */
 static bool try_to_open(struct plain_ring *out, uint64_t sent)
 {
 	for (int try = 0; try < OPENING_TRIES; try++, cpu_relax())
@@ -98,7 +101,7 @@ static enum fallback_reason open_ring(struct session_access *access)
 		return FALLBACK_NONE;
 	if (!tcp_could_queue(access->fd, session->channel, PLAIN_RING_SIZE, output.segment_size))
 		return DISABLED_SMALL_BUFFERS;
-	/* Before the ring opens, so that another holder finds them if we die. */
+	/* Stored before the ring opens, so that another holder finds both fields if we die. */
 	access->shared->tcp_bytes_before = output.sent;
 	access->shared->is_open = true;
 	session->is_open = session_hide_linger(access) && try_to_open(out, output.sent);

@@ -7,11 +7,11 @@ enum {
 	/* A connection's calls are timed after this many, so that a short one never reads the clock. */
 	UNTIMED_CALLS = 128,
 	TIMED_CALLS = 128,
-	SETBACKS_MAX = 6, /* each makes it four times as many */
+	BACKOFF_MAX = 6, /* each level of back-off times four times as many calls */
 
-	/* In calls a second. The connection's own must repay a meeting within seconds. The process's must pay for the
-	 * service thread's checks. Staying takes half as many as moving, so that a steady load does not go to and fro.
-	 */
+	/* In calls a second. The connection's own must repay a handshake within seconds. The process's must pay for the
+	 * service thread's checks. Staying takes half as many as moving, so that a steady load does not go to and
+	 * fro. */
 	OWN_RATE_TO_STAY = 16,
 	PROCESS_RATE_TO_STAY = 200,
 
@@ -20,7 +20,7 @@ enum {
 	SAVING_A_KIB = 400,
 	SPIN_STRIDE = 16,
 };
-/* Several times what a meeting and a leaving cost. */
+/* Several times the cost of beginning and leaving a session. */
 #define SAVING_THAT_REPAYS (4 * MILLISECOND)
 /* About what it takes to wake the reader. */
 #define WAIT_FOR_READER_MIN (50 * MICROSECOND)
@@ -32,7 +32,7 @@ static _Atomic uint32_t process_calls;
 
 static int32_t calls_to_time(const struct pace *pace)
 {
-	return TIMED_CALLS << 2 * pace->setbacks;
+	return TIMED_CALLS << 2 * pace->backoff;
 }
 
 HOT void pace_begin(struct pace *pace)
@@ -99,9 +99,9 @@ void pace_end_session(struct session *session)
 	struct pace *pace = &end->pace;
 	uint64_t bytes = end->ring_sent + end->ring_received - session->bytes_before;
 	if (saving(session->writes + session->reads, bytes) >= SAVING_THAT_REPAYS)
-		pace->setbacks = 0;
-	else if (pace->setbacks < SETBACKS_MAX && !session->is_withdrawn)
-		pace->setbacks++;
+		pace->backoff = 0;
+	else if (pace->backoff < BACKOFF_MAX && !session->is_withdrawn)
+		pace->backoff++;
 	pace->is_busy = false;
 	pace->timed_from = 0;
 	pace_begin(pace);
@@ -109,7 +109,7 @@ void pace_end_session(struct session *session)
 
 static bool may_write(struct session *session)
 {
-	cpu_relax(); /* each look takes the cursor's line from the reader */
+	cpu_relax(); /* each check takes the cursor's cache line from the reader */
 	cpu_relax();
 	return plain_ring_has_room(&session->rings.out) || session_is_ending(session);
 }
@@ -119,7 +119,8 @@ bool pace_await_room(struct session *session)
 {
 	uint64_t saved = saving(session->writes, session->end->ring_sent);
 	uint64_t allowed = min_size(session->wait_allowed + (saved - session->saving_counted), WAIT_FOR_READER_MAX);
-	/* Paired with itself at the peer, so that one of two waiting writers sees the other. Neither may be reading. */
+	/* Paired with the same two lines at the peer, so that one of two waiting writers sees the other. Perhaps
+	 * neither end is reading, so the wait is then short. */
 	plain_ring_note_waiting(&session->rings.out, true);
 	bool may_be_deadlocked = plain_ring_writer_waits(&session->rings.in);
 	uint64_t deadline = deadline_after(max_size(may_be_deadlocked ? 0 : allowed, WAIT_FOR_READER_MIN));

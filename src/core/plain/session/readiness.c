@@ -9,26 +9,26 @@ ALWAYS_INLINE struct readiness session_readiness(const struct session *session, 
 	if ((wanted & EVENTS_IN) && plain_ring_has_record(in))
 		ready.events = wanted & EVENTS_IN;
 	else if (unlikely(!(plain_ring_state(in) & RING_OPEN)))
-		ready.kernels = wanted & EVENTS_IN;
+		ready.ask_kernel = wanted & EVENTS_IN;
 	if (likely(session->is_open))
 		ready.events |= wanted & EVENTS_OUT;
 	else
-		ready.kernels |= wanted & EVENTS_OUT;
+		ready.ask_kernel |= wanted & EVENTS_OUT;
 	return ready;
 }
 
 static uint32_t events_after_leaving(struct session_access *access, uint32_t wanted)
 {
 	const struct session_shared *shared = access->shared;
-	bool is_going_on = session_settle(access);
+	bool is_ongoing = session_sync(access);
 	uint32_t events = sys_poll_now(access->fd, wanted | POLLRDHUP);
-	if (is_going_on && (events & EVENTS_OF_RESET) && !shared->is_dead) { /* the reset has only just come */
-		is_going_on = session_settle(access);
+	if (is_ongoing && (events & EVENTS_OF_RESET) && !shared->is_dead) { /* the reset has only just come */
+		is_ongoing = session_sync(access);
 		events = sys_poll_now(access->fd, wanted | POLLRDHUP);
 	}
-	if (!is_going_on)
+	if (!is_ongoing)
 		return events;
-	if (shared->feigns_fin)
+	if (shared->emulates_fin)
 		return EVENTS_IN | EVENTS_OUT | POLLRDHUP;
 	if (shared->hides_reset)
 		events &= ~(uint32_t)POLLERR;

@@ -3,10 +3,10 @@
 #include "core/plain/tcp.h"
 
 enum { PIECES = 64 };
-/* A socket that is closing at the very moment answers when it has closed. */
+/* How long to wait for the reset from a dead peer, whose socket answers only once it has finished closing. */
 #define RESET_TIMEOUT (100 * MICROSECOND)
 
-/* `skip` bytes were queued by a holder that died in mid-replay. */
+/* Queues the ring's unread bytes, less the first `skip`, which a holder that died in mid-replay has queued already. */
 static int queue_unread(struct session_access *access, struct tcp_queueing *queueing, size_t skip)
 {
 	const struct plain_ring *out = &access->session->rings.out;
@@ -28,7 +28,7 @@ static int queue_unread(struct session_access *access, struct tcp_queueing *queu
 
 /* A peer that dies with bytes unread in its ring may close with a FIN, where TCP would have reset. The replay then
  * draws a reset, which the kernel reports as EPIPE because of that FIN. */
-static void mend_error(struct session_access *access)
+static void correct_error(struct session_access *access)
 {
 	struct tcp_end *end = access->session->end;
 	uint64_t deadline = plain_rings_peer_has_died(&access->session->rings) ? deadline_after(RESET_TIMEOUT) : 0;
@@ -60,7 +60,7 @@ static enum fallback_reason claim_and_queue(struct session_access *access)
 	end->replayed += min_size(queueing.queued, end->ring_sent - end->replayed);
 	if (queueing.queued || queueing.is_lifted || output.sent != shared->tcp_bytes_before) {
 		tcp_finish_queueing(&queueing);
-		mend_error(access);
+		correct_error(access);
 	}
 	if (error == -EPROTO || error == -ENOBUFS)
 		return DISABLED_DAMAGED;
@@ -72,16 +72,17 @@ static enum fallback_reason claim_and_queue(struct session_access *access)
 void session_replay(struct session_access *access)
 {
 	struct plain_rings *rings = &access->session->rings;
-	/* Before the peer can know that we leave: it would then replay, and if we died first it could get a FIN. */
+	/* Done before the peer can know that we leave: the peer would then replay, and if we died first it could get a
+	 * FIN. */
 	if (plain_ring_has_record(&rings->in))
 		session_hide_linger_for_unread(access);
-	/* The incoming ring first, since that is the one which the peer's writer meets. */
+	/* The incoming ring first, since that is the one which the peer writes to. */
 	bool is_sound = plain_ring_close(&rings->in);
 	is_sound &= plain_ring_close(&rings->out);
 	enum fallback_reason why = !is_sound                 ? DISABLED_DAMAGED
 	                           : access->shared->is_open ? claim_and_queue(access)
 	                                                     : FALLBACK_NONE;
 	if (why)
-		session_break(access, why);
+		session_reset(access, why);
 	access->shared->has_replayed = true;
 }

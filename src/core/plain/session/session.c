@@ -1,3 +1,4 @@
+/* Creating and destroying a session, and the session lock. */
 #include "core/plain/session/session.h"
 
 #include "base/own_fd.h"
@@ -67,7 +68,7 @@ void session_destroy(struct session *session)
 	struct blocked_signals signals;
 	signals_block(&signals);
 	plain_rings_unmap(&session->rings);
-	if (session->channel_users > 0) { /* with those of calls that a signal handler jumped out of */
+	if (session->channel_users > 0) { /* including calls that a signal handler jumped out of */
 		session->channel_users = 1;
 		session_release_channel(session);
 	}
@@ -79,7 +80,7 @@ void session_destroy(struct session *session)
 void session_inherit(struct session *session)
 {
 	session->is_fast = session->is_open = session->has_consented = false;
-	session->must_settle = true;
+	session->needs_sync = true;
 	session->writer = 0;
 	session->doorbell_holder = NULL;
 	session->has_death_mark = false;
@@ -92,8 +93,8 @@ void session_inherit(struct session *session)
 		session_release_channel(session);
 }
 
-/* The lock is taken from a holder that has died. Each step under it can be taken up again from what the kernel and the
- * rings say, except that bytes which a dead holder was reading are lost with it. */
+/* If the lock's owner has died, the lock is taken from it. Each step under the lock can be resumed from what the kernel
+ * and the rings say, except that bytes which a dead holder was reading are lost with it. */
 void session_lock(struct session_access *access, struct session *session, int fd)
 {
 	enum { ROUNDS_BETWEEN_CHECKS = 256 };

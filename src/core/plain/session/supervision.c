@@ -1,5 +1,5 @@
-/* What the service thread does for sessions. It passes on what befalls their sockets and channels, and while any is
- * busy it checks them all for bytes that stay unread, and for traffic too light to pay for these checks. */
+/* What the service thread does for sessions. It acts on events of their sockets and channels, and while any session is
+ * live it checks them all for bytes that stay unread, and for traffic too light to pay for these checks. */
 #include "base/death_mark.h"
 #include "core/plain/session/pace.h"
 #include "core/plain/table/holders.h"
@@ -29,7 +29,7 @@ static void leave(struct session *session, enum fallback_reason why)
 	} else {
 		session_leave(session, SESSIONS_FD);
 	}
-	if (session->has_discarded_rings) { /* nothing more can happen to it */
+	if (session->has_discarded_rings) { /* nothing more can happen to the session */
 		supervision_end(session);
 		session_retire_channel(session);
 	}
@@ -39,7 +39,8 @@ static void leave(struct session *session, enum fallback_reason why)
 static void on_socket(struct service_watch *watch, uint32_t events)
 {
 	struct session *session = container_of(watch, struct session, socket_watch);
-	/* Looked at before the socket: once the ring is open, no byte that came by TCP is still unread. */
+	/* The ring's state is read before the socket is polled: once the ring is open, no byte that came by TCP is
+	 * still unread. */
 	bool was_open = plain_ring_state(&session->rings.in) & RING_OPEN;
 	if (session_is_ending(session) || (events & ~(uint32_t)EPOLLIN) ||
 	    (was_open && sys_poll_now(session->fd, POLLIN)))
@@ -58,10 +59,11 @@ static void on_channel(struct service_watch *watch, uint32_t events)
 	leave(session, FALLBACK_NONE);
 }
 
-/* Only the service thread can do this. */
-static void on_first_look(struct service_timer *timer)
+/* Runs once, as the session begins. The death mark goes on the service thread's robust futex list, so only that thread
+ * can add it. */
+static void on_start(struct service_timer *timer)
 {
-	struct session *session = container_of(timer, struct session, first_look);
+	struct session *session = container_of(timer, struct session, start_timer);
 	death_mark_add(plain_rings_life(&session->rings));
 	session->has_death_mark = true;
 }
@@ -95,12 +97,12 @@ static enum fallback_reason judge_period(struct session *session, uint64_t all_c
 	if (!(plain_ring_state(&session->rings.in) & RING_OPEN) &&
 	    (!session->is_open || (session->has_consented && end->tcp_received != last.tcp_received)))
 		return FALLBACK_ALWAYS_IN_KERNEL;
-	return pace_is_worth_staying(session->period.calls - last.calls, all_calls) ? FALLBACK_NONE : FALLBACK_RESTING;
+	return pace_is_worth_staying(session->period.calls - last.calls, all_calls) ? FALLBACK_NONE : FALLBACK_IDLE;
 }
 
 static enum fallback_reason reason_to_leave(struct session *session, uint64_t now)
 {
-	enum fallback_reason why = interests_disable(session->end);
+	enum fallback_reason why = interests_fallback_reason(session->end);
 	if (why)
 		return why;
 	if (holders_disabled(&session->end->tracked))
@@ -108,12 +110,12 @@ static enum fallback_reason reason_to_leave(struct session *session, uint64_t no
 	return has_stalled(session, now) ? FALLBACK_UNREAD : FALLBACK_NONE;
 }
 
-static void see_to_ending(struct session *session, uint64_t now)
+static void supervise_ending(struct session *session, uint64_t now)
 {
 	session->left_at = session->left_at ? session->left_at : now;
 	if (now - session->left_at > LEAVING_TIMEOUT)
 		supervision_end(session);
-	leave(session, interests_disable(session->end) == DISABLED_EPOLL ? DISABLED_EPOLL : FALLBACK_NONE);
+	leave(session, interests_fallback_reason(session->end) == DISABLED_EPOLL ? DISABLED_EPOLL : FALLBACK_NONE);
 }
 
 static uint64_t count_period(void)
@@ -145,7 +147,7 @@ static void on_check(struct service_timer *timer)
 		    plain_ring_state(&session->rings.in) == RING_LIVE)
 			end_note_fallback(session->end, FALLBACK_NONE);
 		if (session_is_ending(session))
-			see_to_ending(session, now);
+			supervise_ending(session, now);
 		else if ((why = reason_to_leave(session, now)) ||
 		         (ends_period && (why = judge_period(session, all_calls))))
 			leave(session, why);
@@ -161,15 +163,15 @@ int supervision_begin(struct session *session)
 	session->period = (struct period){ is_first, pace_calls_of(session), session->end->tcp_received };
 	session->socket_watch.ready = on_socket;
 	session->channel_watch.ready = on_channel;
-	session->first_look.expired = on_first_look;
+	session->start_timer.expired = on_start;
 	period_began_at = is_first ? now : period_began_at;
 	int error = is_first ? service_timer_start(&check, now + TIME_BETWEEN_CHECKS) : 0;
 	if (!error)
 		error = service_watch(&session->socket_watch, session->fd, EPOLLRDHUP | EPOLLET);
-	if (!error) /* not for EPOLLIN, since the bells are for the program's threads */
+	if (!error) /* not for EPOLLIN, since the doorbells are for the program's threads */
 		error = service_watch(&session->channel_watch, session->channel, EPOLLRDHUP | EPOLLET);
 	if (!error)
-		error = service_timer_start(&session->first_look, now);
+		error = service_timer_start(&session->start_timer, now);
 	if (error)
 		supervision_end(session);
 	else
@@ -186,14 +188,14 @@ void supervision_end(struct session *session)
 {
 	service_unwatch(&session->socket_watch);
 	service_unwatch(&session->channel_watch);
-	service_timer_stop(&session->first_look);
+	service_timer_stop(&session->start_timer);
 	if (session->has_death_mark)
 		death_mark_remove(plain_rings_life(&session->rings));
 	session->has_death_mark = false;
 	list_remove(&session->supervised);
 }
 
-void supervision_dismiss_service(void)
+void supervision_stop_service(void)
 {
 	service_timer_stop(&check);
 	service_stop_if_idle();

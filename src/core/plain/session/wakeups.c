@@ -1,4 +1,4 @@
-/* Waking a session's sleepers, and the channel that carries the bell for those in poll and epoll. */
+/* Waking a session's sleepers, and the channel that carries the doorbell for those in poll and epoll. */
 #include "base/own_fd.h"
 #include "core/plain/session/budget.h"
 #include "core/plain/session/session.h"
@@ -73,7 +73,8 @@ void session_drain_doorbells(struct session *session)
 	session_release_channel(session);
 }
 
-/* A peer that never read the greeting leaves ECONNRESET, and one that declines for a reason of its own sends a byte. */
+/* A peer that never read the handshake message leaves ECONNRESET, and one that declines for a reason of its own sends a
+ * byte. */
 bool session_peer_is_of_another_version(struct session *session)
 {
 	if (session->has_heard_peer || !session->has_left || session->shared->is_dead ||

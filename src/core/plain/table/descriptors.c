@@ -24,7 +24,7 @@ HOT void tracked_destroy(struct tracked *tracked)
 		event_set_destroy((struct event_set *)tracked);
 }
 
-static void tracked_disabled(struct tracked *tracked, int fd, enum fallback_reason why)
+static void tracked_disable(struct tracked *tracked, int fd, enum fallback_reason why)
 {
 	if (tracked->kind == TRACKED_END)
 		end_disable((struct tcp_end *)tracked, fd, why);
@@ -36,7 +36,7 @@ void shunt_plain_disable(int fd, enum fallback_reason why)
 {
 	struct tracked *tracked = tracked_hold(fd);
 	if (tracked) {
-		tracked_disabled(tracked, fd, why);
+		tracked_disable(tracked, fd, why);
 		tracked_release(tracked);
 	}
 }
@@ -52,7 +52,7 @@ void shunt_plain_passing(const struct msghdr *message)
 	visit_passed_fds(message, disable_passed);
 }
 
-static HOT void let_go(int fd)
+static HOT void untrack(int fd)
 {
 	struct tracked *tracked = tracked_remove(fd);
 	if (!tracked)
@@ -81,20 +81,21 @@ void tracked_forget(int fd)
 	tracked_release(tracked);
 }
 
-/* For a number that the kernel has just given, in a process that is not borrowed. */
+/* For a number that the kernel has just given, outside a vfork child: drops any stale entry, and frees our own
+ * descriptors if numbers are running out. */
 static void clear_number(int fd)
 {
 	tracked_forget(fd);
-	if (unlikely(fd >= crowded_from))
+	if (unlikely(fd >= high_water_fd))
 		shunt_plain_make_room();
 }
 
-/* For a number that the kernel has just given. False if we are to take no note of it. */
-static ALWAYS_INLINE bool make_way(int fd)
+/* For a number that the kernel has just given. False if it must not be tracked. */
+static ALWAYS_INLINE bool prepare_number(int fd)
 {
 	if (plain_is_off)
 		return false;
-	if (likely(!process_may_have_vfork_child && !tracked_peek(fd) && fd < crowded_from))
+	if (likely(!process_may_have_vfork_child && !tracked_peek(fd) && fd < high_water_fd))
 		return true;
 	if (process_is_vfork_child())
 		return false;
@@ -105,14 +106,14 @@ static ALWAYS_INLINE bool make_way(int fd)
 static ALWAYS_INLINE void install(struct tracked *tracked, int fd)
 {
 	if (!tracked_install(tracked, fd))
-		tracked_disabled(tracked, fd, DISABLED_BYPASSED);
+		tracked_disable(tracked, fd, DISABLED_BYPASSED);
 	else if (fd < STANDARD_STREAMS && tracked->kind == TRACKED_END)
-		tracked_disabled(tracked, fd, DISABLED_STDIO);
+		tracked_disable(tracked, fd, DISABLED_STDIO);
 }
 
 static HOT struct tcp_end *track_socket(int fd)
 {
-	struct tcp_end *end = make_way(fd) ? end_new() : NULL;
+	struct tcp_end *end = prepare_number(fd) ? end_new() : NULL;
 	if (!end)
 		return NULL;
 	if (log_check_settings() != 0 || !(settings()->paths & path_bit(PATH_SHM))) {
@@ -125,8 +126,8 @@ static HOT struct tcp_end *track_socket(int fd)
 
 void shunt_plain_opened_other(int fd)
 {
-	if (unlikely(tracked_peek(fd) || fd >= crowded_from))
-		make_way(fd);
+	if (unlikely(tracked_peek(fd) || fd >= high_water_fd))
+		prepare_number(fd);
 }
 
 HOT void shunt_plain_opened(int fd, int family, int type, int protocol)
@@ -158,7 +159,7 @@ HOT void shunt_plain_accepted(int listener, int fd)
 
 void shunt_plain_opened_set(int fd)
 {
-	struct event_set *set = make_way(fd) ? event_set_new(fd) : NULL;
+	struct event_set *set = prepare_number(fd) ? event_set_new(fd) : NULL;
 	if (set) {
 		install(&set->tracked, fd);
 		tracked_release(&set->tracked);
@@ -194,24 +195,25 @@ void shunt_plain_duplicated(int old, int fd)
 		clear_number(fd);
 		install(tracked, fd);
 	} else if (!plain_is_off) {
-		tracked_disabled(tracked, fd, DISABLED_INHERITED); /* a vfork child, on its way to exec */
+		tracked_disable(tracked, fd, DISABLED_INHERITED); /* a vfork child, on its way to exec */
 	}
 	tracked_release(tracked);
 }
 
-/* Whether the kernel has all of its bytes and state, so that it would go on working if it were forgotten too early. */
-static bool is_only_noted(const struct tracked *tracked)
+/* Whether the kernel has all of the socket's bytes and state, so that the socket would go on working if it were
+ * forgotten too early. */
+static bool is_all_in_kernel(const struct tracked *tracked)
 {
 	const struct tcp_end *end = (const struct tcp_end *)tracked;
-	return tracked->kind == TRACKED_END && tracked->descriptors == 1 && !tracked->holders && !end->is_engaged &&
+	return tracked->kind == TRACKED_END && tracked->descriptors == 1 && !tracked->holders && !end->has_shm_state &&
 	       !end->waiting && !*end_error(end) && !stats_slot_is_open(&end->stats_slot);
 }
 
 HOT bool shunt_plain_closing(int fd)
 {
 	const struct tracked *tracked = tracked_peek(fd);
-	if (tracked && ((!process_may_have_vfork_child && is_only_noted(tracked)) || !process_is_vfork_child()))
-		let_go(fd);
+	if (tracked && ((!process_may_have_vfork_child && is_all_in_kernel(tracked)) || !process_is_vfork_child()))
+		untrack(fd);
 	return !own_fd_is_private(fd);
 }
 
@@ -228,13 +230,13 @@ bool shunt_plain_replacing(int old, int fd)
 		return true;
 	}
 	if (!is_own) {
-		let_go(fd);
+		untrack(fd);
 		return true;
 	}
 	stats_move_descriptor(fd);
 	if (own_fd_is_private(fd))
 		plain_withdraw();
-	/* A call that was using it lets go as soon as it has woken. */
+	/* A call that was using our descriptor releases it as soon as it has woken. */
 	uint64_t deadline = deadline_after(SECOND);
 	for (unsigned round = 0; own_fd_is_private(fd) && clock_now() < deadline; round++)
 		spin_back_off(round);
@@ -262,7 +264,7 @@ int shunt_plain_close_range(unsigned first, unsigned last, int flags)
 	/* A kernel that lacks the call, or dislikes the flags, must find everything as it was. */
 	int error = sys(SYS_close_range, UINT32_MAX, UINT32_MAX, flags);
 	for (unsigned fd = first; !error && fd <= last && fd < limit; fd++)
-		let_go((int)fd);
+		untrack((int)fd);
 	while (!error && first <= last && first <= INT32_MAX) {
 		int own = own_fd_next_private((int)first);
 		if (own < 0 || (unsigned)own > last)

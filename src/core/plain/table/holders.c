@@ -57,7 +57,7 @@ static bool is_known_to_be_dead(uint32_t id)
 	return sandbox_allows(SYS_kill) && task_is_dead(id);
 }
 
-/* Returns whether any other is left. */
+/* Drops dead processes from `named`. Returns whether any other process is left there. */
 static bool forget_dead(struct holders *holders)
 {
 	bool has_others = false;
@@ -93,7 +93,7 @@ static void add_child(struct tracked *tracked, struct holders_block **block)
 {
 	if (tracked->descriptors > 0 && (tracked->holders || give_record(tracked, block)))
 		tracked->holders->unnamed++;
-	else if (!tracked->disabled) /* a session that it has may go on, since the child gets its memory */
+	else if (!tracked->disabled) /* no record could be made, so no new session may begin */
 		tracked->disabled = tracked->kind == TRACKED_END ? DISABLED_FORKED : DISABLED_EPOLL;
 }
 
@@ -107,8 +107,8 @@ void holders_add_child(void)
 			add_child(&end->tracked, &block);
 	for (uint32_t at = 0; (set = event_set_hold_next(&at)); tracked_release(&set->tracked)) {
 		add_child(&set->tracked, &block);
-		/* A thread counts itself in before it looks at the record, and we look at the counts after giving it.
-		 */
+		/* Paired with the set's users: a thread counts itself in and then looks for the record, and we look at
+		 * the counts after creating the record. */
 		if (!set->is_inherited && (set->member_count || set->sleepers || set->lock.word))
 			holders_become_user(&set->tracked);
 	}
@@ -156,7 +156,7 @@ HOT void holders_release(struct tracked *tracked)
 bool holders_include_others(const struct tracked *tracked)
 {
 	struct holders *holders = tracked->holders;
-	/* In this order, since a child takes a name before it leaves the unnamed. */
+	/* Read in this order, since a child enters `named` before it decrements `unnamed`. */
 	return holders && (holders->unnamed > (tracked->holding == HOLDING_UNNAMED) || forget_dead(holders));
 }
 

@@ -11,7 +11,7 @@
 #include "core/plain/table/holders.h"
 #include "core/plain/wait/event_set.h"
 
-/* For calls that were using a channel, and let go of it as soon as they run. */
+/* How long to wait for calls that were using a channel, and release it as soon as they run. */
 #define CHANNEL_TIMEOUT (100 * MILLISECOND)
 
 atomic_bool plain_is_off;
@@ -30,7 +30,7 @@ static void for_each_tracked(void (*visit)(struct tracked *tracked))
 		visit(&set->tracked);
 }
 
-/* In a section. */
+/* In a critical section. */
 static void for_each_session(void (*visit)(struct session *session))
 {
 	struct tcp_end *end;
@@ -61,7 +61,7 @@ static void before_fork(void)
 	forking = section;
 	for_each_session(leave_before_fork);
 	for (uint32_t at = 0; (end = end_hold_next(&at)); end_release(end)) {
-		handshake_abandon(end); /* or a child would find us there, and not the peer */
+		handshake_abandon(end); /* or a child would find us there, at the discovery address, and not the peer */
 		end->others_may_have_sent = end->others_may_have_read = true;
 	}
 	holders_add_child();
@@ -180,7 +180,7 @@ void plain_leave_all(void)
 {
 	struct section section;
 	section_enter(&section);
-	/* With no hold, which a vfork child must never be the last to give up. */
+	/* Takes no reference, which a vfork child must never be the last to give up. */
 	for (int fd = 0; fd < table_limit; fd++) {
 		const struct tracked *tracked = tracked_peek(fd);
 		struct session *session =
@@ -197,7 +197,7 @@ void plain_withdraw(void)
 	plain_halts++;
 	section_enter(&section);
 	for_each_session(give_back);
-	supervision_dismiss_service();
+	supervision_stop_service();
 	section_leave(&section);
 	service_await_exit();
 	uint64_t deadline = deadline_after(CHANNEL_TIMEOUT);
@@ -215,7 +215,7 @@ bool shunt_plain_make_room(void)
 	if (plain_is_off || process_is_vfork_child())
 		return false;
 	has_given = true;
-	crowded_from = INT_MAX;
+	high_water_fd = INT_MAX;
 	plain_withdraw();
 	stats_give_back_descriptor();
 	return true;
@@ -263,7 +263,8 @@ void shunt_plain_disable_all(enum fallback_reason why, bool and_later)
 	uint64_t deadline = deadline_after(CHANNEL_TIMEOUT);
 	for (uint32_t at = 0; (end = end_hold_next(&at)); end_release(end))
 		abandon(end, deadline);
-	/* A seccomp filter allows only the very calls that the program makes. A set may still hold a cookie of ours. */
+	/* A seccomp filter may allow only the exact calls that the program makes. A set may still hold a cookie of
+	 * ours. */
 	for (int fd = 0; fd < table_limit; fd++) {
 		struct tracked *tracked = tracked_peek(fd);
 		if (tracked && tracked->kind == TRACKED_END && (tracked = tracked_remove(fd)))
@@ -274,6 +275,6 @@ void shunt_plain_disable_all(enum fallback_reason why, bool and_later)
 void shunt_plain_read_settings(void)
 {
 	int outer_errno = errno;
-	report_begin(); /* which reads them */
+	report_begin(); /* reads the settings */
 	errno = outer_errno;
 }

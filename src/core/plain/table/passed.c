@@ -11,8 +11,8 @@
 
 enum { PASSED_MAX = 253 }; /* the kernel's SCM_MAX_FD */
 
-/* The last look found this many numbers free, from this one up. That holds while crowded_from is still that number,
- * since the program cannot take one of them without our giving everything back. A race only costs another look. */
+/* The last look found this many numbers free, from this one up. That holds while high_water_fd equals free_from, since
+ * the program cannot take one of them without our giving everything back. A race only costs another look. */
 static _Atomic int free_count, free_from = -1;
 
 /* Whether the highest `count` numbers that are not ours are all free. If so, *from is no higher than any of them. */
@@ -33,17 +33,17 @@ void shunt_plain_make_room_for_passed(int fd, size_t control_size)
 {
 	int count =
 		control_size < CMSG_LEN(0) ? 0 : (int)min_size((control_size - CMSG_LEN(0)) / sizeof fd, PASSED_MAX);
-	int from, crowded = crowded_from;
-	if (count == 0 || (count <= free_count && crowded == free_from) || plain_is_off || own_fd_next_private(0) < 0 ||
-	    !sandbox_allows_sessions())
+	int from, high_water = high_water_fd;
+	if (count == 0 || (count <= free_count && high_water == free_from) || plain_is_off ||
+	    own_fd_next_private(0) < 0 || !sandbox_allows_sessions())
 		return;
 	if (!are_highest_free(count, &from)) {
 		if (socket_int_option(fd, SOL_SOCKET, SO_DOMAIN) == AF_UNIX)
 			shunt_plain_make_room();
 		return;
 	}
-	from = from < crowded ? from : crowded;
-	if (atomic_compare_exchange_strong(&crowded_from, &crowded, from)) {
+	from = from < high_water ? from : high_water;
+	if (atomic_compare_exchange_strong(&high_water_fd, &high_water, from)) {
 		free_count = count;
 		free_from = from;
 	}

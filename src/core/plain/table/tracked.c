@@ -10,7 +10,7 @@ atomic_bool process_may_have_vfork_child;
 
 ALWAYS_INLINE void tracked_publish(struct tracked *tracked, enum tracked_kind kind)
 {
-	/* Relaxed: the release in pooled_publish carries them. */
+	/* Relaxed: the release in pooled_publish publishes these stores. */
 	atomic_store_explicit(&tracked->kind, (uint8_t)kind, memory_order_relaxed);
 	atomic_store_explicit(&tracked->disabled, FALLBACK_NONE, memory_order_relaxed);
 	atomic_store_explicit(&tracked->descriptors, 0, memory_order_relaxed);

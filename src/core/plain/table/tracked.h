@@ -1,6 +1,7 @@
-/* From the program's descriptors to the TCP sockets and epoll sets that we saw it create. Nothing here takes a lock.
+/* The descriptor table, which every call consults: a map from the program's descriptors to the TCP sockets and epoll
+ * sets that we saw it create. Nothing here takes a lock.
  *
- * Atomics in this folder are sequentially consistent unless they say otherwise. Most pair as two flags do: each side
+ * * Atomics in this folder are sequentially consistent unless they say otherwise. Most pair as two flags do: each side
  * stores its own and then loads the other's, so that at least one sees the other. */
 #pragma once
 
@@ -10,15 +11,15 @@
 #include "core/plain/api.h"
 
 enum tracked_kind { TRACKED_END = 1, TRACKED_SET };
-/* How this process is counted among an object's holders. */
+/* How this process is counted in an object's struct holders: not at all, by its id, or in `unnamed`. */
 enum holding { HOLDING_NONE, HOLDING_NAMED, HOLDING_UNNAMED };
 enum { TABLE_PAGE = 1024, TABLE_PAGES = 1024 };
 
-/* The first member of both kinds. Each of its descriptors holds it. */
+/* The first member of struct tcp_end and of struct event_set. Each descriptor of the object holds a reference. */
 struct tracked {
 	struct pooled pooled;
 	_Atomic uint8_t kind;
-	_Atomic uint8_t disabled; /* a holdup that is for good, or 0 */
+	_Atomic uint8_t disabled; /* a permanent fallback reason (DISABLED_*), or 0 */
 	_Atomic uint8_t holding;  /* an enum holding */
 	_Atomic int descriptors;
 	_Atomic(struct holders *) holders; /* NULL until a fork; see holders.h */
@@ -29,11 +30,13 @@ typedef _Atomic(struct tracked *) table_entry;
 extern _Atomic(void *) table_pages[TABLE_PAGES];
 /* One more than the highest descriptor ever tracked. */
 extern _Atomic int table_limit;
-/* Set by a vfork child, which shares it with the thread that it borrows. */
+/* Set by a vfork child, which shares thread-local storage with the thread that called vfork. */
 extern FAST_THREAD_LOCAL bool thread_ran_vfork_child;
 /* Set for good before the first child that no fork handler sees. */
 extern atomic_bool process_may_have_vfork_child;
 
+/* The object that `fd` refers to, or NULL. No reference is taken, so it may be freed meanwhile; but pooled memory stays
+ * readable and keeps its type. */
 static inline struct tracked *tracked_peek(int fd)
 {
 	if (unlikely((unsigned)fd >= TABLE_PAGE * TABLE_PAGES))
@@ -50,6 +53,7 @@ static inline HOT void tracked_release(struct tracked *tracked)
 		tracked_destroy(tracked);
 }
 
+/* As tracked_peek, with a reference that the caller drops by tracked_release. */
 static inline struct tracked *tracked_hold(int fd)
 {
 	for (struct tracked *tracked; (tracked = tracked_peek(fd));) {
@@ -62,13 +66,14 @@ static inline struct tracked *tracked_hold(int fd)
 	return NULL;
 }
 
-/* On one fresh from its pool. The caller then holds it. */
+/* Initialises an object that has just been taken from its pool. The caller then holds it. */
 void tracked_publish(struct tracked *tracked, enum tracked_kind kind);
-/* Gives it one more descriptor. False if the number is too high, or memory is short. */
+/* Enters `fd` in the table as one more descriptor of the object. False if the number is too high, or memory is
+ * short. */
 bool tracked_install(struct tracked *tracked, int fd);
-/* Takes the descriptor out of the table, and hands over its hold. */
+/* Takes `fd` out of the table. Returns its object, whose reference passes to the caller, or NULL. */
 struct tracked *tracked_remove(int fd);
-/* Any descriptor of it, or -1. */
+/* Any descriptor of the object, or -1. This searches the table. */
 int tracked_descriptor(const struct tracked *tracked);
 
 /* Whether this is a child that no fork handler has seen, as after vfork: it must leave the tables alone. This takes a
@@ -76,5 +81,5 @@ int tracked_descriptor(const struct tracked *tracked);
  * which misses only a child made behind the preload's back, as by the program's own syscall instruction. */
 bool process_is_vfork_child(void);
 
-/* For a descriptor that was closed without our seeing it. */
+/* Drops the entry of a descriptor that was closed without our seeing it. */
 void tracked_forget(int fd);

@@ -22,8 +22,9 @@ static ALWAYS_INLINE struct interest *find(const struct change *change)
 	return NULL;
 }
 
-/* The place is taken before we look for a session, and consent looks at the places after there is one. */
-static struct interest *occupy(const struct change *change)
+/* Takes a free interest slot of the end, or returns NULL. Paired with consent: we take the slot and then look for a
+ * session, and consent looks at the slots after there is a session. */
+static struct interest *take_slot(const struct change *change)
 {
 	for (struct interest *interest = change->end->interests; interest < change->end->interests + INTERESTS_MAX;
 	     interest++) {
@@ -49,7 +50,7 @@ static void note_change(struct interest *interest, const struct change *change)
 {
 	interest->is_present = change->operation != EPOLL_CTL_DEL;
 	interest->wanted = change->event;
-	interest->is_spent = false;
+	interest->is_disarmed = false;
 	interest->was_changed = true;
 	if (interest->session)
 		interest_publish(interest);
@@ -65,7 +66,7 @@ static void tell_sleepers(struct interest *interest)
 			return;
 		}
 	}
-	interest_kick(interest);
+	interest_wake_sleeper(interest);
 }
 
 static int change_attached(struct interest *interest, const struct change *change)
@@ -79,7 +80,7 @@ static int change_attached(struct interest *interest, const struct change *chang
 		return error;
 	note_change(interest, change);
 	if (event)
-		interest_heat(interest);
+		interest_mark_hot(interest);
 	if (event && interest->set->sleepers)
 		tell_sleepers(interest);
 	return 0;
@@ -109,11 +110,12 @@ static int change_unattached(struct interest *interest, struct change *change)
 		note_change(interest, change);
 		interest->is_unknown = !interest->session && !removes && (change->event.events & EPOLLONESHOT);
 	}
-	/* Paired with the session's finish: it sees the member attached, or we see it finished. */
+	/* Paired with `finish` in session/leaving.c: either that sees the member attached, or we see the session
+	 * finished. */
 	if (interest->session && interest->session->is_finished)
 		interest_detach(interest);
 	else if (!interest->is_present)
-		interest_vacate(interest);
+		interest_free_slot(interest);
 	return error;
 }
 
@@ -126,7 +128,7 @@ static int carry_out(struct change *change)
 	}
 	if (interest && interest->session)
 		return change_attached(interest, change);
-	if (interest || (change->operation == EPOLL_CTL_ADD && (interest = occupy(change))))
+	if (interest || (change->operation == EPOLL_CTL_ADD && (interest = take_slot(change))))
 		return change_unattached(interest, change);
 	int error = change->operation == EPOLL_CTL_ADD ? NOT_OURS : change_in_kernel(change);
 	change->must_disable = error == NOT_OURS || (!error && change->operation == EPOLL_CTL_MOD);
@@ -153,8 +155,8 @@ static HOT HAS_UNWIND int change_member(struct change *change)
 	return result;
 }
 
-/* Event loops change a member for every request. One that is attached holds its socket and its set, so the set's lock
- * is all that this takes. */
+/* The fast path, since event loops change a member for every request. An attached member holds its socket and its set,
+ * so the set's lock is all that this takes. */
 static bool change_fast(int set_fd, int operation, int fd, const struct epoll_event *event)
 {
 	struct tracked *socket = tracked_peek(fd), *owner = tracked_peek(set_fd);
@@ -195,7 +197,7 @@ HOT int shunt_plain_epoll_control(int set_fd, int operation, int fd, const struc
 		change.event = *event;
 	if (change.set)
 		event_set_claim(change.set);
-	if (change.set && unlikely(change.set->is_contested) && !removes)
+	if (change.set && unlikely(change.set->has_other_user) && !removes)
 		end_disable_serving(change.end, fd, DISABLED_EPOLL);
 	if (likely(change.set && !change.set->tracked.disabled && !(change.event.events & EPOLLEXCLUSIVE)))
 		result = change_member(&change);

@@ -6,13 +6,14 @@
 #include "core/plain/wait/spinning.h"
 
 enum {
-	ROUNDS_PER_KERNEL_LOOK = 32,
+	ROUNDS_PER_KERNEL_POLL = 32,
 	SPIN_STRIDE = 8,
 	WAITS_TO_STAY_HOT = 1024,
 	DOORBELLS_BEFORE_DRAINING = 32, /* well below what makes the peer's end of the channel unwritable */
 	FETCHES_MAX = 4,
 };
 
+/* One call of epoll_wait. */
 struct waiting {
 	struct event_set *set;
 	int fd;
@@ -46,26 +47,26 @@ static void take_cookie(struct waiting *waiting, struct epoll_event event)
 		return;
 	struct session *session = interest->session;
 	if ((event.data.u64 & 1) == COOKIE_SOCKET) {
-		interest->has_kernel_news = true;
+		interest->has_kernel_events = true;
 	} else if (session->doorbells_asked >= DOORBELLS_BEFORE_DRAINING &&
 	           atomic_compare_exchange_strong(&session->doorbell_holder, &nobody, waiting)) {
 		session_drain_doorbells(session);
 		session->doorbell_holder = NULL;
 	}
 	for (struct interest *each = interest->end->interests; each < interest->end->interests + INTERESTS_MAX; each++)
-		if (each->set == waiting->set && each->session) /* which may share the bell */
-			interest_heat(each);
+		if (each->set == waiting->set && each->session) /* the members may share the doorbell */
+			interest_mark_hot(each);
 }
 
-/* The end that the kernel shows for a shadowed member may not be the one that TCP would have, so its session is asked.
- */
+/* The hang-up that the kernel shows for a shadowed member may differ from TCP's, so its session is asked instead. False
+ * if the event is not such a member's. */
 static bool take_hang_up(struct waiting *waiting, struct epoll_event event)
 {
 	list_for_each(node, shadowed_with(waiting->set, event.data.u64)) {
 		struct interest *interest = container_of(node, struct interest, among_shadowed);
 		if (interest->wanted.data.u64 == event.data.u64 && sys_poll_now(interest->fd, POLLRDHUP)) {
-			interest->has_kernel_news = true;
-			interest_heat(interest);
+			interest->has_kernel_events = true;
+			interest_mark_hot(interest);
 			return true;
 		}
 	}
@@ -94,7 +95,7 @@ static int take_fetched(struct waiting *waiting, int fetched)
 
 static void fetch(struct waiting *waiting)
 {
-	waiting->set->kernel_may_echo = false;
+	waiting->set->kernel_may_duplicate = false;
 	for (int round = 0; round < FETCHES_MAX && waiting->count < waiting->room; round++) {
 		int room = waiting->room - waiting->count;
 		int fetched = sys_epoll_take(waiting->fd, waiting->events + waiting->count, room);
@@ -105,25 +106,26 @@ static void fetch(struct waiting *waiting)
 	}
 }
 
-/* False if it has nothing to report. */
+/* Adds the member's events to the result. False if it has none. */
 static bool report(struct waiting *waiting, struct interest *interest)
 {
 	uint32_t events = interest_take_events(interest);
-	bool may_repeat = interest->is_shadowed || interest->is_fresh;
-	interest->is_fresh = false;
+	bool may_repeat = interest->is_shadowed || interest->is_newly_attached;
+	interest->is_newly_attached = false;
 	if (!events)
 		return false;
 	add_event(waiting, (struct epoll_event){ events, interest->wanted.data },
 	          may_repeat ? waiting->from_kernel : 0);
 	interest->reported_in = waiting->set->round;
-	interest->is_spent = interest->wanted.events & EPOLLONESHOT;
-	if (interest->is_spent)
+	interest->is_disarmed = interest->wanted.events & EPOLLONESHOT;
+	if (interest->is_disarmed)
 		interest_publish(interest);
 	return true;
 }
 
-/* With `cools`, every member that has nothing to report asks for its bell instead. */
-static void scan(struct waiting *waiting, bool cools)
+/* Reports the hot members' events. With `makes_cold`, every member that has nothing to report asks for its doorbell and
+ * leaves the hot list. */
+static void scan(struct waiting *waiting, bool makes_cold)
 {
 	struct event_set *set = waiting->set;
 	struct list served;
@@ -141,25 +143,25 @@ static void scan(struct waiting *waiting, bool cools)
 			interest_detach(interest);
 			continue;
 		}
-		if (!is_reported && !cools && set->round - interest->reported_in < WAITS_TO_STAY_HOT)
+		if (!is_reported && !makes_cold && set->round - interest->reported_in < WAITS_TO_STAY_HOT)
 			continue;
 		if (!is_reported) {
 			interest_ask_for_doorbell(interest);
 			is_reported = report(waiting, interest);
 		}
 		list_remove(node);
-		if (is_reported && !interest->is_spent)
+		if (is_reported && !interest->is_disarmed)
 			list_append(&served, node);
 	}
-	list_append_all(&set->hot, &served); /* last in turn, as the kernel has it */
+	list_append_all(&set->hot, &served); /* reported members go last, as in the kernel's ready list */
 }
 
 static void unlock(struct waiting *waiting)
 {
 	struct event_set *set = waiting->set;
-	/* No bell will ring for a hot member, so a sleeper has to take over looking at it. */
+	/* No doorbell will ring for a hot member, so a sleeper has to take over polling it. */
 	if ((waiting->count > 0 || waiting->error) && set->sleepers && !list_empty(&set->hot))
-		interest_kick(container_of(set->hot.next, struct interest, among_hot));
+		interest_wake_sleeper(container_of(set->hot.next, struct interest, among_hot));
 	owned_unlock(&set->lock);
 }
 
@@ -178,7 +180,7 @@ static void look(struct waiting *waiting, bool at_kernel)
 		set->rings_go_first = false;
 		scan(waiting, false);
 	}
-	if (at_kernel || set->kernel_may_echo)
+	if (at_kernel || set->kernel_may_duplicate)
 		fetch(waiting);
 	scan(waiting, false);
 }
@@ -195,9 +197,9 @@ static void spin(struct waiting *waiting)
 		owned_unlock(&set->lock);
 		cpu_relax();
 		owned_lock(&set->lock, NEVER);
-		set->round += set->round != before; /* another waiter's marks are not ours */
+		set->round += set->round != before; /* another waiter's reported_in marks are not ours */
 		look(waiting,
-		     ++round % ROUNDS_PER_KERNEL_LOOK == 0 && kernel_is_due(&set->pace, waiting->now = clock_now()));
+		     ++round % ROUNDS_PER_KERNEL_POLL == 0 && kernel_is_due(&set->pace, waiting->now = clock_now()));
 	}
 	if (waiting->count > 0)
 		wait_spin_paid(&spin);
@@ -226,7 +228,7 @@ static void look_before_sleeping(struct waiting *waiting, bool may_spin)
 {
 	if (!waiting->now || !may_spin)
 		waiting->now = clock_now();
-	/* One who does not wait may be asking about any member, and not ask again. */
+	/* A caller with a zero time-out may be asking about any member, and may not ask again. */
 	look(waiting, waiting->deadline == 0 || kernel_is_due(&waiting->set->pace, waiting->now));
 	waiting->has_looked = true;
 	if (waiting->count == 0 && waiting->deadline != 0 && may_spin && !list_empty(&waiting->set->hot)) {
@@ -262,7 +264,7 @@ static int sleep_in_kernel(struct waiting *waiting, uint64_t duration)
 static void look_after_sleeping(struct waiting *waiting, int fetched)
 {
 	bool may_have_more = take_fetched(waiting, fetched) > 0 && fetched == waiting->room;
-	if ((may_have_more || waiting->set->kernel_may_echo) && !plain_may_make_no_call())
+	if ((may_have_more || waiting->set->kernel_may_duplicate) && !plain_may_make_no_call())
 		fetch(waiting);
 	scan(waiting, false);
 }
@@ -313,34 +315,35 @@ static bool holds_lock(const struct event_set *set)
 	return atomic_load_explicit(&set->lock.word, memory_order_relaxed) && owned_lock_is_mine(&set->lock);
 }
 
-struct cleaning {
+struct cleanup {
 	struct waiting waiting;
 	bool held_lock_before, has_returned;
 };
 
-/* A thread that leaves in mid-wait may have taken bells with it. */
-static void heat_all(struct waiting *waiting)
+/* Makes every member hot, since a thread that is cancelled or jumps out in mid-wait may have consumed their
+ * doorbells. */
+static void mark_all_hot(struct waiting *waiting)
 {
 	struct event_set *set = waiting->set;
 	list_for_each(node, &set->members) {
 		struct interest *interest = container_of(node, struct interest, among_members);
 		const void *us = waiting;
 		atomic_compare_exchange_strong(&interest->session->doorbell_holder, &us, NULL);
-		interest->has_kernel_news = !interest->is_shadowed;
-		interest_heat(interest);
+		interest->has_kernel_events = !interest->is_shadowed;
+		interest_mark_hot(interest);
 	}
 	if (!list_empty(&set->hot))
-		interest_kick(container_of(set->hot.next, struct interest, among_hot));
+		interest_wake_sleeper(container_of(set->hot.next, struct interest, among_hot));
 }
 
 static HOT void finish(void *argument)
 {
-	struct cleaning *cleaning = argument;
-	struct event_set *set = cleaning->waiting.set;
-	become_sleeper(&cleaning->waiting, false);
-	if (!cleaning->has_returned && !cleaning->held_lock_before && (set->member_count || holds_lock(set))) {
-		owned_lock(&set->lock, NEVER); /* unless we have it */
-		heat_all(&cleaning->waiting);
+	struct cleanup *cleanup = argument;
+	struct event_set *set = cleanup->waiting.set;
+	become_sleeper(&cleanup->waiting, false);
+	if (!cleanup->has_returned && !cleanup->held_lock_before && (set->member_count || holds_lock(set))) {
+		owned_lock(&set->lock, NEVER); /* fails harmlessly if this thread has the lock */
+		mark_all_hot(&cleanup->waiting);
 		owned_unlock(&set->lock);
 	}
 	tracked_release(&set->tracked);
@@ -356,26 +359,26 @@ HOT HAS_UNWIND int shunt_plain_epoll_wait(enum wait_call call, int set_fd, struc
 		return NOT_OURS;
 	bool is_timed = timeout != 0 && timeout < NEVER / 2;
 	uint64_t now = is_timed ? clock_now() : 0;
-	struct cleaning cleaning = { { .set = set,
-		                       .fd = set_fd,
-		                       .events = events,
-		                       .room = room,
-		                       .mask = mask,
-		                       .now = now,
-		                       .deadline = is_timed  ? now + timeout
-		                                   : timeout ? NEVER
-		                                             : 0,
-		                       .call = call,
-		                       .since = interruption_begin() },
-		                     .held_lock_before = holds_lock(set) };
-	unwind_begin(&unwind, finish, &cleaning);
+	struct cleanup cleanup = { { .set = set,
+		                     .fd = set_fd,
+		                     .events = events,
+		                     .room = room,
+		                     .mask = mask,
+		                     .now = now,
+		                     .deadline = is_timed  ? now + timeout
+		                                 : timeout ? NEVER
+		                                           : 0,
+		                     .call = call,
+		                     .since = interruption_begin() },
+		                   .held_lock_before = holds_lock(set) };
+	unwind_begin(&unwind, finish, &cleanup);
 	pthread_testcancel();
 	if (!plain_is_off)
 		event_set_claim(set);
-	int result = wait_for_events(&cleaning.waiting, timeout);
+	int result = wait_for_events(&cleanup.waiting, timeout);
 	if (unlikely(errors_kept))
 		kept_errors_show_in_set(set, events, result);
-	cleaning.has_returned = true;
+	cleanup.has_returned = true;
 	unwind_end(&unwind);
 	return result;
 }

@@ -1,3 +1,4 @@
+/* The life of an event_set: creating, disabling and closing it, and sharing it after a fork. */
 #include "core/plain/wait/event_set.h"
 
 #include "core/plain/session/session.h"
@@ -22,7 +23,7 @@ struct event_set *event_set_new(int fd)
 	if (set) {
 		make_empty(set);
 		set->fd = fd;
-		set->is_inherited = set->is_contested = false;
+		set->is_inherited = set->has_other_user = false;
 		tracked_publish(&set->tracked, TRACKED_SET);
 	}
 	return set;
@@ -59,7 +60,8 @@ void event_set_disable(struct event_set *set, enum fallback_reason why)
 			if (end->interests[i].set == set) {
 				end_disable(end, SESSIONS_FD,
 				            why == DISABLED_PASSED || why == DISABLED_INHERITED ? DISABLED_EPOLL : why);
-				if (!process_is_vfork_child()) /* else the parent's service thread sees the bar */
+				/* Else the parent's service thread sees that the set is disabled. */
+				if (!process_is_vfork_child())
 					interests_detach(end);
 			}
 }
@@ -77,13 +79,13 @@ static void catch_up(struct event_set *set)
 	owned_unlock(&set->lock);
 }
 
-/* Members stay attached until their sessions are over, so that each process goes on seeing what is left in the rings.
- */
-static void contest(struct event_set *set)
+/* For a set that two processes use: its members leave shared memory. They stay attached until their sessions are over,
+ * so that each process goes on seeing what is left in the rings. */
+static void mark_shared(struct event_set *set)
 {
 	struct tcp_end *end;
 	holders_set_disabled(&set->tracked, FALLBACK_HOLDERS);
-	set->is_contested = true;
+	set->has_other_user = true;
 	for (uint32_t at = 0; (end = end_hold_next(&at)); end_release(end))
 		for (int i = 0; i < INTERESTS_MAX; i++)
 			if (end->interests[i].set == set)
@@ -97,8 +99,8 @@ void event_set_claim_slowly(struct event_set *set)
 		catch_up(set);
 	if (unlikely(disabled >= DISABLED_SETTING) && !set->tracked.disabled)
 		event_set_disable(set, DISABLED_EPOLL);
-	else if (!set->tracked.disabled && !set->is_contested && (disabled || !holders_become_user(&set->tracked)))
-		contest(set);
+	else if (!set->tracked.disabled && !set->has_other_user && (disabled || !holders_become_user(&set->tracked)))
+		mark_shared(set);
 }
 
 void event_set_lose_descriptor(struct event_set *set, int fd)

@@ -1,4 +1,6 @@
-/* One of the program's epoll sets. A wait looks at the *hot* members' rings; the others have asked for their bells. */
+/* struct event_set: our state for one of the program's epoll sets, used by epoll_control.c and epoll_wait.c. A wait
+ * polls the rings of the *hot* members. The other, cold, members have asked their peers to ring the doorbell.
+ * interest.h describes a single member. */
 #pragma once
 
 #include "base/owned_lock.h"
@@ -9,40 +11,50 @@ enum { SHADOWED_BUCKETS = 64 };
 
 struct event_set {
 	struct tracked tracked;
-	_Atomic int fd; /* any of its descriptors; -1 once all are closed */
+	_Atomic int fd; /* any of the set's descriptors; -1 once all are closed */
 	_Atomic uint32_t member_count, sleepers;
-	struct owned_lock lock;                 /* its holder never enters a section */
-	struct list members, hot;               /* of attached interests */
-	struct list shadowed[SHADOWED_BUCKETS]; /* by their data, which is all that the kernel's events say of them */
+	struct owned_lock lock;   /* whoever holds this must not enter a critical section */
+	struct list members, hot; /* of attached interests */
+	/* Shadowed members, hashed by epoll_data, which is all that a kernel event says of its member. */
+	struct list shadowed[SHADOWED_BUCKETS];
+	/* Counts the waits' passes over the hot list, so that one pass reports a member only once. */
 	uint32_t round;
 	struct kernel_pace pace;
-	atomic_bool is_inherited; /* from a parent, and not yet used here */
-	atomic_bool is_contested; /* another process uses it too */
+	atomic_bool is_inherited;   /* from a parent, and not yet used here */
+	atomic_bool has_other_user; /* another process uses the set too */
+	/* Kernel events filled the last wait's array, so the next wait scans the rings first. */
 	bool rings_go_first;
-	bool kernel_may_echo; /* a shadowed member has changed: the kernel has an edge for it, which ours must join */
+	/* A shadowed member has changed, so the kernel has an edge for it. Ours must be merged with that one. */
+	bool kernel_may_duplicate;
 };
 
+/* Each returns a held set, or NULL. event_set_hold_next iterates over all sets, starting from *at = 0. */
 struct event_set *event_set_new(int fd);
 void event_set_destroy(struct event_set *set);
 struct event_set *event_set_hold(int fd);
 struct event_set *event_set_hold_next(uint32_t *at);
+/* Keeps the set's present and future members on TCP. Call outside a critical section and the set's lock. */
 void event_set_disable(struct event_set *set, enum fallback_reason why);
+/* Call after `fd` has left the descriptor table, and before the kernel closes it. */
 void event_set_lose_descriptor(struct event_set *set, int fd);
-/* In a forked child. */
+/* In a forked child: marks every set as inherited, and empties its lists for interests_inherit to rebuild. */
 void event_sets_inherit(void);
 void event_set_claim_slowly(struct event_set *set);
 
-/* Before use. */
+/* Call before using the set. After a fork, this decides which process may attach its members (table/holders.h). */
 static inline void event_set_claim(struct event_set *set)
 {
 	if (unlikely(set->tracked.holders))
 		event_set_claim_slowly(set);
 }
 
+/* A cookie is an epoll_data value of our own, which the program never sees. It names a member, and says whether the
+ * event is from that member's socket or from its doorbell. */
 enum cookie_kind { COOKIE_SOCKET, COOKIE_DOORBELL };
 enum { COOKIE_MARK = 0xb6, COOKIE_MARK_SHIFT = 24 };
 
-/* Both halves are unlikely ones, since a program that fills in only data.fd leaves stale bits in the other. */
+/* Makes a cookie from its low half. Both halves are improbable values, since a program that fills in only data.fd
+ * leaves stale bits in the other half. */
 static inline uint64_t cookie_around(uint32_t low)
 {
 	return (uint64_t)(low * 0x9e3779b1U | 0x80000000U) << 32 | low;
@@ -53,18 +65,19 @@ static inline bool is_cookie(uint64_t data)
 	return (uint32_t)data >> COOKIE_MARK_SHIFT == COOKIE_MARK && data == cookie_around((uint32_t)data);
 }
 
-/* The rest is for the holder of the set's lock. */
-/* NULL if the cookie is a stale one. */
+/* The functions below need the set's lock. */
+/* The attached member that the cookie names, or NULL if the cookie is stale. */
 struct interest *interest_of_cookie(const struct event_set *set, uint64_t cookie);
 static inline struct list *shadowed_with(struct event_set *set, uint64_t data)
 {
 	return &set->shadowed[data * UINT64_C(0x9e3779b97f4a7c15) >> 32 & (SHADOWED_BUCKETS - 1)];
 }
 
-void interest_heat(struct interest *interest);
+/* Puts the member on the hot list, unless it is there. */
+void interest_mark_hot(struct interest *interest);
 /* Wakes a thread that sleeps on the set. */
-void interest_kick(const struct interest *interest);
-/* After a change to an attached member. */
+void interest_wake_sleeper(const struct interest *interest);
+/* After a change to an attached member: shows it to other processes that hold the set (struct interest_copy). */
 void interest_publish_slowly(const struct interest *interest);
 
 static inline void interest_publish(const struct interest *interest)
@@ -73,10 +86,13 @@ static inline void interest_publish(const struct interest *interest)
 		interest_publish_slowly(interest);
 }
 
-/* For a member of an inherited set: takes on what the set's last user published. False if that has detached it. */
+/* For a member of an inherited set: adopts what the set's last user published. False if that user has detached the
+ * member. */
 bool interest_catch_up(struct interest *interest);
-/* Gives the member back to the kernel. */
+/* Detaches the member from its session, and restores the program's own registration in the kernel. */
 void interest_detach(struct interest *interest);
-/* Its events, if they are to be reported now. An edge is given only once. */
+/* Returns the member's events, if they are to be reported now, or else 0. An edge is returned only once. */
 uint32_t interest_take_events(struct interest *interest);
+/* Asks the peer to ring the doorbell at its next write, if the member wants input. Check for events again
+ * afterwards. */
 void interest_ask_for_doorbell(struct interest *interest);

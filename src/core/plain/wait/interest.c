@@ -3,11 +3,13 @@
 #include "core/plain/table/holders.h"
 #include "core/plain/wait/event_set.h"
 
-/* From a section: the lock's holder may be in a signal handler that is waiting for that section. */
+/* How long a critical section waits for a set's lock. The lock's holder may be in a signal handler that is waiting to
+ * enter the critical section. */
 #define LOCK_TIMEOUT (50 * MILLISECOND)
-/* Being always writable, a channel's edge is never dropped for want of the byte that made it. */
+/* EPOLLOUT is included because a channel is always writable. So the kernel never drops a doorbell's edge, even if
+ * another thread has read its byte. */
 #define DOORBELL_EVENTS (EPOLLIN | EPOLLOUT | EPOLLET)
-#define NEWS_EVENTS (EPOLLIN | EPOLLOUT | EPOLLPRI | EPOLLRDHUP | EPOLLET)
+#define SOCKET_EVENTS (EPOLLIN | EPOLLOUT | EPOLLPRI | EPOLLRDHUP | EPOLLET)
 
 static uint64_t cookie_for(const struct interest *interest, enum cookie_kind kind)
 {
@@ -38,10 +40,10 @@ static int control_doorbell(const struct interest *interest, int operation, stru
 	int error = sys_epoll_ctl(interest->set->fd, operation, channel, DOORBELL_EVENTS,
 	                          cookie_for(interest, COOKIE_DOORBELL));
 	session_release_channel(session);
-	return error == -EEXIST ? 0 : error; /* two descriptors of one socket share a bell */
+	return error == -EEXIST ? 0 : error; /* two descriptors of one socket share a doorbell */
 }
 
-void interest_heat(struct interest *interest)
+void interest_mark_hot(struct interest *interest)
 {
 	if (!list_linked(&interest->among_hot)) {
 		interest->reported_in = interest->set->round - 1;
@@ -50,14 +52,14 @@ void interest_heat(struct interest *interest)
 }
 
 /* Without a channel, the socket's own events have to do. */
-void interest_kick(const struct interest *interest)
+void interest_wake_sleeper(const struct interest *interest)
 {
 	if (control_doorbell(interest, EPOLL_CTL_MOD, interest->session) == 0)
 		return;
 	if (interest->is_shadowed)
 		control_socket(interest, EPOLL_CTL_MOD, interest->wanted.events, interest->wanted.data.u64);
 	else
-		control_socket(interest, EPOLL_CTL_MOD, NEWS_EVENTS, cookie_for(interest, COOKIE_SOCKET));
+		control_socket(interest, EPOLL_CTL_MOD, SOCKET_EVENTS, cookie_for(interest, COOKIE_SOCKET));
 }
 
 static void index_by_data(struct interest *interest, uint64_t data)
@@ -71,11 +73,11 @@ int interest_register(struct interest *interest, int operation, const struct epo
 {
 	bool shadows = wants_shadow(event);
 	int error = shadows ? control_socket(interest, operation, event->events, event->data.u64)
-	                    : control_socket(interest, operation, NEWS_EVENTS, cookie_for(interest, COOKIE_SOCKET));
+	                    : control_socket(interest, operation, SOCKET_EVENTS, cookie_for(interest, COOKIE_SOCKET));
 	if (!error) {
 		interest->is_shadowed = shadows;
-		interest->has_kernel_news = !shadows;
-		interest->set->kernel_may_echo |= shadows;
+		interest->has_kernel_events = !shadows;
+		interest->set->kernel_may_duplicate |= shadows;
 		if (interest->session)
 			index_by_data(interest, shadows ? event->data.u64 : 0);
 	}
@@ -90,11 +92,12 @@ static struct interest_copy *copy_of(const struct interest *interest)
 void interest_publish_slowly(const struct interest *interest)
 {
 	struct interest_copy *copy = copy_of(interest);
-	/* Relaxed, but for the last, which pairs with interest_catch_up. Two users at once bar the set in any case. */
+	/* Relaxed, but for the last, which pairs with interest_catch_up. Two users at once disable the set in any
+	 * case. */
 	atomic_store_explicit(&copy->data, interest->wanted.data.u64, memory_order_relaxed);
 	atomic_store_explicit(&copy->events, interest->wanted.events, memory_order_relaxed);
 	atomic_store_explicit(&copy->is_present, interest->is_present, memory_order_relaxed);
-	atomic_store_explicit(&copy->is_spent, interest->is_spent, memory_order_relaxed);
+	atomic_store_explicit(&copy->is_disarmed, interest->is_disarmed, memory_order_relaxed);
 	atomic_store_explicit(&copy->is_shadowed, interest->is_shadowed, memory_order_relaxed);
 	atomic_store_explicit(&copy->is_detached, false, memory_order_relaxed);
 	atomic_store_explicit(&copy->is_written, true, memory_order_release);
@@ -107,10 +110,10 @@ bool interest_catch_up(struct interest *interest)
 		interest->was_changed |= interest->wanted.events != copy->events && !copy->is_shadowed;
 		interest->wanted = (struct epoll_event){ copy->events, { .u64 = copy->data } };
 		interest->is_present = copy->is_present;
-		interest->is_spent = copy->is_spent;
+		interest->is_disarmed = copy->is_disarmed;
 		interest->is_shadowed = copy->is_shadowed;
 		index_by_data(interest, copy->data);
-		interest_heat(interest);
+		interest_mark_hot(interest);
 	}
 	return !copy->is_detached;
 }
@@ -122,7 +125,7 @@ static void join_members(struct interest *interest, uint64_t data)
 	interest->knows_of_leaving = false;
 	list_append(&interest->set->members, &interest->among_members);
 	list_init(&interest->among_hot);
-	interest_heat(interest);
+	interest_mark_hot(interest);
 }
 
 int interest_attach(struct interest *interest, struct session *session, int operation, const struct epoll_event *event)
@@ -130,16 +133,16 @@ int interest_attach(struct interest *interest, struct session *session, int oper
 	struct event_set *set = interest->set;
 	set->member_count++;
 	bool is_ours = !set->is_inherited &&
-	               (set->is_contested ? session->must_settle
-	                                  : holders_become_user(&set->tracked) && !holders_disabled(&set->tracked));
-	/* After leaving no bell rings, so the channel is only wanted for waking our own sleepers. */
+	               (set->has_other_user ? session->needs_sync
+	                                    : holders_become_user(&set->tracked) && !holders_disabled(&set->tracked));
+	/* After leaving no doorbell rings, so the channel is only wanted for waking our own sleepers. */
 	if (!is_ours || set->tracked.disabled ||
-	    (control_doorbell(interest, EPOLL_CTL_ADD, session) != 0 && !session->must_settle)) {
+	    (control_doorbell(interest, EPOLL_CTL_ADD, session) != 0 && !session->needs_sync)) {
 		set->member_count--;
 		return -ENOLINK;
 	}
 	interest->is_shadowed = true;
-	interest->has_kernel_news = false;
+	interest->has_kernel_events = false;
 	int error = operation || !wants_shadow(event)
 	                    ? interest_register(interest, operation ? operation : EPOLL_CTL_MOD, event)
 	                    : 0;
@@ -149,9 +152,9 @@ int interest_attach(struct interest *interest, struct session *session, int oper
 		return error;
 	}
 	pooled_hold(&session->pooled);
-	interest->is_fresh = !operation;
-	set->kernel_may_echo |= interest->is_shadowed; /* an edge from its time on TCP may be waiting */
-	interest->is_spent = interest->was_changed = false;
+	interest->is_newly_attached = !operation;
+	set->kernel_may_duplicate |= interest->is_shadowed; /* an edge from its time on TCP may be waiting */
+	interest->is_disarmed = interest->was_changed = false;
 	interest->seen_to = 0;
 	interest->session = session;
 	interest->is_unknown = false;
@@ -165,7 +168,7 @@ void interests_inherit(struct tcp_end *end)
 	for (struct interest *interest = end->interests; interest < end->interests + INTERESTS_MAX; interest++) {
 		if (interest->session && interest->set) {
 			interest->set->member_count++;
-			interest->has_kernel_news = !interest->is_shadowed;
+			interest->has_kernel_events = !interest->is_shadowed;
 			join_members(interest, interest->wanted.data.u64);
 		} else {
 			interest->session = NULL;
@@ -173,7 +176,7 @@ void interests_inherit(struct tcp_end *end)
 	}
 }
 
-HOT void interest_vacate(struct interest *interest)
+HOT void interest_free_slot(struct interest *interest)
 {
 	interest->is_unknown = false;
 	struct event_set *set = atomic_exchange(&interest->set, NULL);
@@ -181,7 +184,8 @@ HOT void interest_vacate(struct interest *interest)
 		tracked_release(&set->tracked);
 }
 
-/* The kernel's one edge for the end may have come while the empty ring still answered reads with EAGAIN. */
+/* The kernel's one edge for the end of the stream may have come while the empty ring still answered reads with
+ * EAGAIN. */
 static bool has_ended(const struct interest *interest)
 {
 	return sys_poll_now(interest->fd, POLLRDHUP) != 0;
@@ -192,12 +196,12 @@ static void give_back_to_kernel(struct interest *interest)
 	const struct epoll_event *wanted = &interest->wanted;
 	control_doorbell(interest, EPOLL_CTL_DEL, interest->session);
 	if (atomic_exchange(&copy_of(interest)->is_detached, true))
-		return; /* another process has, and may have changed it since */
+		return; /* another process has done so, and may have changed the member since */
 	if (!interest->is_present)
 		control_socket(interest, EPOLL_CTL_DEL, 0, 0);
-	else if (interest->is_spent) /* the kernel would report a hang-up unasked, so that goes to a stale cookie */
+	else if (interest->is_disarmed) /* the kernel would report a hang-up unasked, so that goes to a stale cookie */
 		control_socket(interest, EPOLL_CTL_MOD, EPOLLONESHOT, cookie_for(interest, COOKIE_SOCKET));
-	else if (!interest->is_shadowed || interest->has_kernel_news || has_ended(interest))
+	else if (!interest->is_shadowed || interest->has_kernel_events || has_ended(interest))
 		control_socket(interest, EPOLL_CTL_MOD, wanted->events, wanted->data.u64);
 }
 
@@ -215,7 +219,7 @@ void interest_detach(struct interest *interest)
 	interest->session = NULL;
 	set->member_count--;
 	if (!interest->is_present)
-		interest_vacate(interest);
+		interest_free_slot(interest);
 	session_release(session);
 }
 
@@ -231,7 +235,7 @@ HOT struct event_set *interest_hold_set(const struct interest *interest)
 	return NULL;
 }
 
-/* Brings one member to `session`, which may be NULL. -EAGAIN if that must wait. */
+/* Attaches one member to `session`, or detaches it if that is NULL. -EAGAIN if that must wait. */
 static int bring_to(struct interest *interest, struct session *session)
 {
 	struct event_set *set = interest->session == session ? NULL : interest_hold_set(interest);
@@ -265,7 +269,7 @@ int interests_attach(struct tcp_end *end, struct session *session)
 	return result;
 }
 
-/* One that cannot be reached now still works, and the next wait that is about to sleep detaches it. */
+/* A member whose set cannot be locked now still works, and the next wait that is about to sleep detaches it. */
 void interests_detach(struct tcp_end *end)
 {
 	for (int i = 0; i < INTERESTS_MAX; i++)
@@ -278,9 +282,9 @@ void interests_wake(struct tcp_end *end)
 		struct event_set *set = interest->session ? interest_hold_set(interest) : NULL;
 		if (set && owned_lock(&set->lock, LOCK_TIMEOUT)) {
 			if (interest->set == set && interest->session && !set->is_inherited) {
-				interest->has_kernel_news = true;
-				interest_heat(interest);
-				interest_kick(interest);
+				interest->has_kernel_events = true;
+				interest_mark_hot(interest);
+				interest_wake_sleeper(interest);
 			}
 			owned_unlock(&set->lock);
 		}
@@ -289,14 +293,14 @@ void interests_wake(struct tcp_end *end)
 	}
 }
 
-/* A set's memory is never anything else, so these may look at one that they do not hold. */
+/* Pooled memory is always a set, so the functions below may read a set that they do not hold. */
 static bool is_in_open_set(const struct interest *interest)
 {
 	const struct event_set *set = interest->set;
 	return set && set->fd >= 0;
 }
 
-bool interests_hold_up(const struct tcp_end *end)
+bool interests_block_consent(const struct tcp_end *end)
 {
 	for (int i = 0; i < INTERESTS_MAX; i++)
 		if (end->interests[i].is_unknown && is_in_open_set(&end->interests[i]))
@@ -304,7 +308,7 @@ bool interests_hold_up(const struct tcp_end *end)
 	return false;
 }
 
-bool interests_name(const struct tcp_end *end, int fd)
+bool interests_use_fd(const struct tcp_end *end, int fd)
 {
 	for (int i = 0; i < INTERESTS_MAX; i++)
 		if (is_in_open_set(&end->interests[i]) && end->interests[i].fd == fd &&
@@ -313,14 +317,14 @@ bool interests_name(const struct tcp_end *end, int fd)
 	return false;
 }
 
-HOT void interests_disown(struct tcp_end *end, int fd)
+HOT void interests_forget_fd(struct tcp_end *end, int fd)
 {
 	for (int i = 0; i < INTERESTS_MAX; i++)
 		if (end->interests[i].session && end->interests[i].fd == fd)
 			end->interests[i].fd = -1;
 }
 
-enum fallback_reason interests_disable(struct tcp_end *end)
+enum fallback_reason interests_fallback_reason(struct tcp_end *end)
 {
 	enum fallback_reason disabled = FALLBACK_NONE;
 	for (int i = 0; i < INTERESTS_MAX; i++) {
@@ -338,5 +342,5 @@ HOT void interests_forget(struct tcp_end *end)
 {
 	for (int i = 0; i < INTERESTS_MAX; i++)
 		if (end->interests[i].set)
-			interest_vacate(&end->interests[i]);
+			interest_free_slot(&end->interests[i]);
 }

@@ -1,9 +1,13 @@
-/* One socket's membership of one of the program's epoll sets.
+/* struct interest: one socket's membership of one of the program's epoll sets. epoll_ctl creates it, and a session
+ * attaches and detaches it.
  *
- * Without a session the kernel has it as the program gave it, and this is only a record. With one it is *attached*: the
- * session's channel joins the kernel's set under a cookie of ours, and the member is
- *   - shadowed, if plainly edge-triggered: the kernel keeps it as it is, and we add the ring's edges; or else
- *   - taken over: the kernel only tells us, by another cookie, that it has news. Changing it takes no system call.
+ * Without a session the kernel has the member as the program gave it, and this is only a record. With a session the
+ * member is *attached*: the session's channel joins the kernel's set under a cookie of ours, and the member is either
+ * - *shadowed*, if it is edge-triggered and not one-shot: the kernel keeps the program's registration, and we add the
+ *   ring's edges; or
+ * - *taken over*: the kernel only tells us, by another cookie, that the socket has events. Changing the member then
+ *   takes no system call.
+ *
  * A one-shot member is taken over only when the program arms it, since nothing else shows whether it has fired. */
 #pragma once
 
@@ -21,27 +25,32 @@ struct session;
 enum { INTERESTS_MAX = 2 };
 
 struct interest {
-	_Atomic(struct event_set *) set;   /* which it holds; NULL while free */
-	_Atomic(struct session *) session; /* which it holds while attached */
+	_Atomic(struct event_set *) set;   /* held; NULL while this slot is free */
+	_Atomic(struct session *) session; /* held while attached; else NULL */
 	_Atomic int fd;
-	atomic_bool is_unknown; /* one-shot, and not attached */
+	atomic_bool is_unknown; /* one-shot and not attached, so we cannot tell whether it has fired */
 
 	/* Under the set's lock. */
 	struct tcp_end *end;
 	struct epoll_event wanted;
-	bool is_present; /* as the program sees it */
-	bool is_shadowed, is_spent, is_fresh, was_changed, has_kernel_news, knows_of_leaving;
-	uint32_t reported_in;
-	uint64_t seen_to;
+	bool is_present; /* in the set, as the program sees it */
+	bool is_shadowed;
+	bool is_disarmed;       /* one-shot, and has fired */
+	bool is_newly_attached; /* just attached, so the kernel may still report it under the program's data */
+	bool was_changed;       /* by epoll_ctl, since its events were last taken */
+	bool has_kernel_events; /* the socket may have events, so it must be polled */
+	bool knows_of_leaving;  /* its events have been taken since the session began to end */
+	uint32_t reported_in;   /* the set's round in which it was last reported */
+	uint64_t seen_to;       /* how far into the incoming ring its edges have been reported */
 	struct list among_members, among_hot, among_shadowed;
 };
 
-/* What a set's user has made of an attached member since a fork, where the other holders of the socket can see it. The
- * kernel does not know, and one of them may have to carry on with the set. */
+/* An attached member's state as changed since a fork, in memory that the socket's other holders can see. The kernel
+ * does not know this state, and one of those processes may have to carry on with the set. */
 struct interest_copy {
 	_Atomic uint64_t data;
 	_Atomic uint32_t events;
-	atomic_bool is_written, is_present, is_spent, is_shadowed, is_detached;
+	atomic_bool is_written, is_present, is_disarmed, is_shadowed, is_detached;
 };
 
 static inline bool wants_shadow(const struct epoll_event *event)
@@ -49,31 +58,36 @@ static inline bool wants_shadow(const struct epoll_event *event)
 	return event && (event->events & (EPOLLET | EPOLLONESHOT)) == EPOLLET;
 }
 
-/* Holds its set; NULL if it has none. */
+/* Returns the member's set, held, or NULL if the slot is free. */
 struct event_set *interest_hold_set(const struct interest *interest);
-/* Frees its place, and lets go of its set. */
-void interest_vacate(struct interest *interest);
+/* Frees the member's slot in its tcp_end, and releases its set. */
+void interest_free_slot(struct interest *interest);
 
-/* These two are for the holder of the set's lock. */
-/* `operation` is the program's, or 0 for a member that the kernel has already. -ENOLINK if it is only the attaching
- * that cannot be done. */
+/* The next two functions need the set's lock. */
+/* Attaches the member to `session`. `operation` is the program's EPOLL_CTL_*, or 0 for a member that the kernel has
+ * already. Returns 0, epoll_ctl's error, or -ENOLINK if only the attaching is impossible. */
 int interest_attach(struct interest *interest, struct session *session, int operation, const struct epoll_event *event);
 /* Tells the kernel of an attached member. `event` is NULL for one that the program has removed. */
 int interest_register(struct interest *interest, int operation, const struct epoll_event *event);
 
-/* In a section. -EAGAIN if a member cannot be attached yet, which holds up consent. */
+/* Attaches all of the socket's members, in a critical section. -EAGAIN if one cannot be attached yet, which delays
+ * consent. */
 int interests_attach(struct tcp_end *end, struct session *session);
 void interests_detach(struct tcp_end *end);
-/* For a change in its events that neither the kernel nor the bell tells of. */
+/* Makes waits check the socket again, after a change in its events that neither the kernel nor the doorbell signals. */
 void interests_wake(struct tcp_end *end);
 /* In a forked child, after event_sets_inherit. */
 void interests_inherit(struct tcp_end *end);
 
-bool interests_hold_up(const struct tcp_end *end);
-/* Whether a member has that number. At the last close, a set that only a parent uses does not count. */
-bool interests_name(const struct tcp_end *end, int fd);
-/* Before that descriptor closes: a member that could not be detached must never touch its number again. */
-void interests_disown(struct tcp_end *end, int fd);
-/* DISABLED_EPOLL if one of its sets has been barred, FALLBACK_HOLDERS if two processes use one, or else none. */
-enum fallback_reason interests_disable(struct tcp_end *end);
+/* Whether a one-shot member that cannot be attached yet keeps the reader from consenting. */
+bool interests_block_consent(const struct tcp_end *end);
+/* Whether a member was registered under the descriptor `fd`. At the last close, a set that only a parent uses does not
+ * count. */
+bool interests_use_fd(const struct tcp_end *end, int fd);
+/* Call before `fd` closes: a member that could not be detached must never use that number again. */
+void interests_forget_fd(struct tcp_end *end, int fd);
+/* DISABLED_EPOLL if one of the socket's sets is disabled, FALLBACK_HOLDERS if two processes use one, or else
+ * FALLBACK_NONE. */
+enum fallback_reason interests_fallback_reason(struct tcp_end *end);
+/* Frees all of the end's slots, when the end is destroyed. */
 void interests_forget(struct tcp_end *end);

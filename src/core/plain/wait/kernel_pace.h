@@ -1,7 +1,7 @@
 /* How often the waits on an epoll set ask the kernel, while the set's rings keep them busy.
  *
- * At first every wait does. Once the kernel has had nothing for many waits in a row, the gap between questions is a
- * small share of the time for which it has been quiet, and never more than KERNEL_GAP_MAX. So a set whose ordinary
+ * * At first every wait does. Once the kernel has had nothing for many waits in a row, the gap between system calls is
+ * a small share of the time for which it has been quiet, and never more than KERNEL_GAP_MAX. So a set whose ordinary
  * descriptors are in use loses nothing, and one that is all rings makes almost no system call. */
 #pragma once
 
@@ -28,7 +28,7 @@ static inline void kernel_pace_restart(struct kernel_pace *pace)
 	*pace = (struct kernel_pace){ 0 };
 }
 
-/* `now` is a time before the question. */
+/* Records that the kernel had no event. `now` is a time from before the system call. */
 static inline void kernel_pace_note_nothing(struct kernel_pace *pace, uint64_t now)
 {
 	enum { EMPTY_ANSWERS_TO_EASE = 64, QUIET_TIME_SHARE = 16 };

@@ -6,7 +6,7 @@
 #include "core/plain/table/lifetime.h"
 #include "core/plain/wait/spinning.h"
 
-enum { ON_STACK = 16, ROUNDS_PER_KERNEL_LOOK = 16, SPIN_STRIDE = 8, START_AGAIN = NOT_OURS - 1 };
+enum { ON_STACK = 16, ROUNDS_PER_KERNEL_POLL = 16, SPIN_STRIDE = 8, START_AGAIN = NOT_OURS - 1 };
 
 /* An entry whose socket has a session, or might get one. */
 struct watch {
@@ -14,10 +14,11 @@ struct watch {
 	struct session *session; /* held, unless the kernel has all its answers */
 	nfds_t index;
 	uint32_t events;
-	int doorbell; /* its place among the kernel's entries while we hold it, else 0 */
+	int doorbell; /* the doorbell's index in kernel_fds while this call is its holder, else 0 */
 	bool is_reader, is_ending, holds_channel;
 };
 
+/* One call of poll. */
 struct polling {
 	enum wait_call call;
 	struct pollfd *fds;
@@ -28,13 +29,13 @@ struct polling {
 
 	struct watch *watches;
 	size_t room, used, sessions, live_sessions;
-	struct pollfd *kernels; /* a copy of fds, and then the bells */
+	struct pollfd *kernel_fds; /* a copy of fds, and then the doorbells */
 	bool needs_kernel;
-	int doorbell_set; /* for the bells that other threads hold */
+	int doorbell_set; /* an epoll set for the doorbells that other threads hold, or -1 */
 	void *scratch;
 };
 
-static void let_go(struct polling *polling)
+static void release_watches(struct polling *polling)
 {
 	while (polling->used > 0) {
 		struct watch *watch = &polling->watches[--polling->used];
@@ -45,7 +46,7 @@ static void let_go(struct polling *polling)
 		if (watch->is_reader)
 			watch->end->readers--;
 		if (watch->session && unlikely(watch->session->is_over))
-			session_tidy(watch->session);
+			session_finish_if_over(watch->session);
 		session_release(watch->session);
 		end_release(watch->end);
 	}
@@ -60,18 +61,20 @@ static void let_go(struct polling *polling)
 
 static void finish(void *polling)
 {
-	let_go(polling);
+	release_watches(polling);
 	scratch_give(((struct polling *)polling)->scratch);
 }
 
-/* A thread that may sleep on the socket alone counts as a reader in the kernel, which holds up consent. */
+/* A thread that may sleep on the socket alone counts as a reader in the kernel, which delays consent. False if a
+ * session has begun meanwhile, so that the poll must start again. */
 static bool watch_entry(struct polling *polling, nfds_t index)
 {
 	const struct pollfd *entry = &polling->fds[index];
 	struct tcp_end *end = end_hold(entry->fd);
 	if (!end) {
 		shunt_plain_disable(entry->fd,
-		                    DISABLED_EPOLL); /* a set cannot be readable for members that we look after */
+		                    /* A set cannot be readable for members that are on shared memory. */
+		                    DISABLED_EPOLL);
 		return true;
 	}
 	struct session *const session = session_hold(end);
@@ -90,7 +93,7 @@ static bool watch_entry(struct polling *polling, nfds_t index)
 		watch->is_reader = true;
 	}
 	const struct session *present = end->session;
-	return !present || (present == session && (!watch->is_ending || present->must_settle || watch->session));
+	return !present || (present == session && (!watch->is_ending || present->needs_sync || watch->session));
 }
 
 static bool watch_all(struct polling *polling)
@@ -106,13 +109,13 @@ static uint16_t wanted_by(const struct polling *polling, const struct watch *wat
 	return (uint16_t)polling->fds[watch->index].events;
 }
 
-/* After leaving, any news comes by the socket. A socket whose reset is hidden has no more, and would end every sleep.
- */
+/* After leaving, every event comes by the socket. A socket whose reset is hidden has no more to come and would end
+ * every sleep, so it is left out of the kernel's array. */
 static void look_at_ending(struct polling *polling, struct watch *watch)
 {
 	int fd = polling->fds[watch->index].fd;
 	watch->events = session_ending_events(watch->session, fd, wanted_by(polling, watch));
-	polling->kernels[watch->index].fd = watch->session->shared->feigns_fin ? -1 : fd;
+	polling->kernel_fds[watch->index].fd = watch->session->shared->emulates_fin ? -1 : fd;
 }
 
 /* Whether any session has a wanted event, or START_AGAIN. Those that are ending take system calls, like the kernel's
@@ -132,9 +135,9 @@ static int look_at_sessions(struct polling *polling, bool at_kernel)
 			struct readiness ready = session_readiness(watch->session, wanted);
 			if (unlikely(session_is_ending(watch->session)))
 				return START_AGAIN;
-			polling->kernels[watch->index].events =
-				(short)((wanted & ~(uint32_t)(EVENTS_IN | EVENTS_OUT)) | ready.kernels);
-			polling->needs_kernel |= ready.kernels != 0;
+			polling->kernel_fds[watch->index].events =
+				(short)((wanted & ~(uint32_t)(EVENTS_IN | EVENTS_OUT)) | ready.ask_kernel);
+			polling->needs_kernel |= ready.ask_kernel != 0;
 			watch->events = ready.events;
 		}
 		found |= watch->events != 0;
@@ -142,16 +145,16 @@ static int look_at_sessions(struct polling *polling, bool at_kernel)
 	return found;
 }
 
-/* The kernel's entries are the program's own if it has no session to watch. Gives START_AGAIN if all that the kernel
- * told of has turned out to be no event. */
-static int report(struct polling *polling, struct pollfd *kernels)
+/* Writes the program's revents, and returns how many are set. `kernel_fds` is the program's own array if there is no
+ * session to watch. Gives START_AGAIN if all that the kernel told of has turned out to be no event. */
+static int report(struct polling *polling, struct pollfd *kernel_fds)
 {
 	int ready = 0;
-	bool had_news = false;
+	bool had_events = false;
 	for (struct watch *watch = polling->watches; watch < polling->watches + polling->used; watch++) {
-		struct pollfd *entry = &kernels[watch->index];
+		struct pollfd *entry = &kernel_fds[watch->index];
 		uint32_t events = (uint16_t)entry->revents;
-		had_news |= events != 0;
+		had_events |= events != 0;
 		if (unlikely(events & EVENTS_OF_RESET) ||
 		    unlikely(watch->session && events && (watch->is_ending || (events & POLLRDHUP))))
 			events = end_correct_events(watch->end, entry->fd, wanted_by(polling, watch), events);
@@ -163,8 +166,8 @@ static int report(struct polling *polling, struct pollfd *kernels)
 		entry->revents = (short)events;
 	}
 	for (nfds_t i = 0; i < polling->count; i++)
-		ready += (polling->fds[i].revents = kernels[i].revents) != 0;
-	return ready == 0 && had_news && polling->deadline != 0 ? START_AGAIN : ready;
+		ready += (polling->fds[i].revents = kernel_fds[i].revents) != 0;
+	return ready == 0 && had_events && polling->deadline != 0 ? START_AGAIN : ready;
 }
 
 /* A count, 0 if nothing is ready, or an error. The mask applies only if nothing is, as in the kernel. */
@@ -174,11 +177,11 @@ static int look(struct polling *polling, bool at_kernel, const sigset_t *mask)
 	if (found == START_AGAIN)
 		return found;
 	if ((at_kernel && polling->needs_kernel) || (!found && (polling->deadline == 0 || mask)))
-		in_kernel = sys(SYS_ppoll, polling->kernels, polling->count, &(struct timespec){ 0 },
+		in_kernel = sys(SYS_ppoll, polling->kernel_fds, polling->count, &(struct timespec){ 0 },
 		                found ? NULL : mask, KERNEL_SIGSET_SIZE);
 	if (in_kernel < 0 && (in_kernel != -EINTR || !found))
 		return in_kernel;
-	return found || in_kernel > 0 || polling->deadline == 0 ? report(polling, polling->kernels) : 0;
+	return found || in_kernel > 0 || polling->deadline == 0 ? report(polling, polling->kernel_fds) : 0;
 }
 
 static int spin(struct polling *polling)
@@ -188,14 +191,15 @@ static int spin(struct polling *polling)
 	unsigned round = 0;
 	for (wait_spin_begin(&spin, polling->since, polling->deadline, SPIN_STRIDE); !ready && wait_spin_again(&spin);
 	     cpu_relax())
-		ready = look(polling, ++round % ROUNDS_PER_KERNEL_LOOK == 0, NULL);
+		ready = look(polling, ++round % ROUNDS_PER_KERNEL_POLL == 0, NULL);
 	if (ready > 0)
 		wait_spin_paid(&spin);
 	return ready;
 }
 
-/* Another thread may take the bell's byte before we see it. An edge on a descriptor that is always writable stays. */
-static int listen_in(struct polling *polling, int channel)
+/* Watches a doorbell that another thread holds, and whose byte that thread may read before we see it. An epoll edge on
+ * a descriptor that is always writable is not lost then. */
+static int watch_shared_doorbell(struct polling *polling, int channel)
 {
 	struct epoll_event first[ON_STACK];
 	if (polling->doorbell_set < 0) {
@@ -223,14 +227,14 @@ static nfds_t take_doorbells(struct polling *polling)
 		if (channel >= 0 &&
 		    atomic_compare_exchange_strong(&watch->session->doorbell_holder, &holder, polling)) {
 			watch->doorbell = (int)count;
-			polling->kernels[count++] = (struct pollfd){ .fd = channel, .events = POLLIN };
-		} else if (channel < 0 || (holder != polling && listen_in(polling, channel) != 0)) {
+			polling->kernel_fds[count++] = (struct pollfd){ .fd = channel, .events = POLLIN };
+		} else if (channel < 0 || (holder != polling && watch_shared_doorbell(polling, channel) != 0)) {
 			session_leave(watch->session, SESSIONS_FD);
 			return 0;
 		}
 	}
 	if (polling->doorbell_set >= 0)
-		polling->kernels[count++] = (struct pollfd){ .fd = polling->doorbell_set, .events = POLLIN };
+		polling->kernel_fds[count++] = (struct pollfd){ .fd = polling->doorbell_set, .events = POLLIN };
 	for (struct watch *watch = polling->watches; watch < end; watch++)
 		if (watch->holds_channel && (wanted_by(polling, watch) & EVENTS_IN))
 			session_ask_for_doorbell(watch->session);
@@ -254,22 +258,22 @@ static int sleep_once(struct polling *polling)
 	int ready = count ? look(polling, false, NULL) : START_AGAIN;
 	if (ready)
 		return ready;
-	ready = sleep_on(polling, polling->kernels, count);
+	ready = sleep_on(polling, polling->kernel_fds, count);
 	if (ready == -EINVAL && count > polling->count) { /* more entries than the process may have descriptors */
 		for (struct watch *watch = polling->watches; watch < end; watch++)
 			end_disable_serving(watch->end, SESSIONS_FD, DISABLED_UNUSUAL_CALL);
 		return START_AGAIN;
 	}
 	if (ready <= 0)
-		return ready ? ready : report(polling, polling->kernels);
+		return ready ? ready : report(polling, polling->kernel_fds);
 	for (struct watch *watch = polling->watches; watch < end; watch++) {
-		unsigned news = watch->doorbell ? (uint16_t)polling->kernels[watch->doorbell].revents : 0;
-		if (news)
+		unsigned revents = watch->doorbell ? (uint16_t)polling->kernel_fds[watch->doorbell].revents : 0;
+		if (revents)
 			session_drain_doorbells(watch->session);
-		if (news & POLLHUP) /* the service thread may not have run yet */
+		if (revents & POLLHUP) /* the service thread may not have run yet */
 			session_leave(watch->session, SESSIONS_FD);
 	}
-	if (look_at_sessions(polling, false) != START_AGAIN && (ready = report(polling, polling->kernels)) > 0)
+	if (look_at_sessions(polling, false) != START_AGAIN && (ready = report(polling, polling->kernel_fds)) > 0)
 		return ready;
 	return START_AGAIN;
 }
@@ -302,7 +306,7 @@ static int poll_once(struct polling *polling, bool is_first)
 	if (polling->sessions == 0)
 		return poll_in_kernel(polling, is_first);
 	for (nfds_t i = 0; i < polling->count; i++)
-		polling->kernels[i] = (struct pollfd){ .fd = polling->fds[i].fd, .events = polling->fds[i].events };
+		polling->kernel_fds[i] = (struct pollfd){ .fd = polling->fds[i].fd, .events = polling->fds[i].events };
 	int ready = look(polling, true, polling->mask);
 	if (ready || polling->deadline == 0)
 		return ready;
@@ -322,7 +326,7 @@ HAS_UNWIND int shunt_plain_poll(enum wait_call call, struct pollfd *fds, nfds_t 
 		                   .mask = mask,
 		                   .since = interruption_begin(),
 		                   .watches = few_watches,
-		                   .kernels = few_entries,
+		                   .kernel_fds = few_entries,
 		                   .doorbell_set = -1 };
 	struct unwind unwind;
 	int ready;
@@ -338,13 +342,13 @@ HAS_UNWIND int shunt_plain_poll(enum wait_call call, struct pollfd *fds, nfds_t 
 		if (!polling.scratch)
 			return -ENOMEM;
 		polling.watches = polling.scratch;
-		polling.kernels = (struct pollfd *)(polling.watches + polling.room);
+		polling.kernel_fds = (struct pollfd *)(polling.watches + polling.room);
 	}
 	polling.deadline = timeout ? deadline_after(timeout) : 0;
 	unwind_begin(&unwind, finish, &polling);
 	pthread_testcancel();
 	for (bool is_first = true; (ready = poll_once(&polling, is_first)) == START_AGAIN; is_first = false)
-		let_go(&polling);
+		release_watches(&polling);
 	for (nfds_t i = 0; unlikely(ready == -EINTR) && i < count; i++)
 		fds[i].revents = 0; /* as the kernel leaves them */
 	unwind_end(&unwind);

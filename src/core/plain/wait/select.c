@@ -1,4 +1,4 @@
-/* Whether a call of select is ours, and how much of its sets may be read. */
+/* Whether a call of select involves a socket that may have a session, and how much of its fd_sets may be read. */
 #include "base/select.h"
 #include "base/own_fd.h"
 #include "base/sandbox.h"

@@ -5,12 +5,13 @@
 
 FAST_THREAD_LOCAL struct spinning thread_spinning;
 
-/* What a request and its answer cost on TCP beside the two wake-ups, each of which costs the sleeper about as much
- * as the waker; and the most that a waker is taken to spend. */
+/* TCP_WORK is what a request and its answer cost on TCP, apart from the two wake-ups. Each wake-up costs the sleeper
+ * about as much as the waker. WAKING_MAX is the most that a waker is taken to spend. */
 #define TCP_WORK (12 * MICROSECOND)
 #define WAKING_MAX (25 * MICROSECOND)
 
-/* A moving average, which differs tenfold between bare metal and a virtual machine. Races only blur it. */
+/* A moving average of the time to wake a peer, which differs tenfold between bare metal and a virtual machine. Races
+ * only blur it. */
 static _Atomic uint32_t waking_time;
 
 void spinning_note_waking(uint64_t duration)
@@ -22,7 +23,8 @@ void spinning_note_waking(uint64_t duration)
 	thread_spinning.has_woken_peer = true;
 }
 
-/* A longer spin would cost more than TCP does. A user who raises SHUNT_SPIN has asked for that. */
+/* How long a spin may last. A longer spin would cost more than TCP does. A user who raises SHUNT_SPIN has asked for
+ * that. */
 static uint64_t paying_time(void)
 {
 	uint64_t most = settings()->spin_ns;

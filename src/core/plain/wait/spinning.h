@@ -13,23 +13,25 @@
  */
 struct spinning {
 	struct spin_history for_data, for_room;
-	/* A peer that had to be woken answers late. Waiting for that is only worth it if both ends then stay awake. */
+	/* For waits that follow a wake-up of the peer, which then answers late. Spinning for that answer pays only if
+	 * both ends then stay awake. */
 	struct spin_history after_waking;
 	bool has_woken_peer; /* since the last wait */
 };
 extern FAST_THREAD_LOCAL struct spinning thread_spinning;
 
-/* After waking a peer, which took this long. */
+/* Records that this thread has woken a peer, and how many nanoseconds that took. */
 void spinning_note_waking(uint64_t duration);
 
 struct wait_spin {
 	struct spin spin;
 	struct interruption since;
-	uint64_t pays_until; /* 0 if it pays whenever it succeeds */
+	uint64_t pays_until; /* a later success counts as a failure; 0 for no such limit */
 };
 
-/* `since` is from the start of the call. */
+/* Starts a spin. `since` is from interruption_begin at the start of the program's call. */
 void wait_spin_begin(struct wait_spin *spin, struct interruption since, uint64_t deadline, unsigned stride);
+/* Records that the spin found what it waited for. */
 void wait_spin_paid(struct wait_spin *spin);
 
 static inline bool wait_spin_again(struct wait_spin *spin)
@@ -37,7 +39,8 @@ static inline bool wait_spin_again(struct wait_spin *spin)
 	return spin_again(&spin->spin) && !interruption_came(spin->since, false);
 }
 
-/* For poll and epoll, which any handler interrupts unless their `mask` blocks its signal. The mask may be NULL. */
+/* Whether a signal handler has interrupted a poll or epoll wait, as any does unless `mask` blocks its signal. The mask
+ * may be NULL. */
 bool wait_is_interrupted(struct interruption *since, const sigset_t *mask);
 /* For a wait that has found nothing ready: lets in the signals that `mask` does not block. -EINTR if a handler ran. */
 int wait_apply_mask(const sigset_t *mask);
