@@ -1,5 +1,5 @@
 /* The crash campaign for CCI. It has no clean end, so a send counts as accepted once it has completed, and all such
- * must come before the keepalive's news that the peer has gone. */
+ * must come before the keepalive's event that the peer has gone. */
 #include "crashes/campaign/face.h"
 #include "support/suite.h"
 
@@ -11,7 +11,7 @@
 /* Longer than the judge waits: a peer's end must be noticed without it. */
 enum { KEEPALIVE_US = 2000 * 1000 * 1000, MESSAGE_MAX = 64 * KIB };
 
-struct card {
+struct contact {
 	char uri[128];
 	cci_rma_handle_t source, landing;
 };
@@ -40,7 +40,7 @@ static void configure(void)
 
 static void open_end(struct role *role, bool listens)
 {
-	struct card *card = (struct card *)role->card;
+	struct contact *contact = (struct contact *)role->contact;
 	void *source = (void *)stream_of(role->part);
 	char *uri;
 	(void)listens;
@@ -49,13 +49,13 @@ static void open_end(struct role *role, bool listens)
 	assert_int_equal(cci_create_endpoint(NULL, 0, &end.endpoint, &end.fd), 0);
 	assert_int_equal(cci_set_opt(end.endpoint, CCI_OPT_ENDPT_KEEPALIVE_TIMEOUT, &(uint32_t){ KEEPALIVE_US }), 0);
 	assert_int_equal(cci_get_opt(end.endpoint, CCI_OPT_ENDPT_URI, &uri), 0);
-	snprintf(card->uri, sizeof card->uri, "%s", uri);
+	snprintf(contact->uri, sizeof contact->uri, "%s", uri);
 	free(uri);
 	assert_int_equal(cci_rma_register(end.endpoint, source, role->part->total, CCI_FLAG_READ, &end.source), 0);
 	assert_int_equal(cci_rma_register(end.endpoint, landing, role->peers_part->total, CCI_FLAG_WRITE, &end.landing),
 	                 0);
-	card->source = *end.source;
-	card->landing = *end.landing;
+	contact->source = *end.source;
+	contact->landing = *end.landing;
 }
 
 static void take_event(int timeout_ms)
@@ -105,19 +105,19 @@ static int accept_peer(struct role *role)
 
 static int connect_to_peer(struct role *role)
 {
-	const struct card *card = role->peers_card;
-	int status = cci_connect(end.endpoint, card->uri, NULL, 0, CCI_CONN_ATTR_RO, NULL, 0, NULL);
+	const struct contact *contact = role->peers_contact;
+	int status = cci_connect(end.endpoint, contact->uri, NULL, 0, CCI_CONN_ATTR_RO, NULL, 0, NULL);
 	return status ? -status : await_connection();
 }
 
 static long send_one(struct role *role, const struct step *step)
 {
-	const struct card *card = role->peers_card;
-	bool is_message = step->carriage == BY_MESSAGE;
+	const struct contact *contact = role->peers_contact;
+	bool is_message = step->transfer_kind == BY_MESSAGE;
 	const void *message = is_message ? stream_of(role->part) + step->offset : (const void *)&step->number;
 	uint32_t size = (uint32_t)(is_message ? step->size : sizeof step->number);
-	int status = step->carriage == BY_PUT
-	                     ? cci_rma(end.connection, message, size, end.source, step->offset, &card->landing,
+	int status = step->transfer_kind == BY_PUT
+	                     ? cci_rma(end.connection, message, size, end.source, step->offset, &contact->landing,
 	                               step->offset, step->size, NULL, CCI_FLAG_WRITE | CCI_FLAG_BLOCKING)
 	                     : cci_send(end.connection, message, size, NULL, CCI_FLAG_BLOCKING);
 	return status ? -status : (long)step->size;
@@ -125,13 +125,13 @@ static long send_one(struct role *role, const struct step *step)
 
 static long receive_one(struct role *role, const struct step *step, const void **bytes)
 {
-	const struct card *card = role->peers_card;
+	const struct contact *contact = role->peers_contact;
 	while (end.messages_taken == end.message_count && !end.is_closed)
 		take_event(-1);
 	if (end.messages_taken == end.message_count)
 		return 0;
 	const cci_event_recv_t *message = &end.messages[end.messages_taken++]->recv;
-	if (step->carriage == BY_MESSAGE) {
+	if (step->transfer_kind == BY_MESSAGE) {
 		assert_int_equal(message->len, step->size);
 		*bytes = message->ptr;
 		return (long)step->size;
@@ -139,10 +139,10 @@ static long receive_one(struct role *role, const struct step *step, const void *
 	assert_int_equal(message->len, sizeof step->number);
 	assert_memory_equal(message->ptr, &step->number, sizeof step->number);
 	*bytes = landing + step->offset;
-	int status = step->carriage == BY_PUT
+	int status = step->transfer_kind == BY_PUT
 	                     ? CCI_SUCCESS
-	                     : cci_rma(end.connection, NULL, 0, end.landing, step->offset, &card->source, step->offset,
-	                               step->size, NULL, CCI_FLAG_READ | CCI_FLAG_BLOCKING);
+	                     : cci_rma(end.connection, NULL, 0, end.landing, step->offset, &contact->source,
+	                               step->offset, step->size, NULL, CCI_FLAG_READ | CCI_FLAG_BLOCKING);
 	return status ? -status : (long)step->size;
 }
 

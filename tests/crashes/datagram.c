@@ -11,7 +11,7 @@ struct datagram {
 	uint8_t number, bytes[BYTES_MAX];
 };
 
-/* One that leaves UDP for a ring may overtake another. */
+/* A datagram that goes by a ring may overtake an earlier one that went by UDP. */
 static struct datagram arrivals[STEPS_MAX];
 static size_t sizes[STEPS_MAX];
 
@@ -20,12 +20,12 @@ static void open_end(struct role *role, bool listens)
 	(void)listens;
 	memset(sizes, 0, sizeof sizes);
 	role->fd = assert_ok(net.socket(parse_address(test_host(), 0).any.sa_family, SOCK_DGRAM | SOCK_CLOEXEC, 0));
-	*(struct address *)role->card = bind_to(role->fd, test_host());
+	*(struct address *)role->contact = bind_to(role->fd, test_host());
 }
 
 static int connect_to_peer(struct role *role)
 {
-	return assert_ok(try_connect(role->fd, *(const struct address *)role->peers_card));
+	return assert_ok(try_connect(role->fd, *(const struct address *)role->peers_contact));
 }
 
 static long send_one(struct role *role, const struct step *step)

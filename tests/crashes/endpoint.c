@@ -9,7 +9,7 @@
 
 enum { ALLOCATES = 1 << 0, WAITS = 1 << 1, POLLS = 1 << 2 };
 
-struct card {
+struct contact {
 	char uri[128];
 	struct shunt_handle source, landing;
 };
@@ -40,16 +40,17 @@ static shunt_region *make_region(const struct role *role, const uint8_t *bytes, 
 static void open_end(struct role *role, bool listens)
 {
 	static uint8_t landing[STREAM_MAX];
-	struct card *card = (struct card *)role->card;
+	struct contact *contact = (struct contact *)role->contact;
 	(void)listens;
 	end = (struct end){ 0 };
-	snprintf(card->uri, sizeof card->uri, strchr(test_host(), ':') ? "shunt://[%s]" : "shunt://%s", test_host());
-	assert_int_equal(shunt_open(card->uri, &end.endpoint), 0);
-	snprintf(card->uri, sizeof card->uri, "%s", shunt_uri(end.endpoint));
+	snprintf(contact->uri, sizeof contact->uri, strchr(test_host(), ':') ? "shunt://[%s]" : "shunt://%s",
+	         test_host());
+	assert_int_equal(shunt_open(contact->uri, &end.endpoint), 0);
+	snprintf(contact->uri, sizeof contact->uri, "%s", shunt_uri(end.endpoint));
 	end.source = make_region(role, stream_of(role->part), role->part->total, SHUNT_READ);
 	end.landing = make_region(role, landing, role->peers_part->total, SHUNT_WRITE);
-	card->source = shunt_handle_of(end.source);
-	card->landing = shunt_handle_of(end.landing);
+	contact->source = shunt_handle_of(end.source);
+	contact->landing = shunt_handle_of(end.landing);
 }
 
 static void take_event(const struct role *role, int timeout_ms)
@@ -99,19 +100,19 @@ static int accept_peer(struct role *role)
 
 static int connect_to_peer(struct role *role)
 {
-	const struct card *card = role->peers_card;
-	int error = shunt_connect(end.endpoint, card->uri, NULL, 0, 0, -1, NULL, &end.connection);
+	const struct contact *contact = role->peers_contact;
+	int error = shunt_connect(end.endpoint, contact->uri, NULL, 0, 0, -1, NULL, &end.connection);
 	return error ? error : await_connection(role);
 }
 
 static long send_one(struct role *role, const struct step *step)
 {
-	const struct card *card = role->peers_card;
+	const struct contact *contact = role->peers_contact;
 	unsigned flags = role->part->style & WAITS ? SHUNT_WAIT : 0;
-	const struct shunt_access put = { card->landing, step->offset,  end.source,          step->offset,
-		                          step->size,    &step->number, sizeof step->number, .flags = flags };
-	int error = step->carriage == BY_PUT ? shunt_put(end.connection, &put)
-	            : step->carriage == BY_GET
+	const struct shunt_access put = { contact->landing, step->offset,  end.source,          step->offset,
+		                          step->size,       &step->number, sizeof step->number, .flags = flags };
+	int error = step->transfer_kind == BY_PUT ? shunt_put(end.connection, &put)
+	            : step->transfer_kind == BY_GET
 	                    ? shunt_send(end.connection, &step->number, sizeof step->number, NULL, flags)
 	                    : shunt_send(end.connection, stream_of(role->part) + step->offset, step->size, NULL, flags);
 	end.under_way += !error && !flags;
@@ -120,15 +121,15 @@ static long send_one(struct role *role, const struct step *step)
 
 static long receive_one(struct role *role, const struct step *step, const void **bytes)
 {
-	const struct card *card = role->peers_card;
-	const struct shunt_access get = { card->source, step->offset, end.landing,
-		                          step->offset, step->size,   .flags = SHUNT_WAIT };
+	const struct contact *contact = role->peers_contact;
+	const struct shunt_access get = { contact->source, step->offset, end.landing,
+		                          step->offset,    step->size,   .flags = SHUNT_WAIT };
 	while (end.messages_taken == end.message_count && !end.is_closed)
 		take_event(role, -1);
 	if (end.messages_taken == end.message_count)
 		return end.status;
 	const struct shunt_event *message = end.messages[end.messages_taken++];
-	if (step->carriage == BY_MESSAGE) {
+	if (step->transfer_kind == BY_MESSAGE) {
 		assert_int_equal(message->size, step->size);
 		*bytes = message->data;
 		return (long)step->size;
@@ -136,7 +137,7 @@ static long receive_one(struct role *role, const struct step *step, const void *
 	assert_int_equal(message->size, sizeof step->number);
 	assert_memory_equal(message->data, &step->number, sizeof step->number);
 	*bytes = (uint8_t *)shunt_address(end.landing) + step->offset;
-	int error = step->carriage == BY_GET ? shunt_get(end.connection, &get) : 0;
+	int error = step->transfer_kind == BY_GET ? shunt_get(end.connection, &get) : 0;
 	return error ? error : (long)step->size;
 }
 

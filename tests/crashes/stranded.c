@@ -13,7 +13,7 @@
 #define YOUNG "shunt-00000000000000000000000000000001"
 #define LISTENING "shunt-00000000000000000000000000000002"
 #define NO_SOCKET "shunt-00000000000000000000000000000003"
-#define FOREIGN "other"
+#define OTHER_NAME "other"
 
 static int listen_at(const char *name)
 {
@@ -49,7 +49,7 @@ static void die_with_an_offer_open(void)
 
 static void a_hello_removes_what_the_dead_have_left(void)
 {
-	static const char *const others[] = { YOUNG, LISTENING, NO_SOCKET, FOREIGN };
+	static const char *const others[] = { YOUNG, LISTENING, NO_SOCKET, OTHER_NAME };
 	char folder[] = "/tmp/shunt-stranded-XXXXXX";
 	glob_t left;
 	assert_non_null(mkdtemp(folder));
@@ -59,7 +59,7 @@ static void a_hello_removes_what_the_dead_have_left(void)
 	assert_int_equal(glob("shunt-*", 0, NULL, &left), 0);
 	make_old(left.gl_pathv[0]);
 	close(listen_at(YOUNG));
-	close(listen_at(FOREIGN));
+	close(listen_at(OTHER_NAME));
 	listen_at(LISTENING);
 	close(assert_ok(creat(NO_SOCKET, 0600)));
 	for (size_t i = 1; i < COUNT_OF(others); i++)

@@ -57,7 +57,7 @@ static void close_if_open(int *fd)
 	*fd = -1;
 }
 
-static int settle(struct role *role)
+static int finish_set_up(struct role *role)
 {
 	assert_ok(net.fcntl(role->fd, F_SETFD, FD_CLOEXEC));
 	set_nonblocking(role->fd, waiting_of(role) != BY_BLOCKING);
@@ -74,7 +74,7 @@ static void open_end(struct role *role, bool listens)
 		return;
 	listener = start_listening(new_stream());
 	set_nonblocking(listener, true);
-	*(struct address *)role->card = local_address(listener);
+	*(struct address *)role->contact = local_address(listener);
 }
 
 static int accept_peer(struct role *role)
@@ -84,21 +84,21 @@ static int accept_peer(struct role *role)
 	if (role->fd < 0)
 		return -errno;
 	close_if_open(&listener);
-	return settle(role);
+	return finish_set_up(role);
 }
 
 static int connect_to_peer(struct role *role)
 {
 	role->fd = new_stream();
 	set_nonblocking(role->fd, waiting_of(role) != BY_BLOCKING);
-	if (try_connect(role->fd, *(const struct address *)role->peers_card) == 0)
-		return settle(role);
+	if (try_connect(role->fd, *(const struct address *)role->peers_contact) == 0)
+		return finish_set_up(role);
 	if (errno != EINPROGRESS && errno != EINTR)
 		return -errno;
 	while (poll_for(role->fd, POLLOUT, -1) < 0)
 		continue;
 	int error = get_option(role->fd, SOL_SOCKET, SO_ERROR);
-	return error ? -error : settle(role);
+	return error ? -error : finish_set_up(role);
 }
 
 /* Half of the children of plain sockets go on with their parent's epoll set. */
@@ -172,7 +172,7 @@ int main(int argc, char **argv)
 		.quick_rounds = on_preload() ? 200 : 80,
 		.full_rounds = on_preload() ? 4000 : 1500,
 		.message_max = SEND_MAX,
-		.last_disturbance = on_kernel()       ? BEQUEATHED
+		.last_disturbance = on_kernel()       ? KEPT_ACROSS_EXEC
 		                    : on_path("rdma") ? REPLACED
 		                                      : ORPHANED,
 		.loses_nothing = on_kernel(),

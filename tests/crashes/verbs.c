@@ -8,7 +8,7 @@
 
 enum { MESSAGE_MAX = 96 * KIB, FOR_EVER = 7, RESOLVE_MS = 1000 };
 
-struct card {
+struct contact {
 	struct address address;
 	uint64_t source, landing;
 	uint32_t source_key, landing_key;
@@ -26,8 +26,8 @@ static struct end {
 	struct ibv_wc arrivals[STEPS_MAX];
 	int arrival_count, arrivals_taken, sending;
 	enum ibv_wc_status send_status;
-	enum rdma_cm_event_type news; /* the latest */
-	bool has_news, is_established, is_over;
+	enum rdma_cm_event_type cm_event; /* the latest */
+	bool has_cm_event, is_established, is_over;
 } end;
 
 static void make_nonblocking(int fd)
@@ -37,15 +37,15 @@ static void make_nonblocking(int fd)
 
 static void open_end(struct role *role, bool listens)
 {
-	struct card *card = (struct card *)role->card;
+	struct contact *contact = (struct contact *)role->contact;
 	void *source = (void *)stream_of(role->part);
 	end = (struct end){ .channel = rdma_create_event_channel() };
 	assert_non_null(end.channel);
 	make_nonblocking(end.channel->fd);
-	card->address = parse_address(test_host(), 0);
+	contact->address = parse_address(test_host(), 0);
 	assert_ok(rdma_create_id(end.channel, &end.bound, NULL, RDMA_PS_TCP));
-	assert_ok(rdma_bind_addr(end.bound, &card->address.any));
-	card->address = parse_address(test_host(), ntohs(rdma_get_src_port(end.bound)));
+	assert_ok(rdma_bind_addr(end.bound, &contact->address.any));
+	contact->address = parse_address(test_host(), ntohs(rdma_get_src_port(end.bound)));
 	assert_non_null(end.domain = ibv_alloc_pd(end.bound->verbs));
 	assert_non_null(end.bell = ibv_create_comp_channel(end.bound->verbs));
 	make_nonblocking(end.bell->fd);
@@ -53,21 +53,21 @@ static void open_end(struct role *role, bool listens)
 	assert_non_null(end.source = ibv_reg_mr(end.domain, source, STREAM_MAX, IBV_ACCESS_REMOTE_READ));
 	assert_non_null(end.landing = ibv_reg_mr(end.domain, landing, STREAM_MAX,
 	                                         IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE));
-	*card = (struct card){ card->address, (uintptr_t)source, (uintptr_t)landing, end.source->rkey,
-		               end.landing->rkey };
+	*contact = (struct contact){ contact->address, (uintptr_t)source, (uintptr_t)landing, end.source->rkey,
+		                     end.landing->rkey };
 	if (listens)
 		assert_ok(rdma_listen(end.bound, 1));
 }
 
-static bool take_news(void)
+static bool take_cm_events(void)
 {
 	struct rdma_cm_event *event;
 	if (rdma_get_cm_event(end.channel, &event) != 0) {
 		assert_int_equal(errno, EAGAIN);
 		return false;
 	}
-	end.news = event->event;
-	end.has_news = true;
+	end.cm_event = event->event;
+	end.has_cm_event = true;
 	if (event->event == RDMA_CM_EVENT_CONNECT_REQUEST) {
 		assert_null(end.id);
 		end.id = event->id;
@@ -104,17 +104,17 @@ static void make_progress(int timeout_ms)
 	while (ibv_get_cq_event(end.bell, &queue, &context) == 0)
 		ibv_ack_cq_events(queue, 1);
 	assert_int_equal(ibv_req_notify_cq(end.queue, 0), 0);
-	bool has_news = take_news();
-	if (!take_completions() && !has_news)
+	bool has_cm_event = take_cm_events();
+	if (!take_completions() && !has_cm_event)
 		poll(both, COUNT_OF(both), timeout_ms);
 }
 
-static void await_news(enum rdma_cm_event_type expected)
+static void await_cm_event(enum rdma_cm_event_type expected)
 {
-	while (!end.has_news)
+	while (!end.has_cm_event)
 		make_progress(-1);
-	end.has_news = false;
-	assert_int_equal(end.news, expected);
+	end.has_cm_event = false;
+	assert_int_equal(end.cm_event, expected);
 }
 
 static struct ibv_sge piece_of(const struct ibv_mr *region, const struct step *step)
@@ -162,13 +162,13 @@ static int accept_peer(struct role *role)
 
 static int connect_to_peer(struct role *role)
 {
-	struct address to = ((const struct card *)role->peers_card)->address;
+	struct address to = ((const struct contact *)role->peers_contact)->address;
 	end.id = end.bound;
 	end.bound = NULL;
 	assert_ok(rdma_resolve_addr(end.id, NULL, &to.any, RESOLVE_MS));
-	await_news(RDMA_CM_EVENT_ADDR_RESOLVED);
+	await_cm_event(RDMA_CM_EVENT_ADDR_RESOLVED);
 	assert_ok(rdma_resolve_route(end.id, RESOLVE_MS));
-	await_news(RDMA_CM_EVENT_ROUTE_RESOLVED);
+	await_cm_event(RDMA_CM_EVENT_ROUTE_RESOLVED);
 	make_pair(role);
 	return establish(rdma_connect);
 }
@@ -186,34 +186,34 @@ static long carry_out(struct ibv_send_wr *request, const struct step *step)
 
 static long send_one(struct role *role, const struct step *step)
 {
-	const struct card *card = role->peers_card;
+	const struct contact *contact = role->peers_contact;
 	struct ibv_sge piece = piece_of(end.source, step);
 	struct ibv_send_wr request = {
 		.sg_list = &piece,
-		.num_sge = step->carriage != BY_GET,
-		.opcode = step->carriage == BY_PUT ? IBV_WR_RDMA_WRITE_WITH_IMM : IBV_WR_SEND_WITH_IMM,
-		.wr.rdma = { card->landing + step->offset, card->landing_key },
+		.num_sge = step->transfer_kind != BY_GET,
+		.opcode = step->transfer_kind == BY_PUT ? IBV_WR_RDMA_WRITE_WITH_IMM : IBV_WR_SEND_WITH_IMM,
+		.wr.rdma = { contact->landing + step->offset, contact->landing_key },
 	};
 	return carry_out(&request, step);
 }
 
 static long receive_one(struct role *role, const struct step *step, const void **bytes)
 {
-	const struct card *card = role->peers_card;
+	const struct contact *contact = role->peers_contact;
 	struct ibv_sge piece = piece_of(end.landing, step);
 	struct ibv_send_wr get = { .sg_list = &piece,
 		                   .num_sge = 1,
 		                   .opcode = IBV_WR_RDMA_READ,
-		                   .wr.rdma = { card->source + step->offset, card->source_key } };
+		                   .wr.rdma = { contact->source + step->offset, contact->source_key } };
 	while (end.arrivals_taken == end.arrival_count && !end.is_over)
 		make_progress(-1);
 	if (end.arrivals_taken == end.arrival_count)
 		return 0;
 	const struct ibv_wc *arrival = &end.arrivals[end.arrivals_taken++];
 	assert_int_equal(arrival->imm_data, step->number);
-	assert_int_equal(arrival->byte_len, step->carriage == BY_GET ? 0 : step->size);
+	assert_int_equal(arrival->byte_len, step->transfer_kind == BY_GET ? 0 : step->size);
 	*bytes = landing + step->offset;
-	return step->carriage == BY_GET ? carry_out(&get, step) : (long)step->size;
+	return step->transfer_kind == BY_GET ? carry_out(&get, step) : (long)step->size;
 }
 
 static bool is_on_path(struct role *role, size_t received)

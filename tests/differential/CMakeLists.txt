@@ -1,6 +1,6 @@
 # What test_differential.py drives.
 add_executable(test-differential
-  cast.c edges.c forms.c kernel.c ledger.c main.c run.c script.c step_processes.c step_sockets.c step_transfers.c
+  actors.c edges.c forms.c kernel.c tracker.c main.c run.c script.c step_processes.c step_sockets.c step_transfers.c
   step_waits.c steps.c transcript.c trial.c
   actor/actor.c actor/buffers.c actor/descriptors.c actor/options.c actor/processes.c actor/reads.c actor/waits.c
   actor/writes.c)

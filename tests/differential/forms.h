@@ -1,4 +1,5 @@
-/* The ways in which each verb can be spelled. */
+/* A *verb* is a kind of operation, such as a read. Its *forms* are the libc calls that can perform it: read, recv,
+ * readv and so on. */
 #pragma once
 
 #include "order.h"
@@ -10,7 +11,7 @@ enum trait {
 	SETS_CLOEXEC = 1 << 3,
 	RUNS_ANEW = 1 << 4, /* the new process starts with exec */
 	SHARES_EPOLL = 1 << 5,
-	BLURS_COUNTS = 1 << 6, /* afterwards, unread bytes need not be readable */
+	HIDES_UNREAD = 1 << 6, /* afterwards, unread bytes need not be readable */
 	TAKES_NOWAIT = 1 << 7, /* MSG_DONTWAIT alone, as RWF_NOWAIT */
 	SETS_NONBLOCK = 1 << 8,
 	SETS_LINGER = 1 << 9,
@@ -29,7 +30,7 @@ extern const struct form listen_forms[], connect_forms[], accept_forms[], read_f
 	set_forms[], shutdown_forms[], close_forms[], dup_forms[], send_fd_forms[], receive_fd_forms[], poll_forms[],
 	epoll_ctl_forms[], epoll_wait_forms[], fork_forms[], exec_forms[], exit_forms[], drain_forms[], finish_forms[];
 
-/* The forms that the conductor must tell apart. */
+/* The forms that the driver must tell apart. */
 enum { FORM_PLAIN = 0 };
 enum { FORM_RECV = 1 };
 enum { FORM_ADD, FORM_MOD, FORM_DEL };

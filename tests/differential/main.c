@@ -1,6 +1,6 @@
 /* The differential tester's command line. */
 #include "actor/actor.h"
-#include "cast.h"
+#include "actors.h"
 #include "trial.h"
 
 #include <getopt.h>
@@ -23,9 +23,9 @@ static const char help[] =
 
 static struct {
 	const char *preload, *steps;
-	uint64_t seed, count, shrink_seconds, patience_ms;
+	uint64_t seed, count, shrink_seconds, hang_timeout_ms;
 	bool prints;
-} settings = { .seed = 1, .count = 1, .shrink_seconds = 60, .patience_ms = 20000 };
+} settings = { .seed = 1, .count = 1, .shrink_seconds = 60, .hang_timeout_ms = 20000 };
 
 static _Noreturn void refuse(void)
 {
@@ -64,7 +64,7 @@ static void read_flags(int argc, char **argv)
 		else if (flag == 'k')
 			settings.shrink_seconds = number_before(&text, 0);
 		else if (flag == 'w')
-			settings.patience_ms = number_before(&text, 0);
+			settings.hang_timeout_ms = number_before(&text, 0);
 		else if (flag == 'p')
 			settings.prints = true;
 		else
@@ -116,7 +116,7 @@ int main(int argc, char **argv)
 	if (argc == 3 && strcmp(argv[1], ACTOR_FLAG) == 0)
 		actor_main(argv[2][0] - '0');
 	read_flags(argc, argv);
-	cast_prepare();
+	actors_prepare();
 	static struct trial trial;
 	struct tally sum = { 0 };
 	trial.subject.preload = settings.preload;
@@ -124,7 +124,7 @@ int main(int argc, char **argv)
 		script_generate(&trial.script, seed);
 		if (settings.steps)
 			keep_steps(&trial.script, settings.steps);
-		if (trial_differs(&trial, (int)settings.patience_ms)) {
+		if (trial_differs(&trial, (int)settings.hang_timeout_ms)) {
 			report_difference(&trial, argv[0], seed);
 			return 1;
 		}

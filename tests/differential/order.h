@@ -1,4 +1,4 @@
-/* What the conductor asks of an actor, which is one thread of a process under test. Orders go through shared memory
+/* What the driver asks of an actor, which is one thread of a process under test. Orders go through shared memory
  * and raw futexes, so that a preload sees no call but those of the script. */
 #pragma once
 
@@ -19,7 +19,7 @@ enum {
 };
 
 /* Every actor inherits these. */
-enum { STAGE_FD = 100, PASS_IN_FD, PASS_OUT_FD, OTHER_FD };
+enum { CONTROL_FD = 100, PASS_IN_FD, PASS_OUT_FD, OTHER_FD };
 
 enum verb {
 	DO_LISTEN,
@@ -80,7 +80,8 @@ struct mailbox {
 	struct outcome outcome;
 };
 
-struct stage {
+/* The control block: the memory that the driver shares with every actor. */
+struct control {
 	struct mailbox mailboxes[ACTORS];
 	int fds[PROCESSES][SLOTS]; /* here, so that they outlive exec */
 };

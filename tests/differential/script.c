@@ -8,7 +8,8 @@
 
 static const struct {
 	unsigned weight;
-	unsigned one_script_in; /* with every upset in every script, few connections would stay busy for long */
+	/* With every disruptive step in every script, few connections would stay busy for long. */
+	unsigned one_script_in;
 	enum verb verb;
 } actions[ACTIONS] = {
 	[STEP_WRITE] = { 200, 1, DO_WRITE },
@@ -35,7 +36,7 @@ static const struct {
 	[STEP_CONNECT] = { 25, 1, DO_CONNECT },
 };
 
-struct author {
+struct generator {
 	uint64_t state;
 	struct script *script;
 	unsigned weights[ACTIONS], total_weight;
@@ -44,25 +45,25 @@ struct author {
 	bool is_unusual, is_urgent, prefers_edges;
 };
 
-static unsigned below(struct author *author, uint64_t limit)
+static unsigned below(struct generator *generator, uint64_t limit)
 {
 	/* SplitMix64, which makes unrelated numbers of neighbouring seeds. */
-	uint64_t x = author->state += 0x9e3779b97f4a7c15;
+	uint64_t x = generator->state += 0x9e3779b97f4a7c15;
 	x = (x ^ x >> 30) * 0xbf58476d1ce4e5b9;
 	x = (x ^ x >> 27) * 0x94d049bb133111eb;
 	return (unsigned)((x ^ x >> 31) % limit);
 }
 
-static int sometimes(struct author *author, unsigned one_in, unsigned flag)
+static int sometimes(struct generator *generator, unsigned one_in, unsigned flag)
 {
-	return below(author, one_in) ? 0 : (int)flag;
+	return below(generator, one_in) ? 0 : (int)flag;
 }
 
-static unsigned choose_form(struct author *author, enum verb verb)
+static unsigned choose_form(struct generator *generator, enum verb verb)
 {
 	for (;;) {
-		unsigned form = below(author, form_count(verb));
-		if (!(form_of(verb, form)->traits & IS_UNUSUAL) || (author->is_unusual && !below(author, 4)))
+		unsigned form = below(generator, form_count(verb));
+		if (!(form_of(verb, form)->traits & IS_UNUSUAL) || (generator->is_unusual && !below(generator, 4)))
 			return form;
 	}
 }
@@ -71,15 +72,15 @@ struct odds {
 	unsigned one_in, flag;
 };
 
-static int choose_among(struct author *author, const struct odds *odds)
+static int choose_among(struct generator *generator, const struct odds *odds)
 {
 	int flags = 0;
 	for (; odds->one_in; odds++)
-		flags |= sometimes(author, odds->one_in, odds->flag);
+		flags |= sometimes(generator, odds->one_in, odds->flag);
 	return flags;
 }
 
-static int choose_flags(struct author *author, enum action action)
+static int choose_flags(struct generator *generator, enum action action)
 {
 	static const struct odds reading[] = {
 		{ 2, MSG_DONTWAIT }, { 5, MSG_PEEK }, { 6, MSG_WAITALL }, { 10, MSG_TRUNC }, { 0 }
@@ -91,95 +92,95 @@ static int choose_flags(struct author *author, enum action action)
 	switch (action) {
 	case STEP_READ:
 	case STEP_WRITE:
-		flags = choose_among(author, action == STEP_READ ? reading : writing);
-		return flags | sometimes(author, 12, author->is_urgent ? MSG_OOB : 0);
+		flags = choose_among(generator, action == STEP_READ ? reading : writing);
+		return flags | sometimes(generator, 12, generator->is_urgent ? MSG_OOB : 0);
 	case STEP_POLL:
 	case STEP_EPOLL_CTL:
-		flags = choose_among(author, waiting);
-		flags |= POLLIN ^ sometimes(author, 8, POLLIN);
+		flags = choose_among(generator, waiting);
+		flags |= POLLIN ^ sometimes(generator, 8, POLLIN);
 		if (action == STEP_POLL)
 			return flags;
-		flags |= sometimes(author, author->prefers_edges ? 1 : 4, EPOLLET);
-		return flags | sometimes(author, 5, EPOLLONESHOT);
+		flags |= sometimes(generator, generator->prefers_edges ? 1 : 4, EPOLLET);
+		return flags | sometimes(generator, 5, EPOLLONESHOT);
 	default:
 		return 0;
 	}
 }
 
-static int choose_timeout(struct author *author, enum action action)
+static int choose_timeout(struct generator *generator, enum action action)
 {
-	if (!below(author, action == STEP_READ ? 60 : 25))
+	if (!below(generator, action == STEP_READ ? 60 : 25))
 		return 1;
-	return below(author, 3) ? 0 : FOREVER;
+	return below(generator, 3) ? 0 : FOREVER;
 }
 
-static struct step *add(struct author *author, enum action action, int end)
+static struct step *add(struct generator *generator, enum action action, int end)
 {
-	struct script *script = author->script;
+	struct script *script = generator->script;
 	struct step *step = &script->steps[script->length];
 	*step = (struct step){ .number = script->length++, .action = action, .end = end };
 	/* One at a time: the order in which an initialiser is evaluated depends on the compiler. */
-	step->holder = below(author, 4) ? 0 : below(author, SLOTS);
-	step->thread = below(author, THREADS);
-	step->form = choose_form(author, actions[action].verb);
-	step->choice = below(author, UINT32_MAX);
-	step->flags = choose_flags(author, action);
-	step->timeout_ms = choose_timeout(author, action);
-	size_t size_max = below(author, 2) ? 16 : author->size_max * (action == STEP_READ ? 2 : 1);
-	step->size = below(author, 40) ? 1 + below(author, size_max) : 0;
+	step->holder = below(generator, 4) ? 0 : below(generator, SLOTS);
+	step->thread = below(generator, THREADS);
+	step->form = choose_form(generator, actions[action].verb);
+	step->choice = below(generator, UINT32_MAX);
+	step->flags = choose_flags(generator, action);
+	step->timeout_ms = choose_timeout(generator, action);
+	size_t size_max = below(generator, 2) ? 16 : generator->size_max * (action == STEP_READ ? 2 : 1);
+	step->size = below(generator, 40) ? 1 + below(generator, size_max) : 0;
 	return step;
 }
 
 /* Enough plain traffic for the connection to leave TCP, or to leave it again. */
 enum { CHAT_ROUNDS = 6 };
 
-static void add_chat(struct author *author, int end)
+static void add_chat(struct generator *generator, int end)
 {
 	for (int round = 0; round < CHAT_ROUNDS; round++, end ^= 1) {
 		for (int reads = 0; reads < 2; reads++) {
-			struct step *step = add(author, reads ? STEP_READ : STEP_WRITE, end ^ reads);
+			struct step *step = add(generator, reads ? STEP_READ : STEP_WRITE, end ^ reads);
 			step->holder = 0;
 			step->form = reads ? FORM_RECV : FORM_PLAIN;
 			step->flags = reads ? MSG_DONTWAIT : 0;
 			step->timeout_ms = 0;
-			step->size = reads ? 2 * author->size_max : 8;
+			step->size = reads ? 2 * generator->size_max : 8;
 		}
 	}
 }
 
-static enum action choose_action(struct author *author)
+static enum action choose_action(struct generator *generator)
 {
 	enum action action = 0;
-	for (unsigned rest = below(author, author->total_weight); rest >= author->weights[action]; action++)
-		rest -= author->weights[action];
+	for (unsigned rest = below(generator, generator->total_weight); rest >= generator->weights[action]; action++)
+		rest -= generator->weights[action];
 	return action;
 }
 
 void script_generate(struct script *script, uint64_t seed)
 {
-	struct author author = { .state = seed, .script = script };
+	struct generator generator = { .state = seed, .script = script };
 	for (int action = 0; action < ACTIONS; action++) {
-		author.weights[action] =
-			(unsigned)sometimes(&author, actions[action].one_script_in, actions[action].weight);
-		author.total_weight += author.weights[action];
+		generator.weights[action] =
+			(unsigned)sometimes(&generator, actions[action].one_script_in, actions[action].weight);
+		generator.total_weight += generator.weights[action];
 	}
-	author.ends = 2 + 2 * below(&author, CONNECTIONS);
-	author.size_max = (size_t)64 << 4 * below(&author, 3);
-	author.is_unusual = !below(&author, 5);
-	author.is_urgent = !below(&author, 8);
-	author.prefers_edges = !below(&author, 3);
+	generator.ends = 2 + 2 * below(&generator, CONNECTIONS);
+	generator.size_max = (size_t)64 << 4 * below(&generator, 3);
+	generator.is_unusual = !below(&generator, 5);
+	generator.is_urgent = !below(&generator, 8);
+	generator.prefers_edges = !below(&generator, 3);
 
 	script->length = 0;
-	for (int end = 0; end < (int)author.ends; end += 2) {
-		add(&author, STEP_CONNECT, end);
-		if (below(&author, 4))
-			add_chat(&author, end);
+	for (int end = 0; end < (int)generator.ends; end += 2) {
+		add(&generator, STEP_CONNECT, end);
+		if (below(&generator, 4))
+			add_chat(&generator, end);
 	}
 	while (script->length < STEPS_MAX - 2 * CHAT_ROUNDS) {
-		int end = (int)below(&author, author.ends);
-		if (below(&author, 80))
-			add(&author, choose_action(&author), end);
+		int end = (int)below(&generator, generator.ends);
+		if (below(&generator, 80))
+			add(&generator, choose_action(&generator), end);
 		else
-			add_chat(&author, end);
+			add_chat(&generator, end);
 	}
 }

@@ -11,36 +11,36 @@ static int socket_flags(unsigned choice)
 
 static void open_end(struct run *run, int end, int actor, struct order order)
 {
-	run->ledger.ends[end] = (struct end){
+	run->tracker.ends[end] = (struct end){
 		.stream = (uint64_t)(2 * run->step + (end & 1)) << 32,
 		.is_nonblocking = order.flags & SOCK_NONBLOCK,
 	};
-	run->ledger.processes[actor / THREADS].slots[order.slot] =
+	run->tracker.processes[actor / THREADS].slots[order.slot] =
 		(struct slot){ end, NONE, order.flags & SOCK_CLOEXEC };
 	const struct outcome *outcome = run_call(run, actor, order);
 	if (outcome && outcome->result < 0)
 		run->has_failed = run->is_over = true;
 }
 
-static int some_actor(const struct ledger *ledger, unsigned first_process, unsigned thread)
+static int some_actor(const struct tracker *tracker, unsigned first_process, unsigned thread)
 {
 	int actor = NONE;
 	for (unsigned i = 0; i < PROCESSES && actor == NONE; i++)
-		actor = idle_actor(ledger, (int)((first_process + i) % PROCESSES), thread);
+		actor = idle_actor(tracker, (int)((first_process + i) % PROCESSES), thread);
 	return actor;
 }
 
 void step_connect(struct run *run, const struct step *step)
 {
-	const struct ledger *ledger = &run->ledger;
+	const struct tracker *tracker = &run->tracker;
 	int end = step->end & ~1;
 	unsigned first = step->choice >> 8 & 1, shares_process = !(step->choice >> 9 & 3);
-	int client = some_actor(ledger, first, step->thread);
-	int server = some_actor(ledger, shares_process ? first : first ^ 1, step->thread + 1);
-	if (client == NONE || ledger_holders(ledger, end, NULL) || ledger_holders(ledger, end + 1, NULL))
+	int client = some_actor(tracker, first, step->thread);
+	int server = some_actor(tracker, shares_process ? first : first ^ 1, step->thread + 1);
+	if (client == NONE || tracker_holders(tracker, end, NULL) || tracker_holders(tracker, end + 1, NULL))
 		return;
-	int client_slot = ledger_free_slot(ledger, client / THREADS, NONE);
-	int server_slot = ledger_free_slot(ledger, server / THREADS, client_slot);
+	int client_slot = tracker_free_slot(tracker, client / THREADS, NONE);
+	int server_slot = tracker_free_slot(tracker, server / THREADS, client_slot);
 	if (client_slot == NONE || server_slot == NONE)
 		return;
 	const struct outcome *port =
@@ -57,81 +57,81 @@ void step_connect(struct run *run, const struct step *step)
 	         (struct order){ .verb = DO_ACCEPT, .slot = server_slot, .flags = socket_flags(step->choice >> 3) });
 }
 
-void step_query(const struct cue *cue)
+void step_query(const struct context *context)
 {
-	struct order order = order_for(cue, DO_QUERY);
-	if (cue->step->choice % 2)
+	struct order order = order_for(context, DO_QUERY);
+	if (context->step->choice % 2)
 		order.form = FORM_PLAIN;
-	if (!is_being_read(cue))
-		run_call(cue->run, cue->actor, order);
+	if (!is_being_read(context))
+		run_call(context->run, context->actor, order);
 }
 
-void step_set(const struct cue *cue)
+void step_set(const struct context *context)
 {
-	struct order order = order_for(cue, DO_SET);
+	struct order order = order_for(context, DO_SET);
 	unsigned traits = form_of(DO_SET, order.form)->traits;
 	/* A sleeper sees such a change only if something happens to wake it. */
-	if (is_being_read(cue) || ledger_ends_awaited(cue->ledger) & 1U << cue->step->end)
+	if (is_being_read(context) || tracker_ends_awaited(context->tracker) & 1U << context->step->end)
 		return;
-	order.argument = (int)(cue->step->choice % 3);
+	order.argument = (int)(context->step->choice % 3);
 	if (traits & SETS_NONBLOCK)
-		cue->end->is_nonblocking = order.argument;
+		context->end->is_nonblocking = order.argument;
 	if (traits & SETS_LINGER)
-		cue->end->may_linger = order.argument;
-	if (traits & BLURS_COUNTS)
-		cue->end->is_blurred = true;
-	run_call(cue->run, cue->actor, order);
+		context->end->may_linger = order.argument;
+	if (traits & HIDES_UNREAD)
+		context->end->may_hide_unread = true;
+	run_call(context->run, context->actor, order);
 }
 
-void step_shutdown(const struct cue *cue)
+void step_shutdown(const struct context *context)
 {
-	if (both_ends_awaited(cue))
+	if (both_ends_awaited(context))
 		return;
-	edges_note_ending(cue->ledger, cue->step->end, cue->step->form != SHUT_RD);
-	run_call(cue->run, cue->actor, order_for(cue, DO_SHUTDOWN));
+	edges_note_ending(context->tracker, context->step->end, context->step->form != SHUT_RD);
+	run_call(context->run, context->actor, order_for(context, DO_SHUTDOWN));
 }
 
-void step_dup(const struct cue *cue)
+void step_dup(const struct context *context)
 {
-	struct order order = order_for(cue, DO_DUP);
-	order.argument = ledger_free_slot(cue->ledger, cue->place.process, NONE);
+	struct order order = order_for(context, DO_DUP);
+	order.argument = tracker_free_slot(context->tracker, context->place.process, NONE);
 	if (order.argument == NONE)
 		return;
-	cue->process->slots[order.argument] =
-		(struct slot){ cue->step->end, NONE, form_of(DO_DUP, order.form)->traits & SETS_CLOEXEC };
-	run_call(cue->run, cue->actor, order);
+	context->process->slots[order.argument] =
+		(struct slot){ context->step->end, NONE, form_of(DO_DUP, order.form)->traits & SETS_CLOEXEC };
+	run_call(context->run, context->actor, order);
 }
 
-static bool is_in_blocked_call(const struct cue *cue)
+static bool is_in_blocked_call(const struct context *context)
 {
-	for (int actor = cue->place.process * THREADS; actor < (cue->place.process + 1) * THREADS; actor++) {
-		const struct order *order = &cue->ledger->orders[actor];
-		if (cue->ledger->is_blocked[actor] &&
-		    (order->slot == cue->place.slot ||
-		     (order->verb == DO_POLL && order->argument & 1 << cue->place.slot)))
+	for (int actor = context->place.process * THREADS; actor < (context->place.process + 1) * THREADS; actor++) {
+		const struct order *order = &context->tracker->orders[actor];
+		if (context->tracker->is_blocked[actor] &&
+		    (order->slot == context->place.slot ||
+		     (order->verb == DO_POLL && order->argument & 1 << context->place.slot)))
 			return true;
 	}
 	return false;
 }
 
-void step_close(const struct cue *cue)
+void step_close(const struct context *context)
 {
-	if (is_in_blocked_call(cue) || !may_use_form(cue, DO_CLOSE, cue->step->form))
+	if (is_in_blocked_call(context) || !may_use_form(context, DO_CLOSE, context->step->form))
 		return;
-	run_call(cue->run, cue->actor, order_for(cue, DO_CLOSE));
-	ledger_close(cue->ledger, cue->place);
+	run_call(context->run, context->actor, order_for(context, DO_CLOSE));
+	tracker_close(context->tracker, context->place);
 }
 
-void step_pass(const struct cue *cue)
+void step_pass(const struct context *context)
 {
-	int receiver = some_actor(cue->ledger, cue->step->choice >> 1, cue->step->thread);
-	int slot = ledger_free_slot(cue->ledger, receiver / THREADS, NONE);
-	if (slot == NONE || !may_hand_over(cue, 1U << cue->step->end))
+	int receiver = some_actor(context->tracker, context->step->choice >> 1, context->step->thread);
+	int slot = tracker_free_slot(context->tracker, receiver / THREADS, NONE);
+	if (slot == NONE || !may_hand_over(context, 1U << context->step->end))
 		return;
-	cue->ledger->processes[receiver / THREADS].slots[slot] = (struct slot){ cue->step->end, NONE, false };
-	run_call(cue->run, cue->actor, order_for(cue, DO_SEND_FD));
+	context->tracker->processes[receiver / THREADS].slots[slot] = (struct slot){ context->step->end, NONE, false };
+	run_call(context->run, context->actor, order_for(context, DO_SEND_FD));
 	/* Then, for a moment, no process holds the socket. */
-	if (cue->step->choice & 1)
-		step_close(cue);
-	run_call(cue->run, receiver, (struct order){ .verb = DO_RECEIVE_FD, .slot = slot });
+	if (context->step->choice & 1)
+		step_close(context);
+	run_call(context->run, receiver, (struct order){ .verb = DO_RECEIVE_FD, .slot = slot });
 }

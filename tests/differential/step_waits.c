@@ -2,50 +2,50 @@
 #include "edges.h"
 #include "steps.h"
 
-static void wait_for(const struct cue *cue, struct order order)
+static void wait_for(const struct context *context, struct order order)
 {
 	order.slot = NONE;
 	/* A process keeps one thread awake, so that the script can go on. */
 	if (order.timeout_ms == FOREVER &&
-	    idle_actor(cue->ledger, cue->place.process, (unsigned)cue->actor + 1) == cue->actor)
+	    idle_actor(context->tracker, context->place.process, (unsigned)context->actor + 1) == context->actor)
 		order.timeout_ms = 0;
 	if (order.timeout_ms == FOREVER)
-		run_start(cue->run, cue->actor, order);
+		run_start(context->run, context->actor, order);
 	else
-		run_call(cue->run, cue->actor, order);
+		run_call(context->run, context->actor, order);
 }
 
-void step_poll(const struct cue *cue)
+void step_poll(const struct context *context)
 {
-	struct order order = order_for(cue, DO_POLL);
-	unsigned wanted = cue->step->choice | 1U << cue->place.slot;
+	struct order order = order_for(context, DO_POLL);
+	unsigned wanted = context->step->choice | 1U << context->place.slot;
 	for (int slot = 0; slot < SLOTS; slot++) {
-		int end = cue->process->slots[slot].end;
-		if (wanted & 1U << slot && end != NONE && !(ledger_ends_read(cue->ledger) & 1U << end))
+		int end = context->process->slots[slot].end;
+		if (wanted & 1U << slot && end != NONE && !(tracker_ends_read(context->tracker) & 1U << end))
 			order.argument |= 1 << slot;
 	}
-	order.flags = cue->step->flags;
-	order.timeout_ms = cue->step->timeout_ms;
-	wait_for(cue, order);
+	order.flags = context->step->flags;
+	order.timeout_ms = context->step->timeout_ms;
+	wait_for(context, order);
 }
 
-static bool set_is_awaited(const struct cue *cue)
+static bool set_is_awaited(const struct context *context)
 {
 	for (int actor = 0; actor < ACTORS; actor++)
-		if (cue->ledger->is_blocked[actor] && cue->ledger->orders[actor].verb == DO_EPOLL_WAIT &&
-		    cue->ledger->processes[actor / THREADS].set == cue->process->set)
+		if (context->tracker->is_blocked[actor] && context->tracker->orders[actor].verb == DO_EPOLL_WAIT &&
+		    context->tracker->processes[actor / THREADS].set == context->process->set)
 			return true;
 	return false;
 }
 
-void step_epoll_wait(const struct cue *cue)
+void step_epoll_wait(const struct context *context)
 {
-	const struct epoll_set *set = cue->process->set;
-	if (set_is_awaited(cue) || ledger_ends_of_set(set) & ledger_ends_read(cue->ledger))
+	const struct epoll_set *set = context->process->set;
+	if (set_is_awaited(context) || tracker_ends_of_set(set) & tracker_ends_read(context->tracker))
 		return;
-	struct order order = order_for(cue, DO_EPOLL_WAIT);
-	order.timeout_ms = edges_may_come(cue->ledger, set) ? 0 : cue->step->timeout_ms;
-	wait_for(cue, order);
+	struct order order = order_for(context, DO_EPOLL_WAIT);
+	order.timeout_ms = edges_may_come(context->tracker, set) ? 0 : context->step->timeout_ms;
+	wait_for(context, order);
 }
 
 /* Whether a new descriptor matches such a registration depends on its number. */
@@ -57,21 +57,21 @@ static bool has_orphan(const struct epoll_set *set, int end)
 	return false;
 }
 
-void step_epoll_ctl(const struct cue *cue)
+void step_epoll_ctl(const struct context *context)
 {
-	struct epoll_set *set = cue->process->set;
-	struct slot *slot = &cue->process->slots[cue->place.slot];
-	int end = cue->step->end;
-	if (!cue->process->owns_set || is_being_read(cue) ||
+	struct epoll_set *set = context->process->set;
+	struct slot *slot = &context->process->slots[context->place.slot];
+	int end = context->step->end;
+	if (!context->process->owns_set || is_being_read(context) ||
 	    (slot->watch == NONE && (set->count == WATCHES || has_orphan(set, end))))
 		return;
-	struct order order = order_for(cue, DO_EPOLL_CTL);
+	struct order order = order_for(context, DO_EPOLL_CTL);
 	/* Mostly what can succeed. */
-	if (cue->step->choice % 4)
+	if (context->step->choice % 4)
 		order.form = slot->watch == NONE ? FORM_ADD : FORM_MOD;
 	order.argument = slot->watch == NONE ? set->count : slot->watch;
-	order.flags = cue->step->flags;
-	const struct outcome *outcome = run_call(cue->run, cue->actor, order);
+	order.flags = context->step->flags;
+	const struct outcome *outcome = run_call(context->run, context->actor, order);
 	if (!outcome || outcome->result < 0)
 		return;
 	set->count += order.form == FORM_ADD;
@@ -80,6 +80,6 @@ void step_epoll_ctl(const struct cue *cue)
 		.end = order.form == FORM_DEL ? NONE : end,
 		.events = (uint32_t)order.flags,
 		.is_owed_edge = true,
-		.may_have_spare = ledger_unread(cue->ledger, end),
+		.may_have_spare = tracker_unread(context->tracker, end),
 	};
 }

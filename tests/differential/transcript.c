@@ -74,9 +74,9 @@ static void add_timeout(struct line *line, int timeout_ms)
 		line_add(line, ", %d ms", timeout_ms);
 }
 
-void line_add_call(struct line *line, const struct ledger *ledger, const struct order *order)
+void line_add_call(struct line *line, const struct tracker *tracker, const struct order *order)
 {
-	const struct process *process = &ledger->processes[line->actor / THREADS];
+	const struct process *process = &tracker->processes[line->actor / THREADS];
 	line_add(line, "p%d.t%d %s", line->actor / THREADS, line->actor % THREADS,
 	         form_of(order->verb, order->form)->name);
 	if (order->slot != NONE)

@@ -1,7 +1,7 @@
 /* What a run did and saw, a line for each call. Two runs agree if their lines do. */
 #pragma once
 
-#include "ledger.h"
+#include "tracker.h"
 
 enum { LINE_SIZE = 320, LINES_MAX = 4 * STEPS_MAX };
 
@@ -19,5 +19,5 @@ struct transcript {
 };
 
 __attribute__((format(printf, 2, 3))) void line_add(struct line *line, const char *format, ...);
-void line_add_call(struct line *line, const struct ledger *ledger, const struct order *order);
+void line_add_call(struct line *line, const struct tracker *tracker, const struct order *order);
 void line_add_outcome(struct line *line, const struct order *order, const struct outcome *outcome);

@@ -6,13 +6,13 @@
 #include <string.h>
 #include <time.h>
 
-/* While shrinking a hang, each attempt is likely to hang, and a false alarm costs only a misleading reproduction. */
-enum { HANG_PATIENCE_MS = 400 };
+/* While shrinking a hang, each attempt is likely to hang, and a false hang costs only a misleading reproduction. */
+enum { SHRINK_TIMEOUT_MS = 400 };
 
-bool trial_differs(struct trial *trial, int patience_ms)
+bool trial_differs(struct trial *trial, int hang_timeout_ms)
 {
-	trial->kernel.patience_ms = trial->subject.patience_ms = patience_ms;
-	trial->subject.guide = &trial->kernel.transcript;
+	trial->kernel.hang_timeout_ms = trial->subject.hang_timeout_ms = hang_timeout_ms;
+	trial->subject.reference = &trial->kernel.transcript;
 	play_script(&trial->kernel, &trial->script);
 	if (trial->kernel.has_failed)
 		return true;
@@ -50,7 +50,7 @@ static bool differs_without(struct trial *trial, int first, int count)
 	        (size_t)(script->length - first) * sizeof *script->steps);
 	attempt.subject.preload = trial->subject.preload;
 	bool has_hung = failed_run(trial)->has_hung;
-	if (!trial_differs(&attempt, has_hung ? HANG_PATIENCE_MS : trial->kernel.patience_ms) ||
+	if (!trial_differs(&attempt, has_hung ? SHRINK_TIMEOUT_MS : trial->kernel.hang_timeout_ms) ||
 	    attempt.kernel.has_failed != trial->kernel.has_failed || failed_run(&attempt)->has_hung != has_hung)
 		return false;
 	*trial = attempt;

@@ -8,9 +8,9 @@ add_library(test-preload-direct-waits OBJECT harness/direct_waits.c)
 set(stream_subjects abandoned addresses close connect death epoll floods fork interrupt io misuse options poll sizes
   threads wakeups)
 # Subjects of which kernel TCP knows nothing.
-set(preload_only strangers filters privileges versions)
+set(preload_only other_users filters privileges versions)
 # These test what happens without --eager.
-set(patient_subjects thresholds rates versions)
+set(non_eager_subjects thresholds rates versions)
 
 function(preload_test subject path)
   set(program test-preload-${subject}-${path})
@@ -22,7 +22,7 @@ function(preload_test subject path)
     if(SHUNT_SANITIZE MATCHES thread)
       target_sources(${program} PRIVATE $<TARGET_OBJECTS:test-preload-direct-waits>)
     endif()
-    if(NOT subject IN_LIST patient_subjects)
+    if(NOT subject IN_LIST non_eager_subjects)
       list(APPEND environment SHUNT_EAGER=1)
     endif()
   endif()

@@ -4,10 +4,10 @@
 #include <linux/net_tstamp.h>
 #include <netinet/tcp.h>
 
-#define AS_HEIR "--heir"
+#define AFTER_EXEC "--after-exec"
 
 /* Enough to bring a connection to the ring, if nothing forbade it. */
-enum { BUSY_ROUNDS = 300, HEIRS_LISTENER = 9 };
+enum { BUSY_ROUNDS = 300, INHERITED_LISTENER = 9 };
 enum { INQ, TIMESTAMP, TIMESTAMPNS, TIMESTAMPING, NO_OPTION };
 enum { WITHOUT = '-', WITH = '+' };
 
@@ -78,10 +78,10 @@ static void set_on_the_listener(int which)
 	expect_messages((struct pair){ client, accept_from(listener) }, which);
 }
 
-static _Noreturn void be_heir(int which)
+static _Noreturn void serve_after_exec(int which)
 {
 	choose_calls();
-	int fd = accept_from(HEIRS_LISTENER);
+	int fd = accept_from(INHERITED_LISTENER);
 	if (which == NO_OPTION) {
 		follow_warm_up(fd);
 		echo(fd);
@@ -92,34 +92,34 @@ static _Noreturn void be_heir(int which)
 	exit_child();
 }
 
-static struct peer connect_to_heir(int which)
+static struct peer connect_to_successor(int which)
 {
 	int listener = new_listener();
 	if (which != NO_OPTION)
 		turn_on(listener, which);
 	pid_t pid = fork_child();
 	if (pid == 0) {
-		assert_ok(dup2(listener, HEIRS_LISTENER));
-		_exit(execl("/proc/self/exe", "heir", AS_HEIR, (char[]){ (char)('0' + which), 0 }, NULL));
+		assert_ok(dup2(listener, INHERITED_LISTENER));
+		_exit(execl("/proc/self/exe", "ancillary", AFTER_EXEC, (char[]){ (char)('0' + which), 0 }, NULL));
 	}
 	return (struct peer){ pid, connect_to(local_address(listener)) };
 }
 
 static void set_on_a_listener_before_exec(int which)
 {
-	struct peer heir = connect_to_heir(which);
-	expect_messages((struct pair){ heir.fd, -1 }, which);
-	finish_peer(heir);
+	struct peer successor = connect_to_successor(which);
+	expect_messages((struct pair){ successor.fd, -1 }, which);
+	finish_peer(successor);
 }
 
 /* So it is the option that keeps the others on TCP. */
 static void without_one_an_inherited_listeners_connection_moves(void)
 {
-	struct peer heir = connect_to_heir(NO_OPTION);
-	lead_warm_up(heir.fd);
-	ping(heir.fd, 10);
-	expect_on_ring(heir.fd);
-	finish_peer(heir);
+	struct peer successor = connect_to_successor(NO_OPTION);
+	lead_warm_up(successor.fd);
+	ping(successor.fd, 10);
+	expect_on_ring(successor.fd);
+	finish_peer(successor);
 }
 
 #define CASES_FOR_EACH_OPTION(function)                                                                                \
@@ -134,7 +134,7 @@ int main(int argc, char **argv)
 		CASES_FOR_EACH_OPTION(set_on_a_listener_before_exec),
 		CASE(without_one_an_inherited_listeners_connection_moves),
 	};
-	if (argc == 3 && strcmp(argv[1], AS_HEIR) == 0)
-		be_heir(argv[2][0] - '0');
+	if (argc == 3 && strcmp(argv[1], AFTER_EXEC) == 0)
+		serve_after_exec(argv[2][0] - '0');
 	return run_cases(cases, COUNT_OF(cases), argc, argv);
 }

@@ -57,7 +57,7 @@ static void a_pipe_is_reported_beside_a_ring_that_is_always_ready(int timeout_ms
 		sleep_ms(BEYOND_LONGEST_GAP_MS);
 		assert_true(reports(busy.set, busy.pipe[0], room, timeout_ms) ||
 		            (room == 1 && reports(busy.set, busy.pipe[0], room, timeout_ms)));
-		/* And from then on, with no gap. */
+		/* The pipe is then reported by every wait, with no gap. */
 		assert_true(reports(busy.set, busy.pipe[0], MEMBERS, timeout_ms));
 		drain_pipe(busy);
 		expect_text(busy.pair.server, "x");

@@ -66,7 +66,7 @@ static void expect_path_under(int how, int number, int action, bool moves)
 	if (child == 0) {
 		forbid(how, number, action);
 		if (how == INHERITED)
-			assert_ok(execl("/proc/self/exe", "filters", "--heir", moves ? "moves" : "stays", NULL));
+			assert_ok(execl("/proc/self/exe", "filters", "--after-exec", moves ? "moves" : "stays", NULL));
 		expect_path(moves);
 		exit(EXIT_SUCCESS);
 	}
@@ -101,7 +101,7 @@ static void a_program_without_busy_sockets_makes_no_child(void)
 	pid_t child = fork_child();
 	if (child == 0) {
 		forbid(INHERITED, SYS_clone, KILL);
-		assert_ok(execl("/proc/self/exe", "filters", "--heir", "idles", NULL));
+		assert_ok(execl("/proc/self/exe", "filters", "--after-exec", "idles", NULL));
 	}
 	expect_success(child);
 }
@@ -197,36 +197,36 @@ static void pass_bytes(void (*pass_byte)(int from, int to))
 	close_pair(pair);
 }
 
-static void expect_heir_to_survive(const char *task, int deadly_call)
+static void expect_successor_to_survive(const char *task, int deadly_call)
 {
 	skip_without_filters();
 	pid_t child = fork_child();
 	if (child == 0) {
 		assert_ok(unsetenv("SHUNT_EAGER")); /* so that many calls come before the trial, and many after */
 		forbid(INHERITED, deadly_call, KILL);
-		assert_ok(execl("/proc/self/exe", "filters", "--heir", task, NULL));
+		assert_ok(execl("/proc/self/exe", "filters", "--after-exec", task, NULL));
 	}
 	expect_success(child);
 }
 
 static void write_poll_and_read_survive_without(int call)
 {
-	expect_heir_to_survive("writes", call);
+	expect_successor_to_survive("writes", call);
 }
 
 static void batches_survive_without(int call)
 {
-	expect_heir_to_survive("batches", call);
+	expect_successor_to_survive("batches", call);
 }
 
 static void flagged_vectors_survive_without(int call)
 {
-	expect_heir_to_survive("vectors", call);
+	expect_successor_to_survive("vectors", call);
 }
 
 static void a_shared_socket_closes_without(int call)
 {
-	expect_heir_to_survive("shares", call);
+	expect_successor_to_survive("shares", call);
 }
 
 static void allow_only(int how, const int *calls, unsigned count)
@@ -409,7 +409,7 @@ static void the_list_has_every_call_that_moving_makes(void)
 	CASE_WITH(function, INHERITED), CASE_WITH(function, UNSEEN), CASE_WITH(function, BY_PRCTL),                    \
 		CASE_WITH(function, BY_SYSCALL)
 
-static void act_as_heir(const char *task)
+static void act_after_exec(const char *task)
 {
 	setenv("CMOCKA_TEST_ABORT", "1", 1);
 	choose_calls();
@@ -456,8 +456,8 @@ int main(int argc, char **argv)
 #endif
 		CASE(the_list_has_every_call_that_moving_makes),
 	};
-	if (argc == 3 && strcmp(argv[1], "--heir") == 0) {
-		act_as_heir(argv[2]);
+	if (argc == 3 && strcmp(argv[1], "--after-exec") == 0) {
+		act_after_exec(argv[2]);
 		return EXIT_SUCCESS;
 	}
 	return run_cases(cases, COUNT_OF(cases), argc, argv);

@@ -76,8 +76,7 @@ static void a_resting_connection_gives_everything_back(void)
 	assert_int_equal(ring_mappings() > 0, on_preload());
 	struct task *reader = start_blocked(receive_byte, pair.client);
 	struct task *poller = start_input_wait(IN_POLL, pair.server);
-	eventually(ring_mappings() == 0 &&
-	           open_descriptors() <= descriptors + 3); /* two sockets, and the counter pages */
+	eventually(ring_mappings() == 0 && open_descriptors() <= descriptors + 3); /* two sockets, and the stats page */
 	expect_idle();
 	send_text(pair.server, "x");
 	send_text(pair.client, "y");

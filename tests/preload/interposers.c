@@ -13,7 +13,7 @@ static void it_may_look_its_function_up_on_libcs_handle(void)
 	assert_int_equal(interposed_calls, 1);
 }
 
-static void it_may_look_another_spelling_up(void)
+static void it_may_look_another_name_up(void)
 {
 	interposed_calls = 0;
 	assert_ok(fcntl(STDERR_FILENO, F_GETFD));
@@ -47,7 +47,7 @@ int main(int argc, char **argv)
 {
 	static const struct test_case cases[] = {
 		CASE(it_may_look_its_function_up_on_libcs_handle),
-		CASE(it_may_look_another_spelling_up),
+		CASE(it_may_look_another_name_up),
 		CASE(it_may_look_the_next_function_up),
 		CASE(it_may_call_an_alias),
 		CASE(libcs_handle_still_leads_round_it),

@@ -3,11 +3,11 @@
 
 #include <sys/prctl.h>
 
-enum fate { EXITED, KILLED, STOPPED, FATES };
+enum parent_state { EXITED, KILLED, STOPPED, PARENT_STATES };
 enum first_use { READS, WRITES, POLLS, EPOLLS, FLOODS, SHUTS_DOWN, NOTHING };
 enum { FLOOD = MIB };
 
-static enum fate fate;
+static enum parent_state parent_state;
 static enum first_use first_use;
 static struct gate forked, may_exit, parent_is_gone;
 static _Atomic pid_t *orphan;
@@ -50,8 +50,8 @@ static void fork_an_orphan(int fd)
 
 static struct peer start_orphan(int variant)
 {
-	fate = variant % FATES;
-	first_use = variant / FATES;
+	parent_state = variant % PARENT_STATES;
+	first_use = variant / PARENT_STATES;
 	forked = new_gate();
 	may_exit = new_gate();
 	parent_is_gone = new_gate();
@@ -61,11 +61,11 @@ static struct peer start_orphan(int variant)
 	if (first_use != NOTHING)
 		send_text(parent.fd, "before ");
 	pass_gate(forked);
-	if (fate == EXITED) {
+	if (parent_state == EXITED) {
 		open_gate(may_exit);
 		expect_success(parent.pid);
 	} else {
-		(fate == KILLED ? kill_child : stop_child)(parent.pid);
+		(parent_state == KILLED ? kill_child : stop_child)(parent.pid);
 	}
 	open_gate(parent_is_gone);
 	return parent;
@@ -74,7 +74,7 @@ static struct peer start_orphan(int variant)
 /* A stopped parent holds the socket open, and its child is ours to reap only once it has died. */
 static void expect_clean_end(struct peer parent)
 {
-	if (fate == STOPPED)
+	if (parent_state == STOPPED)
 		kill_child(parent.pid);
 	expect_success(*orphan);
 	expect_end(parent.fd);
@@ -100,8 +100,8 @@ static void a_child_carries_on(int variant)
 
 static void a_child_that_only_exits_loses_nothing_of_its_parents(int how)
 {
-	struct peer parent = start_orphan(NOTHING * FATES + how);
-	if (fate == STOPPED)
+	struct peer parent = start_orphan(NOTHING * PARENT_STATES + how);
+	if (parent_state == STOPPED)
 		kill_child(parent.pid);
 	expect_success(*orphan);
 	expect_text(parent.fd, "parent");
@@ -109,19 +109,19 @@ static void a_child_that_only_exits_loses_nothing_of_its_parents(int how)
 }
 
 /* clang-format off */
-#define CHILD(use, how) { "a_child_carries_on/" #use "/" #how, .run_with = a_child_carries_on, (use) * FATES + (how) }
+#define CHILD(use, how) { "a_child_carries_on/" #use "/" #how, .run_with = a_child_carries_on, (use) * PARENT_STATES + (how) }
 /* clang-format on */
-#define AFTER_EACH_FATE(use) CHILD(use, EXITED), CHILD(use, KILLED), CHILD(use, STOPPED)
+#define AFTER_EACH_PARENT_STATE(use) CHILD(use, EXITED), CHILD(use, KILLED), CHILD(use, STOPPED)
 
 int main(int argc, char **argv)
 {
 	static const struct test_case cases[] = {
-		AFTER_EACH_FATE(READS),
-		AFTER_EACH_FATE(WRITES),
-		AFTER_EACH_FATE(POLLS),
-		AFTER_EACH_FATE(EPOLLS),
-		AFTER_EACH_FATE(FLOODS),
-		AFTER_EACH_FATE(SHUTS_DOWN),
+		AFTER_EACH_PARENT_STATE(READS),
+		AFTER_EACH_PARENT_STATE(WRITES),
+		AFTER_EACH_PARENT_STATE(POLLS),
+		AFTER_EACH_PARENT_STATE(EPOLLS),
+		AFTER_EACH_PARENT_STATE(FLOODS),
+		AFTER_EACH_PARENT_STATE(SHUTS_DOWN),
 		CASE_WITH(a_child_that_only_exits_loses_nothing_of_its_parents, EXITED),
 		CASE_WITH(a_child_that_only_exits_loses_nothing_of_its_parents, KILLED),
 		CASE_WITH(a_child_that_only_exits_loses_nothing_of_its_parents, STOPPED),

@@ -39,7 +39,7 @@ static void it_waits_for_the_second_half(int time_out)
 	expect_on_ring(pair.server);
 }
 
-static void it_waits_across_the_way_back(int cause)
+static void it_waits_across_the_return_to_tcp(int cause)
 {
 	struct pair pair = open_pair();
 	uint64_t by_tcp = tcp_bytes_received(pair.server);
@@ -112,9 +112,9 @@ int main(int argc, char **argv)
 	static const struct test_case cases[] = {
 		CASE_WITH(it_waits_for_the_second_half, NO_TIME_OUT),
 		CASE_WITH(it_waits_for_the_second_half, LONG_TIME_OUT),
-		CASE_WITH(it_waits_across_the_way_back, READER_LEAVES),
-		CASE_WITH(it_waits_across_the_way_back, SENDER_LEAVES),
-		CASE_WITH(it_waits_across_the_way_back, READER_STALLS),
+		CASE_WITH(it_waits_across_the_return_to_tcp, READER_LEAVES),
+		CASE_WITH(it_waits_across_the_return_to_tcp, SENDER_LEAVES),
+		CASE_WITH(it_waits_across_the_return_to_tcp, READER_STALLS),
 		CASE(it_may_ask_for_more_than_the_ring_holds),
 		CASE(a_time_out_gives_what_there_is),
 		CASE_WITH(the_end_gives_what_there_is, SHUTDOWN),

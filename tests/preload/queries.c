@@ -90,7 +90,7 @@ static void a_short_tcp_info_is_not_overrun(void)
 }
 
 /* The replay lifts both limits while it lasts. */
-static void send_limits_are_the_same_after_the_way_back(void)
+static void send_limits_are_the_same_after_the_return_to_tcp(void)
 {
 	enum { LOW_WATER = 4 * KIB };
 	struct pair pair = open_sized_pair(8 * KIB);
@@ -127,7 +127,7 @@ int main(int argc, char **argv)
 		CASE(tcp_info_counts_each_byte_once),
 		CASE(tcp_info_does_not_call_a_busy_connection_idle),
 		CASE(a_short_tcp_info_is_not_overrun),
-		CASE(send_limits_are_the_same_after_the_way_back),
+		CASE(send_limits_are_the_same_after_the_return_to_tcp),
 		CASE(a_call_that_succeeds_leaves_errno_alone),
 	};
 	return run_cases(cases, COUNT_OF(cases), argc, argv);

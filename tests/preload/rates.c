@@ -14,8 +14,8 @@ struct footprint {
 	int threads, descriptors;
 };
 
-/* The page of counts for `shunt stat` is left out: the process keeps it for all of its connections. */
-static int descriptors_but_for_counts(void)
+/* The stats page for `shunt stat` is left out: the process keeps it for all of its connections. */
+static int descriptors_but_for_stats(void)
 {
 	glob_t found;
 	int count = 0;
@@ -37,13 +37,13 @@ static struct footprint footprint(void)
 {
 	if (sanitized()) /* ThreadSanitizer starts a thread of its own beside the process's first, and keeps it */
 		finish_task(start_task(do_nothing, 0));
-	return (struct footprint){ running_threads(), descriptors_but_for_counts() };
+	return (struct footprint){ running_threads(), descriptors_but_for_stats() };
 }
 
 static bool has_only(struct footprint before, int programs_descriptors)
 {
 	return running_threads() <= before.threads &&
-	       descriptors_but_for_counts() == before.descriptors + programs_descriptors && ring_mappings() == 0;
+	       descriptors_but_for_stats() == before.descriptors + programs_descriptors && ring_mappings() == 0;
 }
 
 static uint64_t tcp_traffic(int fd)

@@ -1,4 +1,4 @@
-/* Every spelling of a read takes the next bytes of the stream. */
+/* Every variant of a read takes the next bytes of the stream. */
 #include "preload/harness/suite.h"
 
 #include <aio.h>

@@ -204,7 +204,7 @@ static int listen_on(int family)
 	return listener;
 }
 
-/* A foreign reader may see other ports, but never another peer's host. */
+/* A reader that bypasses the library may see other ports, but never another peer's host. */
 static void addresses_are_kept(int family)
 {
 	struct peer sender = start_sender(listen_on(family), SENT);

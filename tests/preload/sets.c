@@ -48,7 +48,7 @@ static void a_spent_one_shot_stays_spent_on_every_path(void)
 	assert_int_equal(await_report(set, pair.server), EPOLLIN);
 }
 
-static void an_unreported_arrival_survives_the_way_back(int mode)
+static void an_unreported_arrival_survives_the_return_to_tcp(int mode)
 {
 	struct pair pair = open_pair();
 	int set = set_watching(pair.server, EPOLLIN | (uint32_t)mode);
@@ -226,9 +226,9 @@ int main(int argc, char **argv)
 	static const struct test_case cases[] = {
 		CASE(every_arrival_is_one_edge_through_the_switch),
 		CASE(a_spent_one_shot_stays_spent_on_every_path),
-		CASE_WITH(an_unreported_arrival_survives_the_way_back, LEVEL),
-		CASE_WITH(an_unreported_arrival_survives_the_way_back, EPOLLET),
-		CASE_WITH(an_unreported_arrival_survives_the_way_back, EPOLLONESHOT),
+		CASE_WITH(an_unreported_arrival_survives_the_return_to_tcp, LEVEL),
+		CASE_WITH(an_unreported_arrival_survives_the_return_to_tcp, EPOLLET),
+		CASE_WITH(an_unreported_arrival_survives_the_return_to_tcp, EPOLLONESHOT),
 		CASE(changes_made_on_the_ring_hold_on_tcp),
 		CASE(data_and_half_close_come_in_one_report),
 		CASE(a_member_stays_while_a_duplicate_is_open),

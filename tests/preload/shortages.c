@@ -34,7 +34,7 @@ static void run_short(void)
 	}
 }
 
-/* The first to speak is the first to come to the meeting, and the two parts need different things. */
+/* The end that sends first is the one that listens in peer discovery, and the two roles need different things. */
 static void converse(int fd, bool first)
 {
 	if (first)

@@ -14,12 +14,12 @@
 enum { OLD_MEMORY_SIZE = 516 * KIB, LATER_ROUNDS = 600 };
 enum { PATIENT, EAGER };
 
-struct greeting {
+struct handshake {
 	uint64_t tag, cookie;
 };
 
 struct parcel {
-	struct greeting greeting;
+	struct handshake handshake;
 	struct iovec piece;
 	struct msghdr message;
 	_Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(int))];
@@ -29,7 +29,7 @@ struct old_end {
 	int fd, peers_errors;
 	pid_t peer;
 	uint64_t cookie, peers_cookie;
-	struct sockaddr_un name; /* of the meeting */
+	struct sockaddr_un name; /* of the discovery name */
 	socklen_t name_length;
 	size_t exchanged;
 	struct gate peer_may_begin;
@@ -54,7 +54,7 @@ static _Noreturn void be_new_end(int port)
 	exit(EXIT_SUCCESS);
 }
 
-static void name_meeting(struct old_end *old)
+static void make_discovery_name(struct old_end *old)
 {
 	bool is_lower = old->cookie < old->peers_cookie;
 	old->name.sun_family = AF_UNIX;
@@ -84,7 +84,7 @@ static struct old_end connect_ends(int manner)
 	old.fd = assert_ok(raw_call(SYS_accept4, listener));
 	old.cookie = cookie_of(old.fd);
 	assert_int_equal(read(old.peers_errors, &old.peers_cookie, sizeof old.peers_cookie), sizeof old.peers_cookie);
-	name_meeting(&old);
+	make_discovery_name(&old);
 	return old;
 }
 
@@ -101,17 +101,17 @@ static void exchange(struct old_end *old, int rounds)
 /* Keeps the connection busy until the condition holds. */
 #define exchange_until(old, condition) eventually((exchange((old), 32), (condition)))
 
-static struct cmsghdr *wrap(struct parcel *parcel, struct greeting greeting)
+static struct cmsghdr *wrap(struct parcel *parcel, struct handshake handshake)
 {
-	*parcel = (struct parcel){ greeting, .piece = { &parcel->greeting, sizeof greeting } };
+	*parcel = (struct parcel){ handshake, .piece = { &parcel->handshake, sizeof handshake } };
 	parcel->message = (struct msghdr){ NULL, 0, &parcel->piece, 1, parcel->control, sizeof parcel->control, 0 };
 	return CMSG_FIRSTHDR(&parcel->message);
 }
 
-static void greet(const struct old_end *old, int channel)
+static void send_handshake(const struct old_end *old, int channel)
 {
 	struct parcel parcel;
-	struct cmsghdr *rights = wrap(&parcel, (struct greeting){ OLD_TAG, old->cookie });
+	struct cmsghdr *rights = wrap(&parcel, (struct handshake){ OLD_TAG, old->cookie });
 	int memory = assert_ok(memfd_create("old-rings", MFD_ALLOW_SEALING));
 	assert_ok(ftruncate(memory, OLD_MEMORY_SIZE));
 	assert_ok(fcntl(memory, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL));
@@ -119,17 +119,17 @@ static void greet(const struct old_end *old, int channel)
 		                    .cmsg_level = SOL_SOCKET,
 		                    .cmsg_type = SCM_RIGHTS };
 	memcpy(CMSG_DATA(rights), &memory, sizeof memory);
-	assert_int_equal(sendmsg(channel, &parcel.message, 0), sizeof parcel.greeting);
+	assert_int_equal(sendmsg(channel, &parcel.message, 0), sizeof parcel.handshake);
 }
 
-/* The old end reads the greeting, and hangs up without a word on any tag but its own. */
-static void refuse_greeting(const struct old_end *old, int channel)
+/* The old end reads the handshake message, and hangs up without a reply on any tag but its own. */
+static void refuse_handshake(const struct old_end *old, int channel)
 {
 	struct parcel parcel;
-	wrap(&parcel, (struct greeting){ 0 });
-	assert_int_equal(recvmsg(channel, &parcel.message, 0), sizeof parcel.greeting);
-	assert_int_not_equal(parcel.greeting.tag, OLD_TAG);
-	assert_int_equal(parcel.greeting.cookie, old->peers_cookie);
+	wrap(&parcel, (struct handshake){ 0 });
+	assert_int_equal(recvmsg(channel, &parcel.message, 0), sizeof parcel.handshake);
+	assert_int_not_equal(parcel.handshake.tag, OLD_TAG);
+	assert_int_equal(parcel.handshake.cookie, old->peers_cookie);
 	assert_ok(close(channel));
 }
 
@@ -157,7 +157,7 @@ static void the_old_end_comes_first(int manner)
 	open_gate(old.peer_may_begin);
 	exchange_until(&old, (channel = accept(listener, NULL, NULL)) >= 0);
 	assert_ok(close(listener));
-	refuse_greeting(&old, channel);
+	refuse_handshake(&old, channel);
 	expect_tcp_and_the_reason(&old);
 }
 
@@ -167,7 +167,7 @@ static void the_new_end_comes_first(int manner)
 	int channel = assert_ok(socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0));
 	open_gate(old.peer_may_begin);
 	exchange_until(&old, connect(channel, (struct sockaddr *)&old.name, old.name_length) == 0);
-	greet(&old, channel);
+	send_handshake(&old, channel);
 	exchange_until(&old, events_now(channel, POLLRDHUP) & POLLRDHUP);
 	expect_end(channel);
 	expect_tcp_and_the_reason(&old);

@@ -1,4 +1,4 @@
-/* Every spelling of a wait sees the ring, keeps its deadline and obeys its signal mask. */
+/* Every variant of a wait sees the ring, keeps its deadline and obeys its signal mask. */
 #include "preload/harness/suite.h"
 
 int __poll_chk(struct pollfd *entries, nfds_t count, int timeout_ms, size_t room);
@@ -188,7 +188,7 @@ static void a_wait_outlasts_the_switch(int kind)
 	warm_up(pair);
 }
 
-static void a_wait_outlasts_the_way_back(int kind)
+static void a_wait_outlasts_the_return_to_tcp(int kind)
 {
 	struct pair pair = open_pair();
 	struct task *waiter = start_input_wait(kind, pair.server);
@@ -222,7 +222,7 @@ int main(int argc, char **argv)
 		CASE(select_gives_the_time_left),
 		CASES_IN_MULTIPLEXERS(two_threads_wait_on_one_socket),
 		CASES_IN_SLEEPS(a_wait_outlasts_the_switch),
-		CASES_IN_SLEEPS(a_wait_outlasts_the_way_back),
+		CASES_IN_SLEEPS(a_wait_outlasts_the_return_to_tcp),
 	};
 	return run_cases(cases, COUNT_OF(cases), argc, argv);
 }

@@ -1,4 +1,4 @@
-/* Every spelling of a write keeps its place in the stream. */
+/* Every variant of a write keeps its place in the stream. */
 #include "preload/harness/suite.h"
 
 #include <aio.h>

@@ -1,4 +1,5 @@
-/* An end: it plays its part in round after round, for as long as it lives, and records what it saw. */
+/* One end of the connection. It follows the plan in round after round, for as long as it lives, and records what it
+ * saw. */
 #include "crashes/campaign/board.h"
 #include "support/suite.h"
 
@@ -6,13 +7,13 @@
 
 static const struct face *face;
 static int side;
-static struct seat *seat;
+static struct slot *slot;
 static struct role *role;
 static struct record *record;
 
 bool peer_has_left(void)
 {
-	return board->seats[!side].record.has_left;
+	return board->slots[!side].record.has_left;
 }
 
 static void await(sem_t *semaphore)
@@ -52,12 +53,12 @@ static bool set_up(void)
 	bool listens = board->plan.listener == side;
 	reach(MOMENT_OF_SET_UP);
 	face->open(role, listens);
-	record->has_card = true;
-	sem_post(&board->seats[!side].peers_card);
-	await(&seat->peers_card);
-	if (!board->seats[!side].record.has_card)
+	record->has_contact = true;
+	sem_post(&board->slots[!side].peers_contact);
+	await(&slot->peers_contact);
+	if (!board->slots[!side].record.has_contact)
 		return note(-EHOSTDOWN);
-	reach(MOMENT_OF_MEETING);
+	reach(MOMENT_OF_HANDSHAKE);
 	return note(listens ? accept_peer() : face->connect(role));
 }
 
@@ -111,47 +112,47 @@ static void converse(void)
 		receive_step((struct step){ .offset = record->received, .size = 1 });
 }
 
-static void tidy(void)
+static void clean_up(void)
 {
-	record->phase = TIDYING;
+	record->phase = CLEANING_UP;
 	record->has_left = true;
-	sem_post(&board->seats[!side].peers_card);
+	sem_post(&board->slots[!side].peers_contact);
 	finish_disturbance(side);
 	expect_no_leftovers(face, !is_fatal(role->peers_part->disturbance));
 	record->is_done = true;
-	sem_post(&board->news);
+	sem_post(&board->wakeup);
 }
 
-static void part_and_tidy(void)
+static void close_and_clean_up(void)
 {
 	record->phase = PARTING;
-	/* An heir needs a connection to inherit. */
+	/* A successor needs a connection to inherit. */
 	if (role->part->disturbance < HANDED_DOWN)
 		reach(role->part->step_count);
 	note(face->close(role));
-	tidy();
+	clean_up();
 }
 
 static void take_bias_slot(const struct face *of_face, int at_side)
 {
 	face = of_face;
 	side = at_side;
-	seat = &board->seats[side];
-	record = &seat->record;
-	role = &seat->role;
+	slot = &board->slots[side];
+	record = &slot->record;
+	role = &slot->role;
 	role->part = &board->plan.parts[side];
 	role->peers_part = &board->plan.parts[!side];
-	role->peers_card = board->seats[!side].role.card;
+	role->peers_contact = board->slots[!side].role.contact;
 }
 
 static _Noreturn void play_rounds(void)
 {
 	for (;;) {
-		alarm((unsigned)case_limit_ms() / 1000); /* nothing else ends an heir whose judge has been killed */
-		await(&seat->start);
+		alarm((unsigned)case_limit_ms() / 1000); /* nothing else ends a successor whose judge has been killed */
+		await(&slot->start);
 		if (set_up())
 			converse();
-		part_and_tidy();
+		close_and_clean_up();
 	}
 }
 
@@ -164,13 +165,13 @@ void act(const struct face *of_face, int at_side)
 void act_after_exec(const struct face *of_face, int at_side)
 {
 	take_bias_slot(of_face, at_side);
-	if (role->part->disturbance == BEQUEATHED) {
+	if (role->part->disturbance == KEPT_ACROSS_EXEC) {
 		face->inherit(role);
 		converse();
-		part_and_tidy();
+		close_and_clean_up();
 	} else {
 		record->struck_in = record->phase;
-		tidy();
+		clean_up();
 	}
 	play_rounds();
 }

@@ -24,7 +24,7 @@ static struct timespec microseconds(int count)
 	return (struct timespec){ count / 1000000, count % 1000000 * 1000L };
 }
 
-static void nap(int count)
+static void sleep_us(int count)
 {
 	struct timespec left = microseconds(count);
 	while (nanosleep(&left, &left) != 0)
@@ -40,7 +40,7 @@ static void signal_after(int number, int delay_us, int period_us)
 		timer_settime(timer, 0, &(struct itimerspec){ microseconds(period_us), microseconds(delay_us) }, NULL));
 }
 
-/* It ends by itself, since a slow host could otherwise do nothing but handle it. */
+/* The flood of signals ends by itself, since a slow host could otherwise do nothing but handle it. */
 static void on_flood(int number)
 {
 	(void)number;
@@ -71,7 +71,7 @@ static void fork_bystander(void)
 	int status;
 	pid_t child = assert_ok(fork());
 	if (child == 0) {
-		nap(part->duration_us);
+		sleep_us(part->duration_us);
 		(part->duration_us % 2 ? exit : _exit)(EXIT_SUCCESS);
 	}
 	assert_ok(waitpid(child, &status, 0));
@@ -80,7 +80,7 @@ static void fork_bystander(void)
 
 static void *strike(void *unused)
 {
-	nap(part->delay_us);
+	sleep_us(part->delay_us);
 	if (part->disturbance == REPLACED)
 		replace_program();
 	if (part->disturbance == EXITED)
@@ -93,7 +93,7 @@ static void *strike(void *unused)
 static void hand_down(struct record *record, int fd)
 {
 	pid_t child = assert_ok(fork());
-	record->heir = child ? child : getpid();
+	record->successor = child ? child : getpid();
 	if (child == 0)
 		return;
 	if (part->disturbance == ORPHANED) {
@@ -102,7 +102,7 @@ static void hand_down(struct record *record, int fd)
 	}
 	if (part->delay_us % 2)
 		assert_ok(net.close(fd));
-	nap(part->duration_us);
+	sleep_us(part->duration_us);
 	exit(EXIT_SUCCESS);
 }
 
@@ -123,10 +123,10 @@ bool start_disturbance(int side)
 		return false;
 	case HANDED_DOWN:
 	case ORPHANED:
-		hand_down(&board->seats[side].record, board->seats[side].role.fd);
+		hand_down(&board->slots[side].record, board->slots[side].role.fd);
 		return true;
-	case BEQUEATHED:
-		assert_ok(fcntl(board->seats[side].role.fd, F_SETFD, 0));
+	case KEPT_ACROSS_EXEC:
+		assert_ok(fcntl(board->slots[side].role.fd, F_SETFD, 0));
 		replace_program();
 	default:
 		has_thread = true;
@@ -141,7 +141,7 @@ void finish_disturbance(int side)
 	if (disturbance == KILLED || disturbance == STOPPED_AND_KILLED)
 		wait_to_be_killed();
 	if (disturbance == STOPPED)
-		eventually(board->seats[side].record.was_continued);
+		eventually(board->slots[side].record.was_continued);
 	if (has_thread)
 		assert_int_equal(pthread_join(thread, NULL), 0);
 	if (has_timer) {

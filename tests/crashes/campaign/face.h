@@ -1,11 +1,12 @@
-/* How the campaign drives one interface. An end has one connection at a time. */
+/* The operations by which the crash campaign drives one interface; stream.c, cci.c and their neighbours each fill them
+ * in. An end has one connection at a time. */
 #pragma once
 
 #include "crashes/campaign/plan.h"
 
 #include <stdint.h>
 
-enum { CARD_SIZE = 256 };
+enum { CONTACT_SIZE = 256 };
 
 struct inventory {
 	int sockets, memories, other_descriptors, shared_mappings, threads;
@@ -14,8 +15,8 @@ struct inventory {
 /* What an end knows of its round. The judge shares it, and it survives fork and exec. */
 struct role {
 	const struct part *part, *peers_part; /* set anew in each program image */
-	const void *peers_card;
-	_Alignas(8) char card[CARD_SIZE]; /* its address and keys */
+	const void *peers_contact;
+	_Alignas(8) char contact[CONTACT_SIZE]; /* its address and keys, for the peer */
 	int fd;
 };
 
@@ -25,7 +26,7 @@ struct face {
 	int quick_rounds, full_rounds;
 	size_t message_max;
 	enum disturbance last_disturbance;
-	bool has_no_end;        /* nothing tells an end that its peer has parted */
+	bool has_no_end;        /* nothing tells an end that its peer has disconnected */
 	bool moves_when_busy;   /* so a short round may never reach the path */
 	bool loses_nothing;     /* what a send accepted arrives as on TCP, whatever becomes of the sender */
 	bool may_strand_a_file; /* in SHUNT_DIR, since its hellos can outlast the other end; see stranded.c */
@@ -34,12 +35,12 @@ struct face {
 
 	/* In the judge, before there are ends. May be NULL. */
 	void (*prepare)(void);
-	/* Fills in the card. */
+	/* Opens the end, and fills in role->contact. */
 	void (*open)(struct role *role, bool listens);
 	/* Gives -EAGAIN if nobody has come in a short while. */
 	int (*accept)(struct role *role);
 	int (*connect)(struct role *role);
-	/* In an heir. */
+	/* In a successor: the child or new program image that carries on with the connection. */
 	void (*inherit)(struct role *role);
 	/* The count that was accepted, of what is left of the step. */
 	long (*send)(struct role *role, const struct step *rest);
@@ -60,5 +61,5 @@ int run_campaign(const struct face *face, int argc, char **argv);
 
 /* The STREAM_MAX bytes from which an end sends. */
 const uint8_t *stream_of(const struct part *part);
-/* By the judge's word, for waits that the interface has no means to end. */
+/* Whether the judge says that the peer has gone, for waits that the interface has no means to end. */
 bool peer_has_left(void);

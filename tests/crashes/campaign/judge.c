@@ -1,4 +1,4 @@
-/* The judge plans each round, replaces the ends that die, and holds what they recorded against the promises. It makes
+/* The judge plans each round, replaces the ends that die, and checks what they recorded against the promises. It makes
  * no connection itself. */
 #include "crashes/campaign/board.h"
 #include "support/suite.h"
@@ -17,7 +17,7 @@ struct board *board;
 
 static const struct face *face;
 static pid_t actors[2]; /* 0 for none */
-static char meeting_folder[] = "/tmp/shunt-crashes-XXXXXX";
+static char shunt_dir[] = "/tmp/shunt-crashes-XXXXXX";
 
 static struct {
 	int disturbances[DISTURBANCES], deaths[PHASES];
@@ -28,7 +28,7 @@ static struct {
 static int files_left(bool removes)
 {
 	int files = 0;
-	DIR *folder = opendir(meeting_folder);
+	DIR *folder = opendir(shunt_dir);
 	assert_non_null(folder);
 	for (const struct dirent *entry; (entry = readdir(folder));)
 		files += entry->d_name[0] != '.' && (!removes || unlinkat(dirfd(folder), entry->d_name, 0) == 0);
@@ -39,22 +39,22 @@ static int files_left(bool removes)
 static void clear_up(void)
 {
 	for (int side = 0; side < 2; side++) {
-		pid_t heir = board->seats[side].record.heir;
-		if (heir && heir != actors[side])
-			kill(heir, SIGKILL);
+		pid_t successor = board->slots[side].record.successor;
+		if (successor && successor != actors[side])
+			kill(successor, SIGKILL);
 		if (actors[side])
 			kill(actors[side], SIGKILL);
 	}
 	while (wait(NULL) > 0 || errno == EINTR)
 		continue;
 	files_left(true);
-	rmdir(meeting_folder);
+	rmdir(shunt_dir);
 }
 
 static void describe_end(int side)
 {
 	const struct part *part = &board->plan.parts[side];
-	const struct record *record = &board->seats[side].record;
+	const struct record *record = &board->slots[side].record;
 	fprintf(stderr,
 	        "  process %d %s%s, style %#x, %s at moment %d + %d us for %d us: phase %d, step %d of %d, sent %zu of "
 	        "%zu, received %zu, %s%s\n",
@@ -80,19 +80,19 @@ static void require(bool holds, const char *fault)
 static void on_child(int number)
 {
 	(void)number;
-	sem_post(&board->news);
+	sem_post(&board->wakeup);
 }
 
-static void seat_actor(int side)
+static void start_actor(int side)
 {
-	struct seat *seat = &board->seats[side];
-	memset(&seat->record, 0, sizeof seat->record);
-	while (sem_trywait(&seat->peers_card) == 0)
+	struct slot *slot = &board->slots[side];
+	memset(&slot->record, 0, sizeof slot->record);
+	while (sem_trywait(&slot->peers_contact) == 0)
 		continue;
 	if (actors[side])
 		return;
-	assert_ok(sem_init(&seat->start, true, 0));
-	assert_ok(sem_init(&seat->peers_card, true, 0));
+	assert_ok(sem_init(&slot->start, true, 0));
+	assert_ok(sem_init(&slot->peers_contact, true, 0));
 	if ((actors[side] = fork_amid_threads()) == 0) {
 		signal(SIGCHLD, SIG_DFL);
 		act(face, side);
@@ -104,32 +104,32 @@ static void on_stop(int side)
 	const struct part *part = &board->plan.parts[side];
 	usleep((useconds_t)part->duration_us);
 	assert_ok(kill(actors[side], part->disturbance == STOPPED ? SIGCONT : SIGKILL));
-	board->seats[side].record.was_continued = true;
+	board->slots[side].record.was_continued = true;
 }
 
 static void on_death(int side, int status)
 {
 	enum disturbance disturbance = board->plan.parts[side].disturbance;
-	struct record *record = &board->seats[side].record;
+	struct record *record = &board->slots[side].record;
 	bool exits = disturbance == EXITED || disturbance == HANDED_DOWN;
 	bool is_killed = disturbance == KILLED || disturbance == STOPPED_AND_KILLED || disturbance == ORPHANED;
-	actors[side] = record->heir;
+	actors[side] = record->successor;
 	if (WIFSIGNALED(status) && status != SIGKILL)
 		fprintf(stderr, "%s\n", strsignal(WTERMSIG(status)));
 	require(record->was_disturbed && (exits ? status == 0 : is_killed && status == SIGKILL), "an end has failed");
-	if (record->heir)
+	if (record->successor)
 		return;
 	record->struck_in = record->phase;
 	record->has_left = record->is_done = true;
-	sem_post(&board->seats[!side].peers_card);
+	sem_post(&board->slots[!side].peers_contact);
 }
 
-static void take_news(void)
+static void take_events(void)
 {
 	int status;
 	for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG | WUNTRACED)) > 0;) {
 		int side = pid == actors[1];
-		require(pid == actors[side] && pid != board->seats[side].record.heir, "an heir has failed");
+		require(pid == actors[side] && pid != board->slots[side].record.successor, "a successor has failed");
 		if (WIFSTOPPED(status))
 			on_stop(side);
 		else
@@ -139,17 +139,17 @@ static void take_news(void)
 
 static bool is_over_for(int side)
 {
-	const struct record *record = &board->seats[side].record;
-	return record->is_done && (!record->heir || record->heir == actors[side]);
+	const struct record *record = &board->slots[side].record;
+	return record->is_done && (!record->successor || record->successor == actors[side]);
 }
 
 static void await_ends(void)
 {
 	struct timespec limit;
 	clock_gettime(CLOCK_REALTIME, &limit);
-	limit.tv_sec += 2 * patience_ms() / 1000; /* so that an end that runs out of patience says why */
-	for (take_news(); !is_over_for(0) || !is_over_for(1); take_news())
-		require(sem_timedwait(&board->news, &limit) == 0 || errno == EINTR, "a hang");
+	limit.tv_sec += 2 * patience_ms() / 1000; /* so that an end that times out says why */
+	for (take_events(); !is_over_for(0) || !is_over_for(1); take_events())
+		require(sem_timedwait(&board->wakeup, &limit) == 0 || errno == EINTR, "a hang");
 }
 
 /* A parent that is killed between two calls takes nothing of a TCP connection with it. */
@@ -164,7 +164,7 @@ static bool has_casualty(void)
 	return is_casualty(0) || is_casualty(1);
 }
 
-static void judge_meeting_folder(void)
+static void judge_shunt_dir(void)
 {
 	if (face->may_strand_a_file && has_casualty()) {
 		int files = files_left(true);
@@ -188,7 +188,7 @@ static void judge_survivor(const struct record *record, const struct record *dea
 static void judge_end(int side)
 {
 	const struct part *part = &board->plan.parts[side], *peers_part = &board->plan.parts[!side];
-	const struct record *record = &board->seats[side].record, *peers = &board->seats[!side].record;
+	const struct record *record = &board->slots[side].record, *peers = &board->slots[!side].record;
 	require(!record->saw_clean_end || record->received >= peers->accepted, "a false clean end");
 	if (!has_casualty()) {
 		require(!record->error && record->received == peers_part->total, "a failure with no cause");
@@ -205,16 +205,16 @@ static void judge_end(int side)
 
 static void play_round(int round)
 {
-	const struct record *first = &board->seats[0].record, *second = &board->seats[1].record;
+	const struct record *first = &board->slots[0].record, *second = &board->slots[1].record;
 	make_plan(&board->plan, face, round);
-	seat_actor(0);
-	seat_actor(1);
-	sem_post(&board->seats[0].start);
-	sem_post(&board->seats[1].start);
+	start_actor(0);
+	start_actor(1);
+	sem_post(&board->slots[0].start);
+	sem_post(&board->slots[1].start);
 	await_ends();
 	judge_end(0);
 	judge_end(1);
-	judge_meeting_folder();
+	judge_shunt_dir();
 	tally.conversations += first->received || second->received;
 	tally.on_path += first->was_on_path || second->was_on_path;
 }
@@ -228,7 +228,7 @@ static void report(int rounds, int64_t elapsed_ms)
 		printf(" %s %d%s", disturbance_name(kind), tally.disturbances[kind],
 		       kind < face->last_disturbance ? "," : "\n");
 	printf("  deaths: %d in set-up, %d in traffic, %d in teardown, %d after it; %d read as clean ends\n",
-	       tally.deaths[SETTING_UP], tally.deaths[CONVERSING], tally.deaths[PARTING], tally.deaths[TIDYING],
+	       tally.deaths[SETTING_UP], tally.deaths[CONVERSING], tally.deaths[PARTING], tally.deaths[CLEANING_UP],
 	       tally.clean_ends_after_death);
 	if (tally.stranded_files)
 		printf("  %d invitations of the dead stayed in SHUNT_DIR\n", tally.stranded_files);
@@ -249,11 +249,11 @@ static void prepare(void)
 	int fd = assert_ok(memfd_create("board", 0));
 	assert_ok(ftruncate(fd, sizeof *board));
 	map_board(fd);
-	assert_ok(sem_init(&board->news, true, 0));
+	assert_ok(sem_init(&board->wakeup, true, 0));
 	assert_ok(prctl(PR_SET_CHILD_SUBREAPER, 1));
 	assert_ok(sigaction(SIGCHLD, &(struct sigaction){ .sa_handler = on_child, .sa_flags = SA_RESTART }, NULL));
-	assert_non_null(mkdtemp(meeting_folder));
-	setenv("SHUNT_DIR", meeting_folder, 1);
+	assert_non_null(mkdtemp(shunt_dir));
+	setenv("SHUNT_DIR", shunt_dir, 1);
 	if (face->prepare)
 		face->prepare();
 	pattern_at(0); /* made once, for every end */

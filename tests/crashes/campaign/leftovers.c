@@ -8,11 +8,11 @@
 #include <string.h>
 #include <unistd.h>
 
-/* The service thread with its two descriptors. The counter pages stay too, and are not counted. */
+/* The service thread with its two descriptors. The stats page stays too, and is not counted. */
 static const struct inventory of_any_process = { .other_descriptors = 2, .threads = 1 };
-/* An open device and its connection manager, as docs/limits.md has them. */
+/* An open device and its connection manager, as docs/reference/limits.md has them. */
 static const struct inventory of_device = { .other_descriptors = 5 };
-#define COUNTER_PAGES "memfd:shunt-ledger"
+#define STATS_PAGE "memfd:shunt-ledger"
 
 static void count_descriptors(struct inventory *inventory, FILE *listing)
 {
@@ -21,7 +21,7 @@ static void count_descriptors(struct inventory *inventory, FILE *listing)
 	for (const struct dirent *entry; (entry = readdir(folder));) {
 		char target[PATH_MAX] = "";
 		if (readlinkat(dirfd(folder), entry->d_name, target, sizeof target - 1) < 0 ||
-		    strstr(target, COUNTER_PAGES))
+		    strstr(target, STATS_PAGE))
 			continue;
 		++*(strstr(target, "socket:")  ? &inventory->sockets
 		    : strstr(target, "memfd:") ? &inventory->memories
@@ -38,7 +38,7 @@ static void count_mappings(struct inventory *inventory, FILE *listing)
 	FILE *maps = fopen("/proc/self/maps", "re");
 	assert_non_null(maps);
 	while (fgets(line, sizeof line, maps)) {
-		if (strchr(line, ' ')[sizeof "rwx"] != 's' || strstr(line, COUNTER_PAGES))
+		if (strchr(line, ' ')[sizeof "rwx"] != 's' || strstr(line, STATS_PAGE))
 			continue;
 		inventory->shared_mappings++;
 		if (listing)

@@ -16,10 +16,10 @@ const uint8_t *stream_of(const struct part *part)
 
 const char *disturbance_name(enum disturbance disturbance)
 {
-	static const char *const names[DISTURBANCES] = { "undisturbed", "stopped",   "flooded",
-		                                         "forked",      "killed",    "stopped and killed",
-		                                         "exited",      "replaced",  "handed down",
-		                                         "orphaned",    "bequeathed" };
+	static const char *const names[DISTURBANCES] = { "undisturbed", "stopped",         "flooded",
+		                                         "forked",      "killed",          "stopped and killed",
+		                                         "exited",      "replaced",        "handed down",
+		                                         "orphaned",    "kept across exec" };
 	return names[disturbance];
 }
 
@@ -40,8 +40,8 @@ static int add_sends(struct part *part, struct random *random, size_t most, bool
 		if (part->total + size > STREAM_MAX - STEPS_MAX * CROSSING_MAX)
 			size = random_size(random, CROSSING_MAX);
 		/* After its last turn the sender does not stay to be read from. */
-		enum carriage carriage = random_below(random, is_last ? BY_GET : CARRIAGES);
-		part->steps[part->step_count++] = (struct step){ true, carriage, number++, part->total, size };
+		enum transfer_kind transfer_kind = random_below(random, is_last ? BY_GET : TRANSFER_KINDS);
+		part->steps[part->step_count++] = (struct step){ true, transfer_kind, number++, part->total, size };
 		part->total += size;
 	}
 	return count;
@@ -96,7 +96,7 @@ static void disturb(struct part *part, enum disturbance disturbance, struct rand
 	size_t when = random_below(random, 8);
 	part->disturbance = disturbance;
 	if (when < 2 && disturbance < HANDED_DOWN)
-		part->moment = when ? MOMENT_OF_MEETING : MOMENT_OF_SET_UP;
+		part->moment = when ? MOMENT_OF_HANDSHAKE : MOMENT_OF_SET_UP;
 	else if (when == 2) /* while a plain socket is moving */
 		part->moment = (int)random_below(random, 3);
 	else

@@ -1,4 +1,4 @@
-/* One round: what two ends say to each other, and what befalls them meanwhile. Both know all of it. */
+/* One round: what two ends say to each other, and how each is disturbed meanwhile. Both know all of it. */
 #pragma once
 
 #include <stdbool.h>
@@ -6,13 +6,13 @@
 
 enum { STEPS_MAX = 96, STREAM_MAX = 1024 * 1024 };
 
-enum carriage { BY_MESSAGE, BY_PUT, BY_GET, CARRIAGES };
+enum transfer_kind { BY_MESSAGE, BY_PUT, BY_GET, TRANSFER_KINDS };
 
 /* One end sends these bytes of its stream, and the other receives them. */
 struct step {
 	bool is_send;
-	enum carriage carriage; /* for a face that has a choice */
-	unsigned number;        /* among those of its direction */
+	enum transfer_kind transfer_kind; /* for a face that has a choice */
+	unsigned number;                  /* among those of its direction */
 	size_t offset, size;
 };
 
@@ -26,14 +26,14 @@ enum disturbance {
 	STOPPED_AND_KILLED,
 	EXITED,
 	REPLACED, /* by exec */
-	/* These come between two steps, and an heir carries on with the connection. */
-	HANDED_DOWN, /* to a child, whose parent exits */
-	ORPHANED,    /* the same, but the parent is killed */
-	BEQUEATHED,  /* across exec */
+	/* These come between two steps, and a successor carries on with the connection. */
+	HANDED_DOWN,      /* to a child, whose parent exits */
+	ORPHANED,         /* to a child, whose parent is killed */
+	KEPT_ACROSS_EXEC, /* across exec */
 	DISTURBANCES,
 };
 
-enum { MOMENT_OF_SET_UP = -2, MOMENT_OF_MEETING = -1 };
+enum { MOMENT_OF_SET_UP = -2, MOMENT_OF_HANDSHAKE = -1 };
 
 struct part {
 	struct step steps[STEPS_MAX];
@@ -42,13 +42,13 @@ struct part {
 	unsigned style;     /* random bits, by which a face varies its calls */
 
 	enum disturbance disturbance;
-	int moment; /* it is set going before this step; step_count is the parting */
+	int moment; /* the disturbance starts before this step; step_count means at the close */
 	int delay_us, duration_us;
 };
 
 struct plan {
 	int round, listener;
-	int closer; /* sends last, and parts first */
+	int closer; /* sends last, and closes first */
 	struct part parts[2];
 };
 

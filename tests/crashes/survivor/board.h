@@ -22,9 +22,9 @@ struct victim_record {
 	atomic_int last_ping;
 	atomic_bool is_reading, has_sent_burst;
 	atomic_bool is_ending, has_ended; /* it has begun a shutdown, close or exit; that call has returned */
-	/* Whether the greeting ended on the ring, and how many of its bytes went by TCP. */
+	/* Whether the opening pings ended on the ring, and how many of their bytes went by TCP. */
 	atomic_bool reached_ring;
-	uint64_t greeting_by_tcp;
+	uint64_t pings_by_tcp;
 	/* The judge found no zero linger, which a sender keeps from the opening of its ring to the end of its replay.
 	 */
 	atomic_bool halted_with_nothing_to_replay;
@@ -51,8 +51,8 @@ struct board {
 		struct plan plan;
 		struct address address;
 		atomic_bool is_listening, is_traced, is_accepted;
-		atomic_bool is_struck, is_doomed, is_dead; /* doomed: SIGKILL is about to be sent */
-		size_t sent_before_strike;                 /* by the survivor */
+		atomic_bool is_struck, kill_is_imminent, is_dead;
+		size_t sent_before_strike; /* by the survivor */
 		sem_t continuation;
 		struct victim_record victim;
 		struct survivor_record survivor;
@@ -69,11 +69,11 @@ static inline const struct plan *plan(void)
 }
 
 /* ends.c: what both ends use. */
-void nap(int microseconds);
-/* For a word from the board. The judge keeps the deadline. */
+void sleep_us(int microseconds);
+/* Waits for a condition on the board. The judge keeps the deadline. */
 #define await(condition)                                                                                               \
 	while (!(condition))                                                                                           \
-	nap(100)
+	sleep_us(100)
 /* Unless it holds, tells the judge and exits. */
 void expect(bool holds, const char *fault);
 int make_connection(bool listens);
@@ -90,7 +90,7 @@ _Noreturn void play_victim(void);
 #define AS_RECEIVER "--receiver"
 _Noreturn void play_survivor(void);
 /* In a new program image, with the board mapped. */
-_Noreturn void play_heir(const char *role, int fd);
+_Noreturn void play_successor(const char *role, int fd);
 
 /* reading.c */
 void watch_with_epoll(int fd);
@@ -100,7 +100,7 @@ bool receive_some(int fd, size_t most);
 _Noreturn void read_to_the_end(int fd, FILE *file);
 
 /* verdict.c */
-/* Whether the reader is foreign, and got its socket while the sender had yet to replay. */
+/* Whether the reader bypasses the ring, and got its socket while the sender had yet to replay. */
 bool reader_depends_on_sender(void);
 /* What the round got wrong, or NULL. Sets *was_excused if it ended in the one reset that shunt may add. */
 const char *find_fault(bool *was_excused);

@@ -9,7 +9,7 @@
 
 struct board *board;
 
-void nap(int microseconds)
+void sleep_us(int microseconds)
 {
 	usleep((useconds_t)microseconds);
 }

@@ -18,10 +18,10 @@
 
 enum { LOOK_US = 200, REPLAY_US = 1000 };
 
-static pid_t victim, survivor; /* the survivor leads a process group, which has its heirs */
+static pid_t victim, survivor; /* the survivor leads a process group, which has its successors */
 static bool has_children;
 static const char *fault;
-static int patience;
+static int wait_limit_ms;
 static sigset_t child_signal;
 
 static struct {
@@ -37,7 +37,7 @@ static int64_t now_us(void)
 	return now.tv_sec * 1000000 + now.tv_nsec / 1000;
 }
 
-static void take_news(void)
+static void take_events(void)
 {
 	struct round *round = &board->round;
 	int status;
@@ -48,7 +48,7 @@ static void take_news(void)
 			continue;
 		if (id == victim)
 			round->is_dead = true;
-		if (status != 0 && !(is_victims && round->is_doomed && status == SIGKILL) && !fault)
+		if (status != 0 && !(is_victims && round->kill_is_imminent && status == SIGKILL) && !fault)
 			fault = round->has_fault ? round->fault : "a process has crashed, or failed an assertion";
 	}
 	has_children = id == 0;
@@ -57,8 +57,8 @@ static void take_news(void)
 /* Once there is a fault, it waits for nothing. */
 static void wait_until(bool (*holds)(void), const char *hang)
 {
-	int64_t deadline = now_ms() + patience;
-	for (take_news(); !fault && !holds(); take_news()) {
+	int64_t deadline = now_ms() + wait_limit_ms;
+	for (take_events(); !fault && !holds(); take_events()) {
 		if (now_ms() > deadline)
 			fault = hang;
 		sigtimedwait(&child_signal, NULL, &(struct timespec){ .tv_nsec = LOOK_US * 1000L });
@@ -73,8 +73,7 @@ static bool is_time_to_strike(void)
 	if (tracer_count() != last_count || !may_rest)
 		since = now_us();
 	last_count = tracer_count();
-	return board->round.is_dead || last_count >= plan()->count ||
-	       (may_rest && now_us() - since > plan()->settle_us);
+	return board->round.is_dead || last_count >= plan()->count || (may_rest && now_us() - since > plan()->idle_us);
 }
 
 static bool is_dead(void)
@@ -120,8 +119,8 @@ static void inspect_victim(void)
 	assert_true(fd >= 0 || errno == EBADF);
 	record->halted_with_nothing_to_replay = !has_zero_linger(fd);
 	/* After a close, the number may be another file's. */
-	if (record->reached_ring && !(plan()->finale >= CLOSES && record->is_ending)) {
-		uint64_t by_tcp = tcp_bytes_sent(fd) - record->greeting_by_tcp;
+	if (record->reached_ring && !(plan()->last_action >= CLOSES && record->is_ending)) {
+		uint64_t by_tcp = tcp_bytes_sent(fd) - record->pings_by_tcp;
 		tally.on_ring += by_tcp == 0;
 		tally.with_bytes_in_ring += board->round.survivor.counts.received + by_tcp < record->counts.accepted;
 	}
@@ -140,17 +139,17 @@ static void strike(void)
 	tally.at_count += tracer_count() >= plan()->count;
 	round->sent_before_strike = round->survivor.counts.accepted;
 	round->is_struck = true;
-	if (plan()->fate != KILLED) {
+	if (plan()->failure != KILLED) {
 		wait_until(survivor_has_caught_up, "the survivor waits for its stopped peer");
-		nap(plan()->settle_us % REPLAY_US);
+		sleep_us(plan()->idle_us % REPLAY_US);
 	}
 	if (is_dead())
 		return;
-	if (plan()->fate == STOPPED_THEN_CONTINUED) {
+	if (plan()->failure == STOPPED_THEN_CONTINUED) {
 		assert_ok(sem_post(&round->continuation));
 		tracer_release();
 	} else {
-		round->is_doomed = true;
+		round->kill_is_imminent = true;
 		assert_ok(kill(victim, SIGKILL));
 	}
 }
@@ -262,12 +261,12 @@ static void report(int64_t began)
 	printf("  %d foreign readers were reset by a sender that was killed before its replay\n", tally.excused);
 }
 
-static void the_survivor_gets_what_tcp_gives(int fate)
+static void the_survivor_gets_what_tcp_gives(int failure)
 {
 	int64_t began = now_ms();
 	prepare();
 	for (int i = 0; i < scaled(100, 3400) && !tally.faults; i++)
-		play_round(i * FATES + fate);
+		play_round(i * FAILURES + failure);
 	report(began);
 	assert_int_equal(tally.faults, 0);
 	if (on_preload() && (tally.on_ring * 4 < tally.rounds || tally.with_bytes_in_ring * 6 < tally.rounds))
@@ -297,12 +296,12 @@ int main(int argc, char **argv)
 		CASE_WITH(the_survivor_gets_what_tcp_gives, STOPPED_THEN_KILLED),
 		CASE_WITH(the_survivor_gets_what_tcp_gives, STOPPED_THEN_CONTINUED),
 	};
-	patience = argc > 4 ? number_in(argv[4]) : patience_ms();
+	wait_limit_ms = argc > 4 ? number_in(argv[4]) : patience_ms();
 	if (argc < 4)
 		return run_cases(cases, COUNT_OF(cases), argc, argv);
 	choose_calls();
 	if (strcmp(argv[1], SOME_ROUNDS) == 0)
 		return play_some_rounds(number_in(argv[2]), number_in(argv[3]));
 	map_board(number_in(argv[2]));
-	play_heir(argv[1], number_in(argv[3]));
+	play_successor(argv[1], number_in(argv[3]));
 }

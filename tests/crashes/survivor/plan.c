@@ -4,10 +4,10 @@
 
 /* Fewer segments than the initial congestion window, and fewer bytes than the initial receive window. */
 enum { FEW_SENDS = 4, SMALL_SEND = 8 * KIB };
-enum { TIGHT_BUFFER = 32 * KIB, REPLY_MAX = 8 * KIB, NAP_MAX_US = 400 };
-enum { GREETING_CALLS = 160, BURST_CALLS = 32, INSTRUCTIONS = 500 };
+enum { TIGHT_BUFFER = 32 * KIB, REPLY_MAX = 8 * KIB, PAUSE_MAX_US = 400 };
+enum { PING_CALLS = 160, BURST_CALLS = 32, INSTRUCTIONS = 500 };
 /* The longer outlasts the timer that returns unread bytes to TCP. */
-enum { SETTLE_US = 1500, LONG_SETTLE_US = 230000, LONG_ONE_IN = 100 };
+enum { IDLE_US = 1500, LONG_IDLE_US = 230000, LONG_ONE_IN = 100 };
 
 static bool one_in(struct random *random, size_t odds)
 {
@@ -25,25 +25,25 @@ static void plan_burst(struct plan *plan, struct random *random)
 		plan->sends[i] = is_dense ? 1 + random_below(random, most) : random_size(random, most);
 	if (!plan->arrives_at_once && one_in(random, 4))
 		plan->buffer_size = TIGHT_BUFFER;
-	plan->finale = one_in(random, 3) ? IDLES : random_below(random, FINALES);
-	if (plan->finale == BLOCKS_IN_SEND && plan->arrives_at_once)
-		plan->finale = IDLES;
-	if (plan->finale == BLOCKS_IN_SEND)
+	plan->last_action = one_in(random, 3) ? IDLES : random_below(random, LAST_ACTIONS);
+	if (plan->last_action == BLOCKS_IN_SEND && plan->arrives_at_once)
+		plan->last_action = IDLES;
+	if (plan->last_action == BLOCKS_IN_SEND)
 		plan->blocking_send = 1 + random_below(random, one_in(random, 4) ? BEYOND_BUFFERS : MIB);
 }
 
 static void plan_strike(struct plan *plan, struct random *random)
 {
-	plan->moment = one_in(random, 6)   ? IN_GREETING
+	plan->moment = one_in(random, 6)   ? IN_PINGS
 	               : one_in(random, 2) ? plan->send_count
 	                                   : (int)random_below(random, (size_t)plan->send_count);
-	plan->counts_steps = plan->moment != IN_GREETING && one_in(random, 6);
-	plan->count = 1 + (int)random_below(random, plan->moment == IN_GREETING ? GREETING_CALLS
-	                                            : plan->counts_steps        ? INSTRUCTIONS
-	                                                                        : BURST_CALLS);
-	plan->settle_us = one_in(random, LONG_ONE_IN) ? LONG_SETTLE_US : (int)random_below(random, SETTLE_US);
+	plan->counts_steps = plan->moment != IN_PINGS && one_in(random, 6);
+	plan->count = 1 + (int)random_below(random, plan->moment == IN_PINGS ? PING_CALLS
+	                                            : plan->counts_steps     ? INSTRUCTIONS
+	                                                                     : BURST_CALLS);
+	plan->idle_us = one_in(random, LONG_ONE_IN) ? LONG_IDLE_US : (int)random_below(random, IDLE_US);
 	/* Which bytes precede a reset is certain only if all have arrived. After a FIN, no read would show it. */
-	if (plan->arrives_at_once && plan->moment != IN_GREETING && plan->finale != SHUTS_DOWN && one_in(random, 3))
+	if (plan->arrives_at_once && plan->moment != IN_PINGS && plan->last_action != SHUTS_DOWN && one_in(random, 3))
 		plan->reset = one_in(random, 2) ? BY_UNREAD_BYTES : BY_ZERO_LINGER;
 }
 
@@ -52,7 +52,7 @@ static void plan_reading(struct plan *plan, struct random *random)
 	plan->start = one_in(random, 2) ? AFTER_STRIKE : random_below(random, AFTER_STRIKE);
 	plan->reader = one_in(random, 3) ? ITSELF : random_below(random, READERS);
 	plan->head = one_in(random, 2) ? random_size(random, READ_MAX) : 0;
-	plan->nap_us = one_in(random, 2) ? (int)random_below(random, NAP_MAX_US) : 0;
+	plan->pause_us = one_in(random, 2) ? (int)random_below(random, PAUSE_MAX_US) : 0;
 	plan->has_old_set = one_in(random, 2);
 	if (plan->reader == STDIO)
 		plan->method = BY_RECV;
@@ -61,17 +61,17 @@ static void plan_reading(struct plan *plan, struct random *random)
 		return;
 	/* After SHUT_RD, a read that finds nothing gives 0 although more may come. */
 	if (one_in(random, 4))
-		plan->shutdown = plan->arrives_at_once && plan->fate == KILLED && plan->start == AFTER_STRIKE
+		plan->shutdown = plan->arrives_at_once && plan->failure == KILLED && plan->start == AFTER_STRIKE
 		                         ? (int)random_below(random, SHUT_RDWR + 1)
 		                         : SHUT_WR;
-	if (plan->fate == STOPPED_THEN_CONTINUED && plan->finale < CLOSES && one_in(random, 2))
+	if (plan->failure == STOPPED_THEN_CONTINUED && plan->last_action < CLOSES && one_in(random, 2))
 		plan->reply = random_size(random, REPLY_MAX);
 }
 
 void make_plan(struct plan *plan, int round)
 {
 	struct random random = random_start((unsigned)round * 2654435761U);
-	*plan = (struct plan){ .round = round, .fate = round % FATES };
+	*plan = (struct plan){ .round = round, .failure = round % FAILURES };
 	plan->salt = random_below(&random, MIB);
 	plan->victim_listens = one_in(&random, 2);
 	plan->prefers_ipv6 = one_in(&random, 4);
@@ -83,27 +83,27 @@ void make_plan(struct plan *plan, int round)
 	plan_reading(plan, &random);
 }
 
-const char *fate_name(enum fate fate)
+const char *failure_name(enum failure failure)
 {
-	static const char *const names[FATES] = { "killed", "stopped, then killed", "stopped, then continued" };
-	return names[fate];
+	static const char *const names[FAILURES] = { "killed", "stopped, then killed", "stopped, then continued" };
+	return names[failure];
 }
 
 static void print_victim(FILE *file, const struct plan *plan)
 {
-	static const char *const finales[FINALES] = { "idles",      "sends and blocks", "calls fdopen",
-		                                      "shuts down", "closes",           "exits" };
+	static const char *const last_actions[LAST_ACTIONS] = { "idles",      "sends and blocks", "calls fdopen",
+		                                                "shuts down", "closes",           "exits" };
 	static const char *const resets[RESETS] = { "", ", leaving bytes unread", ", with a zero linger" };
 	fprintf(file, "  the victim %s%s, makes %d%s sends and %s%s%s\n", plan->victim_listens ? "listens" : "connects",
 	        plan->prefers_ipv6 ? " on IPv6" : "", plan->send_count, plan->arrives_at_once ? " small" : "",
-	        finales[plan->finale], resets[plan->reset], plan->buffer_size ? ", with tight buffers" : "");
-	fprintf(file, "  it is %s, %d %s from ", fate_name(plan->fate), plan->count,
+	        last_actions[plan->last_action], resets[plan->reset], plan->buffer_size ? ", with tight buffers" : "");
+	fprintf(file, "  it is %s, %d %s from ", failure_name(plan->failure), plan->count,
 	        plan->counts_steps ? "instructions" : "entries and exits of system calls");
-	if (plan->moment == IN_GREETING)
+	if (plan->moment == IN_PINGS)
 		fprintf(file, "its first byte");
 	else
 		fprintf(file, "the end of send %d", plan->moment);
-	fprintf(file, ", or after %d us of rest\n", plan->settle_us);
+	fprintf(file, ", or after %d us of rest\n", plan->idle_us);
 }
 
 void print_plan(FILE *file, const struct plan *plan)

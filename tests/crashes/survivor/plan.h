@@ -7,10 +7,10 @@
 
 enum { SENDS_MAX = 40, READ_MAX = 64 * 1024 };
 
-enum fate { KILLED, STOPPED_THEN_KILLED, STOPPED_THEN_CONTINUED, FATES };
+enum failure { KILLED, STOPPED_THEN_KILLED, STOPPED_THEN_CONTINUED, FAILURES };
 
 /* What the victim does after its burst of sends. Under the preload, all but the first return to TCP. */
-enum finale { IDLES, BLOCKS_IN_SEND, OPENS_STDIO, SHUTS_DOWN, CLOSES, EXITS, FINALES };
+enum last_action { IDLES, BLOCKS_IN_SEND, OPENS_STDIO, SHUTS_DOWN, CLOSES, EXITS, LAST_ACTIONS };
 
 /* Why TCP is to end the connection with a reset. */
 enum reset { NO_RESET, BY_UNREAD_BYTES, BY_ZERO_LINGER, RESETS };
@@ -23,7 +23,7 @@ enum reader {
 	ITSELF,
 	CHILD,
 	ORPHAN, /* a child whose parent exits */
-	/* The rest are foreign: they need the bytes in the kernel. */
+	/* The rest bypass the ring: they need the bytes in the kernel. */
 	STDIO,
 	RECEIVER, /* of SCM_RIGHTS */
 	RECEIVER_WITHOUT_SHUNT,
@@ -48,7 +48,7 @@ enum method {
 	METHODS,
 };
 
-enum { NO_SHUTDOWN = -1, IN_GREETING = -1 };
+enum { NO_SHUTDOWN = -1, IN_PINGS = -1 };
 
 struct plan {
 	int round;
@@ -60,19 +60,19 @@ struct plan {
 	bool arrives_at_once;
 	int send_count;
 	size_t sends[SENDS_MAX], blocking_send;
-	enum finale finale;
+	enum last_action last_action;
 	enum reset reset;
 
-	enum fate fate;
-	int moment;           /* counting starts before this send; send_count is the finale */
-	bool counts_steps;    /* instructions of the main thread; otherwise system calls' entries and exits, of any */
-	int count, settle_us; /* it is struck at this count, or so long after it has run out of things to do */
+	enum failure failure;
+	int moment;         /* counting starts before this send; send_count means the last action */
+	bool counts_steps;  /* instructions of the main thread; otherwise system calls' entries and exits, of any */
+	int count, idle_us; /* the victim is struck at this count, or this long after it has nothing left to do */
 
 	enum start start;
 	size_t reply;     /* what the survivor sends first */
 	size_t head;      /* what it reads itself, at most, before any shutdown or hand-over */
 	int shutdown;     /* SHUT_* or NO_SHUTDOWN */
-	int nap_us;       /* before each of the first reads */
+	int pause_us;     /* before each of the first reads */
 	bool has_old_set; /* its epoll set is as old as the connection */
 	enum reader reader;
 	enum method method;
@@ -80,9 +80,9 @@ struct plan {
 
 void make_plan(struct plan *plan, int round);
 void print_plan(FILE *file, const struct plan *plan);
-const char *fate_name(enum fate fate);
+const char *failure_name(enum failure failure);
 
-static inline bool is_foreign(enum reader reader)
+static inline bool bypasses_ring(enum reader reader)
 {
 	return reader >= STDIO;
 }

@@ -8,7 +8,7 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-enum { NAPS = 8, LOW_WATER_MAX = 2 * KIB, ENDING_EVENTS = POLLRDHUP | POLLERR | POLLHUP };
+enum { PAUSED_READS = 8, LOW_WATER_MAX = 2 * KIB, ENDING_EVENTS = POLLRDHUP | POLLERR | POLLHUP };
 
 static char bytes[READ_MAX];
 static int set = -1;
@@ -43,7 +43,7 @@ static bool must_be_readable(void)
 
 static void expect_cause_of_ending(void)
 {
-	expect(board->round.is_doomed || board->round.victim.is_ending, "an ending while the peer was open");
+	expect(board->round.kill_is_imminent || board->round.victim.is_ending, "an ending while the peer was open");
 }
 
 static uint32_t epoll_events(void)
@@ -227,7 +227,7 @@ static void probe_ended_socket(int fd)
 	found->events = (int)wait_in_poll(fd, POLLIN | POLLOUT | POLLRDHUP, 0);
 	found->error = get_option(fd, SOL_SOCKET, SO_ERROR);
 	/* A victim that goes on must not be left with unread bytes. */
-	if (plan()->fate != STOPPED_THEN_CONTINUED)
+	if (plan()->failure != STOPPED_THEN_CONTINUED)
 		found->send_result = result_of(send(fd, "", 1, MSG_NOSIGNAL));
 	found->was_probed = true;
 }
@@ -246,8 +246,8 @@ void read_to_the_end(int fd, FILE *file)
 	board->round.survivor.reader_has_begun = true;
 	for (int reads = 0;; reads++) {
 		size_t size = random_below(&random, 2) ? READ_MAX : random_size(&random, READ_MAX);
-		if (reads < NAPS && plan()->nap_us)
-			nap(plan()->nap_us);
+		if (reads < PAUSED_READS && plan()->pause_us)
+			sleep_us(plan()->pause_us);
 		if (!note(file ? by_stdio(file, size) : methods[plan()->method](fd, size)))
 			break;
 	}

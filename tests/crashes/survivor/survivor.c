@@ -99,17 +99,17 @@ static _Noreturn void hand_over(int fd, int channel)
 
 static bool is_strike_over(void)
 {
-	return plan()->fate == KILLED ? board->round.is_dead : board->round.is_struck;
+	return plan()->failure == KILLED ? board->round.is_dead : board->round.is_struck;
 }
 
-/* Echoes the greeting. False at the ending. */
+/* Echoes the opening pings. False at the ending. */
 static bool answer_pings(int fd)
 {
 	const struct victim_record *victim = &board->round.victim;
 	struct counts *counts = &board->round.survivor.counts;
 	/* Then no recv is left waiting, and whatever follows the strike falls to the plan's reader. */
-	bool breaks_off = plan()->moment == IN_GREETING && plan()->start == AFTER_STRIKE &&
-	                  plan()->fate != STOPPED_THEN_CONTINUED;
+	bool breaks_off = plan()->moment == IN_PINGS && plan()->start == AFTER_STRIKE &&
+	                  plan()->failure != STOPPED_THEN_CONTINUED;
 	while (!victim->last_ping || counts->received < (size_t)victim->last_ping) {
 		await(!breaks_off || board->round.is_struck || victim->counts.accepted > counts->received);
 		if (breaks_off && board->round.is_struck)
@@ -154,7 +154,7 @@ void play_survivor(void)
 	hand_over(fd, channel);
 }
 
-void play_heir(const char *role, int fd)
+void play_successor(const char *role, int fd)
 {
 	bool has_shunt = dlopen("libshunt-preload.so.0", RTLD_LAZY | RTLD_NOLOAD);
 	assert_int_equal(has_shunt, on_preload() && wants_shunt());

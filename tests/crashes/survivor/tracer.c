@@ -10,7 +10,7 @@ enum { THREADS_MAX = 16, SYSTEM_CALL_STOP = SIGTRAP | 0x80 };
 struct thread {
 	pid_t id;
 	bool is_stopped;
-	int signal; /* to deliver when it goes on */
+	int signal; /* to deliver when the thread goes on */
 };
 
 static struct {

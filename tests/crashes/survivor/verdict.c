@@ -1,7 +1,7 @@
 /* What TCP would have given the survivor. Kernel TCP is held to the same rules, which keeps them true.
  *
- * Of the differences that the manual allows, one can arise here: a foreign reader waits while its sender is stopped,
- * and gets a reset if that sender is killed before it has replayed. */
+ * * Of the differences that the manual allows, one can arise here: a reader that bypasses the ring waits while its
+ * sender is stopped, and gets a reset if that sender is killed before it has replayed. */
 #include "crashes/survivor/board.h"
 #include "support/suite.h"
 
@@ -11,11 +11,12 @@ bool reader_depends_on_sender(void)
 {
 	const struct round *round = &board->round;
 	bool has_replayed = round->victim.has_ended ||
-	                    (round->victim.halted_with_nothing_to_replay && plan()->fate != STOPPED_THEN_CONTINUED);
+	                    (round->victim.halted_with_nothing_to_replay && plan()->failure != STOPPED_THEN_CONTINUED);
 	/* The wait begins in the hand-over itself if the replay would repeat bytes that have been read. */
 	bool waits_in_hand_over = round->survivor.is_handing_over && plan()->head > 0;
-	return on_preload() && is_foreign(plan()->reader) && (round->survivor.reader_has_begun || waits_in_hand_over) &&
-	       !round->survivor.handed_over_after_death && !has_replayed;
+	return on_preload() && bypasses_ring(plan()->reader) &&
+	       (round->survivor.reader_has_begun || waits_in_hand_over) && !round->survivor.handed_over_after_death &&
+	       !has_replayed;
 }
 
 /* A socket that is closed with unread bytes resets its peer. Bytes that come after the close draw a reset too, but
@@ -39,7 +40,7 @@ static bool has_shut_down_sending(void)
 static const char *fault_in_clean_ending(const struct survivor_record *record)
 {
 	uint32_t hang_up = has_shut_down_sending() ? POLLHUP : 0;
-	int send_result = plan()->fate == STOPPED_THEN_CONTINUED ? 0 : hang_up ? -EPIPE : 1;
+	int send_result = plan()->failure == STOPPED_THEN_CONTINUED ? 0 : hang_up ? -EPIPE : 1;
 	if (record->ending)
 		return "an error where TCP gives end-of-file";
 	if (record->shutdown_error)
@@ -59,7 +60,7 @@ static const char *fault_in_clean_ending(const struct survivor_record *record)
 
 static const char *fault_in_reset(const struct survivor_record *record)
 {
-	int send_result = plan()->fate == STOPPED_THEN_CONTINUED ? 0 : -EPIPE;
+	int send_result = plan()->failure == STOPPED_THEN_CONTINUED ? 0 : -EPIPE;
 	if (record->ending != ECONNRESET)
 		return "no ECONNRESET where TCP gives one";
 	if (record->events_missed)
@@ -80,7 +81,8 @@ const char *find_fault(bool *was_excused)
 	/* A holder under shunt may have taken the error of that reset, if the reader had every byte. */
 	bool saw_reset =
 		record->ending == ECONNRESET || (!is_short && !record->ending && record->afterwards.events & POLLHUP);
-	*was_excused = reader_depends_on_sender() && round->is_doomed && saw_reset && (is_short || due == END_OF_FILE);
+	*was_excused =
+		reader_depends_on_sender() && round->kill_is_imminent && saw_reset && (is_short || due == END_OF_FILE);
 	if (*was_excused)
 		return NULL;
 	if (is_short)

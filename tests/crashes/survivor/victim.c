@@ -1,5 +1,4 @@
-/* The end that is struck. It greets the survivor with single bytes until the connection has moved, and sends a burst.
- */
+/* The end that is struck. It pings the survivor with single bytes until the connection has moved, and sends a burst. */
 #include "crashes/survivor/board.h"
 #include "crashes/survivor/tracer.h"
 #include "support/suite.h"
@@ -44,37 +43,37 @@ static bool ping_avoids_tcp(void)
 	return tcp_bytes_sent(record->fd) + tcp_bytes_received(record->fd) == before;
 }
 
-static void greet_while_traced(void)
+static void ping_while_traced(void)
 {
 	record->last_ping = TRACED_PINGS;
-	reach(IN_GREETING);
+	reach(IN_PINGS);
 	for (int ping = 0; ping < TRACED_PINGS; ping++)
 		ping_once();
 }
 
-static void greet_until_moved(void)
+static void ping_until_moved(void)
 {
 	while (!ping_avoids_tcp() && on_preload() && record->counts.accepted < PINGS_MAX)
 		continue;
 	record->last_ping = (int)record->counts.accepted + 1;
 	bool is_on_ring = ping_avoids_tcp();
-	record->greeting_by_tcp = tcp_bytes_sent(record->fd);
+	record->pings_by_tcp = tcp_bytes_sent(record->fd);
 	record->reached_ring = is_on_ring;
 }
 
-static void play_finale(void)
+static void play_last_action(void)
 {
-	enum finale finale = plan()->finale;
-	record->is_ending = finale >= SHUTS_DOWN;
-	if (finale == BLOCKS_IN_SEND)
+	enum last_action last_action = plan()->last_action;
+	record->is_ending = last_action >= SHUTS_DOWN;
+	if (last_action == BLOCKS_IN_SEND)
 		send_next(record->fd, &record->counts, plan()->blocking_send, 0);
-	else if (finale == OPENS_STDIO)
+	else if (last_action == OPENS_STDIO)
 		assert_non_null(fdopen(record->fd, "w"));
-	else if (finale == SHUTS_DOWN)
+	else if (last_action == SHUTS_DOWN)
 		assert_ok(shutdown(record->fd, SHUT_WR));
-	else if (finale == CLOSES)
+	else if (last_action == CLOSES)
 		assert_ok(close(record->fd));
-	else if (finale == EXITS)
+	else if (last_action == EXITS)
 		exit(EXIT_SUCCESS);
 	record->has_ended = record->is_ending;
 }
@@ -85,10 +84,10 @@ void play_victim(void)
 	record = &round->victim;
 	await(round->is_traced);
 	record->fd = make_connection(plan()->victim_listens);
-	if (plan()->moment == IN_GREETING)
-		greet_while_traced();
+	if (plan()->moment == IN_PINGS)
+		ping_while_traced();
 	else
-		greet_until_moved();
+		ping_until_moved();
 	if (plan()->reset == BY_ZERO_LINGER)
 		set_zero_linger(record->fd);
 	await(plan()->reset != BY_UNREAD_BYTES || round->survivor.counts.accepted > record->counts.received);
@@ -98,7 +97,7 @@ void play_victim(void)
 	}
 	reach(plan()->send_count);
 	record->has_sent_burst = true;
-	play_finale();
+	play_last_action();
 	/* One sleep, so that the calls which are counted from here on are the library's. */
 	while (sem_wait(&round->continuation) != 0)
 		continue;

@@ -8,7 +8,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-enum { LIFE_SECONDS = 10 * 60 }; /* in case the conductor dies */
+enum { LIFE_SECONDS = 10 * 60 }; /* in case the driver dies */
 
 struct self self;
 static _Thread_local volatile sig_atomic_t sigpipes;
@@ -68,7 +68,7 @@ static void call_write(struct mailbox *box)
 
 static _Noreturn void serve(int thread)
 {
-	struct mailbox *box = &self.stage->mailboxes[self.process * THREADS + thread];
+	struct mailbox *box = &self.control->mailboxes[self.process * THREADS + thread];
 	box->process_id = getpid();
 	box->thread_id = gettid();
 	for (;;) {
@@ -92,7 +92,7 @@ static void *serve_in_thread(void *index)
 void actor_serve(int process)
 {
 	self.process = process;
-	self.fds = self.stage->fds[process];
+	self.fds = self.control->fds[process];
 	alarm(LIFE_SECONDS);
 	for (intptr_t index = 1; index < THREADS; index++) {
 		pthread_t id;
@@ -109,8 +109,8 @@ static void on_signal(int number)
 
 void actor_main(int process)
 {
-	self.stage = mmap(NULL, sizeof *self.stage, PROT_READ | PROT_WRITE, MAP_SHARED, STAGE_FD, 0);
-	if (self.stage == MAP_FAILED)
+	self.control = mmap(NULL, sizeof *self.control, PROT_READ | PROT_WRITE, MAP_SHARED, CONTROL_FD, 0);
+	if (self.control == MAP_FAILED)
 		give_up("mmap");
 	struct sigaction interrupts = { .sa_handler = on_signal };
 	struct sigaction restarts = { .sa_handler = on_signal, .sa_flags = SA_RESTART };

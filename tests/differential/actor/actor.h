@@ -1,4 +1,4 @@
-/* A process under test. Its threads make the calls that the conductor orders, and know nothing of the script. */
+/* A process under test. Its threads make the calls that the driver orders, and know nothing of the script. */
 #pragma once
 
 #include "actor/buffers.h"
@@ -10,7 +10,7 @@
 #define ACTOR_FLAG "--actor"
 
 struct self {
-	struct stage *stage;
+	struct control *control;
 	int process;
 	int *fds;
 	FILE *files[SLOTS];

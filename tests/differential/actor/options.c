@@ -93,6 +93,6 @@ const struct form set_forms[] = {
 	{ "set FIONBIO", set_nonblocking, SETS_NONBLOCK },
 	{ "set SO_LINGER (off, 0 s, 1 s)", set_linger, SETS_LINGER },
 	{ "set SO_OOBINLINE", set_inline, 0 },
-	{ "set SO_RCVLOWAT (tens)", set_low_water, IS_UNUSUAL | BLURS_COUNTS },
+	{ "set SO_RCVLOWAT (tens)", set_low_water, IS_UNUSUAL | HIDES_UNREAD },
 	{ 0 },
 };

@@ -1,5 +1,5 @@
-/* For ThreadSanitizer alone. It takes these calls for the kernel's, and ignores every atomic operation within them, so
- * that all which the preload's locks protect would seem to race. These definitions replace its own. */
+/* For ThreadSanitizer alone. That tool takes poll and epoll_wait for the kernel's, and ignores every atomic operation
+ * within them, so that all which the preload's locks protect would seem to race. These definitions replace its own. */
 #include <dlfcn.h>
 #include <poll.h>
 #include <sys/epoll.h>

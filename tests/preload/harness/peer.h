@@ -10,9 +10,9 @@ struct peer {
 
 /* The child runs prepare, if there is one, connects, runs act and exits. */
 struct peer start_peer(void (*prepare)(void), void (*act)(int fd));
-/* The same, with a warm-up before act. */
+/* As start_peer, with a warm-up before act. */
 struct peer start_warm_peer(void (*prepare)(void), void (*act)(int fd));
-/* The same through this listener, which it closes. */
+/* As start_warm_peer, through this listener, which it closes. */
 struct peer start_warm_peer_at(int listener, void (*act)(int fd));
 void echo_until_end(int fd);
 /* For a child that stops itself. */

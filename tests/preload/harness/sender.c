@@ -7,15 +7,15 @@
 
 static struct gate cue;
 static size_t burst;
-static atomic_int *fate;
+static atomic_int *own_signal;
 
-/* It signals itself, since a sender that goes on running soon returns unread bytes to TCP. */
+/* The sender signals itself, since one that goes on running soon returns unread bytes to TCP. */
 static void send_on_cue(int fd)
 {
 	pattern_at(0); /* whose first call is slow */
 	pass_gate(cue);
 	send_pattern(fd, 0, burst);
-	assert_ok(raise(*fate));
+	assert_ok(raise(*own_signal));
 	send_pattern(fd, burst, burst);
 }
 
@@ -23,14 +23,14 @@ struct peer start_sender(int listener, size_t size)
 {
 	cue = new_gate();
 	burst = size;
-	fate = shared_memory(sizeof *fate);
+	own_signal = shared_memory(sizeof *own_signal);
 	return start_warm_peer_at(listener, send_on_cue);
 }
 
 void send_and_die(struct peer sender)
 {
 	uint64_t by_tcp = tcp_bytes_received(sender.fd);
-	*fate = SIGKILL;
+	*own_signal = SIGKILL;
 	open_gate(cue);
 	assert_int_equal(reap_child(sender.pid, patience_ms()), SIGKILL);
 	expect_on_ring(sender.fd);
@@ -40,7 +40,7 @@ void send_and_die(struct peer sender)
 
 void send_and_stop(struct peer sender)
 {
-	*fate = SIGSTOP;
+	*own_signal = SIGSTOP;
 	open_gate(cue);
 	await_stop(sender.pid);
 	expect_on_ring(sender.fd);

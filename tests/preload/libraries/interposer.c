@@ -20,7 +20,7 @@ int dup(int fd)
 	return IN_LIBC(dup)(fd);
 }
 
-/* By another spelling, which shunt's preload turns back into this one. */
+/* By another name for the function, which shunt's preload turns back into this one. */
 int fcntl(int fd, int command, ...)
 {
 	va_list rest;

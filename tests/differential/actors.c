@@ -1,4 +1,4 @@
-#include "cast.h"
+#include "actors.h"
 
 #include "actor/actor.h"
 
@@ -16,11 +16,11 @@
 #include <time.h>
 #include <unistd.h>
 
-enum { NAP_US = 100, RESTING_LOOKS = 3 };
+enum { POLL_INTERVAL_US = 100, IDLE_CHECKS = 3 };
 
-static struct stage *stage;
+static struct control *control;
 static int pidfds[PROCESSES];
-static int patience;
+static int time_limit_ms;
 
 static void place(int fd, int number)
 {
@@ -29,19 +29,19 @@ static void place(int fd, int number)
 	close(fd);
 }
 
-void cast_prepare(void)
+void actors_prepare(void)
 {
-	place(memfd_create("stage", 0), STAGE_FD);
-	if (ftruncate(STAGE_FD, sizeof *stage) < 0 || prctl(PR_SET_CHILD_SUBREAPER, 1) < 0)
-		give_up("the stage");
-	stage = mmap(NULL, sizeof *stage, PROT_READ | PROT_WRITE, MAP_SHARED, STAGE_FD, 0);
-	if (stage == MAP_FAILED)
+	place(memfd_create("control", 0), CONTROL_FD);
+	if (ftruncate(CONTROL_FD, sizeof *control) < 0 || prctl(PR_SET_CHILD_SUBREAPER, 1) < 0)
+		give_up("the control block");
+	control = mmap(NULL, sizeof *control, PROT_READ | PROT_WRITE, MAP_SHARED, CONTROL_FD, 0);
+	if (control == MAP_FAILED)
 		give_up("mmap");
 }
 
 static struct mailbox *mailbox_of(int process, int thread)
 {
-	return &stage->mailboxes[process * THREADS + thread];
+	return &control->mailboxes[process * THREADS + thread];
 }
 
 static void spawn(int process, const char *preload)
@@ -59,7 +59,7 @@ static void spawn(int process, const char *preload)
 	mailbox_of(process, 0)->process_id = child;
 }
 
-bool cast_start(const char *preload, int patience_ms)
+bool actors_start(const char *preload, int hang_timeout_ms)
 {
 	int pair[2];
 	if (socketpair(AF_UNIX, SOCK_DGRAM, 0, pair) < 0)
@@ -67,15 +67,15 @@ bool cast_start(const char *preload, int patience_ms)
 	place(pair[0], PASS_IN_FD);
 	place(pair[1], PASS_OUT_FD);
 	place(eventfd(0, EFD_NONBLOCK), OTHER_FD);
-	memset(stage, 0, sizeof *stage);
+	memset(control, 0, sizeof *control);
 	memset(pidfds, -1, sizeof pidfds);
-	patience = patience_ms;
+	time_limit_ms = hang_timeout_ms;
 	spawn(0, preload);
 	spawn(1, preload);
-	return cast_await_start(0) && cast_await_start(1);
+	return actors_await_start(0) && actors_await_start(1);
 }
 
-void cast_signal_process(int process, int signal)
+void actors_signal_process(int process, int signal)
 {
 	/* Nobody is reaped before the run is over, so the id is still this process's. */
 	pid_t id = mailbox_of(process, 0)->process_id;
@@ -83,10 +83,10 @@ void cast_signal_process(int process, int signal)
 		kill(id, signal);
 }
 
-void cast_dismiss(void)
+void actors_kill_all(void)
 {
 	for (int process = 0; process < PROCESSES; process++) {
-		cast_signal_process(process, SIGKILL);
+		actors_signal_process(process, SIGKILL);
 		if (pidfds[process] >= 0)
 			close(pidfds[process]);
 	}
@@ -94,22 +94,22 @@ void cast_dismiss(void)
 		continue;
 }
 
-void cast_order(int actor, const struct order *order)
+void actors_order(int actor, const struct order *order)
 {
-	struct mailbox *box = &stage->mailboxes[actor];
+	struct mailbox *box = &control->mailboxes[actor];
 	box->order = *order;
 	box->outcome = (struct outcome){ 0 };
 	kernel_store_and_wake(&box->turn, TURN_ORDERED);
 }
 
-const struct outcome *cast_outcome(int actor)
+const struct outcome *actors_outcome(int actor)
 {
-	return &stage->mailboxes[actor].outcome;
+	return &control->mailboxes[actor].outcome;
 }
 
-void cast_signal(int actor, int signal)
+void actors_signal(int actor, int signal)
 {
-	tgkill(stage->mailboxes[actor].process_id, stage->mailboxes[actor].thread_id, signal);
+	tgkill(control->mailboxes[actor].process_id, control->mailboxes[actor].thread_id, signal);
 }
 
 /* The letter that ps shows. A thread that has gone counts as a zombie. */
@@ -133,7 +133,7 @@ static bool is_asleep(const struct mailbox *box)
 	return state_of(box->process_id, box->thread_id) == 'S';
 }
 
-/* A preload's own threads too. */
+/* The check covers a preload's own threads too. */
 static bool all_threads_are(int process, const char *states)
 {
 	char path[32];
@@ -150,28 +150,28 @@ static bool all_threads_are(int process, const char *states)
 	return all_are;
 }
 
-bool cast_await_stop(int process)
+bool actors_await_stop(int process)
 {
-	for (long napped_us = 0; napped_us < patience * 1000L; napped_us += NAP_US) {
+	for (long slept_us = 0; slept_us < time_limit_ms * 1000L; slept_us += POLL_INTERVAL_US) {
 		if (all_threads_are(process, "TZ"))
 			return true;
-		usleep(NAP_US);
+		usleep(POLL_INTERVAL_US);
 	}
 	return false;
 }
 
-bool cast_await_rest(void)
+bool actors_await_idle(void)
 {
 	/* One look is not enough: a thread may wake another that has been seen already, and then sleep. */
-	int looks_left = RESTING_LOOKS * PROCESSES;
-	for (long napped_us = 0; looks_left > 0 && napped_us < patience * 1000L;) {
-		if (all_threads_are(--looks_left % PROCESSES, "STZ"))
+	int checks_left = IDLE_CHECKS * PROCESSES;
+	for (long slept_us = 0; checks_left > 0 && slept_us < time_limit_ms * 1000L;) {
+		if (all_threads_are(--checks_left % PROCESSES, "STZ"))
 			continue;
-		looks_left = RESTING_LOOKS * PROCESSES;
-		napped_us += NAP_US;
-		usleep(NAP_US);
+		checks_left = IDLE_CHECKS * PROCESSES;
+		slept_us += POLL_INTERVAL_US;
+		usleep(POLL_INTERVAL_US);
 	}
-	return looks_left == 0;
+	return checks_left == 0;
 }
 
 static bool has_exited(int process, int timeout_ms)
@@ -179,38 +179,39 @@ static bool has_exited(int process, int timeout_ms)
 	return poll(&(struct pollfd){ pidfds[process], POLLIN, 0 }, 1, timeout_ms) > 0;
 }
 
-enum state cast_await(int actor, bool may_sleep, int signal)
+enum state actors_await(int actor, bool may_sleep, int signal)
 {
-	struct mailbox *box = &stage->mailboxes[actor];
-	/* Patience counts naps rather than reading a clock, so a machine that stops for a while does not use it up. */
-	long nap_us = may_sleep ? 20 : 10000;
-	for (long napped_us = 0; napped_us < patience * 1000L; napped_us += nap_us) {
+	struct mailbox *box = &control->mailboxes[actor];
+	/* The time-out counts sleeps rather than reading a clock, so a machine that stops for a while does not use it
+	 * up. */
+	long sleep_us = may_sleep ? 20 : 10000;
+	for (long slept_us = 0; slept_us < time_limit_ms * 1000L; slept_us += sleep_us) {
 		uint32_t turn = box->turn;
 		if (turn == TURN_DONE)
 			return STATE_DONE;
 		if (may_sleep && turn == TURN_CALLING && is_asleep(box) && box->turn == TURN_CALLING)
 			return STATE_BLOCKED;
-		if (napped_us && has_exited(actor / THREADS, 0))
+		if (slept_us && has_exited(actor / THREADS, 0))
 			return STATE_DEAD;
-		if (napped_us && signal)
-			cast_signal(actor, signal);
-		kernel_sleep_on(&box->turn, turn, nap_us);
-		nap_us += nap_us < 10000 ? nap_us / 2 : 0;
+		if (slept_us && signal)
+			actors_signal(actor, signal);
+		kernel_sleep_on(&box->turn, turn, sleep_us);
+		sleep_us += sleep_us < 10000 ? sleep_us / 2 : 0;
 	}
 	return STATE_BLOCKED;
 }
 
-void cast_expect(int process, int parent)
+void actors_expect(int process, int parent)
 {
-	memmove(stage->fds[process], stage->fds[parent], sizeof stage->fds[process]);
+	memmove(control->fds[process], control->fds[parent], sizeof control->fds[process]);
 	for (int thread = 0; thread < THREADS; thread++)
 		mailbox_of(process, thread)->turn = TURN_ABSENT;
 }
 
-bool cast_await_start(int process)
+bool actors_await_start(int process)
 {
 	for (int thread = 0; thread < THREADS; thread++)
-		if (cast_await(process * THREADS + thread, false, 0) != STATE_DONE)
+		if (actors_await(process * THREADS + thread, false, 0) != STATE_DONE)
 			return false;
 	if (pidfds[process] < 0)
 		pidfds[process] = (int)syscall(SYS_pidfd_open, mailbox_of(process, 0)->process_id, 0);
@@ -219,12 +220,12 @@ bool cast_await_start(int process)
 	return true;
 }
 
-bool cast_await_exit(int process)
+bool actors_await_exit(int process)
 {
-	return has_exited(process, patience);
+	return has_exited(process, time_limit_ms);
 }
 
-void cast_flip_other(void)
+void actors_flip_other(void)
 {
 	eventfd_t value;
 	if (eventfd_read(OTHER_FD, &value) < 0)

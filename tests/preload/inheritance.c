@@ -9,10 +9,10 @@
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
-/* The heir has no preload. It sends back the first eight bytes that it finds. */
+/* The new program has no preload. It sends back the first eight bytes that it finds. */
 #define SCRIPT "head -c 8 <&9 >&9"
 #define SHELL "/bin/sh"
-enum { HEIRS_FD = 9 };
+enum { INHERITED_FD = 9 };
 
 enum { EXECVE, EXECV, EXECVP, EXECVPE, EXECL, EXECLE, EXECLP, FEXECVE, EXECVEAT, SYSCALL_EXECVE };
 enum { FORK, VFORK, POSIX_SPAWN, POSIX_SPAWNP, SPAWN_ACTION, SYSTEM, POPEN, CLONE };
@@ -68,13 +68,13 @@ static void greet_and_await_reply(int fd)
 
 static void greet_and_exec(int fd)
 {
-	assert_ok(dup2(fd, HEIRS_FD));
+	assert_ok(dup2(fd, INHERITED_FD));
 	greet_and_await_reply(fd);
 	open_gate(ready);
 	exec_by(spelling);
 }
 
-static void expect_heir(struct peer peer)
+static void expect_successor(struct peer peer)
 {
 	send_text(peer.fd, "ring");
 	pass_gate(ready);
@@ -89,7 +89,7 @@ static void a_socket_carries_on_across_exec(int how)
 	spelling = how;
 	ready = new_gate();
 	struct peer peer = start_warm_peer(NULL, greet_and_exec);
-	expect_heir(peer);
+	expect_successor(peer);
 	expect_success(peer.pid);
 }
 
@@ -120,12 +120,12 @@ static void a_failed_exec_loses_nothing(void)
 }
 
 /* The child also rearranges descriptors, which must not reach the parent's tables. */
-static pid_t vfork_heir(int fd, int other)
+static pid_t vfork_successor(int fd, int other)
 {
 	/* NOLINTBEGIN(clang-analyzer-security.insecureAPI.vfork,clang-analyzer-unix.Vfork): as real programs do */
 	pid_t pid = vfork();
 	if (pid == 0) {
-		dup2(fd, HEIRS_FD);
+		dup2(fd, INHERITED_FD);
 		close(fd);
 		close(other);
 		execv(SHELL, arguments);
@@ -135,22 +135,22 @@ static pid_t vfork_heir(int fd, int other)
 	return assert_ok(pid);
 }
 
-static void run_heir(int how, struct pair pair)
+static void run_successor(int how, struct pair pair)
 {
 	posix_spawn_file_actions_t actions;
 	posix_spawn_file_actions_init(&actions);
 	pid_t pid = 0;
 	if (how == SPAWN_ACTION)
-		posix_spawn_file_actions_adddup2(&actions, pair.server, HEIRS_FD);
+		posix_spawn_file_actions_adddup2(&actions, pair.server, INHERITED_FD);
 	else if (how != VFORK)
-		assert_ok(dup2(pair.server, HEIRS_FD));
+		assert_ok(dup2(pair.server, INHERITED_FD));
 	switch (how) {
 	case FORK:
 		if ((pid = fork_child()) == 0)
 			exec_by(EXECV);
 		break;
 	case VFORK:
-		pid = vfork_heir(pair.server, pair.client);
+		pid = vfork_successor(pair.server, pair.client);
 		break;
 	case SYSTEM:
 		assert_int_equal(system(SCRIPT), 0); /* NOLINT(cert-env33-c): it is what is tested */
@@ -182,14 +182,14 @@ static void a_started_program_shares_the_stream(int how)
 	struct pair pair = open_close_on_exec_pair();
 	send_by_ring(pair.server, "before ");
 	send_by_ring(pair.client, "for heirfor parent");
-	run_heir(how, pair);
+	run_successor(how, pair);
 	send_text(pair.server, " after");
 	expect_text(pair.server, "for parent");
 	expect_text(pair.client, "before for heir after");
 	expect_working(pair);
 }
 
-static pid_t lend_memory(__typeof__(clone) *by, int (*function)(void *), void *argument)
+static pid_t clone_sharing_memory(__typeof__(clone) *by, int (*function)(void *), void *argument)
 {
 	static _Alignas(16) char stack[256 * KIB];
 	if (sanitized())
@@ -204,13 +204,13 @@ static int close_and_open(void *argument)
 	_exit(close(pair->client) != 0 || close(pair->server) != 0 || socket(AF_INET, SOCK_STREAM, 0) < 0);
 }
 
-static void a_borrower_leaves_young_sockets_free_to_move(int how)
+static void a_vfork_child_leaves_young_sockets_free_to_move(int how)
 {
 	struct pair pair = open_cold_pair();
 	pid_t pid;
 	/* NOLINTBEGIN(clang-analyzer-security.insecureAPI.vfork,clang-analyzer-unix.Vfork): as real programs do */
 	if (how != VFORK)
-		pid = lend_memory(clone, close_and_open, &pair);
+		pid = clone_sharing_memory(clone, close_and_open, &pair);
 	else if ((pid = vfork()) == 0)
 		close_and_open(&pair);
 	/* NOLINTEND(clang-analyzer-security.insecureAPI.vfork,clang-analyzer-unix.Vfork) */
@@ -225,25 +225,25 @@ static int make_standard_input(void *argument)
 	_exit(dup2(*(int *)argument, STDIN_FILENO));
 }
 
-static int lent_socket;
+static int shared_socket;
 
-static long lend_and_then_write(int fd)
+static long clone_and_then_write(int fd)
 {
-	expect_success(assert_ok(lend_memory(clone, make_standard_input, &lent_socket)));
+	expect_success(assert_ok(clone_sharing_memory(clone, make_standard_input, &shared_socket)));
 	assert_fails(write(fd, "x", 1), EPIPE);
 	return signals_counted;
 }
 
 /* The preload raises SIGPIPE itself until the peer has left the ring, by the id that it has noted for the thread. */
-static void a_borrower_leaves_its_id_nowhere(void)
+static void a_vfork_child_leaves_its_id_nowhere(void)
 {
 	struct peer peer = start_warm_peer(NULL, echo_until_end);
 	count_signals(SIGPIPE);
-	lent_socket = open_pair().client;
+	shared_socket = open_pair().client;
 	expect_on_ring(peer.fd);
 	stop_child(peer.pid);
 	assert_ok(shutdown(peer.fd, SHUT_WR));
-	assert_int_equal(finish_task(start_task(lend_and_then_write, peer.fd)), 1);
+	assert_int_equal(finish_task(start_task(clone_and_then_write, peer.fd)), 1);
 	kill_child(peer.pid);
 }
 
@@ -254,12 +254,12 @@ static int copy_descriptor(void *argument)
 	_exit(*fd < 0);
 }
 
-static void an_unseen_borrowers_copy_is_not_the_parents(void)
+static void an_unseen_vfork_childs_copy_is_not_the_parents(void)
 {
 	struct pair pair = open_close_on_exec_pair();
 	int copy = pair.client;
 	void *libcs_own_clone = dlsym(dlopen(LIBC_SO, RTLD_NOW), "clone");
-	expect_success(assert_ok(lend_memory(libcs_own_clone, copy_descriptor, &copy)));
+	expect_success(assert_ok(clone_sharing_memory(libcs_own_clone, copy_descriptor, &copy)));
 	assert_int_equal(open("/dev/null", O_WRONLY), copy);
 	assert_int_equal(write(copy, "for the file", 12), 12);
 	send_text(pair.client, "for the peer");
@@ -299,7 +299,7 @@ static void a_daemon_keeps_its_socket(void)
 	ready = new_gate();
 	assert_ok(prctl(PR_SET_CHILD_SUBREAPER, 1));
 	struct peer peer = start_warm_peer(NULL, greet_and_detach);
-	expect_heir(peer);
+	expect_successor(peer);
 	expect_success(peer.pid);
 	assert_ok(wait(&status));
 	assert_int_equal(status, 0);
@@ -414,10 +414,10 @@ int main(int argc, char **argv)
 		CASE_WITH(a_started_program_shares_the_stream, POPEN),
 		CASE_WITH(a_program_that_inherits_nothing_changes_nothing, FORK),
 		CASE_WITH(a_program_that_inherits_nothing_changes_nothing, POSIX_SPAWN),
-		CASE_WITH(a_borrower_leaves_young_sockets_free_to_move, VFORK),
-		CASE_WITH(a_borrower_leaves_young_sockets_free_to_move, CLONE),
-		CASE(a_borrower_leaves_its_id_nowhere),
-		CASE(an_unseen_borrowers_copy_is_not_the_parents),
+		CASE_WITH(a_vfork_child_leaves_young_sockets_free_to_move, VFORK),
+		CASE_WITH(a_vfork_child_leaves_young_sockets_free_to_move, CLONE),
+		CASE(a_vfork_child_leaves_its_id_nowhere),
+		CASE(an_unseen_vfork_childs_copy_is_not_the_parents),
 		CASE(a_daemon_keeps_its_socket),
 		CASE_WITH(a_passed_socket_keeps_its_unread_bytes, SENDMSG),
 		CASE_WITH(a_passed_socket_keeps_its_unread_bytes, SENDMMSG),

@@ -11,7 +11,7 @@ enum { CONSENTS = 1, OPEN = 2, CLOSED = 4, CLAIMED = 8, KEPT = 16, ALL_FLAGS = 3
 enum { CONTROL_WORDS = 64, RING_WORDS = 256 * KIB / 8, RECORDS = 4, RECORD_SIZE = 100, CALLS_MAX = 1000 };
 enum { BY_FIN, BY_DEATH };
 
-struct scene {
+struct fixture {
 	struct peer peer;
 	int peers_socket; /* a duplicate that no preload knows of */
 	uint64_t *controls, *rings, *cursor;
@@ -50,15 +50,15 @@ static uint64_t *find_cursor(int fd, uint64_t *controls)
 }
 
 /* The peer has sent some records, and is stopped. */
-static struct scene set_scene(void)
+static struct fixture open_fixture(void)
 {
 	static struct gate sent;
 	struct pair pair = open_cold_pair();
-	struct scene scene = { .peers_socket = assert_ok(raw_call(SYS_dup, pair.server)) };
+	struct fixture fixture = { .peers_socket = assert_ok(raw_call(SYS_dup, pair.server)) };
 	if (!sent.ends[1])
 		sent = new_gate();
-	scene.peer = (struct peer){ fork_child(), pair.client };
-	if (scene.peer.pid == 0) {
+	fixture.peer = (struct peer){ fork_child(), pair.client };
+	if (fixture.peer.pid == 0) {
 		assert_ok(close(pair.client));
 		follow_warm_up(pair.server);
 		for (size_t i = 0; i < RECORDS; i++)
@@ -69,23 +69,23 @@ static struct scene set_scene(void)
 	assert_ok(close(pair.server));
 	lead_warm_up(pair.client);
 	pass_gate(sent);
-	stop_child(scene.peer.pid);
-	if ((scene.controls = find_shared_memory())) {
-		scene.rings = scene.controls + sysconf(_SC_PAGESIZE) / 8;
-		scene.cursor = find_cursor(pair.client, scene.controls);
+	stop_child(fixture.peer.pid);
+	if ((fixture.controls = find_shared_memory())) {
+		fixture.rings = fixture.controls + sysconf(_SC_PAGESIZE) / 8;
+		fixture.cursor = find_cursor(pair.client, fixture.controls);
 	}
 	set_nonblocking(pair.client, true);
-	return scene;
+	return fixture;
 }
 
-static void set_flags(const struct scene *scene, uint64_t flags)
+static void set_flags(const struct fixture *fixture, uint64_t flags)
 {
 	uint64_t cursor;
-	if (!scene->cursor)
+	if (!fixture->cursor)
 		return;
-	copy_exposed(&cursor, scene->cursor, sizeof cursor);
+	copy_exposed(&cursor, fixture->cursor, sizeof cursor);
 	cursor = (cursor & ~(uint64_t)ALL_FLAGS) | flags;
-	copy_exposed(scene->cursor, &cursor, sizeof cursor);
+	copy_exposed(fixture->cursor, &cursor, sizeof cursor);
 }
 
 /* Whatever they give, they return. */
@@ -100,15 +100,15 @@ static void make_calls(int fd)
 	assert_in_range(unread, 0, MIB);
 }
 
-static void end_scene(const struct scene *scene, int how)
+static void close_fixture(const struct fixture *fixture, int how)
 {
 	char bytes[RECORD_SIZE];
-	int fd = scene->peer.fd, calls = 0;
+	int fd = fixture->peer.fd, calls = 0;
 	if (how == BY_FIN) {
-		raw_call(SYS_shutdown, scene->peers_socket, SHUT_WR); /* which fails if we have reset it */
+		raw_call(SYS_shutdown, fixture->peers_socket, SHUT_WR); /* which fails if we have reset it */
 	} else {
-		assert_ok(raw_call(SYS_close, scene->peers_socket));
-		kill_child(scene->peer.pid);
+		assert_ok(raw_call(SYS_close, fixture->peers_socket));
+		kill_child(fixture->peer.pid);
 	}
 	for (ssize_t count = 1; count > 0 || (count < 0 && errno == EAGAIN); count = recv(fd, bytes, sizeof bytes, 0)) {
 		assert_true(++calls < CALLS_MAX);
@@ -117,24 +117,24 @@ static void end_scene(const struct scene *scene, int how)
 	send(fd, "x", 1, MSG_NOSIGNAL);
 	assert_ok(close(fd));
 	if (how == BY_FIN) {
-		assert_ok(raw_call(SYS_close, scene->peers_socket));
-		kill_child(scene->peer.pid);
+		assert_ok(raw_call(SYS_close, fixture->peers_socket));
+		kill_child(fixture->peer.pid);
 	}
-	if (scene->controls)
-		assert_ok(munmap(scene->controls, shared_size()));
+	if (fixture->controls)
+		assert_ok(munmap(fixture->controls, shared_size()));
 	eventually(ring_mappings() == 0);
 }
 
 /* Gives whether there was a ring to write on. */
 static bool play_flags(uint64_t first, uint64_t second, int how)
 {
-	struct scene scene = set_scene();
-	set_flags(&scene, first);
-	make_calls(scene.peer.fd);
-	set_flags(&scene, second);
-	make_calls(scene.peer.fd);
-	end_scene(&scene, how);
-	return scene.cursor;
+	struct fixture fixture = open_fixture();
+	set_flags(&fixture, first);
+	make_calls(fixture.peer.fd);
+	set_flags(&fixture, second);
+	make_calls(fixture.peer.fd);
+	close_fixture(&fixture, how);
+	return fixture.cursor;
 }
 
 static void expect_ring_if_preloaded(bool had_ring)
@@ -170,14 +170,14 @@ static void no_flags_hold_a_call_up(int how)
 }
 
 /* One bit at a time keeps most of a word plausible. Records and their headers are at the start of each ring. */
-static void flip_a_bit(const struct scene *scene, struct random *random)
+static void flip_a_bit(const struct fixture *fixture, struct random *random)
 {
-	uint64_t value, *word = scene->cursor;
+	uint64_t value, *word = fixture->cursor;
 	size_t place = random_below(random, 4);
 	if (place == 1)
-		word = scene->controls + random_below(random, CONTROL_WORDS);
+		word = fixture->controls + random_below(random, CONTROL_WORDS);
 	else if (place > 1)
-		word = scene->rings + (place - 2) * RING_WORDS + random_below(random, 32) * 8;
+		word = fixture->rings + (place - 2) * RING_WORDS + random_below(random, 32) * 8;
 	copy_exposed(&value, word, sizeof value);
 	value ^= UINT64_C(1) << random_below(random, random_below(random, 2) ? 64 : 24);
 	copy_exposed(word, &value, sizeof value);
@@ -188,13 +188,13 @@ static void no_flipped_bits_hold_a_call_up(void)
 	struct random random = random_start(0);
 	bool had_ring = false;
 	for (int round = 0; round < scaled(60, 3000); round++) {
-		struct scene scene = set_scene();
-		had_ring |= scene.cursor != NULL;
-		for (int flip = 0; flip < RECORDS && scene.cursor; flip++)
-			flip_a_bit(&scene, &random);
-		send(scene.peer.fd, pattern_at(0), RECORD_SIZE, MSG_NOSIGNAL);
-		make_calls(scene.peer.fd);
-		end_scene(&scene, round % 2 ? BY_FIN : BY_DEATH);
+		struct fixture fixture = open_fixture();
+		had_ring |= fixture.cursor != NULL;
+		for (int flip = 0; flip < RECORDS && fixture.cursor; flip++)
+			flip_a_bit(&fixture, &random);
+		send(fixture.peer.fd, pattern_at(0), RECORD_SIZE, MSG_NOSIGNAL);
+		make_calls(fixture.peer.fd);
+		close_fixture(&fixture, round % 2 ? BY_FIN : BY_DEATH);
 	}
 	expect_ring_if_preloaded(had_ring);
 }
