@@ -5,12 +5,12 @@ pkg_check_modules(NCURSES REQUIRED IMPORTED_TARGET ncursesw)
 add_library(shunt-cli-common STATIC colour.c flags.c nearest.c problem.c)
 target_link_libraries(shunt-cli-common PUBLIC shunt-settings Threads::Threads)
 
-# Every library that this loaded would delay each program started by `shunt run`, so it has libc alone.
+# bin/shunt links only libc, since each library that it loaded would delay every program started by `shunt run`.
 shunt_sources(run_sources run)
 add_executable(shunt-cli main.c prefix.c run.c ${run_sources})
 set_target_properties(shunt-cli PROPERTIES OUTPUT_NAME shunt INSTALL_RPATH "")
 target_link_libraries(shunt-cli PRIVATE shunt-cli-common)
-# Even libc costs a sixth of that delay when it is loaded.
+# Loading even libc takes a sixth of the start-up time of `shunt run`.
 option(SHUNT_STATIC_LAUNCHER "Link bin/shunt statically where libc allows" ON)
 if(SHUNT_STATIC_LAUNCHER AND NOT SHUNT_SANITIZE)
   include(CheckLinkerFlag)
@@ -24,7 +24,7 @@ install(TARGETS shunt-cli RUNTIME DESTINATION bin)
 # Each kind of test registers itself, so its file is all that a new one needs.
 shunt_sources(bench_sources bench bench/kinds results)
 
-# Under the same name, so that ps shows the command that was typed.
+# This program is also named shunt, so that ps shows the command that was typed.
 add_executable(shunt-libexec libexec_main.c kernel_file.c quantity.c ${bench_sources})
 set_target_properties(shunt-libexec PROPERTIES OUTPUT_NAME shunt INSTALL_RPATH "$ORIGIN/../../lib"
   RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/libexec/shunt)
@@ -36,7 +36,7 @@ shunt_sources(doctor_sources doctor)
 target_sources(shunt-libexec PRIVATE prefix.c ${doctor_sources})
 find_library(CSV_LIBRARY csv REQUIRED)
 target_link_libraries(shunt-libexec PRIVATE ${CSV_LIBRARY} m ${CMAKE_DL_LIBS})
-# A bench's own loop is part of what it measures.
+# The benchmark's own loop is part of what it measures, so its calls avoid the PLT.
 target_compile_options(shunt-libexec PRIVATE -fno-plt)
 shunt_optimise_across_files(shunt-libexec shunt-libexec)
 install(TARGETS shunt-libexec RUNTIME DESTINATION libexec/shunt)

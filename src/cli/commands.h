@@ -1,8 +1,8 @@
-/* The subcommands. Each gets the arguments from its own name on, and returns the exit status. */
+/* The subcommands of shunt. Each gets argv starting at its own name, and returns the exit status. */
 #pragma once
 
 enum { EXIT_USAGE = 2 };
-/* As env(1) has them. */
+/* The same statuses as env(1) uses. */
 enum { EXIT_OWN_FAILURE = 125, EXIT_CANNOT_RUN = 126, EXIT_NOT_FOUND = 127 };
 
 /* In bin/shunt. */

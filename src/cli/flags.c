@@ -12,7 +12,7 @@
 
 #define SETTING_PREFIX "SHUNT_"
 
-/* `typed` has its dashes, and may have a value. */
+/* `typed` is the argument as given: with its dashes, and perhaps with "=VALUE". */
 static struct nearest find_nearest_flag(const char *typed, const struct option *flags)
 {
 	const char *name = typed + strspn(typed, "-");
@@ -36,7 +36,8 @@ static void name_wrong_word(const char *typed, const struct option *flags)
 		problem_set("unknown flag '%.*s': %s", length, typed, nearest_advice(&nearest).text);
 }
 
-/* `cluster` is the argument that the letter begins, if more follows there: perhaps a long flag with one dash. */
+/* Sets the problem for an unknown short flag. `cluster` is the whole argument if more follows the letter, and otherwise
+ * NULL. Such an argument may be a long flag typed with one dash. */
 static void name_wrong_letter(char letter, const char *cluster, const char *letters, const struct option *flags)
 {
 	struct nearest nearest = find_nearest_flag(cluster ? cluster : "", flags);
@@ -146,7 +147,7 @@ static void hint_at_setting(const char *variable)
 		nearest_offer(&nearest, SETTING_PREFIX, settings_name(i) + skipped);
 	}
 	problem_set("ignoring the unknown setting %.*s: %s", (int)length, variable, nearest_advice(&nearest).text);
-	/* The command must run even if nobody reads the hint. */
+	/* Ignore SIGPIPE while printing: the command must run even if nobody reads the hint. */
 	sighandler_t before = signal(SIGPIPE, SIG_IGN);
 	problem_print("shunt");
 	signal(SIGPIPE, before);

@@ -1,4 +1,4 @@
-/* What the subcommands share in reading their flags. */
+/* Flag parsing that the subcommands share, including "did you mean" suggestions. */
 #pragma once
 
 #include "cli/nearest.h"
@@ -7,11 +7,11 @@
 
 /* As getopt_long, but a wrong flag gives '?' with the problem set. `letters` starts with ":" or "+:". */
 int flags_next(int argc, char **argv, const char *letters, const struct option *flags);
-/* For a value of --FLAG that is being refused, with the search's word inside it. If a name was near, the problem
- * becomes the value as it was probably meant. Call it before failing with what is allowed, which is then the fallback.
- */
+/* Suggests a correction for a wrong `value` of --FLAG. nearest->word must point into `value`. If a name was near that
+ * word, sets the problem to the corrected value. Call this before failing with the list of allowed values: only the
+ * first problem is kept, so the list is shown when there is no suggestion. */
 void flags_suggest(const char *flag, const char *value, const struct nearest *nearest);
-/* The same, where the whole value may have been meant as one word. */
+/* As flags_suggest, with `word` as the only candidate for the whole value. */
 void flags_suggest_word(const char *flag, const char *value, const char *word);
 /* Fails, saying what is wrong with this value of --path. */
 int flags_refuse_paths(const char *list);

@@ -8,7 +8,7 @@
 #define OLDEST_KERNEL "4.14"
 enum { OLDEST_KERNEL_MAJOR = 4, OLDEST_KERNEL_MINOR = 14 };
 
-/* A kernel that will not say is given the benefit of the doubt, and its release is left empty. */
+/* Fills in *kernel. If uname fails, the release is left empty and the kernel is taken to be new enough. */
 static inline bool kernel_is_too_old(struct utsname *kernel)
 {
 	char *rest;

@@ -1,5 +1,5 @@
-/* The commands that need more than libc. They are a program apart, so that `shunt run` loads none of their libraries.
- */
+/* The entry point of libexec/shunt/shunt, which bin/shunt executes for the commands that need more than libc. It is a
+ * separate program so that `shunt run` loads none of their libraries. */
 #include "cli/commands.h"
 #include "cli/problem.h"
 

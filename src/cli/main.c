@@ -1,3 +1,5 @@
+/* The entry point of bin/shunt. It handles `shunt run` itself, and executes libexec/shunt/shunt for the other
+ * commands. */
 #include "cli/commands.h"
 #include "cli/flags.h"
 #include "cli/prefix.h"
@@ -48,7 +50,7 @@ static int refuse(const char *word)
 	return EXIT_USAGE;
 }
 
-static int hand_over(char **argv)
+static int exec_libexec(char **argv)
 {
 	char program[PATH_MAX];
 	if (prefix_path("libexec/shunt/shunt", program) == 0) {
@@ -73,7 +75,7 @@ static int dispatch(int argc, char **argv)
 		if (strcmp(argv[1], commands[i].name) != 0)
 			continue;
 		flags_hint_at_settings();
-		return commands[i].main ? commands[i].main(argc - 1, argv + 1) : hand_over(argv);
+		return commands[i].main ? commands[i].main(argc - 1, argv + 1) : exec_libexec(argv);
 	}
 	return refuse(argv[1]);
 }

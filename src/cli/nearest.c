@@ -5,9 +5,9 @@
 #include <stdio.h>
 #include <string.h>
 
-enum { SLIPS_MAX = 3, LETTERS_PER_SLIP = 3, STEM_MIN = 3 };
-/* A word that only starts as a name does is near, but less so than any slip of the fingers. */
-enum { STEM_DISTANCE = SLIPS_MAX + 1, FAR = STEM_DISTANCE + 1 };
+enum { EDITS_MAX = 3, LETTERS_PER_EDIT = 3, PREFIX_MIN = 3 };
+/* A word that only shares a prefix with a name counts as near, but farther than any typing error. */
+enum { PREFIX_DISTANCE = EDITS_MAX + 1, FAR = PREFIX_DISTANCE + 1 };
 
 static size_t least(size_t a, size_t b)
 {
@@ -24,23 +24,24 @@ static bool alike(char a, char b)
 	return fold(a) == fold(b);
 }
 
-/* A slip is a letter added, dropped or changed, or two neighbours swapped. Both are shorter than NEAREST_NAME_MAX. */
-static size_t count_slips(const char *word, size_t word_length, const char *name, size_t name_length)
+/* The edit distance: an edit adds, drops or changes a letter, or swaps two neighbours. Both strings must be shorter
+ * than NEAREST_NAME_MAX. */
+static size_t count_edits(const char *word, size_t word_length, const char *name, size_t name_length)
 {
-	uint8_t slips[NEAREST_NAME_MAX][NEAREST_NAME_MAX];
+	uint8_t edits[NEAREST_NAME_MAX][NEAREST_NAME_MAX];
 	for (size_t w = 0; w <= word_length; w++) {
 		for (size_t n = 0; n <= name_length; n++) {
 			size_t best = w + n;
 			if (w && n) {
-				best = least(slips[w - 1][n], slips[w][n - 1]) + 1;
-				best = least(best, (size_t)slips[w - 1][n - 1] + !alike(word[w - 1], name[n - 1]));
+				best = least(edits[w - 1][n], edits[w][n - 1]) + 1;
+				best = least(best, (size_t)edits[w - 1][n - 1] + !alike(word[w - 1], name[n - 1]));
 			}
 			if (w > 1 && n > 1 && alike(word[w - 1], name[n - 2]) && alike(word[w - 2], name[n - 1]))
-				best = least(best, (size_t)slips[w - 2][n - 2] + 1);
-			slips[w][n] = (uint8_t)best;
+				best = least(best, (size_t)edits[w - 2][n - 2] + 1);
+			edits[w][n] = (uint8_t)best;
 		}
 	}
-	return slips[word_length][name_length];
+	return edits[word_length][name_length];
 }
 
 static bool start_alike(const char *word, const char *name, size_t length)
@@ -56,11 +57,11 @@ static size_t distance_between(const char *word, size_t word_length, const char 
 	size_t name_length = strlen(name), shorter = least(word_length, name_length);
 	if (word_length >= NEAREST_NAME_MAX || name_length >= NEAREST_NAME_MAX)
 		return FAR;
-	/* A wrong guess is worse than the list, so a short word is allowed few slips. */
-	size_t slips = count_slips(word, word_length, name, name_length);
-	if (slips <= least(SLIPS_MAX, (word_length > name_length ? word_length : name_length) / LETTERS_PER_SLIP))
-		return slips;
-	return shorter >= STEM_MIN && start_alike(word, name, shorter) ? STEM_DISTANCE : FAR;
+	/* A wrong guess is worse than showing the list, so a short word is allowed few edits. */
+	size_t edits = count_edits(word, word_length, name, name_length);
+	if (edits <= least(EDITS_MAX, (word_length > name_length ? word_length : name_length) / LETTERS_PER_EDIT))
+		return edits;
+	return shorter >= PREFIX_MIN && start_alike(word, name, shorter) ? PREFIX_DISTANCE : FAR;
 }
 
 void nearest_offer(struct nearest *nearest, const char *prefix, const char *name)

@@ -1,4 +1,4 @@
-/* Finds the name that a mistyped word was meant to be. */
+/* Finds the valid name nearest to a mistyped word, by edit distance, for "did you mean" messages. */
 #pragma once
 
 #include "cli/problem.h"
@@ -7,7 +7,7 @@
 
 enum { NEAREST_NAME_MAX = 48 };
 
-/* A search. It starts with `word` and `length` set, and the rest zero. */
+/* One search. Set `word` and `length`, zero the rest, and pass each valid name to nearest_offer. */
 struct nearest {
 	const char *word;
 	size_t length;
@@ -28,5 +28,5 @@ static inline bool nearest_is_found(const struct nearest *nearest)
 	return nearest->name[0];
 }
 
-/* "did you mean 'NAME'?", or else "choose from" and all that were offered. */
+/* Returns "did you mean 'NAME'?" if a name was near, and otherwise "choose from" with all the names offered. */
 struct advice nearest_advice(const struct nearest *nearest);

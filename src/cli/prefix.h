@@ -1,7 +1,8 @@
-/* Where this copy of shunt is installed. The build tree has the same shape. */
+/* Finds files under the prefix where this copy of shunt is installed. The build tree has the same layout. */
 #pragma once
 
 #include <limits.h>
 
-/* The full name of something under the prefix, such as "lib". In libexec/shunt/shunt it is under libexec. */
+/* Gives the absolute name of `relative`, such as "lib", under the parent of the running program's folder. That is the
+ * prefix for bin/shunt, and PREFIX/libexec for libexec/shunt/shunt. */
 int prefix_path(const char *relative, char path[PATH_MAX]);

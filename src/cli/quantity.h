@@ -1,4 +1,4 @@
-/* Numbers as people type and read them. */
+/* Parses and formats sizes, counts and durations with their unit suffixes. */
 #pragma once
 
 #include <stdbool.h>

@@ -1,4 +1,5 @@
-/* shunt run: becomes the program, so that its signals and exit status are its own. */
+/* shunt run: adds shunt's libraries to LD_PRELOAD and executes the program in this process, so that the program's
+ * signals and exit status are its own. */
 #include "base/subnets.h"
 #include "cli/commands.h"
 #include "cli/flags.h"
@@ -37,7 +38,7 @@ static const char help[] = "Usage: shunt run [FLAG...] [--] PROGRAM [ARGUMENT...
 			   "  shunt run redis-server &\n"
 			   "  shunt run --report redis-benchmark -t get\n";
 
-static int give_up(int exit_status)
+static int report_failure(int exit_status)
 {
 	problem_print("shunt run");
 	return exit_status;
@@ -58,7 +59,7 @@ static int set_rdma_peers(const char *list)
 	return set_variable("SHUNT_RDMA_PEERS", list);
 }
 
-/* The pid survives exec. It marks the one process that reports even if it made no connection. */
+/* SHUNT_REPORT_PID names the one process that reports even if it made no connection. The pid survives exec. */
 static int ask_for_report(void)
 {
 	char pid[sizeof "-2147483648"];
@@ -66,7 +67,7 @@ static int ask_for_report(void)
 	return set_variable("SHUNT_REPORT", "1") < 0 ? FAILED : set_variable("SHUNT_REPORT_PID", pid);
 }
 
-/* The program must run even if nobody reads the warning. */
+/* Ignores SIGPIPE while printing: the program must run even if nobody reads the warning. */
 static void print_warning(void)
 {
 	sighandler_t before = signal(SIGPIPE, SIG_IGN);
@@ -85,7 +86,8 @@ static void warn_of(const struct obstacle *obstacle, const char *name)
 	print_warning();
 }
 
-/* The other faces serve only a program that asks, and try each thing that they need. */
+/* Only the preload is left out on an old kernel. The other faces serve only programs that call them, and probe each
+ * kernel feature that they need. */
 static int add_preload(void)
 {
 	struct utsname kernel;
@@ -109,14 +111,14 @@ static int choose_libraries(const char *name, bool has_verbs)
 	return has_verbs ? libraries_add(VERBS_FACE) : 0;
 }
 
-static int become(char **program, bool has_verbs)
+static int exec_program(char **program, bool has_verbs)
 {
 	if (choose_libraries(program[0], has_verbs) < 0)
-		return give_up(EXIT_OWN_FAILURE);
+		return report_failure(EXIT_OWN_FAILURE);
 	execvp(program[0], program);
 	int error = errno;
 	problem_set("cannot run '%s': %s", program[0], strerror(error));
-	return give_up(error == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN);
+	return report_failure(error == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN);
 }
 
 static int take_flag(int flag, bool *has_verbs)
@@ -156,13 +158,13 @@ int run_command(int argc, char **argv)
 			return EXIT_SUCCESS;
 		}
 		if (take_flag(flag, &has_verbs) < 0)
-			return give_up(EXIT_USAGE);
+			return report_failure(EXIT_USAGE);
 	}
 	if (flags_check_settings(NULL) < 0)
-		return give_up(EXIT_USAGE);
+		return report_failure(EXIT_USAGE);
 	if (optind == argc) {
 		problem_set("name a program, as in 'shunt run redis-server'");
-		return give_up(EXIT_USAGE);
+		return report_failure(EXIT_USAGE);
 	}
-	return become(argv + optind, has_verbs);
+	return exec_program(argv + optind, has_verbs);
 }

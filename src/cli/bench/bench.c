@@ -1,4 +1,4 @@
-/* shunt bench: gets a run, by measuring or from a file, and prints what came of it. */
+/* The entry point of shunt bench. It measures a run or loads a saved one, then prints, exports or compares it. */
 #include "cli/bench/client.h"
 #include "cli/bench/plan.h"
 #include "cli/bench/server.h"
@@ -50,7 +50,7 @@ static int measure_here(struct report *report)
 	pid_t child = process_fork();
 	if (child == 0) {
 		control_close(&client);
-		_exit(server_serve(&server, report->options, NO_TURNS) < 0 ? EXIT_FAILURE : EXIT_SUCCESS);
+		_exit(server_serve(&server, report->options, NO_LOCK) < 0 ? EXIT_FAILURE : EXIT_SUCCESS);
 	}
 	control_close(&server);
 	int status = child < 0 ? FAILED : client_measure(&client, report);
@@ -70,7 +70,7 @@ static int check_exports(const struct report *report)
 	return status;
 }
 
-/* A failed run never gets here, so it cannot replace a good one. */
+/* Writes the export files. It is not called after a failed run, which therefore cannot overwrite a good run's files. */
 static int export_report(const struct report *report)
 {
 	json_t *run = report_to_json(report, NULL);
@@ -79,8 +79,8 @@ static int export_report(const struct report *report)
 	return status;
 }
 
-/* From here on, each function returns the exit status. */
-static int carry_out(struct report *report)
+/* This function and those below return the exit status of the command. */
+static int execute(struct report *report)
 {
 	const struct options *options = report->options;
 	process_catch_stop_signals();
@@ -103,7 +103,7 @@ static int open_saved(const struct options *options, json_t **out)
 	json_t *run = load_run(options->open);
 	if (!run)
 		return EXIT_FAILURE;
-	/* So that no signal falls between the making of a draft and its renaming. */
+	/* Catch the signals, so that none kills the process between creating a temporary file and renaming it. */
 	process_catch_stop_signals();
 	if (chart_check_curve_size(run, options->params.size) < 0 ||
 	    export_check(&options->exports, run_get(run, "results"), options->open) < 0 ||
@@ -139,7 +139,7 @@ static int show_run(const struct options *options, bool flags_are_good)
 	json_t *run = NULL;
 	int exit_status = EXIT_USAGE;
 	if (flags_are_good)
-		exit_status = options->open ? open_saved(options, &run) : carry_out(&report);
+		exit_status = options->open ? open_saved(options, &run) : execute(&report);
 	if (!run)
 		run = report_to_json(&report, exit_status == EXIT_SUCCESS ? NULL : problem_text());
 	if (options->json)
@@ -163,7 +163,7 @@ int bench_command(int argc, char **argv)
 	if (exit_status != EXIT_SUCCESS) {
 		fflush(stdout);
 		problem_print("shunt bench");
-		process_obey_stop_signal();
+		process_reraise_stop_signal();
 	}
 	return exit_status;
 }

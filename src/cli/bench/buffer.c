@@ -13,7 +13,7 @@ int buffer_grow(struct buffer *buffer, size_t size)
 	if (posix_memalign(&larger, BUFFER_ALIGNMENT, size) != 0)
 		return fail("no memory for a buffer of %zu bytes", size);
 	free(buffer->bytes);
-	/* Written now, so that no page fault is timed. */
+	/* Touch every page now, so that no page fault falls inside a measurement. */
 	*buffer = (struct buffer){ .bytes = memset(larger, BUFFER_FILLER, size), .size = size };
 	return 0;
 }

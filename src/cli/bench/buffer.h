@@ -1,4 +1,4 @@
-/* Heap memory for a test's data. */
+/* A page-aligned heap buffer for the data that a test sends and receives. */
 #pragma once
 
 #include <stddef.h>
@@ -6,9 +6,9 @@
 enum { BUFFER_ALIGNMENT = 4096, BUFFER_FILLER = 0x5a };
 
 struct buffer {
-	unsigned char *bytes; /* for free() */
+	unsigned char *bytes; /* the owner calls free() on this */
 	size_t size;
 };
 
-/* Makes it at least so large, without keeping what it held. */
+/* Grows the buffer to at least `size` bytes. Growing discards the contents. */
 int buffer_grow(struct buffer *buffer, size_t size);

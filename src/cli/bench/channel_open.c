@@ -1,5 +1,6 @@
-/* The server opens an endpoint and says where; the client connects to it by the one path under test. Several
- * connections are made one by one in this way, so that both ends have them in the same order. */
+/* Opening and closing a channel (channel.h). The server opens an endpoint and sends its port; the client connects,
+ * allowing only the path under test. Several connections are made one after another, so that both ends have them in the
+ * same order. */
 #include "cli/bench/channel.h"
 #include "cli/bench/pattern.h"
 
@@ -31,63 +32,64 @@ static int open_endpoint(struct trial *trial, struct channel *channel)
 	error = shunt_set_option(channel->endpoint, NULL, SHUNT_TYPE_OF_SERVICE, trial->session->params->tos);
 	if (error)
 		return fail("cannot set SHUNT_TYPE_OF_SERVICE: %s", strerror(-error));
-	/* What ends channel_await_turn if the other end is stopped or cut off. */
+	/* The keepalive ends channel_await_turn if the other end is stopped or cut off. */
 	error = shunt_set_option(channel->endpoint, NULL, SHUNT_KEEPALIVE_US, STALL_LIMIT_MS * US_PER_MS);
 	return error ? fail("cannot set SHUNT_KEEPALIVE_US: %s", strerror(-error)) : 0;
 }
 
-/* Before its request has come, a client speaks on the control connection only to say why none will. */
-static int heed_client(struct trial *trial)
+/* Fails if the client has sent a control frame. Before its connection request arrives, it sends one only to report that
+ * it cannot connect. */
+static int check_client_gave_up(struct trial *trial)
 {
 	struct pollfd control = { .fd = trial->session->control->fd, .events = POLLIN };
 	char nothing;
 	return poll(&control, 1, 0) > 0 ? trial_receive_setup(trial, &nothing, 0) : 0;
 }
 
-/* Gives the event's connection to the link, and its status to *outcome. */
-static int await_event(struct trial *trial, struct link *link, enum shunt_event_type type, int *outcome)
+/* Waits for the next event, which must be of `type`. Stores its connection in `conn` and its status in *outcome. */
+static int await_event(struct trial *trial, struct channel_conn *conn, enum shunt_event_type type, int *outcome)
 {
 	struct channel *channel = trial->state;
-	struct patience patience = { 0 };
+	struct stall_timer timer = { 0 };
 	struct shunt_event *event;
 	while (shunt_next(channel->endpoint, &event, EVENT_WAIT_MS) < 0) {
-		int status = type == SHUNT_EVENT_REQUEST ? heed_client(trial) : 0;
+		int status = type == SHUNT_EVENT_REQUEST ? check_client_gave_up(trial) : 0;
 		if (status < 0)
 			return status;
-		if (patience_pause(&patience, PACE_GIVING_WAY) < 0)
+		if (stall_timer_pause(&timer, SPIN_POLICY_YIELD) < 0)
 			return FAILED;
 	}
 	bool expected = event->type == type;
-	link->connection = event->connection;
+	conn->connection = event->connection;
 	*outcome = event->status;
 	shunt_release(event);
 	return expected ? 0 : fail("an event came out of turn while connecting");
 }
 
-static int serve(struct trial *trial, struct channel *channel, struct link *link)
+static int serve(struct trial *trial, struct channel *channel, struct channel_conn *conn)
 {
 	uint16_t port = htons((uint16_t)strtoul(strrchr(shunt_uri(channel->endpoint), ':') + 1, NULL, 10));
 	int error, status = trial_send_setup(trial, &port, sizeof port);
 	if (status == 0)
-		status = await_event(trial, link, SHUNT_EVENT_REQUEST, &error);
+		status = await_event(trial, conn, SHUNT_EVENT_REQUEST, &error);
 	if (status < 0)
 		return status;
-	error = shunt_accept(link->connection, link);
-	if (!error && await_event(trial, link, SHUNT_EVENT_CONNECTED, &error) < 0)
+	error = shunt_accept(conn->connection, conn);
+	if (!error && await_event(trial, conn, SHUNT_EVENT_CONNECTED, &error) < 0)
 		return FAILED;
 	return error ? fail("cannot accept the test connection: %s", strerror(-error)) : 0;
 }
 
-/* Tells a path that cannot be had from one that is broken. */
-static int explain_failure(const struct trial *trial, const struct link *link, const char *uri, int error)
+/* Sets the problem for a failed connect. Returns UNAVAILABLE if the path does not exist here, and otherwise FAILED. */
+static int explain_failure(const struct trial *trial, const struct channel_conn *conn, const char *uri, int error)
 {
-	const char *reason = link->connection ? shunt_reason(link->connection) : strerror(-error);
+	const char *reason = conn->connection ? shunt_reason(conn->connection) : strerror(-error);
 	if (error == -ECONNREFUSED || error == -ENODEV)
 		return transport_unavailable(trial->transport, reason);
 	return fail("cannot connect to %s: %s; behind a firewall, give the listener an open --data-port", uri, reason);
 }
 
-static int visit(struct trial *trial, struct channel *channel, struct link *link)
+static int connect_to_server(struct trial *trial, struct channel *channel, struct channel_conn *conn)
 {
 	char uri[URI_MAX];
 	uint16_t port;
@@ -99,11 +101,11 @@ static int visit(struct trial *trial, struct channel *channel, struct link *link
 		return unavailable("SHUNT_PATH on the client does not allow it");
 	unsigned flags = (trial_has(trial, UNORDERED) ? SHUNT_UNORDERED : 0U) |
 	                 (trial_has(trial, UNRELIABLE) ? SHUNT_UNRELIABLE : 0U);
-	/* Shorter than our own patience, so that the library's reason is the one heard. */
-	int error = shunt_connect(channel->endpoint, uri, NULL, 0, flags, STALL_LIMIT_MS / 2, link, &link->connection);
-	if (!error && await_event(trial, link, SHUNT_EVENT_CONNECTED, &error) < 0)
+	/* The time-out is shorter than the stall limit, so that the user sees the library's reason for a failure. */
+	int error = shunt_connect(channel->endpoint, uri, NULL, 0, flags, STALL_LIMIT_MS / 2, conn, &conn->connection);
+	if (!error && await_event(trial, conn, SHUNT_EVENT_CONNECTED, &error) < 0)
 		return FAILED;
-	return error ? explain_failure(trial, link, uri, error) : 0;
+	return error ? explain_failure(trial, conn, uri, error) : 0;
 }
 
 int channel_open(struct trial *trial)
@@ -118,19 +120,19 @@ int channel_open(struct trial *trial)
 		.blocks = session_blocks(session),
 		.polls = session->params->async,
 		.verifies = session->params->verify,
-		.pace = pace_of(session),
+		.spin_policy = spin_policy_of(session),
 		.sent = pattern_first_seed(trial->is_client),
 		.received = pattern_first_seed(!trial->is_client),
 	};
 	if (open_endpoint(trial, channel) < 0)
 		return FAILED;
 	for (size_t i = 0; i < session->params->connections; i++) {
-		int status = (trial->is_client ? visit : serve)(trial, channel, &channel->links[i]);
+		int status = (trial->is_client ? connect_to_server : serve)(trial, channel, &channel->conns[i]);
 		if (status < 0)
 			return status;
 	}
-	snprintf(trial->path, sizeof trial->path, "%s", shunt_path(channel->links->connection));
-	snprintf(trial->reason, sizeof trial->reason, "%s", shunt_reason(channel->links->connection));
+	snprintf(trial->path, sizeof trial->path, "%s", shunt_path(channel->conns->connection));
+	snprintf(trial->reason, sizeof trial->reason, "%s", shunt_reason(channel->conns->connection));
 	return 0;
 }
 

@@ -7,7 +7,7 @@
 #include <stdio.h>
 #include <string.h>
 
-/* With the warm-up, the 220 runs of the default come to about 16 s. */
+/* Target durations. With the warm-up, the 220 measurements of a default run take about 16 s. */
 #define RUN_NS (50 * NS_PER_MS)
 #define FIXED_RATE_RUN_NS (100 * NS_PER_MS)
 #define WARM_UP_NS (5 * NS_PER_MS)
@@ -40,8 +40,8 @@ static int run_for(struct trial *trial, const struct row *row, uint64_t goal_ns,
 	}
 }
 
-/* The meter holds the warm-up, which ran flat out. Its speed bounds the work, or else a rate far out of reach would
- * make the run endless. */
+/* Sizes the workload for --rate. The meter holds the warm-up, which ran at full speed. That speed caps the amount of
+ * work, or a rate far out of reach would make the run endless. */
 static struct workload workload_at_rate(const struct trial *trial, const struct row *row)
 {
 	const struct params *params = trial->session->params;
@@ -100,8 +100,9 @@ static bool has_worked(const struct report *report, const struct transport *tran
 	return false;
 }
 
-/* A transport may be passed over unless the user demanded it, or it has worked before. */
-static int pass_over(struct report *report, const struct row *row)
+/* Records that the row's transport is unavailable. That is a failure only if --path demanded the transport or it worked
+ * earlier in this run. */
+static int skip_transport(struct report *report, const struct row *row)
 {
 	const struct transport *transport = row->transport;
 	snprintf(report->unavailable[transport - transports], PROBLEM_MAX, "%s", problem_text());
@@ -113,7 +114,7 @@ static int pass_over(struct report *report, const struct row *row)
 	return 0;
 }
 
-/* One repeat of `first` and of the rows that differ from it only in size, on a connection of their own. */
+/* Opens a connection, and measures one repeat of `first` and of the rows that differ from it only in size. */
 static int measure_connection(const struct session *session, struct report *report, const struct row *first)
 {
 	struct trial trial = {
@@ -121,20 +122,20 @@ static int measure_connection(const struct session *session, struct report *repo
 	};
 	int status = protocol_send_open(&trial) < 0 ? FAILED : protocol_open_trial(&trial);
 	if (status == UNAVAILABLE)
-		return pass_over(report, first);
+		return skip_transport(report, first);
 	if (status < 0) {
 		problem_prefix("%s", first->transport->name);
 		return FAILED;
 	}
 	status = measure_sizes(report, &trial);
-	/* Before the close, which the server would otherwise take for the cause. */
+	/* Report the problem before closing, or the server would report the closed connection as the cause. */
 	if (status < 0)
 		control_send_problem(session->control);
 	trial.kind->close(&trial);
 	return status;
 }
 
-/* The transports take turns, so that a change in the machine's speed falls on them all alike. */
+/* Repeats are interleaved across the transports, so that a change in the machine's speed affects them all equally. */
 static int measure_repeats(const struct session *session, struct report *report)
 {
 	for (size_t repeat = 0; repeat < session->params->repeats; repeat++)
@@ -161,7 +162,7 @@ static int check_shunt_was_measured(const struct report *report)
 	            report->unavailable[missed - transports]);
 }
 
-static int greet(struct session *session, const struct options *options)
+static int exchange_hellos(struct session *session, const struct options *options)
 {
 	struct hello hello = { .params = options->params, .wanted_server_cpu = options->cpus[1] };
 	placement_host_id(hello.host_id);
@@ -176,7 +177,7 @@ static int greet(struct session *session, const struct options *options)
 int client_measure(struct control *control, struct report *report)
 {
 	struct session session = { .control = control, .params = &report->options->params };
-	if (greet(&session, report->options) < 0)
+	if (exchange_hellos(&session, report->options) < 0)
 		return FAILED;
 	report->started = true;
 	report->placement = session.placement;

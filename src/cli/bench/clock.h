@@ -1,3 +1,4 @@
+/* Clock readings and deadlines, in nanoseconds, for shunt bench and shunt doctor. */
 #pragma once
 
 #include <stdint.h>
@@ -6,7 +7,7 @@
 #define NS_PER_MS UINT64_C(1000000)
 #define NS_PER_S UINT64_C(1000000000)
 
-/* How long one end waits for the other before it gives up. */
+/* The stall limit: how long one end waits for the other without progress before it fails. */
 enum { STALL_LIMIT_S = 10, STALL_LIMIT_MS = STALL_LIMIT_S * 1000 };
 
 static inline uint64_t read_clock_ns(clockid_t clock)

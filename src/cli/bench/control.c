@@ -8,7 +8,7 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { ADDRESSES_MAX = 8, LAST_WORD_MS = 200 };
+enum { ADDRESSES_MAX = 8, PEER_ERROR_WAIT_MS = 200 };
 
 struct header {
 	char magic[4];
@@ -28,7 +28,7 @@ static int open_socket(const struct address *address)
 }
 
 /* Closes a socket whose set-up failed, and returns the errno of that failure. */
-static int abandon(int fd)
+static int close_after_error(int fd)
 {
 	int error = errno;
 	if (fd >= 0)
@@ -47,7 +47,7 @@ int control_listen(const char *host, uint16_t port, struct address *bound)
 		int fd = open_socket(bound);
 		if (fd >= 0 && address_listen(&kernel_calls, fd, bound) == 0)
 			return fd;
-		error = abandon(fd);
+		error = close_after_error(fd);
 	}
 	return fail("cannot listen on %s port %u: %s", host ? host : "TCP", port, strerror(error));
 }
@@ -92,7 +92,7 @@ int control_connect(struct control *control, const char *host, uint16_t port, co
 		int fd = open_socket(&targets[i]);
 		if (fd >= 0 && address_connect(&kernel_calls, fd, from, &targets[i]) == 0)
 			return adopt_socket(control, fd, true);
-		error = abandon(fd);
+		error = close_after_error(fd);
 	}
 	return fail("cannot connect to %s port %u: %s%s", host, port, strerror(error),
 	            error == ECONNREFUSED ? "; start 'shunt bench --listen' there" : "");
@@ -163,7 +163,7 @@ int control_receive(struct control *control, struct frame *frame, int timeout_ms
 	if (frame->type == FRAME_FAILED)
 		return fail("%s says: %s", peer_name(control), frame->payload);
 	if (frame->type == FRAME_OPENED || frame->type == FRAME_UNAVAILABLE)
-		control->peer_gave_verdict = true;
+		control->has_peer_open_result = true;
 	if (frame->type == FRAME_UNAVAILABLE)
 		return *frame->payload ? unavailable("%s", frame->payload)
 		                       : unavailable("%s gave no reason", peer_name(control));
@@ -186,7 +186,7 @@ void control_send_problem(struct control *control)
 void control_adopt_problem(struct control *control)
 {
 	struct frame frame;
-	if (read_frame(control, &frame, deadline_after(LAST_WORD_MS)) < 0 || frame.type != FRAME_FAILED)
+	if (read_frame(control, &frame, deadline_after(PEER_ERROR_WAIT_MS)) < 0 || frame.type != FRAME_FAILED)
 		return;
 	problem_clear();
 	problem_set("%s says: %s", peer_name(control), frame.payload);

@@ -1,6 +1,6 @@
-/* The kernel TCP connection on which the two ends agree what to measure. It is silent while they measure.
- * A frame is "SHNB", the version in a byte, the type in a byte, a big-endian 16-bit length, and that many bytes.
- * protocol.h says what the frames hold, and in which order they come. */
+/* The control connection: a kernel TCP connection on which client and server agree what to measure. It carries nothing
+ * during a measurement. A frame is "SHNB", a version byte, a type byte, a big-endian 16-bit length, and that many bytes
+ * of payload. protocol.h gives the payloads and the order of the frames. */
 #pragma once
 
 #include "cli/bench/address.h"
@@ -8,7 +8,7 @@
 enum { CONTROL_VERSION = 1, FRAME_PAYLOAD_MAX = 2048 };
 
 enum frame_type {
-	FRAME_FAILED, /* its number and its text stay the same in every version */
+	FRAME_FAILED, /* its number and its text payload are the same in every version */
 	FRAME_HELLO,
 	FRAME_WELCOME,
 	FRAME_OPEN,
@@ -31,23 +31,26 @@ struct frame {
 struct control {
 	int fd;
 	bool is_client;
-	bool peer_gave_verdict; /* on the test being opened */
+	bool has_peer_open_result; /* OPENED or UNAVAILABLE has arrived for the test being opened */
 	struct address local, remote;
 };
 
-/* Returns a listening descriptor, and where it listens. A NULL host means every local address. */
+/* Returns a listening descriptor or FAILED, and stores its address in *bound. A NULL host means every local address. */
 int control_listen(const char *host, uint16_t port, struct address *bound);
 int control_accept(struct control *control, int listener);
-/* `source` may be NULL. */
+/* Connects to a listener, from the local address `source` unless that is NULL. */
 int control_connect(struct control *control, const char *host, uint16_t port, const char *source);
 void control_close(struct control *control);
 
 int control_send(struct control *control, enum frame_type type, const void *payload, size_t length);
-/* A FAILED or UNAVAILABLE frame gives that code, with the other end's sentence as the problem. */
+/* Receives one frame. For FRAME_FAILED or FRAME_UNAVAILABLE it returns FAILED or UNAVAILABLE, with the frame's text as
+ * the problem. */
 int control_receive(struct control *control, struct frame *frame, int timeout_ms);
+/* As control_receive, and fails unless the frame is of `type`. */
 int control_expect(struct control *control, enum frame_type type, struct frame *frame, int timeout_ms);
 
-/* Tells the other end the problem, as far as it still listens. */
+/* Sends the current problem to the other end as FRAME_FAILED. A failure to send is ignored. */
 void control_send_problem(struct control *control);
-/* A broken test connection is often only the symptom. If the other end has named a cause, makes that the problem. */
+/* Waits briefly for FRAME_FAILED, and if it comes replaces the current problem with its text. A broken test connection
+ * is often only the symptom of a failure at the other end. */
 void control_adopt_problem(struct control *control);

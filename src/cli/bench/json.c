@@ -1,4 +1,5 @@
-/* Turns what was measured into the document of a run. A new field also needs a line in cli/results/schema.c. */
+/* Converts a struct report (report.h) to the JSON document of a run (cli/results/run.h). A new field also needs a line
+ * in cli/results/schema.c. */
 #include "cli/bench/report.h"
 #include "cli/results/run.h"
 

@@ -47,7 +47,8 @@ static void format_full_name(const struct kind *kind, char out[FULL_NAME_MAX])
 	snprintf(out, FULL_NAME_MAX, "%s-%s", kind->variant, kind->name);
 }
 
-/* What follows the first of `separators`, if that is `wanted`; otherwise NULL. */
+/* Finds the first character of `separators` in `text`. Returns the text after it if it is `wanted`, and otherwise
+ * NULL. */
 static const char *after(const char *text, const char *separators, char wanted)
 {
 	text += strcspn(text, separators);
@@ -119,7 +120,7 @@ static void offer_names(struct nearest *nearest, const struct kind *kind)
 	format_full_name(kind, full_name);
 	while (rest)
 		nearest_offer(nearest, "", strsep(&rest, "-"));
-	/* For a name that is joined by something else, as in put_latency. */
+	/* Offer the full name too, for a word typed with another separator, as in put_latency. */
 	format_full_name(kind, full_name);
 	nearest_offer(nearest, "", full_name);
 }
@@ -187,7 +188,8 @@ int trial_send_setup(struct trial *trial, const void *bytes, size_t length)
 int trial_receive_setup(struct trial *trial, void *bytes, size_t length)
 {
 	struct frame frame;
-	/* Longer than the other end may spend on connecting, so that its account of a failure is the one heard. */
+	/* Wait longer than the other end may spend connecting, so that the user sees that end's reason for a
+	 * failure. */
 	int status = control_expect(trial->session->control, FRAME_SETUP, &frame, 2 * STALL_LIMIT_MS);
 	if (status < 0)
 		return status;

@@ -1,4 +1,5 @@
-/* Each client gets a process, so nothing that it sends, or fails to send, reaches the listener or the next client. */
+/* shunt bench --listen: accepts clients, and serves each in a child process, so that a faulty or silent client cannot
+ * affect the listener or the next client. */
 #include "cli/bench/clock.h"
 #include "cli/bench/server.h"
 #include "cli/problem.h"
@@ -15,7 +16,7 @@ enum { CLIENTS_MAX = 32, REAP_EVERY_MS = 500 };
 
 struct listener {
 	const struct options *options;
-	int fd, turns;
+	int fd, lock_fd;
 	pid_t children[CLIENTS_MAX];
 	size_t child_count;
 };
@@ -25,12 +26,12 @@ static _Noreturn void serve_and_exit(const struct listener *listener, struct con
 	char client[ADDRESS_TEXT_MAX];
 	close(listener->fd);
 	address_format(&control->remote, client);
-	int status = server_serve(control, listener->options, listener->turns);
+	int status = server_serve(control, listener->options, listener->lock_fd);
 	fprintf(stderr, "shunt bench: %s: %s\n", client, status < 0 ? problem_text() : "served");
 	_exit(status < 0 ? EXIT_FAILURE : EXIT_SUCCESS);
 }
 
-static int admit(struct listener *listener)
+static int accept_client(struct listener *listener)
 {
 	struct control control;
 	if (control_accept(&control, listener->fd) < 0)
@@ -56,9 +57,10 @@ static void serve_until_stopped(struct listener *listener)
 {
 	while (!stop_signal) {
 		reap(listener);
-		/* When full, only pause: the clients in hand all have deadlines. */
+		/* With CLIENTS_MAX children, sleep instead of accepting. Every child has a time-out, so one will
+		 * exit. */
 		int fd = listener->child_count < CLIENTS_MAX ? listener->fd : -1;
-		if (process_await(poll, fd, POLLIN, deadline_after(REAP_EVERY_MS)) < 0 || admit(listener) == 0)
+		if (process_await(poll, fd, POLLIN, deadline_after(REAP_EVERY_MS)) < 0 || accept_client(listener) == 0)
 			continue;
 		problem_print("shunt bench");
 		problem_clear();
@@ -71,8 +73,8 @@ static void serve_until_stopped(struct listener *listener)
 
 int listener_run(const struct options *options)
 {
-	struct listener listener = { .options = options, .turns = memfd_create("shunt-bench-turns", MFD_CLOEXEC) };
-	if (listener.turns < 0)
+	struct listener listener = { .options = options, .lock_fd = memfd_create("shunt-bench-turns", MFD_CLOEXEC) };
+	if (listener.lock_fd < 0)
 		return fail("cannot make a lock: %s", strerror(errno));
 	struct address bound;
 	listener.fd = control_listen(options->bind, options->port, &bound);
@@ -84,6 +86,6 @@ int listener_run(const struct options *options)
 		serve_until_stopped(&listener);
 		close(listener.fd);
 	}
-	close(listener.turns);
+	close(listener.lock_fd);
 	return listener.fd < 0 ? FAILED : 0;
 }

@@ -1,11 +1,13 @@
-/* The last byte of a one-sided write, which tells an end that watches it that the whole write has landed. */
+/* The mark is the last byte of a one-sided write. In the put and riowrite tests the target polls it to learn that the
+ * whole write has arrived. */
 #pragma once
 
 #include <stdatomic.h>
 #include <stddef.h>
 #include <stdint.h>
 
-/* A turn's last write carries its mark. Any before it carry numbers from MARK_NONE up, which show progress. */
+/* The last write of a turn carries a mark below MARK_NONE. Earlier writes carry values from MARK_NONE up, whose changes
+ * show progress. */
 enum { MARK_NONE = 0x80 };
 
 static inline unsigned char mark_of_turn(uint64_t turn)
@@ -20,6 +22,7 @@ static inline unsigned char mark_of_progress(uint64_t writes)
 
 static inline unsigned char mark_read(const unsigned char *bytes, size_t size)
 {
-	/* Acquire, paired with the library's release of a write's last byte: whoever sees it sees the rest. */
+	/* Acquire, paired with the library's release of a write's last byte: a reader that sees the mark sees the whole
+	 * write. */
 	return atomic_load_explicit((const _Atomic unsigned char *)&bytes[size - 1], memory_order_acquire);
 }

@@ -32,7 +32,7 @@ void meter_stop(struct meter *meter)
 {
 	uint64_t now = now_ns();
 	meter->tally.cpu_ns = read_clock_ns(CLOCK_PROCESS_CPUTIME_ID) - meter->start_cpu_ns;
-	/* Rates divide by it, and a coarse clock may not have moved. */
+	/* Never 0: rates divide by the elapsed time, and a coarse clock may not have advanced. */
 	meter->tally.elapsed_ns = now > meter->start_ns ? now - meter->start_ns : 1;
 	if (meter->due_ns)
 		histogram_add(&meter->round_trips, now - meter->due_ns);

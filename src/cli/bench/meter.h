@@ -1,4 +1,4 @@
-/* What one end counts during one run. */
+/* The meter holds the counts and times that one end records during one call to a kind's `run`. */
 #pragma once
 
 #include "cli/bench/statistics.h"
@@ -12,14 +12,15 @@ struct meter {
 	struct tally tally;
 	struct histogram round_trips; /* in nanoseconds */
 	uint64_t start_ns, start_cpu_ns, first_lap_ns, last_lap_ns;
-	uint64_t rate, due_ns; /* in a run at a fixed rate, where schedule.h times the round trips and laps do not */
+	/* Set with --rate, when schedule.c times the round trips and meter_lap does nothing. */
+	uint64_t rate, due_ns;
 };
 
 void meter_reset(struct meter *meter);
-/* Call it once both ends are ready. What was counted before does not count. */
+/* Starts the clocks and clears the counts. Call once both ends are ready. */
 void meter_start(struct meter *meter);
-/* Call it on the client, once a round trip, just after sending. From one lap to the next is a whole round trip, and
- * the clock is read while the message is in flight, when this end would only be waiting. */
+/* Records the time since the previous call as one round trip. The client calls it just after each send, so that the
+ * clock is read while the message is in flight, when this end would only be waiting. */
 void meter_lap(struct meter *meter);
 void meter_stop(struct meter *meter);
 
@@ -34,5 +35,5 @@ static inline void meter_received(struct meter *meter, size_t bytes)
 	meter_received_many(meter, bytes, 1);
 }
 
-/* What one reading of the clock takes. */
+/* Measures how long one reading of the clock takes. */
 double meter_clock_cost_ns(void);

@@ -136,7 +136,7 @@ static int set_mode(struct params *params, const char *word)
 		nearest_offer(&nearest, "", flag->name);
 		if (!*word || strncasecmp(word, flag->name, strlen(word)) != 0)
 			continue;
-		/* Of these two, the last one given holds. */
+		/* Of --blocking and --nonblocking, the one given last wins. */
 		if (strstr(flag->name, "blocking"))
 			params->blocking = params->nonblocking = false;
 		params_set_switch(params, flag->name, true);
@@ -283,7 +283,7 @@ static bool is_for_output(int flag)
 	return flag == FLAG_JSON || (flag >= FLAG_EXPORT_JSON && flag <= FLAG_HELP_ALL) || flag == 'h';
 }
 
-/* `measuring_flag` is one that was given and only bears on measuring, or 0. */
+/* `measuring_flag` is a flag that was given and that applies only to measuring, or 0 if there was none. */
 static int check_saved_run_flags(const struct options *options, int measuring_flag)
 {
 	const struct exports *exports = &options->exports;

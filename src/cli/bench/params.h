@@ -16,21 +16,21 @@ enum { REPEATS_MAX = 100, CONNECTIONS_MAX = 256 };
 struct params {
 	uint64_t size, count, iterations, repeats, buffer_size, inline_size, keepalive, tos, rate, connections;
 	bool all_sizes, sockets, async, blocking, nonblocking, fork, resolve, verify;
-	uint32_t given; /* a bit for each row of the table that the command line set */
+	uint32_t given; /* a bit for each entry of params.c's table that the command line set */
 };
 
-/* `name` is the option's long flag. */
+/* Set one option and mark it as given. `name` is the option's long flag. */
 int params_set_number(struct params *params, const char *name, const char *text);
 void params_set_switch(struct params *params, const char *name, bool on);
 
-/* Each connection has a buffer of its own, and together they may be as large as one alone. */
-static inline bool params_afford_size(const struct params *params, uint64_t size)
+/* Whether the buffers fit: each connection has one of `size` bytes, and their total is limited to MESSAGE_SIZE_MAX. */
+static inline bool params_size_fits(const struct params *params, uint64_t size)
 {
 	return size <= MESSAGE_SIZE_MAX / params->connections;
 }
 
 json_t *params_to_json(const struct params *params);
-/* Checks every value, as the client may be anything. */
+/* Reads the client's options. Checks every value, since the client is not trusted. */
 int params_from_json(const json_t *object, struct params *out);
 /* Fails if the client differs in an option that the listener was given. */
 int params_check_match(const struct params *listener, const struct params *client);

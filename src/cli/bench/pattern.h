@@ -1,5 +1,5 @@
-/* The data of --verify. It differs from message to message and has no short period, so bytes that are lost, repeated,
- * moved or left over in a ring show as well as flipped ones. */
+/* The test pattern for --verify. It differs from message to message and has no short period, so it reveals bytes that
+ * are lost, repeated, moved or left over in a ring, as well as corrupted ones. */
 #pragma once
 
 #include <stdbool.h>
@@ -13,4 +13,5 @@ static inline uint64_t pattern_first_seed(bool from_client)
 }
 
 void pattern_fill(unsigned char *bytes, size_t length, uint64_t seed);
+/* Fails, naming the first wrong byte, unless `bytes` holds what pattern_fill writes for `seed`. */
 int pattern_check(const unsigned char *bytes, size_t length, uint64_t seed);

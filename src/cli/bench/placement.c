@@ -9,7 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Best first, as a place for the other end. */
+/* How two CPUs are related, from the best placement to the worst. */
 enum relation { SEPARATE_CORES, SEPARATE_PACKAGES, SIBLING_THREADS, SAME_CPU, RELATION_COUNT };
 
 void placement_host_id(char out[HOST_ID_MAX])
@@ -30,7 +30,7 @@ static enum relation relate(int a, int b)
 		return SAME_CPU;
 	if (read_topology(a, "physical_package_id", 0) != read_topology(b, "physical_package_id", 0))
 		return SEPARATE_PACKAGES;
-	/* Siblings have the same list, so its first number names the core. */
+	/* Threads of one core have the same thread_siblings_list, so its first number identifies the core. */
 	if (read_topology(a, "thread_siblings_list", a) == read_topology(b, "thread_siblings_list", b))
 		return SIBLING_THREADS;
 	return SEPARATE_CORES;
@@ -69,7 +69,7 @@ int placement_pin(int wanted, int peer_cpu, int *cpu)
 	*cpu = CPU_UNPINNED;
 	if (sched_getaffinity(0, sizeof set, &set) < 0)
 		return wanted < 0 ? 0 : fail("cannot tell which CPUs are allowed: %s", strerror(errno));
-	/* A process that has one CPU is pinned, asked or not. */
+	/* A process that may use only one CPU is reported as pinned, even if that was not asked for. */
 	if (wanted == CPU_UNPINNED && CPU_COUNT(&set) > 1)
 		return 0;
 	int chosen = wanted < 0 ? choose(&set, peer_cpu) : wanted;

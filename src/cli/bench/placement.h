@@ -1,4 +1,5 @@
-/* Which CPUs the two ends run on. On one host this matters more than anything else about a run. */
+/* Chooses the CPUs of the two ends and pins them there. On one host, placement affects the results more than anything
+ * else. */
 #pragma once
 
 #include <stdbool.h>
@@ -11,11 +12,12 @@ struct placement {
 	bool same_host;
 };
 
-/* The same text for all processes under one running kernel; empty if unknown. */
+/* Gets the kernel's boot ID, which is equal for all processes on one host. Empty if it is unknown. */
 void placement_host_id(char out[HOST_ID_MAX]);
-/* Pins this process as wanted, and gives the result. CPU_ANY picks a core near peer_cpu, but apart from it. */
+/* Pins this process to `wanted`, and stores the CPU or CPU_UNPINNED in *cpu. CPU_ANY prefers another core in the
+ * package of `peer_cpu`. */
 int placement_pin(int wanted, int peer_cpu, int *cpu);
 
 bool placement_shares_cpu(const struct placement *placement);
-/* Such as "separate cores". */
+/* Describes how the two CPUs are related, such as "separate cores". */
 const char *placement_relation(const struct placement *placement);

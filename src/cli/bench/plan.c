@@ -2,9 +2,9 @@
 
 #include <stdlib.h>
 
-/* rstream's, when it is given only some of -S, -C and -I. */
+/* rstream's defaults, for when only some of -S, -C and -I are given. */
 enum { FIXED_SIZE = 1000, FIXED_COUNT = 1000 };
-/* The ladder has each power of two, and from 128 each midpoint too. */
+/* The ladder is the sizes of --size all: each power of two, and from 128 up the midpoints between them too. */
 enum { LADDER_FROM_BITS = 6, MIDPOINTS_FROM_BITS = 7, LADDER_TO_BITS = 22, SIZES_MAX = 2 * (LADDER_TO_BITS + 1) };
 enum { SWEEP_SIZE = 1 << 20, SWEEP_ALL_SIZE = 3 << (LADDER_TO_BITS - 1) };
 
@@ -39,7 +39,7 @@ struct workload plan_fixed_workload(const struct params *params, const struct ro
 
 static void offer_size(struct sizes *sizes, size_t size)
 {
-	if (kind_takes_size(sizes->kind, size) && params_afford_size(sizes->params, size))
+	if (kind_takes_size(sizes->kind, size) && params_size_fits(sizes->params, size))
 		sizes->list[sizes->count++] = size;
 }
 
@@ -95,7 +95,7 @@ static const char *find_obstacle(const struct params *params, const struct kind 
 		return "takes no --rate, which is for the latency tests";
 	if (params->connections > 1 && !(kind->traits & MULTIPLEXES))
 		return "takes no --connections but 1; the stream and message tests do";
-	if (params->size != NO_SIZE && !params_afford_size(params, params->size))
+	if (params->size != NO_SIZE && !params_size_fits(params, params->size))
 		return "takes at most 256 MiB as --size times --connections";
 	if (params->fork && kind->traits & ON_ENDPOINT)
 		return "takes no --fork, since an endpoint stays with the process that opened it";

@@ -12,12 +12,13 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-/* A signal that lands between the check of the flag and the sleep is noticed this late at most. */
+/* The longest sleep. It bounds the delay in noticing a signal that arrives between the check of the flag and the
+ * sleep. */
 enum { STOP_CHECK_MS = 500 };
 
 volatile sig_atomic_t stop_signal;
 
-static void note_stop(int number)
+static void on_stop_signal(int number)
 {
 	stop_signal = number;
 }
@@ -27,15 +28,15 @@ void process_catch_stop_signals(void)
 	static const int numbers[] = { SIGINT, SIGTERM, SIGHUP };
 	for (size_t i = 0; i < sizeof numbers / sizeof *numbers; i++) {
 		/* No SA_RESTART: a blocked call must return. A signal that nohup or a shell ignores stays ignored. */
-		struct sigaction before, action = { .sa_handler = note_stop };
+		struct sigaction before, action = { .sa_handler = on_stop_signal };
 		if (sigaction(numbers[i], NULL, &before) == 0 && before.sa_handler != SIG_IGN)
 			sigaction(numbers[i], &action, NULL);
 	}
-	/* Were this inherited as ignored, children could not be waited for. */
+	/* If SIGCHLD were inherited as ignored, waitpid could not get a child's status. */
 	signal(SIGCHLD, SIG_DFL);
 }
 
-void process_obey_stop_signal(void)
+void process_reraise_stop_signal(void)
 {
 	if (!stop_signal)
 		return;

@@ -1,4 +1,5 @@
-/* One line on standard error, if that is a terminal. It is drawn between runs, never during one. */
+/* The client's progress line, on standard error if that is a terminal. It is drawn between measurements, never during
+ * one. */
 #pragma once
 
 #include "cli/bench/report.h"

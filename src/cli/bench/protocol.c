@@ -7,7 +7,7 @@
 
 enum { HELLO_WAIT_MS = 5000 };
 
-/* Takes over `message`, which may be NULL for want of memory. */
+/* Sends `message` and releases it. It may be NULL, if building it ran out of memory. */
 static int send_json(struct control *control, enum frame_type type, json_t *message)
 {
 	char text[FRAME_PAYLOAD_MAX];
@@ -16,7 +16,8 @@ static int send_json(struct control *control, enum frame_type type, json_t *mess
 	return length ? control_send(control, type, text, length) : fail("cannot encode a control message");
 }
 
-/* As json_unpack, strictly. Returns the message, which owns the strings and objects unpacked, or NULL. */
+/* Parses a frame as json_unpack does, with JSON_STRICT. Returns the message, which owns the unpacked strings and
+ * objects, or NULL. */
 static json_t *unpack(const struct frame *frame, const char *format, ...)
 {
 	json_error_t error;
@@ -77,7 +78,7 @@ int protocol_send_welcome(struct control *control, const struct placement *place
 int protocol_receive_welcome(struct control *control, struct placement *placement)
 {
 	struct frame frame;
-	if (control_expect(control, FRAME_WELCOME, &frame, TURN_WAIT_MS + HELLO_WAIT_MS) < 0)
+	if (control_expect(control, FRAME_WELCOME, &frame, LOCK_WAIT_MS + HELLO_WAIT_MS) < 0)
 		return FAILED;
 	json_int_t cpu;
 	int same_host;
@@ -113,11 +114,12 @@ int protocol_read_open(const struct frame *frame, struct trial *trial)
 	return status;
 }
 
-/* Passes over set-up bytes that the other end sent before it learnt that this one had given up. */
-static int await_verdict(struct control *control)
+/* Waits for OPENED or UNAVAILABLE. Skips SETUP frames that the other end sent before it learnt that this end had given
+ * up. */
+static int await_open_result(struct control *control)
 {
 	struct frame frame;
-	while (!control->peer_gave_verdict) {
+	while (!control->has_peer_open_result) {
 		int status = control_receive(control, &frame, STALL_LIMIT_MS);
 		if (status < 0)
 			return status;
@@ -127,23 +129,23 @@ static int await_verdict(struct control *control)
 	return 0;
 }
 
-static int trade_verdicts(struct control *control, int own)
+static int exchange_open_results(struct control *control, int own)
 {
 	const char *reason = own == 0 ? "" : problem_text();
 	if (control_send(control, own == 0 ? FRAME_OPENED : FRAME_UNAVAILABLE, reason, strlen(reason)) < 0)
 		return FAILED;
-	int theirs = await_verdict(control);
+	int theirs = await_open_result(control);
 	return theirs < 0 ? theirs : own;
 }
 
 int protocol_open_trial(struct trial *trial)
 {
-	trial->session->control->peer_gave_verdict = false;
+	trial->session->control->has_peer_open_result = false;
 	if (trial->session->params->connections > 1)
 		process_lift_descriptor_limit();
 	int status = trial->kind->open(trial);
 	if (status != FAILED)
-		status = trade_verdicts(trial->session->control, status);
+		status = exchange_open_results(trial->session->control, status);
 	if (status < 0)
 		trial->kind->close(trial);
 	return status;
@@ -170,7 +172,7 @@ int protocol_read_run(const struct frame *frame, const struct trial *trial, stru
 	json_decref(message);
 	uint64_t agreed_size = trial->session->params->size;
 	if (size < 0 || !kind_takes_size(trial->kind, (uint64_t)size) ||
-	    !params_afford_size(trial->session->params, (uint64_t)size) ||
+	    !params_size_fits(trial->session->params, (uint64_t)size) ||
 	    (agreed_size != NO_SIZE && (uint64_t)size != agreed_size) ||
 	    !within(count, 1, trial->kind->shape == BURSTS ? MESSAGE_COUNT_MAX : 1) ||
 	    !within(iterations, 1, MESSAGE_COUNT_MAX))

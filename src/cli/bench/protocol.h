@@ -1,23 +1,23 @@
-/* What the two ends say on the control connection. The client leads:
+/* The frames that client and server exchange on the control connection. The client starts each exchange:
  *
- *   HELLO -> WELCOME                     options and CPUs
+ *   HELLO -> HELLO_REPLY                 options and CPUs
  *   for each connection measured:
  *     OPEN                               the kind and the transport
- *     SETUP, either way, any number      the kind's own bytes
- *     OPENED or UNAVAILABLE, each way    the verdicts; the rest follows only if both are OPENED
+ *     SETUP, by either end, any number   the kind's own bytes
+ *     OPENED or UNAVAILABLE, by each end the result of opening; the rest follows only if both are OPENED
  *     RUN -> RAN, any number             a workload, and what the server counted
  *     CLOSE
- *   VERSION -> VERSION, if it likes      the listener's release, as text
+ *   VERSION -> VERSION, optional         the listener's release, as text
  *   GOODBYE
  *
- * FAILED, with a sentence, may come in place of any frame and ends the session. Other payloads are JSON.
+ * FAILED, with a sentence, may come in place of any frame and ends the benchmark. Other payloads are JSON.
  * Whatever arrives is checked here, so the callers may trust what they get. */
 #pragma once
 
 #include "cli/bench/kind.h"
 
-/* A listener waits this long for the client that it is serving before it refuses the next. */
-enum { TURN_WAIT_MS = STALL_LIMIT_MS + 5000 };
+/* A listener serves one client at a time. A client that arrives meanwhile is refused after waiting this long. */
+enum { LOCK_WAIT_MS = STALL_LIMIT_MS + 5000 };
 
 struct hello {
 	struct params params;
@@ -34,7 +34,8 @@ int protocol_receive_welcome(struct control *control, struct placement *placemen
 int protocol_send_open(const struct trial *trial);
 /* Fills in the trial's kind and transport. */
 int protocol_read_open(const struct frame *frame, struct trial *trial);
-/* Opens this end of the trial and trades verdicts. Unless it returns 0, there is nothing to close. */
+/* Calls the kind's `open`, and exchanges OPENED or UNAVAILABLE with the other end. The caller closes the trial only if
+ * this returns 0. */
 int protocol_open_trial(struct trial *trial);
 
 int protocol_send_run(struct control *control, const struct workload *workload);

@@ -46,7 +46,8 @@ static struct spread rate_of(const struct row *row)
 	return spread_of(sorted, row->repeats);
 }
 
-/* Kernel TCP at the same size and shape, so that a kind that does not run on TCP has a ratio too. */
+/* Finds the kernel TCP row of the same size and shape, preferring the same kind. So a kind that does not run on kernel
+ * TCP has a ratio too. */
 static const struct row *find_baseline(const struct report *report, const struct row *row)
 {
 	const struct row *found = NULL;
@@ -69,7 +70,8 @@ static double ratio_to(const struct row *baseline, const struct row *row)
 struct summary report_summarise(const struct report *report, const struct row *row)
 {
 	uint64_t rate = report->options->params.rate;
-	/* Half of a get is nothing that a program could wait for, and nor is half of a delay. */
+	/* Times are normally halved. That would be meaningless for a get, and with --rate, where they include queueing
+	 * delay. */
 	bool whole_trips = row->kind->traits & GETS || rate;
 	struct summary out = {
 		.has_latency = row->round_trips.count > 0,

@@ -1,4 +1,5 @@
-/* The results of a run: a row for each kind, size and transport, in the order in which they are shown. */
+/* The results that the client collects: a row for each kind, size and transport, in the order in which they are
+ * shown. */
 #pragma once
 
 #include "cli/bench/kind.h"
@@ -9,7 +10,7 @@ struct row {
 	const struct transport *transport;
 	size_t size;
 	char path[PATH_TEXT_MAX], reason[REASON_TEXT_MAX]; /* empty for the kernel's transports */
-	const char *way;                                   /* NULL unless it puts or gets */
+	const char *way;                                   /* how puts or gets were done; NULL for other tests */
 	size_t repeats;                                    /* finished so far */
 	double rates[REPEATS_MAX];                         /* messages a second in each repeat */
 	double median_trips_ns[REPEATS_MAX];               /* of whole round trips, in each repeat */
@@ -19,20 +20,20 @@ struct row {
 
 struct report {
 	const struct options *options;
-	bool started; /* the ends have met, and the next three are known */
+	bool started; /* the hellos were exchanged, so the next three fields are valid */
 	struct placement placement;
 	bool blocking;
 	double clock_cost_ns;
 	struct row *rows;
 	size_t row_count;
-	char unavailable[TRANSPORT_COUNT][PROBLEM_MAX]; /* why, or empty */
+	char unavailable[TRANSPORT_COUNT][PROBLEM_MAX]; /* why each transport is unavailable, or empty */
 };
 
 /* A row's figures, as they are saved and shown. */
 struct summary {
 	bool has_latency, whole_trips;
-	bool fell_behind;  /* the --rate that was asked for */
-	double trip_share; /* of a round trip, that its times are given for */
+	bool fell_behind;  /* did not keep up with --rate */
+	double trip_share; /* the part of a round trip that is reported: 0.5 or 1 */
 	uint64_t messages, bytes;
 	struct spread rate;
 	double gbps;
@@ -42,11 +43,11 @@ struct summary {
 };
 
 void row_add_repeat(struct row *row, const struct trial *client, const struct tally *server);
-/* For a row with at least one repeat. */
+/* Computes the figures of a row, which must have at least one repeat. */
 struct summary report_summarise(const struct report *report, const struct row *row);
 const char *report_wait_mode(const struct report *report);
 
-/* The document that cli/results works on. `error` is NULL after a good run. */
+/* Returns the run's JSON document (cli/results/run.h). `error` is NULL after a successful run. */
 json_t *report_to_json(const struct report *report, const char *error);
-/* The `variant` and the `test` of each row that is planned, measured or not. */
+/* Returns an array with the `variant` and the `test` of each planned row, measured or not. */
 json_t *report_planned_tests(const struct report *report);

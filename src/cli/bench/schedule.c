@@ -2,7 +2,7 @@
 
 #include <sched.h>
 
-/* A timer fires late, which would be charged to the transport. So the last stretch of a wait is spent awake. */
+/* A timer fires late, and the delay would count against the transport. So the last part of a wait spins. */
 #define AWAKE_BEFORE_NS UINT64_C(300000)
 /* The last round trip ends after its due time, so no run reaches the whole rate. */
 #define KEPT_FROM_SHARE 0.95

@@ -6,7 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { TURN_RETRY_MS = 20 };
+enum { LOCK_RETRY_MS = 20 };
 
 static int serve_runs(struct trial *trial)
 {
@@ -30,7 +30,7 @@ static int serve_runs(struct trial *trial)
 static int serve_runs_and_close(struct trial *trial)
 {
 	int status = serve_runs(trial);
-	/* Before the close, which the client would otherwise take for the cause. */
+	/* Report the problem before closing, or the client would report the closed connection as the cause. */
 	if (status < 0)
 		control_send_problem(trial->session->control);
 	trial->kind->close(trial);
@@ -42,7 +42,7 @@ static int serve_from_child(struct trial *trial)
 	pid_t child = process_fork();
 	if (child == 0)
 		_exit(serve_runs_and_close(trial) < 0 ? EXIT_FAILURE : EXIT_SUCCESS);
-	/* At once, as a forking server does. */
+	/* The parent closes its copy at once, as a forking server does. */
 	trial->kind->close(trial);
 	return child < 0 ? FAILED : process_wait(child);
 }
@@ -77,19 +77,19 @@ static int serve_trials(const struct session *session)
 	}
 }
 
-/* Two clients at once would spoil each other's figures. */
-static int wait_for_turn(int turns)
+/* Takes the listener's lock. Two clients measuring at once would distort each other's figures. */
+static int lock_out_other_clients(int lock_fd)
 {
-	uint64_t deadline_ns = deadline_after(TURN_WAIT_MS);
-	while (turns != NO_TURNS && lockf(turns, F_TLOCK, 0) < 0) {
+	uint64_t deadline_ns = deadline_after(LOCK_WAIT_MS);
+	while (lock_fd != NO_LOCK && lockf(lock_fd, F_TLOCK, 0) < 0) {
 		if (stop_signal || now_ns() > deadline_ns)
 			return fail("the listener is busy with another client; try again later");
-		poll(NULL, 0, TURN_RETRY_MS);
+		poll(NULL, 0, LOCK_RETRY_MS);
 	}
 	return 0;
 }
 
-static int take_place(const struct hello *hello, const struct options *options, struct placement *placement)
+static int pin_server(const struct hello *hello, const struct options *options, struct placement *placement)
 {
 	char host_id[HOST_ID_MAX];
 	placement_host_id(host_id);
@@ -99,12 +99,12 @@ static int take_place(const struct hello *hello, const struct options *options, 
 	                     &placement->server_cpu);
 }
 
-int server_serve(struct control *control, const struct options *options, int turns)
+int server_serve(struct control *control, const struct options *options, int lock_fd)
 {
 	struct hello hello;
 	struct session session = { .control = control, .params = &hello.params, .data_port = options->data_port };
 	if (protocol_receive_hello(control, &hello) == 0 && params_check_match(&options->params, &hello.params) == 0 &&
-	    wait_for_turn(turns) == 0 && take_place(&hello, options, &session.placement) == 0 &&
+	    lock_out_other_clients(lock_fd) == 0 && pin_server(&hello, options, &session.placement) == 0 &&
 	    protocol_send_welcome(control, &session.placement) == 0 && serve_trials(&session) == 0)
 		return 0;
 	control_send_problem(control);

@@ -1,9 +1,11 @@
+/* Histograms and medians for the results of shunt bench. */
 #pragma once
 
 #include <stddef.h>
 #include <stdint.h>
 
-/* Exact below 512, and within 0.2% above: each doubling has 256 buckets. Values from 2^40 share the last one. */
+/* A log-linear histogram, exact below 512 and within 0.2% above: each doubling has 256 buckets. Values from 2^40 up
+ * share the last bucket. */
 enum { HISTOGRAM_STEP_BITS = 8, HISTOGRAM_VALUE_BITS = 40 };
 enum { HISTOGRAM_BUCKETS = (HISTOGRAM_VALUE_BITS - HISTOGRAM_STEP_BITS + 1) << HISTOGRAM_STEP_BITS };
 
@@ -14,12 +16,13 @@ struct histogram {
 
 void histogram_add(struct histogram *histogram, uint64_t value);
 void histogram_merge(struct histogram *into, const struct histogram *from);
-/* By nearest rank; 0 if empty. `per_million` is 500000 for the median. */
+/* Returns a percentile by the nearest-rank method, or 0 for an empty histogram. `per_million` is 500000 for the
+ * median. */
 uint64_t histogram_percentile(const struct histogram *histogram, unsigned per_million);
 
 struct spread {
 	double min, median, max;
 };
 
-/* Sorts the values, of which there is at least one. */
+/* Sorts `values` in place, and returns their minimum, median and maximum. `count` is at least 1. */
 struct spread spread_of(double *values, size_t count);

@@ -1,3 +1,4 @@
+/* Sending and receiving whole messages on a single stream connection (stream.h). */
 #include "cli/bench/pattern.h"
 #include "cli/bench/stream.h"
 
@@ -7,10 +8,10 @@
 
 enum move { RECEIVE, SEND, WRITE_MAPPED };
 
-/* Called when nothing moved. A blocking call has then already waited for the whole limit. */
-static int keep_waiting(const struct stream *stream, struct patience *patience)
+/* Handles EAGAIN. From a blocking call, EAGAIN means that the whole stall limit has already passed. */
+static int keep_waiting(const struct stream *stream, struct stall_timer *timer)
 {
-	return stream->blocks ? patience_exhausted() : patience_spend(patience, stream->pace);
+	return stream->blocks ? fail_peer_silent() : stall_timer_tick(timer, stream->spin_policy);
 }
 
 /* One attempt, with the result of send or recv. */
@@ -34,19 +35,19 @@ static inline ssize_t try_moving(const struct stream *stream, enum move move, si
 
 static inline int move_all(const struct stream *stream, enum move move, size_t length)
 {
-	struct patience patience = { 0 };
+	struct stall_timer timer = { 0 };
 	for (size_t done = 0; done < length;) {
 		if (stop_signal)
 			return fail("interrupted");
 		ssize_t moved = try_moving(stream, move, done, length - done);
 		if (moved > 0) {
 			done += (size_t)moved;
-			patience = (struct patience){ 0 };
+			timer = (struct stall_timer){ 0 };
 		} else if (moved == 0) {
 			return move == WRITE_MAPPED ? fail("riowrite does not know the other end's mapping")
-			                            : patience_deserted();
+			                            : fail_peer_closed();
 		} else if (errno == EAGAIN) {
-			if (keep_waiting(stream, &patience) < 0)
+			if (keep_waiting(stream, &timer) < 0)
 				return FAILED;
 		} else if (errno != EINTR) {
 			return fail("cannot %s: %s", move == RECEIVE ? "receive" : "send", strerror(errno));
@@ -82,7 +83,7 @@ int stream_start(struct trial *trial, size_t size)
 	struct stream *stream = trial->state;
 	if (buffer_grow(&stream->buffer, size) < 0)
 		return FAILED;
-	/* A byte there and back, so that neither meter counts the other end's getting ready. */
+	/* Exchange one byte, so that neither meter counts the time that the other end takes to get ready. */
 	int (*first)(struct trial *, size_t) = trial->is_client ? stream_send : stream_receive;
 	int (*second)(struct trial *, size_t) = trial->is_client ? stream_receive : stream_send;
 	if (first(trial, 1) < 0 || second(trial, 1) < 0)

@@ -1,6 +1,6 @@
-/* The server listens and says where; the client connects and says so; only then does the server accept. So a server
- * never waits for a connection that could not be made. Several are made one by one in this way, so that both ends have
- * them in the same order. */
+/* Opening and closing the stream connections (stream.h). The server listens and sends its address; the client connects
+ * and confirms that; only then does the server accept. So a server never waits for a connection that could not be made.
+ * Several are made one after another, so that both ends have them in the same order. */
 #include "cli/bench/pattern.h"
 #include "cli/bench/stream.h"
 
@@ -13,7 +13,7 @@
 #include <string.h>
 #include <sys/random.h>
 
-struct invitation {
+struct listen_info {
 	uint16_t port;   /* big-endian */
 	uint8_t name[8]; /* random, for a Unix socket */
 };
@@ -26,7 +26,7 @@ static int set_option(const struct trial *trial, int fd, int level, int name, co
 }
 #define SET_OPTION(trial, fd, level, name, value) set_option(trial, fd, level, name, #name, value)
 
-/* An IPv6 socket may carry IPv4 too, so it gets both. */
+/* An IPv6 socket may carry IPv4 too, so it gets both IPV6_TCLASS and IP_TOS. */
 static int set_type_of_service(const struct trial *trial, int fd)
 {
 	int tos = (int)trial->session->params->tos;
@@ -38,7 +38,7 @@ static int set_type_of_service(const struct trial *trial, int fd)
 	return SET_OPTION(trial, fd, IPPROTO_IP, IP_TOS, tos);
 }
 
-/* These must be set before the connection is made. An accepted socket inherits them. */
+/* Sets the options that must be set before connecting. An accepted socket inherits them from its listener. */
 static int tune_before(const struct trial *trial, int fd)
 {
 	const struct params *params = trial->session->params;
@@ -101,19 +101,19 @@ static int make_socket(struct trial *trial, const struct address *address, int *
 	return tune_before(trial, *fd);
 }
 
-static struct address meeting_place(const struct trial *trial, const struct invitation *invitation)
+static struct address listen_address(const struct trial *trial, const struct listen_info *listen_info)
 {
 	const struct control *control = trial->session->control;
 	struct address address = trial->is_client ? control->remote : control->local;
 	if (!trial->transport->is_unix) {
-		address_set_port(&address, ntohs(invitation->port));
+		address_set_port(&address, ntohs(listen_info->port));
 		return address;
 	}
-	/* Abstract, so that it leaves no file. */
+	/* Use an abstract address, which leaves no file behind. */
 	address = (struct address){ .local.sun_family = AF_UNIX };
 	char *end = stpcpy(address.local.sun_path + 1, "shunt-bench-");
-	for (size_t i = 0; i < sizeof invitation->name; i++)
-		end += snprintf(end, sizeof "ff", "%02x", invitation->name[i]);
+	for (size_t i = 0; i < sizeof listen_info->name; i++)
+		end += snprintf(end, sizeof "ff", "%02x", listen_info->name[i]);
 	address.length = (socklen_t)(end - (char *)&address.local);
 	return address;
 }
@@ -126,7 +126,8 @@ static void read_text(int fd, int name, char *out, size_t size)
 	snprintf(out, size, "%.*s", (int)size - 1, text);
 }
 
-/* Tells a transport that cannot be had from one that is broken, given errno from listening or connecting. */
+/* Sets the problem from the errno of a failed listen or connect. Returns UNAVAILABLE if the transport does not exist
+ * between these ends, and otherwise FAILED. */
 static int explain_failure(struct trial *trial, int fd, const char *action, const struct address *address)
 {
 	int error = errno;
@@ -143,11 +144,11 @@ static int explain_failure(struct trial *trial, int fd, const char *action, cons
 	            trial->is_client ? "; behind a firewall, give the listener an open --data-port" : "");
 }
 
-static int admit(struct trial *trial, struct stream *stream, struct invitation *invitation)
+static int accept_client(struct trial *trial, struct stream *stream, struct listen_info *listen_info)
 {
-	if (trial_send_setup(trial, invitation, sizeof *invitation) < 0)
+	if (trial_send_setup(trial, listen_info, sizeof *listen_info) < 0)
 		return FAILED;
-	int status = trial_receive_setup(trial, invitation, 0);
+	int status = trial_receive_setup(trial, listen_info, 0);
 	if (status < 0)
 		return status;
 	int fd = -1;
@@ -162,19 +163,19 @@ static int admit(struct trial *trial, struct stream *stream, struct invitation *
 
 static int serve(struct trial *trial, struct stream *stream)
 {
-	struct invitation invitation = { .port = htons(trial->session->data_port) };
-	if (getrandom(invitation.name, sizeof invitation.name, 0) < 0)
+	struct listen_info listen_info = { .port = htons(trial->session->data_port) };
+	if (getrandom(listen_info.name, sizeof listen_info.name, 0) < 0)
 		return fail("cannot get random bytes: %s", strerror(errno));
-	struct address address = meeting_place(trial, &invitation);
+	struct address address = listen_address(trial, &listen_info);
 	int status = make_socket(trial, &address, &stream->listener);
 	if (status < 0)
 		return status;
 	if (address_listen(stream->calls, stream->listener, &address) < 0)
 		return explain_failure(trial, stream->listener, "listen on", &address);
 	if (!trial->transport->is_unix)
-		invitation.port = htons(address_port(&address));
+		listen_info.port = htons(address_port(&address));
 	while (status == 0 && stream->count < trial->session->params->connections)
-		status = admit(trial, stream, &invitation);
+		status = accept_client(trial, stream, &listen_info);
 	stream->calls->close(stream->listener);
 	stream->listener = -1;
 	return status;
@@ -201,13 +202,13 @@ static int resolve_route(int fd, struct address *address)
 	return status;
 }
 
-static int visit_once(struct trial *trial, struct stream *stream)
+static int connect_one(struct trial *trial, struct stream *stream)
 {
-	struct invitation invitation;
-	int status = trial_receive_setup(trial, &invitation, sizeof invitation);
+	struct listen_info listen_info;
+	int status = trial_receive_setup(trial, &listen_info, sizeof listen_info);
 	if (status < 0)
 		return status;
-	struct address source = trial->session->control->local, target = meeting_place(trial, &invitation);
+	struct address source = trial->session->control->local, target = listen_address(trial, &listen_info);
 	address_set_port(&source, 0);
 	int *fd = &stream->fds[stream->count++];
 	status = make_socket(trial, &target, fd);
@@ -220,11 +221,11 @@ static int visit_once(struct trial *trial, struct stream *stream)
 	return trial_send_setup(trial, NULL, 0);
 }
 
-static int visit(struct trial *trial, struct stream *stream)
+static int connect_all(struct trial *trial, struct stream *stream)
 {
 	int status = 0;
 	while (status == 0 && stream->count < trial->session->params->connections)
-		status = visit_once(trial, stream);
+		status = connect_one(trial, stream);
 	return status;
 }
 
@@ -240,11 +241,11 @@ int stream_open(struct trial *trial)
 		.blocks = session_blocks(session),
 		.polls = session->params->async,
 		.verifies = session->params->verify,
-		.pace = pace_of(session),
+		.spin_policy = spin_policy_of(session),
 		.sent = pattern_first_seed(trial->is_client),
 		.received = pattern_first_seed(!trial->is_client),
 	};
-	int status = trial->is_client ? visit(trial, stream) : serve(trial, stream);
+	int status = trial->is_client ? connect_all(trial, stream) : serve(trial, stream);
 	if (status < 0)
 		return status;
 	if (trial->transport->is_shunt) {
@@ -268,7 +269,7 @@ void stream_close(struct trial *trial)
 	if (stream->listener >= 0)
 		stream->calls->close(stream->listener);
 	free(stream->buffer.bytes);
-	free(stream->landing.bytes);
+	free(stream->mapped_buffer.bytes);
 	free(stream);
 	trial->state = NULL;
 }

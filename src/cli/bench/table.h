@@ -1,4 +1,4 @@
-/* A run as the table that people read. */
+/* Prints the JSON document of a run, measured or saved, as the table of shunt bench. */
 #pragma once
 
 #include <jansson.h>

@@ -1,4 +1,4 @@
-/* What a test can run over: each path of shunt's, and the kernel's sockets to compare them with. */
+/* The transports that a test can run over: each of shunt's paths, and the kernel's sockets to compare them with. */
 #pragma once
 
 #include "base/settings.h"
@@ -13,7 +13,7 @@ enum {
 	ON_KERNEL_SOCKETS = 1 << KERNEL_TCP | 1 << KERNEL_UNIX,
 };
 
-/* libc's calls or their r* twins. */
+/* The socket calls of a transport: libc's, or their rsockets equivalents. */
 struct socket_calls {
 	int (*socket)(int domain, int type, int protocol);
 	int (*bind)(int fd, const struct sockaddr *address, socklen_t length);
@@ -36,15 +36,15 @@ struct transport {
 	const struct socket_calls *calls;
 	bool is_shunt, is_unix;
 	enum path path;  /* if is_shunt */
-	int buffer_size; /* when none is asked for; 0 leaves TCP to size its own, which beats any fixed size */
+	int buffer_size; /* without --buffer-size; 0 keeps TCP's autotuning, which beats any fixed size */
 };
 extern const struct transport transports[TRANSPORT_COUNT];
 
 /* NULL if there is none of that name. */
 const struct transport *transport_find(const char *name);
 
-/* Returns UNAVAILABLE, with the part of the library's reason that is about this transport's path as the problem. The
- * rest is about the paths that the test itself ruled out. */
+/* Returns UNAVAILABLE, and sets the problem to the clause of the library's `reason` that is about this transport's
+ * path. The other clauses are about paths that the test itself disallowed. */
 int transport_unavailable(const struct transport *transport, const char *reason);
 
 static inline unsigned transport_bit(const struct transport *transport)

@@ -5,7 +5,7 @@
 
 #include <string.h>
 
-static const char notice[8] = "landed.";
+static const char notification[8] = "landed.";
 
 static int make_region(struct trial *trial, size_t size)
 {
@@ -19,7 +19,7 @@ static int make_region(struct trial *trial, size_t size)
 	return error ? fail("cannot make a region of %zu bytes: %s", size, strerror(-error)) : 0;
 }
 
-/* Both ends grow in step, so each knows where the other's target begins. */
+/* Both ends grow their regions by the same steps, so each knows the offset of the other's target. */
 static int grow(struct trial *trial, size_t size)
 {
 	struct channel *channel = trial->state;
@@ -31,14 +31,14 @@ static int grow(struct trial *trial, size_t size)
 		return fail("cannot deregister a region: %s", strerror(-error));
 	if (make_region(trial, 2 * capacity) < 0)
 		return FAILED;
-	/* Written now, so that no page fault is timed. */
+	/* Touch every page now, so that no page fault falls inside a measurement. */
 	channel->source = memset(shunt_address(channel->region), BUFFER_FILLER, 2 * capacity);
 	channel->target = channel->source + capacity;
 	channel->capacity = capacity;
 	return 0;
 }
 
-void window_aim(struct trial *trial, size_t source_offset, size_t target_offset, size_t size)
+void window_set_range(struct trial *trial, size_t source_offset, size_t target_offset, size_t size)
 {
 	struct channel *channel = trial->state;
 	bool gets = trial_has(trial, GETS);
@@ -55,12 +55,12 @@ int window_start(struct trial *trial, size_t size)
 		return FAILED;
 	channel->access = (struct shunt_access){ .local = channel->region };
 	if (trial_has(trial, NOTIFIES)) {
-		channel->access.message = notice;
-		channel->access.message_size = sizeof notice;
+		channel->access.message = notification;
+		channel->access.message_size = sizeof notification;
 	}
-	window_aim(trial, 0, 0, size);
+	window_set_range(trial, 0, 0, size);
 	channel->target[size - 1] = MARK_NONE;
-	/* An end cannot know when it is read, so what it offers stays the same throughout a run. */
+	/* An end cannot know when a get reads its source, so the source stays the same throughout a run. */
 	if (channel->verifies && trial_has(trial, GETS)) {
 		pattern_fill(channel->source, size, ++channel->sent);
 		channel->received++;
@@ -72,10 +72,10 @@ int window_start(struct trial *trial, size_t size)
 	return 0;
 }
 
-int window_await_notices(struct trial *trial, uint64_t count)
+int window_await_notifications(struct trial *trial, uint64_t count)
 {
 	for (uint64_t i = 0; i < count && trial_has(trial, NOTIFIES); i++)
-		if (channel_receive_copy(trial, NULL, sizeof notice) < 0)
+		if (channel_receive_copy(trial, NULL, sizeof notification) < 0)
 			return FAILED;
 	return 0;
 }
@@ -105,10 +105,10 @@ int window_pass_turn(struct trial *trial)
 	return channel_send(trial, "", 0, true);
 }
 
-int window_stand_by(struct trial *trial, uint64_t count)
+int window_await_turn(struct trial *trial, uint64_t count)
 {
 	struct channel *channel = trial->state;
-	if (window_await_notices(trial, count) < 0 || channel_await_turn(trial) < 0)
+	if (window_await_notifications(trial, count) < 0 || channel_await_turn(trial) < 0)
 		return FAILED;
 	if (!channel->verifies || trial_has(trial, GETS))
 		return 0;

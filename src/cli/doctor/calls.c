@@ -21,7 +21,7 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
-/* Each try gives 0 or an errno. Its process ends at once, and so closes what it opened. */
+/* Each try_* function returns 0 or an errno. Its process exits at once, so it need not close what it opened. */
 static int error_of(long result)
 {
 	return result < 0 ? errno : 0;
@@ -73,7 +73,7 @@ static int try_unix_socket(void)
 	return error_of(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0));
 }
 
-/* Asks for the TCP sockets in no state, which are none if the kernel can answer at all. */
+/* Asks for the TCP sockets in an empty set of states. A kernel with sock_diag answers with an empty list. */
 static int try_sock_diag(void)
 {
 	const struct {
@@ -93,7 +93,7 @@ static int try_sock_diag(void)
 	return answer.header.nlmsg_type == SOCK_DIAG_BY_FAMILY ? 0 : -answer.error;
 }
 
-/* No rule of ptrace's keeps a process from itself, so a refusal here is of the call. */
+/* ptrace's access rules never keep a process from itself, so a failure here means that the call itself is refused. */
 static int copy_within_process(long number)
 {
 	char ours = 0, theirs = 0;
@@ -146,10 +146,10 @@ void calls_try(struct calls *calls, int timeout_s)
 	calls->is_filtered = prctl(PR_GET_SECCOMP) > 0;
 	for (enum call call = 0; call < CALL_COUNT; call++) {
 		struct answer answer = { .call = call };
-		struct fate fate;
-		isolate(make_call, &answer, sizeof answer, timeout_s, &fate);
-		calls->errors[call] = fate.timed_out ? ETIMEDOUT : answer.error;
-		if (fate.signal == SIGSYS)
+		struct child_result child_result;
+		isolate(make_call, &answer, sizeof answer, timeout_s, &child_result);
+		calls->errors[call] = child_result.timed_out ? ETIMEDOUT : answer.error;
+		if (child_result.signal == SIGSYS)
 			calls->killing |= 1U << call;
 	}
 }
@@ -165,7 +165,7 @@ static bool means_lacking(int error)
 	       error == EINVAL;
 }
 
-/* The errors are those of the usual profiles, and of systemd's RestrictAddressFamilies. */
+/* Seccomp profiles usually give EPERM or ENOSYS, and systemd's RestrictAddressFamilies gives EAFNOSUPPORT. */
 bool call_is_filtered(const struct calls *calls, enum call call)
 {
 	int error = calls->errors[call];

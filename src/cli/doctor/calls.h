@@ -1,4 +1,5 @@
-/* The system calls that shunt needs and a sandbox may refuse, each tried alone to confirm the cause of a failure. */
+/* Probes the system calls that shunt needs and that a sandbox may refuse. Each is tried by itself, so that the doctor's
+ * checks can confirm the cause of a failure. */
 #pragma once
 
 #include "cli/doctor/finding.h"
@@ -24,15 +25,17 @@ enum {
 };
 
 struct calls {
-	bool is_filtered; /* by seccomp */
-	unsigned killing; /* a bit for each call */
+	bool is_filtered; /* a seccomp filter is in force */
+	unsigned killing; /* a bit for each call that was killed by SIGSYS */
 	int errors[CALL_COUNT];
 };
 
+/* Tries each call in a child process of its own, and records the results. */
 void calls_try(struct calls *calls, int timeout_s);
 const char *call_name(enum call call);
 bool call_is_filtered(const struct calls *calls, enum call call);
-/* If one of the `needed` calls does not work, gives the finding that as its cause, and returns true. */
+/* If a call in the mask `needed` does not work, sets that as the finding's cause and returns true. */
 bool calls_explain(const struct calls *calls, unsigned needed, struct finding *finding);
-/* The same for a try that failed. Any path also makes some calls that it can do without, unless they kill. */
+/* As calls_explain, after a connection attempt failed. It also blames membarrier and memfd_create if they kill the
+ * process: every path makes those calls, even where it can do without them. */
 bool calls_explain_failure(const struct calls *calls, unsigned needed, struct finding *finding);

@@ -7,7 +7,7 @@
 #include <string.h>
 #include <unistd.h>
 
-/* Best first, under the names of placement_relation. */
+/* From best to worst. Each `relation` must match a string that placement_relation returns. */
 static const struct layout {
 	const char *relation, *harm;
 } layouts[] = {

@@ -1,4 +1,4 @@
-/* The tightest CPU quota of this process's cgroups and their ancestors, in version 1 or 2. */
+/* Checks the tightest CPU quota among this process's cgroups and their ancestors, in cgroup v1 or v2. */
 #include "cli/doctor/examination.h"
 #include "cli/kernel_file.h"
 
@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Two ends that spin. */
+/* One CPU for each of two spinning ends. */
 enum { CPUS_WANTED = 2 };
 
 struct quota {
@@ -40,7 +40,7 @@ static bool find_group(bool is_unified, char out[PATH_MAX])
 	return found;
 }
 
-/* No quota reads as "max" or as -1. */
+/* Replaces *tightest if this cgroup's quota is lower. A cgroup without a quota has "max" (v2) or -1 (v1). */
 static void read_quota(const char *folder, bool is_unified, struct quota *tightest)
 {
 	char text[64], *end;
@@ -57,8 +57,9 @@ static void read_quota(const char *folder, bool is_unified, struct quota *tighte
 	snprintf(tightest->folder, sizeof tightest->folder, "%s", folder);
 }
 
-/* A container's mount shows only the part of the hierarchy under `root`. */
-static void climb(const char *mount_point, const char *root, bool is_unified, struct quota *tightest)
+/* Reads the quota of this process's cgroup and of each ancestor that the mount shows. A container's mount shows only
+ * the part of the hierarchy under `root`. */
+static void read_ancestor_quotas(const char *mount_point, const char *root, bool is_unified, struct quota *tightest)
 {
 	char group[PATH_MAX], folder[PATH_MAX];
 	size_t hidden = strcmp(root, "/") == 0 ? 0 : strlen(root);
@@ -87,7 +88,7 @@ static const char *unescape(char *name)
 	return name;
 }
 
-static void visit_mount(const char *line, struct quota *tightest)
+static void examine_mount(const char *line, struct quota *tightest)
 {
 	char root[1024], mount_point[1024], type[16], options[256];
 	const char *tail = strstr(line, " - ");
@@ -96,7 +97,7 @@ static void visit_mount(const char *line, struct quota *tightest)
 		return;
 	bool is_unified = strcmp(type, "cgroup2") == 0;
 	if (is_unified || (strcmp(type, "cgroup") == 0 && names_cpu(options)))
-		climb(unescape(mount_point), unescape(root), is_unified, tightest);
+		read_ancestor_quotas(unescape(mount_point), unescape(root), is_unified, tightest);
 }
 
 void check_cpu_quota(struct examination *examination, struct finding *finding)
@@ -108,7 +109,7 @@ void check_cpu_quota(struct examination *examination, struct finding *finding)
 	}
 	struct quota quota = { 0 };
 	for (char line[PATH_MAX]; fgets(line, sizeof line, mounts);)
-		visit_mount(line, &quota);
+		examine_mount(line, &quota);
 	fclose(mounts);
 	if (!quota.file) {
 		finding_set(finding, VERDICT_OK, "none");

@@ -37,8 +37,8 @@ static bool is_copied_by_kernel(const struct examination *examination, const cha
 	struct exchange exchange = { .variant = variant, .path = PATH_SHM };
 	if (!exchange_try(&exchange, &examination->request)) {
 		finding_set(finding, VERDICT_FAILED, "puts or gets on registered memory do not work");
-		finding_cause(finding, "%s", exchange.fate.problem);
-		if (!limits_explain_descriptors(exchange.fate.problem, finding))
+		finding_cause(finding, "%s", exchange.child_result.problem);
+		if (!limits_explain_descriptors(exchange.child_result.problem, finding))
 			calls_explain(calls, CALLS_OF_SHM | (calls->killing & CALLS_OF_KERNEL_COPY), finding);
 		return false;
 	}

@@ -1,10 +1,10 @@
-/* A connection between declared ends on each path, and what its failure means. */
+/* The shm, rdma and tcp checks: each makes an rsockets connection on its path, and explains a failure. */
 #include "cli/doctor/exchange.h"
 #include "cli/doctor/resource_limits.h"
 
 #include <string.h>
 
-/* The library has confirmed these itself. The words are those of setup/choice.c, and of bench. */
+/* Causes that the library has already confirmed, recognised by their wording in setup/choice.c and in cli/bench. */
 static const struct reason {
 	const char *words;
 	enum verdict verdict;
@@ -27,7 +27,7 @@ static const struct reason {
 static void explain_failure(const struct examination *examination, const struct exchange *exchange,
                             struct finding *finding)
 {
-	const char *problem = exchange->fate.problem;
+	const char *problem = exchange->child_result.problem;
 	finding_set(finding, VERDICT_FAILED, "does not work");
 	finding_cause(finding, "%s", problem);
 	for (const struct reason *reason = reasons; reason < reasons + sizeof reasons / sizeof *reasons; reason++)
@@ -95,7 +95,7 @@ void check_rdma(struct examination *examination, struct finding *finding)
 void check_tcp(struct examination *examination, struct finding *finding)
 {
 	check_path(examination, PATH_TCP, finding);
-	/* Each path may be absent without fault, but not all of them, and this is the last. */
+	/* One absent path is no fault, but having none is. This is the last of the path checks, so it decides. */
 	if (!examination->working_paths && finding->verdict == VERDICT_ABSENT)
 		finding_set(finding, VERDICT_FAILED, "turned off, and no other path works");
 }

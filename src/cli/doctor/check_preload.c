@@ -22,13 +22,13 @@ static int run_plain_tcp(void *unused)
 	char launcher[PATH_MAX], program[PATH_MAX];
 	if (prefix_path("../bin/shunt", launcher) < 0 || prefix_path("shunt/shunt", program) < 0)
 		return FAILED;
-	/* A log would crowd the report out of the output. */
+	/* Only the start of the output is kept, and log lines could push the report out of it. */
 	unsetenv("SHUNT_LOG");
 	execl(launcher, "shunt", "run", "--eager", "--report", "--", program, DOCTOR_PLAIN_TCP, (char *)NULL);
 	return fail("cannot run %s: %s", launcher, strerror(errno));
 }
 
-/* The rest of the line that holds `label`. */
+/* Copies the text from the end of `label` to the end of its line. False if `output` does not contain `label`. */
 static bool find_after(const char *output, const char *label, char out[PROBLEM_MAX])
 {
 	const char *found = strstr(output, label);
@@ -37,7 +37,8 @@ static bool find_after(const char *output, const char *label, char out[PROBLEM_M
 	return found;
 }
 
-/* An end that only missed its peer has less to say than the peer that had a reason. */
+/* Finds the fallback reason in the two ends' reports. Prefers a specific reason to one that only says that the peer had
+ * "a reason of its own". */
 static void find_reason(const char *output, char out[PROBLEM_MAX])
 {
 	while (find_after(output, REPORTED_REASON, out) && strstr(out, "a reason of its own"))
@@ -55,20 +56,20 @@ void check_preload(struct examination *examination, struct finding *finding)
 		finding_set(finding, VERDICT_SKIPPED, "it needs Linux " OLDEST_KERNEL);
 		return;
 	}
-	struct fate fate;
+	struct child_result child_result;
 	char text[PROBLEM_MAX] = "";
-	bool ran = isolate(run_plain_tcp, text, 0, examination->request.timeout_s, &fate);
-	if (ran && find_after(fate.output, PLAIN_TCP_MOVED, text)) {
+	bool ran = isolate(run_plain_tcp, text, 0, examination->request.timeout_s, &child_result);
+	if (ran && find_after(child_result.output, PLAIN_TCP_MOVED, text)) {
 		finding_set(finding, VERDICT_OK, "a plain TCP connection moved to shm: %s", text);
 		return;
 	}
-	if (ran && find_after(fate.output, PLAIN_TCP_STAYED, text)) {
+	if (ran && find_after(child_result.output, PLAIN_TCP_STAYED, text)) {
 		finding_set(finding, VERDICT_FAILED, "a plain TCP connection did not move: %s", text);
 		snprintf(text, sizeof text, "the preload gave no reason, and may not have been loaded");
-		find_reason(fate.output, text);
+		find_reason(child_result.output, text);
 	} else {
 		finding_set(finding, VERDICT_FAILED, "a program did not work under 'shunt run'");
-		snprintf(text, sizeof text, "%s", fate.problem);
+		snprintf(text, sizeof text, "%s", child_result.problem);
 	}
 	finding_cause(finding, "%s", text);
 	if (strstr(text, "cannot read") && strstr(text, "libshunt-"))

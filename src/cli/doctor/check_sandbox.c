@@ -1,4 +1,4 @@
-/* What the tries of single system calls say by themselves. */
+/* The seccomp and membarrier checks, which report the results of the system-call probes (calls.h). */
 #include "cli/doctor/examination.h"
 
 void check_seccomp(struct examination *examination, struct finding *finding)

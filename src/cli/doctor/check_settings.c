@@ -1,4 +1,4 @@
-/* The SHUNT_* settings: wrong values, wrong names, and places that cannot be written. */
+/* Checks the SHUNT_* settings for wrong values, unknown names, and files or folders that cannot be written. */
 #include "cli/doctor/examination.h"
 #include "cli/nearest.h"
 
@@ -18,7 +18,7 @@ static void copy_name(const char *assignment, char out[SETTING_NAME_MAX])
 	snprintf(out, SETTING_NAME_MAX, "%.*s", (int)strcspn(assignment, "="), assignment);
 }
 
-/* A reading names only the first wrong setting, so each is taken out to show the next. */
+/* settings_read reports only the first wrong setting, so each is unset in turn to reveal the next. */
 static bool explain_wrong_values(struct settings *settings, struct finding *finding)
 {
 	char names[NAME_LIST_MAX] = "", name[SETTING_NAME_MAX], causes[PROBLEM_MAX] = "";

@@ -1,4 +1,4 @@
-/* shunt doctor: runs the checks in order, and makes an exit status of them. */
+/* The entry point of shunt doctor. It runs the checks in order, and derives the exit status from their findings. */
 #include "cli/bench/process.h"
 #include "cli/commands.h"
 #include "cli/doctor/output.h"
@@ -42,7 +42,7 @@ static void examine(struct examination *examination)
 		finding->check = check->name;
 		check->run(examination, finding);
 		problem_clear();
-		/* A try that was cut short says nothing about the host. */
+		/* A check that a signal interrupted says nothing about the host, so its finding is dropped. */
 		if (stop_signal)
 			return;
 		examination->finding_count++;
@@ -65,7 +65,7 @@ static int exit_status_of(const struct examination *examination)
 	return status;
 }
 
-static int carry_out(struct examination *examination)
+static int execute(struct examination *examination)
 {
 	process_catch_stop_signals();
 	examine(examination);
@@ -83,7 +83,7 @@ int doctor_command(int argc, char **argv)
 		fputs(request_help, stdout);
 		return EXIT_SUCCESS;
 	}
-	int status = parsed < 0 ? EXIT_USAGE : carry_out(&examination);
+	int status = parsed < 0 ? EXIT_USAGE : execute(&examination);
 	const char *error = problem_text()[0] ? problem_text() : NULL;
 	if (examination.request.json)
 		output_json(&examination, status, error);
@@ -92,7 +92,7 @@ int doctor_command(int argc, char **argv)
 	if (error) {
 		fflush(stdout);
 		problem_print("shunt doctor");
-		process_obey_stop_signal();
+		process_reraise_stop_signal();
 	}
 	return status;
 }

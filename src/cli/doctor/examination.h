@@ -1,4 +1,5 @@
-/* One run of the doctor. Each check fills in a finding, and may leave here what later checks build on. */
+/* The state of one run of shunt doctor, and the checks that doctor.c calls. Each check fills in a finding, and may
+ * store results here for later checks. */
 #pragma once
 
 #include "base/settings.h"
@@ -11,14 +12,14 @@ enum { FINDINGS_MAX = 32, PEER_VERSION_MAX = 40 };
 
 struct examination {
 	struct request request;
-	struct settings settings; /* without those that are wrong */
+	struct settings settings; /* with defaults in place of wrong values */
 	struct calls calls;
 	struct fabric fabric;
 	struct {
 		bool answered, same_host;
-		char version[PEER_VERSION_MAX]; /* empty if it did not say */
+		char version[PEER_VERSION_MAX]; /* empty if the listener did not give it */
 	} peer;
-	unsigned working_paths; /* of path_bit() */
+	unsigned working_paths; /* a mask of path_bit() */
 	struct finding findings[FINDINGS_MAX];
 	size_t finding_count;
 };

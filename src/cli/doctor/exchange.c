@@ -11,13 +11,13 @@
 
 enum { MESSAGE_SIZE = 4096, ROUND_TRIP_COUNT = 4 };
 
-struct errand {
+struct exchange_job {
 	struct exchange exchange;
 	const struct request *request;
 	char client_problem[PROBLEM_MAX];
 };
 
-/* Blocking, so that a busy host or a tight quota does not look like a broken path. */
+/* The tests use blocking calls, so that a busy host or a tight CPU quota does not look like a broken path. */
 static int choose_options(struct options *options)
 {
 	static char words[][sizeof "--blocking"] = { "bench", "--blocking", "--verify" };
@@ -26,7 +26,7 @@ static int choose_options(struct options *options)
 	return options_parse(sizeof words / sizeof *words, arguments, options);
 }
 
-static int greet(struct session *session)
+static int exchange_hellos(struct session *session)
 {
 	struct hello hello = { .params = *session->params,
 		               .client_cpu = CPU_UNPINNED,
@@ -64,7 +64,8 @@ static int make_round_trips(struct trial *trial)
 	return protocol_receive_ran(control, &tally) < 0 ? FAILED : control_send(control, FRAME_CLOSE, NULL, 0);
 }
 
-/* The library's reason also covers the paths that the try itself ruled out, which would be taken for the cause. */
+/* Reduces the problem to the clause about this transport. The library's reason also covers the paths that the exchange
+ * itself disallowed, which the checks would mistake for the cause. */
 static void narrow_problem(const struct transport *transport)
 {
 	char whole[PROBLEM_MAX];
@@ -93,13 +94,13 @@ static int run_test(const struct session *session, struct exchange *exchange)
 	return status;
 }
 
-static int lead(struct control *control, const struct options *options, struct exchange *exchange)
+static int run_client(struct control *control, const struct options *options, struct exchange *exchange)
 {
 	struct session session = { .control = control, .params = &options->params };
 	exchange->connected = true;
-	if (greet(&session) < 0)
+	if (exchange_hellos(&session) < 0)
 		return FAILED;
-	exchange->welcomed = true;
+	exchange->got_hello_reply = true;
 	exchange->same_host = session.placement.same_host;
 	int status = exchange->variant ? run_test(&session, exchange) : ask_version(control, exchange->version);
 	if (status == FAILED)
@@ -123,10 +124,11 @@ static int connect_to_self(const char *host, struct control *client, struct cont
 	return status;
 }
 
-/* The client is the child. Yama lets a parent reach into its child, which two real programs seldom are. */
-static int meet_here(struct errand *errand, const struct options *options)
+/* Runs both ends on this host. The client, which makes the puts and gets, is the child: Yama lets a parent access its
+ * child's memory, which would hide a restriction that applies to two unrelated programs. */
+static int run_both_ends(struct exchange_job *exchange_job, const struct options *options)
 {
-	const char *address = errand->exchange.own_address;
+	const char *address = exchange_job->exchange.own_address;
 	struct control client, server;
 	if (connect_to_self(address ? address : "127.0.0.1", &client, &server) < 0)
 		return FAILED;
@@ -135,42 +137,42 @@ static int meet_here(struct errand *errand, const struct options *options)
 		return FAILED;
 	if (child == 0) {
 		control_close(&server);
-		int status = lead(&client, options, &errand->exchange);
-		snprintf(errand->client_problem, sizeof errand->client_problem, "%s", problem_text());
+		int status = run_client(&client, options, &exchange_job->exchange);
+		snprintf(exchange_job->client_problem, sizeof exchange_job->client_problem, "%s", problem_text());
 		_exit(status < 0 ? EXIT_FAILURE : EXIT_SUCCESS);
 	}
 	control_close(&client);
-	/* The client hears of any failure of the server's, and so has the whole story. */
-	server_serve(&server, options, NO_TURNS);
+	/* The server's result is ignored: it reports any failure to the client, whose problem is the one shown. */
+	server_serve(&server, options, NO_LOCK);
 	control_close(&server);
 	problem_clear();
 	if (process_wait(child) == 0)
 		return 0;
-	if (errand->client_problem[0])
+	if (exchange_job->client_problem[0])
 		problem_clear();
-	return fail("%s", errand->client_problem);
+	return fail("%s", exchange_job->client_problem);
 }
 
 static int attempt(void *data)
 {
-	struct errand *errand = data;
+	struct exchange_job *exchange_job = data;
 	struct options options;
 	struct control control;
 	if (choose_options(&options) < 0)
 		return FAILED;
-	if (!errand->request->host)
-		return meet_here(errand, &options);
-	if (control_connect(&control, errand->request->host, errand->request->port, NULL) < 0)
+	if (!exchange_job->request->host)
+		return run_both_ends(exchange_job, &options);
+	if (control_connect(&control, exchange_job->request->host, exchange_job->request->port, NULL) < 0)
 		return FAILED;
-	return lead(&control, &options, &errand->exchange);
+	return run_client(&control, &options, &exchange_job->exchange);
 }
 
 bool exchange_try(struct exchange *exchange, const struct request *request)
 {
-	struct errand errand = { .exchange = *exchange, .request = request };
-	struct fate fate;
-	bool worked = isolate(attempt, &errand, sizeof errand, request->timeout_s, &fate);
-	*exchange = errand.exchange;
-	exchange->fate = fate;
+	struct exchange_job exchange_job = { .exchange = *exchange, .request = request };
+	struct child_result child_result;
+	bool worked = isolate(attempt, &exchange_job, sizeof exchange_job, request->timeout_s, &child_result);
+	*exchange = exchange_job.exchange;
+	exchange->child_result = child_result;
 	return worked;
 }

@@ -1,4 +1,5 @@
-/* A few checked round trips of one of bench's tests, with a listener or with a second process here. */
+/* An exchange is the doctor's test of a path: a few verified round trips of one of shunt bench's tests, against a
+ * remote listener or a second local process. */
 #pragma once
 
 #include "cli/bench/kind.h"
@@ -6,15 +7,17 @@
 #include "cli/doctor/isolate.h"
 
 struct exchange {
-	const char *variant; /* of bench's latency tests, such as "stream"; NULL only asks for the peer's version */
+	/* A variant of bench's latency test, such as "stream"; NULL only asks for the peer's version. */
+	const char *variant;
 	enum path path;
-	const char *own_address; /* without a listener, where the two ends meet; NULL for loopback */
-	/* What came of it, as far as it got. */
-	bool connected, welcomed, same_host;
+	const char *own_address; /* for a local exchange, the address to connect on; NULL for loopback */
+	/* The results, filled in as far as the exchange got. */
+	bool connected, got_hello_reply, same_host;
 	char version[PEER_VERSION_MAX];
 	char way[PATH_TEXT_MAX]; /* of the last put or get */
-	struct fate fate;
+	struct child_result child_result;
 };
 
-/* False, with the reason in fate.problem, unless every byte arrived by that path. */
+/* Runs the exchange in a child process. Returns false, with the reason in child_result.problem, unless every byte
+ * arrived by exchange->path. */
 bool exchange_try(struct exchange *exchange, const struct request *request);

@@ -17,15 +17,16 @@
 #define MANAGER "/dev/infiniband/rdma_cm"
 
 enum { STATE_INIT = 2, STATE_ACTIVE = 4, STATE_TEXT_MAX = 32 };
-enum fitness { NO_PORT, PORT_DOWN, PORT_WITHOUT_ADDRESS, PORT_READY };
+enum readiness { NO_PORT, PORT_DOWN, PORT_WITHOUT_ADDRESS, PORT_READY };
 
-struct survey {
-	enum fitness fitness;
+struct port_scan {
+	enum readiness readiness;
 	char state[STATE_TEXT_MAX]; /* of the best port, as in "4: ACTIVE" */
 	char ports[NAME_LIST_MAX];
 };
 
-/* RoCE names its interfaces, VLANs among them, in the GID table. InfiniBand's are those of the same card. */
+/* Whether the network interface belongs to the port in `folder`. RoCE lists its interfaces, including VLANs, in the GID
+ * table. An InfiniBand port's interfaces are those of the same card. */
 static bool port_has_interface(const char *folder, const char *interface)
 {
 	char path[PATH_MAX], name[IF_NAMESIZE + 1];
@@ -40,7 +41,7 @@ static bool port_has_interface(const char *folder, const char *interface)
 	return has;
 }
 
-/* The list has IPv4 first, which is then preferred. */
+/* Finds an IP address of the port. getifaddrs lists IPv4 addresses first, so they are preferred. */
 static bool find_address(const char *folder, char out[NI_MAXHOST])
 {
 	struct ifaddrs *all;
@@ -59,40 +60,40 @@ static bool find_address(const char *folder, char out[NI_MAXHOST])
 	return found;
 }
 
-static void visit_port(const char *folder, const struct settings *settings, struct fabric *fabric,
-                       struct survey *survey)
+static void examine_port(const char *folder, const struct settings *settings, struct fabric *fabric,
+                         struct port_scan *scan)
 {
 	char device[NAME_MAX + 1], name[sizeof fabric->port], state[STATE_TEXT_MAX];
 	const char *rest = folder + sizeof DEVICES, *number = strrchr(folder, '/') + 1;
 	snprintf(device, sizeof device, "%.*s", (int)strcspn(rest, "/"), rest);
 	snprintf(name, sizeof name, "%s:%.*s", device, NAME_MAX, number);
-	name_list_add(survey->ports, "", name);
-	if (survey->fitness == PORT_READY || (*settings->rdma_device && strcmp(device, settings->rdma_device) != 0) ||
+	name_list_add(scan->ports, "", name);
+	if (scan->readiness == PORT_READY || (*settings->rdma_device && strcmp(device, settings->rdma_device) != 0) ||
 	    (settings->rdma_port && strtoul(number, NULL, 10) != settings->rdma_port))
 		return;
 	kernel_file_read(state, sizeof state, "%s/state", folder);
-	enum fitness fitness = strtol(state, NULL, 10) != STATE_ACTIVE ? PORT_DOWN
-	                       : find_address(folder, fabric->address) ? PORT_READY
-	                                                               : PORT_WITHOUT_ADDRESS;
-	if (fitness <= survey->fitness)
+	enum readiness readiness = strtol(state, NULL, 10) != STATE_ACTIVE ? PORT_DOWN
+	                           : find_address(folder, fabric->address) ? PORT_READY
+	                                                                   : PORT_WITHOUT_ADDRESS;
+	if (readiness <= scan->readiness)
 		return;
-	survey->fitness = fitness;
-	memcpy(survey->state, state, sizeof state);
+	scan->readiness = readiness;
+	memcpy(scan->state, state, sizeof state);
 	memcpy(fabric->port, name, sizeof name);
 }
 
-static struct survey survey_ports(const struct settings *settings, struct fabric *fabric)
+static struct port_scan scan_ports(const struct settings *settings, struct fabric *fabric)
 {
-	struct survey survey = { 0 };
+	struct port_scan scan = { 0 };
 	glob_t folders = { 0 };
 	glob(DEVICES "/*/ports/*", 0, NULL, &folders);
 	for (size_t i = 0; i < folders.gl_pathc; i++)
-		visit_port(folders.gl_pathv[i], settings, fabric, &survey);
+		examine_port(folders.gl_pathv[i], settings, fabric, &scan);
 	globfree(&folders);
-	return survey;
+	return scan;
 }
 
-/* Sets *data once the libraries are there, so that a missing provider can be told from them. */
+/* Sets the bool at `data` once the libraries have loaded, to tell a missing provider from missing libraries. */
 static int load_rdma_core(void *data)
 {
 	void *verbs = dlopen("libibverbs.so.1", RTLD_LAZY);
@@ -109,11 +110,11 @@ static int load_rdma_core(void *data)
 static bool explain_software(int timeout_s, struct finding *finding)
 {
 	bool is_loaded = false;
-	struct fate fate;
-	if (isolate(load_rdma_core, &is_loaded, sizeof is_loaded, timeout_s, &fate))
+	struct child_result child_result;
+	if (isolate(load_rdma_core, &is_loaded, sizeof is_loaded, timeout_s, &child_result))
 		return false;
-	finding_cause(finding, "%s", fate.problem);
-	if (fate.signal || fate.timed_out)
+	finding_cause(finding, "%s", child_result.problem);
+	if (child_result.signal || child_result.timed_out)
 		return true;
 	finding_remedy(finding, "%s",
 	               is_loaded ? "install the device's provider (ibverbs-providers on Debian), and make "
@@ -122,19 +123,19 @@ static bool explain_software(int timeout_s, struct finding *finding)
 	return true;
 }
 
-static bool explain_port(const struct fabric *fabric, const struct survey *survey, struct finding *finding)
+static bool explain_port(const struct fabric *fabric, const struct port_scan *scan, struct finding *finding)
 {
-	if (survey->fitness == PORT_DOWN) {
-		finding_cause(finding, "no port is active: the state of %s is '%s'", fabric->port, survey->state);
+	if (scan->readiness == PORT_DOWN) {
+		finding_cause(finding, "no port is active: the state of %s is '%s'", fabric->port, scan->state);
 		finding_remedy(finding, "%s",
-		               strtol(survey->state, NULL, 10) == STATE_INIT
+		               strtol(scan->state, NULL, 10) == STATE_INIT
 		                       ? "start a subnet manager, such as opensm"
 		                       : "bring its interface up, and check the cable and the switch");
-	} else if (survey->fitness == PORT_WITHOUT_ADDRESS) {
+	} else if (scan->readiness == PORT_WITHOUT_ADDRESS) {
 		finding_cause(finding, "%s is active, but has no IP address in this network namespace", fabric->port);
 		finding_remedy(finding, "give its interface an address; on InfiniBand, run 'modprobe ib_ipoib' first");
 	}
-	return survey->fitness != PORT_READY;
+	return scan->readiness != PORT_READY;
 }
 
 static bool explain_manager(struct finding *finding)
@@ -151,21 +152,21 @@ static bool explain_manager(struct finding *finding)
 
 bool fabric_examine(struct fabric *fabric, const struct settings *settings, int timeout_s, struct finding *finding)
 {
-	struct survey survey = survey_ports(settings, fabric);
-	fabric->has_device = survey.ports[0];
+	struct port_scan scan = scan_ports(settings, fabric);
+	fabric->has_device = scan.ports[0];
 	if (!fabric->has_device && !*settings->rdma_device) {
 		finding_set(finding, VERDICT_ABSENT, "unavailable");
 		finding_cause(finding, "this host has no RDMA device");
 		return false;
 	}
 	finding_set(finding, VERDICT_FAILED, "unavailable");
-	if (survey.fitness == NO_PORT) {
+	if (scan.readiness == NO_PORT) {
 		finding_cause(finding, "SHUNT_RDMA_DEVICE names no port of this host, which has %s",
-		              fabric->has_device ? survey.ports : "none");
+		              fabric->has_device ? scan.ports : "none");
 		finding_remedy(finding, "correct SHUNT_RDMA_DEVICE, or unset it");
 		return false;
 	}
-	if (explain_manager(finding) || explain_port(fabric, &survey, finding))
+	if (explain_manager(finding) || explain_port(fabric, &scan, finding))
 		return false;
 	return !explain_software(timeout_s, finding);
 }

@@ -1,4 +1,4 @@
-/* What one check found. Its texts are printable ASCII, whatever went into them. */
+/* The result of one of the doctor's checks. Its texts are always printable ASCII. */
 #pragma once
 
 #include "cli/problem.h"
@@ -7,7 +7,7 @@
 
 enum verdict {
 	VERDICT_OK,
-	VERDICT_ABSENT,  /* not to be had here, or turned off, and that is no fault */
+	VERDICT_ABSENT,  /* missing or turned off, which is no fault */
 	VERDICT_SKIPPED, /* what it depends on does not work */
 	VERDICT_WARNING,
 	VERDICT_FAILED,
@@ -17,7 +17,7 @@ enum verdict {
 struct finding {
 	const char *check;
 	enum verdict verdict;
-	bool is_essential; /* it counts even where --path says what matters */
+	bool is_essential; /* affects the exit status even when --path is given */
 	char summary[PROBLEM_MAX];
 	char cause[PROBLEM_MAX], remedy[PROBLEM_MAX]; /* empty if there is none */
 };
@@ -27,5 +27,5 @@ const char *verdict_name(enum verdict verdict);
 __attribute__((format(printf, 3, 4))) void finding_set(struct finding *finding, enum verdict verdict,
                                                        const char *summary, ...);
 __attribute__((format(printf, 2, 3))) void finding_cause(struct finding *finding, const char *format, ...);
-/* Only for a cause that has been confirmed: a guess would send the operator the wrong way. */
+/* Sets the remedy. Give one only for a confirmed cause, since a guess would mislead the operator. */
 __attribute__((format(printf, 2, 3))) void finding_remedy(struct finding *finding, const char *format, ...);

@@ -20,7 +20,7 @@ struct shared {
 
 static _Noreturn void attempt_and_exit(int (*attempt)(void *data), struct shared *shared, const int ends[2])
 {
-	/* A kill is an expected answer, and should leave no core file. */
+	/* Being killed by seccomp is an expected result, and should leave no core file. */
 	setrlimit(RLIMIT_CORE, &(struct rlimit){ 0 });
 	close(ends[0]);
 	dup2(ends[1], STDOUT_FILENO);
@@ -48,12 +48,12 @@ static bool read_to_end(int fd, uint64_t deadline_ns, char out[ISOLATE_OUTPUT_MA
 	return false;
 }
 
-static int see_out(pid_t child, int fd, int timeout_s, struct shared *shared, struct fate *fate)
+static int await_child(pid_t child, int fd, int timeout_s, struct shared *shared, struct child_result *child_result)
 {
-	if (!read_to_end(fd, now_ns() + (uint64_t)timeout_s * NS_PER_S, fate->output)) {
-		/* Not waited for: one that hangs in a driver may never die. */
+	if (!read_to_end(fd, now_ns() + (uint64_t)timeout_s * NS_PER_S, child_result->output)) {
+		/* Do not wait for the child: a process that hangs in a driver may never die. */
 		kill(child, SIGKILL);
-		fate->timed_out = true;
+		child_result->timed_out = true;
 		return fail("the try did not end within %d s", timeout_s);
 	}
 	int status;
@@ -61,19 +61,20 @@ static int see_out(pid_t child, int fd, int timeout_s, struct shared *shared, st
 		if (errno != EINTR)
 			return fail("cannot wait for the try: %s", strerror(errno));
 	if (WIFSIGNALED(status)) {
-		fate->signal = WTERMSIG(status);
-		return fail("the try was killed: %s", strsignal(fate->signal));
+		child_result->signal = WTERMSIG(status);
+		return fail("the try was killed: %s", strsignal(child_result->signal));
 	}
 	if (WEXITSTATUS(status) == 0)
 		return 0;
 	if (shared->problem[0])
 		return fail("%s", shared->problem);
-	for (char *end; (end = strchr(fate->output, '\n'));)
+	for (char *end; (end = strchr(child_result->output, '\n'));)
 		*end = end[1] ? ' ' : '\0';
-	return fail("the try ended with status %d: %s", WEXITSTATUS(status), fate->output);
+	return fail("the try ended with status %d: %s", WEXITSTATUS(status), child_result->output);
 }
 
-static int run_child(int (*attempt)(void *data), struct shared *shared, int timeout_s, struct fate *fate)
+static int run_child(int (*attempt)(void *data), struct shared *shared, int timeout_s,
+                     struct child_result *child_result)
 {
 	int ends[2];
 	if (pipe2(ends, O_CLOEXEC) < 0)
@@ -82,15 +83,15 @@ static int run_child(int (*attempt)(void *data), struct shared *shared, int time
 	if (child == 0)
 		attempt_and_exit(attempt, shared, ends);
 	close(ends[1]);
-	int status = child < 0 ? FAILED : see_out(child, ends[0], timeout_s, shared, fate);
+	int status = child < 0 ? FAILED : await_child(child, ends[0], timeout_s, shared, child_result);
 	close(ends[0]);
 	return status;
 }
 
-bool isolate(int (*attempt)(void *data), void *data, size_t size, int timeout_s, struct fate *fate)
+bool isolate(int (*attempt)(void *data), void *data, size_t size, int timeout_s, struct child_result *child_result)
 {
 	int status;
-	*fate = (struct fate){ 0 };
+	*child_result = (struct child_result){ 0 };
 	problem_clear();
 	struct shared *shared =
 		mmap(NULL, sizeof *shared + size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
@@ -98,11 +99,11 @@ bool isolate(int (*attempt)(void *data), void *data, size_t size, int timeout_s,
 		status = fail("cannot map memory: %s", strerror(errno));
 	} else {
 		memcpy(shared->data, data, size);
-		status = run_child(attempt, shared, timeout_s, fate);
+		status = run_child(attempt, shared, timeout_s, child_result);
 		memcpy(data, shared->data, size);
 		munmap(shared, sizeof *shared + size);
 	}
-	snprintf(fate->problem, sizeof fate->problem, "%s", problem_text());
+	snprintf(child_result->problem, sizeof child_result->problem, "%s", problem_text());
 	problem_clear();
 	return status == 0;
 }

@@ -1,4 +1,5 @@
-/* Runs a try in a child process, so that a kill or a hang is a finding and not the doctor's end. */
+/* Runs one of the doctor's attempts in a child process, so that a kill or a hang becomes a finding and does not end the
+ * doctor. */
 #pragma once
 
 #include "cli/problem.h"
@@ -8,13 +9,15 @@
 
 enum { ISOLATE_OUTPUT_MAX = 4096 };
 
-struct fate {
+/* How the child process ended. */
+struct child_result {
 	int signal; /* that killed the child, or 0 */
 	bool timed_out;
 	char problem[PROBLEM_MAX];       /* empty if the try succeeded */
 	char output[ISOLATE_OUTPUT_MAX]; /* the start of its standard output and error */
 };
 
-/* `attempt` fails with the problem set. What it, or a process that it forks, writes to the `size` bytes of `data` comes
- * back however it ends. Returns whether it succeeded. */
-bool isolate(int (*attempt)(void *data), void *data, size_t size, int timeout_s, struct fate *fate);
+/* Runs `attempt` in a child, and returns whether it succeeded. `attempt` returns 0, or FAILED with the problem set. It
+ * gets a shared copy of the `size` bytes at `data`. What it or its own children write there is copied back, however it
+ * ends. */
+bool isolate(int (*attempt)(void *data), void *data, size_t size, int timeout_s, struct child_result *child_result);

@@ -1,4 +1,4 @@
-/* The findings, for a person or for a script. */
+/* Prints the doctor's findings, as text (output_text.c) or as JSON (output_json.c). */
 #pragma once
 
 #include "cli/doctor/examination.h"

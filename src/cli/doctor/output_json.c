@@ -1,3 +1,4 @@
+/* The output of shunt doctor --json. docs/reference/doctor.md describes the format. */
 #include "cli/doctor/output.h"
 
 #include <jansson.h>

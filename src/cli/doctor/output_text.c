@@ -1,3 +1,4 @@
+/* The text output of shunt doctor: a wrapped paragraph for each finding, and a conclusion. */
 #include "cli/colour.h"
 #include "cli/doctor/output.h"
 
@@ -6,7 +7,8 @@
 
 enum { LINE_WIDTH = 80, VERDICT_WIDTH = 9, CHECK_WIDTH = 15, LABEL_WIDTH = 8, MARGIN = VERDICT_WIDTH + CHECK_WIDTH };
 
-/* Never inside a word or quotes, so that a file's name or a command can be copied whole. */
+/* Where to break a line of `room` columns. Never inside a word or quotes, so that a file name or a command can be
+ * copied whole. */
 static size_t line_length(const char *text, size_t room)
 {
 	size_t length = 0;
@@ -22,7 +24,7 @@ static size_t line_length(const char *text, size_t room)
 	return length;
 }
 
-/* The first line goes on from the margin, where the cursor is already. */
+/* Prints `text` wrapped and indented. The cursor must already be at the margin. */
 static void print_wrapped(const char *text)
 {
 	for (int indent = 0; *text; indent = MARGIN) {

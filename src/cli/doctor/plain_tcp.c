@@ -13,7 +13,8 @@
 #include <string.h>
 #include <unistd.h>
 
-/* An eager connection moves within a few calls. The rest is for a busy host, where a stall sends it back. */
+/* With --eager a connection moves to shared memory within a few calls. The further batches are for a busy host, where a
+ * stall sends it back to TCP. */
 enum { BATCH = 64, BATCHES_MAX = 64 };
 
 static int connect_pair(int *client, int *server)
@@ -24,7 +25,7 @@ static int connect_pair(int *client, int *server)
 	if (listener < 0 || bind(listener, (struct sockaddr *)&address, length) < 0 || listen(listener, 1) < 0 ||
 	    getsockname(listener, (struct sockaddr *)&address, &length) < 0)
 		return fail("cannot listen on loopback: %s", strerror(errno));
-	/* Before the connection is made, since one that two processes hold never moves. */
+	/* Fork before connecting, because a connection that two processes hold never moves to shared memory. */
 	pid_t child = process_fork();
 	if (child < 0)
 		return FAILED;
@@ -101,7 +102,7 @@ int doctor_plain_tcp_command(int argc, char **argv)
 	}
 	fflush(stdout);
 	close(client);
-	/* Its report may hold the reason. */
+	/* Wait for the server to exit, since its report may hold the fallback reason. */
 	process_wait(child);
 	return EXIT_SUCCESS;
 }

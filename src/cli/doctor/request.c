@@ -7,7 +7,8 @@
 
 #include <string.h>
 
-/* The time-out is longer than the library's and bench's own, so that their reasons are the ones heard. */
+/* The default time-out is longer than the library's and shunt bench's, so that the user sees their reasons for a
+ * failure. */
 enum { DEFAULT_PORT = 7471, DEFAULT_TIMEOUT_S = 18, TIMEOUT_MAX_S = 3600 };
 enum { FLAG_PATH = 256, FLAG_TIMEOUT, FLAG_JSON };
 
@@ -60,7 +61,8 @@ static int apply(struct request *request, int flag, const char *value)
 	case FLAG_TIMEOUT:
 		return request->timeout_s = read_number("timeout", value, TIMEOUT_MAX_S);
 	case FLAG_PATH:
-		/* SHUNT_PATH stays as it is, since it may be what is wrong. */
+		/* Unlike the other commands, leave SHUNT_PATH unchanged: it may be the fault that the doctor should
+		 * find. */
 		return path_list_parse(value, strlen(value), &request->demanded) ? 0 : flags_refuse_paths(value);
 	default:
 		return FAILED;

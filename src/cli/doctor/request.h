@@ -8,11 +8,11 @@ struct request {
 	bool help, json;
 	const char *host; /* NULL to examine this host alone */
 	uint16_t port;
-	unsigned demanded; /* of path_bit() */
+	unsigned demanded; /* the paths given to --path, as a mask of path_bit() */
 	int timeout_s;
 };
 
 extern const char request_help[];
 
-/* Reads on after a wrong flag, so that `json` is right on failure too. */
+/* Parses the remaining flags even after a wrong one, so that out->json is right on failure too. */
 int request_parse(int argc, char **argv, struct request *out);

@@ -43,7 +43,7 @@ void check_descriptors(struct examination *examination, struct finding *finding)
 		blame_descriptors(finding);
 }
 
-/* CAP_IPC_LOCK lifts the limit, but not from inside a user namespace, so only a try can tell. It touches no page. */
+/* CAP_IPC_LOCK lifts the limit, but not inside a user namespace, so only trying mlock can tell. No page is touched. */
 static int lock_ample_memory(void *data)
 {
 	size_t size = *(const size_t *)data;
@@ -58,14 +58,14 @@ void check_locked_memory(struct examination *examination, struct finding *findin
 	uintmax_t limit = limit_of(RLIMIT_MEMLOCK), connections = limit / PINNED_PER_CONNECTION;
 	struct quantity_text shown = format_bytes(limit);
 	size_t ample = AMPLE_LOCKED_MEMORY;
-	struct fate fate;
+	struct child_result child_result;
 	if (limit == RLIM_INFINITY) {
 		finding_set(finding, VERDICT_OK, "unlimited");
 	} else if (!examination->fabric.has_device) {
 		finding_set(finding, VERDICT_OK, "%s, and only RDMA needs any", shown.text);
 	} else if (limit >= ample) {
 		finding_set(finding, VERDICT_OK, "%s, enough for up to %ju RDMA connections", shown.text, connections);
-	} else if (isolate(lock_ample_memory, &ample, sizeof ample, examination->request.timeout_s, &fate)) {
+	} else if (isolate(lock_ample_memory, &ample, sizeof ample, examination->request.timeout_s, &child_result)) {
 		finding_set(finding, VERDICT_OK, "%s, which CAP_IPC_LOCK lifts for this user", shown.text);
 	} else {
 		finding_set(finding, VERDICT_WARNING, "a process can have at most %ju RDMA connections", connections);

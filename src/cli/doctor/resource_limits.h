@@ -1,4 +1,4 @@
-/* Resource limits as the cause of a failure. */
+/* Explains a failure by a resource limit. resource_limits.c also has the descriptors and locked-memory checks. */
 #pragma once
 
 #include "cli/doctor/finding.h"
@@ -7,5 +7,6 @@
 	"raise the limit with 'ulimit -l unlimited', systemd's LimitMEMLOCK=infinity or Docker's "                     \
 	"'--ulimit memlock=-1'"
 
-/* If `problem` is a want of descriptors and the limit is indeed low, gives the finding that cause and returns true. */
+/* If `problem` reports a lack of descriptors and RLIMIT_NOFILE is indeed low, sets that as the finding's cause and
+ * returns true. */
 bool limits_explain_descriptors(const char *problem, struct finding *finding);

@@ -7,7 +7,7 @@
 #include <stdarg.h>
 #include <string.h>
 
-/* With fewer samples beyond it than this, a percentile says more of luck than of the transport. */
+/* A percentile with fewer samples beyond it than TAIL_SAMPLES_MIN is mostly chance, and is not plotted. */
 enum { TAIL_SAMPLES_MIN = 5, MEDIAN_PER_MILLION = 500000, SIZE_TICKS_MAX = 6 };
 /* A logarithmic axis has no 0, and nothing that was measured is this small. */
 #define VALUE_MIN 1e-12
@@ -173,7 +173,7 @@ static void plot_against_size(struct plot *plot, const json_t *rows, const char 
 		add_tick(plot, power, format_bytes(UINT64_C(1) << power).text);
 }
 
-/* Each further nine is one step to the right, which gives the tail its room. */
+/* The x position of a percentile: 90%, 99% and 99.9% are evenly spaced, which spreads out the tail. */
 static double nines(unsigned per_million)
 {
 	return -log10(1 - per_million / 1e6);

@@ -9,13 +9,13 @@
 #include <string.h>
 
 enum { COMPARISON_VERSION = 1 };
-/* Of even one false verdict in the whole table. */
+/* The accepted probability of one or more false verdicts in the whole table. */
 #define RISK 0.05
-/* Keeps a factor finite, where two repeats leave almost nothing known. */
+/* Keeps a ratio finite when the interval is huge, as it can be with only two repeats. */
 #define EXPONENT_MAX 40
 
 struct pair {
-	bool by_time; /* and not by rate */
+	bool by_time; /* compares median times; otherwise message rates */
 	struct sample old, new;
 	bool known;
 };
@@ -122,13 +122,14 @@ static json_t *names_missing_from(json_t *rows, const json_t *others)
 	return names;
 }
 
-/* What could make a difference by itself. The options that only choose the rows, or how often they run, do not. */
+/* The conditions of a run that could explain a difference. Options that only choose the rows or their repeats are left
+ * out. */
 static json_t *conditions_of(const json_t *run)
 {
 	static const char *const paths[] = { "server", "wait", "placement.relation" };
 	static const char *const harmless[] = { "size", "all_sizes", "repeats", "sockets", "blocking", "nonblocking" };
 	const json_t *conditions = run_get(run, "conditions");
-	/* As it was in files from before the option. */
+	/* Files saved before --connections existed had one connection. */
 	json_t *out = json_pack("{si}", "connections", 1);
 	json_object_update(out, run_get(conditions, "options"));
 	for (size_t i = 0; i < sizeof harmless / sizeof *harmless; i++)

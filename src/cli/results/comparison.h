@@ -1,4 +1,4 @@
-/* Two runs side by side, as a JSON document that docs/results.md describes. */
+/* shunt bench --compare: compares two saved runs, giving a JSON document that docs/reference/results.md describes. */
 #pragma once
 
 #include "cli/results/run.h"

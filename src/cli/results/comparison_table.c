@@ -1,3 +1,4 @@
+/* Prints the document of a comparison (comparison.h) as a table. */
 #include "cli/colour.h"
 #include "cli/quantity.h"
 #include "cli/results/comparison.h"
@@ -105,7 +106,7 @@ static void print_rows(const json_t *rows)
 	}
 }
 
-/* Of the rows whose transport starts with `prefix`. */
+/* Counts the rows that have this verdict and whose transport starts with `prefix`. */
 static size_t count_verdicts(const json_t *rows, const char *verdict, const char *prefix)
 {
 	size_t count = 0;

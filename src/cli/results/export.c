@@ -1,9 +1,9 @@
 #include "cli/results/export.h"
 
 #include "cli/problem.h"
+#include "cli/results/atomic_file.h"
 #include "cli/results/chart.h"
 #include "cli/results/sheet.h"
-#include "cli/results/whole_file.h"
 
 #include <errno.h>
 #include <limits.h>
@@ -24,7 +24,7 @@ static json_t *list_files(const struct exports *exports, const json_t *rows)
 		         run_text(chart, "kind"));
 		json_object_set_new(chart, "file", json_string_nocheck(file));
 	}
-	/* The figures go first: charts can be drawn again from them. A file's name need not be UTF-8. */
+	/* JSON and CSV are written first, since the charts can be redrawn from them. A file name need not be UTF-8. */
 	if (exports->csv)
 		json_array_insert_new(files, 0,
 		                      json_pack("{ss so}", "kind", "csv", "file", json_string_nocheck(exports->csv)));
@@ -45,17 +45,17 @@ static int make_folder(const char *folder, bool *made)
 static int check_file(const json_t *files, size_t index, bool overwrite, const char *source)
 {
 	const char *file = run_text(json_array_get(files, index), "file");
-	if (whole_file_is_same(file, source))
+	if (atomic_file_is_same(file, source))
 		return fail("'%.300s' is the run that is being opened: export to another name", file);
 	for (size_t i = 0; i < index; i++)
-		if (whole_file_is_same(file, run_text(json_array_get(files, i), "file")))
+		if (atomic_file_is_same(file, run_text(json_array_get(files, i), "file")))
 			return fail("'%.300s' is named by two exports", file);
-	return whole_file_check(file, overwrite);
+	return atomic_file_check(file, overwrite);
 }
 
 int export_check(const struct exports *exports, const json_t *rows, const char *source)
 {
-	/* Past `ulimit -f` a write should fail, and not kill the process with its draft left behind. */
+	/* A write past `ulimit -f` should fail, and not kill the process and leave a temporary file behind. */
 	signal(SIGXFSZ, SIG_IGN);
 	bool made;
 	int status = make_folder(exports->svg_folder, &made);
@@ -87,7 +87,7 @@ static int write_file(const json_t *entry, const json_t *run, uint64_t curve_siz
 	bool complete = !ferror(memory);
 	int status = fclose(memory) == 0 && complete ? 0 : fail("no memory for '%.300s'", file);
 	if (status == 0 && length)
-		status = whole_file_write(file, overwrite, bytes, length);
+		status = atomic_file_write(file, overwrite, bytes, length);
 	free(bytes);
 	return status;
 }

@@ -9,7 +9,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Over twice what every test at every size with 100 repeats comes to. It also ends the reading of a device. */
+/* The limit is over twice the size of a run of every test at every size with 100 repeats. It also stops an endless read
+ * from a device. */
 enum { FILE_MIB_MAX = 64, FILE_BYTES_MAX = FILE_MIB_MAX << 20, FIRST_ROOM = FILE_BYTES_MAX >> 10 };
 
 struct contents {
@@ -17,7 +18,7 @@ struct contents {
 	size_t length;
 };
 
-/* The room grows with what is read, since a pipe has no size to ask for. False if memory runs out. */
+/* The buffer grows as it fills, since a pipe's size is unknown. Returns false if memory runs out. */
 static bool read_to_limit(FILE *in, struct contents *out)
 {
 	for (size_t room = FIRST_ROOM;; room *= 2) {

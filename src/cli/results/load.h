@@ -1,7 +1,7 @@
-/* Opens a saved run. What the file holds decides how it is read, not its name. */
+/* Loads a saved run, in JSON or CSV. The format is detected from the contents, not from the file name. */
 #pragma once
 
 #include "cli/results/run.h"
 
-/* A checked document whose text is printable; or NULL, with a problem that names the file. */
+/* Returns a document that schema_accept has checked, or NULL with a problem that names the file. */
 json_t *load_run(const char *file);

@@ -2,7 +2,8 @@
 
 #include <math.h>
 
-/* The width of a histogram's bucket. Medians that fall in one bucket are equal on paper, but not known to be. */
+/* The least standard deviation assumed: the relative width of a histogram bucket. Medians in one bucket are recorded as
+ * equal, but may differ by this much. */
 #define DEVIATION_MIN (1.0 / 256)
 enum { SLICES = 200, HALVINGS = 48 };
 

@@ -1,5 +1,6 @@
-/* Whether two sets of repeats differ by more than they scatter: Welch's t interval on their logarithms. Timings scatter
- * by a factor rather than by an amount, and two runs need not scatter alike. docs/results.md explains the method. */
+/* Tests whether two sets of repeats differ by more than noise, with Welch's t interval on their logarithms. Logarithms,
+ * because timings vary by a factor and not by an amount; Welch's, because two runs may have different variances.
+ * docs/reference/results.md explains the method. */
 #pragma once
 
 #include <jansson.h>
@@ -10,7 +11,7 @@ struct sample {
 	double mean, variance; /* of the natural logarithms */
 };
 
-/* False unless the list has values, all above 0. */
+/* Computes the statistics of a JSON array. Returns false if it is empty or has a value that is not above 0. */
 bool sample_of(const json_t *values, struct sample *out);
 /* The half-width of the interval around the difference of the means, which misses the truth with probability `risk`.
  * Each sample has two values or more. */

@@ -184,7 +184,7 @@ void plot_write(FILE *out, const struct plot *plot)
 	        "font-family=\"Helvetica, Arial, sans-serif\" font-size=\"12\" fill=\"#222\">\n<title>",
 	        WIDTH, HEIGHT, WIDTH, HEIGHT);
 	write_escaped(out, plot->title, PLOT_TEXT_MAX);
-	/* A ground of its own keeps the chart readable on a dark page. */
+	/* A white background keeps the chart readable on a dark page. */
 	fprintf(out, "</title>\n<rect width=\"%d\" height=\"%d\" rx=\"6\" fill=\"#fff\"/>\n", WIDTH, HEIGHT);
 	write_text(out, MARGIN, 30, "font-size=\"16\" font-weight=\"bold\"", plot->title, TITLE_LETTERS);
 	write_text(out, MARGIN, 50, "font-size=\"11\" fill=\"#555\"", plot->subtitle, LINE_LETTERS);

@@ -8,7 +8,7 @@
 enum { PLOT_SERIES_MAX = 8, PLOT_POINTS_MAX = 128, PLOT_TEXT_MAX = 256 };
 
 struct plot_point {
-	double x; /* along an even axis, so the caller takes the logarithm */
+	double x; /* on a linear axis; for a log scale the caller takes the logarithm */
 	double y; /* above 0 */
 };
 
@@ -35,5 +35,5 @@ struct plot {
 	struct plot_tick ticks[PLOT_POINTS_MAX]; /* by ascending x; those that would overlap are left out */
 };
 
-/* For a plot with at least one point. All text is printable ASCII. */
+/* Writes the plot, which must have at least one point. All its text must be printable ASCII. */
 void plot_write(FILE *out, const struct plot *plot);

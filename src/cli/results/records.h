@@ -1,4 +1,4 @@
-/* Delimited text as lists of cells. */
+/* Splits CSV text into records and cells with libcsv, for sheet_read.c. */
 #pragma once
 
 #include <jansson.h>

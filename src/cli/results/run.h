@@ -1,5 +1,5 @@
-/* A run of shunt bench as its JSON document. The table, the exports and the comparison all read this one form, so a
- * saved run shows just as it did when it was measured. docs/bench.md describes every field. */
+/* Access to the JSON document of one run of shunt bench. The table, the exports and the comparison all read this one
+ * form, so a saved run is shown just as it was when measured. docs/reference/bench.md describes every field. */
 #pragma once
 
 #include <jansson.h>
@@ -26,10 +26,10 @@ struct percentile {
 /* Ascending, and ended by a NULL field. */
 extern const struct percentile run_percentiles[];
 
-/* A path is keys joined by dots, as in "cpu.client". A dot before a digit is part of its key, as in "p99.9".
- * NULL if the value is absent or null. */
+/* Returns the value at a key path, or NULL if it is absent or null. A key path is keys joined by dots, as in
+ * "cpu.client". A dot before a digit is part of its key, as in "p99.9". */
 json_t *run_get(const json_t *object, const char *path);
-/* Takes over `value`, and makes the objects on the way to it. */
+/* Stores `value` at a key path, creating any missing parent objects. Steals the reference to `value`. */
 void run_set(json_t *object, const char *path, json_t *value);
 /* These give 0, "" and false where run_get gives NULL. */
 double run_number(const json_t *object, const char *path);
@@ -40,7 +40,7 @@ bool run_flag(const json_t *object, const char *path);
 json_t *run_latency(const json_t *row);
 uint64_t run_size(const json_t *row);
 
-/* What tells a row from the others of its run: "stream-latency, 64 B, shunt-shm". */
+/* The name that identifies a row within its run, such as "stream-latency, 64 B, shunt-shm". */
 struct row_name {
 	char text[128];
 };

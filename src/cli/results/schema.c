@@ -26,7 +26,8 @@ const struct field run_fields[] = {
 	{ 0 },
 };
 
-/* The options that are shown, and not merely compared. They have their columns as part of the map. */
+/* The options whose types are checked, because the table shows them. Their CSV columns come from the map
+ * "conditions.options". */
 static const struct field option_fields[] = {
 	{ "conditions.options.repeats", FIELD_COUNT, REQUIRED },
 	{ "conditions.options.fork", FIELD_FLAG, REQUIRED },
@@ -57,7 +58,7 @@ const struct field row_fields[] = {
 	{ "half_round_trip_ns.p50_by_repeat", FIELD_NUMBERS, OPTIONAL },
 	{ "round_trip_ns", FIELD_GROUP, NULLABLE },
 	{ "round_trip_ns.samples", FIELD_COUNT, REQUIRED },
-	RUN_PERCENTILES(WHOLE_PERCENTILE) /* likewise */
+	RUN_PERCENTILES(WHOLE_PERCENTILE) /* expands to a field for each */
 	{ "round_trip_ns.max", FIELD_NUMBER, REQUIRED },
 	{ "round_trip_ns.p50_by_repeat", FIELD_NUMBERS, OPTIONAL },
 	{ "messages_per_second_by_repeat", FIELD_NUMBERS, REQUIRED },
@@ -109,7 +110,7 @@ static bool is_map(json_t *map)
 	return json_is_object(map);
 }
 
-/* What the value should have been, or NULL if it is that. */
+/* Returns NULL if the value is of `type`, and otherwise a description of that type for the message. */
 static const char *find_fault(json_t *value, enum field_type type)
 {
 	switch (type) {

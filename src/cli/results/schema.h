@@ -28,10 +28,10 @@ struct field {
 	enum presence presence;
 };
 
-/* Each is ended by a NULL path. */
+/* The fields of the whole run, and of each row of its results. Each list ends with a NULL path. */
 extern const struct field run_fields[], row_fields[];
 
-/* Fails for another program's document or a newer version. The problem reads on from the name of the file. */
+/* Fails for another program's document or a newer version. The problem is worded to follow the file's name. */
 int schema_check_format(const json_t *document);
-/* The same, and then checks all that the readers of a run rely on, and makes its text printable. */
+/* Does schema_check_format, then checks every field that the readers of a run rely on, and makes its text printable. */
 int schema_accept(json_t *document);

@@ -1,3 +1,4 @@
+/* Reads a run from CSV (sheet.h), even after a spreadsheet has saved it with other delimiters or decimal marks. */
 #include "cli/problem.h"
 #include "cli/results/records.h"
 #include "cli/results/schema.h"
@@ -15,7 +16,7 @@ struct sheet {
 	json_t *records;
 	size_t header;      /* the index of the record that names the columns; titles may stand above it */
 	json_t *columns;    /* from a column's name to its index */
-	bool decimal_comma; /* may be, as the delimiter is another */
+	bool decimal_comma; /* numbers may have a decimal comma, since the delimiter is not a comma */
 	bool intact;
 };
 
@@ -61,7 +62,7 @@ static json_t *parse_numbers(const struct sheet *sheet, const char *text)
 	return list;
 }
 
-/* A cell that is not of its type stays text, for the schema to name. */
+/* Converts a cell to its type. One that does not convert is kept as text, so that schema_accept reports it. */
 static json_t *parse_cell(const struct sheet *sheet, const char *text, enum field_type type)
 {
 	if (!*text)
@@ -111,7 +112,8 @@ static bool has_cell(const json_t *record, const char *text)
 	return false;
 }
 
-/* Every version keeps these two columns, so that a newer file is known for what it is. */
+/* Finds the delimiter and the header record. Every version has the columns "format" and "version", so a newer file is
+ * recognised as newer. */
 static bool find_header(struct sheet *sheet, const char *text, size_t length)
 {
 	for (const char *delimiter = ",;\t|"; *delimiter; delimiter++) {
@@ -163,7 +165,7 @@ static int read_results(const struct sheet *sheet, json_t *run)
 	const json_t *first = json_array_get(sheet->records, sheet->header + 1);
 	if (!first)
 		return fail("damaged: no whole result follows the names of the columns");
-	/* A line that was cut before its format is ours all the same. */
+	/* A first line that was cut short may lack its format. Report that as damage, not as a foreign file. */
 	bool is_cut =
 		json_object_get(sheet->columns, SHEET_COUNT_COLUMN) && !*cell_named(sheet, first, SHEET_COUNT_COLUMN);
 	if (!is_cut && schema_check_format(run) < 0)

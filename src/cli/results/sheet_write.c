@@ -1,3 +1,4 @@
+/* Writes a run as CSV (sheet.h). */
 #include "cli/problem.h"
 #include "cli/results/schema.h"
 #include "cli/results/sheet.h"

@@ -21,7 +21,7 @@
 /* Go's own linker writes this section, and gccgo, whose programs call libc, does not. */
 #define GO_SECTION ".go.buildinfo"
 
-/* Several times what linkers write. They bound the time and the stack that a file can cost. */
+/* These limits are several times what linkers write. They bound the time and the stack that one file can cost. */
 enum { SEGMENTS_MAX = 128, SECTIONS_MAX = 256, DYNAMIC_ENTRIES_MAX = 128, SECTION_NAMES_MAX = 8192 };
 
 struct elf {
@@ -35,7 +35,7 @@ static uint64_t at_most(uint64_t value, uint64_t limit)
 	return value < limit ? value : limit;
 }
 
-/* How many bytes there were, up to `size`. */
+/* Returns the number of bytes read, which is 0 on error. */
 static size_t read_at(int fd, uint64_t offset, void *out, size_t size)
 {
 	ssize_t got = offset <= INT64_MAX ? pread(fd, out, size, (off_t)offset) : 0;
@@ -63,7 +63,7 @@ static const Elf64_Phdr *find_segment(const struct elf *elf, uint32_t type)
 	return NULL;
 }
 
-/* Past the end of any file if no segment holds the address. */
+/* Converts a virtual address to a file offset. Returns UINT64_MAX if no segment holds the address. */
 static uint64_t offset_of_address(const struct elf *elf, uint64_t address)
 {
 	for (size_t i = 0; i < elf->header.e_phnum; i++) {

@@ -1,8 +1,8 @@
-/* Tells from an ELF file how the program in it is linked. The file is input: no field of it is trusted. */
+/* Reads an ELF file to tell how its program is linked, for obstacle.c. No field of the file is trusted. */
 #pragma once
 
 enum linkage {
-	LINKAGE_UNKNOWN, /* not an ELF program, or a damaged one: the kernel will say */
+	LINKAGE_UNKNOWN, /* not an ELF program, or a damaged one; exec will report that */
 	LINKAGE_GLIBC,
 	LINKAGE_GO,
 	LINKAGE_STATIC,

@@ -10,7 +10,7 @@
 #include <string.h>
 #include <unistd.h>
 
-/* The loader splits its lists at these, and has no way to quote them. */
+/* The loader splits LD_PRELOAD and LD_LIBRARY_PATH at these characters, which cannot be quoted. */
 #define PRELOAD_SEPARATORS ": "
 #define SEARCH_SEPARATORS ":;"
 #define FACE_PREFIX "libshunt-"
@@ -51,7 +51,8 @@ int libraries_add(const char *name)
 		return fail("cannot read %s: %s", face, strerror(errno));
 	if (!strpbrk(face, PRELOAD_SEPARATORS))
 		return append_once("LD_PRELOAD", PRELOAD_SEPARATORS, face);
-	/* The search path may hold a space, and a bare name in LD_PRELOAD is looked up there. */
+	/* The full name has a separator of LD_PRELOAD. But LD_LIBRARY_PATH may hold a space, and the loader looks there
+	 * for a bare name in LD_PRELOAD. */
 	if (strpbrk(folder, SEARCH_SEPARATORS))
 		return fail("the loader cannot take the folder '%s': install shunt under a name without ':' or ';'",
 		            folder);

@@ -63,7 +63,8 @@ static bool read_interpreter(int fd, char interpreter[PATH_MAX])
 	return true;
 }
 
-/* The launcher may be static itself, and hands the libraries on to what it starts. */
+/* Whether the file is bin/shunt itself. That may be static, but is no obstacle: it passes the libraries on to the
+ * program that it starts. */
 static bool is_launcher(const struct stat *status)
 {
 	struct stat own;
@@ -89,7 +90,8 @@ bool obstacle_find(const char *name, struct obstacle *out)
 		return false;
 	const char *path = program;
 	for (int depth = 0; depth <= SCRIPT_DEPTH_MAX; depth++) {
-		/* These flags keep a file that has just been swapped for a pipe or a terminal harmless. */
+		/* O_NONBLOCK and O_NOCTTY make the open harmless if the file has just been swapped for a pipe or a
+		 * terminal. */
 		int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
 		if (fd < 0) /* a program may be executable and yet not readable */
 			return judge(path, &status, LINKAGE_UNKNOWN, out);

@@ -1,4 +1,5 @@
-/* Finds what would keep shunt out of a program, before the program is run. */
+/* Finds what would stop shunt's libraries from working in a program, such as static linking, so that `shunt run` can
+ * warn before it executes the program. */
 #pragma once
 
 #include <limits.h>
@@ -6,10 +7,11 @@
 
 struct obstacle {
 	const char *what; /* as in "is statically linked" */
-	/* Its loader would complain of our libraries. Any other program may pass them on to those that it starts. */
+	/* The program's loader would print errors about shunt's libraries, so they are left out. Otherwise they stay in
+	 * LD_PRELOAD, for the programs that this one starts. */
 	bool refuses_libraries;
-	char interpreter[PATH_MAX]; /* what has the obstacle, if the program is a script; otherwise empty */
+	char interpreter[PATH_MAX]; /* for a script, the interpreter that has the obstacle; otherwise empty */
 };
 
-/* Looks the name up as execvp does. False if there is no obstacle, or if the file does not tell. */
+/* Looks `name` up as execvp does. Returns false if there is no obstacle, or if the file does not show one. */
 bool obstacle_find(const char *name, struct obstacle *out);

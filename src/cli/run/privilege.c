@@ -53,7 +53,7 @@ static enum privilege identity_gained(const struct stat *status)
 	return sets_user ? PRIVILEGE_USER : PRIVILEGE_GROUP;
 }
 
-/* By the rule in capabilities(7). */
+/* Whether exec would give the process any permitted capability, by the rule in capabilities(7). */
 static bool would_permit_any(const struct vfs_cap_data *file)
 {
 	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };

@@ -1,4 +1,4 @@
-/* A growing array of any one type. It starts as zeros. */
+/* A growable array of items of one type. Initialise it to zero. */
 #pragma once
 
 #include "cli/problem.h"
@@ -25,7 +25,7 @@ static inline int array_append(struct array *array, const void *item, size_t siz
 	return 0;
 }
 
-/* These two differ from libc's in allowing an empty array, whose items are NULL. */
+/* Unlike qsort and bsearch, array_sort and array_find accept an empty array, whose `items` is NULL. */
 static inline void array_sort(struct array *array, size_t size, int (*compare)(const void *, const void *))
 {
 	if (array->count)

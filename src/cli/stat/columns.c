@@ -107,11 +107,11 @@ static int compare_in(enum column column, const struct row *a, const struct row 
 /* Ties are broken all the way, so that rows keep their places from one sample to the next. */
 static int compare_rows(const void *a, const void *b, void *context)
 {
-	static const enum column ties[] = { COLUMN_PID, COLUMN_LOCAL, COLUMN_PEER };
+	static const enum column tie_breakers[] = { COLUMN_PID, COLUMN_LOCAL, COLUMN_PEER };
 	const struct order *order = context;
 	int result = compare_in(order->column, order->is_reversed ? b : a, order->is_reversed ? a : b, order->by_rates);
-	for (size_t i = 0; result == 0 && i < sizeof ties / sizeof *ties; i++)
-		result = compare_in(ties[i], a, b, false);
+	for (size_t i = 0; result == 0 && i < sizeof tie_breakers / sizeof *tie_breakers; i++)
+		result = compare_in(tie_breakers[i], a, b, false);
 	return result ? result : row_compare_identity(a, b);
 }
 

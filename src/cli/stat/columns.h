@@ -25,15 +25,15 @@ struct column_style {
 };
 extern const struct column_style column_styles[COLUMN_COUNT];
 
-/* Measures go from the largest down, and the rest from the least up, unless reversed. */
+/* A sort order. The four measures sort descending and the other columns ascending, unless reversed. */
 struct order {
 	enum column column;
 	bool is_reversed, by_rates;
 };
 
 const char *column_title(enum column column, bool as_rate);
-/* The text is in the row or in `room`, and is "-" for what is not known. */
+/* Returns a cell's text, which is stored in `row` or in `room`. An unknown value gives "-". */
 const char *column_text(enum column column, const struct row *row, bool as_rate, struct quantity_text *room);
-/* Of the widest text, or the title. */
+/* The width of the column's widest cell or of its title, whichever is greater. */
 int column_width(enum column column, const struct snapshot *snapshot, bool as_rate);
 void columns_sort(struct snapshot *snapshot, struct order order);

@@ -13,7 +13,8 @@ enum { BATCH_SLOTS = 128, TRIES = 8 };
 
 static const char foreign[] = "its file named " STATS_MEMFD_NAME " does not hold shunt's counters";
 
-/* It asks nothing of the file's own file system, which may be one that never answers. */
+/* Compares the file's device with that of a new memfd. AT_STATX_DONT_SYNC avoids asking the file's own file system,
+ * which might never answer. */
 static bool is_memfd(int fd)
 {
 	struct statx ours, theirs;
@@ -27,15 +28,17 @@ static bool is_memfd(int fd)
 	       theirs.stx_dev_minor == ours.stx_dev_minor;
 }
 
-/* The file is pinned and looked at before it is opened, since opening a FIFO or a device can block, or act. */
-static int open_pages(int folder, const char *name, char warning[WARNING_MAX])
+/* Opens the stats page, or returns -1. The file is first opened with O_PATH and checked, since opening a FIFO or a
+ * device can block or have side effects. */
+static int open_stats_page(int folder, const char *name, char warning[WARNING_MAX])
 {
 	char path[sizeof "/proc/self/fd/" + 10], target[sizeof "/memfd:" STATS_MEMFD_NAME] = "";
 	int fd = -1, pinned = openat(folder, name, O_PATH | O_CLOEXEC);
 	if (pinned < 0)
 		return -1;
 	snprintf(path, sizeof path, "/proc/self/fd/%u", (unsigned)pinned);
-	/* Since the folder was listed, the last connection may have gone, and the number passed to another file. */
+	/* Check the name again. Since the folder was listed, the process may have closed its stats page and reused the
+	 * descriptor number. */
 	if (readlink(path, target, sizeof target - 1) > 0 && strcmp(target, "/memfd:" STATS_MEMFD_NAME) == 0) {
 		if (!is_memfd(pinned))
 			snprintf(warning, WARNING_MAX, "%s", foreign);
@@ -50,7 +53,7 @@ static bool has_our_layout(int fd, char warning[WARNING_MAX])
 {
 	struct stats_header head = { 0 };
 	const ssize_t size = pread(fd, &head, sizeof head, 0);
-	/* Pages that are being made are empty, and then have a part of their head. */
+	/* A stats page that is still being created is empty, or has only part of its header. That needs no warning. */
 	if (size <= 0 || !head.tag || (head.tag == STATS_TAG && (!head.version || !head.slot_size)))
 		return false;
 	if (head.tag == STATS_TAG && head.version > STATS_VERSION)
@@ -70,7 +73,8 @@ static size_t copy_slots(int fd, size_t slot, size_t count, struct stats_entry *
 	return size < 0 ? 0 : (size_t)size / STATS_SLOT_SIZE;
 }
 
-/* The kernel copies in no promised order, so all that the revision guards is compared too. */
+/* Whether two reads of a slot are consistent: the revision is even, and equal in both. pread copies bytes in no
+ * promised order, so every field that the revision guards is compared too. */
 static bool copies_agree(const struct stats_entry *first, const struct stats_entry *second)
 {
 	const size_t guarded = offsetof(struct stats_entry, revision);
@@ -78,8 +82,9 @@ static bool copies_agree(const struct stats_entry *first, const struct stats_ent
 	       memcmp((const char *)first + guarded, (const char *)second + guarded, STATS_SLOT_SIZE - guarded) == 0;
 }
 
-/* False for an entry that stays in the middle of a change: its connection is coming, going or moving. */
-static bool settle(int fd, size_t slot, struct stats_entry *first, struct stats_entry *second)
+/* Reads a slot again until two copies agree. False if it keeps changing, as while its connection opens, closes or
+ * changes path. */
+static bool reread_until_stable(int fd, size_t slot, struct stats_entry *first, struct stats_entry *second)
 {
 	for (int tries = 0; !copies_agree(first, second); tries++)
 		if (tries == TRIES || !copy_slots(fd, slot, 1, first) || !copy_slots(fd, slot, 1, second))
@@ -87,15 +92,15 @@ static bool settle(int fd, size_t slot, struct stats_entry *first, struct stats_
 	return true;
 }
 
-static bool is_sound_flow(const struct stats_flow *flow)
+static bool is_valid_flow(const struct stats_flow *flow)
 {
 	return (flow->bytes | flow->messages | flow->sleeps) <= INT64_MAX;
 }
 
-static bool is_sound(const struct stats_entry *entry)
+static bool is_valid(const struct stats_entry *entry)
 {
 	return entry->description.face < FACE_COUNT && entry->description.path < STATS_PATH_COUNT &&
-	       is_sound_flow(&entry->sent) && is_sound_flow(&entry->received);
+	       is_valid_flow(&entry->sent) && is_valid_flow(&entry->received);
 }
 
 static int add_row(struct array *rows, const struct stats_entry *entry)
@@ -125,9 +130,10 @@ static int read_entries(int fd, struct array *rows, char warning[WARNING_MAX])
 	for (size_t start = 0; count == BATCH_SLOTS && start < STATS_SLOTS_MAX; start += BATCH_SLOTS) {
 		count = copy_slots(fd, start, copy_slots(fd, start, BATCH_SLOTS, first), second);
 		for (size_t i = start == 0; i < count; i++) {
-			if (!settle(fd, start + i, &first[i], &second[i]) || second[i].description.face == FACE_NONE)
+			if (!reread_until_stable(fd, start + i, &first[i], &second[i]) ||
+			    second[i].description.face == FACE_NONE)
 				continue;
-			if (!is_sound(&second[i]))
+			if (!is_valid(&second[i]))
 				damaged++;
 			else if (add_row(rows, &second[i]) != 0)
 				return FAILED;
@@ -141,7 +147,7 @@ static int read_entries(int fd, struct array *rows, char warning[WARNING_MAX])
 
 int counter_pages_read(int folder, const char *name, struct array *rows, char warning[WARNING_MAX])
 {
-	const int fd = open_pages(folder, name, warning);
+	const int fd = open_stats_page(folder, name, warning);
 	if (fd < 0)
 		return 0;
 	const int result = has_our_layout(fd, warning) ? read_entries(fd, rows, warning) : 0;

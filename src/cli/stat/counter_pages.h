@@ -1,9 +1,10 @@
-/* Reads another process's counter pages (base/stats_layout.h). They are copied and never mapped, so that their owner
- * cannot fault the reader. */
+/* Reads another process's stats page (base/stats_layout.h). The page is copied and never mapped, so that its owner
+ * cannot make the reader fault. */
 #pragma once
 
 #include "cli/stat/snapshot.h"
 
-/* Appends a row for each entry, FACE_PROCESS included, with no pid or process. `name` is a descriptor's in the
- * process's folder of them. Whatever is wrong with the pages goes to `warning`, and is no failure. */
+/* Appends a row for each stats slot in use, including FACE_PROCESS, without `pid` or `process`. `folder` is the
+ * process's /proc/PID/fd, and `name` the page's entry there. A damaged or unreadable page sets `warning`, and is no
+ * failure. */
 int counter_pages_read(int folder, const char *name, struct array *rows, char warning[WARNING_MAX]);

@@ -1,4 +1,5 @@
-/* Which connections the user asked for: any of the processes, with any of the ports. An empty list allows all. */
+/* The --process and --port filters of shunt stat. A connection must match one of the processes and one of the ports. An
+ * empty list matches everything. */
 #pragma once
 
 #include "cli/stat/snapshot.h"
@@ -11,6 +12,6 @@ struct filter {
 	uint16_t ports[FILTER_MAX];
 };
 
-/* `name` is as the kernel has it. */
+/* `name` is the process's name as in /proc/PID/comm. */
 bool filter_allows_process(const struct filter *filter, pid_t pid, const char *name);
 bool filter_allows_ports(const struct filter *filter, const struct row *row);

@@ -8,8 +8,9 @@
 #include <stdio.h>
 #include <unistd.h>
 
-/* A process has one. The limit keeps a thousand copies from holding us up. */
-enum { LEDGERS_MAX = 4 };
+/* A process has one stats page. The limit keeps a process with a thousand files of that name from stalling the
+ * command. */
+enum { STATS_PAGES_MAX = 4 };
 
 static FILE *open_file_of(pid_t pid, const char *name)
 {
@@ -47,7 +48,7 @@ static bool has_preload(pid_t pid)
 static int read_descriptors(DIR *folder, struct inspection *out)
 {
 	static const char socket_prefix[] = "socket:[", stats_page[] = "/memfd:" STATS_MEMFD_NAME " (deleted)";
-	int result = 0, ledgers = 0;
+	int result = 0, pages_tried = 0;
 	for (const struct dirent *entry; result == 0 && (entry = readdir(folder));) {
 		char target[sizeof stats_page + 1] = "";
 		if (readlinkat(dirfd(folder), entry->d_name, target, sizeof target - 1) < 0 && errno == EACCES)
@@ -55,7 +56,8 @@ static int read_descriptors(DIR *folder, struct inspection *out)
 		if (strncmp(target, socket_prefix, sizeof socket_prefix - 1) == 0) {
 			const uint64_t inode = strtoull(target + sizeof socket_prefix - 1, NULL, 10);
 			result = array_append(&out->sockets, &inode, sizeof inode);
-		} else if (strcmp(target, stats_page) == 0 && out->entries.count == 0 && ledgers++ < LEDGERS_MAX) {
+		} else if (strcmp(target, stats_page) == 0 && out->entries.count == 0 &&
+		           pages_tried++ < STATS_PAGES_MAX) {
 			result = counter_pages_read(dirfd(folder), entry->d_name, &out->entries, out->warning);
 		}
 	}
@@ -74,7 +76,8 @@ int inspect_process(pid_t pid, struct inspection *out)
 		               : 0;
 	const int result = read_descriptors(folder, out);
 	closedir(folder);
-	/* Pages that we cannot read may list any of its sockets, on any path. */
+	/* Drop the sockets if there is no preload, or if the stats page is unreadable: any of them might be in that
+	 * page, on any path. */
 	if (out->sockets.count && ((out->warning[0] && !out->entries.count) || !has_preload(pid)))
 		array_free(&out->sockets);
 	if (out->entries.count || out->sockets.count || out->warning[0])

@@ -1,4 +1,4 @@
-/* The connections as JSON. docs/stat.md describes the format. */
+/* The output of shunt stat --json. docs/reference/stat.md describes the format. */
 #include "cli/stat/views.h"
 
 #include <jansson.h>

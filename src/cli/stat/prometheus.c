@@ -16,7 +16,7 @@ static const struct counter {
 	{ "shunt_connection_sleeps_total", "Waits that gave up spinning.", offsetof(struct row_flow, sleeps) },
 };
 
-/* The path is no label of a counter, or the series would break each time that its connection moved. */
+/* The path is not a label of the counters, or a series would break each time that its connection changed path. */
 static int compare_counter_labels(const struct row *a, const struct row *b)
 {
 	if (a->pid != b->pid || a->face != b->face)
@@ -39,7 +39,7 @@ static void print_head(const char *name, const char *type, const char *help)
 	printf("# HELP %s %s\n# TYPE %s %s\n", name, help, name, type);
 }
 
-/* The value is clean, so it has no newline. */
+/* `value` has been through text_clean, so it has no newline to escape. */
 static void print_label(const char *name, const char *value)
 {
 	printf(",%s=\"", name);

@@ -49,7 +49,7 @@ long screen_page(void)
 	return LINES > HEAD_LINES + FOOT_LINES ? LINES - HEAD_LINES - FOOT_LINES : 1;
 }
 
-/* Cut at the edge, where curses would go on to the next line. */
+/* Draws text, cut off at the right edge, where curses would wrap it. */
 static void put(int y, int x, attr_t attributes, const char *text)
 {
 	attrset((int)attributes);
@@ -57,7 +57,7 @@ static void put(int y, int x, attr_t attributes, const char *text)
 }
 
 /* A narrow screen loses columns, though never the one that is sorted by. Their width is then 0. */
-static void lay_out(const struct scene *scene, int widths[COLUMN_COUNT])
+static void lay_out(const struct view_state *view_state, int widths[COLUMN_COUNT])
 {
 	static const enum column least_needed_first[] = { COLUMN_REASON, COLUMN_FACE,     COLUMN_SLEEPS,
 		                                          COLUMN_LOCAL,  COLUMN_MESSAGES, COLUMN_PEER,
@@ -70,14 +70,15 @@ static void lay_out(const struct scene *scene, int widths[COLUMN_COUNT])
 	};
 	int total = -1;
 	for (enum column column = 0; column < COLUMN_COUNT; column++) {
-		const int width =
-			column == COLUMN_REASON ? 0 : column_width(column, &scene->snapshot, scene->order.by_rates);
+		const int width = column == COLUMN_REASON
+		                          ? 0
+		                          : column_width(column, &view_state->snapshot, view_state->order.by_rates);
 		widths[column] = width > least[column] ? width : least[column];
 		total += widths[column] + 1;
 	}
 	for (size_t i = 0; total > COLS && i < sizeof least_needed_first / sizeof *least_needed_first; i++) {
 		const enum column column = least_needed_first[i];
-		if (column != scene->order.column) {
+		if (column != view_state->order.column) {
 			total -= widths[column] + 1;
 			widths[column] = 0;
 		}
@@ -92,14 +93,15 @@ static void put_cell(int y, int *x, enum column column, int width, attr_t attrib
 	*x += width + 1;
 }
 
-static void draw_summary(const struct scene *scene)
+static void draw_summary(const struct view_state *view_state)
 {
 	char line[160];
 	size_t counts[STATS_PATH_COUNT];
-	snapshot_count_paths(&scene->snapshot, counts);
+	snapshot_count_paths(&view_state->snapshot, counts);
 	snprintf(line, sizeof line, "shunt stat: %zu shm, %zu rdma, %zu tcp, %zu udp; %s by %s%s", counts[STATS_SHM],
-	         counts[STATS_RDMA], counts[STATS_TCP], counts[STATS_UDP], scene->order.by_rates ? "rates" : "totals",
-	         column_styles[scene->order.column].name, scene->order.is_reversed ? ", reversed" : "");
+	         counts[STATS_RDMA], counts[STATS_TCP], counts[STATS_UDP],
+	         view_state->order.by_rates ? "rates" : "totals", column_styles[view_state->order.column].name,
+	         view_state->order.is_reversed ? ", reversed" : "");
 	put(0, 0, A_BOLD, line);
 }
 
@@ -115,21 +117,21 @@ static void draw_titles(const struct order *order, const int widths[COLUMN_COUNT
 	}
 }
 
-static void draw_row(const struct scene *scene, long index, const int widths[COLUMN_COUNT])
+static void draw_row(const struct view_state *view_state, long index, const int widths[COLUMN_COUNT])
 {
-	const struct row *row = snapshot_row(&scene->snapshot, (size_t)index);
-	const attr_t plain = index == scene->selected ? A_BOLD | A_UNDERLINE : A_NORMAL;
+	const struct row *row = snapshot_row(&view_state->snapshot, (size_t)index);
+	const attr_t plain = index == view_state->selected ? A_BOLD | A_UNDERLINE : A_NORMAL;
 	const attr_t of_path = is_coloured ? COLOR_PAIR(row_is_fast(row) ? PAIR_FAST : PAIR_SLOW) : A_NORMAL;
-	const int y = HEAD_LINES + (int)(index - scene->top);
+	const int y = HEAD_LINES + (int)(index - view_state->top);
 	struct quantity_text room;
 	int x = 0;
 	mvhline(y, 0, ' ' | plain, COLS);
 	for (enum column column = 0; column < COLUMN_COUNT; column++)
 		put_cell(y, &x, column, widths[column], column == COLUMN_PATH ? plain | of_path : plain,
-		         column_text(column, row, scene->order.by_rates, &room));
+		         column_text(column, row, view_state->order.by_rates, &room));
 }
 
-/* What a narrow screen leaves out of the selected row. */
+/* Draws the selected row's addresses and reason in full, since a narrow screen leaves out those columns. */
 static void draw_detail(const struct row *row)
 {
 	char line[sizeof *row];
@@ -141,14 +143,14 @@ static void draw_detail(const struct row *row)
 	put(LINES - 2, 0, A_NORMAL, row->reason);
 }
 
-static void draw_foot(const struct scene *scene)
+static void draw_foot(const struct view_state *view_state)
 {
 	char line[160];
-	const size_t unreadable = scene->snapshot.warnings.count;
-	if (scene->snapshot.rows.count)
-		draw_detail(snapshot_row(&scene->snapshot, (size_t)scene->selected));
+	const size_t unreadable = view_state->snapshot.warnings.count;
+	if (view_state->snapshot.rows.count)
+		draw_detail(snapshot_row(&view_state->snapshot, (size_t)view_state->selected));
 	int used = snprintf(line, sizeof line, "q quit  < > sort  r reverse  t %s  arrows move",
-	                    scene->order.by_rates ? "totals" : "rates");
+	                    view_state->order.by_rates ? "totals" : "rates");
 	if (unreadable)
 		snprintf(line + used, sizeof line - (size_t)used, "  (%zu unreadable: see shunt stat)", unreadable);
 	mvhline(LINES - 1, 0, ' ' | A_REVERSE, COLS);
@@ -161,21 +163,22 @@ static long within(long value, long least, long most)
 	return value < least ? least : value;
 }
 
-void screen_draw(struct scene *scene)
+void screen_draw(struct view_state *view_state)
 {
-	const long count = (long)scene->snapshot.rows.count, page = screen_page();
+	const long count = (long)view_state->snapshot.rows.count, page = screen_page();
 	int widths[COLUMN_COUNT];
-	scene->selected = within(scene->selected, 0, count - 1);
-	scene->top = within(within(scene->top, scene->selected - page + 1, scene->selected), 0, count - page);
-	lay_out(scene, widths);
+	view_state->selected = within(view_state->selected, 0, count - 1);
+	view_state->top =
+		within(within(view_state->top, view_state->selected - page + 1, view_state->selected), 0, count - page);
+	lay_out(view_state, widths);
 	erase();
-	draw_summary(scene);
-	draw_titles(&scene->order, widths);
-	for (long index = scene->top; index < count && index < scene->top + page; index++)
-		draw_row(scene, index, widths);
+	draw_summary(view_state);
+	draw_titles(&view_state->order, widths);
+	for (long index = view_state->top; index < count && index < view_state->top + page; index++)
+		draw_row(view_state, index, widths);
 	if (count == 0)
 		put(HEAD_LINES, 0, A_NORMAL, "No connections yet.");
 	if (LINES > HEAD_LINES + FOOT_LINES)
-		draw_foot(scene);
+		draw_foot(view_state);
 	refresh();
 }

@@ -1,9 +1,9 @@
-/* Draws the live view. */
+/* Draws the live view of shunt stat --watch with ncurses. watch.c has the loop that calls it. */
 #pragma once
 
 #include "cli/stat/columns.h"
 
-struct scene {
+struct view_state {
 	struct snapshot snapshot;
 	struct order order; /* which also says whether rates or totals are shown */
 	long selected, top; /* rows */
@@ -13,5 +13,5 @@ int screen_open(void);
 void screen_close(void);
 /* How many rows fit; at least one. */
 long screen_page(void);
-/* It first brings `selected` within the rows, and `top` to where that shows. */
-void screen_draw(struct scene *scene);
+/* Draws the view. First clamps `selected` to the rows, and scrolls `top` so that the selected row is visible. */
+void screen_draw(struct view_state *view_state);

@@ -72,7 +72,7 @@ void snapshot_set_rates(struct snapshot *snapshot, struct snapshot *earlier)
 		const struct row *before = array_find(&earlier->rows, row, sizeof *row, row_compare_identity);
 		row->knows_rates = before != NULL;
 		for (enum measure measure = 0; before && measure < MEASURE_COUNT; measure++) {
-			/* Threads that count at once can set a counter back. */
+			/* A counter can go backwards when two threads update it at once. */
 			const uint64_t now = total_of(row, measure), then = total_of(before, measure);
 			row->rates[measure] = now > then ? (double)(now - then) / seconds : 0;
 		}

@@ -1,4 +1,5 @@
-/* The connections at one moment. Every text in it has been through text_clean. */
+/* A snapshot is the data that shunt stat shows: a row for each connection at one moment. Every text in it has been
+ * through text_clean. */
 #pragma once
 
 #include "base/stats_layout.h"
@@ -21,11 +22,11 @@ enum measure { MEASURE_SENT, MEASURE_RECEIVED, MEASURE_MESSAGES, MEASURE_SLEEPS,
 
 struct row {
 	pid_t pid;
-	uint32_t serial; /* 0 for a socket that only the kernel told of */
+	uint32_t serial; /* 0 for a socket that has no stats slot */
 	uint64_t inode;
 	enum stats_face face;
 	enum stats_path path;
-	bool knows_bytes, knows_messages, knows_rates; /* sleeps go with messages */
+	bool knows_bytes, knows_messages, knows_rates; /* knows_messages also covers the sleeps */
 	struct row_flow sent, received;
 	double rates[MEASURE_COUNT];
 	struct row_address local, peer;
@@ -61,12 +62,12 @@ static inline bool row_is_fast(const struct row *row)
 }
 
 struct row_address row_address_of(const union ip_address *address);
-/* 0 if they are the same connection of the same process. */
+/* Orders two rows for sorting. Returns 0 if they are the same connection of the same process. */
 int row_compare_identity(const void *first, const void *second);
 /* The total, or the rate a second. Negative if it is not known. */
 double row_measure(const struct row *row, enum measure measure, bool as_rate);
 
-/* Gives rates to the rows that `earlier` has too. It reorders `earlier`. */
+/* Computes the rates of the rows that are also in `earlier`. Reorders `earlier`. */
 void snapshot_set_rates(struct snapshot *snapshot, struct snapshot *earlier);
 void snapshot_count_paths(const struct snapshot *snapshot, size_t counts[STATS_PATH_COUNT]);
 void snapshot_free(struct snapshot *snapshot);

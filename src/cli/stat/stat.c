@@ -1,6 +1,6 @@
 /* shunt stat: lists the connections of every shunt process that the caller may look into. */
 #include "cli/commands.h"
-#include "cli/stat/survey.h"
+#include "cli/stat/scan.h"
 #include "cli/stat/views.h"
 
 #include <locale.h>
@@ -19,7 +19,7 @@ static int print_once(const struct stat_options *options)
 {
 	struct snapshot snapshot;
 	int result = 0;
-	if (survey_take(&options->filter, &snapshot) != 0)
+	if (scan_processes(&options->filter, &snapshot) != 0)
 		return FAILED;
 	columns_sort(&snapshot, (struct order){ .column = options->sort == COLUMN_COUNT ? COLUMN_PID : options->sort });
 	if (options->view == VIEW_JSON)

@@ -1,4 +1,4 @@
-/* One line for each connection, so that grep finds all of it. */
+/* The default output of shunt stat: one line for each connection, so that grep finds all of it. */
 #include "cli/colour.h"
 #include "cli/stat/text.h"
 #include "cli/stat/views.h"

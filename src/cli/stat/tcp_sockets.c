@@ -8,7 +8,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-/* netinet/tcp.h has these, but its tcp_info lacks the byte counts and clashes with the kernel's. */
+/* The TCP states. netinet/tcp.h defines them, but its tcp_info lacks the byte counts and clashes with the kernel's. */
 enum { ESTABLISHED = 1, FIN_WAIT1 = 4, FIN_WAIT2 = 5, CLOSE_WAIT = 8, LAST_ACK = 9, CLOSING = 11 };
 enum {
 	PEER_HAS_ENDED = 1 << CLOSE_WAIT | 1 << LAST_ACK | 1 << CLOSING,
@@ -31,7 +31,8 @@ static union ip_address address_of(int family, const uint32_t host[4], uint16_t 
 	return address;
 }
 
-/* What the program has written and read, as an entry would count it, rather than what has crossed the wire. */
+/* Sets the bytes that the program has written and read, as a stats slot counts them, and not the bytes that have
+ * crossed the wire. */
 static void set_bytes(struct tcp_socket *out, const struct inet_diag_msg *message, struct rtattr *attribute)
 {
 	struct tcp_info info = { 0 };
@@ -48,7 +49,7 @@ static void set_bytes(struct tcp_socket *out, const struct inet_diag_msg *messag
 	out->knows_bytes = true;
 }
 
-static int add_diagnosed(struct array *sockets, struct nlmsghdr *header)
+static int add_diag_reply(struct array *sockets, struct nlmsghdr *header)
 {
 	struct inet_diag_msg *message = NLMSG_DATA(header);
 	struct tcp_socket found = {
@@ -64,7 +65,7 @@ static int add_diagnosed(struct array *sockets, struct nlmsghdr *header)
 	return array_append(sockets, &found, sizeof found);
 }
 
-static int read_diagnoses(int fd, struct array *sockets)
+static int read_diag_replies(int fd, struct array *sockets)
 {
 	static _Alignas(struct nlmsghdr) char reply[REPLY_MAX];
 	for (ssize_t left; (left = recv(fd, reply, sizeof reply, 0)) > 0;)
@@ -74,14 +75,15 @@ static int read_diagnoses(int fd, struct array *sockets)
 				return *(const int *)NLMSG_DATA(header) == 0 ? 0 : UNAVAILABLE;
 			if (header->nlmsg_type != SOCK_DIAG_BY_FAMILY)
 				return UNAVAILABLE;
-			if (add_diagnosed(sockets, header) != 0)
+			if (add_diag_reply(sockets, header) != 0)
 				return FAILED;
 		}
 	return UNAVAILABLE;
 }
 
-/* For our own namespace only. UNAVAILABLE, with nothing added and no problem set, if the kernel will not say. */
-static int load_by_diagnosis(struct array *sockets, int family)
+/* Works only for this process's namespace. Returns UNAVAILABLE, with nothing added and no problem set, if sock_diag
+ * does not answer. */
+static int load_from_sock_diag(struct array *sockets, int family)
 {
 	const struct {
 		struct nlmsghdr header;
@@ -99,7 +101,7 @@ static int load_by_diagnosis(struct array *sockets, int family)
 	const int fd = socket(AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC, NETLINK_SOCK_DIAG);
 	if (fd < 0)
 		return UNAVAILABLE;
-	const int result = send(fd, &request, sizeof request, 0) < 0 ? UNAVAILABLE : read_diagnoses(fd, sockets);
+	const int result = send(fd, &request, sizeof request, 0) < 0 ? UNAVAILABLE : read_diag_replies(fd, sockets);
 	close(fd);
 	if (result == UNAVAILABLE)
 		sockets->count = count;
@@ -118,7 +120,7 @@ static union ip_address parse_address(int family, const char *text)
 	return address_of(family, host, htons((uint16_t)strtoul(text + (*text == ':'), NULL, 16)));
 }
 
-static int load_by_listing(struct array *sockets, int family, const char *process)
+static int load_from_proc(struct array *sockets, int family, const char *process)
 {
 	char path[64], line[512], local[40], peer[40], state[3], inode[21];
 	snprintf(path, sizeof path, "/proc/%s/net/%s", process, family == AF_INET ? "tcp" : "tcp6");
@@ -162,10 +164,10 @@ static int load_namespace(struct tcp_sockets *all, const char *process)
 			return 0;
 	int result = array_append(&all->namespaces, &namespace, sizeof namespace);
 	for (size_t i = 0; result == 0 && i < sizeof families / sizeof *families; i++) {
-		result =
-			namespace == namespace_of("self") ? load_by_diagnosis(&all->sockets, families[i]) : UNAVAILABLE;
+		result = namespace == namespace_of("self") ? load_from_sock_diag(&all->sockets, families[i])
+		                                           : UNAVAILABLE;
 		if (result == UNAVAILABLE)
-			result = load_by_listing(&all->sockets, families[i], process);
+			result = load_from_proc(&all->sockets, families[i], process);
 	}
 	array_sort(&all->sockets, sizeof(struct tcp_socket), compare_inodes);
 	return result;

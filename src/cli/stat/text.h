@@ -1,10 +1,10 @@
-/* Other processes' text, in the character set of LC_CTYPE. */
+/* Cleans and measures text that comes from other processes, in the character set of LC_CTYPE. */
 #pragma once
 
 #include <stddef.h>
 
-/* Puts '?' for each byte that is no character, and for each character that takes no room of its own: controls, and
- * marks that would reorder the line. */
+/* Replaces with '?' each invalid byte, and each character that has no width: controls, and marks that would reorder the
+ * line. */
 void text_clean(char *text);
 /* The terminal cells that a clean text takes. */
 int text_width(const char *text);

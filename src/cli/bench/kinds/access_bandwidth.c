@@ -1,4 +1,4 @@
-/* A burst of puts or of gets by the client, then one as long by the server. */
+/* The put and get bandwidth tests: a burst of accesses by the client, then an equal burst by the server. */
 #include "cli/bench/window.h"
 
 static int take_turn(struct trial *trial, uint64_t count)
@@ -11,8 +11,8 @@ static int run(struct trial *trial, const struct workload *workload)
 	if (window_start(trial, workload->size) < 0)
 		return FAILED;
 	for (uint64_t i = 0; i < workload->iterations; i++)
-		if ((trial->is_client ? take_turn : window_stand_by)(trial, workload->count) < 0 ||
-		    (trial->is_client ? window_stand_by : take_turn)(trial, workload->count) < 0)
+		if ((trial->is_client ? take_turn : window_await_turn)(trial, workload->count) < 0 ||
+		    (trial->is_client ? window_await_turn : take_turn)(trial, workload->count) < 0)
 			return FAILED;
 	return channel_finish(trial);
 }

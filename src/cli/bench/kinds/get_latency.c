@@ -1,4 +1,4 @@
-/* One get at a time by the client, from posting it to taking its event. */
+/* The get latency test: the client makes one get at a time, timed from its posting to its completion event. */
 #include "cli/bench/schedule.h"
 #include "cli/bench/window.h"
 
@@ -17,7 +17,7 @@ static int run(struct trial *trial, const struct workload *workload)
 		return FAILED;
 	if (trial->is_client)
 		return get_repeatedly(trial, workload->iterations);
-	return window_stand_by(trial, workload->iterations) < 0 ? FAILED : channel_finish(trial);
+	return window_await_turn(trial, workload->iterations) < 0 ? FAILED : channel_finish(trial);
 }
 
 static const struct kind get_latency = {

@@ -1,5 +1,5 @@
-/* Puts or gets of many sizes, between odd offsets, by both ends at once. Each end checks what landed against the
- * other's CRC-32, and that the bytes on both sides of it are untouched. */
+/* The integrity test: both ends at once make puts or gets of many sizes, between unaligned offsets. Each end checks the
+ * bytes that arrived against the other end's CRC-32, and that the guard bytes around them are unchanged. */
 #include "cli/bench/pattern.h"
 #include "cli/bench/window.h"
 
@@ -9,14 +9,14 @@
 #include <zlib.h>
 
 enum { EVERY_SIZE_UP_TO = 129, OFFSET_MAX = 4095, GUARD = 4096 };
-/* They differ, so that a copy that runs over shows. */
+/* The two guard values differ, so that a copy that overruns changes the target's guard. */
 enum { SOURCE_GUARD_BYTE = 0x3c, TARGET_GUARD_BYTE = 0xc3 };
 
 /* Aligned, just past that, and just short of a word, a cache line and a page. */
 static const size_t offsets[] = { 0, 1, 7, 63, OFFSET_MAX };
 enum { OFFSET_COUNT = sizeof offsets / sizeof *offsets };
 
-/* Every small size, then each power of two with its neighbours, and last the limit. */
+/* Steps through every small size, then each power of two with its two neighbours, and last `limit`. */
 static size_t next_size(size_t size, size_t limit)
 {
 	bool next_is_neighbour = !(size & (size + 1)) || !(size & (size - 1));
@@ -51,7 +51,7 @@ static int check_access(struct trial *trial, size_t source_offset, size_t target
 	memset(source - GUARD, SOURCE_GUARD_BYTE, GUARD + size + GUARD);
 	memset(target - GUARD, TARGET_GUARD_BYTE, GUARD + size + GUARD);
 	pattern_fill(source, size, channel->sent++);
-	window_aim(trial, GUARD + source_offset, GUARD + target_offset, size);
+	window_set_range(trial, GUARD + source_offset, GUARD + target_offset, size);
 	uint32_t ours = htobe32(checksum(source, size)), theirs;
 	/* After the first exchange both ends are ready, and after the second both accesses are complete. */
 	if (channel_exchange(trial, &ours, &theirs, sizeof ours) < 0 ||

@@ -1,4 +1,4 @@
-/* A burst of messages from the client's endpoint, then one as long from the server's. */
+/* The message bandwidth test: a burst from the client's endpoint, then an equal burst from the server's. */
 #include "cli/bench/message.h"
 
 static int send_burst(struct trial *trial, const struct workload *workload)

@@ -1,4 +1,4 @@
-/* One message there and one back between two endpoints, with nothing else in flight. */
+/* The message latency test: a ping-pong between two endpoints, with one message in flight. */
 #include "cli/bench/message.h"
 #include "cli/bench/schedule.h"
 

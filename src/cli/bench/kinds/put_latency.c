@@ -1,11 +1,11 @@
-/* A put there and a put back, as in ucx_perftest's ucp_put_lat. Each end spins on the last byte, or else waits for the
- * completion message. */
+/* The put latency test: a ping-pong of puts, as in ucx_perftest's ucp_put_lat. Each end spins on the last byte of its
+ * target, or in the -notify variants waits for the completion message. */
 #include "cli/bench/mark.h"
 #include "cli/bench/pattern.h"
 #include "cli/bench/schedule.h"
 #include "cli/bench/window.h"
 
-/* The source is free again, since the other end has answered the put before. */
+/* The source buffer can be rewritten here, because the other end has answered the previous put. */
 static int put(struct trial *trial, const struct workload *workload, uint64_t turn)
 {
 	struct channel *channel = trial->state;
@@ -22,11 +22,12 @@ static int put(struct trial *trial, const struct workload *workload, uint64_t tu
 static int await_mark(struct trial *trial, size_t size, unsigned char mark)
 {
 	const struct channel *channel = trial->state;
-	struct patience patience = { 0 };
+	struct stall_timer timer = { 0 };
 	while (mark_read(channel->target, size) != mark) {
-		/* Calling the library lets this thread serve the put, in place of one that must be woken on its CPU. */
-		bool looks = channel->is_served || patience_wears_thin(&patience);
-		if ((looks && channel_look(trial) < 0) || patience_spend(&patience, channel->pace) < 0)
+		/* Polling for events lets this thread serve the put itself. Otherwise the service thread would have to
+		 * be woken on this thread's CPU. */
+		bool polls = channel->is_served || stall_timer_is_overdue(&timer);
+		if ((polls && channel_poll(trial) < 0) || stall_timer_tick(&timer, channel->spin_policy) < 0)
 			return FAILED;
 	}
 	return 0;
@@ -36,7 +37,7 @@ static int await_put(struct trial *trial, const struct workload *workload, uint6
 {
 	struct channel *channel = trial->state;
 	size_t size = workload->size;
-	if ((trial_has(trial, NOTIFIES) ? window_await_notices(trial, 1)
+	if ((trial_has(trial, NOTIFIES) ? window_await_notifications(trial, 1)
 	                                : await_mark(trial, size, mark_of_turn(turn))) < 0)
 		return FAILED;
 	meter_received(&trial->meter, size);

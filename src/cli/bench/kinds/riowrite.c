@@ -1,5 +1,5 @@
-/* riostream's exchange: the client writes into the server's mapped buffer, and then the server into the client's. The
- * end that is written to only watches the last byte. With one write a turn it measures latency. */
+/* The riowrite tests, modelled on riostream: the client writes into the server's mapped buffer, and then the server
+ * into the client's. The end that is written to only polls the last byte. The latency test makes one write a turn. */
 #include "cli/bench/mark.h"
 #include "cli/bench/pattern.h"
 #include "cli/bench/schedule.h"
@@ -36,17 +36,17 @@ static bool has_ended(const struct stream *stream)
 static int await_mark(struct trial *trial, size_t size, unsigned char mark)
 {
 	const struct stream *stream = trial->state;
-	/* Over TCP it is the library's thread that lands a write, and it is pinned with this one. */
-	struct pace pace = trial->transport->path == PATH_TCP ? PACE_GIVING_WAY : stream->pace;
-	struct patience patience = { 0 };
-	for (unsigned char seen, before = MARK_NONE; (seen = mark_read(stream->landing.bytes, size)) != mark;
+	/* Over TCP the service thread copies a write into the buffer, and it is pinned to this thread's CPU. */
+	struct spin_policy policy = trial->transport->path == PATH_TCP ? SPIN_POLICY_YIELD : stream->spin_policy;
+	struct stall_timer timer = { 0 };
+	for (unsigned char seen, before = MARK_NONE; (seen = mark_read(stream->mapped_buffer.bytes, size)) != mark;
 	     before = seen) {
 		if (seen != before)
-			patience_renew(&patience);
-		if (patience_spend(&patience, pace) < 0)
+			stall_timer_reset(&timer);
+		if (stall_timer_tick(&timer, policy) < 0)
 			return FAILED;
-		if (patience_wears_thin(&patience) && has_ended(stream))
-			return patience_deserted();
+		if (stall_timer_is_overdue(&timer) && has_ended(stream))
+			return fail_peer_closed();
 	}
 	return 0;
 }
@@ -57,19 +57,20 @@ static int watch_turn(struct trial *trial, const struct workload *workload, unsi
 	if (await_mark(trial, workload->size, mark) < 0)
 		return FAILED;
 	meter_received_many(&trial->meter, workload->size, workload->count);
-	return stream->verifies ? pattern_check(stream->landing.bytes, workload->size - 1, stream->received++) : 0;
+	return stream->verifies ? pattern_check(stream->mapped_buffer.bytes, workload->size - 1, stream->received++)
+	                        : 0;
 }
 
 static int run(struct trial *trial, const struct workload *workload)
 {
 	struct stream *stream = trial->state;
 	size_t size = workload->size;
-	if (buffer_grow(&stream->landing, size) < 0)
+	if (buffer_grow(&stream->mapped_buffer, size) < 0)
 		return FAILED;
-	stream->landing.bytes[size - 1] = MARK_NONE;
-	if (riomap(stream->fds[0], stream->landing.bytes, size, PROT_WRITE, 0, 0) < 0)
+	stream->mapped_buffer.bytes[size - 1] = MARK_NONE;
+	if (riomap(stream->fds[0], stream->mapped_buffer.bytes, size, PROT_WRITE, 0, 0) < 0)
 		return fail("cannot map %zu bytes: %s", size, strerror(errno));
-	/* Its bytes carry the mappings across. */
+	/* The bytes that stream_start exchanges also deliver each end's mapping to the other. */
 	if (stream_start(trial, size) < 0)
 		return FAILED;
 	for (uint64_t i = 0; i < workload->iterations; i++)
@@ -78,8 +79,9 @@ static int run(struct trial *trial, const struct workload *workload)
 		    (trial->is_client ? watch_turn : write_turn)(trial, workload, mark_of_turn(i)) < 0)
 			return FAILED;
 	meter_stop(&trial->meter);
-	return riounmap(stream->fds[0], stream->landing.bytes, size) < 0 ? fail("cannot unmap: %s", strerror(errno))
-	                                                                 : 0;
+	return riounmap(stream->fds[0], stream->mapped_buffer.bytes, size) < 0
+	               ? fail("cannot unmap: %s", strerror(errno))
+	               : 0;
 }
 
 static const struct kind riowrite_latency = {

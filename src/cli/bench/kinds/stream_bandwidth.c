@@ -1,4 +1,5 @@
-/* A burst of messages from the client, then one as long from the server, as in rstream. */
+/* The stream bandwidth test, as in rstream: a burst of messages from the client, then an equal burst from the
+ * server. */
 #include "cli/bench/stream.h"
 
 static int send_burst(struct trial *trial, const struct workload *workload)

@@ -1,4 +1,4 @@
-/* One message there and one back, with nothing else in flight. */
+/* The stream latency test: a ping-pong on a stream socket, with one message in flight. */
 #include "cli/bench/schedule.h"
 #include "cli/bench/stream.h"
 

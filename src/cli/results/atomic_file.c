@@ -1,4 +1,4 @@
-#include "cli/results/whole_file.h"
+#include "cli/results/atomic_file.h"
 
 #include "cli/problem.h"
 
@@ -11,7 +11,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-struct draft {
+struct temp_file {
 	char target[PATH_MAX], name[PATH_MAX];
 	int fd;
 };
@@ -23,7 +23,7 @@ static int refuse(const char *file, int error)
 	return fail("cannot write '%.300s': %s", file, strerror(error));
 }
 
-/* Follows links, so that what is replaced is the file and not a link to it. */
+/* Resolves symbolic links, so that the rename replaces the file and not a symbolic link to it. */
 static bool resolve(const char *file, char out[PATH_MAX])
 {
 	if (realpath(file, out))
@@ -60,72 +60,75 @@ static int choose_mode(const char *file, bool overwrite, mode_t *mode)
 	return 0;
 }
 
-static int draft_open(struct draft *draft, const char *file, bool overwrite)
+static int temp_file_open(struct temp_file *temp_file, const char *file, bool overwrite)
 {
 	mode_t mode;
 	if (choose_mode(file, overwrite, &mode) < 0)
 		return FAILED;
-	if (!resolve(file, draft->target))
+	if (!resolve(file, temp_file->target))
 		return refuse(file, errno);
-	int folder_length = (int)(strrchr(draft->target, '/') - draft->target);
-	if (snprintf(draft->name, PATH_MAX, "%.*s/.shunt-XXXXXX", folder_length, draft->target) >= PATH_MAX)
+	int folder_length = (int)(strrchr(temp_file->target, '/') - temp_file->target);
+	if (snprintf(temp_file->name, PATH_MAX, "%.*s/.shunt-XXXXXX", folder_length, temp_file->target) >= PATH_MAX)
 		return refuse(file, ENAMETOOLONG);
-	draft->fd = mkostemp(draft->name, O_CLOEXEC);
-	if (draft->fd < 0)
+	temp_file->fd = mkostemp(temp_file->name, O_CLOEXEC);
+	if (temp_file->fd < 0)
 		return refuse(file, errno);
-	/* A file system without modes may refuse, and the file is as good. */
-	fchmod(draft->fd, mode);
+	/* Ignore a failure: some file systems have no modes, and the file is still usable. */
+	fchmod(temp_file->fd, mode);
 	return 0;
 }
 
-static bool draft_fill(const struct draft *draft, const char *bytes, size_t length)
+static bool temp_file_fill(const struct temp_file *temp_file, const char *bytes, size_t length)
 {
 	for (size_t done = 0; done < length;) {
-		ssize_t written = write(draft->fd, bytes + done, length - done);
+		ssize_t written = write(temp_file->fd, bytes + done, length - done);
 		if (written < 0 && errno != EINTR)
 			return false;
 		done += written < 0 ? 0 : (size_t)written;
 	}
-	return fsync(draft->fd) == 0;
+	return fsync(temp_file->fd) == 0;
 }
 
-/* Another run may have taken the name since it was checked. */
-static bool draft_publish(const struct draft *draft, bool overwrite)
+/* Renames the file into place. Without `overwrite` it replaces nothing: another run may have created the target since
+ * the check. */
+static bool temp_file_publish(const struct temp_file *temp_file, bool overwrite)
 {
 	if (overwrite)
-		return rename(draft->name, draft->target) == 0;
-	if (renameat2(AT_FDCWD, draft->name, AT_FDCWD, draft->target, RENAME_NOREPLACE) == 0)
+		return rename(temp_file->name, temp_file->target) == 0;
+	if (renameat2(AT_FDCWD, temp_file->name, AT_FDCWD, temp_file->target, RENAME_NOREPLACE) == 0)
 		return true;
 	/* NFS has no RENAME_NOREPLACE. */
-	return (errno == EINVAL || errno == ENOSYS) && link(draft->name, draft->target) == 0 &&
-	       unlink(draft->name) == 0;
+	return (errno == EINVAL || errno == ENOSYS) && link(temp_file->name, temp_file->target) == 0 &&
+	       unlink(temp_file->name) == 0;
 }
 
-int whole_file_check(const char *file, bool overwrite)
+int atomic_file_check(const char *file, bool overwrite)
 {
-	struct draft draft;
-	if (draft_open(&draft, file, overwrite) < 0)
+	struct temp_file temp_file;
+	if (temp_file_open(&temp_file, file, overwrite) < 0)
 		return FAILED;
-	/* A full disk still gives out empty files. */
-	int status = draft_fill(&draft, "\n", 1) ? 0 : refuse(file, errno);
-	close(draft.fd);
-	unlink(draft.name);
+	/* Write a byte, because an empty file can be created even on a full disk. */
+	int status = temp_file_fill(&temp_file, "\n", 1) ? 0 : refuse(file, errno);
+	close(temp_file.fd);
+	unlink(temp_file.name);
 	return status;
 }
 
-int whole_file_write(const char *file, bool overwrite, const void *bytes, size_t length)
+int atomic_file_write(const char *file, bool overwrite, const void *bytes, size_t length)
 {
-	struct draft draft;
-	if (draft_open(&draft, file, overwrite) < 0)
+	struct temp_file temp_file;
+	if (temp_file_open(&temp_file, file, overwrite) < 0)
 		return FAILED;
-	int status = draft_fill(&draft, bytes, length) && draft_publish(&draft, overwrite) ? 0 : refuse(file, errno);
-	close(draft.fd);
+	int status = temp_file_fill(&temp_file, bytes, length) && temp_file_publish(&temp_file, overwrite)
+	                     ? 0
+	                     : refuse(file, errno);
+	close(temp_file.fd);
 	if (status < 0)
-		unlink(draft.name);
+		unlink(temp_file.name);
 	return status;
 }
 
-bool whole_file_is_same(const char *one, const char *other)
+bool atomic_file_is_same(const char *one, const char *other)
 {
 	char first[PATH_MAX], second[PATH_MAX];
 	return one && other && resolve(one, first) && resolve(other, second) && strcmp(first, second) == 0;
