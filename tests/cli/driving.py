@@ -15,7 +15,7 @@ RUN_LIMIT_S = 900
 LOOPBACK = "127.0.0.1"
 # Blocking, because spinning ends crawl when other tests hold the CPUs.
 BRIEF = ["--size", "64", "--count", "1", "--iterations", "20", "--blocking"]
-FAILED, HELLO, WELCOME, OPEN, SETUP, OPENED, UNAVAILABLE, RUN, RAN, CLOSE, GOODBYE = range(11)
+FAILED, HELLO, HELLO_REPLY, OPEN, SETUP, OPENED, UNAVAILABLE, RUN, RAN, CLOSE, GOODBYE = range(11)
 HEADER = struct.Struct("!4sBBH")
 
 
@@ -77,7 +77,7 @@ def living_in_session(session):
 
 
 def cpu_ticks(pid):
-    """Grows only while a test is under way, which nothing else shows from outside."""
+    """A process's CPU time. It grows only during a measurement, which nothing else shows from outside."""
     user, system = pathlib.Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
     return int(user) + int(system)
 

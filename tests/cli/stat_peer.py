@@ -167,7 +167,7 @@ class Endpoint:
 
 
 class Peer:
-    """Has the calls of its face too."""
+    """The calls that a test can make. Any other is passed on to the face."""
 
     def __init__(self, face):
         self.face = {"socket": Plain, "rsocket": Rsocket, "datagram": Datagram, "endpoint": Endpoint}[face]()

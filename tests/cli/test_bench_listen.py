@@ -4,8 +4,8 @@ import socket
 
 import pytest
 
-from driving import (BRIEF, FAILED, HELLO, LOOPBACK, OPEN, OPENED, RUN, SETUP, WELCOME, bench, connect, frame, hello,
-                     listening, read_frame, serve_once, transports_of)
+from driving import (BRIEF, FAILED, HELLO, HELLO_REPLY, LOOPBACK, OPEN, OPENED, RUN, SETUP, bench, connect, frame,
+                     hello, listening, read_frame, serve_once, transports_of)
 
 
 def client(shunt, port, *arguments, **options):
@@ -39,7 +39,7 @@ def test_ipv6(shunt):
         assert bench(shunt, "::1", "-p", port, *BRIEF, "--test", "message-latency", "--path", "shm,tcp")["results"]
 
 
-def test_unavailable_path_is_passed_over_unless_demanded(shunt):
+def test_unavailable_path_is_skipped_unless_demanded(shunt):
     with listening(shunt, "--path", "tcp") as port:
         report = client(shunt, port)
         assert transports_of(report) == ["shunt-tcp", "kernel-tcp", "kernel-unix"]
@@ -57,7 +57,7 @@ def test_every_test_runs_against_a_listener(shunt, free_port):
         assert variants == {"stream", "riowrite", "message", "put", "get"}
 
 
-def test_endpoints_pass_over_an_unavailable_path(shunt):
+def test_endpoints_skip_an_unavailable_path(shunt):
     with listening(shunt, "--path", "tcp") as port:
         report = client(shunt, port, "--test", "put-latency")
     assert transports_of(report) == ["shunt-tcp"]
@@ -102,7 +102,7 @@ def test_bad_clients_are_refused_and_the_listener_carries_on(shunt):
 def test_impossible_workload_is_refused(shunt, change):
     with listening(shunt) as port, connect(port) as control, control.makefile("rb") as reader:
         control.sendall(hello() + frame(OPEN, dict(test="latency", variant="stream", transport="kernel-tcp")))
-        assert read_frame(reader)[0] == WELCOME
+        assert read_frame(reader)[0] == HELLO_REPLY
         with connect(int.from_bytes(read_frame(reader)[1][:2], "big")):
             control.sendall(frame(SETUP) + frame(OPENED) + frame(RUN, dict(size=1, count=1, iterations=1) | change))
             assert read_frame(reader)[0] == OPENED
@@ -121,7 +121,7 @@ def test_silent_clients_hold_up_no_other(shunt):
 def test_clients_that_fall_silent_are_dropped(shunt):
     with listening(shunt) as port, connect(port) as holder, holder.makefile("rb") as reader:
         holder.sendall(hello())
-        assert read_frame(reader)[0] == WELCOME
+        assert read_frame(reader)[0] == HELLO_REPLY
         assert "no word from the client" in refusal(port, b"")
         client(shunt, port)
         assert b"no word from the client" in read_frame(reader)[1]
@@ -137,7 +137,7 @@ def test_no_listener(shunt):
     (b"220 ready\r\n", "not shunt bench"),
     (frame(FAILED, b"", version=9), "version 9"),
     (frame(FAILED, b'"\x1b[2J\xff'), 'the server says: "?[2J?'),
-    (frame(WELCOME, dict(server_cpu=-7, same_host=True)), "impossible CPU"),
+    (frame(HELLO_REPLY, dict(server_cpu=-7, same_host=True)), "impossible CPU"),
     (b"", "has gone"),
 ])
 def test_bad_server_is_named(shunt, reply, words):

@@ -9,7 +9,7 @@ import time
 
 import pytest
 
-from driving import (BRIEF, LOOPBACK, OPEN, OPENED, RAN, RUN, SETUP, UNAVAILABLE, WELCOME, bench, frame, listening,
+from driving import (BRIEF, LOOPBACK, OPEN, OPENED, RAN, RUN, SETUP, UNAVAILABLE, HELLO_REPLY, bench, frame, listening,
                      read_frame, run, serve_once, started, wait_until)
 
 TRANSPORTS = ["shunt-shm", "shunt-tcp", "kernel-tcp", "kernel-unix"]
@@ -52,7 +52,7 @@ def serve_echoes(control, measured, stall_s):
 
     with control.makefile("rb") as reader, contextlib.ExitStack() as stack:
         count = json.loads(read_frame(reader)[1])["options"]["connections"]
-        control.sendall(frame(WELCOME, dict(server_cpu=-1, same_host=False)))
+        control.sendall(frame(HELLO_REPLY, dict(server_cpu=-1, same_host=False)))
         listener, connections = stack.enter_context(socket.create_server((LOOPBACK, 0))), []
         while request := read_frame(reader):
             kind, payload = request

@@ -45,7 +45,7 @@ def relay(port, upstream, downstream):
 
 
 def damaging_relay(control_port, to_server=None, to_client=None):
-    def redirect_invitations(server, client):
+    def redirect_listen_port(server, client):
         with server.makefile("rb") as reader:
             while message := read_frame(reader):
                 kind, payload = message
@@ -53,7 +53,7 @@ def damaging_relay(control_port, to_server=None, to_client=None):
                     detour = relay(data_port, partial(pump, damage=to_server), partial(pump, damage=to_client))
                     payload = detour.to_bytes(2, "big") + payload[2:]
                 client.sendall(frame(kind, payload))
-    return relay(control_port, pump, redirect_invitations)
+    return relay(control_port, pump, redirect_listen_port)
 
 
 def measure(shunt, *arguments, status, **damage):

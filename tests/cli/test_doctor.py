@@ -8,7 +8,7 @@ import subprocess
 
 import pytest
 
-from doctoring import after, doctor, replaced
+from doctor_helpers import after, doctor, replaced
 from driving import LIMIT_S, run
 
 NO_DEVICE = replaced("/sys/class", {})

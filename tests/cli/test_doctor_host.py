@@ -7,7 +7,7 @@ import socket
 
 import pytest
 
-from doctoring import ERRNO, KILL, after, doctor, filtered, limited, replaced
+from doctor_helpers import ERRNO, KILL, after, doctor, filtered, limited, replaced
 from driving import run
 
 REFUSE = ERRNO | errno.EPERM

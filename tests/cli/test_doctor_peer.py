@@ -5,14 +5,14 @@ import threading
 
 import pytest
 
-from doctoring import after, doctor
-from driving import FAILED, LIMIT_S, LOOPBACK, WELCOME, frame, listening, read_frame, run, serve_once, started
+from doctor_helpers import after, doctor
+from driving import FAILED, LIMIT_S, LOOPBACK, HELLO_REPLY, frame, listening, read_frame, run, serve_once, started
 
 VERSION = 11
-WELCOMING = frame(WELCOME, dict(server_cpu=-1, same_host=False))
+GOOD_HELLO_REPLY = frame(HELLO_REPLY, dict(server_cpu=-1, same_host=False))
 
 
-def visit(shunt, port, *arguments, **options):
+def examine_peer(shunt, port, *arguments, **options):
     return doctor(shunt, LOOPBACK, "--port", port, *arguments, **options)
 
 
@@ -29,7 +29,7 @@ def answering(*replies):
 
 def test_listener_gives_its_version_and_paths(shunt):
     with listening(shunt) as port:
-        report = visit(shunt, port, "--path", "shm,tcp", status=0)
+        report = examine_peer(shunt, port, "--path", "shm,tcp", status=0)
     version = run(shunt, "--version").stdout.split()[1]
     assert report["listener"] == dict(host=LOOPBACK, port=port, answered=True, shunt=version, same_host=True)
     assert report["paths"] == ["shm", "tcp"]
@@ -37,13 +37,14 @@ def test_listener_gives_its_version_and_paths(shunt):
 
 def test_path_that_the_listener_does_not_allow(shunt):
     with listening(shunt, "--path", "tcp") as port:
-        visit(shunt, port).expect("shm", "absent", "does not allow it", "listener's --path")
-        visit(shunt, port, "--path", "shm", status=1).expect("shm", "failed", "does not allow it", "listener's --path")
+        examine_peer(shunt, port).expect("shm", "absent", "does not allow it", "listener's --path")
+        report = examine_peer(shunt, port, "--path", "shm", status=1)
+        report.expect("shm", "failed", "does not allow it", "listener's --path")
 
 
 def test_listener_with_options_of_its_own(shunt):
     with listening(shunt, "--size", 64) as port:
-        visit(shunt, port, status=1).expect("peer", "failed", "--size", "without options")
+        examine_peer(shunt, port, status=1).expect("peer", "failed", "--size", "without options")
 
 
 def test_name_that_does_not_resolve_stays_text(shunt):
@@ -55,7 +56,7 @@ def test_name_that_does_not_resolve_stays_text(shunt):
 
 def test_nothing_listens(shunt, free_port):
     port = free_port()
-    report = visit(shunt, port, "--path", "tcp", status=1)
+    report = examine_peer(shunt, port, "--path", "tcp", status=1)
     report.expect("peer", "failed", "refused", f"shunt bench --listen --port {port}")
     report.expect("tcp", "skipped")
     assert report["paths"] == [] and not report["listener"]["answered"]
@@ -65,22 +66,22 @@ def test_nothing_listens(shunt, free_port):
     (b"HTTP/1.1 400 Bad Request\r\n\r\n", "foreign server", "not shunt bench", "--port"),
     (frame(FAILED, b"no", version=200), "protocol does not match", "version 200", "same release"),
     (frame(FAILED, b'\x1b[2J"\xff'), "refused", 'says: ?[2J"?', None),
-    (frame(WELCOME, b"{"), "did not answer as", "malformed", None)])
+    (frame(HELLO_REPLY, b"{"), "did not answer as", "malformed", None)])
 def test_other_server_is_named(shunt, reply, summary, cause, remedy):
-    report = visit(shunt, answering(reply), status=1)
+    report = examine_peer(shunt, answering(reply), status=1)
     report.expect("peer", "failed", cause, remedy)
     assert summary in report["peer"]["summary"]
 
 
 @pytest.mark.parametrize("reply, version", [(frame(VERSION, b"9.9\x1b\xff"), "9.9??"), (frame(FAILED, b"what?"), None)])
 def test_another_release(shunt, reply, version):
-    report = visit(shunt, answering(WELCOMING, reply), status=1, env={"SHUNT_PATH": "tcp"})
+    report = examine_peer(shunt, answering(GOOD_HELLO_REPLY, reply), status=1, env={"SHUNT_PATH": "tcp"})
     report.expect("peer", "ok")
     assert report["listener"]["shunt"] == version and "this end has" in report["peer"]["summary"]
 
 
 def test_silent_server_is_a_finding(shunt):
-    report = visit(shunt, answering(), "--timeout", 1, status=1)
+    report = examine_peer(shunt, answering(), "--timeout", 1, status=1)
     report.expect("peer", "failed", "nothing")
 
 

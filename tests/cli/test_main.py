@@ -1,4 +1,4 @@
-"""The command's front: help, version and wrong words."""
+"""The top level of the command: help, version and unknown commands."""
 import re
 import subprocess
 
@@ -15,7 +15,7 @@ def test_version(shunt):
 
 @pytest.fixture(scope="module")
 def commands(shunt):
-    """As a user finds them, so that a new command is held to the same rules."""
+    """The commands that --help lists, so that a new command is held to the same rules."""
     names = re.findall(r"^  (\S+)", run(shunt, "--help").stdout.split("Commands:\n")[1].split("\n\n")[0], re.M)
     assert {"run", "bench"} <= set(names)
     return names

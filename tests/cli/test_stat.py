@@ -9,7 +9,7 @@ import tempfile
 import pytest
 
 from driving import LOOPBACK, run, started, wait_until
-from stat_driving import UNSHARE, counts, exchange, only, pair, peer, row_of, rows, samples, together
+from stat_helpers import UNSHARE, counts, exchange, only, pair, peer, row_of, rows, samples, together
 
 QUIET = "it has not been busy enough to repay the move"
 needs_namespaces = pytest.mark.skipif(run(*UNSHARE, "--net", "true").returncode != 0, reason="needs namespaces")

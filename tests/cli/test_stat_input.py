@@ -5,7 +5,7 @@ import socket
 import pytest
 
 from driving import run
-from stat_driving import SLOT, UNSHARE, entry, forged, head, only, peer, report, row_of, rows, samples
+from stat_helpers import SLOT, UNSHARE, entry, forged, head, only, peer, report, row_of, rows, samples
 
 FOREIGN = "does not hold shunt's counters"
 
@@ -87,7 +87,7 @@ def test_every_field_of_the_layout_reaches_json(shunt):
             received=dict(bytes=4, messages=5, sleeps=6))
 
 
-def test_twin_connections_are_one_series(shunt):
+def test_connections_with_equal_labels_are_one_series(shunt):
     with forged(shunt, head(), entry(sent=10), entry(port=2, sent=1), entry(sent=20), entry(sent=40, path=2)) as forger:
         found = samples(shunt, *only(forger))
     assert {sample.labels["local"]: sample.value for sample in found if sample.name == "shunt_connection_bytes_total"

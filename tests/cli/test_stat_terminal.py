@@ -6,7 +6,7 @@ import shlex
 import pytest
 
 from driving import run, wait_until
-from stat_driving import entry, exchange, forged, head, only, pair
+from stat_helpers import entry, exchange, forged, head, only, pair
 
 COLOURED = re.compile(r"\x1b\[[0-9;]*3[1-7]m")
 SLOTS = [head(), entry(port=1001, sent=5), entry(port=1002, sent=3 << 20), entry(port=1003, sent=2048, path=2)]

@@ -7,6 +7,6 @@ endfunction()
 
 cost_program(rsocket sockets.c test-support)
 cost_program(preload sockets.c -Wl,--push-state,--no-as-needed shunt-preload -Wl,--pop-state test-support)
-cost_program(young young.c -Wl,--push-state,--no-as-needed shunt-preload -Wl,--pop-state test-support)
+cost_program(short_lived short_lived.c -Wl,--push-state,--no-as-needed shunt-preload -Wl,--pop-state test-support)
 cost_program(endpoint messages.c test-endpoint-harness)
 cost_program(cci cci.c test-cci-support)

@@ -1,4 +1,4 @@
-/* The steady state of CCI. */
+/* Counts what CCI's send and receive cost in the steady state, for test_costs.py. */
 #include "cci/support/ends.h"
 #include "costs/meter.h"
 

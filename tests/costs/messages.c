@@ -1,4 +1,4 @@
-/* The steady state of shunt.h. */
+/* Counts what shunt.h's send and receive cost in the steady state, for test_costs.py. */
 #include "costs/meter.h"
 #include "endpoint/harness/suite.h"
 

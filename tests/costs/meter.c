@@ -12,8 +12,8 @@ enum { WARM_UP_CALLS = 4000, DUMPS = 12 };
 
 static _Thread_local int64_t steady_ns; /* 0 outside a batch */
 
-/* Stands in for libc's. Within a batch each reading is a microsecond after the last, so that no count depends on how
- * fast callgrind runs. It would also count each reading as a system call, since it hides the vDSO. */
+/* Replaces libc's clock_gettime. Within a batch each reading is a microsecond after the last, so that no count depends
+ * on how fast callgrind runs. Callgrind hides the vDSO, so a real reading would also count as a system call. */
 int clock_gettime(clockid_t clock, struct timespec *time)
 {
 	if (!steady_ns || clock != CLOCK_MONOTONIC)

@@ -3,12 +3,12 @@
 
 enum { MESSAGE_SIZE = 64 };
 
-/* One call that test_costs.py knows by name. */
+/* An operation to count. test_costs.py has a budget under its name. */
 struct step {
 	const char *name;
 	void (*run)(void);
 };
 
-/* Runs each step `batch` times, one step after another, and all that many times over. After a warm-up, each batch is a
- * dump that is named for its step and size. */
+/* Runs each step `batch` times, one step after another, and repeats all that several times. After a warm-up, each batch
+ * makes a callgrind dump that is labelled with the step's name and `batch`. */
 void meter_steps(const struct step *steps, int count, int batch);

@@ -1,4 +1,5 @@
-/* The steady state of a socket: an rsocket, or a plain one under the preload. */
+/* Counts what a socket's calls cost in the steady state, for test_costs.py: an rsocket, or a plain socket under the
+ * preload. */
 #include "costs/meter.h"
 #include "support/suite.h"
 

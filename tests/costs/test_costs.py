@@ -11,7 +11,7 @@ import pytest
 Cost = collections.namedtuple("Cost", "instructions atomics system_calls")
 
 # For one call, with the test's own loop of about 16 instructions. A loop is a send, an epoll_wait, a receive and an
-# epoll_ctl. A young connection is both ends' calls from socket to close, all on TCP.
+# epoll_ctl. A short-lived connection is both ends' calls from socket to close, all on TCP.
 # The instructions are a twentieth above what they were when set: lower them with each gain.
 BUDGETS = {
     "rsocket": {"send": Cost(184, 0.1, 0), "receive": Cost(158, 0.1, 0), "empty": Cost(141, 0.1, 0),
@@ -20,7 +20,7 @@ BUDGETS = {
     "cci": {"send": Cost(210, 0.1, 0), "receive": Cost(255, 0.1, 0), "empty": Cost(123, 0.1, 0)},
     "preload": {"send": Cost(375, 4.1, 0), "receive": Cost(843, 8.1, 0), "empty": Cost(605, 6.1, 0),
                 "loop": Cost(1467, 15.1, 0.02)},
-    "young": {"connection": Cost(3824, 71.1, 11)},
+    "short_lived": {"connection": Cost(3824, 71.1, 11)},
 }
 
 
@@ -38,8 +38,8 @@ def read_dump(text):
 def measured(request, build_dir, tmp_path_factory):
     """A face, and the least of each cost for each step: the service thread may disturb a batch."""
     face, folder = request.param, tmp_path_factory.mktemp("dumps")
-    environment = {**os.environ, "SHUNT_EAGER": "0" if face == "young" else "1", "SHUNT_TEST_PATIENCE": "5",
-                   "SHUNT_TEST_PATH": "preload" if face in ("preload", "young") else "shm"}
+    environment = {**os.environ, "SHUNT_EAGER": "0" if face == "short_lived" else "1", "SHUNT_TEST_PATIENCE": "5",
+                   "SHUNT_TEST_PATH": "preload" if face in ("preload", "short_lived") else "shm"}
     subprocess.run(["valgrind", "--quiet", "--tool=callgrind", "--collect-atstart=no", "--collect-bus=yes",
                     "--collect-systime=yes", f"--callgrind-out-file={folder}/%p",
                     build_dir / "tests" / "costs" / f"test-costs-{face}"], env=environment, check=True, timeout=280)

@@ -1,4 +1,4 @@
-add_library(test-scale-harness STATIC harness/crowd.c harness/footprint.c)
+add_library(test-scale-harness STATIC harness/testbed.c harness/footprint.c)
 target_link_libraries(test-scale-harness PUBLIC test-support shunt)
 
 # Builds SUBJECT.c. A program whose name ends in -preload is linked with the preload.

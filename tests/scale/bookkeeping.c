@@ -1,4 +1,4 @@
-/* The structures that hold something for each of many connections. */
+/* Unit tests of two structures that hold an entry for each of many connections: the deadline heap and shared slots. */
 #include "../unit/unit.h"
 
 #include <stdlib.h>

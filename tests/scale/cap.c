@@ -1,11 +1,11 @@
-/* SHUNT_MEMORY, for the faces that choose a path as they connect. */
+/* Tests the SHUNT_MEMORY cap on the faces that choose a path as they connect. */
 #include "endpoint/harness/suite.h"
 
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-/* The cap is just enough for that many rsockets. */
+/* CAP is just enough for FITTING rsockets. */
 #define CAP "2128K"
 enum { FITTING = 4, BEYOND = 3 };
 enum capped { DIALER, LISTENER };
@@ -42,7 +42,7 @@ static long echo_and_close(int fd)
 	return net.close(fd);
 }
 
-/* It accepts only after its second gate has been opened. */
+/* Starts an echo server, which accepts nothing until the gate `accepting` is opened. */
 static struct address start_server(const char *cap, struct gate accepting)
 {
 	struct address *address = shared_memory(sizeof *address);

@@ -1,5 +1,6 @@
-/* Prints what 1,000 and 10,000 connections cost, and how fast one is among them. It needs an idle host. */
-#include "scale/harness/crowd.h"
+/* Prints what 1,000 and 10,000 connections cost, and the round-trip time of one busy connection among them. Run it on
+ * an idle host. */
+#include "scale/harness/testbed.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -17,28 +18,28 @@ static long median_of(long *values)
 	return values[TURNS / 2];
 }
 
-/* The server must leave its poll, which would not see the next connection. */
-static void return_to_epoll(struct crowd *crowd)
+/* Wakes the server out of poll, whose list would not include the next connection. */
+static void return_to_epoll(struct testbed *testbed)
 {
-	crowd->waits_in = IN_EPOLL;
-	in_client(crowd, time_round_trips, 1);
+	testbed->waits_in = IN_EPOLL;
+	in_client(testbed, time_round_trips, 1);
 }
 
-static void print_set_up(struct crowd *crowd, int from, int count)
+static void print_set_up(struct testbed *testbed, int from, int count)
 {
-	struct footprint before = crowd_footprint(crowd);
+	struct footprint before = testbed_footprint(testbed);
 	int64_t began = now_ms();
-	in_client(crowd, grow_to, count);
+	in_client(testbed, grow_to, count);
 	int64_t ms = now_ms() - began;
-	long cpu_us = crowd_footprint(crowd).cpu_us - before.cpu_us;
+	long cpu_us = testbed_footprint(testbed).cpu_us - before.cpu_us;
 	printf("%s, %d connections\n  set-up of each new one: %ld us, and %ld us of CPU\n", test_path(), count,
 	       (long)(ms * 1000 / (count - from)), cpu_us / (count - from));
 }
 
-static void print_rest(struct crowd *crowd, struct footprint empty, long kernel_before, int count)
+static void print_rest(struct testbed *testbed, struct footprint empty, long kernel_before, int count)
 {
-	struct footprint cost = footprint_add(await_rest(crowd, INT64_MAX), -1, empty),
-			 spent = watch_crowd(crowd, WATCH_MS);
+	struct footprint cost = footprint_add(await_rest(testbed, INT64_MAX), -1, empty),
+			 spent = watch_testbed(testbed, WATCH_MS);
 	long kernel = kernel_object_bytes() - kernel_before;
 	printf("  bytes for both ends of each: %ld private, %ld shared, %ld page tables, %ld kernel objects with "
 	       "TCP's\n",
@@ -47,17 +48,18 @@ static void print_rest(struct crowd *crowd, struct footprint empty, long kernel_
 	       spent.sleeps, WATCH_MS);
 }
 
-/* In short turns with a lone connection, since a virtual machine's cores move about between longer ones. */
-static void print_speed(struct crowd *crowd, struct crowd *lone, enum wait_kind kind)
+/* Alternates short turns with a testbed of one connection, since a virtual machine's cores may be moved during longer
+ * turns. */
+static void print_speed(struct testbed *testbed, struct testbed *lone, enum wait_kind kind)
 {
 	long among[TURNS], alone[TURNS], percent[TURNS];
-	crowd->waits_in = lone->waits_in = kind;
+	testbed->waits_in = lone->waits_in = kind;
 	for (int i = 0; i < TURNS; i++) {
-		among[i] = in_client(crowd, time_round_trips, TURN_MS);
+		among[i] = in_client(testbed, time_round_trips, TURN_MS);
 		alone[i] = in_client(lone, time_round_trips, TURN_MS);
 		percent[i] = 100 * among[i] / alone[i];
 	}
-	return_to_epoll(crowd);
+	return_to_epoll(testbed);
 	return_to_epoll(lone);
 	printf("  round trip in %s: %ld ns, and %ld ns alone; turn by turn, %.2f times\n",
 	       kind == IN_EPOLL ? "epoll" : "poll", median_of(among), median_of(alone),
@@ -68,19 +70,20 @@ int main(void)
 {
 	setenv("CMOCKA_TEST_ABORT", "1", 1);
 	choose_calls();
-	struct crowd *crowd = start_crowd(), *lone = start_crowd();
-	in_client(crowd, grow_to, 1);
+	struct testbed *testbed = start_testbed(), *lone = start_testbed();
+	in_client(testbed, grow_to, 1);
 	in_client(lone, grow_to, 1);
-	struct footprint empty = await_rest(crowd, INT64_MAX);
+	struct footprint empty = await_rest(testbed, INT64_MAX);
 	long kernel_before = kernel_object_bytes();
-	for (int from = 1, count = CROWD_MAX / 10; count <= CROWD_MAX; from = count, count *= 10) {
-		print_set_up(crowd, from, count);
-		in_client(crowd, make_busy_from, from);
-		print_rest(crowd, empty, kernel_before, count);
-		print_speed(crowd, lone, IN_EPOLL);
-		print_speed(crowd, lone, IN_POLL);
+	for (int from = 1, count = TESTBED_CONNECTIONS_MAX / 10; count <= TESTBED_CONNECTIONS_MAX;
+	     from = count, count *= 10) {
+		print_set_up(testbed, from, count);
+		in_client(testbed, make_busy_from, from);
+		print_rest(testbed, empty, kernel_before, count);
+		print_speed(testbed, lone, IN_EPOLL);
+		print_speed(testbed, lone, IN_POLL);
 	}
-	end_crowd(lone);
-	end_crowd(crowd);
+	end_testbed(lone);
+	end_testbed(testbed);
 	return EXIT_SUCCESS;
 }

@@ -1,5 +1,5 @@
-/* SHUNT_MEMORY, for plain sockets. The preload has read it by now, so CMake sets it: five ends fit, and so two pairs.
- */
+/* Tests the SHUNT_MEMORY cap on plain sockets. The preload reads it before main, so CMakeLists.txt sets it: five ends
+ * fit, and so two pairs. */
 #include "support/suite.h"
 
 #include <fcntl.h>
@@ -10,8 +10,8 @@
 
 enum { FITTING_PAIRS = 2, ENDS_MAX = 5, ROUNDS = 200 };
 
-/* As `shunt stat` would find it. */
-static bool counter_pages_say(const char *text)
+/* Whether this process's stats page contains `text`. It finds the page as `shunt stat` does. */
+static bool stats_page_contains(const char *text)
 {
 	static char pages[64 * KIB];
 	bool says = false;
@@ -48,8 +48,8 @@ static void a_socket_past_the_cap_stays_on_tcp_until_others_rest(void)
 	assert_in_range(ring_mappings(), 0, ENDS_MAX);
 	uint64_t by_tcp = tcp_bytes_sent(late.client);
 	expect_working(late);
-	if (tcp_bytes_sent(late.client) == by_tcp || !counter_pages_say("SHUNT_MEMORY"))
-		doubt_case(); /* a stall of the host lets the early ones rest */
+	if (tcp_bytes_sent(late.client) == by_tcp || !stats_page_contains("SHUNT_MEMORY"))
+		doubt_case(); /* a stall of the host lets the early pairs go idle */
 	warm_up(late);
 }
 

@@ -1,15 +1,17 @@
-/* What thousands of connections cost once they rest, after each has been busy on shared memory. */
-#include "scale/harness/crowd.h"
+/* Tests what thousands of connections cost once they rest (are idle and have released their ring pages), after each has
+ * been busy on shared memory. */
+#include "scale/harness/testbed.h"
 
 #include <stdio.h>
 #include <unistd.h>
 
 enum {
 	CONNECTION_MAX = 16 * KIB, /* for its two ends together */
-	/* No count of a process shows its inode, file, area and watch. `bench-scale` measures them. */
+	/* The kernel's inode, file, VMA and epoll watch, which no per-process figure shows. `bench-scale` measures
+	 * them. */
 	KERNEL_BYTES_A_MAPPING = 3 * KIB / 2,
 	PAGE = 4 * KIB,
-	SHARED_MAX = 2 * PAGE, /* the control page, two states and two counter slots, and so no page of a ring */
+	SHARED_MAX = 2 * PAGE, /* the control page, two states and two stats slots, but no page of a ring */
 	SLACK = 256 * KIB,     /* for threads and tables that the first connection starts */
 };
 
@@ -20,12 +22,12 @@ static void skip_with_large_pages(void)
 }
 
 /* Gives the bytes that each connection costs. */
-static long grow_and_rest(struct crowd *crowd, struct footprint empty, int from, int count)
+static long grow_and_rest(struct testbed *testbed, struct footprint empty, int from, int count)
 {
-	in_client(crowd, grow_to, count);
-	in_client(crowd, make_busy_from, from);
+	in_client(testbed, grow_to, count);
+	in_client(testbed, make_busy_from, from);
 	long shared_max = (on_preload() ? 2L * KIB : SHARED_MAX) * count + SLACK;
-	struct footprint cost = footprint_add(await_rest(crowd, shared_max), -1, empty);
+	struct footprint cost = footprint_add(await_rest(testbed, shared_max), -1, empty);
 	long bytes = footprint_bytes(cost) + cost.mappings * KERNEL_BYTES_A_MAPPING;
 	printf("%d connections on %s: %ld bytes each, in %ld mappings\n", count, test_path(), bytes / count,
 	       cost.mappings);
@@ -35,10 +37,10 @@ static long grow_and_rest(struct crowd *crowd, struct footprint empty, int from,
 	return bytes / count;
 }
 
-static void expect_asleep(const struct crowd *crowd)
+static void expect_asleep(const struct testbed *testbed)
 {
 	enum { WATCH_MS = 1000, SLEEPS_MAX = 10 };
-	struct footprint spent = watch_crowd(crowd, WATCH_MS);
+	struct footprint spent = watch_testbed(testbed, WATCH_MS);
 	printf("at rest for %d ms: %ld us of CPU, %ld wake-ups\n", WATCH_MS, spent.cpu_us, spent.sleeps);
 	assert_in_range(spent.cpu_us, 0, WATCH_MS * 1000 / 100);
 	assert_in_range(spent.sleeps, 0, SLEEPS_MAX);
@@ -46,23 +48,25 @@ static void expect_asleep(const struct crowd *crowd)
 
 static void resting_connections_are_cheap_and_grow_linearly(void)
 {
-	const int many = scaled(1000, CROWD_MAX), few = (many + 9) / 10;
+	const int many = scaled(1000, TESTBED_CONNECTIONS_MAX), few = (many + 9) / 10;
 	skip_with_large_pages();
-	struct crowd *crowd = start_crowd();
-	struct footprint empty = crowd_footprint(crowd);
-	long each_of_few = grow_and_rest(crowd, empty, 0, few), each_of_many = grow_and_rest(crowd, empty, few, many);
+	struct testbed *testbed = start_testbed();
+	struct footprint empty = testbed_footprint(testbed);
+	long each_of_few = grow_and_rest(testbed, empty, 0, few),
+	     each_of_many = grow_and_rest(testbed, empty, few, many);
 	assert_in_range(each_of_many, 0, each_of_few + each_of_few / 10);
-	expect_asleep(crowd);
+	expect_asleep(testbed);
 
-	/* One gets busy, and neither wait may stir the others' memory or lose track of them. */
-	struct footprint resting = crowd_footprint(crowd);
-	in_client(crowd, time_round_trips, MOMENT_MS);
-	crowd->waits_in = IN_POLL;
-	in_client(crowd, time_round_trips, MOMENT_MS);
-	assert_true(crowd_footprint(crowd).shared_bytes <= resting.shared_bytes + 2L * MIB);
-	crowd->waits_in = IN_EPOLL;
-	in_client(crowd, call_each, 0);
-	end_crowd(crowd);
+	/* One connection gets busy. Neither epoll nor poll may fault in the others' rings, or lose track of those
+	 * connections. */
+	struct footprint resting = testbed_footprint(testbed);
+	in_client(testbed, time_round_trips, MOMENT_MS);
+	testbed->waits_in = IN_POLL;
+	in_client(testbed, time_round_trips, MOMENT_MS);
+	assert_true(testbed_footprint(testbed).shared_bytes <= resting.shared_bytes + 2L * MIB);
+	testbed->waits_in = IN_EPOLL;
+	in_client(testbed, ping_each, 0);
+	end_testbed(testbed);
 }
 
 static void unread_bytes_keep_only_their_own_pages(void)
@@ -70,7 +74,7 @@ static void unread_bytes_keep_only_their_own_pages(void)
 	enum { PIECE = 16 * KIB, RING = 256 * KIB, UNREAD = 3 * PAGE };
 	skip_unless_on("shm");
 	skip_with_large_pages();
-	/* In the second, the unread bytes lie round the ring's end. */
+	/* With the second length, the unread bytes wrap around the end of the ring. */
 	const size_t lengths[] = { RING + RING / 2, 2 * RING - UNREAD / 2 };
 	struct pair pairs[COUNT_OF(lengths)];
 	for (size_t i = 0; i < COUNT_OF(pairs); i++) {
@@ -89,7 +93,7 @@ static void unread_bytes_keep_only_their_own_pages(void)
 	}
 }
 
-/* The link is then looked at rarely, which must not delay its next rest. */
+/* A link that rests with unread bytes is checked rarely, which must not delay its next rest. */
 static void a_link_that_rested_with_unread_bytes_rests_again(void)
 {
 	enum { PIECE = 16 * KIB, RESTING_MAX = 8 * PAGE, LATE_MS = 6000 };
@@ -110,8 +114,9 @@ static void a_link_that_rested_with_unread_bytes_rests_again(void)
 	}
 }
 
-/* The set asks about quiet members less often then, but never says "nothing" without asking. */
-static void a_quiet_member_is_heard_beside_a_busy_one(void)
+/* While one member is busy, an epoll set checks its quiet members less often. It must still check them before it
+ * reports no event. */
+static void a_quiet_member_is_reported_beside_a_busy_one(void)
 {
 	enum { BUSY_MS = 5, ROUNDS = 20 };
 	struct pair busy = open_pair(), quiet = open_pair();
@@ -137,7 +142,7 @@ int main(int argc, char **argv)
 		CASE(resting_connections_are_cheap_and_grow_linearly),
 		CASE(unread_bytes_keep_only_their_own_pages),
 		CASE(a_link_that_rested_with_unread_bytes_rests_again),
-		CASE(a_quiet_member_is_heard_beside_a_busy_one),
+		CASE(a_quiet_member_is_reported_beside_a_busy_one),
 	};
 	return run_cases(cases, COUNT_OF(cases), argc, argv);
 }

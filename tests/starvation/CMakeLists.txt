@@ -4,7 +4,7 @@ if(SHUNT_SANITIZE OR CMAKE_CROSSCOMPILING)
 endif()
 
 add_library(test-starvation-harness OBJECT
-  harness/allocator.c harness/calls.c harness/campaign.c harness/holdings.c harness/shortage.c harness/trial.c)
+  harness/allocator.c harness/calls.c harness/campaign.c harness/resource_usage.c harness/shortage.c harness/trial.c)
 target_link_libraries(test-starvation-harness PUBLIC test-support)
 
 foreach(subject streams datagrams endpoints cci verbs)

@@ -1,4 +1,5 @@
-/* CCI, from cci_init to cci_finalize: a message each way, and RMA both ways. */
+/* The starvation scenario for CCI, from cci_init to cci_finalize: a message in each direction, and an RMA write and
+ * read. */
 #include "starvation/harness/scenario.h"
 
 #include <cci/shunt.h>
@@ -19,7 +20,7 @@ static uint8_t memory[2 * SIZE];
 /* CCI has no status for a lack of descriptors or a broken connection. */
 static int as_errno(int status)
 {
-	if (status == CCI_ERR_RMA_HANDLE && peer_gave_up()) /* and deregistered */
+	if (status == CCI_ERR_RMA_HANDLE && peer_gave_up()) /* the peer has deregistered its memory */
 		return ECONNRESET;
 	return status == CCI_ERR_DISCONNECTED || status == CCI_ERROR ? ECONNRESET : status;
 }
@@ -60,20 +61,20 @@ static bool open_endpoint(void)
 	       succeeds(cci_rma_register(endpoint, memory, sizeof memory, BOTH_WAYS, &handle));
 }
 
-/* Only the keepalive tells of a connection that has failed. */
+/* In CCI only a keepalive time-out reports a failed connection. */
 static bool expect_event(cci_event_type_t type)
 {
 	int status;
-	bool is_owed = type == CCI_EVENT_CONNECT || type == CCI_EVENT_ACCEPT;
+	bool is_guaranteed = type == CCI_EVENT_CONNECT || type == CCI_EVENT_ACCEPT;
 	return_event();
-	while ((status = cci_get_event(endpoint, &event)) == CCI_EAGAIN && (is_owed || !peer_gave_up()))
+	while ((status = cci_get_event(endpoint, &event)) == CCI_EAGAIN && (is_guaranteed || !peer_gave_up()))
 		poll(&(struct pollfd){ .fd = descriptor, .events = POLLIN }, 1, SLICE_MS);
 	if (status == CCI_EAGAIN || !succeeds(status))
 		return false;
 	if (event->type == CCI_EVENT_KEEPALIVE_TIMEDOUT)
 		return check_outcome(ECONNRESET, "an early end");
 	assert_int_equal(event->type, type);
-	if (!is_owed)
+	if (!is_guaranteed)
 		return true;
 	connection = type == CCI_EVENT_CONNECT ? event->connect.connection : event->accept.connection;
 	if (connection)
@@ -81,15 +82,15 @@ static bool expect_event(cci_event_type_t type)
 	return succeeds(type == CCI_EVENT_CONNECT ? event->connect.status : event->accept.status);
 }
 
-static bool serve(void)
+static bool run_server(void)
 {
 	char *uri;
 	if (!open_endpoint() || !succeeds(cci_get_opt(endpoint, CCI_OPT_ENDPT_URI, &uri)))
 		return false;
-	char notice[NOTICE_MAX];
-	snprintf(notice, sizeof notice, "tcp://127.0.0.1%s", strrchr(uri, ':'));
+	char announcement[ANNOUNCEMENT_MAX];
+	snprintf(announcement, sizeof announcement, "tcp://127.0.0.1%s", strrchr(uri, ':'));
 	free(uri);
-	post_notice(notice);
+	announce_listening(announcement);
 	if (!expect_event(CCI_EVENT_CONNECT_REQUEST) || !succeeds(cci_accept(event, NULL)) ||
 	    !expect_event(CCI_EVENT_ACCEPT) ||
 	    !succeeds(cci_send(connection, handle, sizeof *handle, NULL, CCI_FLAG_BLOCKING)) ||
@@ -101,9 +102,9 @@ static bool serve(void)
 	return finish_together();
 }
 
-static bool call(void)
+static bool run_client(void)
 {
-	const char *uri = await_notice();
+	const char *uri = await_listening();
 	if (!uri || !open_endpoint() ||
 	    !succeeds(cci_connect(endpoint, uri, NULL, 0, CCI_CONN_ATTR_RO, NULL, 0, NULL)) ||
 	    !expect_event(CCI_EVENT_CONNECT) || !expect_event(CCI_EVENT_RECV))
@@ -120,7 +121,7 @@ static bool call(void)
 
 static void cci_survives_every_shortage(void)
 {
-	starve(&(struct scenario){ { serve, call }, tear_down });
+	starve(&(struct scenario){ { run_server, run_client }, tear_down });
 }
 
 int main(int argc, char **argv)

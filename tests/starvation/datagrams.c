@@ -1,4 +1,4 @@
-/* Datagram rsockets: an echo, which may lose some but never alters one. */
+/* The starvation scenario for datagram rsockets: an echo, which may lose datagrams but must never alter one. */
 #include "starvation/harness/scenario.h"
 
 #include <arpa/inet.h>
@@ -12,7 +12,7 @@ struct datagram {
 };
 
 static int fd = -1;
-/* Neither end gives up once it has a socket, and they go on until they are on the path under test. */
+/* If set, neither end gives up once it has a socket, and both continue until they are on the path under test. */
 static bool persists;
 
 static void tear_down(void)
@@ -22,13 +22,13 @@ static void tear_down(void)
 	fd = -1;
 }
 
-static struct sockaddr_in meeting_place(void)
+static struct sockaddr_in server_address(void)
 {
 	return (struct sockaddr_in){ AF_INET, htons(fresh_port()), { htonl(INADDR_LOOPBACK) }, { 0 } };
 }
 
-/* 1 if one came in time, 0 if none did, or -1. */
-static int take(struct datagram *datagram, struct sockaddr_in *from, int limit_ms)
+/* Returns 1 if a datagram came within `limit_ms`, 0 if none did, or -1. */
+static int receive_datagram(struct datagram *datagram, struct sockaddr_in *from, int limit_ms)
 {
 	socklen_t size = sizeof *from;
 	if (!works(rpoll(&(struct pollfd){ .fd = fd, .events = POLLIN }, 1, limit_ms)))
@@ -41,41 +41,44 @@ static int take(struct datagram *datagram, struct sockaddr_in *from, int limit_m
 	return 1;
 }
 
-static bool give(size_t number, struct sockaddr_in to)
+static bool send_numbered_datagram(size_t number, struct sockaddr_in to)
 {
 	struct datagram datagram = { .number = number };
 	memcpy(datagram.bytes, pattern_at(number), SIZE);
 	return works(rsendto(fd, &datagram, sizeof datagram, 0, (struct sockaddr *)&to, sizeof to));
 }
 
-static bool serve(void)
+static bool run_server(void)
 {
-	struct sockaddr_in address = meeting_place();
+	struct sockaddr_in address = server_address();
 	struct datagram datagram;
 	if (!works(fd = rsocket(AF_INET, SOCK_DGRAM, 0)) ||
 	    !works(rbind(fd, (struct sockaddr *)&address, sizeof address)))
 		return false;
-	post_notice("");
+	announce_listening("");
 	while (!peer_is_finished()) {
-		int came = take(&datagram, &address, SLICE_MS);
-		if ((came < 0 || (came > 0 && !give(datagram.number, address))) && !persists)
+		int came = receive_datagram(&datagram, &address, SLICE_MS);
+		if ((came < 0 || (came > 0 && !send_numbered_datagram(datagram.number, address))) && !persists)
 			return false;
 	}
 	return true;
 }
 
-static bool call(void)
+static bool run_client(void)
 {
-	struct sockaddr_in address = meeting_place(), from;
+	struct sockaddr_in address = server_address(), from;
 	struct datagram datagram;
-	if (!await_notice() || !works(fd = rsocket(AF_INET, SOCK_DGRAM, 0)) ||
+	if (!await_listening() || !works(fd = rsocket(AF_INET, SOCK_DGRAM, 0)) ||
 	    !works(rconnect(fd, (struct sockaddr *)&address, sizeof address)))
 		return false;
-	/* A datagram that is sent while the peer answers an invitation can spoil it, and the next comes ever later. */
+	/* Resend slowly: a datagram sent while the peer is answering an offer of shared memory can spoil the handshake,
+	 * and each retry backs off further. */
 	int limit_ms = must_be_fast() ? patience_ms() : persists ? SLOW_RESEND_MS : RESEND_MS;
 	for (size_t number = 0, echoes = 0; echoes < ECHOES; number++) {
-		bool counts = (!must_be_fast() && !(persists && will_pass())) || datagrams_settled(fd);
-		int came = !peer_gave_up() && give(number, address) ? take(&datagram, &from, limit_ms) : -1;
+		bool counts = (!must_be_fast() && !(persists && shortage_is_temporary())) || datagrams_settled(fd);
+		int came = !peer_gave_up() && send_numbered_datagram(number, address)
+		                   ? receive_datagram(&datagram, &from, limit_ms)
+		                   : -1;
 		if (came < 0 && !persists)
 			return false;
 		if (came > 0)
@@ -89,14 +92,14 @@ static bool call(void)
 
 static void datagrams_survive_every_shortage(void)
 {
-	starve(&(struct scenario){ { serve, call }, tear_down });
+	starve(&(struct scenario){ { run_server, run_client }, tear_down });
 }
 
 static void a_socket_gets_its_ring_after_every_shortage(void)
 {
 	skip_unless_on("shm");
 	persists = true;
-	starve_sparingly(&(struct scenario){ { serve, call }, tear_down });
+	starve_sparingly(&(struct scenario){ { run_server, run_client }, tear_down });
 }
 
 int main(int argc, char **argv)

@@ -1,4 +1,5 @@
-/* shunt.h: messages, and each kind of access to a registered region and to an allocated one. */
+/* The starvation scenarios for shunt.h: messages, and each kind of access to a registered region and to an allocated
+ * one. */
 #include "starvation/harness/scenario.h"
 
 #include <shunt.h>
@@ -69,7 +70,7 @@ static bool accept_client(void)
 	return gives_zero(shunt_accept(connection, NULL)) && expect_event(SHUNT_EVENT_CONNECTED);
 }
 
-static bool serve(void)
+static bool run_server(void)
 {
 	if (!gives_zero(shunt_open("shunt://127.0.0.1", &endpoint)) ||
 	    ((descriptor = shunt_descriptor(endpoint)) < 0 && !gives_zero(descriptor)) ||
@@ -77,7 +78,7 @@ static bool serve(void)
 	    !gives_zero(shunt_allocate(endpoint, SIZE + WORD, RIGHTS, &regions[ALLOCATED])))
 		return false;
 	const struct shunt_handle handles[KINDS] = { shunt_handle_of(regions[0]), shunt_handle_of(regions[1]) };
-	post_notice(shunt_uri(endpoint));
+	announce_listening(shunt_uri(endpoint));
 	if (!accept_client() || !gives_zero(shunt_send(connection, handles, sizeof handles, NULL, SHUNT_QUIET)) ||
 	    !expect_event(SHUNT_EVENT_MESSAGE))
 		return false;
@@ -106,9 +107,9 @@ static bool use_region(struct shunt_handle handle, int kind)
 	return true;
 }
 
-static bool call(void)
+static bool run_client(void)
 {
-	const char *uri = await_notice();
+	const char *uri = await_listening();
 	if (!uri || !gives_zero(shunt_open("shunt://127.0.0.1", &endpoint)) ||
 	    !gives_zero(shunt_register(endpoint, memory, sizeof memory, 0, &regions[0])) ||
 	    !gives_zero(shunt_connect(endpoint, uri, pattern_at(0), PING_SIZE, 0, -1, NULL, &connection)) ||
@@ -136,7 +137,7 @@ static bool echo_to_all(void)
 {
 	if (!gives_zero(shunt_open("shunt://127.0.0.1", &endpoint)))
 		return false;
-	post_notice(shunt_uri(endpoint));
+	announce_listening(shunt_uri(endpoint));
 	for (; !peer_is_finished(); release_event()) {
 		int error = shunt_next(endpoint, &event, SLICE_MS);
 		if (error != -EAGAIN && gives_zero(error))
@@ -155,7 +156,7 @@ static bool fetch_echo(const char *uri)
 
 static bool call_until_answered(void)
 {
-	const char *uri = await_notice();
+	const char *uri = await_listening();
 	if (!uri || !gives_zero(shunt_open("shunt://127.0.0.1", &endpoint)))
 		return false;
 	for (; !fetch_echo(uri); sleep_ms(RETRY_MS))
@@ -172,7 +173,7 @@ static void an_endpoint_works_again_after_every_shortage(void)
 
 static void endpoints_survive_every_shortage(void)
 {
-	starve(&(struct scenario){ { serve, call }, tear_down });
+	starve(&(struct scenario){ { run_server, run_client }, tear_down });
 }
 
 int main(int argc, char **argv)

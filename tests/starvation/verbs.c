@@ -1,4 +1,5 @@
-/* The software device and its connection manager: a write, a read and a send on one reliable queue pair. */
+/* The starvation scenario for the software device and its connection manager: a write, a read and a send on one
+ * reliable queue pair. */
 #include "starvation/harness/allocator.h"
 #include "starvation/harness/scenario.h"
 #include "starvation/harness/spare_events.h"
@@ -43,7 +44,7 @@ static void tear_down(void)
 	memset(memory, 0, sizeof memory);
 }
 
-static struct sockaddr_in meeting_place(void)
+static struct sockaddr_in server_address(void)
 {
 	return (struct sockaddr_in){ AF_INET, htons(fresh_port()), { htonl(INADDR_LOOPBACK) }, { 0 } };
 }
@@ -70,7 +71,7 @@ static bool expect_event(enum rdma_cm_event_type wanted)
 	return type == wanted || check_outcome(ECONNRESET, rdma_event_str(type));
 }
 
-/* The first GID needs nothing, and the second is the loopback address. */
+/* Queries the second GID, the loopback address, since the first needs no resources to look up. */
 static void expect_addresses(struct ibv_context *device)
 {
 	union ibv_gid gid;
@@ -93,7 +94,7 @@ static bool make_queue_pair(void)
 	return works(rdma_create_qp(made.id, made.domain, &shape));
 }
 
-static bool expect_completion(bool is_owed)
+static bool expect_completion(bool is_guaranteed)
 {
 	struct ibv_wc completion;
 	for (;;) {
@@ -103,7 +104,7 @@ static bool expect_completion(bool is_owed)
 			return false;
 		if (assert_ok(ibv_poll_cq(made.queue, 1, &completion)) == 1)
 			break;
-		if ((!is_owed && !await_unless_peer_gives_up(made.completions->fd)) ||
+		if ((!is_guaranteed && !await_unless_peer_gives_up(made.completions->fd)) ||
 		    !works(ibv_get_cq_event(made.completions, &queue, &context)))
 			return false;
 		ibv_ack_cq_events(queue, 1);
@@ -148,14 +149,14 @@ static bool accept_client(void)
 	return ((result < 0 && errno == EINVAL) || works(result)) && expect_event(RDMA_CM_EVENT_ESTABLISHED);
 }
 
-static bool serve(void)
+static bool run_server(void)
 {
-	struct sockaddr_in address = meeting_place();
+	struct sockaddr_in address = server_address();
 	if (!is_made(made.events = rdma_create_event_channel()) ||
 	    !works(rdma_create_id(made.events, &made.listener, NULL, RDMA_PS_TCP)) ||
 	    !works(rdma_bind_addr(made.listener, (struct sockaddr *)&address)) || !works(rdma_listen(made.listener, 1)))
 		return false;
-	post_notice("");
+	announce_listening("");
 	if (!await_unless_peer_gives_up(made.events->fd) || !expect_event(RDMA_CM_EVENT_CONNECT_REQUEST) ||
 	    !make_queue_pair() || !accept_client() || !expect_completion(false))
 		return false;
@@ -164,12 +165,12 @@ static bool serve(void)
 	return finish_together();
 }
 
-static bool call(void)
+static bool run_client(void)
 {
-	struct sockaddr_in address = meeting_place();
+	struct sockaddr_in address = server_address();
 	struct rdma_conn_param request = terms(NULL);
 	memcpy(memory, pattern_at(0), SIZE);
-	if (!await_notice() || !is_made(made.events = rdma_create_event_channel()) ||
+	if (!await_listening() || !is_made(made.events = rdma_create_event_channel()) ||
 	    !works(rdma_create_id(made.events, &made.id, NULL, RDMA_PS_TCP)) ||
 	    !works(rdma_resolve_addr(made.id, NULL, (struct sockaddr *)&address, RESOLVE_MS)) ||
 	    !expect_event(RDMA_CM_EVENT_ADDR_RESOLVED) || !works(rdma_resolve_route(made.id, RESOLVE_MS)) ||
@@ -184,8 +185,8 @@ static bool call(void)
 
 static void verbs_survive_every_shortage(void)
 {
-	overlook_blocks_of(spare_event_size());
-	starve(&(struct scenario){ { serve, call }, tear_down });
+	ignore_blocks_of(spare_event_size());
+	starve(&(struct scenario){ { run_server, run_client }, tear_down });
 }
 
 int main(int argc, char **argv)

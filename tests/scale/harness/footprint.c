@@ -9,7 +9,7 @@
 #include <string.h>
 #include <time.h>
 
-/* With no label, the count of lines. */
+/* Returns the number after `label` in a file of /proc, or the count of its lines if `label` is NULL. */
 static long number_in(const char *folder, const char *name, const char *label)
 {
 	char path[PATH_MAX], line[PATH_MAX];

@@ -1,11 +1,11 @@
-/* What a process costs, by the kernel's account. Footprints of several processes add up. */
+/* A process's use of memory, descriptors and CPU, read from /proc. The footprints of several processes can be added. */
 #pragma once
 
 #include <sys/types.h>
 
 struct footprint {
 	long private_bytes, page_table_bytes;
-	long shared_bytes; /* rings, states and counter pages; a page that two processes map is half in each */
+	long shared_bytes; /* rings, states and stats pages; a page that two processes map counts half in each */
 	long mappings, descriptors, threads;
 	long cpu_us, sleeps;
 };
@@ -14,5 +14,5 @@ struct footprint footprint_of(pid_t pid);
 /* a + sign * b */
 struct footprint footprint_add(struct footprint a, int sign, struct footprint b);
 long footprint_bytes(struct footprint footprint);
-/* Of the whole host, and so only of use on one that is idle. */
+/* The slab memory of the whole host, which is meaningful only if the host is idle. */
 long kernel_object_bytes(void);

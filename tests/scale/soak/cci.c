@@ -10,7 +10,7 @@ static cci_endpoint_t *client, *server;
 static char *server_uri;
 static struct {
 	cci_connection_t *client, *server;
-} places[PLACES];
+} slots[SLOTS];
 
 static void start(void)
 {
@@ -34,42 +34,42 @@ static cci_event_t *await_event(cci_endpoint_t *endpoint, cci_event_type_t type)
 	return event;
 }
 
-static void open_connection(int place)
+static void open_connection(int slot)
 {
-	if (place == LASTING)
+	if (slot == LONG_LIVED)
 		start();
 	assert_int_equal(cci_connect(client, server_uri, NULL, 0, CCI_CONN_ATTR_RO, NULL, 0, NULL), CCI_SUCCESS);
 	cci_event_t *request = await_event(server, CCI_EVENT_CONNECT_REQUEST);
 	assert_int_equal(cci_accept(request, NULL), CCI_SUCCESS);
 	cci_event_t *accepted = await_event(server, CCI_EVENT_ACCEPT),
 		    *connected = await_event(client, CCI_EVENT_CONNECT);
-	assert_non_null(places[place].server = accepted->accept.connection);
-	assert_non_null(places[place].client = connected->connect.connection);
-	assert_string_equal(cci_shunt_path(places[place].client), test_path());
+	assert_non_null(slots[slot].server = accepted->accept.connection);
+	assert_non_null(slots[slot].client = connected->connect.connection);
+	assert_string_equal(cci_shunt_path(slots[slot].client), test_path());
 	cci_return_event(request);
 	cci_return_event(accepted);
 	cci_return_event(connected);
 }
 
-static void pass_messages(int place, size_t offset, size_t size)
+static void pass_messages(int slot, size_t offset, size_t size)
 {
-	cci_connection_t *from = places[place].client;
+	cci_connection_t *from = slots[slot].client;
 	for (size_t at = 0, length; at < size; at += length) {
 		length = size - at < from->max_send_size ? size - at : from->max_send_size;
 		assert_int_equal(cci_send(from, pattern_at(offset + at), (uint32_t)length, NULL, CCI_FLAG_SILENT),
 		                 CCI_SUCCESS);
 		cci_event_t *event = await_event(server, CCI_EVENT_RECV);
-		assert_ptr_equal(event->recv.connection, places[place].server);
+		assert_ptr_equal(event->recv.connection, slots[slot].server);
 		assert_int_equal(event->recv.len, length);
 		check_pattern(event->recv.ptr, offset + at, length);
 		cci_return_event(event);
 	}
 }
 
-static void close_connection(int place)
+static void close_connection(int slot)
 {
-	assert_int_equal(cci_disconnect(places[place].server), CCI_SUCCESS);
-	assert_int_equal(cci_disconnect(places[place].client), CCI_SUCCESS);
+	assert_int_equal(cci_disconnect(slots[slot].server), CCI_SUCCESS);
+	assert_int_equal(cci_disconnect(slots[slot].client), CCI_SUCCESS);
 }
 
 const struct face cci_connections = { "CCI", "shm", .open = open_connection, .pass = pass_messages,

@@ -5,44 +5,45 @@
 #include <inttypes.h>
 #include <string.h>
 
-static struct ends ends[PLACES];
+static struct ends ends[SLOTS];
 
-/* Those that come and go share their endpoints. */
-static void open_connection(int place)
+/* The short-lived connections all share one pair of endpoints. */
+static void open_connection(int slot)
 {
 	static shunt_endpoint *client, *server;
-	if (place == LASTING) {
-		ends[place] = open_ends(ORDERED);
+	if (slot == LONG_LIVED) {
+		ends[slot] = open_ends(ORDERED);
 		client = open_endpoint();
 		server = open_endpoint();
 	} else {
-		ends[place] = join_endpoints(client, server, ORDERED);
+		ends[slot] = join_endpoints(client, server, ORDERED);
 	}
 }
 
-static void pass_message(int place, size_t offset, size_t size)
+static void pass_message(int slot, size_t offset, size_t size)
 {
-	assert_gives(send_numbered(ends[place].client, offset, size, SHUNT_QUIET), 0);
-	expect_numbered(ends[place].server, offset, size);
+	assert_gives(send_numbered(ends[slot].client, offset, size, SHUNT_QUIET), 0);
+	expect_numbered(ends[slot].server, offset, size);
 }
 
-static void close_connection(int place)
+static void close_connection(int slot)
 {
-	shunt_disconnect(ends[place].client.connection);
-	take_event(ends[place].server.endpoint, SHUNT_EVENT_CLOSED);
-	shunt_disconnect(ends[place].server.connection);
+	shunt_disconnect(ends[slot].client.connection);
+	take_event(ends[slot].server.endpoint, SHUNT_EVENT_CLOSED);
+	shunt_disconnect(ends[slot].server.connection);
 }
 
-/* One at a time keeps both ends on their short cuts. */
+/* One message at a time keeps both ends on their fast paths. */
 static void pass_numbers(uint64_t first, uint64_t end)
 {
-	const struct ends lasting = ends[LASTING];
-	const int patience = patience_ms();
+	const struct ends long_lived = ends[LONG_LIVED];
+	const int timeout_ms = patience_ms();
 	for (uint64_t number = first; number < end; number++) {
 		struct shunt_event *event = NULL;
-		if (shunt_send(lasting.client.connection, &number, sizeof number, NULL, SHUNT_QUIET) != 0 ||
-		    shunt_next(lasting.server.endpoint, &event, patience) != 0 || event->type != SHUNT_EVENT_MESSAGE ||
-		    event->size != sizeof number || memcmp(event->data, &number, sizeof number) != 0)
+		if (shunt_send(long_lived.client.connection, &number, sizeof number, NULL, SHUNT_QUIET) != 0 ||
+		    shunt_next(long_lived.server.endpoint, &event, timeout_ms) != 0 ||
+		    event->type != SHUNT_EVENT_MESSAGE || event->size != sizeof number ||
+		    memcmp(event->data, &number, sizeof number) != 0)
 			fail_msg("message %" PRIu64 " did not come next", number);
 		shunt_release(event);
 	}

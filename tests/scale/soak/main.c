@@ -1,5 +1,6 @@
-/* Connections come and go on every face, beside one that lasts, and memory and descriptors must stay flat. Each face
- * has a process, with both ends in one thread: nothing then spins for a peer, and other tests can run beside it. */
+/* The soak test. On every face, connections are opened and closed beside a long-lived one, and memory and descriptors
+ * must not grow. Each face has a process with both ends in one thread, so nothing spins waiting for a peer, and other
+ * tests can run beside it. */
 #include "scale/harness/footprint.h"
 #include "scale/soak/face.h"
 
@@ -10,68 +11,68 @@
 #include <unistd.h>
 
 enum {
-	BEAT_MS = 200,
-	SPELLS = 3,
-	/* Queue pair numbers go round a table of 128 KiB. The smallest block lost with each connection of the long form
-	 * would pass this. */
+	TICK_MS = 200,
+	PHASES = 3,
+	/* Allows for queue pair numbers, which cycle through a table of 128 KiB. In the long form, leaking even the
+	 * smallest block with each connection would exceed this. */
 	GROWTH_MAX = 192 * KIB,
 	MAPPINGS_GROWTH_MAX = 8,
 };
 #define PAST_32_BITS ((UINT64_C(1) << 32) + (1 << 20))
 
-struct random chance;
-static int lasting_mappings;
+struct random rng;
+static int long_lived_mappings;
 
-/* Once rings have rested and the service thread has done with what was closed. */
-static struct footprint settled_footprint(void)
+/* The footprint once idle rings have been released and the service thread has freed the closed connections. */
+static struct footprint idle_footprint(void)
 {
 	sleep_ms(scaled(1, 4000));
-	eventually(ring_mappings() <= lasting_mappings);
+	eventually(ring_mappings() <= long_lived_mappings);
 	await_others_asleep();
 	return footprint_of(getpid());
 }
 
 struct progress {
 	uint64_t bytes, messages;
-	int beats;
+	int ticks;
 };
 
-static void keep_beat(const struct face *face, struct progress *progress, int beats)
+static void run_tick(const struct face *face, struct progress *progress, int ticks)
 {
 	const bool is_full = scaled(1, 2) == 2;
 	int64_t began = now_ms();
-	int place = (int)random_below(&chance, LASTING);
-	face->close(place);
-	face->open(place);
-	for (place = 0; place < LASTING; place++)
-		if (random_below(&chance, LASTING) == 0)
-			face->pass(place, 0, random_size(&chance, PIECE));
-	uint64_t goal = (is_full ? PAST_32_BITS : 8 * MIB) * (uint64_t)++progress->beats / (uint64_t)beats;
+	int slot = (int)random_below(&rng, LONG_LIVED);
+	face->close(slot);
+	face->open(slot);
+	for (slot = 0; slot < LONG_LIVED; slot++)
+		if (random_below(&rng, LONG_LIVED) == 0)
+			face->pass(slot, 0, random_size(&rng, PIECE));
+	uint64_t goal = (is_full ? PAST_32_BITS : 8 * MIB) * (uint64_t)++progress->ticks / (uint64_t)ticks;
 	if (face->pass_numbers) {
 		face->pass_numbers(progress->messages, goal);
 		progress->messages = goal;
 	}
 	for (; progress->bytes < goal; progress->bytes += PIECE)
-		face->pass(LASTING, progress->bytes, PIECE);
-	if (now_ms() - began < BEAT_MS)
-		sleep_ms((int)(BEAT_MS - (now_ms() - began)));
+		face->pass(LONG_LIVED, progress->bytes, PIECE);
+	if (now_ms() - began < TICK_MS)
+		sleep_ms((int)(TICK_MS - (now_ms() - began)));
 }
 
-/* Gives the footprint with only the lasting connection left. */
-static struct footprint run_spell(const struct face *face, struct progress *progress, int beats, int until)
+/* Runs until tick number `until`, and returns the footprint with only the long-lived connection left. */
+static struct footprint run_phase(const struct face *face, struct progress *progress, int ticks, int until)
 {
-	for (int place = 0; place < LASTING; place++)
-		face->open(place);
-	while (progress->beats < until)
-		keep_beat(face, progress, beats);
-	for (int place = 0; place < LASTING; place++)
-		face->close(place);
-	return settled_footprint();
+	for (int slot = 0; slot < LONG_LIVED; slot++)
+		face->open(slot);
+	while (progress->ticks < until)
+		run_tick(face, progress, ticks);
+	for (int slot = 0; slot < LONG_LIVED; slot++)
+		face->close(slot);
+	return idle_footprint();
 }
 
 static void expect_flat(const struct face *face, struct footprint first, struct footprint now)
 {
-	/* In the short form the lasting connection's rings have no time to rest. */
+	/* In the short form the long-lived connection is never idle for long enough to release its rings. */
 	const long rings = scaled(1, 2) == 2 ? 0 : 2 * MIB;
 	struct footprint growth = footprint_add(now, -1, first);
 	printf("%s: %+ld private bytes, %+ld shared, %+ld mappings, %+ld descriptors\n", face->name,
@@ -82,24 +83,24 @@ static void expect_flat(const struct face *face, struct footprint first, struct 
 	eventually(footprint_of(getpid()).descriptors <= first.descriptors);
 }
 
-static void soak(const struct face *face, int beats)
+static void soak(const struct face *face, int ticks)
 {
 	struct progress progress = { 0 };
 	choose_calls();
-	face->open(LASTING);
-	face->pass(LASTING, 0, 1);
-	lasting_mappings = ring_mappings();
-	struct footprint first = run_spell(face, &progress, beats, beats / 5);
-	for (int spell = 1; spell <= SPELLS; spell++)
-		expect_flat(face, first, run_spell(face, &progress, beats, beats / 5 + beats * 4 / 5 * spell / SPELLS));
+	face->open(LONG_LIVED);
+	face->pass(LONG_LIVED, 0, 1);
+	long_lived_mappings = ring_mappings();
+	struct footprint first = run_phase(face, &progress, ticks, ticks / 5);
+	for (int phase = 1; phase <= PHASES; phase++)
+		expect_flat(face, first, run_phase(face, &progress, ticks, ticks / 5 + ticks * 4 / 5 * phase / PHASES));
 	if (face->prove_path)
 		face->prove_path(progress.bytes);
 	printf("%s: %d connections came and went beside one of %" PRIu64 " bytes and %" PRIu64
 	       " small messages, in %ld ms of CPU\n",
-	       face->name, progress.beats, progress.bytes, progress.messages, cpu_used_ms());
+	       face->name, progress.ticks, progress.bytes, progress.messages, cpu_used_ms());
 }
 
-/* As a new program, since the preload reads the settings when it is loaded. */
+/* Runs one face in a new program image, since the preload reads the settings when it is loaded. */
 static pid_t start_face(const struct face *face, const char *program)
 {
 	pid_t pid = fork_child();
@@ -128,8 +129,8 @@ int main(int argc, char **argv)
 	setvbuf(stdout, NULL, _IOLBF, 0);
 	for (unsigned i = 0; argc > 1 && i < FACES; i++)
 		if (strcmp(argv[1], faces[i]->name) == 0) {
-			chance = random_start(i + 1);
-			soak(faces[i], seconds * 1000 / BEAT_MS);
+			rng = random_start(i + 1);
+			soak(faces[i], seconds * 1000 / TICK_MS);
 			return EXIT_SUCCESS;
 		}
 	printf("seed %u, %d s\n", test_seed(), seconds);

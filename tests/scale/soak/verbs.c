@@ -8,12 +8,12 @@ enum { FROM, TO, ENDS, PORT = 1 };
 
 static struct ibv_pd *domain;
 static uint16_t lid;
-static struct place {
+static struct slot {
 	struct ibv_cq *completions;
 	struct ibv_mr *region;
 	struct ibv_qp *pairs[ENDS];
 	uint8_t bytes[ENDS][PIECE];
-} places[PLACES];
+} slots[SLOTS];
 
 static void start(void)
 {
@@ -46,30 +46,30 @@ static void connect_pair(struct ibv_qp *pair, uint32_t peer)
 
 static void open_pairs(int index)
 {
-	struct place *place = &places[index];
-	if (index == LASTING)
+	struct slot *slot = &slots[index];
+	if (index == LONG_LIVED)
 		start();
-	memset(place->bytes, 0, sizeof place->bytes);
-	assert_non_null(place->completions = ibv_create_cq(domain->context, ENDS, NULL, NULL, 0));
-	assert_non_null(place->region = ibv_reg_mr(domain, place->bytes, sizeof place->bytes, IBV_ACCESS_LOCAL_WRITE));
-	struct ibv_qp_init_attr shape = { .send_cq = place->completions,
-		                          .recv_cq = place->completions,
+	memset(slot->bytes, 0, sizeof slot->bytes);
+	assert_non_null(slot->completions = ibv_create_cq(domain->context, ENDS, NULL, NULL, 0));
+	assert_non_null(slot->region = ibv_reg_mr(domain, slot->bytes, sizeof slot->bytes, IBV_ACCESS_LOCAL_WRITE));
+	struct ibv_qp_init_attr shape = { .send_cq = slot->completions,
+		                          .recv_cq = slot->completions,
 		                          .cap = { 1, 1, 1, 1, 0 },
 		                          .qp_type = IBV_QPT_RC,
 		                          .sq_sig_all = 1 };
 	for (int end = 0; end < ENDS; end++)
-		assert_non_null(place->pairs[end] = ibv_create_qp(domain, &shape));
-	connect_pair(place->pairs[FROM], place->pairs[TO]->qp_num);
-	connect_pair(place->pairs[TO], place->pairs[FROM]->qp_num);
+		assert_non_null(slot->pairs[end] = ibv_create_qp(domain, &shape));
+	connect_pair(slot->pairs[FROM], slot->pairs[TO]->qp_num);
+	connect_pair(slot->pairs[TO], slot->pairs[FROM]->qp_num);
 }
 
-/* The first few looks do not pause, since the answer is usually there at once. */
+/* The first polls do not sleep, since the completion is usually there at once. */
 static void await_success(struct ibv_cq *completions)
 {
-	enum { HASTY_LOOKS = 100 };
+	enum { BUSY_POLLS = 100 };
 	struct ibv_wc completion;
 	int count = 0;
-	for (int look = 0; look < HASTY_LOOKS && count == 0; look++)
+	for (int attempt = 0; attempt < BUSY_POLLS && count == 0; attempt++)
 		count = ibv_poll_cq(completions, 1, &completion);
 	eventually(count == 1 || ibv_poll_cq(completions, 1, &completion) == 1);
 	assert_int_equal(completion.status, IBV_WC_SUCCESS);
@@ -77,26 +77,26 @@ static void await_success(struct ibv_cq *completions)
 
 static void pass_send(int index, size_t offset, size_t size)
 {
-	struct place *place = &places[index];
-	struct ibv_sge from = { (uintptr_t)place->bytes[FROM], (uint32_t)size, place->region->lkey }, to = from;
+	struct slot *slot = &slots[index];
+	struct ibv_sge from = { (uintptr_t)slot->bytes[FROM], (uint32_t)size, slot->region->lkey }, to = from;
 	struct ibv_recv_wr receive = { .sg_list = &to, .num_sge = 1 }, *refused_receive;
 	struct ibv_send_wr send = { .sg_list = &from, .num_sge = 1, .opcode = IBV_WR_SEND }, *refused_send;
-	to.addr = (uintptr_t)place->bytes[TO];
-	memcpy(place->bytes[FROM], pattern_at(offset), size);
-	assert_int_equal(ibv_post_recv(place->pairs[TO], &receive, &refused_receive), 0);
-	assert_int_equal(ibv_post_send(place->pairs[FROM], &send, &refused_send), 0);
+	to.addr = (uintptr_t)slot->bytes[TO];
+	memcpy(slot->bytes[FROM], pattern_at(offset), size);
+	assert_int_equal(ibv_post_recv(slot->pairs[TO], &receive, &refused_receive), 0);
+	assert_int_equal(ibv_post_send(slot->pairs[FROM], &send, &refused_send), 0);
 	for (int end = 0; end < ENDS; end++)
-		await_success(place->completions);
-	check_pattern(place->bytes[TO], offset, size);
+		await_success(slot->completions);
+	check_pattern(slot->bytes[TO], offset, size);
 }
 
 static void close_pairs(int index)
 {
-	struct place *place = &places[index];
+	struct slot *slot = &slots[index];
 	for (int end = 0; end < ENDS; end++)
-		assert_int_equal(ibv_destroy_qp(place->pairs[end]), 0);
-	assert_int_equal(ibv_dereg_mr(place->region), 0);
-	assert_int_equal(ibv_destroy_cq(place->completions), 0);
+		assert_int_equal(ibv_destroy_qp(slot->pairs[end]), 0);
+	assert_int_equal(ibv_dereg_mr(slot->region), 0);
+	assert_int_equal(ibv_destroy_cq(slot->completions), 0);
 }
 
 const struct face queue_pairs = { "verbs", "shm", .open = open_pairs, .pass = pass_send, .close = close_pairs };

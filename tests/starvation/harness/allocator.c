@@ -14,7 +14,7 @@ void __libc_free(void *block);
 size_t malloc_usable_size(void *block);
 
 static _Atomic long live;
-static size_t overlooked_size;
+static size_t ignored_size;
 
 long live_blocks(void)
 {
@@ -29,17 +29,17 @@ static bool is_refused(const void *caller)
 	return refused;
 }
 
-void overlook_blocks_of(size_t size)
+void ignore_blocks_of(size_t size)
 {
 	void *sample = __libc_malloc(size);
-	overlooked_size = malloc_usable_size(sample);
+	ignored_size = malloc_usable_size(sample);
 	__libc_free(sample);
 }
 
 /* malloc rounds up by one more step when what it would leave over is too small to use. */
 static bool counts(void *block)
 {
-	return block && !(overlooked_size && malloc_usable_size(block) - overlooked_size <= _Alignof(max_align_t));
+	return block && !(ignored_size && malloc_usable_size(block) - ignored_size <= _Alignof(max_align_t));
 }
 
 static void *counted(void *block)

@@ -16,8 +16,8 @@
 #define CALL(name, error) { SYS_##name, #name, error }
 /* clang-format on */
 
-/* Each with what Linux says when it lacks something. Left out are those that need nothing, such as close, munmap,
- * shutdown, getsockname, futex, the waits and a write to an eventfd. */
+/* The calls that can be made to fail, each with the errno that Linux gives when it lacks a resource. Calls that need no
+ * resource are left out, such as close, munmap, shutdown, getsockname, futex, the waits and a write to an eventfd. */
 static const struct call {
 	long number;
 	const char *name;
@@ -60,25 +60,25 @@ static const struct call {
 	CALL(recvmsg, ENOMEM),
 };
 
-enum { SPARED_MAX = 64 };
+enum { EXEMPT_MAX = 64 };
 
-static _Atomic uint64_t spared_bits;
+static _Atomic uint64_t exempt_bits;
 static int listener = -1;
 static sem_t has_listener;
 
-void spare_descriptor(int fd, bool spared)
+void exempt_descriptor(int fd, bool exempt)
 {
-	if (fd < 0 || fd >= SPARED_MAX)
+	if (fd < 0 || fd >= EXEMPT_MAX)
 		return;
-	if (spared)
-		spared_bits |= UINT64_C(1) << fd;
+	if (exempt)
+		exempt_bits |= UINT64_C(1) << fd;
 	else
-		spared_bits &= ~(UINT64_C(1) << fd);
+		exempt_bits &= ~(UINT64_C(1) << fd);
 }
 
-static bool is_spared(uint64_t fd)
+static bool is_exempt(uint64_t fd)
 {
-	return (uint32_t)fd < SPARED_MAX && (spared_bits >> (uint32_t)fd & 1);
+	return (uint32_t)fd < EXEMPT_MAX && (exempt_bits >> (uint32_t)fd & 1);
 }
 
 static bool is_the_programs(const struct seccomp_data *call)
@@ -89,7 +89,7 @@ static bool is_the_programs(const struct seccomp_data *call)
 	case SYS_epoll_create1:
 		return call->args[0] == 0;
 	case SYS_epoll_ctl:
-		return is_spared(call->args[0]) && is_spared(call->args[2]);
+		return is_exempt(call->args[0]) && is_exempt(call->args[2]);
 	case SYS_bind:
 	case SYS_listen:
 	case SYS_accept4:
@@ -98,7 +98,7 @@ static bool is_the_programs(const struct seccomp_data *call)
 	case SYS_sendmsg:
 	case SYS_recvfrom:
 	case SYS_recvmsg:
-		return is_spared(call->args[0]);
+		return is_exempt(call->args[0]);
 	default:
 		return false;
 	}
@@ -108,7 +108,8 @@ static bool needs_nothing(const struct seccomp_data *call)
 {
 	if (call->nr == SYS_fcntl)
 		return call->args[1] != F_DUPFD_CLOEXEC && call->args[1] != F_DUPFD && call->args[1] != F_ADD_SEALS;
-	/* No option does, but a connection could not leave the ring without these two. */
+	/* No socket option really needs a resource. These two are exempt because a connection cannot leave the ring
+	 * without them. */
 	if (call->nr == SYS_getsockopt || call->nr == SYS_setsockopt)
 		return call->args[1] == SOL_SOCKET && (call->args[2] == SO_COOKIE || call->args[2] == SO_LINGER);
 	return call->nr == SYS_epoll_ctl && call->args[1] != EPOLL_CTL_ADD;
@@ -126,7 +127,7 @@ static int judge(const struct seccomp_data *call)
 	return shortage_refuses(known->name, caller) ? known->error : 0;
 }
 
-/* It takes no lock, since the thread that waits for it may hold any. */
+/* The supervisor thread. It takes no lock, since the thread whose call is suspended may hold any. */
 static void *supervise(void *unused)
 {
 	sem_wait(&has_listener);
@@ -141,7 +142,7 @@ static void *supervise(void *unused)
 	return unused;
 }
 
-/* By the instruction, since the preload would see a filter come, and stay on TCP. */
+/* Uses raw system calls, because the preload would see a filter installed through libc, and stay on TCP. */
 static int install_filter(size_t count)
 {
 	struct sock_filter steps[COUNT_OF(calls) + 3] = {

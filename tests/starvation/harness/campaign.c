@@ -1,4 +1,5 @@
-/* Every shortage, at each degree, for each end of one scenario. The short form takes a seeded sample. */
+/* Runs a trial of one scenario for every kind of shortage, at each degree, at each end. The short form runs a seeded
+ * sample of them. */
 #include "starvation/harness/calls.h"
 #include "starvation/harness/trial.h"
 
@@ -6,8 +7,8 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
-/* Most of a trial's time is spent asleep, so several run at once, each in a network of its own. */
-enum { LANES = 8, TRIALS_MAX = 4096, QUICK_ONE_IN = 32, CONTROLS = 2, THREAD_STACK = 256 * KIB };
+/* A trial mostly sleeps, so several run at once, each worker in a network namespace of its own. */
+enum { WORKERS = 8, TRIALS_MAX = 4096, QUICK_ONE_IN = 32, CONTROLS = 2, THREAD_STACK = 256 * KIB };
 
 struct plan {
 	struct trial trials[TRIALS_MAX];
@@ -17,9 +18,9 @@ struct plan {
 
 static int full_one_in = 1;
 
-static int degrees_of(enum lack lack, int requests)
+static int degrees_of(enum shortage_kind kind, int requests)
 {
-	switch (lack) {
+	switch (kind) {
 	case ONE_REQUEST:
 	case LATER_REQUESTS:
 		return requests;
@@ -41,20 +42,21 @@ static long most(long a, long b)
 	return a > b ? a : b;
 }
 
-/* With nothing short: how many requests each end makes, and what the library keeps for the life of a process. */
-static void run_controls(const struct scenario *scenario, int requests[ROLES], struct holdings allowed[ROLES])
+/* Runs trials with no shortage, to learn how many requests each end makes, and what the library keeps for the life of a
+ * process. */
+static void run_controls(const struct scenario *scenario, int requests[ROLES], struct resource_usage allowed[ROLES])
 {
 	for (int control = 0; control < CONTROLS; control++) {
 		struct trial trial = { .scenario = scenario, .victim = control % ROLES };
-		struct verdict verdict = run_trial(&trial);
-		assert_true(verdict.passed);
-		requests[trial.victim] = (int)most(requests[trial.victim], verdict.refusals.requests);
+		struct trial_result result = run_trial(&trial);
+		assert_true(result.passed);
+		requests[trial.victim] = (int)most(requests[trial.victim], result.refusals.requests);
 		for (enum role end = SERVER; end < ROLES; end++) {
-			struct holdings kept = verdict.kept[end], before = allowed[end];
-			allowed[end] = (struct holdings){ most(kept.blocks, before.blocks),
-				                          most(kept.descriptors, before.descriptors),
-				                          most(kept.shared_mappings, before.shared_mappings),
-				                          most(kept.threads, before.threads) };
+			struct resource_usage kept = result.kept[end], before = allowed[end];
+			allowed[end] = (struct resource_usage){ most(kept.blocks, before.blocks),
+				                                most(kept.descriptors, before.descriptors),
+				                                most(kept.shared_mappings, before.shared_mappings),
+				                                most(kept.threads, before.threads) };
 		}
 	}
 }
@@ -70,14 +72,14 @@ static void add_trials(struct plan *plan, struct trial trial, int degrees)
 	}
 }
 
-static _Noreturn void run_lane(struct plan *plan)
+static _Noreturn void run_worker(struct plan *plan)
 {
 	enter_private_network();
 	for (int index; (index = plan->next++) < plan->count;) {
-		struct verdict verdict = run_trial(&plan->trials[index]);
-		plan->faults += !verdict.passed;
-		plan->errors += verdict.gave_error;
-		plan->refused += verdict.refusals.count > 0;
+		struct trial_result result = run_trial(&plan->trials[index]);
+		plan->faults += !result.passed;
+		plan->errors += result.gave_error;
+		plan->refused += result.refusals.count > 0;
 	}
 	exit_child();
 }
@@ -92,7 +94,8 @@ static void prepare_process(void)
 	if (on_path("shm"))
 		setenv("SHUNT_PATH", "shm,tcp", 1);
 	pattern_at(0);
-	/* Freed memory is spoiled, so that a later use shows. Small stacks and one heap keep the degrees few. */
+	/* Freed memory is overwritten, so that a use after free shows. Small stacks and one arena keep the number of
+	 * degrees low. */
 	mallopt(M_PERTURB, 0xa5);
 	mallopt(M_ARENA_MAX, 1);
 	pthread_attr_init(&small_stack);
@@ -103,25 +106,25 @@ static void prepare_process(void)
 void starve(const struct scenario *scenario)
 {
 	int requests[ROLES] = { 0 };
-	struct holdings allowed[ROLES] = { 0 };
+	struct resource_usage allowed[ROLES] = { 0 };
 	struct plan *plan = shared_memory(sizeof *plan);
-	pid_t lanes[LANES];
+	pid_t workers[WORKERS];
 	prepare_process();
 	run_controls(scenario, requests, allowed);
-	for (enum lack lack = ONE_REQUEST; lack < LACKS; lack++) {
-		if (!can_lack(lack)) {
-			print_message("this host cannot withhold %s\n", lack_name(lack));
+	for (enum shortage_kind kind = ONE_REQUEST; kind < SHORTAGE_KINDS; kind++) {
+		if (!can_impose(kind)) {
+			print_message("this host cannot withhold %s\n", shortage_name(kind));
 			continue;
 		}
 		for (enum role victim = SERVER; victim < ROLES; victim++)
-			add_trials(plan, (struct trial){ scenario, victim, { lack, 0 }, allowed },
-			           degrees_of(lack, requests[victim]));
+			add_trials(plan, (struct trial){ scenario, victim, { kind, 0 }, allowed },
+			           degrees_of(kind, requests[victim]));
 	}
-	for (int lane = 0; lane < LANES; lane++)
-		if ((lanes[lane] = fork_child()) == 0)
-			run_lane(plan);
-	for (int lane = 0; lane < LANES; lane++)
-		expect_success(lanes[lane]);
+	for (int worker = 0; worker < WORKERS; worker++)
+		if ((workers[worker] = fork_child()) == 0)
+			run_worker(plan);
+	for (int worker = 0; worker < WORKERS; worker++)
+		expect_success(workers[worker]);
 	print_message("seed %u: %d and %d requests, %d trials, %d with a refusal, %d with a clear error, %d faults\n",
 	              test_seed(), requests[SERVER], requests[CLIENT], plan->count, plan->refused, plan->errors,
 	              plan->faults);

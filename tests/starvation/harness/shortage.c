@@ -17,14 +17,14 @@ enum { LASTS_MS = 150, DESCRIPTOR_LIMIT = 64 };
 static struct shortage shortage;
 static struct refusals *refusals;
 static atomic_bool is_on;
-static sem_t bitten;
+static sem_t took_effect;
 static pthread_mutex_t changing = PTHREAD_MUTEX_INITIALIZER;
 static struct rlimit usual_limit;
 static int limited = -1, fillers[DESCRIPTOR_LIMIT], filler_count;
 
-const char *lack_name(enum lack lack)
+const char *shortage_name(enum shortage_kind kind)
 {
-	static const char *const names[LACKS] = {
+	static const char *const names[SHORTAGE_KINDS] = {
 		[NOTHING] = "nothing",
 		[ONE_REQUEST] = "one request",
 		[LATER_REQUESTS] = "later requests",
@@ -39,12 +39,12 @@ const char *lack_name(enum lack lack)
 		[NETLINK] = "netlink",
 		[PROC] = "/proc",
 	};
-	return names[lack];
+	return names[kind];
 }
 
-bool is_sandbox(enum lack lack)
+bool is_sandbox(enum shortage_kind kind)
 {
-	return lack >= CROSS_PROCESS_COPIES;
+	return kind >= CROSS_PROCESS_COPIES;
 }
 
 static bool hide_proc(void)
@@ -53,30 +53,30 @@ static bool hide_proc(void)
 	       mount("none", "/proc", "tmpfs", 0, NULL) == 0;
 }
 
-static bool spares_root(enum lack lack)
+static bool exempts_root(enum shortage_kind kind)
 {
-	return (lack == THREADS || lack == LOCKED_MEMORY) && getuid() == 0;
+	return (kind == THREADS || kind == LOCKED_MEMORY) && getuid() == 0;
 }
 
-bool can_lack(enum lack lack)
+bool can_impose(enum shortage_kind kind)
 {
-	if (lack != PROC && !spares_root(lack))
+	if (kind != PROC && !exempts_root(kind))
 		return true;
 	pid_t child = fork_child();
 	if (child == 0)
-		_exit(lack == PROC ? !hide_proc() : setuid(1) != 0);
+		_exit(kind == PROC ? !hide_proc() : setuid(1) != 0);
 	return reap_child(child, patience_ms()) == 0;
 }
 
-void shortage_take_user(enum lack lack)
+void shortage_take_user(enum shortage_kind kind)
 {
-	if (spares_root(lack))
+	if (exempts_root(kind))
 		become_another_user();
 }
 
 static void *end_in_time(void *unused)
 {
-	sem_wait(&bitten);
+	sem_wait(&took_effect);
 	sleep_ms(LASTS_MS);
 	shortage_end();
 	wait_to_be_killed(); /* so that the count of threads does not depend on the time */
@@ -88,11 +88,11 @@ void shortage_prepare(struct shortage wanted, struct refusals *record)
 	pthread_t thread;
 	shortage = wanted;
 	refusals = record;
-	if (shortage.lack == PROC)
+	if (shortage.kind == PROC)
 		assert_true(hide_proc());
-	assert_ok(sem_init(&bitten, 0, 0));
+	assert_ok(sem_init(&took_effect, 0, 0));
 	assert_int_equal(pthread_create(&thread, NULL, end_in_time, NULL), 0);
-	supervise_calls(shortage.lack <= LATER_REQUESTS || is_sandbox(shortage.lack));
+	supervise_calls(shortage.kind <= LATER_REQUESTS || is_sandbox(shortage.kind));
 }
 
 static void limit(int resource, rlim_t value)
@@ -101,7 +101,7 @@ static void limit(int resource, rlim_t value)
 	value = value < usual_limit.rlim_max ? value : usual_limit.rlim_max;
 	assert_ok(setrlimit(resource, &(struct rlimit){ value, usual_limit.rlim_max }));
 	limited = resource;
-	sem_post(&bitten);
+	sem_post(&took_effect);
 }
 
 static void leave_descriptors(int spare)
@@ -119,16 +119,16 @@ void shortage_begin(void)
 	if (!refusals)
 		return;
 	pthread_mutex_lock(&changing);
-	if (shortage.lack == DESCRIPTORS) {
+	if (shortage.kind == DESCRIPTORS) {
 		leave_descriptors(shortage.degree);
-	} else if (shortage.lack == ADDRESS_SPACE) {
+	} else if (shortage.kind == ADDRESS_SPACE) {
 		limit(RLIMIT_AS, address_space_bytes() + room);
-	} else if (shortage.lack == LOCKED_MEMORY) {
+	} else if (shortage.kind == LOCKED_MEMORY) {
 		assert_ok(mlockall(MCL_FUTURE | MCL_ONFAULT));
 		limit(RLIMIT_MEMLOCK, room);
-	} else if (shortage.lack == FILE_SIZE) {
+	} else if (shortage.kind == FILE_SIZE) {
 		limit(RLIMIT_FSIZE, room);
-	} else if (shortage.lack == THREADS) {
+	} else if (shortage.kind == THREADS) {
 		limit(RLIMIT_NPROC, 0);
 	}
 	is_on = true;
@@ -139,7 +139,7 @@ void shortage_end(void)
 {
 	pthread_mutex_lock(&changing);
 	is_on = false;
-	if (shortage.lack == LOCKED_MEMORY)
+	if (shortage.kind == LOCKED_MEMORY)
 		munlockall();
 	if (limited >= 0)
 		assert_ok(setrlimit(limited, &usual_limit));
@@ -154,30 +154,30 @@ bool shortage_refuses(const char *request, const void *caller)
 	if (!is_on)
 		return false;
 	int number = refusals->requests++;
-	if (shortage.lack == ONE_REQUEST ? number != shortage.degree
-	                                 : shortage.lack != LATER_REQUESTS || number < shortage.degree)
+	if (shortage.kind == ONE_REQUEST ? number != shortage.degree
+	                                 : shortage.kind != LATER_REQUESTS || number < shortage.degree)
 		return false;
 	if (refusals->count++ == 0) {
 		refusals->first = request;
 		refusals->first_caller = caller;
-		sem_post(&bitten);
+		sem_post(&took_effect);
 	}
 	return true;
 }
 
 int shortage_forbids(long number, uint64_t first_argument)
 {
-	enum lack lack = NOTHING;
+	enum shortage_kind kind = NOTHING;
 	if (number == SYS_process_vm_readv || number == SYS_process_vm_writev)
-		lack = CROSS_PROCESS_COPIES;
+		kind = CROSS_PROCESS_COPIES;
 	else if (number == SYS_membarrier)
-		lack = MEMBARRIER;
+		kind = MEMBARRIER;
 	else if (number == SYS_memfd_create)
-		lack = MEMFD;
+		kind = MEMFD;
 	else if (number == SYS_socket && first_argument == AF_NETLINK)
-		lack = NETLINK;
-	if (lack == NOTHING || lack != shortage.lack)
+		kind = NETLINK;
+	if (kind == NOTHING || kind != shortage.kind)
 		return 0;
 	refusals->count++;
-	return shortage.degree == 0 ? EPERM : lack == NETLINK ? EAFNOSUPPORT : ENOSYS;
+	return shortage.degree == 0 ? EPERM : kind == NETLINK ? EAFNOSUPPORT : ENOSYS;
 }

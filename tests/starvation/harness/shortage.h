@@ -1,54 +1,57 @@
-/* What one process lacks, and for how long. The product has no part in this: the kernel and the allocator refuse. */
+/* Imposes a shortage of one resource on a process. The kernel and the test's allocator do the refusing; shunt itself
+ * has no hooks for it. */
 #pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
 
-enum lack {
+enum shortage_kind {
 	NOTHING,
-	/* Allocations and system calls are numbered together, across threads. The degree is the first to fail. */
+	/* A request is an allocation or a system call. Requests are numbered together, across threads, and the degree
+	 * is the number of the first to fail. */
 	ONE_REQUEST,
 	LATER_REQUESTS,
 	/* The kernel's own limits. The degree is how much is left: descriptors, or steps of MEMORY_STEP. */
 	DESCRIPTORS,
 	ADDRESS_SPACE,
-	LOCKED_MEMORY, /* of a process that locks all that it maps */
+	LOCKED_MEMORY, /* with mlockall, so that every mapping counts */
 	FILE_SIZE,
 	THREADS,
-	/* A sandbox never relents. The degree chooses the errno. */
+	/* Sandboxes, which last for both rounds. The degree chooses the errno. */
 	CROSS_PROCESS_COPIES,
 	MEMBARRIER,
 	MEMFD,
 	NETLINK,
 	PROC,
-	LACKS
+	SHORTAGE_KINDS
 };
 
 enum { MEMORY_STEP = 64 * 1024 };
 
 struct shortage {
-	enum lack lack;
+	enum shortage_kind kind;
 	int degree;
 };
 
-/* In memory that the campaign shares, so that it can say what was refused to a process that then crashed. */
+/* Kept in shared memory, so that campaign.c can report what was refused to a process that then crashed. */
 struct refusals {
 	_Atomic int requests, count;
 	const char *first;
 	const void *first_caller;
 };
 
-const char *lack_name(enum lack lack);
-bool is_sandbox(enum lack lack);
-/* Whether this host can impose it. */
-bool can_lack(enum lack lack);
+const char *shortage_name(enum shortage_kind kind);
+bool is_sandbox(enum shortage_kind kind);
+/* Whether this host can impose that kind of shortage. */
+bool can_impose(enum shortage_kind kind);
 
-/* For both ends, since a change of user must leave them the same one. */
-void shortage_take_user(enum lack lack);
-/* While the process has one thread. */
+/* Leaves root if root is exempt from the limit. Both ends call it, so that they still have the same user. */
+void shortage_take_user(enum shortage_kind kind);
+/* Call this while the process has only one thread. */
 void shortage_prepare(struct shortage shortage, struct refusals *refusals);
 void shortage_begin(void);
-/* Happens by itself after a while, since waiting a shortage out is a right answer to it. */
+/* Ends the shortage. A timer also calls it soon after the shortage takes effect, since waiting is a valid response to
+ * one. */
 void shortage_end(void);
 
 /* Counts one request, and says whether it fails. */

@@ -1,4 +1,5 @@
-/* The device's endpoint lasts as long as the process, and keeps the events that it has used. */
+/* The size of a cached event, which the leak check must ignore. The software device's endpoint lasts as long as the
+ * process, and keeps used events for reuse. */
 #pragma once
 
 #include <stddef.h>

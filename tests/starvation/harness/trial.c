@@ -9,8 +9,8 @@
 #include <sys/mman.h>
 #include <sys/wait.h>
 
-enum round { STARVED, FED, ROUNDS };
-enum stage { PLAYING, LISTENING, FINISHED, TORN_DOWN, AUDITED };
+enum round { STARVED, RECOVERED, ROUNDS };
+enum stage { PLAYING, LISTENING, FINISHED, TORN_DOWN, LEAK_CHECKED };
 enum { FIRST_PORT = 10000, PORTS = 10000, SETTLING_MS = 100 };
 
 struct progress {
@@ -21,11 +21,11 @@ struct progress {
 };
 
 /* Shared by both ends and the campaign. */
-static struct board {
+static struct shared_state {
 	struct progress progress[ROUNDS][ROLES];
-	char notice[ROUNDS][NOTICE_MAX];
-	struct verdict verdict;
-} * board;
+	char announcement[ROUNDS][ANNOUNCEMENT_MAX];
+	struct trial_result result;
+} * shared_state;
 
 static const struct trial *trial;
 static unsigned trials_run;
@@ -34,12 +34,12 @@ static enum round round_now;
 
 static struct progress *own(void)
 {
-	return &board->progress[round_now][role];
+	return &shared_state->progress[round_now][role];
 }
 
 static struct progress *peer(void)
 {
-	return &board->progress[round_now][!role];
+	return &shared_state->progress[round_now][!role];
 }
 
 static void reach(enum stage stage)
@@ -68,12 +68,12 @@ static bool names_a_lost_peer(int error)
 {
 	return error == ECONNRESET || error == ECONNREFUSED || error == ECONNABORTED || error == EPIPE ||
 	       error == ENOTCONN || error == ETIMEDOUT ||
-	       (error == ENOENT && peer_gave_up()); /* and deregistered its region */
+	       (error == ENOENT && peer_gave_up()); /* the peer has deregistered its region */
 }
 
 static bool may_fail(void)
 {
-	return round_now == STARVED && trial->shortage.lack != NOTHING && !is_sandbox(trial->shortage.lack) &&
+	return round_now == STARVED && trial->shortage.kind != NOTHING && !is_sandbox(trial->shortage.kind) &&
 	       !on_preload();
 }
 
@@ -87,19 +87,19 @@ bool check_outcome(int error, const char *call)
 
 bool has_everything(void)
 {
-	return trial->shortage.lack == NOTHING || (round_now == FED && !is_sandbox(trial->shortage.lack));
+	return trial->shortage.kind == NOTHING || (round_now == RECOVERED && !is_sandbox(trial->shortage.kind));
 }
 
-bool will_pass(void)
+bool shortage_is_temporary(void)
 {
-	return !is_sandbox(trial->shortage.lack);
+	return !is_sandbox(trial->shortage.kind);
 }
 
 bool must_be_fast(void)
 {
-	enum lack lack = trial->shortage.lack;
-	if (is_sandbox(lack))
-		return lack != MEMFD && !(on_preload() && lack == NETLINK);
+	enum shortage_kind kind = trial->shortage.kind;
+	if (is_sandbox(kind))
+		return kind != MEMFD && !(on_preload() && kind == NETLINK);
 	return has_everything();
 }
 
@@ -111,7 +111,7 @@ void expect_path(const char *path)
 
 static bool begins_late(void)
 {
-	return on_preload() && trial->shortage.lack == DESCRIPTORS;
+	return on_preload() && trial->shortage.kind == DESCRIPTORS;
 }
 
 void note_descriptors_opened(void)
@@ -125,16 +125,16 @@ uint16_t fresh_port(void)
 	return FIRST_PORT + (trials_run * ROUNDS + round_now) % PORTS;
 }
 
-void post_notice(const char *text)
+void announce_listening(const char *text)
 {
-	snprintf(board->notice[round_now], NOTICE_MAX, "%s", text);
+	snprintf(shared_state->announcement[round_now], ANNOUNCEMENT_MAX, "%s", text);
 	reach(LISTENING);
 }
 
-const char *await_notice(void)
+const char *await_listening(void)
 {
 	await_peer(LISTENING);
-	return peer_gave_up() ? NULL : board->notice[round_now];
+	return peer_gave_up() ? NULL : shared_state->announcement[round_now];
 }
 
 bool peer_gave_up(void)
@@ -164,7 +164,7 @@ size_t sent_by_peer(void)
 	return peer()->sent;
 }
 
-/* In a thread of its own, so that what the library keeps for a thread must go too. */
+/* Runs in a thread that then exits, so that the leak check covers the library's per-thread state too. */
 static void *play_rounds(void *unused)
 {
 	for (enum round round = STARVED; round < ROUNDS; round++) {
@@ -182,16 +182,17 @@ static void *play_rounds(void *unused)
 	return unused;
 }
 
-/* The peer is still there meanwhile, so that its going cannot tidy up for this end. */
-static void audit(void)
+/* Checks for leaks while the peer is still alive, since the peer's exit could trigger clean-up that hides a leak
+ * here. */
+static void check_for_leaks(void)
 {
-	struct holdings *kept = &board->verdict.kept[role];
+	struct resource_usage *kept = &shared_state->result.kept[role];
 	if (!trial->allowed)
 		sleep_ms(SETTLING_MS);
-	while (*kept = holdings_now(), trial->allowed && !holdings_are_within(*kept, trial->allowed[role]))
+	while (*kept = resource_usage_now(), trial->allowed && !resource_usage_is_within(*kept, trial->allowed[role]))
 		sleep_ms(SLICE_MS);
-	reach(AUDITED);
-	await_peer(AUDITED);
+	reach(LEAK_CHECKED);
+	await_peer(LEAK_CHECKED);
 }
 
 static pid_t start_end(enum role which)
@@ -202,28 +203,28 @@ static pid_t start_end(enum role which)
 	if (pid != 0)
 		return pid;
 	role = which;
-	shortage_take_user(trial->shortage.lack);
-	holdings_prepare();
+	shortage_take_user(trial->shortage.kind);
+	resource_usage_prepare();
 	if (role == trial->victim)
-		shortage_prepare(trial->shortage, &board->verdict.refusals);
+		shortage_prepare(trial->shortage, &shared_state->result.refusals);
 	else
 		shortage_prepare((struct shortage){ NOTHING, 0 }, &none);
 	assert_int_equal(pthread_create(&player, NULL, play_rounds, NULL), 0);
 	pthread_join(player, NULL);
-	audit();
+	check_for_leaks();
 	exit_child();
 }
 
 static void describe_end(enum role which, int status)
 {
 	static const char *const stages[] = { "playing", "playing", "tearing down", "torn down", "audited" };
-	enum round round = board->progress[STARVED][which].stage < TORN_DOWN ? STARVED : FED;
-	const struct progress *progress = &board->progress[round][which];
-	const struct holdings *kept = &board->verdict.kept[which], *allowed = trial->allowed;
+	enum round round = shared_state->progress[STARVED][which].stage < TORN_DOWN ? STARVED : RECOVERED;
+	const struct progress *progress = &shared_state->progress[round][which];
+	const struct resource_usage *kept = &shared_state->result.kept[which], *allowed = trial->allowed;
 	print_error("  %s: status %#x, %s %s the shortage, after %s\n", which == SERVER ? "server" : "client", status,
 	            stages[progress->stage], round == STARVED ? "in" : "after",
 	            progress->last_call ? progress->last_call : "no call");
-	if (allowed && kept->threads && !holdings_are_within(*kept, allowed[which]))
+	if (allowed && kept->threads && !resource_usage_is_within(*kept, allowed[which]))
 		print_error("    leaks %ld blocks, %ld descriptors, %ld shared mappings, %ld threads\n",
 		            kept->blocks - allowed[which].blocks, kept->descriptors - allowed[which].descriptors,
 		            kept->shared_mappings - allowed[which].shared_mappings,
@@ -232,10 +233,10 @@ static void describe_end(enum role which, int status)
 
 static void describe(const int status[ROLES])
 {
-	const struct refusals *refusals = &board->verdict.refusals;
+	const struct refusals *refusals = &shared_state->result.refusals;
 	Dl_info place;
 	print_error("FAULT with the %s short of %s at %d\n", trial->victim == SERVER ? "server" : "client",
-	            lack_name(trial->shortage.lack), trial->shortage.degree);
+	            shortage_name(trial->shortage.kind), trial->shortage.degree);
 	if (refusals->first && dladdr(refusals->first_caller, &place))
 		print_error("  first refused: %s from %s+%#tx\n", refusals->first, place.dli_fname,
 		            (const char *)refusals->first_caller - (const char *)place.dli_fbase - 1);
@@ -246,7 +247,7 @@ static void describe(const int status[ROLES])
 /* An end that hangs, or whose peer has failed, is killed. */
 static void reap_ends(const pid_t pids[ROLES], int status[ROLES])
 {
-	const struct timespec patience = { .tv_sec = 3 * patience_ms() / 1000 };
+	const struct timespec limit = { .tv_sec = 3 * patience_ms() / 1000 };
 	sigset_t ended;
 	sigemptyset(&ended);
 	sigaddset(&ended, SIGCHLD);
@@ -260,24 +261,24 @@ static void reap_ends(const pid_t pids[ROLES], int status[ROLES])
 				waitpid(pids[end], &status[end], gives_up ? 0 : WNOHANG);
 		}
 		if (status[SERVER] < 0 || status[CLIENT] < 0)
-			gives_up =
-				status[SERVER] > 0 || status[CLIENT] > 0 || sigtimedwait(&ended, NULL, &patience) < 0;
+			gives_up = status[SERVER] > 0 || status[CLIENT] > 0 || sigtimedwait(&ended, NULL, &limit) < 0;
 	}
 }
 
-struct verdict run_trial(const struct trial *wanted)
+struct trial_result run_trial(const struct trial *wanted)
 {
 	int status[ROLES];
 	trial = wanted;
 	trials_run++;
-	board = shared_memory(sizeof *board);
+	shared_state = shared_memory(sizeof *shared_state);
 	pid_t server = start_end(SERVER), client = start_end(CLIENT);
 	reap_ends((pid_t[ROLES]){ server, client }, status);
-	struct verdict verdict = board->verdict;
-	verdict.passed = status[SERVER] == 0 && status[CLIENT] == 0;
-	verdict.gave_error = board->progress[STARVED][SERVER].gave_up || board->progress[STARVED][CLIENT].gave_up;
-	if (!verdict.passed)
+	struct trial_result result = shared_state->result;
+	result.passed = status[SERVER] == 0 && status[CLIENT] == 0;
+	result.gave_error =
+		shared_state->progress[STARVED][SERVER].gave_up || shared_state->progress[STARVED][CLIENT].gave_up;
+	if (!result.passed)
 		describe(status);
-	munmap(board, sizeof *board);
-	return verdict;
+	munmap(shared_state, sizeof *shared_state);
+	return result;
 }

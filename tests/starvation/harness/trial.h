@@ -1,6 +1,7 @@
+/* Runs one trial for campaign.c: a scenario in two child processes, one of which (the victim) has a shortage. */
 #pragma once
 
-#include "starvation/harness/holdings.h"
+#include "starvation/harness/resource_usage.h"
 #include "starvation/harness/scenario.h"
 #include "starvation/harness/shortage.h"
 
@@ -8,15 +9,15 @@ struct trial {
 	const struct scenario *scenario;
 	enum role victim;
 	struct shortage shortage;
-	/* What each end may still hold at last. NULL to find that out. */
-	const struct holdings *allowed;
+	/* What each end may still hold when the trial ends. NULL for a control run, which measures that. */
+	const struct resource_usage *allowed;
 };
 
-struct verdict {
+struct trial_result {
 	bool passed, gave_error;
 	struct refusals refusals;
-	struct holdings kept[ROLES];
+	struct resource_usage kept[ROLES];
 };
 
 /* Prints what went wrong, if anything did. */
-struct verdict run_trial(const struct trial *trial);
+struct trial_result run_trial(const struct trial *trial);

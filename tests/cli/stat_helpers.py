@@ -95,7 +95,7 @@ def counts(row):
 
 
 def samples(shunt, *arguments):
-    """As Prometheus's own parser reads them, having checked that no series repeats."""
+    """The samples of --prometheus, read by Prometheus's own parser. Checks that no series repeats."""
     done = run(shunt, "stat", "--prometheus", *arguments, encoding="utf-8")
     assert done.returncode == 0, done.stderr
     families = list(text_string_to_metric_families(done.stdout))
@@ -106,7 +106,7 @@ def samples(shunt, *arguments):
 
 
 def head(version=1, tag=0x72676465746e6873, slot=SLOT):
-    """This and `entry` are written apart from ledger_layout.h, so that a change without a new version fails."""
+    """A stats page's header. This and `entry` repeat stats_layout.h, so that a change without a new version fails."""
     return struct.pack("=QII", tag, version, slot).ljust(SLOT, b"\0")
 
 

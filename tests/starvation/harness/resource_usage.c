@@ -1,4 +1,4 @@
-#include "starvation/harness/holdings.h"
+#include "starvation/harness/resource_usage.h"
 
 #include "starvation/harness/allocator.h"
 #include "support/suite.h"
@@ -10,7 +10,7 @@
 
 static int own_folder;
 
-void holdings_prepare(void)
+void resource_usage_prepare(void)
 {
 	own_folder = assert_ok(open("/proc/self", O_PATH | O_DIRECTORY));
 }
@@ -38,12 +38,13 @@ static long count_shared_mappings(void)
 	return count;
 }
 
-struct holdings holdings_now(void)
+struct resource_usage resource_usage_now(void)
 {
-	return (struct holdings){ live_blocks(), count_entries("fd"), count_shared_mappings(), count_entries("task") };
+	return (struct resource_usage){ live_blocks(), count_entries("fd"), count_shared_mappings(),
+		                        count_entries("task") };
 }
 
-bool holdings_are_within(struct holdings actual, struct holdings allowed)
+bool resource_usage_is_within(struct resource_usage actual, struct resource_usage allowed)
 {
 	return actual.blocks <= allowed.blocks && actual.descriptors <= allowed.descriptors &&
 	       actual.shared_mappings <= allowed.shared_mappings && actual.threads <= allowed.threads;

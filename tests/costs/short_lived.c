@@ -1,4 +1,5 @@
-/* A plain connection that ends before it is busy enough to move, and so must cost next to nothing beyond TCP. */
+/* Counts what a short plain connection costs, for test_costs.py. It ends before it is busy enough to move to shared
+ * memory, and so must cost little more than on TCP. */
 #include "costs/meter.h"
 #include "support/suite.h"
 

@@ -17,10 +17,10 @@ PRIVATE = ["unshare", "--user", "--map-root-user", "--mount"]
 
 
 class Report(dict):
-    """The document, with each finding also under its check's name."""
+    """The doctor's JSON document, with each finding also under its check's name."""
 
     def expect(self, check, verdict, cause=None, remedy=None):
-        """The texts are parts of the finding's. Without one, the finding must have none."""
+        """Each text given must be in the finding's. Where a text is left out, the finding must have none."""
         finding = self[check]
         assert finding["verdict"] == verdict, finding
         for part, whole in (cause, finding["cause"]), (remedy, finding["remedy"]):
@@ -28,7 +28,7 @@ class Report(dict):
 
 
 def doctor(shunt, *arguments, under=(), status=None, **options):
-    """Without `status`, which this host's own warnings could change, it must only agree with the findings."""
+    """Runs the doctor. Without `status`, the exit status need only match the findings: this host may add warnings."""
     done = run(*under, shunt, "doctor", "--json", *arguments, **options)
     assert done.stdout, done.stderr
     document = json.loads(done.stdout)
