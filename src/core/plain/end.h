@@ -35,9 +35,8 @@ struct tcp_end {
 
 	/* end_new zeroes every field from here on. */
 	_Atomic uint8_t sending, receiving; /* each an enum route */
-	struct stats_slot
-		/* Opened once the connection is busy. Until then the kernel can tell `shunt stat` all there is. */
-		stats_slot;
+	/* Opened once the connection is busy. Until then the kernel can tell `shunt stat` all there is. */
+	struct stats_slot stats_slot;
 	/* Messages counted before the stats slot was opened, indexed by enum flow. */
 	_Atomic uint64_t early_messages[2];
 	_Atomic uint32_t senders, readers; /* threads in the kernel, or about to be */
@@ -45,7 +44,7 @@ struct tcp_end {
 	_Atomic uint64_t replayed; /* counted in both tcp_sent and ring_sent */
 	/* What the kernel counts beyond tcp_sent and tcp_received: other holders' bytes, and owed copies. */
 	_Atomic uint64_t sent_elsewhere, read_elsewhere, copies_dropped;
-	/* Since sent_elsewhere and read_elsewhere were last updated. */
+	/* Whether another holder may have moved bytes since sent_elsewhere or read_elsewhere was last updated. */
 	atomic_bool others_may_have_sent, others_may_have_read;
 	struct pace pace;
 	_Atomic int kept_error;   /* a socket error that our own call took from the kernel; see end_error */

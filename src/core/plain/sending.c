@@ -191,8 +191,8 @@ static ALWAYS_INLINE bool commit(struct session *session, size_t size)
 	return true;
 }
 
-/* One record. Returns its size, 0 at a file's end, -EPIPE if the session must be left, or -EIO if the file cannot be
- * read with pread. */
+/* Writes one record to the ring. Returns its size, 0 at a file's end, -EPIPE if the session must be left, or -EIO if
+ * the file cannot be read with pread. */
 static ssize_t write_record(struct dispatch *dispatch, struct session *session)
 {
 	struct plain_ring *out = &session->rings.out;

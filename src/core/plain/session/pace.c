@@ -7,7 +7,7 @@ enum {
 	/* A connection's calls are timed after this many, so that a short one never reads the clock. */
 	UNTIMED_CALLS = 128,
 	TIMED_CALLS = 128,
-	BACKOFF_MAX = 6, /* each level of back-off times four times as many calls */
+	BACKOFF_MAX = 6, /* each level of back-off quadruples the calls that are timed */
 
 	/* In calls a second. The connection's own must repay a handshake within seconds. The process's must pay for the
 	 * service thread's checks. Staying takes half as many as moving, so that a steady load does not go to and

@@ -59,9 +59,8 @@ struct session_shared {
 
 	/* Once the socket has been reset or closed at both ends; see dead_peer.c. */
 	bool is_dead, hides_reset;
-	atomic_bool
-		/* Calls get the answers of a socket that has had a FIN, and has neither written nor shut down since. */
-		emulates_fin;
+	/* Calls get the answers of a socket that has had a FIN, and has neither written nor shut down since. */
+	atomic_bool emulates_fin;
 
 	struct interest_copy interests[INTERESTS_MAX];
 };

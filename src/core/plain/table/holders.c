@@ -93,7 +93,7 @@ static void add_child(struct tracked *tracked, struct holders_block **block)
 {
 	if (tracked->descriptors > 0 && (tracked->holders || give_record(tracked, block)))
 		tracked->holders->unnamed++;
-	else if (!tracked->disabled) /* no record could be made, so no new session may begin */
+	else if (!tracked->disabled) /* with no record to count the child in, no new session may begin */
 		tracked->disabled = tracked->kind == TRACKED_END ? DISABLED_FORKED : DISABLED_EPOLL;
 }
 

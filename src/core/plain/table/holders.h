@@ -11,11 +11,11 @@
 enum { HOLDERS_NAMED_MAX = 5 };
 
 struct holders {
-	_Atomic uint32_t
-		named[HOLDERS_NAMED_MAX]; /* process ids, or 0; one that was killed stays until it is noticed */
-	_Atomic uint32_t unnamed;         /* holders that found no slot in `named`, or children that have yet to run */
-	_Atomic uint32_t user;            /* for an epoll set: the process that uses it, or 0 */
-	_Atomic int kept_error;           /* for a socket: replaces tcp_end.kept_error */
+	/* Process ids, or 0. A process that was killed stays until another notices. */
+	_Atomic uint32_t named[HOLDERS_NAMED_MAX];
+	_Atomic uint32_t unnamed; /* holders that found no slot in `named`, or children that have yet to run */
+	_Atomic uint32_t user;    /* for an epoll set: the process that uses it, or 0 */
+	_Atomic int kept_error;   /* for a socket: replaces tcp_end.kept_error */
 	_Atomic uint8_t disabled; /* the reason for which any holder has kept the object on TCP for good, or 0 */
 };
 
