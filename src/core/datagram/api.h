@@ -1,4 +1,4 @@
-/* Datagram sockets, as the faces see them. Once open, one is used through core/stream/api.h. */
+/* Opening a datagram socket, for the rsocket face. All other calls on it are those of core/stream/api.h. */
 #pragma once
 
 /* As shunt_sock_open, for SOCK_DGRAM. */

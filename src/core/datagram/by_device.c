@@ -1,6 +1,6 @@
-/* Datagrams over an RDMA device, in the format of stock rsockets. Each packet by UDP names its sender's queue pair, and
- * is answered with the receiver's. Nothing tells a sender that a queue pair has gone, so one datagram a second still
- * goes by UDP, and all do if that is not answered. */
+/* Datagrams over an RDMA device, in the format of stock rsockets. Each UDP packet names its sender's queue pair, and
+ * the receiver replies with its own. Nothing tells a sender that a queue pair has gone, so one datagram a second still
+ * goes by UDP as a check. If that gets no reply, all datagrams go by UDP again. */
 #include "base/clock.h"
 #include "core/datagram/datagram.h"
 
@@ -52,7 +52,7 @@ static struct device_port *choose_port(struct datagram *datagram, const struct d
 {
 	unsigned paths = datagram->sock->options.paths;
 	union ip_address to = ip_address_unmapped(destination->address);
-	if (!(paths & path_bit(PATH_RDMA)) || destination->may_be_many || ip_address_is_loopback(&to) ||
+	if (!(paths & path_bit(PATH_RDMA)) || destination->may_be_multicast || ip_address_is_loopback(&to) ||
 	    fabric_probe() != 0)
 		return NULL;
 	datagram_bind_if_unbound(datagram);
@@ -71,7 +71,7 @@ uint32_t device_queue_pair(struct datagram *datagram, struct destination *destin
 	return destination->port ? ud_number(destination->port->ud) : 0;
 }
 
-void device_meet(struct datagram *datagram, const struct udp_header *header)
+void device_take_header(struct datagram *datagram, const struct udp_header *header)
 {
 	char peer[ADDRESS_TEXT_MAX];
 	uint32_t theirs = ntohl(header->queue_pair) & QUEUE_PAIR_MASK;
@@ -90,13 +90,13 @@ void device_meet(struct datagram *datagram, const struct udp_header *header)
 		         address_text(&destination->address.any, peer));
 	}
 	destination->queue_pair = theirs;
-	destination->owes_reply = false;
+	destination->awaits_reply = false;
 	destination->check_at = deadline_after(CHECK_PERIOD);
 	if (header->operation == UDP_DATA)
 		datagram_send_by_udp(datagram, &destination->address, UDP_REPLY, ours, iov_of_buffer(NULL, 0));
 }
 
-/* A program that only sends would never come across the reply. */
+/* Reads the UDP socket for the peer's reply, which a program that only sends would never read. */
 static void look_for_reply(struct datagram *datagram)
 {
 	if (!datagram->has_next && datagram_take_from_kernel(datagram) && datagram->has_next)
@@ -107,11 +107,11 @@ bool device_send(struct datagram *datagram, struct destination *destination, str
 {
 	if (!device_queue_pair(datagram, destination))
 		return false;
-	if (destination->owes_reply)
+	if (destination->awaits_reply)
 		look_for_reply(datagram);
 	if (!destination->queue_pair || time_until(destination->check_at) == 0) {
-		destination->queue_pair = destination->owes_reply ? 0 : destination->queue_pair;
-		destination->owes_reply = true;
+		destination->queue_pair = destination->awaits_reply ? 0 : destination->queue_pair;
+		destination->awaits_reply = true;
 		destination->check_at = deadline_after(CHECK_PERIOD);
 		return false;
 	}

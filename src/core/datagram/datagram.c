@@ -1,4 +1,4 @@
-/* A datagram socket's life and readiness. */
+/* datagram_kind: opening, connecting and closing a datagram socket, and its readiness and statistics. */
 #include "core/datagram/datagram.h"
 
 #include <stdlib.h>
@@ -8,17 +8,17 @@ void datagram_ignore_change(void *owner)
 	(void)owner; /* an ended ring is found at its next use */
 }
 
-void datagram_tidy_by(struct datagram *datagram, uint64_t deadline)
+void datagram_schedule_cleanup(struct datagram *datagram, uint64_t deadline)
 {
-	if (!service_timer_is_running(&datagram->timer) || deadline < datagram->tidy_at)
-		service_timer_start(&datagram->timer, datagram->tidy_at = deadline);
+	if (!service_timer_is_running(&datagram->timer) || deadline < datagram->cleanup_at)
+		service_timer_start(&datagram->timer, datagram->cleanup_at = deadline);
 }
 
-static void tidy(struct service_timer *timer)
+static void run_cleanup(struct service_timer *timer)
 {
 	struct datagram *datagram = container_of(timer, struct datagram, timer);
 	object_lock(&datagram->lock);
-	destinations_tidy(datagram);
+	destinations_expire(datagram);
 	senders_free(&datagram->retired, true);
 	object_unlock(&datagram->lock);
 }
@@ -41,7 +41,7 @@ static int open_waiter(struct datagram *datagram)
 	return error;
 }
 
-struct datagram *datagram_enter(struct sock *sock)
+struct datagram *datagram_lock(struct sock *sock)
 {
 	struct datagram *datagram = sock->kind_state;
 	object_lock(&datagram->lock);
@@ -49,7 +49,7 @@ struct datagram *datagram_enter(struct sock *sock)
 		forget_peers(datagram, false);
 		datagram->epoch = process_epoch;
 		datagram->has_next = false;
-		open_waiter(datagram); /* without one it makes no rings, and waits on the UDP socket */
+		open_waiter(datagram); /* with no waiter, the socket makes no rings and waits on UDP alone */
 	}
 	return datagram;
 }
@@ -61,7 +61,7 @@ static int open_datagram(struct sock *sock)
 		return -ENOMEM;
 	datagram->sock = sock;
 	datagram->epoch = process_epoch;
-	datagram->timer.expired = tidy;
+	datagram->timer.expired = run_cleanup;
 	object_lock_init(&datagram->lock);
 	list_init(&datagram->retired);
 	list_init(&datagram->senders);
@@ -89,10 +89,10 @@ void datagram_bind_if_unbound(struct datagram *datagram)
 	sys(SYS_bind, datagram->sock->handle.fd, &any_port, ip_address_size(&any_port));
 }
 
-/* It only names the destination: as in stock rsockets, datagrams from anyone still arrive. */
+/* connect only sets the destination: as in stock rsockets, datagrams from any source still arrive. */
 static int connect_datagram(struct sock *sock, const struct sockaddr *address, socklen_t size)
 {
-	struct datagram *datagram = datagram_enter(sock);
+	struct datagram *datagram = datagram_lock(sock);
 	int error = datagram_set_peer(datagram, address, size);
 	object_unlock(&datagram->lock);
 	if (!error)
@@ -102,7 +102,7 @@ static int connect_datagram(struct sock *sock, const struct sockaddr *address, s
 
 static int name_peer(struct sock *sock, struct sockaddr *address, socklen_t *size)
 {
-	struct datagram *datagram = datagram_enter(sock);
+	struct datagram *datagram = datagram_lock(sock);
 	union ip_address peer = datagram->peer;
 	object_unlock(&datagram->lock);
 	return peer.any.sa_family ? ip_address_copy_out(&peer, address, size) : -ENOTCONN;
@@ -110,17 +110,17 @@ static int name_peer(struct sock *sock, struct sockaddr *address, socklen_t *siz
 
 static const char *path_of(struct sock *sock)
 {
-	struct datagram *datagram = datagram_enter(sock);
+	struct datagram *datagram = datagram_lock(sock);
 	const char *path = datagram->peer.any.sa_family ? datagram_peer_path(datagram) : NULL;
 	object_unlock(&datagram->lock);
 	return path;
 }
 
-/* One entry stands for the socket, and names its latest destination. */
+/* Fills in the socket's one stats slot, which names its latest destination. */
 static void describe(struct sock *sock)
 {
 	struct stats_description description;
-	struct datagram *datagram = datagram_enter(sock);
+	struct datagram *datagram = datagram_lock(sock);
 	const char *path = datagram->peer.any.sa_family ? datagram_peer_path(datagram)
 	                   : datagram->sender_count     ? path_name(PATH_SHM)
 	                                                : "";
@@ -138,7 +138,8 @@ static void describe(struct sock *sock)
 	stats_slot_open(&sock->stats_slot, &description);
 }
 
-/* The path is looked at ever more rarely, since it settles early. */
+/* Counts a datagram. The path in the stats slot is refreshed at doubling intervals, since it seldom changes after the
+ * start. */
 static void count(struct sock *sock, enum flow flow, size_t bytes)
 {
 	enum { LONGEST_GAP = 1 << 16 };
@@ -164,7 +165,7 @@ static ssize_t transfer(struct sock *sock, struct iov_cursor *cursor, struct msg
 
 static struct wait_source source_of(struct sock *sock)
 {
-	struct datagram *datagram = datagram_enter(sock);
+	struct datagram *datagram = datagram_lock(sock);
 	struct wait_source source = { waiter_is_open(&datagram->waiter) ? datagram->waiter.epoll_fd : sock->handle.fd,
 		                      EPOLLIN };
 	object_unlock(&datagram->lock);
@@ -174,17 +175,17 @@ static struct wait_source source_of(struct sock *sock)
 static unsigned ready(struct sock *sock, unsigned want, unsigned kernel_events)
 {
 	(void)kernel_events;
-	struct datagram *datagram = datagram_enter(sock);
+	struct datagram *datagram = datagram_lock(sock);
 	bool had_next = datagram->has_next, has_next = (want & POLLIN) && datagram_has_next(datagram);
 	object_unlock(&datagram->lock);
-	if (has_next && !had_next) /* the source no longer shows it */
+	if (has_next && !had_next) /* the datagram was read ahead, so the wait source no longer shows it */
 		sock_changed(sock);
 	return has_next ? POLLIN | POLLOUT : POLLOUT;
 }
 
 static void arm(struct sock *sock, unsigned want)
 {
-	struct datagram *datagram = datagram_enter(sock);
+	struct datagram *datagram = datagram_lock(sock);
 	if (want & POLLIN)
 		senders_arm(datagram);
 	object_unlock(&datagram->lock);
@@ -192,7 +193,7 @@ static void arm(struct sock *sock, unsigned want)
 
 static bool arrivals(struct sock *sock, uint64_t *count)
 {
-	struct datagram *datagram = datagram_enter(sock);
+	struct datagram *datagram = datagram_lock(sock);
 	*count = datagram->received;
 	object_unlock(&datagram->lock);
 	return true;

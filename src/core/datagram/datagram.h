@@ -1,5 +1,7 @@
-/* A datagram socket: a kernel UDP socket, from which each sender moves to a ring of its own on this host, or to
- * an RDMA device. */
+/* The state of a datagram socket, shared by the files of this folder. The socket is a kernel UDP socket. Each sender
+ * starts on UDP, and then moves to a ring of its own if it is on this host, or to an RDMA device.
+ *
+ * A function that takes a struct datagram needs its lock; one that takes a struct sock takes the lock itself. */
 #pragma once
 
 #include <netinet/in.h>
@@ -14,14 +16,15 @@ enum {
 	PACKET_SIZE = UD_PACKET_MAX,
 	PACKET_HEADER_V4 = 8,
 	PACKET_HEADER_V6 = 24,
-	/* Each way. Further peers stay on UDP. */
+	/* The limit on destinations and, separately, on senders. Further peers stay on UDP. */
 	DATAGRAM_PEERS_MAX = 256,
 	PEER_BUCKETS = 64,
 	DEVICE_PORTS_MAX = 4,
 	DATAGRAM_RECORD_HEAD = 1, /* a zero, since a record cannot be empty */
 };
 
-/* On UDP, as stock rsockets has it. Numbers are big-endian. The source address, which nobody reads, follows. */
+/* The header of each UDP packet, as in stock rsockets. Numbers are big-endian. The source address follows, but is never
+ * read. */
 struct udp_header {
 	uint32_t tag;
 	uint8_t ip_version, operation, length, zero;
@@ -32,42 +35,45 @@ enum { UDP_TAG = 0x55555555, UDP_DATA = 0, UDP_REPLY = 7, UDP_HEADER_V4 = 16, UD
 /* A queue pair for one local address. */
 struct device_port {
 	union ip_address source; /* with the socket's port */
-	struct ud_port *ud;      /* NULL if there can be none */
+	struct ud_port *ud;      /* NULL if opening it failed */
 };
 
+/* A peer that this socket sends to. `link` is the ring to it, once it has accepted an invitation. */
 struct destination {
 	struct list in_bucket;
 	union ip_address address;
 	struct link *link;
-	bool is_invited, was_used, may_be_many;
+	bool is_invited, was_used, may_be_multicast;
 	struct invite invite;
 	unsigned sent, refusals;
-	uint64_t invite_at; /* when to invite it or, once invited, to give up */
+	uint64_t invite_at; /* when to send an invitation or, once one is sent, when to give up on it */
 
 	/* by_device.c */
-	bool has_chosen_port, owes_reply;
+	bool has_chosen_port, awaits_reply;
 	struct device_port *port; /* or NULL */
 	struct ud_route *route;
-	uint32_t queue_pair; /* the peer's; 0 while it is not known to be there */
+	uint32_t queue_pair; /* the peer's queue pair; 0 unless it is known to exist */
 	uint64_t check_at;
 };
 
+/* A peer that sends to this socket through a ring. */
 struct sender {
 	struct list node;
 	struct datagram *datagram;
 	union ip_address address;
 	struct link *link;
-	bool is_new; /* its last datagrams by UDP may still be in the kernel */
+	bool is_new; /* the sender's last UDP datagrams may still be queued in the kernel */
 };
 
 struct datagram {
 	struct sock *sock;
 	struct object_lock lock;
-	uint32_t epoch;       /* of every link here */
-	struct waiter waiter; /* the UDP socket and the senders' bells */
+	uint32_t epoch;       /* the process_epoch in which the links were made */
+	struct waiter waiter; /* an epoll set of the UDP socket and the senders' doorbells */
 	struct service_timer timer;
-	uint64_t tidy_at;
-	struct list retired; /* senders, and links as if they were, for the timer to close */
+	uint64_t cleanup_at;
+	/* Links for the timer to close, each in a struct sender, even those to destinations. */
+	struct list retired;
 
 	union ip_address peer; /* family 0 until there is one */
 	struct list destinations[PEER_BUCKETS];
@@ -78,7 +84,7 @@ struct datagram {
 	struct list senders;
 	size_t sender_count;
 	uint64_t received;
-	/* The next datagram, which is taken in as soon as anyone asks whether there is one. */
+	/* The next datagram, which is read ahead as soon as any call asks whether there is one. */
 	bool has_next;
 	union ip_address next_from;
 	size_t next_begin, next_end;
@@ -88,43 +94,49 @@ struct datagram {
 /* datagram.c */
 
 extern const struct sock_kind datagram_kind;
-/* Takes the lock. A forked child begins again, on UDP. */
-struct datagram *datagram_enter(struct sock *sock);
+/* Takes the socket's lock and returns its state. In a forked child, first drops the parent's peers, so that the child
+ * starts again on UDP. */
+struct datagram *datagram_lock(struct sock *sock);
 
-void datagram_tidy_by(struct datagram *datagram, uint64_t deadline);
+/* Makes the timer, which expires invitations and closes retired links, run no later than `deadline`. */
+void datagram_schedule_cleanup(struct datagram *datagram, uint64_t deadline);
 void datagram_ignore_change(void *owner);
 void datagram_bind_if_unbound(struct datagram *datagram);
 
 /* destinations.c */
 int datagram_set_peer(struct datagram *datagram, const struct sockaddr *address, socklen_t size);
 ssize_t datagram_send(struct sock *sock, struct iov_cursor *from, struct msghdr *message, int flags);
+/* The name of the path that datagrams to datagram->peer take now. */
 const char *datagram_peer_path(struct datagram *datagram);
-/* NULL if there is no room for another. */
+/* Finds or adds the destination. Returns NULL if it cannot be added, as when the table is full; UDP is then used. */
 struct destination *datagram_destination(struct datagram *datagram, const union ip_address *address);
 ssize_t datagram_send_by_udp(struct datagram *datagram, const union ip_address *to, uint8_t operation,
                              uint32_t queue_pair, struct iov_cursor from);
-void destinations_tidy(struct datagram *datagram);
-/* `closing` is false in a forked child, where fork has closed the descriptors. */
+void destinations_expire(struct datagram *datagram);
+/* Frees every destination. `closing` is false in a forked child, where fork has already closed the descriptors. */
 void destinations_free(struct datagram *datagram, bool closing);
 
 /* senders.c */
+/* Reads ahead into datagram->next if that is empty, and returns whether it holds a datagram. */
 bool datagram_has_next(struct datagram *datagram);
 void datagram_set_next(struct datagram *datagram, size_t begin, size_t end);
-/* False once the kernel has nothing. */
+/* Reads the UDP socket until it has a datagram for the program, or has dropped many other packets. Returns false once
+ * the socket is empty. */
 bool datagram_take_from_kernel(struct datagram *datagram);
 ssize_t datagram_receive(struct sock *sock, struct iov_cursor *to, struct msghdr *message, int flags);
-/* False if memory has run out. */
+/* Hands a link to the timer to close. Returns false if memory has run out. */
 bool datagram_retire_link(struct datagram *datagram, struct link *link);
 void senders_arm(struct datagram *datagram);
 void senders_free(struct list *senders, bool closing);
 
 /* by_device.c */
-/* False if it must go by UDP. */
+/* Sends the datagram over RDMA. Returns false if it must go by UDP instead. */
 bool device_send(struct datagram *datagram, struct destination *destination, struct iov_cursor from);
-/* What to say in a UDP header; 0 if there is no device for it. */
+/* This end's queue pair number, for the UDP header; 0 if no device is used for the destination. */
 uint32_t device_queue_pair(struct datagram *datagram, struct destination *destination);
-/* Acts on the header of a packet from datagram->next_from. */
-void device_meet(struct datagram *datagram, const struct udp_header *header);
+/* Learns the peer's queue pair from the header of a UDP packet from datagram->next_from, and replies to data with this
+ * end's. */
+void device_take_header(struct datagram *datagram, const struct udp_header *header);
 void device_receive(struct datagram *datagram);
 void device_arm(struct datagram *datagram);
 void device_close_ports(struct datagram *datagram);

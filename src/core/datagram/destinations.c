@@ -22,7 +22,7 @@ int datagram_set_peer(struct datagram *datagram, const struct sockaddr *address,
 		return -EAFNOSUPPORT;
 	if (peer.any.sa_family != AF_UNSPEC && size < ip_address_size(&peer))
 		return -EINVAL;
-	/* Only what names the peer, so that addresses compare as bytes. */
+	/* Copy only the fields that identify the peer, so that addresses can be compared as bytes. */
 	memset(&datagram->peer, 0, sizeof datagram->peer);
 	if (peer.any.sa_family == AF_INET)
 		memcpy(&datagram->peer, &peer, offsetof(struct sockaddr_in, sin_zero));
@@ -48,8 +48,8 @@ static struct destination *find_destination(struct datagram *datagram, const uni
 	return NULL;
 }
 
-/* A ring reaches one socket, where such an address may reach many. */
-static bool may_be_many(const struct datagram *datagram, const union ip_address *peer)
+/* Whether the address may be a multicast or broadcast one. Those stay on UDP, since a ring reaches only one socket. */
+static bool may_be_multicast(const struct datagram *datagram, const union ip_address *peer)
 {
 	const struct in6_addr *v6 = &peer->v6.sin6_addr;
 
@@ -65,14 +65,14 @@ static struct destination *add_destination(struct datagram *datagram, const unio
 	if (!(paths & (path_bit(PATH_SHM) | path_bit(PATH_RDMA))) || !waiter_is_open(&datagram->waiter))
 		return NULL;
 	if (datagram->destination_count >= DATAGRAM_PEERS_MAX) {
-		datagram_tidy_by(datagram, deadline_after(INVITE_TIMEOUT));
+		datagram_schedule_cleanup(datagram, deadline_after(INVITE_TIMEOUT));
 		return NULL;
 	}
 	struct destination *destination = calloc(1, sizeof *destination);
 	if (destination) {
 		destination->address = *address;
-		destination->may_be_many = may_be_many(datagram, address);
-		destination->invite_at = destination->may_be_many || !(paths & path_bit(PATH_SHM)) ? NEVER : 0;
+		destination->may_be_multicast = may_be_multicast(datagram, address);
+		destination->invite_at = destination->may_be_multicast || !(paths & path_bit(PATH_SHM)) ? NEVER : 0;
 		list_append(bucket_of(datagram, address), &destination->in_bucket);
 		datagram->destination_count++;
 	}
@@ -90,10 +90,10 @@ struct destination *datagram_destination(struct datagram *datagram, const union 
 static bool refuse_record(void *owner, const void *record, size_t size)
 {
 	(void)owner, (void)record, (void)size;
-	return false; /* the ring runs the other way */
+	return false; /* a destination must not send on this ring */
 }
 
-static void collect(struct destination *destination, bool is_last_chance)
+static void check_invite(struct destination *destination, bool is_last_chance)
 {
 	const struct link callbacks = { .changed = datagram_ignore_change, .on_record = refuse_record };
 	char peer[ADDRESS_TEXT_MAX];
@@ -119,7 +119,7 @@ static void invite_if_due(struct datagram *datagram, struct destination *destina
 	if (invite_open(&destination->invite, &hello) != 0)
 		return;
 	destination->is_invited = true;
-	datagram_tidy_by(datagram, destination->invite_at);
+	datagram_schedule_cleanup(datagram, destination->invite_at);
 	sys_size(SYS_sendto, datagram->sock->handle.fd, &hello, sizeof hello, MSG_DONTWAIT, &destination->address,
 	         ip_address_size(&destination->address));
 }
@@ -173,10 +173,11 @@ static ssize_t send_locked(struct datagram *datagram, struct iov_cursor *from, c
 	if (!destination)
 		return datagram_send_by_udp(datagram, &datagram->peer, UDP_DATA, 0, *from);
 	if (destination->is_invited) /* the timer cannot be counted on, since it needs a thread */
-		collect(destination, time_until(destination->invite_at) == 0);
+		check_invite(destination, time_until(destination->invite_at) == 0);
 	if (send_by_ring(datagram, destination, from) || device_send(datagram, destination, *from))
 		return (ssize_t)size;
-	/* Ahead of the datagram, so that a receiver that reads only as far as that has answered. */
+	/* Invite before sending the datagram, so that a receiver that reads no further than the datagram has already
+	 * answered. */
 	invite_if_due(datagram, destination);
 	return datagram_send_by_udp(datagram, &datagram->peer, UDP_DATA, device_queue_pair(datagram, destination),
 	                            *from);
@@ -187,7 +188,7 @@ ssize_t datagram_send(struct sock *sock, struct iov_cursor *from, struct msghdr 
 	struct pollfd room = { .fd = sock->handle.fd, .events = POLLOUT };
 	struct timespec timeout, *limit = timespec_or_null(sock->options.send_timeout, &timeout);
 	for (;;) {
-		struct datagram *datagram = datagram_enter(sock);
+		struct datagram *datagram = datagram_lock(sock);
 		ssize_t result = send_locked(datagram, from, message);
 		object_unlock(&datagram->lock);
 		if (result != -EAGAIN || !sock_may_block(sock, flags))
@@ -218,17 +219,18 @@ static void free_destination(struct datagram *datagram, struct destination *dest
 	free(destination);
 }
 
-/* Ends invitations that have had their time and, when the table is full, forgets those not used since the last look. */
-void destinations_tidy(struct datagram *datagram)
+/* Ends expired invitations and, when the table is full, frees the destinations that were not used since the last
+ * call. */
+void destinations_expire(struct datagram *datagram)
 {
 	bool is_full = datagram->destination_count >= DATAGRAM_PEERS_MAX;
 	for (size_t i = 0; i < PEER_BUCKETS; i++)
 		list_for_each(node, &datagram->destinations[i]) {
 			struct destination *destination = container_of(node, struct destination, in_bucket);
 			if (destination->is_invited)
-				collect(destination, time_until(destination->invite_at) == 0);
+				check_invite(destination, time_until(destination->invite_at) == 0);
 			if (destination->is_invited)
-				datagram_tidy_by(datagram, destination->invite_at);
+				datagram_schedule_cleanup(datagram, destination->invite_at);
 			if (is_full && !destination->was_used)
 				free_destination(datagram, destination, true);
 			else if (is_full)

@@ -1,3 +1,4 @@
+/* The datagram core's one exported function, declared in api.h. */
 #include "core/datagram/api.h"
 #include "core/datagram/datagram.h"
 

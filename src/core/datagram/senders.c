@@ -32,7 +32,7 @@ static void retire(struct datagram *datagram, struct sender *sender)
 {
 	list_remove(&sender->node);
 	list_append(&datagram->retired, &sender->node);
-	datagram_tidy_by(datagram, 0);
+	datagram_schedule_cleanup(datagram, 0);
 }
 
 bool datagram_retire_link(struct datagram *datagram, struct link *link)
@@ -91,7 +91,7 @@ bool datagram_take_from_kernel(struct datagram *datagram)
 			answer_invitation(datagram, (size_t)size);
 			continue;
 		}
-		device_meet(datagram, &header);
+		device_take_header(datagram, &header);
 		if (header.operation == UDP_DATA) {
 			datagram_set_next(datagram, header.length, (size_t)size);
 			return true;
@@ -163,9 +163,10 @@ ssize_t datagram_receive(struct sock *sock, struct iov_cursor *to, struct msghdr
 {
 	struct pollfd readable = { .fd = sock->handle.fd, .events = POLLIN };
 	for (uint64_t deadline = 0;;) {
-		struct datagram *datagram = datagram_enter(sock);
+		struct datagram *datagram = datagram_lock(sock);
 		ssize_t result = receive_locked(datagram, to, message, flags);
-		/* We may have taken the bell of a thread that sleeps, and there may be more for it. */
+		/* This call may have consumed the doorbell of a sleeping thread, for which more datagrams may be
+		 * waiting. */
 		bool others_must_look = result >= 0 && sock->watcher_count > 0;
 		object_unlock(&datagram->lock);
 		if (others_must_look)

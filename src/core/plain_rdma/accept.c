@@ -1,4 +1,4 @@
-/* Accepting from a listener's two queues: the kernel's and ours. */
+/* accept on a listener that has two queues: the kernel's for TCP, and the RDMA listener's. */
 #include "base/clock.h"
 #include "base/sleep.h"
 #include "core/plain_rdma/plain_rdma.h"
@@ -11,7 +11,8 @@ struct accept_call {
 	int flags;
 };
 
-/* The link leaves the queue last, so that a want of descriptors leaves it waiting, as it would in the kernel. */
+/* Makes a socket for the oldest link. The link is dequeued last, so that it stays queued if descriptors have run out,
+ * as a connection does in the kernel. */
 static int open_accepted(const struct accept_call *call)
 {
 	struct sock *sock;
@@ -19,12 +20,12 @@ static int open_accepted(const struct accept_call *call)
 	if (fd < 0)
 		return fd;
 	options_inherit(fd, call->listening->handle.fd);
-	name_enter(fd, ROLE_CANDIDATE, -1);
+	program_fd_add(fd, ROLE_CANDIDATE, -1);
 	int error = plain_rdma_open(fd, SOCK_IDLE, &sock);
 	if (!error)
 		error = plain_rdma_take_link(sock, rdma_listener_take(call->rdma_listener), SIDE_LISTENER);
 	if (error) {
-		name_forget(fd);
+		program_fd_remove(fd);
 		sys_close(fd);
 		return error;
 	}
@@ -48,11 +49,12 @@ static void end_turn(void *rdma_listener)
 	((struct rdma_listener *)rdma_listener)->is_asking_kernel = false;
 }
 
-/* Threads take turns at a blocking socket: one that lost a race for a connection would sleep where RDMA cannot wake
- * it. */
+/* Only one thread at a time accepts from a blocking kernel socket: a thread that lost the race for a connection would
+ * sleep in the kernel, where a connection over RDMA cannot wake it. */
 static int accept_from_kernel(const struct accept_call *call)
 {
-	/* The twin, since another thread may close the program's number and get it again for something else. */
+	/* Use the shadow descriptor, since another thread may close the program's and get its number again for
+	 * something else. */
 	int fd = call->listening->handle.fd;
 	if (!sock_may_block(call->listening, 0))
 		return ordinary_accept(fd, call->address, call->size, call->flags);
@@ -65,7 +67,7 @@ static int accept_from_kernel(const struct accept_call *call)
 	return result;
 }
 
-/* The two go first in turn, so that neither starves the other. */
+/* The two queues take turns to go first, so that neither starves the other. */
 static int accept_either(const struct accept_call *call)
 {
 	bool kernel_first = !call->rdma_listener->kernel_goes_first;
@@ -76,14 +78,14 @@ static int accept_either(const struct accept_call *call)
 	return kernel_first ? accept_over_rdma(call) : accept_from_kernel(call);
 }
 
-/* On a futex, which restarts after a signal and times out as accept does. */
-static int sleep_until_news(struct rdma_listener *rdma_listener, uint32_t news, uint64_t deadline)
+/* Sleeps on a futex, which restarts after a signal and times out as accept does. */
+static int sleep_until_woken(struct rdma_listener *rdma_listener, uint32_t wake_sequence, uint64_t deadline)
 {
 	control_lock();
 	int error = rdma_listener->listener ? rdma_listener_watch_kernel(rdma_listener) : NOT_OVER_RDMA;
 	control_unlock();
 	if (!error)
-		error = sleep_on_word(&rdma_listener->news, news, deadline);
+		error = sleep_on_word(&rdma_listener->wake_sequence, wake_sequence, deadline);
 	return error == -ETIMEDOUT ? -EAGAIN : error;
 }
 
@@ -97,10 +99,10 @@ static int accept_one(const struct accept_call *call)
 		return -EFAULT;
 	uint64_t deadline = deadline_after(call->listening->options.receive_timeout);
 	for (;;) {
-		uint32_t news = call->rdma_listener->news;
+		uint32_t wake_sequence = call->rdma_listener->wake_sequence;
 		int result = accept_either(call);
 		if (result != -EAGAIN || !sock_may_block(call->listening, 0) ||
-		    (result = sleep_until_news(call->rdma_listener, news, deadline)) != 0)
+		    (result = sleep_until_woken(call->rdma_listener, wake_sequence, deadline)) != 0)
 			return result;
 	}
 }

@@ -1,5 +1,5 @@
-/* Connecting: a try over RDMA, and after it the kernel's socket. The service thread takes each step, so that neither
- * waits for the program. */
+/* connect: first an attempt over RDMA and then, if that fails, the kernel's socket. The service thread takes each step,
+ * so that neither step waits for the program to make a call. */
 #include "core/plain_rdma/plain_rdma.h"
 
 #include <netinet/tcp.h>
@@ -11,7 +11,7 @@
 struct attempt {
 	struct sock *sock;
 	union ip_address peer;
-	struct link *link; /* until the try over RDMA is over */
+	struct link *link; /* NULL once the attempt over RDMA has ended */
 	enum obstacle obstacle;
 	struct service_timer deadline;
 	struct service_watch kernel_watch;
@@ -35,7 +35,7 @@ void attempt_end(struct plain_rdma *plain_rdma)
 	plain_rdma->attempt = NULL;
 }
 
-/* For an error that the kernel's socket does not hold, and which we must therefore report. */
+/* Ends the attempt with an error that the kernel's socket does not hold, and that this core must therefore report. */
 static void fail(struct sock *sock, int error)
 {
 	attempt_end(plain_rdma_of(sock));
@@ -61,7 +61,8 @@ static void kernel_answered(struct service_watch *watch, uint32_t unused)
 	unsigned events = sys_poll_now(attempt->sock->handle.fd, POLLOUT);
 	if (!events)
 		return;
-	/* Where nothing listens at all, the server may be about to start, and the next try must find it over RDMA. */
+	/* Remember a refusal only if TCP connected. If nothing listens at all, the server may be about to start, and
+	 * the next connect must find it over RDMA. */
 	if (attempt->obstacle == OBSTACLE_RDMA_REFUSED && !(events & POLLERR))
 		failure_remember(&attempt->peer, attempt->obstacle);
 	plain_rdma_hand_back(attempt->sock);
@@ -75,12 +76,12 @@ static void fall_back(struct attempt *attempt, int rdma_error)
 	attempt->obstacle = obstacle_of_rdma_error(rdma_error);
 	if (attempt->obstacle != OBSTACLE_RDMA_REFUSED)
 		failure_remember(&attempt->peer, attempt->obstacle);
-	if (plain_rdma_of(sock)->name < 0) {
+	if (plain_rdma_of(sock)->fd < 0) {
 		fail(sock, -ECONNABORTED);
 		return;
 	}
-	outcome_fell_back(plain_rdma_of(sock)->name, &attempt->peer, attempt->obstacle);
-	/* The program's own calls on the flags take the control lock too. */
+	outcome_fell_back(plain_rdma_of(sock)->fd, &attempt->peer, attempt->obstacle);
+	/* The program cannot see the temporary O_NONBLOCK: its own calls on the flags take the control lock too. */
 	sys(SYS_fcntl, fd, F_SETFL, flags | O_NONBLOCK);
 	int error = sys(SYS_connect, fd, &attempt->peer, ip_address_size(&attempt->peer));
 	sys(SYS_fcntl, fd, F_SETFL, flags);
@@ -88,17 +89,17 @@ static void fall_back(struct attempt *attempt, int rdma_error)
 		fail(sock, error);
 		return;
 	}
-	ordinary_note_connected(plain_rdma_of(sock)->name, &attempt->peer);
+	ordinary_record_connected(plain_rdma_of(sock)->fd, &attempt->peer);
 	if (service_watch(&attempt->kernel_watch, fd, EPOLLOUT) != 0)
 		plain_rdma_hand_back(sock);
 }
 
-static void out_of_time(struct service_timer *timer)
+static void timed_out(struct service_timer *timer)
 {
 	fall_back(container_of(timer, struct attempt, deadline), -ETIMEDOUT);
 }
 
-static void settled(void *owner, struct link *link, int error)
+static void connect_done(void *owner, struct link *link, int error)
 {
 	struct attempt *attempt = owner;
 	struct sock *sock = attempt->sock;
@@ -119,15 +120,17 @@ static int dial(struct sock *sock, const union ip_address *peer)
 	if (!attempt)
 		return -ENOMEM;
 	*attempt = (struct attempt){
-		.sock = sock, .peer = *peer, .deadline.expired = out_of_time, .kernel_watch.ready = kernel_answered
+		.sock = sock, .peer = *peer, .deadline.expired = timed_out, .kernel_watch.ready = kernel_answered
 	};
 	const struct rc_terms terms = plain_rdma_terms(fd);
-	int error = rc_dial(ip_address_of_socket(fd), *peer, &terms, RC_NO_TOKEN, settled, attempt, &attempt->link);
+	int error =
+		rc_dial(ip_address_of_socket(fd), *peer, &terms, RC_NO_TOKEN, connect_done, attempt, &attempt->link);
 	uint64_t timeout = settings()->paths & path_bit(PATH_TCP) ? RDMA_BRIEF_TRY : RDMA_PATIENT_TRY;
 	return error ? error : service_timer_start(&attempt->deadline, deadline_after(timeout));
 }
 
-/* Whether the kernel would begin a connection to another host. It has the answer to anything else. */
+/* Whether the kernel would begin a connection to another host. Every other case, errors included, is left to the
+ * kernel. */
 static bool would_leave_host(int fd, const union ip_address *peer)
 {
 	struct tcp_info info = { 0 };
@@ -156,18 +159,18 @@ static enum obstacle try_rdma(int fd, const union ip_address *peer)
 	return obstacle_of_rdma_error(error);
 }
 
-/* Whether a try over RDMA is now under way. */
+/* Starts an attempt over RDMA if the socket and the peer qualify, and returns whether it did. */
 static bool begin(int fd, const struct sockaddr *address, socklen_t size)
 {
 	const union ip_address peer = ip_address_from(size >= sizeof(struct sockaddr_in) ? address : NULL, size);
 	if (size < ip_address_size(&peer) || !is_rdma_peer(&peer) || use_that_disables_all() ||
 	    !would_leave_host(fd, &peer)) {
-		name_forget(fd);
+		program_fd_remove(fd);
 		return false;
 	}
 	enum obstacle obstacle = try_rdma(fd, &peer);
 	if (obstacle) {
-		name_forget(fd);
+		program_fd_remove(fd);
 		outcome_fell_back(fd, &peer, obstacle);
 	}
 	return !obstacle;
@@ -186,7 +189,7 @@ static int report_end(struct sock *sock)
 	return error ? error : NOT_OVER_RDMA;
 }
 
-static int see_through(struct sock *sock, int pending)
+static int wait_for_connect(struct sock *sock, int pending)
 {
 	if (sock_state(sock) == SOCK_LISTENING)
 		return NOT_OVER_RDMA;
@@ -205,19 +208,20 @@ static int see_through(struct sock *sock, int pending)
 
 int shunt_plain_rdma_connect(int fd, const struct sockaddr *address, socklen_t size)
 {
-	const struct program_fd *name = name_of(fd);
-	if (!name || !names_are_ours())
+	const struct program_fd *entry = program_fd_find(fd);
+	if (!entry || !may_change_fd_table())
 		return NOT_OVER_RDMA;
 	control_lock();
-	bool began = name->role == ROLE_CANDIDATE && begin(fd, address, size);
+	bool began = entry->role == ROLE_CANDIDATE && begin(fd, address, size);
 	struct sock *sock = plain_rdma_hold(fd);
 	control_unlock();
 	if (!sock)
 		return NOT_OVER_RDMA;
-	bool dissolves = address && size >= sizeof address->sa_family && address->sa_family == AF_UNSPEC;
+	bool disconnects = address && size >= sizeof address->sa_family && address->sa_family == AF_UNSPEC;
 	int result;
 	pthread_cleanup_push(handle_release_on_cancel, &sock->handle);
-	result = dissolves ? refuse_use("connect with AF_UNSPEC") : see_through(sock, began ? -EINPROGRESS : -EALREADY);
+	result = disconnects ? refuse_use("connect with AF_UNSPEC")
+	                     : wait_for_connect(sock, began ? -EINPROGRESS : -EALREADY);
 	pthread_cleanup_pop(true);
 	return result;
 }

@@ -1,4 +1,4 @@
-/* Which connections may go over RDMA, and the uses that rule it out. */
+/* Which connections may go over RDMA, and the uses of a socket that rule RDMA out. */
 #include "core/plain_rdma/plain_rdma.h"
 
 #include "base/fd_passing.h"
@@ -18,7 +18,7 @@ const char *use_that_disables_all(void)
 
 void shunt_plain_rdma_leave_all_to_kernel(const char *use)
 {
-	if (names_are_ours() && !atomic_exchange(&disabling_use, use))
+	if (may_change_fd_table() && !atomic_exchange(&disabling_use, use))
 		log_line(LOG_INFO, "new connections stay off RDMA, which cannot serve %s", use);
 }
 
@@ -30,20 +30,20 @@ int refuse_use(const char *use)
 
 int shunt_plain_rdma_leave_to_kernel(int fd, const char *use)
 {
-	const struct program_fd *name = name_of(fd);
-	if (!name || name->role == ROLE_SET)
+	const struct program_fd *entry = program_fd_find(fd);
+	if (!entry || entry->role == ROLE_SET)
 		return 0;
 	int error = 0;
 	control_lock();
 	struct sock *sock = plain_rdma_hold(fd);
 	if (sock && sock_state(sock) != SOCK_LISTENING) {
 		error = refuse_use(use);
-	} else if (names_are_ours()) {
+	} else if (may_change_fd_table()) {
 		log_line(LOG_INFO, "descriptor %d stays off RDMA, which cannot serve %s", fd, use);
 		if (sock)
 			plain_rdma_hand_back(sock);
 		else
-			name_forget(fd);
+			program_fd_remove(fd);
 	}
 	if (sock)
 		sock_release(sock);

@@ -1,9 +1,9 @@
-/* Peers that RDMA did not reach lately, so that not every connection to them pays for a try. */
+/* A cache of the peers that RDMA recently failed to reach, so that not every connection to them pays for an attempt. */
 #include "base/clock.h"
 #include "core/plain_rdma/plain_rdma.h"
 
-/* A refusal is quick, and speaks for one port. Any other failure may have cost the whole wait, and speaks for the
- * host. */
+/* How long a failure is remembered. A refusal costs little, and applies to one port. Any other failure may have cost
+ * the whole time-out, and applies to the whole host. */
 #define REFUSAL_MEMORY (5 * SECOND)
 #define HOST_MEMORY (30 * SECOND)
 
@@ -19,7 +19,7 @@ void failure_remember(const union ip_address *peer, enum obstacle obstacle)
 {
 	bool is_refusal = obstacle == OBSTACLE_RDMA_REFUSED;
 	if (!is_refusal && obstacle != OBSTACLE_NO_ANSWER && obstacle != OBSTACLE_NO_ROUTE)
-		return; /* this end's own want, which says nothing of the peer */
+		return; /* a local failure says nothing about the peer */
 	struct failure *soonest = failures;
 	for (struct failure *failure = failures; failure < failures + FAILURES_MAX; failure++)
 		if (failure->until < soonest->until)

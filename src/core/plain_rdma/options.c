@@ -1,5 +1,5 @@
-/* Options and flags. The kernel's socket keeps them and answers for them; the stream core follows the few that it must
- * carry out. */
+/* Socket options and file flags. The kernel's socket stores them and answers queries; the stream core gets a copy of
+ * the few that it must implement. */
 #include "core/plain_rdma/plain_rdma.h"
 
 #include <netinet/tcp.h>
@@ -17,7 +17,7 @@ void options_follow_kernel(struct sock *sock)
 	sock->options.receive_timeout = socket_timeout(fd, SO_RCVTIMEO);
 	sys(SYS_getsockopt, fd, SOL_SOCKET, SO_LINGER, &sock->options.linger, &size);
 	if (sock_state(sock) == SOCK_CONNECTED)
-		sock_settle_options(sock);
+		sock_apply_link_options(sock);
 }
 
 void options_inherit(int fd, int listening)
@@ -31,7 +31,7 @@ void options_inherit(int fd, int listening)
 		{ IPPROTO_TCP, TCP_KEEPCNT }, { IPPROTO_IP, IP_TOS },        { IPPROTO_IPV6, IPV6_V6ONLY },
 	};
 	for (size_t i = 0; i < COUNT_OF(inherited); i++) {
-		struct timeval value; /* the largest of them */
+		struct timeval value; /* the largest of these options' types */
 		socklen_t size = sizeof value;
 		if (sys(SYS_getsockopt, listening, inherited[i].level, inherited[i].name, &value, &size) == 0)
 			sys(SYS_setsockopt, fd, inherited[i].level, inherited[i].name, &value, size);
@@ -41,7 +41,8 @@ void options_inherit(int fd, int listening)
 	sys_set_int_option(fd, SOL_SOCKET, SO_RCVBUF, socket_int_option(listening, SOL_SOCKET, SO_RCVBUF) / 2);
 }
 
-/* Under the control lock, because a fallback makes the socket non-blocking for a moment. */
+/* Makes a system call on the kernel's socket and, if it `changes` something, copies the options again. Takes the
+ * control lock, because a fallback to TCP makes the socket non-blocking for a moment. */
 static int call_kernel(int fd, bool changes, long number, long a, long b, long c, long d)
 {
 	struct sock *sock = plain_rdma_hold(fd);
@@ -58,11 +59,11 @@ static int call_kernel(int fd, bool changes, long number, long a, long b, long c
 
 int shunt_plain_rdma_set_option(int fd, int level, int name, const void *value, socklen_t size)
 {
-	const char *use = name_of(fd) ? option_needing_kernel(level, name, value, size, true) : NULL;
+	const char *use = program_fd_find(fd) ? option_needing_kernel(level, name, value, size, true) : NULL;
 	int error = use ? shunt_plain_rdma_leave_to_kernel(fd, use) : 0;
 	if (error)
 		return error;
-	/* Servers cork and uncork for each reply, and we hold nothing back in any case. */
+	/* These three need no copy, since a link over RDMA never delays a send, and servers set them for each reply. */
 	if (level == IPPROTO_TCP && (name == TCP_CORK || name == TCP_NODELAY || name == TCP_QUICKACK))
 		return NOT_OVER_RDMA;
 	return call_kernel(fd, true, SYS_setsockopt, level, name, (long)value, size);
@@ -80,7 +81,7 @@ int shunt_plain_rdma_ioctl(int fd, unsigned long request, void *argument)
 {
 	if (request == FIONBIO)
 		return call_kernel(fd, true, SYS_ioctl, FIONBIO, (long)argument, 0, 0);
-	if (!argument || !name_of(fd))
+	if (!argument || !program_fd_find(fd))
 		return NOT_OVER_RDMA;
 	int error = request == FIOASYNC && *(int *)argument ? shunt_plain_rdma_leave_to_kernel(fd, "O_ASYNC") : 0;
 	return error ? error : query_queue(fd, request, argument);

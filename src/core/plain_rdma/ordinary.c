@@ -3,12 +3,13 @@
 #include "core/plain/end.h"
 #include "core/plain/wait/event_set.h"
 
-bool names_are_ours(void)
+bool may_change_fd_table(void)
 {
 	return !process_is_vfork_child();
 }
 
-/* The face takes note of the result. The caller has seen a connection waiting, or does not block. */
+/* The preload starts tracking the new descriptor itself. The caller has seen a connection waiting, or does not
+ * block. */
 int ordinary_accept(int fd, struct sockaddr *address, socklen_t *size, int flags)
 {
 	return sys(SYS_accept4, fd, address, size, flags);
@@ -47,7 +48,7 @@ void ordinary_stay_in_kernel(int fd)
 		shunt_plain_disable(fd, DISABLED_WAITS_WITH_RDMA);
 }
 
-void ordinary_note_fallback(int fd, enum rdma_failure why)
+void ordinary_record_fallback(int fd, enum rdma_failure why)
 {
 	static const enum fallback_reason reasons[] = { [RDMA_FAILURE_NO_DEVICE] = DISABLED_NO_RDMA_DEVICE,
 		                                        [RDMA_FAILURE_REFUSED] = DISABLED_RDMA_REFUSED,
@@ -57,11 +58,11 @@ void ordinary_note_fallback(int fd, enum rdma_failure why)
 	if (!end)
 		return;
 	end_disable(end, fd, reasons[why]);
-	end_note_fallback(end, reasons[why]); /* over any earlier bar, which says less */
+	end_note_fallback(end, reasons[why]); /* replaces any earlier reason, which says less */
 	end_release(end);
 }
 
-void ordinary_note_connected(int fd, const union ip_address *peer)
+void ordinary_record_connected(int fd, const union ip_address *peer)
 {
 	shunt_plain_connected(fd, &peer->any, ip_address_size(peer));
 }

@@ -1,4 +1,4 @@
-/* Telling which path a connection took, and why. */
+/* Explaining, in the log and the report, why a connection did not go over RDMA. */
 #include "core/plain_rdma/plain_rdma.h"
 
 void outcome_explain(enum obstacle obstacle, enum side side, char reason[REASON_MAX])
@@ -29,7 +29,7 @@ static enum rdma_failure fallback_for(enum obstacle obstacle)
 void outcome_fell_back(int fd, const union ip_address *peer, enum obstacle obstacle)
 {
 	char text[ADDRESS_TEXT_MAX], reason[REASON_MAX];
-	ordinary_note_fallback(fd, fallback_for(obstacle));
+	ordinary_record_fallback(fd, fallback_for(obstacle));
 	outcome_explain(obstacle, SIDE_DIALER, reason);
 	log_line(LOG_INFO, "connecting to %s path=tcp (%s)", address_text(&peer->any, text), reason);
 }

@@ -1,4 +1,4 @@
-/* poll, where some of the descriptors are carried. */
+/* poll, when some of the descriptors are sockets over RDMA. The stream core polls their shadow descriptors. */
 #include "core/plain_rdma/plain_rdma.h"
 
 #include <stdlib.h>
@@ -7,17 +7,18 @@ enum { ON_STACK = 16 };
 
 struct mixed_poll {
 	struct pollfd *shadows;
-	struct sock **socks; /* held, so that a twin's number keeps its meaning */
+	struct sock **socks; /* held, so that no shadow descriptor's number is reused meanwhile */
 	size_t count;
 };
 
-static int survey(const struct pollfd *fds, nfds_t count)
+/* Returns 0 if any descriptor is a socket over RDMA, NOT_OVER_RDMA if none is, or a negative errno. */
+static int check_descriptors(const struct pollfd *fds, nfds_t count)
 {
 	int result = NOT_OVER_RDMA;
 	for (size_t i = 0; fds && i < count; i++) {
-		const struct program_fd *name = name_of(fds[i].fd);
-		int error = name && name->role == ROLE_SET ? set_note_nesting(fds[i].fd) : 0;
-		struct sock *sock = name ? plain_rdma_hold_to_wait(fds[i].fd) : NULL;
+		const struct program_fd *entry = program_fd_find(fds[i].fd);
+		int error = entry && entry->role == ROLE_SET ? set_mark_nested(fds[i].fd) : 0;
+		struct sock *sock = entry ? plain_rdma_hold_to_wait(fds[i].fd) : NULL;
 		if (error)
 			return error;
 		if (sock) {
@@ -28,7 +29,7 @@ static int survey(const struct pollfd *fds, nfds_t count)
 	return result;
 }
 
-static void let_go(void *argument)
+static void release_socks(void *argument)
 {
 	struct mixed_poll *call = argument;
 	for (size_t i = 0; i < call->count; i++)
@@ -51,7 +52,7 @@ int shunt_plain_rdma_poll(struct pollfd *fds, nfds_t count, uint64_t timeout, co
 	struct pollfd shadows[ON_STACK];
 	struct sock *socks[ON_STACK];
 	struct mixed_poll call = { shadows, socks, count };
-	int result = count <= INT_MAX ? survey(fds, count) : NOT_OVER_RDMA;
+	int result = count <= INT_MAX ? check_descriptors(fds, count) : NOT_OVER_RDMA;
 	if (result)
 		return result;
 	if (count > ON_STACK) {
@@ -66,7 +67,7 @@ int shunt_plain_rdma_poll(struct pollfd *fds, nfds_t count, uint64_t timeout, co
 		if (!call.socks[i] && fds[i].fd >= 0)
 			ordinary_stay_in_kernel(fds[i].fd);
 	}
-	pthread_cleanup_push(let_go, &call);
+	pthread_cleanup_push(release_socks, &call);
 	result = poll_shadows(&call, fds, timeout, mask);
 	pthread_cleanup_pop(true);
 	return result;

@@ -1,5 +1,6 @@
-/* epoll_ctl. A program may register a socket before it connects, and a try over RDMA may fail after that, so
- * registrations are remembered until the path is settled, and move with the socket. */
+/* epoll_ctl. A program may register a socket before it connects, and an attempt over RDMA may fail after that. So
+ * registrations are recorded until the path is final, and move between the program's set and its shadow with the
+ * socket. */
 #include "core/plain_rdma/plain_rdma.h"
 
 #include <stdlib.h>
@@ -8,62 +9,60 @@ struct epoll_registration {
 	struct epoll_registration *next;
 	int set_fd;
 	struct epoll_event event;
-	bool has_moved; /* out of the kernel's set */
+	bool has_moved; /* from the program's set to its shadow */
 };
 
-void registrations_drop(struct program_fd *name)
+void registrations_drop(struct program_fd *entry)
 {
-	while (name->registrations) {
-		struct epoll_registration *first = name->registrations;
-		name->registrations = first->next;
+	while (entry->registrations) {
+		struct epoll_registration *first = entry->registrations;
+		entry->registrations = first->next;
 		free(first);
 	}
 }
 
-int registrations_carry(int fd)
+int registrations_move_to_shadows(int fd)
 {
-	const struct program_fd *name = name_of(fd);
-	for (struct epoll_registration *epoll_registration = name->registrations; epoll_registration;
-	     epoll_registration = epoll_registration->next) {
-		if (ordinary_set_control(epoll_registration->set_fd, EPOLL_CTL_DEL, fd, NULL) != 0)
+	const struct program_fd *entry = program_fd_find(fd);
+	for (struct epoll_registration *registration = entry->registrations; registration;
+	     registration = registration->next) {
+		if (ordinary_set_control(registration->set_fd, EPOLL_CTL_DEL, fd, NULL) != 0)
 			continue; /* the set has been closed */
-		int set = set_shadow(epoll_registration->set_fd);
+		int set = set_shadow(registration->set_fd);
 		int error =
-			set < 0 ? set
-				: shunt_sock_set_control(set, EPOLL_CTL_ADD, name->shadow, &epoll_registration->event);
+			set < 0 ? set : shunt_sock_set_control(set, EPOLL_CTL_ADD, entry->shadow, &registration->event);
 		if (error) {
-			ordinary_set_control(epoll_registration->set_fd, EPOLL_CTL_ADD, fd, &epoll_registration->event);
+			ordinary_set_control(registration->set_fd, EPOLL_CTL_ADD, fd, &registration->event);
 			return error;
 		}
-		epoll_registration->has_moved = true;
+		registration->has_moved = true;
 	}
 	return 0;
 }
 
 void registrations_withdraw(int fd)
 {
-	const struct program_fd *name = name_of(fd);
-	for (struct epoll_registration *epoll_registration = name->registrations; epoll_registration;
-	     epoll_registration = epoll_registration->next) {
-		const struct program_fd *set =
-			epoll_registration->has_moved ? name_of(epoll_registration->set_fd) : NULL;
-		epoll_registration->has_moved =
-			set && shunt_sock_set_control(set->shadow, EPOLL_CTL_DEL, name->shadow, NULL) == 0;
+	const struct program_fd *entry = program_fd_find(fd);
+	for (struct epoll_registration *registration = entry->registrations; registration;
+	     registration = registration->next) {
+		const struct program_fd *set = registration->has_moved ? program_fd_find(registration->set_fd) : NULL;
+		registration->has_moved =
+			set && shunt_sock_set_control(set->shadow, EPOLL_CTL_DEL, entry->shadow, NULL) == 0;
 	}
 }
 
 void registrations_restore(int fd)
 {
-	for (struct epoll_registration *epoll_registration = name_of(fd)->registrations; epoll_registration;
-	     epoll_registration = epoll_registration->next)
-		if (epoll_registration->has_moved)
-			ordinary_set_control(epoll_registration->set_fd, EPOLL_CTL_ADD, fd, &epoll_registration->event);
+	for (struct epoll_registration *registration = program_fd_find(fd)->registrations; registration;
+	     registration = registration->next)
+		if (registration->has_moved)
+			ordinary_set_control(registration->set_fd, EPOLL_CTL_ADD, fd, &registration->event);
 }
 
 static int control_shadow(int set_fd, int operation, const struct sock *sock, const struct epoll_event *event)
 {
-	const struct program_fd *name = name_of(set_fd);
-	int set = name && name->role == ROLE_SET ? name->shadow : -1;
+	const struct program_fd *entry = program_fd_find(set_fd);
+	int set = entry && entry->role == ROLE_SET ? entry->shadow : -1;
 	if (set < 0) {
 		control_lock();
 		set = set_shadow(set_fd);
@@ -75,14 +74,13 @@ static int control_shadow(int set_fd, int operation, const struct sock *sock, co
 static int control_and_remember(int set_fd, int operation, int fd, struct epoll_event *event)
 {
 	struct sock *sock = plain_rdma_hold_to_wait(fd);
-	struct program_fd *name = name_of(fd);
-	if (!name || name->role == ROLE_SET)
+	struct program_fd *entry = program_fd_find(fd);
+	if (!entry || entry->role == ROLE_SET)
 		return NOT_OVER_RDMA;
-	struct epoll_registration *epoll_registration = malloc(sizeof *epoll_registration),
-				  **place = &name->registrations;
-	int error = !epoll_registration ? -ENOMEM
-	            : sock              ? control_shadow(set_fd, operation, sock, event)
-	                                : ordinary_set_control(set_fd, operation, fd, event);
+	struct epoll_registration *registration = malloc(sizeof *registration), **place = &entry->registrations;
+	int error = !registration ? -ENOMEM
+	            : sock        ? control_shadow(set_fd, operation, sock, event)
+	                          : ordinary_set_control(set_fd, operation, fd, event);
 	while (*place && (*place)->set_fd != set_fd)
 		place = &(*place)->next;
 	if (!error && *place) {
@@ -91,10 +89,10 @@ static int control_and_remember(int set_fd, int operation, int fd, struct epoll_
 		free(old);
 	}
 	if (!error && operation != EPOLL_CTL_DEL) {
-		*epoll_registration = (struct epoll_registration){ name->registrations, set_fd, *event, sock != NULL };
-		name->registrations = epoll_registration;
+		*registration = (struct epoll_registration){ entry->registrations, set_fd, *event, sock != NULL };
+		entry->registrations = registration;
 	} else {
-		free(epoll_registration);
+		free(registration);
 	}
 	if (sock)
 		sock_release(sock);
@@ -103,18 +101,19 @@ static int control_and_remember(int set_fd, int operation, int fd, struct epoll_
 
 int shunt_plain_rdma_set_control(int set_fd, int operation, int fd, struct epoll_event *event)
 {
-	const struct program_fd *name = name_of(fd);
-	if (!name)
+	const struct program_fd *entry = program_fd_find(fd);
+	if (!entry)
 		return NOT_OVER_RDMA;
 	int result = NOT_OVER_RDMA;
-	if (name->role == ROLE_SET) {
-		result = operation == EPOLL_CTL_ADD && fd != set_fd ? set_note_nesting(fd) : 0;
+	if (entry->role == ROLE_SET) {
+		result = operation == EPOLL_CTL_ADD && fd != set_fd ? set_mark_nested(fd) : 0;
 		return result ? result : NOT_OVER_RDMA;
 	}
 	struct sock *sock = plain_rdma_hold(fd);
 	if (sock) {
-		const struct program_fd *set = name_of(set_fd);
-		/* As set_shadow will, but ahead of the control lock: the members' way back needs the service thread. */
+		const struct program_fd *set = program_fd_find(set_fd);
+		/* set_shadow does this too, but under the control lock. Do it first, because moving the set's members
+		 * off shared memory needs the service thread. */
 		if (operation == EPOLL_CTL_ADD && set && set->role == ROLE_SET && sock_state(sock) != SOCK_LISTENING)
 			ordinary_stay_in_kernel(set_fd);
 		if (sock_state(sock) == SOCK_CONNECTED)

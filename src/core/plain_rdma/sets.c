@@ -1,5 +1,6 @@
-/* The program's epoll sets. One with no carried member waits in the ordinary way. With the first it gets a twin, a poll
- * set of the stream core around the same kernel set, and a bell there fetches the threads that are already waiting. */
+/* The program's epoll sets. A set with no socket over RDMA is waited on in the ordinary way. With the first such socket
+ * it gets a shadow: a poll set of the stream core around the same kernel set. A doorbell is then added to the kernel
+ * set, to wake the threads that are already waiting, so that they wait on the shadow instead. */
 #include "core/plain_rdma/plain_rdma.h"
 
 #include <sys/eventfd.h>
@@ -9,13 +10,14 @@
 #include "core/stream/poll_set.h"
 
 #define NESTING "an epoll set that is itself polled or in another set"
-/* A waiter that was cancelled, or left by longjmp, is still counted, and must not keep the bell ringing. */
+/* The longest that the doorbell stays in a set. A waiter that was cancelled, or left by longjmp, is still counted, and
+ * must not keep the doorbell there for ever. */
 #define RINGING_MAX SECOND
 
 static _Atomic int doorbell = -1; /* always readable */
 static _Atomic uint64_t ringing_ends;
 
-/* No cookie of the program's can be the address of our variable. */
+/* The doorbell's event data: the address of a private variable, which no event data of the program's can equal. */
 static uint64_t doorbell_cookie(void)
 {
 	return (uintptr_t)&doorbell;
@@ -24,10 +26,10 @@ static uint64_t doorbell_cookie(void)
 static bool has_ordinary_waiters(int set_fd)
 {
 	int fd = set_fd;
-	for (const struct program_fd *name; (name = name_of(fd));) {
-		if (name->ordinary_waiters > 0)
+	for (const struct program_fd *entry; (entry = program_fd_find(fd));) {
+		if (entry->ordinary_waiters > 0)
 			return true;
-		if ((fd = name->next) == set_fd)
+		if ((fd = entry->next) == set_fd)
 			break;
 	}
 	return false;
@@ -48,25 +50,26 @@ static int open_doorbell(void)
 
 int set_shadow(int set_fd)
 {
-	struct program_fd *name = name_of(set_fd);
-	if (name && name->role != ROLE_SET)
+	struct program_fd *entry = program_fd_find(set_fd);
+	if (entry && entry->role != ROLE_SET)
 		return -EINVAL;
-	if (name && (name->shadow >= 0 || name->is_nested))
-		return name->is_nested ? refuse_use(NESTING) : name->shadow;
+	if (entry && (entry->shadow >= 0 || entry->is_nested))
+		return entry->is_nested ? refuse_use(NESTING) : entry->shadow;
 	int error = open_doorbell();
 	if (error)
 		return error;
-	/* Only a set answers so. */
-	if (!name && (error = sys_epoll_ctl(set_fd, EPOLL_CTL_DEL, doorbell, 0, 0)) != -ENOENT && error)
+	/* Check that an unknown descriptor is an epoll set: only a set gives ENOENT. */
+	if (!entry && (error = sys_epoll_ctl(set_fd, EPOLL_CTL_DEL, doorbell, 0, 0)) != -ENOENT && error)
 		return error;
-	if (!name && !(name = name_enter(set_fd, ROLE_SET, -1)))
+	if (!entry && !(entry = program_fd_add(set_fd, ROLE_SET, -1)))
 		return -ENOMEM;
 	ordinary_stay_in_kernel(set_fd);
-	int shadow = set_open_around(shadow_open(set_fd), true);
+	int shadow = set_wrap(shadow_open(set_fd), true);
 	if (shadow < 0)
 		return shadow;
-	/* Sequentially consistent, paired with the count in wait_once: either it sees the twin, or we see it. */
-	for (struct program_fd *each = name; each->shadow < 0; each = name_of(each->next))
+	/* Sequentially consistent, paired with the increment of ordinary_waiters in wait_once: either the waiter sees
+	 * the shadow, or this thread sees the waiter. */
+	for (struct program_fd *each = entry; each->shadow < 0; each = program_fd_find(each->next))
 		each->shadow = shadow;
 	if (has_ordinary_waiters(set_fd)) {
 		ringing_ends = deadline_after(RINGING_MAX);
@@ -75,13 +78,13 @@ int set_shadow(int set_fd)
 	return shadow;
 }
 
-int set_note_nesting(int set_fd)
+int set_mark_nested(int set_fd)
 {
 	control_lock();
-	struct program_fd *name = name_of(set_fd);
-	int error = name && name->shadow >= 0 ? refuse_use(NESTING) : 0;
-	for (; name && !error && !name->is_nested; name = name_of(name->next))
-		name->is_nested = true;
+	struct program_fd *entry = program_fd_find(set_fd);
+	int error = entry && entry->shadow >= 0 ? refuse_use(NESTING) : 0;
+	for (; entry && !error && !entry->is_nested; entry = program_fd_find(entry->next))
+		entry->is_nested = true;
 	control_unlock();
 	shunt_plain_rdma_leave_all_to_kernel(NESTING);
 	return error;
@@ -106,28 +109,29 @@ static int drop_our_events(int set_fd, struct epoll_event *events, int count)
 	return kept;
 }
 
-static int wait_once(struct program_fd *name, int set_fd, struct epoll_event *events, int room, uint64_t timeout,
+static int wait_once(struct program_fd *entry, int set_fd, struct epoll_event *events, int room, uint64_t timeout,
                      const sigset_t *mask)
 {
-	if (name->shadow < 0) {
-		name->ordinary_waiters++;
-		int count = name->shadow < 0 ? ordinary_set_wait(set_fd, events, room, timeout, mask) : NOT_OVER_RDMA;
-		name->ordinary_waiters--;
+	if (entry->shadow < 0) {
+		entry->ordinary_waiters++;
+		int count = entry->shadow < 0 ? ordinary_set_wait(set_fd, events, room, timeout, mask) : NOT_OVER_RDMA;
+		entry->ordinary_waiters--;
 		if (count != NOT_OVER_RDMA)
 			return count;
 	}
-	return set_wait(name->shadow, events, room, timeout, mask);
+	return set_wait(entry->shadow, events, room, timeout, mask);
 }
 
 int shunt_plain_rdma_set_wait(int set_fd, struct epoll_event *events, int room, uint64_t timeout, const sigset_t *mask)
 {
-	struct program_fd *name = name_of(set_fd);
-	if (!name || name->role != ROLE_SET)
+	struct program_fd *entry = program_fd_find(set_fd);
+	if (!entry || entry->role != ROLE_SET)
 		return NOT_OVER_RDMA;
-	/* What is left is in whole milliseconds, since a finer wait takes a call that Linux lacks before 5.11. */
+	/* The remaining time is in whole milliseconds, since a finer wait needs epoll_pwait2, which Linux lacks before
+	 * 5.11. */
 	for (uint64_t deadline = deadline_after(timeout);;
 	     timeout = duration_of_milliseconds(milliseconds_until(deadline))) {
-		int count = wait_once(name, set_fd, events, room, timeout, mask);
+		int count = wait_once(entry, set_fd, events, room, timeout, mask);
 		if (count <= 0 || (count = drop_our_events(set_fd, events, count)) > 0 || timeout == 0)
 			return count;
 	}

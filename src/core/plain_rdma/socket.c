@@ -1,34 +1,37 @@
-/* A carried socket as a kind of the stream core's: a stream with TCP's manners, a listener with two queues, or the
- * kernel's own socket once it has been handed back. */
+/* plain_rdma_kind, the stream core's operations for a plain socket over RDMA. Such a socket is a stream that behaves as
+ * TCP does, a listener with two queues, or, once handed back, just the kernel's socket. */
 #include "core/plain_rdma/plain_rdma.h"
 
 #include <stdlib.h>
 
 struct sock *plain_rdma_hold(int fd)
 {
-	const struct program_fd *name = name_of(fd);
-	int shadow = name ? name->shadow : -1;
+	const struct program_fd *entry = program_fd_find(fd);
+	int shadow = entry ? entry->shadow : -1;
 	struct sock *sock = sock_hold(shadow);
-	/* A second look, paired with the exchange in name_forget: the twin's number may have been reused meanwhile. */
-	if (!sock || (name->shadow == shadow && sock->kind == &plain_rdma_kind && !plain_rdma_of(sock)->is_handed_back))
+	/* Load the shadow descriptor again, paired with the exchange in program_fd_remove: its number may have been
+	 * reused meanwhile. */
+	if (!sock ||
+	    (entry->shadow == shadow && sock->kind == &plain_rdma_kind && !plain_rdma_of(sock)->is_handed_back))
 		return sock;
 	sock_release(sock);
 	return NULL;
 }
 
-static bool kernel_has_say(const struct sock *sock)
+static bool kernel_decides_readiness(const struct sock *sock)
 {
 	return plain_rdma_of(sock)->is_handed_back || sock_state(sock) == SOCK_LISTENING;
 }
 
 static struct wait_source source_of(struct sock *sock)
 {
-	return kernel_has_say(sock) ? (struct wait_source){ .fd = sock->handle.fd } : stream_kind.source(sock);
+	return kernel_decides_readiness(sock) ? (struct wait_source){ .fd = sock->handle.fd }
+	                                      : stream_kind.source(sock);
 }
 
 static unsigned ready_in_state(struct sock *sock, unsigned want, unsigned kernel_events)
 {
-	if (kernel_has_say(sock)) {
+	if (kernel_decides_readiness(sock)) {
 		unsigned events = kernel_events == KERNEL_UNASKED ? sys_poll_now(sock->handle.fd, want) : kernel_events;
 		return plain_rdma_of(sock)->rdma_listener &&
 		                       rdma_listener_has_arrival(plain_rdma_of(sock)->rdma_listener)
@@ -37,9 +40,11 @@ static unsigned ready_in_state(struct sock *sock, unsigned want, unsigned kernel
 	}
 	unsigned events = stream_kind.ready(sock, want, kernel_events);
 	if (sock_state(sock) != SOCK_CONNECTED)
-		/* A hand-back may have overtaken us, and the poke that follows it brings another look. */
+		/* The socket may have been handed back since the check above. Its watchers are then notified, and check
+		 * again. */
 		return plain_rdma_of(sock)->is_handed_back ? 0 : events;
-	/* TCP hangs up once both directions have ended, read or not, and the peer's close ends only one. */
+	/* TCP reports POLLHUP once both directions have ended, even with bytes unread. The peer's close ends only one
+	 * direction. */
 	unsigned ended = link_ended(sock->link);
 	bool is_hung_up = (ended & ENDED_IN_ERROR) || ((ended & ENDED_WRITING) && (ended & ENDS_READS));
 	return (events & ~(unsigned)POLLHUP) | (is_hung_up ? POLLHUP : 0U);
@@ -102,7 +107,7 @@ static int open_shadow(int fd, enum sock_state state, struct sock **out)
 		return -ENOMEM;
 	}
 	*out = sock;
-	plain_rdma->name = fd;
+	plain_rdma->fd = fd;
 	sock->kind_state = plain_rdma;
 	sock->handle.is_hidden = true;
 	sock->state = state;
@@ -113,43 +118,44 @@ static int open_shadow(int fd, enum sock_state state, struct sock **out)
 
 int plain_rdma_open(int fd, enum sock_state state, struct sock **out)
 {
-	struct program_fd *name = name_of(fd);
-	int shadow = name ? open_shadow(fd, state, out) : -ENOMEM;
+	struct program_fd *entry = program_fd_find(fd);
+	int shadow = entry ? open_shadow(fd, state, out) : -ENOMEM;
 	if (shadow < 0) {
-		name_forget(fd);
+		program_fd_remove(fd);
 		return shadow;
 	}
-	name->shadow = shadow;
-	name->role = ROLE_SOCKET;
-	int error = registrations_carry(fd);
+	entry->shadow = shadow;
+	entry->role = ROLE_SOCKET;
+	int error = registrations_move_to_shadows(fd);
 	if (error)
 		plain_rdma_hand_back(*out);
 	return error;
 }
 
-static void for_each_name(int first, void (*visit)(int fd))
+static void for_each_duplicate(int first, void (*action)(int fd))
 {
 	for (int fd = first; fd >= 0;) {
-		visit(fd);
-		fd = name_of(fd)->next == first ? -1 : name_of(fd)->next;
+		action(fd);
+		fd = program_fd_find(fd)->next == first ? -1 : program_fd_find(fd)->next;
 	}
 }
 
 void plain_rdma_hand_back(struct sock *sock)
 {
 	struct plain_rdma *plain_rdma = plain_rdma_of(sock);
-	int first = plain_rdma->name;
+	int first = plain_rdma->fd;
 	attempt_end(plain_rdma);
-	/* In this order no event is reported twice, and whoever the kernel's sets wake finds the kernel's socket. */
-	for_each_name(first, registrations_withdraw);
+	/* In this order no event is reported twice, and a thread that the program's sets wake finds the socket already
+	 * handed back. */
+	for_each_duplicate(first, registrations_withdraw);
 	plain_rdma->is_handed_back = true;
 	if (plain_rdma->rdma_listener)
 		rdma_listener_shut(plain_rdma->rdma_listener);
 	sock_set_state(sock, SOCK_IDLE);
-	for_each_name(first, registrations_restore);
-	while (first >= 0 && name_of(first)->next != first)
-		name_forget(name_of(first)->next);
-	name_forget(first);
+	for_each_duplicate(first, registrations_restore);
+	while (first >= 0 && program_fd_find(first)->next != first)
+		program_fd_remove(program_fd_find(first)->next);
+	program_fd_remove(first);
 }
 
 int plain_rdma_take_link(struct sock *sock, struct link *link, enum side side)

@@ -1,4 +1,5 @@
-/* The state of a connection, which the unconnected kernel socket cannot give or change. */
+/* Calls that read or change a connection's state, which the unconnected kernel socket cannot do: addresses, queue
+ * lengths, SO_ERROR, TCP_INFO and shutdown. */
 #include "core/plain_rdma/plain_rdma.h"
 
 #include <netinet/tcp.h>
@@ -17,7 +18,7 @@ static uint8_t tcp_state_of(struct sock *sock)
 {
 	if (sock_state(sock) != SOCK_CONNECTED)
 		return sock_state(sock) == SOCK_CONNECTING ? TCP_SYN_SENT : TCP_CLOSE;
-	sock_ready(sock, 0, KERNEL_UNASKED); /* which takes in the news */
+	sock_ready(sock, 0, KERNEL_UNASKED); /* processes pending completions */
 	unsigned ended = link_ended(sock->link);
 	if (ended & ENDED_IN_ERROR)
 		return TCP_CLOSE;
@@ -87,7 +88,7 @@ static int shut_down(struct sock *sock, int how)
 	if (sock_state(sock) == SOCK_CONNECTING && !sock_check_inherited_dial(sock))
 		return attempt_abort(sock);
 	if (sock_state(sock) == SOCK_LISTENING && how != SHUT_WR) {
-		*plain_rdma_of(sock)->rdma_listener->is_shared = true; /* in case the door is our parent's */
+		*plain_rdma_of(sock)->rdma_listener->is_shared = true; /* in case the RDMA listener is the parent's */
 		plain_rdma_hand_back(sock);
 	}
 	return NOT_OVER_RDMA;

@@ -1,11 +1,11 @@
-/* Sending and receiving, with TCP's results where those of rsockets differ. */
+/* send, recv and sendfile, with TCP's results where those of rsockets differ. */
 #include "core/plain_rdma/plain_rdma.h"
 
 #include <stdlib.h>
 
 enum { DISCARD_PIECE = 4 * KIB, FILE_PIECE = 64 * KIB, FILE_CALL_MAX = 0x7ffff000 };
 
-/* The socket stays held. */
+/* stream_transfer, except that the caller keeps its reference to the socket. */
 static ssize_t move(struct sock *sock, struct iov_cursor *cursor, unsigned event, int flags)
 {
 	handle_hold_again(&sock->handle);
@@ -37,7 +37,7 @@ static ssize_t send_bytes(struct sock *sock, struct iov_cursor *from, int flags)
 	return result < 0 && is_broken_pipe(sock, result, error_was_reported) ? -EPIPE : result;
 }
 
-/* With nothing held, since the handler may never return. */
+/* Raises SIGPIPE as TCP would. Call it with no lock or reference held, since the handler may never return. */
 static ssize_t signal_if_broken(ssize_t result, int flags)
 {
 	if (result == -EPIPE && !(flags & MSG_NOSIGNAL))
@@ -90,11 +90,11 @@ ssize_t shunt_plain_rdma_send(int fd, const struct msghdr *message, int flags)
 /* MSG_TRUNC, which on TCP counts bytes without copying them. */
 static OUT_OF_LINE ssize_t discard(struct sock *sock, size_t count, int flags)
 {
-	char scrap[DISCARD_PIECE];
+	char scratch[DISCARD_PIECE];
 	size_t done = 0;
 	ssize_t result;
 	do {
-		struct iov_cursor to = iov_of_buffer(scrap, min_size(count - done, sizeof scrap));
+		struct iov_cursor to = iov_of_buffer(scratch, min_size(count - done, sizeof scratch));
 		result = move(sock, &to, POLLIN, done > 0 && !(flags & MSG_WAITALL) ? MSG_DONTWAIT : flags);
 		done += result > 0 ? (size_t)result : 0;
 	} while (result > 0 && done < count && !(flags & MSG_PEEK));
@@ -106,14 +106,15 @@ static OUT_OF_LINE ssize_t discard(struct sock *sock, size_t count, int flags)
 static ssize_t receive_message(struct sock *sock, struct msghdr *message, int flags)
 {
 	struct iov_cursor to;
-	int error = open_cursor(&to, message), manner = flags & (MSG_DONTWAIT | MSG_PEEK | MSG_WAITALL);
+	int error = open_cursor(&to, message), stream_flags = flags & (MSG_DONTWAIT | MSG_PEEK | MSG_WAITALL);
 	if (error)
 		return error;
-	if (flags & (MSG_OOB | MSG_ERRQUEUE)) /* of which there is never any */
+	if (flags & (MSG_OOB | MSG_ERRQUEUE)) /* there is never urgent data or a queued error */
 		return flags & MSG_ERRQUEUE ? -EAGAIN : -EINVAL;
-	ssize_t result = flags & MSG_TRUNC                                         ? discard(sock, to.left, manner)
-	                 : iov_lacks_buffer(message->msg_iov, message->msg_iovlen) ? -EFAULT
-	                                                                           : move(sock, &to, POLLIN, manner);
+	ssize_t result = flags & MSG_TRUNC ? discard(sock, to.left, stream_flags)
+	                 : iov_lacks_buffer(message->msg_iov, message->msg_iovlen)
+	                         ? -EFAULT
+	                         : move(sock, &to, POLLIN, stream_flags);
 	if (result >= 0) {
 		message->msg_namelen = 0;
 		message->msg_controllen = 0;
@@ -135,7 +136,7 @@ ssize_t shunt_plain_rdma_receive(int fd, struct msghdr *message, int flags)
 	return result;
 }
 
-/* By position, so that what the link does not take has not been consumed. */
+/* Reads with pread, so that bytes which the link does not take are not consumed from the file. */
 static OUT_OF_LINE ssize_t copy_file(struct sock *sock, int file, off_t position, size_t count, char *buffer)
 {
 	size_t done = 0;

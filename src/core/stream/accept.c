@@ -1,4 +1,4 @@
-/* Listening and accepting. */
+/* listen and accept for stream sockets. The listener in setup/ does the handshakes; accept takes the finished ones. */
 #include <netinet/in.h>
 
 #include "base/clock.h"
@@ -36,7 +36,7 @@ int shunt_sock_listen(int fd, int backlog)
 	return error;
 }
 
-static int wait_for_meeting(struct sock *sock, struct handshake *handshake, char note[ACCEPTOR_NOTE_SIZE])
+static int wait_for_handshake(struct sock *sock, struct handshake *handshake, char note[ACCEPTOR_NOTE_SIZE])
 {
 	uint64_t deadline = deadline_after(sock->options.receive_timeout);
 	int error, ignored;
@@ -46,7 +46,7 @@ static int wait_for_meeting(struct sock *sock, struct handshake *handshake, char
 	return error;
 }
 
-/* Unlike getpeername, this still answers for a client that has already gone, as accept does. */
+/* Uses SO_PEERNAME, which, like accept and unlike getpeername, still answers for a client that has already gone. */
 static void report_peer(const struct sock *sock, struct sockaddr *address, socklen_t *size)
 {
 	struct sockaddr_storage peer = { 0 };
@@ -65,7 +65,7 @@ static int accept_one(struct sock *listening, struct sockaddr *address, socklen_
 		return listening->kind == &stream_kind ? -EINVAL : -EOPNOTSUPP;
 	if (address && !size)
 		return -EFAULT;
-	int error = wait_for_meeting(listening, &handshake, note);
+	int error = wait_for_handshake(listening, &handshake, note);
 	if (error)
 		return error;
 	memcpy(&options, note, sizeof options);

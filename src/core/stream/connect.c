@@ -1,4 +1,4 @@
-/* Connecting. The service thread does the work, and a blocking connect only waits for it. */
+/* connect for stream sockets. The service thread dials and does the handshake; a blocking connect only waits for it. */
 #include "base/clock.h"
 #include "base/sleep.h"
 #include "core/stream/sock.h"
@@ -22,7 +22,8 @@ bool sock_check_inherited_dial(struct sock *sock)
 {
 	if (sock_state(sock) != SOCK_CONNECTING || sock->dial_epoch == process_epoch)
 		return false;
-	/* Needs no lock but the exchange: no service thread here has ever seen this dial, which stays until close. */
+	/* The compare-and-swap is enough, with no lock: no service thread in this process has seen the dial, which
+	 * stays allocated until close. */
 	uint32_t connecting = SOCK_CONNECTING;
 	sock->connect_error = -ECONNABORTED;
 	sock->connect_failed = true;
@@ -44,7 +45,8 @@ int sock_await_connection(struct sock *sock, bool may_block, uint64_t deadline)
 	return error ? error : -ENOTCONN;
 }
 
-/* -EINPROGRESS if it began now, -EALREADY if earlier. */
+/* Starts a connect, under the control lock. Returns -EINPROGRESS if it began now, -EALREADY if one was under way, or
+ * else connect's final result. */
 static int begin(struct sock *sock, const struct sockaddr *address, socklen_t size)
 {
 	sock_check_inherited_dial(sock);

@@ -7,7 +7,7 @@
 _Atomic(struct handle_slot *) handle_pages[SLOT_PAGES];
 static size_t pages_in_use; /* under the control lock */
 
-/* The holders were other threads, which the child does not have. */
+/* Runs in a forked child, and drops the references of the parent's other threads, which the child does not have. */
 static void forget_holders(void)
 {
 	for (size_t page = 0; page < pages_in_use; page++)
@@ -39,7 +39,7 @@ static struct handle_slot *slot_for(int fd)
 	return &handle_pages[index][fd % SLOTS_PER_PAGE];
 }
 
-/* If an object still claims this number, which the kernel has just handed out again, destroys it. */
+/* Destroys any object that is still in the table under `fd`, a number that the kernel has just handed out again. */
 static void evict(int fd)
 {
 	struct handle *stale = handle_hold(fd, HANDLE_KINDS);
@@ -58,7 +58,8 @@ int handle_install(struct handle *handle)
 	evict(handle->fd);
 	control_lock();
 	struct handle_slot *slot = slot_for(handle->fd);
-	/* Still held: the program closed the number behind our back while one of its threads was using it. */
+	/* A slot that is still held means that the program closed the descriptor without calling shunt, while one of
+	 * its threads was using it. */
 	int error = !slot ? -ENOMEM : slot->state ? -EBUSY : 0;
 	if (!error) {
 		handle->slot = slot;

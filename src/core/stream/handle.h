@@ -1,7 +1,9 @@
-/* From a descriptor to the object behind it.
+/* The table from a descriptor to the socket or poll set behind it. Every call of the stream core starts with a lookup
+ * here.
  *
- * A call holds its descriptor's slot from start to end. The object, and with it the number, goes only when the slot is
- * closed and the last holder has left: so a number is never reused under a thread that is still using it. */
+ * A call holds a reference on its descriptor's slot from start to end. The object is destroyed, and the descriptor
+ * closed, only when the slot is closed and the last reference is released. So a descriptor number is never reused under
+ * a thread that is still using it. */
 #pragma once
 
 #include <stdatomic.h>
@@ -11,29 +13,33 @@
 enum handle_kind { HANDLE_SOCK = 1, HANDLE_SET = 2 };
 
 struct handle {
-	int fd; /* becomes -1 if the program closed the number behind our back */
+	int fd; /* becomes -1 if the program closed the descriptor without calling shunt */
 	enum handle_kind kind;
-	atomic_bool is_hidden; /* the program does not know of the descriptor */
+	atomic_bool is_hidden; /* a shadow descriptor, of which the program knows nothing */
 	struct handle_slot *slot;
 	/* Closes fd and frees the object. Runs under the control lock. */
 	void (*destroy)(struct handle *handle);
 };
 
 struct handle_slot {
-	_Alignas(CACHE_LINE) _Atomic uint32_t state; /* the kind while open, plus HANDLE_HOLDER for each holder */
+	/* The handle_kind while the descriptor is open, plus HANDLE_HOLDER for each reference. */
+	_Alignas(CACHE_LINE) _Atomic uint32_t state;
 	struct handle *handle;
 };
 
 enum { HANDLE_KINDS = HANDLE_SOCK | HANDLE_SET, HANDLE_HOLDER = 4 };
 enum { SLOTS_PER_PAGE = 256, SLOT_PAGES = 16384 };
 
-/* Pages are never freed, so a slot can be looked at with no lock. */
+/* Pages are never freed, so a slot can be read with no lock. */
 extern _Atomic(struct handle_slot *) handle_pages[SLOT_PAGES];
 
-/* -EMFILE past SLOTS_PER_PAGE * SLOT_PAGES descriptors. */
+/* Enters the handle in the table under handle->fd. Returns 0, -ENOMEM, -EMFILE past SLOTS_PER_PAGE * SLOT_PAGES
+ * descriptors, or -EBUSY if a thread still holds an earlier object with that number. */
 int handle_install(struct handle *handle);
-/* For a holder: lets nobody else in, and waits for borrowers. False if another thread did so first. */
+/* Closes the slot to new references, and waits for the threads that are in handle_protect sections. The caller holds a
+ * reference. Returns false if another thread closed the slot first. */
 bool handle_close(struct handle *handle);
+/* Takes the control lock and runs handle->destroy. */
 void handle_destroy(struct handle *handle);
 
 static inline struct handle_slot *handle_slot(int fd)
@@ -46,7 +52,7 @@ static inline struct handle_slot *handle_slot(int fd)
 	return likely(page) ? &page[(unsigned)fd % SLOTS_PER_PAGE] : NULL;
 }
 
-/* NULL unless the descriptor is open and of one of those kinds. */
+/* Takes a reference, which handle_release drops. Returns NULL unless the descriptor is open and of one of `kinds`. */
 static inline struct handle *handle_hold(int fd, unsigned kinds)
 {
 	struct handle_slot *slot = handle_slot(fd);
@@ -61,7 +67,7 @@ static inline struct handle *handle_hold(int fd, unsigned kinds)
 	return NULL;
 }
 
-/* For a holder, whether or not the descriptor is still open. */
+/* Takes another reference for a caller that already has one, whether or not the descriptor is still open. */
 static inline void handle_hold_again(struct handle *handle)
 {
 	atomic_fetch_add_explicit(&handle->slot->state, HANDLE_HOLDER, memory_order_relaxed);
@@ -69,14 +75,16 @@ static inline void handle_hold_again(struct handle *handle)
 
 static inline void handle_release(struct handle *handle)
 {
-	/* Acquire and release, paired with itself in other holders: the last sees all that the others did. */
+	/* Acquire and release, paired with this operation in other holders: the last holder sees all that the others
+	 * did. */
 	if (unlikely(atomic_fetch_sub_explicit(&handle->slot->state, HANDLE_HOLDER, memory_order_acq_rel) ==
 	             HANDLE_HOLDER))
 		handle_destroy(handle);
 }
 
-/* A cheaper hold, for a step that does not sleep; hazard_end ends it. NULL may only mean that it cannot be had. */
-static ALWAYS_INLINE struct handle *handle_borrow(int fd, unsigned kinds)
+/* Protects the object with a hazard pointer, which is cheaper than a reference, for a step that does not sleep.
+ * hazard_end ends the protection. NULL does not prove that the descriptor is closed, so fall back on handle_hold. */
+static ALWAYS_INLINE struct handle *handle_protect(int fd, unsigned kinds)
 {
 	struct handle_slot *slot = handle_slot(fd);
 	if (unlikely(!slot || !hazard_begin(slot)))
@@ -93,5 +101,5 @@ static inline bool handle_is_open(const struct handle *handle)
 	return handle->slot->state & HANDLE_KINDS;
 }
 
-/* For pthread_cleanup_push. */
+/* handle_release, with the signature that pthread_cleanup_push needs. */
 void handle_release_on_cancel(void *handle);

@@ -9,7 +9,7 @@ enum { RECORD_MAP = 1, RECORD_WRITE, DRAIN_TIMEOUT_SECONDS = 10 };
 struct mapped_head {
 	uint16_t type, slot;
 	uint32_t generation; /* so that a stale write cannot land in the slot's next mapping */
-	uint64_t offset;     /* of the mapping; for a write, within it */
+	uint64_t offset;     /* RECORD_MAP: the mapping's offset; RECORD_WRITE: the offset within the mapping */
 };
 
 struct map_record {
@@ -163,7 +163,8 @@ static ssize_t write_in_records(struct link *link, struct mapped_head head, cons
 	return done > 0 ? (ssize_t)done : no_room(link);
 }
 
-/* A stale grant takes the long way too, and there ends the connection. */
+/* Writes directly if the grant allows, else in records. A write with a stale grant also goes in records, and the peer
+ * then ends the connection. */
 static ssize_t write_locked(struct mapped_io *io, const struct iov_cursor *from, uint64_t offset)
 {
 	struct link *link = io->sock->link;
@@ -195,11 +196,13 @@ static ssize_t write_once(struct mapped_io *io, const struct iov_cursor *from, u
 ssize_t mapped_io_write(struct sock *sock, struct iov_cursor *from, uint64_t offset)
 {
 	struct mapped_io *io = sock->mapped_io;
-	/* A direct write that told of a new mapping has overtaken its announcement, so the one we know may be stale. */
+	/* The program may have learnt of a new mapping by a direct write that overtook the announcement. So take the
+	 * pending records first, or the table could be stale. */
 	if (io && sock->link->ops->access)
 		sock->link->ops->deliver(sock->link, INT_MAX);
 	ssize_t result = io ? write_once(io, from, offset) : 0;
-	if (result == 0 && io && sock->link->ops->deliver(sock->link, INT_MAX) > 0) /* its announcement may have come */
+	/* The mapping may have been announced just now. */
+	if (result == 0 && io && sock->link->ops->deliver(sock->link, INT_MAX) > 0)
 		result = write_once(io, from, offset);
 	if (result > 0)
 		iov_skip(from, (size_t)result);
@@ -228,7 +231,8 @@ void mapped_io_drain(struct sock *sock)
 	while (flush(sock->link) == -EAGAIN && sys(SYS_ppoll, &room, 1, &timeout) != 0);
 }
 
-/* Takes one off the list, and holds its socket if that is still open. False once there is none. */
+/* Removes an entry from all_mapped_io, and holds its socket; *sock is NULL if that is closed. Returns false once the
+ * list is empty. */
 static bool take_any(struct sock **sock)
 {
 	control_lock();

@@ -1,11 +1,12 @@
-/* Exposing memory to a stream's peer, and withdrawing it. */
+/* riomap and riounmap: exposing memory to a stream's peer, and withdrawing it. */
 #include "core/stream/mappings.h"
 
 #include <stdlib.h>
 
 #include "base/clock.h"
 
-/* Memory that is registered but not exposed. The copying paths have no use for it, but riounmap must know it. */
+/* Memory that the program mapped with PROT_NONE, which the peer cannot write. The copying paths have no use for it, but
+ * riounmap must recognise it. */
 struct unexposed {
 	struct list in_sock;
 	const void *base;
@@ -33,7 +34,7 @@ static int expose_locked(struct mapped_io *io, struct memory *memory, uint64_t o
 		link->ops->grant(link, memory, &mapping->remote.grant);
 	io->state->own_used = max_size(io->state->own_used, slot + 1);
 	io->state->unannounced++;
-	io->state->exposer = process_id();
+	io->state->owner_pid = process_id();
 	return 0;
 }
 
@@ -79,7 +80,7 @@ int shunt_sock_map(int fd, void *buffer, size_t size, bool exposed, uint64_t off
 	return error;
 }
 
-/* -EBUSY while the peer is writing to it. */
+/* Revokes one mapping. Returns -EBUSY while the peer is writing to it. */
 static int withdraw(struct mapped_io *io, struct mapping *mapping)
 {
 	struct link *link = io->sock->link;
@@ -92,7 +93,7 @@ static int withdraw(struct mapped_io *io, struct mapping *mapping)
 	return error;
 }
 
-/* With no buffer, every mapping. */
+/* Withdraws the mapping of this buffer, or every mapping if `buffer` is NULL. Returns -EINVAL if none matches. */
 static int try_to_unexpose(struct mapped_io *io, const void *buffer, size_t size)
 {
 	int result = shared_lock_unbiased(&io->state->lock);
@@ -117,7 +118,7 @@ static int unexpose(struct mapped_io *io, const void *buffer, size_t size)
 	return result;
 }
 
-/* With no buffer, all of it. */
+/* Frees the entry for this buffer, or every entry if `buffer` is NULL. Returns -EINVAL if none matches. */
 static int forget_unexposed(struct sock *sock, const void *buffer, size_t size)
 {
 	int result = -EINVAL;
@@ -154,7 +155,8 @@ void mappings_end_all(struct sock *sock)
 {
 	struct mapped_io *io = sock->mapped_io;
 	forget_unexposed(sock, NULL, 0);
-	/* The program may free its buffers next. A process that only inherited them leaves them to their owner. */
-	if (io && sock->link && io->state->exposer == process_id())
+	/* Withdraw now, because the program may free its buffers next. A process that only inherited the mappings
+	 * leaves them to their owner. */
+	if (io && sock->link && io->state->owner_pid == process_id())
 		unexpose(io, NULL, 0);
 }

@@ -1,4 +1,4 @@
-/* The tables of mapped I/O, shared by its two files. */
+/* The tables of mapped I/O, private to mapped_io.c and mappings.c. */
 #pragma once
 
 #include "core/stream/mapped_io.h"
@@ -7,19 +7,20 @@ struct mapping {
 	uint32_t generation; /* 0 if the slot is free */
 	bool unannounced, withdrawn;
 	uint64_t offset;
-	char *base; /* ours only */
+	char *base; /* set only for this end's own mappings */
 	struct remote remote;
 };
 
-/* Shared with forked children. The lock ranks between the link's locks for receiving and for sending. */
+/* Shared with forked children. In the lock order, `lock` comes between the link's receive lock and its send lock. */
 struct mapped_state {
 	struct shared_lock lock;
 	atomic_uint unannounced;
 	uint32_t generations;
-	int exposer;                /* the process whose memory our mappings are */
-	bool served_only;           /* a direct write could overtake one that waits to be served */
-	size_t own_used, peer_used; /* slots beyond these have never been used */
-	struct mapping slots[];     /* ours, then the peer's */
+	int owner_pid; /* the process whose memory this end's mappings refer to */
+	/* Set once a write has gone in records: a later direct write could overtake it. */
+	bool served_only;
+	size_t own_used, peer_used; /* slots from these indices on have never been used */
+	struct mapping slots[];     /* this end's mappings, then the peer's */
 };
 
 struct mapped_io {
@@ -30,5 +31,5 @@ struct mapped_io {
 	struct list in_process;
 };
 
-/* As the socket is destroyed. */
+/* Withdraws all of the socket's mappings. Called as the socket is destroyed. */
 void mappings_end_all(struct sock *sock);

@@ -1,4 +1,4 @@
-/* A socket's options. docs/rsockets.md says what each does on each path. */
+/* Getting and setting a socket's options. docs/reference/rsockets.md says what each option does on each path. */
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <stdlib.h>
@@ -8,7 +8,7 @@
 
 enum {
 
-	/* With less, the kernel's window falls below a loopback segment, and it waits on timers. */
+	/* With a smaller buffer, the kernel's window falls below one loopback segment, and TCP waits on timers. */
 	KERNEL_BUFFER_MIN = 64 * KIB,
 
 	QUEUE_MIN = 16,
@@ -18,7 +18,7 @@ enum {
 	ROUTE_ENTRIES_MAX = 16,
 };
 
-/* To what the one byte for it in the rsockets protocol can say. */
+/* Rounds down to a slot count that the rsockets protocol can encode in its one byte. */
 static uint32_t round_map_slots(uint32_t slots)
 {
 	enum { EXACT_MAX = 128, STEP = 256, SLOTS_MAX = 127 * STEP };
@@ -62,7 +62,8 @@ struct listener_terms sock_listener_terms(const struct sock *sock)
 	return listener_terms;
 }
 
-/* Under the control lock, which the hello holds until its own last change to the option. Bells are never delayed. */
+/* Passes the program's TCP_NODELAY on to the kernel, on the TCP path only: doorbells are never delayed. Takes the
+ * control lock, which the hello holds until it has made its own last change to that option. */
 static void apply_delay(struct sock *sock)
 {
 	control_lock();
@@ -81,7 +82,7 @@ static void apply_keepalive(struct sock *sock)
 		                                    : 0);
 }
 
-void sock_settle_options(struct sock *sock)
+void sock_apply_link_options(struct sock *sock)
 {
 	uint32_t *number = sock->options.number;
 	const struct link_facts *facts = sock->link->facts;

@@ -1,5 +1,5 @@
-/* poll, over our sockets and kernel descriptors. Readiness that is in memory costs no system call; all the rest is
- * asked of the kernel in one. */
+/* poll over the core's sockets and kernel descriptors. Readiness that shows in memory costs no system call; one ppoll
+ * asks the kernel about everything else. */
 #include <stdlib.h>
 #include <sys/resource.h>
 
@@ -20,11 +20,11 @@ struct poll_call {
 	struct pollfd *fds;
 	size_t count, sock_count;
 	struct item *items;
-	struct pollfd *asked; /* with room for the waiter too */
+	struct pollfd *asked; /* what is passed to ppoll, with one spare entry for the waiter */
 	size_t asked_count;
-	struct thread_waiter *waiter; /* once watching */
+	struct thread_waiter *waiter; /* NULL until the call starts watching its sockets */
 	const sigset_t *mask;
-	struct interruption since; /* from when the call first found nothing */
+	struct interruption since; /* the signal counts when the call first found nothing ready */
 };
 
 static int look_in_memory(struct poll_call *call)
@@ -83,7 +83,7 @@ static int look(struct poll_call *call)
 	return result == -EINTR && ready ? ready : result;
 }
 
-static void poke(struct watcher *watcher)
+static void notify(struct watcher *watcher)
 {
 	waiter_kick(&container_of(watcher, struct item, watcher)->waiter->waiter);
 }
@@ -95,7 +95,7 @@ static int begin_watching(struct poll_call *call)
 		struct item *item = &call->items[i];
 		if (item->sock) {
 			item->waiter = call->waiter;
-			item->watcher = (struct watcher){ .poke = poke };
+			item->watcher = (struct watcher){ .notify = notify };
 			sock_watch(item->sock, &item->watcher);
 		}
 	}
@@ -142,12 +142,12 @@ static int sleep_once(struct poll_call *call, uint64_t deadline)
 
 static int wait_for_events(struct poll_call *call, uint64_t timeout)
 {
-	static _Thread_local struct spin_history habit;
+	static _Thread_local struct spin_history spin_history;
 	uint64_t deadline = deadline_after(timeout);
 	struct spin spin;
 	int result;
 	call->since = interruption_begin();
-	for (spin_begin(&spin, &habit, deadline, call->count > ON_STACK ? 1 : 8);
+	for (spin_begin(&spin, &spin_history, deadline, call->count > ON_STACK ? 1 : 8);
 	     !interruption_came(call->since, false) && spin_again(&spin);)
 		if ((result = look(call)) != 0) {
 			spin_succeeded(&spin);
@@ -159,7 +159,7 @@ static int wait_for_events(struct poll_call *call, uint64_t timeout)
 	return result;
 }
 
-static void let_go(void *argument)
+static void release_socks(void *argument)
 {
 	struct poll_call *call = argument;
 	for (size_t i = 0; i < call->count; i++) {
@@ -202,7 +202,7 @@ int sock_poll(struct pollfd *fds, nfds_t count, uint64_t timeout, const sigset_t
 	}
 	for (size_t i = 0; i < count; i++)
 		call.sock_count += (call.items[i].sock = sock_hold(fds[i].fd)) != NULL;
-	pthread_cleanup_push(let_go, &call);
+	pthread_cleanup_push(release_socks, &call);
 	result = run(&call, timeout);
 	pthread_cleanup_pop(true);
 	return result;

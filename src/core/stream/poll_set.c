@@ -1,4 +1,4 @@
-/* Making and changing a poll set. */
+/* Creating, changing and destroying a poll set. poll_set_wait.c does the waiting. */
 #include "core/stream/poll_set.h"
 
 #include "base/grow.h"
@@ -28,13 +28,13 @@ void set_drop_from_hot(struct set_entry *entry)
 	list_remove(&entry->in_hot);
 }
 
-void set_hand_over(struct poll_set *set)
+void set_wake_sleeper(struct poll_set *set)
 {
 	if (set->hot_count > 0 && set->sleepers > 0)
 		waiter_kick(&set->waiter);
 }
 
-int set_adopt(struct poll_set *set)
+int set_ensure_waiter(struct poll_set *set)
 {
 	struct waiter waiter;
 	if (likely(waiter_is_open(&set->waiter)))
@@ -56,14 +56,14 @@ int set_adopt(struct poll_set *set)
 	return 0;
 }
 
-static void poke(struct watcher *watcher)
+static void notify(struct watcher *watcher)
 {
 	struct set_entry *entry = container_of(watcher, struct set_entry, watcher);
 	struct poll_set *set = entry->set;
-	if (list_linked(&entry->in_poked))
+	if (list_linked(&entry->in_notified))
 		return;
-	list_append(&set->poked, &entry->in_poked);
-	if (!atomic_exchange(&set->has_poked, true) && set->sleepers > 0)
+	list_append(&set->notified, &entry->in_notified);
+	if (!atomic_exchange(&set->has_notified, true) && set->sleepers > 0)
 		waiter_kick(&set->waiter);
 }
 
@@ -72,7 +72,7 @@ static void remove_entry(struct set_entry *entry)
 	struct poll_set *set = entry->set;
 	sock_unwatch(entry->sock, &entry->watcher);
 	leaf_lock(LEAF_WATCHERS);
-	list_remove(&entry->in_poked);
+	list_remove(&entry->in_notified);
 	leaf_unlock(LEAF_WATCHERS);
 	set_drop_from_hot(entry);
 	if (entry->listened_fd >= 0 && waiter_is_open(&set->waiter))
@@ -82,7 +82,7 @@ static void remove_entry(struct set_entry *entry)
 	free(entry);
 }
 
-static void orphaned(struct watcher *watcher)
+static void sock_destroyed(struct watcher *watcher)
 {
 	struct set_entry *entry = container_of(watcher, struct set_entry, watcher);
 	struct poll_set *set = entry->set;
@@ -95,10 +95,10 @@ static void set_interest(struct set_entry *entry, const struct epoll_event *even
 {
 	entry->interest = *event;
 	entry->disabled = false;
-	entry->owes_report = true;
-	entry->watcher.hears_stalls = (event->events & EPOLLET) && (event->events & (EPOLLOUT | EPOLLWRNORM));
+	entry->report_pending = true;
+	entry->watcher.wants_stalls = (event->events & EPOLLET) && (event->events & (EPOLLOUT | EPOLLWRNORM));
 	set_warm(entry);
-	set_hand_over(entry->set);
+	set_wake_sleeper(entry->set);
 }
 
 static int add_entry(struct poll_set *set, struct sock *sock, const struct epoll_event *event)
@@ -107,11 +107,13 @@ static int add_entry(struct poll_set *set, struct sock *sock, const struct epoll
 	struct set_entry *entry = NULL;
 	if (!grow_to_hold(&set->by_fd, &set->capacity, sizeof(void *), (size_t)fd) || !(entry = malloc(sizeof *entry)))
 		return -ENOMEM;
-	*entry = (struct set_entry){
-		.set = set, .sock = sock, .watcher = { .poke = poke, .orphaned = orphaned }, .fd = fd, .listened_fd = -1
-	};
+	*entry = (struct set_entry){ .set = set,
+		                     .sock = sock,
+		                     .watcher = { .notify = notify, .sock_destroyed = sock_destroyed },
+		                     .fd = fd,
+		                     .listened_fd = -1 };
 	list_init(&entry->in_hot);
-	list_init(&entry->in_poked);
+	list_init(&entry->in_notified);
 	set->by_fd[fd] = entry;
 	set->entry_count++;
 	sock_watch(sock, &entry->watcher);
@@ -137,7 +139,8 @@ static int control_sock(struct poll_set *set, int operation, struct sock *sock, 
 	return 0;
 }
 
-/* A program may have closed a set with close, and got the number again for something else. */
+/* Whether `fd` is a poll set. The table alone cannot tell: the program may have closed a set with libc's close, and got
+ * the same number for something else. */
 static bool is_a_set(int fd)
 {
 	struct poll_set *set = (struct poll_set *)handle_hold(fd, HANDLE_SET);
@@ -155,11 +158,11 @@ static int control(struct poll_set *set, int operation, int fd, const struct epo
 {
 	if (operation != EPOLL_CTL_DEL && !event)
 		return -EFAULT;
-	if (is_a_set(fd)) /* the kernel would see only its kernel descriptors */
+	if (is_a_set(fd)) /* nested, a set would show the kernel only its kernel descriptors */
 		return -EINVAL;
 	struct sock *sock = sock_hold(fd);
 	object_lock(&set->lock);
-	int error = set_adopt(set);
+	int error = set_ensure_waiter(set);
 	set->has_kernel_fds |= !sock;
 	if (!error)
 		error = sock ? control_sock(set, operation, sock, event)
@@ -198,7 +201,7 @@ static void destroy(struct handle *handle)
 	free(set);
 }
 
-int set_open_around(int fd, bool is_twin)
+int set_wrap(int fd, bool is_shadow)
 {
 	if (fd < 0)
 		return fd;
@@ -208,12 +211,12 @@ int set_open_around(int fd, bool is_twin)
 		return -ENOMEM;
 	}
 	set->handle = (struct handle){ .fd = fd, .kind = HANDLE_SET, .destroy = destroy };
-	set->handle.is_hidden = is_twin;
-	set->has_kernel_fds = is_twin;
+	set->handle.is_hidden = is_shadow;
+	set->has_kernel_fds = is_shadow;
 	object_lock_init(&set->lock);
 	list_init(&set->hot);
-	list_init(&set->poked);
-	int error = set_adopt(set);
+	list_init(&set->notified);
+	int error = set_ensure_waiter(set);
 	if (!error)
 		error = handle_install(&set->handle);
 	if (error)
@@ -223,5 +226,5 @@ int set_open_around(int fd, bool is_twin)
 
 int shunt_sock_set_open(int flags)
 {
-	return set_open_around(sys(SYS_epoll_create1, flags), false);
+	return set_wrap(sys(SYS_epoll_create1, flags), false);
 }

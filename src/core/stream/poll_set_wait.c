@@ -1,20 +1,20 @@
-/* Waiting on a poll set. */
+/* epoll_wait on a poll set: check the hot entries, spin for a while, then make every entry cold and sleep. */
 #include "base/clock.h"
 #include "base/interruption.h"
 #include "core/stream/poll_set.h"
 
 enum {
 	EVENT_BATCH = 64,
-	/* While spinning, the kernel is asked about cold entries and its own descriptors this often. */
+	/* While spinning, the kernel is polled for cold entries and kernel descriptors once in this many rounds. */
 	ROUNDS_PER_KERNEL_LOOK = 8,
-	QUIET_ASKS_FOR_RATION = 64,
+	EMPTY_POLLS_TO_THROTTLE = 64,
 	ENDS = POLLRDHUP | POLLHUP | POLLERR,
 };
 /* An entry that stays quiet this long goes cold even though the set never sleeps. */
 #define HOT_TIMEOUT MILLISECOND
-/* A system call in each wait would double a busy socket's round trip. So once the cold entries have long been quiet
- * they are asked about only this often, as if their bytes had been that much longer on the way. */
-#define COLD_RATION (10 * MICROSECOND)
+/* A system call in each wait would double a busy socket's round trip. So once the cold entries have long been quiet,
+ * the kernel is polled for them only this often. To the program, their bytes just arrive up to that much later. */
+#define COLD_POLL_INTERVAL (10 * MICROSECOND)
 
 enum asking { ASK_NEVER, ASK_IF_DUE, ASK_NOW };
 
@@ -31,7 +31,7 @@ struct set_wait {
 static bool has_edge(struct set_entry *entry, unsigned events)
 {
 	unsigned stalls = entry->sock->stalls;
-	bool edge = entry->owes_report || (events & ENDS & ~entry->ends_seen);
+	bool edge = entry->report_pending || (events & ENDS & ~entry->ends_seen);
 	if (events & POLLIN) {
 		uint64_t arrivals = entry->arrivals_seen;
 		bool counts_all = sock_arrivals(entry->sock, &arrivals);
@@ -43,7 +43,7 @@ static bool has_edge(struct set_entry *entry, unsigned events)
 	entry->lacked_room = !(events & POLLOUT);
 	entry->stalls_seen = stalls;
 	entry->ends_seen = events & ENDS;
-	entry->owes_report = entry->source_signalled = false;
+	entry->report_pending = entry->source_signalled = false;
 	return edge;
 }
 
@@ -56,7 +56,8 @@ static unsigned events_to_report(struct set_entry *entry)
 	return has_edge(entry, events) ? events & (interest | POLLERR | POLLHUP) : 0;
 }
 
-/* Either reports the entry, which goes to the back so that a small array starves nobody, or leaves it alone. */
+/* Reports the entry if it has events, and returns whether it did. A reported entry moves to the back of the hot list,
+ * so that a small event array starves no socket. */
 static bool report(struct set_wait *call, struct set_entry *entry)
 {
 	unsigned events = events_to_report(entry);
@@ -69,7 +70,7 @@ static bool report(struct set_wait *call, struct set_entry *entry)
 	return true;
 }
 
-/* Leaves it hot if it turns out to be ready. */
+/* Arms an entry and makes it cold. If it turns out to be ready, it is reported and stays hot. */
 static int cool(struct set_wait *call, struct set_entry *entry)
 {
 	struct wait_source source = sock_source(entry->sock);
@@ -92,7 +93,7 @@ static int cool(struct set_wait *call, struct set_entry *entry)
 
 static bool should_cool(struct set_wait *call, struct set_entry *entry)
 {
-	if (!sock_source(entry->sock).doorbell_events) /* each look at it is a system call, and arming is free */
+	if (!sock_source(entry->sock).doorbell_events) /* checking it costs a system call; arming it costs nothing */
 		return true;
 	if (!call->now)
 		call->now = clock_now();
@@ -115,16 +116,16 @@ static int look_at_hot(struct set_wait *call, bool cool_all)
 	return error;
 }
 
-static void warm_poked(struct poll_set *set)
+static void warm_notified(struct poll_set *set)
 {
-	if (!set->has_poked)
+	if (!set->has_notified)
 		return;
 	leaf_lock(LEAF_WATCHERS);
-	list_for_each(node, &set->poked) {
+	list_for_each(node, &set->notified) {
 		list_remove(node);
-		set_warm(container_of(node, struct set_entry, in_poked));
+		set_warm(container_of(node, struct set_entry, in_notified));
 	}
-	set->has_poked = false;
+	set->has_notified = false;
 	leaf_unlock(LEAF_WATCHERS);
 }
 
@@ -133,7 +134,7 @@ static void warm_signalled(struct set_wait *call, const struct epoll_event *even
 	struct poll_set *set = call->set;
 	for (int i = 0; i < count; i++) {
 		uint64_t cookie = events[i].data.u64;
-		set->quiet_asks = 0;
+		set->empty_polls = 0;
 		call->kernel_set_ready |= cookie == KERNEL_SET_COOKIE;
 		if (cookie < set->capacity && set->by_fd[cookie]) {
 			set->by_fd[cookie]->source_signalled = true;
@@ -147,7 +148,7 @@ static void ask_kernel(struct set_wait *call)
 	struct poll_set *set = call->set;
 	struct epoll_event events[EVENT_BATCH];
 	int count = EVENT_BATCH;
-	set->quiet_asks += set->quiet_asks < QUIET_ASKS_FOR_RATION;
+	set->empty_polls += set->empty_polls < EMPTY_POLLS_TO_THROTTLE;
 	/* Bounded, because sources that keep ringing would fill every batch. */
 	for (size_t left = set->entry_count / EVENT_BATCH + 1; count == EVENT_BATCH && left > 0; left--) {
 		count = sys_epoll_take(set->waiter.epoll_fd, events, EVENT_BATCH);
@@ -155,15 +156,15 @@ static void ask_kernel(struct set_wait *call)
 	}
 }
 
-static bool is_rationed(struct set_wait *call)
+static bool is_throttled(struct set_wait *call)
 {
 	struct poll_set *set = call->set;
-	if (set->has_kernel_fds || set->hot_count == 0 || set->quiet_asks < QUIET_ASKS_FOR_RATION)
+	if (set->has_kernel_fds || set->hot_count == 0 || set->empty_polls < EMPTY_POLLS_TO_THROTTLE)
 		return false;
 	call->now = clock_now();
-	if (call->now - set->asked_at < COLD_RATION)
+	if (call->now - set->polled_at < COLD_POLL_INTERVAL)
 		return true;
-	set->asked_at = call->now;
+	set->polled_at = call->now;
 	return false;
 }
 
@@ -172,7 +173,7 @@ static void ask_kernel_if_due(struct set_wait *call, enum asking asking)
 	struct poll_set *set = call->set;
 	if (asking == ASK_NEVER || (!set->has_kernel_fds && set->hot_count == set->entry_count))
 		return;
-	call->has_skipped_kernel = asking == ASK_IF_DUE && is_rationed(call);
+	call->has_skipped_kernel = asking == ASK_IF_DUE && is_throttled(call);
 	if (!call->has_skipped_kernel)
 		ask_kernel(call);
 }
@@ -186,23 +187,24 @@ static void take_kernel_events(struct set_wait *call)
 	call->kernel_set_ready = false;
 }
 
-/* The two kinds take turns to go first, so that neither starves the other. */
+/* Fills the caller's array. Kernel descriptors and the core's sockets take turns to go first, so that neither starves
+ * the other. */
 static int collect(struct set_wait *call, bool cool_all)
 {
 	struct poll_set *set = call->set;
-	warm_poked(set);
+	warm_notified(set);
 	if (call->kernel_set_ready && (set->kernel_goes_first = !set->kernel_goes_first))
 		take_kernel_events(call);
 	int error = look_at_hot(call, cool_all);
 	take_kernel_events(call);
-	set_hand_over(set);
+	set_wake_sleeper(set);
 	return call->count > 0 ? call->count : error;
 }
 
 static int look(struct set_wait *call, enum asking asking)
 {
 	object_lock(&call->set->lock);
-	int result = set_adopt(call->set);
+	int result = set_ensure_waiter(call->set);
 	if (!result) {
 		ask_kernel_if_due(call, asking);
 		result = collect(call, false);
@@ -211,14 +213,15 @@ static int look(struct set_wait *call, enum asking asking)
 	return result;
 }
 
-/* A thread that is cancelled as it wakes takes its edges with it, and nobody knows whose they were. */
-static void make_up_for_cancellation(void *argument)
+/* A thread that is cancelled as it wakes has consumed edges, and nothing records for which entries. So every entry is
+ * made hot. */
+static void recover_from_cancellation(void *argument)
 {
 	struct poll_set *set = argument;
 	object_lock(&set->lock);
 	set->sleepers--;
 	set_warm_all(set);
-	set_hand_over(set);
+	set_wake_sleeper(set);
 	object_unlock(&set->lock);
 }
 
@@ -226,11 +229,12 @@ static int sleep_on_waiter(struct poll_set *set, struct epoll_event *events, uin
                            struct interruption since)
 {
 	int count;
-	pthread_cleanup_push(make_up_for_cancellation, set);
-	/* Sequentially consistent, paired with poke: either it sees us among the sleepers, or we see its flag. */
-	count = set->has_poked ? 0
-	                       : sys_wait_since(since, false, SYS_epoll_pwait, set->waiter.epoll_fd, events,
-	                                        EVENT_BATCH, milliseconds_until(deadline), mask, KERNEL_SIGSET_SIZE);
+	pthread_cleanup_push(recover_from_cancellation, set);
+	/* Sequentially consistent, paired with notify in poll_set.c: either it sees this thread in `sleepers`, or this
+	 * thread sees has_notified. */
+	count = set->has_notified ? 0
+	                          : sys_wait_since(since, false, SYS_epoll_pwait, set->waiter.epoll_fd, events,
+	                                           EVENT_BATCH, milliseconds_until(deadline), mask, KERNEL_SIGSET_SIZE);
 	pthread_cleanup_pop(false);
 	set->sleepers--;
 	return count;
@@ -260,7 +264,7 @@ static int wait_for_events(struct set_wait *call, uint64_t timeout)
 	uint64_t deadline = deadline_after(timeout);
 	struct spin spin;
 	int result;
-	spin_begin(&spin, &call->set->habit, deadline, ROUNDS_PER_KERNEL_LOOK);
+	spin_begin(&spin, &call->set->spin_history, deadline, ROUNDS_PER_KERNEL_LOOK);
 	for (unsigned round = 1; !interruption_came(since, false) && spin_again(&spin); round++)
 		if ((result = look(call, round % ROUNDS_PER_KERNEL_LOOK == 0 ? ASK_IF_DUE : ASK_NEVER)) != 0) {
 			spin_succeeded(&spin);
@@ -289,7 +293,7 @@ int set_wait(int set_fd, struct epoll_event *events, int room, uint64_t timeout,
 	if (!call.set)
 		return set_error_for(set_fd);
 	int result = room <= 0 ? -EINVAL : !events ? -EFAULT : look(&call, ASK_IF_DUE);
-	if (result == 0 && timeout == 0 && call.has_skipped_kernel) /* "nothing" must be the truth */
+	if (result == 0 && timeout == 0 && call.has_skipped_kernel) /* never report "nothing" without asking */
 		result = look(&call, ASK_NOW);
 	if (result == 0 && timeout > 0)
 		return wait_holding(&call, timeout);

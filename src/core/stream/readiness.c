@@ -1,4 +1,4 @@
-/* What a socket is ready for, and who is told when that changes. */
+/* A socket's readiness, and the watchers that are notified when it changes. */
 #include "core/stream/sock.h"
 
 unsigned sock_want(const struct sock *sock, unsigned events)
@@ -42,10 +42,11 @@ static struct list *watching_threads(struct sock *sock)
 void sock_watch(struct sock *sock, struct watcher *watcher)
 {
 	leaf_lock(LEAF_WATCHERS);
-	list_append(watcher->orphaned ? &sock->watching_sets : watching_threads(sock), &watcher->in_sock);
+	list_append(watcher->sock_destroyed ? &sock->watching_sets : watching_threads(sock), &watcher->in_sock);
 	sock->watcher_count++;
 	leaf_unlock(LEAF_WATCHERS);
-	/* Paired with the load in poke_watchers: either it sees us, or our next look at the socket sees its news. */
+	/* Paired with the load of watcher_count in notify_watchers: either the notifier sees this watcher, or the
+	 * watcher's next check of the socket sees the change. */
 	atomic_thread_fence(memory_order_seq_cst);
 }
 
@@ -57,50 +58,51 @@ void sock_unwatch(struct sock *sock, struct watcher *watcher)
 	leaf_unlock(LEAF_WATCHERS);
 }
 
-static void poke_each(struct list *watchers, bool for_stall)
+static void notify_each(struct list *watchers, bool for_stall)
 {
 	list_for_each(node, watchers) {
 		struct watcher *watcher = container_of(node, struct watcher, in_sock);
-		if (!for_stall || watcher->hears_stalls)
-			watcher->poke(watcher);
+		if (!for_stall || watcher->wants_stalls)
+			watcher->notify(watcher);
 	}
 }
 
-static void poke_watchers(struct sock *sock, bool for_stall)
+static void notify_watchers(struct sock *sock, bool for_stall)
 {
 	if (sock->watcher_count == 0)
 		return;
 	leaf_lock(LEAF_WATCHERS);
-	poke_each(&sock->watching_sets, for_stall);
-	poke_each(watching_threads(sock), for_stall);
+	notify_each(&sock->watching_sets, for_stall);
+	notify_each(watching_threads(sock), for_stall);
 	leaf_unlock(LEAF_WATCHERS);
 }
 
 void sock_changed(void *sock)
 {
-	poke_watchers(sock, false);
+	notify_watchers(sock, false);
 }
 
-/* By one of the watchers, which needs no telling. */
+/* Called when a watcher has consumed the doorbell. That watcher needs no notice, so a sole watcher gets none. */
 void sock_doorbell_taken(void *sock)
 {
 	if (((struct sock *)sock)->watcher_count > 1)
-		poke_watchers(sock, false);
+		notify_watchers(sock, false);
 }
 
 void sock_stalled(struct sock *sock)
 {
 	if (atomic_load_explicit(&sock->watcher_count, memory_order_relaxed) == 0)
-		return; /* a set that adds it later starts with a look of its own */
+		return; /* a set that adds the socket later starts by checking it */
 	sock->stalls++;
-	poke_watchers(sock, true);
+	notify_watchers(sock, true);
 }
 
-void sock_orphan_watchers(struct sock *sock)
+void sock_detach_watchers(struct sock *sock)
 {
-	/* The list stands still: to change it one must hold the socket, or the control lock as we do. */
+	/* The list cannot change meanwhile: that takes a reference to the socket, or the control lock, which the caller
+	 * holds. */
 	list_for_each(node, &sock->watching_sets) {
 		struct watcher *watcher = container_of(node, struct watcher, in_sock);
-		watcher->orphaned(watcher);
+		watcher->sock_destroyed(watcher);
 	}
 }

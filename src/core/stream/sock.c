@@ -1,4 +1,4 @@
-/* A socket's life: opening, naming, shutting down and closing. */
+/* The calls common to every kind of socket: open, bind, connect, getsockname, fcntl, shutdown and close. */
 #include "core/stream/mapped_io.h"
 
 #include <netinet/in.h>
@@ -10,7 +10,7 @@
 static void destroy(struct handle *handle)
 {
 	struct sock *sock = container_of(handle, struct sock, handle);
-	sock_orphan_watchers(sock);
+	sock_detach_watchers(sock);
 	sock->kind->close(sock);
 	stats_slot_close(&sock->stats_slot);
 	free(sock->route);

@@ -1,4 +1,4 @@
-/* What `shunt stat` is told of a stream. */
+/* Opens a stream's stats slot, which `shunt stat` reads. */
 #include "core/stream/sock.h"
 
 void sock_open_stats_slot(struct sock *sock)

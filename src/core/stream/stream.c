@@ -1,4 +1,4 @@
-/* What a stream socket is in each of its states. */
+/* stream_kind: the operations of a SOCK_STREAM socket in each of its states. */
 #include <netinet/in.h>
 
 #include "base/log.h"
@@ -27,9 +27,9 @@ int sock_take_handshake(struct sock *sock, struct handshake *handshake)
 	if (error)
 		return explain(sock->reason, error, "cannot set up the connection: %s", error_text(error));
 	choice_explain(&handshake->agreement.choice, handshake->agreement.side, sock->reason);
-	sock_settle_options(sock);
+	sock_apply_link_options(sock);
 	if (sock->link->has_fast_path && !sock->mapped_io)
-		/* Release, paired with the acquire in borrow_for_fast_path. */
+		/* Release, paired with the acquire in protect_for_fast_path. */
 		atomic_store_explicit(&sock->fast_link, sock->link, memory_order_release);
 	sock_set_state(sock, SOCK_CONNECTED);
 	return 0;

@@ -7,7 +7,7 @@
 enum { EVENT_BATCH = 32 };
 
 struct doorbell {
-	uint64_t serial; /* of the socket; 0 if none */
+	uint64_t serial; /* the serial of the socket whose doorbell is registered; 0 if none */
 	uint64_t round;
 };
 

@@ -1,4 +1,5 @@
-/* Where one thread sleeps in poll: a waiter that remembers which bells it already listens to. */
+/* The epoll set in which one thread sleeps during poll (poll.c). It remembers which doorbells are registered, so that a
+ * repeated poll of the same sockets need not register them again. */
 #pragma once
 
 #include "base/waiter.h"
@@ -11,8 +12,11 @@ struct thread_waiter {
 	uint64_t round;
 };
 
-/* The calling thread's, opened at first need and closed when the thread ends. Each call begins a round. */
+/* Gives the calling thread's waiter, which is opened at first use and closed when the thread ends. Each call begins a
+ * new round. Returns 0 or -ENOMEM. */
 int thread_waiter_begin(struct thread_waiter **out);
+/* Registers the socket's doorbell for this round. Returns 0 or -ENOMEM. */
 int thread_waiter_listen(struct thread_waiter *waiter, const struct sock *sock, struct wait_source source);
-/* As waiter_sleep. Stops listening to bells that ring for other threads and were not asked for in this round. */
+/* As waiter_sleep. Also unregisters any doorbell that fires but was not asked for in this round, since it is ringing
+ * for other threads. */
 int thread_waiter_sleep(struct thread_waiter *waiter, uint64_t deadline);

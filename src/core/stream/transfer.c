@@ -1,4 +1,5 @@
-/* Sending and receiving. The common case is one call of the link; waiting is kept out of its way. */
+/* The slow path of sending and receiving on a stream. The common case is still one call of the link, so spinning and
+ * sleeping are in separate functions. */
 #include "base/clock.h"
 #include "base/interruption.h"
 #include "core/stream/mapped_io.h"
@@ -69,7 +70,7 @@ static ssize_t wait_and_try(const struct stream_call *call, uint64_t deadline, s
 	return result;
 }
 
-/* Goes on from a first try that gave `result`. */
+/* Continues a call whose first try returned `result`, blocking as the flags allow, and returns the call's result. */
 static ssize_t run_to_end(struct stream_call *call, size_t wanted, ssize_t result)
 {
 	struct sock *sock = call->sock;
@@ -87,16 +88,17 @@ static ssize_t run_to_end(struct stream_call *call, size_t wanted, ssize_t resul
 		call->done += (size_t)result;
 		if (call->done == wanted || !(call->event == POLLOUT || (call->flags & MSG_WAITALL)))
 			break;
-		/* Once there is a count to report, any handler ends the call, as it ends any sleep with a deadline. */
+		/* Once some bytes have moved, any signal handler ends the call, even with SA_RESTART. A sleep with a
+		 * deadline behaves like that, so set a distant one. */
 		if (deadline == NEVER) {
 			deadline = DISTANT;
-			since.all = interruption_begin().all; /* one that restarted the call is past */
+			since.all = interruption_begin().all; /* ignore handlers that have already run */
 		}
 	}
 	return call->done > 0 ? (ssize_t)call->done : result;
 }
 
-static void note_outcome(struct sock *sock, unsigned event, size_t wanted, ssize_t result)
+static void record_outcome(struct sock *sock, unsigned event, size_t wanted, ssize_t result)
 {
 	if (sock_state(sock) != SOCK_CONNECTED)
 		return;
@@ -112,15 +114,15 @@ static void count_bytes(const struct stream_call *call, ssize_t result)
 		sock_count(call->sock, flow_of_event(call->event), (size_t)result);
 }
 
-/* Releases the socket. */
-static OUT_OF_LINE ssize_t finish_slowly(struct stream_call call, size_t wanted, ssize_t first)
+/* Releases the caller's reference to the socket. */
+static OUT_OF_LINE ssize_t finish_blocking(struct stream_call call, size_t wanted, ssize_t first)
 {
 	ssize_t result;
 	pthread_cleanup_push(handle_release_on_cancel, &call.sock->handle);
 	if (first < 0)
 		pthread_testcancel();
 	result = run_to_end(&call, wanted, first);
-	note_outcome(call.sock, call.event, wanted, result);
+	record_outcome(call.sock, call.event, wanted, result);
 	count_bytes(&call, result);
 	pthread_cleanup_pop(true);
 	return result;
@@ -132,7 +134,7 @@ static ssize_t send_nothing(struct link *link)
 	return ended & (ENDED_WRITING | ENDED_IN_ERROR) ? link_write_refusal(link, ended) : 0;
 }
 
-/* Releases the socket. */
+/* Releases the caller's reference to the socket. */
 static ssize_t run(struct stream_call call)
 {
 	struct sock *sock = call.sock;
@@ -140,18 +142,18 @@ static ssize_t run(struct stream_call call)
 	int flags = call.flags;
 	size_t wanted = call.cursor->left;
 	if (unlikely(sock_state(sock) != SOCK_CONNECTED))
-		return finish_slowly(call, wanted, -ENOTCONN);
+		return finish_blocking(call, wanted, -ENOTCONN);
 	ssize_t result = likely(wanted > 0) ? try_once(&call) : event == POLLOUT ? send_nothing(sock->link) : 0;
 	if ((size_t)result != wanted) {
 		bool wants_all = event == POLLOUT || (flags & MSG_WAITALL);
 		if ((result == -EAGAIN || (result > 0 && wants_all)) && sock_may_block(sock, flags))
-			return finish_slowly(call, wanted, result);
-		note_outcome(sock, event, wanted, result);
+			return finish_blocking(call, wanted, result);
+		record_outcome(sock, event, wanted, result);
 	}
 	count_bytes(&call, result);
 	sock_release(sock);
 	if (result == -EAGAIN)
-		pthread_testcancel(); /* a thread that spins on us can be cancelled, as it can on a kernel socket */
+		pthread_testcancel(); /* a thread that spins on this call can be cancelled, as on a kernel socket */
 	return result;
 }
 

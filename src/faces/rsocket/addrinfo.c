@@ -1,4 +1,5 @@
-/* rdma_getaddrinfo that needs no device: a name becomes an IP address, with a route only where rdma-core knows one. */
+/* An rdma_getaddrinfo that needs no RDMA device. It resolves a name to an IP address, and adds a route only if
+ * rdma-core knows one. */
 #include <netdb.h>
 #include <stdlib.h>
 #include <string.h>
@@ -14,7 +15,7 @@ static bool copy_of(void *pointer_out, const void *bytes, size_t size)
 	return copy != NULL;
 }
 
-/* An address that is already there stays. */
+/* Copies `from` to *to, unless *to is already set. Returns false if memory has run out. */
 static bool set_address(struct sockaddr **to, socklen_t *to_size, const struct sockaddr *from, socklen_t size)
 {
 	if (*to || !from || size == 0)

@@ -1,4 +1,4 @@
-/* Shared by the files of the rsocket face. */
+/* Shared by the files of the rsocket face, which exports librdmacm's r* calls on top of the stream core. */
 #pragma once
 
 #include <errno.h>
@@ -6,7 +6,7 @@
 
 #include "core/stream/api.h"
 
-/* From the core's convention to libc's. */
+/* Turns the core's negative errno into libc's -1 and errno. */
 static inline ssize_t size_or_errno(ssize_t result)
 {
 	if (result >= 0)

@@ -1,4 +1,4 @@
-/* From socket option names to the core's options and the kernel's. */
+/* rsetsockopt and rgetsockopt: maps each option to one of the core's, or passes it to the kernel's socket. */
 #include <fcntl.h>
 #include <netinet/tcp.h>
 

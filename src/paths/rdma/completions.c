@@ -1,3 +1,4 @@
+/* Completion queues and their event channels, declared in device.h. */
 #include "base/own_fd.h"
 #include "paths/rdma/device.h"
 
@@ -38,7 +39,7 @@ bool completions_take_event(struct completions *completions)
 	void *unused;
 	if (!completions->is_armed)
 		return false;
-	SHIELDED;
+	PRESERVE_THREAD_STATE;
 	completions_set_blocking(completions, false);
 	if (verbs.get_cq_event(completions->channel, &queue, &unused) != 0)
 		return false;
@@ -51,7 +52,7 @@ int completions_arm(struct completions *completions)
 {
 	if (completions->is_armed)
 		return 0;
-	SHIELDED;
+	PRESERVE_THREAD_STATE;
 	completions->is_armed = true;
 
 	return -ibv_req_notify_cq(completions->queue, 0);

@@ -7,13 +7,13 @@
 
 #include "base/own_fd.h"
 
-/* Under LEAF_DEVICES. The list holds a reference to each. */
+/* The open devices, under LEAF_DEVICES. The list holds a reference to each. */
 static struct list devices;
 static uint32_t devices_epoch;
 
 static void close_device(struct device *device)
 {
-	SHIELDED;
+	PRESERVE_THREAD_STATE;
 	if (device->domain)
 		verbs.dealloc_pd(device->domain);
 	if (device->context) {
@@ -41,7 +41,8 @@ void device_retire(struct device *device)
 		device_release(device);
 }
 
-/* What befalls a queue pair also shows in its completions, so only the device's own end needs an answer. */
+/* Handles an asynchronous event. A queue pair's errors also show in its completions, so only the loss of the device
+ * needs action. */
 static void take_device_event(struct service_watch *watch, uint32_t events)
 {
 	(void)events;
@@ -133,7 +134,7 @@ static bool is_on_allowed_device(union ip_address address)
 
 union ip_address fabric_address_of_forced_device(const union ip_address *preferred)
 {
-	SHIELDED;
+	PRESERVE_THREAD_STATE;
 	union ip_address found = { .v6 = { 0 } };
 	struct ifaddrs *all;
 	if (library_load() != 0)

@@ -1,5 +1,7 @@
-/* This process's own opening of a device. librdmacm keeps one too, but a forked child inherits that one, and the
- * program may be reading its events. */
+/* RDMA devices and completion queues, for the reliable connections (rc_*.c) and the datagram ports (ud.c).
+ *
+ * Each process opens a device for itself. librdmacm has a context of its own, but a forked child inherits that one, and
+ * the program may be reading its events. */
 #pragma once
 
 #include "base/service.h"
@@ -17,34 +19,39 @@ struct device {
 	struct list in_process;
 };
 
-/* The device that an id is bound to, if settings allow it and its port is up. */
+/* Takes a reference to the device that `id` is bound to, and queries its port. Returns 0, -EHOSTUNREACH if the settings
+ * exclude the device, -ENETDOWN if the port is not active, or another negative errno. If *out was set, the caller
+ * releases it even after an error. */
 int device_hold(const struct rdma_cm_id *id, struct device **out, struct ibv_port_attr *port);
 void device_release(struct device *device);
-/* For one that is being removed: it is closed once the last holder has let go. On the service thread. */
+/* Drops a device that is being removed from the process's list, so that its last release closes it. Call it on the
+ * service thread. */
 void device_retire(struct device *device);
 
-/* Zeroed pages that a forked child does not get. */
+/* Maps zeroed pages that a forked child does not inherit. Returns NULL on failure. */
 void *device_memory(size_t size);
-/* The error of a call that has just failed to pin memory. */
+/* The negative errno for a call that has just failed to pin memory: -EDQUOT if the locked-memory limit is the likely
+ * cause. */
 int device_pin_error(void);
 
 /* A completion queue, with the channel on which it announces the next completion once armed. */
 struct completions {
 	struct ibv_comp_channel *channel;
 	struct ibv_cq *queue;
-	bool is_armed; /* until its event has been taken: some devices ignore an arming before that */
+	/* Set until the event has been taken: some devices ignore a new arming before that. */
+	bool is_armed;
 
 	bool blocks;
 };
 
 int completions_open(struct completions *completions, struct device *device, uint32_t size);
 void completions_close(struct completions *completions);
-/* Whether taking an event waits for one. */
+/* Sets whether reading the channel blocks until there is an event. */
 void completions_set_blocking(struct completions *completions, bool blocks);
-/* Takes the event of the last arming, if that has come. Returns whether it had. Only the channel can tell: a
- * device may spend an arming on a completion that was polled before it. */
+/* Takes the event of the last arming without blocking, and returns whether there was one. Only the channel can tell: a
+ * device may raise the event for a completion that was polled before the arming. */
 bool completions_take_event(struct completions *completions);
-/* Poll the queue afterwards. */
+/* Asks for an event at the next completion. Poll the queue afterwards, for completions that came before. */
 int completions_arm(struct completions *completions);
 
 static inline int completions_poll(struct completions *completions, struct ibv_wc *out, int room)

@@ -22,7 +22,8 @@ static void find(void *library, const char *name, void *function_out)
 	memcpy(function_out, &function, sizeof function);
 }
 
-/* Before Linux 5.12, a fork takes a device's queues from under it unless libibverbs keeps them out of the child. */
+/* Before Linux 5.12, copy-on-write after a fork moves the pages of a device's queues, unless libibverbs keeps those
+ * pages out of the child. */
 static void prepare_for_forks(void *library)
 {
 	enum ibv_fork_status (*status)(void);

@@ -1,5 +1,6 @@
-/* rdma-core, loaded when a device is first needed. Each function is looked up in its own library, so a face that stands
- * in for the same name is passed by. */
+/* The functions of rdma-core, which is loaded when a device is first needed. This folder calls them through `verbs`
+ * (libibverbs) and `manager` (librdmacm). Each is looked up in its own library, which bypasses any face that exports
+ * the same name. */
 #pragma once
 
 #include <errno.h>
@@ -7,7 +8,7 @@
 #include <pthread.h>
 #include <rdma/rdma_cma.h>
 
-/* These would hide the functions behind inline wrappers, which call them by name. */
+/* These macros would replace the functions with inline wrappers, which call the exported names directly. */
 #undef ibv_reg_mr
 #undef ibv_query_port
 
@@ -53,32 +54,35 @@ extern struct manager_library {
 	MANAGER_FUNCTIONS(MANAGER_FIELD)
 } manager;
 
-/* 0 or -ELIBACC. */
+/* Loads rdma-core and fills both tables, once. Returns 0 or -ELIBACC. */
 int library_load(void);
 
-/* The errno that a call of theirs has just left, as ours. */
+/* The errno that an rdma-core call has just set, negated; -EIO if it set none. */
 static inline int library_error(void)
 {
 	return errno > 0 ? -errno : -EIO;
 }
 
-/* Their calls change errno and are cancellation points. Ours must do neither, so a function that makes one on a
- * program's thread begins with SHIELDED. */
-struct shield {
+/* rdma-core's calls change errno and are cancellation points, and shunt's calls must do neither. So a function that
+ * calls rdma-core on a program's thread begins with PRESERVE_THREAD_STATE, which disables cancellation, and restores
+ * that and errno at the end of the scope. */
+struct thread_state {
 	int saved_errno, cancel_state;
 };
 
-static inline struct shield shield_raise(void)
+static inline struct thread_state thread_state_save(void)
 {
-	struct shield shield = { .saved_errno = errno };
-	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &shield.cancel_state);
-	return shield;
+	struct thread_state thread_state = { .saved_errno = errno };
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &thread_state.cancel_state);
+	return thread_state;
 }
 
-static inline void shield_lower(const struct shield *shield)
+static inline void thread_state_restore(const struct thread_state *thread_state)
 {
-	pthread_setcancelstate(shield->cancel_state, NULL);
-	errno = shield->saved_errno;
+	pthread_setcancelstate(thread_state->cancel_state, NULL);
+	errno = thread_state->saved_errno;
 }
 
-#define SHIELDED __attribute__((cleanup(shield_lower), unused)) const struct shield shield = shield_raise()
+#define PRESERVE_THREAD_STATE                                                                                          \
+	__attribute__((cleanup(thread_state_restore), unused)) const struct thread_state thread_state =                \
+		thread_state_save()

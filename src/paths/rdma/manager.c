@@ -33,7 +33,8 @@ static int open_channel(void)
 	if (!(channel = manager.create_event_channel()))
 		return errno == ENOENT ? -ENODEV : library_error();
 	watch.ready = take_event;
-	/* Private, because a connection is only seen to end when no process has this open. */
+	/* Forked children must not keep the channel: the peer sees a connection end only when no process has it
+	 * open. */
 	error = channel->fd = own_fd_private(channel->fd);
 	if (error >= 0 && (error = sys_set_nonblocking(channel->fd, true)) == 0)
 		error = service_watch(&watch, channel->fd, EPOLLIN);
@@ -46,7 +47,7 @@ static int open_channel(void)
 
 int fabric_open(void)
 {
-	SHIELDED;
+	PRESERVE_THREAD_STATE;
 	return open_channel();
 }
 
@@ -65,7 +66,7 @@ void manager_close_id(struct manager_client *client)
 
 void *fabric_find_route(const union ip_address *from, const union ip_address *to, size_t *size)
 {
-	SHIELDED;
+	PRESERVE_THREAD_STATE;
 	union ip_address source = *from, destination = *to;
 	struct rdma_addrinfo hints = { .ai_family = to->any.sa_family,
 		                       .ai_port_space = RDMA_PS_TCP,

@@ -1,5 +1,6 @@
-/* Puts, gets and atomics that the device does. A region is pinned for a device at its first use there, and stays so
- * until it is deregistered. One that cannot be pinned is served by the target instead. */
+/* One-sided puts, gets and atomics that the device performs. A region is pinned for a device at its first use there,
+ * and stays pinned until it is deregistered. Accesses to a region that cannot be pinned are served by the target
+ * instead. */
 #include <stdlib.h>
 
 #include "base/log.h"
@@ -21,7 +22,7 @@ static bool has_atomics(const struct device *device)
 
 static void register_with_device(struct pin *pin, const struct memory *memory)
 {
-	SHIELDED;
+	PRESERVE_THREAD_STATE;
 	int rights = memory->rights & RIGHT_READ ? IBV_ACCESS_REMOTE_READ : 0;
 	/* On iWARP, the answer to a get comes as a write. */
 	int writes = IBV_ACCESS_LOCAL_WRITE | (memory->rights & RIGHT_WRITE ? IBV_ACCESS_REMOTE_WRITE : 0) |
@@ -53,7 +54,7 @@ static const struct pin *pin_for(struct memory *memory, struct device *device)
 void memory_unpin(struct memory *memory)
 {
 	for (struct pin *pin; (pin = memory->pins); free(pin)) {
-		SHIELDED;
+		PRESERVE_THREAD_STATE;
 		memory->pins = pin->next;
 		if (pin->region)
 			verbs.dereg_mr(pin->region);
@@ -77,7 +78,7 @@ void rc_grant(struct link *link, struct memory *memory, struct grant *grant)
 int rc_revoke(struct link *link, const struct grant *grant)
 {
 	(void)link, (void)grant;
-	return 0; /* unpinning does it */
+	return 0; /* memory_unpin revokes the device's access */
 }
 
 void rc_attach(struct link *link, struct remote *remote)
@@ -152,10 +153,10 @@ int rc_access(struct link *link, struct remote *remote, struct access *access)
 	if (is_atomic ? !remote->grant.token[TOKEN_DOES_ATOMICS] || !has_atomics(rc->device)
 	              : !pin || (access->kind == ACCESS_GET && !pin->is_writable))
 		return -EOPNOTSUPP;
-	int result = access->kind == ACCESS_PUT || rc->can_read ? rc_enter(rc) : -EOPNOTSUPP;
+	int result = access->kind == ACCESS_PUT || rc->can_read ? rc_lock(rc) : -EOPNOTSUPP;
 	if (result == 0) {
 		result = access_locked(rc, &remote->grant, access, pin);
-		rc_leave(rc);
+		rc_unlock(rc);
 	}
 	return result;
 }
@@ -164,13 +165,13 @@ bool rc_access_is_done(struct link *link, struct access *access)
 {
 	struct rc_link *rc = rc_of(link);
 	struct rc_sender *sender = &rc->sender;
-	if (rc_enter(rc) != 0)
+	if (rc_lock(rc) != 0)
 		return false;
 	bool is_done = sender->requests_done >= access->ticket;
 	if (is_done && access_is_atomic(access->kind))
 		access->before = rc->page->atomic_results[sender->atomics_done++ % ATOMICS_MAX];
 	if (is_done && access->ticket == sender->last_access)
 		sender->last_access = 0;
-	rc_leave(rc);
+	rc_unlock(rc);
 	return is_done;
 }

@@ -1,4 +1,4 @@
-/* Making a connection through the connection manager, from either side. */
+/* Establishing a reliable connection through the connection manager: dialing, listening and accepting. */
 #include <stdlib.h>
 
 #include "paths/rdma/rc_link.h"
@@ -25,7 +25,7 @@ static uint8_t depth_of(const struct rc_link *rc, int device_limit, size_t peer_
 	return (uint8_t)min_size(min_size(wanted, peer_limit), (size_t)device_limit);
 }
 
-/* `peer` is NULL for a request. */
+/* The parameters for rdma_connect or rdma_accept. `peer` is the peer's event, or NULL when building a request. */
 static struct rdma_conn_param parameters(const struct rc_link *rc, const struct wire_conn_data *conn_data,
                                          const struct manager_event *peer)
 {
@@ -45,7 +45,7 @@ static struct rdma_conn_param parameters(const struct rc_link *rc, const struct 
 
 static int find_route(struct rc_link *rc)
 {
-	/* Only InfiniBand takes a route from us. Elsewhere it follows from the address. */
+	/* Only InfiniBand accepts a route from the caller. Elsewhere the route follows from the address. */
 	if (rc->terms.route_size > 0 && manager.set_option(rc->client.id, RDMA_OPTION_IB, RDMA_OPTION_IB_PATH,
 	                                                   (void *)rc->terms.route, rc->terms.route_size) == 0)
 		return -EINPROGRESS;
@@ -66,14 +66,14 @@ static int take_reply(struct rc_link *rc, const struct manager_event *event)
 {
 	const struct rdma_conn_param agreed = parameters(rc, NULL, event);
 	int error = rc_take_conn_data(rc, event->private_data);
-	if (!error && rc->is_iwarp) /* whose kernel has readied the queue pair */
+	if (!error && rc->is_iwarp) /* on iWARP the kernel has made the queue pair ready */
 		rc->can_read = agreed.initiator_depth > 0;
 	else if (!error && (error = rc_make_ready(rc, agreed.responder_resources, agreed.initiator_depth)) == 0)
 		error = manager.establish(rc->client.id) == 0 ? 0 : library_error();
 	return error;
 }
 
-/* -EINPROGRESS until it is settled. */
+/* Takes the next step of connecting. Returns -EINPROGRESS, 0 once the link is established, or the error. */
 static int take_step(struct rc_link *rc, const struct manager_event *event)
 {
 	switch (event->type) {
@@ -85,8 +85,8 @@ static int take_step(struct rc_link *rc, const struct manager_event *event)
 		return take_reply(rc, event);
 	case RDMA_CM_EVENT_ESTABLISHED:
 		return rc->sender.peer_queue ? 0 : take_reply(rc, event);
-	case RDMA_CM_EVENT_DISCONNECTED: /* a dialer whose last word of the handshake was lost may have sent a whole
-	                                    stream */
+	/* A dialer whose last handshake message was lost may still have sent a whole stream. */
+	case RDMA_CM_EVENT_DISCONNECTED:
 		return rc->sender.peer_queue ? 0 : -ECONNREFUSED;
 	case RDMA_CM_EVENT_ADDR_ERROR:
 	case RDMA_CM_EVENT_ROUTE_ERROR:
@@ -103,18 +103,18 @@ static int take_step(struct rc_link *rc, const struct manager_event *event)
 	}
 }
 
-static void take_news(struct rc_link *rc, const struct manager_event *event)
+static void check_for_disconnect(struct rc_link *rc, const struct manager_event *event)
 {
 	if (event->type != RDMA_CM_EVENT_DISCONNECTED && event->type != RDMA_CM_EVENT_DEVICE_REMOVAL &&
 	    event->type != RDMA_CM_EVENT_REJECTED)
 		return;
-	rc_enter_unbiased(rc);
-	rc_progress(rc); /* all that the peer sent is there by now, its goodbye too */
+	rc_lock_unbiased(rc);
+	rc_progress(rc); /* everything that the peer sent has arrived, CONTROL_DISCONNECT included */
 	if (event->type == RDMA_CM_EVENT_DEVICE_REMOVAL)
 		rc_fail(rc, -ENETDOWN, "the RDMA device was removed");
 	else
 		rc_fail(rc, -ECONNRESET, "the peer reset the connection, or died or closed with data unread");
-	rc_leave(rc);
+	rc_unlock(rc);
 }
 
 static void take_event(struct manager_client *client, const struct manager_event *event)
@@ -123,28 +123,28 @@ static void take_event(struct manager_client *client, const struct manager_event
 	if (event->type == RDMA_CM_EVENT_DEVICE_REMOVAL && rc->device)
 		device_retire(rc->device);
 	if (rc->phase != RC_SETTING_UP) {
-		take_news(rc, event);
+		check_for_disconnect(rc, event);
 		return;
 	}
-	int result = rc->settled ? take_step(rc, event) : -EINPROGRESS;
-	rc_settled *settled = rc->settled;
+	int result = rc->connect_done ? take_step(rc, event) : -EINPROGRESS;
+	rc_settled *connect_done = rc->connect_done;
 	if (result == -EINPROGRESS)
 		return;
 	if (result == 0) {
 		rc_begin(rc);
-		take_news(rc, event);
+		check_for_disconnect(rc, event);
 	}
-	rc->settled = NULL;
-	settled(rc->settled_owner, &rc->link, result);
+	rc->connect_done = NULL;
+	connect_done(rc->connect_owner, &rc->link, result);
 }
 
-static struct rc_link *new_link(const struct rc_terms *terms, rc_settled *settled, void *owner)
+static struct rc_link *new_link(const struct rc_terms *terms, rc_settled *connect_done, void *owner)
 {
 	struct rc_link *rc = rc_new(terms);
 	if (rc) {
 		rc->client.take = take_event;
-		rc->settled = settled;
-		rc->settled_owner = owner;
+		rc->connect_done = connect_done;
+		rc->connect_owner = owner;
 	}
 	return rc;
 }
@@ -165,7 +165,7 @@ static int start_resolving(struct rc_link *rc, union ip_address from, union ip_a
 			return -EHOSTUNREACH;
 		from.v4.sin_port = port;
 	}
-	if (from.v4.sin_port) /* the kernel's socket has judged that already */
+	if (from.v4.sin_port) /* the kernel's socket has already checked for port conflicts */
 		manager.set_option(rc->client.id, RDMA_OPTION_ID, RDMA_OPTION_ID_REUSEADDR, &yes, sizeof yes);
 	bool is_bound = from.any.sa_family == to.any.sa_family && (from.v4.sin_port || !ip_address_is_any(&from));
 	return manager.resolve_addr(rc->client.id, is_bound ? &from.any : NULL, &to.any, RESOLVE_MS) == 0
@@ -174,10 +174,10 @@ static int start_resolving(struct rc_link *rc, union ip_address from, union ip_a
 }
 
 int rc_dial(union ip_address from, union ip_address to, const struct rc_terms *terms, const uint8_t token[RC_TOKEN],
-            rc_settled *settled, void *owner, struct link **out)
+            rc_settled *connect_done, void *owner, struct link **out)
 {
-	SHIELDED;
-	struct rc_link *rc = new_link(terms, settled, owner);
+	PRESERVE_THREAD_STATE;
+	struct rc_link *rc = new_link(terms, connect_done, owner);
 	if (!rc)
 		return -ENOMEM;
 	memcpy(rc->token, token, RC_TOKEN);
@@ -192,7 +192,7 @@ int rc_dial(union ip_address from, union ip_address to, const struct rc_terms *t
 void rc_adopt(struct link *link, const struct link *common, bool socket_is_connected)
 {
 	struct rc_link *rc = rc_of(link);
-	rc_enter_unbiased(rc);
+	rc_lock_unbiased(rc);
 	link->fd = common->fd;
 	link->changed = common->changed;
 	link->doorbell_taken = common->doorbell_taken;
@@ -200,7 +200,7 @@ void rc_adopt(struct link *link, const struct link *common, bool socket_is_conne
 	link->owner = common->owner;
 	if (socket_is_connected)
 		rc->facts.own.any.sa_family = rc->facts.peer.any.sa_family = 0;
-	rc_leave(rc);
+	rc_unlock(rc);
 }
 
 static int send_reply(struct rc_link *rc, const struct manager_event *request)
@@ -219,10 +219,10 @@ union ip_address rc_request_peer(const struct rc_request *request)
 	return ip_address_from(&request->event->id->route.addr.dst_addr, sizeof(union ip_address));
 }
 
-int rc_accept(struct rc_request *request, const struct rc_terms *terms, rc_settled *settled, void *owner,
+int rc_accept(struct rc_request *request, const struct rc_terms *terms, rc_settled *connect_done, void *owner,
               struct link **out)
 {
-	struct rc_link *rc = new_link(terms, settled, owner);
+	struct rc_link *rc = new_link(terms, connect_done, owner);
 	if (!rc)
 		return -ENOMEM;
 	rc->client.id = request->event->id;
@@ -259,7 +259,7 @@ static void take_request(struct manager_client *client, const struct manager_eve
 
 int rc_listen(union ip_address address, bool one_family, rc_requested *requested, void *owner, struct rc_listener **out)
 {
-	SHIELDED;
+	PRESERVE_THREAD_STATE;
 	struct rc_listener *listener = malloc(sizeof *listener);
 	if (!listener)
 		return -ENOMEM;
@@ -290,7 +290,7 @@ uint16_t rc_listener_port(const struct rc_listener *listener)
 
 void rc_unlisten(struct rc_listener *listener)
 {
-	SHIELDED;
+	PRESERVE_THREAD_STATE;
 	if (listener->epoch == process_epoch)
 		manager_close_id(&listener->client);
 	free(listener);

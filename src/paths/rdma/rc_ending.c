@@ -1,14 +1,16 @@
-/* How a link ends. What it accepted is only in its outbox until the peer's device has answered, so a closed link
- * lingers on the service thread, and exit waits for it. */
+/* How a link ends: shutdown, close, failure, and the keepalive that finds a dead peer. Bytes that a send accepted exist
+ * only in the outbox until the peer's device acknowledges them. So a closed link lingers on the service thread, and
+ * exit waits for it. */
 #include "paths/rdma/rc_link.h"
 
 /* A device only finds out that its peer has gone by sending, so an idle link sends an empty write this often. */
 #define PROBE_PERIOD (10 * SECOND)
-/* Longer than a device retries. Soft-RoCE with much in flight can stop retrying and never report it. */
+/* How long to wait for an acknowledgement, which is longer than a device retries. Soft-RoCE with much in flight can
+ * stop retrying and never report it. */
 #define ANSWER_MAX (20 * SECOND)
 #define LINGER_MAX (10 * SECOND)
 
-/* Those that have been open, under the control lock. */
+/* The links that have reached RC_OPEN and are not yet freed. Under the control lock. */
 static struct list links;
 static _Atomic uint32_t links_epoch;
 
@@ -24,13 +26,14 @@ int rc_refuse_child(struct rc_link *rc)
 	                 "leave rdma out of SHUNT_PATH");
 }
 
-/* The error state flushes the receives, which wakes whoever waits. */
-static void sever(struct rc_link *rc)
+/* Moves the queue pair to the error state and disconnects. That flushes the receives, which wakes any waiting
+ * thread. */
+static void force_disconnect(struct rc_link *rc)
 {
-	if (rc->is_severed)
+	if (rc->is_disconnected)
 		return;
-	SHIELDED;
-	rc->is_severed = true;
+	PRESERVE_THREAD_STATE;
+	rc->is_disconnected = true;
 	verbs.modify_qp(rc->queue_pair, &(struct ibv_qp_attr){ .qp_state = IBV_QPS_ERR }, IBV_QP_STATE);
 	manager.disconnect(rc->client.id);
 	if (rc->phase == RC_CLOSING)
@@ -43,14 +46,14 @@ void rc_fail(struct rc_link *rc, int error, const char *why)
 		link_end(&rc->link, ENDED_PEER);
 	else
 		link_fail(&rc->link, error, why);
-	sever(rc);
+	force_disconnect(rc);
 }
 
-/* The send queue always has room for these two. */
-static void say(struct rc_link *rc, uint32_t control)
+/* Sends CONTROL_SHUTDOWN or CONTROL_DISCONNECT. The send queue always keeps room for both. */
+static void send_control(struct rc_link *rc, uint32_t control)
 {
-	rc->said_shutdown = true;
-	rc->said_disconnect = control == CONTROL_DISCONNECT;
+	rc->sent_shutdown = true;
+	rc->sent_disconnect = control == CONTROL_DISCONNECT;
 	rc_add_message(rc, MESSAGE_CONTROL, control, (struct ibv_sge){ 0 }, rc->receiver.peer_list.address,
 	               rc->receiver.peer_list.key);
 	rc_ask_for_completion(rc);
@@ -59,41 +62,42 @@ static void say(struct rc_link *rc, uint32_t control)
 void rc_shutdown(struct link *link)
 {
 	struct rc_link *rc = rc_of(link);
-	if (rc_enter_unbiased(rc) != 0)
+	if (rc_lock_unbiased(rc) != 0)
 		return;
 	unsigned ended = link_ended(link);
 	if (ended & ENDED_IN_ERROR)
-		sever(rc);
-	else if ((ended & ENDED_WRITING) && (ended & ENDED_READING) && !rc->said_disconnect && !(ended & ENDED_PEER))
-		say(rc, CONTROL_DISCONNECT);
-	else if ((ended & ENDED_WRITING) && !rc->said_shutdown && !(ended & ENDED_PEER))
-		say(rc, CONTROL_SHUTDOWN);
+		force_disconnect(rc);
+	else if ((ended & ENDED_WRITING) && (ended & ENDED_READING) && !rc->sent_disconnect && !(ended & ENDED_PEER))
+		send_control(rc, CONTROL_DISCONNECT);
+	else if ((ended & ENDED_WRITING) && !rc->sent_shutdown && !(ended & ENDED_PEER))
+		send_control(rc, CONTROL_SHUTDOWN);
 	else if (rc->has_leader)
 		rc_ask_for_completion(rc);
-	rc_leave(rc);
+	rc_unlock(rc);
 }
 
-/* On iWARP a completion only means that TCP has the bytes, and the error state would abort it. This closes it in order,
- * and the connection manager says when that is over. */
+/* On iWARP a completion only means that TCP has the bytes, and the error state would abort the TCP connection. This
+ * closes it in order instead, and the connection manager reports when that is done. */
 static void drain(struct rc_link *rc)
 {
-	SHIELDED;
+	PRESERVE_THREAD_STATE;
 	rc->is_draining = true;
 	verbs.modify_qp(rc->queue_pair, &(struct ibv_qp_attr){ .qp_state = IBV_QPS_SQD }, IBV_QP_STATE);
 	manager.disconnect(rc->client.id);
 }
 
-/* Under the lock: goes on with the goodbye, and returns whether there is nothing left to wait for. A reset has no
- * goodbye, but still waits: a stock peer would take it for the end of a shorter stream. */
-static bool wind_down(struct rc_link *rc)
+/* Takes the next step of closing, under the lock, and returns true once there is nothing left to wait for. A reset
+ * sends no CONTROL_DISCONNECT, but still waits for the bytes in flight: otherwise a stock peer would take the reset for
+ * the end of a shorter stream. */
+static bool continue_close(struct rc_link *rc)
 {
 	rc_progress(rc);
-	if (rc->is_severed || (link_ended(&rc->link) & ENDED_PEER))
+	if (rc->is_disconnected || (link_ended(&rc->link) & ENDED_PEER))
 		return true;
 	if (rc_flush_locked(rc) != 0)
 		return false;
-	if (!rc->said_disconnect)
-		say(rc, CONTROL_DISCONNECT);
+	if (!rc->sent_disconnect)
+		send_control(rc, CONTROL_DISCONNECT);
 	else if (rc->sender.signalled_requests != rc->sender.requests)
 		rc_ask_for_completion(rc);
 	bool is_answered = rc->sender.requests_done == rc->sender.requests;
@@ -104,15 +108,15 @@ static bool wind_down(struct rc_link *rc)
 
 static void linger(struct rc_link *rc, bool is_out_of_time)
 {
-	rc_enter_unbiased(rc);
-	bool is_over = is_out_of_time || wind_down(rc);
+	rc_lock_unbiased(rc);
+	bool is_over = is_out_of_time || continue_close(rc);
 	if (!is_over) {
 		rc_arm_locked(rc);
-		is_over = wind_down(rc) || service_watch(&rc->watch, rc->link.source.fd, EPOLLIN) != 0;
+		is_over = continue_close(rc) || service_watch(&rc->watch, rc->link.source.fd, EPOLLIN) != 0;
 	}
 	if (is_over)
-		sever(rc);
-	rc_leave(rc);
+		force_disconnect(rc);
+	rc_unlock(rc);
 	if (is_over)
 		rc_free(rc);
 }
@@ -123,11 +127,11 @@ static void channel_signalled(struct service_watch *watch, uint32_t events)
 	linger(container_of(watch, struct rc_link, watch), false);
 }
 
-static void begin_goodbye(struct rc_link *rc, bool reset)
+static void begin_close(struct rc_link *rc, bool reset)
 {
 	rc_progress(rc);
 	/* As in TCP, bytes that will never be read make it a reset. */
-	rc->said_disconnect |= reset || (rc->link.lanes == LANE_BYTES && rc->receiver.arrived != rc->receiver.consumed);
+	rc->sent_disconnect |= reset || (rc->link.lanes == LANE_BYTES && rc->receiver.arrived != rc->receiver.consumed);
 }
 
 void rc_close(struct link *link, bool reset)
@@ -138,22 +142,23 @@ void rc_close(struct link *link, bool reset)
 		rc_free(rc);
 		return;
 	}
-	rc_enter_unbiased(rc);
+	rc_lock_unbiased(rc);
 	link->fd = -1;
 	link->changed = rc_ignore_change;
 	link->doorbell_taken = NULL;
 	rc->phase = RC_CLOSING;
 	rc_unmap_all(rc);
-	begin_goodbye(rc, reset);
-	rc_leave(rc);
+	begin_close(rc, reset);
+	rc_unlock(rc);
 	linger(rc, service_timer_start(&rc->timer, deadline_after(LINGER_MAX)) != 0);
 }
 
-/* A stock peer that is away may have no receive for the last few messages that its credit allowed. Its device says so
- * for as long as that lasts, and only ours can tell this from silence. */
+/* A stock peer whose program is not reading may have no receive posted for the last few messages that its credit
+ * allowed. Its device answers "receiver not ready" for as long as that lasts, and only the local device can tell that
+ * from silence. */
 static bool peer_may_be_full(const struct rc_sender *sender)
 {
-	/* With more than this outstanding, one that came before those few was signalled. */
+	/* If more requests than this are outstanding, a signalled one came before those last few messages. */
 	uint64_t unsignalled_max = sender->queue_size / 4 + BATCH_MAX + SPARE_RECEIVES;
 	return (uint16_t)(sender->credit - sender->messages) < SPARE_RECEIVES &&
 	       sender->requests - sender->requests_done <= unsignalled_max;
@@ -164,20 +169,20 @@ static void answer_is_due(struct service_timer *timer);
 static void probe(struct rc_link *rc)
 {
 	const struct rc_sender *sender = &rc->sender;
-	rc_enter_unbiased(rc);
+	rc_lock_unbiased(rc);
 	rc_progress(rc);
 	bool is_idle = sender->requests == rc->probed_requests;
 	/* An endpoint's accesses may rightly take long, and have time limits of their own. */
 	bool is_unanswered =
 		is_idle && sender->requests_done < sender->signalled_requests && rc->link.lanes == LANE_BYTES;
-	if (is_idle && !rc->said_disconnect)
+	if (is_idle && !rc->sent_disconnect)
 		rc_ask_for_completion(rc);
 	rc->probed_requests = is_unanswered ? sender->signalled_requests : sender->requests;
 	if (is_unanswered)
 		rc->timer.expired = answer_is_due;
-	if (!rc->is_severed)
+	if (!rc->is_disconnected)
 		service_timer_start(&rc->timer, deadline_after(is_unanswered ? ANSWER_MAX : rc->probe_period));
-	rc_leave(rc);
+	rc_unlock(rc);
 }
 
 static void timer_expired(struct service_timer *timer)
@@ -192,25 +197,25 @@ static void timer_expired(struct service_timer *timer)
 static void answer_is_due(struct service_timer *timer)
 {
 	struct rc_link *rc = container_of(timer, struct rc_link, timer);
-	rc_enter_unbiased(rc);
+	rc_lock_unbiased(rc);
 	rc_progress(rc);
 	if (rc->phase == RC_OPEN && rc->sender.requests_done < rc->probed_requests && !peer_may_be_full(&rc->sender))
 		rc_fail(rc, -ETIMEDOUT, "the peer's RDMA device stopped answering");
 	timer->expired = timer_expired;
-	rc_leave(rc);
+	rc_unlock(rc);
 	timer_expired(timer);
 }
 
 void rc_keep_alive(struct link *link, unsigned seconds)
 {
 	struct rc_link *rc = rc_of(link);
-	if (rc_enter_unbiased(rc) != 0)
+	if (rc_lock_unbiased(rc) != 0)
 		return;
 	rc->probe_period = seconds ? min_size(seconds * SECOND, PROBE_PERIOD) : PROBE_PERIOD;
 	rc->probed_requests = rc->sender.requests;
 	rc->timer.expired = timer_expired;
 	service_timer_start(&rc->timer, deadline_after(rc->probe_period));
-	rc_leave(rc);
+	rc_unlock(rc);
 }
 
 void rc_begin(struct rc_link *rc)
@@ -222,26 +227,26 @@ void rc_begin(struct rc_link *rc)
 	rc->phase = RC_OPEN;
 	rc->timer.expired = timer_expired;
 	rc->watch.ready = channel_signalled;
-	rc_enter_unbiased(rc);
+	rc_lock_unbiased(rc);
 	rc_give_credit(rc);
-	rc_leave(rc);
+	rc_unlock(rc);
 	rc_keep_alive(&rc->link, 0);
 }
 
-static bool wind_down_all(bool is_first_time)
+static bool continue_close_all(bool is_first_time)
 {
 	bool all_over = true;
 	control_lock();
 	list_for_each(node, &links) {
 		struct rc_link *rc = container_of(node, struct rc_link, in_process);
-		if (rc_enter_unbiased(rc) != 0)
+		if (rc_lock_unbiased(rc) != 0)
 			continue;
 		if (is_first_time) {
 			link_end(&rc->link, ENDED_WRITING);
-			begin_goodbye(rc, false);
+			begin_close(rc, false);
 		}
-		all_over &= wind_down(rc);
-		rc_leave(rc);
+		all_over &= continue_close(rc);
+		rc_unlock(rc);
 	}
 	control_unlock();
 	return all_over;
@@ -253,7 +258,7 @@ __attribute__((destructor)) void fabric_linger(void)
 	if (links_epoch != process_epoch)
 		return;
 	uint64_t deadline = deadline_after(LINGER_MAX);
-	for (bool is_first_time = true; !wind_down_all(is_first_time) && time_until(deadline) > 0;
+	for (bool is_first_time = true; !continue_close_all(is_first_time) && time_until(deadline) > 0;
 	     is_first_time = false)
 		sys(SYS_nanosleep, &pause);
 }

@@ -1,5 +1,9 @@
-/* Shared by the files of a link over a reliable connection: one queue pair, one completion queue, one lock. Whoever has
- * the lock takes the completions, and only counts them, so any thread may. */
+/* A link over an RDMA reliable connection (RC), shared by the rc_*.c files. A link has one queue pair, one completion
+ * queue and one lock. Whichever thread holds the lock polls the completions; that only updates counters, so any thread
+ * may do it.
+ *
+ * Outgoing bytes are copied to the outbox, a registered send buffer, and from there the device writes them to the
+ * peer's ring. wire.h describes the protocol. */
 #pragma once
 
 #include "base/clock.h"
@@ -9,20 +13,22 @@
 enum {
 	BATCH_MAX = 16,
 	ATOMICS_MAX = 16,
-	/* Receives beyond the credit given, so that a control message need not wait for a reader that is away. */
+	/* Receives that are posted beyond the credit given, so that a control message need not wait for the program to
+	 * read. */
 	SPARE_RECEIVES = 8,
 	FRAME_HEAD = sizeof(uint32_t), /* a record's size, little-endian */
 };
 
-/* How many messages' worth of the send queue each kind must leave to those that matter more. */
+/* The purpose of a send. Its value is how many messages' worth of the send queue it must leave free for more urgent
+ * ones. */
 enum urgency { FOR_ENDING = 0, FOR_COMPLETION = 2, FOR_CREDIT = 3, FOR_DATA = 5 };
 
-/* Registered beside the ring, so the peer can write all of it. */
+/* Control data that the devices access. It is in the ring's memory region, so the peer can overwrite all of it. */
 struct rc_page {
-	struct wire_entry halves[2]; /* what we write to the peer's list */
+	struct wire_entry halves[2]; /* the ring's two halves, as written to the peer's target list */
 	uint64_t atomic_results[ATOMICS_MAX];
 	struct wire_entry target_list[TARGET_ENTRIES];
-	struct wire_mapping mappings[]; /* and then, on iWARP, the words of the receives */
+	struct wire_mapping mappings[]; /* followed, on iWARP, by a word for each receive */
 };
 
 struct rc_mapping {
@@ -31,11 +37,11 @@ struct rc_mapping {
 	bool is_announced;
 };
 
-/* Positions count bytes or work requests since the start. */
+/* The sending side. Positions count bytes or work requests since the connection began. */
 struct rc_sender {
 	char *outbox;
 	uint32_t outbox_size, queue_size, access_max;
-	uint64_t filled, posted, freed; /* of the outbox */
+	uint64_t filled, posted, freed; /* outbox positions: copied in, posted to the device, completed */
 	uint64_t gap_at;                /* where `filled` last skipped to the outbox's start */
 	uint64_t requests, requests_done, signalled_requests, signalled_bytes;
 	bool wants_signal, is_stalled;
@@ -44,7 +50,8 @@ struct rc_sender {
 	struct ibv_sge pieces[BATCH_MAX];
 	uint32_t words[BATCH_MAX];
 	uint16_t messages, credit, peer_queue;
-	struct wire_entry targets[TARGET_ENTRIES]; /* copied from the list; the first is being filled */
+	/* Where to write in the peer's ring, copied from the target list. The first entry is being filled. */
+	struct wire_entry targets[TARGET_ENTRIES];
 	unsigned next_target_slot;
 	uint64_t last_access, atomics, atomics_done;
 };
@@ -53,12 +60,12 @@ struct rc_receiver {
 	char *ring;
 	uint32_t ring_size, queue_size;
 	uint64_t arrived, consumed, granted;
-	uint32_t *words; /* on iWARP */
+	uint32_t *words; /* on iWARP, where each receive's message word lands */
 	uint64_t receives_posted, receives_done;
 	uint16_t messages, credited_at;
 	struct wire_entry peer_list;
 	uint32_t next_peer_slot;
-	char *assembly; /* a record that is not in one half */
+	char *assembly; /* a buffer for a record that is not contiguous in the ring */
 	size_t assembled;
 };
 
@@ -73,7 +80,7 @@ struct rc_link {
 	struct ibv_qp *queue_pair;
 	struct rc_sender sender;
 	struct rc_receiver receiver;
-	bool is_iwarp, swaps_bytes, can_read, has_news;
+	bool is_iwarp, swaps_bytes, can_read, has_send_progress;
 
 	/* rc_mapped.c */
 	struct rc_mapping *own_mappings;
@@ -81,12 +88,13 @@ struct rc_link {
 	uint32_t own_slots, peer_slots, own_used, peer_used, unannounced;
 
 	/* rc_waiting.c */
-	bool has_leader; /* a thread sleeps in the channel, and others behind it on the word */
+	/* One thread, the leader, sleeps on the completion channel. The followers sleep on follower_word. */
+	bool has_leader;
 	unsigned followers;
 	_Atomic uint32_t follower_word;
 
 	/* rc_ending.c */
-	bool said_shutdown, said_disconnect, is_draining, is_severed;
+	bool sent_shutdown, sent_disconnect, is_draining, is_disconnected;
 	struct service_timer timer;
 	struct service_watch watch;
 	uint64_t probe_period, probed_requests;
@@ -98,8 +106,8 @@ struct rc_link {
 	struct device *device;
 	struct rc_terms terms;
 	uint8_t token[RC_TOKEN];
-	rc_settled *settled;
-	void *settled_owner;
+	rc_settled *connect_done;
+	void *connect_owner;
 	char *memory;
 	size_t memory_size;
 	struct ibv_mr *outbox_region, *ring_region;
@@ -115,28 +123,32 @@ static inline struct rc_link *rc_of(struct link *link)
 
 /* rc_ending.c */
 
+/* Fails a link that a forked child tries to use, and returns the negative errno. */
 int rc_refuse_child(struct rc_link *rc);
-/* Under the lock. A failure after the peer's stream has ended in good order only ends our writing. */
+/* Fails the link and disconnects it. Needs the lock. A failure after the peer's stream has ended in good order only
+ * ends this end's writing. */
 void rc_fail(struct rc_link *rc, int error, const char *why);
 void rc_shutdown(struct link *link);
 void rc_keep_alive(struct link *link, unsigned seconds);
 void rc_close(struct link *link, bool reset);
-/* Makes it OPEN. */
+/* Moves an established link to RC_OPEN and starts its keepalive. Needs the control lock. */
 void rc_begin(struct rc_link *rc);
 void rc_ignore_change(void *owner);
 
-static inline int rc_enter(struct rc_link *rc)
+/* Takes the link's lock. Returns 0, or a negative errno without the lock, as it does in a forked child. */
+static inline int rc_lock(struct rc_link *rc)
 {
 	return likely(rc->epoch == process_epoch) ? shared_lock(&rc->lock) : rc_refuse_child(rc);
 }
 
-/* For the service thread and for calls that are off the fast path. */
-static inline int rc_enter_unbiased(struct rc_link *rc)
+/* As rc_lock, for the service thread and for calls that are off the fast path, which should not take the lock's
+ * bias. */
+static inline int rc_lock_unbiased(struct rc_link *rc)
 {
 	return rc->epoch == process_epoch ? shared_lock_unbiased(&rc->lock) : rc_refuse_child(rc);
 }
 
-static inline void rc_leave(struct rc_link *rc)
+static inline void rc_unlock(struct rc_link *rc)
 {
 	shared_unlock(&rc->lock);
 }
@@ -144,11 +156,13 @@ static inline void rc_leave(struct rc_link *rc)
 /* rc_resources.c */
 
 struct rc_link *rc_new(const struct rc_terms *terms);
-/* Once the id has its route: everything up to a queue pair in the INIT state, with its receives posted. */
+/* Once the id has its route, creates the buffers, the completion queue, and a queue pair in the INIT state with its
+ * receives posted. Returns 0 or a negative errno. */
 int rc_equip(struct rc_link *rc);
+/* Builds this end's private data, and takes in the peer's. rc_take_conn_data returns 0 or -EPROTO. */
 struct wire_conn_data rc_conn_data(const struct rc_link *rc);
 int rc_take_conn_data(struct rc_link *rc, const uint8_t private_data[PRIVATE_DATA_MAX]);
-/* The two depths are of reads and atomics. */
+/* Moves the queue pair to RTS. The two depths limit the RDMA reads and atomics in flight, inbound and outbound. */
 int rc_make_ready(struct rc_link *rc, uint8_t responder_resources, uint8_t initiator_depth);
 void rc_free(struct rc_link *rc);
 
@@ -166,19 +180,21 @@ void rc_add_message(struct rc_link *rc, enum message_kind kind, uint32_t value, 
                     uint32_t key);
 void rc_post(struct rc_link *rc);
 
-/* After each request or message, so that the next has room. */
+/* Call this after adding a request or a message, so that the batch has room for the next. */
 static inline void rc_post_if_full(struct rc_link *rc)
 {
 	if (rc->sender.batched + 2 > BATCH_MAX)
 		rc_post(rc);
 }
 
-/* Sees to it that a completion is coming, and that it covers all that has been posted. */
+/* Makes sure that a completion will come which covers everything posted so far. */
 void rc_ask_for_completion(struct rc_link *rc);
+/* Frees the send queue and the outbox up to the signalled request whose wr_id is `id`. */
 void rc_note_completion(struct rc_link *rc, uint64_t id);
-/* Room at sender.filled for `least` bytes or more in one piece, or 0. It may skip to the outbox's start. */
+/* Returns the contiguous room at sender.filled, or 0 if that is less than `least`. May first move sender.filled on to
+ * the outbox's start. */
 size_t rc_outbox_room(struct rc_link *rc, size_t least);
-/* The next `size` filled bytes, which the caller then adds to a request. */
+/* Marks the next `size` filled bytes as posted and returns them. The caller adds them to a request. */
 struct ibv_sge rc_outbox_take(struct rc_link *rc, size_t size);
 
 /* rc_sending.c */
@@ -190,19 +206,20 @@ static inline bool rc_has_credit(const struct rc_link *rc)
 
 /* These three are called under the lock. */
 bool rc_can_write(const struct rc_link *rc);
-/* Adds a request for as many filled bytes as may go in one. False if none may. */
+/* Adds one message with as many of the filled bytes as the peer has room for. Returns false if none can be sent. */
 bool rc_send_filled(struct rc_link *rc);
-/* Gathers up to `most` bytes in the outbox, and returns how many. */
+/* Copies up to `most` bytes to the outbox, and returns how many. */
 size_t rc_fill(struct rc_link *rc, struct iov_cursor *from, size_t most);
 
-/* Adds one request and returns its bytes, or -EAGAIN, or 0 if there is nowhere to write. */
+/* One step of rc_write_with: adds one request. Returns its size, -EAGAIN, or 0 if nothing is mapped at `offset`. */
 typedef ssize_t rc_write_step(struct rc_link *rc, struct iov_cursor *from, uint64_t offset, size_t most);
 ssize_t rc_write_with(struct link *link, struct iov_cursor *from, uint64_t offset, rc_write_step *step);
 ssize_t rc_write(struct link *link, struct iov_cursor *from);
 
 /* rc_receiving.c */
 
-/* Under the lock: takes the completions that are there, and sends the credit that is due. False if there were none. */
+/* Processes the pending completions, and sends any credit that is due. Needs the lock. Returns false if there was no
+ * completion. */
 bool rc_progress(struct rc_link *rc);
 int rc_post_receives(struct rc_link *rc);
 void rc_give_credit(struct rc_link *rc);
@@ -230,7 +247,8 @@ bool rc_access_is_done(struct link *link, struct access *access);
 int rc_map(struct link *link, void *buffer, size_t size, uint64_t offset);
 int rc_unmap(struct link *link, void *buffer, size_t size);
 ssize_t rc_write_mapped(struct link *link, struct iov_cursor *from, uint64_t offset);
-/* These three are called under the lock. False if some must wait, or if the slot is wrong. */
+/* These three need the lock. rc_announce_mappings returns false if some announcements must wait for room, and
+ * rc_take_mapping if the peer's slot number is out of range. */
 bool rc_announce_mappings(struct rc_link *rc);
 bool rc_take_mapping(struct rc_link *rc, uint32_t slot);
 void rc_unmap_all(struct rc_link *rc);
@@ -239,7 +257,7 @@ void rc_unmap_all(struct rc_link *rc);
 
 unsigned rc_ready(struct link *link, unsigned want, unsigned kernel_events);
 void rc_arm(struct link *link, unsigned want);
-/* Under the lock. Afterwards every completion has been taken, and the next one will show on the channel. */
+/* Needs the lock. Afterwards every completion has been processed, and the next will make the channel readable. */
 void rc_arm_locked(struct rc_link *rc);
 int rc_sleep(struct link *link, unsigned event, size_t seen, uint64_t deadline);
 uint64_t rc_arrivals(struct link *link);

@@ -6,7 +6,7 @@
 
 static int map_locked(struct rc_link *rc, void *buffer, size_t size, uint64_t offset)
 {
-	SHIELDED;
+	PRESERVE_THREAD_STATE;
 	uint32_t slot = 0;
 	if (rc->own_slots == 0 ||
 	    (!rc->own_mappings && !(rc->own_mappings = calloc(rc->own_slots, sizeof *rc->own_mappings))))
@@ -27,17 +27,17 @@ static int map_locked(struct rc_link *rc, void *buffer, size_t size, uint64_t of
 
 int rc_map(struct link *link, void *buffer, size_t size, uint64_t offset)
 {
-	int result = size > UINT32_MAX ? -EINVAL : rc_enter_unbiased(rc_of(link));
+	int result = size > UINT32_MAX ? -EINVAL : rc_lock_unbiased(rc_of(link));
 	if (result == 0) {
 		result = map_locked(rc_of(link), buffer, size, offset);
-		rc_leave(rc_of(link));
+		rc_unlock(rc_of(link));
 	}
 	return result;
 }
 
 static void withdraw(struct rc_link *rc, struct rc_mapping *mapping)
 {
-	SHIELDED;
+	PRESERVE_THREAD_STATE;
 	verbs.dereg_mr(mapping->region);
 	mapping->region = NULL;
 	rc->unannounced -= !mapping->is_announced;
@@ -46,7 +46,7 @@ static void withdraw(struct rc_link *rc, struct rc_mapping *mapping)
 int rc_unmap(struct link *link, void *buffer, size_t size)
 {
 	struct rc_link *rc = rc_of(link);
-	int result = rc_enter_unbiased(rc);
+	int result = rc_lock_unbiased(rc);
 	if (result)
 		return result;
 	result = -EINVAL;
@@ -57,7 +57,7 @@ int rc_unmap(struct link *link, void *buffer, size_t size)
 			result = 0;
 		}
 	}
-	rc_leave(rc);
+	rc_unlock(rc);
 	return result;
 }
 
@@ -73,18 +73,20 @@ static bool announce(struct rc_link *rc, uint32_t slot)
 	struct rc_mapping *mapping = &rc->own_mappings[slot];
 	const struct ibv_mr *region = mapping->region;
 	const struct wire_entry *list = &rc->receiver.peer_list;
-	struct wire_mapping said = { mapping->offset,
-		                     { (uintptr_t)region->addr, region->rkey, (uint32_t)region->length } };
+	struct wire_mapping announcement = { mapping->offset,
+		                             { (uintptr_t)region->addr, region->rkey, (uint32_t)region->length } };
 	if (rc->swaps_bytes)
-		said = (struct wire_mapping){ __builtin_bswap64(said.offset), entry_swapped(said.entry) };
-	struct iov_cursor from = iov_of_buffer(&said, sizeof said);
-	if (!rc_has_credit(rc) || rc_fill(rc, &from, sizeof said) == 0)
+		announcement = (struct wire_mapping){ __builtin_bswap64(announcement.offset),
+			                              entry_swapped(announcement.entry) };
+	struct iov_cursor from = iov_of_buffer(&announcement, sizeof announcement);
+	if (!rc_has_credit(rc) || rc_fill(rc, &from, sizeof announcement) == 0)
 		return false;
 	mapping->is_announced = true;
 	rc->unannounced--;
 	rc->sender.messages++;
-	rc_add_message(rc, MESSAGE_MAPPING, slot, rc_outbox_take(rc, sizeof said),
-	               list->address + list->length * sizeof(struct wire_entry) + slot * sizeof said, list->key);
+	rc_add_message(rc, MESSAGE_MAPPING, slot, rc_outbox_take(rc, sizeof announcement),
+	               list->address + list->length * sizeof(struct wire_entry) + slot * sizeof announcement,
+	               list->key);
 	return true;
 }
 
@@ -129,11 +131,12 @@ static ssize_t write_to_mapping(struct rc_link *rc, struct iov_cursor *from, uin
 
 ssize_t rc_write_mapped(struct link *link, struct iov_cursor *from, uint64_t offset)
 {
-	/* A write that told of a new mapping shows before its announcement is taken, so ours may be stale. */
-	int error = rc_enter(rc_of(link));
+	/* The program may have learnt of a new mapping by an RDMA write, which shows before the announcement is
+	 * processed. So process completions first, or the table could be stale. */
+	int error = rc_lock(rc_of(link));
 	if (error)
 		return error;
 	rc_progress(rc_of(link));
-	rc_leave(rc_of(link));
+	rc_unlock(rc_of(link));
 	return rc_write_with(link, from, offset, write_to_mapping);
 }

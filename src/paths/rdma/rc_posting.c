@@ -1,14 +1,15 @@
-/* The send queue and the outbox behind it. Few requests are signalled: one completion frees all that went before it. */
+/* Posting to the send queue, and managing the outbox. Few requests are signalled: one completion frees every request
+ * before it. */
 #include "paths/rdma/rc_link.h"
 
-/* Signalling each quarter means that a full queue or outbox always has a completion coming. */
+/* A request is signalled for each quarter of the send queue or outbox, so a full one always has a completion coming. */
 enum { SIGNAL_SHARE = 4 };
 
 static void push_batch(struct rc_link *rc)
 {
-	SHIELDED;
+	PRESERVE_THREAD_STATE;
 	struct ibv_send_wr *refused;
-	if (!rc->is_severed && ibv_post_send(rc->queue_pair, rc->sender.batch, &refused) != 0)
+	if (!rc->is_disconnected && ibv_post_send(rc->queue_pair, rc->sender.batch, &refused) != 0)
 		rc_fail(rc, -EIO, "the RDMA device refused a work request");
 }
 
@@ -36,7 +37,8 @@ void rc_note_completion(struct rc_link *rc, uint64_t id)
 {
 	struct rc_sender *sender = &rc->sender;
 	sender->requests_done += (uint32_t)((id >> 32) - sender->requests_done);
-	/* An empty outbox skips to its start, which may take it past a request that used none of it. */
+	/* An empty outbox skips to its start, so `freed` may already be past the position of a request that used no
+	 * bytes. */
 	int32_t gain = (int32_t)(uint32_t)(id - sender->freed);
 	sender->freed += gain > 0 ? (uint32_t)gain : 0;
 }
@@ -89,7 +91,8 @@ void rc_ask_for_completion(struct rc_link *rc)
 {
 	struct rc_sender *sender = &rc->sender;
 	bool is_coming = sender->signalled_requests == sender->requests && sender->requests_done != sender->requests;
-	/* With no room, one is coming for the older requests, and whoever takes it asks again. */
+	/* If the queue is full, a completion is coming for the older requests, and the thread that takes it asks
+	 * again. */
 	if (sender->batched == 0 && !is_coming && rc_queue_has_room(rc, FOR_COMPLETION))
 		rc_add_request(rc, IBV_WR_RDMA_WRITE, (struct ibv_sge){ 0 }, rc->receiver.peer_list.address,
 		               rc->receiver.peer_list.key);

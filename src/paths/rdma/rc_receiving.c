@@ -1,4 +1,4 @@
-/* Taking completions, checking what the peer says in them, and reading bytes. */
+/* Processing completions, validating the peer's messages in them, and reading bytes from the ring. */
 #include "base/barrier.h"
 #include "paths/rdma/rc_link.h"
 
@@ -28,7 +28,7 @@ int rc_post_receives(struct rc_link *rc)
 					sizeof(uint32_t), rc->ring_region->lkey
 				};
 		}
-		SHIELDED;
+		PRESERVE_THREAD_STATE;
 		error = -ibv_post_recv(rc->queue_pair, batch, &refused);
 	}
 	return error;
@@ -36,18 +36,19 @@ int rc_post_receives(struct rc_link *rc)
 
 static void repost_receives(struct rc_link *rc)
 {
-	if (!rc->is_severed && rc_post_receives(rc) != 0)
+	if (!rc->is_disconnected && rc_post_receives(rc) != 0)
 		rc_fail(rc, -EIO, "the RDMA device refused a work request");
 }
 
-/* Credit is for receives, so it returns once they are posted again, read or not. The ring bounds what is unread. */
+/* Sends the credit and the ring halves that are due. Credit counts posted receives, so it is returned once they are
+ * posted again, whether or not the program has read the bytes. The ring bounds the unread bytes. */
 void rc_give_credit(struct rc_link *rc)
 {
 	struct rc_receiver *receiver = &rc->receiver;
 	uint32_t half = receiver->ring_size / 2;
 	for (bool grants; ((grants = receiver->consumed + half >= receiver->granted) ||
 	                   (uint16_t)(receiver->messages - receiver->credited_at) >= receiver->queue_size / 2) &&
-	                  rc_queue_has_room(rc, FOR_CREDIT) && !rc->said_disconnect &&
+	                  rc_queue_has_room(rc, FOR_CREDIT) && !rc->sent_disconnect &&
 	                  !(link_ended(&rc->link) & (ENDED_PEER_WRITING | ENDED_IN_ERROR));) {
 		const struct ibv_sge entry = { (uintptr_t)&rc->page->halves[receiver->granted / half % 2],
 			                       grants ? sizeof(struct wire_entry) : 0, rc->ring_region->lkey };
@@ -76,7 +77,7 @@ static bool take_data(struct rc_link *rc, uint32_t size)
 	return true;
 }
 
-/* An entry may be that of a later message than this one, which does no harm. */
+/* Copies new entries from the target list. An entry may belong to a later credit message, which does no harm. */
 static void take_targets(struct rc_link *rc)
 {
 	struct rc_sender *sender = &rc->sender;
@@ -88,7 +89,7 @@ static void take_targets(struct rc_link *rc)
 		barrier_after_device(); /* paired with the device, which writes the length last */
 		sender->targets[sender->targets[0].length > 0] =
 			(struct wire_entry){ slot->address, slot->key, length };
-		slot->length = 0; /* the peer writes here again only once we have filled what it names */
+		slot->length = 0; /* the peer reuses the slot only after this end has filled that half */
 		sender->next_target_slot = (sender->next_target_slot + 1) % TARGET_ENTRIES;
 	}
 }
@@ -152,7 +153,7 @@ bool rc_progress(struct rc_link *rc)
 	struct rc_receiver *receiver = &rc->receiver;
 	struct ibv_wc completions[POLL_BATCH];
 	int count, total = 0;
-	/* It ends, since nothing is posted meanwhile. */
+	/* The loop ends, since nothing is posted meanwhile. */
 	do {
 		count = completions_poll(&rc->completions, completions, POLL_BATCH);
 		for (int i = 0; i < count; i++, total++)
@@ -167,7 +168,7 @@ bool rc_progress(struct rc_link *rc)
 		take_failure(rc, IBV_WC_FATAL_ERR);
 	if (likely(total == 0))
 		return false;
-	rc->has_news |= rc->sender.is_stalled || rc->sender.last_access > 0;
+	rc->has_send_progress |= rc->sender.is_stalled || rc->sender.last_access > 0;
 	if (receiver->receives_done + receive_count(rc) - receiver->receives_posted >= SPARE_RECEIVES / 2)
 		repost_receives(rc);
 	rc_give_credit(rc);
@@ -195,10 +196,10 @@ static ssize_t read_locked(struct rc_link *rc, struct iov_cursor *to, bool peek)
 
 ssize_t rc_read(struct link *link, struct iov_cursor *to, bool peek)
 {
-	ssize_t result = rc_enter(rc_of(link));
+	ssize_t result = rc_lock(rc_of(link));
 	if (likely(result == 0)) {
 		result = read_locked(rc_of(link), to, peek);
-		rc_leave(rc_of(link));
+		rc_unlock(rc_of(link));
 	}
 	return result;
 }
@@ -206,10 +207,10 @@ ssize_t rc_read(struct link *link, struct iov_cursor *to, bool peek)
 size_t rc_unread(struct link *link)
 {
 	struct rc_link *rc = rc_of(link);
-	if (rc_enter(rc) != 0)
+	if (rc_lock(rc) != 0)
 		return 0;
 	rc_progress(rc);
 	size_t count = rc->receiver.arrived - rc->receiver.consumed;
-	rc_leave(rc);
+	rc_unlock(rc);
 	return count;
 }

@@ -6,7 +6,7 @@
 int rc_flush_locked(struct rc_link *rc)
 {
 	struct rc_sender *sender = &rc->sender;
-	while (sender->posted != sender->filled && !rc->is_severed && (rc_send_filled(rc) || rc_progress(rc)))
+	while (sender->posted != sender->filled && !rc->is_disconnected && (rc_send_filled(rc) || rc_progress(rc)))
 		;
 	rc_post(rc);
 	if (sender->posted == sender->filled)
@@ -18,10 +18,10 @@ int rc_flush_locked(struct rc_link *rc)
 
 int rc_flush(struct link *link)
 {
-	int result = rc_enter(rc_of(link));
+	int result = rc_lock(rc_of(link));
 	if (result == 0) {
 		result = rc_flush_locked(rc_of(link));
-		rc_leave(rc_of(link));
+		rc_unlock(rc_of(link));
 	}
 	return result;
 }
@@ -49,11 +49,11 @@ static char *next_frame(const struct rc_link *rc)
 void *rc_reserve(struct link *link, size_t size)
 {
 	struct rc_link *rc = rc_of(link);
-	if (rc_enter(rc) != 0)
+	if (rc_lock(rc) != 0)
 		return NULL;
 	void *room = !(link_ended(link) & ENDS_WRITES) && make_room(rc, FRAME_HEAD + size) ? next_frame(rc) + FRAME_HEAD
 	                                                                                   : NULL;
-	rc_leave(rc);
+	rc_unlock(rc);
 	return room;
 }
 
@@ -61,11 +61,11 @@ void rc_commit(struct link *link, size_t size, bool urgent)
 {
 	(void)urgent; /* every arrival is announced to an armed peer */
 	struct rc_link *rc = rc_of(link);
-	if (size == 0 || rc_enter(rc) != 0)
+	if (size == 0 || rc_lock(rc) != 0)
 		return;
 	store_le32(next_frame(rc), (uint32_t)size);
 	rc->sender.filled += FRAME_HEAD + size;
-	rc_leave(rc);
+	rc_unlock(rc);
 }
 
 static bool is_record_size(size_t size)
@@ -73,8 +73,8 @@ static bool is_record_size(size_t size)
 	return size > 0 && size <= LINK_RECORD_MAX;
 }
 
-/* Takes some of a record that does not lie whole in the ring. Copying it out lets the peer have the room for the rest.
- */
+/* Copies part of a record that does not lie whole in the ring to the assembly buffer, which frees ring space for the
+ * rest. Results are as for take_bytes. */
 static int assemble(struct rc_link *rc, const char *bytes, size_t *size)
 {
 	struct rc_receiver *receiver = &rc->receiver;
@@ -92,7 +92,7 @@ static int assemble(struct rc_link *rc, const char *bytes, size_t *size)
 	return rc->link.on_record(rc->link.owner, receiver->assembly + FRAME_HEAD, whole - FRAME_HEAD) ? 1 : -EPROTO;
 }
 
-/* Lowers *size to the bytes that it used, and returns the records that it delivered. */
+/* Lowers *size to the bytes that it consumed. Returns the number of records delivered, 0 or 1, or a negative errno. */
 static int take_bytes(struct rc_link *rc, const char *bytes, size_t *size)
 {
 	uint32_t length = rc->receiver.assembled == 0 && *size >= FRAME_HEAD ? load_le32(bytes) : 0;
@@ -103,7 +103,7 @@ static int take_bytes(struct rc_link *rc, const char *bytes, size_t *size)
 	return rc->link.on_record(rc->link.owner, bytes + FRAME_HEAD, length) ? 1 : -EPROTO;
 }
 
-/* Without the lock, since the owner may send. Only this thread moves `consumed`. */
+/* Runs without the lock, since the owner's on_record may send. Only this thread moves `consumed`. */
 static int deliver_up_to(struct rc_link *rc, uint64_t end, int limit)
 {
 	struct rc_receiver *receiver = &rc->receiver;
@@ -114,7 +114,7 @@ static int deliver_up_to(struct rc_link *rc, uint64_t end, int limit)
 		result = take_bytes(rc, receiver->ring + at, &size);
 		position += size;
 	}
-	rc_enter(rc);
+	rc_lock(rc);
 	receiver->consumed = position;
 	if (result < 0) {
 		rc_fail(rc, result, result == -ENOMEM ? "this end ran out of memory" : LINK_BAD_RECORD);
@@ -123,27 +123,27 @@ static int deliver_up_to(struct rc_link *rc, uint64_t end, int limit)
 		receiver->assembled = 0;
 	}
 	rc_give_credit(rc);
-	rc_leave(rc);
+	rc_unlock(rc);
 	return result < 0 ? result : 1;
 }
 
 int rc_deliver(struct link *link, int limit)
 {
 	struct rc_link *rc = rc_of(link);
-	int error = rc_enter(rc);
+	int error = rc_lock(rc);
 	if (error)
 		return error;
 	if (rc->receiver.arrived == rc->receiver.consumed || limit > 1)
 		rc_progress(rc);
 	uint64_t end = rc->receiver.arrived;
 	unsigned ended = link_ended(link);
-	bool had_news = rc->has_news;
-	rc->sender.is_stalled &= !had_news;
-	rc->has_news = false;
-	rc_leave(rc);
+	bool had_send_progress = rc->has_send_progress;
+	rc->sender.is_stalled &= !had_send_progress;
+	rc->has_send_progress = false;
+	rc_unlock(rc);
 	if (unlikely(ended & ENDED_IN_ERROR) && rc->status.error == -EPROTO)
 		return -EPROTO;
 	if (end != rc->receiver.consumed)
 		return deliver_up_to(rc, end, limit);
-	return had_news ? 1 : link_records_end(link, ended);
+	return had_send_progress ? 1 : link_records_end(link, ended);
 }

@@ -1,4 +1,5 @@
-/* What a link holds on its device, sized by the terms and the device's limits. */
+/* Creating and freeing a link's buffers, completion queue and queue pair, sized by the terms and the device's
+ * limits. */
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -80,7 +81,7 @@ static void choose_sizes(struct rc_link *rc, const struct ibv_port_attr *port)
 	rc->peer_slots = slots_decoded(slots_encoded(rc->terms.map_slots));
 }
 
-/* The outbox, then the ring, then the page. */
+/* Allocates and registers one block: the outbox, then the ring, then struct rc_page. */
 static int pin_memory(struct rc_link *rc)
 {
 	struct rc_receiver *receiver = &rc->receiver;
@@ -126,8 +127,9 @@ static int move_to(struct rc_link *rc, enum ibv_qp_state state, uint8_t depth)
 {
 	/* Older kernels set bits for RoCE that are not part of the interface. */
 	enum { KERNEL_ONLY = 0xe00000 };
-	/* Soft-RoCE takes 7, which dialers ask for, to mean for ever. It also spends retries on a peer that has no
-	 * receive posted, as a stock one may while its reader is away, so those keep the 7. */
+	/* Soft-RoCE takes a retry count of 7, which dialers ask for, to mean for ever, so it is lowered between shunt's
+	 * own ends. Stock peers keep the 7: Soft-RoCE also spends retries on a peer that has no receive posted, as a
+	 * stock peer may while its program is not reading. */
 	enum { RETRIES_THAT_END = 6 };
 	struct ibv_qp_attr attributes = { .qp_state = state };
 	int mask;
@@ -136,7 +138,7 @@ static int move_to(struct rc_link *rc, enum ibv_qp_state state, uint8_t depth)
 	if (memcmp(rc->token, (const uint8_t[RC_TOKEN]){ 0 }, RC_TOKEN) != 0)
 		attributes.retry_cnt = (uint8_t)min_size(attributes.retry_cnt, RETRIES_THAT_END);
 	attributes.max_dest_rd_atomic = attributes.max_rd_atomic = depth;
-	if (rc->terms.type_of_service && attributes.ah_attr.is_global) /* else it is the dialer's */
+	if (rc->terms.type_of_service && attributes.ah_attr.is_global) /* else the dialer's value stays */
 		attributes.ah_attr.grh.traffic_class = rc->terms.type_of_service;
 	return -verbs.modify_qp(rc->queue_pair, &attributes, mask & ~KERNEL_ONLY);
 }
@@ -161,7 +163,7 @@ static struct ibv_path_data path_data_of(const struct ibv_sa_path_rec *path)
 	};
 }
 
-static void note_route(struct rc_link *rc)
+static void record_route(struct rc_link *rc)
 {
 	const struct rdma_route *route = &rc->client.id->route;
 	size_t count = route->path_rec ? min_size((size_t)route->num_paths, COUNT_OF(rc->route)) : 0;
@@ -180,7 +182,7 @@ int rc_equip(struct rc_link *rc)
 	if (error)
 		return error;
 	choose_sizes(rc, &port);
-	note_route(rc);
+	record_route(rc);
 	if ((error = pin_memory(rc)) != 0 ||
 	    (error = completions_open(&rc->completions, rc->device,
 	                              rc->sender.queue_size + rc->receiver.queue_size + SPARE_RECEIVES)) != 0 ||
@@ -192,7 +194,7 @@ int rc_equip(struct rc_link *rc)
 
 int rc_make_ready(struct rc_link *rc, uint8_t responder_resources, uint8_t initiator_depth)
 {
-	int error = move_to(rc, IBV_QPS_INIT, 0); /* again, now that its rights are known */
+	int error = move_to(rc, IBV_QPS_INIT, 0); /* again, now that the access flags are known */
 	if (!error)
 		error = move_to(rc, IBV_QPS_RTR, responder_resources);
 	rc->can_read = initiator_depth > 0;
@@ -241,7 +243,7 @@ int rc_take_conn_data(struct rc_link *rc, const uint8_t private_data[PRIVATE_DAT
 
 static void release_device(struct rc_link *rc)
 {
-	SHIELDED;
+	PRESERVE_THREAD_STATE;
 	manager_close_id(&rc->client);
 	if (rc->queue_pair)
 		verbs.destroy_qp(rc->queue_pair);

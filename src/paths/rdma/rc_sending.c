@@ -70,10 +70,10 @@ static ssize_t write_locked(struct rc_link *rc, struct iov_cursor *from, uint64_
 
 ssize_t rc_write_with(struct link *link, struct iov_cursor *from, uint64_t offset, rc_write_step *step)
 {
-	ssize_t result = rc_enter(rc_of(link));
+	ssize_t result = rc_lock(rc_of(link));
 	if (likely(result == 0)) {
 		result = write_locked(rc_of(link), from, offset, step);
-		rc_leave(rc_of(link));
+		rc_unlock(rc_of(link));
 	}
 	return result;
 }
@@ -95,12 +95,12 @@ ssize_t rc_write(struct link *link, struct iov_cursor *from)
 size_t rc_unacknowledged(struct link *link)
 {
 	struct rc_link *rc = rc_of(link);
-	if (rc_enter(rc) != 0)
+	if (rc_lock(rc) != 0)
 		return 0;
 	rc_progress(rc);
-	size_t count = rc->is_severed ? 0 : rc->sender.filled - rc->sender.freed;
+	size_t count = rc->is_disconnected ? 0 : rc->sender.filled - rc->sender.freed;
 	if (count > 0) /* few requests are signalled, and a program may be waiting for 0 */
 		rc_ask_for_completion(rc);
-	rc_leave(rc);
+	rc_unlock(rc);
 	return count;
 }

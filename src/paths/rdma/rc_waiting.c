@@ -1,5 +1,5 @@
-/* Waiting for completions. One arming gives one event, and only one thread can take it: that thread tells the others.
- */
+/* Waiting for completions. One arming gives one event, and only one thread can take it. So one thread, the leader,
+ * sleeps on the channel, and wakes the other threads, its followers. */
 #include "base/sleep.h"
 #include "paths/rdma/rc_link.h"
 
@@ -14,12 +14,12 @@ unsigned rc_ready(struct link *link, unsigned want, unsigned kernel_events)
 {
 	(void)want, (void)kernel_events;
 	struct rc_link *rc = rc_of(link);
-	if (rc_enter(rc) != 0)
+	if (rc_lock(rc) != 0)
 		return link_end_events(link, link_ended(link), false);
 
 	rc_progress(rc);
 	unsigned events = events_now(rc, 0);
-	rc_leave(rc);
+	rc_unlock(rc);
 	return events;
 }
 
@@ -43,22 +43,22 @@ void rc_arm_locked(struct rc_link *rc)
 void rc_arm(struct link *link, unsigned want)
 {
 	(void)want; /* a message is complete when its receiver has answered, so every record is urgent */
-	if (rc_enter(rc_of(link)) == 0) {
+	if (rc_lock(rc_of(link)) == 0) {
 		rc_arm_locked(rc_of(link));
-		rc_leave(rc_of(link));
+		rc_unlock(rc_of(link));
 	}
 }
 
 static void stop_leading(void *argument)
 {
 	struct rc_link *rc = argument;
-	rc_enter(rc);
+	rc_lock(rc);
 	rc->has_leader = false;
 	rc->follower_word++;
 	if (rc->followers > 0)
 		wake_word(&rc->follower_word);
 	rc->link.changed(rc->link.owner);
-	rc_leave(rc);
+	rc_unlock(rc);
 }
 
 /* A plain read of the channel restarts after a signal as a socket call does. Returns 1 if it took the event. */
@@ -80,20 +80,21 @@ static int await_event(struct rc_link *rc, uint64_t deadline)
 	return result;
 }
 
-/* Leaves the lock. An event that is already there ends the sleep at once, and the next sleep arms again. */
+/* Sleeps as the leader. Called with the lock, and releases it. An event that is already pending ends the sleep at once,
+ * and the next sleep arms again. */
 static int lead(struct rc_link *rc, uint64_t deadline)
 {
 	int result;
 	rc->has_leader = true;
 	completions_set_blocking(&rc->completions, true);
-	rc_leave(rc);
+	rc_unlock(rc);
 	pthread_cleanup_push(stop_leading, rc);
 	result = await_event(rc, deadline);
-	rc_enter(rc);
+	rc_lock(rc);
 	rc->completions.is_armed &= result != 1;
 	if (result < 0 && result != -EINTR && result != -ETIMEDOUT)
 		rc_fail(rc, -ENETDOWN, "the RDMA device was removed");
-	rc_leave(rc);
+	rc_unlock(rc);
 	pthread_cleanup_pop(true);
 	return result == -EINTR || result == -ETIMEDOUT ? result : 0;
 }
@@ -101,18 +102,18 @@ static int lead(struct rc_link *rc, uint64_t deadline)
 static void stop_following(void *argument)
 {
 	struct rc_link *rc = argument;
-	rc_enter(rc);
+	rc_lock(rc);
 	rc->followers--;
-	rc_leave(rc);
+	rc_unlock(rc);
 }
 
-/* Leaves the lock. */
+/* Sleeps until the leader wakes. Called with the lock, and releases it. */
 static int follow(struct rc_link *rc, uint64_t deadline)
 {
 	int result;
 	uint32_t value = rc->follower_word;
 	rc->followers++;
-	rc_leave(rc);
+	rc_unlock(rc);
 	pthread_cleanup_push(stop_following, rc);
 	result = sleep_on_word(&rc->follower_word, value, deadline);
 	pthread_cleanup_pop(true);
@@ -122,21 +123,21 @@ static int follow(struct rc_link *rc, uint64_t deadline)
 int rc_sleep(struct link *link, unsigned event, size_t seen, uint64_t deadline)
 {
 	struct rc_link *rc = rc_of(link);
-	if (rc_enter(rc) != 0)
+	if (rc_lock(rc) != 0)
 		return 0;
 	arm_and_look(rc);
 	if (!(events_now(rc, seen) & event))
 		return rc->has_leader ? follow(rc, deadline) : lead(rc, deadline);
-	rc_leave(rc);
+	rc_unlock(rc);
 	return 0;
 }
 
 uint64_t rc_arrivals(struct link *link)
 {
 	struct rc_link *rc = rc_of(link);
-	if (rc_enter(rc) != 0)
+	if (rc_lock(rc) != 0)
 		return 0;
 	uint64_t arrived = rc->receiver.arrived;
-	rc_leave(rc);
+	rc_unlock(rc);
 	return arrived;
 }

@@ -16,10 +16,10 @@ struct ud_port {
 	struct rdma_cm_id *id;
 	struct device *device;
 	struct ibv_port_attr attributes;
-	struct completions arrivals;
-	struct ibv_cq *departures;
+	struct completions receive_completions;
+	struct ibv_cq *send_completions;
 	struct ibv_qp *queue_pair;
-	char *slots; /* those for receiving, then those for sending */
+	char *slots; /* packet buffers: those for receiving, then those for sending */
 	struct ibv_mr *region;
 	uint32_t send_queue, receive_queue, inline_size, epoch;
 	uint64_t sent, sent_done, drained;
@@ -62,7 +62,7 @@ static int make_ready(struct ud_port *port)
 	return error;
 }
 
-static int equip(struct ud_port *port)
+static int create_resources(struct ud_port *port)
 {
 	struct device *device = port->device;
 	port->send_queue = (uint32_t)min_size(max_size(port->send_queue, QUEUE_MIN), (size_t)device->limits.max_qp_wr);
@@ -70,14 +70,14 @@ static int equip(struct ud_port *port)
 		(uint32_t)min_size(max_size(port->receive_queue, QUEUE_MIN), (size_t)device->limits.max_qp_wr);
 	if (!(port->slots = device_memory(memory_size(port))))
 		return -ENOMEM;
-	int error = completions_open(&port->arrivals, device, port->receive_queue);
+	int error = completions_open(&port->receive_completions, device, port->receive_queue);
 	if (error)
 		return error;
 	if (!(port->region = verbs.reg_mr(device->domain, port->slots, memory_size(port), IBV_ACCESS_LOCAL_WRITE)) ||
-	    !(port->departures = verbs.create_cq(device->context, (int)port->send_queue, NULL, NULL, 0)))
+	    !(port->send_completions = verbs.create_cq(device->context, (int)port->send_queue, NULL, NULL, 0)))
 		return device_pin_error();
-	struct ibv_qp_init_attr wanted = { .send_cq = port->departures,
-		                           .recv_cq = port->arrivals.queue,
+	struct ibv_qp_init_attr wanted = { .send_cq = port->send_completions,
+		                           .recv_cq = port->receive_completions.queue,
 		                           .qp_type = IBV_QPT_UD,
 		                           .cap = { port->send_queue, port->receive_queue, 1, 1, port->inline_size } };
 	if (!(port->queue_pair = verbs.create_qp(device->domain, &wanted)))
@@ -89,7 +89,7 @@ static int equip(struct ud_port *port)
 int ud_open(union ip_address source, uint32_t send_queue, uint32_t receive_queue, uint32_t inline_size,
             struct ud_port **out)
 {
-	SHIELDED;
+	PRESERVE_THREAD_STATE;
 	int error = fabric_probe();
 	if (error || (error = library_load()) != 0)
 		return error;
@@ -104,7 +104,7 @@ int ud_open(union ip_address source, uint32_t send_queue, uint32_t receive_queue
 	if (manager.create_id(NULL, &port->id, NULL, RDMA_PS_UDP) != 0 || manager.bind_addr(port->id, &source.any) != 0)
 		error = -EHOSTUNREACH;
 	if (!error && (error = device_hold(port->id, &port->device, &port->attributes)) == 0)
-		error = equip(port);
+		error = create_resources(port);
 	if (error)
 		ud_close(port);
 	else
@@ -114,13 +114,13 @@ int ud_open(union ip_address source, uint32_t send_queue, uint32_t receive_queue
 
 void ud_close(struct ud_port *port)
 {
-	SHIELDED;
+	PRESERVE_THREAD_STATE;
 	if (port->epoch == process_epoch) {
 		if (port->queue_pair)
 			verbs.destroy_qp(port->queue_pair);
-		if (port->departures)
-			verbs.destroy_cq(port->departures);
-		completions_close(&port->arrivals);
+		if (port->send_completions)
+			verbs.destroy_cq(port->send_completions);
+		completions_close(&port->receive_completions);
 		if (port->region)
 			verbs.dereg_mr(port->region);
 		if (port->slots)
@@ -168,7 +168,7 @@ static struct ibv_ah *create_handle(const struct ud_port *port, const struct ibv
 
 int ud_find_route(struct ud_port *port, union ip_address destination, uint8_t type_of_service, struct ud_route **out)
 {
-	SHIELDED;
+	PRESERVE_THREAD_STATE;
 	union ip_address source = ip_address_from(&port->id->route.addr.src_addr, sizeof source);
 	struct ud_route *route = calloc(1, sizeof *route);
 	struct rdma_cm_id *id;
@@ -193,12 +193,12 @@ int ud_find_route(struct ud_port *port, union ip_address destination, uint8_t ty
 	return 0;
 }
 
-static bool await_departures(struct ud_port *port, uint32_t may_remain, uint64_t timeout)
+static bool await_send_completions(struct ud_port *port, uint32_t may_remain, uint64_t timeout)
 {
 	uint64_t deadline = 0;
 	for (unsigned round = 0; port->sent - port->sent_done > may_remain; round++) {
 		struct ibv_wc completion;
-		int count = ibv_poll_cq(port->departures, 1, &completion);
+		int count = ibv_poll_cq(port->send_completions, 1, &completion);
 		if (count > 0 && completion.status == IBV_WC_SUCCESS)
 			port->sent_done = completion.wr_id;
 		else if (count != 0 || time_until(deadline = deadline ? deadline : deadline_after(timeout)) == 0)
@@ -211,7 +211,7 @@ static bool await_departures(struct ud_port *port, uint32_t may_remain, uint64_t
 
 static bool make_room(struct ud_port *port)
 {
-	return await_departures(port, port->send_queue - 1, ROOM_TIMEOUT);
+	return await_send_completions(port, port->send_queue - 1, ROOM_TIMEOUT);
 }
 
 static bool post_send(struct ud_route *route, uint32_t number, struct ibv_sge bytes, unsigned flags)
@@ -233,21 +233,21 @@ static bool post_send(struct ud_route *route, uint32_t number, struct ibv_sge by
 	return true;
 }
 
-/* The device needs the route until its packets have left, and only a completion tells of that. An empty packet, which
- * any receiver drops, asks for one. */
+/* Waits for a route's packets to leave. The device needs the address handle until then, and only a completion shows
+ * that they have left. So this sends a signalled empty packet, which any receiver drops. */
 static void drain(struct ud_route *route)
 {
 	struct ud_port *port = route->port;
 	if (route->last_sent <= port->sent_done || route->last_sent <= port->drained)
 		return;
 	if (make_room(port) && post_send(route, route->last_number, (struct ibv_sge){ 0 }, IBV_SEND_SIGNALED))
-		await_departures(port, 0, DRAIN_TIMEOUT);
+		await_send_completions(port, 0, DRAIN_TIMEOUT);
 	port->drained = port->sent;
 }
 
 void ud_forget_route(struct ud_route *route)
 {
-	SHIELDED;
+	PRESERVE_THREAD_STATE;
 	if (route->epoch == process_epoch) {
 		drain(route);
 		verbs.destroy_ah(route->handle);
@@ -258,8 +258,8 @@ void ud_forget_route(struct ud_route *route)
 bool ud_send(struct ud_port *port, struct ud_route *route, uint32_t number, const void *head, size_t head_size,
              struct iov_cursor from)
 {
-	enum { SMALLEST_MTU = 128 }; /* that IBV_MTU_256, which is 1, doubles */
-	SHIELDED;
+	enum { SMALLEST_MTU = 128 }; /* shifted left by an enum ibv_mtu, in which IBV_MTU_256 is 1 */
+	PRESERVE_THREAD_STATE;
 	size_t size = head_size + from.left;
 	if (size > min_size(UD_PACKET_MAX, (size_t)SMALLEST_MTU << port->attributes.active_mtu) || !make_room(port))
 		return false;
@@ -274,9 +274,9 @@ size_t ud_receive(struct ud_port *port, char packet[UD_PACKET_MAX])
 {
 	struct ibv_wc completion;
 	size_t size = 0;
-	while (size == 0 && completions_poll(&port->arrivals, &completion, 1) > 0 &&
+	while (size == 0 && completions_poll(&port->receive_completions, &completion, 1) > 0 &&
 	       completion.status == IBV_WC_SUCCESS) {
-		SHIELDED;
+		PRESERVE_THREAD_STATE;
 		size = min_size(max_size(completion.byte_len, ROUTING_HEADER), SLOT) - ROUTING_HEADER;
 		memcpy(packet, port->slots + completion.wr_id * SLOT + ROUTING_HEADER, size);
 		post_receive(port, completion.wr_id);
@@ -286,12 +286,12 @@ size_t ud_receive(struct ud_port *port, char packet[UD_PACKET_MAX])
 
 int ud_descriptor(const struct ud_port *port)
 {
-	return port->arrivals.channel->fd;
+	return port->receive_completions.channel->fd;
 }
 
 bool ud_arm(struct ud_port *port)
 {
-	bool took_event = completions_take_event(&port->arrivals);
-	completions_arm(&port->arrivals);
+	bool took_event = completions_take_event(&port->receive_completions);
+	completions_arm(&port->receive_completions);
 	return took_event;
 }

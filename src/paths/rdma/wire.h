@@ -1,8 +1,8 @@
-/* The wire protocol of rsockets, version 1, which stock peers speak. A link of records speaks it too, and frames them
- * in its bytes.
+/* Version 1 of the rsockets wire protocol, which stock peers speak. A link of records uses the same protocol, and
+ * frames its records in the byte stream.
  *
- * Each message is an RDMA write with an immediate word; on iWARP the word follows in a send. Bytes go into halves of
- * the reader's ring, which it grants by writing entries into the writer's target list. */
+ * Each message is an RDMA write with an immediate word; on iWARP the word follows in a send. Bytes go into one half of
+ * the reader's ring at a time. The reader grants a half by writing an entry into the writer's target list. */
 #pragma once
 
 #include <stdint.h>
@@ -12,15 +12,17 @@
 enum { WIRE_VERSION = 1, WIRE_BIG_ENDIAN = 1 << 0, WIRE_HAS_MAPPINGS = 1 << 1, TARGET_ENTRIES = 2 };
 
 enum message_kind {
-	MESSAGE_DATA = 0,    /* value: bytes */
-	MESSAGE_CREDIT = 4,  /* value: the count of data and mapping messages at which to stop; perhaps with an entry */
+	MESSAGE_DATA = 0, /* value: bytes */
+	/* Value: the count of data and mapping messages at which the sender must stop. May also write a target list
+	 * entry. */
+	MESSAGE_CREDIT = 4,
 	MESSAGE_MAPPING = 6, /* value: the slot */
 	MESSAGE_CONTROL = 7,
 };
 enum { MESSAGE_VALUE_BITS = 29, MESSAGE_VALUE_MAX = (1 << MESSAGE_VALUE_BITS) - 1 };
 enum { CONTROL_DISCONNECT = 0, CONTROL_KEEPALIVE = 1, CONTROL_SHUTDOWN = 2 };
 
-/* In the reader's byte order, except in the private data. */
+/* A range of registered memory. In the byte order of the end that reads it, except in the private data. */
 struct wire_entry {
 	uint64_t address;
 	uint32_t key, length;
@@ -38,7 +40,7 @@ struct wire_conn_data {
 	uint8_t zero[3], map_slots;
 	struct wire_entry target_list; /* its length counts entries; the mapping table follows them */
 	struct wire_entry first_half;
-	uint8_t token[RC_TOKEN]; /* ours: names the hello that a request belongs to */
+	uint8_t token[RC_TOKEN]; /* shunt's extension: identifies the hello that a request belongs to */
 };
 _Static_assert(sizeof(struct wire_conn_data) == 56, "the layout is the wire format");
 

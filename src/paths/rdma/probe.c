@@ -1,4 +1,4 @@
-/* Finding out from sysfs whether there is a device to load rdma-core for. */
+/* fabric_probe: finds out from sysfs whether there is a usable device, so that rdma-core is loaded only if there is. */
 #include <dirent.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -6,15 +6,16 @@
 #include "base/clock.h"
 #include "paths/rdma/rdma.h"
 
-#define SURVEY_LIFETIME (100 * MILLISECOND)
+#define PROBE_LIFETIME (100 * MILLISECOND)
 
 static bool is_shortage(int error)
 {
 	return error == -EMFILE || error == -ENFILE || error == -ENOMEM;
 }
 
-/* Calls `visit` with each entry of a folder, opened, until one gives 0. Returns that, the last error, or `if_none`. */
-static int search_folder(int parent, const char *path, int (*visit)(int entry, const char *name), int if_none)
+/* Opens each entry of a folder and calls `check` on it, until a call returns 0. Returns 0 then, else the last error
+ * other than -ENODEV, else `if_none`. */
+static int search_folder(int parent, const char *path, int (*check)(int entry, const char *name), int if_none)
 {
 	_Alignas(struct dirent64) char entries[1024] = { 0 };
 	int folder = sys(SYS_openat, parent, path, O_RDONLY | O_DIRECTORY | O_CLOEXEC),
@@ -24,7 +25,7 @@ static int search_folder(int parent, const char *path, int (*visit)(int entry, c
 			const struct dirent64 *entry = (const void *)(entries + at);
 			int fd = entry->d_name[0] == '.' ? -1
 			                                 : sys(SYS_openat, folder, entry->d_name, O_PATH | O_CLOEXEC);
-			int found = fd >= 0 ? visit(fd, entry->d_name) : is_shortage(fd) ? fd : -ENODEV;
+			int found = fd >= 0 ? check(fd, entry->d_name) : is_shortage(fd) ? fd : -ENODEV;
 			result = found == -ENODEV ? result : found;
 			sys_close(fd);
 			at += entry->d_reclen;
@@ -33,7 +34,7 @@ static int search_folder(int parent, const char *path, int (*visit)(int entry, c
 	return result;
 }
 
-static int visit_port(int port, const char *name)
+static int check_port(int port, const char *name)
 {
 	enum { STATE_ACTIVE = '4' };
 	char state = 0;
@@ -48,32 +49,32 @@ static int visit_port(int port, const char *name)
 	return state == STATE_ACTIVE ? 0 : -ENETDOWN;
 }
 
-static int visit_device(int device, const char *name)
+static int check_device(int device, const char *name)
 {
 	const char *forced = settings()->rdma_device;
-	return *forced && strcmp(name, forced) != 0 ? -ENODEV : search_folder(device, "ports", visit_port, -ENODEV);
+	return *forced && strcmp(name, forced) != 0 ? -ENODEV : search_folder(device, "ports", check_port, -ENODEV);
 }
 
-static atomic_bool is_ruled_out;
+static atomic_bool is_disabled;
 
 void fabric_disable(void)
 {
-	is_ruled_out = true;
+	is_disabled = true;
 }
 
 int fabric_probe(void)
 {
 	static _Atomic uint64_t stale_at;
 	static _Atomic int result;
-	if (is_ruled_out)
+	if (is_disabled)
 		return -ENODEV;
 	if (time_until(stale_at) == 0) {
 		/* A container often sees the host's devices in sysfs, and cannot open them. */
 		result = sys(SYS_faccessat, AT_FDCWD, "/dev/infiniband/rdma_cm", R_OK | W_OK) != 0
 		                 ? -ENODEV
-		                 : search_folder(AT_FDCWD, "/sys/class/infiniband", visit_device, -ENODEV);
-		if (!is_shortage(result)) /* which says nothing of the devices */
-			stale_at = deadline_after(SURVEY_LIFETIME);
+		                 : search_folder(AT_FDCWD, "/sys/class/infiniband", check_device, -ENODEV);
+		if (!is_shortage(result)) /* a shortage says nothing about the devices, so is not cached */
+			stale_at = deadline_after(PROBE_LIFETIME);
 	}
 	return result;
 }
