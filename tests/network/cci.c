@@ -37,7 +37,7 @@ static void never_read(void)
 	accept_next(listen_far_away(NULL));
 }
 
-/* With a handle to sleep on, since a wait here can be long. */
+/* The endpoint's descriptor, to sleep on, since a wait here can be long. */
 static struct pollfd near_handle = { .events = POLLIN };
 
 static cci_event_t *sleep_for_event(cci_endpoint_t *endpoint, cci_event_type_t type)
@@ -74,7 +74,7 @@ static void expect_echo(struct end end, size_t number)
 static void loss_costs_no_message(void)
 {
 	start_far_host(serve_echoes);
-	spoil_link();
+	degrade_link();
 	struct end end = connect_far();
 	for (size_t round = 0; round < (size_t)scaled(4, 150) || packets_lost() < 3; round++)
 		expect_echo(end, round);
@@ -90,7 +90,7 @@ static void a_partition_is_reported_and_heals(void)
 	set_number(end.connection, CCI_OPT_CONN_KEEPALIVE_TIMEOUT, TIMEOUT_MS * US_PER_MS);
 	assert_success(cci_return_event(sleep_for_event(end.endpoint, CCI_EVENT_KEEPALIVE_TIMEDOUT)));
 	expect_on_time("CCI_OPT_CONN_KEEPALIVE_TIMEOUT", start, now_ms(), TIMEOUT_MS);
-	mend_link();
+	restore_link();
 	expect_echo(end, 0);
 }
 

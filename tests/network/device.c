@@ -10,7 +10,7 @@
 enum { SIZE = 16 * KIB, DEPTH = 4, MANAGER_PORT = FAR_PORT + 10000, FIRST_SLOT_PORT = 24576 };
 enum { SILENCE_MS = 20000, ANSWER_MS = 60000 };
 enum work { SENT, RECEIVED };
-enum door { MANAGER_BY_TCP, MANAGER_BY_NAME, DEVICE };
+enum target { MANAGER_BY_TCP, MANAGER_BY_NAME, DEVICE };
 
 struct side {
 	struct rdma_cm_id *id;
@@ -61,7 +61,7 @@ static enum ibv_wc_status await_completion(struct side *side, enum work work)
 	return completion.status;
 }
 
-static void equip(struct side *side, struct rdma_cm_id *id)
+static void create_queue_pair(struct side *side, struct rdma_cm_id *id)
 {
 	struct ibv_qp_init_attr wanted = { .cap = { DEPTH, DEPTH, 1, 1, 0 }, .qp_type = IBV_QPT_RC, .sq_sig_all = 1 };
 	side->id = id;
@@ -78,7 +78,7 @@ static struct side *accept_far_away(void)
 	assert_ok(rdma_bind_addr(listener, &address.any));
 	assert_ok(rdma_listen(listener, 0));
 	announce_listening();
-	equip(&side, expect_event(listener, RDMA_CM_EVENT_CONNECT_REQUEST));
+	create_queue_pair(&side, expect_event(listener, RDMA_CM_EVENT_CONNECT_REQUEST));
 	assert_ok(rdma_accept(side.id, NULL));
 	expect_event(side.id, RDMA_CM_EVENT_ESTABLISHED);
 	return &side;
@@ -108,7 +108,7 @@ static void start_connect(struct side *side)
 	expect_event(id, RDMA_CM_EVENT_ADDR_RESOLVED);
 	assert_ok(rdma_resolve_route(id, patience_ms()));
 	expect_event(id, RDMA_CM_EVENT_ROUTE_RESOLVED);
-	equip(side, id);
+	create_queue_pair(side, id);
 	assert_ok(rdma_connect(id, NULL));
 }
 
@@ -143,7 +143,7 @@ static void expect_nothing_sent(struct side *side, int ms)
 static void loss_costs_no_message(void)
 {
 	start_far_host(serve_echoes);
-	spoil_link();
+	degrade_link();
 	struct side *side = connect_far();
 	for (size_t round = 0; round < (size_t)scaled(4, 100) || packets_lost() < 3; round++) {
 		start_echo(side, round);
@@ -160,7 +160,7 @@ static void a_partition_that_heals_costs_no_message(void)
 	start_echo(side, 0);
 	expect_nothing_sent(side, scaled(MOMENT_MS, 5000));
 	eventually(packets_lost() > 0);
-	mend_link();
+	restore_link();
 	finish_echo(side, 0);
 }
 
@@ -174,7 +174,7 @@ static void a_peer_that_never_receives_keeps_the_send_waiting(void)
 	assert_int_equal(await_completion(side, SENT), IBV_WC_WR_FLUSH_ERR);
 }
 
-/* The idle end must notice too, so a second process plays it, from a second pair of hosts. */
+/* An idle end must notice too, so a second process tests that, on a second pair of hosts. */
 static void every_timer_fires_when_the_peer_vanishes(void)
 {
 	static struct side late;
@@ -209,23 +209,23 @@ static void call(void)
 	finish_echo(side, 0);
 }
 
-/* The manager's port tells each caller, after a tag, the version, port space, port and slot. */
+/* The connection manager's port sends each client a tag, and then the version, port space, port and slot. */
 static int find_slot_port(void)
 {
-	uint16_t nameplate[6];
+	uint16_t announcement[6];
 	int fd = plain_client(parse_address(FAR_HOST, MANAGER_PORT));
-	assert_int_equal(recv(fd, nameplate, sizeof nameplate, MSG_WAITALL), sizeof nameplate);
-	return FIRST_SLOT_PORT + nameplate[5];
+	assert_int_equal(recv(fd, announcement, sizeof announcement, MSG_WAITALL), sizeof announcement);
+	return FIRST_SLOT_PORT + announcement[5];
 }
 
-static void a_flood_holds_up_nobody(int door)
+static void a_flood_holds_up_nobody(int target)
 {
-	if (door != MANAGER_BY_TCP)
+	if (target != MANAGER_BY_TCP)
 		skip_in_short_form();
-	expect_served_behind((struct flood){ door == DEVICE ? MAKES_NO_REQUEST : SAYS_NOTHING, SERVICE_ENDPOINT,
-	                                     MANAGER_PORT,
-	                                     door == MANAGER_BY_NAME ? "shunt0/106/7000/::ffff:" FAR_HOST "/0" : NULL,
-	                                     serve_echoes, call, .find_port = door == DEVICE ? find_slot_port : NULL });
+	expect_served_behind(
+		(struct flood){ target == DEVICE ? MAKES_NO_REQUEST : SAYS_NOTHING, SERVICE_ENDPOINT, MANAGER_PORT,
+	                        target == MANAGER_BY_NAME ? "shunt0/106/7000/::ffff:" FAR_HOST "/0" : NULL,
+	                        serve_echoes, call, .find_port = target == DEVICE ? find_slot_port : NULL });
 }
 
 int main(int argc, char **argv)

@@ -72,7 +72,7 @@ static void loss_costs_nothing_and_repeats_nothing(void)
 {
 	struct random random = random_start(2);
 	start_far_host(serve_echoes);
-	spoil_link();
+	degrade_link();
 	struct end end = connect_far();
 	shunt_region *local = new_region(end);
 	for (size_t round = 0; round < (size_t)scaled(4, 80) || packets_lost() < 3; round++) {
@@ -98,7 +98,7 @@ static void a_partition_is_reported_and_heals(void)
 	expect_event(end, SHUNT_EVENT_SILENT, 0);
 	expect_on_time("SHUNT_KEEPALIVE_US", start, now_ms(), TIMEOUT_MS);
 	expect_no_event(end.endpoint); /* above all, the message has not completed */
-	mend_link();
+	restore_link();
 	for (int seen = 0; seen != (1 << SHUNT_EVENT_DONE | 1 << SHUNT_EVENT_MESSAGE);) {
 		struct shunt_event *event = hold_any_event(end.endpoint);
 		assert_gives(event->status, 0);
@@ -142,7 +142,7 @@ static void every_timer_fires_when_the_peer_vanishes(void)
 	expect_on_time("shunt_disconnect", left_at, now_ms(), LINGER_MS);
 }
 
-/* Its library still answers, so it is not silent, but has no room. */
+/* The peer's library still answers, so the peer is not silent, but it has no room. */
 static void a_peer_that_never_reads_is_told_from_a_lost_one(void)
 {
 	start_far_host(never_read);

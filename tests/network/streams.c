@@ -72,7 +72,7 @@ static void loss_costs_no_byte(void)
 {
 	struct random random = random_start(2);
 	start_far_host(serve_echoes);
-	spoil_link();
+	degrade_link();
 	for (int round = 0; round < scaled(1, 8) || packets_lost() < 3; round++) {
 		int fd = connect_to(far_address());
 		for (size_t offset = 0, size; offset < (size_t)4 * PIECE; offset += size)
@@ -104,7 +104,7 @@ static void a_partition_that_heals_costs_no_byte(void)
 	sleep_ms(scaled(MOMENT_MS, 3000));
 	eventually(packets_lost() > 0);
 	assert_int_equal(events_now(late, POLLOUT), 0);
-	mend_link();
+	restore_link();
 	expect_pattern(fd, 0, PIECE);
 	expect_clean_end(fd);
 	expect_text(closing, "last words");
@@ -112,7 +112,7 @@ static void a_partition_that_heals_costs_no_byte(void)
 	assert_int_equal(finish_connecting(late), 0);
 }
 
-static long noting_time(int fd, long result)
+static long record_end_time(int fd, long result)
 {
 	ended_at[fd] = now_ms();
 	return result;
@@ -120,7 +120,7 @@ static long noting_time(int fd, long result)
 
 static long timed_receive(int fd)
 {
-	return noting_time(fd, receive_byte(fd));
+	return record_end_time(fd, receive_byte(fd));
 }
 
 static long timed_send(int fd)
@@ -128,19 +128,19 @@ static long timed_send(int fd)
 	long sent;
 	while ((sent = net.send(fd, pattern_at(0), PIECE, 0)) > 0)
 		;
-	return noting_time(fd, sent);
+	return record_end_time(fd, sent);
 }
 
 static long timed_connect(int fd)
 {
-	return noting_time(fd, try_connect(fd, far_address()));
+	return record_end_time(fd, try_connect(fd, far_address()));
 }
 
 static long timed_epoll(int fd)
 {
 	assert_int_equal(await_report(set_watching(fd, EPOLLIN), fd), EPOLLIN | EPOLLERR | EPOLLHUP);
 	errno = get_option(fd, SOL_SOCKET, SO_ERROR);
-	return noting_time(fd, -1);
+	return record_end_time(fd, -1);
 }
 
 static void expect_failure(const char *what, struct task *task, int error, int64_t start, int ms)
@@ -163,7 +163,8 @@ static int with_user_timeout(int fd)
 	return fd;
 }
 
-/* Under the preload, only such a connection is on the ring. For the tcp path, one host is like another. */
+/* Returns a connection within this host, the only kind that is on the ring under the preload. The tcp path treats all
+ * hosts alike, so there it connects to the far host. */
 static int connect_on_this_host(void)
 {
 	int fd = on_path("tcp") ? connect_to(far_address()) : open_tight_pair().client;
@@ -177,13 +178,13 @@ static void cut_loopback(void)
 	assert_ok(ioctl(control, SIOCSIFFLAGS, &(struct ifreq){ .ifr_name = "lo" }));
 }
 
-/* All at once, since each takes its time. */
+/* The timers run in parallel, since each takes a while. */
 static void every_timer_fires_when_the_peer_vanishes(void)
 {
 	pid_t server = start_far_host(never_read);
 	int64_t start = now_ms();
-	int reader = connect_to(far_address()), poller = connect_to(far_address()), patient = connect_to(far_address());
-	int hasty_reader = connect_to(far_address()), hasty_writer = connect_to(far_address());
+	int reader = connect_to(far_address()), poller = connect_to(far_address()), untimed = connect_to(far_address());
+	int timed_reader = connect_to(far_address()), timed_writer = connect_to(far_address());
 	int writer = connect_to(far_address());
 	int local = connect_on_this_host();
 	cut_link();
@@ -193,8 +194,8 @@ static void every_timer_fires_when_the_peer_vanishes(void)
 	struct task *probed = start_task(timed_receive, with_keepalive(reader));
 	struct task *polled = start_task(timed_epoll, with_keepalive(poller));
 	struct task *probed_here = start_task(timed_receive, with_keepalive(local));
-	struct task *receiving = start_task(timed_receive, with_timeout(hasty_reader, SO_RCVTIMEO));
-	struct task *sending = start_task(timed_send, with_timeout(hasty_writer, SO_SNDTIMEO));
+	struct task *receiving = start_task(timed_receive, with_timeout(timed_reader, SO_RCVTIMEO));
+	struct task *sending = start_task(timed_send, with_timeout(timed_writer, SO_SNDTIMEO));
 	struct task *connecting = start_task(timed_connect, with_timeout(new_socket(), SO_SNDTIMEO));
 	if (!on_path("shm")) /* where no packet waits for an answer */
 		expect_failure("TCP_USER_TIMEOUT", start_task(timed_send, with_user_timeout(writer)), ETIMEDOUT, cut_at,
@@ -205,7 +206,7 @@ static void every_timer_fires_when_the_peer_vanishes(void)
 	expect_failure("keepalive in recv", probed, ETIMEDOUT, start, PROBED_MS);
 	expect_failure("keepalive in epoll", polled, ETIMEDOUT, start, PROBED_MS);
 	expect_failure("keepalive on one host", probed_here, ETIMEDOUT, start, PROBED_MS);
-	assert_int_equal(events_now(patient, POLLIN), 0);
+	assert_int_equal(events_now(untimed, POLLIN), 0);
 }
 
 static bool is_acknowledged(int fd)
@@ -215,7 +216,7 @@ static bool is_acknowledged(int fd)
 	return info.tcpi_unacked == 0;
 }
 
-/* Its host is back, and has forgotten the connection. */
+/* The peer dies while the link is cut. When the link is restored, its host has forgotten the connection. */
 static void a_peer_that_died_unheard_gives_no_clean_end(void)
 {
 	skip_on("shm", "what was sent is in the ring");
@@ -226,7 +227,7 @@ static void a_peer_that_died_unheard_gives_no_clean_end(void)
 	cut_link();
 	kill_child(server);
 	eventually(packets_lost() > 0);
-	mend_link();
+	restore_link();
 	send_text(fd, "anyone there?");
 	assert_fails(receive_byte(fd), ECONNRESET);
 }
@@ -297,7 +298,7 @@ static void a_burst_loses_nobody(void)
 	int fds[CALLERS];
 	skip_unless_on("shm");
 	limit_descriptors(DESCRIPTORS);
-	pid_t server = start_neighbour(never_read);
+	pid_t server = start_local_server(never_read);
 	limit_descriptors(4 * DESCRIPTORS);
 	stop_child(server);
 	for (int i = 0; i < CALLERS; i++)
@@ -314,7 +315,7 @@ static void pass_hello(int from, int to, struct hello *hello)
 	assert_int_equal(write(to, hello, sizeof *hello), sizeof *hello);
 }
 
-static void crowd_name(const struct hello *ask)
+static void fill_unix_backlog(const struct hello *ask)
 {
 	struct sockaddr_un name = { .sun_family = AF_UNIX };
 	char *end = stpcpy(name.sun_path + 1, "shunt-");
@@ -327,18 +328,18 @@ static void crowd_name(const struct hello *ask)
 	assert_int_equal(errno, EAGAIN);
 }
 
-/* The case passes the hello on itself, to learn the name and get there first. */
-static void a_crowd_at_the_unix_name_costs_only_shared_memory(void)
+/* The case relays the hello itself, to learn the Unix socket's name and fill its backlog before the dialer connects. */
+static void a_full_unix_backlog_costs_only_shared_memory(void)
 {
 	skip_unless_on("tcp");
-	start_neighbour(never_read);
+	start_local_server(never_read);
 	struct address middle;
 	struct hello ask, other;
 	int listener = plain_listener(&middle), fd = start_connecting(middle);
 	int dialer = assert_ok(accept(listener, NULL, NULL)), server = plain_client(far_address());
 	pass_hello(dialer, server, &ask);
 	assert_int_equal(poll(&(struct pollfd){ .fd = server, .events = POLLIN }, 1, patience_ms()), 1);
-	crowd_name(&ask);
+	fill_unix_backlog(&ask);
 	pass_hello(server, dialer, &other);
 	pass_hello(dialer, server, &other);
 	pass_hello(server, dialer, &other);
@@ -359,7 +360,7 @@ int main(int argc, char **argv)
 		CASE_WITH(a_flood_holds_up_nobody, SAYS_HALF_A_HELLO),
 		CASE_WITH(a_flood_holds_up_nobody, LEAVES_SHM_UNTRIED),
 		CASE(a_burst_loses_nobody),
-		CASE(a_crowd_at_the_unix_name_costs_only_shared_memory),
+		CASE(a_full_unix_backlog_costs_only_shared_memory),
 	};
 	return run_cases(cases, COUNT_OF(cases), argc, argv);
 }

@@ -38,7 +38,7 @@ class Host:
         wait_until(listens, "the server listens")
 
     def bytes_received(self):
-        """On every device, by the kernel's count."""
+        """The kernel's count of the bytes received on all of the host's devices."""
         devices = pathlib.Path(f"/proc/{self.pid}/net/dev").read_text().splitlines()[2:]
         return sum(int(line.split(":")[1].split()[0]) for line in devices)
 
@@ -69,7 +69,7 @@ def two_hosts():
 
 @contextlib.contextmanager
 def host_of_an_ordinary_user():
-    """It has a loopback device alone. What enters it has no privilege, even there."""
+    """A host with only a loopback device. A program that enters it has no privilege, even inside it."""
     with new_host([*ORDINARY_USER, "unshare", "--map-root-user", "--net"], 1) as host:
         host.enter = [*ORDINARY_USER, *host.enter]
         host.run("ip", "link", "set", "lo", "up")

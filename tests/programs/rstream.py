@@ -11,7 +11,7 @@ def custom(size, count=1, iterations=1):
 
 
 class Rstream:
-    """Starts pairs of ends."""
+    """Starts a server and a client of the tool."""
 
     def __init__(self, tool, shunt, programs, free_port):
         self.tool, self.shunt, self.programs, self.free_port = tool, shunt, programs, free_port

@@ -1,4 +1,4 @@
-"""Runs programs in the background, and reads what they said."""
+"""Runs programs in the background, and reads their output."""
 import dataclasses
 import os
 import pathlib
@@ -24,7 +24,7 @@ def wait_until(condition, what):
 
 
 def has_listener(pid, port, protocol):
-    """In that process's network namespace."""
+    """Whether a socket listens on the port in that process's network namespace."""
     tables = pathlib.Path(f"/proc/{pid}/net").glob(f"{protocol}*")
     sockets = (line.split() for table in tables for line in table.read_text().splitlines())
     return any(fields[1].endswith(f":{port:04X}") and fields[3] == LISTENING[protocol] for fields in sockets)
@@ -46,7 +46,7 @@ class Outcome:
         return re.findall(r"\bpath=(shm|rdma|tcp)\b", self.errors)
 
     def expect_success(self, path, rows=("custom",), connections=1):
-        # A ladder exits with 0 after failed tests, but a failed test prints no row.
+        # A run of several sizes exits with 0 after failed tests, but a failed test prints no row.
         assert (self.status, self.rows) == (0, list(rows)), self
         assert self.paths == [path] * connections, self
 

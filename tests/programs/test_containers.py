@@ -61,7 +61,7 @@ def test_demanding_shm_without_a_folder_fails_clearly(rstream, hosts):
 def test_sigkill_leaves_nothing_in_the_folder(rstream, hosts, tmp_path):
     ends = rstream.start_connected(ENDLESS, settings={"SHUNT_DIR": str(tmp_path)}, **between(*hosts))
     assert [end.outcome().paths for end in ends] == [["shm"], ["shm"]]
-    # Stopped first, so that neither can tidy up after the other.
+    # Stopped first, so that neither can clean up after the other.
     for end in ends:
         end.process.send_signal(signal.SIGSTOP)
     for end in ends:

@@ -10,7 +10,7 @@ PORT = 7427  # rcopy's own
 
 @pytest.fixture
 def folder():
-    """One that the ordinary user can write to."""
+    """A folder that the ordinary user can write to."""
     with tempfile.TemporaryDirectory(prefix="shunt-rcopy-") as name:
         pathlib.Path(name).chmod(0o777)
         yield pathlib.Path(name)

@@ -6,8 +6,8 @@ from running import spins
 pytestmark = pytest.mark.parametrize("path", ["shm", "tcp"])
 
 PORT = 7174  # udpong's own, which is free on a host of our own
-# udpong resends after 1 ms, and sends every stale reply back again. On a busy host its duplicates so multiply until a
-# long echo test never ends, on kernel sockets too. So does its default run, whose sizes are taken one by one here.
+# udpong resends after 1 ms, and sends every stale reply back again. On a busy host the duplicates multiply until a
+# long echo test never ends, on kernel sockets too. Nor does its default run, so its sizes are tested one by one.
 ECHOES = 200
 FLOOD = 50000
 SIZES = [64, 128, 192, 256, 384, 512, 768, 1024, 1536]

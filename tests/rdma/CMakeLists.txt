@@ -1,14 +1,14 @@
 # The programs that the pytest files here drive. `make test-rdma` runs those files; ctest does not.
-add_executable(test-rdma-actor actor.c tally.c)
+add_executable(test-rdma-actor actor.c verb_counts.c)
 target_link_libraries(test-rdma-actor PRIVATE shunt-rsocket ${CMAKE_DL_LIBS})
 
-add_executable(test-rdma-stock-actor actor.c tally.c)
+add_executable(test-rdma-stock-actor actor.c verb_counts.c)
 target_link_libraries(test-rdma-stock-actor PRIVATE rdmacm ${CMAKE_DL_LIBS})
 
-add_executable(test-rdma-liar liar.c)
-target_link_libraries(test-rdma-liar PRIVATE rdmacm ibverbs)
+add_executable(test-rdma-raw-client raw_client.c)
+target_link_libraries(test-rdma-raw-client PRIVATE rdmacm ibverbs)
 
-foreach(program test-rdma-actor test-rdma-stock-actor test-rdma-liar)
+foreach(program test-rdma-actor test-rdma-stock-actor test-rdma-raw-client)
   target_compile_options(${program} PRIVATE -Wall -Wextra)
   target_include_directories(${program} PRIVATE ${PROJECT_SOURCE_DIR}/include)
   # The providers must find the actor's verbs_set_ops.

@@ -10,7 +10,7 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "tally.h"
+#include "verb_counts.h"
 
 enum { ARGUMENTS_MAX = 3, PIECE_MAX = 1 << 16, PATTERN_PERIOD = 251, RELEASE_LIMIT_MS = 15000 };
 
@@ -124,7 +124,7 @@ static int send_bytes(long size)
 	return 0;
 }
 
-/* 1 at a clean end. EILSEQ for a wrong byte. */
+/* Returns 0, 1 at a clean end, or -1. errno is EILSEQ for a wrong byte. */
 static int receive_bytes(long size)
 {
 	while (size > 0) {
@@ -224,10 +224,10 @@ static long do_descriptors(void)
 	return count;
 }
 
-static long do_tally(void)
+static long do_counts(void)
 {
-	snprintf(text, sizeof text, "%ld %ld %ld", atomic_exchange(&tally.sends, 0),
-	         atomic_exchange(&tally.receives, 0), atomic_exchange(&tally.completions, 0));
+	snprintf(text, sizeof text, "%ld %ld %ld", atomic_exchange(&verb_counts.sends, 0),
+	         atomic_exchange(&verb_counts.receives, 0), atomic_exchange(&verb_counts.completions, 0));
 	return 0;
 }
 
@@ -251,9 +251,9 @@ static const struct step {
 	{ "pong", do_pong },         /* size, count, ms before each answer */
 	{ "sleep", do_sleep },       /* ms */
 	{ "pinned", do_pinned },     /* gives KiB */
-	{ "released", do_released }, /* the same, after waiting for it to reach 0 */
+	{ "released", do_released }, /* as "pinned", after waiting for it to reach 0 */
 	{ "descriptors", do_descriptors },
-	{ "tally", do_tally }, /* sends, receives and completions since the last */
+	{ "counts", do_counts }, /* sends, receives and completions since the last */
 };
 
 static const struct step *parse(char *argument)

@@ -38,13 +38,13 @@ def pair(build_dir):
 @pytest.fixture
 def change(pair):
     """A function that runs a script on a host, and another to undo it once the test's programs have gone."""
-    undoings = []
+    undo_scripts = []
 
-    def apply(host, script, undoing):
-        undoings.append((host, undoing))
+    def apply(host, script, undo_script):
+        undo_scripts.append((host, undo_script))
         return host.run(script)
     yield apply
-    for host, undoing in reversed(undoings):
+    for host, undo_script in reversed(undo_scripts):
         for program in list(host.programs):
             program.kill()
-        host.run(undoing)
+        host.run(undo_script)

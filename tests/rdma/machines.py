@@ -8,21 +8,21 @@ import subprocess
 import tempfile
 import time
 
-PATIENCE = 60  # seconds, for what should happen at once
+WAIT_LIMIT = 60  # seconds, for what should happen at once
 RUN_LIMIT = 120
 
 Step = collections.namedtuple("Step", "name result error ms text")
 
 
 def wait_until(condition, what):
-    deadline = time.monotonic() + PATIENCE
+    deadline = time.monotonic() + WAIT_LIMIT
     while not condition():
         assert time.monotonic() < deadline, f"gave up waiting until {what}"
         time.sleep(0.05)
 
 
 class Program:
-    """One that runs on a host. Its output includes its errors."""
+    """A program that runs on a host. Its output includes its standard error."""
 
     def __init__(self, host, script):
         self.host, self.script = host, script
@@ -65,16 +65,16 @@ class Program:
 
     def kill(self, signal="KILL"):
         if self.is_running():
-            self.host.start_script(f"kill -{signal} {self.pid}").process.wait(PATIENCE)
-            self.process.wait(PATIENCE)
+            self.host.start_script(f"kill -{signal} {self.pid}").process.wait(WAIT_LIMIT)
+            self.process.wait(WAIT_LIMIT)
 
     def steps(self, name):
-        """What an actor has reported of its steps of that name."""
+        """The results that an actor (actor.c) has printed for its steps of that name."""
         every = (Step(**json.loads(line)) for line in re.findall(r"(?m)^\{.*\}$", self.output))
         return [step for step in every if step.name == name]
 
     def step(self, name):
-        """The first of them, once it is over."""
+        """Waits for the first step of that name to end, and returns its result."""
         return self.await_output(f'"name": "{name}"').steps(name)[0]
 
 
@@ -97,10 +97,10 @@ class Host:
     def await_listener(self, server, port, kind):
         look = {"tcp": f"ss -Hltn sport = {port} | grep -q .", "udp": f"ss -Hlun sport = {port} | grep -q .",
                 "rdma": f"rdma resource show cm_id | grep -q 'LISTEN.*:{port} '"}[kind]
-        self.run(f"until {look}; do kill -0 {server.pid} && ((SECONDS < {PATIENCE})) || exit; sleep 0.1; done")
+        self.run(f"until {look}; do kill -0 {server.pid} && ((SECONDS < {WAIT_LIMIT})) || exit; sleep 0.1; done")
 
     def packets_received(self):
-        """By all of its RDMA devices. Soft-RoCE has counters of its own."""
+        """The total over all of the host's RDMA devices. Soft-RoCE has counters of its own."""
         ports = "/sys/class/infiniband/*/ports/*"
         counts = self.run(f"cat {ports}/hw_counters/rcvd_pkts {ports}/counters/port_rcv_packets 2>/dev/null; true")
         return sum(map(int, counts.split()))
@@ -122,7 +122,7 @@ def on_one_host():
 
 
 def make_hosts():
-    """The server's and the client's. tools/test-rdma describes the settings."""
+    """Returns the server's host and the client's. tools/test-rdma describes the settings."""
     # Where TCP is allowed, a busy machine can make a try over RDMA run out of time.
     settings = {"SHUNT_LOG": "info", "SHUNT_PATH": "rdma"}
     if in_lab():

@@ -9,8 +9,8 @@ from machines import in_lab, on_one_host
 
 SOL_RDMA, RDMA_SQSIZE, RDMA_RQSIZE, RDMA_INLINE, RDMA_IOMAPSIZE = 0x10000, 0, 1, 2, 3
 ROW = re.compile(r"(?m)^custom .*\ds +\S+ +\S+$")
-WAYS = [pytest.param(server, client, id=name) for name, server, client in
-        [("shunt", "shunt", "shunt"), ("stock-server", "stock", "shunt"), ("stock-client", "shunt", "stock")]]
+PAIRINGS = [pytest.param(server, client, id=name) for name, server, client in
+            [("shunt", "shunt", "shunt"), ("stock-server", "stock", "shunt"), ("stock-client", "shunt", "stock")]]
 
 lab_only = pytest.mark.skipif(not in_lab(), reason="changes its hosts as root, so it runs only in the lab")
 two_hosts = pytest.mark.skipif(on_one_host(), reason="needs a second host: set SHUNT_TEST_PEER")
@@ -25,16 +25,16 @@ class Pair:
         self.address, self.port = server_host.address, next(ports)
 
     def allow_every_path(self):
-        """That two hosts could have."""
+        """Allows every path that two separate hosts could take."""
         for host in self.server_host, self.client_host:
             host.settings["SHUNT_PATH"] = "rdma,tcp" if on_one_host() else "shm,rdma,tcp"
 
     def program(self, name):
         return self.build / "tests" / "rdma" / f"test-rdma-{name}"
 
-    def actor(self, host, steps, make="shunt", under=(), settings=None):
+    def actor(self, host, steps, library="shunt", under=(), settings=None):
         """`steps` are those of actor.c, with spaces between."""
-        program = self.program("actor" if make == "shunt" else "stock-actor")
+        program = self.program("actor" if library == "shunt" else "stock-actor")
         return host.start([*under, program, *steps.split()], settings)
 
     def serve(self, steps, before="", **how):
@@ -47,19 +47,19 @@ class Pair:
         connect = f"connect,{address or self.address},{self.port}"
         return self.actor(host or self.client_host, f"{before} {connect} {steps}", **how)
 
-    def tool(self, make, name):
-        return [self.build / "bin" / "shunt", "run", name] if make == "shunt" else [name]
+    def tool(self, library, name):
+        return [self.build / "bin" / "shunt", "run", name] if library == "shunt" else [name]
 
-    def run_tool(self, name, flags, server_make="shunt", client_make="shunt"):
+    def run_tool(self, name, flags, server_library="shunt", client_library="shunt"):
         """Runs one test of rstream or riostream, which must pass over RDMA. Gives the client."""
         self.port = next(ports)
         flags = ["-p", self.port, *flags.split()]
-        server = self.server_host.start([*self.tool(server_make, name), *flags, "-b", self.address])
+        server = self.server_host.start([*self.tool(server_library, name), *flags, "-b", self.address])
         self.server_host.await_listener(server, self.port, "rdma")
-        client = self.client_host.start([*self.tool(client_make, name), *flags, "-s", self.address])
-        for end, make in (client, client_make), (server, server_make):
+        client = self.client_host.start([*self.tool(client_library, name), *flags, "-s", self.address])
+        for end, library in (client, client_library), (server, server_library):
             assert ROW.search(end.finish().output), end.output
-            assert end.paths == (["rdma"] if make == "shunt" else []), end.output
+            assert end.paths == (["rdma"] if library == "shunt" else []), end.output
         return client
 
     def bench(self, flags):

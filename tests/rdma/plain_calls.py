@@ -2,7 +2,7 @@
 
     plain_calls.py serve|dial ADDRESS PORT CASE...
 
-A case is a class with a function for each end. Each case gets a connection; an earlier one keeps the ends in step.
+A case is a class with a function for each end. Each case gets a connection; a control one keeps the ends in step.
 """
 import ctypes
 import errno
@@ -19,7 +19,7 @@ import termios
 import threading
 import time
 
-PATIENCE = 60
+WAIT_LIMIT = 60
 EVERY_EVENT = select.POLLIN | select.POLLOUT | select.POLLRDHUP
 BULK = bytes(range(251)) * 2000
 libc = ctypes.CDLL(None, use_errno=True)
@@ -34,7 +34,7 @@ def show(what, call, *arguments):
     print(f"> {what}: {result!r}", flush=True)
 
 
-def meet():
+def barrier():
     control.sendall(b".")
     assert control.recv(1) == b"."
 
@@ -50,7 +50,7 @@ def count_of(sock, request):
 
 
 def wait_until(condition):
-    deadline = time.monotonic() + PATIENCE
+    deadline = time.monotonic() + WAIT_LIMIT
     while not condition():
         assert time.monotonic() < deadline
         time.sleep(0.01)
@@ -61,7 +61,7 @@ def digest_to_end(sock):
 
 
 def await_sleep_of(thread):
-    """Until it is in one system call for two looks, which the interpreter's lock alone would not bring about."""
+    """Waits until two samples find the thread in the same system call, which the interpreter's lock would not cause."""
     def call():
         time.sleep(0.05)
         with open(f"/proc/self/task/{thread.native_id}/syscall") as file:
@@ -81,17 +81,17 @@ class Case:
 
 class Reads(Case):
     def serve(sock):
-        meet()
+        barrier()
         show("writev", os.writev, sock.fileno(), [b"0123", b"", b"456789"])
         show("sendmsg", sock.sendmsg, [b"abc", b"def"])
         wait_until(lambda: count_of(sock, termios.TIOCOUTQ) == 0)
-        meet()
+        barrier()
 
     def dial(sock):
         show("empty", sock.recv, 1, socket.MSG_DONTWAIT)
         show("idle", events, sock)
-        meet()
-        meet()
+        barrier()
+        barrier()
         show("FIONREAD", count_of, sock, termios.FIONREAD)
         show("select", lambda: list(map(len, select.select([sock], [sock], [sock], 0))))
         show("peek", sock.recv, 4, socket.MSG_PEEK)
@@ -107,7 +107,7 @@ class Options(Case):
     def serve(sock):
         sock.sendall(repr((sock.getsockname()[:2], sock.getpeername()[:2])).encode())
         show("inherited", sock.getsockopt, socket.SOL_SOCKET, socket.SO_KEEPALIVE)
-        meet()
+        barrier()
 
     def dial(sock):
         names = repr((sock.getpeername()[:2], sock.getsockname()[:2])).encode()
@@ -123,7 +123,7 @@ class Options(Case):
         show("O_NONBLOCK", os.read, sock.fileno(), 1)
         sock.setblocking(True)
         show("FIONBIO", os.get_blocking, sock.fileno())
-        meet()
+        barrier()
 
 
 class Duplicates(Case):
@@ -155,7 +155,7 @@ class Files(Case):
             show("from the position", os.sendfile, sock.fileno(), file.fileno(), None, 1000)
             show("position", file.tell)
             show("at the end", os.sendfile, sock.fileno(), file.fileno(), len(BULK), 1)
-            sock.settimeout(PATIENCE)
+            sock.settimeout(WAIT_LIMIT)
             show("without blocking", sock.sendfile, file, 3)
 
 
@@ -169,7 +169,7 @@ class HalfClose(Case):
         sock.sendall(BULK)
         sock.shutdown(socket.SHUT_WR)
         show("send", sock.send, b"x", socket.MSG_NOSIGNAL)
-        events(sock, select.POLLRDHUP, PATIENCE)
+        events(sock, select.POLLRDHUP, WAIT_LIMIT)
         show("events", events, sock)
         show("reply", sock.recv, 100)
         show("end", sock.recv, 100)
@@ -192,12 +192,12 @@ class BrokenPipe(Case):
 
 class Reset(Case):
     def serve(sock):
-        meet()
+        barrier()
         sock.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
 
     def dial(sock):
-        meet()
-        events(sock, select.POLLIN, PATIENCE)
+        barrier()
+        events(sock, select.POLLIN, WAIT_LIMIT)
         show("events", events, sock)
         show("first", sock.send, b"x")
         show("second", sock.send, b"x", socket.MSG_NOSIGNAL)
@@ -214,7 +214,7 @@ class Edges(Case):
         Edges.set = select.epoll()
         Edges.set.register(sock, select.EPOLLIN | select.EPOLLOUT | select.EPOLLET)
         show("connect", sock.connect, server_address)
-        show("connected", Edges.wait, PATIENCE)
+        show("connected", Edges.wait, WAIT_LIMIT)
         show("error", sock.getsockopt, socket.SOL_SOCKET, socket.SO_ERROR)
         return sock
 
@@ -222,7 +222,7 @@ class Edges(Case):
     def accept():
         with select.epoll() as waiting:
             waiting.register(listener, select.EPOLLIN | select.EPOLLET)
-            show("listener", lambda: [found for _, found in waiting.poll(PATIENCE)])
+            show("listener", lambda: [found for _, found in waiting.poll(WAIT_LIMIT)])
         return Case.accept()
 
     @staticmethod
@@ -231,15 +231,15 @@ class Edges(Case):
 
     def serve(sock):
         for _ in range(2):
-            meet()
+            barrier()
             sock.sendall(b"x")
-        meet()
+        barrier()
 
     def dial(sock):
         for _ in range(2):
             show("quiet", Edges.wait, 0)
-            meet()
-            show("edge", Edges.wait, PATIENCE)
+            barrier()
+            show("edge", Edges.wait, WAIT_LIMIT)
         reader, writer = os.pipe()
         os.write(writer, b"x")
         Edges.set.register(reader, select.EPOLLIN)
@@ -248,7 +248,7 @@ class Edges(Case):
         show("one shot", Edges.wait, 0)
         show("twice", Edges.set.register, sock)
         show("read", sock.recv, 100)
-        meet()
+        barrier()
 
 
 class Waiter(Case):
@@ -256,22 +256,22 @@ class Waiter(Case):
 
     def serve(sock):
         sock.sendall(b"x")
-        meet()
+        barrier()
 
     def dial(sock):
         waiting = select.epoll()
-        thread = threading.Thread(target=show, args=("woken", lambda: [found for _, found in waiting.poll(PATIENCE)]))
+        thread = threading.Thread(target=show, args=("woken", lambda: [found for _, found in waiting.poll(WAIT_LIMIT)]))
         thread.start()
         await_sleep_of(thread)
         select.epoll.fromfd(os.dup(waiting.fileno())).register(sock, select.EPOLLIN)
         thread.join()
         sock.recv(1)
-        meet()
+        barrier()
 
 
 class Masks(Case):
     def serve(sock):
-        meet()
+        barrier()
 
     def dial(sock):
         def interrupted(call, *arguments):
@@ -280,11 +280,11 @@ class Masks(Case):
         signal.signal(signal.SIGUSR1, lambda *_: None)
         signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGUSR1])
         entry = ctypes.create_string_buffer(struct.pack("ihh", sock.fileno(), select.POLLIN, 0), 16)
-        show("ppoll", interrupted, libc.ppoll, entry, 1, struct.pack("ll", PATIENCE, 0))
+        show("ppoll", interrupted, libc.ppoll, entry, 1, struct.pack("ll", WAIT_LIMIT, 0))
         with select.epoll() as waiting:
             waiting.register(sock, select.EPOLLIN)
-            show("epoll_pwait", interrupted, libc.epoll_pwait, waiting.fileno(), entry, 1, PATIENCE * 1000)
-        meet()
+            show("epoll_pwait", interrupted, libc.epoll_pwait, waiting.fileno(), entry, 1, WAIT_LIMIT * 1000)
+        barrier()
 
 
 class Cancelled(Case):
@@ -293,7 +293,7 @@ class Cancelled(Case):
     def serve(sock):
         sock.sendall(b"kept")
         show("sent", sock.recv, 100)
-        meet()
+        barrier()
 
     def dial(sock):
         def cancelled(call):
@@ -306,13 +306,13 @@ class Cancelled(Case):
             libc.pthread_join(thread, ctypes.byref(result))
             return result.value == -1
         fd, thread, result = sock.fileno(), ctypes.c_ulong(), ctypes.c_long()
-        sys.setswitchinterval(PATIENCE)
-        events(sock, select.POLLIN, PATIENCE)
+        sys.setswitchinterval(WAIT_LIMIT)
+        events(sock, select.POLLIN, WAIT_LIMIT)
         show("read", cancelled, libc.read)
         show("write", cancelled, libc.write)
         show("unread", sock.recv, 100, socket.MSG_DONTWAIT)
         sock.sendall(b"last")
-        meet()
+        barrier()
 
 
 class Exit(Case):
@@ -366,6 +366,6 @@ if __name__ == "__main__":
     for name in names:
         print(">", name, flush=True)
         case = globals()[name]
-        meet()
+        barrier()
         with case.accept() if role == "serve" else case.connect() as connection:
             getattr(case, role)(connection)

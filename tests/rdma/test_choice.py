@@ -112,9 +112,9 @@ def test_locked_memory(expect_tcp, end, who):
 
 
 @pytest.mark.short
-@pytest.mark.parametrize("server_make", ["shunt", "stock"])
-def test_locked_memory_when_rdma_is_demanded(pair, server_make):
-    pair.serve("accept", make=server_make)
+@pytest.mark.parametrize("server_library", ["shunt", "stock"])
+def test_locked_memory_when_rdma_is_demanded(pair, server_library):
+    pair.serve("accept", library=server_library)
     client = pair.dial("", under=LITTLE_MEMORY, settings={"SHUNT_PATH": "rdma", "SHUNT_LOG": "off"}).finish()
     assert client.step("connect").error == errno.ENOMEM
     assert "locked-memory limit of 64 KiB" in client.output and "ulimit -l" in client.output

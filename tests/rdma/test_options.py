@@ -17,7 +17,7 @@ def values(actor):
 
 
 def start_capture(pair):
-    """Of RoCE v2's reliable connections, whose opcodes are below 32: the manager's datagrams carry no mark."""
+    """Captures RoCE v2's reliable connections (opcodes below 32). The connection manager's datagrams have no DSCP."""
     command = ["tcpdump", "-Z", "root", "-i", "eth0", "-lnvt", "--immediate-mode", "udp port 4791 and udp[8] < 32"]
     return pair.server_host.start(command).await_output("listening on")
 
@@ -51,10 +51,10 @@ def test_bench_marks_streams_and_endpoints(pair, test):
 def test_queues_read_back_as_stock_does(pair, asked):
     before = " ".join(f"set,{SOL_RDMA},{option},{value}" for option, value in zip(QUEUES, asked or ()))
     granted = {}
-    for make in "shunt", "stock":
-        server = pair.serve(f"accept {READ_QUEUES} pong,100,40 drain", before, make=make)
-        client = pair.dial(f"{READ_QUEUES} ping,100,40 close", before, make=make)
-        granted[make] = values(client), values(server)
+    for library in "shunt", "stock":
+        server = pair.serve(f"accept {READ_QUEUES} pong,100,40 drain", before, library=library)
+        client = pair.dial(f"{READ_QUEUES} ping,100,40 close", before, library=library)
+        granted[library] = values(client), values(server)
         assert client.step("ping").result == 40
     for ours, stock in zip(granted["shunt"], granted["stock"]):
         assert ours[:2] == stock[:2]
@@ -70,17 +70,17 @@ def test_too_much_inline_reads_back_the_grant(pair):
 
 def test_route_reads_back_as_stock_does(pair):
     pair.serve("accept drain close " * 2)
-    routes = [pair.dial("route close", make=make).finish().step("route") for make in ("shunt", "stock")]
+    routes = [pair.dial("route close", library=library).finish().step("route") for library in ("shunt", "stock")]
     assert routes[0].result > 0
     assert (routes[0].result, routes[0].text) == (routes[1].result, routes[1].text)
 
 
-@pytest.mark.parametrize("server_make", ["shunt", "stock"])
-def test_keepalive_probes_and_the_peer_sees_no_data(pair, server_make):
+@pytest.mark.parametrize("server_library", ["shunt", "stock"])
+def test_keepalive_probes_and_the_peer_sees_no_data(pair, server_library):
     keep_alive = f"set,{socket.SOL_SOCKET},{socket.SO_KEEPALIVE},1 set,{socket.IPPROTO_TCP},{socket.TCP_KEEPIDLE},1"
-    server = pair.serve("accept drain", make=server_make)
-    client = pair.dial("sleep,500 tally sleep,5000 tally send,1,1 close", keep_alive).finish()
-    assert int(client.steps("tally")[1].text.split()[0]) > 0
+    server = pair.serve("accept drain", library=server_library)
+    client = pair.dial("sleep,500 counts sleep,5000 counts send,1,1 close", keep_alive).finish()
+    assert int(client.steps("counts")[1].text.split()[0]) > 0
     assert server.step("drain").result == 1
 
 
@@ -92,7 +92,7 @@ def test_defaults_come_from_etc(pair, change):
     change(pair.client_host, f"mkdir -p /etc/rdma/rsocket; cd /etc/rdma/rsocket; {files}", "rm -r /etc/rdma/rsocket")
     pair.serve("accept pong,50000,1 drain close " * 2)
     steps = f"{READ_QUEUES} get,{SOL_RDMA},{RDMA_IOMAPSIZE} ping,50000,1 pinned close"
-    ours, stock = (pair.dial(steps, make=make).finish() for make in ("shunt", "stock"))
+    ours, stock = (pair.dial(steps, library=library).finish() for library in ("shunt", "stock"))
     assert values(ours) == values(stock) and values(ours)[:2] == [40, 56]
     assert ours.step("ping").result == 1
     assert 24 <= ours.step("pinned").result <= stock.step("pinned").result

@@ -1,4 +1,4 @@
-"""What the software device is held to is still what Soft-RoCE does."""
+"""Soft-RoCE still gives the results that shunt's software device is tested against."""
 import pathlib
 import sys
 

@@ -23,8 +23,8 @@ http {{
 }}"""
 
 
-def carried(pair, peers):
-    """What goes before a command, given the subnets or None for a plain program."""
+def run_prefix(pair, peers):
+    """The `shunt run` words that go before a command for these subnets; none if `peers` is None."""
     return [pair.build / "bin" / "shunt", "run", "--report", "--rdma-peers", peers] if peers else []
 
 
@@ -43,9 +43,9 @@ def observations(program):
 
 def run_calls(pair, cases, server_peers, client_peers, address=None):
     arguments = [address or pair.address, next(ports), *cases]
-    server = pair.server_host.start([*carried(pair, server_peers), *CALLS, "serve", *arguments])
+    server = pair.server_host.start([*run_prefix(pair, server_peers), *CALLS, "serve", *arguments])
     server.await_output("listening\n")
-    client = pair.client_host.start([*carried(pair, client_peers), *CALLS, "dial", *arguments])
+    client = pair.client_host.start([*run_prefix(pair, client_peers), *CALLS, "dial", *arguments])
     return server.finish(), client.finish()
 
 
@@ -53,13 +53,13 @@ def start_redis(pair, peers):
     if not in_lab():
         pytest.skip("this Redis obeys anyone who reaches it")
     folder = pair.server_host.run("mktemp -d").strip()
-    server = pair.server_host.start([*carried(pair, peers), "redis-server", "--port", pair.port, "--bind", pair.address,
-                                     "--protected-mode", "no", "--save", "", "--dir", folder])
+    server = pair.server_host.start([*run_prefix(pair, peers), "redis-server", "--port", pair.port,
+                                     "--bind", pair.address, "--protected-mode", "no", "--save", "", "--dir", folder])
     return server.await_output("Ready to accept")
 
 
 def ask_redis(pair, peers, *words, program="redis-cli"):
-    command = [*carried(pair, peers), program, "-h", pair.address, "-p", pair.port, *words]
+    command = [*run_prefix(pair, peers), program, "-h", pair.address, "-p", pair.port, *words]
     return pair.client_host.start(command).finish()
 
 
@@ -68,7 +68,7 @@ def start_nginx(pair, host, peers, location="", master="off"):
     port, folder = next(ports), host.run("mktemp -d").strip()
     text = NGINX.format(master=master, folder=folder, address=host.address, port=port, location=location)
     host.run(f"cat >{folder}/conf <<'END'\n{text}\nEND")
-    server = host.start([*carried(pair, peers), "/usr/sbin/nginx", "-e", "stderr", "-c", f"{folder}/conf"])
+    server = host.start([*run_prefix(pair, peers), "/usr/sbin/nginx", "-e", "stderr", "-c", f"{folder}/conf"])
     host.run(f"until [[ -s {folder}/pid ]]; do kill -0 {server.pid} || exit; sleep 0.1; done")
     return server, port, folder
 
@@ -80,7 +80,7 @@ def make_page(pair, folder, size):
 def fetch(pair, peers, address, port):
     """Gives the client and the digest of the page."""
     copy = pair.client_host.run("mktemp").strip()
-    client = pair.client_host.start([*carried(pair, peers), "curl", "-sSf", "--noproxy", "*", "-o", copy,
+    client = pair.client_host.start([*run_prefix(pair, peers), "curl", "-sSf", "--noproxy", "*", "-o", copy,
                                      f"http://{address}:{port}/page"]).finish()
     return client, pair.client_host.run(f"md5sum <{copy}; rm {copy}")
 
@@ -107,7 +107,7 @@ for port in {pair.port}, {next(ports)}:
           sock.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR), waiting.poll(0))
 """
     start_redis(pair, None)
-    plain, tried = (pair.client_host.start([*carried(pair, peers), *CALLS[:2], "-c", script])
+    plain, tried = (pair.client_host.start([*run_prefix(pair, peers), *CALLS[:2], "-c", script])
                     for peers in (None, both(pair)))
     assert observations(tried) == observations(plain)
     assert tried.paths == ["tcp", "tcp"]

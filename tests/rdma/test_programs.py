@@ -4,13 +4,13 @@ import json
 import pytest
 
 from machines import in_lab
-from pairs import ROW, WAYS, two_hosts
+from pairs import ROW, PAIRINGS, two_hosts
 
 MTU_MAX = 4096
 
 
 @pytest.mark.short
-@pytest.mark.parametrize("server, client", WAYS)
+@pytest.mark.parametrize("server, client", PAIRINGS)
 @pytest.mark.parametrize("tool", ["rstream", "riostream"])
 def test_data_verifies(pair, tool, server, client):
     size, count, iterations = 70001, 3, 3  # more than a ring, in pieces that do not divide it
@@ -19,7 +19,7 @@ def test_data_verifies(pair, tool, server, client):
     assert pair.server_host.packets_received() - before >= size * count * iterations // MTU_MAX
 
 
-@pytest.mark.parametrize("server, client", WAYS)
+@pytest.mark.parametrize("server, client", PAIRINGS)
 @pytest.mark.parametrize("flags", ["-T b -S 3 -C 1000", "-T n -S 64 -C 1 -I 20", "-T a -T b -S 4096 -C 20 -I 3",
                                    "-T r -T b -S 64 -C 1 -I 5"], ids=["credit", "nonblocking", "async", "resolve"])
 def test_rstream_modes(pair, flags, server, client):
@@ -34,7 +34,7 @@ def test_one_listener_serves_every_path_at_once(pair):
     server = pair.serve("accept pong,5000,3 " * 4, settings={"SHUNT_PATH": "shm,rdma,tcp"})
     stay = "ping,5000,3 sleep,100000"
     clients = [pair.dial(stay, host=pair.server_host, settings={"SHUNT_PATH": "shm"}), pair.dial(stay),
-               pair.dial(stay, settings={"SHUNT_PATH": "tcp"}), pair.dial(stay, make="stock")]
+               pair.dial(stay, settings={"SHUNT_PATH": "tcp"}), pair.dial(stay, library="stock")]
     assert [client.step("ping").result for client in clients] == [3] * 4
     assert [client.paths for client in clients] == [["shm"], ["rdma"], ["tcp"], []]
     assert sorted(server.finish().paths) == ["rdma", "rdma", "shm", "tcp"]
@@ -54,7 +54,7 @@ def test_udpong(pair):
 
 
 @pytest.mark.skipif(not in_lab(), reason="rcopy's server writes any path that anyone sends it")
-@pytest.mark.parametrize("server, client", WAYS)
+@pytest.mark.parametrize("server, client", PAIRINGS)
 def test_rcopy(pair, server, client):
     source, copy = f"/tmp/source-{pair.port}", f"/tmp/copy-{pair.port}"
     digest = pair.client_host.run(f"head -c 700001 /dev/urandom >{source}; sha256sum <{source}")

@@ -1,4 +1,4 @@
-/* A waiter that is cancelled or killed takes nothing with it: no bytes, no wake-up and no error. */
+/* A waiter that is cancelled or killed causes no loss: not of bytes, of a wake-up or of an error. */
 #include "support/suite.h"
 
 static struct pair pair_with_killed_reader(void)
@@ -38,7 +38,7 @@ static void a_peek_after_a_killed_reader_sees_later_bytes(void)
 	expect_text(pair.server, "pingpong");
 }
 
-/* The kernel gives its error to the cancelled call alone. */
+/* Not on kernel TCP, which gives the error only to the cancelled call. */
 static void a_cancelled_reader_does_not_hide_a_reset(void)
 {
 	skip_on_kernel();

@@ -1,4 +1,4 @@
-/* Addresses and ports behave as TCP's, and are TCP's. */
+/* Addresses and ports behave as in TCP, and share the kernel's TCP port space. */
 #include "support/suite.h"
 
 #include <string.h>

@@ -106,7 +106,7 @@ static void abandoned_connects_do_not_harm_the_listener(void)
 		assert_ok(net.close(start_connecting(local_address(listener))));
 	int client = connect_to(local_address(listener));
 	send_text(client, "x");
-	/* Any of the others may have got far enough to be accepted, with nothing to say. */
+	/* Any of the closed clients may have got far enough to be accepted, but sent nothing. */
 	int accepted = 1;
 	while (receive_byte(accept_from(listener)) != 1)
 		accepted++;

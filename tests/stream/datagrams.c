@@ -7,9 +7,9 @@
 #include <unistd.h>
 
 enum { MOST_V4 = 2040, MOST_V6 = 2024, SMALL = 100, BURST = 7 };
-enum { FRESH, SETTLED };
+enum { FRESH, WARMED_UP };
 
-#define CASES_AT_BOTH_STAGES(function) CASE_WITH(function, FRESH), CASE_WITH(function, SETTLED)
+#define CASES_AT_BOTH_STAGES(function) CASE_WITH(function, FRESH), CASE_WITH(function, WARMED_UP)
 
 static int client_of(int server)
 {
@@ -23,7 +23,7 @@ static struct pair open_on(const char *host, int stage)
 {
 	int server = new_datagram_socket(host);
 	struct pair pair = { client_of(server), server };
-	if (stage == SETTLED)
+	if (stage == WARMED_UP)
 		settle_datagrams(pair);
 	return pair;
 }
@@ -86,7 +86,8 @@ static void bounds_and_order_survive_the_move_from_udp(void)
 		for (size_t i = 0; i < BURST; i++) {
 			send_datagram(pair.client, number + i, sizes[i] = random_size(&random, MOST_V6));
 			events_now(pair.server,
-			           POLLIN); /* lets it answer an offer while datagrams wait in the kernel */
+			           /* Lets the server answer an invitation while datagrams wait in the kernel. */
+			           POLLIN);
 		}
 		expect_burst(pair.server, number, sizes);
 	}
@@ -123,7 +124,7 @@ static void a_peek_keeps_and_a_short_read_truncates(int stage)
 static void a_datagram_ends_a_wait(int kind)
 {
 	struct pair pair = open_datagrams(FRESH);
-	for (int stage = FRESH; stage <= SETTLED; stage++) {
+	for (int stage = FRESH; stage <= WARMED_UP; stage++) {
 		assert_int_equal(events_now(pair.server, POLLIN | POLLOUT), POLLOUT);
 		struct task *task = start_input_wait(kind, pair.server);
 		send_datagram(pair.client, 1, SMALL);
@@ -209,7 +210,7 @@ static void the_kernel_counts_only_what_stays_on_udp(void)
 {
 	skip_on("rdma", "no device serves a private network");
 	enter_private_network();
-	struct pair pair = open_on("127.0.0.1", SETTLED);
+	struct pair pair = open_on("127.0.0.1", WARMED_UP);
 	long before = udp_packets_sent(), count = scaled(1000, 100000);
 	assert_true(before > 0);
 	for (long i = 0; i < count; i++)
@@ -230,7 +231,7 @@ static void a_receiver_without_shm_keeps_its_senders_on_udp(void)
 	assert_string_equal(shunt_text(pair.client, SHUNT_SO_PATH), "udp");
 }
 
-/* Whether a destination is a broadcast address is not known, but only such a socket can have one. */
+/* The library cannot tell a broadcast address from another, but only a socket with SO_BROADCAST can send to one. */
 static void a_broadcaster_stays_on_udp(void)
 {
 	skip_unless_on("shm");
@@ -244,7 +245,7 @@ static void a_broadcaster_stays_on_udp(void)
 static void overflow_drops_and_never_blocks(void)
 {
 	enum { COUNT = BEYOND_BUFFERS / KIB };
-	struct pair pair = open_datagrams(SETTLED);
+	struct pair pair = open_datagrams(WARMED_UP);
 	for (size_t number = 0; number < COUNT; number++)
 		send_datagram(pair.client, number, KIB);
 	size_t kept = 0;
@@ -282,7 +283,7 @@ static void what_was_sent_outlives_its_sender(int stage)
 	expect_nothing_to_read(pair.server);
 }
 
-static bool is_heard(struct pair pair)
+static bool is_delivered(struct pair pair)
 {
 	net.send(pair.client, "x", 1, 0);
 	return net.recv(pair.server, &(char){ 0 }, 1, MSG_DONTWAIT) == 1;
@@ -290,17 +291,17 @@ static bool is_heard(struct pair pair)
 
 static void a_sender_finds_the_ports_next_owner(void)
 {
-	struct pair pair = open_datagrams(SETTLED);
+	struct pair pair = open_datagrams(WARMED_UP);
 	struct address address = local_address(pair.server);
 	assert_ok(net.close(pair.server));
 	pair.server = assert_ok(net.socket(address.any.sa_family, SOCK_DGRAM, 0));
 	assert_ok(net.bind(pair.server, &address.any, address.length));
-	eventually(is_heard(pair) && datagrams_settled(pair.client));
+	eventually(is_delivered(pair) && datagrams_settled(pair.client));
 }
 
 static void a_forked_child_starts_again_on_udp(void)
 {
-	struct pair pair = open_datagrams(SETTLED);
+	struct pair pair = open_datagrams(WARMED_UP);
 	pid_t child = fork_child();
 	if (child == 0) {
 		if (!on_kernel())
@@ -318,12 +319,12 @@ static void a_forked_child_starts_again_on_udp(void)
 static void closing_gives_everything_back(void)
 {
 	/* The service thread keeps its descriptors, and so does a thread that has once slept in a poll. */
-	struct pair first = open_datagrams(SETTLED);
+	struct pair first = open_datagrams(WARMED_UP);
 	assert_int_equal(wait_for_any(IN_POLL, &first.server, 1, POLLIN, MOMENT_MS), 0);
 	close_pair(first);
 	int descriptors = open_descriptors();
 	for (int round = 0; round < scaled(20, 1000); round++)
-		close_pair(open_datagrams(SETTLED));
+		close_pair(open_datagrams(WARMED_UP));
 	eventually(open_descriptors() <= descriptors && ring_mappings() == 0);
 }
 

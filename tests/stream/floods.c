@@ -1,5 +1,5 @@
 /* Floods of small sends, long enough for the locks to gain their bias and for the reader to waive the writer's fence.
- * Only then are the short cuts taken. */
+ * Only then is the fast path taken. */
 #include "support/suite.h"
 
 #include <netinet/tcp.h>
@@ -8,7 +8,8 @@ enum { FLOOD = 3000, BURST_MAX = 16, SMALL_MAX = 160, RARE_SIZE_MAX = 1500, RARI
 
 static struct pair open_flooded_pair(void)
 {
-	struct pair pair = on_path("shm") ? open_sized_pair(32 * KIB) : open_pair(); /* for many laps */
+	/* Small, so the ring wraps often. */
+	struct pair pair = on_path("shm") ? open_sized_pair(32 * KIB) : open_pair();
 	set_option(pair.client, IPPROTO_TCP, TCP_NODELAY, 1);
 	set_option(pair.server, IPPROTO_TCP, TCP_NODELAY, 1);
 	return pair;
@@ -19,7 +20,7 @@ static size_t mixed_size(struct random *random)
 	return random_size(random, random_below(random, RARITY) ? SMALL_MAX : RARE_SIZE_MAX);
 }
 
-/* Reads mostly as it was written. Gives the offset after it. */
+/* Sends `count` messages and reads them, mostly in the sizes that were sent. Returns the offset after them. */
 static size_t pass_burst(struct pair pair, struct random *random, size_t offset, size_t count)
 {
 	size_t sizes[BURST_MAX], end = offset;

@@ -153,7 +153,7 @@ static void serve_one(int listener)
 	assert_ok(net.close(fd));
 }
 
-static void visit(struct address address)
+static void connect_and_ping(struct address address)
 {
 	int fd = connect_to(address);
 	ping(fd, 2);
@@ -208,32 +208,32 @@ static void a_child_that_never_accepts_takes_no_client(void)
 	expect_working(join(new_socket(), listener));
 }
 
-/* As a daemon does. */
+/* The process that listens forks and exits, as a daemon does. */
 static void a_listener_outlives_the_process_that_made_it(void)
 {
 	skip_without_shared_listeners();
 	struct {
 		struct address address;
-		pid_t heir;
+		pid_t child;
 	} *daemon = shared_memory(sizeof *daemon);
 	assert_ok(prctl(PR_SET_CHILD_SUBREAPER, 1));
-	pid_t maker = fork_child();
-	if (maker == 0) {
+	pid_t parent = fork_child();
+	if (parent == 0) {
 		int listener = new_listener();
 		daemon->address = local_address(listener);
 		await_others_asleep();
-		pid_t heir = assert_ok(fork());
-		if (heir == 0) {
+		pid_t child = assert_ok(fork());
+		if (child == 0) {
 			alarm((unsigned)case_limit_ms() / 1000); /* nothing else would end it if the case failed */
 			serve_one(listener);
 			exit_child();
 		}
-		daemon->heir = heir;
+		daemon->child = child;
 		exit(EXIT_SUCCESS);
 	}
-	expect_success(maker);
-	visit(daemon->address);
-	expect_success(daemon->heir);
+	expect_success(parent);
+	connect_and_ping(daemon->address);
+	expect_success(daemon->child);
 }
 
 static void a_child_is_told_why_it_cannot_use_a_device_connection(void)

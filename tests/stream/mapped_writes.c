@@ -1,11 +1,11 @@
-/* How riowrite's bytes reach another process, by each of their ways. */
+/* How riowrite's bytes reach another process, in each way that the access can be done. */
 #include "support/suite.h"
 
 #include <signal.h>
 #include <stdlib.h>
 #include <unistd.h>
 
-enum { SIZE = MIB, ROOM = 16 * BEYOND_BUFFERS, PAINT = 0x5a };
+enum { SIZE = MIB, ROOM = 16 * BEYOND_BUFFERS, VALUE = 0x5a };
 enum { ONE_USER, COPIES_REFUSED, TWO_USERS };
 enum { BY_CLOSE, BY_EXIT, ABRUPTLY };
 enum { NO_RESTART = 0 };
@@ -63,7 +63,7 @@ static void a_write_lands_unaided_with_its_last_byte_last(int way)
 		uint8_t value = (uint8_t)(1 + round % UINT8_MAX);
 		if (round % 2 == !end.child) {
 			expect_filled(own_memory + SIZE - 1, 0, 1); /* it came only once */
-			paint_at(end.fd, (off_t)(SIZE - size), value, size);
+			write_value_at(end.fd, (off_t)(SIZE - size), value, size);
 			continue;
 		}
 		await_byte(own_memory + SIZE - 1, value);
@@ -82,7 +82,7 @@ static void a_write_is_in_place_before_later_bytes(int way)
 		if (end.child) {
 			expect_text(end.fd, "ready");
 			send_text(end.fd, "before");
-			paint_at(end.fd, (off_t)at, PAINT, size); /* which must not overtake the next */
+			write_value_at(end.fd, (off_t)at, VALUE, size); /* which must not overtake the next */
 			assert_int_equal(try_write_at(end.fd, (off_t)at, size, 0), size);
 			send_text(end.fd, "after");
 			continue;
@@ -102,14 +102,14 @@ static void a_write_passes_unread_stream_bytes(int way)
 	enum { UNREAD = 20 * KIB };
 	struct end end = fork_mapped(way, own_memory, SIZE);
 	send_pattern(end.fd, 0, UNREAD);
-	paint_at(end.fd, 0, PAINT, SIZE);
-	await_byte(own_memory + SIZE - 1, PAINT);
-	expect_filled(own_memory, PAINT, SIZE);
+	write_value_at(end.fd, 0, VALUE, SIZE);
+	await_byte(own_memory + SIZE - 1, VALUE);
+	expect_filled(own_memory, VALUE, SIZE);
 	expect_pattern(end.fd, 0, UNREAD);
 	finish(end);
 }
 
-/* The child says that it has returned from every call, and is then stopped. */
+/* Returns once the child has returned from every call of the library, and has been stopped. */
 static struct end fork_stopped_target(int way, uint8_t *memory, size_t size)
 {
 	struct gate idle = new_gate();
@@ -130,11 +130,11 @@ static void only_the_kernels_copy_reaches_a_stopped_target(int way)
 		skip_without_cross_process_copies();
 	uint8_t *memory = shared_memory(KIB);
 	struct end end = fork_stopped_target(way, memory, KIB);
-	paint_at(end.fd, 0, PAINT, KIB);
-	expect_filled(memory, way == ONE_USER ? PAINT : 0, KIB);
+	write_value_at(end.fd, 0, VALUE, KIB);
+	expect_filled(memory, way == ONE_USER ? VALUE : 0, KIB);
 	continue_child(end.child);
-	await_byte(memory + KIB - 1, PAINT);
-	expect_filled(memory, PAINT, KIB);
+	await_byte(memory + KIB - 1, VALUE);
+	expect_filled(memory, VALUE, KIB);
 	kill_child(end.child);
 }
 
@@ -143,14 +143,14 @@ static void a_device_reaches_a_stopped_target(void)
 	skip_unless_on("rdma");
 	uint8_t *memory = shared_memory(SIZE);
 	struct end end = fork_stopped_target(ONE_USER, memory, SIZE);
-	paint_at(end.fd, 0, PAINT, SIZE);
-	await_byte(memory + SIZE - 1, PAINT);
-	expect_filled(memory, PAINT, SIZE);
+	write_value_at(end.fd, 0, VALUE, SIZE);
+	await_byte(memory + SIZE - 1, VALUE);
+	expect_filled(memory, VALUE, SIZE);
 	kill_child(end.child);
 }
 
-/* Nothing but mapped writes passes, so no read takes in the announcements. The child answers each of the parent's
- * writes by mapping the same offset elsewhere, and then writing back. */
+/* Only mapped writes pass, so no read processes the announcements. The child answers each of the parent's writes by
+ * mapping the same offset to other memory, and then writing back. */
 static void a_write_goes_to_the_mapping_that_a_write_told_of(int way)
 {
 	enum { ROUNDS = 100 };
@@ -158,13 +158,13 @@ static void a_write_goes_to_the_mapping_that_a_write_told_of(int way)
 	struct end end = fork_mapped(way, mapped, 1);
 	for (int round = 1; round <= ROUNDS; round++) {
 		if (end.child)
-			paint_at(end.fd, 0, (uint8_t)round, 1);
+			write_value_at(end.fd, 0, (uint8_t)round, 1);
 		await_byte(mapped, (uint8_t)round);
 		if (end.child)
 			continue;
 		assert_ok(riounmap(end.fd, mapped, 1));
 		map_at(end.fd, ++mapped, 1, 0);
-		paint_at(end.fd, 0, (uint8_t)round, 1);
+		write_value_at(end.fd, 0, (uint8_t)round, 1);
 	}
 	finish(end);
 }
@@ -180,15 +180,15 @@ static void a_stopped_target_gives_back_pressure_and_no_loss(void)
 		total += (size_t)count;
 	assert_fails(count, EAGAIN);
 	continue_child(end.child);
-	paint_at(end.fd, (off_t)total, PAINT, 1);
-	await_byte(memory + total, PAINT);
+	write_value_at(end.fd, (off_t)total, VALUE, 1);
+	await_byte(memory + total, VALUE);
 	for (size_t at = 0; at < total; at += SIZE)
 		expect_written(memory + at, at, total - at < SIZE ? total - at : SIZE);
 	kill_child(end.child);
 }
 
-/* Fills the stopped child's buffers with a few stream bytes and then mapped writes, and lets it go on. Gives the count
- * of the latter. */
+/* Stops the child, fills its buffers with a few stream bytes and then mapped writes, and continues it. Returns how many
+ * bytes the mapped writes took. */
 static size_t write_behind_unread_bytes(int fd, pid_t child)
 {
 	size_t total = 0;
@@ -265,45 +265,45 @@ static void writes_fail_once_the_target_is_killed(int way)
 	assert_fails(try_write_at(end.fd, 0, SIZE, 0), ECONNRESET);
 }
 
-/* The child writes until the connection fails. Returns once it has begun. */
-static struct end fork_storm(int way)
+/* Forks a child that writes without pause until the connection fails. Returns once it has begun. */
+static struct end fork_busy_writer(int way)
 {
 	fill_exposed(own_memory, 0, SIZE);
 	struct end end = fork_mapped(way, own_memory, SIZE);
 	if (!end.child) {
-		static uint8_t paint[SIZE];
-		fill_exposed(paint, PAINT, SIZE);
-		for (int64_t deadline = now_ms() + patience_ms(); (long)riowrite(end.fd, paint, SIZE, 0, 0) > 0;)
+		static uint8_t source[SIZE];
+		fill_exposed(source, VALUE, SIZE);
+		for (int64_t deadline = now_ms() + patience_ms(); (long)riowrite(end.fd, source, SIZE, 0, 0) > 0;)
 			assert_true(now_ms() < deadline);
 		exit_child();
 	}
-	await_byte(own_memory + SIZE - 1, PAINT);
+	await_byte(own_memory + SIZE - 1, VALUE);
 	return end;
 }
 
 static void nothing_lands_after_unmapping(int way)
 {
-	struct end end = fork_storm(way);
+	struct end end = fork_busy_writer(way);
 	assert_ok(riounmap(end.fd, own_memory, SIZE));
 	fill_exposed(own_memory, 0, SIZE);
 	expect_success(end.child);
 	expect_filled(own_memory, 0, SIZE);
 }
 
-/* A storm is nearly always in mid-write when it is stopped, but not always. */
+/* The writer is nearly always in mid-write when it is stopped, but not always. */
 static void a_writer_stopped_in_mid_write_gives_ebusy(void)
 {
 	enum { TRIES = 50 };
 	skip_unless_on("shm");
 	skip_without_cross_process_copies();
 	for (int try = 0; try < TRIES; try++) {
-		struct end end = fork_storm(ONE_USER);
+		struct end end = fork_busy_writer(ONE_USER);
 		stop_child(end.child);
 		int result = riounmap(end.fd, own_memory, SIZE);
 		if (result != 0)
 			assert_fails(result, EBUSY);
 		continue_child(end.child);
-		expect_success(end.child); /* it ends only because the mapping is void */
+		expect_success(end.child); /* it ends only because the mapping has been revoked */
 		if (result != 0) {
 			assert_ok(riounmap(end.fd, own_memory, SIZE));
 			return;

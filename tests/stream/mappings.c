@@ -3,7 +3,7 @@
 
 #include <sys/mman.h>
 
-enum { SIZE = 1000, AT = 5000, PAINT = 0x5a };
+enum { SIZE = 1000, AT = 5000, VALUE = 0x5a };
 enum { LEFT_EMPTY, MAPPED_AGAIN };
 
 static uint8_t first[SIZE], second[SIZE];
@@ -35,9 +35,9 @@ static void the_writer_sets_the_limit(int slots)
 	assert_fails(riomap(pair.client, second, SIZE, PROT_WRITE, 0, AT), ENOMEM);
 	catch_up(pair.server, pair.client);
 	for (int i = 0; i < slots; i++)
-		paint_at(pair.client, i, PAINT, 1);
+		write_value_at(pair.client, i, VALUE, 1);
 	catch_up(pair.client, pair.server);
-	expect_filled(first, PAINT, (size_t)slots);
+	expect_filled(first, VALUE, (size_t)slots);
 }
 
 static void unmapping_frees_the_slot(void)
@@ -48,7 +48,7 @@ static void unmapping_frees_the_slot(void)
 		uint8_t *memory = round % 2 ? first : second;
 		map_at(pair.server, memory, SIZE, AT);
 		catch_up(pair.server, pair.client);
-		paint_at(pair.client, AT, (uint8_t)round, SIZE);
+		write_value_at(pair.client, AT, (uint8_t)round, SIZE);
 		catch_up(pair.client, pair.server);
 		expect_filled(memory, (uint8_t)round, SIZE);
 		assert_ok(riounmap(pair.server, memory, SIZE));
@@ -61,9 +61,9 @@ static void the_default_offset_is_the_address(void)
 	off_t offset = riomap(pair.server, first, SIZE, PROT_WRITE, 0, -1);
 	assert_int_equal(offset, (uintptr_t)first);
 	catch_up(pair.server, pair.client);
-	paint_at(pair.client, offset, PAINT, SIZE);
+	write_value_at(pair.client, offset, VALUE, SIZE);
 	catch_up(pair.client, pair.server);
-	expect_filled(first, PAINT, SIZE);
+	expect_filled(first, VALUE, SIZE);
 }
 
 static void prot_none_exposes_nothing_and_takes_no_slot(void)
@@ -135,9 +135,9 @@ static void the_lowest_slot_wins_an_overlap(void)
 	struct pair pair = open_with_first_mapped(2);
 	map_at(pair.server, second, SIZE, AT);
 	catch_up(pair.server, pair.client);
-	paint_at(pair.client, AT, PAINT, SIZE);
+	write_value_at(pair.client, AT, VALUE, SIZE);
 	catch_up(pair.client, pair.server);
-	expect_filled(first, PAINT, SIZE);
+	expect_filled(first, VALUE, SIZE);
 	expect_filled(second, 0, SIZE);
 }
 
@@ -155,18 +155,18 @@ static void a_mapping_travels_ahead_of_a_write_too(void)
 	map_at(pair.server, first, SIZE, AT);
 	catch_up(pair.server, pair.client);
 	map_at(pair.client, second, SIZE, AT);
-	paint_at(pair.client, AT, PAINT, SIZE);
-	await_byte(first + SIZE - 1, PAINT);
-	paint_at(pair.server, AT, PAINT + 1, SIZE);
-	await_byte(second + SIZE - 1, PAINT + 1);
-	expect_filled(first, PAINT, SIZE);
+	write_value_at(pair.client, AT, VALUE, SIZE);
+	await_byte(first + SIZE - 1, VALUE);
+	write_value_at(pair.server, AT, VALUE + 1, SIZE);
+	await_byte(second + SIZE - 1, VALUE + 1);
+	expect_filled(first, VALUE, SIZE);
 }
 
 static void the_target_gets_no_event(void)
 {
 	struct pair pair = open_with_first_mapped(1);
-	paint_at(pair.client, AT, PAINT, SIZE);
-	await_byte(first + SIZE - 1, PAINT);
+	write_value_at(pair.client, AT, VALUE, SIZE);
+	await_byte(first + SIZE - 1, VALUE);
 	assert_int_equal(events_now(pair.server, POLLIN), 0);
 	expect_nothing_to_read(pair.server);
 }
@@ -176,7 +176,7 @@ static void a_stale_write_changes_nothing_and_ends_the_connection(int slot)
 	struct pair pair = open_with_first_mapped(1);
 	assert_ok(riounmap(pair.server, first, SIZE));
 	if (slot == MAPPED_AGAIN)
-		map_at(pair.server, second, SIZE, AT); /* of which the writer has not heard */
+		map_at(pair.server, second, SIZE, AT); /* the writer does not know of this mapping */
 	try_write_at(pair.client, AT, SIZE, 0);
 	assert_true(await_events(pair.server, POLLIN) & POLLERR);
 	assert_int_equal(receive_byte(pair.server), -1);

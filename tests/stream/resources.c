@@ -110,20 +110,20 @@ static void the_librarys_descriptors_are_close_on_exec(void)
 			assert_int_not_equal(fcntl(fd, F_GETFD), 0);
 }
 
-struct hoard {
+struct held_fds {
 	int fds[LOW_LIMIT], count;
 };
 
-static void take_all_descriptors(struct hoard *hoard)
+static void take_all_descriptors(struct held_fds *held_fds)
 {
-	while ((hoard->fds[hoard->count] = dup(STDERR_FILENO)) >= 0)
-		hoard->count++;
+	while ((held_fds->fds[held_fds->count] = dup(STDERR_FILENO)) >= 0)
+		held_fds->count++;
 }
 
-static void release_descriptors(struct hoard *hoard, int count)
+static void release_descriptors(struct held_fds *held_fds, int count)
 {
 	for (; count > 0; count--)
-		assert_ok(close(hoard->fds[--hoard->count]));
+		assert_ok(close(held_fds->fds[--held_fds->count]));
 }
 
 /* The set-up runs short at a different step each time. */
@@ -142,15 +142,15 @@ static void connect_survives_running_out_of_descriptors(void)
 	}
 	pass_gate(listening);
 	for (int spare = 0; spare < OWN_DESCRIPTORS_MAX; spare++) {
-		struct hoard hoard = { 0 };
+		struct held_fds held_fds = { 0 };
 		int client = new_socket();
-		take_all_descriptors(&hoard);
-		release_descriptors(&hoard, spare);
+		take_all_descriptors(&held_fds);
+		release_descriptors(&held_fds, spare);
 		if (try_connect(client, *address) == 0)
 			send_pattern(client, 0, BEYOND_BUFFERS);
 		else
 			assert_true(errno == EMFILE || errno == ECONNREFUSED);
-		release_descriptors(&hoard, hoard.count);
+		release_descriptors(&held_fds, held_fds.count);
 		assert_ok(net.close(client));
 	}
 	send_pattern(connect_to(*address), 0, BEYOND_BUFFERS);
@@ -162,12 +162,12 @@ static void accept_survives_running_out_of_descriptors(void)
 	limit_descriptors(LOW_LIMIT);
 	int listener = new_listener(), client = connect_to(local_address(listener));
 	await_events(listener, POLLIN);
-	struct hoard hoard = { 0 };
-	take_all_descriptors(&hoard);
+	struct held_fds held_fds = { 0 };
+	take_all_descriptors(&held_fds);
 	long server = accept_one(listener);
 	if (server < 0)
 		assert_fails(server, EMFILE);
-	release_descriptors(&hoard, hoard.count);
+	release_descriptors(&held_fds, held_fds.count);
 	expect_working((struct pair){ client, server < 0 ? accept_from(listener) : (int)server });
 }
 
@@ -199,13 +199,14 @@ static void resting_keeps_unread_bytes(void)
 {
 	enum { UNREAD = 20 * KIB };
 	skip_unless_on("shm");
-	struct pair pair = open_pair(), witness = open_pair();
+	struct pair pair = open_pair(), second = open_pair();
 	lap_the_rings(pair);
 	send_pattern(pair.client, 0, UNREAD);
-	size_t without_witness = ring_resident_bytes();
-	/* The witness was busy later, so once it has rested the first connection has had its turn too. */
-	lap_the_rings(witness);
-	eventually(ring_resident_bytes() <= without_witness + 64 * (size_t)KIB);
+	size_t without_second = ring_resident_bytes();
+	/* The second connection was busy later, so once its pages are released, the first connection has had its turn
+	 * too. */
+	lap_the_rings(second);
+	eventually(ring_resident_bytes() <= without_second + 64 * (size_t)KIB);
 	expect_pattern(pair.server, 0, UNREAD);
 	expect_working(pair);
 }

@@ -42,8 +42,9 @@ static size_t next_size(struct random *random, size_t done)
 	return size < left ? size : left;
 }
 
-/* The count, or 0 after waiting out a refusal. */
-static size_t settle(int fd, ssize_t count, int flags, short event)
+/* Returns `count` if it is positive. Otherwise the call must have failed with EAGAIN: waits for `event` and returns
+ * 0. */
+static size_t count_or_wait(int fd, ssize_t count, int flags, short event)
 {
 	if (count > 0)
 		return (size_t)count;
@@ -65,7 +66,7 @@ static long send_randomly(int fd)
 		                        : net.sendmsg(fd, cut(&scatter, &random, pattern_at(sent), size), flags);
 		if (!flags)
 			assert_int_equal(count, size);
-		sent += settle(fd, count, flags, POLLOUT);
+		sent += count_or_wait(fd, count, flags, POLLOUT);
 	}
 	return net.shutdown(fd, SHUT_WR);
 }
@@ -85,7 +86,7 @@ static void random_calls_keep_the_stream(int buffers)
 		ssize_t result = random_below(&random, 2)
 		                         ? net.recv(pair.server, bytes, size, flags)
 		                         : net.recvmsg(pair.server, cut(&scatter, &random, bytes, size), flags);
-		size_t count = settle(pair.server, result, flags, POLLIN);
+		size_t count = count_or_wait(pair.server, result, flags, POLLIN);
 		assert_in_range(count, flags == MSG_WAITALL ? size : 0, size);
 		assert_int_equal(bytes[size], guard);
 		check_pattern(bytes, received, count);

@@ -158,7 +158,7 @@ static long serve_in_turn(int listener)
 	return total;
 }
 
-static long visit_in_turn(int listener)
+static long connect_in_turn(int listener)
 {
 	for (int round = 0; round < scaled(50, 1000); round++) {
 		int fd = connect_to(local_address(listener));
@@ -174,7 +174,7 @@ static void connections_come_and_go_in_parallel(void)
 	int listener = new_listener();
 	struct task *servers[THREADS], *clients[THREADS];
 	start_all(servers, serve_in_turn, listener);
-	start_all(clients, visit_in_turn, listener);
+	start_all(clients, connect_in_turn, listener);
 	sum_of_all(clients);
 	assert_int_equal(sum_of_all(servers), THREADS * scaled(50, 1000) * PING_SIZE);
 }

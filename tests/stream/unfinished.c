@@ -3,7 +3,7 @@
 
 #include <unistd.h>
 
-enum { CROWD = 600 };
+enum { CLIENTS = 600 };
 
 /* The listener never answers the hello. */
 static int start_endless_connect(void)
@@ -46,17 +46,17 @@ static void shutdown_of_a_listener_ends_the_unaccepted(void)
 	assert_fails(accept_one(listener), EINVAL);
 }
 
-/* More wait than the kernel's buffer for the listener's queue has room for. */
+/* More clients wait than the kernel's buffer behind the listener's queue has room for. */
 static void a_long_queue_loses_no_client(void)
 {
 	skip_on_kernel();
 	skip_on("rdma", "so many connections need more locked memory than a user has");
-	limit_descriptors(8 * CROWD);
+	limit_descriptors(8 * CLIENTS);
 	int listener = new_listener();
-	assert_ok(net.listen(listener, CROWD));
-	for (int i = 0; i < CROWD; i++)
+	assert_ok(net.listen(listener, CLIENTS));
+	for (int i = 0; i < CLIENTS; i++)
 		send_text(connect_to(local_address(listener)), "here");
-	for (int i = 0; i < CROWD; i++)
+	for (int i = 0; i < CLIENTS; i++)
 		expect_text(accept_from(listener), "here");
 }
 

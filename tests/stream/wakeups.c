@@ -14,7 +14,7 @@ static int64_t now_ns(void)
 	return now.tv_sec * 1000000000 + now.tv_nsec;
 }
 
-static void dawdle(struct random *random)
+static void random_delay(struct random *random)
 {
 	int64_t until = now_ns() + (int64_t)random_below(random, LONGEST_DELAY_NS);
 	while (now_ns() < until)
@@ -26,7 +26,7 @@ static long echo_after_delays(int fd)
 	struct random random = random_start(1);
 	long rounds = 0;
 	for (; assert_ok(receive_byte(fd)) == 1; rounds++) {
-		dawdle(&random);
+		random_delay(&random);
 		send_text(fd, "x");
 	}
 	return rounds;
@@ -60,7 +60,7 @@ static long read_after_delays(int fd)
 	long total = 0;
 	for (int count; (count = assert_ok(net.recv(fd, bytes, random_size(&random, sizeof bytes), 0))) > 0;
 	     total += count)
-		dawdle(&random);
+		random_delay(&random);
 	return total;
 }
 

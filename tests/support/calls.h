@@ -1,4 +1,5 @@
-/* The socket calls under test: shunt's r* functions or, on the oracle and under the preload, libc's. */
+/* `net`, the table of socket calls that the cases use: shunt's r* functions or, on kernel TCP and under the preload,
+ * libc's. */
 #pragma once
 
 #include <shunt/rsocket.h>
@@ -21,5 +22,5 @@ struct calls {
 
 extern struct calls net;
 
-/* Fills net for the path under test, and has the library allow no other. */
+/* Fills `net` for the path under test, and sets SHUNT_PATH so that the library allows no other path. */
 void choose_calls(void);

@@ -9,9 +9,9 @@
 
 #include <cmocka.h>
 
-/* Gives the call's result, which must not be negative. */
+/* Fails the case if the call's result is negative, and otherwise returns the result. */
 #define assert_ok(call) check_ok((long)(call), #call, __FILE__, __LINE__)
-/* The call must give -1 with this errno. */
+/* Fails the case unless the call returns -1 with this errno. */
 #define assert_fails(call, error) check_fails((long)(call), (error), #call, __FILE__, __LINE__)
 
 int check_ok(long result, const char *call, const char *file, int line);

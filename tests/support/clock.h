@@ -1,3 +1,4 @@
+/* Time and time-outs in tests. */
 #pragma once
 
 #include <stdint.h>
@@ -7,10 +8,10 @@ enum { MOMENT_MS = 50 };
 
 int64_t now_ms(void);
 void sleep_ms(int ms);
-/* The call that began at start, with a time-out of MOMENT_MS, did not give up early. */
+/* Checks that a call which began at `start`, with a time-out of MOMENT_MS, did not return early. */
 void expect_moment_passed(int64_t start);
 
-/* Waits for a condition that nothing announces, and fails if patience runs out. */
+/* Polls a condition until it is true. Fails the case after wait_limit_ms(). */
 #define eventually(condition)                                                                                          \
 	for (int64_t began = now_ms(); !(condition);)                                                                  \
 	pause_or_give_up(began, #condition, __FILE__, __LINE__)

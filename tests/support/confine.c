@@ -55,7 +55,7 @@ void skip_without_cross_process_copies(void)
 
 void admit_siblings(void)
 {
-	prctl(PR_SET_PTRACER, getppid()); /* fails where there is no such rule */
+	prctl(PR_SET_PTRACER, getppid()); /* fails harmlessly on a host without Yama */
 }
 
 static bool change_user(void)
@@ -75,7 +75,7 @@ void skip_without_another_user(void)
 void become_another_user(void)
 {
 	assert_true(change_user());
-	/* The change has cleared both. */
+	/* Changing the uid has cleared both of these settings. */
 	assert_ok(prctl(PR_SET_PDEATHSIG, SIGKILL));
 	assert_ok(prctl(PR_SET_DUMPABLE, 1));
 }

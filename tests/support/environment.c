@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { PATIENCE_MS = 10000, QUICK_CASE_PATIENCES = 6, FULL_CASE_PATIENCES = 30 };
+enum { WAIT_LIMIT_MS = 10000, QUICK_CASE_WAIT_LIMITS = 6, FULL_CASE_WAIT_LIMITS = 30 };
 
 static const char *text_or(const char *name, const char *fallback)
 {
@@ -75,10 +75,10 @@ int patience_factor(void)
 
 int patience_ms(void)
 {
-	return PATIENCE_MS * patience_factor();
+	return WAIT_LIMIT_MS * patience_factor();
 }
 
 int case_limit_ms(void)
 {
-	return patience_ms() * (full_run() ? FULL_CASE_PATIENCES : QUICK_CASE_PATIENCES);
+	return patience_ms() * (full_run() ? FULL_CASE_WAIT_LIMITS : QUICK_CASE_WAIT_LIMITS);
 }

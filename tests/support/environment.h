@@ -15,12 +15,12 @@
 
 const char *test_path(void);
 bool on_path(const char *path);
-/* The calls are libc's and must give kernel TCP's results: on the oracle, and under the preload. */
+/* Whether the calls are libc's and must give kernel TCP's results: on the paths "kernel" and "preload". */
 bool on_kernel(void);
 bool on_preload(void);
 const char *test_host(void);
 unsigned test_seed(void);
-/* NULL if there is none. */
+/* SHUNT_TEST_SKIPS, or NULL if it is not set. */
 const char *test_skips_file(void);
 bool forbids_skips(void);
 /* The quick or the full count, divided for a slow host; at least 1. */

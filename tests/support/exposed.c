@@ -22,7 +22,7 @@ UNSEEN void fill_exposed(void *memory, uint8_t value, size_t size)
 		((volatile uint8_t *)memory)[i] = value;
 }
 
-/* From the end, which is where a write that is still under way would be missing. */
+/* Checks from the end, where a write that is still under way would show first as missing bytes. */
 UNSEEN void expect_filled(const void *memory, uint8_t value, size_t size)
 {
 	for (size_t i = size; i-- > 0;) {

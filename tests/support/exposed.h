@@ -1,5 +1,5 @@
-/* Touching memory that a peer also touches. The ordering runs through another process, where ThreadSanitizer cannot
- * follow it, so these accesses are hidden from it. */
+/* Reading and writing memory that a peer also accesses. The ordering runs through another process, where
+ * ThreadSanitizer cannot follow it, so these accesses are hidden from ThreadSanitizer. */
 #pragma once
 
 #include <stddef.h>

@@ -28,13 +28,13 @@ long try_write_at(int fd, off_t offset, size_t size, int flags)
 	return (long)riowrite(fd, pattern_at((size_t)offset), size, offset, flags);
 }
 
-void paint_at(int fd, off_t offset, uint8_t value, size_t size)
+void write_value_at(int fd, off_t offset, uint8_t value, size_t size)
 {
 	uint8_t *source = malloc(size);
 	assert_non_null(source);
 	memset(source, value, size);
 	assert_int_equal(assert_ok(riowrite(fd, source, size, offset, 0)), size);
-	/* The source is the caller's again. */
+	/* riowrite has returned, so overwriting the source must not change what arrives. */
 	fill_exposed(source, (uint8_t)~value, size);
 	free(source);
 }

@@ -11,5 +11,6 @@ struct random {
 /* Different streams give unrelated numbers. */
 struct random random_start(unsigned stream);
 size_t random_below(struct random *random, size_t limit);
-/* From 1 to most, as often tiny as huge, and often at or beside a power of two, where the edges are. */
+/* Returns a size from 1 to `most`: as often tiny as huge, and often at or beside a power of two, where edge cases
+ * are. */
 size_t random_size(struct random *random, size_t most);

@@ -5,7 +5,7 @@
 
 enum { RAW_WORDS = 7 };
 
-/* The number, then up to six arguments as integers. Gives what libc's syscall would. */
+/* `words` is the call's number and then up to six arguments as integers. Returns what libc's syscall would. */
 #define raw_call(...) raw_call_with((const long[RAW_WORDS]){ __VA_ARGS__ })
 
 long raw_call_with(const long words[RAW_WORDS]);

@@ -13,14 +13,14 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-/* A case that shows its point in one run of ten passes one time in seven, and one that does in nine of ten fails one
- * time in 3,000. */
-enum { CASE_DOUBTS_MAX = 3, PROOFS_AFTER_DOUBT = 2, CASES_FOR_A_DOUBT = 5 };
+/* With these limits, a case that is conclusive in one run of ten passes one time in seven, and a case that is
+ * conclusive in nine runs of ten fails one time in 3,000. */
+enum { CASE_RETRIES_MAX = 3, PASSES_AFTER_RETRY = 2, CASES_PER_RETRY = 5 };
 
 static const int crash_signals[] = { SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGSYS };
 static struct sigaction crash_actions[COUNT_OF(crash_signals)];
-static atomic_bool *doubted;
-static int program_doubts, program_doubts_max;
+static atomic_bool *is_inconclusive;
+static int program_retries, program_retries_max;
 
 static void skip_if_listed(const char *name)
 {
@@ -39,7 +39,7 @@ static _Noreturn void run_here(const struct test_case *test)
 {
 	/* cmocka would otherwise jump back into its runner, which is wrong from a thread or a child. */
 	setenv("CMOCKA_TEST_ABORT", "1", 1);
-	/* Its handlers would hide a sanitizer's report. */
+	/* Restore the signal actions, since cmocka's handlers would hide a sanitizer's report. */
 	for (size_t i = 0; i < COUNT_OF(crash_signals); i++)
 		sigaction(crash_signals[i], &crash_actions[i], NULL);
 	skip_if_listed(test->name);
@@ -50,7 +50,7 @@ static _Noreturn void run_here(const struct test_case *test)
 	exit(EXIT_SUCCESS); /* not _exit, so that leaks are looked for */
 }
 
-static void run_apart(const struct test_case *test)
+static void run_in_child(const struct test_case *test)
 {
 	pid_t pid = fork_child();
 	if (pid == 0)
@@ -65,18 +65,18 @@ static void run_apart(const struct test_case *test)
 static void run_until_conclusive(void **state)
 {
 	const struct test_case *test = *state;
-	for (int doubts = 0, proofs = 0; proofs < (doubts ? PROOFS_AFTER_DOUBT : 1);) {
-		*doubted = false;
-		run_apart(test);
-		if (!*doubted) {
-			proofs++;
+	for (int retries = 0, passes = 0; passes < (retries ? PASSES_AFTER_RETRY : 1);) {
+		*is_inconclusive = false;
+		run_in_child(test);
+		if (!*is_inconclusive) {
+			passes++;
 			continue;
 		}
 		print_error("in doubt: %s\n", test->name); /* .ci/run counts these lines over the suite */
-		doubts++;
-		if (++program_doubts > program_doubts_max || doubts > CASE_DOUBTS_MAX)
-			fail_msg("%d doubts of this case and %d of this program, on path %s with seed %u", doubts,
-			         program_doubts, test_path(), test_seed());
+		retries++;
+		if (++program_retries > program_retries_max || retries > CASE_RETRIES_MAX)
+			fail_msg("%d doubts of this case and %d of this program, on path %s with seed %u", retries,
+			         program_retries, test_path(), test_seed());
 	}
 }
 
@@ -88,8 +88,8 @@ int run_cases(const struct test_case *cases, size_t count, int argc, char **argv
 			(struct CMUnitTest){ cases[i].name, run_until_conclusive, .initial_state = (void *)&cases[i] };
 	for (size_t i = 0; i < COUNT_OF(crash_signals); i++)
 		sigaction(crash_signals[i], NULL, &crash_actions[i]);
-	doubted = shared_memory(sizeof *doubted);
-	program_doubts_max = CASE_DOUBTS_MAX + (int)count / CASES_FOR_A_DOUBT;
+	is_inconclusive = shared_memory(sizeof *is_inconclusive);
+	program_retries_max = CASE_RETRIES_MAX + (int)count / CASES_PER_RETRY;
 	choose_calls();
 	cmocka_set_test_filter(argc > 1 ? argv[1] : "*");
 	return _cmocka_run_group_tests(test_path(), tests, count, NULL, NULL) ? EXIT_FAILURE : EXIT_SUCCESS;
@@ -97,5 +97,5 @@ int run_cases(const struct test_case *cases, size_t count, int argc, char **argv
 
 void doubt_case(void)
 {
-	*doubted = true;
+	*is_inconclusive = true;
 }

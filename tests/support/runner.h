@@ -19,10 +19,12 @@ struct test_case {
 /* clang-format on */
 #define COUNT_OF(array) (sizeof(array) / sizeof *(array))
 
-/* For main to return. The program's one optional argument is a pattern for the cases to run, such as '*peek*'. */
+/* Runs the cases and returns main's exit status. The program's one optional argument is a pattern for the cases to run,
+ * such as '*peek*'. */
 int run_cases(const struct test_case *cases, size_t count, int argc, char **argv);
 
-/* From any thread or child: this run may pass, but has not shown what it should. The case must then show it twice
- * before its fourth doubt, and the doubts of a whole program are bounded too. For a premise that a busy host can spoil,
- * never for a wrong result. */
+/* Marks this run of the case as inconclusive: it did not fail, but has not shown what it should. The runner repeats the
+ * case, which must then pass conclusively twice before its fourth inconclusive run. A whole program's inconclusive runs
+ * are limited too. Use it, from any thread or child, for a precondition that a busy host can spoil, and never for a
+ * wrong result. */
 void doubt_case(void);

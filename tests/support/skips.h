@@ -4,15 +4,15 @@
 
 enum { EXIT_SKIPPED = 77 };
 
-/* A program, a privilege or a kernel feature. */
+/* Skips because the host lacks `what`: a program, a privilege or a kernel feature. */
 _Noreturn void skip_for_lack_of(const char *what);
-/* For a case that is not meant for this path, build or form. */
+/* Skips a case that is not meant for this path, this build, or the quick run. */
 _Noreturn void skip_by_design(const char *reason);
-/* Counts as a lack, unless skips.c lists the calling function. */
+/* Skips as skip_for_lack_of does, or by design if skips.c lists the calling function. */
 #define skip_case() skip_from(__func__)
 _Noreturn void skip_from(const char *function);
 
-/* These are by design. The first is for what kernel TCP lacks, or does differently. */
+/* These three skip by design. skip_on_kernel is for what kernel TCP lacks, or does differently. */
 void skip_on_kernel(void);
 void skip_unless_on(const char *path);
 void skip_on(const char *path, const char *reason);

@@ -100,8 +100,9 @@ int try_connect(int fd, struct address to)
 	return net.connect(fd, &to.any, to.length);
 }
 
-/* Nagle's algorithm would stall the cases that send several small pieces and then wait. */
-static int settle(int fd)
+/* Checks a new connection's path and sets TCP_NODELAY: Nagle's algorithm would stall the cases that send several small
+ * pieces and then wait. */
+static int check_connection(int fd)
 {
 	expect_on_path(fd);
 	set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1);
@@ -112,7 +113,7 @@ int connect_to(struct address to)
 {
 	int fd = assert_ok(net.socket(to.any.sa_family, SOCK_STREAM, 0));
 	assert_ok(try_connect(fd, to));
-	return settle(fd);
+	return check_connection(fd);
 }
 
 int start_connecting(struct address to)
@@ -128,19 +129,19 @@ int finish_connecting(int fd)
 	await_events(fd, POLLOUT);
 	int error = get_option(fd, SOL_SOCKET, SO_ERROR);
 	if (!error)
-		settle(fd);
+		check_connection(fd);
 	return error;
 }
 
 int accept_from(int listener)
 {
-	return settle(assert_ok(net.accept(listener, NULL, NULL)));
+	return check_connection(assert_ok(net.accept(listener, NULL, NULL)));
 }
 
 struct pair join(int client, int listener)
 {
 	assert_ok(try_connect(client, local_address(listener)));
-	struct pair pair = { .client = settle(client), .server = accept_from(listener) };
+	struct pair pair = { .client = check_connection(client), .server = accept_from(listener) };
 	warm_up(pair);
 	return pair;
 }

@@ -26,7 +26,8 @@ struct task *start_task(task_call *call, int fd)
 {
 	struct task *task = malloc(sizeof *task);
 	assert_non_null(task);
-	/* A stack of libc's would be reused for a forked child's next thread, which ThreadSanitizer cannot bear. */
+	/* A stack that libc allocated would be reused for a forked child's next thread, which ThreadSanitizer cannot
+	 * handle. */
 	void *stack = mmap(NULL, STACK_SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK, -1, 0);
 	assert_ptr_not_equal(stack, MAP_FAILED);
 	*task = (struct task){ .stack = stack, .call = call, .fd = fd };
@@ -76,7 +77,7 @@ void await_others_asleep(void)
 
 bool task_blocks(struct task *task)
 {
-	/* Several times, because a thread also sleeps briefly for locks on its way in. */
+	/* Check several times, because a thread also sleeps briefly on locks before the call blocks. */
 	for (int sighting = 0; sighting < 3; sighting++) {
 		sleep_ms(1);
 		eventually(task->done || asleep(task->tid));

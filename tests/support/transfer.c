@@ -81,7 +81,7 @@ long count_until_clean_end(int fd)
 size_t fill(int fd)
 {
 	size_t total = 0;
-	/* Room comes back while bytes are still on their way, so stop only at a refusal that a pause did not cure. */
+	/* Room comes back while bytes are still in flight, so stop only when a send fails again after a pause. */
 	for (int refusals = 0; refusals < 2;) {
 		ssize_t count = net.send(fd, pattern_at(total), CHUNK, MSG_DONTWAIT);
 		if (count > 0) {

@@ -10,7 +10,7 @@
 #include <poll.h>
 #include <stdatomic.h>
 
-enum { MARKED_FDS = 1024, HASTY_ROUNDS = 1000, AGAIN = 'a', DONE = 'd' };
+enum { MARKED_FDS = 1024, ROUNDS_WITHOUT_PAUSE = 1000, AGAIN = 'a', DONE = 'd' };
 
 /* Each descriptor's traffic at the end of its warm-up. */
 static _Atomic uint64_t marks[MARKED_FDS];
@@ -62,7 +62,7 @@ static char take(int fd)
 	return byte;
 }
 
-/* With no echoing end, the peer echoes. */
+/* If echoing_end is -1, another process echoes, in follow_warm_up. */
 static void exchange_until_off_tcp(int fd, int echoing_end)
 {
 	int64_t began = now_ms();
@@ -74,7 +74,7 @@ static void exchange_until_off_tcp(int fd, int echoing_end)
 		assert_int_equal(take(fd), AGAIN);
 		if (traffic(fd) == before)
 			return;
-		if (round >= HASTY_ROUNDS)
+		if (round >= ROUNDS_WITHOUT_PAUSE)
 			pause_or_give_up(began, "the connection is on the ring", __FILE__, __LINE__);
 	}
 }

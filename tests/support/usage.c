@@ -43,7 +43,7 @@ void limit_descriptors(int limit)
 	assert_ok(setrlimit(RLIMIT_NOFILE, &limits));
 }
 
-static struct rings survey_rings(void)
+static struct rings measure_rings(void)
 {
 	struct rings rings = { 0 };
 	char line[PATH_MAX];
@@ -65,12 +65,12 @@ static struct rings survey_rings(void)
 
 int ring_mappings(void)
 {
-	return survey_rings().mappings;
+	return measure_rings().mappings;
 }
 
 size_t ring_resident_bytes(void)
 {
-	return survey_rings().resident_bytes;
+	return measure_rings().resident_bytes;
 }
 
 static struct rusage own_usage(void)
@@ -150,7 +150,7 @@ long udp_packets_sent(void)
 	long count = -1;
 	FILE *file = fopen("/proc/self/net/snmp", "re");
 	assert_non_null(file);
-	/* The row of numbers follows one of names, and so has the last word. */
+	/* The row of numbers follows the row of names, so its value is the one that remains. */
 	while (fgets(line, sizeof line, file)) {
 		char *at = line + strlen("Udp:");
 		if (strncmp(line, "Udp:", strlen("Udp:")) == 0)

@@ -1,4 +1,4 @@
-/* What this process is using, by the kernel's account. */
+/* The resources that this process is using, as the kernel reports them. */
 #pragma once
 
 #include <stdbool.h>
@@ -14,13 +14,13 @@ size_t ring_resident_bytes(void);
 long cpu_used_ms(void);
 /* How often any thread has gone to sleep. */
 long sleeps_so_far(void);
-/* Watches for a while, in which no thread may work or keep waking. */
+/* Checks for half a second that no thread uses the CPU or keeps waking. */
 void expect_idle(void);
-/* All but the pages of files, such as code. */
+/* Resident memory, except for pages of files, such as code. */
 size_t resident_bytes(void);
 size_t address_space_bytes(void);
-/* A sanitizer's own memory and instructions drown the library's. */
+/* Whether a sanitizer is running. Its own memory and instructions would swamp a measurement of the library's. */
 bool sanitized(void);
 void skip_under_thread_sanitizer(const char *reason);
-/* Over IPv4, by everything in this network namespace. */
+/* The UDP packets sent over IPv4 by everything in this network namespace. */
 long udp_packets_sent(void);

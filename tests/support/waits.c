@@ -66,12 +66,12 @@ static int by_epoll(const int *fds, int count, short event, int timeout_ms)
 
 int wait_for_any(enum wait_kind kind, const int *fds, int count, short event, int timeout_ms)
 {
-	static __typeof__(by_poll) *const ways[] = {
+	static __typeof__(by_poll) *const functions[] = {
 		[IN_POLL] = by_poll, [IN_SELECT] = by_select, [IN_EPOLL] = by_epoll
 	};
 	assert_in_range(kind, IN_POLL, IN_EPOLL);
 	assert_in_range(count, 0, WAIT_FDS_MAX);
-	return ways[kind](fds, count, event, timeout_ms);
+	return functions[kind](fds, count, event, timeout_ms);
 }
 
 #define DEFINE_WAIT(name, kind, event)                                                                                 \

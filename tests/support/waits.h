@@ -1,4 +1,5 @@
-/* The ways a program can wait for a socket, so that one case can try them all. */
+/* The calls in which a program can wait for a socket, so that one case can try them all. The "multiplexers" are poll,
+ * select and epoll. */
 #pragma once
 
 #include "support/task.h"
@@ -17,19 +18,19 @@ enum wait_kind { IN_POLL, IN_SELECT, IN_EPOLL, IN_RECV, IN_SPIN };
 int wait_for_any(enum wait_kind kind, const int *fds, int count, short event, int timeout_ms);
 /* A call that waits without limit until a read would not block, and reads nothing. It gives 1, or -1 with errno. */
 task_call *input_wait(enum wait_kind kind);
-/* Multiplexers only: the same for room to write. */
+/* Multiplexers only. As input_wait, for room to write. */
 task_call *room_wait(enum wait_kind kind);
 /* Returns once another thread is in input_wait. */
 struct task *start_input_wait(enum wait_kind kind, int fd);
-/* The same for room_wait, on a connection that has just been filled. */
+/* Returns once another thread is in room_wait, on a connection that has just been filled. */
 struct task *start_room_wait(enum wait_kind kind, int fd);
 
-/* By poll: what is reported now, and what is reported once anything is. */
+/* events_now returns what poll reports at once; await_events waits until poll reports something. */
 short events_now(int fd, short events);
 short await_events(int fd, short events);
 
 int new_set(void);
-/* What epoll_ctl gives, with fd as the event's data. */
+/* Calls epoll_ctl with `fd` as the event's data, and returns its result. */
 int control_set(int set, int operation, int fd, uint32_t events);
 /* A new set that holds one descriptor. */
 int set_watching(int fd, uint32_t events);

@@ -1,7 +1,8 @@
 /* The state of a datagram socket, shared by the files of this folder. The socket is a kernel UDP socket. Each sender
  * starts on UDP, and then moves to a ring of its own if it is on this host, or to an RDMA device.
  *
- * A function that takes a struct datagram needs its lock; one that takes a struct sock takes the lock itself. */
+ * A function that takes a struct datagram needs its lock, except datagram_bind_if_unbound. A function that takes a
+ * struct sock takes the lock itself. */
 #pragma once
 
 #include <netinet/in.h>
@@ -117,6 +118,7 @@ void destinations_expire(struct datagram *datagram);
 void destinations_free(struct datagram *datagram, bool closing);
 
 /* senders.c */
+
 /* Reads ahead into datagram->next if that is empty, and returns whether it holds a datagram. */
 bool datagram_has_next(struct datagram *datagram);
 void datagram_set_next(struct datagram *datagram, size_t begin, size_t end);

@@ -1,5 +1,5 @@
-/* The "ordinary" calls: what a call does when RDMA is not involved, which is core/plain's version or else the kernel's.
- * The other files of this folder reach core/plain only through here. */
+/* The "ordinary" calls, for the other files of this folder: what a call does when RDMA is not involved, which is
+ * core/plain's version or else the kernel's. */
 #pragma once
 
 #include <signal.h>

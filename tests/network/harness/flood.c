@@ -44,7 +44,7 @@ static size_t descriptors_of(pid_t pid)
 	return count;
 }
 
-static struct hello stranger_hello(enum service service, bool offers_shm, int number)
+static struct hello fake_hello(enum service service, bool offers_shm, int number)
 {
 	struct hello hello = {
 		.magic = { '\x89', 's', 'h', 'u', 'n', 't' },
@@ -69,7 +69,7 @@ static int call_name(const char *name)
 
 static void add_caller(const struct flood *flood, int number)
 {
-	struct hello hello = stranger_hello(flood->service, flood->progress == LEAVES_SHM_UNTRIED, number);
+	struct hello hello = fake_hello(flood->service, flood->progress == LEAVES_SHM_UNTRIED, number);
 	int fd = flood->unix_name ? call_name(flood->unix_name) : plain_client(parse_address(FAR_HOST, flood->port));
 	if (flood->progress != SAYS_NOTHING)
 		assert_ok(write(fd, &hello, flood->progress == SAYS_HALF_A_HELLO ? sizeof hello / 2 : sizeof hello));
@@ -100,7 +100,7 @@ void expect_served_behind(struct flood flood)
 {
 	int callers = scaled(1500, 4000), limit = flood.has_ample_descriptors ? AMPLE_DESCRIPTORS : USUAL_DESCRIPTORS;
 	limit_descriptors(limit);
-	pid_t server = start_neighbour(flood.serve);
+	pid_t server = start_local_server(flood.serve);
 	limit_descriptors(callers + 96);
 	if (number_in("/proc/sys/net/core/somaxconn", "") <= callers)
 		skip_case();
@@ -122,7 +122,8 @@ void expect_served_behind(struct flood flood)
 		callers, (int)delay, (int)busy, growth, descriptors);
 	assert_true(descriptors < (size_t)limit / 2);
 	assert_true(growth < (flood.has_ample_descriptors ? AMPLE_GROWTH_MAX_KIB : GROWTH_MAX_KIB) || sanitized());
-	/* A listener that gave each roomful its whole grace would idle for 2 ms a caller. */
+	/* A listener that gave each batch of pending handshakes its whole grace period would idle for 2 ms per client.
+	 */
 	if (delay - busy > (int64_t)(callers < 2000 ? 2000 : callers) * patience_factor())
 		doubt_case();
 }

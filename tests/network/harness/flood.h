@@ -1,4 +1,4 @@
-/* Callers that never finish setting up, by the thousand, ahead of a real one. */
+/* Floods a listener with thousands of clients that never finish the handshake, ahead of one real client. */
 #pragma once
 
 #include <stdbool.h>
@@ -11,7 +11,7 @@ struct hello {
 	unsigned char unix_name[16], rest[80];
 };
 
-/* How far each gets before it falls silent. */
+/* How far each client of the flood gets before it falls silent. */
 enum progress {
 	SAYS_NOTHING,
 	SAYS_HALF_A_HELLO,
@@ -22,13 +22,15 @@ enum progress {
 struct flood {
 	enum progress progress;
 	enum service service;
-	int port;                   /* on FAR_HOST; or else */
-	const char *unix_name;      /* an abstract one */
-	void (*serve)(void);        /* as for start_neighbour */
-	void (*call)(void);         /* a real client, which connects and is answered */
-	int (*find_port)(void);     /* optional, for a port that the server chooses */
-	bool has_ample_descriptors; /* the server; else it has the usual limit, which gives it the least room */
+	int port;               /* the server's port on FAR_HOST, unless unix_name is set */
+	const char *unix_name;  /* the server's abstract Unix socket, or NULL */
+	void (*serve)(void);    /* as for start_local_server */
+	void (*call)(void);     /* a real client, which connects and is answered */
+	int (*find_port)(void); /* optional, for a port that the server chooses */
+	/* Raises the server's descriptor limit. The usual limit gives it the least room for pending handshakes. */
+	bool has_ample_descriptors;
 };
 
-/* The flood is all in the kernel's queue when the real client comes, which is the worst case. */
+/* Checks that the real client is served promptly, and that the server's memory and descriptors stay bounded. The whole
+ * flood is in the kernel's queue when the real client comes, which is the worst case. */
 void expect_served_behind(struct flood flood);

@@ -10,58 +10,59 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-enum { PACKET_MAX = 2048, MISHAPS_IN_100 = 3, TICK_MS = 10, LATENESS_MAX_MS = 4000 };
-enum condition { SOUND, SPOILT, CUT };
-enum fate { LOST, REPEATED, OVERTAKEN };
+enum { PACKET_MAX = 2048, FAULT_PERCENT = 3, TICK_MS = 10, LATENESS_MAX_MS = 4000 };
+enum condition { HEALTHY, DEGRADED, CUT };
+enum fault { LOST, REPEATED, REORDERED };
 
 static struct {
 	_Atomic enum condition condition;
 	atomic_long lost;
-} * cable;
+} * link_state;
 static struct gate listening;
 
 /* One direction of the link. */
-struct lane {
+struct direction {
 	int from, to;
 	struct random random;
 	char held[PACKET_MAX];
 	ssize_t held_size;
 };
 
-static void pass_on(const struct lane *lane, const char *packet, ssize_t size)
+static void pass_on(const struct direction *direction, const char *packet, ssize_t size)
 {
 	if (size > 0)
-		assert_int_equal(write(lane->to, packet, (size_t)size), size);
+		assert_int_equal(write(direction->to, packet, (size_t)size), size);
 }
 
-static void carry_packet(struct lane *lane)
+static void forward_packet(struct direction *direction)
 {
 	char packet[PACKET_MAX];
-	ssize_t size = assert_ok(read(lane->from, packet, sizeof packet));
-	enum condition condition = cable->condition;
-	size_t fate = condition == SPOILT ? random_below(&lane->random, 100) / MISHAPS_IN_100 : SIZE_MAX;
-	if (condition == CUT || fate == LOST) {
-		cable->lost++;
-	} else if (fate == OVERTAKEN && !lane->held_size) {
-		memcpy(lane->held, packet, (size_t)size);
-		lane->held_size = size;
+	ssize_t size = assert_ok(read(direction->from, packet, sizeof packet));
+	enum condition condition = link_state->condition;
+	size_t fault = condition == DEGRADED ? random_below(&direction->random, 100) / FAULT_PERCENT : SIZE_MAX;
+	if (condition == CUT || fault == LOST) {
+		link_state->lost++;
+	} else if (fault == REORDERED && !direction->held_size) {
+		memcpy(direction->held, packet, (size_t)size);
+		direction->held_size = size;
 	} else {
-		pass_on(lane, packet, size);
-		pass_on(lane, packet, fate == REPEATED ? size : 0);
-		pass_on(lane, lane->held, lane->held_size);
-		lane->held_size = 0;
+		pass_on(direction, packet, size);
+		pass_on(direction, packet, fault == REPEATED ? size : 0);
+		pass_on(direction, direction->held, direction->held_size);
+		direction->held_size = 0;
 	}
 }
 
 static _Noreturn void relay(int near, int far)
 {
-	struct lane lanes[] = { { near, far, .random = random_start(0) }, { far, near, .random = random_start(1) } };
+	struct direction directions[] = { { near, far, .random = random_start(0) },
+		                          { far, near, .random = random_start(1) } };
 	struct pollfd ends[] = { { .fd = near, .events = POLLIN }, { .fd = far, .events = POLLIN } };
 	for (;;) {
 		assert_ok(poll(ends, COUNT_OF(ends), -1));
 		for (size_t i = 0; i < COUNT_OF(ends); i++)
 			if (ends[i].revents)
-				carry_packet(&lanes[i]);
+				forward_packet(&directions[i]);
 	}
 }
 
@@ -101,7 +102,7 @@ static pid_t start_server(void (*serve)(void))
 
 pid_t start_far_host(void (*serve)(void))
 {
-	cable = shared_memory(sizeof *cable);
+	link_state = shared_memory(sizeof *link_state);
 	int far = enter_host(FAR_HOST);
 	pid_t pid = start_server(serve);
 	int near = enter_host(NEAR_HOST);
@@ -110,7 +111,7 @@ pid_t start_far_host(void (*serve)(void))
 	return pid;
 }
 
-pid_t start_neighbour(void (*serve)(void))
+pid_t start_local_server(void (*serve)(void))
 {
 	enter_host(FAR_HOST);
 	return start_server(serve);
@@ -121,25 +122,25 @@ void announce_listening(void)
 	open_gate(listening);
 }
 
-void spoil_link(void)
+void degrade_link(void)
 {
 	print_message("spoiling the link with seed %u\n", test_seed());
-	cable->condition = SPOILT;
+	link_state->condition = DEGRADED;
 }
 
 void cut_link(void)
 {
-	cable->condition = CUT;
+	link_state->condition = CUT;
 }
 
-void mend_link(void)
+void restore_link(void)
 {
-	cable->condition = SOUND;
+	link_state->condition = HEALTHY;
 }
 
 long packets_lost(void)
 {
-	return cable->lost;
+	return link_state->lost;
 }
 
 void expect_on_time(const char *what, int64_t start, int64_t end, int ms)

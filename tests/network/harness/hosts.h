@@ -1,4 +1,4 @@
-/* Two hosts, which are network namespaces, joined by a link that can be made bad and by nothing else. */
+/* Two hosts, which are network namespaces, joined only by a link that a case can degrade or cut. */
 #pragma once
 
 #include <stdbool.h>
@@ -12,17 +12,19 @@ enum { FAR_PORT = 7000 };
 /* Runs `serve` in a child on the far host, and puts this process on the near one. It returns once the child has called
  * announce_listening. Call it before the library is first used. Skips the case if there can be no such hosts. */
 pid_t start_far_host(void (*serve)(void));
-/* The same, but the child is on this process's host. */
-pid_t start_neighbour(void (*serve)(void));
+/* As start_far_host, but the child and this process are on the same host. */
+pid_t start_local_server(void (*serve)(void));
 void announce_listening(void);
 
 /* From now on the link loses, repeats and reorders packets, each a few times in a hundred. */
-void spoil_link(void);
-/* From now on it carries nothing, and says nothing. */
+void degrade_link(void);
+/* From now on the link silently drops every packet. */
 void cut_link(void);
-void mend_link(void);
+void restore_link(void);
 long packets_lost(void);
 
-/* A time-out of `ms`, which began no sooner than `start`, ended at `end`: not early, and in the end. */
+/* Checks that a time-out of `ms`, which began no sooner than `start` and ended at `end`, was not early. If it was very
+ * late, the run is inconclusive. */
 void expect_on_time(const char *what, int64_t start, int64_t end, int ms);
+/* Skips the case unless SHUNT_TEST_FULL is set. */
 void skip_in_short_form(void);

@@ -26,14 +26,14 @@ static void expect_dropped(int fd)
 	assert_ok(close(fd));
 }
 
-static void expect_carrying_on(int listener)
+static void expect_still_serving(int listener)
 {
 	assert_int_equal(events_now(listener, POLLIN), 0);
 	expect_working(join(new_socket(), listener));
 }
 
 /* A real client that has sent its hello to a plain server, and waits for the answer. */
-static struct pair meet_plain_server(struct hello *hello)
+static struct pair dial_plain_server(struct hello *hello)
 {
 	struct address address;
 	int listener = plain_listener(&address), client = start_connecting(address);
@@ -57,25 +57,25 @@ static void garbage_is_dropped(void)
 	assert_ok(write(browser, request, strlen(request)));
 	expect_dropped(browser);
 	for (int round = 0; round < scaled(50, 1000); round++) {
-		int stranger = plain_client(local_address(listener));
-		assert_ok(write(stranger, pattern_at((size_t)round), GARBAGE_SIZE));
-		expect_dropped(stranger);
+		int plain = plain_client(local_address(listener));
+		assert_ok(write(plain, pattern_at((size_t)round), GARBAGE_SIZE));
+		expect_dropped(plain);
 	}
-	expect_carrying_on(listener);
+	expect_still_serving(listener);
 }
 
 static void a_hello_cut_anywhere_is_dropped(void)
 {
 	struct hello hello;
-	meet_plain_server(&hello);
+	dial_plain_server(&hello);
 	int listener = new_listener();
 	for (size_t length = 0; length < hello.length; length++) {
-		int stranger = plain_client(local_address(listener));
-		assert_ok(write(stranger, hello.bytes, length));
-		assert_ok(shutdown(stranger, SHUT_WR));
-		expect_dropped(stranger);
+		int plain = plain_client(local_address(listener));
+		assert_ok(write(plain, hello.bytes, length));
+		assert_ok(shutdown(plain, SHUT_WR));
+		expect_dropped(plain);
 	}
-	expect_carrying_on(listener);
+	expect_still_serving(listener);
 }
 
 static void silent_clients_hold_up_nobody_and_are_dropped(void)
@@ -84,19 +84,19 @@ static void silent_clients_hold_up_nobody_and_are_dropped(void)
 	assert_ok(net.listen(listener, 2 * COUNT_OF(silent)));
 	for (size_t i = 0; i < COUNT_OF(silent); i++)
 		silent[i] = plain_client(local_address(listener));
-	expect_carrying_on(listener);
+	expect_still_serving(listener);
 	/* Served while they were still there, not after waiting them out. */
 	assert_int_equal(poll(&(struct pollfd){ .fd = silent[0], .events = POLLRDHUP }, 1, 0), 0);
 	for (size_t i = 0; i < COUNT_OF(silent); i++)
 		expect_dropped(silent[i]);
-	expect_carrying_on(listener);
+	expect_still_serving(listener);
 }
 
 static void a_server_that_speaks_garbage_is_a_protocol_error(void)
 {
 	static const char banner[] = "SSH-2.0-OpenSSH_9.2\r\n";
 	struct hello hello;
-	struct pair pair = meet_plain_server(&hello);
+	struct pair pair = dial_plain_server(&hello);
 	assert_ok(write(pair.server, banner, strlen(banner)));
 	expect_failure(pair.client, EPROTO);
 }
@@ -104,7 +104,7 @@ static void a_server_that_speaks_garbage_is_a_protocol_error(void)
 static void an_echo_is_no_answer(void)
 {
 	struct hello hello;
-	struct pair pair = meet_plain_server(&hello);
+	struct pair pair = dial_plain_server(&hello);
 	assert_ok(write(pair.server, hello.bytes, hello.length));
 	expect_failure(pair.client, EPROTO);
 }
@@ -120,7 +120,7 @@ static void send_as_version_99(int fd, struct hello hello)
 static void a_server_of_another_version_is_named(void)
 {
 	struct hello hello;
-	struct pair pair = meet_plain_server(&hello);
+	struct pair pair = dial_plain_server(&hello);
 	send_as_version_99(pair.server, hello);
 	expect_failure(pair.client, EPROTONOSUPPORT);
 	assert_non_null(strstr(shunt_text(pair.client, SHUNT_SO_REASON), "version 99"));
@@ -129,17 +129,17 @@ static void a_server_of_another_version_is_named(void)
 static void a_client_of_another_version_is_dropped(void)
 {
 	struct hello hello;
-	meet_plain_server(&hello);
-	int listener = new_listener(), stranger = plain_client(local_address(listener));
-	send_as_version_99(stranger, hello);
-	expect_dropped(stranger);
-	expect_carrying_on(listener);
+	dial_plain_server(&hello);
+	int listener = new_listener(), plain = plain_client(local_address(listener));
+	send_as_version_99(plain, hello);
+	expect_dropped(plain);
+	expect_still_serving(listener);
 }
 
 static void a_server_that_hangs_up_fails_the_connect(void)
 {
 	struct hello hello;
-	struct pair pair = meet_plain_server(&hello);
+	struct pair pair = dial_plain_server(&hello);
 	assert_ok(close(pair.server));
 	assert_int_not_equal(finish_connecting(pair.client), 0);
 	assert_string_not_equal(shunt_text(pair.client, SHUNT_SO_REASON), "");

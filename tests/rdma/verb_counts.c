@@ -1,12 +1,13 @@
-/* Posting and polling are inline calls through the device's table, so it is the table that is changed. Every provider
- * fills it in by calling libibverbs, and finds this program's function of that name first. */
-#include "tally.h"
+/* Posting and polling are inline calls through the device's table of operations, so this file wraps entries of that
+ * table. Every provider fills the table by calling libibverbs's verbs_set_ops, and finds this program's function of
+ * that name first. */
+#include "verb_counts.h"
 
 #include <dlfcn.h>
 #include <infiniband/verbs.h>
 #include <string.h>
 
-struct tally tally;
+struct verb_counts verb_counts;
 
 enum { OPENINGS_MAX = 64 };
 
@@ -27,14 +28,14 @@ static struct ibv_context_ops *real(const struct ibv_context *context)
 static int post_send(struct ibv_qp *queue_pair, struct ibv_send_wr *first, struct ibv_send_wr **refused)
 {
 	for (const struct ibv_send_wr *request = first; request; request = request->next)
-		tally.sends++;
+		verb_counts.sends++;
 	return real(queue_pair->context)->post_send(queue_pair, first, refused);
 }
 
 static int post_recv(struct ibv_qp *queue_pair, struct ibv_recv_wr *first, struct ibv_recv_wr **refused)
 {
 	for (const struct ibv_recv_wr *request = first; request; request = request->next)
-		tally.receives++;
+		verb_counts.receives++;
 	return real(queue_pair->context)->post_recv(queue_pair, first, refused);
 }
 
@@ -42,7 +43,7 @@ static int poll_cq(struct ibv_cq *queue, int room, struct ibv_wc *out)
 {
 	int count = real(queue->context)->poll_cq(queue, room, out);
 	if (count > 0)
-		tally.completions += count;
+		verb_counts.completions += count;
 	return count;
 }
 

@@ -3,6 +3,6 @@
 
 #include <stdatomic.h>
 
-extern struct tally {
+extern struct verb_counts {
 	atomic_long sends, receives, completions; /* the first two are work requests */
-} tally;
+} verb_counts;

@@ -1,10 +1,10 @@
-/* A client that speaks the rsockets protocol on plain verbs, and says what it is told to:
+/* A client that speaks the rsockets protocol on plain verbs, and sends whatever it is told to, valid or not:
  *
- *   liar ADDRESS PORT VERSION CREDITS KEY_OFFSET WORD...
+ *   test-rdma-raw-client ADDRESS PORT VERSION CREDITS KEY_OFFSET WORD...
  *
- * The next three go into its request, the offset being added to its ring's key. Each word is sent as a message with no
- * payload. It prints "rejected", or "disconnected" once the server has ended the connection. It shares no code with
- * shunt, so that the two cannot agree on a mistake. */
+ * VERSION, CREDITS and KEY_OFFSET go into its request; the offset is added to its ring's key. Each word is sent as a
+ * message with no payload. It prints "rejected", or "disconnected" once the server has ended the connection. It shares
+ * no code with shunt, so that the two cannot agree on a mistake. */
 #include <endian.h>
 #include <rdma/rdma_cma.h>
 #include <stdio.h>
@@ -18,7 +18,7 @@ struct entry {
 	uint32_t key, length;
 };
 
-struct greeting {
+struct conn_data {
 	uint8_t version, flags;
 	uint16_t credits;
 	uint8_t zero[4];
@@ -57,7 +57,7 @@ static struct rdma_cm_id *open_endpoint(const char *address, const char *port)
 	return id;
 }
 
-static void say(struct rdma_cm_id *id, const struct entry *list, uint32_t word)
+static void send_word(struct rdma_cm_id *id, const struct entry *list, uint32_t word)
 {
 	struct ibv_send_wr *refused, request = { .opcode = IBV_WR_RDMA_WRITE_WITH_IMM,
 		                                 .imm_data = htobe32(word),
@@ -72,7 +72,7 @@ int main(int argc, char **argv)
 	struct ibv_mr *region =
 		ibv_reg_mr(id->pd, &memory, sizeof memory, IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE);
 	require(region != NULL, "ibv_reg_mr");
-	struct greeting greeting = {
+	struct conn_data conn_data = {
 		.version = (uint8_t)number(argv[3]),
 		.flags = HAS_MAPPINGS,
 		.credits = htobe16((uint16_t)number(argv[4])),
@@ -81,15 +81,15 @@ int main(int argc, char **argv)
 		          htobe32(HALF_RING) },
 	};
 	struct rdma_conn_param request = {
-		.private_data = &greeting, .private_data_len = sizeof greeting, .retry_count = 7, .rnr_retry_count = 7
+		.private_data = &conn_data, .private_data_len = sizeof conn_data, .retry_count = 7, .rnr_retry_count = 7
 	};
 	if (rdma_connect(id, &request) != 0) {
 		puts("rejected");
 		return 0;
 	}
-	memcpy(&greeting, id->event->param.conn.private_data, sizeof greeting);
+	memcpy(&conn_data, id->event->param.conn.private_data, sizeof conn_data);
 	for (int i = FIRST_WORD; i < argc; i++)
-		say(id, &greeting.list, number(argv[i]));
+		send_word(id, &conn_data.list, number(argv[i]));
 	struct rdma_cm_event *event;
 	require(rdma_get_cm_event(id->channel, &event) == 0, "rdma_get_cm_event");
 	puts(event->event == RDMA_CM_EVENT_DISCONNECTED ? "disconnected" : rdma_event_str(event->event));
