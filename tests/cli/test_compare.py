@@ -162,16 +162,27 @@ def test_a_shared_contender_has_one_turn(comparisons):
     assert [turn.contender.label for turn in turns] == ["shunt", "UCX", "shunt, CCI", "shunt", "UCX", "shunt", "UCX"]
 
 
-@pytest.mark.parametrize("name, ours, theirs, best, met", [
-    ("latency", [90, 70], [140, 400], 2, True),
-    ("latency", [71, 71], [140, 400], 140 / 71, False),
-    ("latency-line", [400, 90], [60, 300], 1.5, True),
-    ("latency-line", [91, 91], [60, 300], 91 / 60, False),
-    ("put-malloc-latency", [2000], [100], 0.05, True),
+@pytest.mark.parametrize("name, ours, theirs, median, best, met", [
+    ("latency", [900, 70, 70], [70, 140, 400], 2, 1, True),
+    ("latency", [10, 71, 71], [140, 140, 400], 140 / 71, 14, False),
+    ("latency-line", [400, 90, 90], [30, 60, 300], 1.5, 3, True),
+    ("latency-line", [60, 91, 91], [60, 60, 300], 91 / 60, 1, False),
+    ("put-malloc-latency", [2000], [100], 0.05, 0.05, True),
 ])
-def test_the_best_of_each_side_is_judged(contenders, comparisons, name, ours, theirs, best, met):
+def test_the_median_of_each_side_is_judged(contenders, comparisons, name, ours, theirs, median, best, met):
     result = judged(named(comparisons, name), *(list(map(contenders.Measurement, times)) for times in (ours, theirs)))
-    assert (result.best, result.met) == (pytest.approx(best), met)
+    assert (result.median, result.best, result.met) == (pytest.approx(median), pytest.approx(best), met)
+
+
+def test_the_report_leads_with_the_medians(contenders, comparisons, capsys):
+    report = __import__("report")
+    sides = ([contenders.Measurement(each * 1e-9) for each in times] for times in ([10, 50, 90], [100, 200, 900]))
+    outcome = report.Report([], 3, 1, (0, 1), [], [judged(named(comparisons, "latency"), *sides)])
+    report.show(outcome)
+    assert re.search(r"median +best.*\n +shunt +50.0 +10.0\n +UCX +200.0 +100.0\n.* 4.00 +10.00\n",
+                     capsys.readouterr().out)
+    assert report.document(outcome)["medians"]["latency"] == pytest.approx(
+        dict(value=4, figure="times as fast", ours=50, theirs=200, unit="ns", beside="UCX"))
 
 
 @pytest.mark.parametrize("name, ours_ms, theirs_ms, met", [
@@ -186,7 +197,7 @@ def test_the_best_of_each_side_is_judged(contenders, comparisons, name, ours, th
     ("fork-exec", [21], [2], True),
     ("posix-spawn", [23], [2], False),
 ])
-def test_a_cliff_is_judged_by_the_medians(contenders, comparisons, name, ours_ms, theirs_ms, met):
+def test_a_cliff_is_judged_by_a_ratio_or_a_delay(contenders, comparisons, name, ours_ms, theirs_ms, met):
     sides = ([contenders.Measurement(each * 1e-3) for each in times] for times in (ours_ms, theirs_ms))
     assert judged(named(comparisons, name), *sides).met == met
 
@@ -292,7 +303,8 @@ def test_a_program_is_measured_only_if_its_bytes_left_tcp(build_dir, paths, is_m
     assert (done.returncode == 2 and "TCP still carried" in done.stderr) != is_measured
 
 
-@pytest.mark.parametrize("name", ["batch-reader", "big-write", "fork-exec", "posix-spawn", "redis-1-unix"])
+@pytest.mark.parametrize("name", ["batch-reader", "big-write", "fork-exec", "posix-spawn", "redis-1-unix",
+                                  "application-unix"])
 def test_a_rival_can_be_timed(comparisons, machine, name):
     assert named(comparisons, name).theirs.measure(machine, machine.cpus, 0.01).seconds > 0
 
@@ -323,8 +335,7 @@ def test_every_cliff_and_load_can_be_measured(comparisons, build_dir, tmp_path):
     done = compare(build_dir, "--only", "cliffs,cpu", "--rounds", 1, "--scale", 0.1, "--json", tmp_path / "runs")
     assert done.returncode in (0, 1), done.stderr
     results = json.loads((tmp_path / "runs").read_text())["results"]
-    assert [(each["name"], each["judged"]) for each in results] == [
-        (each.name, "median") for each in comparisons.CLIFFS + comparisons.CPU]
+    assert [each["name"] for each in results] == [each.name for each in comparisons.CLIFFS + comparisons.CPU]
     assert len(re.findall(r"target .*: (met|MISSED)", done.stdout)) == len(results)
 
 

@@ -1,7 +1,7 @@
 """Measures stock programs under `shunt run`, and `shunt bench`, beside their peers and TCP, and checks the targets.
 
 A virtual machine's cores move nearer and further apart, which changes shared-memory times severalfold. So the
-contenders take turns, and the best run of each is compared; for cliffs and for CPU time, the median run.
+contenders take turns, and the median run of each is judged. The best run is shown beside it.
 Exits 1 if a target is missed, 2 if it cannot measure.
 """
 import argparse

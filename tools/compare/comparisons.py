@@ -49,7 +49,6 @@ class Comparison:
     ours: Contender
     theirs: Optional[Contender]  # None to set the p99 of ours beside its own p50
     one_core: bool = False
-    by_median: bool = False  # judged by the median run of each side, and not the best
 
 
 def size_name(size: int) -> str:
@@ -104,14 +103,14 @@ def beside_unix_socket(comparison: Comparison, scenario: Scenario) -> Comparison
 
 
 def staged(name: str, title: str, unit: Unit, target: Rule, trial: Trial) -> Comparison:
-    return Comparison(name, title, unit, target, Staged(trial), Staged(trial, kernel=True), by_median=True)
+    return Comparison(name, title, unit, target, Staged(trial), Staged(trial, kernel=True))
 
 
 def cpu_by_rate(name: str, shape: Shape) -> list[Comparison]:
     rows = [*((f"{rate}", f"{rate} a second", FixedRate(shape, rate)) for rate in FIXED_RATES),
             *((f"{percent}pc", f"{percent}% of peak", FixedRate(shape, share_of_peak=percent / 100))
               for percent in PERCENTS_OF_PEAK)]
-    return [Comparison(f"{name}-{word}", title, CPU_TIME, CPU_BUDGET, ours, replace(ours, kernel=True), by_median=True)
+    return [Comparison(f"{name}-{word}", title, CPU_TIME, CPU_BUDGET, ours, replace(ours, kernel=True))
             for word, title, ours in rows]
 
 
@@ -182,6 +181,10 @@ REDIS_50 = beside_tcp("redis-50", "Redis GET, 50 clients", programs.redis_get(50
 REDIS = [REDIS_1, beside_unix_socket(REDIS_1, programs.redis_get_by_unix_socket(1, 30_000)),
          REDIS_50, beside_unix_socket(REDIS_50, programs.redis_get_by_unix_socket(50, 160_000))]
 
+APPLICATION = staged("application", "nginx, Flask and PostgreSQL", REQUEST_RATE, NO_TARGET, programs.web_application())
+APPLICATION_UNIX = replace(APPLICATION, name="application-unix", theirs=Staged(
+    programs.web_application(unix_sockets=True), kernel=True, transport="Unix sockets on the inner hops"))
+
 PROGRAMS = [
     *REDIS,
     beside_tcp("redis-one-core", "Redis GET, both on one core", programs.redis_get(1, Amounts(80_000, 45_000)),
@@ -203,6 +206,8 @@ PROGRAMS = [
     beside_tcp("node", "Node.js HTTP server", programs.runtime_server("node", warm_up_s=1)),
     beside_tcp("java", "Java HTTP server", programs.runtime_server("java", warm_up_s=4)),
     beside_tcp("mpi", "Open MPI, 64 B, half a round trip", programs.mpi_ping_pong, unit=NANOSECONDS),
+    APPLICATION,
+    APPLICATION_UNIX,
 ]
 
 CLIFFS = [

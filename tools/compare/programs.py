@@ -10,7 +10,7 @@ from typing import Callable, Collection, ContextManager, Optional
 from contenders import Cpus, Measurement, scaled
 from machine import Machine
 from processes import RUN_LIMIT_S, CompareError, Process, children_cpu_seconds, run
-from workloads import iperf3, memcached, mpi, nginx, postgresql, redis, runtimes, wrk
+from workloads import application, iperf3, memcached, mpi, nginx, postgresql, redis, runtimes, wrk
 from workloads.host import Runner
 from workloads.pages import page
 from workloads.traffic import Traffic
@@ -22,6 +22,7 @@ HTTP_SECONDS = 1
 FEWEST_REQUESTS = 2000
 FEWEST_BYTES = 1 << 28
 TASKS_A_CORE = 8
+APPLICATION_WARM_UP_S, APPLICATION_S = 2, 5
 
 
 def unused_seconds(statistics: str, cpus: Collection[int]) -> float:
@@ -113,13 +114,14 @@ class Program:
 
 @dataclass(frozen=True)
 class Staged:
-    """A trial that times only a part of its run, and so proves for itself that its connections had moved by then."""
+    """A trial times only a part of its run, and so must itself check or report which path its bytes took."""
     trial: Trial
     kernel: bool = False
+    transport: Optional[str] = None  # the name in the report, if the trial uses something other than TCP
 
     @property
     def label(self) -> str:
-        return side_label(self.kernel)
+        return self.transport or side_label(self.kernel)
 
     def measure(self, machine: Machine, cpus: Cpus, scale: float) -> Measurement:
         return self.trial(ends_on(machine, cpus, scale, self.kernel))
@@ -214,6 +216,28 @@ def runtime_server(name: str, warm_up_s: int = 0) -> Scenario:
         server = runtimes.server(ends.server, name, page(ends.server.host, PAGE_SIZE))
         return http_load(ends, server, runtimes.URL, warm_up_s)
     return scenario
+
+
+def web_application(unix_sockets: bool = False) -> Trial:
+    """All four programs share both CPUs.
+
+    Python sets the pace, and on a slow machine a hop may be too quiet to move. That is a result and not an error, so
+    the share of the bytes that TCP carried is reported.
+    """
+    def trial(ends: Ends) -> Measurement:
+        anywhere = ends.on_both_cpus()
+
+        def load(seconds: float) -> Traffic:
+            return application.on_all_hops(
+                wrk.load(anywhere, application.URL, HTTP_CONNECTIONS, math.ceil(seconds * ends.scale)))
+
+        with application.servers(anywhere, unix_sockets):
+            load(APPLICATION_WARM_UP_S)
+            observed = ends.observe(lambda: load(APPLICATION_S))
+        traffic = observed.traffic
+        return Measurement(traffic.seconds / traffic.operations, observed.cpu_seconds / traffic.operations,
+                           share_on_tcp=observed.tcp_bytes / traffic.payload)
+    return trial
 
 
 def pgbench_select(ends: Ends) -> Observed:

@@ -32,7 +32,7 @@ def cost(side: Side) -> tuple[str, str]:
 
 
 def speeds(side: Side, unit: Unit) -> tuple[str, str]:
-    return number(unit.convert(side.best)), number(unit.convert(side.median))
+    return number(unit.convert(side.median)), number(unit.convert(side.best))
 
 
 def verdict(result: Result) -> str:
@@ -49,23 +49,24 @@ def print_row(first: str, *cells: str) -> None:
 def print_result(result: Result) -> None:
     comparison = result.comparison
     print()
-    print_row(f"{comparison.title} ({comparison.unit.name})", "best", "median", "CPU ns", "cores")
+    print_row(f"{comparison.title} ({comparison.unit.name})", "median", "best", "CPU ns", "cores")
     for side in result.ours, result.theirs:
         print_row(f"  {side.label}", *speeds(side, comparison.unit), *cost(side))
-    print_row(f"  {result.target.name} ({verdict(result)})", "" if comparison.by_median else f"{result.best:.2f}",
-              f"{result.median:.2f}")
+    print_row(f"  {result.target.name} ({verdict(result)})", f"{result.median:.2f}", f"{result.best:.2f}")
+    if result.ours.share_on_tcp is not None:
+        print_row("  share of the bytes that TCP carried under shunt", f"{result.ours.share_on_tcp:.0%}")
 
 
 def print_sweep(title: str, results: list[Result]) -> None:
     first = results[0]
     row = "{:>9} {:>17} {:>17} {:>13} {:>17} {:>9}  {}"
-    print(f"\n{title} ({first.comparison.unit.name}): the best, and the median in brackets")
+    print(f"\n{title} ({first.comparison.unit.name}): the median, and the best in brackets")
     print(row.format("size", first.ours.label, first.theirs.label, first.target.name, "CPU ns", "cores", "").rstrip())
     for result in results:
         sides = result.ours, result.theirs
         print(row.format(result.comparison.title,
                          *("{} ({})".format(*speeds(side, result.comparison.unit)) for side in sides),
-                         f"{result.best:.2f} ({result.median:.2f})",
+                         f"{result.median:.2f} ({result.best:.2f})",
                          *(f"{ours or '-'} / {theirs or '-'}" for ours, theirs in zip(*map(cost, sides))),
                          verdict(result)))
 
@@ -88,8 +89,8 @@ def show(report: Report) -> None:
     print(f"{', '.join(report.versions)}; rounds: {report.rounds}")
     if report.line_seconds:
         line_ns = [seconds * 1e9 for seconds in report.line_seconds]
-        print(f"A cache line from CPU {report.cpus[0]} to CPU {report.cpus[1]}: best {min(line_ns):.0f} ns, "
-              f"median {statistics.median(line_ns):.0f} ns, worst {max(line_ns):.0f} ns")
+        print(f"A cache line from CPU {report.cpus[0]} to CPU {report.cpus[1]}: "
+              f"median {statistics.median(line_ns):.0f} ns, best {min(line_ns):.0f} ns, worst {max(line_ns):.0f} ns")
     print("CPU ns: what both ends use for a message, a request or a byte of iperf3. Cores: how many that keeps busy.")
     tables = {**SWEEPS, **CPU_TABLES}
     for result in report.results:
@@ -105,7 +106,7 @@ def show(report: Report) -> None:
 
 
 def side_document(side: Side, unit: Unit) -> dict[str, object]:
-    return {"label": side.label, "best": unit.convert(side.best), "median": unit.convert(side.median),
+    return {"label": side.label, "median": unit.convert(side.median), "best": unit.convert(side.best),
             "cpu_ns": side.cpu_seconds and side.cpu_seconds * 1e9, "cores": side.cores,
             "by_round": list(map(unit.convert, side.by_round)),
             **({} if side.share_on_tcp is None else
@@ -118,12 +119,19 @@ def result_document(result: Result) -> dict[str, object]:
     return {"name": comparison.name, "title": comparison.title, "unit": comparison.unit.name,
             "ours": side_document(result.ours, comparison.unit),
             "theirs": side_document(result.theirs, comparison.unit),
-            "figure": target.name, "best": result.best, "median": result.median,
-            "judged": "median" if comparison.by_median else "best",
+            "figure": target.name, "median": result.median, "best": result.best, "judged": "median",
             "target": target.limit, "met": None if target.limit is None else result.met}
+
+
+def medians_document(result: Result) -> dict[str, object]:
+    """The few numbers that a table of results needs, for scripts."""
+    unit = result.comparison.unit
+    return {"value": result.median, "figure": result.target.name, "ours": unit.convert(result.ours.median),
+            "theirs": unit.convert(result.theirs.median), "unit": unit.name, "beside": result.theirs.label}
 
 
 def document(report: Report) -> dict[str, object]:
     return {"format": "shunt-compare", "version": 1, "programs": report.versions, "rounds": report.rounds,
             "scale": report.scale, "cpus": report.cpus, "line_ns": [seconds * 1e9 for seconds in report.line_seconds],
+            "medians": {result.comparison.name: medians_document(result) for result in report.results},
             "results": [result_document(result) for result in report.results]}

@@ -79,8 +79,8 @@ class Result:
     ours: Side
     theirs: Side
     target: Target
-    best: float  # the target's figure, from the best run of each side
-    median: float
+    best: float  # the target's figure from the best run of each side, which is only reported
+    median: float  # the target's figure from the median run of each side, which is judged
 
     @property
     def fell_behind(self) -> bool:
@@ -89,7 +89,7 @@ class Result:
 
     @property
     def met(self) -> bool:
-        return self.target.is_met(self.median if self.comparison.by_median else self.best) and not self.fell_behind
+        return self.target.is_met(self.median) and not self.fell_behind
 
 
 def target_of(rule: Rule, ours: Side, theirs: Side) -> Target:

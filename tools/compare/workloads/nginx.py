@@ -15,7 +15,8 @@ WORKERS = 3
 LONG_CONNECTIONS = "keepalive_requests 1000000000;"
 
 
-def start(runner: Runner, port: int, http: str, access_log: str = "off") -> ContextManager[Process]:
+def start(runner: Runner, port: int, http: str, access_log: str = "off",
+          keepalive: str = LONG_CONNECTIONS) -> ContextManager[Process]:
     """A runner that is held to some CPUs gets a worker for each."""
     workers = len(runner.cpus) or WORKERS
     temporary = "".join(f"{kind}_temp_path nginx-{kind};"
@@ -23,7 +24,7 @@ def start(runner: Runner, port: int, http: str, access_log: str = "off") -> Cont
     configuration = runner.host.write(f"nginx-{port}.conf", f"""
         daemon off; worker_processes {workers}; pid nginx-{port}.pid; error_log stderr;
         events {{ }}
-        http {{ log_format worker $pid; access_log {access_log}; {temporary} {LONG_CONNECTIONS} {http} }}""")
+        http {{ log_format worker $pid; access_log {access_log}; {temporary} {keepalive} {http} }}""")
     return runner.serve(port, "nginx", "-e", "stderr", "-p", runner.host.folder, "-c", configuration,
                         stop_with=signal.SIGTERM)
 
@@ -52,9 +53,12 @@ def tls_server(runner: Runner) -> ContextManager[Process]:
         ssl_certificate {certificate(runner.host)}; ssl_certificate_key key.pem; }}""")
 
 
-def proxy(runner: Runner) -> ContextManager[Process]:
+def proxy(runner: Runner, upstream: str = f"{LOOPBACK}:{PORT}",
+          long_connections: bool = True) -> ContextManager[Process]:
+    keepalive = LONG_CONNECTIONS if long_connections else ""
     return start(runner, PROXY_PORT, f"""
-        upstream origin {{ server {LOOPBACK}:{PORT}; keepalive 64; {LONG_CONNECTIONS} }}
+        upstream origin {{ server {upstream}; keepalive 64; {keepalive} }}
         server {{
             listen {LOOPBACK}:{PROXY_PORT};
-            location / {{ proxy_pass http://origin; proxy_http_version 1.1; proxy_set_header Connection ""; }} }}""")
+            location / {{ proxy_pass http://origin; proxy_http_version 1.1; proxy_set_header Connection ""; }} }}""",
+                 keepalive=keepalive)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Iterator
 
 from processes import RUN_LIMIT_S, CompareError, Process, await_condition
-from workloads.host import LOOPBACK, SEARCH_PATH, Runner, Word
+from workloads.host import LOOPBACK, SEARCH_PATH, Host, Runner, Word
 from workloads.traffic import Traffic, figure
 
 PORT = 5432
@@ -37,15 +37,20 @@ def program(name: str) -> pathlib.Path:
     return pathlib.Path(initdb).with_name(name)
 
 
+def unix_database(host: Host) -> str:
+    """The connection string that reaches DATABASE by the server's Unix socket."""
+    return f"host={host.folder} port={PORT} dbname=postgres"
+
+
 @contextlib.contextmanager
-def server(runner: Runner) -> Iterator[Process]:
+def server(runner: Runner, unix_socket: bool = False) -> Iterator[Process]:
     """Its database has pgbench's tables, and is kept from one start to the next."""
     plain, data = runner.host.plain, runner.host.folder / "postgresql"
     is_new = not data.exists()
     if is_new:
         plain.run(program("initdb"), "--no-sync", "--auth=trust", "--no-locale", data)
-    with runner.serve(PORT, program("postgres"), "-D", data, "-h", LOOPBACK, "-p", PORT, "-k", "", "-F",
-                      stop_with=signal.SIGINT) as process:
+    with runner.serve(PORT, program("postgres"), "-D", data, "-h", LOOPBACK, "-p", PORT, "-F",
+                      "-k", runner.host.folder if unix_socket else "", stop_with=signal.SIGINT) as process:
         await_condition(lambda: "ready to accept connections" in process.output(), process, "become ready")
         if is_new:
             plain.run(program("pgbench"), "--initialize", "--init-steps=dtGvp", DATABASE)
