@@ -44,6 +44,16 @@ def on_its_path(runner):
 
 
 @pytest.fixture
+def stays_on_tcp(host):
+    """Calls a load, and checks by the kernel's count that TCP carried all its bytes."""
+    def check(load, *arguments):
+        before = host.tcp_bytes()
+        traffic = load(*arguments)
+        assert host.tcp_bytes() - before >= traffic.payload
+    return check
+
+
+@pytest.fixture
 def partly_on_shm(runner):
     """For a bulk load, of which no share is sure to leave TCP: it goes back whenever its reader falls behind.
 

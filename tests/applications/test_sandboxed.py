@@ -14,13 +14,13 @@ def confined(runner, families):
     return dataclasses.replace(runner, launcher=("python3", str(script), families, *runner.launcher))
 
 
-def test_it_lives_and_moves(runner, on_its_path):
+def test_redis_moves_once_netlink_is_allowed(runner, on_its_path):
     with redis.server(confined(runner, DEBIANS_FAMILIES + ",AF_NETLINK")):
         on_its_path(redis.benchmark, runner, CLIENTS, REQUESTS, "incr", COUNTER)
         assert int(redis.cli(runner.host.plain, "get", COUNTER)) == REQUESTS
 
 
-def test_it_lives_without_netlink(runner):
+def test_redis_stays_on_tcp_without_netlink(runner, stays_on_tcp):
     with redis.server(confined(runner, DEBIANS_FAMILIES)):
-        redis.benchmark(runner, CLIENTS, REQUESTS, "incr", COUNTER)
+        stays_on_tcp(redis.benchmark, runner, CLIENTS, REQUESTS, "incr", COUNTER)
         assert int(redis.cli(runner.host.plain, "get", COUNTER)) == REQUESTS
