@@ -1,6 +1,6 @@
 """confined.py FAMILIES COMMAND...: runs a command under the seccomp filters of Debian's redis-server.service.
 
-FAMILIES is RestrictAddressFamilies=, with commas. It is one file, so that a test can copy it to its host."""
+FAMILIES is RestrictAddressFamilies=, with commas. This script is one file, so that a test can copy it to its host."""
 import ctypes
 import errno
 import os

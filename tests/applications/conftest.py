@@ -24,7 +24,7 @@ def host(build_dir):
 @pytest.fixture(params=["shunt", pytest.param("eager", marks=pytest.mark.full),
                         pytest.param("kernel", marks=pytest.mark.full)])
 def runner(request, host):
-    """Starts both ends. On kernel TCP, a test shows that its own checks and its count of bytes are right."""
+    """The Runner for both ends. The run on kernel TCP shows that a test's own checks and byte counts are right."""
     return {"shunt": host.under_shunt(), "eager": host.under_shunt("--eager"), "kernel": host.plain}[request.param]
 
 
@@ -55,7 +55,7 @@ def stays_on_tcp(host):
 
 @pytest.fixture
 def partly_on_shm(runner):
-    """For a bulk load, of which no share is sure to leave TCP: it goes back whenever its reader falls behind.
+    """Checks a bulk load, which returns to TCP whenever its reader falls behind, so that no share is sure to move.
 
     Calls the load with a runner for each direction named, "sent" or "received". The programs that it starts with that
     runner must report more than `beyond` bytes on shared memory in that direction. A run that shows less is in doubt,

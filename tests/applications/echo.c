@@ -17,7 +17,7 @@ static void require(bool is_right, const char *what)
 	exit(EXIT_FAILURE);
 }
 
-static void converse(int fd, bool is_server, long exchanges)
+static void exchange_messages(int fd, bool is_server, long exchanges)
 {
 	char expected[MESSAGE_SIZE], got[MESSAGE_SIZE];
 	for (long number = 0; number < exchanges; number++) {
@@ -49,7 +49,7 @@ int main(int argc, char **argv)
 		int fd = is_server ? accept(listener, NULL, NULL) : socket(AF_INET, SOCK_STREAM, 0);
 		require(fd >= 0 && (is_server || connect(fd, (struct sockaddr *)&address, sizeof address) == 0),
 		        "connect");
-		converse(fd, is_server, strtol(argv[EXCHANGES], NULL, 10));
+		exchange_messages(fd, is_server, strtol(argv[EXCHANGES], NULL, 10));
 	}
 	return EXIT_SUCCESS;
 }

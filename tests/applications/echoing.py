@@ -25,6 +25,6 @@ def build(host, *flags):
 def echo(server, client, connections, exchanges):
     """Each end is a runner and a program. Gives the server and the client, once both have succeeded."""
     with server[0].start(server[1], "serve", PORT, connections, exchanges) as serving:
-        await_listener(serving, PORT, server[0].host.holder)
+        await_listener(serving, PORT, server[0].host.namespace_pid)
         with client[0].start(client[1], "call", PORT, connections, exchanges) as calling:
             return [End(end.child.pid, end.finish()) for end in (serving, calling)]

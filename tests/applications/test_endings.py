@@ -19,7 +19,7 @@ RUNS_MAX, BATCHES_MAX, BATCH = 10, 500, 100
 TAIL = b"".join(b"tail %025d\n" % number for number in range(1000))
 SOCAT = ["socat", "-d", "-u", f"TCP:{LOOPBACK}:{PORT}", "-"]  # -d makes it tell of a reset
 NODE = ["node", "-e", f"require('net').connect({PORT}, '{LOOPBACK}').pipe(process.stdout)"]
-# It reads the tail's first line itself, and leaves the rest to a program that cannot see shared memory.
+# bash reads the tail's first line itself, and leaves the rest to a program that cannot see shared memory.
 BASH_THEN_CAT = ["bash", "-c", f"""exec 3</dev/tcp/{LOOPBACK}/{PORT}
                  while read -r -u 3 line; do echo "$line"; [[ $line = tail* ]] && exec cat <&3; done"""]
 
@@ -61,14 +61,14 @@ def make_busy(runner, source, sink):
     pytest.fail("the connection did not leave TCP")
 
 
-def read_after(runner, fate, reading):
-    """Gives how many bytes of the tail the kernel had carried when the sender met its fate."""
+def read_after(runner, sender_signal, reading):
+    """Gives how many bytes of the tail the kernel had carried when the sender got the signal."""
     host = runner.host
     with contextlib.ExitStack() as stack:
         source, sink = (stack.enter_context(fifo(host, name)) for name in ("source", "sink"))
         sender = stack.enter_context(
             runner.start("socat", "-u", "OPEN:source", f"TCP-LISTEN:{PORT},bind={LOOPBACK},reuseaddr,nodelay"))
-        await_listener(sender, PORT, host.holder)
+        await_listener(sender, PORT, host.namespace_pid)
         reader = stack.enter_context(runner.start("sh", "-c", 'exec "$@" >sink', "sh", *reading))
         make_busy(runner, source, sink)
 
@@ -78,7 +78,7 @@ def read_after(runner, fate, reading):
         for piece in TAIL, b"\n":
             source.write(piece)
             await_condition(lambda: is_empty(source), sender, "take its input")
-        send_and_await(sender, fate)
+        send_and_await(sender, sender_signal)
         on_tcp = host.tcp_bytes() - before
 
         reader.child.send_signal(signal.SIGCONT)
@@ -90,16 +90,16 @@ def read_after(runner, fate, reading):
         return on_tcp
 
 
-@pytest.mark.parametrize("fate, reading", [
+@pytest.mark.parametrize("sender_signal, reading", [
     pytest.param(signal.SIGKILL, SOCAT, id="killed-socat"),
     pytest.param(signal.SIGKILL, NODE, id="killed-node"),
     pytest.param(signal.SIGKILL, BASH_THEN_CAT, id="killed-bash-then-cat"),
     pytest.param(signal.SIGSTOP, SOCAT, id="stopped-socat"),
     pytest.param(signal.SIGSTOP, NODE, id="stopped-node"),
 ])
-def test_the_reader_gets_every_byte_and_a_clean_end(runner, fate, reading):
+def test_the_reader_gets_every_byte_and_a_clean_end(runner, sender_signal, reading):
     if not runner.launcher:
-        assert read_after(runner, fate, reading) >= len(TAIL)
+        assert read_after(runner, sender_signal, reading) >= len(TAIL)
         return
     # A sender that is left running for 100 ms puts unread bytes back on TCP. Such a run is in doubt, and is repeated.
-    assert any(read_after(runner, fate, reading) < len(TAIL) // 2 for _ in range(RUNS_MAX))
+    assert any(read_after(runner, sender_signal, reading) < len(TAIL) // 2 for _ in range(RUNS_MAX))

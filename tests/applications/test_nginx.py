@@ -11,7 +11,7 @@ from workloads.traffic import Traffic
 SMALL, LARGE = 1000, 1_000_003
 loads = pytest.mark.parametrize("connections, requests", [
     (6, 18_000), pytest.param(100, 200_000, marks=pytest.mark.full)])
-ways_to_send = pytest.mark.parametrize("sendfile", [False, True], ids=["writev", "sendfile"])
+send_methods = pytest.mark.parametrize("sendfile", [False, True], ids=["writev", "sendfile"])
 
 
 def fetch(runner, url, size, connections, requests):
@@ -20,14 +20,14 @@ def fetch(runner, url, size, connections, requests):
 
 
 @loads
-@ways_to_send
+@send_methods
 def test_small_pages(runner, on_its_path, sendfile, connections, requests):
     with nginx.server(runner, sendfile) as server:
         on_its_path(fetch, runner, nginx.URL, SMALL, connections, requests)
         assert "[alert]" not in server.output()
 
 
-@ways_to_send
+@send_methods
 def test_large_pages(runner, partly_on_shm, sendfile):
     with nginx.server(runner, sendfile) as server:
         partly_on_shm(lambda client: fetch(client, nginx.URL, LARGE, 2, 200), "received")
@@ -36,7 +36,7 @@ def test_large_pages(runner, partly_on_shm, sendfile):
 
 @loads
 def test_small_pages_by_proxy(runner, on_its_path, connections, requests):
-    # The count is that of one of the two hops, so neither can have stayed on TCP.
+    # The payload is that of a single hop, so the check fails if either hop stays on TCP.
     with nginx.server(runner) as origin, nginx.proxy(runner) as proxy:
         on_its_path(fetch, runner, nginx.PROXY_URL, SMALL, connections, requests)
         assert "[alert]" not in origin.output() + proxy.output()

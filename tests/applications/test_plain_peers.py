@@ -1,4 +1,4 @@
-"""A peer that shunt is not in gets plain TCP. The program fails on any byte that it did not expect."""
+"""A peer that runs without shunt gets kernel TCP. The program fails on any byte that it did not expect."""
 import pytest
 
 from echoing import MESSAGE_SIZE, build, echo

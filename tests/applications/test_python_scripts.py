@@ -32,7 +32,7 @@ def busy(peer):
         if on_tcp() == before or "LD_PRELOAD" not in os.environ:
             end.send(b"g")
             return end, pid
-    sys.exit("it did not move")
+    sys.exit("the connection did not move")
 
 def row(pid):
     output = subprocess.check_output(["shunt/bin/shunt", "stat", "--json"], env={})
@@ -46,17 +46,17 @@ def soon(condition):
 """
 
 
-def play(runner, script):
+def run_script(runner, script):
     return runner.run("python3", "-c", PRELUDE + script)
 
 
 @pytest.fixture
-def shunted(host):
+def under_shunt(host):
     return host.under_shunt()
 
 
 def test_an_idle_child_of_a_killed_sender_holds_back_no_bytes(runner):
-    play(runner, """
+    run_script(runner, """
 def peer(end):
     if not os.fork():
         time.sleep(6), os._exit(0)
@@ -68,8 +68,8 @@ assert subprocess.check_output(["head", "-c", "40000"], stdin=end, timeout=4) ==
 """)
 
 
-def test_stat_shows_shm_at_the_reader_of_a_one_way_stream(shunted):
-    play(shunted, """
+def test_stat_shows_shm_at_the_reader_of_a_one_way_stream(under_shunt):
+    run_script(under_shunt, """
 def peer(end):
     threading.Thread(target=end.recv, args=(1,), daemon=True).start()
     while True:
@@ -87,8 +87,8 @@ finally:
 """)
 
 
-def test_stat_does_not_call_a_dead_peer_busy(shunted):
-    play(shunted, """
+def test_stat_does_not_call_a_dead_peer_busy(under_shunt):
+    run_script(under_shunt, """
 end, pid = busy(lambda end: (end.sendall(DATA), os.kill(os.getpid(), signal.SIGKILL)))
 os.waitpid(pid, 0)
 while end.recv(65536):
@@ -98,7 +98,7 @@ assert soon(lambda: "is busy" not in row(os.getpid())["reason"]), row(os.getpid(
 
 
 def test_a_forked_child_reports_only_its_own_bytes(host):
-    output = play(host.under_shunt("--report"), """
+    output = run_script(host.under_shunt("--report"), """
 end, pid = connect(lambda end: end.recv(1001, socket.MSG_WAITALL))
 end.send(bytes(1000))
 if not os.fork():

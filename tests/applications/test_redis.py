@@ -9,7 +9,7 @@ from workloads import redis
 from workloads.host import LOOPBACK
 from workloads.traffic import Traffic
 
-# As long as a GET's, so that the benchmark's count of bytes holds.
+# This key makes an INCR as long as the benchmark's GET, so that redis.SHORTEST_EXCHANGE holds for both.
 COUNTER = "counter:0123456789"
 
 
@@ -80,12 +80,13 @@ def test_saving_in_the_background_under_load(runner, on_its_path, saves):
 def test_a_subscriber_gets_every_message_in_order(runner, on_its_path):
     host = runner.host
     messages = [f"{number:0200}" for number in range(10_000)]
-    script = host.write("commands", "".join(f"publish news {message}\n" for message in messages))
+    script = host.write("commands", "".join(f"publish updates {message}\n" for message in messages))
 
     def publish():
-        with runner.start("redis-cli", "-h", LOOPBACK, "-p", redis.PORT, "subscribe", "news",
+        with runner.start("redis-cli", "-h", LOOPBACK, "-p", redis.PORT, "subscribe", "updates",
                           stop_with=signal.SIGTERM) as subscriber:
-            await_condition(lambda: redis.cli(host.plain, "pubsub", "numsub", "news") == "news\n1", subscriber, "join")
+            await_condition(lambda: redis.cli(host.plain, "pubsub", "numsub", "updates") == "updates\n1", subscriber,
+                            "join")
             answers = runner.run("sh", "-c", f"exec redis-cli -h {LOOPBACK} -p {redis.PORT} < {script}")
             assert answers.split() == ["1"] * len(messages)
             await_condition(lambda: messages[-1] in subscriber.output(), subscriber, "get the last message")
@@ -97,12 +98,12 @@ def test_a_subscriber_gets_every_message_in_order(runner, on_its_path):
 
 
 def test_a_plain_client_and_one_under_shunt_at_once(host):
-    shunted, size, requests = host.under_shunt(), 2000, 20_000
+    under_shunt, size, requests = host.under_shunt(), 2000, 20_000
     long_key = "k" * size
-    with redis.server(shunted), host.plain.start(*redis.benchmark_command(1, 1 << 30, "incr", COUNTER)) as plain:
+    with redis.server(under_shunt), host.plain.start(*redis.benchmark_command(1, 1 << 30, "incr", COUNTER)) as plain:
         await_condition(lambda: count_of(host), plain, "start")
         before, plain_before = host.tcp_bytes(), count_of(host)
-        redis.benchmark(shunted, 2, requests, "incr", long_key)
+        redis.benchmark(under_shunt, 2, requests, "incr", long_key)
         await_condition(lambda: count_of(host) > plain_before + 1000, plain, "go on")
         plain.stop(None)
         on_tcp, plain_requests = host.tcp_bytes() - before, count_of(host) - plain_before

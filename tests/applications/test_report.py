@@ -16,7 +16,7 @@ class Report:
         assert all(line.startswith(prefix) for line in output.splitlines()), output
         rows = re.findall(r"\]: (\w+): (\d+) connections?, (\d+) bytes sent, (\d+) received$", output, re.MULTILINE)
         self.paths = {path: tuple(map(int, counts)) for path, *counts in rows}
-        self.stayers = re.findall(r"\]: (\S+) to (\S+) stayed on tcp: (.*)", output)
+        self.stayed = re.findall(r"\]: (\S+) to (\S+) stayed on tcp: (.*)", output)
 
 
 def reports(host, connections, exchanges, server_flags=(), client_flags=()):
@@ -27,12 +27,12 @@ def reports(host, connections, exchanges, server_flags=(), client_flags=()):
 def test_every_byte_is_counted_on_the_path_that_it_took(host):
     before = host.tcp_bytes()
     server, client = reports(host, connections=2, exchanges=BUSY)
-    on_tcp, each_way = host.tcp_bytes() - before, 2 * BUSY * MESSAGE_SIZE
+    on_tcp, each_direction = host.tcp_bytes() - before, 2 * BUSY * MESSAGE_SIZE
     for report in server, client:
-        assert [shm + tcp for shm, tcp in zip(report.paths["shm"], report.paths["tcp"])] == [2, each_way, each_way]
-        assert (report.paths["shm"][0], report.stayers) == (2, [])
+        assert [shm + tcp for shm, tcp in zip(report.paths["shm"], report.paths["tcp"])] == [2, each_direction, each_direction]
+        assert (report.paths["shm"][0], report.stayed) == (2, [])
     assert server.paths["shm"][1:] == client.paths["shm"][:0:-1]
-    assert Traffic(1, 0, 2 * each_way).left_tcp(on_tcp)
+    assert Traffic(1, 0, 2 * each_direction).left_tcp(on_tcp)
     # The kernel's count also holds any segment that it sent twice.
     assert on_tcp >= sum(client.paths["tcp"][1:])
 
@@ -41,21 +41,21 @@ def test_each_connection_that_stayed_is_named_with_its_reason(host):
     server, client = reports(host, connections=3, exchanges=5)
     for report in server, client:
         assert report.paths == {"shm": (0, 0, 0), "tcp": (3, 15 * MESSAGE_SIZE, 15 * MESSAGE_SIZE)}
-        assert ["busy enough" in reason for _, _, reason in report.stayers] == [True] * 3
-    assert [(local, peer) for local, peer, _ in server.stayers] == [(peer, local) for local, peer, _ in client.stayers]
-    assert {local for local, _, _ in server.stayers} == {f"{LOOPBACK}:{PORT}"}
+        assert ["busy enough" in reason for _, _, reason in report.stayed] == [True] * 3
+    assert [(local, peer) for local, peer, _ in server.stayed] == [(peer, local) for local, peer, _ in client.stayed]
+    assert {local for local, _, _ in server.stayed} == {f"{LOOPBACK}:{PORT}"}
 
 
 def test_a_path_that_is_not_allowed_is_the_reason(host):
     server, client = reports(host, connections=1, exchanges=2000, server_flags=["--path", "tcp"])
     assert server.paths["shm"] == client.paths["shm"] == (0, 0, 0)
-    assert ["SHUNT_PATH" in reason for _, _, reason in server.stayers] == [True]
-    assert ["the peer did not answer" in reason for _, _, reason in client.stayers] == [True]
+    assert ["SHUNT_PATH" in reason for _, _, reason in server.stayed] == [True]
+    assert ["the peer did not answer" in reason for _, _, reason in client.stayed] == [True]
 
 
 def test_a_plain_peer_is_the_reason(host):
     _, client = echo((host.plain, build(host)), (host.under_shunt("--report"), build(host)), 1, 2000)
-    (_, _, reason), = Report(client.pid, client.output).stayers
+    (_, _, reason), = Report(client.pid, client.output).stayed
     assert "does not run under shunt" in reason
 
 
@@ -65,7 +65,7 @@ def test_without_connections_only_the_program_itself_reports_and_on_standard_err
     with host.plain.start("sh", "-c", command) as process:
         assert process.finish() == ""
     report = Report(process.child.pid, (host.folder / "errors").read_text())
-    assert (report.paths, report.stayers) == ({"shm": (0, 0, 0), "tcp": (0, 0, 0)}, [])
+    assert (report.paths, report.stayed) == ({"shm": (0, 0, 0), "tcp": (0, 0, 0)}, [])
 
 
 def test_nothing_is_printed_unasked(host):

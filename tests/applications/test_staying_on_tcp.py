@@ -15,7 +15,7 @@ from workloads.traffic import Traffic
 COUNTER = "counter:0123456789"
 REQUESTS, PAGE_SIZE = 5000, 1000  # many more requests than a connection needs to move
 RSYNC_PORT = 8873
-# It runs as root in namespaces of its own. $1 is shunt, and $2 the number of requests.
+# This script runs as root in namespaces of its own. $1 is shunt, and $2 the number of requests.
 TWO_NETWORKS = f"""set -e
 mount -t tmpfs tmpfs /run
 ip netns add client

@@ -325,7 +325,7 @@ def test_a_busy_spell_ends_once_its_connection_has_moved(comparisons, machine):
                                   pytest.param("cpu-pgbench", marks=pytest.mark.full)])
 def test_connections_that_never_moved_are_not_measured(contenders, comparisons, machine, monkeypatch, name):
     monkeypatch.setenv("SHUNT_PATH", "tcp")
-    monkeypatch.setattr(comparisons.loads.echo, "PATIENCE_S", 0.01)
+    monkeypatch.setattr(comparisons.loads.echo, "MOVE_TIMEOUT_S", 0.01)
     with pytest.raises(contenders.CompareError, match="TCP still carried"):
         named(comparisons, name).ours.measure(machine, machine.cpus, 0.01)
 

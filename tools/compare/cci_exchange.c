@@ -119,7 +119,7 @@ static void warm_up(int is_client)
 	exchange(is_client, count / WARM_UP_SHARE + 1, iterations / WARM_UP_SHARE + 1);
 }
 
-/* Ends by sending its CPU time, and then polls until it is killed, so that nothing is left unsent. */
+/* The server ends by sending its CPU time, and then polls until it is killed, so that nothing is left unsent. */
 static void serve(int uri_pipe)
 {
 	char *uri;
@@ -164,7 +164,7 @@ static void measure(int uri_pipe)
 	       (uintmax_t)(2 * count * iterations), seconds, cpu_seconds);
 }
 
-static void give_up(int signal_number)
+static void exit_on_signal(int signal_number)
 {
 	(void)signal_number;
 	_exit(EXIT_FAILURE);
@@ -180,7 +180,7 @@ int main(int argc, char **argv)
 
 	/* Either end would spin for ever without the other. */
 	int uri_pipe[2];
-	require(pipe(uri_pipe) == 0 && signal(SIGCHLD, give_up) != SIG_ERR, "cannot prepare for the server");
+	require(pipe(uri_pipe) == 0 && signal(SIGCHLD, exit_on_signal) != SIG_ERR, "cannot prepare for the server");
 	pid_t client = getpid(), server = fork();
 	require(server >= 0, "cannot start the server");
 	if (server == 0) {

@@ -7,7 +7,7 @@ import loads
 import programs
 from contenders import Bench, CacheLine, Cci, Contender, KernelCopy, Libfabric, OpenMpi, Perftest, Rstream, Ucx
 from loads import FixedRate
-from programs import Amounts, Program, Scenario, Staged, StartUp, Trial
+from programs import Amounts, Program, Scenario, SelfTimed, StartUp, Trial
 from targets import AtMost, CpuBudget, Faster, Later, Near, Rule, Target, Within
 from workloads.echo import Shape
 
@@ -23,7 +23,7 @@ FIXED_RATES, PERCENTS_OF_PEAK = [10, 200, 1000], [10, 25, 50, 80]
 class Unit:
     name: str
     convert: Callable[[float], float]
-    field: str = "seconds"  # the one of a Measurement that is compared, and converted for the report
+    field: str = "seconds"  # the field of a Measurement that is compared, and converted for the report
 
 
 NANOSECONDS = Unit("ns", lambda seconds: seconds * 1e9)
@@ -47,7 +47,7 @@ class Comparison:
     unit: Unit
     target: Rule
     ours: Contender
-    theirs: Optional[Contender]  # None to set the p99 of ours beside its own p50
+    theirs: Optional[Contender]  # None to compare the p99 of `ours` with its own p50
     one_core: bool = False
 
 
@@ -60,7 +60,7 @@ def size_word(size: int) -> str:
 
 
 def messages_in(seconds: float, size: int, fixed_ns: float, cached_ns: float, bulk_ns: float) -> int:
-    """By a rough cost of a message: a fixed part, a part for each byte up to 4 KiB, and one for every byte."""
+    """How many messages fit in `seconds`. Each costs a fixed time, more for each byte to 4 KiB, and for every byte."""
     return round(seconds * 1e9 / (fixed_ns + cached_ns * min(size, 4 * KIB) + bulk_ns * size))
 
 
@@ -102,8 +102,8 @@ def beside_unix_socket(comparison: Comparison, scenario: Scenario) -> Comparison
                    theirs=Program(scenario, kernel=True, transport="Unix socket"))
 
 
-def staged(name: str, title: str, unit: Unit, target: Rule, trial: Trial) -> Comparison:
-    return Comparison(name, title, unit, target, Staged(trial), Staged(trial, kernel=True))
+def self_timed(name: str, title: str, unit: Unit, target: Rule, trial: Trial) -> Comparison:
+    return Comparison(name, title, unit, target, SelfTimed(trial), SelfTimed(trial, kernel=True))
 
 
 def cpu_by_rate(name: str, shape: Shape) -> list[Comparison]:
@@ -181,8 +181,9 @@ REDIS_50 = beside_tcp("redis-50", "Redis GET, 50 clients", programs.redis_get(50
 REDIS = [REDIS_1, beside_unix_socket(REDIS_1, programs.redis_get_by_unix_socket(1, 30_000)),
          REDIS_50, beside_unix_socket(REDIS_50, programs.redis_get_by_unix_socket(50, 160_000))]
 
-APPLICATION = staged("application", "nginx, Flask and PostgreSQL", REQUEST_RATE, NO_TARGET, programs.web_application())
-APPLICATION_UNIX = replace(APPLICATION, name="application-unix", theirs=Staged(
+APPLICATION = self_timed("application", "nginx, Flask and PostgreSQL", REQUEST_RATE, NO_TARGET,
+                         programs.web_application())
+APPLICATION_UNIX = replace(APPLICATION, name="application-unix", theirs=SelfTimed(
     programs.web_application(unix_sockets=True), kernel=True, transport="Unix sockets on the inner hops"))
 
 PROGRAMS = [
@@ -191,7 +192,7 @@ PROGRAMS = [
                NEVER_SLOWER, one_core=True),
     beside_tcp("redis-reconnect", "Redis GET, a connection each",
                programs.redis_get(1, Amounts(7000, 7000), reconnect=True), NEVER_SLOWER, stays_on_tcp=True),
-    beside_tcp("crowd", "pgbench -S, 8 tasks a core", programs.pgbench_crowd, NEVER_SLOWER),
+    beside_tcp("crowd", "pgbench -S, 8 tasks a core", programs.pgbench_oversubscribed, NEVER_SLOWER),
     beside_tcp("iperf3", "iperf3, one stream", programs.bulk_transfer, NEVER_SLOWER, unit=gigabits(1)),
     Comparison("start-up", "A program with no sockets", MICROSECONDS, Later(1),
                StartUp(launched=True), StartUp(launched=False), one_core=True),
@@ -211,21 +212,23 @@ PROGRAMS = [
 ]
 
 CLIFFS = [
-    staged("batch-reader", "A reader in 20 ms batches, behind 100 MB/s", MEGABYTES, Within(1.1), cliffs.batch_reader),
-    staged("big-write", "A 600 KiB write and its echo", MILLISECONDS, Near(1.1, 1), cliffs.big_write),
-    staged("fork-exec", "fork and exec with 100 busy sockets", MILLISECONDS, Later(20), cliffs.start_child("fork")),
-    staged("posix-spawn", "posix_spawn with 100 busy sockets", MILLISECONDS, Later(20), cliffs.start_child("spawn")),
+    self_timed("batch-reader", "A reader in 20 ms batches, behind 100 MB/s", MEGABYTES, Within(1.1),
+               cliffs.batch_reader),
+    self_timed("big-write", "A 600 KiB write and its echo", MILLISECONDS, Near(1.1, 1), cliffs.big_write),
+    self_timed("fork-exec", "fork and exec with 100 busy sockets", MILLISECONDS, Later(20), cliffs.start_child("fork")),
+    self_timed("posix-spawn", "posix_spawn with 100 busy sockets", MILLISECONDS, Later(20),
+               cliffs.start_child("spawn")),
 ]
 
 # These are reported as a table each, with a row for each title.
 CPU_BLOCKING = cpu_by_rate("cpu-blocking", loads.BLOCKING)
 CPU_EPOLL = cpu_by_rate("cpu-epoll", loads.EPOLL)
 CPU_POOL = cpu_by_rate("cpu-pool", loads.POOL)
-CPU_PGBENCH = staged("cpu-pgbench", "200 a second", CPU_TIME, CPU_BUDGET, loads.pgbench_pool)
+CPU_PGBENCH = self_timed("cpu-pgbench", "200 a second", CPU_TIME, CPU_BUDGET, loads.pgbench_pool)
 CPU_TABLES = {"One connection to a blocking server": CPU_BLOCKING, "One connection to an epoll server": CPU_EPOLL,
               "90 connections, to a process each": CPU_POOL, "pgbench, 90 connections to PostgreSQL": [CPU_PGBENCH]}
 CPU_SWEEP = CPU_BLOCKING + CPU_EPOLL + CPU_POOL
-REST = staged("rest", "Both ends at rest, after a busy spell", WAKEUPS, AtMost(0), loads.rest)
+REST = self_timed("rest", "Both ends at rest, after a busy spell", WAKEUPS, AtMost(0), loads.rest)
 CPU = [*CPU_SWEEP, CPU_PGBENCH, REST]
 
 COMPARISONS = INTERFACES + LATENCY_BY_SIZE + BANDWIDTH_BY_SIZE + PROGRAMS + CLIFFS + CPU

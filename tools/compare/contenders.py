@@ -34,10 +34,10 @@ class Contender(Protocol):
 
     @property
     def label(self) -> str:
-        """Its name in the report."""
+        """The contender's name in the report."""
 
     def measure(self, machine: Machine, cpus: Cpus, scale: float) -> Measurement:
-        """With the ends on those CPUs, and the counts multiplied by `scale`."""
+        """Makes one run, with the ends on `cpus` and the counts multiplied by `scale`."""
 
 
 class Benchmark(ABC):
@@ -46,15 +46,15 @@ class Benchmark(ABC):
     @property
     @abstractmethod
     def label(self) -> str:
-        """Its name in the report. Those of one name cost the same to start."""
+        """The benchmark's name in the report. Benchmarks of one name must cost the same CPU time to start."""
 
     @abstractmethod
     def run(self, machine: Machine, cpus: Cpus, scale: float) -> str:
-        """Runs the server and the client, for the output."""
+        """Runs the server and the client, and gives the client's output."""
 
     @abstractmethod
     def messages(self, scale: float) -> int:
-        """How many a run sends, with its warm-up."""
+        """How many messages a run sends, with its warm-up."""
 
     @abstractmethod
     def seconds_per_message(self, output: str, scale: float) -> float:

@@ -1,4 +1,4 @@
-"""What once-busy connections cost both their ends at a fixed rate of requests, and at rest."""
+"""What connections that have been busy cost both their ends at a fixed rate of requests, and at rest."""
 import contextlib
 import statistics
 import time
@@ -18,7 +18,7 @@ HIGHEST_SHARE_OF_PEAK = 0.8
 PEAK_RUNS, PEAK_REQUESTS, ALL_AT_ONCE = 3, 20_000, 1e9
 MEASURED_S, FEWEST_MEASURED = 0.5, 20
 # The time after a busy spell that is not measured: that of some requests on each connection, within these bounds.
-SETTLING_REQUESTS, SHORTEST_SETTLING_S, LONGEST_SETTLING_S = 30, 0.2, 3
+UNMEASURED_REQUESTS, SHORTEST_UNMEASURED_S, LONGEST_UNMEASURED_S = 30, 0.2, 3
 PGBENCH_RATE, PGBENCH_S = 200, 3
 COMING_TO_REST_S, AT_REST_S = 4, 3
 
@@ -43,7 +43,7 @@ def tcp_peak(machine: Machine, cpus: Cpus, scale: float, shape: Shape) -> float:
 
 @dataclass(frozen=True)
 class FixedRate:
-    """So many requests a second or, if that is less, a share of TCP's peak."""
+    """A load of `rate` requests a second, or of a share of TCP's peak rate if that is less."""
     shape: Shape
     rate: float = float("inf")
     share_of_peak: float = HIGHEST_SHARE_OF_PEAK
@@ -55,9 +55,9 @@ class FixedRate:
 
     def measure(self, machine: Machine, cpus: Cpus, scale: float) -> Measurement:
         rate = min(self.rate, self.share_of_peak * tcp_peak(machine, cpus, scale, self.shape))
-        settling_s = max(SHORTEST_SETTLING_S, min(SETTLING_REQUESTS * self.shape.connections / rate,
-                                                  LONGEST_SETTLING_S))
-        return paced(ends_on(machine, cpus, scale, self.kernel), self.shape, rate, round(rate * settling_s * scale),
+        unmeasured_s = max(SHORTEST_UNMEASURED_S, min(UNMEASURED_REQUESTS * self.shape.connections / rate,
+                                                      LONGEST_UNMEASURED_S))
+        return paced(ends_on(machine, cpus, scale, self.kernel), self.shape, rate, round(rate * unmeasured_s * scale),
                      scaled(max(FEWEST_MEASURED, round(rate * MEASURED_S)), scale))
 
 
@@ -69,7 +69,7 @@ def pgbench_pool(ends: Ends) -> Measurement:
             on_tcp = host.tcp_bytes() - before
             if not ends.kernel and on_tcp >= LARGEST_SHARE_ON_TCP * pool.busy_payload:
                 raise CompareError(f"under shunt, TCP still carried {on_tcp} bytes of {pool.busy_payload}")
-            time.sleep(LONGEST_SETTLING_S * ends.scale)
+            time.sleep(LONGEST_UNMEASURED_S * ends.scale)
             pids = [pool.pgbench.child.pid, *usage.with_children(server.child.pid)]
             before, start, cpu_times = host.tcp_bytes(), time.time(), usage.cpu_times(pids)
             time.sleep(max(PGBENCH_S * ends.scale, FEWEST_MEASURED / PGBENCH_RATE))

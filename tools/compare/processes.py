@@ -34,11 +34,11 @@ class Process:
             raise CompareError(f"cannot start {self.name}: {error.strerror}") from None
 
     def output(self) -> str:
-        # Without moving the file's position, which the program shares.
+        # pread does not move the file's position, which the program shares.
         return os.pread(self.log.fileno(), os.fstat(self.log.fileno()).st_size, 0).decode(errors="replace")
 
     def wait(self, limit_s: float) -> int:
-        """Popen's own wait polls, which disturbs the program and sees its end up to 50 ms late."""
+        """Waits on a pidfd. Popen's own wait polls, which disturbs the program and sees its end up to 50 ms late."""
         if self.child.poll() is None:
             try:
                 ending = os.pidfd_open(self.child.pid)
@@ -60,10 +60,13 @@ class Process:
             raise CompareError(f"{self.name} ended with status {status}:\n{self.output()}")
         return self.output()
 
-    def stop(self, politely: Optional[signal.Signals]) -> None:
-        """The polite signal lets a program end those of its children that have left its process group."""
-        if politely:
-            self.child.send_signal(politely)
+    def stop(self, stop_with: Optional[signal.Signals]) -> None:
+        """Sends `stop_with`, if given, and then kills the process group if the program still runs.
+
+        The first signal lets a program end those of its children that have left its process group.
+        """
+        if stop_with:
+            self.child.send_signal(stop_with)
             with contextlib.suppress(subprocess.TimeoutExpired):
                 self.wait(STOP_LIMIT_S)
         if self.child.poll() is None:
@@ -99,10 +102,10 @@ def free_port() -> int:
         return int(probe.getsockname()[1])
 
 
-def is_listening(port: int, beside: Union[int, str]) -> bool:
+def is_listening(port: int, pid: Union[int, str]) -> bool:
     """Asks the kernel, since a server would take a trial connection for its client."""
     listening = "0A"
-    for table in sorted(pathlib.Path(f"/proc/{beside}/net").glob("tcp*")):
+    for table in sorted(pathlib.Path(f"/proc/{pid}/net").glob("tcp*")):
         with table.open() as lines:
             # Listeners come first, and may be followed by thousands of closed connections.
             rows = map(str.split, itertools.islice(lines, 1, None))
@@ -121,9 +124,9 @@ def await_condition(condition: Callable[[], object], process: Process, what: str
         pause_s = min(1.25 * pause_s, 0.01)
 
 
-def await_listener(server: Process, port: int, beside: Union[int, str] = "self") -> None:
-    """In the network namespace of the process `beside`."""
-    await_condition(lambda: is_listening(port, beside), server, f"listen on port {port}")
+def await_listener(server: Process, port: int, pid: Union[int, str] = "self") -> None:
+    """Waits until the port has a listener in the network namespace of process `pid`."""
+    await_condition(lambda: is_listening(port, pid), server, f"listen on port {port}")
 
 
 def run_pair(commands: tuple[list[str], list[str]], cpus: tuple[int, int], port: int) -> str:

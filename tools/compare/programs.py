@@ -56,6 +56,7 @@ class Observed:
 
 @dataclass(frozen=True)
 class Ends:
+    """How to start the server and the client of one run, and how long the run is to be."""
     server: Runner
     client: Runner
     scale: float
@@ -95,10 +96,11 @@ Trial = Callable[[Ends], Measurement]
 
 @dataclass(frozen=True)
 class Program:
+    """A scenario as a contender. A run under shunt is an error if its bytes stay on TCP, unless they are meant to."""
     scenario: Scenario
     kernel: bool = False
     stays_on_tcp: bool = False
-    transport: Optional[str] = None  # its name, if the scenario uses something other than TCP
+    transport: Optional[str] = None  # the name in the report, if the scenario uses something other than TCP
 
     @property
     def label(self) -> str:
@@ -113,7 +115,7 @@ class Program:
 
 
 @dataclass(frozen=True)
-class Staged:
+class SelfTimed:
     """A trial times only a part of its run, and so must itself check or report which path its bytes took."""
     trial: Trial
     kernel: bool = False
@@ -129,7 +131,7 @@ class Staged:
 
 @dataclass(frozen=True)
 class StartUp:
-    """A program with no sockets, from its start to its end."""
+    """Times a program with no sockets, from its start to its end."""
     launched: bool
     runs: int = 150
 
@@ -211,7 +213,7 @@ def nginx_tls(ends: Ends) -> Observed:
 
 
 def runtime_server(name: str, warm_up_s: int = 0) -> Scenario:
-    """A warm-up is for a just-in-time compiler."""
+    """`warm_up_s` gives a just-in-time compiler time to work before the measured run."""
     def scenario(ends: Ends) -> Observed:
         server = runtimes.server(ends.server, name, page(ends.server.host, PAGE_SIZE))
         return http_load(ends, server, runtimes.URL, warm_up_s)
@@ -246,7 +248,7 @@ def pgbench_select(ends: Ends) -> Observed:
         return ends.observe(lambda: postgresql.pgbench(ends.client, 1, transactions, "--select-only"))
 
 
-def pgbench_crowd(ends: Ends) -> Observed:
+def pgbench_oversubscribed(ends: Ends) -> Observed:
     """Each client is a thread, and has a process of the server's: two tasks, for two cores."""
     anywhere, clients = ends.on_both_cpus(), TASKS_A_CORE
     each = ends.requests(Amounts(shunt=5000, kernel=5000))

@@ -19,7 +19,7 @@ class Report:
 
 
 def number(value: Optional[float]) -> str:
-    """With three digits or more, down to 0.1."""
+    """Formats a value with at least three significant digits, for values down to 0.1."""
     if not value:
         return "" if value is None else "0"
     return f"{value:.{3 if value < 1 else 2 if value < 10 else 1 if value < 1000 else 0}f}"
@@ -77,7 +77,7 @@ def print_cpu_table(title: str, results: list[Result]) -> None:
     print(row.format("load", "a second", "CPU us", "times", "latency us", "on TCP", "").rstrip())
     for result in results:
         sides = result.ours, result.theirs
-        # Beside that of kernel TCP, since a run may know its payload only roughly.
+        # The share is relative to that of the run on kernel TCP, since a run may know its payload only roughly.
         on_tcp = max(0.0, result.ours.share_on_tcp or 0) / (result.theirs.share_on_tcp or 1)
         print(row.format(result.comparison.title, f"{result.ours.rate:.0f}",
                          " / ".join(number(side.median * 1e6) for side in sides), f"{result.median:.2f}",

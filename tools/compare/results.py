@@ -14,6 +14,7 @@ LEAST_SHARE_OF_THEIR_RATE = 0.9
 
 @dataclass(frozen=True)
 class Turn:
+    """A contender with its placement on the CPUs. Each turn is measured once in every round."""
     contender: Contender
     one_core: bool = False
 
@@ -22,7 +23,7 @@ Runs = dict[Turn, list[Measurement]]
 
 
 def turns_of(comparisons: list[Comparison]) -> dict[Turn, str]:
-    """Each once, in order, with the name of the first comparison that has it."""
+    """The turns that a round needs, each once and in order, with the name of the first comparison that has it."""
     turns: dict[Turn, str] = {}
     for comparison in comparisons:
         for contender in filter(None, (comparison.ours, comparison.theirs)):
@@ -32,9 +33,10 @@ def turns_of(comparisons: list[Comparison]) -> dict[Turn, str]:
 
 @dataclass(frozen=True)
 class Side:
+    """All the runs of one of a comparison's two contenders."""
     label: str
     runs: list[Measurement]  # one for each round
-    field: str = "seconds"  # the one of each run that is compared
+    field: str = "seconds"  # the field of each run that is compared
 
     @property
     def by_round(self) -> list[float]:
@@ -102,7 +104,7 @@ def target_of(rule: Rule, ours: Side, theirs: Side) -> Target:
 
 
 def judge_tail(comparison: Comparison, runs: list[Measurement]) -> Result:
-    """A p99 is set only beside the p50 of its own run. The best run is the one with the lowest p99."""
+    """A p99 is compared only with the p50 of its own run. The best run is the one with the lowest p99."""
     pairs = [(run.p99, run.p50) for run in runs if run.p99 and run.p50]
     tail = Side(f"{comparison.ours.label}, p99", [Measurement(p99) for p99, _ in pairs])
     middle = Side(f"{comparison.ours.label}, p50", [Measurement(p50) for _, p50 in pairs])

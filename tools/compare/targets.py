@@ -1,4 +1,4 @@
-"""The kinds of target. Each makes one figure of two amounts, ours and theirs, and judges it."""
+"""The kinds of target. Each makes one figure from shunt's amount (ours) and the rival's (theirs), and judges it."""
 from dataclasses import dataclass
 from typing import Optional, Union
 
@@ -53,7 +53,7 @@ class Later:
 
 @dataclass(frozen=True)
 class AtMost:
-    """Our own count, whatever theirs is."""
+    """A limit on shunt's own count, whatever the rival's is."""
     limit: float
     name = "under shunt"
 
@@ -73,7 +73,7 @@ Target = Union[Faster, Within, Later, AtMost]
 
 @dataclass(frozen=True)
 class Near:
-    """Within a ratio of their time, or a delay, whichever allows more."""
+    """Within a ratio of the rival's time, or a delay, whichever allows more."""
     ratio: float
     milliseconds: float
 
@@ -84,7 +84,7 @@ class Near:
 
 @dataclass(frozen=True)
 class CpuBudget:
-    """A ratio to their CPU time, with a larger one where the latency is at least halved."""
+    """A ratio to the rival's CPU time, with a larger one where the latency is at least halved."""
     ratio: float
     ratio_if_halved: float
 

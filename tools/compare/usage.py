@@ -18,13 +18,13 @@ def with_children(parent: int) -> list[int]:
 
 
 def cpu_clock(pid: int) -> int:
-    """What clock_getcpuclockid gives, which Python lacks. It counts all threads, also those that have ended."""
+    """The id of a process's CPU clock, as from clock_getcpuclockid, which Python lacks. Ended threads count too."""
     scheduler_time = 2
     return ~pid << 3 | scheduler_time
 
 
 def cpu_times(pids: list[int]) -> dict[int, float]:
-    """In seconds, for those that still exist."""
+    """The CPU seconds used by each of the processes that still exist."""
     times = {}
     for pid in pids:
         with contextlib.suppress(OSError):
@@ -38,7 +38,7 @@ def cpu_seconds_since(before: dict[int, float]) -> float:
 
 @dataclass(frozen=True)
 class Activity:
-    """That of one process so far."""
+    """How much one process has run so far."""
     switches: dict[str, int]  # how often each thread has left a CPU
     cpu_seconds: float
 

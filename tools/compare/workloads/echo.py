@@ -1,4 +1,4 @@
-"""The small C servers in sources/, and their clients, each of which begins with a busy spell."""
+"""The small C servers in sources/, and their clients, each of which begins with a busy spell (busy_spell.h)."""
 import pathlib
 from dataclasses import dataclass
 from typing import ContextManager
@@ -8,7 +8,7 @@ from workloads.host import Host, Runner, Word
 
 PORT = 7000
 HEADERS = ("loopback.h", "busy_spell.h")
-PATIENCE_S = 10.0  # how long a busy spell may go on before its connections have moved
+MOVE_TIMEOUT_S = 10.0  # how long a busy spell may go on before its connections have moved
 
 
 @dataclass(frozen=True)
@@ -36,5 +36,5 @@ def steady_writer(runner: Runner, bytes_a_second: int) -> ContextManager[Process
 
 
 def client(runner: Runner, name: str, *arguments: Word, port: int = PORT) -> list[Word]:
-    """Its command. Under shunt it fails unless its connections leave TCP in the busy spell."""
-    return [program(runner.host, name), port, str(PATIENCE_S if runner.launcher else 0), *arguments]
+    """A client's command. Under shunt the client fails unless its connections leave TCP in the busy spell."""
+    return [program(runner.host, name), port, str(MOVE_TIMEOUT_S if runner.launcher else 0), *arguments]

@@ -17,7 +17,7 @@ SOURCES = pathlib.Path(__file__).with_name("sources")
 SEARCH_PATH = os.pathsep.join(["/usr/bin", "/usr/sbin", "/usr/lib64/openmpi/bin", os.environ.get("PATH", "")])
 NOBODY = 65534
 WITHOUT_ROOT = ["setpriv", f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups"] if os.getuid() == 0 else []
-# PostgreSQL and Open MPI want an account with a name. It cannot be nobody, which is how an unmapped user reads.
+# PostgreSQL and Open MPI want an account with a name. It cannot be nobody, as which unmapped users appear.
 ACCOUNT = "daemon"
 HEADER_BYTES = 52  # IPv4, and TCP with timestamps
 
@@ -29,8 +29,10 @@ class NoNamespaces(CompareError):
 
 
 class Host:
-    def __init__(self, holder: int, folder: pathlib.Path) -> None:
-        self.holder = holder
+    """A user and network namespace, with a folder in which every program starts."""
+
+    def __init__(self, namespace_pid: int, folder: pathlib.Path) -> None:
+        self.namespace_pid = namespace_pid  # of the process that keeps the namespaces alive
         self.folder = folder
         self.shunt = folder / "shunt" / "bin" / "shunt"
         self.plain = Runner(self)
@@ -45,19 +47,19 @@ class Host:
         return path
 
     def source(self, name: str) -> pathlib.Path:
-        """A copy of one of the files in sources/, since the checkout may be closed to the user."""
+        """Copies one of the files in sources/ to the host, since the checkout may be closed to the user."""
         return self.write(name, (SOURCES / name).read_bytes())
 
     def tcp_bytes(self) -> int:
-        """What the kernel has carried here so far, less the headers."""
-        devices = pathlib.Path(f"/proc/{self.holder}/net/dev").read_text()
+        """The bytes that the loopback device has carried so far, less the headers."""
+        devices = pathlib.Path(f"/proc/{self.namespace_pid}/net/dev").read_text()
         size, packets = map(int, devices.partition(" lo:")[2].split()[:2])
         return size - HEADER_BYTES * packets
 
 
 @dataclass(frozen=True)
 class Runner:
-    """One way to start programs on a host: plain or under `shunt run`, on some CPUs or on any."""
+    """Starts programs on a host: plain or under `shunt run`, on some CPUs or on any."""
     host: Host
     launcher: tuple[str, ...] = ()
     cpus: tuple[int, ...] = ()
@@ -69,12 +71,13 @@ class Runner:
         return replace(self, launcher=())
 
     def command(self, *words: Word) -> list[str]:
-        """Each part replaces itself with the next, so the process started is the program's own."""
+        """The full command line. Each wrapper execs the next, so the process started is the program itself."""
         if not shutil.which(str(words[0]), path=SEARCH_PATH):
             raise CompareError(f"{words[0]} is missing: run tools/deps compare")
         folder = self.host.folder
         settings = [f"{name}={value}" for name, value in os.environ.items() if name.startswith("SHUNT_")]
-        return [*WITHOUT_ROOT, "nsenter", f"--target={self.host.holder}", "--user", "--net", "--preserve-credentials",
+        return [*WITHOUT_ROOT, "nsenter", f"--target={self.host.namespace_pid}", "--user", "--net",
+                "--preserve-credentials",
                 *(["taskset", "--cpu-list", ",".join(map(str, self.cpus))] if self.cpus else []),
                 "env", "--ignore-environment", f"--chdir={folder}", f"PATH={SEARCH_PATH}", f"HOME={folder}",
                 f"TMPDIR={folder}", *settings, *self.launcher, *map(str, words)]
@@ -91,9 +94,9 @@ class Runner:
 
     @contextlib.contextmanager
     def serve(self, port: int, *words: Word, stop_with: Optional[signal.Signals] = None) -> Iterator[Process]:
-        """Starts a server, which must still be there at the end."""
+        """Starts a server, which must still be running when the block ends."""
         with self.start(*words, stop_with=stop_with) as server:
-            await_listener(server, port, self.host.holder)
+            await_listener(server, port, self.host.namespace_pid)
             try:
                 yield server
             except Exception as error:
@@ -105,7 +108,7 @@ class Runner:
 
 @contextlib.contextmanager
 def private_host(build: pathlib.Path) -> Iterator[Host]:
-    """It has a loopback device alone, and an install of shunt. It lasts until its holder's input closes."""
+    """Makes a host with only a loopback device, and an install of shunt. A `cat` keeps its namespaces alive."""
     unshare = [*WITHOUT_ROOT, "unshare", f"--map-user={ACCOUNT}", f"--map-group={ACCOUNT}", "--net", "--keep-caps"]
     hold = ["sh", "-c", "ip link set lo up && echo && exec setpriv --ambient-caps=-all --inh-caps=-all cat"]
     with tempfile.TemporaryDirectory(prefix="shunt-host-") as name, \

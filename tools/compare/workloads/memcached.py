@@ -17,7 +17,7 @@ def server(runner: Runner, threads: int) -> ContextManager[Process]:
 def load(runner: Runner, connections: int, operations: int, value_size: int, *options: Word) -> Traffic:
     """Nine gets to a set, with every value checked. The program binds its first thread to CPU 0."""
     name = "memcaslap" if shutil.which("memcaslap", path=SEARCH_PATH) else "memaslap"  # Debian renames it
-    # Given no such file, it tries to write one in the account's home folder.
+    # Without a configuration file, the program tries to write one in the account's home folder.
     mix = runner.host.write("memaslap.cnf", f"key\n64 64 1\nvalue\n{value_size} {value_size} 1\ncmd\n0 0.1\n1 0.9\n")
     output = runner.run(name, "-s", f"{LOOPBACK}:{PORT}", "-T", 1, "-c", connections, "-x", operations, "-F", mix,
                         "-w", "1k", "-v", 1, *options)

@@ -7,15 +7,15 @@ from workloads.traffic import Traffic, figure
 
 ONE_HOST = {"pml": "ob1", "oob_tcp_if_include": "lo", "plm": "isolated"}
 TCP_ON_LOOPBACK = {**ONE_HOST, "btl": "tcp,self", "btl_tcp_if_include": "lo"}
-# Version 5 calls the transport sm, and still takes the old name. Its ranks poll, as those that it is compared with do.
+# Version 5 calls the transport sm, and still takes the old name. The ranks poll, as their rivals do.
 SHARED_MEMORY = {**ONE_HOST, "btl": "vader,self", "mpi_yield_when_idle": "0"}
 
 
 def job(runner: Runner, ranks: int, size: int, laps: int, transport: Mapping[str, str] = TCP_ON_LOOPBACK,
         flood: bool = False) -> Traffic:
-    """A message goes round the ranks or, in a flood, as many go from the first to the second.
+    """Passes a message round the ranks `laps` times. A flood sends as many messages from rank 0 to rank 1.
 
-    If the runner has a CPU for each rank, each keeps to its own.
+    If the runner has a CPU for each rank, each rank is pinned to its own.
     """
     host = runner.host
     program = host.folder / "mpi_job"

@@ -17,7 +17,7 @@ LONG_CONNECTIONS = "keepalive_requests 1000000000;"
 
 def start(runner: Runner, port: int, http: str, access_log: str = "off",
           keepalive: str = LONG_CONNECTIONS) -> ContextManager[Process]:
-    """A runner that is held to some CPUs gets a worker for each."""
+    """Starts nginx with these directives in its http block. A pinned runner gets a worker for each of its CPUs."""
     workers = len(runner.cpus) or WORKERS
     temporary = "".join(f"{kind}_temp_path nginx-{kind};"
                         for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi"))
@@ -31,7 +31,7 @@ def start(runner: Runner, port: int, http: str, access_log: str = "off",
 
 def server(runner: Runner, sendfile: bool = False, worker_log: str = "",
            keeps_files_open: bool = False) -> ContextManager[Process]:
-    """The log, if one is named, gets the pid of the worker that answered each request."""
+    """The file `worker_log`, if one is named, gets the pid of the worker that answered each request."""
     http = f"server {{ listen {LOOPBACK}:{PORT}; root .; sendfile {'on' if sendfile else 'off'}; }}"
     if keeps_files_open:
         http += "open_file_cache max=16;"

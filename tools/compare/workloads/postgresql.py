@@ -44,7 +44,7 @@ def unix_database(host: Host) -> str:
 
 @contextlib.contextmanager
 def server(runner: Runner, unix_socket: bool = False) -> Iterator[Process]:
-    """Its database has pgbench's tables, and is kept from one start to the next."""
+    """Starts PostgreSQL. The database has pgbench's tables, and is kept from one start to the next."""
     plain, data = runner.host.plain, runner.host.folder / "postgresql"
     is_new = not data.exists()
     if is_new:
@@ -63,7 +63,7 @@ def psql(runner: Runner, *statements: str) -> str:
 
 
 def pgbench(runner: Runner, clients: int, transactions: int, *options: Word) -> Traffic:
-    """Each client makes so many transactions."""
+    """Runs pgbench, in which each client makes `transactions` transactions."""
     output = runner.run(program("pgbench"), "--no-vacuum", "-c", clients, "-t", transactions, *options, DATABASE)
     done = int(figure(r"actually processed: (\d+)", output))
     if done != clients * transactions:
@@ -79,7 +79,7 @@ class Pool:
     busy_payload: int  # the bytes of its clients' busy spells
 
     def finish(self, start: float, end: float) -> list[float]:
-        """The latency, from when it was due, of each transaction that ended between those two times of day."""
+        """The latency, from when it was due, of each transaction that ended between `start` and `end`."""
         self.pgbench.child.send_signal(signal.SIGALRM)  # which is how --time ends it, with its log written
         self.pgbench.finish()
         rows = map(str.split, self.log.read_text().splitlines())

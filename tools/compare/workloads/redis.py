@@ -17,7 +17,7 @@ def server(runner: Runner, *options: Word) -> ContextManager[Process]:
 
 @contextlib.contextmanager
 def unix_server(runner: Runner) -> Iterator[Process]:
-    """It listens on UNIX_SOCKET too."""
+    """Starts a Redis that listens on UNIX_SOCKET as well as on PORT."""
     with server(runner, "--unixsocket", UNIX_SOCKET) as process:
         await_condition(lambda: "ready to accept connections" in process.output().lower(), process, "become ready")
         yield process

@@ -15,15 +15,15 @@ class Traffic:
     operations: int
     seconds: float
     payload: int  # the bytes of both directions, or a little fewer
-    cpu_seconds: Optional[float] = None  # of all the ends in that time, if they report it
+    cpu_seconds: Optional[float] = None  # of all the ends in that time, if they report their CPU time
 
     def left_tcp(self, tcp_bytes: int) -> bool:
-        """Given what the kernel carried meanwhile."""
+        """Whether most of the payload avoided TCP, given the bytes that the kernel carried during the load."""
         return tcp_bytes < LARGEST_SHARE_ON_TCP * self.payload
 
 
 def figure(pattern: str, output: str) -> float:
-    """The number in the pattern's one group."""
+    """Finds the pattern in a program's output, and gives the number in its one group."""
     found = re.search(pattern, output, re.MULTILINE)
     if not found:
         raise CompareError(f"cannot find {pattern!r} in: {output!r}")

@@ -14,7 +14,7 @@ def command(runner: Runner, url: str, connections: int, seconds: int) -> list[Wo
 
 def checking_command(runner: Runner, url: str, connections: int, page: pathlib.Path,
                      requests: Optional[int] = None) -> list[Word]:
-    """Compares each answer with the page. It stops after so many, or else when it is interrupted."""
+    """A wrk command that compares each answer with the page. It stops after `requests`, or when interrupted."""
     return [*command(runner, url, connections, RUN_LIMIT_S), page, *([requests] if requests else [])]
 
 

@@ -1,5 +1,5 @@
-/* batch_reader PORT PATIENCE PAUSE BATCHES: after a busy spell, takes all that steady_writer has sent, and then stays
- * away for PAUSE seconds, as a program does that commits each batch. Prints the time that it took for each byte. */
+/* batch_reader PORT TIMEOUT PAUSE BATCHES: after a busy spell, takes all that steady_writer has sent, and then
+ * sleeps for PAUSE seconds, as a program does that commits each batch. Prints the time that it took for each byte. */
 #include "busy_spell.h"
 
 static long take_all(int fd)
@@ -16,11 +16,11 @@ static long take_all(int fd)
 
 int main(int argc, char **argv)
 {
-	require(argc == 5, "usage: batch_reader PORT PATIENCE PAUSE BATCHES");
+	require(argc == 5, "usage: batch_reader PORT TIMEOUT PAUSE BATCHES");
 	double pause = number_from(argv[3], 0, 1);
 	int batches = (int)number_from(argv[4], 1, 1e6);
 	struct pool pool = connect_pool(argv[1], 1);
-	busy_spell(&pool, REQUEST_SIZE, patience_from(argv[2]));
+	busy_spell(&pool, REQUEST_SIZE, timeout_from(argv[2]));
 
 	const char go[REQUEST_SIZE] = { 1 };
 	double start = now();

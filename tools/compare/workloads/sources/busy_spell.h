@@ -1,4 +1,5 @@
-/* Keeps connections to an echo server busy until the kernel's own count shows that their bytes have left TCP. */
+/* The busy spell with which each client here begins: it keeps its connections to an echo server busy until the kernel's
+ * own count shows that their bytes have left TCP. */
 #pragma once
 #include "loopback.h"
 
@@ -38,21 +39,22 @@ static inline double busy_round(const struct pool *pool, size_t size)
 	return (tcp_bytes() - before) / (2.0 * EXCHANGES * pool->count * (double)size);
 }
 
-/* Ends the program if the connections have not moved after `patience` seconds. With 0 they need not move. */
-static inline void busy_spell(const struct pool *pool, size_t size, double patience)
+/* Ends the program if the connections have not moved after `timeout` seconds. With a timeout of 0 they need not move.
+ */
+static inline void busy_spell(const struct pool *pool, size_t size, double timeout)
 {
 	const int fewest_rounds = 3;
 	const double shortest = 0.05, largest_share_on_tcp = 0.02, start = now();
 	double share = 1;
 	for (int round = 0; round < fewest_rounds || now() < start + shortest; round++)
 		share = busy_round(pool, size);
-	while (patience > 0 && share > largest_share_on_tcp) {
-		require(now() < start + patience, "under shunt, TCP still carried the bytes of a busy spell");
+	while (timeout > 0 && share > largest_share_on_tcp) {
+		require(now() < start + timeout, "under shunt, TCP still carried the bytes of a busy spell");
 		share = busy_round(pool, size);
 	}
 }
 
-static inline double patience_from(const char *word)
+static inline double timeout_from(const char *word)
 {
 	return number_from(word, 0, 3600);
 }

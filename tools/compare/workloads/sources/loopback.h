@@ -24,7 +24,7 @@ static inline void require(bool is_right, const char *complaint)
 	exit(EXIT_FAILURE);
 }
 
-/* Passes on the result of a call that succeeded. */
+/* Returns the result of a call that succeeded, and ends the program after one that failed. */
 static inline long checked(long result, const char *call)
 {
 	if (result >= 0)

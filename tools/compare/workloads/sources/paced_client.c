@@ -1,4 +1,4 @@
-/* paced_client PORT PATIENCE CONNECTIONS RATE UNMEASURED MEASURED: after a busy spell, sends requests to echo_server at
+/* paced_client PORT TIMEOUT CONNECTIONS RATE UNMEASURED MEASURED: after a busy spell, sends requests to echo_server at
  * a fixed rate, and prints what the measured ones cost both ends. It sleeps until a request is due, and never spins. */
 #include "busy_spell.h"
 
@@ -6,7 +6,7 @@
 #include <sys/prctl.h>
 
 struct request {
-	long number; /* which the reply must bear too */
+	long number; /* which the reply must repeat */
 	char padding[REQUEST_SIZE - sizeof(long)];
 };
 
@@ -69,7 +69,7 @@ static void dispatch(struct dispatcher *dispatcher, struct schedule *schedule)
 	send_next(schedule, fd);
 }
 
-/* Waits, as pgbench does, only on the connections that owe a reply, and only until the next request is due. */
+/* Waits, as pgbench does, only on the connections that await a reply, and only until the next request is due. */
 static void collect(struct dispatcher *dispatcher, struct schedule *schedule)
 {
 	double left = due(schedule, schedule->sent) - now();
@@ -132,7 +132,7 @@ static int ascending(const void *left, const void *right)
 
 int main(int argc, char **argv)
 {
-	require(argc == 7, "usage: paced_client PORT PATIENCE CONNECTIONS RATE UNMEASURED MEASURED");
+	require(argc == 7, "usage: paced_client PORT TIMEOUT CONNECTIONS RATE UNMEASURED MEASURED");
 	double rate = number_from(argv[4], 1, 1e9);
 	long unmeasured = (long)number_from(argv[5], 0, 1e8), measured = (long)number_from(argv[6], 1, 1e8);
 	size_t size = (size_t)(unmeasured > measured ? unmeasured : measured) * sizeof(double);
@@ -143,12 +143,12 @@ int main(int argc, char **argv)
 	struct pool pool = connect_pool(argv[1], (int)number_from(argv[3], 1, MOST_CONNECTIONS));
 	struct dispatcher dispatcher = { .idle_count = pool.count };
 	memcpy(dispatcher.idle, pool.fds, sizeof(pool.fds));
-	busy_spell(&pool, REQUEST_SIZE, patience_from(argv[2]));
+	busy_spell(&pool, REQUEST_SIZE, timeout_from(argv[2]));
 	/* By default a sleep may end 50 us late, which is longer than a round trip. */
 	checked(prctl(PR_SET_TIMERSLACK, 1UL), "prctl");
 	pace(&dispatcher, rate, unmeasured, latencies);
 
-	/* Our own clock is read innermost, so that it leaves out the reading of the others. */
+	/* This process's CPU clock is read innermost, so that it leaves out the cost of reading the servers' clocks. */
 	double on_tcp = tcp_bytes(), servers = servers_cpu_seconds(&pool);
 	double start = now(), own = seconds_on(CLOCK_PROCESS_CPUTIME_ID);
 	pace(&dispatcher, rate, measured, latencies);

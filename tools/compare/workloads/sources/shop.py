@@ -5,7 +5,7 @@ gunicorn loads it as `shop:create_app(DSN, CONNECTIONS)`, once in each worker, s
 from typing import Any
 
 import flask
-import psycopg2.pool
+import psycopg2.pool  # type: ignore
 
 PAGE = """<!doctype html>
 <html><head><title>{{ name }}</title></head><body>

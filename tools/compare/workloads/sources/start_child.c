@@ -1,4 +1,4 @@
-/* start_child PORT PATIENCE CONNECTIONS fork|spawn: prints how long `true` takes, from its start to its end, when it
+/* start_child PORT TIMEOUT CONNECTIONS fork|spawn: prints how long `true` takes, from its start to its end, when it
  * inherits that many busy connections to echo_server. */
 #include "busy_spell.h"
 
@@ -37,12 +37,12 @@ int main(int argc, char **argv)
 {
 	bool forks = argc == 5 && strcmp(argv[4], "fork") == 0;
 	require(forks || (argc == 5 && strcmp(argv[4], "spawn") == 0),
-	        "usage: start_child PORT PATIENCE CONNECTIONS fork|spawn");
+	        "usage: start_child PORT TIMEOUT CONNECTIONS fork|spawn");
 	pid_t (*start_child)(void) = forks ? fork_and_exec : spawn;
 	time_child(start_child); /* brings the child's files into memory */
 
 	struct pool pool = connect_pool(argv[1], (int)number_from(argv[3], 1, MOST_CONNECTIONS));
-	busy_spell(&pool, REQUEST_SIZE, patience_from(argv[2]));
+	busy_spell(&pool, REQUEST_SIZE, timeout_from(argv[2]));
 	/* Only one child is timed, since a connection that has been inherited may never move again. */
 	double seconds = time_child(start_child);
 	exchange_on_all(&pool, REQUEST_SIZE); /* the connections must have survived */
