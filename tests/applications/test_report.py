@@ -27,12 +27,12 @@ def reports(host, connections, exchanges, server_flags=(), client_flags=()):
 def test_every_byte_is_counted_on_the_path_that_it_took(host):
     before = host.tcp_bytes()
     server, client = reports(host, connections=2, exchanges=BUSY)
-    on_tcp, each_direction = host.tcp_bytes() - before, 2 * BUSY * MESSAGE_SIZE
+    on_tcp, one_way = host.tcp_bytes() - before, 2 * BUSY * MESSAGE_SIZE
     for report in server, client:
-        assert [shm + tcp for shm, tcp in zip(report.paths["shm"], report.paths["tcp"])] == [2, each_direction, each_direction]
+        assert [shm + tcp for shm, tcp in zip(report.paths["shm"], report.paths["tcp"])] == [2, one_way, one_way]
         assert (report.paths["shm"][0], report.stayed) == (2, [])
     assert server.paths["shm"][1:] == client.paths["shm"][:0:-1]
-    assert Traffic(1, 0, 2 * each_direction).left_tcp(on_tcp)
+    assert Traffic(1, 0, 2 * one_way).left_tcp(on_tcp)
     # The kernel's count also holds any segment that it sent twice.
     assert on_tcp >= sum(client.paths["tcp"][1:])
 

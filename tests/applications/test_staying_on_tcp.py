@@ -5,7 +5,7 @@ import pathlib
 
 import pytest
 
-from echoing import MESSAGE_SIZE, build, echo
+from echoing import MESSAGE_SIZE, SOURCE, build, echo
 from reporting import reporting
 from workloads import redis, runtimes, wrk
 from workloads.host import LOOPBACK, Runner
@@ -45,6 +45,15 @@ def test_a_go_server(host, under_shunt, stays_on_tcp):
     with under_shunt.serve(runtimes.PORT, program, LOOPBACK, runtimes.PORT, path) as server:
         stays_on_tcp(wrk.check, under_shunt, runtimes.URL, 1, path, REQUESTS)
         assert "runs without shunt" in server.output()
+
+
+def test_a_server_linked_with_musl(host, under_shunt):
+    program = host.folder / "echo-musl"
+    host.plain.run("musl-gcc", "-o", program, host.write(SOURCE.name, SOURCE.read_bytes()))
+    before = host.tcp_bytes()
+    server, _ = echo((under_shunt, program), (under_shunt, build(host)), connections=1, exchanges=REQUESTS)
+    assert host.tcp_bytes() - before >= 2 * REQUESTS * MESSAGE_SIZE
+    assert "runs without shunt" in server.output
 
 
 def test_a_connection_for_each_request(host, under_shunt, stays_on_tcp):
