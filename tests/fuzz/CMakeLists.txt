@@ -51,7 +51,7 @@ shunt_fuzz_target(endpoint CORE)
 shunt_fuzz_target(mapping CORE WRAPPED mmap munmap)
 shunt_fuzz_target(hello CORE)
 shunt_fuzz_target(rsockets CORE SOURCES mock_verbs.c WRAPPED device_hold)
-shunt_fuzz_target(device CORE WRAPPED adapter_start peer_send peer_send_surely
+shunt_fuzz_target(device CORE WRAPPED adapter_start peer_send peer_send_or_queue
   shunt_connect shunt_reject shunt_release connection_peer_address endpoint_fetch)
 shunt_fuzz_target(text CORE SOURCES "$<FILTER:$<TARGET_OBJECTS:cci>,INCLUDE,/devices/|/uri\\.c>" WRAPPED getaddrinfo)
 target_link_libraries(fuzz-text PRIVATE PkgConfig::INIH)

@@ -1,5 +1,5 @@
-/* The software device's packets, its connection manager's messages, and its greeting. The device talks to itself over
- * a wire that damages, repeats and drops what it carries. Nothing is dialed. */
+/* The software device's packets, its connection manager's messages, and its identity message. The device talks to
+ * itself over a wire that damages, repeats and drops what it carries. Nothing is dialed. */
 #include <fcntl.h>
 #include <stdlib.h>
 
@@ -49,7 +49,7 @@ int __wrap_peer_send(struct peer *peer, const struct iovec *pieces, size_t count
 	return 0;
 }
 
-bool __wrap_peer_send_surely(struct peer *peer, const void *packet, size_t size)
+bool __wrap_peer_send_or_queue(struct peer *peer, const void *packet, size_t size)
 {
 	__wrap_peer_send(peer, &(struct iovec){ (void *)packet, size }, 1);
 	return true;
@@ -57,7 +57,8 @@ bool __wrap_peer_send_surely(struct peer *peer, const void *packet, size_t size)
 
 static void hand_to_device(const struct carried *packet)
 {
-	size_t size = take_below(script, 4) == 1 && take_misdeed(script) ? take_size(script, PACKET_MAX) : packet->size;
+	size_t size =
+		take_below(script, 4) == 1 && take_misbehaviour(script) ? take_size(script, PACKET_MAX) : packet->size;
 	char *bytes = calloc(size, 1);
 	require(bytes);
 	memcpy(bytes, packet->bytes, min_size(size, packet->size));
@@ -76,7 +77,7 @@ static void carry(size_t most)
 {
 	for (; most > 0 && wire_taken < wire_added; most--) {
 		const struct carried packet = wire[wire_taken++ % WIRE_MAX];
-		for (size_t times = take_misdeed(script) ? take_below(script, 3) : 1; times > 0; times--)
+		for (size_t times = take_misbehaviour(script) ? take_below(script, 3) : 1; times > 0; times--)
 			hand_to_device(&packet);
 		free(packet.bytes);
 	}
@@ -89,7 +90,7 @@ static struct side {
 	size_t posted[2], completed[2]; /* sends, then receives */
 } sides[2];
 static struct ibv_cq *queue;
-static struct ibv_ah *way;
+static struct ibv_ah *address_handle;
 
 static void connect_pair(struct ibv_qp *pair, uint32_t other)
 {
@@ -147,7 +148,7 @@ static void post_send(struct side *side, const struct side *other)
 		                       .opcode = opcode },
 			   *refused;
 	if (side->pair->qp_type == IBV_QPT_UD) {
-		request.wr.ud.ah = way;
+		request.wr.ud.ah = address_handle;
 		request.wr.ud.remote_qpn = other->pair->qp_num;
 		request.wr.ud.remote_qkey = QKEY;
 	} else if (is_atomic) {
@@ -195,7 +196,7 @@ static void play_queue_pairs(enum ibv_qp_type type)
 {
 	struct ibv_ah_attr here = { .dlid = adapter_lid(), .is_global = take_flag(script), .port_num = ADAPTER_PORT };
 	require(shunt_adapter_gid(ADAPTER_PORT, 0, &here.grh.dgid) == 0 &&
-	        shunt_adapter_create_ah(domains[0], &here, &way) == 0);
+	        shunt_adapter_create_ah(domains[0], &here, &address_handle) == 0);
 	require(shunt_adapter_create_cq(context, REQUESTS_MAX, NULL, NULL, 0, &queue) == 0);
 	for (int i = 0; i < 2; i++) {
 		struct ibv_qp_init_attr wanted = { .send_cq = queue,
@@ -230,7 +231,7 @@ static void play_queue_pairs(enum ibv_qp_type type)
 	for (int i = 0; i < 2; i++)
 		require(memcmp(sides[i].posted, sides[i].completed, sizeof sides[i].posted) == 0 &&
 		        shunt_adapter_destroy_qp(sides[i].pair) == 0);
-	require(shunt_adapter_destroy_cq(queue) == 0 && shunt_adapter_destroy_ah(way) == 0);
+	require(shunt_adapter_destroy_cq(queue) == 0 && shunt_adapter_destroy_ah(address_handle) == 0);
 	for (enum role role = 0; role < ROLES; role++)
 		check_region(role);
 }
@@ -317,7 +318,7 @@ static void play_manager(enum rdma_port_space space)
 	shunt_cm_destroy_channel(channel);
 }
 
-/* ---- The greeting ---- */
+/* ---- The identity message ---- */
 
 static unsigned rejections;
 
@@ -352,7 +353,7 @@ int __wrap_endpoint_fetch(shunt_endpoint *endpoint, struct shunt_event **event)
 	return -EAGAIN;
 }
 
-/* Nobody vouches for this caller, so whatever it says it is rejected. */
+/* No process confirms this dialer's token, so it is rejected whatever it says. */
 static void play_caller(void)
 {
 	uint8_t pending[32] = { 'v', 'e', 'r', 'b', ADAPTER_VERSION, take_flag(script) };
@@ -366,7 +367,7 @@ static void play_caller(void)
 		                     .size = size };
 	rejections = 0;
 	adapter_enter_unbiased(NULL);
-	ties_take_event(&event);
+	peer_connections_take_event(&event);
 	adapter_leave();
 	service_turn();
 	require(rejections == 1);
@@ -377,7 +378,7 @@ static void run(struct input *input)
 {
 	static const enum ibv_qp_type types[] = { IBV_QPT_RC, IBV_QPT_RC, IBV_QPT_RC, IBV_QPT_UC, IBV_QPT_UD };
 	script = input;
-	take_malice(input);
+	take_fault_rate(input);
 	size_t part = take_below(input, COUNT_OF(types) + 3);
 	if (part < COUNT_OF(types))
 		play_queue_pairs(types[part]);

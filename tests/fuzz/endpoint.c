@@ -17,7 +17,7 @@
 
 enum { REGION_SIZE = CHUNK + 4 * KIB, MARGIN = 64, REQUESTS_MAX = 1024, OPERATIONS_MAX = 4096 };
 /* The peer is given the handles of all but the last two. */
-enum role { OPEN, ALLOCATED, READ_ONLY, RETIRED, UNTOLD, LOCAL, ROLES };
+enum role { OPEN, ALLOCATED, READ_ONLY, DEREGISTERED, SECRET, LOCAL, ROLES };
 
 static struct input *script;
 static char *memories[ROLES]; /* each between two margins */
@@ -74,7 +74,7 @@ static bool say(void *fixed, size_t fixed_size, const char *bytes, size_t size)
 	memcpy(room, fixed, fixed_size);
 	memcpy(room + fixed_size, bytes, size);
 	size += fixed_size;
-	if (take_below(script, 4) == 1 && take_misdeed(script))
+	if (take_below(script, 4) == 1 && take_misbehaviour(script))
 		size = take_size(script, LINK_RECORD_MAX);
 	link->ops->commit(link, size, true);
 	if (link->ops->flush)
@@ -82,15 +82,15 @@ static bool say(void *fixed, size_t fixed_size, const char *bytes, size_t size)
 	return true;
 }
 
-/* The untold region's is wrong by one bit, or by more than any damage could put right. */
+/* The secret region's handle is wrong by one bit, or by more than any damage could put right. */
 static struct shunt_handle choose_handle(void)
 {
 	enum { SECRET_AT = HANDLE_VERSION_AT + 1 };
-	enum role role = (enum role)take_below(script, UNTOLD + 1);
+	enum role role = (enum role)take_below(script, SECRET + 1);
 	struct shunt_handle handle = victim.handles[role];
-	if (role == UNTOLD && script->malice) {
+	if (role == SECRET && script->fault_rate) {
 		memset(handle.bytes + SECRET_AT, 0, sizeof handle.bytes - SECRET_AT);
-	} else if (role == UNTOLD) {
+	} else if (role == SECRET) {
 		size_t bit = take_below(script, (sizeof handle.bytes - SECRET_AT) * 8);
 		handle.bytes[SECRET_AT + bit / 8] ^= 1 << bit % 8;
 	}
@@ -141,19 +141,19 @@ static void peer_send_message(void)
 	size_t size = take_size(script, SHUNT_MESSAGE_MAX + 1) - 1;
 	if (say(&(struct record_head){ .type = RECORD_MESSAGE }, sizeof(struct record_head), pattern_at(size), size))
 		peer.sent += message_cost(size);
-	script->has_damaged |= peer.sent > WINDOW; /* it keeps no account of credit */
+	script->has_damaged |= peer.sent > WINDOW; /* the peer does not track its credit */
 }
 
 static void peer_act(size_t kind)
 {
-	static const uint8_t notices[] = { RECORD_LOOKUP, RECORD_LOOKUP, RECORD_REVOKE, RECORD_RELEASE, RECORD_PING };
+	static const uint8_t types[] = { RECORD_LOOKUP, RECORD_LOOKUP, RECORD_REVOKE, RECORD_RELEASE, RECORD_PING };
 	peer.link->ops->deliver(peer.link, INT_MAX);
 	if (kind < 2) {
 		peer_send_message();
 	} else if (kind < 4) {
 		peer_access();
 	} else if (kind == 4) {
-		struct handle_record record = { .head.type = notices[take_below(script, COUNT_OF(notices))] };
+		struct handle_record record = { .head.type = types[take_below(script, COUNT_OF(types))] };
 		if (record.head.type != RECORD_REVOKE)
 			record.handle = choose_handle();
 		say(&record, sizeof record, "", 0);
@@ -163,7 +163,7 @@ static void peer_act(size_t kind)
 			peer.credit_owed = 0;
 	} else if (peer.answered < peer.asked) {
 		peer_answer(&peer.requests[peer.answered++]);
-	} else if (peer.memory_fd >= 0 && take_misdeed(script)) {
+	} else if (peer.memory_fd >= 0 && take_misbehaviour(script)) {
 		scribble(script, peer.memory_fd);
 		peer.has_scribbled = true;
 	}
@@ -220,14 +220,14 @@ static int post(size_t kind, void *context)
 	                         : shunt_compare_swap(connection, &access, 0, 1, NULL);
 }
 
-static void retire(void)
+static void deregister_region(void)
 {
 	/* A scribbled guard word can claim an access that never ends, for which this would wait its second. */
-	if (!victim.regions[RETIRED] || peer.has_scribbled)
+	if (!victim.regions[DEREGISTERED] || peer.has_scribbled)
 		return;
-	require(shunt_deregister(victim.regions[RETIRED]) == 0);
-	victim.regions[RETIRED] = NULL;
-	memcpy(memories[RETIRED] + MARGIN, pattern_at(MARGIN), REGION_SIZE);
+	require(shunt_deregister(victim.regions[DEREGISTERED]) == 0);
+	victim.regions[DEREGISTERED] = NULL;
+	memcpy(memories[DEREGISTERED] + MARGIN, pattern_at(MARGIN), REGION_SIZE);
 }
 
 static void victim_act(size_t kind)
@@ -235,7 +235,7 @@ static void victim_act(size_t kind)
 	if (kind < 4 && victim.connection && victim.posted < OPERATIONS_MAX)
 		victim.posted += post(kind, &victim.is_done[victim.posted]) == 0;
 	else if (kind == 4 && take_below(script, 4) == 1)
-		retire();
+		deregister_region();
 	else if (kind == 4)
 		service_turn();
 	else
@@ -258,7 +258,7 @@ static void open_victim(void)
 	}
 }
 
-/* As a greeter would after a hello. The peer has no process id, so that no grant leads to a copy by the kernel. */
+/* As an acceptor would after a hello. The peer has no process id, so that no grant leads to a copy by the kernel. */
 static void connect_peer(enum path path)
 {
 	struct arrival arrival = { .agreement = { .side = SIDE_LISTENER, .peer.same_user = true },
@@ -325,13 +325,13 @@ static void finish(void)
 	}
 	shunt_close(victim.endpoint);
 	for (enum role role = 0; role < ROLES; role++)
-		check_memory(role, role == OPEN || role == LOCAL || (role == RETIRED && victim.regions[role]));
+		check_memory(role, role == OPEN || role == LOCAL || (role == DEREGISTERED && victim.regions[role]));
 }
 
 static void run(struct input *input)
 {
 	script = input;
-	take_malice(input);
+	take_fault_rate(input);
 	open_victim();
 	connect_peer(take_flag(input) ? PATH_SHM : PATH_TCP);
 	struct record_head request = { .type = RECORD_REQUEST, .value = take_flag(input) ? SHUNT_UNORDERED : 0 };

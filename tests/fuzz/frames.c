@@ -158,7 +158,7 @@ static void play_tcp(struct input *input)
 
 static void run(struct input *input)
 {
-	take_malice(input);
+	take_fault_rate(input);
 	size_t part = take_below(input, 4);
 	(part == 0 ? play_mapped_io : part == 1 ? play_datagrams : play_tcp)(input);
 }

@@ -1,4 +1,4 @@
-/* Hellos, to a listener and to a dialer; a datagram's invitation; and an upgrade's greeting. */
+/* Hellos, to a listener and to a dialer; a datagram's invitation; and a plain socket's handshake message. */
 #include <poll.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -64,7 +64,7 @@ static void check_reason(const char *reason)
 }
 
 /* Whatever the peer said, the path is one that this end allows, and a link can be opened on it. */
-static void check_meeting(struct handshake *handshake)
+static void check_handshake(struct handshake *handshake)
 {
 	char reason[REASON_MAX];
 	struct link *link;
@@ -83,7 +83,7 @@ static void check_meeting(struct handshake *handshake)
 static void say(int fd, struct hello hello)
 {
 	maybe_damage(script, &hello, take_flag(script) ? offsetof(struct hello, invitation) : sizeof hello);
-	size_t size = take_misdeed(script) ? take_below(script, sizeof hello) : sizeof hello,
+	size_t size = take_misbehaviour(script) ? take_below(script, sizeof hello) : sizeof hello,
 	       cut = take_below(script, size);
 	send(fd, &hello, cut, MSG_DONTWAIT);
 	service_turn();
@@ -99,7 +99,7 @@ static bool hear(int fd, struct hello *hello)
 /* Returns the sound memory, or in its place something that must be refused. */
 static int maybe_spoil(int memory_fd, bool *is_spoilt)
 {
-	if (!(*is_spoilt = take_misdeed(script)))
+	if (!(*is_spoilt = take_misbehaviour(script)))
 		return memory_fd;
 	off_t size = lseek(memory_fd, 0, SEEK_END);
 	size_t kind = take_below(script, 4);
@@ -122,7 +122,7 @@ static bool arrived(struct acceptor *acceptor, struct arrival *arrival)
 		                       .unix_fd = arrival->unix_fd };
 	arrival->unix_fd = -1;
 	require(arrival->memory_fd < 0 || segment_map(arrival->memory_fd, &shape, &handshake.segment) == 0);
-	check_meeting(&handshake);
+	check_handshake(&handshake);
 	outcome.count++;
 	return true;
 }
@@ -190,7 +190,7 @@ static void dialed(void *owner, struct handshake *handshake, int error, const ch
 	outcome.error = error;
 	require(error <= 0 && !error == (handshake != NULL));
 	if (handshake)
-		check_meeting(handshake);
+		check_handshake(handshake);
 	else
 		check_reason(reason);
 }
@@ -213,7 +213,7 @@ static void play_listener(enum service service)
 	require(heard.send_buffer == theirs.send_buffer && heard.receive_buffer == theirs.receive_buffer &&
 	        heard.map_slots == theirs.map_slots);
 	choice_merge(&choice, &ask.choice);
-	if (!take_misdeed(script))
+	if (!take_misbehaviour(script))
 		rendezvous_open(&rendezvous, &ask.invitation);
 	say(fd, hello_make(HELLO_OFFER, &own, &choice));
 	for (int step = 0; step < STEPS_MAX && hear(fd, &tried); step++)
@@ -235,8 +235,9 @@ static void play_inviter(void)
 	require(invite_open(&invite, &hello) == 0);
 	maybe_damage(script, &hello, offsetof(struct hello, invitation));
 	maybe_damage(script, hello.invitation.secret, sizeof hello.invitation.secret);
-	int answered = invite_answer(&hello, take_misdeed(script) ? take_below(script, sizeof hello) : sizeof hello,
-	                             &callbacks, &answering);
+	int answered =
+		invite_answer(&hello, take_misbehaviour(script) ? take_below(script, sizeof hello) : sizeof hello,
+	                      &callbacks, &answering);
 	int collected = invite_collect(&invite, &callbacks, &inviting);
 	require(answered == 0 || (answered == -EPROTO && script->has_damaged));
 	require((collected == 0) ==
@@ -248,13 +249,13 @@ static void play_inviter(void)
 	invite_close(&invite);
 }
 
-static void play_guest(void)
+static void play_discovery_peer(void)
 {
 	char pending[PENDING_HANDSHAKE_MAX];
 	struct plain_rings pair;
 	bool is_spoilt;
 	int channel[2], sent_fd = maybe_spoil(plain_rings_create(), &is_spoilt), memory_fd = -1;
-	size_t size = take_misdeed(script) ? take_size(script, pending_handshake_size) : pending_handshake_size;
+	size_t size = take_misbehaviour(script) ? take_size(script, pending_handshake_size) : pending_handshake_size;
 	connect_unix_pair(channel);
 	struct discovery discovery = { .fd = own_fd_private(channel[1]), .came_first = true };
 	memcpy(pending, sound_pending_handshake, sizeof pending);
@@ -279,7 +280,7 @@ static void run(struct input *input)
 {
 	script = input;
 	outcome = (struct outcome){ .path = PATH_COUNT };
-	take_malice(input);
+	take_fault_rate(input);
 	enum service service = take_flag(input) ? SERVICE_STREAM : SERVICE_ENDPOINT;
 	size_t part = take_below(input, 8);
 	control_lock();
@@ -290,24 +291,24 @@ static void run(struct input *input)
 	else if (part == 6)
 		play_inviter();
 	else
-		play_guest();
+		play_discovery_peer();
 	control_unlock();
 }
 
-static void overhear_pending_handshake(void)
+static void capture_handshake_message(void)
 {
-	struct discovery host = { .fd = -1 }, guest = { .fd = -1 };
+	struct discovery first = { .fd = -1 }, second = { .fd = -1 };
 	int memory_fd;
 	connect_tcp_pair(tcp_ends);
-	require(discovery_step(&host, tcp_ends[0], true, &memory_fd) == -EINPROGRESS);
-	require(discovery_step(&guest, tcp_ends[1], true, &memory_fd) == 0);
-	int channel = accept4(host.fd, NULL, NULL, SOCK_CLOEXEC);
+	require(discovery_step(&first, tcp_ends[0], true, &memory_fd) == -EINPROGRESS);
+	require(discovery_step(&second, tcp_ends[1], true, &memory_fd) == 0);
+	int channel = accept4(first.fd, NULL, NULL, SOCK_CLOEXEC);
 	pending_handshake_size = (size_t)recv(channel, sound_pending_handshake, sizeof sound_pending_handshake, 0);
 	require(pending_handshake_size - 1 < PENDING_HANDSHAKE_MAX);
 	close(channel);
 	close(memory_fd);
-	discovery_abandon(&host);
-	discovery_abandon(&guest);
+	discovery_abandon(&first);
+	discovery_abandon(&second);
 }
 
 static void set_up(void)
@@ -317,7 +318,7 @@ static void set_up(void)
 	listener = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
 	require(bind(listener, (struct sockaddr *)&place, sizeof place.sun_family) == 0 && listen(listener, 1) == 0);
 	require(getsockname(listener, (struct sockaddr *)&place, &place_size) == 0);
-	overhear_pending_handshake();
+	capture_handshake_message();
 }
 
 const struct target target = { .set_up = set_up, .run = run, .short_runs = 2000 };

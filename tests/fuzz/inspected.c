@@ -1,4 +1,4 @@
-/* What the commands read of other programs: an ELF file for `shunt run`, and else counter pages for `shunt stat`. */
+/* What the commands read of other programs: an ELF file for `shunt run`, and else stats pages for `shunt stat`. */
 #include <elf.h>
 #include <fcntl.h>
 #include <jansson.h>
@@ -45,7 +45,7 @@ static void write_pages(struct input *input, size_t count)
 		maybe_damage(input, &entry, offsetof(struct stats_entry, description.reason));
 		require(pwrite(pages_fd, &entry, sizeof entry, (off_t)(slot * STATS_SLOT_SIZE)) == sizeof entry);
 	}
-	if (take_misdeed(input))
+	if (take_misbehaviour(input))
 		require(ftruncate(pages_fd, (off_t)take_size(input, (size_t)ENTRIES_MAX * STATS_SLOT_SIZE)) == 0);
 }
 
@@ -75,7 +75,7 @@ static void check_counters(struct input *input)
 	char name[16], warning[WARNING_MAX] = "";
 	size_t view = take_below(input, 3), count = take_size(input, take_byte(input) == UINT8_MAX ? ENTRIES_MAX : 8),
 	       kept = 0;
-	take_malice(input);
+	take_fault_rate(input);
 	write_pages(input, count);
 	snprintf(name, sizeof name, "%d", pages_fd);
 	require(counter_pages_read(descriptors, name, &snapshot.rows, warning) == 0);

@@ -25,7 +25,7 @@ static void commit(struct link *link, size_t size, bool urgent)
 {
 	(void)urgent;
 	struct end *from = container_of(link, struct end, link), *to = from == &writer ? &exposer : &writer;
-	size = take_misdeed(script) ? take_size(script, sizeof from->room) : size;
+	size = take_misbehaviour(script) ? take_size(script, sizeof from->room) : size;
 	char *record = malloc(size);
 	require(record);
 	maybe_damage(script, memcpy(record, from->room, size),

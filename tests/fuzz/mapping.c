@@ -20,7 +20,7 @@
 #include "paths/shm/wakeup_flag.h"
 
 enum { FENCE = 64 * KIB, FENCED_MAX = 16, RECORD_SIZE_MAX = 4 * KIB, BYTES_MAX = 64 * KIB, REGION_SIZE = 4 * KIB };
-enum { RUN_MAX = 400 }; /* enough like calls in a row to earn a lock's bias, and so the short cuts */
+enum { RUN_MAX = 400 }; /* enough like calls in a row to earn a lock's bias, and so the fast paths */
 
 static struct input *script;
 static int memory_fd;
@@ -67,7 +67,7 @@ static bool is_within(const void *mapping, const void *bytes, size_t size)
 
 static void maybe_scribble(void)
 {
-	if (take_misdeed(script))
+	if (take_misbehaviour(script))
 		scribble(script, memory_fd);
 }
 
@@ -330,7 +330,7 @@ static void play_link(unsigned lanes)
 	}
 }
 
-/* ---- An upgrade's rings ---- */
+/* ---- A plain socket's rings ---- */
 
 struct direction {
 	struct plain_rings *writer, *reader;
@@ -441,7 +441,7 @@ static void play_plain_socket(void)
 static void run(struct input *input)
 {
 	script = input;
-	take_malice(input);
+	take_fault_rate(input);
 	unsigned lanes = (unsigned)take_below(input, (LANE_BYTES | LANE_RECORDS) + 1);
 	if (lanes)
 		play_link(lanes);

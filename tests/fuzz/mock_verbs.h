@@ -14,12 +14,12 @@ struct mock_request {
 
 /* Returns an id with a route to a new device. */
 struct rdma_cm_id *mock_open(bool is_iwarp);
-/* Nothing is left registered or open. */
+/* Checks that nothing is left registered or open. */
 void mock_check_closed(void);
 
-/* The oldest request, which then completes with that status. False if there is none. */
+/* Takes the oldest request, which then completes with that status. Returns false if there is none. */
 bool mock_carry_out(enum ibv_wc_status status, struct mock_request *out);
-/* NULL unless the peer may write there. */
+/* Returns the memory at that address, or NULL unless the peer may write there. */
 char *mock_exposed(uint64_t address, uint32_t key, size_t size);
 bool mock_has_receive(void);
 /* Takes a receive. */

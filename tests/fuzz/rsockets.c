@@ -54,7 +54,7 @@ static void say(enum message_kind kind, uint32_t value)
 {
 	uint32_t word = (uint32_t)kind << MESSAGE_VALUE_BITS | value;
 	maybe_damage(script, &word, sizeof word);
-	mock_deliver(word, take_below(script, 8) != 1 || !take_misdeed(script));
+	mock_deliver(word, take_below(script, 8) != 1 || !take_misbehaviour(script));
 }
 
 static void peer_write(uint64_t address, uint32_t key, void *bytes, size_t size)
@@ -96,7 +96,7 @@ static void peer_take_write(const struct mock_request *request)
 static void peer_take_requests(size_t most)
 {
 	struct mock_request request;
-	bool fails = take_below(script, 8) == 1 && take_misdeed(script);
+	bool fails = take_below(script, 8) == 1 && take_misbehaviour(script);
 	for (;
 	     most > 0 && mock_carry_out(fails ? (enum ibv_wc_status)take_below(script, 22) : IBV_WC_SUCCESS, &request);
 	     most--) {
@@ -111,7 +111,7 @@ static void peer_take_requests(size_t most)
 
 static bool peer_may_send(void)
 {
-	return (peer.sent != peer.credit && !peer.has_ended) || take_misdeed(script);
+	return (peer.sent != peer.credit && !peer.has_ended) || take_misbehaviour(script);
 }
 
 static void peer_send_data(void)
@@ -141,7 +141,7 @@ static void peer_send_data(void)
 static void peer_send_credit(void)
 {
 	struct wire_entry entry = { peer.grants * peer.half, RING_KEY, (uint32_t)peer.half };
-	if (outward.passed + peer.half >= peer.grants * peer.half || take_misdeed(script)) {
+	if (outward.passed + peer.half >= peer.grants * peer.half || take_misbehaviour(script)) {
 		maybe_damage(script, &entry, sizeof entry);
 		peer_write(peer.list.address + peer.grants++ % TARGET_ENTRIES * sizeof entry, peer.list.key, &entry,
 		           sizeof entry);
@@ -304,7 +304,7 @@ static void victim_act(size_t kind)
 
 /* ---- One connection ---- */
 
-static int exchange_greetings(struct rc_link *rc)
+static int exchange_private_data(struct rc_link *rc)
 {
 	const struct wire_conn_data theirs = rc_conn_data(rc);
 	peer = (struct peer){ .list = entry_swapped(theirs.target_list),
@@ -348,14 +348,14 @@ static void run(struct input *input)
 {
 	script = input;
 	inward.size = inward.passed = outward.size = outward.passed = 0;
-	take_malice(input);
+	take_fault_rate(input);
 	control_lock();
 	struct rc_link *rc = equip();
 	victim = (struct victim){
 		.link = &rc->link,
 		.memory = { .base = own_memory, .size = sizeof own_memory, .rights = ALL_RIGHTS, .fd = -1 }
 	};
-	if (exchange_greetings(rc) == 0) {
+	if (exchange_private_data(rc) == 0) {
 		rc_begin(rc);
 		rc_adopt(&rc->link, &(struct link){ .fd = -1, .changed = rc_ignore_change, .on_record = take_record },
 		         false);

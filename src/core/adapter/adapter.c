@@ -1,5 +1,5 @@
-/* Starting the adapter, and who moves it along. While the program polls, its connections are not armed and no packet
- * costs a system call. A timer notices when it has stopped, and hands them to the service thread. */
+/* Starts the adapter, and decides which thread drives it. While the program polls, the connections are not armed and no
+ * packet costs a system call. A timer notices when polling has stopped, and hands them to the service thread. */
 #include <stdio.h>
 
 #include "core/adapter/queue_pair.h"
@@ -13,19 +13,19 @@ enum { EVENTS_PER_TURN = 1024 };
 
 struct adapter adapter;
 
-void adapter_settle(void)
+void adapter_run_deferred_work(void)
 {
 	struct shunt_event *event;
 	for (int taken = 0;;) {
 		if (!list_empty(&adapter.busy)) {
-			queue_pair_pump(container_of(adapter.busy.next, struct queue_pair, in_turn));
+			queue_pair_pump(container_of(adapter.busy.next, struct queue_pair, in_schedule));
 		} else if (taken == EVENTS_PER_TURN) {
 			service_timer_start(&adapter.consumer, 0);
 			break;
 		} else if (!adapter.may_have_events || endpoint_fetch(adapter.endpoint, &event) != 0) {
 			break;
 		} else {
-			ties_take_event(event);
+			peer_connections_take_event(event);
 			taken++;
 		}
 	}
@@ -40,7 +40,8 @@ static void consume(struct service_timer *timer)
 	adapter_leave();
 }
 
-/* It takes the lock only to act, since that costs a polling thread its bias. A poll after that starts it again. */
+/* Hands the connections to the service thread if no poll came in the last period; the next poll restarts this timer.
+ * The check itself takes no lock, since that would cost a polling thread its bias. */
 static void check_for_idleness(struct service_timer *timer)
 {
 	unsigned polls = atomic_load_explicit(&adapter.polls, memory_order_relaxed);
@@ -50,7 +51,7 @@ static void check_for_idleness(struct service_timer *timer)
 		return;
 	}
 	adapter_enter_unbiased(NULL);
-	ack_let_go();
+	ack_send_delayed();
 	endpoint_hand_over(adapter.endpoint, adapter.armed_queues > 0);
 	adapter.may_have_events = true;
 	adapter_leave();
@@ -67,7 +68,7 @@ bool adapter_poll(void)
 		service_timer_start(&adapter.idle_timer, deadline_after(IDLE_PERIOD));
 	if (shunt_next(adapter.endpoint, &event, 0) != 0)
 		return false;
-	ties_take_event(event);
+	peer_connections_take_event(event);
 	adapter.may_have_events = true;
 	return true;
 }
@@ -76,9 +77,9 @@ void adapter_count_armed(int change)
 {
 	adapter.armed_queues += (unsigned)change;
 	if (adapter.endpoint && adapter.armed_queues == 0) {
-		endpoint_let_polls_count(adapter.endpoint);
+		endpoint_resume_polling(adapter.endpoint);
 	} else if (adapter.endpoint && change > 0 && adapter.armed_queues == 1) {
-		ack_let_go();
+		ack_send_delayed();
 		endpoint_hand_over(adapter.endpoint, true);
 		adapter.may_have_events = true;
 	}
@@ -96,7 +97,8 @@ uint32_t adapter_random(uint32_t bound)
 	return (uint32_t)((adapter.random >> 32) * bound >> 32);
 }
 
-/* From a random slot, so that the numbers of a process that has just ended are unlikely to be another's soon. */
+/* Listens on a free slot's port. The search starts at a random slot, so that the queue pair numbers of a process that
+ * has just ended are unlikely to be reused soon. */
 static int open_endpoint(shunt_endpoint **endpoint, uint32_t *slot)
 {
 	char uri[sizeof "shunt://127.0.0.1:65535"];
@@ -131,29 +133,29 @@ int adapter_start(void)
 	return error;
 }
 
-/* Also in a forked child, which leaves what it inherited as it lies. */
+/* Also runs in a forked child, which forgets the state that it inherited without freeing it. */
 static void reset(void)
 {
 	adapter = (struct adapter){ .consumer.expired = consume,
 		                    .idle_timer.expired = check_for_idleness,
-		                    .spare = adapter.spare,
+		                    .private_size = adapter.private_size,
 		                    .random = settings()->faults.seed };
 	shared_lock_init_private(&adapter.lock);
 	list_init(&adapter.busy);
 	peers_reset();
-	ties_reset();
+	peer_connections_reset();
 	keys_reset();
 	queue_pairs_reset();
 	groups_reset();
 }
 
-void shunt_adapter_install(const struct verbs_context *model, size_t spare)
+void shunt_adapter_install(const struct verbs_context *model, size_t private_size)
 {
 	static struct fork_action on_fork = { .run = reset };
 	control_lock();
 	fabric_disable();
 	context_set_model(model);
-	adapter.spare = round_up(spare, _Alignof(max_align_t));
+	adapter.private_size = round_up(private_size, _Alignof(max_align_t));
 	reset();
 	process_on_fork(&on_fork);
 	control_unlock();
@@ -165,10 +167,10 @@ static __attribute__((destructor)) void flush_at_exit(void)
 	const struct timespec pause = { .tv_nsec = MILLISECOND / 4 };
 	for (uint64_t deadline = deadline_after(EXIT_TIMEOUT); adapter.endpoint && adapter_enter_unbiased(NULL) == 0;
 	     sys(SYS_nanosleep, &pause)) {
-		ack_let_go();
+		ack_send_delayed();
 		while (adapter_poll() && time_until(deadline) > 0)
 			;
-		adapter_settle();
+		adapter_run_deferred_work();
 		bool is_over = peers_are_flushed() || time_until(deadline) == 0;
 		adapter_leave();
 		if (is_over)

@@ -2,9 +2,10 @@
 #include "core/adapter/queue_pair.h"
 
 enum { RETRY_FOR_EVER = 7, TIMER_CODES = 32 };
-/* Sooner than a device would, so that a peer that was only slow to reach RTR costs little. */
-#define UNHEARD_PAUSE_MAX (5 * MILLISECOND)
-/* A resume ends the pause at once, so this is only for finding out that the responder has gone. */
+/* The longest pause before resending after PACKET_NOT_TAKEN. It is shorter than a device's, so that a peer that was
+ * only slow to reach RTR costs little. */
+#define NOT_TAKEN_PAUSE_MAX (5 * MILLISECOND)
+/* The pause for an rnr_retry of 7. PACKET_RESUME ends it at once, so it only serves to detect a vanished responder. */
 #define ENDLESS_RETRY_PAUSE (100 * MILLISECOND)
 #define LOSS_WAIT_MAX SECOND
 
@@ -20,7 +21,8 @@ static void complete_oldest(struct queue_pair *pair)
 	request_complete(pair, IBV_WC_SUCCESS);
 }
 
-/* False if a read is among them, which only its own response completes. */
+/* Completes the `count` oldest requests. Returns false on meeting a read or atomic, which only its response
+ * completes. */
 static bool acknowledge(struct queue_pair *pair, uint32_t count)
 {
 	for (; count > 0 && !request_is_answered_with_data(request_at(pair, pair->requester.done)); count--)
@@ -42,7 +44,7 @@ void requester_timer_expired(struct service_timer *timer)
 	struct queue_pair *pair = container_of(timer, struct queue_pair, pause_timer);
 	adapter_enter_unbiased(NULL);
 	pair->requester.is_paused = false;
-	queue_pair_wants_turn(pair);
+	queue_pair_schedule(pair);
 	adapter_leave();
 }
 
@@ -69,7 +71,7 @@ bool requester_waits_out_loss(struct queue_pair *pair)
 	       service_timer_start(&pair->pause_timer, requester->give_up_at) == 0;
 }
 
-static void go_unheard(struct queue_pair *pair, uint32_t refusal)
+static void take_not_taken(struct queue_pair *pair, uint32_t refusal)
 {
 	static const char *const reasons[REFUSALS] = {
 		[REFUSED_NO_SUCH_QP] = "the peer has no queue pair of that number, or has destroyed it",
@@ -84,10 +86,10 @@ static void go_unheard(struct queue_pair *pair, uint32_t refusal)
 	if (time_until(requester->give_up_at) == 0)
 		request_fail(pair, IBV_WC_RETRY_EXC_ERR, reasons[refusal % REFUSALS]);
 	else
-		go_back(pair, pair->attributes.timeout ? min_size(timeout, UNHEARD_PAUSE_MAX) : UNHEARD_PAUSE_MAX);
+		go_back(pair, pair->attributes.timeout ? min_size(timeout, NOT_TAKEN_PAUSE_MAX) : NOT_TAKEN_PAUSE_MAX);
 }
 
-/* The specification's table: 10, 20, 30, 40, 60, 80, 120 microseconds and so on, with 0 as the longest. */
+/* Decodes min_rnr_timer by InfiniBand's table: 10, 20, 30, 40, 60, 80, 120 microseconds and so on; 0 is the longest. */
 static uint64_t not_ready_pause(uint32_t code)
 {
 	code = code % TIMER_CODES ? code % TIMER_CODES : TIMER_CODES;
@@ -135,7 +137,7 @@ static void take_response(struct queue_pair *pair, const struct packet *packet, 
 		requester->answered_bytes += size;
 }
 
-static void take_verdict(struct queue_pair *pair, const struct packet *packet, const char *bytes, size_t size)
+static void take_ack_or_nak(struct queue_pair *pair, const struct packet *packet, const char *bytes, size_t size)
 {
 	struct requester *requester = &pair->requester;
 	uint32_t earlier = (packet->sequence - requester->oldest_sequence) & SEQUENCE_MASK;
@@ -145,7 +147,7 @@ static void take_verdict(struct queue_pair *pair, const struct packet *packet, c
 	    (packet->type != PACKET_ACK && packet->type != PACKET_RESPONSE && packet->attempt != requester->attempt))
 		return;
 	if (packet->type == PACKET_NOT_TAKEN)
-		go_unheard(pair, packet->immediate);
+		take_not_taken(pair, packet->immediate);
 	else if (!acknowledge(pair, earlier + (packet->type == PACKET_ACK)) && packet->type != PACKET_FAILED)
 		request_fail(pair, IBV_WC_BAD_RESP_ERR, "the peer passed over it");
 	else if (packet->type == PACKET_RESPONSE)
@@ -170,11 +172,11 @@ void requester_take_answer(struct queue_pair *pair, const struct packet *packet,
 	if (unlikely(pair->public.qp_type != IBV_QPT_RC))
 		return;
 	if (likely(packet->type <= PACKET_NOT_TAKEN))
-		take_verdict(pair, packet, bytes, size);
+		take_ack_or_nak(pair, packet, bytes, size);
 	else if (packet->type == PACKET_RESUME)
 		resume(requester);
 	else if (packet->type == PACKET_GRANT && size == sizeof(struct packet_grant))
 		direct_access_learn(pair, (const struct packet_grant *)(const void *)bytes);
 	if (requester->next != requester->posted || requester->owes_drained_event)
-		queue_pair_wants_turn(pair);
+		queue_pair_schedule(pair);
 }

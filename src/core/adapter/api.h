@@ -9,9 +9,10 @@
 
 enum { ADAPTER_PORT = 1, ADAPTER_SGE_MAX = 16, ADAPTER_INLINE_MAX = 1024, DEFAULT_PKEY = 0xffff };
 
-/* From now on, rdma-core's names are the face's in this process. Every context begins as a copy of `model`, and each
- * queue pair and completion queue has `spare` zeroed bytes just before it, for the face. */
-void shunt_adapter_install(const struct verbs_context *model, size_t spare);
+/* Installs the adapter: from now on, rdma-core's function names resolve to the face in this process. Every context
+ * begins as a copy of `model`. Each queue pair and completion queue is preceded by `private_size` zeroed bytes for the
+ * face. */
+void shunt_adapter_install(const struct verbs_context *model, size_t private_size);
 struct ibv_device *shunt_adapter_device(void);
 int shunt_adapter_open(struct ibv_context **out);
 int shunt_adapter_close(struct ibv_context *context);
@@ -23,7 +24,7 @@ int shunt_adapter_next_event(struct ibv_context *context, struct ibv_async_event
 
 int shunt_adapter_create_domain(struct ibv_context *context, struct ibv_pd **out);
 int shunt_adapter_destroy_domain(struct ibv_pd *domain);
-/* Keys name the memory as if it began at `address`. */
+/* The region's keys address the memory as if it began at `address` (the iova). */
 int shunt_adapter_register(struct ibv_pd *domain, void *base, size_t size, uint64_t address, unsigned rights,
                            struct ibv_mr **out);
 int shunt_adapter_deregister(struct ibv_mr *region);
@@ -31,7 +32,7 @@ int shunt_adapter_deregister(struct ibv_mr *region);
 int shunt_adapter_create_channel(struct ibv_context *context, struct ibv_comp_channel **out);
 int shunt_adapter_destroy_channel(struct ibv_comp_channel *channel);
 int shunt_adapter_next_notified(struct ibv_comp_channel *channel, struct ibv_cq **out);
-/* It has room to be used as a struct ibv_cq_ex. */
+/* The queue can also be used as a struct ibv_cq_ex. */
 int shunt_adapter_create_cq(struct ibv_context *context, int size, void *owner, struct ibv_comp_channel *channel,
                             int vector, struct ibv_cq **out);
 int shunt_adapter_resize_cq(struct ibv_cq *queue, int size);
@@ -45,13 +46,13 @@ int shunt_adapter_query_srq(struct ibv_srq *queue, struct ibv_srq_attr *out);
 int shunt_adapter_destroy_srq(struct ibv_srq *queue);
 int shunt_adapter_post_shared(struct ibv_srq *queue, struct ibv_recv_wr *requests, struct ibv_recv_wr **refused);
 
-/* It has room to be used as a struct ibv_qp_ex. `flags` are enum ibv_qp_create_flags. */
+/* The queue pair can also be used as a struct ibv_qp_ex. `flags` are enum ibv_qp_create_flags. */
 int shunt_adapter_create_qp(struct ibv_pd *domain, struct ibv_qp_init_attr *wanted, unsigned flags,
                             struct ibv_qp **out);
 int shunt_adapter_modify_qp(struct ibv_qp *pair, const struct ibv_qp_attr *wanted, unsigned mask);
 int shunt_adapter_query_qp(struct ibv_qp *pair, struct ibv_qp_attr *now, struct ibv_qp_init_attr *at_first);
 int shunt_adapter_destroy_qp(struct ibv_qp *pair);
-/* With no `refused`, it posts all of them or none. */
+/* If `refused` is NULL, posts either all the requests or none. */
 int shunt_adapter_post_send(struct ibv_qp *pair, struct ibv_send_wr *requests, struct ibv_send_wr **refused);
 int shunt_adapter_post_receive(struct ibv_qp *pair, struct ibv_recv_wr *requests, struct ibv_recv_wr **refused);
 

@@ -1,26 +1,27 @@
+/* Completion queues and completion channels: creating, polling, arming and destroying them. */
 #include "core/adapter/queue_pair.h"
 
 #include <stdlib.h>
 
 struct completion_channel {
 	struct ibv_comp_channel public;
-	struct notices notices;
+	struct event_queue event_queue;
 };
 
-static struct notices *notices_of(struct ibv_comp_channel *public)
+static struct event_queue *event_queue_of_channel(struct ibv_comp_channel *public)
 {
-	return &container_of(public, struct completion_channel, public)->notices;
+	return &container_of(public, struct completion_channel, public)->event_queue;
 }
 
 int shunt_adapter_create_channel(struct ibv_context *context, struct ibv_comp_channel **out)
 {
 	struct completion_channel *channel = malloc(sizeof *channel);
-	int error = channel ? notices_open(&channel->notices) : -ENOMEM;
+	int error = channel ? event_queue_open(&channel->event_queue) : -ENOMEM;
 	if (error) {
 		free(channel);
 		return error;
 	}
-	channel->public = (struct ibv_comp_channel){ .context = context, .fd = channel->notices.fd };
+	channel->public = (struct ibv_comp_channel){ .context = context, .fd = channel->event_queue.fd };
 	*out = &channel->public;
 	return 0;
 }
@@ -35,23 +36,23 @@ int shunt_adapter_destroy_channel(struct ibv_comp_channel *channel)
 	if (users > 0)
 		return misuse(-EBUSY, "a completion channel cannot be destroyed while %d completion queues use it",
 		              users);
-	notices_close(notices_of(channel));
+	event_queue_close(event_queue_of_channel(channel));
 	free(container_of(channel, struct completion_channel, public));
 	return 0;
 }
 
 int shunt_adapter_next_notified(struct ibv_comp_channel *channel, struct ibv_cq **out)
 {
-	struct notice *notice;
+	struct queued_event *queued_event;
 	if (context_of(channel->context)->epoch != process_epoch)
 		return adapter_refuse_child();
-	int error = notices_take(notices_of(channel), &notice);
+	int error = event_queue_take(event_queue_of_channel(channel), &queued_event);
 	if (error)
 		return error;
-	*out = (struct ibv_cq *)notice->subject;
-	completion_queue_of(*out)->notices_taken++;
+	*out = (struct ibv_cq *)queued_event->subject;
+	completion_queue_of(*out)->comp_events_taken++;
 	adapter_leave();
-	free(notice);
+	free(queued_event);
 	return 0;
 }
 
@@ -69,8 +70,8 @@ static void show_next(struct completion_queue *queue)
 	                              completion->public.status == IBV_WC_SUCCESS))
 		return;
 	disarm(queue);
-	notices_post(notices_of(queue->public.channel), queue->notice);
-	queue->notice = NULL;
+	event_queue_post(event_queue_of_channel(queue->public.channel), queue->queued_event);
+	queue->queued_event = NULL;
 }
 
 static void show_those_due(struct completion_queue *queue)
@@ -88,13 +89,13 @@ static void delay_is_over(struct service_timer *timer)
 	adapter_leave();
 }
 
-/* The queue pair is in the middle of something, so it fails at its next turn. */
+/* Reports a lost completion. Its queue pair is in the middle of an operation, so that fails when it is next pumped. */
 static void overflow(struct completion_queue *queue, const struct completion *lost)
 {
 	struct queue_pair *pair = queue_pair_find(lost->public.qp_num);
 	if (pair && state_of(pair) != IBV_QPS_ERR) {
 		pair->has_lost_completion = true;
-		queue_pair_wants_turn(pair);
+		queue_pair_schedule(pair);
 	}
 	if (queue->has_overflowed)
 		return;
@@ -142,13 +143,13 @@ int shunt_adapter_poll(struct ibv_cq *public, int room, struct ibv_wc *out)
 	int count = adapter_enter(public->context);
 	if (unlikely(count))
 		return count;
-	if (unlikely(adapter.ack_holder) && queue->added - queue->taken < (uint32_t)room)
-		ack_let_go();
+	if (unlikely(adapter.delayed_ack_pair) && queue->added - queue->taken < (uint32_t)room)
+		ack_send_delayed();
 	int events = 0;
 	while (queue->added - queue->taken < (uint32_t)room && events < EVENTS_MAX && adapter_poll())
 		events++;
-	if (events > 0 && !adapter.ack_holder)
-		ack_hold_if_answer_is_likely();
+	if (events > 0 && !adapter.delayed_ack_pair)
+		ack_delay_if_reply_is_likely();
 	if (unlikely(queue->shown != queue->added))
 		show_those_due(queue);
 	for (; count < room && queue->taken != queue->shown; count++) {
@@ -163,9 +164,9 @@ int shunt_adapter_poll(struct ibv_cq *public, int room, struct ibv_wc *out)
 
 static int arm(struct completion_queue *queue, bool solicited_only)
 {
-	if (!queue->notice && !(queue->notice = malloc(sizeof *queue->notice)))
+	if (!queue->queued_event && !(queue->queued_event = malloc(sizeof *queue->queued_event)))
 		return -ENOMEM;
-	queue->notice->subject = &queue->public;
+	queue->queued_event->subject = &queue->public;
 	if (!queue->armed)
 		adapter_count_armed(1);
 	if (queue->armed != ARMED_FOR_ANY)
@@ -184,7 +185,7 @@ int shunt_adapter_notify(struct ibv_cq *public, bool solicited_only)
 	return error;
 }
 
-/* As devices do, it grants one less than a power of two. */
+/* As devices do, rounds the size up to one less than a power of two. */
 static int resize(struct completion_queue *queue, int size)
 {
 	uint32_t mask = 1;
@@ -242,16 +243,16 @@ int shunt_adapter_create_cq(struct ibv_context *context, int size, void *owner, 
 	return 0;
 }
 
-static int retire(struct completion_queue *queue)
+static int unlink_cq(struct completion_queue *queue)
 {
 	struct ibv_cq *public = &queue->public;
 	if (queue->users > 0)
 		return misuse(-EBUSY, "a completion queue cannot be destroyed while a queue pair uses it");
 	disarm(queue);
 	service_timer_stop(&queue->delay_timer);
-	notices_withdraw(&context_of(public->context)->events, queue, NULL);
+	event_queue_withdraw(&context_of(public->context)->events, queue, NULL);
 	if (public->channel) {
-		notices_withdraw(notices_of(public->channel), public, NULL);
+		event_queue_withdraw(event_queue_of_channel(public->channel), public, NULL);
 		public->channel->refcnt--;
 	}
 	context_of(public->context)->users--;
@@ -261,18 +262,18 @@ static int retire(struct completion_queue *queue)
 int shunt_adapter_destroy_cq(struct ibv_cq *public)
 {
 	struct completion_queue *queue = completion_queue_of(public);
-	control_lock(); /* for its timer */
+	control_lock(); /* needed to stop the queue's timer safely */
 	int error = adapter_enter_unbiased(public->context);
 	if (!error) {
-		error = retire(queue);
+		error = unlink_cq(queue);
 		adapter_leave();
 	}
 	control_unlock();
 	if (error)
 		return error;
-	await_acknowledgements(&public->mutex, &public->cond, &public->comp_events_completed, queue->notices_taken);
+	await_acknowledgements(&public->mutex, &public->cond, &public->comp_events_completed, queue->comp_events_taken);
 	await_acknowledgements(&public->mutex, &public->cond, &public->async_events_completed, queue->events_taken);
-	free(queue->notice);
+	free(queue->queued_event);
 	free(queue->entries);
 	adapter_free(queue);
 	return 0;

@@ -1,14 +1,15 @@
-/* Completion queues, and the channels on which they announce themselves. */
+/* Completion queues and completion channels. Queue pairs add completions, under the adapter's lock. */
 #pragma once
 
 #include "core/adapter/adapter.h"
 
 struct completion {
 	struct ibv_wc public;
-	/* As on hardware, a send queue gets its slots back only when a later completion is polled. */
+	/* As on hardware, a send queue gets its slots back only when a later completion is polled. Polling this
+	 * completion stores frees_up_to in *freed, unless `freed` is NULL. */
 	uint32_t *freed, frees_up_to;
 	bool is_solicited;
-	uint64_t due; /* where completions are delayed */
+	uint64_t due; /* when the program may see it, if SHUNT_VERBS_FAULTS delays completions */
 };
 
 struct completion_queue {
@@ -17,12 +18,13 @@ struct completion_queue {
 		struct ibv_cq_ex extended;
 	};
 	struct completion *entries;
-	uint32_t mask, added, shown, taken;
+	uint32_t mask, added, shown, taken; /* taken <= shown <= added; the program can poll up to `shown` */
 	enum { ARMED_FOR_NOTHING, ARMED_FOR_SOLICITED, ARMED_FOR_ANY } armed;
-	struct notice *notice; /* made on arming, which can report a lack of memory where a completion cannot */
+	struct queued_event
+		*queued_event; /* the channel's event, allocated on arming, which can report a lack of memory */
 	bool has_overflowed;
 	unsigned users;
-	uint32_t notices_taken, events_taken;
+	uint32_t comp_events_taken, events_taken;
 	struct service_timer delay_timer;
 };
 
@@ -31,6 +33,7 @@ static inline struct completion_queue *completion_queue_of(struct ibv_cq *public
 	return container_of(public, struct completion_queue, public);
 }
 
+/* Appends a completion. If the queue is full, the completion is lost and its queue pair fails. */
 void completion_add(struct ibv_cq *queue, const struct completion *completion);
-/* For a send queue that is reset or destroyed. */
+/* Clears the pointers to `freed` in queued completions, when their send queue is reset or destroyed. */
 void completions_disown(struct ibv_cq *queue, const uint32_t *freed);

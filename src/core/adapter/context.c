@@ -1,10 +1,10 @@
-/* An opening of the device, and its asynchronous events. */
+/* Device contexts (ibv_open_device), and their asynchronous events. */
 #include <stdlib.h>
 
 #include "core/adapter/queue_pair.h"
 
 struct raised_event {
-	struct notice notice;
+	struct queued_event queued_event;
 	struct ibv_async_event event;
 	uint32_t *count;
 };
@@ -23,7 +23,7 @@ int shunt_adapter_open(struct ibv_context **out)
 	if (!context)
 		return error ? error : -ENOMEM;
 	*context = (struct context){ .epoch = process_epoch, .public = *context_model };
-	if ((error = notices_open(&context->events)) != 0) {
+	if ((error = event_queue_open(&context->events)) != 0) {
 		free(context);
 		return error;
 	}
@@ -43,7 +43,7 @@ int shunt_adapter_close(struct ibv_context *public)
 	if (error)
 		return error;
 	queue_pairs_end_all_of(public);
-	notices_close(&context->events);
+	event_queue_close(&context->events);
 	bool is_unused = context->users == 0;
 	adapter_leave();
 	if (is_unused)
@@ -59,21 +59,21 @@ void context_raise(struct ibv_context *context, struct ibv_async_event event, co
 {
 	struct raised_event *raised = malloc(sizeof *raised);
 	if (raised) {
-		*raised = (struct raised_event){ .notice.subject = subject, .event = event };
+		*raised = (struct raised_event){ .queued_event.subject = subject, .event = event };
 		raised->count = count;
-		notices_post(&context_of(context)->events, &raised->notice);
+		event_queue_post(&context_of(context)->events, &raised->queued_event);
 	}
 }
 
 int shunt_adapter_next_event(struct ibv_context *context, struct ibv_async_event *out)
 {
-	struct notice *notice;
+	struct queued_event *queued_event;
 	if (context_of(context)->epoch != process_epoch)
 		return adapter_refuse_child();
-	int error = notices_take(&context_of(context)->events, &notice);
+	int error = event_queue_take(&context_of(context)->events, &queued_event);
 	if (error)
 		return error;
-	struct raised_event *raised = container_of(notice, struct raised_event, notice);
+	struct raised_event *raised = container_of(queued_event, struct raised_event, queued_event);
 	*out = raised->event;
 	++*raised->count;
 	adapter_leave();
@@ -96,12 +96,12 @@ void await_acknowledgements(pthread_mutex_t *mutex, pthread_cond_t *changed, con
 
 void *adapter_allocate(size_t size)
 {
-	char *start = calloc(1, adapter.spare + size);
-	return start ? start + adapter.spare : NULL;
+	char *start = calloc(1, adapter.private_size + size);
+	return start ? start + adapter.private_size : NULL;
 }
 
 void adapter_free(void *object)
 {
 	if (object)
-		free((char *)object - adapter.spare);
+		free((char *)object - adapter.private_size);
 }

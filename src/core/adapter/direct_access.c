@@ -1,13 +1,14 @@
-/* Reads and writes that need nothing of the responder, whose program may be spinning on the very core that its service
- * thread would need. Once it has served an access by a key, it may grant the region for this queue pair. Whatever the
- * grant does not cover goes in packets, where the responder judges it. */
+/* Direct access: RDMA reads and writes that the requester does by itself. They need nothing of the responder, whose
+ * program may be spinning on the very core that its service thread would need. Once the responder has served an access
+ * by a key, it may grant the region to this queue pair. Whatever the grant does not cover goes in packets, which the
+ * responder checks. */
 #include <stdlib.h>
 
 #include "core/adapter/queue_pair.h"
 
 enum {
 	ACCESSES_BEFORE_ASKING = 2,
-	/* A shorter one goes in a packet rather than wait for those in flight. */
+	/* An access shorter than this goes in a packet, rather than wait for the requests in flight. */
 	WORTH_WAITING = 16 * KIB,
 };
 
@@ -41,13 +42,13 @@ enum direct_access direct_access_try(struct queue_pair *pair, const struct reque
 	if (!known)
 		return ++requester->accesses > ACCESSES_BEFORE_ASKING ? DIRECT_ACCESS_WANTED : DIRECT_ACCESS_NONE;
 	bool is_alone = requester->done == requester->next;
-	if (known->is_of_no_use || (!is_alone && request->size < WORTH_WAITING))
+	if (known->is_unusable || (!is_alone && request->size < WORTH_WAITING))
 		return DIRECT_ACCESS_NONE;
 	struct access access = { .kind = request->opcode == IBV_WR_RDMA_READ ? ACCESS_GET : ACCESS_PUT,
 		                 .offset = request->target.address - known->grant.address,
 		                 .size = request->size,
 		                 .local = local->iov_base };
 	int error = connection_access_now(pair->peer->connection, &known->grant.handle, is_alone ? &access : NULL);
-	known->is_of_no_use = error == -EOPNOTSUPP;
+	known->is_unusable = error == -EOPNOTSUPP;
 	return error ? DIRECT_ACCESS_WANTED : is_alone ? DIRECT_ACCESS_DONE : DIRECT_ACCESS_MUST_WAIT;
 }

@@ -1,5 +1,5 @@
-/* What the adapter says that it is, and which host an address handle leads to. The first GID is the host's own, and
- * each of the others is one of its IP addresses, as on RoCE. */
+/* The attributes that the adapter reports, and which host an address handle names. The first GID identifies the host,
+ * and each of the others is one of its IP addresses, as on RoCE. */
 #include <ifaddrs.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -49,7 +49,8 @@ static void find_own_gid(void)
 	gid_count = 1;
 }
 
-/* A shortage passes, and the next use tries again. A sandbox does not. */
+/* Adds the host's IP addresses to the GID table. After a shortage of memory or descriptors the next use tries again;
+ * any other failure, as in a sandbox, is final. */
 static void find_addresses(void)
 {
 	int saved = errno;
@@ -157,7 +158,7 @@ void shunt_adapter_describe(struct ibv_device_attr *out)
 		.max_qp_rd_atom = ADAPTER_READS_MAX,
 		.max_res_rd_atom = ADAPTER_READS_MAX * QP_INDEXES,
 		.max_qp_init_rd_atom = ADAPTER_READS_MAX,
-		/* They are the processor's, but a program that relied on that would fail on most devices. */
+		/* Our atomics are the processor's, but a program that relied on that would fail on most devices. */
 		.atomic_cap = IBV_ATOMIC_HCA,
 		.max_mcast_grp = ADAPTER_GROUPS_MAX,
 		.max_mcast_qp_attach = QP_INDEXES,

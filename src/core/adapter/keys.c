@@ -6,7 +6,7 @@
 
 #include "base/grow.h"
 
-/* A key is an index above a byte that changes at each use of that index. */
+/* Protection domains and memory regions. A key is an index into `slots`, above a byte that changes at each reuse. */
 enum { KEY_INDEX_SHIFT = 8, ALIASES_MAX = 64 };
 enum {
 	REMOTE_CHANGES = IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC,
@@ -69,7 +69,7 @@ static int check_memory(void *base, size_t size, bool is_written)
 	if (error || size == 0)
 		return error == -EINVAL && !base ? -EFAULT : error;
 	error = sys(SYS_madvise, page, (uintptr_t)base + size - page, advice);
-	if (error == 0 || error == -ENOMEM) /* which is no hole, since those have been looked for */
+	if (error == 0 || error == -ENOMEM) /* ENOMEM is a real shortage here: holes were ruled out above */
 		return error;
 	return sys(SYS_madvise, page, 0, advice) != 0 ? 0 : -EFAULT;
 }
@@ -89,7 +89,7 @@ static int check_request(void *base, size_t size, uint64_t address, unsigned rig
 	             : 0;
 }
 
-static int enlist(struct keyed_region *region)
+static int add_to_table(struct keyed_region *region)
 {
 	while (lowest_free < capacity && slots[lowest_free].region)
 		lowest_free++;
@@ -117,7 +117,7 @@ int shunt_adapter_register(struct ibv_pd *domain, void *base, size_t size, uint6
 	};
 	list_init(&region->aliases);
 	if ((error = adapter_enter_unbiased(domain->context)) == 0) {
-		error = enlist(region);
+		error = add_to_table(region);
 		adapter_leave();
 	}
 	if (error)
@@ -127,7 +127,7 @@ int shunt_adapter_register(struct ibv_pd *domain, void *base, size_t size, uint6
 	return error;
 }
 
-/* One whose peer has stopped in mid-access is void all the same, and stays with its region for another try. */
+/* If the peer is stopped in mid-access, the alias is invalid all the same, but stays with its region for a retry. */
 static void revoke_alias(struct alias *alias)
 {
 	adapter.may_have_events = true;
@@ -150,7 +150,7 @@ int shunt_adapter_deregister(struct ibv_mr *public)
 	int error = adapter_enter_unbiased(public->context);
 	if (error)
 		return error;
-	region->is_void = true;
+	region->is_invalidated = true;
 	list_for_each(node, &region->aliases)
 		revoke_alias(container_of(node, struct alias, in_region));
 	bool is_free = list_empty(&region->aliases);
@@ -168,7 +168,7 @@ int shunt_adapter_deregister(struct ibv_mr *public)
 static struct keyed_region *region_of(uint32_t key)
 {
 	struct keyed_region *region = key >> KEY_INDEX_SHIFT < capacity ? slots[key >> KEY_INDEX_SHIFT].region : NULL;
-	return region && region->public.lkey == key && !region->is_void ? region : NULL;
+	return region && region->public.lkey == key && !region->is_invalidated ? region : NULL;
 }
 
 const char *key_check(const struct ibv_pd *domain, uint32_t key, uint64_t address, uint64_t size, unsigned rights,

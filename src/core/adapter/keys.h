@@ -1,4 +1,5 @@
-/* Protection domains, memory regions, and the check of a key that stands before every access. */
+/* Protection domains, memory regions, and the key check that requesters and responders make before every access. Call
+ * these under the adapter's lock. */
 #pragma once
 
 #include "core/adapter/packet.h"
@@ -12,11 +13,12 @@ struct keyed_region {
 	struct ibv_mr public;
 	uint64_t address;
 	unsigned rights;
-	bool is_void;
+	bool is_invalidated;
 	struct list aliases;
 };
 
-/* A region as one queue pair exposes it to a peer that copies for itself. Deregistering it ends that. */
+/* A region registered with the endpoint, so that one queue pair's peer can access it directly. Deregistering `region`
+ * ends that access. */
 struct alias {
 	struct list in_region, in_pair;
 	const struct keyed_region *of;
@@ -30,16 +32,19 @@ static inline struct domain *domain_of(struct ibv_pd *public)
 
 void keys_reset(void);
 
-/* NULL if the key allows it, and else what is wrong. `rights` are enum ibv_access_flags. */
+/* Checks an access against its key. Returns NULL and sets *place to the memory, or returns a sentence that says what is
+ * wrong. `rights` are enum ibv_access_flags. */
 const char *key_check(const struct ibv_pd *domain, uint32_t key, uint64_t address, uint64_t size, unsigned rights,
                       char **place);
-/* The same for `size` bytes from `offset` of a scatter list that has that many. Adds to *count pieces. */
+/* Like key_check, for `size` bytes at `offset` of a scatter list, which must hold that many. Appends the memory to
+ * `pieces`, and advances *count. */
 const char *keys_check_list(const struct ibv_pd *domain, const struct ibv_sge *list, uint64_t offset, uint64_t size,
                             unsigned rights, struct iovec *pieces, size_t *count);
-/* Checks, and copies into a scatter list. */
+/* Checks a scatter list's keys and copies the bytes into it. Returns as key_check does. */
 const char *keys_scatter(const struct ibv_pd *domain, const struct ibv_sge *list, uint64_t offset, const char *bytes,
                          size_t size);
 
-/* For a key that has passed its check. `rights` are the queue pair's. False if there can be none. */
+/* Makes a grant of direct access for a key that has passed key_check, limited to the queue pair's `rights`. Returns
+ * false if no grant can be made. */
 bool key_grant(uint32_t key, unsigned rights, struct list *aliases_of_pair, struct packet_grant *out);
 void aliases_revoke(struct list *aliases_of_pair);

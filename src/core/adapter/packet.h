@@ -1,7 +1,8 @@
-/* What adapters say to each other, each in one message of the endpoint. The greeting's version covers it.
+/* The packets that adapters exchange, each in one endpoint message. ADAPTER_VERSION, which is checked when a connection
+ * is made, covers their format.
  *
- * The connection loses nothing, so a reliable queue pair sends again only what its peer has refused. Each message has
- * the next sequence number, and each time of going back to the oldest is a new attempt. */
+ * The connection loses nothing, so a reliable queue pair resends only what its peer has refused. Each message has the
+ * next sequence number. Each time that the requester goes back to its oldest request starts a new `attempt`. */
 #pragma once
 
 #include "core/adapter/adapter.h"
@@ -10,7 +11,7 @@ enum { ADAPTER_VERSION = 1, PIECE_SIZE = 32 * KIB, SEQUENCE_MASK = 0xffffff };
 
 enum packet_type {
 	PACKET_SEND = 1,
-	PACKET_WRITE, /* from here to PACKET_ADD, the first has a struct packet_target */
+	PACKET_WRITE, /* from here to PACKET_ADD, a message's first packet has a struct packet_target */
 	PACKET_READ,
 	PACKET_COMPARE_SWAP,
 	PACKET_ADD,
@@ -22,8 +23,8 @@ enum packet_type {
 	PACKET_FAILED,    /* immediate: the enum ibv_wc_status */
 	PACKET_NOT_TAKEN, /* where a device would stay silent; immediate: the enum refusal */
 	PACKET_RESUME,    /* a receive has been posted */
-	PACKET_GRANT,     /* then a struct packet_grant */
-	PACKET_MANAGER,   /* only the type is ours */
+	PACKET_GRANT,     /* a struct packet_grant follows */
+	PACKET_MANAGER,   /* the connection manager's: all but the type is in core/cm/message.h */
 };
 
 enum {
@@ -44,7 +45,7 @@ struct packet {
 	uint32_t to, from, sequence;
 	uint32_t length; /* of the whole message */
 	uint32_t immediate;
-	uint32_t acknowledged, zero; /* the sequence of an ack that rides along */
+	uint32_t acknowledged, zero; /* with PACKET_CARRIES_ACK, the sequence of the piggybacked ack */
 };
 
 struct packet_target {
@@ -53,7 +54,7 @@ struct packet_target {
 	uint64_t compare_or_add, swap;
 };
 
-/* Leave to reach a region with no packets, for as long as the handle lives. */
+/* Permission to access a region directly, with no packets, for as long as the handle is valid. */
 struct packet_grant {
 	uint64_t address;
 	uint32_t key, zero;

@@ -10,7 +10,8 @@ enum {
 	SILENCE_MAX_SECONDS = 20,
 	SHORT_PACKET = 256,
 	BACKLOG_MAX = 65536,
-	/* One send in about 512, or in each half MiB, makes an event, so a full connection always has one coming. */
+	/* Most sends are SHUNT_QUIET. One in about 512, or in each half MiB, makes a DONE event, so a full connection
+	 * always has an event coming to restart its stalled queue pairs. */
 	QUIET_LOAD_MAX = 512 * KIB,
 	LOAD_OF_A_SEND = 1 * KIB,
 };
@@ -60,7 +61,7 @@ struct peer *peer_hold(const struct in6_addr *host, uint32_t slot, uint8_t type_
 		*peer = (struct peer){ .host = *host, .slot = slot, .type_of_service = type_of_service };
 		list_init(&peer->stalled);
 		list_init(&peer->backlog);
-		list_init(&peer->ties);
+		list_init(&peer->connections);
 		list_append(&buckets[slot % BUCKETS], &peer->in_bucket);
 	}
 	if (peer)
@@ -120,7 +121,8 @@ static int send_now(struct peer *peer, const struct iovec *pieces, size_t count)
 	adapter.may_have_events = true;
 	if (!error)
 		peer->quiet_load = flags ? load : 0;
-	/* One that has ended is lost at its CLOSED event, once all that it sent has been taken. */
+	/* Even an ended connection gives -EAGAIN: the peer is lost at the CLOSED event, after all that it sent is
+	 * handled. */
 	return error ? -EAGAIN : 0;
 }
 
@@ -128,25 +130,25 @@ int peer_send(struct peer *peer, const struct iovec *pieces, size_t count)
 {
 	if (likely(peer->connection && list_empty(&peer->backlog)))
 		return send_now(peer, pieces, count);
-	if (peer->state == PEER_IDLE && !tie_dial(peer)) {
+	if (peer->state == PEER_IDLE && !peer_dial(peer)) {
 		peer->state = PEER_LOST;
 		list_remove(&peer->in_bucket);
 	}
 	return peer->state == PEER_LOST ? -ECONNRESET : -EAGAIN;
 }
 
-void peer_nudge(struct peer *peer)
+void peer_wake(struct peer *peer)
 {
 	if (peer->connection)
-		connection_nudge(peer->connection);
+		connection_wake_peer(peer->connection);
 }
 
-bool peer_send_surely(struct peer *peer, const void *packet, size_t size)
+bool peer_send_or_queue(struct peer *peer, const void *packet, size_t size)
 {
 	struct held_packet *held;
 	int error = peer_send(peer, &(struct iovec){ (void *)packet, size }, 1);
 	if (!error) {
-		peer_nudge(peer);
+		peer_wake(peer);
 	} else if (error == -EAGAIN && peer->backlog_count < BACKLOG_MAX && (held = malloc(sizeof *held + size))) {
 		held->size = size;
 		memcpy(held->bytes, packet, size);
@@ -154,7 +156,7 @@ bool peer_send_surely(struct peer *peer, const void *packet, size_t size)
 		peer->backlog_count++;
 	} else {
 		if (error == -EAGAIN)
-			ties_hang_up(peer, "it does not take its answers, or this end ran out of memory");
+			peer_hang_up(peer, "it does not take its answers, or this end ran out of memory");
 		return false;
 	}
 	return true;
@@ -170,16 +172,16 @@ void peer_has_room(struct peer *peer)
 		drop_held(peer, held);
 	}
 	if (had_backlog)
-		peer_nudge(peer);
+		peer_wake(peer);
 	list_append_all(&adapter.busy, &peer->stalled);
 }
 
 void peer_open(struct peer *peer, shunt_connection *connection)
 {
 	if (!host_is_this(&peer->host))
-		connection_tune(connection, peer->type_of_service, SILENCE_MAX_SECONDS);
+		connection_set_tcp_options(connection, peer->type_of_service, SILENCE_MAX_SECONDS);
 	if (peer->state == PEER_OPEN && !peer->connection)
-		ties_hang_up(peer, "its other connection has ended");
+		peer_hang_up(peer, "its other connection has ended");
 	if (peer->state == PEER_OPEN)
 		return;
 	peer->state = PEER_OPEN;

@@ -1,9 +1,9 @@
-/* A queue pair's life, and finding the one that a packet is for. */
+/* Creating and destroying queue pairs, and dispatching each packet to its queue pair. */
 #include "core/adapter/queue_pair.h"
 
 #include <stdlib.h>
 
-/* 0 and 1 are management's, and the very last number is multicast's. */
+/* Numbers 0 and 1 are InfiniBand's management queue pairs, and the very last number means multicast. */
 enum { FIRST_INDEX = 2, LAST_INDEX = QP_INDEXES - 2 };
 
 static struct queue_pair **by_index;
@@ -38,7 +38,7 @@ void queue_pairs_take_packet(struct peer *peer, const struct packet *packet, con
 			unconnected_take(pair, packet, bytes, size, host_is_this(&peer->host));
 	} else if (likely(pair && can_receive(pair) && is_paired_with(pair, peer, packet))) {
 		if (packet->flags & PACKET_CARRIES_ACK)
-			ack_take_ridden(pair, packet->acknowledged);
+			ack_take_piggybacked(pair, packet->acknowledged);
 		if (packet->type < PACKET_ACK && can_receive(pair))
 			responder_take_request(pair, peer, packet, bytes, size);
 		else if (can_receive(pair))
@@ -55,7 +55,7 @@ void queue_pairs_lose_peer(const struct peer *peer)
 {
 	for (uint32_t index = 0; by_index && index < QP_INDEXES; index++)
 		if (by_index[index] && by_index[index]->peer == peer)
-			queue_pair_wants_turn(by_index[index]);
+			queue_pair_schedule(by_index[index]);
 }
 
 void queue_pairs_end_all_of(const struct ibv_context *context)
@@ -65,19 +65,19 @@ void queue_pairs_end_all_of(const struct ibv_context *context)
 			queue_pair_reset(by_index[index]);
 }
 
-/* Requests first where an ack can ride on one. */
+/* The requester goes first if a pending ack can be piggybacked on a request. */
 void queue_pair_pump(struct queue_pair *pair)
 {
-	list_remove(&pair->in_turn);
+	list_remove(&pair->in_schedule);
 	if (unlikely(pair->has_lost_completion)) {
 		queue_pair_raise(pair, IBV_EVENT_QP_FATAL);
 		queue_pair_fail(pair);
 	}
-	bool ack_may_ride = pair->responder.verdict.type == PACKET_ACK;
-	if (ack_may_ride)
+	bool may_piggyback = pair->responder.pending_answer.type == PACKET_ACK;
+	if (may_piggyback)
 		requester_pump(pair);
 	responder_pump(pair);
-	if (!ack_may_ride)
+	if (!may_piggyback)
 		requester_pump(pair);
 }
 
@@ -85,8 +85,8 @@ int queue_pair_send(struct queue_pair *pair, struct peer *peer, const struct iov
 {
 	int error = likely(peer) ? peer_send(peer, pieces, count) : -ECONNRESET;
 	if (unlikely(error == -EAGAIN)) {
-		list_remove(&pair->in_turn);
-		list_append(&peer->stalled, &pair->in_turn);
+		list_remove(&pair->in_schedule);
+		list_append(&peer->stalled, &pair->in_schedule);
 	}
 	return error;
 }
@@ -146,8 +146,8 @@ static void count_uses(const struct ibv_qp *public, unsigned change)
 		container_of(public->srq, struct shared_queue, public)->users += change;
 }
 
-/* Numbers go round, so that a late packet for an old queue pair finds none. */
-static int enlist(struct queue_pair *pair)
+/* Numbers are given out in rotation, so that a late packet for a destroyed queue pair finds no new one. */
+static int add_to_table(struct queue_pair *pair)
 {
 	if (!by_index && !(by_index = calloc(QP_INDEXES, sizeof(void *))))
 		return -ENOMEM;
@@ -191,11 +191,11 @@ int shunt_adapter_create_qp(struct ibv_pd *domain, struct ibv_qp_init_attr *want
 		                        .cond = PTHREAD_COND_INITIALIZER };
 	pair->signals_all = wanted->sq_sig_all;
 	pair->ignores_own_multicast = flags & IBV_QP_CREATE_BLOCK_SELF_MCAST_LB;
-	list_init(&pair->in_turn);
+	list_init(&pair->in_schedule);
 	list_init(&pair->responder.in_waiting);
 	list_init(&pair->responder.aliases);
 	if ((error = open_queues(pair, &wanted->cap)) == 0 && (error = adapter_enter_unbiased(domain->context)) == 0) {
-		error = enlist(pair);
+		error = add_to_table(pair);
 		adapter_leave();
 	}
 	if (error)
@@ -220,13 +220,13 @@ int shunt_adapter_query_qp(struct ibv_qp *public, struct ibv_qp_attr *now, struc
 	return 0;
 }
 
-static int retire(struct queue_pair *pair)
+static int unlink_qp(struct queue_pair *pair)
 {
 	if (pair->groups > 0)
 		return misuse(-EBUSY, "queue pair %#x cannot be destroyed while it is attached to a multicast group",
 		              pair->public.qp_num);
 	queue_pair_reset(pair);
-	notices_withdraw(&context_of(pair->public.context)->events, pair, NULL);
+	event_queue_withdraw(&context_of(pair->public.context)->events, pair, NULL);
 	by_index[pair->public.handle] = NULL;
 	count_uses(&pair->public, -1U);
 	return 0;
@@ -235,10 +235,10 @@ static int retire(struct queue_pair *pair)
 int shunt_adapter_destroy_qp(struct ibv_qp *public)
 {
 	struct queue_pair *pair = queue_pair_of(public);
-	control_lock(); /* for its timer */
+	control_lock(); /* needed to stop the queue pair's timer safely */
 	int error = adapter_enter_unbiased(public->context);
 	if (!error) {
-		error = retire(pair);
+		error = unlink_qp(pair);
 		adapter_leave();
 	}
 	control_unlock();

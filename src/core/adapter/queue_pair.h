@@ -1,4 +1,6 @@
-/* Queue pairs and their work queues. Positions count requests since the last reset. Under the adapter's lock. */
+/* Queue pairs and their work queues, for the adapter and the connection manager. A queue pair has a requester, which
+ * sends its own work requests, and a responder, which carries out its peer's. A position counts requests since the last
+ * reset. Call everything here under the adapter's lock. */
 #pragma once
 
 #include "core/adapter/completion_queue.h"
@@ -48,10 +50,11 @@ struct request {
 
 struct known_grant {
 	struct packet_grant grant;
-	bool is_of_no_use;
+	bool is_unusable;
 };
 
-/* freed <= done <= next <= posted. Those from `done` to `next` have been sent, and wait for an answer. */
+/* The send queue. freed <= done <= next <= posted. Requests from `done` to `next` have been sent and await an
+ * answer. */
 struct requester {
 	char *entries;
 	size_t stride;
@@ -68,7 +71,7 @@ struct requester {
 	uint32_t accesses, grants_learnt;
 };
 
-/* To a read, whose bytes are fetched as they are sent, or to an atomic. */
+/* A response still to be sent: to a read, whose bytes are fetched as they are sent, or to an atomic. */
 struct response {
 	uint64_t address, before;
 	uint32_t key, sequence, size, sent;
@@ -76,7 +79,7 @@ struct response {
 };
 
 struct responder {
-	struct peer *peer; /* whence the requests come, and where the answers go, so that they keep their order */
+	struct peer *peer; /* where requests come from, and so where answers go, which keeps their order */
 	uint32_t expected;
 	bool has_refused, owes_resume, has_heard;
 	uint8_t prompt_answers; /* how many messages in a row the program has answered at once */
@@ -85,11 +88,11 @@ struct responder {
 	struct packet first;
 	struct packet_target target;
 	uint64_t arrived_bytes;
-	struct receive *receive; /* a copy */
+	struct receive *receive; /* a copy of the receive being filled, valid if has_receive */
 	bool has_receive;
 	struct response responses[ADAPTER_READS_MAX];
 	uint32_t responses_added, responses_done;
-	struct packet verdict; /* owed after the responses, if its type is not 0 */
+	struct packet pending_answer; /* an ack or a refusal to send after the responses, if its type is not 0 */
 	struct list in_waiting, aliases;
 };
 
@@ -100,8 +103,8 @@ struct queue_pair {
 	};
 	struct ibv_qp_attr attributes;
 	bool signals_all, ignores_own_multicast, has_lost_completion;
-	struct peer *peer;   /* NULL if its address leads nowhere; for datagrams, the latest */
-	struct list in_turn; /* among the busy, or those stalled on a peer */
+	struct peer *peer;       /* NULL if the address names no host; for datagrams, the latest destination */
+	struct list in_schedule; /* in adapter.busy, or in a peer's `stalled` */
 	struct receive_queue own_receives, *receives;
 	struct requester requester;
 	struct responder responder;
@@ -125,7 +128,7 @@ static inline bool can_receive(const struct queue_pair *pair)
 	return state_of(pair) >= IBV_QPS_RTR && state_of(pair) <= IBV_QPS_SQD;
 }
 
-/* For a ring of at least that many entries. */
+/* The index mask of the smallest power-of-two ring with at least `size` entries. */
 static inline uint32_t ring_mask(uint32_t size)
 {
 	return size <= 1 ? 0 : UINT32_MAX >> __builtin_clz(size - 1);
@@ -137,32 +140,34 @@ static inline struct request *request_at(const struct queue_pair *pair, uint32_t
 	                                  (position & pair->requester.mask) * pair->requester.stride);
 }
 
-/* It is pumped before the lock is let go, or when its peer has room. */
-static inline void queue_pair_wants_turn(struct queue_pair *pair)
+/* Has the queue pair pumped before the lock is released or, if it is stalled, when its peer has room. */
+static inline void queue_pair_schedule(struct queue_pair *pair)
 {
-	if (!list_linked(&pair->in_turn))
-		list_append(&adapter.busy, &pair->in_turn);
+	if (!list_linked(&pair->in_schedule))
+		list_append(&adapter.busy, &pair->in_schedule);
 }
 
 /* queue_pair.c */
 
 void queue_pairs_reset(void);
-/* NULL unless it is this process's. */
+/* Returns NULL unless this process has a queue pair of that number. */
 struct queue_pair *queue_pair_find(uint32_t number);
 void queue_pairs_take_packet(struct peer *peer, const struct packet *packet, const char *bytes, size_t size);
 void queue_pairs_lose_peer(const struct peer *peer);
 void queue_pairs_end_all_of(const struct ibv_context *context);
+/* Sends whatever the requester and the responder can send now. */
 void queue_pair_pump(struct queue_pair *pair);
-/* As peer_send, but on -EAGAIN the queue pair gets a turn when there is room. */
+/* Like peer_send, but after -EAGAIN the queue pair is scheduled again when there is room. */
 int queue_pair_send(struct queue_pair *pair, struct peer *peer, const struct iovec *pieces, size_t count);
+/* Queues an asynchronous event about the queue pair. */
 void queue_pair_raise(struct queue_pair *pair, enum ibv_event_type type);
 
 /* transitions.c */
 
-/* Moves it to the error state, and flushes both queues. */
+/* Moves the queue pair to the error state, and flushes both its queues. */
 void queue_pair_fail(struct queue_pair *pair);
 void queue_pair_reset(struct queue_pair *pair);
-/* As shunt_adapter_modify_qp, for one that has the lock. */
+/* Like shunt_adapter_modify_qp, for a caller that holds the lock. */
 int queue_pair_modify(struct queue_pair *pair, const struct ibv_qp_attr *wanted, unsigned mask);
 const char *state_name(enum ibv_qp_state state);
 
@@ -170,11 +175,11 @@ const char *state_name(enum ibv_qp_state state);
 
 int receive_queue_open(struct receive_queue *queue, uint32_t size, uint32_t list_max);
 size_t receive_size(const struct receive_queue *queue);
-/* Copies the oldest to responder.receive. False if there is none. */
+/* Takes the oldest posted receive into responder.receive. Returns false if none is posted. */
 bool receive_take(struct queue_pair *pair);
-/* Fills in the id and the queue pair. */
+/* Completes responder.receive, filling in the completion's wr_id and qp_num. */
 void receive_complete(struct queue_pair *pair, struct completion *completion);
-/* Completes it with an error, says why, and fails the queue pair. */
+/* Completes responder.receive with an error, logs `why`, and fails the queue pair. */
 void receive_fail(struct queue_pair *pair, enum ibv_wc_status status, const char *why);
 void receives_flush(struct queue_pair *pair);
 
@@ -186,12 +191,12 @@ static inline const struct ibv_pd *receive_domain(const struct queue_pair *pair)
 /* requester.c: sending requests. */
 
 void requester_pump(struct queue_pair *pair);
-/* The head of the request at `next`. */
+/* Makes the packet header for the request at `next`. */
 struct packet packet_for(const struct queue_pair *pair, const struct request *request);
-/* These two are of the oldest. A failure says why, and fails the queue pair. */
+/* These two complete the oldest request. request_fail also logs `why`, and fails the queue pair. */
 void request_complete(struct queue_pair *pair, enum ibv_wc_status status);
 void request_fail(struct queue_pair *pair, enum ibv_wc_status status, const char *why);
-/* Adds the pieces for its bytes from `offset`. NULL, or what is wrong with its keys. */
+/* Appends `size` of the request's bytes, from `offset`, to `pieces`. Returns NULL, or what is wrong with its keys. */
 const char *request_gather(const struct queue_pair *pair, const struct request *request, uint64_t offset, uint64_t size,
                            struct iovec *pieces, size_t *count);
 
@@ -203,42 +208,46 @@ static inline bool request_is_answered_with_data(const struct request *request)
 /* answers.c: what the requester does with the responder's answers. */
 
 void requester_take_answer(struct queue_pair *pair, const struct packet *packet, const char *bytes, size_t size);
-/* False once a queue pair whose peer has gone should fail. */
+/* Delays the failure of a queue pair whose peer is lost, as a device's retries would. Returns false once time is up. */
 bool requester_waits_out_loss(struct queue_pair *pair);
 void requester_timer_expired(struct service_timer *timer);
 
 /* direct_access.c: reads and writes that the requester does by itself. */
 
+/* NONE: send packets. WANTED: send packets, and ask for a grant. MUST_WAIT: try again once the requests in flight have
+ * completed. DONE: the access has been made. */
 enum direct_access { DIRECT_ACCESS_NONE, DIRECT_ACCESS_WANTED, DIRECT_ACCESS_MUST_WAIT, DIRECT_ACCESS_DONE };
 enum direct_access direct_access_try(struct queue_pair *pair, const struct request *request);
 void direct_access_learn(struct queue_pair *pair, const struct packet_grant *grant);
 
 /* responder.c */
 
-/* Fails the queue pair, once the requests before the wrong one have been answered. */
+/* Fails the queue pair, unless responses to earlier requests are unsent; responder_pump then fails it after them. */
 void responder_fail(struct queue_pair *pair);
 void responder_take_request(struct queue_pair *pair, struct peer *peer, const struct packet *packet, const char *bytes,
                             size_t size);
 void responder_pump(struct queue_pair *pair);
-/* It takes no more requests. */
+/* Stops the responder, and sends the peer any answer or refusal that it would otherwise wait for. */
 void responder_stop(struct queue_pair *pair);
+/* Answers a reliable request with PACKET_NOT_TAKEN. */
 void refuse_request(struct peer *peer, const struct packet *packet, enum refusal refusal);
 
-/* held_ack.c */
+/* delayed_ack.c */
 
-/* After a poll has taken a message for the program. */
-void ack_hold_if_answer_is_likely(void);
-/* Before the program polls again, and when it has stopped. */
-void ack_let_go(void);
-/* As a request's first packet is made, and once it has gone. */
-void ack_offer_ride(const struct queue_pair *pair, struct packet *packet);
-void ack_has_ridden(struct queue_pair *pair, const struct packet *packet);
-void ack_take_ridden(struct queue_pair *pair, uint32_t sequence);
+/* Delays the ack of the message that a poll has just taken, if the program is likely to reply at once. */
+void ack_delay_if_reply_is_likely(void);
+/* Schedules the delayed ack to be sent. Called before the program polls again, and when it has stopped polling. */
+void ack_send_delayed(void);
+/* Call the first while building a request's packet, to add a pending ack, and the second once that packet is sent. */
+void ack_piggyback(const struct queue_pair *pair, struct packet *packet);
+void ack_piggyback_sent(struct queue_pair *pair, const struct packet *packet);
+void ack_take_piggybacked(struct queue_pair *pair, uint32_t sequence);
+/* Handles a delayed ack that the peer left in shared memory before its connection ended. */
 void ack_take_last_word(struct peer *peer, uint64_t word);
 
 /* unconnected.c */
 
-/* Sends the request at `next`. False if it must wait, or has failed. */
+/* Sends the datagram request at `next`. Returns false if the request must wait, or has failed. */
 bool unconnected_send(struct queue_pair *pair, const struct request *request);
 void unconnected_take(struct queue_pair *pair, const struct packet *packet, const char *bytes, size_t size,
                       bool is_from_this_host);

@@ -51,7 +51,7 @@ static int post_all(struct receive_queue *queue, struct ibv_recv_wr *requests, s
 		struct queue_pair *pair = container_of(node, struct queue_pair, responder.in_waiting);
 		list_remove(node);
 		pair->responder.owes_resume = true;
-		queue_pair_wants_turn(pair);
+		queue_pair_schedule(pair);
 	}
 	return error;
 }
@@ -192,7 +192,7 @@ int shunt_adapter_destroy_srq(struct ibv_srq *public)
 		return error;
 	unsigned users = shared->users;
 	if (users == 0) {
-		notices_withdraw(&context_of(public->context)->events, shared, NULL);
+		event_queue_withdraw(&context_of(public->context)->events, shared, NULL);
 		domain_of(public->pd)->users--;
 	}
 	adapter_leave();

@@ -59,8 +59,8 @@ const char *request_gather(const struct queue_pair *pair, const struct request *
 	return NULL;
 }
 
-/* Completions keep their order, so one that cannot be sent fails only when it has become the oldest. */
-static bool fail_in_turn(struct queue_pair *pair, enum ibv_wc_status status, const char *why)
+/* Completions keep their order, so a request that cannot be sent fails only once it is the oldest. Returns false. */
+static bool fail_in_order(struct queue_pair *pair, enum ibv_wc_status status, const char *why)
 {
 	if (pair->requester.done == pair->requester.next)
 		request_fail(pair, status, why);
@@ -79,19 +79,19 @@ static bool may_start(struct queue_pair *pair, const struct request *request)
 	     ((request->flags & IBV_SEND_FENCE) || (reads && requester->reads >= pair->attributes.max_rd_atomic))))
 		return false;
 	if (unlikely(request->size > (pair->public.qp_type == IBV_QPT_UD ? ADAPTER_MTU : ADAPTER_MESSAGE_MAX)))
-		return fail_in_turn(pair, IBV_WC_LOC_LEN_ERR,
-		                    "a message holds at most 2 GiB, and a datagram at most the MTU of 4096 bytes");
+		return fail_in_order(pair, IBV_WC_LOC_LEN_ERR,
+		                     "a message holds at most 2 GiB, and a datagram at most the MTU of 4096 bytes");
 	if (unlikely(request->opcode > IBV_WR_RDMA_READ && request->size != sizeof(uint64_t)))
-		return fail_in_turn(pair, IBV_WC_LOC_LEN_ERR, "an atomic needs 8 bytes for its result");
+		return fail_in_order(pair, IBV_WC_LOC_LEN_ERR, "an atomic needs 8 bytes for its result");
 	if (unlikely(reads && pair->attributes.max_rd_atomic == 0))
-		return fail_in_turn(pair, IBV_WC_LOC_QP_OP_ERR,
-		                    "the queue pair's max_rd_atomic (or initiator_depth) is 0");
+		return fail_in_order(pair, IBV_WC_LOC_QP_OP_ERR,
+		                     "the queue pair's max_rd_atomic (or initiator_depth) is 0");
 	if (unlikely(requester->break_at && requester->next == requester->break_at))
-		return fail_in_turn(pair, IBV_WC_RETRY_EXC_ERR, "SHUNT_VERBS_FAULTS broke the connection");
-	/* One piece is checked as it is sent. */
+		return fail_in_order(pair, IBV_WC_RETRY_EXC_ERR, "SHUNT_VERBS_FAULTS broke the connection");
+	/* The keys of a request that fits one packet are checked as it is sent. */
 	if ((reads || request->size > PIECE_SIZE) &&
 	    (wrong = request_gather(pair, request, 0, request->size, pieces, &count)))
-		return fail_in_turn(pair, IBV_WC_LOC_PROT_ERR, wrong);
+		return fail_in_order(pair, IBV_WC_LOC_PROT_ERR, wrong);
 	return true;
 }
 
@@ -114,7 +114,7 @@ struct packet packet_for(const struct queue_pair *pair, const struct request *re
 	};
 }
 
-/* 0 once its last piece has gone. */
+/* Sends the request's remaining packets. Returns 0 once the last has gone, else a negative errno. */
 static int send_pieces(struct queue_pair *pair, const struct request *request, uint8_t flags)
 {
 	struct requester *requester = &pair->requester;
@@ -126,25 +126,25 @@ static int send_pieces(struct queue_pair *pair, const struct request *request, u
 		size_t count = 0, size = min_size(total - requester->sent_bytes, PIECE_SIZE);
 		packet.flags = (uint8_t)(flags | (requester->sent_bytes == 0 ? PACKET_FIRST : 0) |
 		                         (requester->sent_bytes + size == total ? PACKET_LAST : 0));
-		ack_offer_ride(pair, &packet);
+		ack_piggyback(pair, &packet);
 		pieces[count++] = (struct iovec){ &packet, sizeof packet };
 		if (packet_has_target(&packet))
 			pieces[count++] = (struct iovec){ (void *)&request->target, sizeof request->target };
 		const char *wrong =
 			size ? request_gather(pair, request, requester->sent_bytes, size, pieces, &count) : NULL;
 		if (unlikely(wrong))
-			fail_in_turn(pair, IBV_WC_LOC_PROT_ERR, wrong);
+			fail_in_order(pair, IBV_WC_LOC_PROT_ERR, wrong);
 		int error = unlikely(wrong) ? -EFAULT : queue_pair_send(pair, pair->peer, pieces, count);
 		if (unlikely(error))
 			return error;
-		ack_has_ridden(pair, &packet);
+		ack_piggyback_sent(pair, &packet);
 		requester->sent_bytes += size;
 	} while (requester->sent_bytes < total);
 	return 0;
 }
 
-/* False if it must wait, or has failed. */
-static bool send_connected(struct queue_pair *pair, const struct request *request, bool *needs_nudge)
+/* Sends the request at `next`. Returns false if the request must wait, or has failed. */
+static bool send_connected(struct queue_pair *pair, const struct request *request, bool *needs_wake)
 {
 	struct requester *requester = &pair->requester;
 	bool is_reliable = pair->public.qp_type == IBV_QPT_RC;
@@ -158,9 +158,9 @@ static bool send_connected(struct queue_pair *pair, const struct request *reques
 		direct_access == DIRECT_ACCESS_DONE
 			? 0
 			: send_pieces(pair, request, direct_access == DIRECT_ACCESS_WANTED ? PACKET_WANTS_GRANT : 0);
-	*needs_nudge |= is_one_sided && direct_access != DIRECT_ACCESS_DONE;
+	*needs_wake |= is_one_sided && direct_access != DIRECT_ACCESS_DONE;
 	if (unlikely(error) && (error != -ECONNRESET || is_reliable))
-		return error == -ECONNRESET; /* which check_peer then finds */
+		return error == -ECONNRESET; /* check_peer then handles the lost peer */
 	if (direct_access == DIRECT_ACCESS_DONE || !is_reliable) {
 		request_complete(pair, IBV_WC_SUCCESS);
 	} else {
@@ -187,17 +187,17 @@ static bool check_peer(struct queue_pair *pair)
 void requester_pump(struct queue_pair *pair)
 {
 	struct requester *requester = &pair->requester;
-	bool needs_nudge = false;
+	bool needs_wake = false;
 	while (requester->done != requester->posted && check_peer(pair) && requester->next != requester->posted &&
 	       !requester->is_paused) {
 		const struct request *request = request_at(pair, requester->next);
 		if ((requester->sent_bytes == 0 && !may_start(pair, request)) ||
 		    !(pair->public.qp_type == IBV_QPT_UD ? unconnected_send(pair, request)
-		                                         : send_connected(pair, request, &needs_nudge)))
+		                                         : send_connected(pair, request, &needs_wake)))
 			break;
 	}
-	if (needs_nudge && pair->peer)
-		peer_nudge(pair->peer);
+	if (needs_wake && pair->peer)
+		peer_wake(pair->peer);
 	if (unlikely(requester->owes_drained_event) && requester->done == requester->next &&
 	    requester->sent_bytes == 0) {
 		requester->owes_drained_event = false;

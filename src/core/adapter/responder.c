@@ -20,17 +20,18 @@ void refuse_request(struct peer *peer, const struct packet *packet, enum refusal
 {
 	const struct packet answer = answer_to(packet, PACKET_NOT_TAKEN, refusal);
 	if (!(packet->flags & PACKET_UNRELIABLE))
-		peer_send_surely(peer, &answer, sizeof answer);
+		peer_send_or_queue(peer, &answer, sizeof answer);
 }
 
-static void owe(struct queue_pair *pair, enum packet_type type, uint32_t detail)
+/* Ends the current message and, on a reliable queue pair, schedules an answer of that type. */
+static void queue_answer(struct queue_pair *pair, enum packet_type type, uint32_t detail)
 {
 	struct responder *responder = &pair->responder;
 	if (is_reliable(pair)) {
-		responder->verdict = answer_to(&responder->first, type, detail);
+		responder->pending_answer = answer_to(&responder->first, type, detail);
 		responder->has_refused = type != PACKET_ACK;
 		responder->refused_attempt = responder->first.attempt;
-		queue_pair_wants_turn(pair);
+		queue_pair_schedule(pair);
 	}
 	responder->first.type = 0;
 }
@@ -41,7 +42,7 @@ void responder_fail(struct queue_pair *pair)
 		queue_pair_fail(pair);
 }
 
-/* These three return false. */
+/* The next three functions refuse the current message, and return false for their callers to pass on. */
 
 static bool refuse_for_now(struct queue_pair *pair)
 {
@@ -49,7 +50,7 @@ static bool refuse_for_now(struct queue_pair *pair)
 	         "shunt0: a message came to queue pair %#x, which has no receive posted", pair->public.qp_num);
 	if (is_reliable(pair) && !list_linked(&pair->responder.in_waiting))
 		list_append(&pair->receives->waiting, &pair->responder.in_waiting);
-	owe(pair, PACKET_NOT_READY, pair->attributes.min_rnr_timer);
+	queue_answer(pair, PACKET_NOT_READY, pair->attributes.min_rnr_timer);
 	return false;
 }
 
@@ -59,7 +60,7 @@ static bool refuse_for_good(struct queue_pair *pair, enum ibv_wc_status status, 
 	log_line(LOG_ERROR, "shunt0: queue pair %#x refused its peer's access to %u bytes at %#jx with key %#x: %s",
 	         pair->public.qp_num, responder->first.length, (uintmax_t)responder->target.address,
 	         responder->target.key, why);
-	owe(pair, PACKET_FAILED, status);
+	queue_answer(pair, PACKET_FAILED, status);
 	if (is_reliable(pair)) {
 		queue_pair_raise(pair,
 		                 status == IBV_WC_REM_ACCESS_ERR ? IBV_EVENT_QP_ACCESS_ERR : IBV_EVENT_QP_REQ_ERR);
@@ -70,7 +71,7 @@ static bool refuse_for_good(struct queue_pair *pair, enum ibv_wc_status status, 
 
 static bool fail_receive(struct queue_pair *pair, enum ibv_wc_status status, const char *why)
 {
-	owe(pair, PACKET_FAILED, status == IBV_WC_LOC_LEN_ERR ? IBV_WC_REM_INV_REQ_ERR : IBV_WC_REM_OP_ERR);
+	queue_answer(pair, PACKET_FAILED, status == IBV_WC_LOC_LEN_ERR ? IBV_WC_REM_INV_REQ_ERR : IBV_WC_REM_OP_ERR);
 	receive_fail(pair, status, why);
 	return false;
 }
@@ -88,7 +89,8 @@ static void offer_grant(struct queue_pair *pair)
 		          (const struct iovec[]){ { &packet, sizeof packet }, { &grant, sizeof grant } }, 2);
 }
 
-/* All of it is checked at its first packet, so that a wrong access changes no byte. An empty one names no memory. */
+/* Checks a whole access at its first packet, so that an invalid one changes no byte. An empty access names no
+ * memory. */
 static bool check_target(struct queue_pair *pair, unsigned right, char **place)
 {
 	const struct responder *responder = &pair->responder;
@@ -130,7 +132,7 @@ static void respond(struct queue_pair *pair)
 		target->address, access.before, target->key, responder->expected, responder->first.length, 0, is_atomic
 	};
 	responder->expected = (responder->expected + 1) & SEQUENCE_MASK;
-	responder->first.type = responder->verdict.type = 0;
+	responder->first.type = responder->pending_answer.type = 0;
 	responder_pump(pair); /* now if there is room, so that a read is unlikely to see a write that follows it */
 }
 
@@ -185,7 +187,7 @@ static void end_message(struct queue_pair *pair)
 		receive_complete(pair, &completion);
 	}
 	responder->expected = (responder->expected + 1) & SEQUENCE_MASK;
-	owe(pair, PACKET_ACK, 0);
+	queue_answer(pair, PACKET_ACK, 0);
 }
 
 static bool take_first(struct queue_pair *pair, const struct packet *packet, const char **bytes, size_t *size)
@@ -201,7 +203,7 @@ static bool take_first(struct queue_pair *pair, const struct packet *packet, con
 	*bytes += target_size;
 	*size -= target_size;
 	if (unlikely(is_reliable(pair) && packet->sequence != responder->expected)) {
-		owe(pair, PACKET_NOT_TAKEN, REFUSED_SEQUENCE);
+		queue_answer(pair, PACKET_NOT_TAKEN, REFUSED_SEQUENCE);
 		return false;
 	}
 	if (unlikely(!responder->has_heard) && state_of(pair) == IBV_QPS_RTR)
@@ -218,12 +220,12 @@ void responder_take_request(struct queue_pair *pair, struct peer *peer, const st
 {
 	struct responder *responder = &pair->responder;
 	if (unlikely(responder->peer != peer)) {
-		list_remove(&pair->in_turn);
-		queue_pair_wants_turn(pair);
+		list_remove(&pair->in_schedule);
+		queue_pair_schedule(pair);
 		peer_release(responder->peer);
 		(responder->peer = peer)->references++;
 	}
-	if (unlikely(responder->verdict.type == PACKET_FAILED ||
+	if (unlikely(responder->pending_answer.type == PACKET_FAILED ||
 	             (responder->has_refused && packet->attempt == responder->refused_attempt)) ||
 	    (packet->flags & PACKET_FIRST ? !take_first(pair, packet, &bytes, &size) : !responder->first.type))
 		return;
@@ -244,7 +246,8 @@ static struct packet answer_from(const struct queue_pair *pair, enum packet_type
 	return answer;
 }
 
-/* False if it must wait, or has failed. The key is checked for each piece, since the region may have gone. */
+/* Returns false if the response must wait, or has failed. The key is checked for each piece, since the region may have
+ * been deregistered. */
 static bool send_response(struct queue_pair *pair, struct response *response)
 {
 	struct responder *responder = &pair->responder;
@@ -280,39 +283,40 @@ void responder_pump(struct queue_pair *pair)
 	for (; responder->responses_done != responder->responses_added; responder->responses_done++)
 		if (!send_response(pair, &responder->responses[responder->responses_done % ADAPTER_READS_MAX]))
 			return;
-	if (unlikely(responder->verdict.type == PACKET_FAILED))
+	if (unlikely(responder->pending_answer.type == PACKET_FAILED))
 		queue_pair_fail(pair);
-	if (responder->verdict.type &&
-	    queue_pair_send(pair, responder->peer, &(struct iovec){ &responder->verdict, sizeof responder->verdict },
+	if (responder->pending_answer.type &&
+	    queue_pair_send(pair, responder->peer,
+	                    &(struct iovec){ &responder->pending_answer, sizeof responder->pending_answer },
 	                    1) == -EAGAIN)
 		return;
-	responder->verdict.type = 0;
+	responder->pending_answer.type = 0;
 	if (unlikely(responder->owes_resume) && responder->peer) {
 		const struct packet resume = answer_from(pair, PACKET_RESUME, 0);
-		peer_send_surely(responder->peer, &resume, sizeof resume);
+		peer_send_or_queue(responder->peer, &resume, sizeof resume);
 		responder->owes_resume = false;
 	}
 }
 
-/* A requester has no timer of its own, so it is told of whatever it would wait for in vain. */
+/* A requester has no ack timer, so it must be told of every answer that will not come. */
 void responder_stop(struct queue_pair *pair)
 {
 	struct responder *responder = &pair->responder;
-	struct packet last = responder->verdict;
+	struct packet last = responder->pending_answer;
 	if (responder->responses_done != responder->responses_added && last.type != PACKET_FAILED) {
 		last = answer_from(pair, PACKET_NOT_TAKEN,
 		                   responder->responses[responder->responses_done % ADAPTER_READS_MAX].sequence);
 		last.immediate = REFUSED_NOT_READY;
 	}
 	if (last.type && responder->peer)
-		peer_send_surely(responder->peer, &last, sizeof last);
+		peer_send_or_queue(responder->peer, &last, sizeof last);
 	if (responder->first.type && responder->peer)
 		refuse_request(responder->peer, &responder->first, REFUSED_NOT_READY);
-	list_remove(&pair->in_turn);
+	list_remove(&pair->in_schedule);
 	peer_release(responder->peer);
 	responder->peer = NULL;
 	responder->responses_done = responder->responses_added;
-	responder->first.type = responder->verdict.type = 0;
+	responder->first.type = responder->pending_answer.type = 0;
 	responder->owes_resume = false;
 	list_remove(&responder->in_waiting);
 	aliases_revoke(&responder->aliases);

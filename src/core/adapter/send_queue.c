@@ -90,7 +90,7 @@ int shunt_adapter_post_send(struct ibv_qp *public, struct ibv_send_wr *requests,
 		if (unlikely(state_of(pair) == IBV_QPS_ERR))
 			queue_pair_fail(pair);
 		else
-			queue_pair_wants_turn(pair);
+			queue_pair_schedule(pair);
 		adapter_leave();
 	}
 	if (error && refused)

@@ -1,5 +1,4 @@
-/* A queue pair's state machine, with the attributes that the InfiniBand specification requires and allows at each step.
- */
+/* A queue pair's state machine, with the attributes that InfiniBand requires and allows at each transition. */
 #include <stdlib.h>
 
 #include "core/adapter/queue_pair.h"
@@ -93,21 +92,21 @@ static int check_values(const struct ibv_qp_attr *wanted, unsigned mask)
 	return mask & IBV_QP_AV ? ah_check(&wanted->ah_attr) : 0;
 }
 
-static void aim(struct queue_pair *pair)
+static void set_peer(struct queue_pair *pair)
 {
-	list_remove(&pair->in_turn);
+	list_remove(&pair->in_schedule);
 	peer_release(pair->peer);
 	pair->peer = peer_hold_by_ah(&pair->attributes.ah_attr, pair->attributes.dest_qp_num);
 }
 
 static void stop(struct queue_pair *pair)
 {
-	if (adapter.ack_holder == pair)
-		adapter.ack_holder = NULL;
+	if (adapter.delayed_ack_pair == pair)
+		adapter.delayed_ack_pair = NULL;
 	pair->has_lost_completion = false;
 	responder_stop(pair);
 	service_timer_stop(&pair->pause_timer);
-	list_remove(&pair->in_turn);
+	list_remove(&pair->in_schedule);
 }
 
 void queue_pair_fail(struct queue_pair *pair)
@@ -130,7 +129,7 @@ void queue_pair_reset(struct queue_pair *pair)
 	peer_release(pair->peer);
 	pair->peer = NULL;
 	free(requester->grants);
-	/* The attempt goes on, so that no old refusal is taken for a new one. */
+	/* `attempt` keeps counting, so that a refusal from before the reset is not taken for a new one. */
 	*requester = (struct requester){ .entries = requester->entries,
 		                         .stride = requester->stride,
 		                         .mask = requester->mask,
@@ -147,7 +146,7 @@ static void apply(struct queue_pair *pair, const struct ibv_qp_attr *all, unsign
 	pair->attributes.retry_cnt &= RETRIES_MAX;
 	pair->attributes.rnr_retry &= RETRIES_MAX;
 	if (mask & IBV_QP_AV)
-		aim(pair);
+		set_peer(pair);
 	if (mask & (IBV_QP_ACCESS_FLAGS | IBV_QP_AV | IBV_QP_MAX_DEST_RD_ATOMIC))
 		aliases_revoke(&pair->responder.aliases);
 	if (mask & IBV_QP_RQ_PSN)
@@ -157,7 +156,7 @@ static void apply(struct queue_pair *pair, const struct ibv_qp_attr *all, unsign
 		pair->requester.break_at = pair->public.qp_type == IBV_QPT_RC ? settings()->faults.break_after : 0;
 	}
 	pair->requester.owes_drained_event = (mask & IBV_QP_EN_SQD_ASYNC_NOTIFY) && all->en_sqd_async_notify;
-	queue_pair_wants_turn(pair);
+	queue_pair_schedule(pair);
 }
 
 int queue_pair_modify(struct queue_pair *pair, const struct ibv_qp_attr *wanted, unsigned mask)

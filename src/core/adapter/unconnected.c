@@ -62,7 +62,7 @@ static struct ibv_grh header_for(const struct request *request)
 	return header;
 }
 
-/* A lost peer is kept for the one datagram that waited for it. The next tries whoever has the slot then. */
+/* A lost peer is kept only for the datagram that was waiting for it. The next datagram dials the slot afresh. */
 static int send_to_peer(struct queue_pair *pair, const struct request *request, const struct iovec *pieces,
                         size_t count)
 {

@@ -94,7 +94,8 @@ static bool is_group(const union ip_address *address)
 	                                      : IN6_IS_ADDR_MULTICAST(&plain.v6.sin6_addr);
 }
 
-/* Family 0 if there is no route. A group is on this host, and needs none. */
+/* The source address for reaching `to`, with family 0 if there is no route. A multicast group is on this host, and
+ * needs no route. */
 static union ip_address source_towards(const union ip_address *to)
 {
 	const union ip_address from = is_group(to) ? loopback_like(to) : ip_address_towards(to);
@@ -167,7 +168,7 @@ void route_make(struct id *id)
 	id->public.route.num_paths = 1;
 }
 
-struct ibv_ah_attr route_way(const struct id *id)
+struct ibv_ah_attr route_ah_attr(const struct id *id)
 {
 	const struct rdma_ib_addr *gids = &id->public.route.addr.addr.ibaddr;
 	int index = adapter_gid_index(&gids->sgid);

@@ -1,4 +1,4 @@
-/* The program's part in making and ending a connection. */
+/* The calls that make and end a connection: connect, accept, reject, establish, notify and disconnect. */
 #include "core/cm/manager.h"
 
 static int copy_data(uint8_t *to, size_t room, const void *data, size_t size, const char *call)
@@ -12,7 +12,7 @@ static int copy_data(uint8_t *to, size_t room, const void *data, size_t size, co
 	return 0;
 }
 
-/* `most` stands for a depth that the program leaves open. */
+/* Reads responder_resources or initiator_depth. `most` is used if the program asks for the maximum. */
 static int read_depth(uint8_t wanted, uint8_t most, uint8_t *out)
 {
 	if (wanted != RDMA_MAX_RESP_RES && wanted > ADAPTER_READS_MAX)
@@ -21,8 +21,9 @@ static int read_depth(uint8_t wanted, uint8_t most, uint8_t *out)
 	return 0;
 }
 
-/* Sets the id's own terms, and fills `data`. */
-static int read_terms(struct id *id, const struct rdma_conn_param *wanted, uint8_t *data, size_t room, const char *call)
+/* Sets the id's own connection parameters from `wanted`, and copies the private data to `data`. */
+static int read_parameters(struct id *id, const struct rdma_conn_param *wanted, uint8_t *data, size_t room,
+                           const char *call)
 {
 	static const struct rdma_conn_param usual = { .responder_resources = RDMA_MAX_RESP_RES,
 		                                      .initiator_depth = RDMA_MAX_INIT_DEPTH,
@@ -42,11 +43,11 @@ static int read_terms(struct id *id, const struct rdma_conn_param *wanted, uint8
 	if (error || is_for_datagrams(id))
 		return error;
 	error = read_depth(wanted->responder_resources,
-	                   id->has_their_terms ? id->theirs.initiator_depth : ADAPTER_READS_MAX,
+	                   id->has_remote_parameters ? id->remote.initiator_depth : ADAPTER_READS_MAX,
 	                   &own->responder_resources);
 	return error ? error
 	             : read_depth(wanted->initiator_depth,
-	                          id->has_their_terms ? id->theirs.responder_resources : ADAPTER_READS_MAX,
+	                          id->has_remote_parameters ? id->remote.responder_resources : ADAPTER_READS_MAX,
 	                          &own->initiator_depth);
 }
 
@@ -54,8 +55,8 @@ static int start_connecting(struct id *id, const struct rdma_conn_param *wanted)
 {
 	if (id->state != ID_HAS_ROUTE)
 		return id_refuse(id, "rdma_connect");
-	int error = read_terms(id, wanted, id->request_data, is_for_datagrams(id) ? LOOKUP_DATA : REQUEST_DATA,
-	                       "rdma_connect");
+	int error = read_parameters(id, wanted, id->request_data, is_for_datagrams(id) ? LOOKUP_DATA : REQUEST_DATA,
+	                            "rdma_connect");
 	id->is_connector = true;
 	id->give_up_at = deadline_after(ANSWER_TIMEOUT);
 	return error ? error : lookup_start(id);
@@ -75,16 +76,16 @@ static int reply(struct id *id, const struct rdma_conn_param *wanted)
 	struct message message = { .kind = MESSAGE_REPLY };
 	if (id->state != ID_REQUESTED)
 		return id_refuse(id, "rdma_accept");
-	int error = read_terms(id, wanted, message.data, is_for_datagrams(id) ? LOOKUP_ANSWER_DATA : REPLY_DATA,
-	                       "rdma_accept");
-	if (error || (error = dialogue_aim(id, &id->peer->host, id->peer->slot)) != 0)
+	int error = read_parameters(id, wanted, message.data, is_for_datagrams(id) ? LOOKUP_ANSWER_DATA : REPLY_DATA,
+	                            "rdma_accept");
+	if (error || (error = protocol_set_peer(id, &id->peer->host, id->peer->slot)) != 0)
 		return error;
 	if (!is_for_datagrams(id) &&
 	    (error = pair_connect(id, id->own.responder_resources, id->own.initiator_depth)) != 0)
 		return error;
 	message.cm_parameters = id->own;
-	dialogue_send(id, message);
-	dialogue_enter(id, is_for_datagrams(id) ? ID_FINISHED : ID_ACCEPTED);
+	protocol_send(id, message);
+	protocol_set_state(id, is_for_datagrams(id) ? ID_FINISHED : ID_ACCEPTED);
 	return 0;
 }
 
@@ -109,8 +110,8 @@ static int reject(struct id *id, const void *data, uint8_t size, enum reject_rea
 	                      "rdma_reject");
 	if (error)
 		return error;
-	dialogue_send(id, message);
-	dialogue_enter(id, ID_FINISHED);
+	protocol_send(id, message);
+	protocol_set_state(id, ID_FINISHED);
 	return 0;
 }
 
@@ -132,7 +133,7 @@ int shunt_cm_establish(struct rdma_cm_id *public)
 	else if (id->state != ID_REPLIED)
 		error = id_refuse(id, "rdma_establish");
 	else
-		dialogue_confirm(id);
+		protocol_confirm(id);
 	return manager_leave(error);
 }
 
@@ -145,25 +146,25 @@ int shunt_cm_notify(struct rdma_cm_id *public, enum ibv_event_type event)
 	if (event != IBV_EVENT_COMM_EST)
 		error = misuse(-EINVAL, "rdma_notify takes IBV_EVENT_COMM_EST alone");
 	else if (id->state == ID_ACCEPTED)
-		dialogue_established(id);
+		protocol_established(id);
 	else
 		error = id->state == ID_ESTABLISHED ? -EISCONN : id_refuse(id, "rdma_notify");
 	return manager_leave(error);
 }
 
-/* 1 if an event is due. A connection loses nothing, so there is no answer to wait for. */
+/* Returns 1 if an event is due, else 0 or -errno. The connection loses nothing, so there is no reply to wait for. */
 static int disconnect(struct id *id)
 {
 	pair_fail(id);
 	if (id->state < ID_LISTENING || id->state == ID_CLOSED)
 		return id_refuse(id, "rdma_disconnect");
 	if (id->state == ID_ESTABLISHED || id->state == ID_ACCEPTED) {
-		dialogue_send(id, (struct message){ .kind = MESSAGE_DISCONNECT });
+		protocol_send(id, (struct message){ .kind = MESSAGE_DISCONNECT });
 		event_post(id, RDMA_CM_EVENT_DISCONNECTED, 0);
 	} else if (id->state != ID_DISCONNECTED) {
 		return 0;
 	}
-	dialogue_enter(id, ID_TIME_WAIT);
+	protocol_set_state(id, ID_TIME_WAIT);
 	return 1;
 }
 

@@ -11,7 +11,7 @@ int channel_open(struct rdma_event_channel **out)
 	if (!channel)
 		return -ENOMEM;
 	list_remove(spare);
-	int error = notices_open(&channel->events);
+	int error = event_queue_open(&channel->events);
 	if (error) {
 		list_append(&cm.spare_channels, &channel->in_spares);
 		return error;
@@ -22,13 +22,13 @@ int channel_open(struct rdma_event_channel **out)
 	return 0;
 }
 
-/* Programs destroy a channel under the thread that waits on it, so its memory is kept for the next one. */
+/* Programs destroy a channel while a thread still waits on it, so its memory is kept for reuse and never freed. */
 void channel_close(struct rdma_event_channel *public)
 {
 	struct channel *channel = channel_of(public);
 	if (channel->events.fd < 0)
 		return;
-	notices_close(&channel->events);
+	event_queue_close(&channel->events);
 	list_append(&cm.spare_channels, &channel->in_spares);
 }
 
@@ -52,8 +52,9 @@ void shunt_cm_destroy_channel(struct rdma_event_channel *channel)
 
 static void move_one(struct id *id, struct rdma_event_channel *to)
 {
-	struct notices *before = &channel_of(id->public.channel)->events, *after = to ? &channel_of(to)->events : NULL;
-	notices_withdraw(before, id, after);
+	struct event_queue *before = &channel_of(id->public.channel)->events,
+			   *after = to ? &channel_of(to)->events : NULL;
+	event_queue_withdraw(before, id, after);
 	memberships_move_events(id, before, after);
 	if (to)
 		id->public.channel = to;

@@ -17,7 +17,7 @@ void shunt_cm_drop_completion_queues(struct rdma_cm_id *public)
 	drop_queue(&public->recv_cq, &public->recv_cq_channel);
 }
 
-/* The inline functions of rdma_verbs.h expect the id as its context. */
+/* Creates a completion queue if the program gave none. rdma_verbs.h's inline functions expect the id as its context. */
 static int supply_queue(struct rdma_cm_id *id, uint32_t size, struct ibv_cq **queue, struct ibv_comp_channel **channel,
                         struct ibv_cq **wanted)
 {

@@ -1,4 +1,4 @@
-/* An event's way to the program. As in librdmacm, some take effect only when they are fetched. */
+/* Posting, fetching and acknowledging events. As in librdmacm, some take effect only when they are fetched. */
 #include <stdlib.h>
 
 #include "core/cm/manager.h"
@@ -17,7 +17,7 @@ void events_free_reserve(struct id *id)
 		free(id->reserve[i]);
 }
 
-/* Without memory for one of these, the call or the request that caused it is turned down. */
+/* Whether the call or request behind an event can fail for lack of memory, so that the event needs no reserve. */
 static bool can_be_refused(enum rdma_cm_event_type type)
 {
 	return type == RDMA_CM_EVENT_ADDR_RESOLVED || type == RDMA_CM_EVENT_ADDR_ERROR ||
@@ -40,15 +40,15 @@ struct cm_event *event_post(struct id *id, enum rdma_cm_event_type type, int sta
 	struct cm_event *event = can_be_refused(type) ? NULL : take_reserved(id);
 	if (!event && !(event = calloc(1, sizeof *event)))
 		return NULL;
-	event->notice.subject = event->debtor = id;
+	event->queued_event.subject = event->owner = id;
 	event->public.id = &id->public;
 	event->public.event = type;
 	event->public.status = status;
-	notices_post(&channel_of(id->public.channel)->events, &event->notice);
+	event_queue_post(&channel_of(id->public.channel)->events, &event->queued_event);
 	return event;
 }
 
-/* The two kinds of parameters begin alike. */
+/* This serves param.ud too, which begins with the same two fields as param.conn. */
 void event_set_data(struct cm_event *event, const uint8_t *data, uint8_t size)
 {
 	if (!event)
@@ -65,7 +65,7 @@ static int fetch_request(struct id *listener, struct id *id)
 	struct rdma_event_channel *channel = NULL;
 	int error = listener->is_synchronous ? channel_open(&channel) : 0;
 	if (error) {
-		dialogue_abandon(id);
+		protocol_abandon(id);
 		channel_move(id, NULL);
 		listener->request_count--;
 		return error;
@@ -82,14 +82,14 @@ static void fetch_reply(struct id *id, struct rdma_cm_event *event)
 	/* The peer has gone since it replied, and a synchronous id would never fetch the rejection. */
 	event->status = id->state == ID_FINISHED
 	                        ? -ECONNRESET
-	                        : pair_connect(id, id->theirs.initiator_depth, id->theirs.responder_resources);
+	                        : pair_connect(id, id->remote.initiator_depth, id->remote.responder_resources);
 	if (event->status)
 		pair_fail(id);
 	event->event = event->status ? RDMA_CM_EVENT_CONNECT_ERROR : RDMA_CM_EVENT_ESTABLISHED;
 	if (event->status)
-		dialogue_abandon(id);
+		protocol_abandon(id);
 	else
-		dialogue_confirm(id);
+		protocol_confirm(id);
 }
 
 static int fetch(struct cm_event *event)
@@ -97,12 +97,12 @@ static int fetch(struct cm_event *event)
 	struct id *id = id_of(event->public.id);
 	int error = 0;
 	if (event->public.event == RDMA_CM_EVENT_CONNECT_REQUEST)
-		error = fetch_request(event->debtor, id);
+		error = fetch_request(event->owner, id);
 	else if (event->public.event == RDMA_CM_EVENT_CONNECT_RESPONSE && id->public.qp)
 		fetch_reply(id, &event->public);
 	else if (event->public.event == RDMA_CM_EVENT_REJECTED)
 		pair_fail(id);
-	event->debtor->events_taken += !error;
+	event->owner->events_taken += !error;
 	return error;
 }
 
@@ -117,19 +117,19 @@ static void fetch_join(struct rdma_cm_event *event)
 
 int shunt_cm_next_event(struct rdma_event_channel *channel, struct rdma_cm_event **out)
 {
-	struct notice *notice;
+	struct queued_event *queued_event;
 	if (channel_of(channel)->epoch != process_epoch) {
 		adapter_refuse_child();
 		return -EBADF;
 	}
-	int error = notices_take(&channel_of(channel)->events, &notice);
+	int error = event_queue_take(&channel_of(channel)->events, &queued_event);
 	/* A program that is about to exit, as rping is, counts on its event thread being asleep when the channel goes.
 	 * Events come so soon here that the thread may still be on its way back. */
 	if (error == -EBADF)
 		sys_wait(SYS_nanosleep, &(struct timespec){ .tv_sec = 1 });
 	if (error)
 		return error;
-	struct cm_event *event = container_of(notice, struct cm_event, notice);
+	struct cm_event *event = container_of(queued_event, struct cm_event, queued_event);
 	error = fetch(event);
 	adapter_leave();
 	if (error) {
@@ -142,10 +142,10 @@ int shunt_cm_next_event(struct rdma_event_channel *channel, struct rdma_cm_event
 	return 0;
 }
 
-static void settle(struct cm_event *event)
+static void count_acknowledgement(struct cm_event *event)
 {
-	struct id *id = event->debtor;
-	event->debtor = NULL;
+	struct id *id = event->owner;
+	event->owner = NULL;
 	if (!id || id->epoch != process_epoch)
 		return;
 	pthread_mutex_lock(&id->mutex);
@@ -159,7 +159,7 @@ int shunt_cm_acknowledge(struct rdma_cm_event *public)
 	if (!public)
 		return misuse(-EINVAL, "rdma_ack_cm_event was given no event");
 	struct cm_event *event = container_of(public, struct cm_event, public);
-	settle(event);
+	count_acknowledgement(event);
 	free(event);
 	return 0;
 }
@@ -194,7 +194,7 @@ int shunt_cm_next_request(struct rdma_cm_id *listener, struct rdma_cm_id **out)
 	if (manager_leave(error) != 0 || (error = shunt_cm_next_event(listener->channel, &event)) != 0)
 		return error;
 	/* The new id keeps the event, which must not keep the listener from being destroyed. */
-	settle(container_of(event, struct cm_event, public));
+	count_acknowledgement(container_of(event, struct cm_event, public));
 	*out = event->id;
 	(*out)->event = event;
 	return 0;

@@ -1,4 +1,4 @@
-/* An id's life. */
+/* Creating, finding and destroying ids (struct rdma_cm_id). */
 #include <stdlib.h>
 
 #include "base/own_fd.h"
@@ -31,9 +31,9 @@ struct id *id_create(struct rdma_event_channel *channel, void *owner, enum rdma_
 		           .mutex = PTHREAD_MUTEX_INITIALIZER,
 		           .acknowledged = PTHREAD_COND_INITIALIZER,
 		           .claim.fd = -1,
-		           .near = { .fd = -1, .id = id },
-		           .far = { .fd = -1, .id = id },
-		           .timer.expired = dialogue_timer_expired };
+		           .unix_socket = { .fd = -1, .id = id },
+		           .tcp_socket = { .fd = -1, .id = id },
+		           .timer.expired = protocol_timer_expired };
 	if (!events_reserve(id)) {
 		id_free(id);
 		return NULL;
@@ -95,10 +95,10 @@ void watched_close(struct watched *socket)
 
 static void stop(struct id *id)
 {
-	dialogue_abandon(id);
+	protocol_abandon(id);
 	channel_move(id, NULL);
-	watched_close(&id->near);
-	watched_close(&id->far);
+	watched_close(&id->unix_socket);
+	watched_close(&id->tcp_socket);
 	own_fd_close(&id->claim.fd);
 	list_remove(&id->in_listeners);
 	list_remove(&id->in_requests);

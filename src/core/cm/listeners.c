@@ -1,42 +1,43 @@
-/* A listener tells each caller of its sockets which slot its process has, and makes an id of each request that then
- * comes to that slot. */
+/* Listening ids. A listener tells whoever connects to its sockets which slot its process has, and makes a new id for
+ * each request that then arrives at that slot. */
 #include "base/own_fd.h"
 #include "core/cm/manager.h"
 
-enum { NAMEPLATE_VERSION = 1, BACKLOG_MAX = 1024, CALLERS_PER_TURN = 64 };
+enum { LISTENER_INFO_VERSION = 1, BACKLOG_MAX = 1024, LOOKUPS_PER_TURN = 64 };
 
-struct nameplate nameplate_for(enum rdma_port_space space, in_port_t port, uint16_t slot)
+struct listener_info listener_info_for(enum rdma_port_space space, in_port_t port, uint16_t slot)
 {
-	return (struct nameplate){ { 'r', 'd', 'c', 'm' }, NAMEPLATE_VERSION, (uint16_t)space, port, slot };
+	return (struct listener_info){ { 'r', 'd', 'c', 'm' }, LISTENER_INFO_VERSION, (uint16_t)space, port, slot };
 }
 
-/* The control lock alone keeps a listener as it is. */
-static void answer_callers(struct service_watch *watch, uint32_t events)
+/* Runs without the adapter's lock: the control lock is enough to keep a listener from changing. */
+static void answer_lookups(struct service_watch *watch, uint32_t events)
 {
 	(void)events;
 	struct watched *socket = container_of(watch, struct watched, watch);
 	struct id *id = socket->id;
-	const struct nameplate plate = nameplate_for(id->public.ps, source_of(id)->v4.sin_port, (uint16_t)adapter.slot);
+	const struct listener_info info =
+		listener_info_for(id->public.ps, source_of(id)->v4.sin_port, (uint16_t)adapter.slot);
 	int fd = 0;
-	for (int i = 0; i < CALLERS_PER_TURN && (fd = sys(SYS_accept4, socket->fd, 0, 0, SOCK_CLOEXEC)) >= 0; i++) {
-		sys_send(fd, &plate, sizeof plate, 0);
+	for (int i = 0; i < LOOKUPS_PER_TURN && (fd = sys(SYS_accept4, socket->fd, 0, 0, SOCK_CLOEXEC)) >= 0; i++) {
+		sys_send(fd, &info, sizeof info, 0);
 		sys_close(fd);
 	}
-	/* For want of descriptors, say. The socket stays readable, and would keep the thread spinning. */
+	/* If accept failed, say for lack of descriptors, the socket stays readable. Pause, or the thread would spin. */
 	if (fd < 0 && fd != -EAGAIN && service_timer_start(&id->timer, deadline_after(RETRY_PAUSE)) == 0)
 		service_unwatch(watch);
 }
 
 void listener_resume(struct id *listener)
 {
-	if (watched_start(&listener->near, answer_callers) != 0 ||
-	    (listener->far.fd >= 0 && watched_start(&listener->far, answer_callers) != 0))
+	if (watched_start(&listener->unix_socket, answer_lookups) != 0 ||
+	    (listener->tcp_socket.fd >= 0 && watched_start(&listener->tcp_socket, answer_lookups) != 0))
 		service_timer_start(&listener->timer, deadline_after(RETRY_PAUSE));
 }
 
 static int listen_on_tcp(struct id *id, const union ip_address *address)
 {
-	int fd = id->far.fd =
+	int fd = id->tcp_socket.fd =
 		own_fd_private(sys(SYS_socket, address->any.sa_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK));
 	if (fd < 0)
 		return fd;
@@ -46,7 +47,7 @@ static int listen_on_tcp(struct id *id, const union ip_address *address)
 	int error = sys(SYS_bind, fd, address, ip_address_size(address));
 	if (error || (error = sys(SYS_listen, fd, INT_MAX)) != 0)
 		return error;
-	return watched_start(&id->far, answer_callers);
+	return watched_start(&id->tcp_socket, answer_lookups);
 }
 
 static void listen_to_other_hosts(struct id *id)
@@ -58,7 +59,7 @@ static void listen_to_other_hosts(struct id *id)
 	int error = address.v4.sin_port ? listen_on_tcp(id, &address) : -EADDRNOTAVAIL;
 	if (!error)
 		return;
-	watched_close(&id->far);
+	watched_close(&id->tcp_socket);
 	log_line(LOG_WARN, "shunt0: only this host can reach %s, for want of TCP's %s (SHUNT_VERBS_PORTS): %s",
 	         address_text(&source_of(id)->any, own), address_text(&address.any, mapped), error_text(error));
 }
@@ -72,9 +73,10 @@ static int start_listening(struct id *id)
 	address_text(&source_of(id)->any, text);
 	if ((error = port_claim(id, false)) != 0)
 		return misuse(error, "cannot listen on %s while another id shares that port", text);
-	id->near.fd = port_listen(id);
-	if ((error = id->near.fd < 0 ? id->near.fd : watched_start(&id->near, answer_callers)) != 0) {
-		watched_close(&id->near);
+	id->unix_socket.fd = port_listen(id);
+	if ((error = id->unix_socket.fd < 0 ? id->unix_socket.fd : watched_start(&id->unix_socket, answer_lookups)) !=
+	    0) {
+		watched_close(&id->unix_socket);
 		return error;
 	}
 	listen_to_other_hosts(id);
@@ -122,7 +124,7 @@ static struct id *find_listener(const struct peer *peer, const struct message *r
 	return NULL;
 }
 
-/* A peer is believed about its address only if that leads back to its host. */
+/* The source address in a request is trusted only if it belongs to the peer's host. */
 static union ip_address address_of_caller(const struct peer *peer, const struct message *request)
 {
 	const union ip_address claimed = address_in(request, &request->from_address, request->from_port);
@@ -144,7 +146,7 @@ static void inherit(struct id *id, const struct id *listener, const struct messa
 	id->path.sl = request->service_level;
 }
 
-/* Without memory, the connector is asked to try again. */
+/* Makes an id and an event for a request. Returns false without memory, and the peer is then asked to retry. */
 static bool admit(struct id *listener, struct peer *peer, const struct message *request, const union ip_address *to)
 {
 	struct id *id =
@@ -162,10 +164,10 @@ static bool admit(struct id *listener, struct peer *peer, const struct message *
 	id->peer = peer;
 	peer->references++;
 	id->state = ID_REQUESTED;
-	event->notice.subject = event->debtor = listener;
+	event->queued_event.subject = event->owner = listener;
 	event->public.listen_id = &listener->public;
 	event_set_data(event, request->data, is_for_datagrams(id) ? LOOKUP_DATA : REQUEST_DATA);
-	terms_take(id, &request->cm_parameters, event);
+	parameters_take(id, &request->cm_parameters, event);
 	list_append(&listener->requests, &id->in_requests);
 	listener->request_count++;
 	return true;

@@ -1,8 +1,9 @@
-/* Finding the slot of the process that listens on an address, by reading its nameplate on the service thread. */
+/* Finds the slot of the process that listens on an address, by reading its listener_info on the service thread. */
 #include "base/own_fd.h"
 #include "core/cm/manager.h"
 
-/* qperf and perftest tell the client to connect just before they listen, and count on a fabric's being slower. */
+/* How long a missing listener is retried. qperf and perftest tell the client to connect just before they listen, and
+ * rely on a real fabric being slower than that. */
 #define LISTENER_GRACE (250 * MILLISECOND)
 
 void lookup_again(struct id *id)
@@ -21,7 +22,7 @@ void lookup_missed(struct id *id)
 		return;
 	}
 	log_line(LOG_WARN, "shunt0: nothing listens on %s", address_text(&destination_of(id)->any, text));
-	dialogue_refused(id, REJECT_NO_LISTENER, NULL);
+	protocol_refused(id, REJECT_NO_LISTENER, NULL);
 }
 
 static void fail(struct id *id, int error)
@@ -31,25 +32,26 @@ static void fail(struct id *id, int error)
 	else if (error == -ECONNREFUSED || error == -ECONNRESET)
 		lookup_missed(id);
 	else
-		dialogue_unreachable(id, error_text(error));
+		protocol_unreachable(id, error_text(error));
 }
 
-static int use_nameplate(struct id *id)
+static int use_listener_info(struct id *id)
 {
 	const struct in6_addr host = host_of_address(destination_of(id));
-	const struct nameplate expected = nameplate_for(id->public.ps, destination_of(id)->v4.sin_port, id->found.slot);
+	const struct listener_info expected =
+		listener_info_for(id->public.ps, destination_of(id)->v4.sin_port, id->found.slot);
 	if (memcmp(&id->found, &expected, sizeof expected) != 0 || id->found.slot >= ADAPTER_SLOTS) {
 		log_line(LOG_WARN, "shunt0: what answered a lookup is no listener of version %d for that port",
 		         expected.version);
 		return -ECONNREFUSED;
 	}
-	int error = dialogue_aim(id, &host, id->found.slot);
+	int error = protocol_set_peer(id, &host, id->found.slot);
 	if (!error)
-		dialogue_request(id);
+		protocol_request(id);
 	return error;
 }
 
-static void read_nameplate(struct service_watch *watch, uint32_t events)
+static void read_listener_info(struct service_watch *watch, uint32_t events)
 {
 	(void)events;
 	struct watched *socket = container_of(watch, struct watched, watch);
@@ -59,13 +61,13 @@ static void read_nameplate(struct service_watch *watch, uint32_t events)
 		return;
 	watched_close(socket);
 	adapter_enter_unbiased(NULL);
-	int error = size > 0 ? use_nameplate(id) : size == 0 ? -ECONNREFUSED : (int)size;
+	int error = size > 0 ? use_listener_info(id) : size == 0 ? -ECONNREFUSED : (int)size;
 	if (error)
 		fail(id, error);
 	adapter_leave();
 }
 
-static int call_other_host(struct id *id)
+static int dial_other_host(struct id *id)
 {
 	const union ip_address to = port_between_hosts(id->public.ps, *destination_of(id));
 	int fd = own_fd_private(sys(SYS_socket, to.any.sa_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK));
@@ -81,21 +83,21 @@ static int call_other_host(struct id *id)
 
 int lookup_start(struct id *id)
 {
-	bool is_near = address_is_here(destination_of(id));
-	struct watched *socket = is_near ? &id->near : &id->far;
-	if (!is_near && !(settings()->paths & path_bit(PATH_TCP))) {
-		dialogue_unreachable(id, "it is on another host, and SHUNT_PATH lacks tcp");
+	bool is_local = address_is_here(destination_of(id));
+	struct watched *socket = is_local ? &id->unix_socket : &id->tcp_socket;
+	if (!is_local && !(settings()->paths & path_bit(PATH_TCP))) {
+		protocol_unreachable(id, "it is on another host, and SHUNT_PATH lacks tcp");
 		return 0;
 	}
 	id->found_size = 0;
 	watched_close(socket); /* of any earlier try */
-	socket->fd = is_near ? port_call(id->public.ps, destination_of(id)) : call_other_host(id);
-	int error = socket->fd < 0 ? socket->fd : watched_start(socket, read_nameplate);
+	socket->fd = is_local ? port_dial(id->public.ps, destination_of(id)) : dial_other_host(id);
+	int error = socket->fd < 0 ? socket->fd : watched_start(socket, read_listener_info);
 	if (error)
 		watched_close(socket);
 	if (error == -EMFILE || error == -ENFILE || error == -ENOMEM)
 		return error;
-	dialogue_enter(id, ID_LOOKING_UP);
+	protocol_set_state(id, ID_LOOKING_UP);
 	if (error)
 		fail(id, error);
 	return 0;

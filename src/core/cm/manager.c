@@ -1,9 +1,10 @@
-/* Starting the manager, and entering it. */
+/* Starting the connection manager, and taking its locks. */
 #include "core/cm/manager.h"
 
 struct manager cm;
 
-/* A forked child leaves what it inherited as it lies. The sockets that hold ports are closed for it. */
+/* A forked child forgets the ids that it inherited without freeing them. Its copies of the sockets that hold ports are
+ * closed elsewhere, with our other private descriptors. */
 static void reset(void)
 {
 	cm.domain = NULL;
@@ -29,7 +30,7 @@ static int start(void)
 	list_init(&cm.spare_channels);
 	for (size_t i = 0; i < ID_BUCKETS; i++)
 		list_init(&cm.buckets[i]);
-	/* So that a message for the last process in this slot finds no id. */
+	/* Start at a random number, so that a message for the previous process in this slot finds no id. */
 	sys_random(&cm.latest_number, sizeof cm.latest_number);
 	adapter_leave();
 	return 0;

@@ -1,7 +1,8 @@
-/* The software device's connection manager.
+/* Internals of the software device's connection manager, which does the work of librdmacm behind api.h.
  *
- * The adapter's lock guards all of it. A program's call and a callback of the service thread hold the control lock too.
- * A packet may come without that, so nothing that a packet brings about frees an id or closes a socket. */
+ * The adapter's lock guards all of it, and functions declared here need that lock unless they say otherwise. A
+ * program's call and a callback of the service thread hold the control lock too. A packet may be handled without the
+ * control lock, so handling a packet never frees an id or closes a socket. */
 #pragma once
 
 #include <netinet/in.h>
@@ -11,11 +12,11 @@
 #include "core/cm/api.h"
 #include "core/cm/message.h"
 
-/* For the other program to answer. The kernel's retries come to about as long. */
+/* How long the other program has to answer. The kernel's retries come to about as long. */
 #define ANSWER_TIMEOUT (60 * SECOND)
 #define RETRY_PAUSE (20 * MILLISECOND)
 
-enum { ID_BUCKETS = 256, PLACE_MAX = INET6_ADDRSTRLEN };
+enum { ID_BUCKETS = 256, HOST_TEXT_MAX = INET6_ADDRSTRLEN };
 
 enum id_state {
 	ID_IDLE,
@@ -23,22 +24,22 @@ enum id_state {
 	ID_HAS_ADDRESS,
 	ID_HAS_ROUTE,
 	ID_LISTENING,
-	ID_LOOKING_UP, /* the connector's three */
+	ID_LOOKING_UP, /* this state and the next two are the active side's */
 	ID_CONNECTING,
 	ID_REPLIED,
-	ID_REQUESTED, /* the acceptor's two */
+	ID_REQUESTED, /* this state and the next are the passive side's */
 	ID_ACCEPTED,
 	ID_ESTABLISHED,
 	ID_DISCONNECTED, /* by the peer */
 	ID_TIME_WAIT,
 	ID_FINISHED,
-	ID_CLOSED, /* it is being destroyed, or its channel has been */
+	ID_CLOSED, /* the id is being destroyed, or its channel has been */
 };
 
 struct channel {
 	struct rdma_event_channel public;
 	uint32_t epoch;
-	struct notices events;
+	struct event_queue events;
 	struct list in_spares;
 };
 
@@ -49,13 +50,14 @@ struct watched {
 	struct id *id;
 };
 
-/* What a listener tells whoever connects to its socket. The port is in network order. */
-struct nameplate {
+/* What a listener sends to whoever connects to its socket: chiefly its process's slot. The port is in network order. */
+struct listener_info {
 	char magic[4];
 	uint16_t version, space, port, slot;
 };
 
-/* The most that befall an id with no call that could fail instead: an answer, an end, and the end of the time wait. */
+/* Events allocated in advance for each id, since no call could fail in their place: the peer's answer, the
+ * disconnection, and the end of the time wait. */
 enum { RESERVED_EVENTS = 3 };
 
 struct id {
@@ -65,48 +67,49 @@ struct id {
 	enum id_state state;
 	bool is_synchronous;
 
-	uint32_t events_taken, events_acknowledged; /* the second under `mutex` */
+	uint32_t events_taken, events_acknowledged; /* events_acknowledged is guarded by `mutex` */
 	pthread_mutex_t mutex;
 	pthread_cond_t acknowledged;
 
 	uint8_t type_of_service, ack_timeout;
 	bool has_type_of_service, has_ack_timeout, reuses_address, is_family_only, has_family_only;
 
+	/* The socket that holds the id's port, and the last two parts of its name; see ports.c. */
 	struct claim {
-		int fd, seat;
-		char place[PLACE_MAX];
+		int fd, share_index;
+		char host_text[HOST_TEXT_MAX];
 	} claim;
 	struct ibv_sa_path_rec path;
-	struct watched near, far; /* sockets for this host and for others: a listener's, or a lookup's */
+	struct watched unix_socket, tcp_socket; /* for this host and for others: a listener's, or a lookup's */
 	struct service_timer timer;
 	uint64_t give_up_at;
 
-	/* A listener has the requests that the program has not yet taken. */
+	/* A listener's `requests` are the ids whose CONNECT_REQUEST event the program has not yet fetched. */
 	struct list requests, in_listeners, in_requests;
 	unsigned request_count, backlog;
 	struct ibv_qp_init_attr qp_model;
 
-	struct nameplate found;
+	struct listener_info found; /* what a lookup has read so far */
 	size_t found_size;
 	uint8_t request_data[LOOKUP_DATA];
 	struct peer *peer;
 	uint32_t peer_number;
-	struct cm_parameters own, theirs;
-	bool is_connector, has_their_terms;
+	struct cm_parameters own, remote;
+	bool is_connector, has_remote_parameters;
 
 	struct list memberships;
 	struct cm_event *reserve[RESERVED_EVENTS];
 };
 
 struct cm_event {
-	struct notice notice;
+	struct queued_event queued_event;
 	struct rdma_cm_event public;
-	struct id *debtor; /* whose destruction waits for its acknowledgement */
+	struct id *owner; /* the id that cannot be destroyed until this event is acknowledged */
 	uint8_t data[CM_PRIVATE_DATA_MAX];
 };
 
 struct manager {
-	struct ibv_pd *domain; /* once started */
+	struct ibv_pd *domain; /* NULL until manager_start */
 	struct list ids, listeners, spare_channels, buckets[ID_BUCKETS];
 	uint32_t latest_number;
 };
@@ -139,11 +142,11 @@ static inline bool is_for_datagrams(const struct id *id)
 
 /* manager.c */
 
-/* Without the adapter's lock. */
+/* Opens the shared context and protection domain, once. Call it without the adapter's lock. */
 int manager_start(void);
-/* Takes both locks, for something that was made in that epoch of the process. */
+/* Takes the control lock and the adapter's. Returns -EBADF if `epoch`, an object's, is from before a fork. */
 int manager_enter(uint32_t epoch);
-/* Gives `result`. */
+/* Releases both locks, and returns `result`. */
 int manager_leave(int result);
 
 /* ids.c */
@@ -151,11 +154,11 @@ int manager_leave(int result);
 struct id *id_create(struct rdma_event_channel *channel, void *owner, enum rdma_port_space space,
                      enum ibv_qp_type type);
 struct id *id_find(uint32_t number);
-/* Ends all that it does, and withdraws its events. */
+/* Tells the peer, closes the id's sockets, and withdraws its events. Does not free the id. */
 void id_close(struct id *id);
-/* Closes and frees one that the program has never seen. */
+/* Closes and frees an id that the program has never seen. */
 void id_discard(struct id *id);
-/* Says that the call does not suit its state, and gives -EINVAL. */
+/* Logs that `call` is not allowed in the id's state, and returns -EINVAL. */
 int id_refuse(const struct id *id, const char *call);
 int watched_start(struct watched *socket, void (*ready)(struct service_watch *watch, uint32_t events));
 void watched_close(struct watched *socket);
@@ -164,86 +167,89 @@ void watched_close(struct watched *socket);
 
 int channel_open(struct rdma_event_channel **out);
 void channel_close(struct rdma_event_channel *public);
-/* Takes the id and its events to another channel. With NULL, it frees the events. */
+/* Moves the id and its queued events to another channel. If `to` is NULL, frees the events instead. */
 void channel_move(struct id *id, struct rdma_event_channel *to);
 
 /* events.c */
 
-/* It can be filled in until the lock is let go. NULL if memory has run out. */
-/* Sets memory aside for a new id, or frees what is left of it. */
+/* Allocates a new id's RESERVED_EVENTS. Returns false if memory has run out. */
 bool events_reserve(struct id *id);
 void events_free_reserve(struct id *id);
+/* Queues an event, which the caller may fill in until the lock is released. Returns NULL if memory has run out. */
 struct cm_event *event_post(struct id *id, enum rdma_cm_event_type type, int status);
 void event_set_data(struct cm_event *event, const uint8_t *data, uint8_t size);
-/* These two are called without the locks. Acknowledges the event that a synchronous id holds. */
+/* Acknowledges the event that a synchronous id holds. Call this and event_await without the locks. */
 void event_drop_held(struct id *id);
-/* If `result` is 0 and the id is synchronous, waits for its next event and gives that one's error. */
+/* If `result` is 0 and the id is synchronous, waits for its next event and returns that event's error. Otherwise
+ * returns `result`. */
 int event_await(struct id *id, int result);
 
 /* ports.c */
 
-/* For its source address, in which a port of 0 is replaced. An earlier claim is kept if this one fails. */
+/* Claims the port of the id's source address, choosing a free one for port 0. On failure an earlier claim is kept. */
 int port_claim(struct id *id, bool is_shared);
-/* These two give a socket. */
+/* These two return a Unix socket, listening or connected to a listener on this host, or a negative errno. */
 int port_listen(struct id *id);
-int port_call(enum rdma_port_space space, const union ip_address *address);
-/* The same address, with the TCP port on which its listener answers other hosts. */
+int port_dial(enum rdma_port_space space, const union ip_address *address);
+/* Returns `address` with the TCP port on which its listener answers other hosts. */
 union ip_address port_between_hosts(enum rdma_port_space space, union ip_address address);
 
 /* addresses.c */
 
-/* -EAFNOSUPPORT unless it is an IP address. */
+/* Copies an IPv4 or IPv6 address. Returns -EAFNOSUPPORT for AF_IB, and -EINVAL for NULL or any other family. */
 int address_read(const struct sockaddr *address, union ip_address *out);
 bool address_is_here(const union ip_address *address);
 int address_bind(struct id *id, const union ip_address *address);
-/* Ties it to the device, by the addresses that it has. */
+/* Attaches the id to the device, and derives its GIDs from its addresses. */
 void address_attach(struct id *id);
 void route_make(struct id *id);
-struct ibv_ah_attr route_way(const struct id *id);
+struct ibv_ah_attr route_ah_attr(const struct id *id);
 
 /* listeners.c */
 
-struct nameplate nameplate_for(enum rdma_port_space space, in_port_t port, uint16_t slot);
+struct listener_info listener_info_for(enum rdma_port_space space, in_port_t port, uint16_t slot);
+/* Watches the listener's sockets again, after a failed accept paused that. */
 void listener_resume(struct id *listener);
 void listener_take_request(struct peer *peer, const struct message *request);
-/* The program has taken its event. */
+/* Takes `id` off the listener's backlog, once the program has fetched its request event. */
 void listener_hand_over(struct id *listener, struct id *id);
 
 /* lookups.c: finding the process that listens. The outcome is a request sent, or an event. */
 
 int lookup_start(struct id *id);
-/* Nothing listens there, or nothing does any more. */
+/* Handles finding no listener: retries during a short grace period, and then reports a rejection. */
 void lookup_missed(struct id *id);
-/* After a pause. */
+/* Starts the lookup again after RETRY_PAUSE. */
 void lookup_again(struct id *id);
 
-/* dialogue.c: what an id does for its peer, and for the clock. */
+/* protocol.c: sending an id's messages, changing its state, and its timer. A send returns false if it was dropped. */
 
 bool message_send(struct peer *peer, struct message message);
-bool dialogue_send(struct id *id, struct message message);
-/* Chooses the peer for the id's type of service. */
-int dialogue_aim(struct id *id, const struct in6_addr *host, uint32_t slot);
-void dialogue_request(struct id *id);
-void dialogue_enter(struct id *id, enum id_state state);
-/* These three finish an attempt, with an event. */
-void dialogue_refused(struct id *id, enum reject_reason reason, const uint8_t *data);
-void dialogue_unreachable(struct id *id, const char *why);
-void dialogue_established(struct id *id);
-/* Tells the peer, whatever the state, and finishes with no event. */
-void dialogue_abandon(struct id *id);
-/* For the connector, once its queue pair is ready. */
-void dialogue_confirm(struct id *id);
-void dialogue_timer_expired(struct service_timer *timer);
+bool protocol_send(struct id *id, struct message message);
+/* Sets id->peer to the peer at that host and slot for the id's type of service. Returns 0 or -ENOMEM. */
+int protocol_set_peer(struct id *id, const struct in6_addr *host, uint32_t slot);
+void protocol_request(struct id *id);
+/* Sets the state, starts or stops the id's timer to suit, and releases the peer once the connection is over. */
+void protocol_set_state(struct id *id, enum id_state state);
+/* These three end a connection attempt, and post its event. */
+void protocol_refused(struct id *id, enum reject_reason reason, const uint8_t *data);
+void protocol_unreachable(struct id *id, const char *why);
+void protocol_established(struct id *id);
+/* Sends the peer a reject or a disconnect, as the state requires, and finishes the id with no event. */
+void protocol_abandon(struct id *id);
+/* Sends READY from the active side, once its queue pair is ready. */
+void protocol_confirm(struct id *id);
+void protocol_timer_expired(struct service_timer *timer);
 
 /* packets.c */
 
-/* Keeps what the peer has said of itself, and shows it in the event. */
-void terms_take(struct id *id, const struct cm_parameters *cm_parameters, struct cm_event *event);
+/* Stores the peer's connection parameters in the id, and copies them into the event if there is one. */
+void parameters_take(struct id *id, const struct cm_parameters *cm_parameters, struct cm_event *event);
 
-/* pairs.c: moving an id's queue pair, if it has one. */
+/* pairs.c: changing the state of an id's queue pair, if it has one. */
 
 uint32_t qkey_of(const struct id *id);
-/* NULL also if the program has destroyed it without telling the id. */
+/* The id's queue pair. NULL if it has none, or if the program has destroyed it without telling the id. */
 struct queue_pair *pair_of(const struct id *id);
 int pair_connect(struct id *id, uint8_t responder_resources, uint8_t initiator_depth);
 void pair_fail(struct id *id);
@@ -252,5 +258,5 @@ void pair_fail(struct id *id);
 
 int memberships_attach(struct id *id, const union ibv_gid *group);
 void memberships_detach(struct id *id);
-void memberships_move_events(struct id *id, struct notices *from, struct notices *to);
+void memberships_move_events(struct id *id, struct event_queue *from, struct event_queue *to);
 void memberships_free(struct id *id);

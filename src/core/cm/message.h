@@ -1,6 +1,6 @@
-/* What connection managers say to each other, each in one packet between their adapters, whose version covers it.
+/* The messages that connection managers exchange, each in one adapter packet. ADAPTER_VERSION covers their format.
  *
- *   connector  REQUEST >   < REPLY   READY >   ...   either: DISCONNECT
+ *   active side: REQUEST >   < REPLY   READY >   ...   either side: DISCONNECT
  *
  * A datagram lookup ends at the reply. Until READY, either end may REJECT. */
 #pragma once
@@ -30,7 +30,7 @@ enum {
 	RETRIES_MAX = 7,
 };
 
-/* What one end says of itself. */
+/* One end's connection parameters. */
 struct cm_parameters {
 	uint32_t qp_number, first_sequence;
 	uint32_t ece_vendor, ece_options;
@@ -42,7 +42,7 @@ struct message {
 	uint8_t type, kind, reason, zero;
 	uint32_t to, from; /* ids; `to` is 0 until the connector has had a reply */
 	struct cm_parameters cm_parameters;
-	/* Of a request. The ports are in network order. */
+	/* The fields from here to to_address are used only in a request. The ports are in network order. */
 	uint16_t space, from_port, to_port;
 	uint8_t qp_type, is_ipv6, type_of_service, service_level, mtu, zero_too;
 	struct in6_addr from_address, to_address;

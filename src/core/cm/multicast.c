@@ -41,12 +41,12 @@ static int join(struct id *id, const union ip_address *address, bool only_sends,
 	*membership =
 		(struct membership){ .address = *address, .gid = gid_of_group(address), .only_sends = only_sends };
 	list_append(&id->memberships, &membership->in_id);
-	struct ibv_ah_attr ah_attr = route_way(id);
+	struct ibv_ah_attr ah_attr = route_ah_attr(id);
 	ah_attr.dlid = MULTICAST_LID;
 	ah_attr.grh.dgid = membership->gid;
 	ah_attr.grh.hop_limit = 1;
 	ah_attr.grh.traffic_class = id->type_of_service;
-	event->notice.subject = membership;
+	event->queued_event.subject = membership;
 	event->public.param.ud = (struct rdma_ud_param){
 		.private_data = owner, .ah_attr = ah_attr, .qp_num = MULTICAST_QP, .qkey = qkey_of(id)
 	};
@@ -97,10 +97,10 @@ void memberships_detach(struct id *id)
 		detach(id, container_of(node, struct membership, in_id));
 }
 
-void memberships_move_events(struct id *id, struct notices *from, struct notices *to)
+void memberships_move_events(struct id *id, struct event_queue *from, struct event_queue *to)
 {
 	list_for_each(node, &id->memberships)
-		notices_withdraw(from, container_of(node, struct membership, in_id), to);
+		event_queue_withdraw(from, container_of(node, struct membership, in_id), to);
 }
 
 void memberships_free(struct id *id)
@@ -114,7 +114,7 @@ static struct membership *withdraw(struct id *id, const union ip_address *addres
 	list_for_each(node, &id->memberships) {
 		struct membership *membership = container_of(node, struct membership, in_id);
 		if (ip_address_same_host(&membership->address, address)) {
-			notices_withdraw(&channel_of(id->public.channel)->events, membership, NULL);
+			event_queue_withdraw(&channel_of(id->public.channel)->events, membership, NULL);
 			list_remove(node);
 			return membership;
 		}

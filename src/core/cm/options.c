@@ -146,6 +146,6 @@ int shunt_cm_remote_ece(struct rdma_cm_id *public, struct ibv_ece *out)
 	int error = manager_enter(id->epoch);
 	if (error)
 		return error;
-	*out = (struct ibv_ece){ .vendor_id = id->theirs.ece_vendor, .options = id->theirs.ece_options };
+	*out = (struct ibv_ece){ .vendor_id = id->remote.ece_vendor, .options = id->remote.ece_options };
 	return manager_leave(0);
 }

@@ -4,13 +4,13 @@
 
 enum { SERVICE_LEVELS = 16 };
 
-void terms_take(struct id *id, const struct cm_parameters *cm_parameters, struct cm_event *event)
+void parameters_take(struct id *id, const struct cm_parameters *cm_parameters, struct cm_event *event)
 {
-	id->theirs = *cm_parameters;
-	id->has_their_terms = true;
+	id->remote = *cm_parameters;
+	id->has_remote_parameters = true;
 	if (!event || is_for_datagrams(id))
 		return;
-	/* The depths are shown as this end would give them. */
+	/* The event shows the two depths from this end's point of view, so they are swapped. */
 	struct rdma_conn_param *shown = &event->public.param.conn;
 	shown->responder_resources = cm_parameters->initiator_depth;
 	shown->initiator_depth = cm_parameters->responder_resources;
@@ -21,7 +21,7 @@ void terms_take(struct id *id, const struct cm_parameters *cm_parameters, struct
 	shown->qp_num = cm_parameters->qp_number;
 }
 
-static bool terms_are_sound(const struct cm_parameters *cm_parameters)
+static bool parameters_are_valid(const struct cm_parameters *cm_parameters)
 {
 	return cm_parameters->qp_number <= QP_NUMBER_MASK && cm_parameters->first_sequence <= SEQUENCE_MASK &&
 	       cm_parameters->responder_resources <= ADAPTER_READS_MAX &&
@@ -31,17 +31,17 @@ static bool terms_are_sound(const struct cm_parameters *cm_parameters)
 }
 
 /* A request's port space and type are checked by matching a listener's. */
-static bool is_sound(const struct message *message)
+static bool is_valid(const struct message *message)
 {
 	switch (message->kind) {
 	case MESSAGE_REQUEST:
-		return message->from && !message->to && terms_are_sound(&message->cm_parameters) &&
+		return message->from && !message->to && parameters_are_valid(&message->cm_parameters) &&
 		       message->is_ipv6 <= 1 && message->mtu >= IBV_MTU_256 && message->mtu <= IBV_MTU_4096 &&
 		       message->service_level < SERVICE_LEVELS &&
 		       (message->is_ipv6 ||
 		        (IN6_IS_ADDR_V4MAPPED(&message->from_address) && IN6_IS_ADDR_V4MAPPED(&message->to_address)));
 	case MESSAGE_REPLY:
-		return message->from && message->to && terms_are_sound(&message->cm_parameters);
+		return message->from && message->to && parameters_are_valid(&message->cm_parameters);
 	case MESSAGE_REJECT:
 		return message->reason == REJECT_GAVE_UP || message->reason == REJECT_NO_LISTENER ||
 		       message->reason == REJECT_BY_PROGRAM || message->reason == REJECT_ECE;
@@ -78,19 +78,19 @@ static void take_reply(struct id *id, const struct message *reply)
 		event_post(id, is_lookup ? RDMA_CM_EVENT_ESTABLISHED : RDMA_CM_EVENT_CONNECT_RESPONSE, 0);
 	id->peer_number = reply->from;
 	event_set_data(event, reply->data, is_lookup ? LOOKUP_ANSWER_DATA : REPLY_DATA);
-	terms_take(id, &reply->cm_parameters, event);
+	parameters_take(id, &reply->cm_parameters, event);
 	if (event && is_lookup) {
-		event->public.param.ud.ah_attr = route_way(id);
+		event->public.param.ud.ah_attr = route_ah_attr(id);
 		event->public.param.ud.qp_num = reply->cm_parameters.qp_number;
 		event->public.param.ud.qkey = qkey_of(id);
 	}
-	dialogue_enter(id, is_lookup ? ID_FINISHED : ID_REPLIED);
+	protocol_set_state(id, is_lookup ? ID_FINISHED : ID_REPLIED);
 }
 
 static void take_disconnect(struct id *id)
 {
 	event_post(id, RDMA_CM_EVENT_DISCONNECTED, 0);
-	dialogue_enter(id, ID_DISCONNECTED);
+	protocol_set_state(id, ID_DISCONNECTED);
 }
 
 static void take_message(struct id *id, const struct message *message)
@@ -103,9 +103,9 @@ static void take_message(struct id *id, const struct message *message)
 	else if (kind == MESSAGE_REJECT && id->state == ID_CONNECTING && message->reason == REJECT_NO_LISTENER)
 		lookup_missed(id);
 	else if (kind == MESSAGE_READY && id->state == ID_ACCEPTED)
-		dialogue_established(id);
+		protocol_established(id);
 	else if (kind == MESSAGE_REJECT && id->state != ID_ESTABLISHED)
-		dialogue_refused(id, message->reason, message->data);
+		protocol_refused(id, message->reason, message->data);
 	else if (kind == MESSAGE_REJECT ||
 	         (kind == MESSAGE_DISCONNECT && id->state != ID_CONNECTING && id->state != ID_REQUESTED))
 		take_disconnect(id);
@@ -118,7 +118,7 @@ static void take_packet(struct peer *peer, const void *packet, size_t size)
 	if (size == sizeof message)
 		memcpy(&message, packet, sizeof message);
 	keep_private(&message);
-	if (!is_sound(&message))
+	if (!is_valid(&message))
 		log_line(LOG_WARN, "shunt0: dropped a malformed message from the connection manager in slot %u",
 		         peer->slot);
 	else if (message.kind == MESSAGE_REQUEST)
@@ -127,16 +127,17 @@ static void take_packet(struct peer *peer, const void *packet, size_t size)
 		take_message(id, &message);
 }
 
-/* On this host the process must have ended, and a kernel would have refused on its behalf. */
+/* Handles the loss of an id's peer. A lost peer on this host must have exited, and a kernel would have rejected the
+ * connection on its behalf. */
 static void lose(struct id *id)
 {
 	if (id->state == ID_ESTABLISHED) {
 		take_disconnect(id);
 		pair_fail(id);
 	} else if (id->state == ID_CONNECTING && !host_is_this(&id->peer->host)) {
-		dialogue_unreachable(id, "the connection to its process failed");
+		protocol_unreachable(id, "the connection to its process failed");
 	} else {
-		dialogue_refused(id, REJECT_BY_PROGRAM, NULL);
+		protocol_refused(id, REJECT_BY_PROGRAM, NULL);
 	}
 }
 

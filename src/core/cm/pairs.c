@@ -21,20 +21,20 @@ static unsigned for_init(const struct id *id, struct ibv_qp_attr *out)
 		out->qkey = qkey_of(id);
 		return IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_QKEY;
 	}
-	if (id->has_their_terms)
+	if (id->has_remote_parameters)
 		out->qp_access_flags =
 			IBV_ACCESS_REMOTE_WRITE |
-			(id->theirs.initiator_depth ? IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_ATOMIC : 0U);
+			(id->remote.initiator_depth ? IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_ATOMIC : 0U);
 	return IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS;
 }
 
 static unsigned for_receiving(const struct id *id, struct ibv_qp_attr *out)
 {
-	out->ah_attr = route_way(id);
+	out->ah_attr = route_ah_attr(id);
 	out->path_mtu = id->path.mtu;
-	out->dest_qp_num = id->theirs.qp_number;
-	out->rq_psn = id->theirs.first_sequence;
-	out->max_dest_rd_atomic = id->theirs.initiator_depth;
+	out->dest_qp_num = id->remote.qp_number;
+	out->rq_psn = id->remote.first_sequence;
+	out->max_dest_rd_atomic = id->remote.initiator_depth;
 	return IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN |
 	       (id->public.qp_type == IBV_QPT_RC ? IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER : 0U);
 }
@@ -45,9 +45,9 @@ static unsigned for_sending(const struct id *id, struct ibv_qp_attr *out)
 	out->sq_psn = id->own.first_sequence;
 	out->timeout = (uint8_t)min_size(id->has_ack_timeout ? id->ack_timeout : id->path.packet_life_time + 1U,
 	                                 ACK_TIMEOUT_MAX);
-	out->retry_cnt = id->is_connector ? id->own.retry_count : id->theirs.retry_count;
-	out->rnr_retry = id->theirs.rnr_retry_count;
-	out->max_rd_atomic = id->theirs.responder_resources;
+	out->retry_cnt = id->is_connector ? id->own.retry_count : id->remote.retry_count;
+	out->rnr_retry = id->remote.rnr_retry_count;
+	out->max_rd_atomic = id->remote.responder_resources;
 	return IBV_QP_SQ_PSN | (id->public.qp_type == IBV_QPT_RC
 	                                ? IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC
 	                                : 0U);
@@ -72,7 +72,7 @@ int shunt_cm_qp_attributes(struct rdma_cm_id *public, struct ibv_qp_attr *attrib
 		return error;
 	if (state < IBV_QPS_INIT || state > IBV_QPS_RTS)
 		error = misuse(-EINVAL, "rdma_init_qp_attr needs a qp_state of INIT, RTR or RTS");
-	else if (!public->verbs || (state != IBV_QPS_INIT && !is_for_datagrams(id) && !id->has_their_terms))
+	else if (!public->verbs || (state != IBV_QPS_INIT && !is_for_datagrams(id) && !id->has_remote_parameters))
 		error = id_refuse(id, "rdma_init_qp_attr for that qp_state");
 	else
 		*mask = (int)describe_step(id, state, attributes);

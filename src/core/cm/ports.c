@@ -1,9 +1,9 @@
-/* Port spaces. On one host they are abstract Unix names, which the kernel takes back when a process ends:
+/* Port spaces. On one host a port is an abstract Unix socket name, which the kernel frees when its process ends:
  *
- *   shunt0/SPACE/PORT/PLACE/SEAT
+ *   shunt0/SPACE/PORT/HOST/SHARE
  *
- * The place is an address or a wildcard. A datagram socket of that name is a claim, and a stream socket is a listener.
- * Seat 0 is for an id that has the place to itself, and the others are for those that reuse the address. */
+ * HOST is an address or a wildcard. A datagram socket of that name is a claim, and a stream socket is a listener. SHARE
+ * is 0 for an id that has the address to itself. Ids with RDMA_OPTION_ID_REUSEADDR take the other indexes. */
 #include <arpa/inet.h>
 #include <stdio.h>
 #include <sys/un.h>
@@ -13,8 +13,8 @@
 
 /* With the default offset, these map to TCP ports that need no privilege. */
 enum { FIRST_FREE_PORT = 32768, FREE_PORTS = 22768 };
-/* An id that finds all seats taken shares the port unseen. */
-enum { SEATS = 5, SPACE_STRIDE = 10000 };
+/* An id that finds every share index taken still shares the port, but holds no name that others can see. */
+enum { SHARE_INDEXES = 5, SPACE_STRIDE = 10000 };
 
 static const char any_family[] = "*";
 
@@ -23,12 +23,12 @@ struct port_name {
 	socklen_t size;
 };
 
-static struct port_name name_for(enum rdma_port_space space, const union ip_address *address, const char *place,
-                                 int seat)
+static struct port_name name_for(enum rdma_port_space space, const union ip_address *address, const char *host_text,
+                                 int share_index)
 {
 	struct port_name port_name = { .address.sun_family = AF_UNIX };
 	int length = snprintf(port_name.address.sun_path + 1, sizeof port_name.address.sun_path - 1,
-	                      "shunt0/%x/%u/%s/%d", space, ntohs(address->v4.sin_port), place, seat);
+	                      "shunt0/%x/%u/%s/%d", space, ntohs(address->v4.sin_port), host_text, share_index);
 	port_name.size = (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + (size_t)length);
 	return port_name;
 }
@@ -38,15 +38,15 @@ static const char *wildcard_of(const union ip_address *address)
 	return ip_address_unmapped(*address).any.sa_family == AF_INET ? "*4" : "*6";
 }
 
-static const char *place_of(const union ip_address *address, char out[PLACE_MAX])
+static const char *host_text_of(const union ip_address *address, char out[HOST_TEXT_MAX])
 {
 	const union ibv_gid gid = gid_of_address(address);
-	return inet_ntop(AF_INET6, &gid, out, PLACE_MAX);
+	return inet_ntop(AF_INET6, &gid, out, HOST_TEXT_MAX);
 }
 
 static int open_named(struct id *id, int type, const struct claim *claim)
 {
-	const struct port_name port_name = name_for(id->public.ps, source_of(id), claim->place, claim->seat);
+	const struct port_name port_name = name_for(id->public.ps, source_of(id), claim->host_text, claim->share_index);
 	int fd = own_fd_private(sys(SYS_socket, AF_UNIX, type | SOCK_CLOEXEC | SOCK_NONBLOCK));
 	int error = fd < 0 ? fd : sys(SYS_bind, fd, &port_name.address, port_name.size);
 	if (error)
@@ -54,12 +54,12 @@ static int open_named(struct id *id, int type, const struct claim *claim)
 	return error ? error : fd;
 }
 
-/* Whether a rival of `own` has that place. */
-static bool is_taken(struct id *id, const struct claim *own, int probe, const char *place)
+/* Whether another id's claim on `host_text` conflicts with `own`. */
+static bool is_taken(struct id *id, const struct claim *own, int probe, const char *host_text)
 {
-	for (int seat = 0; seat < (own->seat ? 1 : SEATS); seat++) {
-		const struct port_name port_name = name_for(id->public.ps, source_of(id), place, seat);
-		if ((seat != own->seat || strcmp(place, own->place) != 0) &&
+	for (int share_index = 0; share_index < (own->share_index ? 1 : SHARE_INDEXES); share_index++) {
+		const struct port_name port_name = name_for(id->public.ps, source_of(id), host_text, share_index);
+		if ((share_index != own->share_index || strcmp(host_text, own->host_text) != 0) &&
 		    sys(SYS_connect, probe, &port_name.address, port_name.size) == 0)
 			return true;
 	}
@@ -69,12 +69,12 @@ static bool is_taken(struct id *id, const struct claim *own, int probe, const ch
 static bool is_any_address_taken(struct id *id, const struct claim *own, int probe)
 {
 	union ip_address address = { .v6.sin6_family = AF_INET6 };
-	char place[PLACE_MAX];
+	char host_text[HOST_TEXT_MAX];
 	union ibv_gid gid;
 	for (uint32_t index = 1; shunt_adapter_gid(ADAPTER_PORT, index, &gid) == 0; index++) {
 		memcpy(&address.v6.sin6_addr, &gid, sizeof gid);
-		if ((!id->is_family_only || strcmp(wildcard_of(&address), own->place) == 0) &&
-		    is_taken(id, own, probe, place_of(&address, place)))
+		if ((!id->is_family_only || strcmp(wildcard_of(&address), own->host_text) == 0) &&
+		    is_taken(id, own, probe, host_text_of(&address, host_text)))
 			return true;
 	}
 	return false;
@@ -89,19 +89,19 @@ static int find_clash(struct id *id, const struct claim *own)
 	    (!id->is_family_only && (is_taken(id, own, probe, "*4") || is_taken(id, own, probe, "*6"))) ||
 	    (ip_address_is_any(source_of(id)) && is_any_address_taken(id, own, probe)))
 		error = -EADDRNOTAVAIL;
-	else if (is_taken(id, own, probe, own->place))
+	else if (is_taken(id, own, probe, own->host_text))
 		error = -EADDRINUSE;
 	sys_close(probe);
 	return error;
 }
 
-/* It claims before it looks, so of two rivals at least one sees the other. */
+/* Binds the name before checking for conflicts, so that of two racing ids at least one sees the other. */
 static int try_claim(struct id *id, struct claim claim)
 {
-	while ((claim.fd = open_named(id, SOCK_DGRAM, &claim)) == -EADDRINUSE && claim.seat > 0 &&
-	       claim.seat < SEATS - 1)
-		claim.seat++;
-	if (claim.fd == -EADDRINUSE && claim.seat == 0)
+	while ((claim.fd = open_named(id, SOCK_DGRAM, &claim)) == -EADDRINUSE && claim.share_index > 0 &&
+	       claim.share_index < SHARE_INDEXES - 1)
+		claim.share_index++;
+	if (claim.fd == -EADDRINUSE && claim.share_index == 0)
 		return ip_address_is_any(source_of(id)) ? -EADDRNOTAVAIL : -EADDRINUSE;
 	int error = claim.fd < 0 && claim.fd != -EADDRINUSE ? claim.fd : find_clash(id, &claim);
 	if (error)
@@ -126,17 +126,19 @@ static int claim_free_port(struct id *id, struct claim claim)
 int port_claim(struct id *id, bool is_shared)
 {
 	const union ip_address *address = source_of(id);
-	struct claim claim = { .seat = 0 };
+	struct claim claim = { .share_index = 0 };
 	if (ip_address_is_any(address))
-		snprintf(claim.place, sizeof claim.place, "%s", id->is_family_only ? wildcard_of(address) : any_family);
+		snprintf(claim.host_text, sizeof claim.host_text, "%s",
+		         id->is_family_only ? wildcard_of(address) : any_family);
 	else
-		place_of(address, claim.place);
+		host_text_of(address, claim.host_text);
 	int error = address->v4.sin_port ? 0 : claim_free_port(id, claim);
 	if (error)
 		return error;
-	claim.seat = is_shared;
+	claim.share_index = is_shared;
 	bool had_claim = id->claim.fd >= 0;
-	if (had_claim && !claim.seat == !id->claim.seat && strcmp(claim.place, id->claim.place) == 0)
+	if (had_claim && !claim.share_index == !id->claim.share_index &&
+	    strcmp(claim.host_text, id->claim.host_text) == 0)
 		return 0;
 	own_fd_close(&id->claim.fd);
 	if ((error = try_claim(id, claim)) != 0 && had_claim)
@@ -153,14 +155,14 @@ int port_listen(struct id *id)
 	return error ? error : fd;
 }
 
-int port_call(enum rdma_port_space space, const union ip_address *address)
+int port_dial(enum rdma_port_space space, const union ip_address *address)
 {
-	char exact[PLACE_MAX];
-	const char *const places[] = { place_of(address, exact), wildcard_of(address), any_family };
+	char exact[HOST_TEXT_MAX];
+	const char *const host_texts[] = { host_text_of(address, exact), wildcard_of(address), any_family };
 	int fd = own_fd_private(sys(SYS_socket, AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK));
 	int error = fd < 0 ? fd : -ECONNREFUSED;
-	for (size_t i = 0; i < COUNT_OF(places) && error == -ECONNREFUSED; i++) {
-		const struct port_name port_name = name_for(space, address, places[i], 0);
+	for (size_t i = 0; i < COUNT_OF(host_texts) && error == -ECONNREFUSED; i++) {
+		const struct port_name port_name = name_for(space, address, host_texts[i], 0);
 		error = sys(SYS_connect, fd, &port_name.address, port_name.size);
 	}
 	if (error)

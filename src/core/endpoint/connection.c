@@ -5,7 +5,7 @@
 #include "base/own_fd.h"
 #include "core/endpoint/operation.h"
 
-/* Requests that the program has not answered. More are refused. */
+/* The most requests that may wait for the program's answer. More are refused. */
 enum { UNANSWERED_MAX = 4096 };
 
 static shunt_connection *connection_new(shunt_endpoint *endpoint, enum connection_state state, uint64_t deadline)
@@ -35,7 +35,7 @@ static shunt_connection *connection_new(shunt_endpoint *endpoint, enum connectio
 		list_init(lists[i]);
 	list_append(&endpoint->connections, &connection->in_endpoint);
 	deadlines_set_keepalive(connection, endpoint->option[SHUNT_KEEPALIVE_US]);
-	deadlines_note(connection, deadline);
+	deadlines_schedule(connection, deadline);
 	return connection;
 }
 
@@ -87,7 +87,8 @@ void connection_end(shunt_connection *connection, int error, const char *why)
 	if (before == CONNECTION_ENDED)
 		return;
 	if (connection->link &&
-	    connection_has_device_at_work(connection)) { /* whose memory goes back to the program below */
+	    /* Stop the device first: completing the operations below gives their memory back to the program. */
+	    connection_has_device_at_work(connection)) {
 		link_fail(connection->link, -ECONNABORTED, why);
 		connection->link->ops->shutdown(connection->link);
 	}
@@ -111,14 +112,14 @@ void connection_end(shunt_connection *connection, int error, const char *why)
 		connection_report_open(connection, connection->error);
 	else if (before == CONNECTION_HALF_OPEN)
 		mark_answered(connection);
-	deadlines_note(connection, 0);
+	deadlines_schedule(connection, 0);
 }
 
 bool connection_close_link(shunt_connection *connection, bool by_force)
 {
 	if (connection->link_closed)
 		return true;
-	if (connection->loan || !regions_revoke_from(connection, by_force))
+	if (connection->reserved || !regions_revoke_from(connection, by_force))
 		return false;
 	service_timer_stop(&connection->timer);
 	if (connection->dial)
@@ -141,10 +142,10 @@ bool connection_close_link(shunt_connection *connection, bool by_force)
 
 static void link_changed(void *owner)
 {
-	(void)owner; /* whatever ends a link of records also stirs its source */
+	(void)owner; /* whatever ends a link of records also signals its wait source */
 }
 
-/* Takes *tcp_fd if the link uses it. */
+/* Opens the link that the handshake agreed on. If the link keeps *tcp_fd, sets that to -1. */
 static int open_link(shunt_connection *connection, struct handshake *handshake, int *tcp_fd)
 {
 	const struct link callbacks = { .changed = link_changed,
@@ -207,7 +208,7 @@ bool connection_drop_half_open(struct acceptor *acceptor, uint64_t before)
 	uint64_t began = oldest ? oldest->deadline - HANDSHAKE_SECONDS * SECOND : NEVER;
 	bool is_overdue = began < before && half_open_is_overdue(&acceptor->half_open_limit, began);
 	if (is_overdue) {
-		connection_progress(oldest, INT_MAX); /* in case it is this thread that is late */
+		connection_progress(oldest, INT_MAX); /* the request may have arrived while this thread was late */
 		progress_schedule(oldest);
 	}
 	if (is_overdue && oldest->state == CONNECTION_HALF_OPEN) {
@@ -218,7 +219,7 @@ bool connection_drop_half_open(struct acceptor *acceptor, uint64_t before)
 	return is_overdue;
 }
 
-/* The link is empty, so there is room. */
+/* Sends this end's first record. The link is still empty, so there is room. */
 static void send_first(shunt_connection *connection, enum record_type type, const void *bytes, size_t size)
 {
 	const struct record_head head = { .type = (uint8_t)type, .value = connection->flags };
@@ -251,7 +252,7 @@ static void dialed(void *owner, struct handshake *handshake, int error, const ch
 	endpoint_leave_as_service(endpoint);
 }
 
-/* What the network says is an event, even if it is known at once. */
+/* A network error is always reported as an event, even if it is known at once. */
 static void start_dialing(shunt_connection *connection, const struct sockaddr_storage *address, socklen_t size)
 {
 	const struct terms *terms = &connection->endpoint->acceptor.listener_terms.terms;
@@ -339,13 +340,13 @@ void connection_abandon(shunt_connection *connection)
 	connection->abandoned = true;
 	connection->has_fast_path = false;
 	mark_answered(connection);
-	connection_cancel_loan(connection);
+	connection_cancel_reservation(connection);
 	events_drop_for(connection);
 	if (connection->state == CONNECTION_REQUESTED)
 		send_first(connection, RECORD_REJECT, NULL, 0);
 	if (connection->state == CONNECTION_OPEN) {
 		connection->busy = true;
-		deadlines_note(connection, connection->deadline = deadline_after(LINGER));
+		deadlines_schedule(connection, connection->deadline = deadline_after(LINGER));
 		progress_hand_over(connection);
 	} else {
 		connection_end(connection, -ECANCELED, "this end disconnected");
@@ -381,6 +382,6 @@ const char *shunt_path(const shunt_connection *connection)
 const char *shunt_reason(const shunt_connection *connection)
 {
 	const char *failure = connection->failure;
-	/* The text is written once, before either of these is set. */
+	/* `reason` is written once, before `failure` or `path` is set, so reading it needs no lock. */
 	return failure ? failure : *connection->path ? connection->reason : "";
 }

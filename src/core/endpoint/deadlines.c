@@ -3,7 +3,7 @@
 
 #define RETRY (10 * MILLISECOND)
 
-void deadlines_note(shunt_connection *connection, uint64_t deadline)
+void deadlines_schedule(shunt_connection *connection, uint64_t deadline)
 {
 	if (deadline < connection->timer_deadline && !connection->link_closed &&
 	    service_timer_start(&connection->timer, deadline) == 0)
@@ -16,12 +16,12 @@ void deadlines_set_keepalive(shunt_connection *connection, uint64_t microseconds
 	connection->pinged = false;
 	if (connection->keepalive && connection->state == CONNECTION_OPEN) {
 		connection->heard_at = clock_now();
-		deadlines_note(connection, connection->heard_at + connection->keepalive / 4);
+		deadlines_schedule(connection, connection->heard_at + connection->keepalive / 4);
 	}
 }
 
-/* Looks four times a period, so that no arrival has to read the clock. Silence is reported after between one period and
- * one and a quarter. */
+/* Runs four times in each keepalive period, so that no arrival has to read the clock. Silence is reported after between
+ * one period and one and a quarter. */
 static void check_keepalive(shunt_connection *connection, uint64_t now)
 {
 	struct event *event;
@@ -36,7 +36,7 @@ static void check_keepalive(shunt_connection *connection, uint64_t now)
 		connection->keepalive = 0;
 		return;
 	}
-	deadlines_note(connection, now + connection->keepalive / 4 + 1);
+	deadlines_schedule(connection, now + connection->keepalive / 4 + 1);
 }
 
 static void time_out(shunt_connection *connection, struct operation *operation, bool is_queued)
@@ -48,14 +48,14 @@ static void time_out(shunt_connection *connection, struct operation *operation, 
 	}
 	bool unsent_message = is_queued && operation->owes_message && !operation->owes_access;
 	int status = unsent_message && !list_linked(&operation->in_awaiting) ? -ENOBUFS : -ETIMEDOUT;
-	if (is_queued && !(connection->flags & (SHUNT_UNORDERED | SHUNT_UNRELIABLE)) && !connection->gap)
-		connection->gap = status;
-	/* It is the oldest, so its result is the next to come. */
+	if (is_queued && !(connection->flags & (SHUNT_UNORDERED | SHUNT_UNRELIABLE)) && !connection->ordering_error)
+		connection->ordering_error = status;
+	/* This is the oldest operation, so the next result to arrive is its own and must be dropped. */
 	connection->results_to_drop += list_linked(&operation->in_awaiting);
 	operation_complete(connection, operation, status);
 }
 
-/* They complete in order, so only the oldest can time out. */
+/* Operations complete in order, so only the oldest can time out. */
 static void check_operations(shunt_connection *connection, uint64_t now)
 {
 	while (connection->state == CONNECTION_OPEN) {
@@ -64,9 +64,9 @@ static void check_operations(shunt_connection *connection, uint64_t now)
 		if (!oldest)
 			return;
 		if (oldest->deadline > now) {
-			deadlines_note(connection, oldest->deadline == NEVER && connection->timeout
-			                                   ? now + connection->timeout
-			                                   : oldest->deadline);
+			deadlines_schedule(connection, oldest->deadline == NEVER && connection->timeout
+			                                       ? now + connection->timeout
+			                                       : oldest->deadline);
 			return;
 		}
 		time_out(connection, oldest, is_queued);
@@ -79,7 +79,7 @@ static void check_all(shunt_connection *connection, uint64_t now)
 	if (connection->link)
 		connection_progress(connection, INT_MAX);
 	if (connection->deadline > now)
-		deadlines_note(connection, connection->deadline);
+		deadlines_schedule(connection, connection->deadline);
 	else if (connection->state == CONNECTION_OPEN)
 		connection_end(connection, -ECANCELED, "this end disconnected");
 	else
@@ -99,7 +99,7 @@ void deadlines_expired(struct service_timer *timer)
 	connection->timer_deadline = NEVER;
 	if (connection->state != CONNECTION_ENDED)
 		check_all(connection, clock_now());
-	else if (!connection_close_link(connection, false) && !connection->loan)
-		deadlines_note(connection, deadline_after(RETRY));
+	else if (!connection_close_link(connection, false) && !connection->reserved)
+		deadlines_schedule(connection, deadline_after(RETRY));
 	endpoint_leave_as_service(endpoint);
 }

@@ -16,12 +16,12 @@ void endpoint_hand_over(shunt_endpoint *endpoint, bool stays_armed)
 	endpoint_enter_unbiased(endpoint);
 	endpoint->stays_armed = stays_armed;
 	endpoint->has_polled = false;
-	progress_end_sleep(endpoint);
+	progress_resume_watch(endpoint);
 	progress_arm_all(endpoint);
 	endpoint_leave(endpoint);
 }
 
-void endpoint_let_polls_count(shunt_endpoint *endpoint)
+void endpoint_resume_polling(shunt_endpoint *endpoint)
 {
 	endpoint_enter_unbiased(endpoint);
 	endpoint->stays_armed = false;
@@ -34,10 +34,10 @@ static bool is_on_shm(const shunt_connection *connection)
 	return connection->state == CONNECTION_OPEN && connection->link->path == PATH_SHM;
 }
 
-void connection_nudge(shunt_connection *connection)
+void connection_wake_peer(shunt_connection *connection)
 {
 	endpoint_enter_unbiased(connection->endpoint);
-	if (is_on_shm(connection)) { /* elsewhere every record is urgent */
+	if (is_on_shm(connection)) { /* on other paths every record is urgent */
 		connection->ping_owed = true;
 		connection_pump(connection);
 		progress_schedule(connection);
@@ -74,7 +74,7 @@ bool connection_may_be_direct(shunt_connection *connection)
 bool connection_set_last_word(shunt_connection *connection, uint64_t word)
 {
 	endpoint_enter_unbiased(connection->endpoint);
-	/* Not ahead of what is still queued here. */
+	/* The value must not overtake operations that are still queued here. */
 	bool can = is_on_shm(connection) && list_empty(&connection->queued);
 	if (can)
 		connection->link->ops->set_last_word(connection->link, word);
@@ -87,7 +87,7 @@ uint64_t connection_peer_last_word(const shunt_connection *connection)
 	return connection->peer_last_word;
 }
 
-void connection_tune(shunt_connection *connection, uint8_t type_of_service, int seconds)
+void connection_set_tcp_options(shunt_connection *connection, uint8_t type_of_service, int seconds)
 {
 	enum { PROBES = 4 };
 	endpoint_enter_unbiased(connection->endpoint);

@@ -1,4 +1,5 @@
-/* Beyond shunt.h: for an endpoint that another part of the core drives, with no program waiting for its events. */
+/* Calls beyond <shunt.h>, for an endpoint whose events are consumed by another part of the core (the software adapter)
+ * instead of by a program. Call them without the endpoint's lock; those that need it take it. */
 #pragma once
 
 #include <shunt.h>
@@ -7,31 +8,39 @@
 #include "base/service.h"
 #include "paths/access.h"
 
-/* The timer fires whenever the service thread has queued events. What its own calls queue, the driver fetches. */
+/* Sets the timer that is started whenever the service thread has queued events. Events queued by the consumer's own
+ * calls do not start the timer: the consumer fetches those itself. */
 void endpoint_set_consumer(shunt_endpoint *endpoint, struct service_timer *consumer);
-/* As shunt_next with no time-out, but it only looks in the queue. */
+/* Like shunt_next with a time-out of 0, but only takes from the queue and does not poll the connections. */
 int endpoint_fetch(shunt_endpoint *endpoint, struct shunt_event **event);
-/* Polling has stopped: the service thread takes over, until it starts again or, with `stays_armed`, regardless. */
+/* Says that the consumer has stopped polling: arms every connection, so that the service thread handles arrivals. That
+ * lasts until the next poll or, with `stays_armed`, until endpoint_resume_polling. */
 void endpoint_hand_over(shunt_endpoint *endpoint, bool stays_armed);
-void endpoint_let_polls_count(shunt_endpoint *endpoint);
+/* Clears `stays_armed`, so that polls take connections back from the service thread again. */
+void endpoint_resume_polling(shunt_endpoint *endpoint);
 
-/* Makes the peer's library take in what has been sent, even if its driver is expected to poll. */
-void connection_nudge(shunt_connection *connection);
+/* Makes the peer's service thread receive what has been sent, even if the peer's consumer is expected to poll. */
+void connection_wake_peer(shunt_connection *connection);
 /* Whether all that was sent would survive this process. */
 bool connection_is_flushed(shunt_connection *connection);
-/* NULL once it has been disconnected. */
+/* The connection's context, or NULL after shunt_disconnect. */
 void *connection_context(const shunt_connection *connection);
 union ip_address connection_peer_address(const shunt_connection *connection);
+/* Whether direct access is worth trying: the connection is open, on shared memory, and to a process of the same
+ * user. */
 bool connection_may_be_direct(shunt_connection *connection);
-/* A word for the peer to find after its CLOSED event, however this end goes. False if the path cannot keep one. */
+/* Stores a 64-bit value in shared memory, which the peer can read after its CLOSED event even if this process is
+ * killed. Returns false on other paths, or while operations are still queued. */
 bool connection_set_last_word(shunt_connection *connection, uint64_t word);
-/* 0 if there is none. */
+/* The value that the peer stored with connection_set_last_word, or 0 if there is none. */
 uint64_t connection_peer_last_word(const shunt_connection *connection);
-/* For one to another host: marks its packets, and has it end when that host has been silent for `seconds`. */
-void connection_tune(shunt_connection *connection, uint8_t type_of_service, int seconds);
-/* Takes in what has come, and then ends it as a failure would. */
+/* On the tcp path, sets IP_TOS and makes the connection end once the peer's host has been silent for `seconds`. Does
+ * nothing on other paths. */
+void connection_set_tcp_options(shunt_connection *connection, uint8_t type_of_service, int seconds);
+/* Receives the records that have already arrived, and then ends the connection with -ECONNRESET. */
 void connection_hang_up(shunt_connection *connection, const char *why);
 
-/* Does an access here and now, from any memory, or with NULL only asks whether it could. Having done nothing: -EAGAIN
- * while the handle is being looked up, -EOPNOTSUPP if the target would have to serve it, or why it is wrong. */
+/* Does a direct access within this call; the local memory need not be registered. With a NULL `access`, only checks
+ * that direct access is possible. Returns 0 or, having done nothing: -EAGAIN while the handle is being looked up,
+ * -EOPNOTSUPP if the target would have to serve the access, or the error of an invalid access. */
 int connection_access_now(shunt_connection *connection, const struct shunt_handle *handle, struct access *access);

@@ -35,7 +35,7 @@ static int listen_at_uri(const char *uri)
 	const struct sockaddr_in6 *v6 = (const struct sockaddr_in6 *)&address;
 	if (error || fd != -EAFNOSUPPORT || !IN6_IS_ADDR_UNSPECIFIED(&v6->sin6_addr))
 		return fd;
-	/* Every address, on a host without IPv6. */
+	/* The URI asks for every address, and this host has no IPv6: listen on IPv4's wildcard. */
 	const struct sockaddr_in any = { .sin_family = AF_INET, .sin_port = v6->sin6_port };
 	memcpy(&address, &any, sizeof any);
 	return listen_at(&address, sizeof any);
@@ -105,8 +105,8 @@ const char *shunt_uri(const shunt_endpoint *endpoint)
 	return endpoint->uri;
 }
 
-/* Returns whether every link is closed. */
-static bool wind_down(shunt_endpoint *endpoint, bool by_force)
+/* Stops accepting, abandons every connection and closes the links that it can. Returns whether every link is closed. */
+static bool close_connections(shunt_endpoint *endpoint, bool by_force)
 {
 	bool all_closed = true;
 	acceptor_abandon(&endpoint->acceptor);
@@ -132,7 +132,7 @@ void shunt_close(shunt_endpoint *endpoint)
 	const struct timespec pause = { .tv_nsec = MILLISECOND / 4 };
 	uint64_t deadline = deadline_after(LINGER);
 	control_lock();
-	while (!wind_down(endpoint, time_until(deadline) == 0)) {
+	while (!close_connections(endpoint, time_until(deadline) == 0)) {
 		control_unlock();
 		sys(SYS_nanosleep, &pause);
 		control_lock();

@@ -1,7 +1,8 @@
-/* The endpoint core, whose interface is <shunt.h>.
+/* Internals of the endpoint core, which implements <shunt.h> for programs, the CCI face and the software adapter.
  *
- * One lock guards an endpoint and all that it holds. Whoever has it does the work: a thread of the program while one
- * is calling, else the service thread. Opening and closing links also takes the control lock, first. */
+ * One lock guards an endpoint and all that it holds. Whichever thread holds the lock does the work: a thread of the
+ * program while one is in a call, else the service thread. Functions declared here need that lock unless they say
+ * otherwise. Opening and closing links also needs the control lock, which is taken first. */
 #pragma once
 
 #include "base/clock.h"
@@ -12,37 +13,43 @@
 #include "setup/dial.h"
 
 enum { URI_MAX = 80, OPTION_COUNT = SHUNT_DEVICE_ATOMICS + 1 };
+/* How long a disconnect, a close or a deregistration waits for operations under way. */
 #define LINGER SECOND
 
 struct event {
 	struct shunt_event public;
-	struct list node; /* in the queue, or among those held, or spare */
+	struct list node; /* in the endpoint's `queue`, `held` or `spare` */
 	shunt_endpoint *endpoint;
-	size_t capacity; /* of the bytes after it; 0 if it is part of its connection */
+	size_t capacity; /* bytes that follow this struct; 0 for an event embedded in its connection */
 };
 
 struct shunt_endpoint {
 	struct shared_lock lock;
-	uint32_t epoch;
+	uint32_t epoch; /* process_epoch at open; differs in a forked child */
 	uint64_t option[OPTION_COUNT];
-	/* Those that the short cuts have found fit for them, since anyone last came the long way; or NULL. */
+	/* The connections last found eligible for the receive and send fast paths, or NULL. Every slow-path call clears
+	 * both. */
 	shunt_connection *fast_source, *fast_target;
 
 	/* events.c */
-	struct list queue, held, spare;
+	struct list queue, held, spare; /* events not yet fetched; fetched but not released; free for reuse */
 	size_t held_messages, spare_count;
-	struct event *at_hand; /* a spare one that is left among those held, for the short cut */
+	struct event *cached_event; /* a released event, left in `held` for the receive fast path to reuse */
 
 	/* progress.c */
-	struct list hot;
+	struct list hot; /* the connections that each poll checks */
 	size_t hot_count, linked_count;
-	unsigned looks, needless_wakes, sleepers;
-	bool has_polled; /* the program, since the service thread last asked */
-	bool signalled, napping, served_lately;
+	unsigned poll_count, needless_wakes, sleepers;
+	bool has_polled; /* the program has polled since the service thread last checked */
+	/* signalled: signal_fd is readable. watch_paused: the service thread is not watching links_fd. served_lately: a
+	 * one-sided access was served since the last needless wake was counted. */
+	bool signalled, watch_paused, served_lately;
+	/* An epoll set of all links; an eventfd that wakes sleepers; and the epoll set of those two that
+	 * shunt_descriptor returns, or -1. */
 	int links_fd, signal_fd, program_fd;
 	struct service_watch watch;
 	struct service_timer tick;
-	struct spin_history habit;
+	struct spin_history spin_history;
 
 	/* driven.c */
 	struct service_timer *consumer;
@@ -54,7 +61,7 @@ struct shunt_endpoint {
 	struct list regions;
 
 	struct list connections, half_open; /* oldest first */
-	size_t unanswered;
+	size_t unanswered;                  /* incoming connections not yet accepted or rejected */
 	struct acceptor acceptor;
 
 	char uri[URI_MAX];
@@ -62,9 +69,9 @@ struct shunt_endpoint {
 
 enum connection_state {
 	CONNECTION_DIALING,
-	CONNECTION_ASKING,
-	CONNECTION_HALF_OPEN, /* its request has yet to come */
-	CONNECTION_REQUESTED, /* and the program has yet to answer */
+	CONNECTION_ASKING,    /* our request is sent, and the peer has yet to answer */
+	CONNECTION_HALF_OPEN, /* the peer's request has yet to arrive */
+	CONNECTION_REQUESTED, /* the request has arrived, and the program has yet to answer */
 	CONNECTION_OPEN,
 	CONNECTION_ENDED,
 };
@@ -83,23 +90,23 @@ struct shunt_connection {
 	enum connection_state state;
 	unsigned flags;
 	bool needs_acks;
-	bool has_fast_path; /* while it is open and the program has it, if its link does */
+	bool has_fast_path; /* the link has a fast path, and the connection is open and not abandoned */
 	void *context;
-	/* One for each event that names it, one until it is abandoned, and one until its link is closed. */
+	/* One for each event that names the connection, one until it is abandoned, and one until its link is closed. */
 	unsigned references;
 
 	/* posting.c and sending.c */
-	struct list queued, started, awaiting;
+	struct list queued, started, awaiting; /* see operation.h; `awaiting` lists accesses with no result yet */
 	size_t pending, queued_bytes, awaited_count, results_to_drop;
-	bool awaits_device; /* those awaited are all the device's, or else all served */
+	bool awaits_device; /* the accesses in `awaiting` are all done by an RDMA device; else all are served */
 	uint64_t device_accesses, device_accesses_done;
-	uint32_t credit;
+	uint32_t credit; /* how much more the peer's receive window admits, as counted by message_cost */
 	uint64_t messages_sent, messages_acked;
-	int gap; /* the status of all later operations, once an ordered connection has lost a message */
-	char *loan;
-	size_t loan_size;
-	bool loan_is_in_link; /* else in its operation */
-	struct event *loan_event;
+	int ordering_error; /* the status of all later operations, once an ordered connection has lost a message */
+	char *reserved;     /* the buffer from shunt_reserve, until it is committed; else NULL */
+	size_t reserved_size;
+	bool reserved_is_in_link; /* the buffer is in the link; else it is in its operation */
+	struct event *reserved_event;
 
 	/* receiving.c and serving.c */
 	uint64_t messages_received;
@@ -118,19 +125,22 @@ struct shunt_connection {
 
 	/* progress.c */
 	struct list in_hot;
-	bool busy, lacks_room, undrained, has_news, active;
+	/* busy: something is left to send. lacks_room: the link was full. undrained: records may remain that will
+	 * signal nobody. needs_pump: a record has made sending due. active: something arrived since the last check for
+	 * idleness. */
+	bool busy, lacks_room, undrained, needs_pump, active;
 	uint64_t idle_since;
 
 	/* connection.c and deadlines.c */
 	struct list in_endpoint, in_half_open;
-	bool end_was_fetched; /* its CLOSED event, which only DONE events follow */
-	bool abandoned;       /* the program does not know it, or no longer */
+	bool end_was_fetched; /* the program has fetched the CLOSED event, which only DONE events follow */
+	bool abandoned;       /* the program has not seen the connection yet, or has disconnected it */
 	bool unanswered, link_closed, heard, pinged;
-	int verdict; /* from a record: 1 for a goodbye, or an error */
+	int pending_end; /* set while taking a record: 1 for the peer's BYE, or a negative errno */
 	int error;
-	int fd; /* while dialing */
+	int fd; /* the TCP socket, while dialing */
 	struct dial *dial;
-	struct event *request; /* to be sent */
+	struct event *request; /* holds the request's payload until it is sent */
 	struct event connected, closed;
 	struct service_timer timer;
 	uint64_t timer_deadline, deadline, timeout, keepalive, heard_at;
@@ -144,42 +154,47 @@ struct shunt_region {
 	shunt_endpoint *endpoint;
 	struct memory memory;
 	struct shunt_handle handle;
-	bool allocated, voided;
+	bool allocated, invalidated;
 	size_t local_users;
 	struct list grants, in_endpoint;
 };
 
-/* progress.c: who looks at which connection, and when. */
+/* progress.c: which thread polls which connection, and when. */
 
+/* Makes signal_fd readable if a sleeping thread has events to fetch or hot connections to poll. */
 void progress_signal(shunt_endpoint *endpoint);
 int progress_open(shunt_endpoint *endpoint);
 void progress_close(shunt_endpoint *endpoint);
+/* Adds the connection's link to links_fd. Returns 0 or a negative errno. */
 int progress_add(shunt_connection *connection);
 void progress_remove(shunt_connection *connection);
-/* The program looks for work. */
+/* Polls the hot connections once, on a thread of the program. */
 void progress_poll(shunt_endpoint *endpoint);
 /* Leaves every connection armed. With the queue empty, the endpoint's descriptors are then quiet. */
 void progress_arm_all(shunt_endpoint *endpoint);
-/* For a thread that will sleep where only the service thread can wake it. */
+/* Arms the connection and leaves it to the service thread, for a caller that will sleep or will not poll again. */
 void progress_hand_over(shunt_connection *connection);
-void progress_end_sleep(shunt_endpoint *endpoint);
+/* Makes the service thread watch links_fd again, if that watch was paused. */
+void progress_resume_watch(shunt_endpoint *endpoint);
+/* Handles each connection that links_fd reports. `by_program` says that the program is polling. */
 void progress_take_signalled(shunt_endpoint *endpoint, bool by_program);
-/* After anything that may have left the connection busy: sees to it that someone comes back. */
+/* Call after anything that may have left the connection with work to do: arranges for that work to be retried. */
 void progress_schedule(shunt_connection *connection);
 void progress_make_hot(shunt_connection *connection);
 
+/* Whether a thread may be asleep on the endpoint's descriptors, and so must be woken for events. */
 static inline bool endpoint_is_watched(const shunt_endpoint *endpoint)
 {
 	return endpoint->sleepers > 0 || endpoint->program_fd >= 0;
 }
 
-/* For the calls of the fast path. */
+/* Takes the endpoint's lock for a frequent call, which may claim the lock's bias. Returns -EBADF in a forked child. */
 static inline int endpoint_enter(shunt_endpoint *endpoint)
 {
 	return likely(endpoint->epoch == process_epoch) ? shared_lock(&endpoint->lock) : -EBADF;
 }
 
-/* For all others, which must not claim the lock's bias. */
+/* Takes the endpoint's lock for any other call, which must not claim the bias. Returns -EBADF in a forked child. */
 static inline int endpoint_enter_unbiased(shunt_endpoint *endpoint)
 {
 	return endpoint->epoch == process_epoch ? shared_lock_unbiased(&endpoint->lock) : -EBADF;
@@ -193,7 +208,7 @@ static inline void endpoint_leave(shunt_endpoint *endpoint)
 	shared_unlock(&endpoint->lock);
 }
 
-/* For the service thread's callbacks. */
+/* Releases the lock in a callback of the service thread, and tells the consumer if events are queued. */
 static inline void endpoint_leave_as_service(shunt_endpoint *endpoint)
 {
 	if (endpoint->consumer && !list_empty(&endpoint->queue))
@@ -201,8 +216,8 @@ static inline void endpoint_leave_as_service(shunt_endpoint *endpoint)
 	endpoint_leave(endpoint);
 }
 
-/* For the short cuts, which wake nobody, and so are not for an endpoint that is watched. False if the call must go the
- * long way. */
+/* Takes the lock for a fast path, if this thread is the bias owner. Returns false if the call must take the slow path.
+ * The fast paths wake nobody, so they are not for an endpoint that is watched. */
 static inline bool endpoint_enter_fast(shunt_endpoint *endpoint)
 {
 	return likely(endpoint->epoch == process_epoch) && shared_enter_by_bias(&endpoint->lock);
@@ -213,32 +228,35 @@ static inline void endpoint_leave_fast(shunt_endpoint *endpoint)
 	shared_leave_by_bias(&endpoint->lock);
 }
 
-/* Whether the short cuts may be tried on it. */
-static inline bool connection_is_steady(const shunt_connection *connection)
+/* Whether the fast paths may be tried on the connection. */
+static inline bool connection_allows_fast_path(const shunt_connection *connection)
 {
 	return connection->has_fast_path && list_linked(&connection->in_hot) &&
 	       !endpoint_is_watched(connection->endpoint) && stats_slot_is_open(&connection->stats_slot);
 }
 
-/* uri.c */
+/* uri.c: these need no lock. */
 
+/* Resolves shunt://HOST:PORT, which may block. Host and port are optional only `to_listen`. Returns 0 or -errno. */
 int uri_parse(const char *uri, bool to_listen, struct sockaddr_storage *address, socklen_t *size);
-/* What peers can use to reach a bound socket. */
+/* Writes the URI at which peers can reach a bound socket. */
 void uri_of_socket(int fd, char out[URI_MAX]);
 
-/* connection.c */
+/* connection.c. The first two are the acceptor's callbacks, and take the endpoint's lock themselves. */
 
 bool connection_arrived(struct acceptor *acceptor, struct arrival *arrival);
 bool connection_drop_half_open(struct acceptor *acceptor, uint64_t before);
-/* Its request has come, or never will. */
+/* Takes the connection off the half-open list, once its request has arrived or never will. */
 void connection_leave_half_open(shunt_connection *connection, bool succeeded);
 /* Completes every operation with the error, and has the link closed. 0 is an orderly end. */
 void connection_end(shunt_connection *connection, int error, const char *why);
+/* Drops the program's reference. An open connection lingers to finish its operations; any other ends at once. */
 void connection_abandon(shunt_connection *connection);
-/* For one that has ended, under the control lock too. False while its peer is in mid-access. It may be freed. */
+/* Closes the link of a connection that has ended, which may free the connection. Needs the control lock too. Returns
+ * false, to be tried again, while a buffer is reserved or the peer is in the middle of an access. */
 bool connection_close_link(shunt_connection *connection, bool by_force);
 void connection_free(shunt_connection *connection);
-/* Raises its CONNECTED event. */
+/* Queues the connection's CONNECTED event, and with a status of 0 marks the connection open. */
 void connection_report_open(shunt_connection *connection, int status);
 
 static inline void connection_unreference(shunt_connection *connection)
@@ -250,20 +268,22 @@ static inline void connection_unreference(shunt_connection *connection)
 /* deadlines.c */
 
 void deadlines_expired(struct service_timer *timer);
-void deadlines_note(shunt_connection *connection, uint64_t deadline);
+/* Makes the connection's timer fire no later than `deadline`. */
+void deadlines_schedule(shunt_connection *connection, uint64_t deadline);
 void deadlines_set_keepalive(shunt_connection *connection, uint64_t microseconds);
 
 /* receiving.c */
 
+/* The link's on_record callback. Returns false if the record breaks the protocol. */
 bool connection_take_record(void *owner, const void *record, size_t size);
 /* Sends what is due and takes in about `limit` records. Returns whether anything came. */
 bool connection_progress(shunt_connection *connection, int limit);
-/* The program has fetched a message, or never will. */
+/* Returns a message's credit to the peer, once the program has fetched the message or never will. */
 void connection_return_credit(shunt_connection *connection, size_t size);
 
 /* zero_copy.c */
 
-void connection_cancel_loan(shunt_connection *connection);
+void connection_cancel_reservation(shunt_connection *connection);
 
 /* sending.c */
 
@@ -274,24 +294,27 @@ void connection_look_up(shunt_connection *connection, const struct shunt_handle 
 /* Sends a fixed part and then bytes. False if there is no room. */
 bool connection_send(shunt_connection *connection, const void *head, size_t head_size, const void *bytes, size_t size);
 
-/* serving.c: the target's side of one-sided access. */
+/* serving.c: the target's side of one-sided access. The first three return false if the peer broke the protocol. */
 
 bool serve_access(shunt_connection *connection, const struct access_record *record, const char *bytes, size_t size);
 bool serve_put_data(shunt_connection *connection, const char *bytes, size_t size);
 bool serve_lookup(shunt_connection *connection, const struct shunt_handle *handle);
+/* Queues a record that tells the peer that its grant for the handle is revoked. */
 void serve_revocation(shunt_connection *connection, const struct shunt_handle *handle);
-/* Lets go of a grant, and says so once the device has done with it. */
+/* Forgets a grant that the peer has revoked. A WAY_DEVICE grant is confirmed once the device's accesses are done. */
 bool serve_release(shunt_connection *connection, const struct shunt_handle *handle);
-/* False if some must wait for room. */
+/* Sends the queued replies. Returns false if some must wait for room. */
 bool serve_replies(shunt_connection *connection);
 void serve_drop_replies(shunt_connection *connection);
 
 /* regions.c */
 
 shunt_region *region_find(const shunt_endpoint *endpoint, const struct shunt_handle *handle);
+/* Fills in how the connection's peer may reach the region, and records a direct grant so that it can be revoked. */
 void region_grant(shunt_region *region, shunt_connection *connection, struct grant *grant);
-/* False while the peer is in mid-access, unless by force. */
+/* Revokes every grant given to this peer. Returns false while the peer is in mid-access, unless `by_force`. */
 bool regions_revoke_from(shunt_connection *connection, bool by_force);
+/* Handles the peer's confirmation that it has stopped using a recalled grant. */
 void region_released(shunt_connection *connection, const struct shunt_handle *handle);
 void regions_free_all(shunt_endpoint *endpoint);
 
@@ -309,6 +332,7 @@ static inline struct remote *remote_find(const shunt_connection *connection, con
 	return known && handles_match(&known->handle, handle) ? &known->remote : NULL;
 }
 
+/* Attaches a grant and stores it under its handle. Returns false if it cannot be stored. */
 bool remote_learn(shunt_connection *connection, const struct shunt_handle *handle, const struct grant *grant);
 void remote_forget(shunt_connection *connection, const struct shunt_handle *handle);
 void remotes_forget_all(shunt_connection *connection);

@@ -1,4 +1,4 @@
-/* The event queue, and waiting on it. */
+/* shunt_next and shunt_release: the event queue, waiting on it, and the fast path for receiving. */
 #include "core/endpoint/events.h"
 
 #include <stdlib.h>
@@ -6,7 +6,7 @@
 #include "core/endpoint/driven.h"
 #include "paths/fast_path.h"
 
-/* While events keep coming from within, connections still get a look this often. */
+/* Even while the queue never empties, the connections are polled once in FETCHES_PER_POLL fetches. */
 enum { FETCHES_PER_POLL = 16, ROUNDS_PER_CLOCK_READ = 16 };
 
 struct event *event_allocate(shunt_endpoint *endpoint, size_t capacity)
@@ -37,7 +37,8 @@ void event_free(struct event *event)
 
 void events_drop_for(shunt_connection *connection)
 {
-	/* When thousands end at once, each would otherwise go through the events of all the rest. */
+	/* Only DONE events follow CLOSED, so skip the search, which is quadratic when thousands of connections end at
+	 * once. */
 	if (connection->end_was_fetched)
 		return;
 	list_for_each(node, &connection->endpoint->queue) {
@@ -52,9 +53,9 @@ void events_drop_for(shunt_connection *connection)
 
 void events_free_all(shunt_endpoint *endpoint)
 {
-	if (endpoint->at_hand) {
-		list_remove(&endpoint->at_hand->node);
-		free(endpoint->at_hand);
+	if (endpoint->cached_event) {
+		list_remove(&endpoint->cached_event->node);
+		free(endpoint->cached_event);
 	}
 	list_append_all(&endpoint->held, &endpoint->queue);
 	list_for_each(node, &endpoint->held)
@@ -101,13 +102,13 @@ static inline int fetch(shunt_endpoint *endpoint, struct shunt_event **out)
 	return 0;
 }
 
-static inline int look(shunt_endpoint *endpoint, struct shunt_event **out, bool is_last)
+static inline int poll_once(shunt_endpoint *endpoint, struct shunt_event **out, bool is_last)
 {
 	int result = endpoint_enter(endpoint);
 	if (unlikely(result))
 		return result;
 	endpoint->has_polled = true;
-	if (++endpoint->looks % FETCHES_PER_POLL == 0 || list_empty(&endpoint->queue))
+	if (++endpoint->poll_count % FETCHES_PER_POLL == 0 || list_empty(&endpoint->queue))
 		progress_poll(endpoint);
 	if (unlikely(endpoint->program_fd >= 0) && is_last && list_empty(&endpoint->queue))
 		progress_arm_all(endpoint);
@@ -116,27 +117,28 @@ static inline int look(shunt_endpoint *endpoint, struct shunt_event **out, bool 
 	return result;
 }
 
-/* Looks for the one steady connection that is all that there is to look at. With nothing unfetched, the window has room
- * while the credit that is owed stays below a batch. */
+/* Sets fast_source if exactly one connection is hot and it allows the fast path. With no message unfetched, the receive
+ * window has room as long as the credit owed stays below CREDIT_BATCH, so take_fast checks only that. */
 static void find_fast_source(shunt_endpoint *endpoint)
 {
 	shunt_connection *connection = container_of(endpoint->hot.next, shunt_connection, in_hot);
-	if (endpoint->at_hand && endpoint->hot_count == 1 && list_empty(&endpoint->queue) && !endpoint->napping &&
-	    connection_is_steady(connection) && !connection->busy &&
+	if (endpoint->cached_event && endpoint->hot_count == 1 && list_empty(&endpoint->queue) &&
+	    !endpoint->watch_paused && connection_allows_fast_path(connection) && !connection->busy &&
 	    connection->window_used == connection->credit_owed &&
 	    endpoint->held_messages < endpoint->option[SHUNT_HELD_MAX]) {
 		endpoint->fast_source = connection;
-		endpoint->has_polled = true; /* for all that follow, since whoever clears this ends the short cut */
+		/* Covers later fast polls too: whoever clears has_polled also clears fast_source. */
+		endpoint->has_polled = true;
 	}
 }
 
-/* What look does with a quick source, as one straight run of code. It holds one message more at most, since only a
- * release gives it an event to fill. */
+/* The fast path of poll_once: takes one message from fast_source in straight-line code. It need not check
+ * SHUNT_HELD_MAX, since it fills only cached_event, which only a release supplies. */
 static ALWAYS_INLINE int take_fast(shunt_endpoint *endpoint, struct shunt_event **out, enum fast_case which)
 {
 	enum { ROOM = SMALL_EVENT - 1 };
 	shunt_connection *connection = endpoint->fast_source;
-	struct event *event = endpoint->at_hand;
+	struct event *event = endpoint->cached_event;
 	if (unlikely(!event || !connection || connection->credit_owed >= CREDIT_BATCH - message_cost(ROOM)))
 		return -EOPNOTSUPP;
 	ssize_t size = link_take_fast(connection->link, PLAIN_MESSAGE, event_bytes(event), ROOM, which);
@@ -146,7 +148,7 @@ static ALWAYS_INLINE int take_fast(shunt_endpoint *endpoint, struct shunt_event 
 	connection->messages_received++;
 	stats_slot_count_open(&connection->stats_slot, FLOW_RECEIVED, (size_t)size);
 	connection->active = connection->heard = true;
-	endpoint->at_hand = NULL;
+	endpoint->cached_event = NULL;
 	endpoint->held_messages++;
 	event_fill(event, connection, SHUNT_EVENT_MESSAGE);
 	event_set_data(event, (size_t)size);
@@ -154,8 +156,8 @@ static ALWAYS_INLINE int take_fast(shunt_endpoint *endpoint, struct shunt_event 
 	return 0;
 }
 
-/* -EOPNOTSUPP if look must do it. */
-static ALWAYS_INLINE int look_fast(shunt_endpoint *endpoint, struct shunt_event **out, enum fast_case which)
+/* Returns -EOPNOTSUPP if the caller must use poll_once instead. */
+static ALWAYS_INLINE int poll_fast(shunt_endpoint *endpoint, struct shunt_event **out, enum fast_case which)
 {
 	if (unlikely(!endpoint_enter_fast(endpoint)))
 		return -EOPNOTSUPP;
@@ -220,9 +222,9 @@ static int wait_for_event(shunt_endpoint *endpoint, struct shunt_event **out, ui
 	uint64_t deadline = deadline_after(timeout);
 	struct spin spin;
 	int result;
-	for (spin_begin(&spin, &endpoint->habit, deadline, ROUNDS_PER_CLOCK_READ); spin_again(&spin);)
-		if ((result = look_fast(endpoint, out, FAST_ANY)) == 0 ||
-		    (result != -EAGAIN && (result = look(endpoint, out, false)) != -EAGAIN)) {
+	for (spin_begin(&spin, &endpoint->spin_history, deadline, ROUNDS_PER_CLOCK_READ); spin_again(&spin);)
+		if ((result = poll_fast(endpoint, out, FAST_ANY)) == 0 ||
+		    (result != -EAGAIN && (result = poll_once(endpoint, out, false)) != -EAGAIN)) {
 			spin_succeeded(&spin);
 			return result;
 		}
@@ -233,9 +235,9 @@ static int wait_for_event(shunt_endpoint *endpoint, struct shunt_event **out, ui
 
 static OUT_OF_LINE int next_any(shunt_endpoint *endpoint, struct shunt_event **event, int timeout_ms)
 {
-	int result = look_fast(endpoint, event, FAST_ANY);
+	int result = poll_fast(endpoint, event, FAST_ANY);
 	if (result == -EOPNOTSUPP)
-		result = look(endpoint, event, timeout_ms == 0);
+		result = poll_once(endpoint, event, timeout_ms == 0);
 	if (likely(result != -EAGAIN || timeout_ms == 0))
 		return result;
 	return wait_for_event(endpoint, event, duration_of_milliseconds(timeout_ms));
@@ -245,20 +247,20 @@ int shunt_next(shunt_endpoint *endpoint, struct shunt_event **event, int timeout
 {
 	if (unlikely(!endpoint || !event))
 		return -EINVAL;
-	int result = look_fast(endpoint, event, FAST_SMALL);
+	int result = poll_fast(endpoint, event, FAST_SMALL);
 	if (likely(result == 0 || (result == -EAGAIN && timeout_ms == 0)))
 		return result;
 	return next_any(endpoint, event, timeout_ms);
 }
 
-static OUT_OF_LINE void release_slowly(struct event *event)
+static OUT_OF_LINE void release_slow_path(struct event *event)
 {
 	shunt_endpoint *endpoint = event->endpoint;
 	if (endpoint_enter(endpoint) != 0)
 		return;
 	endpoint->held_messages -= event->public.type == SHUNT_EVENT_MESSAGE;
-	if (!endpoint->at_hand && event->capacity == SMALL_EVENT) {
-		endpoint->at_hand = event;
+	if (!endpoint->cached_event && event->capacity == SMALL_EVENT) {
+		endpoint->cached_event = event;
 		connection_unreference(event->public.connection);
 	} else {
 		event_free(event);
@@ -266,15 +268,15 @@ static OUT_OF_LINE void release_slowly(struct event *event)
 	endpoint_leave(endpoint);
 }
 
-/* The quick source's own reference keeps its count above 0. */
+/* The fast path of shunt_release. fast_source holds a reference of its own, so the count cannot reach 0 here. */
 static inline bool release_fast(shunt_endpoint *endpoint, struct event *event)
 {
 	shunt_connection *connection = event->public.connection;
-	if (unlikely(connection != endpoint->fast_source || endpoint->at_hand || event->capacity != SMALL_EVENT ||
+	if (unlikely(connection != endpoint->fast_source || endpoint->cached_event || event->capacity != SMALL_EVENT ||
 	             event->public.type != SHUNT_EVENT_MESSAGE))
 		return false;
 	endpoint->held_messages--;
-	endpoint->at_hand = event;
+	endpoint->cached_event = event;
 	connection->references--;
 	return true;
 }
@@ -291,5 +293,5 @@ void shunt_release(struct shunt_event *public)
 		if (likely(released))
 			return;
 	}
-	release_slowly(event);
+	release_slow_path(event);
 }

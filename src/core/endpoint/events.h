@@ -3,12 +3,12 @@
 
 #include "core/endpoint/endpoint.h"
 
-/* Events of this capacity are kept for use again. It holds an operation with a short message. */
+/* Events of this capacity are kept for reuse. One such event holds an operation with a short message. */
 enum { SMALL_EVENT = 384, SPARE_EVENTS_MAX = 256 };
 
 struct event *event_allocate(shunt_endpoint *endpoint, size_t capacity);
 void event_free(struct event *event);
-/* Those that the program has not fetched, except for completions. */
+/* Frees the connection's events that the program has not fetched, except DONE events. */
 void events_drop_for(shunt_connection *connection);
 void events_free_all(shunt_endpoint *endpoint);
 
@@ -31,7 +31,7 @@ static inline void event_fill(struct event *event, shunt_connection *connection,
 	connection->references++;
 }
 
-/* With room for `capacity` bytes. NULL if memory has run out. */
+/* Makes an event with room for `capacity` bytes. Returns NULL if memory has run out. */
 static inline struct event *event_new(shunt_connection *connection, enum shunt_event_type type, size_t capacity)
 {
 	shunt_endpoint *endpoint = connection->endpoint;
@@ -47,7 +47,7 @@ static inline struct event *event_new(shunt_connection *connection, enum shunt_e
 	return event;
 }
 
-/* Once its bytes are in place. */
+/* Points the event's data at the `size` bytes already written after it, and appends a zero byte. */
 static inline void event_set_data(struct event *event, size_t size)
 {
 	event_bytes(event)[size] = '\0';
@@ -55,7 +55,7 @@ static inline void event_set_data(struct event *event, size_t size)
 	event->public.size = size;
 }
 
-/* One that holds a copy of the bytes. */
+/* Makes an event that holds a copy of the bytes. Returns NULL if memory has run out. */
 static inline struct event *event_with_data(shunt_connection *connection, enum shunt_event_type type, const void *bytes,
                                             size_t size)
 {

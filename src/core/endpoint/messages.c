@@ -47,14 +47,14 @@ static OUT_OF_LINE int send_buffer(shunt_connection *connection, const void *dat
 
 static inline bool become_fast_target(shunt_endpoint *endpoint, shunt_connection *connection)
 {
-	if (!connection_is_steady(connection) || !nothing_is_pending(connection) ||
+	if (!connection_allows_fast_path(connection) || !nothing_is_pending(connection) ||
 	    connection->pending >= endpoint->option[SHUNT_PENDING_MAX])
 		return false;
 	endpoint->fast_target = connection;
 	return true;
 }
 
-/* What send_message does in the steady state, as one straight run of code. */
+/* The fast path of send_message, in straight-line code. */
 static ALWAYS_INLINE enum written send_fast(shunt_connection *connection, const void *data, size_t size,
                                             enum fast_case which)
 {
@@ -69,7 +69,7 @@ static ALWAYS_INLINE enum written send_fast(shunt_connection *connection, const 
 	return written;
 }
 
-/* Leaves the endpoint. */
+/* Does the link's deferred work, and releases the endpoint's lock. */
 static OUT_OF_LINE int leave_with_deferred_work(shunt_connection *connection, size_t size)
 {
 	link_do_deferred_work(connection->link, size);

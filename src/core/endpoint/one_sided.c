@@ -3,7 +3,7 @@
 
 _Static_assert((int)SHUNT_WAY_DEVICE == WAY_DEVICE && (int)SHUNT_ATOMIC == RIGHT_ATOMIC, "the public names match");
 
-/* Fills in the local side. */
+/* Validates the program's request, and fills in the local side of `access`. */
 static inline int check_request(const shunt_connection *connection, const struct shunt_access *request,
                                 struct access *access)
 {
@@ -14,7 +14,7 @@ static inline int check_request(const shunt_connection *connection, const struct
 		return -EMSGSIZE;
 	if (access_is_atomic(access->kind))
 		return 0;
-	if (unlikely(!local || local->endpoint != connection->endpoint || local->voided))
+	if (unlikely(!local || local->endpoint != connection->endpoint || local->invalidated))
 		return -EINVAL;
 	if (unlikely(request->local_offset > local->memory.size ||
 	             request->size > local->memory.size - request->local_offset))
@@ -24,7 +24,7 @@ static inline int check_request(const shunt_connection *connection, const struct
 	return 0;
 }
 
-/* False if it must take the long way, where any error is met again. */
+/* Does a direct access within the call. Returns false if the slow path must do it, which will meet any error again. */
 static inline bool access_at_once(shunt_connection *connection, const struct shunt_access *request,
                                   struct access *access)
 {
@@ -66,11 +66,12 @@ static struct operation *operation_for(shunt_connection *connection, const struc
 	return operation;
 }
 
-/* Leaves the endpoint. */
+/* Queues the access as an operation, and releases the endpoint's lock. */
 static int submit_access(shunt_connection *connection, const struct shunt_access *request, const struct access *access,
                          uint64_t *before)
 {
-	/* A device ends the connection over a grant that is void, so first take in any revocation that has come. */
+	/* An RDMA device ends the connection if a revoked grant is used, so first receive any revocation that has
+	 * arrived. */
 	if (connection->link->ops->access_is_done)
 		connection_progress(connection, INT_MAX);
 	if (connection->state == CONNECTION_OPEN)

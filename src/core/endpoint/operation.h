@@ -1,5 +1,6 @@
-/* An operation that could not complete at once. It lives in the bytes of its own DONE event, so completing never fails.
- * It is `queued` until all of it has been sent, then `started` until the peer has answered. */
+/* A send, access or fence that could not complete within its call; posting.c makes it and sending.c advances it, under
+ * the endpoint's lock. An operation lives in the bytes of its own DONE event, so completing it never fails. It is in
+ * its connection's `queued` list until all of it has been sent, then in `started` until the peer has answered. */
 #pragma once
 
 #include "core/endpoint/events.h"
@@ -9,7 +10,7 @@ enum { OPERATION_FLAGS = SHUNT_QUIET | SHUNT_WAIT | SHUNT_FENCE, QUEUED_BYTES_MA
 struct operation {
 	struct list in_connection, in_awaiting;
 	unsigned flags;
-	bool owes_access, owes_message, began, must_be_served;
+	bool owes_access, owes_message, began, must_be_served; /* owes_: that part is still to be sent */
 	_Atomic uint32_t completed; /* a futex, for SHUNT_WAIT: 2 while its thread sleeps, then 1 */
 	struct shunt_handle handle;
 	struct access access;
@@ -32,12 +33,13 @@ static inline struct operation *first_operation(const struct list *list)
 	return list_empty(list) ? NULL : container_of(list->next, struct operation, in_connection);
 }
 
-/* Takes it off its lists and tells the program. A status that it already has stands. */
+/* Takes the operation off its lists and tells the program. An error already stored in its event overrides `status`. */
 void operation_complete(shunt_connection *connection, struct operation *operation, int status);
-/* The oldest that awaits a result, or NULL. */
+/* The oldest access that awaits a result, or NULL. */
 struct operation *operation_awaiting(const shunt_connection *connection);
 void operation_stop_awaiting(shunt_connection *connection, struct operation *operation);
 
+/* Whether an RDMA device may still be reading or writing the memory of one of the connection's operations. */
 static inline bool connection_has_device_at_work(const shunt_connection *connection)
 {
 	const struct operation *half_posted = first_operation(&connection->queued);
@@ -45,7 +47,8 @@ static inline bool connection_has_device_at_work(const shunt_connection *connect
 	       (half_posted && half_posted->access.posted > 0);
 }
 
-/* Writes a message's head into room from the link, and returns the place of its bytes. NULL if it cannot go now. */
+/* Reserves room in the link, writes a message's head there, and returns where its bytes go. Returns NULL for lack of
+ * credit or of room. Follow with message_end. */
 static inline char *message_begin(shunt_connection *connection, size_t size, uint8_t flags)
 {
 	const struct record_head head = { .type = RECORD_MESSAGE, .flags = flags };
@@ -67,13 +70,14 @@ static inline void message_end(shunt_connection *connection, size_t size)
 	stats_slot_count(&connection->stats_slot, FLOW_SENT, size);
 }
 
-/* At the initiator only: the target of a direct one never learns of it. */
+/* Counts an access in the stats slot. Only the initiator counts: the target never learns of a direct access. */
 static inline void count_access(shunt_connection *connection, const struct access *access)
 {
 	stats_slot_count(&connection->stats_slot, access->kind == ACCESS_GET ? FLOW_RECEIVED : FLOW_SENT, access->size);
 }
 
-/* By a grant that is not WAY_SERVED. As the link's access, but a wrong one is refused here. */
+/* Checks an access against a grant that is not WAY_SERVED, and has the link do it. Returns the check's error, or else
+ * the result of the link's `access`. */
 static inline int access_directly(shunt_connection *connection, struct remote *remote, struct access *access)
 {
 	int status = access_check(access, remote->grant.address, remote->grant.size, remote->grant.rights);

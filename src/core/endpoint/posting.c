@@ -20,7 +20,7 @@ static void spin_for(shunt_connection *connection, struct operation *operation)
 {
 	shunt_endpoint *endpoint = connection->endpoint;
 	struct spin spin;
-	for (spin_begin(&spin, &endpoint->habit, NEVER, ROUNDS_PER_CLOCK_READ); spin_again(&spin);) {
+	for (spin_begin(&spin, &endpoint->spin_history, NEVER, ROUNDS_PER_CLOCK_READ); spin_again(&spin);) {
 		endpoint->has_polled = true;
 		if (connection_progress(connection, INT_MAX))
 			progress_schedule(connection);
@@ -33,7 +33,8 @@ static void spin_for(shunt_connection *connection, struct operation *operation)
 	}
 }
 
-/* Neither a signal nor a cancellation ends it, since the operation could not be called back. */
+/* Waits for the operation to complete. Neither a signal nor a cancellation ends the wait, since an operation cannot be
+ * withdrawn. */
 static int wait_for(shunt_connection *connection, struct operation *operation, uint64_t *before)
 {
 	shunt_endpoint *endpoint = connection->endpoint;
@@ -68,16 +69,16 @@ int operation_submit(shunt_connection *connection, struct operation *operation, 
 		event_of(operation)->public.size =
 			operation->owes_access ? operation->access.size : operation->message_size;
 		if (connection->timeout)
-			deadlines_note(connection, operation->deadline = deadline_after(connection->timeout));
+			deadlines_schedule(connection, operation->deadline = deadline_after(connection->timeout));
 		connection->pending++;
 		connection->queued_bytes += operation->message_size;
-		/* One that was written in place is already ahead of any posted during its loan. */
+		/* A message written in the link goes first: it is already ahead of any posted while it was reserved. */
 		list_insert_after(operation->began ? &connection->queued : connection->queued.previous,
 		                  &operation->in_connection);
 		expect_answer(connection);
 		connection_pump(connection);
-		/* A program that only sends never polls, and its credit is among what has come. This counts as a poll,
-		 * or the service thread would come for each batch of credit, and take the lock's bias. */
+		/* A program that only sends never polls, so receive the peer's credit here. This counts as a poll;
+		 * otherwise the service thread would wake for each batch of credit, and take away the lock's bias. */
 		if (!list_empty(&connection->queued) && connection->link && connection->link->source.doorbell_events) {
 			endpoint->has_polled = true;
 			connection_progress(connection, INT_MAX);

@@ -26,8 +26,8 @@ static inline int enter_to_post(shunt_connection *connection, unsigned flags)
 /* Whether a new operation may go at once without overtaking an earlier one. */
 static inline bool nothing_is_pending(const shunt_connection *connection)
 {
-	return list_empty(&connection->queued) && list_empty(&connection->started) && !connection->loan &&
-	       !connection->gap;
+	return list_empty(&connection->queued) && list_empty(&connection->started) && !connection->reserved &&
+	       !connection->ordering_error;
 }
 
 /* Adds the connection to those that the program's polls look at, since the peer is likely to answer soon. */
@@ -53,7 +53,7 @@ static inline void report_done(struct event *event, void *context, size_t size)
 	event_enqueue(event);
 }
 
-/* With room for a message of that size. NULL if there is no memory. */
+/* Makes an operation with room for a message of that size. Returns NULL if there is no memory. */
 struct operation *operation_new(shunt_connection *connection, size_t message_size);
 /* Queues the operation, sends what can go, waits if the flags say SHUNT_WAIT, and releases the endpoint's lock. A NULL
  * operation gives -ENOMEM. *before, if given, gets an awaited atomic's old value. */

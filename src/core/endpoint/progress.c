@@ -1,13 +1,14 @@
-/* Who looks at which connection, and when.
+/* Decides which thread polls which connection, and when.
  *
- * A cold connection is armed: any news stirs it, through the epoll set links_fd, for whoever looks there first. The
- * service thread always does. A hot one is looked at by each of the program's polls, and is armed only for urgent
- * records, which are those that must not wait for the program. So a poll costs in proportion to the active connections,
- * and messages between polling programs make no system call. Work that a poll leaves undone on a hot connection is
- * finished by a tick of the service thread.
+ * A cold connection is armed: any arrival signals the epoll set links_fd, and the first thread to check that set
+ * handles it. The service thread watches the set. A hot connection is checked by each of the program's polls, and is
+ * armed only for urgent records, which are those that must not wait for the program. So a poll costs in proportion to
+ * the active connections, and messages between polling programs make no system call. Work that a poll leaves undone on
+ * a hot connection is finished by a timer tick on the service thread.
  *
- * Where news stirs a link whether or not it is armed (TCP), or the program sleeps on links_fd itself, the service
- * thread would wake for every message and find it taken. After a few such wakes it naps for a tick. */
+ * Where arrivals signal a link whether or not it is armed (TCP), or the program sleeps on links_fd itself, the service
+ * thread would wake for every message and find it already taken. After a few such needless wakes it stops watching
+ * links_fd for one tick. */
 #include <sys/eventfd.h>
 
 #include "base/own_fd.h"
@@ -15,7 +16,7 @@
 
 enum { EVENT_BATCH = 64, DRAIN_ROUNDS = 8, POLLS_PER_SWEEP = 32, NEEDLESS_WAKES_MAX = 4 };
 #define TICK MILLISECOND
-/* How long a quiet connection stays hot beside others. Each look at a kernel socket is a system call. */
+/* How long an idle connection stays hot while others are hot too. Each poll of a kernel socket is a system call. */
 #define TIMEOUT_IN_MEMORY MILLISECOND
 #define TIMEOUT_IN_KERNEL (50 * MICROSECOND)
 
@@ -50,7 +51,8 @@ static void drop_from_hot(shunt_connection *connection)
 	list_remove(&connection->in_hot);
 }
 
-/* Arms the link and then finds it quiet. A flood that outlasts the rounds leaves it hot, for the next tick. */
+/* Arms the link and receives until nothing is left. If records keep coming for DRAIN_ROUNDS, the connection is left hot
+ * for the next tick. */
 static void arm_and_drain(shunt_connection *connection, unsigned want)
 {
 	stats_slot_count_sleep(&connection->stats_slot, FLOW_RECEIVED);
@@ -67,7 +69,7 @@ static void arm_and_drain(shunt_connection *connection, unsigned want)
 	start_tick(connection->endpoint);
 }
 
-static void cool(shunt_connection *connection)
+static void make_cold(shunt_connection *connection)
 {
 	drop_from_hot(connection);
 	arm_and_drain(connection, POLLIN);
@@ -78,7 +80,7 @@ void progress_schedule(shunt_connection *connection)
 	if (is_hot(connection) && (connection->busy || connection->undrained))
 		start_tick(connection->endpoint);
 	else if (!is_hot(connection) && (connection->lacks_room || connection->undrained))
-		cool(connection);
+		make_cold(connection);
 }
 
 static void refresh(shunt_connection *connection, bool program_polls)
@@ -88,28 +90,28 @@ static void refresh(shunt_connection *connection, bool program_polls)
 		arm_and_drain(connection, POLLPRI);
 		progress_schedule(connection);
 	} else {
-		cool(connection);
+		make_cold(connection);
 	}
 }
 
-static void note_needless_wake(shunt_endpoint *endpoint)
+static void count_needless_wake(shunt_endpoint *endpoint)
 {
 	/* One-sided traffic is the sign of a program that may stop polling at any moment, to watch its memory. */
 	endpoint->needless_wakes = endpoint->served_lately ? 0 : endpoint->needless_wakes + 1;
 	endpoint->served_lately = false;
-	if (endpoint->needless_wakes >= NEEDLESS_WAKES_MAX && !endpoint->napping) {
-		endpoint->napping = true;
+	if (endpoint->needless_wakes >= NEEDLESS_WAKES_MAX && !endpoint->watch_paused) {
+		endpoint->watch_paused = true;
 		service_unwatch(&endpoint->watch);
 		start_tick(endpoint);
 	}
 }
 
-static void end_nap(shunt_endpoint *endpoint)
+static void resume_watch(shunt_endpoint *endpoint)
 {
-	if (endpoint->napping && service_watch(&endpoint->watch, endpoint->links_fd, EPOLLIN) != 0)
+	if (endpoint->watch_paused && service_watch(&endpoint->watch, endpoint->links_fd, EPOLLIN) != 0)
 		start_tick(endpoint);
 	else
-		endpoint->napping = false;
+		endpoint->watch_paused = false;
 }
 
 void progress_take_signalled(shunt_endpoint *endpoint, bool by_program)
@@ -124,7 +126,7 @@ void progress_take_signalled(shunt_endpoint *endpoint, bool by_program)
 		refresh(connection, by_program);
 	}
 	if (count > 0 && (by_program || endpoint->sleepers > 0))
-		note_needless_wake(endpoint);
+		count_needless_wake(endpoint);
 	else if (count > 0)
 		endpoint->needless_wakes = 0;
 }
@@ -145,7 +147,7 @@ static void links_signalled(struct service_watch *watch, uint32_t events)
 	endpoint_leave_as_service(endpoint);
 }
 
-/* Each once, though the action may move it to the end. */
+/* Calls `action` once for each hot connection, even if the action moves that connection to the end of the list. */
 static void for_each_hot(shunt_endpoint *endpoint, void (*action)(shunt_connection *connection, uint64_t argument),
                          uint64_t argument)
 {
@@ -167,18 +169,18 @@ static void tick(struct service_timer *timer)
 {
 	shunt_endpoint *endpoint = container_of(timer, shunt_endpoint, tick);
 	endpoint_enter_unbiased(endpoint);
-	end_nap(endpoint);
+	resume_watch(endpoint);
 	for_each_hot(endpoint, finish_leftovers, program_has_polled(endpoint));
 	endpoint_leave_as_service(endpoint);
 }
 
-static void cool_if_quiet(shunt_connection *connection, uint64_t now)
+static void make_cold_if_idle(shunt_connection *connection, uint64_t now)
 {
 	uint64_t timeout = connection->link->source.doorbell_events ? TIMEOUT_IN_MEMORY : TIMEOUT_IN_KERNEL;
 	if (connection->active)
 		connection->idle_since = now;
 	else if (now - connection->idle_since > timeout && connection->endpoint->hot_count > 1)
-		cool(connection);
+		make_cold(connection);
 	connection->active = false;
 }
 
@@ -190,43 +192,43 @@ void progress_poll(shunt_endpoint *endpoint)
 			progress_schedule(connection);
 	}
 	if (unlikely(endpoint->hot_count > 1) &&
-	    (endpoint->looks % POLLS_PER_SWEEP == 0 || endpoint->hot_count > POLLS_PER_SWEEP))
-		for_each_hot(endpoint, cool_if_quiet, clock_now());
+	    (endpoint->poll_count % POLLS_PER_SWEEP == 0 || endpoint->hot_count > POLLS_PER_SWEEP))
+		for_each_hot(endpoint, make_cold_if_idle, clock_now());
 	if (unlikely(endpoint->program_fd >= 0 ||
-	             (endpoint->napping && endpoint->hot_count < endpoint->linked_count)) &&
+	             (endpoint->watch_paused && endpoint->hot_count < endpoint->linked_count)) &&
 	    list_empty(&endpoint->queue))
 		progress_take_signalled(endpoint, true);
 }
 
-static void cool_regardless(shunt_connection *connection, uint64_t unused)
+static void make_cold_always(shunt_connection *connection, uint64_t unused)
 {
 	(void)unused;
-	cool(connection);
+	make_cold(connection);
 }
 
 void progress_arm_all(shunt_endpoint *endpoint)
 {
 	uint64_t count;
-	for_each_hot(endpoint, cool_regardless, 0);
+	for_each_hot(endpoint, make_cold_always, 0);
 	if (endpoint->signalled && list_empty(&endpoint->queue) && endpoint->hot_count == 0) {
 		sys(SYS_read, endpoint->signal_fd, &count, sizeof count);
 		endpoint->signalled = false;
 	}
 }
 
-void progress_end_sleep(shunt_endpoint *endpoint)
+void progress_resume_watch(shunt_endpoint *endpoint)
 {
 	endpoint->needless_wakes = 0;
-	end_nap(endpoint);
+	resume_watch(endpoint);
 }
 
 void progress_hand_over(shunt_connection *connection)
 {
-	progress_end_sleep(connection->endpoint);
-	cool(connection);
+	progress_resume_watch(connection->endpoint);
+	make_cold(connection);
 }
 
-/* A hot connection is not armed, so one who sleeps must come and look. */
+/* A hot connection is not armed for messages, so a sleeping thread must be woken to poll it. */
 void progress_signal(shunt_endpoint *endpoint)
 {
 	const uint64_t one = 1;
@@ -269,7 +271,7 @@ void progress_close(shunt_endpoint *endpoint)
 	own_fd_close(&endpoint->links_fd);
 }
 
-/* At a low number, since programs give it to select. */
+/* The descriptor keeps a low number, unlike our private ones, since programs pass it to select. */
 static int open_program_fd(const shunt_endpoint *endpoint)
 {
 	int fd = sys(SYS_epoll_create1, EPOLL_CLOEXEC);

@@ -15,7 +15,7 @@ void connection_return_credit(shunt_connection *connection, size_t size)
 {
 	connection->credit_owed += message_cost(size);
 	if (unlikely(connection->credit_owed >= CREDIT_BATCH))
-		connection->status_owed = connection->busy = connection->has_news = true;
+		connection->status_owed = connection->busy = connection->needs_pump = true;
 }
 
 static inline bool take_message(shunt_connection *connection, uint8_t flags, const char *bytes, size_t size)
@@ -28,7 +28,7 @@ static inline bool take_message(shunt_connection *connection, uint8_t flags, con
 	} else {
 		struct event *event = event_with_data(connection, SHUNT_EVENT_MESSAGE, bytes, size);
 		if (unlikely(!event)) {
-			connection->verdict = -ENOMEM;
+			connection->pending_end = -ENOMEM;
 			return true;
 		}
 		event_enqueue(event);
@@ -85,7 +85,7 @@ static bool take_grant(shunt_connection *connection, const struct grant_record *
 	if (!connection->looking_up || record->head.value > ERRNO_MAX)
 		return false;
 	connection->looking_up = false;
-	connection->undrained = true; /* attaching may take a bell that was rung for a later record */
+	connection->undrained = true; /* attaching may consume a doorbell that was rung for a later record */
 	bool learnt = record->head.value == 0 && remote_learn(connection, &connection->looked_up, &record->grant);
 	struct operation *operation = first_operation(&connection->queued);
 	if (!learnt && operation && operation->owes_access && !operation->began &&
@@ -102,7 +102,7 @@ static bool take_request(shunt_connection *connection, uint32_t flags, const cha
 		return false;
 	struct event *event = event_with_data(connection, SHUNT_EVENT_REQUEST, bytes, size);
 	if (!event) {
-		connection->verdict = -ENOMEM;
+		connection->pending_end = -ENOMEM;
 		return true;
 	}
 	event->public.value = connection->flags = flags;
@@ -125,7 +125,7 @@ static bool take_while_setting_up(shunt_connection *connection, const struct rec
 	if (head->type == RECORD_ACCEPT)
 		connection_report_open(connection, 0);
 	else
-		connection->verdict = -ECONNREFUSED;
+		connection->pending_end = -ECONNREFUSED;
 	return true;
 }
 
@@ -133,7 +133,7 @@ static bool take_while_open(shunt_connection *connection, const union fixed_part
 {
 	switch (fixed->head.type) {
 	case RECORD_BYE:
-		connection->verdict = 1;
+		connection->pending_end = 1;
 		return true;
 	case RECORD_PING:
 		return connection->status_owed = true;
@@ -177,14 +177,14 @@ static OUT_OF_LINE bool take_other(shunt_connection *connection, struct record_h
 {
 	union fixed_part fixed;
 	size_t used = fixed_size(head.type);
-	if (connection->verdict)
+	if (connection->pending_end)
 		return true;
 	if (size < used)
 		return false;
 	memcpy(&fixed, record, used);
 	keep_private(&fixed);
 	fixed.head = head;
-	connection->has_news = true;
+	connection->needs_pump = true;
 	if (connection->state == CONNECTION_OPEN)
 		return take_while_open(connection, &fixed, record + used, size - used);
 	return take_while_setting_up(connection, &head, record + used, size - used);
@@ -198,7 +198,7 @@ bool connection_take_record(void *owner, const void *record, size_t size)
 		return false;
 	memcpy(&head, record, sizeof head);
 	keep_private(&head);
-	if (likely(head.type == RECORD_MESSAGE && connection->state == CONNECTION_OPEN && !connection->verdict))
+	if (likely(head.type == RECORD_MESSAGE && connection->state == CONNECTION_OPEN && !connection->pending_end))
 		return take_message(connection, head.flags, (const char *)record + sizeof head, size - sizeof head);
 	return take_other(connection, head, record, size);
 }
@@ -206,11 +206,12 @@ bool connection_take_record(void *owner, const void *record, size_t size)
 static void end_for(shunt_connection *connection, int result)
 {
 	const char *why = connection->link->status->why;
-	if (connection->verdict > 0)
+	if (connection->pending_end > 0)
 		connection_end(connection, 0, "the peer disconnected");
-	else if (connection->verdict)
-		connection_end(connection, connection->verdict,
-		               connection->verdict == -ENOMEM ? "this end ran out of memory" : "the peer rejected it");
+	else if (connection->pending_end)
+		connection_end(connection, connection->pending_end,
+		               connection->pending_end == -ENOMEM ? "this end ran out of memory"
+		                                                  : "the peer rejected it");
 	else
 		connection_end(connection, result == -EPIPE ? -ECONNRESET : result,
 		               why ? why : "the peer exited, was killed or gave up");
@@ -226,13 +227,14 @@ bool connection_progress(shunt_connection *connection, int limit)
 	if (likely(result == 0))
 		return false;
 	connection->active = connection->heard = true;
-	/* An ack alone waits for the program's answer or its next poll, and so shares a packet or covers many. */
-	if (unlikely(connection->has_news || (connection->awaits_device && connection->awaited_count > 0)) ||
+	/* If only an ack is owed, it waits for the program's reply or its next poll, so that it shares a packet or
+	 * covers many messages. */
+	if (unlikely(connection->needs_pump || (connection->awaits_device && connection->awaited_count > 0)) ||
 	    (limit > 1 && connection->ack_owed)) {
-		connection->has_news = false;
+		connection->needs_pump = false;
 		connection_pump(connection);
 	}
-	if (unlikely(result < 0 || connection->verdict) && connection->state != CONNECTION_ENDED)
+	if (unlikely(result < 0 || connection->pending_end) && connection->state != CONNECTION_ENDED)
 		end_for(connection, result);
 	return true;
 }

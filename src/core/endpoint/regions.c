@@ -1,4 +1,4 @@
-/* Regions, and the grants that let peers reach them unaided. */
+/* Memory regions, and the grants that let peers access them directly. */
 #include <sys/mman.h>
 
 #include "base/grow.h"
@@ -65,7 +65,7 @@ void region_released(shunt_connection *connection, const struct shunt_handle *ha
 	}
 }
 
-static int enlist(shunt_endpoint *endpoint, shunt_region *region)
+static int add_to_table(shunt_endpoint *endpoint, shunt_region *region)
 {
 	size_t index = endpoint->lowest_free_index;
 	while (index < endpoint->region_capacity && endpoint->region_by_index[index])
@@ -91,7 +91,7 @@ static int add_region(shunt_endpoint *endpoint, struct memory memory, bool alloc
 	list_init(&region->grants);
 	int error = sys_random(&region->handle, sizeof region->handle);
 	if (!error && (error = endpoint_enter_unbiased(endpoint)) == 0) {
-		error = enlist(endpoint, region);
+		error = add_to_table(endpoint, region);
 		endpoint_leave(endpoint);
 	}
 	if (error)
@@ -113,7 +113,7 @@ int shunt_register(shunt_endpoint *endpoint, void *address, size_t size, unsigne
 
 static void free_memory(struct memory *memory)
 {
-	/* Peers may have it mapped for a while yet. */
+	/* Release the pages now, since peers may keep the memfd mapped for a while. */
 	if (memory->fd >= 0)
 		sys(SYS_madvise, memory->base, memory->size, MADV_REMOVE);
 	munmap(memory->base, memory->size);
@@ -126,7 +126,7 @@ int shunt_allocate(shunt_endpoint *endpoint, size_t size, unsigned rights, shunt
 		return -EINVAL;
 	if (size > SSIZE_MAX)
 		return -ENOMEM;
-	/* Private memory first: the kernel refuses an absurd size there, and it will do if there is no memfd. */
+	/* Map private memory first: the kernel refuses an absurd size there, and it serves if no memfd can be made. */
 	struct memory memory = { mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0),
 		                 size,
 		                 rights,
@@ -172,14 +172,14 @@ void regions_free_all(shunt_endpoint *endpoint)
 	free(endpoint->region_by_index);
 }
 
-/* A device needs nobody's leave to stop an access, but that ends the peer's connection, so the peer gets time to let
- * go. */
-static void recall(struct given_grant *given, bool is_patient)
+/* Revokes a grant and tells the peer. A WAY_DEVICE grant could be revoked at once, but an access that the device then
+ * refuses ends the peer's connection. So with `waits_for_release` the peer is only asked to release it. */
+static void recall(struct given_grant *given, bool waits_for_release)
 {
 	shunt_connection *connection = given->connection;
 	const struct shunt_handle *handle = &given->region->handle;
 	bool is_open = connection->state == CONNECTION_OPEN, was_recalled = given->is_recalled;
-	given->is_recalled = given->grant.way == WAY_DEVICE && is_open && is_patient;
+	given->is_recalled = given->grant.way == WAY_DEVICE && is_open && waits_for_release;
 	if ((given->is_recalled || revoke_grant(given, false)) && is_open && !was_recalled) {
 		serve_revocation(connection, handle);
 		connection_pump(connection);
@@ -187,17 +187,17 @@ static void recall(struct given_grant *given, bool is_patient)
 	}
 }
 
-static bool try_to_retire(shunt_region *region, bool is_patient)
+static bool try_to_deregister(shunt_region *region, bool waits_for_release)
 {
 	shunt_endpoint *endpoint = region->endpoint;
-	if (!region->voided) {
+	if (!region->invalidated) {
 		endpoint->region_by_index[handle_index(&region->handle)] = NULL;
 		endpoint->lowest_free_index = min_size(endpoint->lowest_free_index, handle_index(&region->handle));
-		region->voided = true;
+		region->invalidated = true;
 	}
 	/* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): a grant leaves the list before it is freed */
 	list_for_each(node, &region->grants)
-		recall(container_of(node, struct given_grant, in_region), is_patient);
+		recall(container_of(node, struct given_grant, in_region), waits_for_release);
 	if (region->local_users > 0)
 		progress_arm_all(endpoint);
 	return list_empty(&region->grants) && region->local_users == 0;
@@ -210,11 +210,11 @@ int shunt_deregister(shunt_region *region)
 		int error = region ? endpoint_enter_unbiased(region->endpoint) : -EINVAL;
 		if (error)
 			return error;
-		bool retired = try_to_retire(region, time_until(deadline) > LINGER / 2);
-		if (retired)
+		bool deregistered = try_to_deregister(region, time_until(deadline) > LINGER / 2);
+		if (deregistered)
 			list_remove(&region->in_endpoint);
 		endpoint_leave(region->endpoint);
-		if (retired) {
+		if (deregistered) {
 			region_free(region);
 			return 0;
 		}

@@ -1,4 +1,4 @@
-/* The grants that this end holds, by the index in their handle. */
+/* The grants that this end holds for its peer's regions, in a table by the index in each handle. */
 #include "base/grow.h"
 #include "core/endpoint/endpoint.h"
 

@@ -12,7 +12,8 @@ bool connection_send(shunt_connection *connection, const void *head, size_t head
 	memcpy(room, head, head_size);
 	if (size > 0)
 		memcpy(room + head_size, bytes, size);
-	/* A status only matters to operations that wait, and those have a tick or are armed for anything. */
+	/* Every record but a status is urgent. A status matters only to waiting operations, whose connection has a tick
+	 * running or is armed for any record. */
 	link->ops->commit(link, head_size + size, ((const struct record_head *)head)->type != RECORD_STATUS);
 	return true;
 }
@@ -46,7 +47,7 @@ void operation_complete(shunt_connection *connection, struct operation *operatio
 		return;
 	}
 	connection->pending--;
-	/* Its thread frees it, and cannot until we leave the endpoint. */
+	/* With SHUNT_WAIT the waiting thread frees the event, which it cannot do until we release the lock. */
 	if (!(operation->flags & SHUNT_WAIT))
 		event_free(event);
 	else if (atomic_exchange(&operation->completed, 1) == 2)
@@ -120,7 +121,7 @@ static bool start_access(shunt_connection *connection, struct operation *operati
 	}
 	if (remote->grant.way != WAY_SERVED) {
 		bool is_atomic_for_target = remote->grant.way == WAY_KERNEL && access_is_atomic(operation->access.kind);
-		/* It would overtake those that the target has yet to serve. */
+		/* A direct access would overtake those that the target has yet to serve. */
 		if (connection->awaited_count + connection->results_to_drop > 0 && !connection->awaits_device &&
 		    !is_atomic_for_target)
 			return false;
@@ -158,12 +159,12 @@ static bool start_message(shunt_connection *connection, struct operation *operat
 	return true;
 }
 
-/* Whether all of it has been sent, or never will be. */
+/* Sends what it can of the operation. Returns whether all of it has been sent, or never will be. */
 static bool start(shunt_connection *connection, struct operation *operation)
 {
 	int *status = &event_of(operation)->public.status;
-	if (!operation->began && connection->gap && !*status)
-		*status = connection->gap;
+	if (!operation->began && connection->ordering_error && !*status)
+		*status = connection->ordering_error;
 	if (!operation->began && (operation->flags & SHUNT_FENCE) && !list_empty(&connection->started))
 		return false;
 	if (operation->owes_access && (operation->began || !*status) && !start_access(connection, operation))
@@ -218,7 +219,7 @@ static bool flush(shunt_connection *connection)
 	return !link->ops->flush || link->ops->flush(link) != -EAGAIN;
 }
 
-static void say_goodbye(shunt_connection *connection)
+static void send_bye(shunt_connection *connection)
 {
 	const struct record_head bye = { .type = RECORD_BYE };
 	if (connection_send(connection, &bye, sizeof bye, NULL, 0)) {
@@ -233,7 +234,7 @@ void connection_pump(shunt_connection *connection)
 		return;
 	complete_finished(connection);
 	connection->busy = true;
-	if (connection->loan && connection->loan_is_in_link)
+	if (connection->reserved && connection->reserved_is_in_link)
 		return;
 	connection->lacks_room = false;
 	bool all_sent = send_status(connection) && serve_replies(connection), lacked_room = connection->lacks_room;
@@ -242,5 +243,5 @@ void connection_pump(shunt_connection *connection)
 	connection->busy = !all_sent || connection->lacks_room || !list_empty(&connection->queued);
 	if (unlikely(connection->abandoned) && !connection->busy && list_empty(&connection->started) &&
 	    connection->state == CONNECTION_OPEN)
-		say_goodbye(connection);
+		send_bye(connection);
 }

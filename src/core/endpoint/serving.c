@@ -10,16 +10,17 @@ struct reply {
 	int status;
 	struct shunt_handle handle;
 	uint64_t offset, left, before; /* `left` bytes of a get go ahead of its result */
-	uint64_t device_accesses;      /* that must be done before a release */
+	uint64_t device_accesses;      /* how many device accesses must be done before a release is sent */
 };
 
-/* The others only let the peer tidy up, and there is one at most for each grant. */
+/* Whether a reply counts towards the peer's limit. Revokes and releases do not: they only let the peer free resources,
+ * and there is at most one for each grant. */
 static bool is_counted(enum record_type type)
 {
 	return type != RECORD_REVOKE && type != RECORD_RELEASE;
 }
 
-/* False only for a peer that has too many requests out. */
+/* Returns false only if the peer has too many requests outstanding. */
 static bool queue_reply(shunt_connection *connection, struct reply contents)
 {
 	if (is_counted(contents.type) && connection->reply_count++ > ACCESSES_AWAITED_MAX)
@@ -29,7 +30,7 @@ static bool queue_reply(shunt_connection *connection, struct reply contents)
 		*reply = contents;
 		list_append(&connection->replies, &reply->node);
 	} else if (is_counted(contents.type)) {
-		connection->verdict = -ENOMEM;
+		connection->pending_end = -ENOMEM;
 	}
 	return true;
 }
@@ -49,7 +50,7 @@ static int resolve(shunt_connection *connection, const struct shunt_handle *hand
 static bool put_piece(shunt_connection *connection, const char *bytes, size_t size)
 {
 	struct incoming_put *put = &connection->put;
-	/* All that is left is checked, so that a put which would run off the end changes nothing. */
+	/* Check the whole remainder, so that a put which would run off the end changes nothing. */
 	const struct access rest = { .kind = ACCESS_PUT, .offset = put->offset, .size = put->left };
 	char *base = NULL;
 	if (size > put->left)
@@ -91,8 +92,8 @@ bool serve_access(shunt_connection *connection, const struct access_record *reco
 	reply.before = access.before;
 	if (!queue_reply(connection, reply))
 		return false;
-	/* At once if there is room, so that this get is unlikely to see a put that follows it. */
-	if (!connection->loan)
+	/* Reply at once if there is room, so that this get is unlikely to see a put that follows it. */
+	if (!connection->reserved)
 		serve_replies(connection);
 	return true;
 }
@@ -159,10 +160,10 @@ static bool send_grant(shunt_connection *connection, const struct reply *reply)
 
 static bool send_reply(shunt_connection *connection, struct reply *reply)
 {
-	const struct handle_record notice = { { .type = (uint8_t)reply->type }, reply->handle };
+	const struct handle_record record = { { .type = (uint8_t)reply->type }, reply->handle };
 	if (!is_counted(reply->type))
 		return connection->device_accesses_done >= reply->device_accesses &&
-		       connection_send(connection, &notice, sizeof notice, NULL, 0);
+		       connection_send(connection, &record, sizeof record, NULL, 0);
 	return reply->type == RECORD_GRANT ? send_grant(connection, reply) : send_result(connection, reply);
 }
 

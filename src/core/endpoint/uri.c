@@ -1,4 +1,4 @@
-/* shunt://HOST:PORT */
+/* Parsing and formatting an endpoint's URI, shunt://HOST:PORT. */
 #include <ctype.h>
 #include <ifaddrs.h>
 #include <net/if.h>
@@ -42,7 +42,7 @@ int uri_parse(const char *uri, bool to_listen, struct sockaddr_storage *address,
 	int error = getaddrinfo(*host ? host : "::", service, &hints, &found);
 	if (error)
 		return error == EAI_MEMORY ? -ENOMEM : -EHOSTUNREACH;
-	/* A name's IPv4 address if it has one, so that both ends pick the same. */
+	/* Prefer a name's IPv4 address, so that both ends pick the same one. */
 	const struct addrinfo *chosen = found;
 	while (chosen->ai_family != AF_INET && chosen->ai_next)
 		chosen = chosen->ai_next;

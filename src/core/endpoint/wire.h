@@ -1,4 +1,4 @@
-/* The records that two endpoints exchange. The hello's version covers them.
+/* The records that two endpoints exchange over a link. The version in the hello covers their format.
  *
  * Only messages need credit. So a receiver can always take in whatever is in its link, and nothing waits behind a
  * message that the program has not fetched. */
@@ -15,9 +15,9 @@ enum record_type {
 	RECORD_BYE,
 	RECORD_PING, /* asks for a status */
 	RECORD_STATUS,
-	RECORD_MESSAGE, /* then its bytes */
+	RECORD_MESSAGE, /* followed by the message's bytes */
 	/* From an initiator. Each access gets one result, in order, and a lookup gets a grant. */
-	RECORD_ACCESS, /* for a put, then its first bytes */
+	RECORD_ACCESS, /* for a put, followed by its first bytes */
 	RECORD_PUT_DATA,
 	RECORD_LOOKUP,
 	/* From a target. */
@@ -40,13 +40,14 @@ struct record_head {
 /* A message's head with no flags, as one word. */
 #define PLAIN_MESSAGE ((uint64_t)RECORD_MESSAGE)
 
-/* value: credit returned; number: messages received in all. Or, in a result, value: errno; number: the atomic's. */
+/* A status has the credit returned in head.value, and the count of all messages received in `number`. A result has an
+ * errno in head.value, and an atomic's old value in `number`. */
 struct number_record {
 	struct record_head head;
 	uint64_t number;
 };
 
-/* flags: the enum access_kind. */
+/* Asks the target to serve an access. head.flags is the enum access_kind. */
 struct access_record {
 	struct record_head head;
 	struct shunt_handle handle;
@@ -59,7 +60,7 @@ struct handle_record {
 	struct shunt_handle handle;
 };
 
-/* value: errno. */
+/* The answer to a lookup. head.value is an errno, or 0. */
 struct grant_record {
 	struct record_head head;
 	struct grant grant;
@@ -69,7 +70,7 @@ enum {
 	WINDOW = 384 * KIB,
 	CREDIT_BATCH = WINDOW / 4,
 	MESSAGE_OVERHEAD = 128, /* so that empty messages are bounded too */
-	CHUNK = 64 * KIB,       /* of a put or a get */
+	CHUNK = 64 * KIB,       /* the most bytes of a put or a get in one record */
 	ACCESSES_AWAITED_MAX = 256,
 	REGIONS_MAX = 1 << 20,
 };

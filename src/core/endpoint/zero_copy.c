@@ -1,10 +1,10 @@
-/* shunt_reserve and shunt_commit: a message that the program writes in place, in a buffer that we lend it. */
+/* shunt_reserve and shunt_commit: a message that the program writes in place, in a buffer of ours. */
 #include "core/endpoint/posting.h"
 
-/* In the link where the message can go at once, and else in the operation that will carry it. */
-static int lend(shunt_connection *connection, size_t size)
+/* Reserves the buffer in the link if the message can go at once, and else in the operation that will carry it. */
+static int reserve_buffer(shunt_connection *connection, size_t size)
 {
-	if (connection->loan)
+	if (connection->reserved)
 		return -EBUSY;
 	char *room = nothing_is_pending(connection) ? message_begin(connection, size, 0) : NULL;
 	struct operation *operation = operation_new(connection, room ? 0 : size);
@@ -12,10 +12,10 @@ static int lend(shunt_connection *connection, size_t size)
 		connection->link->ops->commit(connection->link, 0, false);
 	if (!operation)
 		return -ENOMEM;
-	connection->loan_event = event_of(operation);
-	connection->loan = room ? room : operation->message;
-	connection->loan_is_in_link = room != NULL;
-	connection->loan_size = size;
+	connection->reserved_event = event_of(operation);
+	connection->reserved = room ? room : operation->message;
+	connection->reserved_is_in_link = room != NULL;
+	connection->reserved_size = size;
 	return 0;
 }
 
@@ -24,37 +24,37 @@ int shunt_reserve(shunt_connection *connection, size_t size, void **buffer)
 	int error = !buffer ? -EINVAL : size > SHUNT_MESSAGE_MAX ? -EMSGSIZE : enter_to_post(connection, 0);
 	if (error)
 		return error;
-	if ((error = lend(connection, size)) == 0)
-		*buffer = connection->loan;
+	if ((error = reserve_buffer(connection, size)) == 0)
+		*buffer = connection->reserved;
 	endpoint_leave(connection->endpoint);
 	return error;
 }
 
-static struct operation *loan_operation(const shunt_connection *connection)
+static struct operation *reserved_operation(const shunt_connection *connection)
 {
-	return (struct operation *)(void *)event_bytes(connection->loan_event);
+	return (struct operation *)(void *)event_bytes(connection->reserved_event);
 }
 
-void connection_cancel_loan(shunt_connection *connection)
+void connection_cancel_reservation(shunt_connection *connection)
 {
-	if (!connection->loan)
+	if (!connection->reserved)
 		return;
-	if (connection->loan_is_in_link)
+	if (connection->reserved_is_in_link)
 		connection->link->ops->commit(connection->link, 0, false);
-	connection->loan = NULL;
-	event_free(connection->loan_event);
+	connection->reserved = NULL;
+	event_free(connection->reserved_event);
 	if (connection->state == CONNECTION_ENDED)
-		deadlines_note(connection, 0); /* its link could not be closed until now */
+		deadlines_schedule(connection, 0); /* its link could not be closed until now */
 }
 
-/* Leaves the endpoint. */
+/* Submits the reserved message, and releases the endpoint's lock. */
 static int commit(shunt_connection *connection, size_t size, void *context, unsigned flags)
 {
-	struct operation *operation = loan_operation(connection);
-	operation->owes_message = !connection->loan_is_in_link;
-	connection->loan = NULL;
+	struct operation *operation = reserved_operation(connection);
+	operation->owes_message = !connection->reserved_is_in_link;
+	connection->reserved = NULL;
 	operation->message_size = size;
-	if (connection->loan_is_in_link) {
+	if (connection->reserved_is_in_link) {
 		message_end(connection, size);
 		operation->message_number = connection->needs_acks ? connection->messages_sent : 0;
 		operation->began = true;
@@ -67,13 +67,13 @@ int shunt_commit(shunt_connection *connection, size_t size, void *context, unsig
 	int error = connection ? endpoint_enter(connection->endpoint) : -EINVAL;
 	if (error)
 		return error;
-	if (!connection->loan || size > connection->loan_size || (flags & ~(unsigned)OPERATION_FLAGS))
+	if (!connection->reserved || size > connection->reserved_size || (flags & ~(unsigned)OPERATION_FLAGS))
 		error = -EINVAL;
 	else if (connection->state != CONNECTION_OPEN)
 		error = connection->error;
 	else
 		return commit(connection, size, context, flags);
-	connection_cancel_loan(connection);
+	connection_cancel_reservation(connection);
 	connection_pump(connection);
 	progress_schedule(connection);
 	endpoint_leave(connection->endpoint);

@@ -58,15 +58,15 @@ char *take_line(struct input *input)
 	return line;
 }
 
-void take_malice(struct input *input)
+void take_fault_rate(struct input *input)
 {
 	static const unsigned chances[] = { 0, 8, 32, 128 };
-	input->malice = chances[take_below(input, COUNT_OF(chances))];
+	input->fault_rate = chances[take_below(input, COUNT_OF(chances))];
 }
 
-bool take_misdeed(struct input *input)
+bool take_misbehaviour(struct input *input)
 {
-	bool is_one = take_byte(input) + input->malice > UINT8_MAX;
+	bool is_one = take_byte(input) + input->fault_rate > UINT8_MAX;
 	input->has_damaged |= is_one;
 	return is_one;
 }
@@ -102,7 +102,7 @@ void damage(struct input *input, void *bytes, size_t size)
 
 bool maybe_damage(struct input *input, void *bytes, size_t size)
 {
-	bool is_misdeed = take_misdeed(input);
+	bool is_misdeed = take_misbehaviour(input);
 	if (is_misdeed)
 		damage(input, bytes, size);
 	return is_misdeed;

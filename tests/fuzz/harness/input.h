@@ -11,8 +11,8 @@
 struct input {
 	const uint8_t *at;
 	size_t left;
-	unsigned malice;  /* the chance in 256 of each misdeed */
-	bool has_damaged; /* until then, the target may expect exact results */
+	unsigned fault_rate; /* the chance in 256 that the peer misbehaves at each step */
+	bool has_damaged;    /* until then, the target may expect exact results */
 };
 
 uint8_t take_byte(struct input *input);
@@ -22,13 +22,13 @@ size_t take_below(struct input *input, size_t limit);
 size_t take_size(struct input *input, size_t most);
 /* Any 64 bits, but mostly those at an edge. */
 uint64_t take_number(struct input *input);
-/* Up to the next newline, which is dropped. Free it. */
+/* Takes the bytes up to the next newline, which is dropped. Free the result. */
 char *take_line(struct input *input);
 
 /* Chooses how often the peer misbehaves, from never to every other time. */
-void take_malice(struct input *input);
-bool take_misdeed(struct input *input);
+void take_fault_rate(struct input *input);
+bool take_misbehaviour(struct input *input);
 /* Changes a few of the bytes. */
 void damage(struct input *input, void *bytes, size_t size);
-/* The same, if this is a misdeed. Returns whether it was. */
+/* Calls damage if the peer is to misbehave at this step, and returns whether it did. */
 bool maybe_damage(struct input *input, void *bytes, size_t size);

@@ -19,7 +19,7 @@ extern const struct target target;
 #define require(condition) ((condition) ? (void)0 : requirement_failed(#condition, __FILE__, __LINE__))
 _Noreturn void requirement_failed(const char *condition, const char *file, int line);
 
-/* Each driver has its own. */
+/* Each driver defines add_seed for itself. */
 void add_seed(const void *bytes, size_t size);
 void add_text_seed(const char *text);
 void add_file_seed(const char *path);

@@ -1,4 +1,4 @@
-/* The steps of a connection, which the program's calls, the peer's packets and the clock all take. */
+/* The connection protocol's state changes, which the program's calls, the peer's packets and the timer all share. */
 #include "core/cm/manager.h"
 
 #define TIME_WAIT_PERIOD SECOND
@@ -6,18 +6,18 @@
 bool message_send(struct peer *peer, struct message message)
 {
 	message.type = PACKET_MANAGER;
-	return peer_send_surely(peer, &message, sizeof message);
+	return peer_send_or_queue(peer, &message, sizeof message);
 }
 
-bool dialogue_send(struct id *id, struct message message)
+bool protocol_send(struct id *id, struct message message)
 {
 	message.to = id->peer_number;
 	message.from = id->number;
 	return message_send(id->peer, message);
 }
 
-/* Its queue pair will use the same connection, so nothing that the id says overtakes its data. */
-int dialogue_aim(struct id *id, const struct in6_addr *host, uint32_t slot)
+/* The id's queue pair will use the same connection, so no message of the id overtakes the queue pair's data. */
+int protocol_set_peer(struct id *id, const struct in6_addr *host, uint32_t slot)
 {
 	struct peer *peer = peer_hold(host, slot, id->path.traffic_class);
 	if (!peer)
@@ -27,7 +27,7 @@ int dialogue_aim(struct id *id, const struct in6_addr *host, uint32_t slot)
 	return 0;
 }
 
-void dialogue_enter(struct id *id, enum id_state state)
+void protocol_set_state(struct id *id, enum id_state state)
 {
 	id->state = state;
 	if (state == ID_ACCEPTED || state == ID_TIME_WAIT)
@@ -42,7 +42,7 @@ void dialogue_enter(struct id *id, enum id_state state)
 	}
 }
 
-void dialogue_request(struct id *id)
+void protocol_request(struct id *id)
 {
 	const union ip_address *from = source_of(id), *to = destination_of(id);
 	struct message request = { .kind = MESSAGE_REQUEST,
@@ -58,78 +58,78 @@ void dialogue_request(struct id *id)
 		                   .from_address = ip_address_for_family(*from, AF_INET6).v6.sin6_addr,
 		                   .to_address = ip_address_for_family(*to, AF_INET6).v6.sin6_addr };
 	memcpy(request.data, id->request_data, sizeof id->request_data);
-	dialogue_enter(id, ID_CONNECTING);
-	if (!dialogue_send(id, request)) /* there may be no connection yet whose loss would tell */
+	protocol_set_state(id, ID_CONNECTING);
+	if (!protocol_send(id, request)) /* retry: there may be no connection yet whose loss would be reported */
 		lookup_again(id);
 }
 
-void dialogue_refused(struct id *id, enum reject_reason reason, const uint8_t *data)
+void protocol_refused(struct id *id, enum reject_reason reason, const uint8_t *data)
 {
 	int lookup_status = reason == REJECT_NO_LISTENER ? LOOKUP_NO_LISTENER : LOOKUP_REFUSED;
 	if (!is_for_datagrams(id))
 		event_set_data(event_post(id, RDMA_CM_EVENT_REJECTED, (int)reason), data, REJECT_DATA);
 	else if (id->state != ID_REQUESTED)
 		event_set_data(event_post(id, RDMA_CM_EVENT_UNREACHABLE, lookup_status), data, LOOKUP_ANSWER_DATA);
-	dialogue_enter(id, ID_FINISHED);
+	protocol_set_state(id, ID_FINISHED);
 }
 
-void dialogue_unreachable(struct id *id, const char *why)
+void protocol_unreachable(struct id *id, const char *why)
 {
 	char text[ADDRESS_TEXT_MAX];
 	log_line(LOG_WARN, "shunt0: cannot reach %s: %s", address_text(&destination_of(id)->any, text), why);
 	event_post(id, RDMA_CM_EVENT_UNREACHABLE, -ETIMEDOUT);
-	dialogue_abandon(id);
+	protocol_abandon(id);
 }
 
-void dialogue_established(struct id *id)
+void protocol_established(struct id *id)
 {
 	event_post(id, RDMA_CM_EVENT_ESTABLISHED, 0);
-	dialogue_enter(id, ID_ESTABLISHED);
+	protocol_set_state(id, ID_ESTABLISHED);
 }
 
-void dialogue_confirm(struct id *id)
+void protocol_confirm(struct id *id)
 {
 	if (id->state != ID_REPLIED) /* the peer has gone since, and the next event says so */
 		return;
-	dialogue_send(id, (struct message){ .kind = MESSAGE_READY });
-	dialogue_enter(id, ID_ESTABLISHED);
+	protocol_send(id, (struct message){ .kind = MESSAGE_READY });
+	protocol_set_state(id, ID_ESTABLISHED);
 }
 
-void dialogue_abandon(struct id *id)
+void protocol_abandon(struct id *id)
 {
 	if (id->peer)
-		dialogue_send(id, (struct message){
+		protocol_send(id, (struct message){
 					  .kind = id->state == ID_ESTABLISHED ? MESSAGE_DISCONNECT : MESSAGE_REJECT,
 					  .reason = id->state == ID_CONNECTING ? REJECT_GAVE_UP : REJECT_BY_PROGRAM });
-	dialogue_enter(id, ID_FINISHED);
+	protocol_set_state(id, ID_FINISHED);
 }
 
 static void try_again(struct id *id)
 {
 	int error = 0;
 	if (id->state == ID_CONNECTING)
-		dialogue_request(id);
+		protocol_request(id);
 	else if (id->state == ID_LOOKING_UP && (error = lookup_start(id)) != 0)
-		dialogue_unreachable(id, error_text(error));
+		protocol_unreachable(id, error_text(error));
 }
 
 static void give_up(struct id *id)
 {
-	watched_close(&id->near);
-	watched_close(&id->far);
+	watched_close(&id->unix_socket);
+	watched_close(&id->tcp_socket);
 	if (id->state == ID_TIME_WAIT) {
 		event_post(id, RDMA_CM_EVENT_TIMEWAIT_EXIT, 0);
-		dialogue_enter(id, ID_FINISHED);
+		protocol_set_state(id, ID_FINISHED);
 	} else if (id->state == ID_ACCEPTED) {
-		dialogue_unreachable(id, "its program has not fetched the reply, or not called rdma_establish");
+		protocol_unreachable(id, "its program has not fetched the reply, or not called rdma_establish");
 	} else if (id->state == ID_CONNECTING) {
-		dialogue_unreachable(id, "its program has neither accepted nor rejected");
+		protocol_unreachable(id, "its program has neither accepted nor rejected");
 	} else if (id->state == ID_LOOKING_UP) {
-		dialogue_unreachable(id, "nothing answers");
+		protocol_unreachable(id, "nothing answers");
 	}
 }
 
-void dialogue_timer_expired(struct service_timer *timer)
+void protocol_timer_expired(struct service_timer *timer)
 {
 	struct id *id = container_of(timer, struct id, timer);
 	adapter_enter_unbiased(NULL);
