@@ -6,7 +6,7 @@
 
 #include <cci/public_config.h>
 
-/* Programs count on getting all of these. */
+/* CCI programs rely on <cci.h> including all of these. */
 #include <errno.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -84,11 +84,11 @@ int cci_create_endpoint(cci_device_t *device, int flags, cci_endpoint_t **endpoi
 /* `service` is a port or, on an sm device, "NUMBER/NUMBER". */
 int cci_create_endpoint_at(cci_device_t *device, const char *service, int flags, cci_endpoint_t **endpoint,
                            cci_os_handle_t *fd);
-/* Its connections, events, registrations and OS handle go with it. */
+/* Also frees the endpoint's connections, events, registrations and OS handle. */
 int cci_destroy_endpoint(cci_endpoint_t *endpoint);
 /* Does nothing: the handle is always armed. */
 int cci_arm_os_handle(cci_endpoint_t *endpoint, int flags);
-/* The constant's name. `endpoint` may be NULL. */
+/* The name of the status's constant. `endpoint` may be NULL. */
 const char *cci_strerror(cci_endpoint_t *endpoint, enum cci_status status);
 
 /* ---- Connections ---- */
@@ -114,7 +114,7 @@ typedef const union cci_event cci_event_t;
 /* Ends in a CONNECT event. A NULL time-out is none. Multicast gives CCI_ERR_NOT_IMPLEMENTED. */
 int cci_connect(cci_endpoint_t *endpoint, const char *server_uri, const void *data_ptr, uint32_t data_len,
                 cci_conn_attribute_t attribute, const void *context, int flags, const struct timeval *timeout);
-/* A request takes one of these two before it is returned. An accept ends in an ACCEPT event. */
+/* Call one of these two on a request before returning its event. An accept ends in an ACCEPT event. */
 int cci_accept(cci_event_t *conn_req, const void *context);
 int cci_reject(cci_event_t *conn_req);
 /* The peer gets no event, unless its keepalive is on. */
@@ -193,7 +193,7 @@ union cci_event {
 
 /* Never blocks: CCI_EAGAIN if there is none, or CCI_ENOBUFS if you hold every receive buffer. */
 int cci_get_event(cci_endpoint_t *endpoint, cci_event_t **event);
-/* Once for every event, in any order. Until then its data and its connection stay valid. */
+/* Call it once for every event, in any order. Until then the event's data and its connection stay valid. */
 int cci_return_event(cci_event_t *event);
 
 static inline const char *cci_event_type_str(cci_event_type_t type)

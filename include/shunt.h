@@ -26,7 +26,7 @@ typedef struct shunt_region shunt_region;
 /* `uri` is "shunt://HOST:PORT", with an IPv6 host in brackets. No port, or 0, takes a free one. No host, or a NULL
  * uri, listens on every address. */
 int shunt_open(const char *uri, shunt_endpoint **endpoint);
-/* What peers connect to. */
+/* The URI that peers connect to. */
 const char *shunt_uri(const shunt_endpoint *endpoint);
 /* Disconnects, waiting up to a second for operations under way, then frees every connection, region and event. */
 void shunt_close(shunt_endpoint *endpoint);
@@ -72,7 +72,7 @@ struct shunt_event {
 /* Takes the next event. With a time-out of 0 it only looks; otherwise it spins briefly and then sleeps.
  * -EAGAIN if none came, -EINTR after a signal handler, -ENOBUFS if you hold SHUNT_HELD_MAX messages. */
 int shunt_next(shunt_endpoint *endpoint, struct shunt_event **event, int timeout_ms);
-/* Once for every event, in any order. Until then its data and its connection stay valid. */
+/* Call it once for every event, in any order. Until then the event's data and its connection stay valid. */
 void shunt_release(struct shunt_event *event);
 /* A descriptor that is readable whenever an event waits, and may be until shunt_next says -EAGAIN. Only poll it. */
 int shunt_descriptor(shunt_endpoint *endpoint);
@@ -82,30 +82,31 @@ int shunt_descriptor(shunt_endpoint *endpoint);
 enum {
 	/* A message that times out does not fail those after it. */
 	SHUNT_UNORDERED = 1 << 0,
-	/* The same, and a message completes once it is on its way. There is no one-sided access. */
+	/* Like SHUNT_UNORDERED, and a message completes once it is on its way. There is no one-sided access. */
 	SHUNT_UNRELIABLE = 1 << 1,
 };
 
-/* Ends in a CONNECTED event. It blocks only to resolve a host's name. */
+/* Starts connecting; a CONNECTED event gives the outcome. It blocks only to resolve a host's name. */
 int shunt_connect(shunt_endpoint *endpoint, const char *uri, const void *payload, size_t size, unsigned flags,
                   int timeout_ms, void *context, shunt_connection **connection);
-/* Ends in a CONNECTED event too. */
+/* Accepts the connection of a REQUEST event; a CONNECTED event gives the outcome. */
 int shunt_accept(shunt_connection *connection, void *context);
 /* Gives the peer -ECONNREFUSED, and frees the connection. */
 int shunt_reject(shunt_connection *connection);
-/* Frees any other connection, whatever became of it. Operations under way get a second to finish, and then complete
- * with -ECANCELED. Their DONE events are the only ones that still come. */
+/* Frees any connection that was not rejected, whether open or failed. Operations under way get a second to finish, and
+ * then complete with -ECANCELED. Their DONE events are the only events that still come. */
 void shunt_disconnect(shunt_connection *connection);
 /* "shm", "rdma" or "tcp"; "" until it is known. */
 const char *shunt_path(const shunt_connection *connection);
-/* Why it took that path or, once it has failed, why it failed. */
+/* Why the connection took that path or, once it has failed, why it failed. */
 const char *shunt_reason(const shunt_connection *connection);
 
 /* ---- Operations ----
  *
- * One that returns 0 completes exactly once, in a DONE event; one that returns an error has done nothing. Those of a
- * connection start and complete in the order posted. -EAGAIN means that SHUNT_PENDING_MAX of them are under way or
- * have events waiting, or that 4 MiB of messages wait for the peer: take events and try again. */
+ * If its call returns 0, an operation completes exactly once, in a DONE event; a call that returns an error has done
+ * nothing. A connection's operations start and complete in the order posted. -EAGAIN means that SHUNT_PENDING_MAX
+ * operations are under way or have events waiting, or that 4 MiB of messages wait for the peer: take events and try
+ * again. */
 
 enum {
 	SHUNT_QUIET = 1 << 0, /* makes no event if it succeeds */
@@ -116,8 +117,8 @@ enum {
 /* The bytes are copied. A message completes when the peer's library has it. */
 int shunt_send(shunt_connection *connection, const void *data, size_t size, void *context, unsigned flags);
 int shunt_sendv(shunt_connection *connection, const struct iovec *pieces, size_t count, void *context, unsigned flags);
-/* Lends room for a message where it will travel from. Write it there and commit at most that size, soon: meanwhile the
- * connection sends nothing else, and another reserve gives -EBUSY. A commit ends the loan whatever it returns. */
+/* Reserves a buffer in which to write a message in place. Commit at most that size, and soon: meanwhile the connection
+ * sends nothing else, and another reserve gives -EBUSY. A commit ends the reservation whatever it returns. */
 int shunt_reserve(shunt_connection *connection, size_t size, void **buffer);
 int shunt_commit(shunt_connection *connection, size_t size, void *context, unsigned flags);
 /* Does nothing, and so completes when all earlier operations have. Later ones wait for it. */
@@ -133,14 +134,15 @@ struct shunt_handle {
 	unsigned char bytes[32];
 };
 
-/* Your memory, which must stay mapped, and writable if anything is to write to it, until it is deregistered. */
+/* Registers your memory. It must stay mapped, and writable if anything is to write to it, until it is deregistered. */
 int shunt_register(shunt_endpoint *endpoint, void *address, size_t size, unsigned rights, shunt_region **region);
-/* Zeroed, page-aligned memory of ours, which peers on this host reach fastest. It takes one descriptor. */
+/* Allocates a region of zeroed, page-aligned memory, which peers on this host reach fastest. It takes one
+ * descriptor. */
 int shunt_allocate(shunt_endpoint *endpoint, size_t size, unsigned rights, shunt_region **region);
 void *shunt_address(const shunt_region *region);
 struct shunt_handle shunt_handle_of(const shunt_region *region);
-/* Frees the region; once it returns 0, nothing touches the memory. It waits up to a second for accesses under way, and
- * then gives -EBUSY: the handle is void all the same, and you may try again. */
+/* Frees the region; once this returns 0, nothing touches the memory. It waits up to a second for accesses under way,
+ * and then gives -EBUSY: the handle is invalid all the same, and you may try again. */
 int shunt_deregister(shunt_region *region);
 
 /* A put or a get completes without the target calling the library. A put's last byte becomes visible last, and before
@@ -161,7 +163,7 @@ struct shunt_access {
 
 int shunt_put(shunt_connection *connection, const struct shunt_access *access);
 int shunt_get(shunt_connection *connection, const struct shunt_access *access);
-/* On a 64-bit word. With SHUNT_WAIT, *before (if not NULL) gets what the word held. */
+/* Atomics on a 64-bit word. With SHUNT_WAIT, *before (if not NULL) gets what the word held. */
 int shunt_add(shunt_connection *connection, const struct shunt_access *access, uint64_t addend, uint64_t *before);
 int shunt_compare_swap(shunt_connection *connection, const struct shunt_access *access, uint64_t expected,
                        uint64_t desired, uint64_t *before);
@@ -171,10 +173,10 @@ int shunt_compare_swap(shunt_connection *connection, const struct shunt_access *
 enum shunt_option {
 	/* For an endpoint, where it is the default of later connections, or for one connection. 0 is off. */
 	SHUNT_TIMEOUT_US,   /* an operation then fails: -ENOBUFS if the peer had no room for it, else -ETIMEDOUT */
-	SHUNT_KEEPALIVE_US, /* on an endpoint it also sets that of its present connections */
+	SHUNT_KEEPALIVE_US, /* on an endpoint, it also applies to the existing connections */
 	/* For an endpoint. */
-	SHUNT_PENDING_MAX, /* of each connection; 4096 */
-	SHUNT_HELD_MAX,    /* 4096 */
+	SHUNT_PENDING_MAX, /* the most operations pending on each connection; 4096 by default */
+	SHUNT_HELD_MAX,    /* the most messages taken and not yet released; 4096 by default */
 	SHUNT_PATHS,       /* of later connections: SHUNT_PATH_ bits, which can only narrow the setting SHUNT_PATH */
 	SHUNT_TYPE_OF_SERVICE, /* of later connections, as IP_TOS: it marks their packets, over RDMA too */
 	/* 1 lets an RDMA device do the atomics on this endpoint's regions even where, as on most, they are not atomic
@@ -184,7 +186,7 @@ enum shunt_option {
 };
 enum { SHUNT_PATH_SHM = 1 << 0, SHUNT_PATH_RDMA = 1 << 1, SHUNT_PATH_TCP = 1 << 2 };
 
-/* `connection` is NULL for the endpoint's own. */
+/* Pass a NULL `connection` for an option of the endpoint. */
 int shunt_set_option(shunt_endpoint *endpoint, shunt_connection *connection, enum shunt_option option, uint64_t value);
 int shunt_get_option(shunt_endpoint *endpoint, shunt_connection *connection, enum shunt_option option, uint64_t *value);
 

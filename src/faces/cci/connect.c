@@ -14,7 +14,8 @@ static const unsigned flags_for[] = {
 	[CCI_CONN_ATTR_UU] = SHUNT_UNRELIABLE,
 };
 
-/* Rounded up. Zero is none, as with CCI's other time-outs, and so is one too long to count. */
+/* Converts a time-out to milliseconds, rounding up. Returns -1 (none) for NULL, for zero, as with CCI's other
+ * time-outs, and for a time too long for an int. */
 static int milliseconds(const struct timeval *timeout)
 {
 	if (!timeout || timeout->tv_sec > INT_MAX || timeout->tv_usec > INT_MAX)
@@ -49,9 +50,10 @@ int cci_connect(cci_endpoint_t *endpoint, const char *server_uri, const void *da
 
 int cci_accept(cci_event_t *conn_req, const void *context)
 {
-	if (!conn_req || !event_of(conn_req)->asked)
+	if (!conn_req || !event_of(conn_req)->request_endpoint)
 		return CCI_EINVAL;
-	struct connection *connection = connection_new(event_of(conn_req)->asked, conn_req->request.attribute, context);
+	struct connection *connection =
+		connection_new(event_of(conn_req)->request_endpoint, conn_req->request.attribute, context);
 	if (!connection)
 		return CCI_ENOMEM;
 	connection->accepted = true;
@@ -59,15 +61,15 @@ int cci_accept(cci_event_t *conn_req, const void *context)
 	if (error)
 		connection_discard(connection);
 	else
-		event_of(conn_req)->asked = NULL;
+		event_of(conn_req)->request_endpoint = NULL;
 	return call_status(error);
 }
 
 int cci_reject(cci_event_t *conn_req)
 {
-	if (!conn_req || !event_of(conn_req)->asked)
+	if (!conn_req || !event_of(conn_req)->request_endpoint)
 		return CCI_EINVAL;
-	event_of(conn_req)->asked = NULL;
+	event_of(conn_req)->request_endpoint = NULL;
 	return call_status(shunt_reject(core_event(conn_req)->connection));
 }
 

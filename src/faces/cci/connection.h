@@ -1,8 +1,9 @@
-/* What stands behind a cci_connection_t.
+/* The CCI face's object behind a cci_connection_t. "The core" in this folder is the endpoint API of <shunt.h>.
  *
- * Events name a connection even after cci_disconnect, so ours must last as long as the core's. Counting those events
- * would cost every message atomic instructions. Instead ours is freed when a new connection of the core turns up at
- * the same address, which proves that the old one and its events are gone, or else with the endpoint. */
+ * Events name a connection even after cci_disconnect, so a struct connection must last as long as the core's
+ * shunt_connection. Counting those events would cost every message atomic instructions. Instead a struct connection is
+ * freed when a new shunt_connection appears at the same address, which proves that the old one and its events are gone,
+ * or else with the endpoint. */
 #pragma once
 
 #include <stdatomic.h>
@@ -32,11 +33,11 @@ static inline bool is_reliable(cci_connection_t *connection)
 	return connection->attribute != CCI_CONN_ATTR_UU;
 }
 
-/* Unbound. NULL if there is no memory. */
+/* Makes a connection that is not yet bound to the core's. Returns NULL if there is no memory. */
 struct connection *connection_new(struct endpoint *endpoint, cci_conn_attribute_t attribute, const void *context);
-/* For one that the core refused to start. */
+/* Frees an unbound connection, after shunt_connect or shunt_accept has failed. */
 void connection_discard(struct connection *connection);
-/* Ties it to the core's, unless another thread has. */
+/* Binds the connection to the core's and enters it in the directory, unless another thread has already done so. */
 void connection_bind(struct connection *connection, shunt_connection *core);
 void connections_free(struct endpoint *endpoint);
 
@@ -46,8 +47,8 @@ static inline bool connection_is_bound(const struct connection *connection)
 	return atomic_load_explicit(&connection->core, memory_order_acquire) != NULL;
 }
 
-/* For an event whose context is the connection's. It may come before the call that started the connection returns, and
- * two threads may each hold one, so whichever is first binds. */
+/* Returns the connection of an event whose context is the connection's, binding it if need be. The event may come
+ * before the call that started the connection returns, and two threads may each hold one, so the first thread binds. */
 static inline struct connection *connection_in(const struct shunt_event *event)
 {
 	struct connection *connection = event->context;

@@ -6,7 +6,8 @@
 enum { FIRST_CAPACITY = 16 };
 
 struct slot {
-	/* Atomic because searches pass over it. Whoever seeks this very key learned it after it was entered. */
+	/* Atomic because searches for other keys read it without the lock. Relaxed is enough: a thread that seeks this
+	 * key learned it after it was entered. */
 	shunt_connection *_Atomic core;
 	struct connection *connection;
 };
@@ -14,7 +15,7 @@ struct slot {
 /* Open addressing, at most half full. */
 struct directory_table {
 	size_t capacity;                  /* a power of two */
-	struct directory_table *outgrown; /* kept, because a search may still be in it */
+	struct directory_table *previous; /* kept, because a search may still be in it */
 	struct slot slots[];
 };
 
@@ -46,7 +47,7 @@ static bool grow(struct directory *directory)
 	if (!table)
 		return false;
 	table->capacity = capacity;
-	table->outgrown = old;
+	table->previous = old;
 	for (size_t i = 0; old && i < old->capacity; i++)
 		if (old->slots[i].connection)
 			put(table, old->slots[i].core, old->slots[i].connection);
@@ -58,15 +59,15 @@ static bool grow(struct directory *directory)
 bool directory_reserve(struct directory *directory)
 {
 	struct directory_table *table = directory->table;
-	if ((!table || directory->promised == table->capacity / 2) && !grow(directory))
+	if ((!table || directory->reserved == table->capacity / 2) && !grow(directory))
 		return false;
-	directory->promised++;
+	directory->reserved++;
 	return true;
 }
 
 void directory_unreserve(struct directory *directory)
 {
-	directory->promised--;
+	directory->reserved--;
 }
 
 struct connection *directory_enter(struct directory *directory, shunt_connection *core, struct connection *connection)
@@ -83,7 +84,7 @@ struct connection *directory_find(struct directory *directory, const shunt_conne
 void directory_free(struct directory *directory)
 {
 	for (struct directory_table *table = directory->table, *next; table; table = next) {
-		next = table->outgrown;
+		next = table->previous;
 		free(table);
 	}
 }

@@ -23,7 +23,7 @@ static struct endpoint *endpoint_new(cci_device_t *device)
 	return endpoint;
 }
 
-/* Even one that is half open. */
+/* Also frees an endpoint that was only partly opened. */
 static void endpoint_free(struct endpoint *endpoint)
 {
 	if (endpoint->os_handle >= 0)
@@ -37,7 +37,7 @@ static void endpoint_free(struct endpoint *endpoint)
 	free(endpoint);
 }
 
-/* The core's descriptors are numbered out of the program's way, which is also out of select's reach. */
+/* Gives the program a duplicate of the core's descriptor, at a low number that select can take. */
 static int open_os_handle(struct endpoint *endpoint)
 {
 	int descriptor = shunt_descriptor(endpoint->core);
@@ -110,12 +110,12 @@ int cci_destroy_endpoint(cci_endpoint_t *endpoint)
 
 void endpoints_destroy_all(void)
 {
-	struct list doomed;
-	list_init(&doomed);
+	struct list to_free;
+	list_init(&to_free);
 	pthread_mutex_lock(&all_lock);
-	list_append_all(&doomed, &all);
+	list_append_all(&to_free, &all);
 	pthread_mutex_unlock(&all_lock);
-	list_for_each(node, &doomed)
+	list_for_each(node, &to_free)
 		endpoint_free(container_of(node, struct endpoint, node));
 }
 

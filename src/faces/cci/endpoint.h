@@ -1,4 +1,4 @@
-/* What stands behind a cci_endpoint_t. */
+/* The CCI face's object behind a cci_endpoint_t. */
 #pragma once
 
 #include <cci.h>
@@ -26,5 +26,5 @@ static inline struct endpoint *endpoint_of(cci_endpoint_t *visible)
 }
 
 void endpoints_destroy_all(void);
-/* Frees our part of each registration, once the core has freed its own. */
+/* Frees the face's part of each registration, once shunt_close has freed the core's regions. */
 void regions_free(struct endpoint *endpoint);

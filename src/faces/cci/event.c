@@ -1,4 +1,4 @@
-/* From the core's events to CCI's. */
+/* cci_get_event and cci_return_event: translating the core's events to CCI's. */
 #include "faces/cci/event.h"
 
 #include "base/inlining.h"
@@ -35,14 +35,15 @@ static union cci_event connected(const struct shunt_event *event)
 	cci_connection_t *given = event->status ? NULL : &connection->visible;
 	void *context = connection->visible.context;
 	if (!given)
-		shunt_disconnect(event->connection); /* the program never sees it, and so cannot */
+		/* The program never sees this connection, so cannot disconnect it. */
+		shunt_disconnect(event->connection);
 	cci_status_t status = (cci_status_t)(connection->accepted ? operation_status : connect_status)(event->status);
 	if (connection->accepted)
 		return (union cci_event){ .accept = { CCI_EVENT_ACCEPT, status, context, given } };
 	return (union cci_event){ .connect = { CCI_EVENT_CONNECT, status, context, given } };
 }
 
-/* True if it was on. */
+/* Turns the connection's keepalive off, and returns whether it was on. */
 static bool stop_keepalive(struct endpoint *endpoint, shunt_connection *connection)
 {
 	uint64_t interval = 0;
@@ -58,10 +59,10 @@ static bool fails_keepalive(struct endpoint *endpoint, const struct shunt_event 
 	       (event->type == SHUNT_EVENT_SILENT || stop_keepalive(endpoint, event->connection));
 }
 
-/* False for an event that CCI keeps from the program. */
+/* Returns false for an event that CCI does not show to the program. */
 static bool translate(struct endpoint *endpoint, const struct shunt_event *event, struct event *out)
 {
-	out->asked = NULL;
+	out->request_endpoint = NULL;
 	switch (event->type) {
 	case SHUNT_EVENT_MESSAGE:
 		out->visible.recv = received(event, connection_in(event));
@@ -71,7 +72,7 @@ static bool translate(struct endpoint *endpoint, const struct shunt_event *event
 		return true;
 	case SHUNT_EVENT_REQUEST:
 		out->visible.request = requested(event);
-		out->asked = endpoint;
+		out->request_endpoint = endpoint;
 		return true;
 	case SHUNT_EVENT_CONNECTED:
 		out->visible = connected(event);
@@ -85,7 +86,7 @@ static bool translate(struct endpoint *endpoint, const struct shunt_event *event
 	return false;
 }
 
-/* Goes on from the core's first answer. */
+/* The slow path of cci_get_event. `error` and `next` are the results of its call to shunt_next. */
 static OUT_OF_LINE int get_any_event(struct endpoint *endpoint, int error, struct shunt_event *next,
                                      cci_event_t **event)
 {
@@ -95,17 +96,17 @@ static OUT_OF_LINE int get_any_event(struct endpoint *endpoint, int error, struc
 			*event = &translated->visible;
 			return CCI_SUCCESS;
 		}
-		/* A message may have been lost, which must not pass in silence for want of a keepalive. */
-		bool has_starved = next->type == SHUNT_EVENT_CLOSED && next->status == -ENOMEM &&
-		                   is_reliable(&connection_in(next)->visible);
+		/* A message may have been lost for lack of memory. Report that even if no keepalive is on. */
+		bool ran_out_of_memory = next->type == SHUNT_EVENT_CLOSED && next->status == -ENOMEM &&
+		                         is_reliable(&connection_in(next)->visible);
 		shunt_release(next);
-		if (has_starved)
+		if (ran_out_of_memory)
 			return CCI_ENOMEM;
 	}
 	return error == -EAGAIN ? CCI_EAGAIN : call_status(error);
 }
 
-/* A message, or nothing, takes no further call. */
+/* The common cases, a message or an empty queue, are handled here with no further call. */
 int cci_get_event(cci_endpoint_t *endpoint, cci_event_t **event)
 {
 	struct shunt_event *next = NULL;
@@ -117,7 +118,7 @@ int cci_get_event(cci_endpoint_t *endpoint, cci_event_t **event)
 	if (error || next->type != SHUNT_EVENT_MESSAGE || !connection_is_bound(next->context))
 		return get_any_event(endpoint_of(endpoint), error, next, event);
 	struct event *translated = (void *)next->scratch;
-	translated->asked = NULL;
+	translated->request_endpoint = NULL;
 	translated->visible.recv = received(next, next->context);
 	*event = &translated->visible;
 	return CCI_SUCCESS;
@@ -125,7 +126,7 @@ int cci_get_event(cci_endpoint_t *endpoint, cci_event_t **event)
 
 int cci_return_event(cci_event_t *event)
 {
-	if (!event || event_of(event)->asked)
+	if (!event || event_of(event)->request_endpoint)
 		return CCI_EINVAL;
 	shunt_release(core_event(event));
 	return CCI_SUCCESS;

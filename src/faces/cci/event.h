@@ -1,4 +1,4 @@
-/* A CCI event is built in the scratch space of the core's, so that taking one allocates nothing. */
+/* A CCI event is built in the `scratch` field of the core's event, so that getting one allocates nothing. */
 #pragma once
 
 #include <cci.h>
@@ -8,7 +8,7 @@
 
 struct event {
 	union cci_event visible;
-	struct endpoint *asked; /* the endpoint, for a request that has no answer yet; else NULL */
+	struct endpoint *request_endpoint; /* the endpoint, for a request that has no answer yet; else NULL */
 };
 
 _Static_assert(sizeof(struct event) <= sizeof((struct shunt_event *)0)->scratch, "an event must fit in the core's");

@@ -1,4 +1,4 @@
-/* From CCI's options to the core's. */
+/* cci_set_opt and cci_get_opt: translating CCI's options to the core's. */
 #include <string.h>
 
 #include "base/bytes.h"

@@ -1,11 +1,11 @@
-/* Remote memory access. */
+/* Remote memory access: cci_rma_register, cci_rma_deregister and cci_rma. */
 #include <stdlib.h>
 #include <string.h>
 
 #include "faces/cci/operation.h"
 
 struct region {
-	struct cci_rma_handle handle; /* the bytes of the core's */
+	struct cci_rma_handle handle; /* the same bytes as the core's handle */
 	shunt_region *core;
 	cci_endpoint_t *endpoint;
 	uint64_t size;
@@ -73,8 +73,9 @@ void regions_free(struct endpoint *endpoint)
 		free(container_of(node, struct region, node));
 }
 
-/* The core would check too, but under BLOCKING its answer could not be told from the peer's. */
-static bool serves(const struct region *local, cci_connection_t *connection, uint64_t offset, uint64_t size)
+/* Checks the local side. The core would too, but with CCI_FLAG_BLOCKING its error would look like the peer's. */
+static bool local_range_is_valid(const struct region *local, cci_connection_t *connection, uint64_t offset,
+                                 uint64_t size)
 {
 	return local->endpoint == connection->endpoint && offset <= local->size && size <= local->size - offset;
 }
@@ -86,7 +87,7 @@ int cci_rma(cci_connection_t *connection, const void *msg_ptr, uint32_t msg_len,
 	bool reads = flags & CCI_FLAG_READ, writes = flags & CCI_FLAG_WRITE;
 	if (!connection || !is_reliable(connection) || !local_handle || !remote_handle || !data_len || reads == writes)
 		return CCI_EINVAL;
-	if (!serves(region_of(local_handle), connection, local_offset, data_len))
+	if (!local_range_is_valid(region_of(local_handle), connection, local_offset, data_len))
 		return CCI_EINVAL;
 	if (msg_ptr && msg_len > connection->max_send_size)
 		return CCI_EMSGSIZE;
@@ -100,7 +101,7 @@ int cci_rma(cci_connection_t *connection, const void *msg_ptr, uint32_t msg_len,
 		.context = (void *)context,
 		.flags = completion_flags(flags) | (flags & CCI_FLAG_FENCE ? SHUNT_FENCE : 0U),
 	};
-	/* As bytes, because programs pass one that lies anywhere in a message. */
+	/* Copied as bytes, because programs pass a handle that lies unaligned in a message. */
 	memcpy(&access.remote, (const void *)remote_handle, sizeof access.remote);
 	return operation_status((reads ? shunt_get : shunt_put)(core_connection(connection), &access));
 }

@@ -1,4 +1,4 @@
-/* Messages. */
+/* cci_send and cci_sendv. */
 #include "faces/cci/operation.h"
 
 int cci_send(cci_connection_t *connection, const void *msg_ptr, uint32_t msg_len, const void *context, int flags)

@@ -1,13 +1,14 @@
-/* From the core's negative errno to CCI's statuses. One errno can mean different things at different times. */
+/* Translates the core's negative errno values to CCI's statuses. One errno can mean different things in different
+ * calls, so there is a function for each kind of call. */
 #pragma once
 
 #include <cci.h>
 
-/* Of a call that is not an operation on a connection. */
+/* The status of a call that is not a send or an RMA. */
 int call_status(int error);
-/* Of a send or an RMA that failed, whether the call or its event tells. */
+/* The status of a send or an RMA that failed, whether the call or its event reports that. */
 int failure_status(int error);
-/* Of a connect's event. */
+/* The status in a CONNECT event. */
 int connect_status(int error);
 
 static inline int operation_status(int error)

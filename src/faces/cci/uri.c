@@ -12,10 +12,10 @@
 
 /* Above the ports that the kernel hands out by default. */
 enum { SM_FIRST_PORT = 61000, SM_PORTS = 4096 };
-/* How many taken names to pass over, as of a process with our number in another PID namespace. */
+/* How many names in use to skip. A process with the same pid in another PID namespace may hold some. */
 enum { SM_ATTEMPTS = 64 };
 
-/* FNV-1a, blind to doubled slashes as a file system is. */
+/* FNV-1a. Doubled slashes count as one, as in a file system. */
 static uint64_t hash_name(const char *name)
 {
 	uint64_t hash = UINT64_C(0xcbf29ce484222325);
@@ -25,9 +25,9 @@ static uint64_t hash_name(const char *name)
 	return hash ^ hash >> 32;
 }
 
-/* Programs work out each other's sm names, so a name alone must lead to its endpoint, in every release. It picks one
- * of 2^35 places in 127.64.0.0 to 127.191.255.255, which are all this host. */
-static void place_of_sm_name(const char *name, char out[CORE_URI_MAX])
+/* Hashes an sm name to one of 2^35 addresses and ports in 127.64.0.0 to 127.191.255.255, which are all this host.
+ * Programs compute each other's sm names, so a name alone must lead to its endpoint, and the same in every release. */
+static void core_uri_of_sm_name(const char *name, char out[CORE_URI_MAX])
 {
 	uint64_t hash = hash_name(name);
 	snprintf(out, CORE_URI_MAX, "shunt://127.%u.%u.%u:%u", 64 + (unsigned)(hash & 127), (unsigned)(hash >> 8 & 255),
@@ -42,12 +42,12 @@ bool uri_for_core(const char *uri, char out[CORE_URI_MAX])
 		return false;
 	if (!transport->has_sm_names)
 		return snprintf(out, CORE_URI_MAX, "shunt%s", separator) < CORE_URI_MAX;
-	place_of_sm_name(separator + strlen(SEPARATOR), out);
+	core_uri_of_sm_name(separator + strlen(SEPARATOR), out);
 	return true;
 }
 
-/* Leaves *out NULL or allocated. */
-__attribute__((format(printf, 2, 3))) static int print_anew(char **out, const char *format, ...)
+/* Like asprintf, but frees the old *out, and leaves it NULL on failure. */
+__attribute__((format(printf, 2, 3))) static int replace_text(char **out, const char *format, ...)
 {
 	va_list arguments;
 	free(*out);
@@ -62,12 +62,12 @@ __attribute__((format(printf, 2, 3))) static int print_anew(char **out, const ch
 
 static int listen_at_sm_name(const struct device *device, uint32_t pid, uint32_t id, shunt_endpoint **core, char **uri)
 {
-	char host[HOST_NAME_MAX + 1] = "", place[CORE_URI_MAX];
+	char host[HOST_NAME_MAX + 1] = "", core_uri[CORE_URI_MAX];
 	gethostname(host, HOST_NAME_MAX);
-	int error = print_anew(uri, "sm://%s/%s/%u/%u", device->sm_folder, host, pid, id);
+	int error = replace_text(uri, "sm://%s/%s/%u/%u", device->sm_folder, host, pid, id);
 	if (error)
 		return error;
-	return uri_for_core(*uri, place) ? shunt_open(place, core) : -EINVAL;
+	return uri_for_core(*uri, core_uri) ? shunt_open(core_uri, core) : -EINVAL;
 }
 
 static int listen_at_next_sm_name(struct device *device, shunt_endpoint **core, char **uri)
@@ -90,14 +90,14 @@ static int listen_at_sm_service(const struct device *device, const char *service
 
 static int listen_at_port(const struct device *device, const char *service, shunt_endpoint **core, char **uri)
 {
-	char place[CORE_URI_MAX];
+	char core_uri[CORE_URI_MAX];
 	uint32_t port = device->port;
 	if (service && !whole_number(service, UINT16_MAX, &port))
 		return -EINVAL;
-	snprintf(place, sizeof place, strchr(device->address, ':') ? "shunt://[%s]:%u" : "shunt://%s:%u",
+	snprintf(core_uri, sizeof core_uri, strchr(device->address, ':') ? "shunt://[%s]:%u" : "shunt://%s:%u",
 	         device->address, port);
-	int error = shunt_open(place, core);
-	return error ? error : print_anew(uri, "%s%s", device->transport->name, strstr(shunt_uri(*core), SEPARATOR));
+	int error = shunt_open(core_uri, core);
+	return error ? error : replace_text(uri, "%s%s", device->transport->name, strstr(shunt_uri(*core), SEPARATOR));
 }
 
 int uri_listen(struct device *device, const char *service, shunt_endpoint **core, char **uri)

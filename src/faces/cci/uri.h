@@ -1,4 +1,5 @@
-/* Between CCI's URIs and the core's. */
+/* Translates between CCI's URIs (tcp://, sm:// and so on) and the core's shunt:// URIs, for connect.c and
+ * endpoint.c. */
 #pragma once
 
 #include <shunt.h>
@@ -7,7 +8,7 @@
 
 enum { CORE_URI_MAX = 320 };
 
-/* False if the scheme is no transport's that we have. */
+/* Returns false if the scheme names no transport that we have, or the URI is too long. */
 bool uri_for_core(const char *uri, char out[CORE_URI_MAX]);
 /* Opens an endpoint of the core on the device, at the service unless that is NULL, and gives its CCI URI. Whatever the
  * result, a negative errno or 0, the caller frees what was put in *core and *uri. */

@@ -1,4 +1,5 @@
-/* What the device lacks, refused as by a provider without it. The real functions would look for that provider. */
+/* Verbs that the device lacks, refused as a provider without them would. They must be defined here, since libibverbs'
+ * own versions would look for a real provider. */
 #include "faces/verbs/face.h"
 
 static void *refuse(void)
@@ -11,7 +12,7 @@ int ibv_rereg_mr(struct ibv_mr *mr, int flags, struct ibv_pd *pd, void *addr, si
 {
 	(void)mr, (void)flags, (void)pd, (void)addr, (void)length, (void)access;
 	refuse();
-	return IBV_REREG_MR_ERR_INPUT; /* the one that leaves the region valid */
+	return IBV_REREG_MR_ERR_INPUT; /* the error that leaves the region valid */
 }
 
 struct ibv_mr *ibv_reg_dmabuf_mr(struct ibv_pd *pd, uint64_t offset, size_t length, uint64_t iova, int fd, int access)

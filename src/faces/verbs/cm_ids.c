@@ -92,7 +92,7 @@ int rdma_resolve_route(struct rdma_cm_id *id, int timeout_ms)
 	return minus_one_or_zero(shunt_cm_resolve_route(id));
 }
 
-/* Both families keep the port in one place. */
+/* sockaddr_in and sockaddr_in6 keep the port at the same offset. */
 __be16 rdma_get_src_port(struct rdma_cm_id *id)
 {
 	return id->route.addr.src_sin.sin_port;

@@ -21,7 +21,8 @@ int rdma_create_qp_ex(struct rdma_cm_id *id, struct ibv_qp_init_attr_ex *qp_init
 int rdma_create_qp(struct rdma_cm_id *id, struct ibv_pd *pd, struct ibv_qp_init_attr *qp_init_attr)
 {
 	struct ibv_qp_init_attr_ex wanted = { .comp_mask = IBV_QP_INIT_ATTR_PD, .pd = pd };
-	size_t shared_size = offsetof(struct ibv_qp_init_attr_ex, comp_mask); /* the two begin alike */
+	/* The two structs begin with the same fields. */
+	size_t shared_size = offsetof(struct ibv_qp_init_attr_ex, comp_mask);
 	memcpy(&wanted, qp_init_attr, shared_size);
 	int result = rdma_create_qp_ex(id, &wanted);
 	if (result == 0)

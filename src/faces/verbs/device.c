@@ -34,7 +34,7 @@ static int post_shared(struct ibv_srq *queue, struct ibv_recv_wr *requests, stru
 	return -shunt_adapter_post_shared(queue, requests, refused ? refused : &unwanted);
 }
 
-/* For structs that grow with rdma-core's releases. */
+/* Copies a struct that grows with rdma-core's releases into the caller's version, which has `room` bytes. */
 static void copy_sized(void *to, size_t room, const void *from, size_t size)
 {
 	memset(to, 0, room);
@@ -80,7 +80,7 @@ static const struct verbs_context model = {
 static void install(void)
 {
 	shunt_cm_install();
-	shunt_adapter_install(&model, sizeof(union spare));
+	shunt_adapter_install(&model, sizeof(union face_private));
 }
 
 void face_install(void)
@@ -89,7 +89,7 @@ void face_install(void)
 	pthread_once(&once, install);
 }
 
-/* Before the program's first rsocket, which would otherwise load rdma-core for a real device. */
+/* Installs at load time, since the program's first rsocket would otherwise load rdma-core to use a real device. */
 static __attribute__((constructor)) void install_at_load(void)
 {
 	face_install();

@@ -3,7 +3,7 @@
 
 static struct ibv_wc *current(struct ibv_cq_ex *queue)
 {
-	return &spare_of(queue)->current;
+	return &private_of(queue)->current;
 }
 
 static int next_poll(struct ibv_cq_ex *queue)
@@ -16,17 +16,17 @@ static int next_poll(struct ibv_cq_ex *queue)
 	return 0;
 }
 
-/* The struct has room for one completion, so threads take turns from start to end. */
+/* struct ibv_cq_ex holds one completion, so a thread keeps the mutex from start_poll to end_poll. */
 static void end_poll(struct ibv_cq_ex *queue)
 {
-	pthread_mutex_unlock(&spare_of(queue)->polling);
+	pthread_mutex_unlock(&private_of(queue)->polling);
 }
 
 static int start_poll(struct ibv_cq_ex *queue, struct ibv_poll_cq_attr *attributes)
 {
 	if (attributes && attributes->comp_mask)
 		return EINVAL;
-	pthread_mutex_lock(&spare_of(queue)->polling);
+	pthread_mutex_lock(&private_of(queue)->polling);
 	int error = next_poll(queue);
 	if (error)
 		end_poll(queue);
@@ -62,7 +62,7 @@ struct ibv_cq_ex *create_extended_cq(struct ibv_context *context, struct ibv_cq_
 	                                                            wanted->channel, (int)wanted->comp_vector);
 	if (!queue)
 		return NULL;
-	pthread_mutex_init(&spare_of(queue)->polling, NULL);
+	pthread_mutex_init(&private_of(queue)->polling, NULL);
 	queue->start_poll = start_poll;
 	queue->next_poll = next_poll;
 	queue->end_poll = end_poll;

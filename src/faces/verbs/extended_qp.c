@@ -6,16 +6,16 @@
 enum { OPERATIONS = (IBV_QP_EX_WITH_ATOMIC_FETCH_AND_ADD << 1) - 1 };
 enum { KNOWN_FIELDS = IBV_QP_INIT_ATTR_PD | IBV_QP_INIT_ATTR_CREATE_FLAGS | IBV_QP_INIT_ATTR_SEND_OPS_FLAGS };
 
-struct built {
+struct built_request {
 	struct ibv_send_wr request;
-	struct built *next; /* kept from batch to batch */
+	struct built_request *next; /* kept from batch to batch */
 	struct ibv_sge list[ADAPTER_SGE_MAX];
 	char bytes[];
 };
 
 struct batch {
 	pthread_mutex_t building;
-	struct built *first, *latest;
+	struct built_request *first, *latest;
 	uint64_t operations;
 	uint32_t inline_max;
 	int error;
@@ -23,13 +23,13 @@ struct batch {
 
 static struct batch *batch_of(struct ibv_qp_ex *pair)
 {
-	return spare_of(pair)->batch;
+	return private_of(pair)->batch;
 }
 
 void batch_free(struct batch *batch)
 {
-	for (struct built *built; batch && (built = batch->first); free(built))
-		batch->first = built->next;
+	for (struct built_request *built_request; batch && (built_request = batch->first); free(built_request))
+		batch->first = built_request->next;
 	free(batch);
 }
 
@@ -60,7 +60,7 @@ static int complete(struct ibv_qp_ex *pair)
 static void add(struct ibv_qp_ex *pair, struct ibv_send_wr request)
 {
 	struct batch *batch = batch_of(pair);
-	struct built **place = batch->latest ? &batch->latest->next : &batch->first;
+	struct built_request **place = batch->latest ? &batch->latest->next : &batch->first;
 	if (!(batch->operations >> request.opcode & 1))
 		batch->error = EINVAL;
 	else if (!*place && !(*place = calloc(1, sizeof **place + batch->inline_max)))
@@ -114,32 +114,33 @@ static void add_fetch_add(struct ibv_qp_ex *pair, uint32_t key, uint64_t address
 	    (struct ibv_send_wr){ .opcode = IBV_WR_ATOMIC_FETCH_AND_ADD, .wr.atomic = { address, addend, 0, key } });
 }
 
-/* NULL, with the batch failed, unless there is a request to change and the change is right. */
-static struct built *latest(struct ibv_qp_ex *pair, bool is_right)
+/* Returns the request being built, for a setter to change. If there is none, or `is_valid` is false, fails the batch
+ * and returns NULL. */
+static struct built_request *latest(struct ibv_qp_ex *pair, bool is_valid)
 {
 	struct batch *batch = batch_of(pair);
-	if (!batch->error && (!batch->latest || !is_right))
+	if (!batch->error && (!batch->latest || !is_valid))
 		batch->error = EINVAL;
 	return batch->error ? NULL : batch->latest;
 }
 
 static void set_address(struct ibv_qp_ex *pair, struct ibv_ah *handle, uint32_t number, uint32_t qkey)
 {
-	struct built *built = latest(pair, pair->qp_base.qp_type == IBV_QPT_UD);
-	if (built) {
-		built->request.wr.ud.ah = handle;
-		built->request.wr.ud.remote_qpn = number;
-		built->request.wr.ud.remote_qkey = qkey;
+	struct built_request *built_request = latest(pair, pair->qp_base.qp_type == IBV_QPT_UD);
+	if (built_request) {
+		built_request->request.wr.ud.ah = handle;
+		built_request->request.wr.ud.remote_qpn = number;
+		built_request->request.wr.ud.remote_qkey = qkey;
 	}
 }
 
 static void set_list(struct ibv_qp_ex *pair, size_t count, const struct ibv_sge *list)
 {
-	struct built *built = latest(pair, count <= ADAPTER_SGE_MAX);
-	for (size_t i = 0; built && i < count; i++)
-		built->list[i] = list[i];
-	if (built)
-		built->request.num_sge = (int)count;
+	struct built_request *built_request = latest(pair, count <= ADAPTER_SGE_MAX);
+	for (size_t i = 0; built_request && i < count; i++)
+		built_request->list[i] = list[i];
+	if (built_request)
+		built_request->request.num_sge = (int)count;
 }
 
 static void set_entry(struct ibv_qp_ex *pair, uint32_t key, uint64_t address, uint32_t size)
@@ -149,15 +150,16 @@ static void set_entry(struct ibv_qp_ex *pair, uint32_t key, uint64_t address, ui
 
 static void set_inline_list(struct ibv_qp_ex *pair, size_t count, const struct ibv_data_buf *pieces)
 {
-	struct built *built = latest(pair, true);
+	struct built_request *built_request = latest(pair, true);
 	size_t size = 0;
-	for (size_t i = 0; i < count && (built = latest(pair, pieces[i].length <= batch_of(pair)->inline_max - size));
+	for (size_t i = 0;
+	     i < count && (built_request = latest(pair, pieces[i].length <= batch_of(pair)->inline_max - size));
 	     size += pieces[i++].length)
 		if (pieces[i].length > 0)
-			memcpy(built->bytes + size, pieces[i].addr, pieces[i].length);
-	if (built) {
-		set_entry(pair, 0, (uintptr_t)built->bytes, (uint32_t)size);
-		built->request.send_flags |= IBV_SEND_INLINE;
+			memcpy(built_request->bytes + size, pieces[i].addr, pieces[i].length);
+	if (built_request) {
+		set_entry(pair, 0, (uintptr_t)built_request->bytes, (uint32_t)size);
+		built_request->request.send_flags |= IBV_SEND_INLINE;
 	}
 }
 
@@ -169,7 +171,7 @@ static void set_inline(struct ibv_qp_ex *pair, void *bytes, size_t size)
 static void extend(struct ibv_qp_ex *pair, struct batch *batch)
 {
 	pthread_mutex_init(&batch->building, NULL);
-	spare_of(pair)->batch = batch;
+	private_of(pair)->batch = batch;
 	pair->wr_start = start;
 	pair->wr_complete = complete;
 	pair->wr_abort = abandon;
@@ -229,5 +231,5 @@ struct ibv_qp *create_extended_qp(struct ibv_context *context, struct ibv_qp_ini
 
 struct ibv_qp_ex *ibv_qp_to_qp_ex(struct ibv_qp *qp)
 {
-	return spare_of(qp)->batch ? (struct ibv_qp_ex *)qp : NULL;
+	return private_of(qp)->batch ? (struct ibv_qp_ex *)qp : NULL;
 }

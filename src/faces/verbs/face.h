@@ -1,5 +1,6 @@
-/* libibverbs and librdmacm over the software adapter. What only reads the public structs, such as ibv_ack_cq_events and
- * the functions that give names, is left to the real libraries, which the program has loaded anyway. */
+/* The verbs face: the functions of libibverbs and librdmacm, implemented over the software adapter. Functions that only
+ * read the public structs, such as ibv_ack_cq_events and those that return names, are left to the real libraries, which
+ * the program has loaded anyway. */
 #pragma once
 
 #include <errno.h>
@@ -7,9 +8,10 @@
 
 #include "core/adapter/api.h"
 
-/* Whatever can come first calls this. */
+/* Installs the adapter, once. Every entry point that a program can call first calls this. */
 void face_install(void);
 
+/* These three turn the core's 0 or negative errno into each of rdma-core's three conventions, and set errno. */
 static inline int errno_value(int result)
 {
 	if (result)
@@ -22,7 +24,7 @@ static inline int minus_one_or_zero(int result)
 	return errno_value(result) ? -1 : 0;
 }
 
-/* `object` is the address of what the call that gave `result` filled in. */
+/* `object` is the address of the pointer that was filled in by the call that returned `result`. */
 static inline void *object_or_null(int result, const void *object)
 {
 	void *made = NULL;
@@ -31,8 +33,8 @@ static inline void *object_or_null(int result, const void *object)
 	return made;
 }
 
-/* What the face keeps just before each queue pair and completion queue. */
-union spare {
+/* The face's private data, stored just before each queue pair (`batch`) and completion queue (the rest). */
+union face_private {
 	struct batch *batch;
 	struct {
 		pthread_mutex_t polling;
@@ -40,9 +42,9 @@ union spare {
 	};
 };
 
-static inline union spare *spare_of(void *object)
+static inline union face_private *private_of(void *object)
 {
-	return (union spare *)object - 1;
+	return (union face_private *)object - 1;
 }
 
 struct ibv_qp *create_extended_qp(struct ibv_context *context, struct ibv_qp_init_attr_ex *wanted);

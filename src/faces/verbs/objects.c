@@ -1,4 +1,4 @@
-/* Making, changing and destroying what a context holds. */
+/* libibverbs' calls that create, modify and destroy a context's objects. */
 #include "faces/verbs/face.h"
 
 #undef ibv_reg_mr
@@ -112,7 +112,7 @@ int ibv_query_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int attr_mask, str
 
 int ibv_destroy_qp(struct ibv_qp *qp)
 {
-	struct batch *batch = spare_of(qp)->batch;
+	struct batch *batch = private_of(qp)->batch;
 	int error = shunt_adapter_destroy_qp(qp);
 	if (!error)
 		batch_free(batch);

@@ -7,7 +7,7 @@
 #include "faces/cci/devices/config.h"
 #include "faces/cci/devices/interface.h"
 
-/* Below every other interface, which reaches more. */
+/* Loopback ranks below every other interface, since those reach other hosts too. */
 enum { LOOPBACK_PRIORITY = 25 };
 
 struct device *catalog_add(struct catalog *catalog, const char *name)
@@ -126,7 +126,7 @@ static int fill(struct catalog *catalog, const struct ifaddrs *interfaces)
 int catalog_load(struct catalog *catalog)
 {
 	struct ifaddrs *interfaces;
-	/* A sandbox may forbid the question. Devices that name no interface work all the same. */
+	/* A sandbox may forbid listing the interfaces. Devices that name no interface work all the same. */
 	if (getifaddrs(&interfaces) < 0)
 		interfaces = NULL;
 	int status = fill(catalog, interfaces);

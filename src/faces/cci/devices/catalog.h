@@ -1,4 +1,4 @@
-/* The devices that a process has. */
+/* The list of CCI devices, which cci_init loads and cci_get_devices returns. */
 #pragma once
 
 #include "faces/cci/devices/device.h"
@@ -8,8 +8,9 @@ struct catalog {
 	size_t count;
 };
 
-/* From the file that CCI_CONFIG names, else from the host, best first. On failure the catalog is left empty. */
+/* Loads the devices, best first, from the file that CCI_CONFIG names or else from the host's interfaces. Returns a CCI
+ * status; on failure the catalog is left empty. */
 int catalog_load(struct catalog *catalog);
-/* A new device at the end, or NULL if there is no memory. */
+/* Appends a new device and returns it, or NULL if there is no memory. */
 struct device *catalog_add(struct catalog *catalog, const char *name);
 void catalog_free(struct catalog *catalog);

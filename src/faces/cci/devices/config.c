@@ -1,5 +1,5 @@
-/* inih is given lines that are already tidy, because its own ways with indentation, comments and long lines differ
- * from CCI's, and can be changed only for the whole process. */
+/* inih is given lines that line.c has already normalised, because its rules for indentation, comments and long lines
+ * differ from CCI's, and can be changed only for the whole process. */
 #include "faces/cci/devices/config.h"
 
 #include <ini.h>
@@ -9,7 +9,7 @@
 
 #include "faces/cci/devices/line.h"
 
-/* inih silently cuts a longer one. */
+/* inih silently truncates a longer section name. */
 enum { SECTION_NAME_MAX = 49 };
 
 struct reading {
@@ -18,7 +18,7 @@ struct reading {
 	struct device *device; /* NULL until the section's first key */
 	int line, section_line;
 	bool has_device;
-	/* Of the first fault. */
+	/* These three describe the first fault found in the file. */
 	int status;
 	int problem_line;
 	char problem[DEVICE_PROBLEM_MAX];

@@ -28,7 +28,7 @@ static bool set_priority(struct device *device, const char *value)
 	return true;
 }
 
-/* Any value counts, even 0, as it always has. */
+/* Any value makes this the default device, even 0, as in CCI. */
 static bool set_default(struct device *device, const char *value)
 {
 	(void)value;
@@ -160,7 +160,7 @@ int device_set(struct device *device, const char *key, const char *value, char p
 	if (!kept)
 		return CCI_ENOMEM;
 	if (!known)
-		return CCI_SUCCESS; /* the program's own, or another transport's */
+		return CCI_SUCCESS; /* an unknown key is the program's own, or another transport's */
 	if (known->set == set_transport)
 		lower(kept, strlen(kept));
 	const char *first = first_value(device, known->name);

@@ -1,4 +1,4 @@
-/* What stands behind a cci_device_t. */
+/* The CCI face's object behind a cci_device_t, and the settings that a configuration file can give it. */
 #pragma once
 
 #include <cci.h>
@@ -11,7 +11,7 @@ enum { UNSET = -1, DEVICE_INFO_MAX = 320, DEVICE_PROBLEM_MAX = 320 };
 
 struct device {
 	struct cci_device visible;
-	const struct transport *transport; /* NULL if we do not have it */
+	const struct transport *transport; /* NULL if shunt lacks the transport that it names */
 	size_t setting_count;
 	size_t place; /* in the order found */
 	int line;     /* of its section; 0 if it is not from a file */
@@ -32,6 +32,6 @@ static inline struct device *device_of(cci_device_t *visible)
 
 /* NULL if there is no memory. */
 struct device *device_new(const char *name);
-/* Takes a `key = value` as from the file. CCI_EINVAL comes with a sentence in `problem`. */
+/* Applies one `key = value` setting. Returns a CCI status; CCI_EINVAL comes with a sentence in `problem`. */
 int device_set(struct device *device, const char *key, const char *value, char problem[DEVICE_PROBLEM_MAX]);
 void device_free(struct device *device);

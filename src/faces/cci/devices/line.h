@@ -1,4 +1,4 @@
-/* The lines of a configuration file, made the same however they were typed or saved. */
+/* Reads the lines of a configuration file for config.c, normalised however they were typed or saved. */
 #pragma once
 
 #include <stdio.h>

@@ -11,7 +11,7 @@ struct transport {
 	bool has_sm_names; /* an endpoint is FOLDER/HOST/PID/ID, and not HOST:PORT */
 };
 
-/* In any letter case. NULL if there is none. */
+/* Finds a transport by name, in any letter case. Returns NULL if there is none. */
 const struct transport *transport_named(const char *name, size_t length);
-/* By the list in CCI_CTP. */
+/* Whether the list in the environment variable CCI_CTP allows the transport. */
 bool transport_wanted(const struct transport *transport);
