@@ -4,7 +4,7 @@
 enum { SIZE = 300 * KIB, BOTH = CCI_FLAG_READ | CCI_FLAG_WRITE };
 
 /* The client's memory starts as the pattern from 0, and the server's as the pattern from SIZE. */
-struct scene {
+struct fixture {
 	struct end client, server;
 	uint8_t *near, *far;
 	cci_rma_handle_t *local, *remote;
@@ -17,22 +17,23 @@ static cci_rma_handle_t *register_memory(cci_endpoint_t *endpoint, void *memory,
 	return handle;
 }
 
-static struct scene set_scene(int attribute, int rights)
+static struct fixture open_fixture(int attribute, int rights)
 {
 	static uint8_t near[SIZE], far[SIZE];
 	struct ends ends = open_ends(attribute);
 	memcpy(near, pattern_at(0), SIZE);
 	memcpy(far, pattern_at(SIZE), SIZE);
 	cci_rma_handle_t *local = register_memory(ends.client.endpoint, near, 0);
-	return (struct scene){ ends.client, ends.server, near,
-		               far,         local,       register_memory(ends.server.endpoint, far, rights) };
+	return (struct fixture){ ends.client, ends.server, near,
+		                 far,         local,       register_memory(ends.server.endpoint, far, rights) };
 }
 
 /* With no message. */
-static int access_at(const struct scene *scene, uint64_t local_offset, uint64_t remote_offset, uint64_t size, int flags)
+static int access_at(const struct fixture *fixture, uint64_t local_offset, uint64_t remote_offset, uint64_t size,
+                     int flags)
 {
-	return cci_rma(scene->client.connection, NULL, 0, scene->local, local_offset, scene->remote, remote_offset,
-	               size, CONTEXT(1), flags);
+	return cci_rma(fixture->client.connection, NULL, 0, fixture->local, local_offset, fixture->remote,
+	               remote_offset, size, CONTEXT(1), flags);
 }
 
 /* Memory that began as the pattern from `origin` differs only in this range. */
@@ -43,189 +44,191 @@ static void expect_patched(const uint8_t *memory, size_t origin, size_t start, s
 	check_pattern(memory + start + size, origin + start + size, SIZE - start - size);
 }
 
-static void expect_untouched(const struct scene *scene)
+static void expect_untouched(const struct fixture *fixture)
 {
-	check_pattern(scene->near, 0, SIZE);
-	check_pattern(scene->far, SIZE, SIZE);
+	check_pattern(fixture->near, 0, SIZE);
+	check_pattern(fixture->far, SIZE, SIZE);
 }
 
 static void a_write_lands_before_its_message(int reliable_attribute)
 {
-	struct scene scene = set_scene(reliable_attribute, CCI_FLAG_WRITE);
-	assert_success(cci_rma(scene.client.connection, "done", 4, scene.local, 3, scene.remote, 11, SIZE - 20,
+	struct fixture fixture = open_fixture(reliable_attribute, CCI_FLAG_WRITE);
+	assert_success(cci_rma(fixture.client.connection, "done", 4, fixture.local, 3, fixture.remote, 11, SIZE - 20,
 	                       CONTEXT(2), CCI_FLAG_WRITE));
-	expect_message(scene.server, "done", 4);
-	expect_completion(scene.client, CONTEXT(2), CCI_SUCCESS);
-	expect_patched(scene.far, SIZE, 11, SIZE - 20, 3);
+	expect_message(fixture.server, "done", 4);
+	expect_completion(fixture.client, CONTEXT(2), CCI_SUCCESS);
+	expect_patched(fixture.far, SIZE, 11, SIZE - 20, 3);
 }
 
 static void a_read_tells_its_target(int reliable_attribute)
 {
-	struct scene scene = set_scene(reliable_attribute, CCI_FLAG_READ);
-	assert_success(cci_rma(scene.client.connection, "", 0, scene.local, 5, scene.remote, 13, SIZE - 20, CONTEXT(3),
-	                       CCI_FLAG_READ));
-	expect_message(scene.server, "", 0);
-	expect_completion(scene.client, CONTEXT(3), CCI_SUCCESS);
-	expect_patched(scene.near, 0, 5, SIZE - 20, SIZE + 13);
+	struct fixture fixture = open_fixture(reliable_attribute, CCI_FLAG_READ);
+	assert_success(cci_rma(fixture.client.connection, "", 0, fixture.local, 5, fixture.remote, 13, SIZE - 20,
+	                       CONTEXT(3), CCI_FLAG_READ));
+	expect_message(fixture.server, "", 0);
+	expect_completion(fixture.client, CONTEXT(3), CCI_SUCCESS);
+	expect_patched(fixture.near, 0, 5, SIZE - 20, SIZE + 13);
 }
 
 static void blocking_and_silent_accesses_make_no_event(void)
 {
-	struct scene scene = set_scene(CCI_CONN_ATTR_RO, BOTH);
-	assert_success(access_at(&scene, 0, 7, 100, CCI_FLAG_WRITE | CCI_FLAG_SILENT | CCI_FLAG_NO_COPY));
-	assert_success(access_at(&scene, 1000, 7, 100, CCI_FLAG_READ | CCI_FLAG_BLOCKING));
-	expect_patched(scene.near, 0, 1000, 100, 0);
-	expect_no_event(scene.client.endpoint);
-	expect_no_event(scene.server.endpoint);
+	struct fixture fixture = open_fixture(CCI_CONN_ATTR_RO, BOTH);
+	assert_success(access_at(&fixture, 0, 7, 100, CCI_FLAG_WRITE | CCI_FLAG_SILENT | CCI_FLAG_NO_COPY));
+	assert_success(access_at(&fixture, 1000, 7, 100, CCI_FLAG_READ | CCI_FLAG_BLOCKING));
+	expect_patched(fixture.near, 0, 1000, 100, 0);
+	expect_no_event(fixture.client.endpoint);
+	expect_no_event(fixture.server.endpoint);
 }
 
 /* Without the fence, the write would take its bytes before the read had brought them. */
 static void a_fence_waits_for_earlier_accesses(int reliable_attribute)
 {
-	struct scene scene = set_scene(reliable_attribute, BOTH);
-	assert_success(access_at(&scene, 0, 0, SIZE / 2, CCI_FLAG_READ | CCI_FLAG_SILENT));
-	assert_success(access_at(&scene, 0, SIZE / 2, SIZE / 2, CCI_FLAG_WRITE | CCI_FLAG_FENCE));
-	expect_completion(scene.client, CONTEXT(1), CCI_SUCCESS);
-	assert_success(cci_rma_deregister(scene.server.endpoint, scene.remote));
-	expect_patched(scene.far, SIZE, SIZE / 2, SIZE / 2, SIZE);
+	struct fixture fixture = open_fixture(reliable_attribute, BOTH);
+	assert_success(access_at(&fixture, 0, 0, SIZE / 2, CCI_FLAG_READ | CCI_FLAG_SILENT));
+	assert_success(access_at(&fixture, 0, SIZE / 2, SIZE / 2, CCI_FLAG_WRITE | CCI_FLAG_FENCE));
+	expect_completion(fixture.client, CONTEXT(1), CCI_SUCCESS);
+	assert_success(cci_rma_deregister(fixture.server.endpoint, fixture.remote));
+	expect_patched(fixture.far, SIZE, SIZE / 2, SIZE / 2, SIZE);
 }
 
 static void a_remote_handle_may_lie_anywhere(void)
 {
-	struct scene scene = set_scene(CCI_CONN_ATTR_RO, BOTH);
+	struct fixture fixture = open_fixture(CCI_CONN_ATTR_RO, BOTH);
 	_Alignas(8) char message[1 + sizeof(cci_rma_handle_t)];
-	scene.remote = memcpy(message + 1, scene.remote, sizeof *scene.remote);
-	assert_success(access_at(&scene, SIZE - 1, 0, 1, CCI_FLAG_READ | CCI_FLAG_BLOCKING));
-	expect_patched(scene.near, 0, SIZE - 1, 1, SIZE);
+	fixture.remote = memcpy(message + 1, fixture.remote, sizeof *fixture.remote);
+	assert_success(access_at(&fixture, SIZE - 1, 0, 1, CCI_FLAG_READ | CCI_FLAG_BLOCKING));
+	expect_patched(fixture.near, 0, SIZE - 1, 1, SIZE);
 }
 
 /* However the outcome is asked for. The message does not go. */
-static void expect_bad_handle(const struct scene *scene, uint64_t remote_offset, int direction)
+static void expect_bad_handle(const struct fixture *fixture, uint64_t remote_offset, int direction)
 {
-	assert_success(cci_rma(scene->client.connection, "no", 2, scene->local, 0, scene->remote, remote_offset, 16,
-	                       CONTEXT(4), direction));
-	expect_completion(scene->client, CONTEXT(4), CCI_ERR_RMA_HANDLE);
-	assert_success(access_at(scene, 0, remote_offset, 16, direction | CCI_FLAG_SILENT));
-	expect_completion(scene->client, CONTEXT(1), CCI_ERR_RMA_HANDLE);
-	assert_status(access_at(scene, 0, remote_offset, 16, direction | CCI_FLAG_BLOCKING), CCI_ERR_RMA_HANDLE);
-	expect_untouched(scene);
-	expect_ends_working((struct ends){ scene->client, scene->server });
+	assert_success(cci_rma(fixture->client.connection, "no", 2, fixture->local, 0, fixture->remote, remote_offset,
+	                       16, CONTEXT(4), direction));
+	expect_completion(fixture->client, CONTEXT(4), CCI_ERR_RMA_HANDLE);
+	assert_success(access_at(fixture, 0, remote_offset, 16, direction | CCI_FLAG_SILENT));
+	expect_completion(fixture->client, CONTEXT(1), CCI_ERR_RMA_HANDLE);
+	assert_status(access_at(fixture, 0, remote_offset, 16, direction | CCI_FLAG_BLOCKING), CCI_ERR_RMA_HANDLE);
+	expect_untouched(fixture);
+	expect_ends_working((struct ends){ fixture->client, fixture->server });
 }
 
 static void a_range_outside_the_region_changes_nothing(void)
 {
-	struct scene scene = set_scene(CCI_CONN_ATTR_RO, BOTH);
-	expect_bad_handle(&scene, SIZE - 15, CCI_FLAG_WRITE);
-	expect_bad_handle(&scene, UINT64_MAX - 7, CCI_FLAG_READ);
+	struct fixture fixture = open_fixture(CCI_CONN_ATTR_RO, BOTH);
+	expect_bad_handle(&fixture, SIZE - 15, CCI_FLAG_WRITE);
+	expect_bad_handle(&fixture, UINT64_MAX - 7, CCI_FLAG_READ);
 }
 
 static void a_missing_right_changes_nothing(void)
 {
-	struct scene scene = set_scene(CCI_CONN_ATTR_RO, CCI_FLAG_READ);
-	expect_bad_handle(&scene, 0, CCI_FLAG_WRITE);
-	scene.remote = register_memory(scene.server.endpoint, scene.far, CCI_FLAG_WRITE);
-	expect_bad_handle(&scene, 0, CCI_FLAG_READ);
-	scene.remote = register_memory(scene.server.endpoint, scene.far, 0);
-	expect_bad_handle(&scene, 0, CCI_FLAG_WRITE);
+	struct fixture fixture = open_fixture(CCI_CONN_ATTR_RO, CCI_FLAG_READ);
+	expect_bad_handle(&fixture, 0, CCI_FLAG_WRITE);
+	fixture.remote = register_memory(fixture.server.endpoint, fixture.far, CCI_FLAG_WRITE);
+	expect_bad_handle(&fixture, 0, CCI_FLAG_READ);
+	fixture.remote = register_memory(fixture.server.endpoint, fixture.far, 0);
+	expect_bad_handle(&fixture, 0, CCI_FLAG_WRITE);
 }
 
 static void a_stale_forged_or_foreign_handle_changes_nothing(void)
 {
-	struct scene scene = set_scene(CCI_CONN_ATTR_RO, BOTH);
-	struct cci_rma_handle copy = *scene.remote;
-	assert_success(cci_rma_deregister(scene.server.endpoint, scene.remote));
-	register_memory(scene.server.endpoint, scene.far, BOTH);
-	scene.remote = &copy;
-	expect_bad_handle(&scene, 0, CCI_FLAG_WRITE);
+	struct fixture fixture = open_fixture(CCI_CONN_ATTR_RO, BOTH);
+	struct cci_rma_handle copy = *fixture.remote;
+	assert_success(cci_rma_deregister(fixture.server.endpoint, fixture.remote));
+	register_memory(fixture.server.endpoint, fixture.far, BOTH);
+	fixture.remote = &copy;
+	expect_bad_handle(&fixture, 0, CCI_FLAG_WRITE);
 	memcpy(&copy, pattern_at(0), sizeof copy);
-	expect_bad_handle(&scene, 0, CCI_FLAG_WRITE);
-	scene.remote = register_memory(new_endpoint(), scene.far, BOTH);
-	expect_bad_handle(&scene, 0, CCI_FLAG_WRITE);
+	expect_bad_handle(&fixture, 0, CCI_FLAG_WRITE);
+	fixture.remote = register_memory(new_endpoint(), fixture.far, BOTH);
+	expect_bad_handle(&fixture, 0, CCI_FLAG_WRITE);
 }
 
 static void a_wrong_access_fails_at_the_call(void)
 {
-	struct scene scene = set_scene(CCI_CONN_ATTR_RO, BOTH), wrong[] = { scene, scene, scene, scene, scene };
-	assert_status(access_at(&scene, 0, 0, 0, CCI_FLAG_WRITE), CCI_EINVAL);
-	assert_status(access_at(&scene, 0, 0, 1, 0), CCI_EINVAL);
-	assert_status(access_at(&scene, 0, 0, 1, BOTH), CCI_EINVAL);
-	assert_status(access_at(&scene, SIZE, 0, 1, CCI_FLAG_READ), CCI_EINVAL);
-	assert_status(access_at(&scene, UINT64_MAX, 0, 2, CCI_FLAG_WRITE | CCI_FLAG_BLOCKING), CCI_EINVAL);
-	assert_status(cci_rma(scene.client.connection, pattern_at(0), scene.client.connection->max_send_size + 1,
-	                      scene.local, 0, scene.remote, 0, 1, NULL, CCI_FLAG_WRITE),
+	struct fixture fixture = open_fixture(CCI_CONN_ATTR_RO, BOTH),
+		       wrong[] = { fixture, fixture, fixture, fixture, fixture };
+	assert_status(access_at(&fixture, 0, 0, 0, CCI_FLAG_WRITE), CCI_EINVAL);
+	assert_status(access_at(&fixture, 0, 0, 1, 0), CCI_EINVAL);
+	assert_status(access_at(&fixture, 0, 0, 1, BOTH), CCI_EINVAL);
+	assert_status(access_at(&fixture, SIZE, 0, 1, CCI_FLAG_READ), CCI_EINVAL);
+	assert_status(access_at(&fixture, UINT64_MAX, 0, 2, CCI_FLAG_WRITE | CCI_FLAG_BLOCKING), CCI_EINVAL);
+	assert_status(cci_rma(fixture.client.connection, pattern_at(0), fixture.client.connection->max_send_size + 1,
+	                      fixture.local, 0, fixture.remote, 0, 1, NULL, CCI_FLAG_WRITE),
 	              CCI_EMSGSIZE);
 	wrong[0].local = NULL;
 	wrong[1].remote = NULL;
-	wrong[2].local = scene.remote;
+	wrong[2].local = fixture.remote;
 	wrong[3].client.connection = NULL;
-	wrong[4].client = join_ends(scene.client.endpoint, scene.server.endpoint, CCI_CONN_ATTR_UU).client;
+	wrong[4].client = join_ends(fixture.client.endpoint, fixture.server.endpoint, CCI_CONN_ATTR_UU).client;
 	for (size_t i = 0; i < COUNT_OF(wrong); i++)
 		assert_status(access_at(&wrong[i], 0, 0, 1, CCI_FLAG_WRITE), CCI_EINVAL);
-	expect_no_event(scene.client.endpoint);
-	expect_untouched(&scene);
+	expect_no_event(fixture.client.endpoint);
+	expect_untouched(&fixture);
 }
 
 static void a_wrong_registration_fails(void)
 {
-	struct scene scene = set_scene(CCI_CONN_ATTR_RO, BOTH);
+	struct fixture fixture = open_fixture(CCI_CONN_ATTR_RO, BOTH);
 	cci_rma_handle_t *handle;
-	assert_status(cci_rma_register(scene.client.endpoint, NULL, 1, 0, &handle), CCI_EINVAL);
-	assert_status(cci_rma_register(scene.client.endpoint, scene.near, 0, 0, &handle), CCI_EINVAL);
-	assert_status(cci_rma_deregister(scene.client.endpoint, NULL), CCI_EINVAL);
-	assert_status(cci_rma_deregister(scene.client.endpoint, scene.remote), CCI_EINVAL);
+	assert_status(cci_rma_register(fixture.client.endpoint, NULL, 1, 0, &handle), CCI_EINVAL);
+	assert_status(cci_rma_register(fixture.client.endpoint, fixture.near, 0, 0, &handle), CCI_EINVAL);
+	assert_status(cci_rma_deregister(fixture.client.endpoint, NULL), CCI_EINVAL);
+	assert_status(cci_rma_deregister(fixture.client.endpoint, fixture.remote), CCI_EINVAL);
 }
 
 static void a_method_number_grants_its_one_right(void)
 {
-	struct scene scene = set_scene(CCI_CONN_ATTR_RO, 1);
-	cci_rma_handle_t *writable = scene.remote;
-	expect_bad_handle(&scene, 0, CCI_FLAG_READ);
-	scene.remote = register_memory(scene.server.endpoint, scene.far, 2);
-	expect_bad_handle(&scene, 0, CCI_FLAG_WRITE);
-	assert_success(access_at(&scene, 0, 0, 1, CCI_FLAG_READ | CCI_FLAG_BLOCKING));
-	scene.remote = writable;
-	assert_success(access_at(&scene, 0, 1, 1, CCI_FLAG_WRITE | CCI_FLAG_BLOCKING));
+	struct fixture fixture = open_fixture(CCI_CONN_ATTR_RO, 1);
+	cci_rma_handle_t *writable = fixture.remote;
+	expect_bad_handle(&fixture, 0, CCI_FLAG_READ);
+	fixture.remote = register_memory(fixture.server.endpoint, fixture.far, 2);
+	expect_bad_handle(&fixture, 0, CCI_FLAG_WRITE);
+	assert_success(access_at(&fixture, 0, 0, 1, CCI_FLAG_READ | CCI_FLAG_BLOCKING));
+	fixture.remote = writable;
+	assert_success(access_at(&fixture, 0, 1, 1, CCI_FLAG_WRITE | CCI_FLAG_BLOCKING));
 }
 
 static void overlapping_registrations_stand_alone(void)
 {
-	struct scene scene = set_scene(CCI_CONN_ATTR_RO, BOTH);
-	cci_rma_handle_t *whole = scene.remote;
-	assert_success(cci_rma_register(scene.server.endpoint, scene.far + 101, 50, CCI_FLAG_READ, &scene.remote));
-	assert_success(cci_rma_deregister(scene.server.endpoint, whole));
-	assert_success(access_at(&scene, 0, 10, 40, CCI_FLAG_READ | CCI_FLAG_BLOCKING));
-	expect_patched(scene.near, 0, 0, 40, SIZE + 111);
+	struct fixture fixture = open_fixture(CCI_CONN_ATTR_RO, BOTH);
+	cci_rma_handle_t *whole = fixture.remote;
+	assert_success(
+		cci_rma_register(fixture.server.endpoint, fixture.far + 101, 50, CCI_FLAG_READ, &fixture.remote));
+	assert_success(cci_rma_deregister(fixture.server.endpoint, whole));
+	assert_success(access_at(&fixture, 0, 10, 40, CCI_FLAG_READ | CCI_FLAG_BLOCKING));
+	expect_patched(fixture.near, 0, 0, 40, SIZE + 111);
 }
 
 static void a_completion_message_keeps_its_place_among_sends(void)
 {
-	struct scene scene = set_scene(CCI_CONN_ATTR_RO, BOTH);
-	assert_success(cci_send(scene.client.connection, "1", 1, CONTEXT(1), 0));
-	assert_success(cci_rma(scene.client.connection, "2", 1, scene.local, 0, scene.remote, 0, SIZE, CONTEXT(2),
+	struct fixture fixture = open_fixture(CCI_CONN_ATTR_RO, BOTH);
+	assert_success(cci_send(fixture.client.connection, "1", 1, CONTEXT(1), 0));
+	assert_success(cci_rma(fixture.client.connection, "2", 1, fixture.local, 0, fixture.remote, 0, SIZE, CONTEXT(2),
 	                       CCI_FLAG_READ));
-	assert_success(cci_send(scene.client.connection, "3", 1, CONTEXT(3), 0));
+	assert_success(cci_send(fixture.client.connection, "3", 1, CONTEXT(3), 0));
 	for (int i = 1; i <= 3; i++)
-		expect_message(scene.server, &"0123"[i], 1);
+		expect_message(fixture.server, &"0123"[i], 1);
 	for (int i = 1; i <= 3; i++)
-		expect_completion(scene.client, CONTEXT(i), CCI_SUCCESS);
+		expect_completion(fixture.client, CONTEXT(i), CCI_SUCCESS);
 }
 
 enum { THREADS = 3, SLICE = SIZE / THREADS };
 
-static struct scene shared_scene;
+static struct fixture shared_fixture;
 
 /* Out through one half of its slice and back into the other, under a registration of its own each time. */
 static long echo_slice(int thread)
 {
-	struct scene scene = shared_scene;
+	struct fixture fixture = shared_fixture;
 	size_t start = (size_t)thread * SLICE, half = SLICE / 2;
 	for (int round = 0; round < scaled(30, 1000); round++) {
-		scene.local = register_memory(scene.client.endpoint, scene.near, 0);
-		memcpy(scene.near + start, pattern_at(start + round), half);
-		assert_success(access_at(&scene, start, start, half, CCI_FLAG_WRITE | CCI_FLAG_BLOCKING));
-		assert_success(access_at(&scene, start + half, start, half, CCI_FLAG_READ | CCI_FLAG_BLOCKING));
-		check_pattern(scene.near + start + half, start + round, half);
-		assert_success(cci_rma_deregister(scene.client.endpoint, scene.local));
+		fixture.local = register_memory(fixture.client.endpoint, fixture.near, 0);
+		memcpy(fixture.near + start, pattern_at(start + round), half);
+		assert_success(access_at(&fixture, start, start, half, CCI_FLAG_WRITE | CCI_FLAG_BLOCKING));
+		assert_success(access_at(&fixture, start + half, start, half, CCI_FLAG_READ | CCI_FLAG_BLOCKING));
+		check_pattern(fixture.near + start + half, start + round, half);
+		assert_success(cci_rma_deregister(fixture.client.endpoint, fixture.local));
 	}
 	return 0;
 }
@@ -234,12 +237,12 @@ static long echo_slice(int thread)
 static void threads_share_a_connection_to_an_idle_target(int reliable_attribute)
 {
 	struct task *tasks[THREADS];
-	shared_scene = set_scene(reliable_attribute, BOTH);
+	shared_fixture = open_fixture(reliable_attribute, BOTH);
 	for (int i = 0; i < THREADS; i++)
 		tasks[i] = start_task(echo_slice, i);
 	for (int i = 0; i < THREADS; i++)
 		finish_task(tasks[i]);
-	expect_no_event(shared_scene.client.endpoint);
+	expect_no_event(shared_fixture.client.endpoint);
 }
 
 int main(int argc, char **argv)

@@ -116,9 +116,9 @@ static struct {
 	cci_endpoint_t *endpoint;
 	int connections;
 	atomic_int started, received, completed;
-} crowd;
+} workers;
 
-static void greet(cci_connection_t *connection)
+static void check_path_and_send(cci_connection_t *connection)
 {
 	assert_string_equal(cci_shunt_path(connection), test_path());
 	assert_success(cci_send(connection, "hello", 5, connection, 0));
@@ -131,7 +131,7 @@ static void handle_event(cci_event_t *event)
 		assert_success(cci_accept(event, NULL));
 		break;
 	case CCI_EVENT_CONNECT:
-		greet(event->connect.connection);
+		check_path_and_send(event->connect.connection);
 		break;
 	case CCI_EVENT_ACCEPT:
 		assert_success(event->accept.status);
@@ -139,29 +139,29 @@ static void handle_event(cci_event_t *event)
 	case CCI_EVENT_RECV:
 		assert_string_equal(event->recv.ptr, "hello");
 		assert_success(cci_disconnect(event->recv.connection));
-		crowd.received++;
+		workers.received++;
 		break;
 	default:
 		assert_int_equal(event->type, CCI_EVENT_SEND);
 		assert_ptr_equal(event->send.connection, event->send.context);
 		assert_success(cci_disconnect(event->send.connection));
-		crowd.completed++;
+		workers.completed++;
 	}
 	assert_success(cci_return_event(event));
 }
 
-static long join_crowd(int unused)
+static long run_worker(int unused)
 {
-	struct uri uri = uri_of(crowd.endpoint);
+	struct uri uri = uri_of(workers.endpoint);
 	cci_event_t *event;
 	(void)unused;
-	while (crowd.received < crowd.connections || crowd.completed < crowd.connections) {
-		int started = crowd.started;
-		if (cci_get_event(crowd.endpoint, &event) == CCI_SUCCESS)
+	while (workers.received < workers.connections || workers.completed < workers.connections) {
+		int started = workers.started;
+		if (cci_get_event(workers.endpoint, &event) == CCI_SUCCESS)
 			handle_event(event);
-		else if (started < crowd.connections && started - crowd.completed < 2 * THREADS &&
-		         atomic_compare_exchange_strong(&crowd.started, &started, started + 1))
-			start_connect(crowd.endpoint, uri.text, CCI_CONN_ATTR_RO);
+		else if (started < workers.connections && started - workers.completed < 2 * THREADS &&
+		         atomic_compare_exchange_strong(&workers.started, &started, started + 1))
+			start_connect(workers.endpoint, uri.text, CCI_CONN_ATTR_RO);
 		else
 			sched_yield();
 	}
@@ -171,15 +171,15 @@ static long join_crowd(int unused)
 static void threads_connect_send_and_disconnect_on_one_endpoint(void)
 {
 	struct task *tasks[THREADS];
-	crowd.endpoint = new_endpoint();
-	crowd.connections = scaled(200, 5000);
+	workers.endpoint = new_endpoint();
+	workers.connections = scaled(200, 5000);
 	for (int i = 0; i < THREADS; i++)
-		tasks[i] = start_task(join_crowd, i);
+		tasks[i] = start_task(run_worker, i);
 	for (int i = 0; i < THREADS; i++)
 		finish_task(tasks[i]);
-	assert_int_equal(crowd.received, crowd.connections);
-	assert_int_equal(crowd.completed, crowd.connections);
-	expect_no_event(crowd.endpoint);
+	assert_int_equal(workers.received, workers.connections);
+	assert_int_equal(workers.completed, workers.connections);
+	expect_no_event(workers.endpoint);
 }
 
 int main(int argc, char **argv)

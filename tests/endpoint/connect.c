@@ -188,7 +188,7 @@ static void an_unanswered_request_times_out(void)
 	expect_moment_passed(start);
 }
 
-static void a_silent_stranger_times_out(void)
+static void a_silent_tcp_server_times_out(void)
 {
 	struct address address;
 	plain_listener(&address);
@@ -205,7 +205,7 @@ static void an_rsocket_is_not_an_endpoint(void)
 	expect_no_event(client.endpoint);
 }
 
-static void strangers_hold_up_nobody(void)
+static void foreign_clients_hold_up_nobody(void)
 {
 	shunt_endpoint *server = open_endpoint();
 	struct address address = parse_address(test_host(), port_in(shunt_uri(server)));
@@ -268,9 +268,9 @@ int main(int argc, char **argv)
 		CASE(a_rejected_request_is_refused),
 		CASE(a_port_with_no_listener_refuses),
 		CASE(an_unanswered_request_times_out),
-		CASE(a_silent_stranger_times_out),
+		CASE(a_silent_tcp_server_times_out),
 		CASE(an_rsocket_is_not_an_endpoint),
-		CASE(strangers_hold_up_nobody),
+		CASE(foreign_clients_hold_up_nobody),
 		CASE(accepting_a_client_that_has_left_ends_the_connection),
 		CASE(many_requests_wait_at_once),
 		CASE(an_endpoint_connects_to_itself),

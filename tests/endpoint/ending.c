@@ -209,7 +209,7 @@ static long fork_a_survivor(struct peer *peer, long unused)
 	if (fork_child() == 0) {
 		assert_ok(prctl(PR_SET_PDEATHSIG, 0));
 		open_gate(peer->answered);
-		/* Leaves when told to, or when patience runs out. */
+		/* Exits when told to, or after a time-out. */
 		poll(&(struct pollfd){ .fd = peer->asked.ends[0], .events = POLLIN }, 1, 2 * patience_ms());
 		exit_child();
 	}

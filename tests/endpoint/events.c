@@ -138,7 +138,7 @@ static void holding_too_many_messages_loses_none(void)
 	assert_gives(next_at_server(patience_ms()), -ENOBUFS);
 	shunt_release(held[1]);
 	expect_numbered(ends.server, LIMIT, PING_SIZE);
-	/* Which frees the other two, or the leak checker would say. */
+	/* Closing frees the other two events, or the leak checker would report them. */
 	shunt_close(ends.server.endpoint);
 }
 

@@ -1,5 +1,5 @@
 /* Floods of small messages, long enough for the locks to gain their bias and for the reader to waive the writer's
- * fence. Only then are the short cuts taken. One thread is both ends, so that a flood never sleeps. */
+ * fence. Only then are the fast paths taken. One thread is both ends, so that a flood never sleeps. */
 #include "endpoint/harness/suite.h"
 
 #include <string.h>
@@ -99,7 +99,7 @@ static void the_limit_of_pending_operations_holds_after_a_flood(void)
 	skip_unless_on("shm"); /* elsewhere a quiet send is pending until it is acknowledged */
 	ends = open_ends(ORDERED);
 	flood(&random, FLOOD);
-	/* The short cut needs spare events. */
+	/* The fast path needs spare events. */
 	for (size_t i = 0; i < BURST_MAX; i++)
 		assert_gives(send_numbered(ends.client, i, PING_SIZE, 0), 0);
 	for (size_t i = 0; i < BURST_MAX; i++)

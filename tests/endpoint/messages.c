@@ -94,7 +94,7 @@ static void the_bytes_are_copied(void)
 	expect_all_numbered(ends.server, COUNT, sizeof bytes);
 }
 
-static void a_commit_sends_part_or_all_of_the_loan(void)
+static void a_commit_sends_part_or_all_of_the_reservation(void)
 {
 	struct ends ends = open_ends(ORDERED);
 	struct random random = random_start(1);
@@ -109,7 +109,7 @@ static void a_commit_sends_part_or_all_of_the_loan(void)
 	expect_no_event(ends.server.endpoint);
 }
 
-static void loans_keep_their_place_behind_a_slow_peer(void)
+static void reservations_keep_their_place_behind_a_slow_peer(void)
 {
 	enum { COUNT = 60, SIZE = 50000 };
 	struct ends ends = open_ends(ORDERED);
@@ -121,7 +121,7 @@ static void loans_keep_their_place_behind_a_slow_peer(void)
 	expect_all_numbered(ends.server, COUNT, SIZE);
 }
 
-static void nothing_else_is_sent_during_a_loan(void)
+static void nothing_else_is_sent_during_a_reservation(void)
 {
 	struct ends ends = open_ends(ORDERED);
 	void *second;
@@ -134,7 +134,7 @@ static void nothing_else_is_sent_during_a_loan(void)
 	expect_numbered(ends.server, 1, KIB);
 }
 
-static void a_failed_commit_ends_the_loan(void)
+static void a_failed_commit_ends_the_reservation(void)
 {
 	struct ends ends = open_ends(ORDERED);
 	reserve_numbered(ends.client, 0, KIB);
@@ -143,7 +143,7 @@ static void a_failed_commit_ends_the_loan(void)
 	expect_talking(ends);
 }
 
-static void a_loan_outlasts_the_peer(void)
+static void a_reservation_outlasts_the_peer(void)
 {
 	struct ends ends = open_ends(ORDERED);
 	void *buffer = reserve_numbered(ends.client, 0, SHUNT_MESSAGE_MAX);
@@ -195,11 +195,11 @@ int main(int argc, char **argv)
 		CASE(a_wrong_send_does_nothing),
 		CASE(pieces_make_one_message),
 		CASE(the_bytes_are_copied),
-		CASE(a_commit_sends_part_or_all_of_the_loan),
-		CASE(loans_keep_their_place_behind_a_slow_peer),
-		CASE(nothing_else_is_sent_during_a_loan),
-		CASE(a_failed_commit_ends_the_loan),
-		CASE(a_loan_outlasts_the_peer),
+		CASE(a_commit_sends_part_or_all_of_the_reservation),
+		CASE(reservations_keep_their_place_behind_a_slow_peer),
+		CASE(nothing_else_is_sent_during_a_reservation),
+		CASE(a_failed_commit_ends_the_reservation),
+		CASE(a_reservation_outlasts_the_peer),
 		CASE(only_plain_operations_make_events),
 		CASE(a_busy_connection_starves_no_other),
 	};

@@ -8,7 +8,7 @@
 enum { PAINT = 0x5a };
 
 /* A process that puts the whole region until that fails. */
-static pid_t start_storm(struct target *target)
+static pid_t start_writer(struct target *target)
 {
 	struct gate begun = new_gate();
 	pid_t pid = fork_child();
@@ -47,9 +47,9 @@ static long withdraw_and_paint(struct peer *peer, long unused)
 	return status;
 }
 
-static void expect_storm_ends_harmlessly(struct target *target, pid_t storm)
+static void expect_writer_ends_harmlessly(struct target *target, pid_t writer)
 {
-	expect_success(storm);
+	expect_success(writer);
 	in_peer(&target->peer, drop_connection, 0);
 	expect_filled(snapshot_of(target), PAINT, REGION_SIZE);
 }
@@ -108,9 +108,9 @@ static void nothing_lands_after_deregistration(int arrangement)
 {
 	struct target *target = start_target(arrangement, ALL_RIGHTS);
 	for (int round = 0; round < scaled(8, 200); round++) {
-		pid_t storm = start_storm(target);
+		pid_t writer = start_writer(target);
 		assert_gives(in_peer(&target->peer, withdraw_and_paint, 0), 0);
-		expect_storm_ends_harmlessly(target, storm);
+		expect_writer_ends_harmlessly(target, writer);
 		expose_region(target, ALL_RIGHTS);
 	}
 }
@@ -137,22 +137,22 @@ static void an_initiator_stopped_over_a_deregistration_keeps_its_connection(int 
 	expect_filled(snapshot_of(target), 0, REGION_SIZE);
 }
 
-/* A storm is nearly always in mid-access when it is stopped, but not always. Gives it, still stopped. */
+/* A writer is nearly always in mid-access when it is stopped, but not always. Returns one that is, still stopped. */
 static pid_t catch_in_mid_access(struct target *target)
 {
 	enum { TRIES = 50 };
 	if (expected_way(target, PUT) == SHUNT_WAY_SERVED || expected_way(target, PUT) == SHUNT_WAY_DEVICE)
 		skip_case();
 	for (int try = 0; try < TRIES; try++) {
-		pid_t storm = start_storm(target);
+		pid_t writer = start_writer(target);
 		sleep_ms(2);
-		stop_child(storm);
+		stop_child(writer);
 		long status = in_peer(&target->peer, withdraw_and_paint, 0);
 		if (status == -EBUSY)
-			return storm;
+			return writer;
 		assert_gives(status, 0);
-		continue_child(storm);
-		expect_storm_ends_harmlessly(target, storm);
+		continue_child(writer);
+		expect_writer_ends_harmlessly(target, writer);
 		expose_region(target, ALL_RIGHTS);
 	}
 	fail_msg("deregistration never gave EBUSY");
@@ -162,10 +162,10 @@ static pid_t catch_in_mid_access(struct target *target)
 static void a_peer_stopped_in_mid_access_gives_ebusy(int arrangement)
 {
 	struct target *target = start_target(arrangement, ALL_RIGHTS);
-	pid_t storm = catch_in_mid_access(target);
-	continue_child(storm);
-	/* It ends only because the handle is void. */
-	expect_success(storm);
+	pid_t writer = catch_in_mid_access(target);
+	continue_child(writer);
+	/* The writer ends only because the handle is invalid. */
+	expect_success(writer);
 	assert_gives(withdraw_region(target), 0);
 }
 

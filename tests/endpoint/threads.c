@@ -123,18 +123,18 @@ static void threads_share_a_connection_for_access(int arrangement)
 	learn_region(&initiator);
 }
 
-static int visits(void)
+static int connection_count(void)
 {
 	return scaled(25, 1000);
 }
 
-static long visit_repeatedly(int unused)
+static long connect_repeatedly(int unused)
 {
-	for (int visit = 0; visit < visits(); visit++) {
+	for (int round = 0; round < connection_count(); round++) {
 		struct end end = start_connect(open_endpoint(), shunt_uri(ends.server.endpoint), ORDERED);
 		expect_connected(end);
-		assert_gives(send_numbered(end, visit, PING_SIZE, SHUNT_QUIET), 0);
-		expect_numbered(end, visit, PING_SIZE);
+		assert_gives(send_numbered(end, round, PING_SIZE, SHUNT_QUIET), 0);
+		expect_numbered(end, round, PING_SIZE);
 		shunt_close(end.endpoint);
 	}
 	return unused;
@@ -142,8 +142,8 @@ static long visit_repeatedly(int unused)
 
 static long serve_a_share(int unused)
 {
-	enum { EVENTS_OF_A_VISIT = 4 };
-	for (int i = 0; i < visits() * EVENTS_OF_A_VISIT; i++) {
+	enum { EVENTS_PER_CONNECTION = 4 };
+	for (int i = 0; i < connection_count() * EVENTS_PER_CONNECTION; i++) {
 		struct shunt_event *event = hold_any_event(ends.server.endpoint);
 		assert_gives(event->status, 0);
 		if (event->type == SHUNT_EVENT_REQUEST)
@@ -162,7 +162,7 @@ static void connections_come_and_go_under_many_servers(void)
 	struct task *servers[THREADS];
 	ends.server.endpoint = open_endpoint();
 	start_all(servers, serve_a_share);
-	run_all(visit_repeatedly);
+	run_all(connect_repeatedly);
 	finish_all(servers);
 	expect_no_event(ends.server.endpoint);
 }

@@ -106,35 +106,36 @@ static void the_last_byte_lands_last_and_once(int arrangement)
 }
 
 /* The message says what the region's first bytes must hold by now. */
-struct notice {
+struct notification {
 	size_t size, value;
 };
 
-static long check_at_notice(struct peer *peer, long unused)
+static long check_at_notification(struct peer *peer, long unused)
 {
 	struct shunt_event *event = hold_event(peer->end.endpoint, SHUNT_EVENT_MESSAGE);
-	const struct notice *notice = event->data;
-	assert_int_equal(event->size, sizeof *notice);
-	expect_filled(target_of(peer)->memory, (uint8_t)notice->value, notice->size);
+	const struct notification *notification = event->data;
+	assert_int_equal(event->size, sizeof *notification);
+	expect_filled(target_of(peer)->memory, (uint8_t)notification->value, notification->size);
 	shunt_release(event);
 	return unused;
 }
 
-static void put_with_notices(struct initiator initiator, bool attached)
+static void put_with_notifications(struct initiator initiator, bool attached)
 {
 	for (size_t round = 0; round < COUNT_OF(ladder) * scaled(10, 500); round++) {
-		struct notice notice = { ladder[COUNT_OF(ladder) - 1 - round % COUNT_OF(ladder)],
-			                 1 + round % UINT8_MAX };
-		struct shunt_access access = access_to(&initiator, 0, notice.size, 0);
-		access.message = attached ? &notice : NULL;
-		access.message_size = attached ? sizeof notice : 0;
-		memset(initiator.memory, (int)notice.value, notice.size);
-		begin_in_peer(&initiator.target->peer, check_at_notice, 0);
+		struct notification notification = { ladder[COUNT_OF(ladder) - 1 - round % COUNT_OF(ladder)],
+			                             1 + round % UINT8_MAX };
+		struct shunt_access access = access_to(&initiator, 0, notification.size, 0);
+		access.message = attached ? &notification : NULL;
+		access.message_size = attached ? sizeof notification : 0;
+		memset(initiator.memory, (int)notification.value, notification.size);
+		begin_in_peer(&initiator.target->peer, check_at_notification, 0);
 		assert_gives(post_access(&initiator, PUT, access), 0);
 		if (!attached)
-			assert_gives(shunt_send(initiator.end.connection, &notice, sizeof notice, NULL, SHUNT_QUIET),
+			assert_gives(shunt_send(initiator.end.connection, &notification, sizeof notification, NULL,
+			                        SHUNT_QUIET),
 			             0);
-		memset(&notice, 0, sizeof notice);
+		memset(&notification, 0, sizeof notification);
 		finish_in_peer(&initiator.target->peer);
 		expect_accessed(&initiator, PUT, 0);
 	}
@@ -143,12 +144,12 @@ static void put_with_notices(struct initiator initiator, bool attached)
 /* These two begin with a region that the initiator has yet to learn of. */
 static void a_later_message_never_overtakes_a_put(int arrangement)
 {
-	put_with_notices(new_initiator(start_target(arrangement, ALL_RIGHTS)), false);
+	put_with_notifications(new_initiator(start_target(arrangement, ALL_RIGHTS)), false);
 }
 
 static void a_completion_message_follows_its_put(int arrangement)
 {
-	put_with_notices(new_initiator(start_target(arrangement, ALL_RIGHTS)), true);
+	put_with_notifications(new_initiator(start_target(arrangement, ALL_RIGHTS)), true);
 }
 
 static long receive_sized(struct peer *peer, long size)

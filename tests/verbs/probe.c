@@ -15,7 +15,7 @@
 
 enum { PAIRS = 1000, ROUNDS = 100, SIZE = 64 * 1024, ANOTHER_USER = 65533 };
 
-struct card {
+struct qp_info {
 	uint64_t address;
 	uint32_t number, key;
 };
@@ -23,7 +23,7 @@ struct card {
 static int line;
 static pid_t child;
 
-/* True in the child. */
+/* Forks. Returns true in the child. */
 static bool split(void)
 {
 	int lines[2];
@@ -37,32 +37,33 @@ static bool split(void)
 	return child == 0;
 }
 
-static struct card swap_cards(const struct end *end)
+static struct qp_info exchange_qp_info(const struct end *end)
 {
-	struct card card = { (uintptr_t)end->bytes, end->qp->qp_num, end->mr->rkey };
-	NEED(write(line, &card, sizeof card) == sizeof card && read(line, &card, sizeof card) == sizeof card);
-	return card;
+	struct qp_info qp_info = { (uintptr_t)end->bytes, end->qp->qp_num, end->mr->rkey };
+	NEED(write(line, &qp_info, sizeof qp_info) == sizeof qp_info &&
+	     read(line, &qp_info, sizeof qp_info) == sizeof qp_info);
+	return qp_info;
 }
 
-static void meet(void)
+static void barrier(void)
 {
 	char byte = 0;
 	NEED(write(line, &byte, 1) == 1 && read(line, &byte, 1) == 1);
 }
 
-static struct card connect_to_other(struct end *end)
+static struct qp_info connect_to_other(struct end *end)
 {
-	struct card card = swap_cards(end);
-	advance(end, IBV_QPS_RTS, card.number);
-	meet();
-	return card;
+	struct qp_info qp_info = exchange_qp_info(end);
+	advance(end, IBV_QPS_RTS, qp_info.number);
+	barrier();
+	return qp_info;
 }
 
-static struct work access_to(struct card card, enum ibv_wr_opcode opcode, uint32_t size)
+static struct work access_to(struct qp_info qp_info, enum ibv_wr_opcode opcode, uint32_t size)
 {
 	struct work work = work_of(&a, &a, opcode, size, 1);
-	work.wr.wr.rdma.remote_addr = card.address;
-	work.wr.wr.rdma.rkey = card.key;
+	work.wr.wr.rdma.remote_addr = qp_info.address;
+	work.wr.wr.rdma.rkey = qp_info.key;
 	return work;
 }
 
@@ -91,15 +92,15 @@ static void idle_pairs(void)
 		NEED(a.qp = ibv_create_qp(a.pd, &wanted));
 		connect_to_other(&a);
 		receive(&a, SMALL, 0);
-		meet();
+		barrier();
 		perform(&a, work_of(&a, &a, IBV_WR_SEND, 0, 1));
-		NEED(await_completion(&a, &(struct ibv_wc){ 0 }, PATIENCE_MS));
+		NEED(await_completion(&a, &(struct ibv_wc){ 0 }, TIMEOUT_MS));
 	}
 	measure(after);
 	if (!is_child)
 		say("resident=%ld mapped=%ld", (after[0] - before[0]) * 1024 / PAIRS,
 		    (after[1] - before[1]) * 1024 / PAIRS);
-	meet();
+	barrier();
 }
 
 static void refuse_copies(void)
@@ -116,12 +117,12 @@ static void refuse_copies(void)
 	             &(struct sock_fprog){ COUNT_OF(steps), steps }) == 0);
 }
 
-static void write_and_read_back(struct card card, int value)
+static void write_and_read_back(struct qp_info qp_info, int value)
 {
 	memset(a.bytes, value, SIZE);
-	perform(&a, access_to(card, IBV_WR_RDMA_WRITE, SIZE));
+	perform(&a, access_to(qp_info, IBV_WR_RDMA_WRITE, SIZE));
 	memset(a.bytes, ~value, SIZE);
-	perform(&a, access_to(card, IBV_WR_RDMA_READ, SIZE));
+	perform(&a, access_to(qp_info, IBV_WR_RDMA_READ, SIZE));
 	NEED(a.bytes[0] == value && memcmp(a.bytes, a.bytes + 1, SIZE - 1) == 0);
 }
 
@@ -129,19 +130,19 @@ static void write_around(void (*interruption)(void))
 {
 	bool is_target = split();
 	open_end(&a, (struct shape){ 0 });
-	struct card card = connect_to_other(&a);
+	struct qp_info qp_info = connect_to_other(&a);
 	if (is_target) {
-		meet();
+		barrier();
 		say("target-has=%d", a.bytes[SIZE - 1]);
 		return;
 	}
 	for (int round = 1; round <= 2 * ROUNDS; round++) {
-		write_and_read_back(card, round);
+		write_and_read_back(qp_info, round);
 		if (round == ROUNDS && interruption)
 			interruption();
 	}
 	kill(child, SIGCONT);
-	meet();
+	barrier();
 }
 
 static void stop_target(void)
@@ -169,23 +170,23 @@ static void be_another_user(void)
 {
 	NEED(setgid(ANOTHER_USER) == 0 && setuid(ANOTHER_USER) == 0);
 	open_end(&a, (struct shape){ .gives_up = true });
-	struct card card = swap_cards(&a);
+	struct qp_info qp_info = exchange_qp_info(&a);
 	static const enum ibv_wr_opcode opcodes[] = { IBV_WR_RDMA_WRITE, IBV_WR_RDMA_READ, IBV_WR_SEND };
 	for (size_t i = 0; i < COUNT_OF(opcodes); i++) {
-		advance(&a, IBV_QPS_RTS, card.number);
-		post(&a, access_to(card, opcodes[i], SMALL));
+		advance(&a, IBV_QPS_RTS, qp_info.number);
+		post(&a, access_to(qp_info, opcodes[i], SMALL));
 		say_completions(&a, 1);
 		set_state(&a, IBV_QPS_RESET);
 	}
 	say_whether("learnt-nothing", is_untouched(&a, 0, MEMORY_SIZE));
-	meet();
-	card = connect_to_other(&a);
+	barrier();
+	qp_info = connect_to_other(&a);
 	for (int round = 1; round <= ROUNDS; round++)
-		write_and_read_back(card, round);
-	card.address += MEMORY_SIZE;
-	post(&a, access_to(card, IBV_WR_RDMA_READ, 1));
+		write_and_read_back(qp_info, round);
+	qp_info.address += MEMORY_SIZE;
+	post(&a, access_to(qp_info, IBV_WR_RDMA_READ, 1));
 	say_completions(&a, 1);
-	meet();
+	barrier();
 }
 
 /* The other user knows the number, the sequence number, the address and the key. Later it is connected. */
@@ -197,14 +198,14 @@ static void another_user(void)
 	}
 	open_pair((struct shape){ 0 });
 	receive(&b, SMALL, 1);
-	swap_cards(&b);
-	meet();
+	exchange_qp_info(&b);
+	barrier();
 	say_whether("unchanged", is_untouched(&b, 0, MEMORY_SIZE));
 	say_strays(&b);
 	say_state(&b);
 	set_state(&b, IBV_QPS_RESET);
 	connect_to_other(&b);
-	meet();
+	barrier();
 }
 
 static int64_t now_us(void)
@@ -214,7 +215,7 @@ static int64_t now_us(void)
 	return now.tv_sec * 1000000 + now.tv_nsec / 1000;
 }
 
-/* Says the microseconds until each notice. */
+/* Prints the microseconds until each completion event. */
 static void time_completions(void)
 {
 	struct ibv_cq *queue;
@@ -224,7 +225,7 @@ static void time_completions(void)
 		int64_t start = now_us();
 		ibv_req_notify_cq(a.cq, 0);
 		post(&a, work_of(&a, &b, IBV_WR_RDMA_WRITE, SMALL, id));
-		NEED(is_readable(a.channel->fd, PATIENCE_MS) && ibv_get_cq_event(a.channel, &queue, &owner) == 0);
+		NEED(is_readable(a.channel->fd, TIMEOUT_MS) && ibv_get_cq_event(a.channel, &queue, &owner) == 0);
 		ibv_ack_cq_events(queue, 1);
 		NEED(ibv_poll_cq(queue, 1, &(struct ibv_wc){ 0 }) == 1);
 		say("%jd", (intmax_t)(now_us() - start));
@@ -259,7 +260,7 @@ static void write_until_broken(void)
 	open_pair((struct shape){ 0 });
 	for (int id = 0; id < ROUNDS && completion.status == IBV_WC_SUCCESS; id++) {
 		post(&a, work_of(&a, &b, IBV_WR_RDMA_WRITE, SMALL, id));
-		NEED(await_completion(&a, &completion, PATIENCE_MS));
+		NEED(await_completion(&a, &completion, TIMEOUT_MS));
 	}
 	say_completion(&a, &completion);
 	say_state(&a);
@@ -300,19 +301,19 @@ static void ask_for_what_is_lacking(void)
 static void await_success(uint64_t id)
 {
 	struct ibv_wc completion;
-	NEED(await_completion(&a, &completion, PATIENCE_MS) && completion.status == IBV_WC_SUCCESS &&
+	NEED(await_completion(&a, &completion, TIMEOUT_MS) && completion.status == IBV_WC_SUCCESS &&
 	     completion.wr_id == id);
 }
 
 /* After many prompt answers the receiver holds its ack back for the next, and then stops instead, or is killed. */
-static void end_a_rally(bool is_killed)
+static void end_ping_pong(bool is_killed)
 {
 	enum { SENT = 1, RECEIVED };
 	bool is_child = split();
 	open_end(&a, (struct shape){ .signals_all = true });
 	connect_to_other(&a);
 	receive(&a, SMALL, RECEIVED);
-	meet();
+	barrier();
 	for (int round = 0; round <= ROUNDS; round++) {
 		if (is_child) {
 			await_success(RECEIVED);
@@ -330,19 +331,19 @@ static void end_a_rally(bool is_killed)
 	if (is_child && is_killed)
 		_exit(0);
 	if (!is_killed)
-		meet();
+		barrier();
 	if (!is_child)
 		say("acknowledged");
 }
 
-static void rally_ends_in_death(void)
+static void ping_pong_ends_in_death(void)
 {
-	end_a_rally(true);
+	end_ping_pong(true);
 }
 
-static void rally_ends_in_silence(void)
+static void ping_pong_ends_in_silence(void)
 {
-	end_a_rally(false);
+	end_ping_pong(false);
 }
 
 int main(int argc, char **argv)
@@ -360,8 +361,8 @@ int main(int argc, char **argv)
 		{ "drop", send_datagrams },
 		{ "break", write_until_broken },
 		{ "lacking", ask_for_what_is_lacking },
-		{ "rally-death", rally_ends_in_death },
-		{ "rally-silence", rally_ends_in_silence },
+		{ "ping-pong-death", ping_pong_ends_in_death },
+		{ "ping-pong-silence", ping_pong_ends_in_silence },
 	};
 	for (size_t i = 0; argc == 3 && set_host_address(argv[1]) && i < COUNT_OF(probes); i++) {
 		int status = 0;

@@ -97,8 +97,8 @@ def test_idle_queue_pairs_are_small(probe, capsys, path):
 
 
 @spins
-@pytest.mark.parametrize("name", ["rally-death", "rally-silence"])
-def test_the_last_message_of_a_rally_is_acknowledged(probe, name):
+@pytest.mark.parametrize("name", ["ping-pong-death", "ping-pong-silence"])
+def test_the_last_message_of_a_ping_pong_is_acknowledged(probe, name):
     assert probe(name).stdout == " acknowledged"
 
 

@@ -251,7 +251,7 @@ def test_type_of_service_marks_the_packets_both_ways(apart):
 
 def test_a_listener_passes_on_its_type_of_service(apart):
     address = apart.server_host.addresses["ipv4"]
-    with marks_of_packets(apart.server_host, 300) as marks:  # the reply is longer, and greetings are shorter
+    with marks_of_packets(apart.server_host, 300) as marks:  # the reply is longer, and hellos are shorter
         server = apart.start_script(f"""
 listener = bound("{address}", {UCMATOSE_PORT}, (TOS, ctypes.c_uint8(72)))
 assert cm.rdma_listen(listener, 0) == 0

@@ -34,14 +34,14 @@ struct uri {
 
 /* Points CCI_CONFIG at this text. */
 __attribute__((format(printf, 1, 2))) void configure(const char *format, ...);
-/* What cci_init gives. */
+/* Returns the result of cci_init. */
 int try_init(void);
-/* One that allows the path under test, and shm. */
+/* The name of a transport that allows the path under test, and shm. */
 const char *test_transport(void);
-/* With one device of that transport on the test host. */
+/* Starts CCI with one device of that transport on the test host. */
 void start_cci(void);
 cci_device_t *device_at(size_t index);
-/* On the default device. Starts CCI if nothing has. */
+/* Creates an endpoint on the default device. Starts CCI if nothing has. */
 cci_endpoint_t *new_endpoint(void);
 struct uri uri_of(cci_endpoint_t *endpoint);
 void set_number(cci_opt_handle_t *handle, cci_opt_name_t name, uint32_t value);
@@ -50,7 +50,7 @@ uint32_t get_number(cci_opt_handle_t *handle, cci_opt_name_t name);
 cci_event_t *await_any_event(cci_endpoint_t *endpoint);
 /* The next event must be of this type. */
 cci_event_t *await_event(cci_endpoint_t *endpoint, cci_event_type_t type);
-/* For a moment. */
+/* Checks that no event comes for a moment. */
 void expect_no_event(cci_endpoint_t *endpoint);
 void expect_completion(struct end end, const void *context, cci_status_t status);
 void expect_message(struct end end, const void *bytes, size_t size);
@@ -63,7 +63,7 @@ struct end accept_next(cci_endpoint_t *endpoint);
 struct ends join_at(cci_endpoint_t *client, cci_endpoint_t *server, const char *uri, cci_conn_attribute_t attribute);
 struct ends join_ends(cci_endpoint_t *client, cci_endpoint_t *server, cci_conn_attribute_t attribute);
 struct ends open_ends(cci_conn_attribute_t attribute);
-/* A message passes each way. */
+/* Checks that a message passes in each direction. */
 void expect_ends_working(struct ends ends);
 
 /* A connection to a child process, which accepts it and then never calls the library. Make it before any other. */

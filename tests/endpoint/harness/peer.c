@@ -5,14 +5,14 @@
 #include <stdio.h>
 #include <unistd.h>
 
-static _Noreturn void obey(struct peer *peer)
+static _Noreturn void run_requested_calls(struct peer *peer)
 {
 	peer->end.endpoint = open_endpoint();
 	snprintf(peer->uri, sizeof peer->uri, "%s", shunt_uri(peer->end.endpoint));
 	for (;;) {
 		char token;
 		open_gate(peer->answered);
-		/* Not pass_gate, which would lose patience during a long case. */
+		/* Not pass_gate, which would time out during a long case. */
 		assert_ok(read(peer->asked.ends[0], &token, 1));
 		peer->result = peer->call(peer, peer->argument);
 	}
@@ -26,7 +26,7 @@ void start_peer_at(struct peer *peer, void (*prepare)(void))
 	if (pid == 0) {
 		if (prepare)
 			prepare();
-		obey(peer);
+		run_requested_calls(peer);
 	}
 	peer->pid = pid;
 	finish_in_peer(peer);

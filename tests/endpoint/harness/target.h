@@ -31,12 +31,12 @@ struct initiator {
 	uint8_t *memory; /* REGION_SIZE bytes, at first the pattern */
 };
 
-/* With a zeroed region. Skips the case if this path or host has no such arrangement. */
+/* Starts a target with a zeroed region. Skips the case if this path or host has no such arrangement. */
 struct target *start_target(enum arrangement arrangement, unsigned rights);
 struct target *target_of(struct peer *peer);
-/* The handle and the memory become those of a new region. */
+/* Has the target make a new region, and sets `handle` and `memory` to that region's. */
 void expose_region(struct target *target, unsigned rights);
-/* What shunt_deregister gives. */
+/* Has the target deregister its region, and returns the result of shunt_deregister. */
 int withdraw_region(struct target *target);
 /* The region's bytes as the target sees them, once it has checked those on either side. */
 const uint8_t *snapshot_of(struct target *target);
@@ -44,19 +44,19 @@ const uint8_t *snapshot_of(struct target *target);
 void paint_region(struct target *target, uint8_t value);
 
 enum shunt_way expected_way(const struct target *target, enum operation operation);
-/* On an endpoint of its own. */
+/* Connects to the target from a new endpoint. */
 struct initiator new_initiator(struct target *target);
-/* Has read from the region, so that later accesses need not ask the target about it. */
+/* Reads from the region once, so that later accesses need not ask the target for a grant. */
 void learn_region(struct initiator *initiator);
-/* Both, on a new target that grants every right. */
+/* new_initiator and learn_region, on a new target that grants every right. */
 struct initiator start_initiator(enum arrangement arrangement);
 
-/* The same offset on both sides, and the tag of 0. */
+/* Describes an access with the same offset on both sides, and tag(0) as its context. */
 struct shunt_access access_to(const struct initiator *initiator, size_t offset, size_t size, unsigned flags);
-/* Gives what the call gives. Either atomic would change a zeroed word. */
+/* Posts the operation and returns the call's result. Either atomic would change a zeroed word. */
 int post_access(const struct initiator *initiator, enum operation operation, struct shunt_access access);
 /* The next event must be this operation's success, by the expected way. */
 struct shunt_event expect_accessed(const struct initiator *initiator, enum operation operation, size_t number);
-/* Posts, and expects that. */
+/* post_access followed by expect_accessed. */
 struct shunt_event complete_access(const struct initiator *initiator, enum operation operation,
                                    struct shunt_access access);

@@ -1,4 +1,5 @@
-/* A case asserts nothing. It says what it saw, on one line, and two devices conform if their lines are equal. */
+/* Conformance cases. A case asserts nothing: it prints what it saw on one line, and two devices conform if their lines
+ * are equal. */
 #pragma once
 
 #include <stdbool.h>
@@ -19,7 +20,7 @@ extern const struct test_case transfer_cases[], datagram_cases[], queue_cases[],
 
 /* Adds a word to the line. */
 void say(const char *format, ...) __attribute__((format(printf, 1, 2)));
-/* For the three ways in which rdma-core's calls fail. */
+/* These three print the outcome of a call, for each of rdma-core's conventions for failure. */
 void say_error(const char *what, int error);
 void say_result(const char *what, int result);
 void say_made(const char *what, const void *object);

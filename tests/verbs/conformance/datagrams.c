@@ -80,7 +80,7 @@ static void fill_mtu(int excess)
 	receive(&b, ROOM, 2);
 	post(&a, work_of(&a, &b, IBV_WR_SEND, mtu() + (uint32_t)excess, 1));
 	say_completions(&a, 1);
-	say_whether("arrived", await_completion(&b, &completion, excess ? QUIET_MS : PATIENCE_MS) &&
+	say_whether("arrived", await_completion(&b, &completion, excess ? QUIET_MS : TIMEOUT_MS) &&
 	                               completion.byte_len == GRH_SIZE + mtu());
 }
 
@@ -102,7 +102,7 @@ static void drop(int why)
 		receive(&a, ROOM, 3);
 		post(&a, work_of(&a, &a, IBV_WR_SEND, 0, 3));
 		for (int i = 0; i < 2; i++)
-			NEED(await_completion(&a, &(struct ibv_wc){ 0 }, PATIENCE_MS));
+			NEED(await_completion(&a, &(struct ibv_wc){ 0 }, TIMEOUT_MS));
 		say_strays(&b);
 		receive(&b, ROOM, 2);
 	}

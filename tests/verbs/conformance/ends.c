@@ -23,13 +23,13 @@ bool set_host_address(const char *text)
 	return inet_pton(AF_INET6, text, &v6->sin6_addr) == 1 && inet_pton(AF_INET6, text, &host_gid) == 1;
 }
 
-struct ibv_ah_attr way_to_host(struct ibv_context *context)
+struct ibv_ah_attr ah_attr_to_host(struct ibv_context *context)
 {
-	struct ibv_ah_attr way = { .grh = { .dgid = host_gid, .hop_limit = 64 }, .is_global = 1, .port_num = 1 };
-	for (union ibv_gid gid;; way.grh.sgid_index++) {
-		NEED(ibv_query_gid(context, 1, way.grh.sgid_index, &gid) == 0);
+	struct ibv_ah_attr ah_attr = { .grh = { .dgid = host_gid, .hop_limit = 64 }, .is_global = 1, .port_num = 1 };
+	for (union ibv_gid gid;; ah_attr.grh.sgid_index++) {
+		NEED(ibv_query_gid(context, 1, ah_attr.grh.sgid_index, &gid) == 0);
 		if (memcmp(gid.raw, host_gid.raw, sizeof gid.raw) == 0)
-			return way;
+			return ah_attr;
 	}
 }
 
@@ -110,9 +110,9 @@ void open_end(struct end *end, struct shape shape)
 	open_completion_queue(end);
 	if (shape.has_srq)
 		NEED(end->srq = ibv_create_srq(end->pd, &(struct ibv_srq_init_attr){ .attr = { DEPTH, LIST_MAX } }));
-	struct ibv_ah_attr way = way_to_host(end->context);
+	struct ibv_ah_attr ah_attr = ah_attr_to_host(end->context);
 	if (shape.type == IBV_QPT_UD)
-		NEED(end->ah = ibv_create_ah(end->pd, &way));
+		NEED(end->ah = ibv_create_ah(end->pd, &ah_attr));
 	open_queue_pair(end);
 }
 
@@ -144,7 +144,7 @@ struct step step_to(const struct end *end, enum ibv_qp_state state, uint32_t pee
 		                             .sq_psn = FIRST_PSN,
 		                             .dest_qp_num = peer,
 		                             .qp_access_flags = REMOTE_RIGHTS,
-		                             .ah_attr = way_to_host(end->context),
+		                             .ah_attr = ah_attr_to_host(end->context),
 		                             .max_rd_atomic = 4,
 		                             .max_dest_rd_atomic = 4,
 		                             .min_rnr_timer = 14,
@@ -269,9 +269,9 @@ static int64_t now_ms(void)
 	return now.tv_sec * 1000 + now.tv_nsec / 1000000;
 }
 
-bool await_completion(struct end *end, struct ibv_wc *out, int patience_ms)
+bool await_completion(struct end *end, struct ibv_wc *out, int timeout_ms)
 {
-	for (int64_t deadline = now_ms() + patience_ms;; nanosleep(&(struct timespec){ .tv_nsec = 50000 }, NULL)) {
+	for (int64_t deadline = now_ms() + timeout_ms;; nanosleep(&(struct timespec){ .tv_nsec = 50000 }, NULL)) {
 		bool is_late = now_ms() > deadline;
 		if (end->extended_cq ? poll_extended(end->extended_cq, out) : ibv_poll_cq(end->cq, 1, out) == 1)
 			return true;
@@ -284,7 +284,7 @@ void perform(struct end *end, struct work work)
 {
 	struct ibv_wc completion;
 	post(end, work);
-	NEED(await_completion(end, &completion, PATIENCE_MS) && completion.status == IBV_WC_SUCCESS);
+	NEED(await_completion(end, &completion, TIMEOUT_MS) && completion.status == IBV_WC_SUCCESS);
 }
 
 void rest(int milliseconds)
@@ -292,7 +292,7 @@ void rest(int milliseconds)
 	poll(NULL, 0, milliseconds);
 }
 
-bool is_readable(int fd, int patience_ms)
+bool is_readable(int fd, int timeout_ms)
 {
-	return poll(&(struct pollfd){ .fd = fd, .events = POLLIN }, 1, patience_ms) == 1;
+	return poll(&(struct pollfd){ .fd = fd, .events = POLLIN }, 1, timeout_ms) == 1;
 }

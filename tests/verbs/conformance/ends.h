@@ -1,4 +1,4 @@
-/* An end is an opening of the device with one of everything. Most cases send from `a` to `b`. */
+/* An end is a device context with one object of each kind. Most cases send from `a` to `b`. */
 #pragma once
 
 #include <errno.h>
@@ -8,8 +8,8 @@
 
 #include "cases.h"
 
-/* For what should happen, and for what should not. */
-enum { PATIENCE_MS = 10000, QUIET_MS = 40 };
+/* How long to wait for what should happen, and for what should not. */
+enum { TIMEOUT_MS = 10000, QUIET_MS = 40 };
 enum { MEMORY_SIZE = 256 * 1024, DEPTH = 16, LIST_MAX = 4, INLINE_MAX = 64, GRH_SIZE = 40, SMALL = 64 };
 enum { QKEY = 0x1234, IMMEDIATE = 0x11223344, FIRST_PSN = 0xfffffe, FOR_EVER = 7 };
 enum { REMOTE_RIGHTS = IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC };
@@ -57,32 +57,32 @@ struct step {
 
 extern struct sockaddr_storage host_address;
 bool set_host_address(const char *text);
-struct ibv_ah_attr way_to_host(struct ibv_context *context);
+struct ibv_ah_attr ah_attr_to_host(struct ibv_context *context);
 
-/* Its queue pair is in RESET. */
+/* Opens an end, whose queue pair is left in RESET. */
 void open_end(struct end *end, struct shape shape);
 void close_end(struct end *end);
 struct ibv_qp_init_attr wanted_by(const struct end *end);
 struct step step_to(const struct end *end, enum ibv_qp_state state, uint32_t peer);
 int take_step(struct end *end, struct step step);
 int set_state(struct end *end, enum ibv_qp_state state);
-/* From RESET, through each state up to `last`. */
+/* Takes the queue pair from RESET through each state up to `last`. */
 void advance(struct end *end, enum ibv_qp_state last, uint32_t peer);
-/* Both in RTS. */
+/* Opens `a` and `b`, and connects them in RTS. */
 void open_pair(struct shape shape);
 struct ibv_qp_attr attributes_of(struct ibv_qp *qp);
 
-/* Between the start of one end's memory and the start of the other's. It is signalled. */
+/* A signalled request between the start of one end's memory and the start of the other's. */
 struct work work_of(const struct end *from, const struct end *to, enum ibv_wr_opcode opcode, uint32_t size, int id);
 struct ibv_sge entry_of(const struct end *end, size_t offset, uint32_t size);
 int try_post(struct end *end, struct work work);
 void post(struct end *end, struct work work);
 int try_receive(struct end *end, struct ibv_sge *list, int count, int id);
 void receive(struct end *end, uint32_t size, int id);
-bool await_completion(struct end *end, struct ibv_wc *out, int patience_ms);
-/* Posts it and waits for its success. */
+bool await_completion(struct end *end, struct ibv_wc *out, int timeout_ms);
+/* Posts the request and waits for its success. */
 void perform(struct end *end, struct work work);
-bool is_readable(int fd, int patience_ms);
+bool is_readable(int fd, int timeout_ms);
 void rest(int milliseconds);
 /* Whether that part of its memory is as it was at first. */
 bool is_untouched(const struct end *end, size_t from, size_t to);
@@ -91,8 +91,8 @@ bool is_untouched(const struct end *end, size_t from, size_t to);
 
 const char *state_name(enum ibv_qp_state state);
 void say_completion(const struct end *end, const struct ibv_wc *completion);
-/* Gives the last. */
+/* Waits for `count` completions and prints them. Returns the last. */
 struct ibv_wc say_completions(struct end *end, int count);
 void say_strays(struct end *end);
 void say_state(const struct end *end);
-void say_event(struct end *end, int patience_ms);
+void say_event(struct end *end, int timeout_ms);

@@ -122,7 +122,7 @@ static void fail_remotely(int variant)
 	say_whether("unchanged",
 	            memcmp(a_before, a.bytes, MEMORY_SIZE) == 0 && memcmp(b_before, b.bytes, MEMORY_SIZE) == 0);
 	if (variant & EVENT)
-		say_event(&b, PATIENCE_MS);
+		say_event(&b, TIMEOUT_MS);
 	rest(QUIET_MS);
 	if (b.qp)
 		say_state(&b);
@@ -259,7 +259,7 @@ static void use_foreign_opcode(int type)
 	          try_post(&a, work_of(&a, &b, type == IBV_QPT_UD ? IBV_WR_RDMA_WRITE : IBV_WR_RDMA_READ, SMALL, 1)));
 }
 
-struct card {
+struct qp_info {
 	uint64_t address;
 	uint32_t number, key;
 };
@@ -271,15 +271,15 @@ static _Noreturn void be_victim(int line)
 	open_end(&b, (struct shape){ 0 });
 	NEED(read(line, &peer, sizeof peer) == sizeof peer);
 	advance(&b, IBV_QPS_RTS, peer);
-	const struct card card = { (uintptr_t)b.bytes, b.number, b.mr->rkey };
-	NEED(write(line, &card, sizeof card) == sizeof card);
+	const struct qp_info qp_info = { (uintptr_t)b.bytes, b.number, b.mr->rkey };
+	NEED(write(line, &qp_info, sizeof qp_info) == sizeof qp_info);
 	for (;;)
 		pause();
 }
 
 static void kill_peer(int variant)
 {
-	struct card card;
+	struct qp_info qp_info;
 	int line[2];
 	NEED(socketpair(AF_UNIX, SOCK_STREAM, 0, line) == 0);
 	pid_t victim = fork();
@@ -288,11 +288,11 @@ static void kill_peer(int variant)
 		be_victim(line[1]);
 	open_end(&a, (struct shape){ 0 });
 	NEED(write(line[0], &a.number, sizeof a.number) == sizeof a.number);
-	NEED(read(line[0], &card, sizeof card) == sizeof card);
-	advance(&a, IBV_QPS_RTS, card.number);
+	NEED(read(line[0], &qp_info, sizeof qp_info) == sizeof qp_info);
+	advance(&a, IBV_QPS_RTS, qp_info.number);
 	struct work work = work_of(&a, &a, IBV_WR_RDMA_WRITE, SMALL, 1);
-	work.wr.wr.rdma.remote_addr = card.address;
-	work.wr.wr.rdma.rkey = card.key;
+	work.wr.wr.rdma.remote_addr = qp_info.address;
+	work.wr.wr.rdma.rkey = qp_info.key;
 	for (int round = 0; round < (variant & WARM ? WARMING_ROUNDS : 1); round++)
 		perform(&a, work);
 	work.wr.opcode = variant & OPCODE;

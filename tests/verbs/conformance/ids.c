@@ -44,7 +44,7 @@ void take_event(struct rdma_cm_id *id, enum rdma_cm_event_type expected, bool is
 {
 	static char private_data[UINT8_MAX];
 	struct rdma_cm_event *event;
-	NEED(is_readable(id->channel->fd, PATIENCE_MS) && rdma_get_cm_event(id->channel, &event) == 0);
+	NEED(is_readable(id->channel->fd, TIMEOUT_MS) && rdma_get_cm_event(id->channel, &event) == 0);
 	latest = *event;
 	if (event->param.conn.private_data)
 		memcpy(private_data, event->param.conn.private_data, event->param.conn.private_data_len);
@@ -57,13 +57,13 @@ void take_event(struct rdma_cm_id *id, enum rdma_cm_event_type expected, bool is
 
 void resolve_address(struct rdma_cm_id *id, uint16_t port)
 {
-	NEED(rdma_resolve_addr(id, NULL, address_with(port, false), PATIENCE_MS) == 0);
+	NEED(rdma_resolve_addr(id, NULL, address_with(port, false), TIMEOUT_MS) == 0);
 	take_event(id, RDMA_CM_EVENT_ADDR_RESOLVED, false);
 }
 
 void resolve_route(struct rdma_cm_id *id)
 {
-	NEED(rdma_resolve_route(id, PATIENCE_MS) == 0);
+	NEED(rdma_resolve_route(id, TIMEOUT_MS) == 0);
 	take_event(id, RDMA_CM_EVENT_ROUTE_RESOLVED, false);
 }
 

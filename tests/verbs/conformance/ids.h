@@ -6,11 +6,11 @@
 #include "ends.h"
 
 extern struct rdma_cm_id *listener, *client, *server;
-/* The latest that was taken, with a copy of its private data. */
+/* The latest event taken, with a copy of its private data. */
 extern struct rdma_cm_event latest;
 
 struct rdma_cm_id *new_id(enum rdma_port_space space);
-/* With its channel. */
+/* Destroys the id and its channel. */
 void destroy_id(struct rdma_cm_id *id);
 /* This host's address, or its wildcard, until the next call. The port is in network order. */
 struct sockaddr *address_with(uint16_t port, bool is_wildcard);

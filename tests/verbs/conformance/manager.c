@@ -29,9 +29,9 @@ static void live_and_end(int server_ends)
 	start_listener(RDMA_PS_TCP);
 	client = new_id(RDMA_PS_TCP);
 	say_result("resolve",
-	           rdma_resolve_addr(client, NULL, address_with(rdma_get_src_port(listener), false), PATIENCE_MS));
+	           rdma_resolve_addr(client, NULL, address_with(rdma_get_src_port(listener), false), TIMEOUT_MS));
 	take_event(client, RDMA_CM_EVENT_ADDR_RESOLVED, true);
-	say_result("route", rdma_resolve_route(client, PATIENCE_MS));
+	say_result("route", rdma_resolve_route(client, TIMEOUT_MS));
 	take_event(client, RDMA_CM_EVENT_ROUTE_RESOLVED, true);
 	give_queue_pair(client);
 	say_qp("client", client);
@@ -189,9 +189,9 @@ static void be_synchronous(int variant)
 	bind_listener(RDMA_PS_TCP);
 	NEED(rdma_create_id(NULL, &client, NULL, RDMA_PS_TCP) == 0);
 	say_result("resolve",
-	           rdma_resolve_addr(client, NULL, address_with(rdma_get_src_port(listener), false), PATIENCE_MS));
+	           rdma_resolve_addr(client, NULL, address_with(rdma_get_src_port(listener), false), TIMEOUT_MS));
 	say("%s", client->event ? rdma_event_str(client->event->event) : "no-event");
-	say_result("route", rdma_resolve_route(client, PATIENCE_MS));
+	say_result("route", rdma_resolve_route(client, TIMEOUT_MS));
 	give_queue_pair(client);
 	say_result("connect", rdma_connect(client, NULL));
 }
@@ -203,14 +203,14 @@ static void call_in_wrong_state(int variant)
 	start_listener(RDMA_PS_TCP);
 	client = new_id(RDMA_PS_TCP);
 	say_result("listening:bind", rdma_bind_addr(listener, address_with(0, false)));
-	say_result("resolve", rdma_resolve_addr(listener, NULL, address_with(1, false), PATIENCE_MS));
+	say_result("resolve", rdma_resolve_addr(listener, NULL, address_with(1, false), TIMEOUT_MS));
 	say_result("connect", rdma_connect(listener, NULL));
 	resolve_address(client, rdma_get_src_port(listener));
 	say_result("resolved:connect", rdma_connect(client, NULL));
 	say_result("listen", rdma_listen(client, 0));
 	say_result("disconnect", rdma_disconnect(client));
 	resolve_route(client);
-	say_result("routed:route", rdma_resolve_route(client, PATIENCE_MS));
+	say_result("routed:route", rdma_resolve_route(client, TIMEOUT_MS));
 	say_result("accept", rdma_accept(client, with_data(0)));
 	say_result("reject", rdma_reject(client, NULL, 0));
 	give_queue_pair(client);
@@ -240,8 +240,8 @@ static void migrate(int variant)
 	client = new_id(RDMA_PS_TCP);
 	struct rdma_event_channel *old = client->channel;
 	fcntl(old->fd, F_SETFL, O_NONBLOCK);
-	NEED(rdma_resolve_addr(client, NULL, address_with(1, false), PATIENCE_MS) == 0 &&
-	     is_readable(old->fd, PATIENCE_MS));
+	NEED(rdma_resolve_addr(client, NULL, address_with(1, false), TIMEOUT_MS) == 0 &&
+	     is_readable(old->fd, TIMEOUT_MS));
 	say_result("migrate", rdma_migrate_id(client, listener->channel));
 	say_result("old", rdma_get_cm_event(old, &event));
 	take_event(client, RDMA_CM_EVENT_ADDR_RESOLVED, true);

@@ -17,9 +17,10 @@ static void free_domain_of_one(int is_handle)
 {
 	open_end(&a, (struct shape){ 0 });
 	struct ibv_pd *domain = ibv_alloc_pd(a.context);
-	struct ibv_ah_attr way = way_to_host(a.context);
+	struct ibv_ah_attr ah_attr = ah_attr_to_host(a.context);
 	NEED(domain);
-	void *user = is_handle ? (void *)ibv_create_ah(domain, &way) : (void *)ibv_reg_mr(domain, a.bytes, SMALL, 0);
+	void *user =
+		is_handle ? (void *)ibv_create_ah(domain, &ah_attr) : (void *)ibv_reg_mr(domain, a.bytes, SMALL, 0);
 	NEED(user);
 	say_error("pd", ibv_dealloc_pd(domain));
 	say_error("user", is_handle ? ibv_destroy_ah(user) : ibv_dereg_mr(user));
@@ -87,15 +88,15 @@ static void query(int variant)
 	union ibv_gid gid;
 	__be16 key = 0;
 	open_end(&a, (struct shape){ 0 });
-	struct ibv_ah_attr way = way_to_host(a.context);
+	struct ibv_ah_attr ah_attr = ah_attr_to_host(a.context);
 	say_error("port-9", ibv_query_port(a.context, 9, &port));
 	say_error("port-1", ibv_query_port(a.context, 1, &port));
 	say("%s", ibv_port_state_str(port.state));
 	say("gid-past-table=%d", ibv_query_gid(a.context, 1, port.gid_tbl_len, &gid));
 	say_result("pkey", ibv_query_pkey(a.context, 1, 0, &key));
 	say("%#x", be16toh(key));
-	way.port_num = 9;
-	say_whether("handle-on-port-9", ibv_create_ah(a.pd, &way));
+	ah_attr.port_num = 9;
+	say_whether("handle-on-port-9", ibv_create_ah(a.pd, &ah_attr));
 }
 
 static void join_group(int variant)

@@ -110,7 +110,7 @@ static void reach_limit(int variant)
 		say_limit();
 		send_to_b(0, id);
 		say_completions(&b, 1);
-		say_event(&b, id == 1 ? PATIENCE_MS : QUIET_MS);
+		say_event(&b, id == 1 ? TIMEOUT_MS : QUIET_MS);
 	}
 }
 
@@ -120,7 +120,7 @@ static void shared_receives_outlive_error(int says_event)
 	receive(&b, SMALL, 1);
 	say_error("error", set_state(&b, IBV_QPS_ERR));
 	if (says_event)
-		say_event(&b, PATIENCE_MS);
+		say_event(&b, TIMEOUT_MS);
 	say_strays(&b);
 }
 
@@ -132,11 +132,11 @@ static void receive_beside_srq(int variant)
 	say_error("post", ibv_post_recv(b.qp, &request, &refused));
 }
 
-static void say_notice(int patience_ms)
+static void say_cq_event(int timeout_ms)
 {
 	struct ibv_cq *queue;
 	void *owner;
-	if (!is_readable(b.channel->fd, patience_ms)) {
+	if (!is_readable(b.channel->fd, timeout_ms)) {
 		say("no-notice");
 		return;
 	}
@@ -154,7 +154,7 @@ static void notify_once(int variant)
 		if (id % 2)
 			say_error("arm", ibv_req_notify_cq(b.cq, 0));
 		send_to_b(0, id);
-		say_notice(id % 2 ? PATIENCE_MS : QUIET_MS);
+		say_cq_event(id % 2 ? TIMEOUT_MS : QUIET_MS);
 		say_completions(&b, 1);
 	}
 }
@@ -167,9 +167,9 @@ static void notify_solicited(int variant)
 		receive(&b, SMALL, id);
 	say_error("arm", ibv_req_notify_cq(b.cq, 1));
 	send_to_b(0, 0);
-	say_notice(QUIET_MS);
+	say_cq_event(QUIET_MS);
 	send_to_b(IBV_SEND_SOLICITED, 1);
-	say_notice(PATIENCE_MS);
+	say_cq_event(TIMEOUT_MS);
 	say_completions(&b, 2);
 }
 
@@ -180,7 +180,7 @@ static void notify_of_error(int variant)
 	receive(&b, SMALL, 1);
 	say_error("arm", ibv_req_notify_cq(b.cq, 1));
 	set_state(&b, IBV_QPS_ERR);
-	say_notice(PATIENCE_MS);
+	say_cq_event(TIMEOUT_MS);
 	say_completions(&b, 1);
 }
 
@@ -207,9 +207,9 @@ static void overflow(int says_second_event)
 		receive(&b, SMALL, id);
 		post(&a, work_of(&a, &b, IBV_WR_SEND, SMALL, id));
 	}
-	say_event(&b, PATIENCE_MS);
+	say_event(&b, TIMEOUT_MS);
 	if (says_second_event)
-		say_event(&b, PATIENCE_MS);
+		say_event(&b, TIMEOUT_MS);
 	rest(QUIET_MS);
 	say_state(&b);
 }

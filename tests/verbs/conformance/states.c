@@ -6,7 +6,7 @@
 /* Soft-RoCE refuses a step until then. */
 static void await_drained(void)
 {
-	for (int waited = 0; waited < PATIENCE_MS && attributes_of(a.qp).sq_draining; waited++)
+	for (int waited = 0; waited < TIMEOUT_MS && attributes_of(a.qp).sq_draining; waited++)
 		rest(1);
 }
 
@@ -170,7 +170,7 @@ static void arrive_in_rtr(int says_event)
 	say_completions(&a, 1);
 	say_completions(&b, 1);
 	if (says_event)
-		say_event(&b, PATIENCE_MS);
+		say_event(&b, TIMEOUT_MS);
 }
 
 static void drain(int variant)
@@ -179,7 +179,7 @@ static void drain(int variant)
 	open_pair((struct shape){ 0 });
 	say_error("drain", take_step(&a, (struct step){ { .qp_state = IBV_QPS_SQD, .en_sqd_async_notify = 1 },
 	                                                IBV_QP_STATE | IBV_QP_EN_SQD_ASYNC_NOTIFY }));
-	say_event(&a, PATIENCE_MS);
+	say_event(&a, TIMEOUT_MS);
 	post(&a, work_of(&a, &b, IBV_WR_RDMA_WRITE, SMALL, 1));
 	say_strays(&a);
 	say_error("resume", set_state(&a, IBV_QPS_RTS));

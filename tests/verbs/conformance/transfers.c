@@ -60,7 +60,7 @@ static void await_arrival(enum ibv_wr_opcode opcode)
 		say_completions(&b, 1);
 	} else if (a.shape.type == IBV_QPT_UC) {
 		perform(&a, work_of(&a, &b, IBV_WR_SEND, 0, 9));
-		NEED(await_completion(&b, &completion, PATIENCE_MS));
+		NEED(await_completion(&b, &completion, TIMEOUT_MS));
 	}
 }
 
@@ -197,10 +197,10 @@ static void ping_pong(int variant)
 		receive(to, SMALL, id);
 		post(from, work_of(from, to, IBV_WR_SEND, SMALL, id));
 		while (completion.opcode != IBV_WC_RECV)
-			NEED(await_completion(to, &completion, PATIENCE_MS) && completion.status == IBV_WC_SUCCESS);
+			NEED(await_completion(to, &completion, TIMEOUT_MS) && completion.status == IBV_WC_SUCCESS);
 	}
 	for (struct ibv_wc completion = { 0 }; completion.wr_id != MESSAGES - 1;) {
-		NEED(await_completion(&a, &completion, PATIENCE_MS));
+		NEED(await_completion(&a, &completion, TIMEOUT_MS));
 		if (completion.wr_id == MESSAGES - 1)
 			say_completion(&a, &completion);
 	}

@@ -97,7 +97,7 @@ void say_completion(const struct end *end, const struct ibv_wc *completion)
 struct ibv_wc say_completions(struct end *end, int count)
 {
 	struct ibv_wc completion = { 0 };
-	for (; count > 0 && await_completion(end, &completion, PATIENCE_MS); count--)
+	for (; count > 0 && await_completion(end, &completion, TIMEOUT_MS); count--)
 		say_completion(end, &completion);
 	if (count > 0)
 		say("%s:missing", end->name);
@@ -117,10 +117,10 @@ void say_state(const struct end *end)
 	say("%s:%s", end->name, state_name(attributes_of(end->qp).qp_state));
 }
 
-void say_event(struct end *end, int patience_ms)
+void say_event(struct end *end, int timeout_ms)
 {
 	struct ibv_async_event event;
-	if (!is_readable(end->context->async_fd, patience_ms)) {
+	if (!is_readable(end->context->async_fd, timeout_ms)) {
 		say("%s!none", end->name);
 		return;
 	}
