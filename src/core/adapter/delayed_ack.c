@@ -1,6 +1,6 @@
 /* Delayed acks. If a program replies to each message at once, the ack is piggybacked on the reply, which halves the
  * cache lines that a round trip moves. The ack is delayed only until the program's next poll, or until the idle timer
- * finds that polling has stopped. Meanwhile it is also stored in shared memory (connection_set_last_word), so the
+ * finds that polling has stopped. Meanwhile it is also stored in shared memory (connection_set_final_value), so the
  * sender still gets it if this process is killed. */
 #include "core/adapter/queue_pair.h"
 
@@ -18,10 +18,10 @@ void ack_delay_if_reply_is_likely(void)
 	if (responder->prompt_answers == PROMPT_ANSWERS_NEEDED && peer == pair->peer && peer->connection &&
 	    list_empty(&peer->backlog) && pair->requester.next == pair->requester.posted &&
 	    responder->responses_done == responder->responses_added && !responder->owes_resume &&
-	    connection_set_last_word(peer->connection,
-	                             (uint64_t)responder->pending_answer.to << NUMBER_SHIFT |
-	                                     (uint32_t)responder->pending_answer.attempt << ATTEMPT_SHIFT |
-	                                     responder->pending_answer.sequence))
+	    connection_set_final_value(peer->connection,
+	                               (uint64_t)responder->pending_answer.to << NUMBER_SHIFT |
+	                                       (uint32_t)responder->pending_answer.attempt << ATTEMPT_SHIFT |
+	                                       responder->pending_answer.sequence))
 		list_remove(&pair->in_schedule);
 }
 
@@ -62,7 +62,7 @@ void ack_take_piggybacked(struct queue_pair *pair, uint32_t sequence)
 }
 
 /* A stale word is harmless: it names a sequence that is no longer in flight, or an attempt from before a reset. */
-void ack_take_last_word(struct peer *peer, uint64_t word)
+void ack_take_final_value(struct peer *peer, uint64_t word)
 {
 	struct queue_pair *pair = queue_pair_find((uint32_t)(word >> NUMBER_SHIFT));
 	if (pair && pair->peer == peer && can_receive(pair) &&

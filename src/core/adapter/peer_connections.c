@@ -188,7 +188,7 @@ static void take_status_event(struct peer_connection *peer_connection, const str
 		close_peer_connection(peer_connection, event->connection, NULL);
 	} else if (!has_opened && (event->type == SHUNT_EVENT_CONNECTED || event->type == SHUNT_EVENT_CLOSED)) {
 		if (peer_connection->peer)
-			ack_take_last_word(peer_connection->peer, connection_peer_last_word(event->connection));
+			ack_take_final_value(peer_connection->peer, connection_peer_final_value(event->connection));
 		close_peer_connection(peer_connection, event->connection, shunt_reason(event->connection));
 	}
 }

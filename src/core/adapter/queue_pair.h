@@ -243,7 +243,7 @@ void ack_piggyback(const struct queue_pair *pair, struct packet *packet);
 void ack_piggyback_sent(struct queue_pair *pair, const struct packet *packet);
 void ack_take_piggybacked(struct queue_pair *pair, uint32_t sequence);
 /* Handles a delayed ack that the peer left in shared memory before its connection ended. */
-void ack_take_last_word(struct peer *peer, uint64_t word);
+void ack_take_final_value(struct peer *peer, uint64_t word);
 
 /* unconnected.c */
 

@@ -93,7 +93,7 @@ void connection_end(shunt_connection *connection, int error, const char *why)
 		connection->link->ops->shutdown(connection->link);
 	}
 	if (connection->link && connection->link->ops->peer_last_word)
-		connection->peer_last_word = connection->link->ops->peer_last_word(connection->link);
+		connection->peer_final_value = connection->link->ops->peer_last_word(connection->link);
 	if (connection->link)
 		progress_remove(connection);
 	if (before == CONNECTION_HALF_OPEN)

@@ -71,7 +71,7 @@ bool connection_may_be_direct(shunt_connection *connection)
 	return may;
 }
 
-bool connection_set_last_word(shunt_connection *connection, uint64_t word)
+bool connection_set_final_value(shunt_connection *connection, uint64_t word)
 {
 	endpoint_enter_unbiased(connection->endpoint);
 	/* The value must not overtake operations that are still queued here. */
@@ -82,9 +82,9 @@ bool connection_set_last_word(shunt_connection *connection, uint64_t word)
 	return can;
 }
 
-uint64_t connection_peer_last_word(const shunt_connection *connection)
+uint64_t connection_peer_final_value(const shunt_connection *connection)
 {
-	return connection->peer_last_word;
+	return connection->peer_final_value;
 }
 
 void connection_set_tcp_options(shunt_connection *connection, uint8_t type_of_service, int seconds)

@@ -31,9 +31,9 @@ union ip_address connection_peer_address(const shunt_connection *connection);
 bool connection_may_be_direct(shunt_connection *connection);
 /* Stores a 64-bit value in shared memory, which the peer can read after its CLOSED event even if this process is
  * killed. Returns false on other paths, or while operations are still queued. */
-bool connection_set_last_word(shunt_connection *connection, uint64_t word);
-/* The value that the peer stored with connection_set_last_word, or 0 if there is none. */
-uint64_t connection_peer_last_word(const shunt_connection *connection);
+bool connection_set_final_value(shunt_connection *connection, uint64_t word);
+/* The value that the peer stored with connection_set_final_value, or 0 if there is none. */
+uint64_t connection_peer_final_value(const shunt_connection *connection);
 /* On the tcp path, sets IP_TOS and makes the connection end once the peer's host has been silent for `seconds`. Does
  * nothing on other paths. */
 void connection_set_tcp_options(shunt_connection *connection, uint8_t type_of_service, int seconds);

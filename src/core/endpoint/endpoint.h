@@ -147,7 +147,7 @@ struct shunt_connection {
 	_Atomic(const char *) path, failure;
 	char reason[REASON_MAX];
 	union ip_address peer_address;
-	uint64_t peer_last_word;
+	uint64_t peer_final_value;
 };
 
 struct shunt_region {
