@@ -9,9 +9,9 @@
 #include "base/sys.h"
 
 /* Outlasts a scheduler tick, whose interrupt is a barrier on every running thread. */
-#define SETTLING_TIME (20 * MILLISECOND)
+#define TICK_WAIT_TIME (20 * MILLISECOND)
 /* Several times what a processor takes to write out a full buffer of stores that all miss its cache. */
-#define DRAINING_TIME (25 * MICROSECOND)
+#define STORE_DRAIN_TIME (25 * MICROSECOND)
 
 atomic_bool barrier_can_split;
 /* Stored before barrier_can_split, so that whoever may meet a light barrier finds it set. */
@@ -31,8 +31,9 @@ void barrier_set_up_once(void)
 	pthread_once(&once, barrier_set_up);
 }
 
-/* True if a seccomp filter has come since the registration. We then stop relying on the call. */
-static bool fails_to_interrupt(int command)
+/* Calls membarrier. True if a seccomp filter installed since the registration refuses it; barriers are then no longer
+ * split. */
+static bool membarrier_is_refused(int command)
 {
 	if (!registered || (sandbox_allows(SYS_membarrier) && sys(SYS_membarrier, command) == 0))
 		return false;
@@ -40,32 +41,33 @@ static bool fails_to_interrupt(int command)
 	return true;
 }
 
-static void nap_until(uint64_t deadline)
+static void sleep_until(uint64_t deadline)
 {
-	for (struct timespec nap = { .tv_nsec = MILLISECOND }; clock_now() < deadline;)
-		sys(SYS_nanosleep, &nap);
+	for (struct timespec interval = { .tv_nsec = MILLISECOND }; clock_now() < deadline;)
+		sys(SYS_nanosleep, &interval);
 }
 
 void barrier_heavy(void)
 {
-	static _Atomic uint64_t settled_at;
+	static _Atomic uint64_t tick_passed_at;
 	uint64_t unset = 0;
-	if (!fails_to_interrupt(MEMBARRIER_CMD_PRIVATE_EXPEDITED))
+	if (!membarrier_is_refused(MEMBARRIER_CMD_PRIVATE_EXPEDITED))
 		return;
-	/* One wait serves for good, since our threads use no light barrier after it. */
-	atomic_compare_exchange_strong(&settled_at, &unset, deadline_after(SETTLING_TIME));
-	nap_until(settled_at);
+	/* Only the first refusal waits for a tick, since this process's threads use no light barrier afterwards. */
+	atomic_compare_exchange_strong(&tick_passed_at, &unset, deadline_after(TICK_WAIT_TIME));
+	sleep_until(tick_passed_at);
 }
 
 void barrier_heavy_for_peers(void)
 {
-	uint64_t drained_at = deadline_after(DRAINING_TIME);
-	/* Every time, since a peer knows nothing of the refusal and goes on with its light barriers. */
-	if (fails_to_interrupt(MEMBARRIER_CMD_GLOBAL_EXPEDITED))
-		nap_until(deadline_after(SETTLING_TIME));
-	/* Linux can skip a peer's processor and still report success. It goes by a note on each processor, which it
-	 * renews only on a change of address space. So one that the peer left idle before it registered, and has had to
-	 * itself since, is not interrupted (membarrier_switch_mm). The private command uses no such note. */
+	uint64_t drained_at = deadline_after(STORE_DRAIN_TIME);
+	/* Wait for a tick at every refusal, since a peer knows nothing of it and goes on with its light barriers. */
+	if (membarrier_is_refused(MEMBARRIER_CMD_GLOBAL_EXPEDITED))
+		sleep_until(deadline_after(TICK_WAIT_TIME));
+	/* Linux can skip a peer's processor and still report success, so also wait for store buffers to drain. The
+	 * kernel goes by a flag on each processor, which it updates only on a change of address space
+	 * (membarrier_switch_mm). A processor that the peer left idle before it registered, and has had to itself
+	 * since, is therefore not interrupted. The private command uses no such flag. */
 	while (clock_now() < drained_at)
 		cpu_relax();
 }

@@ -1,6 +1,6 @@
-/* A fence split into a free half and a costly half, for protocols between this process's threads in which one side
- * runs millions of times for each time that the other does. A light and a heavy barrier pair as two sequentially
- * consistent fences would. */
+/* Asymmetric memory barriers, on membarrier(2): a fence split into a free half (light) and a costly half (heavy). The
+ * biased lock, hazard pointers and wakeup flags use them, since there one side runs millions of times for each run of
+ * the other. A light and a heavy barrier pair as two sequentially consistent fences would. */
 #pragma once
 
 #include <stdatomic.h>
@@ -8,13 +8,15 @@
 
 extern atomic_bool barrier_can_split;
 
-/* Asks the kernel, before any use, and best before the service thread starts: with two threads it takes milliseconds.
- * Not at load, since under a seccomp filter the call must first be tried. */
+/* Registers the process for membarrier. Call it before any barrier, and if possible before the service thread starts:
+ * with two threads it takes milliseconds. It is not done at load, since under a seccomp filter the call must first be
+ * tried. */
 void barrier_set_up(void);
 void barrier_set_up_once(void);
 
-/* Where this is false, both sides must use ordinary atomic instructions instead. It can turn false at any time, so ask
- * after the light barrier. Relaxed: barrier_heavy waits out the stores of any thread that still saw it true. */
+/* Whether membarrier is usable. If not, both sides must use ordinary atomic instructions instead. It can turn false at
+ * any time, so ask after the light barrier. Relaxed: barrier_heavy waits out the stores of any thread that still saw it
+ * true. */
 static inline bool barriers_are_split(void)
 {
 	return atomic_load_explicit(&barrier_can_split, memory_order_relaxed);
@@ -25,10 +27,10 @@ static inline void barrier_light(void)
 	atomic_signal_fence(memory_order_seq_cst);
 }
 
-/* Takes a few microseconds. */
+/* Pairs with barrier_light in this process's other threads. Takes a few microseconds. */
 void barrier_heavy(void);
 
-/* An acquire fence whose partner is a device. Arm's fence between processors need not cover one. */
+/* An acquire fence whose partner is a device. Arm's fence between processors need not cover a device's writes. */
 static inline void barrier_after_device(void)
 {
 #if defined(__aarch64__)
@@ -38,6 +40,6 @@ static inline void barrier_after_device(void)
 #endif
 }
 
-/* The same, and it also pairs with a light one in any other process whose barriers are split. It interrupts every
- * processor that is running such a process, and takes tens of microseconds, so it must be rare. */
+/* As barrier_heavy, but also pairs with a light barrier in any other process whose barriers are split. It interrupts
+ * every processor that is running such a process, and takes tens of microseconds, so it must be rare. */
 void barrier_heavy_for_peers(void);

@@ -1,4 +1,4 @@
-/* Sizes, and little-endian fields at any alignment. */
+/* Size arithmetic, short inline copies, and little-endian fields at any alignment. Used by every layer. */
 #pragma once
 
 #include <endian.h>
@@ -10,7 +10,8 @@
 
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 
-/* Two lines, because some processors fetch them in pairs. */
+/* How far apart two variables must be to avoid false sharing: two cache lines, which some processors fetch as a
+ * pair. */
 #define FALSE_SHARING_RANGE 128
 enum { CACHE_LINE = 64, KIB = 1024, MIB = 1024 * 1024 };
 
@@ -43,6 +44,7 @@ static inline void store_le32(void *to, uint32_t value)
 	memcpy(to, &value, sizeof value);
 }
 
+/* Copies the first and the last `end` bytes, which is everything if end <= size <= 2 * end. */
 static ALWAYS_INLINE void copy_both_ends(char *to, const char *from, size_t size, size_t end)
 {
 	memcpy(to + size - end, from + size - end, end);
@@ -51,7 +53,7 @@ static ALWAYS_INLINE void copy_both_ends(char *to, const char *from, size_t size
 
 enum { INLINE_COPY_MAX = 128 };
 
-/* A call of memcpy costs more than copying a line or two. */
+/* As memcpy, but inline up to INLINE_COPY_MAX: the call would cost more than copying a cache line or two. */
 static ALWAYS_INLINE void copy_bytes(char *to, const char *from, size_t size)
 {
 	if (size > 32) {
@@ -73,5 +75,6 @@ static ALWAYS_INLINE void copy_bytes(char *to, const char *from, size_t size)
 	}
 }
 
-/* After copying from memory that a peer can write: keeps the compiler from reading the original instead. */
+/* A compiler barrier on *pointer. Use it on a copy of memory that a peer can write, so that the compiler does not read
+ * the original again instead. */
 #define keep_private(pointer) __asm__("" : "+m"(*(pointer)))

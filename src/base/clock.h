@@ -9,9 +9,9 @@
 #define MICROSECOND UINT64_C(1000)
 #define MILLISECOND UINT64_C(1000000)
 #define SECOND UINT64_C(1000000000)
-/* As a deadline and as a duration. */
+/* "No limit", both as a deadline and as a duration. */
 #define NEVER UINT64_MAX
-/* A deadline that is never met, and yet is one. */
+/* A deadline that is never reached, but that counts as a time-out where NEVER would mean that there is none. */
 #define DISTANT (NEVER / 4)
 
 static inline uint64_t clock_now(void)
@@ -34,14 +34,14 @@ static inline uint64_t time_until(uint64_t deadline)
 	return deadline > now ? deadline - now : 0;
 }
 
-/* For calls in which NULL means no limit. */
+/* Fills in and returns `out`; or returns NULL for NEVER, as system calls take "no limit". */
 static inline struct timespec *timespec_or_null(uint64_t nanoseconds, struct timespec *out)
 {
 	*out = (struct timespec){ .tv_sec = (time_t)(nanoseconds / SECOND), .tv_nsec = (long)(nanoseconds % SECOND) };
 	return nanoseconds == NEVER ? NULL : out;
 }
 
-/* For epoll: rounded up, so that it never returns early; -1 for no limit. */
+/* A time-out for epoll: rounded up, so that the wait never ends early; -1 for no limit. */
 static inline int milliseconds_in(uint64_t duration)
 {
 	if (duration == NEVER)
@@ -60,7 +60,7 @@ static inline uint64_t duration_of_milliseconds(int milliseconds)
 	return milliseconds < 0 ? NEVER : (uint64_t)milliseconds * MILLISECOND;
 }
 
-/* For fields that are not negative. Centuries count as never. */
+/* Converts the fields of a timeval, which must not be negative. Centuries become NEVER. */
 static inline uint64_t duration_of(time_t seconds, long microseconds)
 {
 	if (seconds > UINT32_MAX || (uint64_t)microseconds > UINT32_MAX * MILLISECOND)

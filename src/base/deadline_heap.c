@@ -8,7 +8,7 @@ static struct deadline_node *meld(struct deadline_node *a, struct deadline_node 
 {
 	if (!a || !b)
 		return a ? a : b;
-	bool a_leads = a->deadline != b->deadline ? a->deadline < b->deadline : a->turn < b->turn;
+	bool a_leads = a->deadline != b->deadline ? a->deadline < b->deadline : a->sequence < b->sequence;
 	struct deadline_node *parent = a_leads ? a : b, *child = a_leads ? b : a;
 	child->before = parent;
 	child->next = parent->child;
@@ -18,7 +18,7 @@ static struct deadline_node *meld(struct deadline_node *a, struct deadline_node 
 	return parent;
 }
 
-/* In pairs from the front, and then the pairs from the back: that is what keeps removals logarithmic. */
+/* Melds siblings in pairs from the front, and then the pairs from the back, which keeps removals logarithmic. */
 static struct deadline_node *meld_siblings(struct deadline_node *first)
 {
 	struct deadline_node *pairs = NULL, *whole = NULL;
@@ -38,7 +38,7 @@ static struct deadline_node *meld_siblings(struct deadline_node *first)
 
 void deadline_heap_add(struct deadline_heap *heap, struct deadline_node *node, uint64_t deadline)
 {
-	*node = (struct deadline_node){ .deadline = deadline, .turn = heap->turns++ };
+	*node = (struct deadline_node){ .deadline = deadline, .sequence = heap->next_sequence++ };
 	heap->first = meld(heap->first, node);
 }
 

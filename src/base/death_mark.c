@@ -5,7 +5,8 @@
 #include "base/process.h"
 #include "base/sys.h"
 
-/* As struct robust_list_head. The kernel follows only `next`, and may do so between any two of our stores. */
+/* The robust futex list, laid out as struct robust_list_head. The kernel follows only `next`, and may do so between any
+ * two of our stores. */
 static struct {
 	struct robust_link {
 		_Atomic(struct robust_link *) next;

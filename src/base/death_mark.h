@@ -1,8 +1,8 @@
 /* Words in shared memory that the kernel marks when this process dies, so that a peer learns of the death with a load.
  * The mark is there before the process's descriptors close, and before waitpid returns for it.
  *
- * They are the robust futexes of the service thread, so they are also marked if that thread ends. The kernel follows
- * 2,048 at most: a peer must still learn of a death in some slower way. All calls need the control lock. */
+ * The words are the robust futexes of the service thread, so they are also marked if that thread ends. The kernel
+ * follows 2,048 at most, so a peer also needs a slower means to learn of a death. All calls need the control lock. */
 #pragma once
 
 #include <linux/futex.h>
@@ -10,7 +10,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* On the service thread. The word is aligned as a pointer is, and the 16 bytes one page before it are ours to use. */
+/* Has the kernel mark `word` when this process dies. Call it on the service thread. The word must be aligned as a
+ * pointer is, and the 16 bytes one page before it must be free to hold its list entry. */
 void death_mark_add(_Atomic uint32_t *word);
 void death_mark_remove(_Atomic uint32_t *word);
 

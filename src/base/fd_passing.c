@@ -40,7 +40,7 @@ ssize_t receive_with_fds(int socket, void *bytes, size_t size, int fds[PASSED_FD
 	return got;
 }
 
-int visit_passed_fds(const struct msghdr *message, int (*visit)(int fd))
+int visit_passed_fds(const struct msghdr *message, int (*callback)(int fd))
 {
 	struct msghdr view = *message;
 	int error = 0;
@@ -53,7 +53,7 @@ int visit_passed_fds(const struct msghdr *message, int (*visit)(int fd))
 		for (size_t at = CMSG_LEN(0); at + sizeof(int) <= size && !error; at += sizeof(int)) {
 			int fd;
 			memcpy(&fd, (char *)part + at, sizeof fd);
-			error = visit(fd);
+			error = callback(fd);
 		}
 	}
 	return error;

@@ -5,7 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Makes `index` valid in the array whose pointer is at `array_pointer`. New elements are zeros. */
+/* Makes `index` valid in the array whose pointer is at `array_pointer`. New elements are zeros. False if there is no
+ * memory. */
 static inline bool grow_to_hold(void *array_pointer, size_t *capacity, size_t element_size, size_t index)
 {
 	char *array;

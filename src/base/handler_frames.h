@@ -1,8 +1,8 @@
-/* Which wrapped signal handlers a thread is inside.
+/* Tracks which wrapped signal handlers a thread is inside, for base/handlers.c and the preload's longjmp.
  *
- * A handler need not return. A longjmp is announced, and its target says which handlers it leaves. An exception or
- * setcontext is not, and shows only once the thread is seen above the handler's frame or has written over it. Nothing
- * is linked into libc's list of clean-ups, where such an exit would leave it dangling. */
+ * A handler need not return. The preload sees a longjmp, whose target says which handlers it leaves. It does not see an
+ * exception or setcontext: those show only once the thread is found above the handler's frame, or has written over it.
+ * Nothing is linked into libc's list of clean-ups, where such an exit would leave a dangling entry. */
 #pragma once
 
 #include <setjmp.h>
@@ -15,16 +15,17 @@ struct handler_frame {
 	uintptr_t top, bottom;
 };
 
-/* It must be on the real stack, just above the handler's frames. */
+/* The record of one running handler. It must be on the real stack, just above the handler's frames. */
 struct handler_entry {
-	volatile uintptr_t seal; /* the complement of its own address */
+	volatile uintptr_t canary; /* the complement of its own address */
 	unsigned outer_depth;
 	struct handler_frame displaced;
 };
 
-/* `context` is the handler's third argument. */
+/* Call these before and after the handler. `context` is the handler's third argument. */
 void handler_frame_enter(struct handler_entry *entry, const ucontext_t *context);
 void handler_frame_leave(const struct handler_entry *entry);
-/* Before a longjmp. */
+/* Call before a longjmp: forgets the handlers that a jump to `target` leaves. */
 void handler_frames_leave_for(const struct __jmp_buf_tag *target);
+/* Whether the calling thread is inside a wrapped handler. */
 bool handler_frame_is_live(void);

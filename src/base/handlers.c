@@ -6,22 +6,22 @@
 typedef void signal_handler(int signal, siginfo_t *info, void *context);
 
 enum { WRAPPER_COUNT = 256 };
-enum { MEANS_RESTART = 1, MEANS_INFO = 2, MEANING_BITS = 2 };
+enum { TARGET_RESTART = 1, TARGET_INFO = 2, TARGET_FLAG_BITS = 2 };
 
-/* What each wrapper stands for: a handler's address above the bits for its flags, or 0 while unused. Each is set once,
- * by a sequentially consistent exchange that pairs with the loads here, before the kernel can know its wrapper. */
-static _Atomic uintptr_t meanings[WRAPPER_COUNT];
+/* What each wrapper calls: a handler's address above the bits for its flags, or 0 while unused. Each is set once, by a
+ * sequentially consistent exchange that pairs with the loads here, before the kernel can know its wrapper. */
+static _Atomic uintptr_t targets[WRAPPER_COUNT];
 /* SA_RESETHAND leaves the flags behind, with a wrapper's SA_SIGINFO. For each signal: whether that was our addition. */
 static atomic_bool one_shot_lacks_info[NSIG];
 
 static UNINSTRUMENTED OUT_OF_LINE void run_handler(int signal, siginfo_t *info, void *context, unsigned index)
 {
-	uintptr_t meaning = meanings[index];
+	uintptr_t target = targets[index];
 	struct handler_entry entry;
-	interruption_count(signal, meaning & MEANS_RESTART, context);
+	interruption_count(signal, target & TARGET_RESTART, context);
 	handler_frame_enter(&entry, context);
 	/* With all three arguments whatever its flags, as the kernel does on x86-64, where some handlers rely on it. */
-	((signal_handler *)(meaning >> MEANING_BITS))(signal, info, context);
+	((signal_handler *)(target >> TARGET_FLAG_BITS))(signal, info, context);
 	handler_frame_leave(&entry);
 }
 
@@ -53,26 +53,26 @@ static UNINSTRUMENTED OUT_OF_LINE __attribute__((cold)) uintptr_t wrapper_at(uns
 static UNINSTRUMENTED bool is_function(uintptr_t handler)
 {
 	return handler != (uintptr_t)SIG_DFL && handler != (uintptr_t)SIG_IGN &&
-	       handler << MEANING_BITS >> MEANING_BITS == handler;
+	       handler << TARGET_FLAG_BITS >> TARGET_FLAG_BITS == handler;
 }
 
-/* 0 if it is no wrapper. */
-static UNINSTRUMENTED uintptr_t meaning_of(uintptr_t handler)
+/* The entry of `targets` for a wrapper's address, or 0 if `handler` is not a wrapper. */
+static UNINSTRUMENTED uintptr_t target_of(uintptr_t handler)
 {
-	for (unsigned index = 0; is_function(handler) && index < WRAPPER_COUNT && meanings[index]; index++)
+	for (unsigned index = 0; is_function(handler) && index < WRAPPER_COUNT && targets[index]; index++)
 		if (wrapper_at(index) == handler)
-			return meanings[index];
+			return targets[index];
 	return 0;
 }
 
 UNINSTRUMENTED struct disposition handler_wrap(struct disposition wanted)
 {
-	uintptr_t meaning = wanted.handler << MEANING_BITS | (wanted.flags & SA_RESTART ? MEANS_RESTART : 0) |
-	                    (wanted.flags & SA_SIGINFO ? MEANS_INFO : 0);
+	uintptr_t target = wanted.handler << TARGET_FLAG_BITS | (wanted.flags & SA_RESTART ? TARGET_RESTART : 0) |
+	                   (wanted.flags & SA_SIGINFO ? TARGET_INFO : 0);
 	for (unsigned index = 0; is_function(wanted.handler) && index < WRAPPER_COUNT; index++) {
-		uintptr_t present = meanings[index];
-		if ((!present && atomic_compare_exchange_strong(&meanings[index], &present, meaning)) ||
-		    present == meaning)
+		uintptr_t present = targets[index];
+		if ((!present && atomic_compare_exchange_strong(&targets[index], &present, target)) ||
+		    present == target)
 			return (struct disposition){ wrapper_at(index), wanted.flags | SA_SIGINFO };
 	}
 	return wanted;
@@ -80,22 +80,23 @@ UNINSTRUMENTED struct disposition handler_wrap(struct disposition wanted)
 
 UNINSTRUMENTED void handler_exchanged(int signal, const struct disposition *wanted, struct disposition *old)
 {
-	uintptr_t meaning = old ? meaning_of(old->handler) : 0;
-	if (meaning)
-		old->handler = meaning >> MEANING_BITS;
-	if (meaning ? !(meaning & MEANS_INFO)
-	            : old && !old->handler && (old->flags & SA_RESETHAND) && one_shot_lacks_info[signal])
+	uintptr_t target = old ? target_of(old->handler) : 0;
+	if (target)
+		old->handler = target >> TARGET_FLAG_BITS;
+	if (target ? !(target & TARGET_INFO)
+	           : old && !old->handler && (old->flags & SA_RESETHAND) && one_shot_lacks_info[signal])
 		old->flags &= ~(unsigned long)SA_SIGINFO;
 	if (wanted && (wanted->flags & SA_RESETHAND))
 		one_shot_lacks_info[signal] = !(wanted->flags & SA_SIGINFO);
 }
 
-/* Of a handler that went round libc, all that shows is that it runs with its signal blocked. */
+/* Whether the signal has a handler that was installed without libc. The only sign that such a handler is running is
+ * that its signal is blocked. */
 static bool may_be_in_unwrapped(int signal)
 {
 	struct kernel_action action = { 0 };
 	sys(SYS_rt_sigaction, signal, NULL, &action, KERNEL_SIGSET_SIZE);
-	return is_function(action.disposition.handler) && !meaning_of(action.disposition.handler);
+	return is_function(action.disposition.handler) && !target_of(action.disposition.handler);
 }
 
 bool thread_may_be_in_handler(const sigset_t *mask)

@@ -1,7 +1,9 @@
-/* The wrappers that the preload installs in place of the program's signal handlers, to keep base/interruption.h true.
+/* The wrappers that the preload installs in place of the program's signal handlers. They count handlers for
+ * base/interruption.h.
  *
- * Each wrapper stands for one handler with one choice of flags, for good. So the kernel's table stays the only record
- * of which is installed, and wrapping needs no lock and no system call, also amid threads and in a vfork child. */
+ * Each wrapper is bound permanently to one handler with one choice of flags. So the kernel's table stays the only
+ * record of which handler is installed, and wrapping needs no lock and no system call, even with many threads or in a
+ * vfork child. */
 #pragma once
 
 #include <signal.h>
@@ -24,16 +26,18 @@ struct disposition {
 	unsigned long flags;
 };
 
-/* As the kernel's rt_sigaction takes it, on both processors. */
+/* As the kernel's rt_sigaction takes it, on both x86-64 and AArch64. */
 struct kernel_action {
 	struct disposition disposition;
 	uintptr_t restorer;
 	uint64_t mask;
 };
 
-/* From the program's terms to the kernel's. Once the wrappers have run out, a new handler stays as it is. */
+/* Returns the disposition to give the kernel for the one that the program wants. Once the wrappers have run out, a new
+ * handler is returned unwrapped. */
 struct disposition handler_wrap(struct disposition wanted);
-/* After a sigaction that succeeded: from the kernel's terms to the program's for the `old` one. Either may be NULL. */
+/* Call after a sigaction that succeeded: rewrites `old` from the kernel's view (a wrapper) to the program's. Either
+ * pointer may be NULL. */
 void handler_exchanged(int signal, const struct disposition *wanted, struct disposition *old);
 
 /* For the wrappers, in interruption.c: counts a handler that is about to run. */

@@ -1,11 +1,11 @@
 /* Tells a call that waits outside the kernel that a signal handler has run in its thread, so that it can end with EINTR
- * as a sleeping system call would. The counts move only where the preload stands in for sigaction. */
+ * as a sleeping system call would. The counts move only where the preload interposes sigaction. */
 #pragma once
 
 #include "base/process.h"
 #include "base/sys.h"
 
-/* Only the thread itself and its handlers use these, so relaxed accesses are enough. */
+/* Only the thread itself and its handlers use these counts, so relaxed accesses are enough. */
 struct handler_counts {
 	_Atomic uint32_t all, without_restart;
 	_Atomic int last_signal;
@@ -23,7 +23,8 @@ static inline struct interruption interruption_begin(void)
 		                      atomic_load_explicit(&thread_handlers.without_restart, memory_order_relaxed) };
 }
 
-/* With `restarts`, for a call that the kernel would restart, a handler that has SA_RESTART does not count. */
+/* Whether a handler has run since the counts were taken. With `restarts`, for a call that the kernel would restart, a
+ * handler that has SA_RESTART does not count. */
 static inline bool interruption_came(struct interruption since, bool restarts)
 {
 	struct interruption now = interruption_begin();

@@ -1,4 +1,4 @@
-/* A position in the caller's buffers, which moves on as bytes are copied. */
+/* A cursor over a caller's buffer or iovec array, which advances as bytes are copied. Every read and write uses one. */
 #pragma once
 
 #include <limits.h>
@@ -21,7 +21,7 @@ static inline struct iov_cursor iov_of_buffer(const void *buffer, size_t size)
 	return (struct iov_cursor){ .at = (char *)buffer, .here = size, .left = size };
 }
 
-/* False if the sizes add up to more than a call can report. */
+/* Makes a cursor over `vector`. False if the sizes add up to more than SSIZE_MAX. */
 bool iov_of_vector(struct iov_cursor *out, const struct iovec *vector, size_t count);
 
 /* How many pieces come before the first that has a size but no address. */
@@ -48,7 +48,7 @@ static inline void iov_step(struct iov_cursor *cursor, size_t count)
 	cursor->left -= count;
 }
 
-/* False for 0 too, for which `at` may be NULL. */
+/* Whether the next `count` bytes are contiguous. False for a count of 0, for which `at` may be NULL. */
 static inline bool iov_is_one_run(const struct iov_cursor *cursor, size_t count)
 {
 	return likely(count - 1 < cursor->here);

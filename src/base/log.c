@@ -46,7 +46,7 @@ void log_report(const char *format, ...)
 	write_line("", text);
 }
 
-void log_insist(const char *text)
+void log_once_to_stderr(const char *text)
 {
 	static atomic_flag told = ATOMIC_FLAG_INIT;
 	if (!atomic_flag_test_and_set(&told))
@@ -57,7 +57,7 @@ int log_check_settings(void)
 {
 	if (!settings()->problem[0])
 		return 0;
-	log_insist(settings()->problem);
+	log_once_to_stderr(settings()->problem);
 	return -EINVAL;
 }
 

@@ -1,5 +1,5 @@
-/* Numbers that the oldest supported headers lack. What is built with those may well run on a newer kernel, so it has to
- * know these all the same. They are alike on x86-64 and AArch64. */
+/* System call numbers and constants that the oldest supported headers lack. A build made with those headers may run on
+ * a newer kernel, and so must still know them. The values are the same on x86-64 and AArch64. */
 #pragma once
 
 #include <sys/socket.h>

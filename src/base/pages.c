@@ -8,7 +8,8 @@
 
 enum { SCRATCH_KEPT = 8, SCRATCH_UNIT = 64 * KIB, SCRATCH_HEAD = CACHE_LINE };
 
-/* Each begins with its size. Exchanged sequentially consistently, so that a taker sees all that the giver did. */
+/* Cached scratch blocks, each beginning with its size. Exchanged sequentially consistently, so that scratch_take sees
+ * all that was done before scratch_give. */
 static _Atomic(size_t *) kept[SCRATCH_KEPT];
 
 void *pages_map(size_t size, int sharing)

@@ -30,8 +30,8 @@ static void before_fork(void)
 	for (enum leaf leaf = 0; leaf < LEAF_COUNT; leaf++)
 		leaf_lock(leaf);
 	fork_count++;
-	/* Paired with the light one in shared_enter_by_bias: no bias outlives this. A program that has no such lock may
-	 * have a seccomp filter that kills it for the call. */
+	/* Paired with the light barrier in shared_enter_by_bias: no bias outlives this. A program that has no such lock
+	 * may have a seccomp filter that kills it for the call. */
 	if (process_has_shared_locks)
 		barrier_heavy();
 }
@@ -62,7 +62,7 @@ static void set_up(void)
 
 void control_lock(void)
 {
-	/* Everything that we open starts under this lock, so this is done before it is needed. */
+	/* Everything that we open starts under this lock, so the fork handlers are installed before they are needed. */
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
 	pthread_once(&once, set_up);
 	if (control_depth++ == 0)
@@ -104,7 +104,7 @@ void leaf_unlock(enum leaf leaf)
 
 void process_on_fork(struct fork_action *action)
 {
-	if (action->enlisted || atomic_exchange(&action->enlisted, true))
+	if (action->is_registered || atomic_exchange(&action->is_registered, true))
 		return;
 	action->next = fork_actions;
 	while (!atomic_compare_exchange_weak(&fork_actions, &action->next, action))
@@ -124,7 +124,7 @@ uint32_t thread_id_first_time(void)
 	return cached_thread_id;
 }
 
-/* Leaves it for the program to reap. A tracer would be told of stops too. */
+/* Leaves the child for the program to reap. Checks si_code because a tracer is told of stops too. */
 static bool is_exited_child(uint32_t id)
 {
 	siginfo_t child = { 0 };

@@ -23,7 +23,7 @@ struct object_lock {
 	struct list in_process;
 };
 
-/* Both take the control lock. */
+/* Initialising and destroying take the control lock, to keep the list of locks that fork takes. */
 void object_lock_init(struct object_lock *lock);
 void object_lock_destroy(struct object_lock *lock);
 
@@ -37,7 +37,7 @@ static inline void object_unlock(struct object_lock *lock)
 	pthread_mutex_unlock(&lock->mutex);
 }
 
-/* A leaf's holder may take a later one. */
+/* The leaf locks, in nesting order: the holder of one may take only those later in this list. */
 enum leaf { LEAF_DEVICES, LEAF_WATCHERS, LEAF_SERVICE, LEAF_STATS, LEAF_DESCRIPTORS, LEAF_SLOTS, LEAF_COUNT };
 void leaf_lock(enum leaf leaf);
 void leaf_unlock(enum leaf leaf);
@@ -46,16 +46,18 @@ void leaf_unlock(enum leaf leaf);
 struct fork_action {
 	void (*run)(void);
 	struct fork_action *next;
-	atomic_bool enlisted;
+	atomic_bool is_registered;
 };
 void process_on_fork(struct fork_action *action);
 
-/* Never 0, and different in a child: state that is stamped with an older epoch belongs to an ancestor. */
+/* A number that is never 0, and that changes in a forked child: state stamped with an older epoch belongs to an
+ * ancestor. */
 extern uint32_t process_epoch;
-/* Never 0, and changes in both parent and child at each fork: while it stands still, no other process shares what we
- * open. */
+/* A number that is never 0, and that changes in both parent and child at each fork: while it stands still, no other
+ * process shares what we open. */
 extern _Atomic uint32_t fork_count;
-/* Set before fork_count is read, and read after it is raised. */
+/* Whether fork needs a heavy barrier. shared_lock_init sets this before it reads fork_count, and fork reads this after
+ * it raises fork_count. */
 extern atomic_bool process_has_shared_locks;
 
 static inline uint32_t process_fork_count(void)
@@ -64,7 +66,7 @@ static inline uint32_t process_fork_count(void)
 }
 
 int process_id(void);
-/* For the id of any thread or process. */
+/* Whether the thread or process with this id has exited. A process counts as dead before it is reaped. */
 bool task_is_dead(uint32_t id);
 
 extern FAST_THREAD_LOCAL uint32_t cached_thread_id;

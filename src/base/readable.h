@@ -5,7 +5,8 @@
 
 #include "base/sys.h"
 
-/* rt_sigprocmask copies the set in before it refuses an unknown operation, and every seccomp filter allows the call. */
+/* Probes each page with rt_sigprocmask, which copies the set in before it refuses an unknown operation, and which every
+ * seccomp filter allows. */
 static inline bool memory_is_readable(const void *start, size_t size)
 {
 	enum { SMALLEST_PAGE = 4096, NO_OPERATION = -1 };

@@ -62,7 +62,7 @@ void report_stayed_on_tcp(unsigned reason, const char *text, const union ip_addr
 	}
 }
 
-/* It runs under the stats page's lock, which so guards `by_hello`. */
+/* Runs under the stats page's lock, which therefore also guards `by_hello`. */
 static void count_stats_entry(const struct stats_entry *entry)
 {
 	const struct stats_description *what = &entry->description;
@@ -134,7 +134,7 @@ void report_print(void)
 {
 	static struct report nothing;
 	stats_visit_open();
-	if (!pages && settings()->launched_as != (uint32_t)process_id())
+	if (!pages && settings()->report_pid != (uint32_t)process_id())
 		return;
 	const struct report *report = pages ? pages : &nothing;
 	print_totals("shm", &report->by_path[STATS_SHM]);

@@ -15,8 +15,8 @@ void report_begin(void);
 void report_forget_parent(void);
 
 void report_count(enum stats_path path, unsigned connections, uint64_t sent, uint64_t received);
-/* Lists a connection that never left TCP. Those with one `reason`, below REPORT_REASONS_MAX, are printed together, with
- * the static `text`. */
+/* Lists a connection that never left TCP. Connections with the same `reason`, below REPORT_REASONS_MAX, are printed
+ * together, with the static `text`. */
 void report_stayed_on_tcp(unsigned reason, const char *text, const union ip_address *local,
                           const union ip_address *peer);
 /* Says at the end of the report that later connections were not counted, and gives the static `text` as the cause. */

@@ -6,24 +6,24 @@
 
 _Static_assert((int)SANDBOX_CALL_COUNT <= (int)SANDBOX_CALLS_MAX, "sandbox_limits has room for every row");
 
-/* Of the filters that were not seen being installed. */
+/* What is known about filters that were not seen being installed, such as those inherited across exec. */
 enum unseen { UNSEEN_UNKNOWN, UNSEEN_NONE, UNSEEN_UNTRIED, UNSEEN_TRIED };
 
 /* All are sequentially consistent: whoever finds UNSEEN_TRIED finds the counts that the trial raised before it. Threads
  * that ask at once each make a trial, which only raises the same counts again. */
 static _Atomic enum unseen unseen;
-/* How many filters forbid each thing. */
+/* How many filters forbid each call, an essential call, or a trial; and how many were seen being installed. */
 static _Atomic unsigned against_call[SANDBOX_CALL_COUNT], against_essentials, against_trial, seen_count;
 
-static bool is_forbidden(enum call_need need, enum call_fate fate, bool since_start)
+static bool is_forbidden(enum call_need need, enum call_verdict verdict, bool since_start)
 {
-	bool may_fail = need == CALL_TRIED || (need == CALL_STEADY && since_start);
-	return fate == FATE_KILLED || (fate == FATE_REFUSED && !may_fail);
+	bool may_fail = need == CALL_TRIED || (need == CALL_TRIED_IF_INHERITED && since_start);
+	return verdict == VERDICT_KILLED || (verdict == VERDICT_REFUSED && !may_fail);
 }
 
-static void note_fate(struct sandbox_limits *limits, unsigned row, enum call_fate fate, bool since_start)
+static void record_verdict(struct sandbox_limits *limits, unsigned row, enum call_verdict verdict, bool since_start)
 {
-	limits->forbids[row] = is_forbidden(sandbox_calls[row].need, fate, since_start);
+	limits->forbids[row] = is_forbidden(sandbox_calls[row].need, verdict, since_start);
 	limits->forbids_essentials |= limits->forbids[row] && sandbox_calls[row].need != CALL_OPTIONAL;
 }
 
@@ -53,7 +53,8 @@ static int read_mode(int fd)
 	return (int)size;
 }
 
-/* By the calls that have just loaded this library, where possible, since a filter may kill for prctl. */
+/* Finds out whether there is an unseen filter. Where possible it uses only calls that the loader has just made, since a
+ * filter may kill for prctl. */
 static void look_for_unseen(void)
 {
 	if (unseen != UNSEEN_UNKNOWN || against_essentials)
@@ -71,13 +72,13 @@ static void look_for_unseen(void)
 
 static void try_unseen(void)
 {
-	uint8_t fates[SANDBOX_CALL_COUNT];
+	uint8_t verdicts[SANDBOX_CALL_COUNT];
 	struct sandbox_limits limits = { 0 };
-	int error = seccomp_trial(fates);
+	int error = seccomp_trial(verdicts);
 	if (error == -EAGAIN || error == -ENOMEM)
 		return;
 	for (unsigned row = 0; row < SANDBOX_CALL_COUNT; row++)
-		note_fate(&limits, row, fates[row], true);
+		record_verdict(&limits, row, verdicts[row], true);
 	count_limits(&limits, 1);
 	unseen = UNSEEN_TRIED;
 }
@@ -115,15 +116,16 @@ bool sandbox_is_known_to_be_tight(void)
 
 void sandbox_evaluate(const struct sock_fprog *program, struct sandbox_limits *out)
 {
-	*out = (struct sandbox_limits){ .forbids_trial =
-		                                !program || seccomp_program_run(program, &trial_clone) == FATE_KILLED };
+	*out = (struct sandbox_limits){ .forbids_trial = !program ||
+		                                         seccomp_program_run(program, &trial_clone) == VERDICT_KILLED };
 	for (unsigned row = 0; row < SANDBOX_CALL_COUNT; row++)
-		note_fate(out, row, program ? seccomp_program_run(program, &sandbox_calls[row]) : FATE_KILLED, false);
+		record_verdict(out, row, program ? seccomp_program_run(program, &sandbox_calls[row]) : VERDICT_KILLED,
+		               false);
 }
 
 void sandbox_impose(const struct sandbox_limits *limits)
 {
-	look_for_unseen(); /* while this filter is not among them */
+	look_for_unseen(); /* before the new filter could be mistaken for an unseen one */
 	seen_count++;
 	count_limits(limits, 1);
 }

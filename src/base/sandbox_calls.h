@@ -28,10 +28,11 @@
 #endif
 
 enum call_need {
-	CALL_NEEDED,   /* No connection moves unless it works. */
-	CALL_TRIED,    /* No connection moves if it kills, but an error is handled. */
-	CALL_STEADY,   /* The same, but libc aborts on an error if the call worked when the program started. */
-	CALL_OPTIONAL, /* Left out unless it works: ask sandbox_allows. */
+	CALL_NEEDED,             /* No connection moves unless it works. */
+	CALL_TRIED,              /* No connection moves if it kills, but an error is handled. */
+	CALL_TRIED_IF_INHERITED, /* As CALL_TRIED, but libc aborts on an error if the call worked when the program
+	                            started. */
+	CALL_OPTIONAL,           /* Left out unless it works: ask sandbox_allows. */
 };
 
 enum { CALL_ARGUMENTS = 6 };
@@ -201,7 +202,7 @@ static const struct sandbox_call sandbox_calls[] = {
 	CALL(mprotect, TRIED, ANY, ANY, KNOWN(PROT_READ | PROT_WRITE)),
 	CALL(brk, TRIED, ANY),
 	CALL(getrandom, TRIED, ANY),
-	CALL(rseq, STEADY, ANY),
+	CALL(rseq, TRIED_IF_INHERITED, ANY),
 	CALL(set_robust_list, NEEDED, ANY),
 
 	/* A trial needs a new child after each call that kills, so those most often forbidden come last. */

@@ -1,4 +1,4 @@
-/* Memory to share with a peer that is not trusted. */
+/* Sealed memfds: memory that the shm path can share with a peer that is not trusted. */
 #pragma once
 
 #include <stddef.h>
@@ -7,5 +7,5 @@
 int sealed_memory_create(const char *name, size_t size);
 /* Maps a memfd from the peer; -EPROTO if it is not of that size, or if touching it could ever raise SIGBUS. */
 int sealed_memory_map(int fd, size_t size, int protection, void **out);
-/* The same, for reading and writing, in the place of pages that the caller has mapped. */
+/* As sealed_memory_map, for reading and writing, but replaces pages that the caller has mapped at `place`. */
 int sealed_memory_map_over(int fd, size_t size, void *place);

@@ -12,7 +12,8 @@
 /* Values are 32 bits wide. This stands for one that varies from call to call. */
 #define VARIES UINT64_MAX
 
-/* A test of a value that varies is followed both ways. Past these bounds on stack and time, the worst is assumed. */
+/* A test of a value that varies is followed down both branches. Past these bounds on stack and time, the worst is
+ * assumed. */
 enum { BRANCHES_MAX = 24, STEPS_MAX = 4 * BPF_MAXINSNS };
 
 struct machine {
@@ -60,7 +61,7 @@ static uint64_t word_of_call(const struct sandbox_call *call, uint32_t offset)
 	int64_t argument = call->arguments[(offset - offsetof(struct seccomp_data, args)) / sizeof(uint64_t)];
 	if (!argument_is_known(argument))
 		return VARIES;
-	return offset % sizeof(uint64_t) == 0 ? (uint32_t)argument : 0; /* both processors are little-endian */
+	return offset % sizeof(uint64_t) == 0 ? (uint32_t)argument : 0; /* x86-64 and AArch64 are both little-endian */
 }
 
 static uint64_t load(const struct machine *machine, struct sock_filter step, const struct sandbox_call *call)
@@ -114,13 +115,14 @@ static bool holds(unsigned test, uint64_t a, uint64_t b)
 	return test == BPF_JEQ ? a == b : test == BPF_JGT ? a > b : test == BPF_JGE ? a >= b : (a & b) != 0;
 }
 
-/* A trap, a tracer or a supervisor may do anything about a call that the program's author never expected. */
-static enum call_fate fate_of(uint64_t result)
+/* A trap, a tracer or a supervisor counts as a kill: it may do anything about a call that the program's author never
+ * expected. */
+static enum call_verdict verdict_of(uint64_t result)
 {
 	uint64_t action = result == VARIES ? SECCOMP_RET_KILL_PROCESS : result & SECCOMP_RET_ACTION_FULL;
 	if (action == SECCOMP_RET_ALLOW || action == SECCOMP_RET_LOG)
-		return FATE_ALLOWED;
-	return action == SECCOMP_RET_ERRNO && (result & SECCOMP_RET_DATA) ? FATE_REFUSED : FATE_KILLED;
+		return VERDICT_ALLOWED;
+	return action == SECCOMP_RET_ERRNO && (result & SECCOMP_RET_DATA) ? VERDICT_REFUSED : VERDICT_KILLED;
 }
 
 struct run {
@@ -130,9 +132,9 @@ struct run {
 };
 
 // NOLINTNEXTLINE(misc-no-recursion): to a depth of BRANCHES_MAX
-static enum call_fate run_from(struct run *run, struct machine machine, unsigned depth)
+static enum call_verdict run_from(struct run *run, struct machine machine, unsigned depth)
 {
-	enum call_fate worst = FATE_ALLOWED, fate;
+	enum call_verdict worst = VERDICT_ALLOWED, verdict;
 	while (depth <= BRANCHES_MAX && run->steps_left > 0) {
 		run->steps_left--;
 		struct sock_filter step = run->steps[machine.next++];
@@ -167,20 +169,20 @@ static enum call_fate run_from(struct run *run, struct machine machine, unsigned
 			} else {
 				struct machine if_true = machine;
 				if_true.next += step.jt;
-				fate = run_from(run, if_true, depth + 1);
-				worst = fate > worst ? fate : worst;
+				verdict = run_from(run, if_true, depth + 1);
+				worst = verdict > worst ? verdict : worst;
 				machine.next += step.jf;
 			}
 			break;
 		default:
-			fate = fate_of(BPF_RVAL(step.code) == BPF_A ? machine.a : step.k);
-			return fate > worst ? fate : worst;
+			verdict = verdict_of(BPF_RVAL(step.code) == BPF_A ? machine.a : step.k);
+			return verdict > worst ? verdict : worst;
 		}
 	}
-	return FATE_KILLED;
+	return VERDICT_KILLED;
 }
 
-enum call_fate seccomp_program_run(const struct sock_fprog *program, const struct sandbox_call *call)
+enum call_verdict seccomp_program_run(const struct sock_fprog *program, const struct sandbox_call *call)
 {
 	return run_from(&(struct run){ program->filter, call, STEPS_MAX }, (struct machine){ 0 }, 0);
 }

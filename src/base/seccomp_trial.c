@@ -9,11 +9,11 @@ enum { EXIT_ROW = SANDBOX_CALL_COUNT - 1 };
 struct trial {
 	volatile bool has_tried_prctl, may_use_prctl;
 	volatile unsigned next_row;
-	volatile uint8_t fates[SANDBOX_CALL_COUNT];
+	volatile uint8_t verdicts[SANDBOX_CALL_COUNT];
 };
 
-/* The errors that a row's arguments, or a passing shortage, would draw with no filter. */
-static bool is_natural(long number, long result)
+/* Whether a row's arguments, or a temporary shortage, could give this result with no filter. */
+static bool is_possible_without_filter(long number, long result)
 {
 	switch (result) {
 	case -EBADF:
@@ -32,7 +32,7 @@ static bool is_natural(long number, long result)
 	}
 }
 
-static enum call_fate try_call(const struct sandbox_call *call)
+static enum call_verdict try_call(const struct sandbox_call *call)
 {
 	long a[CALL_ARGUMENTS];
 	for (int i = 0; i < CALL_ARGUMENTS; i++)
@@ -42,10 +42,10 @@ static enum call_fate try_call(const struct sandbox_call *call)
 	long result = sys_call(call->number, a[0], a[1], a[2], a[3], a[4], a[5]);
 	if (call->number == SYS_socket || call->number == SYS_epoll_create1 || call->number == SYS_eventfd2)
 		sys_close((int)result);
-	return is_natural(call->number, result) ? FATE_ALLOWED : FATE_REFUSED;
+	return is_possible_without_filter(call->number, result) ? VERDICT_ALLOWED : VERDICT_REFUSED;
 }
 
-/* The limit does not stop a dump to a pipe, but comes first in case the filter kills for prctl. */
+/* RLIMIT_CORE does not stop a dump to a pipe, but comes first in case the filter kills for prctl. */
 static void forgo_core_dump(struct trial *trial)
 {
 	const struct rlimit no_core = { 0 };
@@ -57,14 +57,14 @@ static void forgo_core_dump(struct trial *trial)
 	trial->may_use_prctl = true;
 }
 
-/* It calls nothing of libc's, since no fork handler has run. */
+/* Runs in the child. It calls nothing in libc, since no fork handler has run. */
 static _Noreturn void try_remaining_calls(struct trial *trial)
 {
 	forgo_core_dump(trial);
 	while (trial->next_row < SANDBOX_CALL_COUNT) {
 		unsigned row = trial->next_row++;
-		trial->fates[row] = FATE_KILLED;
-		trial->fates[row] = (uint8_t)try_call(&sandbox_calls[row]);
+		trial->verdicts[row] = VERDICT_KILLED;
+		trial->verdicts[row] = (uint8_t)try_call(&sandbox_calls[row]);
 	}
 	for (;;)
 		sys(SYS_exit_group, 1);
@@ -74,7 +74,7 @@ static bool has_worked(const struct trial *trial, long number)
 {
 	for (unsigned row = 0; row < trial->next_row; row++)
 		if (sandbox_calls[row].number == number)
-			return trial->fates[row] == FATE_ALLOWED;
+			return trial->verdicts[row] == VERDICT_ALLOWED;
 	return false;
 }
 
@@ -94,7 +94,8 @@ static int run_children(struct trial *trial)
 	enum { CHILDREN_MAX = 16 }; /* a filter that kills so often leaves too little to be of use */
 	int children[CHILDREN_MAX], count = 0, error = 0;
 	while (trial->next_row < SANDBOX_CALL_COUNT && count < CHILDREN_MAX && !error) {
-		/* With memory of its own: before Linux 5.16 a fatal signal ends all who share the victim's. */
+		/* The child has its own address space: before Linux 5.16 a fatal signal ends every process that shares
+		 * the victim's. */
 		int child = sys(SYS_clone, trial_clone.arguments[0] - KNOWN_BIT);
 		if (child == 0)
 			try_remaining_calls(trial);
@@ -105,11 +106,11 @@ static int run_children(struct trial *trial)
 	}
 	for (int i = 0; i < count; i++)
 		if (reap(trial, children[i]))
-			trial->fates[EXIT_ROW] = FATE_ALLOWED;
+			trial->verdicts[EXIT_ROW] = VERDICT_ALLOWED;
 	return error;
 }
 
-int seccomp_trial(uint8_t fates[SANDBOX_CALL_COUNT])
+int seccomp_trial(uint8_t verdicts[SANDBOX_CALL_COUNT])
 {
 	struct blocked_signals signals;
 	struct trial *trial = pages_map(sizeof *trial, MAP_SHARED);
@@ -118,7 +119,7 @@ int seccomp_trial(uint8_t fates[SANDBOX_CALL_COUNT])
 	signals_block(&signals); /* so that no handler of the program's runs in the child, SIGSYS's included */
 	int error = run_children(trial);
 	for (unsigned row = 0; row < SANDBOX_CALL_COUNT; row++)
-		fates[row] = row < trial->next_row ? trial->fates[row] : FATE_KILLED;
+		verdicts[row] = row < trial->next_row ? trial->verdicts[row] : VERDICT_KILLED;
 	pages_unmap(trial, sizeof *trial);
 	signals_restore(&signals);
 	return error;

@@ -6,8 +6,9 @@
 
 #include "base/seccomp_program.h"
 
-/* What the parent calls beside mmap, munmap and rt_sigprocmask. A filter that kills for this kills the program. */
+/* The only call that the parent makes besides mmap, munmap and rt_sigprocmask. A filter that kills for it kills the
+ * program. */
 static const struct sandbox_call trial_clone = CALL(clone, NEEDED, KNOWN(CLONE_VFORK | CLONE_FILES));
 
-/* Gives an enum call_fate for each row, or a negative errno if there can be no child. */
-int seccomp_trial(uint8_t fates[SANDBOX_CALL_COUNT]);
+/* Fills in an enum call_verdict for each row. Returns 0, or a negative errno if no child can be made. */
+int seccomp_trial(uint8_t verdicts[SANDBOX_CALL_COUNT]);

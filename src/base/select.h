@@ -1,4 +1,4 @@
-/* select, carried out by something that works as poll does. */
+/* select(2), implemented on a function that works as poll(2) does. */
 #pragma once
 
 #include <poll.h>
@@ -15,5 +15,6 @@ bool select_names(fd_set *const sets[SELECT_SETS], int fd);
 /* Failure is a negative errno. The time-out is in nanoseconds, and UINT64_MAX is none. */
 typedef int poll_function(struct pollfd *fds, nfds_t count, uint64_t timeout, const sigset_t *mask);
 
+/* As pselect, with `limit` for nfds. Returns the number of ready events, or a negative errno. */
 int shunt_select_by(poll_function *poll_for, int limit, fd_set *const sets[SELECT_SETS], uint64_t deadline,
                     const sigset_t *mask);

@@ -23,7 +23,7 @@ static struct service_watch **watch_by_fd;
 static size_t watch_capacity;
 static size_t watch_count;
 /* These are also read without the lock, sequentially consistently: whoever finds the thread gone finds its id. */
-static atomic_bool is_dismissed;
+static atomic_bool stop_requested;
 static _Atomic unsigned suspensions;
 static _Atomic uint32_t thread_epoch, last_thread; /* the process's epoch while the thread serves, and else 0 */
 
@@ -79,14 +79,14 @@ static bool run_one_timer(uint64_t now)
 	return due;
 }
 
-/* -ECANCELED once dismissed or suspended. */
+/* Returns the number of events, or -ECANCELED once the thread is to stop or is suspended. */
 static int sleep_until_needed(struct epoll_event *events)
 {
 	leaf_lock(LEAF_SERVICE);
-	bool leaves = is_dismissed || suspensions;
+	bool leaves = stop_requested || suspensions;
 	uint64_t deadline = asleep_until = timers.first ? timers.first->deadline : NEVER;
 	last_thread = thread_id();
-	if (is_dismissed)
+	if (stop_requested)
 		waiter_close(&waiter);
 	if (leaves)
 		thread_epoch = 0;
@@ -159,7 +159,7 @@ static int create_thread(void)
 
 static int start_once(void)
 {
-	is_dismissed = false;
+	stop_requested = false;
 	if (waiter_is_open(&waiter))
 		return service_has_thread() || suspensions ? 0 : create_thread();
 	suspensions = 0;
@@ -260,7 +260,7 @@ void service_stop_if_idle(void)
 {
 	leaf_lock(LEAF_SERVICE);
 	if (waiter_is_open(&waiter) && watch_count == 0 && !timers.first) {
-		is_dismissed = true;
+		stop_requested = true;
 		if (service_has_thread())
 			waiter_kick(&waiter);
 		else
@@ -269,16 +269,16 @@ void service_stop_if_idle(void)
 	leaf_unlock(LEAF_SERVICE);
 }
 
-static bool is_on_its_way_out(void)
+static bool is_exiting(void)
 {
-	return (is_dismissed || suspensions) &&
+	return (stop_requested || suspensions) &&
 	       (service_has_thread() || sys(SYS_tgkill, process_id(), last_thread, 0) == 0);
 }
 
 void service_await_exit(void)
 {
-	uint64_t deadline = deadline_after(5 * SECOND); /* since its id could pass to another thread */
-	for (unsigned round = 0; is_on_its_way_out() && clock_now() < deadline; round++)
+	uint64_t deadline = deadline_after(5 * SECOND); /* bounded, since the id could pass to another thread */
+	for (unsigned round = 0; is_exiting() && clock_now() < deadline; round++)
 		spin_back_off(round);
 }
 

@@ -1,4 +1,5 @@
-/* The service thread: one a process, started at first need, asleep when idle, and never on the fast path.
+/* The service thread: a background thread that runs descriptor watches and timers. There is one in each process,
+ * started at first need, asleep when idle, and never on the fast path.
  *
  * Callbacks run on it one at a time under the control lock, and must not sleep. They may be spurious. To free what a
  * callback uses, stop its watch or timer while holding the control lock. Otherwise these calls may be made under any
@@ -20,7 +21,8 @@ struct service_timer {
 	_Atomic uint32_t epoch;
 };
 
-/* Starts or changes a watch for epoll events. A descriptor has one watch at most. Stop it before closing. */
+/* Starts or changes a watch for epoll events. A descriptor has one watch at most. Stop the watch before closing the
+ * descriptor. */
 int service_watch(struct service_watch *watch, int fd, uint32_t events);
 void service_unwatch(struct service_watch *watch);
 
@@ -32,14 +34,14 @@ void service_timer_stop(struct service_timer *timer);
 bool service_is_running(void);
 /* Whether the thread exists at this moment. It takes no lock. */
 bool service_has_thread(void);
-/* Has the thread end, if it has no watch and no timer. The next one starts it again. */
+/* Has the thread end, if it has no watch and no timer. The next watch or timer starts it again. */
 void service_stop_if_idle(void);
-/* Returns when a dismissed thread has left the process. Not under the control lock. */
+/* Waits until a thread that was told to stop has exited. Do not hold the control lock. */
 void service_await_exit(void);
-/* Ends the thread and waits for that, but keeps its watches and timers. Not under the control lock. */
+/* Ends the thread and waits for that, but keeps its watches and timers. Do not hold the control lock. */
 void service_suspend(void);
-/* Once every suspension has ended, they go to a new thread, which has the caller's rights. If none can be made now, the
- * next watch or timer tries again. */
+/* Ends a suspension. After the last, the watches and timers go to a new thread, which has the caller's rights. If no
+ * thread can be made now, the next watch or timer tries again. */
 void service_resume(void);
 
 static inline bool service_is_watching(const struct service_watch *watch)

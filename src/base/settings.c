@@ -162,7 +162,7 @@ static bool read_report(struct settings *out, const char *value)
 
 static bool read_report_pid(struct settings *out, const char *value)
 {
-	return read_number(&value, INT32_MAX, &out->launched_as) && !*value;
+	return read_number(&value, INT32_MAX, &out->report_pid) && !*value;
 }
 
 static bool read_ports(struct settings *out, const char *value)

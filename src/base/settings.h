@@ -1,4 +1,4 @@
-/* The SHUNT_* settings, read from the environment once a process. */
+/* The SHUNT_* settings, read from the environment once in each process. */
 #pragma once
 
 #include <limits.h>
@@ -17,9 +17,10 @@ enum log_level { LOG_OFF, LOG_ERROR, LOG_WARN, LOG_INFO, LOG_DEBUG };
 
 enum { SETTINGS_PROBLEM_MAX = 320, DEVICE_NAME_MAX = 64, PATH_LIST_MAX = sizeof "shm,rdma,tcp" };
 
-/* Of the software device: the processes of a host take TCP ports from a range of this many. */
+/* The software RDMA device's processes on one host take TCP ports from a range of this many. */
 enum { ADAPTER_SLOTS = 1024 };
 
+/* The faults that SHUNT_VERBS_FAULTS injects. */
 struct faults {
 	uint32_t seed, delay_us, drop_percent, break_after; /* 0 is off */
 };
@@ -31,7 +32,7 @@ struct settings {
 	uint32_t spin_ns;
 	uint64_t ring_memory;
 	bool is_eager, reports;
-	uint32_t launched_as; /* the process that reports even with nothing to say */
+	uint32_t report_pid; /* the process that reports even with nothing to say */
 	enum log_level log_level;
 	char log_file[PATH_MAX];           /* empty for standard error */
 	char dir[PATH_MAX];                /* empty if unset */
@@ -55,9 +56,9 @@ const char *path_name(enum path path);
 bool path_list_parse(const char *text, size_t length, unsigned *paths);
 void path_list_format(unsigned paths, char out[PATH_LIST_MAX]);
 
-/* Of each setting in turn, such as "SHUNT_PATH"; NULL after the last. */
+/* The name of the setting with that index, such as "SHUNT_PATH"; NULL after the last. */
 const char *settings_name(size_t index);
 /* Reads the environment as it is now. A wrong setting keeps its default and is named in out->problem. */
 void settings_read(struct settings *out);
-/* The environment as it was at the first call. */
+/* The settings as they were in the environment at the first call. */
 const struct settings *settings(void);

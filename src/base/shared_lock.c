@@ -2,7 +2,8 @@
 
 #include "base/spin.h"
 
-/* The streak makes the heavy barrier a small share of the cost however two threads take turns. */
+/* A thread earns the bias by locking STREAK_FOR_BIAS times in a row. That keeps the heavy barrier a small share of the
+ * cost, however two threads take turns. */
 enum { STREAK_FOR_BIAS = 1024, BRIEF_SPIN = 50, ROUNDS_BETWEEN_CHECKS = 500 };
 
 static void init(struct shared_lock *lock, const _Atomic uint32_t *generation)
@@ -12,7 +13,7 @@ static void init(struct shared_lock *lock, const _Atomic uint32_t *generation)
 		lock->bias_slots[i].owner = NO_BIAS_OWNER;
 	lock->bias_slot = lock->bias_slots;
 	lock->generation = generation;
-	lock->born = *generation;
+	lock->first_generation = *generation;
 }
 
 void shared_lock_init(struct shared_lock *lock)
@@ -23,21 +24,22 @@ void shared_lock_init(struct shared_lock *lock)
 
 void shared_lock_init_private(struct shared_lock *lock)
 {
-	static const _Atomic uint32_t endless = 1;
-	init(lock, &endless);
+	static const _Atomic uint32_t constant_generation = 1;
+	init(lock, &constant_generation);
 }
 
-/* Unlocking is a plain store and wakes nobody. `thread` is who keeps the word from being 0, or 0 if the word says. */
+/* Polls until *word is 0, since unlocking is a plain store and wakes nobody. `thread` is the thread being waited for,
+ * or 0 if *word holds its id. */
 static int await_zero(_Atomic uint32_t *word, uint32_t thread)
 {
 	uint32_t value;
-	/* Acquire, paired with the release in let_go or shared_leave_by_bias. */
+	/* Acquire, paired with the release in release_holder or shared_leave_by_bias. */
 	for (unsigned round = 1; (value = atomic_load_explicit(word, memory_order_acquire)) != 0; round++) {
-		uint32_t culprit = thread ? thread : value;
-		if (culprit == thread_id())
+		uint32_t blocker = thread ? thread : value;
+		if (blocker == thread_id())
 			return -EDEADLK;
-		/* Read again after the check: a thread may let go and then exit. */
-		if (round % ROUNDS_BETWEEN_CHECKS == 0 && task_is_dead(culprit) && *word == value)
+		/* Read again after the check: a thread may unlock and then exit. */
+		if (round % ROUNDS_BETWEEN_CHECKS == 0 && task_is_dead(blocker) && *word == value)
 			return -EOWNERDEAD;
 		spin_back_off(round);
 	}
@@ -47,14 +49,14 @@ static int await_zero(_Atomic uint32_t *word, uint32_t thread)
 static bool take(struct shared_lock *lock)
 {
 	uint32_t nobody = 0;
-	/* Acquire, paired with the release in let_go. */
+	/* Acquire, paired with the release in release_holder. */
 	return atomic_compare_exchange_strong_explicit(&lock->holder, &nobody, thread_id(), memory_order_acquire,
 	                                               memory_order_relaxed);
 }
 
-static void let_go(struct shared_lock *lock)
+static void release_holder(struct shared_lock *lock)
 {
-	/* Release, paired with the acquire in take: the next holder sees all that we did. */
+	/* Release, paired with the acquire in take(): the next holder sees all that we did. */
 	atomic_store_explicit(&lock->holder, 0, memory_order_release);
 }
 
@@ -64,11 +66,11 @@ static void end_bias(struct shared_lock *lock)
 	lock->streak = 0;
 	if (atomic_load_explicit(&bias_slot->bias, memory_order_relaxed) != 0) {
 		bias_slot->bias = 0;
-		barrier_heavy(); /* paired with the light one in shared_enter_by_bias */
+		barrier_heavy(); /* paired with the light barrier in shared_enter_by_bias */
 	}
 }
 
-/* A thread that polls takes the lock again and again, so it gives way to any that has waited long. */
+/* A thread that polls takes the lock again and again, so it yields to any thread that has waited long. */
 static int take_in_turn(struct shared_lock *lock)
 {
 	int error = 0;
@@ -84,7 +86,7 @@ static int take_in_turn(struct shared_lock *lock)
 	return error;
 }
 
-static int lock_ordinarily(struct shared_lock *lock, bool may_own_bias)
+static int lock_without_bias(struct shared_lock *lock, bool may_own_bias)
 {
 	struct bias_slot *bias_slot = current_bias_slot(lock);
 	int error = bias_slot->owner == thread_id() && bias_slot->inside ? -EDEADLK : take_in_turn(lock);
@@ -95,32 +97,32 @@ static int lock_ordinarily(struct shared_lock *lock, bool may_own_bias)
 		lock->streak = 0;
 	lock->last_user = thread_id();
 	if (bias_slot->owner == thread_id()) {
-		/* A signal handler may have earned it since we looked, and the next would enter by it beside us.
-		 * Relaxed: other threads look only after let_go. */
+		/* A signal handler may have earned the bias since we looked, and the next handler would enter by it
+		 * while we hold the lock. Relaxed: other threads look only after release_holder. */
 		atomic_store_explicit(&bias_slot->bias, 0, memory_order_relaxed);
 		atomic_signal_fence(memory_order_seq_cst); /* paired with that handler's shared_enter_by_bias */
 	} else if (bias_slot->owner != NO_BIAS_OWNER) {
-		/* Only if there is one: end_bias also ends the streak by which this thread could earn it. */
+		/* Only if there is a bias: end_bias also ends the streak by which this thread could earn it. */
 		if (atomic_load_explicit(&bias_slot->bias, memory_order_relaxed))
 			end_bias(lock);
 		error = await_zero(&bias_slot->inside, bias_slot->owner);
 	}
 	if (error)
-		let_go(lock);
+		release_holder(lock);
 	else
 		lock->entered_by_bias = false;
 	return error;
 }
 
-int shared_lock_slowly(struct shared_lock *lock)
+int shared_lock_slow_path(struct shared_lock *lock)
 {
-	return lock_ordinarily(lock, true);
+	return lock_without_bias(lock, true);
 }
 
 int shared_lock_unbiased(struct shared_lock *lock)
 {
 	if (!shared_enter_by_bias(lock))
-		return lock_ordinarily(lock, false);
+		return lock_without_bias(lock, false);
 	lock->entered_by_bias = true;
 	return 0;
 }
@@ -132,14 +134,14 @@ bool shared_lock_try(struct shared_lock *lock)
 	end_bias(lock);
 	/* Acquire, paired with the release in shared_leave_by_bias. */
 	if (atomic_load_explicit(&current_bias_slot(lock)->inside, memory_order_acquire)) {
-		let_go(lock);
+		release_holder(lock);
 		return false;
 	}
 	lock->entered_by_bias = false;
 	return true;
 }
 
-/* This thread's, or else a free one, which becomes its own. NULL if there is neither. */
+/* This thread's bias slot, or else a free slot, which becomes this thread's. NULL if there is neither. */
 static struct bias_slot *take_bias_slot(struct shared_lock *lock)
 {
 	for (struct bias_slot *bias_slot = lock->bias_slots; bias_slot < lock->bias_slots + LOCK_BIAS_SLOTS;
@@ -154,16 +156,17 @@ static struct bias_slot *take_bias_slot(struct shared_lock *lock)
 
 /* The bias is earned here rather than on entry, so that a signal handler cannot enter by it while its thread is inside.
  */
-void shared_unlock_slowly(struct shared_lock *lock)
+void shared_unlock_slow_path(struct shared_lock *lock)
 {
-	bool has_earned = ++lock->streak >= STREAK_FOR_BIAS && lock->born == *lock->generation &&
+	bool has_earned = ++lock->streak >= STREAK_FOR_BIAS && lock->first_generation == *lock->generation &&
 	                  barriers_are_split() && !thread_is_service;
 	struct bias_slot *bias_slot = has_earned ? take_bias_slot(lock) : NULL;
 	if (bias_slot) {
-		/* Relaxed: only this thread enters by them, and the others see them through let_go. */
+		/* Relaxed: only this thread enters by this bias, and other threads see both stores through
+		 * release_holder. */
 		atomic_store_explicit(&lock->bias_slot, bias_slot, memory_order_relaxed);
 		atomic_signal_fence(memory_order_seq_cst); /* paired with a handler's shared_enter_by_bias */
-		atomic_store_explicit(&bias_slot->bias, lock->born, memory_order_relaxed);
+		atomic_store_explicit(&bias_slot->bias, lock->first_generation, memory_order_relaxed);
 	}
-	let_go(lock);
+	release_holder(lock);
 }

@@ -1,9 +1,9 @@
-/* A lock for short sections that never sleep, in memory shared by a process and its forked children (never with the
- * peer). It survives its holder being killed.
+/* The lock of links and rings: for short critical sections that never sleep, in memory shared by a process and its
+ * forked children (never with the peer). It detects a holder that was killed.
  *
- * An atomic instruction costs as much as the rest of a small send, so the lock is biased: a thread that has
- * had it to itself for a while enters with plain stores. Any other thread takes the bias away with a heavy
- * barrier. That reaches no other process, so a fork ends every bias for good. */
+ * An atomic instruction costs as much as the rest of a small send, so the lock is biased: a thread that has had it to
+ * itself for a while becomes the bias owner, and enters with plain stores. Any other thread revokes the bias with a
+ * heavy barrier (base/barrier.h). That barrier reaches no other process, so a fork ends every bias permanently. */
 #pragma once
 
 #include "base/barrier.h"
@@ -12,43 +12,47 @@
 
 /* Not 0, which is the cached id of a thread that has yet to learn its own. */
 #define NO_BIAS_OWNER UINT32_MAX
-/* So many threads can have the bias in turn, as when one connects and hands over to another. */
+/* This many threads can own the bias in turn, as when one thread connects and hands over to another. */
 enum { LOCK_BIAS_SLOTS = 3 };
 
 struct bias_slot {
-	_Atomic uint32_t owner;  /* NO_BIAS_OWNER, and then never changes, so only one thread ever writes `inside` */
-	_Atomic uint32_t inside; /* the favourite has entered by its bias, or is about to */
-	_Atomic uint32_t bias;   /* holds while it equals *era */
+	_Atomic uint32_t owner;  /* NO_BIAS_OWNER or a thread id; set once, so only one thread writes `inside` */
+	_Atomic uint32_t inside; /* the owner has entered by its bias, or is about to */
+	_Atomic uint32_t bias;   /* the bias is valid while this equals *generation */
 };
 
 struct shared_lock {
-	_Atomic(struct bias_slot *) bias_slot; /* the only one that may have a bias; changed by an ordinary holder */
+	_Atomic(struct bias_slot *) bias_slot; /* the only slot that may have a bias; changed by `holder` */
+	/* Points to fork_count, so that a fork ends the bias; for a private lock, to a constant. */
 	const _Atomic uint32_t *generation;
 	struct bias_slot bias_slots[LOCK_BIAS_SLOTS];
-	_Atomic uint32_t holder;   /* the thread that entered the ordinary way */
+	_Atomic uint32_t holder;   /* the thread that took the lock without a bias, or 0 */
 	_Atomic uint32_t starving; /* threads that have waited past spinning */
-	uint32_t born, last_user, streak;
+	/* *generation at initialisation; the last thread to lock without a bias, and how often it has done so in a
+	 * row. */
+	uint32_t first_generation, last_user, streak;
 	bool entered_by_bias;
 };
 
-/* On zeroed memory. */
+/* Initialises a lock in zeroed memory. */
 void shared_lock_init(struct shared_lock *lock);
-/* For one that no forked child will use, and whose bias can therefore outlive a fork. */
+/* Initialises a lock that no forked child will use, and whose bias can therefore outlive a fork. */
 void shared_lock_init_private(struct shared_lock *lock);
-/* As shared_lock, for a rare visitor that must not become the favourite. */
+/* As shared_lock, for an occasional user that must not become the bias owner. */
 int shared_lock_unbiased(struct shared_lock *lock);
-int shared_lock_slowly(struct shared_lock *lock);
-void shared_unlock_slowly(struct shared_lock *lock);
-/* For one that must not wait, and must not become the favourite. */
+int shared_lock_slow_path(struct shared_lock *lock);
+void shared_unlock_slow_path(struct shared_lock *lock);
+/* Takes the lock if it is free, for a caller that must neither wait nor become the bias owner. False if it is held. */
 bool shared_lock_try(struct shared_lock *lock);
 
 static inline struct bias_slot *current_bias_slot(struct shared_lock *lock)
 {
-	/* Relaxed: a holder has it from the last one, and any other finds no bias at a seat that is out of date. */
+	/* Relaxed: a holder sees the previous holder's store by acquiring the lock, and any other thread finds no bias
+	 * in a stale slot. */
 	return atomic_load_explicit(&lock->bias_slot, memory_order_relaxed);
 }
 
-/* Enters only by the bias. Leave with shared_leave_by_bias. */
+/* Takes the lock only if this thread has the bias, and else returns false. Leave with shared_leave_by_bias. */
 static inline bool shared_enter_by_bias(struct shared_lock *lock)
 {
 	struct bias_slot *bias_slot = current_bias_slot(lock);
@@ -56,8 +60,9 @@ static inline bool shared_enter_by_bias(struct shared_lock *lock)
 	             atomic_load_explicit(&bias_slot->inside, memory_order_relaxed)))
 		return false;
 	atomic_store_explicit(&bias_slot->inside, 1,
-	                      memory_order_release); /* as when leaving, for the last time inside */
-	/* Paired with the heavy barrier in end_bias and before a fork: they see us inside, or we see no bias. */
+	                      memory_order_release); /* as in shared_leave_by_bias, for the previous use */
+	/* Paired with the heavy barrier in end_bias and before a fork: the other thread sees us inside, or we see no
+	 * bias. */
 	barrier_light();
 	if (likely(atomic_load_explicit(&bias_slot->bias, memory_order_relaxed) ==
 	                   atomic_load_explicit(lock->generation, memory_order_relaxed) &&
@@ -74,12 +79,12 @@ static inline void shared_leave_by_bias(struct shared_lock *lock)
 	atomic_store_explicit(&bias_slot->inside, 0, memory_order_release);
 }
 
-/* 0 with the lock held. Without it: -EDEADLK if this is a signal handler that interrupted the holder, or -EOWNERDEAD
- * if the holder was killed, so that what the lock guards can never be trusted again. */
+/* Returns 0 with the lock held. Otherwise -EDEADLK if this is a signal handler that interrupted the holder, or
+ * -EOWNERDEAD if the holder was killed, after which what the lock guards can never be trusted. */
 static inline int shared_lock(struct shared_lock *lock)
 {
 	if (!shared_enter_by_bias(lock))
-		return shared_lock_slowly(lock);
+		return shared_lock_slow_path(lock);
 	lock->entered_by_bias = true;
 	return 0;
 }
@@ -89,5 +94,5 @@ static inline void shared_unlock(struct shared_lock *lock)
 	if (likely(lock->entered_by_bias))
 		shared_leave_by_bias(lock);
 	else
-		shared_unlock_slowly(lock);
+		shared_unlock_slow_path(lock);
 }

@@ -14,7 +14,7 @@ struct slot_block {
 	struct list among_open;
 	char *memory;
 	unsigned taken;
-	uint32_t born;
+	uint32_t fork_count_at_creation;
 };
 
 static struct list open_blocks = { &open_blocks, &open_blocks };
@@ -27,7 +27,7 @@ static struct slot_block *new_block(void)
 		free(block);
 		return NULL;
 	}
-	*block = (struct slot_block){ .memory = memory, .born = process_fork_count() };
+	*block = (struct slot_block){ .memory = memory, .fork_count_at_creation = process_fork_count() };
 	list_append(&open_blocks, &block->among_open);
 	return block;
 }
@@ -37,7 +37,7 @@ static struct slot_block *block_with_room(void)
 {
 	list_for_each(node, &open_blocks) {
 		struct slot_block *block = container_of(node, struct slot_block, among_open);
-		if (block->born == process_fork_count() && block->taken != ALL_TAKEN)
+		if (block->fork_count_at_creation == process_fork_count() && block->taken != ALL_TAKEN)
 			return block;
 		list_remove(node);
 	}

@@ -1,5 +1,5 @@
-/* A little zeroed memory that forked children share. A mapping for each would cost a page, an inode, and one of the
- * process's limited mappings, so several lie in one block. */
+/* Allocates small slots of zeroed memory that forked children share, for the state of shm links. A mapping for each
+ * slot would cost a page, an inode, and one of the process's limited mappings, so several slots lie in one block. */
 #pragma once
 
 #include <stdbool.h>
@@ -13,5 +13,5 @@ struct shared_slot {
 
 /* False if there is no memory. */
 bool shared_slot_take(struct shared_slot *out);
-/* For this process. Any other that shares it goes on using it. */
+/* Frees the slot in this process. Any other process that shares it goes on using it. */
 void shared_slot_give(struct shared_slot slot);

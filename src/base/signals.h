@@ -1,4 +1,4 @@
-/* Keeping signal handlers out of a short piece of code, which then also leaves errno as it was. */
+/* Blocks all signals around a short piece of code, and restores errno after it. */
 #pragma once
 
 #include <errno.h>
@@ -6,7 +6,7 @@
 #include <signal.h>
 
 struct blocked_signals {
-	sigset_t mask; /* as it was outside */
+	sigset_t mask; /* the mask to restore */
 	int outer_errno;
 };
 

@@ -1,6 +1,6 @@
 /* Sleeps that end as a blocked socket call does: with no deadline they restart after a handler that has SA_RESTART;
- * with one, any handler ends them. All are cancellation points.
- * They return 0 (perhaps spuriously), -EINTR, or -ETIMEDOUT at the deadline. */
+ * with a deadline, any handler ends them. All are cancellation points. They return 0 (perhaps spuriously), -EINTR, or
+ * -ETIMEDOUT at the deadline. */
 #pragma once
 
 #include <stdatomic.h>

@@ -1,6 +1,6 @@
-/* Spinning before a sleep, for as long as it pays.
+/* Adaptive spinning: a wait spins before it sleeps, unless spins at that place have lately failed.
  *
- *   for (spin_begin(&spin, &habit, deadline, stride); spin_again(&spin);)
+ *   for (spin_begin(&spin, &history, deadline, stride); spin_again(&spin);)
  *           if (ready()) { spin_succeeded(&spin); ... }
  */
 #pragma once
@@ -11,7 +11,7 @@
 
 /* What earlier waits in one place have shown. Starts as zeros. Races between threads only blur the estimate. */
 struct spin_history {
-	_Atomic uint16_t debt; /* in spins that must pay to make up for those that did not */
+	_Atomic uint16_t penalty; /* how many successful spins would make up for the failed ones */
 	_Atomic uint16_t waits_to_skip;
 };
 
@@ -30,26 +30,27 @@ static inline void cpu_relax(void)
 #endif
 }
 
-/* The clock is read once in `stride` rounds. */
-void spin_begin(struct spin *spin, struct spin_history *habit, uint64_t deadline, unsigned stride);
-/* The same, for at most `duration` rather than SHUNT_SPIN. */
-void spin_begin_for(struct spin *spin, struct spin_history *habit, uint64_t duration, uint64_t deadline,
+/* Starts a spin that ends after SHUNT_SPIN or at `deadline`. The clock is read once in `stride` rounds. */
+void spin_begin(struct spin *spin, struct spin_history *history, uint64_t deadline, unsigned stride);
+/* As spin_begin, for at most `duration` rather than SHUNT_SPIN. */
+void spin_begin_for(struct spin *spin, struct spin_history *history, uint64_t duration, uint64_t deadline,
                     unsigned stride);
 bool spin_check_clock(struct spin *spin);
 
+/* False once the spin is over, and the caller should sleep. */
 static inline bool spin_again(struct spin *spin)
 {
 	return --spin->countdown > 0 || spin_check_clock(spin);
 }
 
-/* A spin that runs out calls the first itself. */
-void spin_history_fail(struct spin_history *habit);
+/* Records a spin that failed. spin_again calls this itself when the time runs out. */
+void spin_history_fail(struct spin_history *history);
 
-static inline void spin_history_repay(struct spin_history *habit)
+static inline void spin_history_repay(struct spin_history *history)
 {
-	uint16_t debt = atomic_load_explicit(&habit->debt, memory_order_relaxed);
-	if (debt)
-		atomic_store_explicit(&habit->debt, (uint16_t)(debt - 1), memory_order_relaxed);
+	uint16_t penalty = atomic_load_explicit(&history->penalty, memory_order_relaxed);
+	if (penalty)
+		atomic_store_explicit(&history->penalty, (uint16_t)(penalty - 1), memory_order_relaxed);
 }
 
 static inline void spin_succeeded(struct spin *spin)
@@ -57,5 +58,5 @@ static inline void spin_succeeded(struct spin *spin)
 	spin_history_repay(spin->habit);
 }
 
-/* For waiting on a thread that is never long, and wakes nobody: spins, then yields, then naps. */
+/* One round of waiting for a thread that is never slow and wakes nobody: spins, then yields, then sleeps briefly. */
 void spin_back_off(unsigned round);

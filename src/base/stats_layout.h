@@ -1,7 +1,8 @@
-/* The counter pages in which a process lists its connections, for `shunt stat`.
+/* The layout of the stats page, in which a process lists its connections. base/stats_page.c writes it and `shunt stat`
+ * reads it.
  *
- * They are a memfd of this name, which only those who may look into /proc/PID/fd can open, and which goes with the
- * process. It is an array of slots: a head, and then entries. To a reader all of it is input. */
+ * The page is a memfd of this name, which only those who may look into /proc/PID/fd can open, and which goes with the
+ * process. It is an array of slots: a header, and then entries. A reader must treat all of it as untrusted input. */
 #pragma once
 
 #include <stdatomic.h>
@@ -49,7 +50,7 @@ struct stats_entry {
 	struct stats_flow sent, received;
 	/* Odd while the rest changes. A reader takes an entry only if two copies agree on an even number. */
 	_Alignas(64) _Atomic uint32_t revision;
-	uint32_t serial; /* tells it from others that have had the slot */
+	uint32_t serial; /* tells this entry from earlier ones in the slot */
 	struct stats_description description;
 };
 _Static_assert(sizeof(struct stats_entry) == STATS_SLOT_SIZE, "an entry fills its slot");

@@ -19,9 +19,9 @@ static struct {
 	struct stats_entry *chunks[CHUNKS_MAX];
 	uint64_t taken[STATS_SLOTS_MAX / WORD_BITS];
 } stats_page;
-/* For the accounts that have no slot. */
-static struct stats_entry nowhere;
-static _Atomic(stats_visitor *) closing_reader;
+/* Takes the counts of connections for which the page had no room. */
+static struct stats_entry dummy_entry;
+static _Atomic(stats_visitor *) closing_visitor;
 
 static void enter(struct blocked_signals *signals)
 {
@@ -136,7 +136,7 @@ bool stats_slot_open(struct stats_slot *stats_slot, const struct stats_descripti
 		stats_slot->entry =
 			stats_slot->slot
 				? &stats_page.chunks[stats_slot->slot / CHUNK_SLOTS][stats_slot->slot % CHUNK_SLOTS]
-				: &nowhere;
+				: &dummy_entry;
 	}
 	rewrite(stats_slot->entry, description, is_new);
 	atomic_store_explicit(&stats_slot->epoch, process_epoch,
@@ -167,9 +167,9 @@ void stats_slot_close(struct stats_slot *stats_slot)
 	if (stats_slot->slot == NO_SLOT)
 		return;
 	enter(&signals);
-	stats_visitor *reader = closing_reader;
-	if (reader)
-		reader(stats_slot->entry);
+	stats_visitor *visitor = closing_visitor;
+	if (visitor)
+		visitor(stats_slot->entry);
 	rewrite(stats_slot->entry, &(struct stats_description){ .face = FACE_NONE }, false);
 	stats_page.taken[stats_slot->slot / WORD_BITS] &= ~(UINT64_C(1) << stats_slot->slot % WORD_BITS);
 	stats_page.entry_count--;
@@ -177,19 +177,19 @@ void stats_slot_close(struct stats_slot *stats_slot)
 	leave(&signals);
 }
 
-void stats_watch_closing(stats_visitor *reader)
+void stats_watch_closing(stats_visitor *visitor)
 {
-	closing_reader = reader;
+	closing_visitor = visitor;
 }
 
 void stats_visit_open(void)
 {
 	struct blocked_signals signals;
 	enter(&signals);
-	stats_visitor *reader = atomic_exchange(&closing_reader, NULL);
-	for (uint32_t slot = 1; reader && slot < stats_page.chunk_count * CHUNK_SLOTS; slot++)
+	stats_visitor *visitor = atomic_exchange(&closing_visitor, NULL);
+	for (uint32_t slot = 1; visitor && slot < stats_page.chunk_count * CHUNK_SLOTS; slot++)
 		if (stats_page.taken[slot / WORD_BITS] >> slot % WORD_BITS & 1)
-			reader(&stats_page.chunks[slot / CHUNK_SLOTS][slot % CHUNK_SLOTS]);
+			visitor(&stats_page.chunks[slot / CHUNK_SLOTS][slot % CHUNK_SLOTS]);
 	leave(&signals);
 }
 

@@ -1,5 +1,6 @@
-/* A connection's entry in this process's counter pages (base/stats_layout.h). Where there can be none, as when
- * descriptors are short, the connection works all the same. These calls are safe in a signal handler. */
+/* A connection's slot in this process's stats page (base/stats_layout.h), which the cores keep up to date. Where there
+ * can be no slot, as when descriptors are short, the connection still works. These calls are safe in a signal
+ * handler. */
 #pragma once
 
 #include "base/process.h"
@@ -8,7 +9,7 @@
 #include "base/sys.h"
 
 _Static_assert((int)STATS_SHM == PATH_SHM && (int)STATS_RDMA == PATH_RDMA && (int)STATS_TCP == PATH_TCP,
-               "a path is a ledger's path");
+               "enum path converts to enum stats_path");
 
 /* Starts as zeros. A forked child finds it closed, and may open it again. */
 struct stats_slot {
@@ -19,26 +20,27 @@ struct stats_slot {
 
 enum flow { FLOW_SENT, FLOW_RECEIVED };
 
-/* With the socket's inode and addresses. `reason` is cut to fit. */
+/* Fills in a description, with the inode and addresses of socket `fd` unless that is negative. `reason` is cut to
+ * fit. */
 void stats_describe(struct stats_description *out, enum stats_face face, enum stats_path path, int fd,
                     const char *reason);
 
-/* Opens it, or changes what it says. True if this call opened it. */
+/* Opens the slot, or changes its description. True if this call opened it. */
 bool stats_slot_open(struct stats_slot *stats_slot, const struct stats_description *description);
-/* If it is open. */
+/* Changes the path and reason, if the slot is open. */
 void stats_slot_set_path(struct stats_slot *stats_slot, enum stats_path path, const char *reason);
-/* When no other thread can use it. */
+/* Frees the slot. No other thread may still use it. */
 void stats_slot_close(struct stats_slot *stats_slot);
 
-/* Each runs under a leaf lock. The first is shown every entry from now on as it closes. */
+/* A visitor runs under a leaf lock. stats_watch_closing registers one, to be called on each entry as it closes. */
 typedef void stats_visitor(const struct stats_entry *entry);
-void stats_watch_closing(stats_visitor *reader);
-/* Shows it the open entries, and from then on none. */
+void stats_watch_closing(stats_visitor *visitor);
+/* Calls the registered visitor on every open entry, and unregisters it. */
 void stats_visit_open(void);
 
-/* Gives the pages' descriptor another number if it has this one. */
+/* If the stats page's descriptor is `fd`, moves it to another number. */
 void stats_move_descriptor(int fd);
-/* Closes it, for a program that has no other to spare. `shunt stat` then finds no pages. */
+/* Closes the stats page's descriptor, for a program that has run out of them. `shunt stat` then finds no page. */
 void stats_give_back_descriptor(void);
 
 static inline bool stats_slot_is_open(const struct stats_slot *stats_slot)
@@ -47,7 +49,8 @@ static inline bool stats_slot_is_open(const struct stats_slot *stats_slot)
 	return atomic_load_explicit(&stats_slot->epoch, memory_order_acquire) == process_epoch;
 }
 
-/* Not one step, which would cost as much as a small send: two threads that count at the same instant may lose one. */
+/* Not an atomic add, which would cost as much as a small send: of two threads that count at the same instant, one may
+ * go uncounted. */
 static inline void stats_add(_Atomic uint64_t *counter, uint64_t amount)
 {
 	atomic_store_explicit(counter, atomic_load_explicit(counter, memory_order_relaxed) + amount,
@@ -66,7 +69,7 @@ static inline void stats_slot_count_open(const struct stats_slot *stats_slot, en
 	stats_add(&counters->messages, 1);
 }
 
-/* One message. False if the account is not open. */
+/* Counts one message. False if the slot is not open. */
 static inline bool stats_slot_count(const struct stats_slot *stats_slot, enum flow flow, size_t bytes)
 {
 	if (unlikely(!stats_slot_is_open(stats_slot)))

@@ -42,7 +42,7 @@ static inline long sys_call(long number, long a, long b, long c, long d, long e,
 #endif
 }
 
-/* The same, but a cancellation point: for calls that only wait, so that nothing is lost if the thread ends there. */
+/* As sys_call, but a cancellation point: for calls that only wait, so that nothing is lost if the thread ends there. */
 long sys_call_cancellable(long number, long a, long b, long c, long d, long e, long f);
 
 #define SYS_ARGUMENTS(n, a, b, c, d, e, f, ...) n, (long)(a), (long)(b), (long)(c), (long)(d), (long)(e), (long)(f)
@@ -87,7 +87,7 @@ static inline int sys_epoll_ctl(int set, int operation, int fd, uint32_t events,
 static inline int sys_epoll_take(int set, struct epoll_event *events, int room)
 {
 #ifdef __clang_analyzer__
-	void kernel_fills(void *memory); /* which it cannot see otherwise */
+	void kernel_fills(void *memory); /* the analyzer cannot see the kernel's writes */
 	kernel_fills(events);
 #endif
 	return sys(SYS_epoll_pwait, set, events, room);
@@ -98,6 +98,7 @@ unsigned sys_poll_now(int fd, unsigned events);
 /* Reads and clears SO_ERROR: 0 or a negative errno. */
 int sys_take_socket_error(int fd);
 int sys_set_nonblocking(int fd, int nonblocking);
-/* Whether closing this TCP socket resets its peer. */
+/* Sets whether closing this TCP socket resets its peer (a zero linger). */
 void sys_set_reset_on_close(int fd, int reset);
+/* Fills `bytes` from getrandom. Returns 0 or a negative errno. */
 int sys_random(void *bytes, size_t count);

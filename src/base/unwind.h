@@ -1,5 +1,5 @@
 /* Cleaning up after a call that never returns, because its thread is cancelled or a signal handler jumps out of it.
- * glibc runs these on both, where pthread_cleanup_push would be left dangling by the jump. */
+ * glibc runs these clean-ups in both cases, whereas pthread_cleanup_push would be left dangling by the jump. */
 #pragma once
 
 #include <pthread.h>
@@ -7,7 +7,8 @@
 void _pthread_cleanup_push(struct _pthread_cleanup_buffer *buffer, void (*routine)(void *), void *argument);
 void _pthread_cleanup_pop(struct _pthread_cleanup_buffer *buffer, int execute);
 
-/* glibc finds its place by the address of this, which therefore has to be on the real stack. */
+/* Marks a function that has a struct unwind. glibc orders clean-ups by the struct's address, which must therefore be on
+ * the real stack. */
 #define HAS_UNWIND __attribute__((no_sanitize("address"), noinline))
 
 struct unwind {
@@ -19,7 +20,7 @@ static inline void unwind_begin(struct unwind *unwind, void (*clean_up)(void *),
 	_pthread_cleanup_push(&unwind->buffer, clean_up, argument);
 }
 
-/* Cleans up now. */
+/* Unregisters the clean-up, and runs it. */
 static inline void unwind_end(struct unwind *unwind)
 {
 	_pthread_cleanup_pop(&unwind->buffer, 1);

@@ -1,4 +1,5 @@
-/* One-sided access, in the terms that the cores and the paths share. */
+/* One-sided access (put, get and atomics): the types and checks that the cores and the paths share. The initiator makes
+ * an access, and the target owns the memory. */
 #pragma once
 
 #include <stdatomic.h>
@@ -9,6 +10,8 @@
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "records are little-endian structs");
 
 enum { RIGHT_READ = 1 << 0, RIGHT_WRITE = 1 << 1, RIGHT_ATOMIC = 1 << 2, ALL_RIGHTS = (1 << 3) - 1 };
+/* How an access is done: through the initiator's own mapping of the memory; by the kernel's process_vm_writev and
+ * process_vm_readv; by the target, on receiving a record; or by an RDMA device. */
 enum way { WAY_NONE, WAY_MAPPED, WAY_KERNEL, WAY_SERVED, WAY_DEVICE };
 enum access_kind { ACCESS_PUT, ACCESS_GET, ACCESS_ADD, ACCESS_COMPARE_SWAP };
 
@@ -18,35 +21,36 @@ struct memory {
 	uint64_t size;
 	unsigned rights;
 	int fd;                      /* the sealed memfd behind it, or -1 */
-	bool lets_device_do_atomics; /* even one that is not atomic with the processor */
+	bool lets_device_do_atomics; /* even a device that is not atomic with the processor */
 	void *pins;                  /* the rdma path's registrations of it, one for each device */
 };
 
-/* A target's leave for one peer to reach that memory with no more help. It travels in records. */
+/* A target's permission for one peer to access a `struct memory` without further help. It travels in records. */
 struct grant {
 	uint64_t address, size;
 	uint32_t rights, way;
-	uint64_t token[3]; /* the path's own */
+	uint64_t token[3]; /* opaque outside the path */
 };
 
-/* A grant as its holder keeps it. */
+/* A grant as the initiator keeps it, with the initiator's mapping of the memory for WAY_MAPPED. */
 struct remote {
 	struct grant grant;
 	char *mapping;
 };
 
+/* One put, get or atomic operation. `offset` is into the target's memory, and `local` is the initiator's buffer. */
 struct access {
 	enum access_kind kind;
 	uint64_t offset, size;
 	char *local;
 	uint64_t operand, expected, before; /* for atomics */
 	struct memory *local_memory;        /* which `local` is in */
-	uint64_t posted, ticket;            /* a device's own */
+	uint64_t posted, ticket;            /* the rdma path's record of its progress */
 };
 
 /* -EINVAL for an empty range, or -EFAULT for one with a hole, which a peer's access would turn into a crash. */
 int memory_check_range(const void *base, size_t size);
-/* Once it returns, no device touches the memory. */
+/* Drops the memory's device registrations. Once it returns, no device touches the memory. */
 void memory_unpin(struct memory *memory);
 
 static inline bool access_is_atomic(enum access_kind kind)
@@ -54,7 +58,8 @@ static inline bool access_is_atomic(enum access_kind kind)
 	return kind == ACCESS_ADD || kind == ACCESS_COMPARE_SWAP;
 }
 
-/* The one rule for every way: 0, -EACCES, -ERANGE or -EINVAL. */
+/* Checks an access against a region's rights, bounds and alignment, whatever the way. Returns 0, -EACCES, -ERANGE or
+ * -EINVAL. */
 static inline int access_check(const struct access *access, uint64_t address, uint64_t size, unsigned rights)
 {
 	unsigned needed = access->kind == ACCESS_PUT   ? RIGHT_WRITE
@@ -67,7 +72,8 @@ static inline int access_check(const struct access *access, uint64_t address, ui
 	return unlikely(needed == RIGHT_ATOMIC && (address + access->offset) % sizeof(uint64_t)) ? -EINVAL : 0;
 }
 
-/* Programs spin on the last byte and overwrite it at once, so it is stored last and only once. `size` is not 0. */
+/* Copies as memcpy does, but stores the last byte last and only once, since programs spin on that byte and overwrite it
+ * at once. `size` is not 0. */
 static inline void store_last_byte_last(char *to, const char *from, size_t size)
 {
 	uint64_t word;

@@ -39,7 +39,7 @@ int link_read_end(const struct link *link, unsigned ended)
 {
 	if (ended & ENDED_PEER_WRITING)
 		return 0;
-	/* The error stays, where TCP would report it once: an end-of-file after it could be a false one. */
+	/* The error stays, where TCP would report it once: an end-of-file after it could pass for an orderly end. */
 	if (ended & ENDED_IN_ERROR)
 		return link->status->error;
 	return ended & ENDED_READING ? 0 : -EAGAIN;
@@ -59,7 +59,7 @@ unsigned link_end_events(const struct link *link, unsigned ended, bool bytes_wai
 		events |= POLLIN | POLLRDHUP;
 	if (ended & ENDS_WRITES)
 		events |= POLLOUT;
-	/* Programs written for rsockets give up at a hang-up, so an orderly one waits until the bytes are read. */
+	/* Programs written for rsockets give up at a hang-up, so an orderly hang-up waits until the bytes are read. */
 	if ((ended & ENDS_READS) && (ended & ENDS_WRITES) && !bytes_wait)
 		events |= POLLHUP;
 	if (ended & ENDED_IN_ERROR)

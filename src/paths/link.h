@@ -1,6 +1,6 @@
 /* A link is one connection on one path. setup/ opens it, and the cores then drive it through the table of operations
- * below, whichever path it is on. docs/architecture.md, under "Links", lists the code that may also call one path
- * directly, and why. */
+ * below, whichever path it is on. docs/internals/architecture.md, under "Links", lists the code that may also call one
+ * path directly, and why. */
 #pragma once
 
 #include <stdatomic.h>
@@ -14,7 +14,8 @@
 
 struct link;
 
-/* What a link carries. Where it has both, a record is delivered before any byte written after it can be read. */
+/* A link's lanes: what it carries. On a link with both, a record is delivered before any byte written after it can be
+ * read. */
 enum { LANE_BYTES = 1 << 0, LANE_RECORDS = 1 << 1 };
 enum { LINK_RECORD_MAX = 64 * KIB + 256, LINK_RECORD_BESIDE_BYTES_MAX = 16 * KIB };
 #define LINK_CANNOT_FINISH "there is no thread or descriptor left with which to finish a send"
@@ -23,11 +24,12 @@ enum { LINK_RECORD_MAX = 64 * KIB + 256, LINK_RECORD_BESIDE_BYTES_MAX = 16 * KIB
 /* For ready(): the caller has not asked the kernel about link->source.fd. */
 #define KERNEL_UNASKED UINT_MAX
 
-/* How to sleep on something together with other things. */
+/* What to give poll or epoll in order to wait for a link together with other descriptors. */
 struct wait_source {
-	int fd; /* or -1, if only the owner's `changed` tells of news */
-	/* 0: the kernel knows the readiness, so poll fd for the events wanted and show ready() the answer.
-	 * Else the readiness is in memory: after arm(), news gives fd an edge among these epoll events. */
+	int fd; /* or -1, if only the `changed` callback reports events */
+	/* If 0, the kernel knows the readiness: poll fd for the events wanted, and pass the answer to ready().
+	 * Otherwise the readiness is in memory: after arm(), the link's next event gives fd an edge among these epoll
+	 * events. */
 	uint32_t doorbell_events;
 };
 
@@ -49,38 +51,42 @@ struct link_ops {
 
 	/* Room for 1 to LINK_RECORD_MAX bytes, or NULL if there is none now or the link has ended. Commit it soon. */
 	void *(*reserve)(struct link *link, size_t size);
-	/* At most the size reserved; 0 sends nothing. An urgent one also answers arm(POLLPRI). */
+	/* Sends the reserved record. `size` is at most the size reserved; 0 sends nothing. An urgent record also wakes
+	 * a peer that has called arm(POLLPRI). */
 	void (*commit)(struct link *link, size_t size, bool urgent);
 	/* Pushes out what was committed. After -EAGAIN, call it again at POLLOUT. NULL where a commit is all it takes.
 	 */
 	int (*flush)(struct link *link);
-	/* Hands about `limit` records at most to on_record. Returns more than 0 if it got anywhere, 0 if nothing waits,
-	 * and at the end -EPIPE or the link's error. */
+	/* Hands about `limit` records at most to on_record. Returns more than 0 if it made progress, 0 if nothing
+	 * waits, and at the end -EPIPE or the link's error. */
 	int (*deliver)(struct link *link, int limit);
 	/* On a link with bytes: from now on this process's service thread flushes and delivers. */
 	int (*serve)(struct link *link);
-	/* Optional: no other process waits on this link any more, so records need not wait for one to see its bytes. */
+	/* Optional: declares that no other process waits on this link any more, so records need not be held up until
+	 * another process has seen the bytes before them. */
 	void (*take_over)(struct link *link);
-	/* Optional: a word that the peer reads once the link has ended, even if this end was killed. It costs a plain
-	 * store. */
+	/* Optional: sets a value that the peer can read once the link has ended, even if this end was killed. It costs
+	 * a plain store. */
 	void (*set_last_word)(struct link *link, uint64_t word);
 	uint64_t (*peer_last_word)(struct link *link);
 
 	/* Put, get and atomics that need no help from the target. NULL where there are none: cores then use records. */
 
-	/* The target, for a grant that has the size and rights and says WAY_SERVED: improves on it if it can. */
+	/* At the target: given a grant that has its size and rights and says WAY_SERVED, changes it to a faster way if
+	 * there is one. */
 	void (*grant)(struct link *link, struct memory *memory, struct grant *grant);
-	/* The target: lets no more accesses begin. -EBUSY while one is under way; call again until 0. */
+	/* At the target: lets no more accesses begin. -EBUSY while an access is under way; call again until 0. */
 	int (*revoke)(struct link *link, const struct grant *grant);
-	/* The initiator: checks a grant that has just come, and lowers its way to one that works. */
+	/* At the initiator: checks a grant that has just come, and lowers its way to one that works. */
 	void (*attach)(struct link *link, struct remote *remote);
 	void (*detach)(struct link *link, struct remote *remote);
-	/* For an access that passed access_check and is not empty, by a grant that is not WAY_SERVED. Having done
-	 * nothing: -ESTALE if the grant was revoked, or -EOPNOTSUPP if the target must serve it. */
+	/* Does an access that passed access_check and is not empty, by a grant that is not WAY_SERVED. These errors
+	 * mean that nothing was done: -ESTALE if the grant was revoked, -EOPNOTSUPP if the target must serve the
+	 * access. */
 	int (*access)(struct link *link, struct remote *remote, struct access *access);
-	/* By a WAY_DEVICE grant, access() only starts one: -EINPROGRESS, or -EAGAIN to be called again at POLLOUT. It
-	 * goes at the next flush(). This says whether the oldest such has completed; ask again when deliver() gets
-	 * anywhere. */
+	/* With a WAY_DEVICE grant, access() only starts the access, which goes out at the next flush(). It returns
+	 * -EINPROGRESS, or -EAGAIN to be called again at POLLOUT. This operation says whether the oldest started access
+	 * has completed; ask again when deliver() makes progress. */
 	bool (*access_is_done)(struct link *link, struct access *access);
 
 	/* Mapped I/O, on a path whose own protocol has it. As riomap, riounmap and write(); 0 if no mapping is there.
@@ -97,7 +103,7 @@ struct link_ops {
 
 	/* The events that hold now, among them at least those wanted. */
 	unsigned (*ready)(struct link *link, unsigned want, unsigned kernel_events);
-	/* Makes sure that the source shows the next news of those events. Call ready() again before sleeping. */
+	/* Makes sure that link->source signals the next of the wanted events. Call ready() again before sleeping. */
 	void (*arm)(struct link *link, unsigned want);
 	/* Sleeps as base/sleep.h says, until there is room (POLLOUT), more than `seen` bytes (POLLIN), or an end. */
 	int (*sleep)(struct link *link, unsigned event, size_t seen, uint64_t deadline);
@@ -110,10 +116,10 @@ struct link_ops {
 };
 
 enum {
-	ENDED_READING = 1 << 0,      /* by our shutdown */
-	ENDED_WRITING = 1 << 1,      /* likewise */
-	ENDED_PEER_WRITING = 1 << 2, /* it finished in good order; bytes may still wait */
-	ENDED_PEER = 1 << 3,         /* it reads no more either */
+	ENDED_READING = 1 << 0,      /* we have shut down reading */
+	ENDED_WRITING = 1 << 1,      /* we have shut down writing */
+	ENDED_PEER_WRITING = 1 << 2, /* the peer finished in good order; bytes may still wait */
+	ENDED_PEER = 1 << 3,         /* the peer reads no more either */
 	ENDED_IN_ERROR = 1 << 4,
 };
 
@@ -121,7 +127,7 @@ enum {
 struct link_status {
 	_Atomic unsigned ended;
 	_Atomic int error;         /* the first, as a negative errno */
-	_Atomic(const char *) why; /* static text for it */
+	_Atomic(const char *) why; /* static text that explains the error */
 	atomic_bool error_reported;
 };
 
@@ -131,7 +137,7 @@ struct link_peer {
 	bool same_user;
 };
 
-/* What a device granted. */
+/* The queue sizes, addresses and route that an RDMA device gave a link. */
 struct link_facts {
 	uint32_t send_queue, receive_queue, inline_size;
 	union ip_address own, peer; /* family 0 where the link's socket is connected, and knows them */
@@ -144,17 +150,19 @@ struct link {
 	struct link_status *status;
 	enum path path;
 	unsigned lanes;
-	bool has_fast_path; /* those of paths/fast_path.h */
+	bool has_fast_path; /* the calls of paths/fast_path.h work on this link */
 	struct link_peer peer;
 	const struct link_facts *facts; /* or NULL */
 	int fd;                         /* the connection's socket */
 	struct wait_source source;
-	/* Tells of news that the source does not show. Runs on any thread, perhaps under a link's lock. */
+	/* Tells the owner of an event that `source` does not show. Runs on any thread, perhaps under a link's lock. */
 	void (*changed)(void *owner);
-	/* Optional, and likewise: arm() has taken an edge of the source, which any other who polls may have missed. */
+	/* Optional, and runs as `changed` does: arm() has consumed an edge of the source, which another thread that
+	 * polls it may have missed. */
 	void (*doorbell_taken)(void *owner);
-	/* Takes a record, which is unaligned and which the peer may still be changing. False fails the link. It may
-	 * call anything but deliver(), read() and ready(); on a link with bytes those call it too. */
+	/* Receives a record, which is unaligned and which the peer may still be changing. Returning false fails the
+	 * link. The callback may use any operation but deliver(), read() and ready(); on a link with bytes, all three
+	 * of those call it. */
 	bool (*on_record)(void *owner, const void *record, size_t size);
 	void *owner;
 };
@@ -174,9 +182,9 @@ const char *link_peer_text(const struct link *link, char out[ADDRESS_TEXT_MAX]);
 
 /* For the paths' own use. */
 
-/* Adds bits, and tells the owner if any is new. Returns all the bits. */
+/* Adds ENDED_* bits, and tells the owner if any is new. Returns all the bits. */
 unsigned link_end(struct link *link, unsigned bits);
-/* Records the first error. Returns whichever error that was. */
+/* Ends the link with an error, unless it has one already. Returns the link's first error. */
 int link_fail(struct link *link, int error, const char *why);
 /* What a write returns, given some bit other than ENDED_READING or ENDED_PEER_WRITING. */
 int link_write_refusal(const struct link *link, unsigned ended);

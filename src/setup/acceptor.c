@@ -10,7 +10,7 @@
 
 enum { PAUSE_MS = 20 };
 
-static int say(struct pending *pending, enum hello_step step, int flags)
+static int send_hello(struct pending *pending, enum hello_step step, int flags)
 {
 	const struct agreement *agreement = &pending->arrival.agreement;
 	struct hello hello = hello_make(step, &agreement->terms[SIDE_LISTENER], &agreement->choice);
@@ -22,7 +22,7 @@ static int say(struct pending *pending, enum hello_step step, int flags)
 	return hello_send(pending->arrival.fd, &hello, flags, pending->reason);
 }
 
-static int hear(struct pending *pending, enum hello_step step)
+static int receive_hello(struct pending *pending, enum hello_step step)
 {
 	struct agreement *agreement = &pending->arrival.agreement;
 	int error = hello_receive(pending->arrival.fd, &pending->inbox, step, agreement->terms[SIDE_LISTENER].service,
@@ -48,7 +48,7 @@ static int conclude(struct pending *pending, enum hello_step step)
 {
 	const struct choice *choice = &pending->arrival.agreement.choice;
 	bool agreed = choice_best(choice) != PATH_COUNT;
-	int fd = pending->arrival.fd, error = say(pending, step, agreed ? MSG_MORE : 0);
+	int fd = pending->arrival.fd, error = send_hello(pending, step, agreed ? MSG_MORE : 0);
 	if (!error)
 		error = agreed ? pending_handshake_deliver(pending)
 		               : choice_refuse(choice, SIDE_LISTENER, pending->reason);
@@ -90,11 +90,11 @@ static int answer(struct pending *pending, enum hello_step step)
 	if (pending->offered == PATH_RDMA)
 		service_timer_start(&pending->timer, deadline_after(RDMA_PATIENT_TRY + HANDSHAKE_SECONDS * SECOND));
 	pending->next_step = await_tried;
-	int error = say(pending, step, 0);
+	int error = send_hello(pending, step, 0);
 	return error ? error : -EAGAIN;
 }
 
-int pending_handshake_judge(struct pending *pending)
+int pending_handshake_check_try(struct pending *pending)
 {
 	struct choice *choice = &pending->arrival.agreement.choice;
 	if (pending->offered == PATH_SHM && choice_best(choice) == PATH_SHM)
@@ -109,24 +109,24 @@ int pending_handshake_judge(struct pending *pending)
 
 static int await_tried(struct pending *pending)
 {
-	int error = hear(pending, HELLO_TRIED);
+	int error = receive_hello(pending, HELLO_TRIED);
 	if (error)
 		return error;
-	/* The dialer's word may overtake the connection manager's. */
+	/* The dialer's HELLO_TRIED may arrive before the connection manager's event. */
 	pending->awaits_rdma = choice_best(&pending->arrival.agreement.choice) == PATH_RDMA && pending->arrival.rdma &&
-	                       !pending->rdma_is_settled;
+	                       !pending->rdma_is_done;
 	if (pending->awaits_rdma)
 		rc_confirm(pending->arrival.rdma);
-	return pending->awaits_rdma ? -EAGAIN : pending_handshake_judge(pending);
+	return pending->awaits_rdma ? -EAGAIN : pending_handshake_check_try(pending);
 }
 
 static int await_ask(struct pending *pending)
 {
 	struct agreement *agreement = &pending->arrival.agreement;
 	const struct hello *ask = &pending->inbox.hello;
-	int error = hear(pending, HELLO_ASK);
+	int error = receive_hello(pending, HELLO_ASK);
 	if (error == -EPROTONOSUPPORT || error == -EPROTOTYPE)
-		say(pending, HELLO_OFFER, 0); /* from which the client can name the mismatch too */
+		send_hello(pending, HELLO_OFFER, 0); /* from which the client can name the mismatch too */
 	if (error)
 		return error;
 	agreement->terms[SIDE_DIALER] = hello_terms(ask);
@@ -173,7 +173,7 @@ static void client_ready(struct service_watch *watch, uint32_t events)
 		pending_handshake_finish(pending, result);
 }
 
-static void out_of_time(struct service_timer *timer)
+static void timed_out(struct service_timer *timer)
 {
 	struct pending *pending = container_of(timer, struct pending, timer);
 	pending_handshake_finish(pending, explain(pending->reason, -ETIMEDOUT, "it did not finish its hello in %d s",
@@ -191,7 +191,7 @@ struct pending *pending_handshake_new(struct acceptor *acceptor, int fd)
 	*pending = (struct pending){
 		.acceptor = acceptor,
 		.watch.ready = client_ready,
-		.timer.expired = out_of_time,
+		.timer.expired = timed_out,
 		.began = clock_now(),
 		.next_step = await_ask,
 		.arrival = { .fd = fd, .memory_fd = -1, .unix_fd = -1 },
@@ -206,7 +206,7 @@ struct pending *pending_handshake_new(struct acceptor *acceptor, int fd)
 	return pending;
 }
 
-static void greet(struct acceptor *acceptor, int fd)
+static void begin_handshake(struct acceptor *acceptor, int fd)
 {
 	struct pending *pending = pending_handshake_new(acceptor, fd);
 	if (!pending)
@@ -223,7 +223,8 @@ bool acceptor_is_full(const struct acceptor *acceptor)
 	return half_open_is_full(acceptor->count + acceptor->unfinished);
 }
 
-/* A caller speaks first, so the time that it spent silent in the kernel's queue counts against it. */
+/* Since when the client has kept us waiting. A client sends first, so the time that it spent silent in the kernel's
+ * queue counts against it. */
 static uint64_t awaited_since(const struct pending *pending)
 {
 	struct tcp_info info = { 0 };
@@ -234,7 +235,7 @@ static uint64_t awaited_since(const struct pending *pending)
 	return min_size(pending->began, now - min_size(now, info.tcpi_last_data_recv * MILLISECOND));
 }
 
-/* True if it is worth trying to accept again at once. */
+/* Drops the oldest half-open client if it is overdue. True if it is worth trying to accept again at once. */
 static bool drop_oldest(struct acceptor *acceptor)
 {
 	struct pending *oldest = container_of(acceptor->pending_handshakes.next, struct pending, in_acceptor);
@@ -242,7 +243,7 @@ static bool drop_oldest(struct acceptor *acceptor)
 		return true;
 	if (acceptor->count == 0 || !half_open_is_overdue(&acceptor->half_open_limit, awaited_since(oldest)))
 		return false;
-	if (sys_poll_now(oldest->arrival.fd, POLLIN) & POLLIN) /* it is this thread that is late */
+	if (sys_poll_now(oldest->arrival.fd, POLLIN) & POLLIN) /* the client has answered, and this thread is late */
 		return true;
 	half_open_note_drop(&acceptor->half_open_limit);
 	end_pending(oldest,
@@ -271,14 +272,14 @@ static void request_waits(struct service_watch *watch, uint32_t events)
 	int fd = acceptor_is_full(acceptor) ? -EMFILE
 	                                    : own_fd_private(sys(SYS_accept4, acceptor->fd, 0, 0, SOCK_CLOEXEC));
 	if (fd >= 0)
-		greet(acceptor, fd);
-	else if (fd == -EINVAL || fd == -EBADF || fd == -ENOTSOCK) /* it listens no more */
+		begin_handshake(acceptor, fd);
+	else if (fd == -EINVAL || fd == -EBADF || fd == -ENOTSOCK) /* the socket listens no more */
 		acceptor_stop(acceptor);
 	else if (fd != -EAGAIN && fd != -ECONNABORTED && !drop_oldest(acceptor))
 		pause_accepting(acceptor);
 }
 
-/* A forked child leaves its parent's greetings alone: their descriptors are already closed here. */
+/* A forked child leaves its parent's pending handshakes alone: their descriptors are already closed here. */
 static void adopt(struct acceptor *acceptor)
 {
 	if (acceptor->epoch == process_epoch)

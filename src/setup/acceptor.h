@@ -1,5 +1,6 @@
-/* The listening side of hellos. The service thread accepts TCP connections and greets each apart from the others, so a
- * silent or foreign client holds up nobody. The caller holds the control lock. */
+/* The listening side of the hello, for setup/listener.c and the endpoint core. The service thread accepts TCP
+ * connections and runs each handshake independently, so a silent or foreign client holds up nobody. The caller holds
+ * the control lock. */
 #pragma once
 
 #include "base/service.h"
@@ -8,36 +9,38 @@
 
 enum { HANDSHAKE_SECONDS = 5, ACCEPTOR_NOTE_SIZE = 64 };
 
-/* What the listener stood for when a request arrived. */
+/* The listener's terms as they were when a request arrived. */
 struct listener_terms {
 	struct terms terms;
-	char note[ACCEPTOR_NOTE_SIZE]; /* the owner's, handed back as it was */
+	char note[ACCEPTOR_NOTE_SIZE]; /* opaque, and copied into the arrival */
 };
 
-/* A finished hello. The descriptors are private ones. */
+/* A connection whose hello has finished. The descriptors are private ones. */
 struct arrival {
 	struct agreement agreement;
 	char note[ACCEPTOR_NOTE_SIZE];
 	int fd, memory_fd, unix_fd;
 	struct link *rdma;
-	uint64_t ticket; /* the owner's */
+	uint64_t handoff_id; /* for the owner's use: see setup/accept_handoff.h */
 };
 
 struct acceptor {
 	/* Set by the owner. */
 	int fd; /* a listening, non-blocking TCP socket */
 	struct listener_terms listener_terms;
-	/* Takes what it wants, by setting it to -1 or NULL. False refuses the connection. The client is
-	 * told only afterwards, so once its connect has returned the connection is with the owner. */
+	/* Called with each new connection. The owner takes a descriptor or link by setting its field to -1 or NULL, and
+	 * returns false to refuse the connection. The client is told only afterwards, so once its connect has returned
+	 * the connection is with the owner. */
 	bool (*arrived)(struct acceptor *acceptor, struct arrival *arrival);
-	/* Optional: no greeting is left. It may free the greeter if that is stopped. */
+	/* Optional: called when no pending handshake is left. It may free the acceptor if that is stopped. */
 	void (*idle)(struct acceptor *acceptor);
-	/* Optional, in memory that forked children share: another process accepts, and could not use a link over RDMA.
-	 */
+	/* Optional, in memory that forked children share: true if another process accepts, which could not use a link
+	 * over RDMA. */
 	const atomic_bool *is_shared;
-	/* Optional, for an owner whose own set-up follows the hello: how many callers it still waits for, and the
-	 * means to free the place of the oldest, if that came before this time and the crowd finds it overdue. The
-	 * owner tells the crowd of their successes. */
+	/* Optional, for an owner whose own set-up follows the hello. `unfinished` counts the clients that it still
+	 * waits for. `drop_unfinished` drops the oldest of them, if that one began before `before` and
+	 * half_open_is_overdue says so, and returns whether it did. The owner calls half_open_record_success for those
+	 * that finish. */
 	atomic_uint unfinished;
 	bool (*drop_unfinished)(struct acceptor *acceptor, uint64_t before);
 
@@ -54,12 +57,13 @@ struct acceptor {
 
 /* Starts accepting, also in a forked child. Calling again changes nothing. */
 int acceptor_start(struct acceptor *acceptor);
-/* Stops accepting. Greetings under way go on. */
+/* Stops accepting. Pending handshakes go on. */
 void acceptor_stop(struct acceptor *acceptor);
 /* For a stream's listener, once: listens on the RDMA port of the same number too, where stock rsockets looks. */
 void acceptor_listen_for_stock(struct acceptor *acceptor);
-/* Stops for good, and gives up the RDMA port. */
+/* Stops accepting permanently, and gives up the RDMA port. */
 void acceptor_close(struct acceptor *acceptor);
+/* Whether this process has no pending handshake on the acceptor. */
 bool acceptor_is_idle(const struct acceptor *acceptor);
-/* Closes, and ends the greetings under way. */
+/* As acceptor_close, and also ends the pending handshakes. */
 void acceptor_abandon(struct acceptor *acceptor);

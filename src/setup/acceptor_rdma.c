@@ -1,5 +1,5 @@
-/* A greeter's requests over RDMA. One with a token belongs to a hello. One with none is a stock rsocket's, and becomes
- * a greeting of its own, whose socket is never connected. */
+/* An acceptor's connection requests over RDMA. A request with a token belongs to a hello. A request with none is a
+ * stock rsocket's, and becomes a pending handshake of its own, whose TCP socket is never connected. */
 #include <netinet/tcp.h>
 
 #include "base/clock.h"
@@ -13,11 +13,11 @@ void pending_handshake_drop_rdma(struct pending *pending)
 	pending->arrival.rdma = NULL;
 }
 
-static void note_outcome(struct pending *pending, int error)
+static void record_outcome(struct pending *pending, int error)
 {
 	struct agreement *agreement = &pending->arrival.agreement;
 	int result = -EAGAIN;
-	pending->rdma_is_settled = true;
+	pending->rdma_is_done = true;
 	choice_block(&agreement->choice, PATH_RDMA, obstacle_of_rdma_error(error), SIDE_LISTENER);
 	if (error)
 		pending_handshake_drop_rdma(pending);
@@ -25,29 +25,29 @@ static void note_outcome(struct pending *pending, int error)
 		result = error ? choice_refuse(&agreement->choice, SIDE_LISTENER, pending->reason)
 		               : pending_handshake_deliver(pending);
 	else if (pending->awaits_rdma)
-		result = pending_handshake_judge(pending);
+		result = pending_handshake_check_try(pending);
 	if (result != -EAGAIN)
 		pending_handshake_finish(pending, result);
 }
 
-static void settled(void *owner, struct link *link, int error)
+static void rdma_accept_done(void *owner, struct link *link, int error)
 {
 	(void)link;
-	note_outcome(owner, error);
+	record_outcome(owner, error);
 }
 
 static struct pending *pending_handshake_with_token(struct acceptor *acceptor, const uint8_t token[RC_TOKEN])
 {
 	list_for_each(node, &acceptor->pending_handshakes) {
 		struct pending *pending = container_of(node, struct pending, in_acceptor);
-		if (pending->offered == PATH_RDMA && !pending->arrival.rdma && !pending->rdma_is_settled &&
+		if (pending->offered == PATH_RDMA && !pending->arrival.rdma && !pending->rdma_is_done &&
 		    memcmp(pending->invitation.secret, token, RC_TOKEN) == 0)
 			return pending;
 	}
 	return NULL;
 }
 
-/* With the options that the kernel would have handed on. */
+/* A new TCP socket, with the options that an accepted socket would have inherited from `listening`. */
 static int socket_like(int listening)
 {
 	static const struct {
@@ -97,9 +97,9 @@ static void requested(void *owner, struct rc_request *request, const uint8_t tok
 		return;
 	const struct rc_terms terms =
 		rdma_terms_of(&pending->arrival.agreement.terms[SIDE_LISTENER], pending->arrival.fd);
-	int error = rc_accept(request, &terms, settled, pending, &pending->arrival.rdma);
+	int error = rc_accept(request, &terms, rdma_accept_done, pending, &pending->arrival.rdma);
 	if (error)
-		note_outcome(pending, error);
+		record_outcome(pending, error);
 }
 
 /* Where a device is forced, dialers are sent to its address, whichever they dialed. */

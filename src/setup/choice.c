@@ -143,6 +143,6 @@ int choice_refuse(const struct choice *choice, enum side side, char out[REASON_M
 	choice_explain(choice, side, out);
 	if (obstacle_in(choice->obstacle[PATH_RDMA]) != OBSTACLE_LOCKED_MEMORY)
 		return -ECONNREFUSED;
-	log_insist(out);
+	log_once_to_stderr(out);
 	return -ENOMEM;
 }

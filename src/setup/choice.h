@@ -1,4 +1,5 @@
-/* Which path a connection takes, and why: each end names what stands in the way, and the best clear path wins. */
+/* Chooses a connection's path during the hello, and explains the choice. Each end records an obstacle for each path
+ * that it cannot use, and the most preferred path with no obstacle wins. */
 #pragma once
 
 #include "base/settings.h"
@@ -32,19 +33,19 @@ struct choice {
 	uint8_t obstacle[PATH_COUNT]; /* enum obstacle, with OBSTACLE_AT_LISTENER */
 };
 
-/* What this end knows before it hears from the peer. */
+/* Starts a choice with the obstacles that this end knows of before it hears from the peer. */
 struct choice choice_begin(unsigned allowed_paths, enum side side);
-/* The first obstacle to a path is the one that is kept. */
+/* Records an obstacle that `side` met, unless the path has one already. OBSTACLE_NONE changes nothing. */
 void choice_block(struct choice *choice, enum path path, enum obstacle obstacle, enum side side);
 void choice_merge(struct choice *choice, const struct choice *peer);
 
-/* PATH_COUNT if none is left. */
+/* The most preferred path with no obstacle, or PATH_COUNT if none is left. */
 enum path choice_best(const struct choice *choice);
 void choice_explain(const struct choice *choice, enum side side, char out[REASON_MAX]);
-/* For one with no path left: explains, and returns the error to give. */
+/* For a choice with no path left: writes the reason, and returns the negative errno to give. */
 int choice_refuse(const struct choice *choice, enum side side, char out[REASON_MAX]);
 
-/* For an error from the RDMA path, or 0. */
+/* The obstacle for an error from the RDMA path; OBSTACLE_NONE for 0. */
 enum obstacle obstacle_of_rdma_error(int error);
-/* For an error from making, passing or mapping a segment, or 0. */
+/* The obstacle for an error from making, passing or mapping a segment; OBSTACLE_NONE for 0. */
 enum obstacle obstacle_of_shm_error(int error);

@@ -14,7 +14,7 @@ static const struct terms *own_terms(const struct dial *dial)
 	return &dial->handshake.agreement.terms[SIDE_DIALER];
 }
 
-static int say(struct dial *dial, enum hello_step step)
+static int send_hello(struct dial *dial, enum hello_step step)
 {
 	struct hello hello = hello_make(step, own_terms(dial), &dial->handshake.agreement.choice);
 	if (step == HELLO_ASK)
@@ -22,7 +22,7 @@ static int say(struct dial *dial, enum hello_step step)
 	return hello_send(dial->handshake.fd, &hello, 0, dial->reason);
 }
 
-static int hear(struct dial *dial, enum hello_step step)
+static int receive_hello(struct dial *dial, enum hello_step step)
 {
 	int error = hello_receive(dial->handshake.fd, &dial->inbox, step, own_terms(dial)->service, dial->reason);
 	if (!error)
@@ -51,13 +51,13 @@ int dial_report(struct dial *dial, enum obstacle obstacle)
 {
 	choice_block(&dial->handshake.agreement.choice, dial->tried, obstacle, SIDE_DIALER);
 	dial->next_step = await_verdict;
-	int error = say(dial, HELLO_TRIED);
+	int error = send_hello(dial, HELLO_TRIED);
 	return error ? error : -EAGAIN;
 }
 
 static int await_nothing(struct dial *dial)
 {
-	int error = hear(dial, HELLO_VERDICT);
+	int error = receive_hello(dial, HELLO_VERDICT);
 	return error ? error : explain(dial->reason, -EPROTO, "the peer's hello went on out of turn");
 }
 
@@ -80,16 +80,16 @@ static int follow_choice(struct dial *dial)
 
 static int await_verdict(struct dial *dial)
 {
-	int error = hear(dial, HELLO_VERDICT);
-	uint8_t theirs = dial->inbox.hello.choice.obstacle[PATH_RDMA];
-	if (!error && (theirs & OBSTACLE_AT_LISTENER)) /* it knows why it rejected us */
-		dial->handshake.agreement.choice.obstacle[PATH_RDMA] = theirs;
+	int error = receive_hello(dial, HELLO_VERDICT);
+	uint8_t listeners_obstacle = dial->inbox.hello.choice.obstacle[PATH_RDMA];
+	if (!error && (listeners_obstacle & OBSTACLE_AT_LISTENER)) /* the listener knows why it rejected us */
+		dial->handshake.agreement.choice.obstacle[PATH_RDMA] = listeners_obstacle;
 	return error ? error : follow_choice(dial);
 }
 
 static int await_offer(struct dial *dial)
 {
-	int error = hear(dial, HELLO_OFFER);
+	int error = receive_hello(dial, HELLO_OFFER);
 	if (error)
 		return error;
 	dial_rdma_rule_out_direct(dial);
@@ -110,13 +110,13 @@ static int await_connection(struct dial *dial)
 	if (error)
 		return explain(dial->reason, error, "cannot connect: %s", error_text(error));
 	dial->next_step = await_offer;
-	error = say(dial, HELLO_ASK);
+	error = send_hello(dial, HELLO_ASK);
 	return error ? error : -EAGAIN;
 }
 
 static void stop(struct dial *dial)
 {
-	/* In a forked child nothing is watched, and the file is still the parent's concern. */
+	/* In a forked child nothing is watched, and the socket file in SHUNT_DIR is still the parent's concern. */
 	if (dial->next_step != await_connection && service_is_watching(&dial->watch))
 		rendezvous_remove_file(&dial->invitation);
 	service_unwatch(&dial->watch);
@@ -155,7 +155,7 @@ void dial_finish(struct dial *dial, int error)
 static void take_result(struct dial *dial, int result)
 {
 	if (result != 0 && result != -EAGAIN)
-		result = dial_rdma_go_on_alone(dial, result);
+		result = dial_rdma_after_tcp_failure(dial, result);
 	if (result != -EAGAIN)
 		dial_finish(dial, result);
 }
@@ -167,7 +167,7 @@ static void socket_ready(struct service_watch *watch, uint32_t events)
 	take_result(dial, dial->next_step(dial));
 }
 
-static void out_of_time(struct service_timer *timer)
+static void timed_out(struct service_timer *timer)
 {
 	struct dial *dial = container_of(timer, struct dial, timer);
 	take_result(dial,
@@ -201,7 +201,7 @@ int dial_start(int fd, const struct sockaddr *address, socklen_t address_size, c
 		return explain(reason, -ENOMEM, "cannot connect: out of memory");
 	*dial = (struct dial){
 		.watch.ready = socket_ready,
-		.timer.expired = out_of_time,
+		.timer.expired = timed_out,
 		.next_step = await_connection,
 		.handshake = { .fd = fd,
 		               .unix_fd = -1,

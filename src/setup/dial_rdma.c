@@ -23,7 +23,7 @@ static int start_try(struct dial *dial, union ip_address from, union ip_address 
 	return error;
 }
 
-static void offer_settled(void *owner, struct link *link, int error)
+static void offer_try_done(void *owner, struct link *link, int error)
 {
 	(void)link;
 	struct dial *dial = owner;
@@ -42,7 +42,7 @@ int dial_rdma_try_offer(struct dial *dial, const struct hello *offer)
 		to = dial->to;
 	to.v4.sin_port = offer->rdma_port;
 	from.v4.sin_port = 0;
-	return start_try(dial, from, to, dial->invitation.secret, offer_settled,
+	return start_try(dial, from, to, dial->invitation.secret, offer_try_done,
 	                 !dial->handshake.agreement.choice.obstacle[PATH_TCP]);
 }
 
@@ -58,7 +58,7 @@ static int final_error(struct dial *dial)
 	return choice_refuse(choice, SIDE_DIALER, dial->reason);
 }
 
-static void direct_settled(void *owner, struct link *link, int error)
+static void direct_try_done(void *owner, struct link *link, int error)
 {
 	(void)link;
 	struct dial *dial = owner;
@@ -80,7 +80,7 @@ static void direct_settled(void *owner, struct link *link, int error)
 static void try_directly(struct dial *dial)
 {
 	bool is_brief = dial->tcp_error && (own_terms(dial)->paths & path_bit(PATH_TCP));
-	dial->direct_error = start_try(dial, dial->from, dial->to, RC_NO_TOKEN, direct_settled, is_brief);
+	dial->direct_error = start_try(dial, dial->from, dial->to, RC_NO_TOKEN, direct_try_done, is_brief);
 	dial->direct = dial->direct_error ? DIRECT_FAILED : DIRECT_UNDER_WAY;
 }
 
@@ -90,9 +90,9 @@ static void rdma_timer_expired(struct service_timer *timer)
 	if (dial->direct == DIRECT_UNTRIED)
 		try_directly(dial);
 	else if (dial->direct == DIRECT_UNDER_WAY)
-		direct_settled(dial, NULL, -ETIMEDOUT);
+		direct_try_done(dial, NULL, -ETIMEDOUT);
 	else
-		offer_settled(dial, NULL, -ETIMEDOUT);
+		offer_try_done(dial, NULL, -ETIMEDOUT);
 }
 
 void dial_rdma_prepare(struct dial *dial)
@@ -104,7 +104,8 @@ void dial_rdma_prepare(struct dial *dial)
 	if (choice->obstacle[PATH_RDMA] || own_terms(dial)->service != SERVICE_STREAM)
 		return;
 	dial->direct = DIRECT_UNTRIED;
-	/* This host never keeps silent about a closed port, and a slow listener here is still best reached by shm. */
+	/* No early direct try to our own host: it always refuses a closed port at once, and a slow listener on it is
+	 * still best reached by shm. */
 	union ip_address source = ip_address_of_socket(dial->handshake.fd);
 	if (!ip_address_same_host(&source, &dial->to))
 		service_timer_start(&dial->rdma_timer, deadline_after(HEAD_START_OF_TCP));
@@ -117,7 +118,7 @@ void dial_rdma_rule_out_direct(struct dial *dial)
 	dial->direct = DIRECT_RULED_OUT;
 }
 
-int dial_rdma_go_on_alone(struct dial *dial, int error)
+int dial_rdma_after_tcp_failure(struct dial *dial, int error)
 {
 	if (dial->direct == DIRECT_RULED_OUT || error == -EPROTONOSUPPORT ||
 	    error == -EPROTOTYPE) /* shunt has answered */

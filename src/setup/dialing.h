@@ -1,4 +1,4 @@
-/* Shared by the files of a dial. */
+/* The private state of a dial, shared by dial.c and dial_rdma.c. */
 #pragma once
 
 #include "base/service.h"
@@ -26,17 +26,19 @@ struct dial {
 
 /* dial.c */
 
-/* Tells the listener how a try went. */
+/* Sends HELLO_TRIED, which tells the listener how the try of a path went. Returns -EAGAIN, or an error. */
 int dial_report(struct dial *dial, enum obstacle obstacle);
+/* Calls `done`, and frees the dial. */
 void dial_finish(struct dial *dial, int error);
 void dial_drop_tcp(struct dial *dial);
 
 /* dial_rdma.c: a try at the port that the listener offered, or a direct one where there is no hello. */
 
 void dial_rdma_prepare(struct dial *dial);
-/* Ends in dial_report, unless it returns an error. */
+/* Starts a try at the offered RDMA port. dial_report is called when it ends, unless this returns an error. */
 int dial_rdma_try_offer(struct dial *dial, const struct hello *offer);
 /* The listener has answered, so there is no more need of a direct try. */
 void dial_rdma_rule_out_direct(struct dial *dial);
-/* TCP has failed so. Returns the error with which to finish, or -EAGAIN while a direct try goes on. */
-int dial_rdma_go_on_alone(struct dial *dial, int error);
+/* Call when TCP has failed with `error`. Returns the error with which to finish, or -EAGAIN while a direct try goes
+ * on. */
+int dial_rdma_after_tcp_failure(struct dial *dial, int error);

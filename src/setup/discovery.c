@@ -10,8 +10,8 @@
 #include "paths/shm/plain_ring.h"
 #include "setup/peer_socket.h"
 
-/* The top 16 bits are the version of the greeting and of the memory's layout. The meeting's name has none, so that two
- * releases find each other and can say why they stay on TCP. */
+/* The top 16 bits are the version of the handshake message and of the memory's layout. The Unix name has no version, so
+ * that two releases find each other and can say why they stay on TCP. */
 #define HANDSHAKE_TAG UINT64_C(0x0002707574686e73)
 #define HANDSHAKE_VERSION_MASK (UINT64_C(0xffff) << 48)
 
@@ -28,7 +28,8 @@ static char *put_hex(char *at, uint64_t value)
 	return at;
 }
 
-/* From the cookies rather than the addresses, which a later connection may have again. */
+/* The abstract name, made from the two sockets' cookies rather than their addresses, which a later connection may have
+ * again. */
 static socklen_t name_for(const struct peer_socket *peer, struct sockaddr_un *name)
 {
 	bool is_lower = peer->own_cookie < peer->cookie;
@@ -61,7 +62,7 @@ static int send_handshake(int channel, const struct peer_socket *peer, int *memo
 	return sent == -ETOOMANYREFS ? -EMFILE : -EAGAIN;
 }
 
-static int arrive(struct discovery *discovery, int tcp_fd, bool may_listen, int *memory)
+static int connect_or_listen(struct discovery *discovery, int tcp_fd, bool may_listen, int *memory)
 {
 	struct peer_socket peer;
 	struct sockaddr_un name;
@@ -78,39 +79,40 @@ static int arrive(struct discovery *discovery, int tcp_fd, bool may_listen, int 
 	if (error != -ECONNREFUSED || !may_listen)
 		return error == -EAGAIN ? -EBUSY : error;
 	if ((error = sys(SYS_bind, fd, &name, size)) || (error = sys(SYS_listen, fd, BACKLOG)))
-		return error == -EADDRINUSE ? -EAGAIN : error; /* both came at once */
+		return error == -EADDRINUSE ? -EAGAIN : error; /* both ends came at once */
 	return -EINPROGRESS;
 }
 
-static int admit(struct discovery *discovery, const struct peer_socket *peer)
+static int accept_peer(struct discovery *discovery, const struct peer_socket *peer)
 {
 	for (int waiting = 0; waiting <= BACKLOG; waiting++) {
-		int guest = own_fd_private(sys(SYS_accept4, discovery->fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK));
-		if (guest < 0)
-			return guest == -EAGAIN ? -EINPROGRESS : guest;
+		int accepted =
+			own_fd_private(sys(SYS_accept4, discovery->fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK));
+		if (accepted < 0)
+			return accepted == -EAGAIN ? -EINPROGRESS : accepted;
 		/* A peer that has waited too long has hung up. */
-		if (is_owner(guest, peer) && !(sys_poll_now(guest, POLLRDHUP) & POLLRDHUP)) {
+		if (is_owner(accepted, peer) && !(sys_poll_now(accepted, POLLRDHUP) & POLLRDHUP)) {
 			own_fd_close(&discovery->fd);
-			*discovery = (struct discovery){ guest, true };
+			*discovery = (struct discovery){ accepted, true };
 			return 0;
 		}
-		own_fd_close(&guest);
+		own_fd_close(&accepted);
 	}
 	return -EINPROGRESS;
 }
 
-static int hear(int channel, const struct peer_socket *peer, int *memory)
+static int receive_handshake(int channel, const struct peer_socket *peer, int *memory)
 {
 	struct handshake_message handshake_message = { 0 };
 	int fds[PASSED_FDS_MAX];
 	ssize_t got = receive_with_fds(channel, &handshake_message, sizeof handshake_message, fds);
 	if (got == -EAGAIN)
 		return -EINPROGRESS;
-	bool is_sound = got == sizeof handshake_message && handshake_message.tag == HANDSHAKE_TAG &&
+	bool is_valid = got == sizeof handshake_message && handshake_message.tag == HANDSHAKE_TAG &&
 	                handshake_message.cookie == peer->cookie;
 	sys_close(fds[1]);
 	*memory = fds[0];
-	if (is_sound && *memory >= 0)
+	if (is_valid && *memory >= 0)
 		return 0;
 	sys_close(fds[0]);
 	if (got <= 0)
@@ -119,24 +121,24 @@ static int hear(int channel, const struct peer_socket *peer, int *memory)
 	    ((handshake_message.tag ^ HANDSHAKE_TAG) & ~HANDSHAKE_VERSION_MASK) == 0)
 		return -EPROTONOSUPPORT;
 	discovery_decline(channel);
-	return is_sound ? -EMFILE : -EPROTO;
+	return is_valid ? -EMFILE : -EPROTO;
 }
 
-static int look_for_guest(struct discovery *discovery, int tcp_fd, int *memory)
+static int poll_for_peer(struct discovery *discovery, int tcp_fd, int *memory)
 {
 	struct peer_socket peer;
 	if (!sys_poll_now(discovery->fd, POLLIN))
 		return -EINPROGRESS;
 	int error = peer_socket_find(tcp_fd, &peer);
 	if (!error && !discovery->came_first)
-		error = admit(discovery, &peer);
-	return error ? error : hear(discovery->fd, &peer, memory);
+		error = accept_peer(discovery, &peer);
+	return error ? error : receive_handshake(discovery->fd, &peer, memory);
 }
 
 int discovery_step(struct discovery *discovery, int tcp_fd, bool may_listen, int *memory)
 {
-	int error = discovery->fd < 0 ? arrive(discovery, tcp_fd, may_listen, memory)
-	                              : look_for_guest(discovery, tcp_fd, memory);
+	int error = discovery->fd < 0 ? connect_or_listen(discovery, tcp_fd, may_listen, memory)
+	                              : poll_for_peer(discovery, tcp_fd, memory);
 	if (error && error != -EINPROGRESS)
 		discovery_abandon(discovery);
 	return error;

@@ -5,11 +5,11 @@
 #include "base/bytes.h"
 #include "base/clock.h"
 
-/* A caller takes up to three descriptors. */
+/* A half-open client takes up to three descriptors. */
 enum { ROOM_MIN = 128, ROOM_MAX = 1024, DESCRIPTORS_FOR_A_PLACE = 8 };
 enum { HALVINGS_MAX = 4, GRACES_AMID_SUCCESS = 4 };
 #define FIRST_GRACE (250 * MILLISECOND)
-#define LULL SECOND
+#define QUIET_PERIOD SECOND
 
 static size_t room(void)
 {
@@ -25,7 +25,7 @@ bool half_open_is_full(unsigned count)
 
 static unsigned dropped_lately(const struct half_open_limit *half_open_limit, uint64_t now)
 {
-	return now - half_open_limit->dropped_at < LULL ? half_open_limit->dropped : 0;
+	return now - half_open_limit->dropped_at < QUIET_PERIOD ? half_open_limit->dropped : 0;
 }
 
 bool half_open_is_overdue(const struct half_open_limit *half_open_limit, uint64_t began)

@@ -1,4 +1,4 @@
-/* What two ends agreed in a hello, and the link that it leads to. */
+/* The result of a hello: what the two ends agreed, and how the cores open a link from it. */
 #pragma once
 
 #include "paths/rdma/rdma.h"
@@ -10,7 +10,7 @@ struct agreement {
 	struct choice choice;
 	struct terms terms[SIDE_COUNT];
 	struct link_peer peer;
-	bool had_no_hello; /* the ends met over RDMA alone, so the TCP socket is not connected */
+	bool had_no_hello; /* the ends connected over RDMA alone, so TCP is not connected */
 };
 
 struct handshake {
@@ -24,18 +24,19 @@ struct handshake {
 
 struct segment_shape agreement_shape(const struct agreement *agreement);
 
-/* An endpoint on shm has no use for addresses, and a Unix socket wakes faster and passes descriptors. */
+/* Whether the link uses the rendezvous's Unix socket in place of the TCP one. An endpoint on shm has no use for
+ * addresses, and a Unix socket wakes faster and passes descriptors. */
 bool agreement_keeps_unix_socket(const struct agreement *agreement);
 
-/* `callbacks` gives changed, on_record and owner. On success the link owns the socket that it names in link->fd. The
- * rest is taken either way. */
+/* Opens the link. `callbacks` gives changed, on_record and owner. On success the link owns the socket that it names in
+ * link->fd. The handshake's mapping, Unix socket and RDMA link are consumed even on failure. */
 int handshake_open_link(struct handshake *handshake, const struct link *callbacks, struct link **out);
-/* Lets go of the mapping and the RDMA link of one that will not be opened. */
+/* Releases the mapping and the RDMA link of a handshake whose link will not be opened. */
 void handshake_discard(struct handshake *handshake);
 
 /* How long a try over RDMA may take, with and without another path to fall back on. A lost request is repeated after
  * about four seconds. */
 #define RDMA_BRIEF_TRY (500 * MILLISECOND)
 #define RDMA_PATIENT_TRY (15 * SECOND)
-/* `fd` gives the type of service. */
+/* Converts terms for the rdma path. The socket `fd` gives the type of service. */
 struct rc_terms rdma_terms_of(const struct terms *terms, int fd);

@@ -1,4 +1,4 @@
-/* The declared hello: messages of one layout, over the connection's TCP socket.
+/* The hello: the messages, all of one layout, by which a dialer and an acceptor choose a path over their TCP socket.
  *
  *   dialer    ASK      its terms and obstacles, and random names and a secret
  *   listener  OFFER    its terms and obstacles. It now listens for the best path: on Unix sockets of those names for
@@ -20,14 +20,14 @@ struct terms {
 	unsigned paths;
 	uint32_t send_buffer, receive_buffer;
 	uint16_t map_slots; /* how many of the peer's mappings a stream can hold */
-	/* These do not travel. */
+	/* The remaining fields are not sent to the peer. */
 	uint32_t send_queue, receive_queue, inline_size;
 	const void *route; /* as in struct rc_terms */
 	size_t route_size;
 };
 
 /* Where the dialer finds the listener's Unix socket, and how it proves that it is the dialer. A name can be seen by
- * whoever could connect to it, so each place has its own. */
+ * whoever could connect to it, so the abstract socket and the file each have their own. */
 struct invitation {
 	uint8_t abstract_name[HELLO_TOKEN], file_name[HELLO_TOKEN], secret[HELLO_TOKEN];
 };
@@ -58,13 +58,14 @@ struct hello hello_make(enum hello_step step, const struct terms *terms, const s
 struct terms hello_terms(const struct hello *hello);
 bool hello_is_from_another_host(const struct hello *hello);
 
-/* Judges the first `filled` bytes: 0 if whole and right, -EAGAIN if right so far, else an error and its reason. */
+/* Checks the first `filled` bytes: 0 if whole and right, -EAGAIN if right so far, else an error and its reason. */
 int hello_check(const struct hello *hello, size_t filled, enum hello_step step, enum service service,
                 char reason[REASON_MAX]);
-/* Reads no further than the hello, and judges it likewise. After 0 the inbox is ready for the next. */
+/* Receives no further than the end of the hello, and returns as hello_check does. After 0 the inbox is ready for the
+ * next hello. */
 int hello_receive(int fd, struct hello_inbox *inbox, enum hello_step step, enum service service,
                   char reason[REASON_MAX]);
-/* `flags` are send's. */
+/* Sends a hello, with send(2)'s `flags`. Returns 0, or an error and its reason. */
 int hello_send(int fd, const struct hello *hello, int flags, char reason[REASON_MAX]);
 
 /* Writes a reason and returns `error`. */

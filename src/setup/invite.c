@@ -10,7 +10,7 @@ static struct segment_shape shape(void)
 					       [SIDE_DIALER] = segment_ring_size(0, 0), [SIDE_LISTENER] = 512 * KIB } };
 }
 
-/* Asked before any step that the peer sees, since it may send as soon as it has the ring. */
+/* Asked before any step that the peer sees, since the peer may send as soon as it has the ring. */
 bool invite_has_room(void)
 {
 	const struct segment_shape agreed = shape();

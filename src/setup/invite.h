@@ -1,5 +1,6 @@
-/* A one-way shm link for datagrams. The sender's invitation is one hello in a datagram of its own, so only the socket
- * that gets its datagrams learns the secret. That socket answers by handing over memory, as a dialer does. */
+/* Sets up a one-way shm link, for the datagram core. The sender's invitation is one hello in a datagram of its own, so
+ * only the socket that gets its datagrams learns the secret. That socket answers by handing over memory, as a dialer
+ * does. */
 #pragma once
 
 #include "setup/rendezvous.h"
@@ -9,7 +10,7 @@ struct invite {
 	struct rendezvous rendezvous;
 };
 
-/* Whether this process's cap on ring memory allows one more such link. */
+/* Whether this process's ring budget allows one more such link. */
 bool invite_has_room(void);
 
 /* The sender's side. On success, send `hello` to the receiver. */

@@ -10,8 +10,8 @@
 #include "paths/shm/ring_budget.h"
 #include "setup/accept_handoff.h"
 
-/* The kernel holds a few hundred in the socket pair, and limits a user's descriptors in flight. Those beyond wait
- * here. No event tells when the second limit has eased, hence the timer. */
+/* The kernel holds a few hundred connections in the socket pair, and limits a user's descriptors in flight. Connections
+ * beyond either limit wait in `held`. No event tells when the second limit has eased, so a timer retries. */
 enum { RETRY_MS = 20 };
 
 struct held {
@@ -22,7 +22,7 @@ struct held {
 /* In memory that forked children share. */
 struct common {
 	atomic_bool is_shared;
-	_Atomic uint64_t waiting_rings; /* the charges of those that are agreed but not yet accepted */
+	_Atomic uint64_t waiting_rings; /* budget charges of rings agreed but not yet accepted */
 };
 
 struct listener {
@@ -36,10 +36,10 @@ struct listener {
 	_Atomic uint32_t epoch;
 	bool closed;
 	struct common *common;
-	uint64_t set_aside; /* of this process's allowance, for waiting_rings as last seen */
+	uint64_t set_aside; /* of this process's ring budget, for waiting_rings as last seen */
 };
 
-/* A client may fill its ring before it is accepted, so the ring counts against the cap meanwhile. */
+/* A client may fill its ring before it is accepted, so the ring counts against the ring budget meanwhile. */
 static void count_waiting(struct listener *listener, const struct arrival *arrival, bool waits)
 {
 	struct segment_shape shape = agreement_shape(&arrival->agreement);
@@ -58,7 +58,7 @@ static int give(struct listener *listener, const struct arrival *arrival)
 	return sent < 0 ? (int)sent : 0;
 }
 
-static bool is_passing(int error)
+static bool is_transient(int error)
 {
 	return error == -EAGAIN || error == -ETOOMANYREFS || error == -ENOBUFS || error == -ENOMEM;
 }
@@ -80,7 +80,7 @@ static void drop_held(struct listener *listener, struct held *held)
 	free(held);
 }
 
-/* What the parent holds is the parent's to pass on. */
+/* In a forked child, forgets the held connections: the parent passes those on. */
 static void adopt(struct listener *listener)
 {
 	if (listener->epoch != process_epoch)
@@ -109,7 +109,7 @@ static void pass_on_held(struct listener *listener)
 	list_for_each(node, &listener->held) {
 		struct held *held = container_of(node, struct held, in_listener);
 		int error = give(listener, &held->arrival);
-		if (is_passing(error)) {
+		if (is_transient(error)) {
 			wait_for_room(listener, error);
 			break;
 		}
@@ -149,13 +149,13 @@ static bool hold(struct listener *listener, struct arrival *arrival)
 static bool enqueue(struct listener *listener, struct arrival *arrival)
 {
 	sys_set_reset_on_close(arrival->fd, true); /* until it is accepted */
-	if (arrival->rdma && (arrival->memory_fd = accept_handoff_put(arrival->rdma, &arrival->ticket)) < 0)
+	if (arrival->rdma && (arrival->memory_fd = accept_handoff_put(arrival->rdma, &arrival->handoff_id)) < 0)
 		return false;
 	arrival->rdma = NULL;
 	if (listener->held_count > 0)
 		return hold(listener, arrival);
 	int error = give(listener, arrival);
-	if (!is_passing(error))
+	if (!is_transient(error))
 		return error == 0;
 	wait_for_room(listener, error);
 	return hold(listener, arrival);
@@ -249,7 +249,8 @@ int listener_queue(struct listener *listener)
 	return listener->take_fd;
 }
 
-/* Receiving with no number free would destroy the connection, where accept leaves it waiting. */
+/* Checks that two descriptor numbers are free. Receiving without them would destroy the connection, where accept leaves
+ * it waiting. */
 static int check_free_numbers(int any_fd)
 {
 	int first = sys(SYS_fcntl, any_fd, F_DUPFD_CLOEXEC, 0);
@@ -259,10 +260,10 @@ static int check_free_numbers(int any_fd)
 	return second < 0 ? second : 0;
 }
 
-static int claim_link(uint64_t ticket, struct handshake *handshake)
+static int claim_link(uint64_t handoff_id, struct handshake *handshake)
 {
 	control_lock();
-	handshake->rdma = accept_handoff_claim(ticket);
+	handshake->rdma = accept_handoff_claim(handoff_id);
 	control_unlock();
 	if (!handshake->rdma)
 		log_line(LOG_WARN,
@@ -278,7 +279,7 @@ static int unpack(const struct arrival *arrival, const int fds[PASSED_FDS_MAX], 
 	if (!error && choice_best(&arrival->agreement.choice) == PATH_SHM)
 		error = fds[1] < 0 ? -EMFILE : segment_map_agreed(fds[1], &shape, &handshake.segment);
 	if (!error && choice_best(&arrival->agreement.choice) == PATH_RDMA)
-		error = fds[1] < 0 ? -EMFILE : claim_link(arrival->ticket, &handshake);
+		error = fds[1] < 0 ? -EMFILE : claim_link(arrival->handoff_id, &handshake);
 	sys_close(fds[1]);
 	if (error) {
 		sys_close(fds[0]);

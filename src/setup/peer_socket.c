@@ -72,7 +72,7 @@ static uint64_t cookie_of(const struct inet_diag_msg *socket)
 	return (uint64_t)socket->id.idiag_cookie[1] << 32 | socket->id.idiag_cookie[0];
 }
 
-static int judge(const struct inet_diag_msg *own, const struct inet_diag_msg *peer)
+static int check_states(const struct inet_diag_msg *own, const struct inet_diag_msg *peer)
 {
 	if (peer->idiag_state == TCP_SYN_RECV || (peer->idiag_state == TCP_ESTABLISHED && !peer->idiag_inode))
 		return -EAGAIN;
@@ -100,5 +100,5 @@ int peer_socket_find(int fd, struct peer_socket *out)
 	if (error)
 		return error;
 	*out = (struct peer_socket){ cookie_of(&own), cookie_of(&peer), peer.idiag_uid };
-	return judge(&own, &peer);
+	return check_states(&own, &peer);
 }

@@ -1,4 +1,5 @@
-/* Finding the other end of a TCP connection, and its owner, by asking the kernel's sock_diag. */
+/* Finding the other end of a TCP connection, and its owner, by asking the kernel's sock_diag. Used by peer
+ * discovery. */
 #pragma once
 
 #include <stdbool.h>
@@ -6,7 +7,7 @@
 #include <sys/types.h>
 
 struct peer_socket {
-	uint64_t own_cookie, cookie; /* which the kernel never gives to another socket */
+	uint64_t own_cookie, cookie; /* SO_COOKIE values, which the kernel never reuses */
 	uid_t owner;
 };
 
@@ -14,5 +15,5 @@ struct peer_socket {
  * -EREMOTE if the peer is not in this network namespace; -EUSERS if its owner has no id here; or the kernel's error. */
 int peer_socket_find(int fd, struct peer_socket *out);
 
-/* 0 if it is not a socket. */
+/* The socket's SO_COOKIE, or 0 if `fd` is not a socket. */
 uint64_t socket_cookie(int fd);

@@ -1,4 +1,4 @@
-/* Shared by the files of a greeter. */
+/* A pending handshake: one client whose hello is under way. Private to acceptor.c and acceptor_rdma.c. */
 #pragma once
 
 #include "setup/acceptor.h"
@@ -17,7 +17,7 @@ struct pending {
 	struct rendezvous rendezvous;
 	struct hello_inbox inbox;
 	enum path offered; /* or PATH_COUNT */
-	bool rdma_is_settled, awaits_rdma;
+	bool rdma_is_done, awaits_rdma;
 	char reason[REASON_MAX];
 };
 
@@ -26,14 +26,16 @@ struct pending {
 bool acceptor_is_full(const struct acceptor *acceptor);
 /* Takes the descriptor. NULL if there is no memory. */
 struct pending *pending_handshake_new(struct acceptor *acceptor, int fd);
-/* Goes on once the dialer has tried the path offered, and this end knows how that went. */
-int pending_handshake_judge(struct pending *pending);
+/* Checks the dialer's try of the offered path, once this end knows how it went, and sends HELLO_VERDICT. Returns as
+ * next_step does. */
+int pending_handshake_check_try(struct pending *pending);
 /* Hands the connection to the owner. */
 int pending_handshake_deliver(struct pending *pending);
+/* Frees the pending handshake, and closes whatever the owner has not taken. Logs `error` unless it is 0. */
 void pending_handshake_finish(struct pending *pending, int error);
 
 /* acceptor_rdma.c */
 
-/* Sees to it that this process listens over RDMA. */
+/* Starts listening over RDMA, unless this process already does. Returns the obstacle, if any. */
 enum obstacle acceptor_offer_rdma(struct acceptor *acceptor);
 void pending_handshake_drop_rdma(struct pending *pending);

@@ -12,11 +12,12 @@
 #include "base/log.h"
 #include "base/own_fd.h"
 
-/* Room for strangers who saw the name, besides the dialer. */
+/* Room for other processes that saw the name, besides the dialer. */
 enum { CALLERS_MAX = 16, NAME_SIZE = sizeof "shunt-" + 2 * (size_t)HELLO_TOKEN };
 
-/* Far longer than any hello lasts, since a socket of another kernel that shares the folder refuses us too. */
-enum { STRANDED_SECONDS = 60 };
+/* The age at which a socket file that refuses connections is removed. Far longer than any hello lasts, since a live
+ * socket of another kernel that shares the folder refuses us too. */
+enum { STALE_SECONDS = 60 };
 #define SWEEP_PERIOD (10 * SECOND)
 
 struct place {
@@ -96,12 +97,12 @@ static int connect_to(struct place place)
 	return error ? error : fd;
 }
 
-static bool is_stranded(int folder_fd, const char *name)
+static bool is_stale(int folder_fd, const char *name)
 {
 	struct stat status = { 0 };
 	if (strncmp(name, "shunt-", strlen("shunt-")) != 0 || strlen(name) != NAME_SIZE - 1 ||
 	    sys(SYS_newfstatat, folder_fd, name, &status, AT_SYMLINK_NOFOLLOW) != 0 || !S_ISSOCK(status.st_mode) ||
-	    status.st_mtime > time(NULL) - STRANDED_SECONDS)
+	    status.st_mtime > time(NULL) - STALE_SECONDS)
 		return false;
 	int fd = connect_to(place_in_folder(name));
 	bool is_refused = fd == -ECONNREFUSED;
@@ -109,7 +110,8 @@ static bool is_stranded(int folder_fd, const char *name)
 	return is_refused;
 }
 
-/* A file stays if its maker is killed and the other end is gone too, or has not read the invitation. */
+/* Removes stale socket files. One is left if its creator is killed and the other end is gone too, or has not read the
+ * invitation. */
 static void sweep_folder(void)
 {
 	static _Atomic uint64_t due_at;
@@ -121,7 +123,7 @@ static void sweep_folder(void)
 	for (int size; fd >= 0 && (size = sys(SYS_getdents64, fd, entries, sizeof entries)) > 0;)
 		for (int at = 0; at < size;) {
 			const struct dirent64 *entry = (const void *)(entries + at);
-			if (is_stranded(fd, entry->d_name))
+			if (is_stale(fd, entry->d_name))
 				sys(SYS_unlinkat, fd, entry->d_name, 0);
 			at += entry->d_reclen;
 		}
@@ -137,7 +139,7 @@ enum obstacle rendezvous_open(struct rendezvous *rendezvous, const struct invita
 	return rendezvous->abstract_fd >= 0 || rendezvous->file_fd >= 0 ? OBSTACLE_NONE : OBSTACLE_NO_RESOURCES;
 }
 
-/* In constant time. */
+/* Compares in constant time. */
 static bool is_secret(const uint8_t offered[HELLO_TOKEN], const struct invitation *invitation)
 {
 	unsigned difference = 0;

@@ -10,18 +10,19 @@ struct rendezvous {
 };
 #define RENDEZVOUS_CLOSED ((struct rendezvous){ -1, -1 })
 
-/* The listener's side. */
+/* The listener's side: listens at the invitation's names. */
 enum obstacle rendezvous_open(struct rendezvous *rendezvous, const struct invitation *invitation);
-/* The memfd that came with the secret, or a negative errno, and the socket that it came by. Both are private
- * descriptors. It does not wait. */
+/* Returns the memfd that came with the secret, or a negative errno, and sets *unix_fd to the socket that it came by.
+ * Both are private descriptors. It does not wait. */
 int rendezvous_collect(struct rendezvous *rendezvous, const struct invitation *invitation, int *unix_fd);
 void rendezvous_close(struct rendezvous *rendezvous, const struct invitation *invitation);
 
-/* The dialer's side: a connected private descriptor, or a negative errno. */
+/* The dialer's side: connects to the listener. Returns a private descriptor, or a negative errno. */
 int rendezvous_reach(const struct invitation *invitation);
+/* Sends the secret and the memfd on that connection. */
 int rendezvous_hand_over(int fd, const struct invitation *invitation, int memory_fd);
 
-/* Both ends do this, so that the file goes even if one is killed. */
+/* Removes the socket file from SHUNT_DIR. Both ends call this, so that the file goes even if one is killed. */
 void rendezvous_remove_file(const struct invitation *invitation);
-/* Who is at the other end of a socket from either side. */
+/* The process at the other end of a rendezvous socket, on either side. */
 struct link_peer rendezvous_peer(int unix_fd);

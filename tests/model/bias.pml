@@ -1,8 +1,8 @@
 /* The biased lock: base/shared_lock.{h,c}. Each holder adds one to a word that the lock guards.
  *
- * Thread 0 is the favourite, and may earn the bias at any unlocking. Thread 1 locks or only tries. With FORK it forks,
+ * Thread 0 is the bias owner, and may earn the bias at any unlocking. Thread 1 locks or only tries. With FORK it forks,
  * and goes on as the child, which no membarrier joins to thread 0. With SIGNALS, handlers take the lock in thread 0.
- * With SEATS, thread 1 may earn the bias too. A seat has the number of its thread. */
+ * With BIAS_SLOTS, thread 1 may earn the bias too. A bias slot has the number of its thread. */
 
 #define THREADS 2
 #define ROUNDS 3
@@ -11,20 +11,20 @@
 #define HOLDER 2
 #define FORKS 3
 #define GUARDED 4
-#define SEAT 5
-#define INSIDE(seat) (6 + (NO_OWN_SEAT -> 0 : seat))
-#define BIAS(seat) (8 + (NO_OWN_SEAT -> 0 : seat))
+#define BIAS_SLOT 5
+#define INSIDE(bias_slot) (6 + (NO_OWN_BIAS_SLOT -> 0 : bias_slot))
+#define BIAS(bias_slot) (8 + (NO_OWN_BIAS_SLOT -> 0 : bias_slot))
 #define WORDS 9
 #include "memory.pml"
 #include "barrier.pml"
 
-SWITCH(FORK) SWITCH(SIGNALS) SWITCH(NO_RELEASE_OF_HOLDER) SWITCH(NO_ERA) SWITCH(NO_LOOK_AT_SPLITTING)
+SWITCH(FORK) SWITCH(SIGNALS) SWITCH(NO_RELEASE_OF_HOLDER) SWITCH(NO_GENERATION) SWITCH(NO_LOOK_AT_SPLITTING)
 SWITCH(NO_DROPPING_OF_OWN_BIAS) SWITCH(NO_RELEASE_OF_INSIDE) SWITCH(NO_BARRIER_AT_FORK) SWITCH(NO_END_OF_BIAS)
-SWITCH(NO_WAIT_FOR_FAVOURITE) SWITCH(SEATS) SWITCH(NO_OWN_SEAT) SWITCH(NO_LOOK_AT_FAVOURITE)
-SWITCH(NO_SECOND_LOOK_AT_SEAT) SWITCH(NO_MOVING_ONLY_AS_HOLDER)
+SWITCH(NO_WAIT_FOR_BIAS_OWNER) SWITCH(BIAS_SLOTS) SWITCH(NO_OWN_BIAS_SLOT) SWITCH(NO_LOOK_AT_BIAS_OWNER)
+SWITCH(NO_SECOND_LOOK_AT_BIAS_SLOT) SWITCH(NO_MOVING_ONLY_AS_HOLDER)
 
-#define BORN 1
-#define era (BORN + load(FORKS))
+#define FIRST_GENERATION 1
+#define generation (FIRST_GENERATION + load(FORKS))
 #define BOTH_THREADS 3
 #define own_process (FORK -> 1 << _pid : BOTH_THREADS)
 
@@ -42,10 +42,10 @@ inline leave()
 
 inline take()
 {
-	d_step { is_settled(HOLDER) && !memory[HOLDER] -> memory[HOLDER] = 1 }
+	d_step { is_flushed(HOLDER) && !memory[HOLDER] -> memory[HOLDER] = 1 }
 }
 
-inline let_go()
+inline release_holder()
 {
 	store(HOLDER, 0, (NO_RELEASE_OF_HOLDER -> RELAXED : RELEASE))
 }
@@ -53,62 +53,69 @@ inline let_go()
 inline enter_by_bias(entered)
 {
 	if
-	:: d_step { load(SEAT) == _pid || NO_LOOK_AT_FAVOURITE -> seat = load(SEAT) }
-		store(INSIDE(seat), 1, RELEASE);
-		bias = load(BIAS(seat));
-		d_step { entered = (NO_ERA -> bias == BORN : bias == era); bias = 0 }
+	:: d_step { load(BIAS_SLOT) == _pid || NO_LOOK_AT_BIAS_OWNER -> bias_slot = load(BIAS_SLOT) }
+		store(INSIDE(bias_slot), 1, RELEASE);
+		bias = load(BIAS(bias_slot));
+		d_step { entered = (NO_GENERATION -> bias == FIRST_GENERATION : bias == generation); bias = 0 }
 		entered = entered && (barriers_are_split || NO_LOOK_AT_SPLITTING);
 		if
-		:: !entered -> d_step { store(INSIDE(seat), 0, RELEASE); seat = 0 }
-		:: d_step { entered -> seat = 0 }
+		:: !entered -> d_step { store(INSIDE(bias_slot), 0, RELEASE); bias_slot = 0 }
+		:: d_step { entered -> bias_slot = 0 }
 		fi
 	:: else
 	fi
 }
 
-/* All but the wait for the favourite. */
+/* Locking without the bias, except for the wait for the bias owner to leave. */
 inline take_and_end_bias()
 {
 	if
-	:: NO_SECOND_LOOK_AT_SEAT -> seat = load(SEAT); take()
-	:: else -> d_step { take(); seat = load(SEAT) }
+	:: NO_SECOND_LOOK_AT_BIAS_SLOT -> bias_slot = load(BIAS_SLOT); take()
+	:: else -> d_step { take(); bias_slot = load(BIAS_SLOT) }
 	fi;
 	if
-	:: seat == _pid && !NO_DROPPING_OF_OWN_BIAS -> store(BIAS(seat), 0, RELAXED)
-	:: seat != _pid && load(BIAS(seat)) ->
-		store(BIAS(seat), (NO_END_OF_BIAS -> BORN : 0), SEQ_CST);
+	:: bias_slot == _pid && !NO_DROPPING_OF_OWN_BIAS -> store(BIAS(bias_slot), 0, RELAXED)
+	:: bias_slot != _pid && load(BIAS(bias_slot)) ->
+		store(BIAS(bias_slot), (NO_END_OF_BIAS -> FIRST_GENERATION : 0), SEQ_CST);
 		barrier_heavy(own_process)
 	:: else
 	fi
 }
 
-#define favourite_is_out (seat == _pid || !load(INSIDE(seat)) || NO_WAIT_FOR_FAVOURITE)
+#define bias_owner_is_out (bias_slot == _pid || !load(INSIDE(bias_slot)) || NO_WAIT_FOR_BIAS_OWNER)
 
-inline lock_ordinarily()
+inline lock_without_bias()
 {
 	take_and_end_bias();
-	d_step { favourite_is_out -> seat = 0 }
+	d_step { bias_owner_is_out -> bias_slot = 0 }
 }
 
 inline unlock(by_bias)
 {
 	if
-	:: d_step { by_bias -> seat = load(SEAT) }
-		d_step { store(INSIDE(seat), 0, (NO_RELEASE_OF_INSIDE -> RELAXED : RELEASE)); by_bias = false; seat = 0 }
+	:: d_step { by_bias -> bias_slot = load(BIAS_SLOT) }
+		d_step {
+			store(INSIDE(bias_slot), 0, (NO_RELEASE_OF_INSIDE -> RELAXED : RELEASE));
+			by_bias = false;
+			bias_slot = 0
+		}
 	:: else ->
 		if
-		:: (_pid == 0 || SEATS) && era == BORN && barriers_are_split ->
+		:: (_pid == 0 || BIAS_SLOTS) && generation == FIRST_GENERATION && barriers_are_split ->
 			if
-			:: NO_MOVING_ONLY_AS_HOLDER -> store(BIAS(_pid), BORN, RELAXED); let_go(); store(SEAT, _pid, RELAXED)
+			:: NO_MOVING_ONLY_AS_HOLDER ->
+				store(BIAS(_pid), FIRST_GENERATION, RELAXED);
+				release_holder();
+				store(BIAS_SLOT, _pid, RELAXED)
 			:: else ->
 				if
-				:: SEATS -> store(SEAT, _pid, RELAXED)
+				:: BIAS_SLOTS -> store(BIAS_SLOT, _pid, RELAXED)
 				:: else
 				fi;
-				store(BIAS(_pid), BORN, RELAXED);
-				let_go()
+				store(BIAS(_pid), FIRST_GENERATION, RELAXED);
+				release_holder()
 			fi
-		:: let_go()
+		:: release_holder()
 		fi
 	fi
 }
@@ -123,7 +130,7 @@ inline maybe_signal(thread_is_holder)
 		:: !handler_by_bias && thread_is_holder
 		:: else ->
 			if
-			:: !handler_by_bias -> lock_ordinarily()
+			:: !handler_by_bias -> lock_without_bias()
 			:: else
 			fi;
 			enter();
@@ -134,15 +141,15 @@ inline maybe_signal(thread_is_holder)
 	fi
 }
 
-active proctype favourite()
+active proctype bias_owner()
 {
 	bool by_bias, handler_by_bias;
-	byte i, bias, seat;
+	byte i, bias, bias_slot;
 
 	for (i : 1 .. (SIGNALS -> ROUNDS - 1 : ROUNDS)) {
 		enter_by_bias(by_bias);
 		if
-		:: !by_bias -> maybe_signal(false); lock_ordinarily()
+		:: !by_bias -> maybe_signal(false); lock_without_bias()
 		:: else
 		fi;
 		enter();
@@ -156,7 +163,7 @@ active proctype favourite()
 active proctype other()
 {
 	bool by_bias;
-	byte i, bias, seat;
+	byte i, bias, bias_slot;
 
 	if
 	:: FORK ->
@@ -170,7 +177,7 @@ active proctype other()
 	fi;
 	for (i : 1 .. 2) {
 		if
-		:: SEATS -> enter_by_bias(by_bias)
+		:: BIAS_SLOTS -> enter_by_bias(by_bias)
 		:: else
 		fi;
 		if
@@ -178,8 +185,9 @@ active proctype other()
 		:: else
 		fi;
 		if
-		:: d_step { by_bias || favourite_is_out -> seat = 0 } enter(); leave(); unlock(by_bias)
-		:: d_step { !by_bias && seat != _pid && load(INSIDE(seat)) -> seat = 0 } let_go() /* it only tried */
+		:: d_step { by_bias || bias_owner_is_out -> bias_slot = 0 } enter(); leave(); unlock(by_bias)
+		:: d_step { !by_bias && bias_slot != _pid && load(INSIDE(bias_slot)) -> bias_slot = 0 }
+			release_holder() /* it only tried */
 		fi
 	}
 	finished++

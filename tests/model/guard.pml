@@ -42,7 +42,7 @@ active proctype target()
 				fi
 			fi
 		od;
-		atomic { check(late_access, is_settled(REGION(granted))); revoked++; old = 0 }
+		atomic { check(late_access, is_flushed(REGION(granted))); revoked++; old = 0 }
 	:: else -> break
 	od
 }
@@ -67,7 +67,7 @@ active [2] proctype initiator() provided (!killed)
 	}
 }
 
-active proctype fate()
+active proctype killer()
 {
 	killed = KILL
 }

@@ -1,4 +1,4 @@
-/* Hazard pointers: base/hazard.{h,c}, as core/stream/handle.{h,c} uses them. Two threads enlist, borrow a thing twice
+/* Hazard pointers: base/hazard.{h,c}, as core/stream/handle.{h,c} uses them. Two threads register, use an object twice
  * and exit, while a third retires it. */
 
 #define THREADS 3
@@ -6,14 +6,14 @@
 
 #define UNSPLIT 1
 #define RETIRED 2
-#define THING 3
+#define OBJECT 3
 #define TAKEN(thread) (3 + (thread))
 #define IN_USE(thread) (5 + (thread))
 #define WORDS 7
 #include "memory.pml"
 #include "barrier.pml"
 
-SWITCH(NO_WAIT_FOR_USERS) SWITCH(NO_FENCE_AFTER_RETIRING) SWITCH(NO_FENCE_AFTER_ENLISTING)
+SWITCH(NO_WAIT_FOR_USERS) SWITCH(NO_FENCE_AFTER_RETIRING) SWITCH(NO_FENCE_AFTER_REGISTERING)
 SWITCH(NO_LATE_LOOK_AT_SPLITTING) SWITCH(NO_LOOK_AT_RETIREMENT) SWITCH(NO_RELEASE_AT_END)
 
 #define EVERY_THREAD 7
@@ -28,7 +28,7 @@ inline wait_for(thread)
 active proctype closer()
 {
 	if
-	:: REFUSED -> barrier_heavy(EVERY_THREAD) /* for some earlier thing */
+	:: REFUSED -> barrier_heavy(EVERY_THREAD) /* for some earlier object */
 	:: true
 	fi;
 	store(RETIRED, 1, (NO_FENCE_AFTER_RETIRING -> RELEASE : SEQ_CST));
@@ -44,14 +44,14 @@ active proctype closer()
 	wait_for(1);
 	wait_for(2);
 alone:
-	atomic { check(late_access, is_settled(THING)); freed = true }
+	atomic { check(late_access, is_flushed(OBJECT)); freed = true }
 }
 
 active [2] proctype user()
 {
 	byte i;
 
-	store(TAKEN(_pid), 1, (NO_FENCE_AFTER_ENLISTING -> RELAXED : SEQ_CST));
+	store(TAKEN(_pid), 1, (NO_FENCE_AFTER_REGISTERING -> RELAXED : SEQ_CST));
 	for (i : _pid .. USES) {
 		if
 		:: NO_LATE_LOOK_AT_SPLITTING && !barriers_are_split -> break
@@ -62,7 +62,7 @@ active [2] proctype user()
 		:: barriers_are_split || NO_LATE_LOOK_AT_SPLITTING ->
 			if
 			:: !load(RETIRED) || NO_LOOK_AT_RETIREMENT ->
-				d_step { store(THING, 1, RELAXED); check(late_access, !freed) }
+				d_step { store(OBJECT, 1, RELAXED); check(late_access, !freed) }
 			:: else
 			fi
 		:: else

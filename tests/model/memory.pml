@@ -32,9 +32,9 @@ hidden byte cursor;
 
 #define holds_at(thread, i, word) (buffered_word[slot(thread, i)] == (word))
 #define holds(thread, word) (holds_at(thread, 0, word) || holds_at(thread, 1, word) || holds_at(thread, 2, word))
-#define is_settled(word) (!holds(0, word) && !holds(1, word) && !holds(THREADS - 1, word))
+#define is_flushed(word) (!holds(0, word) && !holds(1, word) && !holds(THREADS - 1, word))
 #if THREADS > 3
-#error is_settled and MEMORY_PROCESS know of three threads
+#error is_flushed and MEMORY_PROCESS know of three threads
 #endif
 
 #define newest(i, word, older) (holds_at(_pid, i, word) -> buffered_value[slot(_pid, i)] : older)
@@ -62,7 +62,7 @@ inline store(word, value, order)
 /* A read-modify-write; `after` may use `before`. As on Arm, it is no fence: its store can wait like any other. */
 inline update(word, before, after, order)
 {
-	d_step { can_store(order) && is_settled(word) -> before = memory[word]; put(word, after, order) }
+	d_step { can_store(order) && is_flushed(word) -> before = memory[word]; put(word, after, order) }
 }
 
 /* atomic_thread_fence(memory_order_seq_cst) */

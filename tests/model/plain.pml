@@ -1,12 +1,13 @@
-/* One direction of one session of docs/upgrade.md. The sender writes the bytes 1 to BYTES; the reader must get them.
+/* One direction of one session of docs/internals/plain-sockets.md. The sender writes the bytes 1 to BYTES; the reader
+ * must get them.
  *
  * An end that is stopped for good is one that is never scheduled again. So no step stops it: in every state `watchdog`
  * asks whether each end could go on by itself. It does not count what is `optional` (a timer, close, a kill) as a way
  * forward, so none of those can hide a lost wake-up. To the sender, a killed reader is a stopped one that has hung up.
  * A killed sender's threads stay where they are, so run pan with -E.
  *
- * Memory is sequentially consistent; wakeup_flag.pml has the fences. Some steps are joined, to keep the search small. Of the
- * other direction only its effect on the ending is here, and TCP's send queue always has room.
+ * Memory is sequentially consistent; wakeup_flag.pml has the fences. Some steps are joined, to keep the search small.
+ * Of the other direction only its effect on the ending is here, and TCP's send queue always has room.
  *
  * Switches come from pan's environment, so that one compilation serves them all: `NO_SEAL=1 ./pan -E`, and then
  * `NO_SEAL=1 ./pan -r` for the trail. Each NO_* removes one step of the protocol. */
@@ -311,7 +312,7 @@ active proctype sender_service() provided (!first_holder_gone)
 }
 
 /* The forked holder. It leaves whatever the first was doing. */
-active proctype heir() provided (!sender_gone)
+active proctype forked_holder() provided (!sender_gone)
 {
 	leave_as_sender(first_holder_gone && (hung_up || optional));
 	do
@@ -448,7 +449,7 @@ inline drop_and_skip()
 	queued = 0
 }
 
-inline settle()
+inline reconcile()
 {
 	if
 	:: d_step { claimed -> saw_claim = true; queued = (NO_ARRIVED_BEFORE_QUEUED -> delivered - taken : 0) }
@@ -468,7 +469,7 @@ inline settle()
 
 inline read_after_leaving()
 {
-	settle();
+	reconcile();
 	if
 	:: d_step { kernel_is_next -> receive_from_kernel(); saw_claim = false; dead = false }
 	:: !kernel_is_next ->
@@ -524,7 +525,7 @@ inline refill()
 inline hand_over()
 {
 	do
-	:: settle();
+	:: reconcile();
 		if
 		:: atomic { input_done || owed == 0 || dead || NO_DROPPING_AT_HAND_OVER -> break }
 		:: d_step { !input_done && owed > 0 && !dead && !NO_DROPPING_AT_HAND_OVER -> past_refill = false }
@@ -612,7 +613,7 @@ inline kill(unread)
 	close_socket()
 }
 
-active proctype fate()
+active proctype killer()
 {
 	do
 	:: d_step { FORK && !first_holder_gone -> end_first_holder() }

@@ -6,17 +6,17 @@ import pan
 import pytest
 
 SOUND = {
-    "wakeup_flag": ["", "ROOM", "POLL_1 POLL_2", "PEER_ENDS POLL_1", "OWN_END POLL_1", "ROOM PEER_ENDS", "ROOM OWN_END",
-              "WAIVER ONLOOKER", "WAIVER ONLOOKER OLD_WRITER"],
-    "rest": [""],
+    "wakeup_flag": ["", "ROOM", "POLL_1 POLL_2", "PEER_ENDS POLL_1", "OWN_END POLL_1", "ROOM PEER_ENDS",
+                    "ROOM OWN_END", "WAIVER ONLOOKER", "WAIVER ONLOOKER OLD_WRITER"],
+    "reclaim": [""],
     "guard": ["", "KILL"],
     "hazard": ["", "REFUSED"],
-    "bias": ["", "SIGNALS", "REFUSED SIGNALS", "FORK SIGNALS", "FORK REFUSED SIGNALS", "SEATS SIGNALS",
-             "SEATS REFUSED", "SEATS FORK"],
+    "bias": ["", "SIGNALS", "REFUSED SIGNALS", "FORK SIGNALS", "FORK REFUSED SIGNALS", "BIAS_SLOTS SIGNALS",
+             "BIAS_SLOTS REFUSED", "BIAS_SLOTS FORK"],
 }
 EVERY_WAKEUP = [" ".join(filter(None, (room, first, second, end))) for room in ("", "ROOM") for first in ("", "POLL_1")
-               for second in ("", "POLL_2") for end in ("", "PEER_ENDS", "OWN_END")]
-WAIVED_ALARMS = ["WAIVER", "WAIVER POLL_1 POLL_2", "WAIVER ONLOOKER POLL_1", "WAIVER PEER_ENDS POLL_1"]
+                for second in ("", "POLL_2") for end in ("", "PEER_ENDS", "OWN_END")]
+WAIVED_WAKEUPS = ["WAIVER", "WAIVER POLL_1 POLL_2", "WAIVER ONLOOKER POLL_1", "WAIVER PEER_ENDS POLL_1"]
 
 # A missing step may do several kinds of harm. These are the ones that the search meets first.
 BROKEN = {
@@ -44,7 +44,7 @@ BROKEN = {
         "NO_BARRIER_BEFORE_LEAVING WAIVER ONLOOKER": "lost_wake_up",
         "NO_LOOK_AT_REQUESTS WAIVER ONLOOKER": "lost_wake_up",
     },
-    "rest": {
+    "reclaim": {
         "NO_LOCK": "wrong_byte",
         "NO_RESERVATION": "wrong_byte",
         "NO_RELEASE_OF_RESERVATION": "wrong_byte",
@@ -62,7 +62,7 @@ BROKEN = {
     "hazard": {
         "NO_MEMBARRIER": "late_access",
         "NO_FENCE_AFTER_RETIRING": "late_access",
-        "NO_FENCE_AFTER_ENLISTING": "late_access",
+        "NO_FENCE_AFTER_REGISTERING": "late_access",
         "NO_LOOK_AT_RETIREMENT": "late_access",
         "NO_WAIT_FOR_USERS": "late_access",
         "NO_RELEASE_AT_END": "late_access",
@@ -73,19 +73,19 @@ BROKEN = {
     "bias": {
         "NO_MEMBARRIER": "stale_data",
         "NO_END_OF_BIAS": "stale_data",
-        "NO_WAIT_FOR_FAVOURITE": "stale_data",
+        "NO_WAIT_FOR_BIAS_OWNER": "stale_data",
         "NO_RELEASE_OF_INSIDE": "stale_data",
         "NO_RELEASE_OF_HOLDER": "stale_data",
-        "NO_ERA FORK": "stale_data",
+        "NO_GENERATION FORK": "stale_data",
         "NO_BARRIER_AT_FORK FORK": "stale_data",
         "NO_DROPPING_OF_OWN_BIAS SIGNALS": "two_holders",
         "NO_END_OF_SPLITTING REFUSED": "stale_data",
         "NO_WAIT_FOR_TICK REFUSED": "stale_data",
         "NO_LOOK_AT_SPLITTING REFUSED": "stale_data",
-        "NO_OWN_SEAT SEATS": "stale_data",
-        "NO_LOOK_AT_FAVOURITE SEATS": "stale_data",
-        "NO_SECOND_LOOK_AT_SEAT SEATS": "stale_data",
-        "NO_MOVING_ONLY_AS_HOLDER SEATS": "stale_data",
+        "NO_OWN_BIAS_SLOT BIAS_SLOTS": "stale_data",
+        "NO_LOOK_AT_BIAS_OWNER BIAS_SLOTS": "stale_data",
+        "NO_SECOND_LOOK_AT_BIAS_SLOT BIAS_SLOTS": "stale_data",
+        "NO_MOVING_ONLY_AS_HOLDER BIAS_SLOTS": "stale_data",
     },
 }
 
@@ -117,7 +117,8 @@ def test_the_protocol_holds(search, model, switches):
 
 
 @pytest.mark.full
-@pytest.mark.parametrize("switches", [each for each in EVERY_WAKEUP + WAIVED_ALARMS if each not in SOUND["wakeup_flag"]])
+@pytest.mark.parametrize("switches",
+                         [each for each in EVERY_WAKEUP + WAIVED_WAKEUPS if each not in SOUND["wakeup_flag"]])
 def test_no_wake_up_is_lost_in_any_mix_of_waiters(search, switches):
     pan.assert_sound(search("wakeup_flag", switches))
 

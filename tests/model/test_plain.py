@@ -1,4 +1,4 @@
-"""Checks the model of docs/upgrade.md, and that it fails without each step of the protocol."""
+"""Checks the model of docs/internals/plain-sockets.md, and that it fails without each step of the protocol."""
 import functools
 import re
 

@@ -1,9 +1,9 @@
-/* Sleeping and waking on one shm ring: paths/shm/{alarm.h,alarm.c,shm_link.c,ending.c}.
+/* Sleeping and waking on one shm ring: paths/shm/{wakeup_flag.h,wakeup_flag.c,shm_link.c,ending.c}.
  *
  * Thread 0 is one end, and moves three records. Threads 1 and 2 share the other end, and move two and one. They are
  * readers, or with ROOM they are writers that begin at a full ring. Each sleeps on the futex, or with POLL_1 and POLL_2
- * in an epoll set of its own. With PEER_ENDS or OWN_END, thread 0 moves one record and then the link ends: by its word,
- * or by a third thread at the sleepers' end.
+ * in an epoll set of its own. With PEER_ENDS or OWN_END, thread 0 moves one record and then the link ends: by its end
+ * state, or by a third thread at the sleepers' end.
  *
  * With WAIVER the writer's fence begins waived, and a reader may waive it once more. With ONLOOKER, thread 0 moves two
  * records, and thread 2 takes none: it asks to be woken and goes away, or is killed on the way. With OLD_WRITER, thread
@@ -38,7 +38,7 @@ SWITCH(NO_BARRIER_BEFORE_LEAVING) SWITCH(NO_LOOK_AT_REQUESTS)
 #define served (OLD_WRITER && _pid == 0 -> REQUESTS | WAIVED : REQUESTS)
 #define ALL_THREADS 7
 
-/* The kernel. Only the end of threads 1 and 2 is sent bells. */
+/* The kernel. Only the end of threads 1 and 2 is sent doorbell bytes. */
 byte asleep_on[THREADS];
 bool has_doorbells, has_edge[THREADS];
 
@@ -72,7 +72,7 @@ inline waker_barrier()
 #define skips_fence \
 	(writes && !OLD_WRITER && (load(DATA_WAKEUP) & (NO_LOOK_AT_REQUESTS -> WAIVED : WAIVED | REQUESTS)) == WAIVED)
 
-#define may_waive (WAIVER && !has_waived && can_store(RELAXED) && is_settled(DATA_WAKEUP))
+#define may_waive (WAIVER && !has_waived && can_store(RELAXED) && is_flushed(DATA_WAKEUP))
 
 inline waive()
 {
@@ -183,7 +183,7 @@ inline end_link()
 	:: OWN_END && !NO_WAKING_OF_OWN ->
 		count(peer_wakeup);
 		wake_word(peer_wakeup);
-		d_step { has_doorbells = true; give_edges() } /* stands for the poke of each watcher */
+		d_step { has_doorbells = true; give_edges() } /* stands for the link's `changed` callback */
 	:: else
 	fi
 }

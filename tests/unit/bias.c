@@ -61,7 +61,7 @@ static void begin_turn(struct worker *worker, unsigned rounds)
 	sem_post(&worker->start);
 }
 
-/* Whether it entered by the bias. */
+/* Waits for the worker's turn to end, and returns whether the worker entered by the bias. */
 static bool end_turn(struct worker *worker)
 {
 	assert_int_equal(sem_wait(&worker->done), 0);
@@ -98,7 +98,7 @@ static int stop_workers(__attribute__((unused)) void **state)
 	return 0;
 }
 
-UNIT_TEST(the_bias_passes_among_those_with_seats)
+UNIT_TEST(the_bias_passes_among_threads_with_bias_slots)
 {
 	for (int lap = 0; lap < 2; lap++)
 		for (int i = 0; i < THREADS; i++) {
@@ -123,7 +123,7 @@ UNIT_TEST(one_thread_is_inside_at_a_time)
 	}
 }
 
-/* For good, in every thread. False where there is no seccomp, as under qemu-user. */
+/* Makes membarrier fail permanently, in every thread. False where there is no seccomp, as under qemu-user. */
 static bool refuse_membarrier(void)
 {
 	struct sock_filter steps[] = {
@@ -155,7 +155,7 @@ UNIT_TEST(a_late_refusal_ends_the_bias_and_every_barrier_for_peers_waits)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		WITH_WORKERS(the_bias_passes_among_those_with_seats),
+		WITH_WORKERS(the_bias_passes_among_threads_with_bias_slots),
 		WITH_WORKERS(one_thread_is_inside_at_a_time),
 		WITH_WORKERS(a_late_refusal_ends_the_bias_and_every_barrier_for_peers_waits),
 	};

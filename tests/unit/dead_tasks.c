@@ -1,4 +1,5 @@
-/* A process that has exited is dead before it is reaped, since its parent may be the one who waits for its lock. */
+/* A process that has exited is dead before it is reaped, since its parent may be the process that waits for its
+ * lock. */
 #include "base/process.h"
 
 #include <signal.h>
@@ -10,15 +11,15 @@
 
 static void expect_dead_once_killed(void)
 {
-	siginfo_t news;
+	siginfo_t info;
 	pid_t child = fork();
 	if (child == 0)
 		_exit(raise(SIGSTOP));
-	assert_int_equal(waitid(P_PID, (id_t)child, &news, WSTOPPED | WNOWAIT), 0);
+	assert_int_equal(waitid(P_PID, (id_t)child, &info, WSTOPPED | WNOWAIT), 0);
 	bool seemed_dead = task_is_dead((uint32_t)child);
 	assert_int_equal(kill(child, SIGKILL), 0);
 	assert_false(seemed_dead);
-	assert_int_equal(waitid(P_PID, (id_t)child, &news, WEXITED | WNOWAIT), 0);
+	assert_int_equal(waitid(P_PID, (id_t)child, &info, WEXITED | WNOWAIT), 0);
 	assert_true(task_is_dead((uint32_t)child));
 	assert_int_equal(waitpid(child, NULL, WNOHANG), child);
 	assert_true(task_is_dead((uint32_t)child));

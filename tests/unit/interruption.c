@@ -120,14 +120,14 @@ UNIT_TEST(a_signal_at_any_instruction_before_the_call_prevents_it)
 }
 #endif
 
-static void note_clean_up(void *flag)
+static void record_clean_up(void *flag)
 {
 	*(bool *)flag = true;
 }
 
 static void *wait_for_ever(void *flag)
 {
-	pthread_cleanup_push(note_clean_up, flag);
+	pthread_cleanup_push(record_clean_up, flag);
 	sys_wait_since(interruption_begin(), true, SYS_ppoll, NULL, 0, NULL);
 	pthread_cleanup_pop(false);
 	return NULL;
@@ -155,7 +155,7 @@ static void jump_to(sigjmp_buf target)
 	siglongjmp(target, 1);
 }
 
-static void note_inside(int signal)
+static void record_inside(int signal)
 {
 	(void)signal;
 	was_inside = is_in_handler();
@@ -177,7 +177,7 @@ static void take_inner_signal(int signal)
 {
 	if (!sigsetjmp(in_outer, 1))
 		raise(SIGUSR2);
-	note_inside(signal);
+	record_inside(signal);
 }
 
 static void resume(int signal)
@@ -196,7 +196,7 @@ static OUT_OF_LINE UNINSTRUMENTED bool is_in_handler_deep_down(void)
 
 static void expect_exact(unsigned flags)
 {
-	handle(SIGUSR1, note_inside, flags);
+	handle(SIGUSR1, record_inside, flags);
 	was_inside = false;
 	raise(SIGUSR1);
 	assert_true(was_inside);

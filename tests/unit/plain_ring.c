@@ -10,18 +10,18 @@
 
 enum { PIECES = 16, NEAR_THE_WRAP = 3 * PLAIN_RING_SIZE / 2 };
 
-static struct plain_rings maker, taker;
-static struct plain_ring *const writer = &maker.out, *const reader = &taker.in;
+static struct plain_rings creator, joiner;
+static struct plain_ring *const writer = &creator.out, *const reader = &joiner.in;
 static atomic_size_t sent;
 static size_t received;
 
 static int map_ring(__attribute__((unused)) void **state)
 {
 	int memory = plain_rings_create();
-	plain_rings_unmap(&maker);
-	plain_rings_unmap(&taker);
-	assert_int_equal(plain_rings_map(memory, true, &maker), 0);
-	assert_int_equal(plain_rings_map(memory, false, &taker), 0);
+	plain_rings_unmap(&creator);
+	plain_rings_unmap(&joiner);
+	assert_int_equal(plain_rings_map(memory, true, &creator), 0);
+	assert_int_equal(plain_rings_map(memory, false, &joiner), 0);
 	close(memory);
 	sent = received = 0;
 	return 0;

@@ -120,11 +120,11 @@ UNIT_TEST(scribbles_never_lead_outside_the_ring)
 	assert_true(refusals > 100);
 }
 
-typedef void copier(struct copy_method *habit, char *to, const char *from, size_t size);
+typedef void copier(struct copy_method *method, char *to, const char *from, size_t size);
 enum { COPY_MAX = 33 * KIB, COPY_ROOM = COPY_MAX + 3 * CACHE_LINE };
 
 /* The source ends where its allocation does, for AddressSanitizer. */
-static void check_copy(copier *copy, struct copy_method *habit, size_t size, size_t to_offset, size_t from_offset)
+static void check_copy(copier *copy, struct copy_method *method, size_t size, size_t to_offset, size_t from_offset)
 {
 	static _Alignas(CACHE_LINE) char target[COPY_ROOM], source[COPY_ROOM];
 	static const char zeros[CACHE_LINE];
@@ -133,7 +133,7 @@ static void check_copy(copier *copy, struct copy_method *habit, size_t size, siz
 		source[i] = (char)byte_at(i);
 	memcpy(from + from_offset + 1, source, size);
 	memset(to - CACHE_LINE, 0, size + 2 * CACHE_LINE);
-	copy(habit, to, from + from_offset + 1, size);
+	copy(method, to, from + from_offset + 1, size);
 	assert_int_equal(memcmp(to, source, size), 0);
 	assert_memory_equal(to - CACHE_LINE, zeros, CACHE_LINE);
 	assert_memory_equal(to + size, zeros, CACHE_LINE);
@@ -144,29 +144,29 @@ static copier *const copiers[] = { copy_into_ring, copy_from_ring };
 
 UNIT_TEST(each_method_copies_exactly_its_bytes)
 {
-	enum { OUTSIDE_CONTESTS = 100 * MIB, EACH_UP_TO = 2 * INLINE_COPY_MAX };
+	enum { OUTSIDE_TRIALS = 100 * MIB, EACH_UP_TO = 2 * INLINE_COPY_MAX };
 	uint64_t seed = 3;
 	for (size_t way = 0; way < 2 * COUNT_OF(copiers); way++)
 		for (size_t step = 0; step < 8 * EACH_UP_TO; step++) {
-			struct copy_method habit = { .bytes = OUTSIDE_CONTESTS, .other_has_won = way % 2 };
+			struct copy_method method = { .bytes = OUTSIDE_TRIALS, .uses_alternative = way % 2 };
 			size_t size = step <= EACH_UP_TO ? step : next_random(&seed) % COPY_MAX;
-			check_copy(copiers[way / 2], &habit, size, step % CACHE_LINE, next_random(&seed) % CACHE_LINE);
+			check_copy(copiers[way / 2], &method, size, step % CACHE_LINE, next_random(&seed) % CACHE_LINE);
 			/* Only a copy that has had the choice is counted. Not every processor has one for writing. */
 			if (size >= 16 * KIB && copiers[way / 2] == copy_from_ring)
-				assert_int_equal(habit.bytes, OUTSIDE_CONTESTS + size);
+				assert_int_equal(method.bytes, OUTSIDE_TRIALS + size);
 		}
 }
 
-UNIT_TEST(a_contest_tries_both_methods_and_is_judged)
+UNIT_TEST(a_trial_times_both_methods_and_chooses_one)
 {
-	struct copy_method habit = { .bytes = UINT32_MAX - MIB }; /* and the count wraps on the way */
+	struct copy_method method = { .bytes = UINT32_MAX - MIB }; /* and the count wraps on the way */
 	bool has_timed_both = false;
 	for (size_t copied = 0; copied < 12 * MIB; copied += COPY_MAX) {
-		check_copy(copy_from_ring, &habit, COPY_MAX, copied % 7, 0);
-		has_timed_both |= habit.time_by_usual > 0 && habit.time_by_other > 0;
+		check_copy(copy_from_ring, &method, COPY_MAX, copied % 7, 0);
+		has_timed_both |= method.time_by_default > 0 && method.time_by_alternative > 0;
 	}
 	assert_true(has_timed_both);
-	assert_int_equal(habit.time_by_usual + habit.time_by_other, 0);
+	assert_int_equal(method.time_by_default + method.time_by_alternative, 0);
 }
 
 static bool is_waived(void)
@@ -238,7 +238,7 @@ int main(void)
 		cmocka_unit_test_setup(a_release_of_what_was_never_written_is_refused, open_ring),
 		cmocka_unit_test_setup(scribbles_never_lead_outside_the_ring, open_ring),
 		cmocka_unit_test(each_method_copies_exactly_its_bytes),
-		cmocka_unit_test(a_contest_tries_both_methods_and_is_judged),
+		cmocka_unit_test(a_trial_times_both_methods_and_chooses_one),
 		cmocka_unit_test_setup(only_a_busy_reader_waives_the_fence_and_a_sleep_ends_that, open_ring),
 		cmocka_unit_test_setup(a_run_is_clear_and_spares_what_is_unread, open_ring),
 	};

@@ -1,4 +1,4 @@
-/* Evaluating a filter gives what the kernel does with it, and never more hope than that. */
+/* Evaluating a filter gives the kernel's own verdict, and never a more lenient one. */
 #include "base/seccomp_program.h"
 
 #include <linux/seccomp.h>
@@ -41,7 +41,7 @@ static struct sock_filter random_step(unsigned steps_after)
 	}
 }
 
-/* It judges getppid alone. */
+/* Makes a random filter that restricts only getppid. */
 static void make_program(struct sock_filter steps[STEPS])
 {
 	steps[0] = (struct sock_filter)BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr));
@@ -53,7 +53,7 @@ static void make_program(struct sock_filter steps[STEPS])
 	steps[STEPS - 1] = (struct sock_filter)BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW);
 }
 
-static int fate_in_kernel(const struct sock_fprog *program, unsigned first, unsigned second)
+static int verdict_in_kernel(const struct sock_fprog *program, unsigned first, unsigned second)
 {
 	int status;
 	pid_t child = fork();
@@ -62,7 +62,7 @@ static int fate_in_kernel(const struct sock_fprog *program, unsigned first, unsi
 		int error = sys(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, program);
 		if (error)
 			sys(SYS_exit_group, error == -EINVAL ? MALFORMED : UNFILTERED);
-		sys(SYS_exit_group, sys(SYS_getppid, first, second) == -EDOM ? FATE_REFUSED : FATE_ALLOWED);
+		sys(SYS_exit_group, sys(SYS_getppid, first, second) == -EDOM ? VERDICT_REFUSED : VERDICT_ALLOWED);
 	}
 	assert_int_equal(waitpid(child, &status, 0), child);
 	assert_true(WIFEXITED(status));
@@ -79,17 +79,17 @@ UNIT_TEST(random_programs_give_the_kernels_results)
 		const struct sandbox_call known = CALL(getppid, NEEDED, KNOWN(first), KNOWN(second));
 		const struct sandbox_call varying = CALL(getppid, NEEDED, KNOWN(first), ANY);
 		make_program(steps);
-		int fate = fate_in_kernel(&program, first, second);
-		if (fate == UNFILTERED)
+		int verdict = verdict_in_kernel(&program, first, second);
+		if (verdict == UNFILTERED)
 			skip();
-		seen[fate]++;
-		assert_int_equal(seccomp_program_is_malformed(&program), fate == MALFORMED);
-		if (fate != MALFORMED) {
-			assert_int_equal(seccomp_program_run(&program, &known), fate);
-			assert_in_range(seccomp_program_run(&program, &varying), fate, FATE_REFUSED);
+		seen[verdict]++;
+		assert_int_equal(seccomp_program_is_malformed(&program), verdict == MALFORMED);
+		if (verdict != MALFORMED) {
+			assert_int_equal(seccomp_program_run(&program, &known), verdict);
+			assert_in_range(seccomp_program_run(&program, &varying), verdict, VERDICT_REFUSED);
 		}
 	}
-	assert_true(seen[FATE_ALLOWED] && seen[FATE_REFUSED] && seen[MALFORMED]);
+	assert_true(seen[VERDICT_ALLOWED] && seen[VERDICT_REFUSED] && seen[MALFORMED]);
 }
 
 int main(void)

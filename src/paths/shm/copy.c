@@ -6,17 +6,18 @@
 
 #include "base/clock.h"
 
-/* So that one copy which was interrupted cannot decide a contest. */
+/* The most that one copy counts for, so that a copy which was interrupted cannot decide a trial. */
 #define TIME_COUNTED_MAX (20 * MICROSECOND)
 
-struct challenge {
+struct alternative {
 	void (*copy)(char *to, const char *from, size_t size); /* or NULL */
-	size_t size_min;                                       /* below which libc does it */
-	unsigned percent;                                      /* of the usual method's time, below which it wins */
+	size_t size_min;                                       /* smaller copies use memcpy */
+	/* Chosen if it takes less than this share of the default's time. */
+	unsigned percent;
 	unsigned first_lap;
 };
 
-/* The usual method. Unlike the string instruction that libc would use, it is fast at any alignment. */
+/* The default method. Unlike the string instruction that libc would use, it is fast at any alignment. */
 static void copy_by_lines(char *to, const char *from, size_t size)
 {
 	memcpy(to, from, CACHE_LINE);
@@ -33,7 +34,8 @@ static void copy_by_libc(char *to, const char *from, size_t size)
 }
 
 #if defined(__x86_64__)
-/* A core that shares no cache with ours fetches lines faster from memory than from us. */
+/* Copies with non-temporal stores. A core that shares no cache with ours fetches lines faster from memory than from our
+ * cache. */
 static void copy_past_cache(char *to, const char *from, size_t size)
 {
 	size_t at = -(uintptr_t)to % CACHE_LINE;
@@ -50,11 +52,11 @@ static void copy_past_cache(char *to, const char *from, size_t size)
 #define COPY_PAST_CACHE NULL
 #endif
 
-/* In a contest each method has two laps of the largest ring. Only the second is timed, since the first pays for the
+/* In a trial each method has two laps of the largest ring. Only the second lap is timed, since the first pays for the
  * state in which the other method left the caches. */
-enum { LAP = MIB, HOLDER_TIMED = 1, CHALLENGER_WARMS, CHALLENGER_TIMED, CONTEST_LAPS, LAPS_BETWEEN_CONTESTS = 256 };
+enum { LAP = MIB, CURRENT_TIMED = 1, CANDIDATE_WARMS, CANDIDATE_TIMED, TRIAL_LAPS, LAPS_BETWEEN_TRIALS = 256 };
 
-/* Relaxed, and not one step: a habit guards nothing. */
+/* A relaxed load and store, not an atomic add: these counters guard nothing. */
 static uint32_t add_to(_Atomic uint32_t *counter, uint64_t amount)
 {
 	uint32_t before = atomic_load_explicit(counter, memory_order_relaxed);
@@ -62,51 +64,52 @@ static uint32_t add_to(_Atomic uint32_t *counter, uint64_t amount)
 	return before;
 }
 
-static uint32_t lap_at(const struct challenge *challenge, uint64_t bytes)
+static uint32_t lap_at(const struct alternative *alternative, uint64_t bytes)
 {
-	return (uint32_t)((bytes / LAP - challenge->first_lap) % LAPS_BETWEEN_CONTESTS);
+	return (uint32_t)((bytes / LAP - alternative->first_lap) % LAPS_BETWEEN_TRIALS);
 }
 
-static void judge(struct copy_method *habit, const struct challenge *challenge)
+static void choose_method(struct copy_method *method, const struct alternative *alternative)
 {
-	uint64_t by_usual = atomic_exchange(&habit->time_by_usual, 0),
-		 by_other = atomic_exchange(&habit->time_by_other, 0);
-	habit->other_has_won = by_other * 100 < by_usual * challenge->percent;
+	uint64_t by_default = atomic_exchange(&method->time_by_default, 0),
+		 by_alternative = atomic_exchange(&method->time_by_alternative, 0);
+	method->uses_alternative = by_alternative * 100 < by_default * alternative->percent;
 }
 
-static void copy_by_method(struct copy_method *habit, const struct challenge *challenge, char *to, const char *from,
-                           size_t size)
+static void copy_by_method(struct copy_method *method, const struct alternative *alternative, char *to,
+                           const char *from, size_t size)
 {
-	if (size < challenge->size_min || !challenge->copy) {
+	if (size < alternative->size_min || !alternative->copy) {
 		memcpy(to, from, size);
 		return;
 	}
-	uint32_t bytes = add_to(&habit->bytes, size), lap = lap_at(challenge, bytes);
-	bool by_other = atomic_load_explicit(&habit->other_has_won, memory_order_relaxed) !=
-	                (lap == CHALLENGER_WARMS || lap == CHALLENGER_TIMED);
-	uint64_t began = lap == HOLDER_TIMED || lap == CHALLENGER_TIMED ? clock_now() : 0;
-	if (by_other)
-		challenge->copy(to, from, size);
+	uint32_t bytes = add_to(&method->bytes, size), lap = lap_at(alternative, bytes);
+	bool by_alternative = atomic_load_explicit(&method->uses_alternative, memory_order_relaxed) !=
+	                      (lap == CANDIDATE_WARMS || lap == CANDIDATE_TIMED);
+	uint64_t began = lap == CURRENT_TIMED || lap == CANDIDATE_TIMED ? clock_now() : 0;
+	if (by_alternative)
+		alternative->copy(to, from, size);
 	else
 		copy_by_lines(to, from, size);
 	if (began)
-		add_to(by_other ? &habit->time_by_other : &habit->time_by_usual,
+		add_to(by_alternative ? &method->time_by_alternative : &method->time_by_default,
 		       min_size(clock_now() - began, TIME_COUNTED_MAX));
-	if (lap == CHALLENGER_TIMED && lap_at(challenge, bytes + size) >= CONTEST_LAPS)
-		judge(habit, challenge);
+	if (lap == CANDIDATE_TIMED && lap_at(alternative, bytes + size) >= TRIAL_LAPS)
+		choose_method(method, alternative);
 }
 
-OUT_OF_LINE void copy_large_into_ring(struct copy_method *habit, char *to, const char *from, size_t size)
+OUT_OF_LINE void copy_large_into_ring(struct copy_method *method, char *to, const char *from, size_t size)
 {
-	/* It doubles the time of a reader that shares our cache, which does not show in ours. Hence the margin. */
-	static const struct challenge past_cache = { COPY_PAST_CACHE, .size_min = 24 * KIB, .percent = 45 };
-	copy_by_method(habit, &past_cache, to, from, size);
+	/* Bypassing the cache doubles the time of a reader that shares our cache, which our own timing does not show.
+	 * So the alternative must win by a wide margin. */
+	static const struct alternative past_cache = { COPY_PAST_CACHE, .size_min = 24 * KIB, .percent = 45 };
+	copy_by_method(method, &past_cache, to, from, size);
 }
 
-OUT_OF_LINE void copy_large_from_ring(struct copy_method *habit, char *to, const char *from, size_t size)
+OUT_OF_LINE void copy_large_from_ring(struct copy_method *method, char *to, const char *from, size_t size)
 {
-	/* After the writer's contest, which would spoil ours. */
-	static const struct challenge by_libc = { copy_by_libc, .size_min = 4000, .percent = 70,
-		                                  .first_lap = CONTEST_LAPS + 1 };
-	copy_by_method(habit, &by_libc, to, from, size);
+	/* The reader's trial runs after the writer's, which would disturb its timings. */
+	static const struct alternative by_libc = { copy_by_libc, .size_min = 4000, .percent = 70,
+		                                    .first_lap = TRIAL_LAPS + 1 };
+	copy_by_method(method, &by_libc, to, from, size);
 }

@@ -1,9 +1,10 @@
 /* One-sided access that the initiator does alone: through its own mapping of the target's memfd, or with
- * process_vm_writev and process_vm_readv. The target cannot check such an access, so it is for the same user only.
+ * process_vm_writev and process_vm_readv. The target cannot check such an access, so it is offered only to a peer of
+ * the same user.
  *
- * Each grant has a guard word in the shared head: a generation, above a count of accesses under way. The initiator adds
- * to the count and goes on only if it saw its generation; the target clears the generation and waits for the count.
- * Both are read-modify-writes of one word, so one of them is first. */
+ * Each grant has a guard word in the segment's head: a generation, above a count of accesses under way. The initiator
+ * adds to the count and goes on only if it saw its generation; the target clears the generation and waits for the
+ * count. Both are read-modify-writes of one word, so one of them is first. */
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -11,12 +12,13 @@
 #include "base/sealed_memory.h"
 #include "paths/shm/shm_link.h"
 
-enum { TOKEN_GUARD, TOKEN_GENERATION, TOKEN_BEACON };
+enum { TOKEN_GUARD, TOKEN_GENERATION, TOKEN_PROBE_PAGE };
 enum { GUARD_COUNT_BITS = 16, GUARD_COUNT = (1 << GUARD_COUNT_BITS) - 1, KERNEL_COPY_MAX = 1024 * MIB };
 
-/* A process id outlives exec and is used again, so each kernel copy first touches a page that only this image of this
- * process has: at a random address, and left out of forks. The kernel stops at the first piece that fails. */
-static uint64_t beacon_address(void)
+/* The address of this process's probe page, or 0. A process id outlives exec and is reused, so each kernel copy first
+ * touches a page that only this image of this process has: at a random address, and left out of forks. The kernel stops
+ * at the first piece that fails. */
+static uint64_t probe_page_address(void)
 {
 	static uint64_t address;
 	static uint32_t epoch;
@@ -38,7 +40,7 @@ static bool pass_memory(struct link *link, int fd)
 	return fd >= 0 && send_with_fds(link->fd, "", 1, (const int[PASSED_FDS_MAX]){ fd, -1 }) == 1;
 }
 
-/* GUARDS if none is free. */
+/* Allocates a guard word and returns its index, or GUARDS if none is free. */
 static size_t take_guard(struct shm_state *state)
 {
 	for (size_t word = 0; word < COUNT_OF(state->taken_guards); word++)
@@ -60,18 +62,19 @@ void shm_grant(struct link *link, struct memory *memory, struct grant *grant)
 	grant->address = (uintptr_t)memory->base;
 	grant->token[TOKEN_GUARD] = guard;
 	grant->token[TOKEN_GENERATION] = ++state->generations;
-	grant->token[TOKEN_BEACON] = beacon_address();
+	grant->token[TOKEN_PROBE_PAGE] = probe_page_address();
 	grant->way = pass_memory(link, memory->fd) ? WAY_MAPPED : WAY_KERNEL;
-	/* Added to, since the holder of an earlier generation may be in the middle of finding that out. */
+	/* An add and not a store: an initiator with an earlier generation may have raised the count, and has yet to
+	 * lower it. */
 	atomic_fetch_add(&shm->own_guards[guard], state->generations << GUARD_COUNT_BITS);
 }
 
 static bool peer_is_dead(struct shm_link *shm)
 {
-	shm_look_at_peer(shm);
+	shm_check_peer(shm);
 	/* A link with bytes survives fork, so the process that made it may not be the one that is writing. */
 	bool is_only_user = shm->link.peer.pid > 0 && !(shm->link.lanes & LANE_BYTES);
-	return shm->state->peer_let_go || (is_only_user && task_is_dead((uint32_t)shm->link.peer.pid));
+	return shm->state->peer_has_closed || (is_only_user && task_is_dead((uint32_t)shm->link.peer.pid));
 }
 
 int shm_revoke(struct link *link, const struct grant *grant)
@@ -89,7 +92,7 @@ int shm_revoke(struct link *link, const struct grant *grant)
 
 static char *map_passed_memory(struct shm_link *shm, const struct grant *grant)
 {
-	enum { TRIES = 64 }; /* each takes many bells, and stops at the descriptor */
+	enum { TRIES = 64 }; /* each try reads many doorbell bytes, and stops at the descriptor */
 	void *mapping = NULL;
 	for (int i = 0; i < TRIES && shm->passed_fd < 0 && shm_take_doorbells(shm); i++)
 		;
@@ -109,8 +112,8 @@ void shm_attach(struct link *link, struct remote *remote)
 		remote->mapping = map_passed_memory(shm_of(link), grant);
 	bool is_direct = (grant->way == WAY_MAPPED || grant->way == WAY_KERNEL) && grant->token[TOKEN_GUARD] < GUARDS;
 	if (is_direct && remote->mapping)
-		grant->address = (uintptr_t)remote->mapping; /* whose alignment is what matters now */
-	else if (is_direct && link->peer.same_user && link->peer.pid > 0 && grant->token[TOKEN_BEACON])
+		grant->address = (uintptr_t)remote->mapping; /* atomics now need this address to be aligned */
+	else if (is_direct && link->peer.same_user && link->peer.pid > 0 && grant->token[TOKEN_PROBE_PAGE])
 		grant->way = WAY_KERNEL;
 	else
 		grant->way = WAY_SERVED;
@@ -124,14 +127,14 @@ void shm_detach(struct link *link, struct remote *remote)
 	remote->mapping = NULL;
 }
 
-/* One call for `size` bytes and then `tail` more, which the kernel copies as a piece of their own. The cut is on
- * our side, since each piece of theirs is pinned apart. */
+/* One call for `size` bytes and then `tail` more, which the kernel copies as a piece of their own. The cut is on our
+ * side, since the kernel pins each remote piece separately. */
 static int copy_pieces(int pid, const struct grant *grant, const struct access *access, uint64_t done, size_t size,
                        size_t tail)
 {
 	char touch = 0, *local = access->local + done, *far = (char *)(grant->address + access->offset + done);
 	const struct iovec ours[] = { { &touch, 1 }, { local, size }, { local + size, tail } };
-	const struct iovec theirs[] = { { (void *)grant->token[TOKEN_BEACON], 1 }, { far, size + tail } };
+	const struct iovec theirs[] = { { (void *)grant->token[TOKEN_PROBE_PAGE], 1 }, { far, size + tail } };
 	ssize_t copied = sys_size(access->kind == ACCESS_PUT ? SYS_process_vm_writev : SYS_process_vm_readv, pid, ours,
 	                          COUNT_OF(ours), theirs, COUNT_OF(theirs));
 	if (copied < 0)
@@ -177,7 +180,7 @@ int shm_access(struct link *link, struct remote *remote, struct access *access)
 	else if (grant->way == WAY_MAPPED)
 		access_apply(access, remote->mapping);
 	else if ((result = copy_by_kernel(link->peer.pid, grant, access)) == -EOPNOTSUPP)
-		grant->way = WAY_SERVED; /* refused, or not that process: asking again would not help */
+		grant->way = WAY_SERVED; /* refused, or the pid is another process's now: asking again would not help */
 	/* Release, paired with shm_revoke. */
 	atomic_fetch_sub_explicit(guard, 1, memory_order_release);
 	return result;

@@ -1,5 +1,5 @@
-/* How an shm link ends. Shutdown and reset are words in the shared memory. Close and death are the socket's to tell,
- * because only the kernel knows when the last process has let go. */
+/* How an shm link ends. Shutdown and reset are flags in each end's `end_state` in shared memory. Close and death are
+ * learned from the socket, because only the kernel knows when the last process has closed it. */
 #include "paths/shm/shm_link.h"
 
 static void wake_own_sleepers(struct shm_link *shm)
@@ -10,20 +10,20 @@ static void wake_own_sleepers(struct shm_link *shm)
 		wakeup_own_sleepers(&shm->record_writer->ring.control->room_wakeup);
 }
 
-static void say(struct shm_link *shm, uint64_t flags)
+static void publish_end_state(struct shm_link *shm, uint64_t flags)
 {
 	/* Sequentially consistent, paired with the load in shm_catch_up and with the fence in wakeup_request. */
-	atomic_fetch_or(shm->own_said, flags);
+	atomic_fetch_or(shm->own_end_state, flags);
 	wakeup_deliver(&shm->state->writer.ring.control->data_wakeup, shm->link.fd);
 	wakeup_deliver(&shm->state->reader.ring.control->room_wakeup, shm->link.fd);
 	if (shm_has_two_lanes(shm))
 		wakeup_deliver(&shm->record_reader->ring.control->room_wakeup, shm->link.fd);
 }
 
-/* The peer cannot rely on damaged memory to hear of it, so the socket is shut too. */
+/* Also shuts the socket down, since damaged memory might not carry the reset to the peer. */
 static void reset_peer(struct shm_link *shm)
 {
-	say(shm, END_RESET);
+	publish_end_state(shm, END_RESET);
 	sys(SYS_shutdown, shm->link.fd, SHUT_RDWR);
 	wake_own_sleepers(shm);
 }
@@ -43,7 +43,8 @@ int shm_fail_damaged(struct shm_link *shm)
 static void peer_has_gone(struct shm_link *shm, uint64_t end_state)
 {
 	int error = sys_take_socket_error(shm->link.fd);
-	/* The kernel also resets for a bell that was never read, so its ECONNRESET means no more than "gone". */
+	/* The kernel also resets for a doorbell byte that was never read, so its ECONNRESET means no more than
+	 * "gone". */
 	if (error && error != -ECONNRESET && error != -EPIPE)
 		shm_fail(shm, error, "the network between the two ends failed");
 	else if (!(end_state & END_OPENED))
@@ -55,11 +56,11 @@ static void peer_has_gone(struct shm_link *shm, uint64_t end_state)
 	else
 		link_end(&shm->link, ENDED_PEER | ENDED_PEER_WRITING);
 	/* If it was the network that cut the socket, a peer that lives on must not go on writing. */
-	say(shm, END_READS_NO_MORE);
+	publish_end_state(shm, END_READS_NO_MORE);
 	wake_own_sleepers(shm);
 }
 
-static void act_on(struct shm_link *shm, uint64_t end_state)
+static void handle_end_state(struct shm_link *shm, uint64_t end_state)
 {
 	if (end_state & (END_CLOSE_UNIT - 1) & ~(uint64_t)END_FLAGS) {
 		shm_fail_damaged(shm);
@@ -77,17 +78,17 @@ static bool is_over(struct shm_link *shm)
 	return (ended & ENDED_IN_ERROR) || (ended & both) == both;
 }
 
-void shm_look_at_peer(struct shm_link *shm)
+void shm_check_peer(struct shm_link *shm)
 {
-	/* The socket first: once it has closed, the words and the ring are final. */
+	/* The socket first: once it has closed, the end state and the ring are final. */
 	bool gone = sys_poll_now(shm->link.fd, POLLRDHUP) != 0;
-	/* Sequentially consistent, paired with say: we see every record that the peer wrote before it. */
-	uint64_t end_state = atomic_load(shm->peer_said);
-	/* A reset shuts the socket without closing it, and says so first. */
-	if (gone && !((end_state | *shm->own_said) & END_RESET))
-		shm->state->peer_let_go = true;
+	/* Sequentially consistent, paired with publish_end_state: we see every record that the peer wrote before it. */
+	uint64_t end_state = atomic_load(shm->peer_end_state);
+	/* A reset shuts the socket without closing it, and sets END_RESET first. */
+	if (gone && !((end_state | *shm->own_end_state) & END_RESET))
+		shm->state->peer_has_closed = true;
 	if (!is_over(shm))
-		act_on(shm, end_state);
+		handle_end_state(shm, end_state);
 	if (gone && !is_over(shm))
 		peer_has_gone(shm, end_state);
 }
@@ -99,11 +100,11 @@ unsigned shm_catch_up(struct shm_link *shm)
 		if (error)
 			shm_fail(shm, error, "there is no thread or descriptor left with which to watch the peer");
 	}
-	uint64_t end_state = atomic_load(shm->peer_said);
+	uint64_t end_state = atomic_load(shm->peer_end_state);
 	if (end_state != END_OPENED)
-		shm_look_at_peer(shm);
+		shm_check_peer(shm);
 	/* Release, paired with the acquire in shm_ended: whoever skips this function sees the bits that it set. */
-	atomic_store_explicit(&shm->state->heard, end_state, memory_order_release);
+	atomic_store_explicit(&shm->state->handled_end_state, end_state, memory_order_release);
 	return link_ended(&shm->link);
 }
 
@@ -113,7 +114,7 @@ void shm_socket_event(struct service_watch *watch, uint32_t events)
 	shm_serve_records(shm);
 	if (!(events & (EPOLLRDHUP | EPOLLHUP | EPOLLERR)))
 		return;
-	shm_look_at_peer(shm);
+	shm_check_peer(shm);
 	/* Also if another thread or process set the bits first: it may have been killed before it woke anyone. */
 	wake_own_sleepers(shm);
 	shm->link.changed(shm->link.owner);
@@ -127,11 +128,11 @@ void shm_shutdown(struct link *link)
 		reset_peer(shm);
 		return;
 	}
-	/* Under the lock, so that no write that was accepted can follow the word. */
+	/* Under the lock, so that no write that was accepted can follow END_FINISHED. */
 	if ((ended & ENDED_WRITING) && link_lock(link, &shm->state->write_lock) == 0) {
 		struct ring_writer *writer = &shm->state->writer;
 		writer->ring.control->written = ring_position(&writer->position); /* in case it was overwritten */
-		say(shm, ended & ENDED_READING ? END_FINISHED | END_READS_NO_MORE : END_FINISHED);
+		publish_end_state(shm, ended & ENDED_READING ? END_FINISHED | END_READS_NO_MORE : END_FINISHED);
 		shared_unlock(&shm->state->write_lock);
 	}
 	wake_own_sleepers(shm);
@@ -141,8 +142,8 @@ void shm_leave(struct shm_link *shm, bool reset)
 {
 	service_unwatch(&shm->socket_watch);
 	if (reset)
-		atomic_fetch_or(shm->own_said, END_RESET_AT_CLOSE);
+		atomic_fetch_or(shm->own_end_state, END_RESET_AT_CLOSE);
 	sys_close(shm->link.fd);
 	/* With this a peer that never sleeps sees the close as soon as it would on TCP, without its service thread. */
-	atomic_fetch_add(shm->own_said, END_CLOSE_UNIT);
+	atomic_fetch_add(shm->own_end_state, END_CLOSE_UNIT);
 }

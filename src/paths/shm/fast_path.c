@@ -1,21 +1,23 @@
+/* Implements paths/fast_path.h for the shm path. */
 #include "paths/fast_path.h"
 
 #include "paths/shm/ring_steps.h"
 #include "paths/shm/shm_link.h"
 
-/* These two make up shm_ended, for a process that is known to watch the socket. A record that has come may be read
- * whatever the peer has said since, so a reader needs the second only when it finds none. */
+/* has_ended and has_state_change together do the work of shm_ended, in a process that is known to watch the socket. A
+ * record that has come may be read whatever the peer's end state has become, so a reader needs has_state_change only
+ * when it finds no record. */
 
 static ALWAYS_INLINE bool has_ended(const struct shm_state *state)
 {
 	return unlikely(atomic_load_explicit(&state->status.ended, memory_order_relaxed) != 0);
 }
 
-static ALWAYS_INLINE bool has_news(const struct shm_link *shm, const struct shm_state *state)
+static ALWAYS_INLINE bool has_state_change(const struct shm_link *shm, const struct shm_state *state)
 {
-	/* Acquire for `heard`, as in shm_ended: has_ended comes after it. */
-	return unlikely(atomic_load_explicit(shm->peer_said, memory_order_relaxed) !=
-	                atomic_load_explicit(&state->heard, memory_order_acquire)) ||
+	/* Acquire for `handled_end_state`, as in shm_ended: has_ended comes after it. */
+	return unlikely(atomic_load_explicit(shm->peer_end_state, memory_order_relaxed) !=
+	                atomic_load_explicit(&state->handled_end_state, memory_order_acquire)) ||
 	       has_ended(state);
 }
 
@@ -24,8 +26,8 @@ static ALWAYS_INLINE _Atomic uint64_t *header_in(const struct ring_run *run, uin
 	return (_Atomic uint64_t *)(run->origin + position);
 }
 
-/* The header's line last, and all at once: the reader takes that line away whenever it looks, and each store to it that
- * had to wait for another line would pay for fetching it again. */
+/* Writes the payload, with the header's cache line last and all at once: the reader takes that line away whenever it
+ * polls, and each store to it that had to wait for another line would pay for fetching it again. */
 static ALWAYS_INLINE void fill_record(struct ring_writer *writer, char *record, const uint64_t *head, const char *bytes,
                                       size_t size)
 {
@@ -42,7 +44,7 @@ static ALWAYS_INLINE void fill_record(struct ring_writer *writer, char *record, 
 		memcpy(record + RING_HEADER, head, head_size);
 }
 
-/* For a record that the run does not hold. */
+/* Checks for room, and clears the next header, for a record that does not fit in the writer's run. */
 static bool make_place(struct ring_writer *writer, uint64_t position, size_t length)
 {
 	if (span_of(length) > bytes_to_end(&writer->ring, position) ||
@@ -70,8 +72,8 @@ static ALWAYS_INLINE enum written write_record(struct ring_writer *writer, const
 	return unlikely(has_deferred_work) ? WRITTEN_WITH_DEFERRED_WORK : WRITTEN;
 }
 
-/* A bias shows that barriers are split, and that this process has come the long way many times since it last forked or
- * gave pages back, so it watches the socket and runs the rest timer. */
+/* Owning the lock's bias shows that barriers are split, and that this process has taken the slow path many times since
+ * it last forked or gave pages back. So it already watches the socket and runs the idle timer. */
 static ALWAYS_INLINE enum written write_by_bias(struct link *link, const uint64_t *head, const void *bytes, size_t size,
                                                 enum fast_case which)
 {
@@ -80,7 +82,7 @@ static ALWAYS_INLINE enum written write_by_bias(struct link *link, const uint64_
 	if (unlikely((which == FAST_SMALL && size > INLINE_COPY_MAX) || !shared_enter_by_bias(&state->write_lock)))
 		return NOT_WRITTEN;
 	enum written written =
-		has_news(shm, state) ? NOT_WRITTEN : write_record(&state->writer, head, bytes, size, which);
+		has_state_change(shm, state) ? NOT_WRITTEN : write_record(&state->writer, head, bytes, size, which);
 	shared_leave_by_bias(&state->write_lock);
 	return written;
 }
@@ -111,10 +113,10 @@ void link_do_deferred_work(struct link *link, size_t size)
 	}
 }
 
-/* For an empty ring: whether the full call would have nothing more to do. */
+/* For an empty ring: whether the slow path would have nothing more to do. */
 static ALWAYS_INLINE bool is_simply_empty(const struct shm_link *shm, struct shm_state *state, uint64_t position)
 {
-	return !ring_is_due_to_back_off(&state->reader, &state->writer, position) && !has_news(shm, state) &&
+	return !ring_is_due_to_back_off(&state->reader, &state->writer, position) && !has_state_change(shm, state) &&
 	       service_is_watching(&shm->socket_watch);
 }
 
@@ -124,7 +126,7 @@ struct next_record {
 	const char *payload;
 };
 
-static ALWAYS_INLINE struct next_record look_at_next(const struct ring_reader *reader)
+static ALWAYS_INLINE struct next_record load_next_record(const struct ring_reader *reader)
 {
 	uint64_t position = ring_position(&reader->position);
 	const _Atomic uint64_t *place = header_in(&reader->run, position);
@@ -134,14 +136,15 @@ static ALWAYS_INLINE struct next_record look_at_next(const struct ring_reader *r
 		                     (const char *)(place + 1) };
 }
 
-/* For a length that is not 0. The last record of a run takes a call, to release the space. */
+/* Whether the fast path may consume this record, whose length is not 0. FAST_SMALL declines the last record of a run,
+ * since releasing the space takes a call. */
 static ALWAYS_INLINE bool may_take(const struct shm_state *state, struct next_record next_record, enum fast_case which)
 {
 	uint32_t length = (uint32_t)next_record.header;
 	if (has_ended(state))
 		return false;
 	if (which == FAST_ANY)
-		return header_is_sound(&state->reader.ring, next_record.position, next_record.header, length);
+		return header_is_valid(&state->reader.ring, next_record.position, next_record.header, length);
 	return likely(next_record.position + span_of(length) < state->reader.run.end) &&
 	       likely(next_record.header == header_for(next_record.position, length));
 }
@@ -154,7 +157,7 @@ static ALWAYS_INLINE void finish(struct shm_link *shm, struct ring_reader *reade
 	if (which == FAST_ANY)
 		finish_record(reader, next_record.position, length, shm->link.fd);
 	else
-		note_read(reader, next_record.position + span_of(length), length);
+		advance_reader(reader, next_record.position + span_of(length), length);
 }
 
 static ALWAYS_INLINE bool is_last(const struct ring_reader *reader, struct next_record next_record)
@@ -165,12 +168,12 @@ static ALWAYS_INLINE bool is_last(const struct ring_reader *reader, struct next_
 		memory_order_relaxed);
 }
 
-/* One whole record, if that is all that ring_read would return. */
+/* Reads one whole record, if that is all that ring_read would return. */
 static ALWAYS_INLINE ssize_t read_record(struct shm_link *shm, struct shm_state *state, char *buffer, size_t room,
                                          enum fast_case which)
 {
 	struct ring_reader *reader = &state->reader;
-	struct next_record next_record = look_at_next(reader);
+	struct next_record next_record = load_next_record(reader);
 	size_t length = (uint32_t)next_record.header;
 	if (next_record.header == 0)
 		return room > 0 && is_simply_empty(shm, state, next_record.position) ? -EAGAIN : 0;
@@ -203,7 +206,7 @@ ALWAYS_INLINE ssize_t link_take_fast(struct link *link, uint64_t head, void *buf
 {
 	struct shm_link *shm = shm_of(link);
 	struct shm_state *state = shm->state;
-	struct next_record next_record = look_at_next(&state->reader);
+	struct next_record next_record = load_next_record(&state->reader);
 	size_t size = (uint32_t)next_record.header - sizeof head;
 	uint64_t found;
 	if (next_record.header == 0)

@@ -19,7 +19,8 @@ enum {
 	TRIES_MAX = 100000,
 	HOLDERS_AREA_OFFSET = 2 * KIB,
 };
-_Static_assert(2 * sizeof(struct plain_ring_control) <= HOLDERS_AREA_OFFSET, "death marks keep their links before it");
+_Static_assert(2 * sizeof(struct plain_ring_control) <= HOLDERS_AREA_OFFSET,
+               "death marks keep their list entries before it");
 _Static_assert((int)PAYLOAD_MAX <= CURSOR_LOW_MASK, "an offset fits the cursor");
 
 /* The mapping is a page for this end alone, and then the memfd: a page of controls, and the rings. */
@@ -46,7 +47,7 @@ static struct plain_ring lay_out(char *shared, size_t which)
 		                              .size = PLAIN_RING_SIZE } };
 }
 
-int plain_rings_map(int fd, bool is_maker, struct plain_rings *out)
+int plain_rings_map(int fd, bool is_creator, struct plain_rings *out)
 {
 	if (!ring_budget_take(plain_rings_size()))
 		return -EDQUOT;
@@ -58,9 +59,9 @@ int plain_rings_map(int fd, bool is_maker, struct plain_rings *out)
 		ring_budget_give(plain_rings_size());
 		return error;
 	}
-	*out = (struct plain_rings){ mapping, mapping + HOLDERS_AREA_OFFSET, lay_out(mapping + page_size(), is_maker),
-		                     lay_out(mapping + page_size(), !is_maker) };
-	out->out.control->notes |= NOTE_JOINED;
+	*out = (struct plain_rings){ mapping, mapping + HOLDERS_AREA_OFFSET, lay_out(mapping + page_size(), is_creator),
+		                     lay_out(mapping + page_size(), !is_creator) };
+	out->out.control->writer_flags |= WRITER_HAS_MAPPED;
 	return 0;
 }
 
@@ -88,17 +89,17 @@ void plain_rings_discard(struct plain_rings *rings)
 
 bool plain_rings_have_peer(const struct plain_rings *rings)
 {
-	return rings->in.control->notes & NOTE_JOINED;
+	return rings->in.control->writer_flags & WRITER_HAS_MAPPED;
 }
 
 _Atomic uint32_t *plain_rings_life(struct plain_rings *rings)
 {
-	return &rings->in.control->readers_life;
+	return &rings->in.control->reader_death_mark;
 }
 
 ALWAYS_INLINE bool plain_rings_peer_has_died(const struct plain_rings *rings)
 {
-	return death_mark_is_set(&rings->out.control->readers_life);
+	return death_mark_is_set(&rings->out.control->reader_death_mark);
 }
 
 ALWAYS_INLINE bool plain_rings_are_ending(const struct plain_rings *rings)
@@ -178,19 +179,20 @@ uint64_t plain_ring_tcp_backlog(const struct plain_ring *ring, uint64_t tcp_sent
 
 bool plain_ring_note_zero_linger(struct plain_ring *ring)
 {
-	/* Paired with a reader that closes the ring and then reads the notes: it sees the note, or we see it closed. */
-	ring->control->notes |= NOTE_ZERO_LINGER;
+	/* Paired with a reader that closes the ring and then reads writer_flags: it sees the flag, or we see the ring
+	 * closed. */
+	ring->control->writer_flags |= WRITER_HAS_ZERO_LINGER;
 	return !(ring->control->cursor & RING_CLOSED);
 }
 
 void plain_ring_withdraw_zero_linger(struct plain_ring *ring)
 {
-	ring->control->notes &= ~(uint32_t)NOTE_ZERO_LINGER;
+	ring->control->writer_flags &= ~(uint32_t)WRITER_HAS_ZERO_LINGER;
 }
 
 bool plain_ring_has_zero_linger(const struct plain_ring *ring)
 {
-	return ring->control->notes & NOTE_ZERO_LINGER;
+	return ring->control->writer_flags & WRITER_HAS_ZERO_LINGER;
 }
 
 bool plain_ring_open(struct plain_ring *ring, uint64_t tcp_sent)
@@ -202,8 +204,9 @@ bool plain_ring_open(struct plain_ring *ring, uint64_t tcp_sent)
 
 /* Writing. */
 
-/* Looks at the reader only if more than `enough` seems used. Room that is read after the closing is never reused, since
- * the replay and the search for the seal may still be going through it. A damaged cursor frees no room either. */
+/* The bytes of ring in use. Loads the reader's cursor only if more than `enough` seems used. Room that is read after
+ * the closing is never reused, since the replay and the search for the seal may still be going through it. A damaged
+ * cursor frees no room either. */
 static uint64_t used_space(struct plain_ring *ring, uint64_t enough)
 {
 	uint64_t used = distance(ring->head, ring->read_to);
@@ -221,7 +224,7 @@ ALWAYS_INLINE char *plain_ring_reserve(struct plain_ring *ring, size_t *size)
 	const size_t usable = PLAIN_RING_SIZE - RING_ALIGN; /* which leaves the place of the next header */
 	uint64_t used = used_space(ring, usable - span);
 	/* A write after the peer's death must meet TCP's answer, and not look as if the peer had left it unread. */
-	if (unlikely(used >= usable || death_mark_is_set(&ring->control->readers_life)))
+	if (unlikely(used >= usable || death_mark_is_set(&ring->control->reader_death_mark)))
 		return NULL;
 	if (unlikely(ring->reserved))
 		ring->cleared = 0; /* the last room was not committed, and may have been written to */
@@ -255,8 +258,8 @@ ALWAYS_INLINE enum commit plain_ring_commit(struct plain_ring *ring, size_t size
 	ring->cleared -= span;
 	ring->reserved = 0;
 	ring->head = (head + span) & POSITION_MASK;
-	/* With the compare-and-swap, paired with the fence in wakeup_request: we see the request, or it sees the
-	 * record. */
+	/* With the compare-and-swap, paired with the fence in wakeup_request: we see the request, or the reader sees
+	 * the record. */
 	bool must_wake = ring->control->data_wakeup & WAKEUP_FOR_ANY_EVENT;
 	clear_ahead(ring, span);
 	return unlikely(must_wake) ? COMMIT_MUST_WAKE : COMMIT_DONE;
@@ -275,14 +278,14 @@ bool plain_ring_has_room(struct plain_ring *ring)
 void plain_ring_note_waiting(struct plain_ring *ring, bool waits)
 {
 	if (waits)
-		ring->control->notes |= NOTE_WAITS_FOR_ROOM;
+		ring->control->writer_flags |= WRITER_WAITS_FOR_ROOM;
 	else
-		ring->control->notes &= ~(uint32_t)NOTE_WAITS_FOR_ROOM;
+		ring->control->writer_flags &= ~(uint32_t)WRITER_WAITS_FOR_ROOM;
 }
 
 bool plain_ring_writer_waits(const struct plain_ring *ring)
 {
-	return ring->control->notes & NOTE_WAITS_FOR_ROOM;
+	return ring->control->writer_flags & WRITER_WAITS_FOR_ROOM;
 }
 
 void plain_ring_await_room(struct plain_ring *ring, uint64_t deadline)
@@ -315,7 +318,7 @@ static ssize_t record_at(const struct plain_ring *ring, struct ring_place place)
 	uint32_t length = (uint32_t)header;
 	if (!is_record(header))
 		return 0;
-	if (unlikely(!header_is_sound(&ring->ring, place.position, header, length) || length > PAYLOAD_MAX ||
+	if (unlikely(!header_is_valid(&ring->ring, place.position, header, length) || length > PAYLOAD_MAX ||
 	             place.offset >= length))
 		return -EPROTO;
 	return (ssize_t)(length - place.offset);
@@ -361,7 +364,8 @@ static ssize_t copy_records(struct plain_ring *ring, struct ring_place *place, s
 	return total ? (ssize_t)total : rest;
 }
 
-/* The bytes before `next` become this reader's, unless another reader, a closing or a claim has come first. */
+/* Moves the cursor to `next`, which consumes the bytes before it. False if another reader, a close or a claim has
+ * changed the cursor first. */
 static bool commit_read(struct plain_ring *ring, uint64_t cursor, struct ring_place next)
 {
 	struct plain_ring_control *control = ring->control;

@@ -15,16 +15,16 @@ enum { CURSOR_FLAGS = 0x1f, CURSOR_LOW_SHIFT = 5, CURSOR_LOW_MASK = 0x7fff, CURS
 /* The header after the last record of a closed ring. No record has a length of 0. */
 #define HEADER_SEAL (UINT64_C(0x5ea1) << 32)
 
-/* What the writer says of its own end. */
-enum { NOTE_JOINED = 1 << 0, NOTE_ZERO_LINGER = 1 << 1, NOTE_WAITS_FOR_ROOM = 1 << 2 };
+/* The flags by which the writer describes its own end. */
+enum { WRITER_HAS_MAPPED = 1 << 0, WRITER_HAS_ZERO_LINGER = 1 << 1, WRITER_WAITS_FOR_ROOM = 1 << 2 };
 
 struct plain_ring_control {
 	_Alignas(FALSE_SHARING_RANGE) _Atomic uint64_t cursor;
-	_Atomic uint64_t room_at; /* the position at which the room alarm is worth ringing */
+	_Atomic uint64_t room_at; /* the reader's position at which a writer is worth waking */
 	_Atomic uint32_t room_wakeup;
 	/* The writer reads this line for every record. It changes only around a sleep. */
-	_Alignas(FALSE_SHARING_RANGE) _Atomic uint32_t readers_life; /* see base/death_mark.h */
+	_Alignas(FALSE_SHARING_RANGE) _Atomic uint32_t reader_death_mark; /* see base/death_mark.h */
 	_Atomic uint32_t data_wakeup;
-	_Atomic uint32_t notes;
+	_Atomic uint32_t writer_flags;
 	_Atomic uint64_t tcp_bytes_before; /* how many bytes of the stream came before the ring's first */
 };

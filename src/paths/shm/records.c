@@ -3,7 +3,7 @@
 #include "paths/shm/ring_steps.h"
 #include "paths/shm/shm_link.h"
 
-/* The first payload byte of a filler would be one more word to trust, so the mark is in the checked header. */
+/* A mark in the payload would be one more word to trust, so the mark of a filler is in the checked header. */
 enum { FILLER = 1U << 30 };
 
 static bool is_shared_with_bytes(const struct link *link)
@@ -30,7 +30,7 @@ static void *find_room(struct shm_link *shm, size_t size)
 		clear_next_header(ring, position, filler - RING_HEADER);
 		publish_at(writer, ring_header_at(ring, position), position, filler - RING_HEADER, FILLER);
 	}
-	/* Before the caller writes the header's line, for the reason in fast_path.c. */
+	/* Before the caller writes the header's line, for the reason given at fill_record in fast_path.c. */
 	if (position + filler + span_of(size) >= writer->run.end)
 		clear_next_header(ring, position + filler, size);
 	return payload_at(ring, position + filler);
@@ -42,8 +42,8 @@ void *shm_reserve(struct link *link, size_t size)
 	if (link_lock(link, &shm->state->write_lock) != 0)
 		return NULL;
 	void *room = shm_ended(shm) & ENDS_WRITES ? NULL : find_room(shm, size);
-	/* A lone lane's caller keeps other writers out, and may commit from another thread: only the rest timer must be
-	 * kept off, which `reserved` does. */
+	/* On a link with records alone, the caller keeps other writers out, and may commit from another thread. So the
+	 * lock is dropped, and `reserved` keeps the idle timer off the ring. */
 	/* Relaxed: the timer looks under the lock. */
 	atomic_store_explicit(&shm->reserved, room ? size : 0, memory_order_relaxed);
 	if (!room || !is_shared_with_bytes(link))
@@ -70,9 +70,9 @@ void shm_commit(struct link *link, size_t size, bool urgent)
 		prefetch_ring_ahead(&ring, position);
 		if (size <= SMALL_RECORD_MAX && position + 2 * span_of(size) >= writer->run.end)
 			ring_clear_ahead(writer, shm->record_reader, span_of(size));
-		shm_note_use(shm, writer);
+		shm_mark_written(shm, writer);
 	}
-	/* Release, paired with the acquire in shm_check_for_rest: it sees the new position. */
+	/* Release, paired with the acquire in shm_check_idle: it sees the new position. */
 	atomic_store_explicit(&shm->reserved, 0, memory_order_release);
 	if (is_shared_with_bytes(link))
 		shared_unlock(&shm->state->write_lock);
@@ -90,7 +90,7 @@ static int deliver_some(struct shm_link *shm, int limit)
 		if (header == 0)
 			break;
 		uint32_t length = (uint32_t)header & ~(uint32_t)FILLER;
-		if (unlikely(!header_is_sound(&ring, position, header, length)))
+		if (unlikely(!header_is_valid(&ring, position, header, length)))
 			return shm_fail_damaged(shm);
 		if (likely(!(header & FILLER))) {
 			if (unlikely(!shm->link.on_record(shm->link.owner, payload_at(&ring, position), length)))
@@ -104,7 +104,7 @@ static int deliver_some(struct shm_link *shm, int limit)
 
 static int deliver_locked(struct shm_link *shm, int limit)
 {
-	/* Before the ring, so that an end is only believed if the ring is empty after it. */
+	/* Read the ended bits before the ring, so that an end is believed only if the ring is empty afterwards. */
 	unsigned ended = shm_ended(shm);
 	if (unlikely(ended & ENDED_IN_ERROR) && shm->state->status.error == -EPROTO)
 		return -EPROTO;
@@ -135,20 +135,20 @@ int shm_deliver(struct link *link, int limit)
 }
 
 /* Relaxed: the peer reads it only after it has seen our end, which the kernel orders. */
-void shm_set_last_word(struct link *link, uint64_t word)
+void shm_set_final_value(struct link *link, uint64_t word)
 {
-	atomic_store_explicit(&shm_of(link)->record_writer->ring.control->last_word, word, memory_order_relaxed);
+	atomic_store_explicit(&shm_of(link)->record_writer->ring.control->final_value, word, memory_order_relaxed);
 }
 
-uint64_t shm_peer_last_word(struct link *link)
+uint64_t shm_peer_final_value(struct link *link)
 {
-	return atomic_load_explicit(&shm_of(link)->record_reader->ring.control->last_word, memory_order_relaxed);
+	return atomic_load_explicit(&shm_of(link)->record_reader->ring.control->final_value, memory_order_relaxed);
 }
 
 int shm_serve(struct link *link)
 {
 	struct shm_link *shm = shm_of(link);
-	shm_ended(shm); /* which would otherwise make a narrower watch later */
+	shm_ended(shm); /* it starts a watch for fewer events, which must not replace ours later */
 	shm->serving_epoch = process_epoch;
 	/* The socket is always writable, so this also brings the first call of shm_serve_records. */
 	return service_watch(&shm->socket_watch, link->fd, EPOLLIN | EPOLLOUT | EPOLLRDHUP | EPOLLET);

@@ -6,7 +6,7 @@
 #include "base/settings.h"
 #include "base/spin.h"
 
-/* Of `size` at most. */
+/* The run that begins at `position`, of `size` bytes at most. */
 static struct ring_run run_from(const struct ring *ring, uint64_t position, size_t size)
 {
 	return (struct ring_run){ (uintptr_t)ring_header_at(ring, position) - position,
@@ -135,12 +135,12 @@ bool ring_back_off(struct ring_reader *reader, const struct ring_writer *own)
 		return false;
 	for (uint64_t until = clock_now() + min_size(PAUSE_NS, settings()->spin_ns); clock_now() < until;)
 		cpu_relax();
-	/* A wait that brought little makes the next one rarer. */
+	/* A wait that brought little makes the next wait rarer. */
 	uint32_t gap = atomic_load_explicit(&reader->back_off_gap, memory_order_relaxed);
 	bool paid = ring_position(&reader->ring.control->written) - position >= WORTHWHILE;
 	gap = paid ? 0 : (uint32_t)min_size(2 * gap + WORTHWHILE, GAP_MAX);
 	atomic_store_explicit(&reader->back_off_gap, gap, memory_order_relaxed);
-	remember(&reader->back_off_from, position + gap + 1);
+	store_hint(&reader->back_off_from, position + gap + 1);
 	return ring_has_record(reader);
 }
 

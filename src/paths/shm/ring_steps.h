@@ -1,4 +1,5 @@
-/* The steps of writing and reading a record, inline so that a small transfer is one straight run of code. */
+/* The steps of writing and reading a record, for ring.c, records.c, fast_path.c and plain_ring.c. They are inline so
+ * that a small transfer is one straight run of code. */
 #pragma once
 
 #include "paths/shm/ring.h"
@@ -11,7 +12,7 @@ enum {
 	ROOM_SHARE = 4,
 	LOOK_AHEAD = 8 * KIB, /* beyond any run of small records */
 	SMALL_RECORD_MAX = KIB,
-	FLOOD = 4 * KIB, /* read with no answer */
+	FLOOD = 4 * KIB, /* this much read with no reply counts as a one-way flood */
 };
 
 void ring_release_space(struct ring_reader *reader, uint64_t position, int doorbell_fd);
@@ -22,6 +23,7 @@ static inline uint64_t header_for(uint64_t position, uint32_t length)
 	return (uint64_t)check << 32 | length;
 }
 
+/* The bytes of ring that a record with this payload length takes. */
 static inline size_t span_of(size_t length)
 {
 	return round_up(RING_HEADER + length, RING_ALIGN);
@@ -37,7 +39,8 @@ static inline char *payload_at(const struct ring *ring, uint64_t position)
 	return (char *)ring_header_at(ring, position) + RING_HEADER;
 }
 
-/* Space for records, leaving the place of the header after them. Looks at the reader only if short of `wanted`. */
+/* Space for records, leaving the place of the header after them. Loads the reader's position only if short of
+ * `wanted`. */
 static inline ssize_t ring_free_space(struct ring_writer *writer, uint64_t position, size_t wanted)
 {
 	if (unlikely(writer->limit - position < wanted + RING_ALIGN)) {
@@ -57,7 +60,7 @@ static inline void clear_next_header(const struct ring *ring, uint64_t position,
 	atomic_store_explicit(ring_header_at(ring, position + span_of(length)), 0, memory_order_relaxed);
 }
 
-/* `mark` goes in the header with the length. The caller then looks at the data alarm. */
+/* `mark` goes in the header with the length. The caller then checks `data_wakeup`. */
 static inline void publish_at(struct ring_writer *writer, _Atomic uint64_t *header, uint64_t position, size_t length,
                               uint32_t mark)
 {
@@ -77,7 +80,7 @@ static inline void publish(struct ring_writer *writer, const struct ring *ring, 
 		wakeup_deliver(&ring->control->data_wakeup, doorbell_fd);
 }
 
-static inline bool header_is_sound(const struct ring *ring, uint64_t position, uint64_t header, uint32_t length)
+static inline bool header_is_valid(const struct ring *ring, uint64_t position, uint64_t header, uint32_t length)
 {
 	return header == header_for(position, (uint32_t)header) && length > 0 &&
 	       length <= bytes_to_end(ring, position) - RING_HEADER;
@@ -91,12 +94,12 @@ static inline ssize_t length_at(const struct ring *ring, uint64_t position)
 	uint32_t length = (uint32_t)header;
 	if (header == 0)
 		return 0;
-	if (unlikely(!header_is_sound(ring, position, header, length)))
+	if (unlikely(!header_is_valid(ring, position, header, length)))
 		return -EPROTO;
 	return length;
 }
 
-static inline void note_read(struct ring_reader *reader, uint64_t next, size_t length)
+static inline void advance_reader(struct ring_reader *reader, uint64_t next, size_t length)
 {
 	atomic_store_explicit(&reader->position, next, memory_order_relaxed);
 	atomic_store_explicit(&reader->last_length, (uint32_t)length, memory_order_relaxed);
@@ -107,7 +110,7 @@ static inline void note_read(struct ring_reader *reader, uint64_t next, size_t l
 static inline void finish_record(struct ring_reader *reader, uint64_t position, size_t length, int doorbell_fd)
 {
 	position += span_of(length);
-	note_read(reader, position, length);
+	advance_reader(reader, position, length);
 	if (unlikely(position >= reader->run.end))
 		ring_release_space(reader, position, doorbell_fd);
 }
@@ -129,7 +132,7 @@ static inline void prefetch_ring_ahead(const struct ring *ring, uint64_t positio
 	prefetch_for_writing(later + CACHE_LINE);
 }
 
-/* How much to keep cleared beyond a record that may be answered: enough for another like it. */
+/* How much to keep cleared beyond a record that may get a reply: enough for another record like it. */
 static inline size_t clearing_after(size_t span)
 {
 	enum { SPARE = 8 * CACHE_LINE };
@@ -142,7 +145,7 @@ static inline bool reads_small_records(const struct ring_reader *reader)
 }
 
 /* Relaxed: these are hints, and guard nothing. */
-static inline void remember(_Atomic uint64_t *position, uint64_t value)
+static inline void store_hint(_Atomic uint64_t *position, uint64_t value)
 {
 	atomic_store_explicit(position, value, memory_order_relaxed);
 }
@@ -153,8 +156,8 @@ static ALWAYS_INLINE bool ring_is_due_to_back_off(struct ring_reader *reader, co
 {
 	uint64_t own_position = ring_position(&own->position);
 	if (own_position != ring_position(&reader->own_writing)) {
-		remember(&reader->own_writing, own_position);
-		remember(&reader->back_off_from, position + FLOOD);
+		store_hint(&reader->own_writing, own_position);
+		store_hint(&reader->back_off_from, position + FLOOD);
 	}
 	return unlikely(position >= ring_position(&reader->back_off_from)) && reads_small_records(reader);
 }

@@ -48,7 +48,7 @@ int segment_create(const struct segment_shape *shape)
 	return fd;
 }
 
-/* Gives its allowance back if it fails. */
+/* Maps a segment that has been charged to the ring budget, and refunds the charge on failure. */
 static int map_counted(int fd, const struct segment_shape *shape, struct segment *out)
 {
 	void *memory = NULL;

@@ -5,14 +5,14 @@
 
 enum side { SIDE_DIALER, SIDE_LISTENER, SIDE_COUNT };
 
-/* What an end says of itself. */
+/* The flags of `end_state`, in which each end publishes its own state. */
 enum {
 	END_OPENED = 1 << 0,
-	END_FINISHED = 1 << 1,      /* it writes no more */
-	END_READS_NO_MORE = 1 << 2, /* it reads no more */
+	END_FINISHED = 1 << 1,      /* the end writes no more */
+	END_READS_NO_MORE = 1 << 2, /* the end reads no more */
 	END_RESET = 1 << 3,
 	END_RESET_AT_CLOSE = 1 << 4,
-	END_FLAGS = (1 << 5) - 1, /* the other bits below the count stay 0, so that a scribble shows */
+	END_FLAGS = (1 << 5) - 1, /* the other bits below the count stay 0, so that corruption shows */
 };
 /* Counts the processes that have closed this end: a hint to look at the socket, which knows if that was the last. */
 #define END_CLOSE_UNIT (UINT64_C(1) << 48)
@@ -28,7 +28,8 @@ struct segment_head {
 	_Atomic uint64_t guards[SIDE_COUNT][GUARDS]; /* by target; see direct.c */
 };
 
-/* Both ends work this out from the hello, so it is never read from the shared memory. */
+/* The sizes of a segment's rings. Both ends work them out from the hello, so they are never read from the shared
+ * memory. */
 struct segment_shape {
 	uint32_t byte_ring[SIDE_COUNT], record_ring[SIDE_COUNT]; /* by writer; 0 for a lane that is absent */
 };
@@ -39,14 +40,15 @@ struct segment {
 	struct segment_shape shape;
 };
 
-/* The ring for a writer and a reader that asked for these buffer sizes. */
+/* The ring size for a writer and a reader that asked for these buffer sizes. */
 uint32_t segment_ring_size(uint32_t send_buffer, uint32_t receive_buffer);
 
 size_t segment_size(const struct segment_shape *shape);
+/* Returns a sealed memfd for the segment, or a negative errno. */
 int segment_create(const struct segment_shape *shape);
-/* -EDQUOT if it would pass the cap on ring memory (paths/shm/ring_budget.h). */
+/* Checks and maps a segment. -EDQUOT if it would exceed the ring budget (paths/shm/ring_budget.h). */
 int segment_map(int fd, const struct segment_shape *shape, struct segment *out);
-/* For a connection that can no longer fall back, and so is not held to the cap. */
+/* As segment_map, for a connection that can no longer fall back, and so may exceed the budget. */
 int segment_map_agreed(int fd, const struct segment_shape *shape, struct segment *out);
 void segment_unmap(struct segment *segment);
 struct ring segment_byte_ring(const struct segment *segment, enum side writer);

@@ -1,4 +1,5 @@
-/* The shm path. The connection's socket carries no data: it is the bell, and it tells when the peer has gone. */
+/* The shm path, as setup/ opens it. The connection's socket carries no data: it is the doorbell, and it tells when the
+ * peer has gone. */
 #pragma once
 
 #include "paths/link.h"

@@ -1,3 +1,4 @@
+/* Opening and closing an shm link, its byte lane, and waiting on it. shm_link.h lists the other operations by file. */
 #include "paths/shm/shm_link.h"
 
 #include <stdlib.h>
@@ -19,7 +20,7 @@ static ssize_t shm_write(struct link *link, struct iov_cursor *from)
 		return link_write_refusal(link, ended);
 	}
 	ssize_t count = ring_write(&state->writer, from, link->fd);
-	shm_note_use(shm, &state->writer);
+	shm_mark_written(shm, &state->writer);
 	shared_unlock(&state->write_lock);
 	if (likely(count > 0))
 		return count;
@@ -30,7 +31,7 @@ static ssize_t shm_read(struct link *link, struct iov_cursor *to, bool peek)
 {
 	struct shm_link *shm = shm_of(link);
 	struct shm_state *state = shm->state;
-	/* Before the ring, so that an end is only believed if the ring is empty after it. */
+	/* Read the ended bits before the ring, so that an end is believed only if the ring is empty afterwards. */
 	unsigned ended = shm_ended(shm);
 	if (!(ended & ENDS_READS) && !ring_has_record(&state->reader) && !ring_back_off(&state->reader, &state->writer))
 		return -EAGAIN;
@@ -44,7 +45,8 @@ static ssize_t shm_read(struct link *link, struct iov_cursor *to, bool peek)
 	if (unlikely(count == 0) && ring_lost_records(&state->reader))
 		count = -EPROTO;
 	shared_unlock(&state->read_lock);
-	if (shm_has_two_lanes(shm) && shm_deliver(link, INT_MAX) == -EPROTO) /* those written before these bytes */
+	/* The records written before these bytes. */
+	if (shm_has_two_lanes(shm) && shm_deliver(link, INT_MAX) == -EPROTO)
 		return -EPROTO;
 	if (likely(count > 0))
 		return count;
@@ -62,21 +64,23 @@ static struct ring_writer *full_ring(struct shm_link *shm)
 	return shm_has_two_lanes(shm) && !ring_has_room(shm->record_writer) ? shm->record_writer : NULL;
 }
 
-/* The writer stores `written` before it looks at the alarm, so a sleeper may go by it as by the header. */
-static bool is_in_lull(const struct shm_link *shm)
+/* Whether nothing has come since shm_mark_reader_idle. The writer stores `written` before it checks the wakeup flag, so
+ * a sleeper may rely on `written` as on the header. */
+static bool reader_is_idle(const struct shm_link *shm)
 {
 	const struct ring_reader *reader = &shm->state->reader;
 	uint64_t position = ring_position(&reader->position);
-	return position == ring_position(&shm->lull_at) && position == ring_position(&reader->ring.control->written);
+	return position == ring_position(&shm->reader_idle_at) &&
+	       position == ring_position(&reader->ring.control->written);
 }
 
 static unsigned shm_ready(struct link *link, unsigned want, unsigned kernel_events)
 {
 	struct shm_link *shm = shm_of(link);
 	if (unlikely(kernel_events != KERNEL_UNASKED) && (kernel_events & (POLLRDHUP | POLLHUP | POLLERR)))
-		shm_look_at_peer(shm);
+		shm_check_peer(shm);
 	unsigned ended = shm_ended(shm), events = 0;
-	if ((ended || ((want & POLLIN) && !is_in_lull(shm))) && ring_has_record(&shm->state->reader))
+	if ((ended || ((want & POLLIN) && !reader_is_idle(shm))) && ring_has_record(&shm->state->reader))
 		events |= POLLIN;
 	if (shm_has_two_lanes(shm) && (events || ended))
 		shm_deliver(link, INT_MAX);
@@ -103,7 +107,7 @@ bool shm_take_doorbells(struct shm_link *shm)
 static void shm_arm(struct link *link, unsigned want)
 {
 	struct shm_link *shm = shm_of(link);
-	/* An end rings every alarm, so a wait for no event may use any. */
+	/* The end of a link serves every wakeup flag, so a wait for no event may use any of them. */
 	const struct {
 		bool wanted;
 		_Atomic uint32_t *wakeup_flag;
@@ -117,11 +121,11 @@ static void shm_arm(struct link *link, unsigned want)
 		{ want & POLLPRI, &shm->record_reader->ring.control->data_wakeup, WAKEUP_URGENT_DOORBELL },
 	};
 	bool may_have_rung = false;
-	shm_note_lull(shm);
+	shm_mark_reader_idle(shm);
 	for (size_t i = 0; i < COUNT_OF(wakeup_flags); i++)
 		may_have_rung |= wakeup_flags[i].wanted && !(*wakeup_flags[i].wakeup_flag & wakeup_flags[i].request);
-	/* Bells are taken here, off the path from a wake-up to its data. That steals no other thread's edge: epoll
-	 * reports an edge if any event of the watch holds, and the socket is always writable. */
+	/* Doorbell bytes are read here, off the path from a wake-up to its data. That steals no other thread's edge:
+	 * epoll reports an edge if any event of the watch holds, and the socket is always writable. */
 	if (may_have_rung)
 		shm_take_doorbells(shm);
 	for (size_t i = 0; i < COUNT_OF(wakeup_flags); i++)
@@ -131,7 +135,7 @@ static void shm_arm(struct link *link, unsigned want)
 		ring_prepare_sleep(&shm->state->reader);
 }
 
-/* Damage counts as news, for the read that follows to report. */
+/* Whether there is more to read than `seen` bytes. Damage also gives true, so that the next read reports it. */
 static bool has_more_than(struct shm_link *shm, size_t seen)
 {
 	struct shm_state *state = shm->state;
@@ -172,7 +176,7 @@ static uint64_t shm_arrivals(struct link *link)
 static void shm_close(struct link *link, bool reset)
 {
 	struct shm_link *shm = shm_of(link);
-	service_timer_stop(&shm->rest_timer);
+	service_timer_stop(&shm->idle_timer);
 	shm_leave(shm, reset);
 	own_fd_close(&shm->passed_fd);
 	segment_unmap(&shm->segment);
@@ -188,8 +192,8 @@ static const struct link_ops shm_ops = {
 	.commit = shm_commit,
 	.deliver = shm_deliver,
 	.serve = shm_serve,
-	.set_last_word = shm_set_last_word,
-	.peer_last_word = shm_peer_last_word,
+	.set_last_word = shm_set_final_value,
+	.peer_last_word = shm_peer_final_value,
 	.grant = shm_grant,
 	.revoke = shm_revoke,
 	.attach = shm_attach,
@@ -233,25 +237,25 @@ int shm_link_open(const struct link *common, const struct segment *segment, enum
 		.link = *common,
 		.state = state,
 		.state_slot = slot,
-		.own_said = &segment->head->end[side].end_state,
-		.peer_said = &segment->head->end[other].end_state,
+		.own_end_state = &segment->head->end[side].end_state,
+		.peer_end_state = &segment->head->end[other].end_state,
 		.socket_watch.ready = shm_socket_event,
 		.own_guards = segment->head->guards[side],
 		.peer_guards = segment->head->guards[other],
 		.passed_fd = -1,
-		.rest_timer.expired = shm_check_for_rest,
+		.idle_timer.expired = shm_check_idle,
 		.segment = *segment,
 	};
 	shm->link.ops = &shm_ops;
 	shm->link.has_fast_path = !shm_has_two_lanes(shm);
 	shm->link.status = &state->status;
-	/* A link of records has one waiter, and a Unix socket has an edge of room each time that the peer takes a bell.
-	 */
+	/* A link of records has one waiter, and leaves out EPOLLOUT: a Unix socket has such an edge each time that the
+	 * peer reads a doorbell byte. */
 	shm->link.source =
 		(struct wait_source){ common->fd, common->lanes & LANE_BYTES ? EPOLLIN | EPOLLOUT : EPOLLIN };
 	lay_out_lanes(shm, side, other);
-	atomic_fetch_or(shm->own_said, END_OPENED);
-	shm_start_rest_timer(shm); /* even if it never writes, since the peer's look at a ring brings in a page */
+	atomic_fetch_or(shm->own_end_state, END_OPENED);
+	shm_start_idle_timer(shm); /* even if it never writes, since the peer's look at a ring brings in a page */
 	*out = &shm->link;
 	return 0;
 }

@@ -8,7 +8,7 @@
 
 #define TIME_BETWEEN_WAIVERS (10 * MILLISECOND)
 
-/* TCP says the same of a lack of memory as of a full socket. */
+/* Whether a doorbell failed for lack of kernel memory. TCP gives EAGAIN both for that and for a full socket. */
 static bool lacks_memory(int doorbell_fd, ssize_t result)
 {
 	int queued = 0;
@@ -20,9 +20,9 @@ static bool lacks_memory(int doorbell_fd, ssize_t result)
 /* Nothing else will wake the sleeper, so this waits for the kernel to find memory, as a page fault would. */
 static void ring_doorbell(int doorbell_fd)
 {
-	const struct timespec nap = { .tv_nsec = MILLISECOND };
+	const struct timespec interval = { .tv_nsec = MILLISECOND };
 	while (lacks_memory(doorbell_fd, sys_send(doorbell_fd, "", 1, 0)))
-		sys(SYS_nanosleep, &nap);
+		sys(SYS_nanosleep, &interval);
 }
 
 OUT_OF_LINE void wakeup_deliver(_Atomic uint32_t *wakeup_flag, int doorbell_fd)
@@ -60,13 +60,13 @@ void wakeup_waive_fence(_Atomic uint32_t *wakeup_flag)
 }
 
 /* Sequentially consistent, and paired with itself: a second sleeper that finds the waiver gone finds the first still
- * counted, or else that one's barrier is over. */
+ * counted, or else the first's barrier is over. */
 void wakeup_end_waiver(_Atomic uint32_t *wakeup_flag, _Atomic uint32_t *enders)
 {
 	if (*wakeup_flag & WAKEUP_FENCE_WAIVED) {
 		++*enders;
 		*wakeup_flag &= ~(uint32_t)WAKEUP_FENCE_WAIVED;
-		barrier_heavy_for_peers(); /* paired with the light one in wakeup_is_requested_unless_waived */
+		barrier_heavy_for_peers(); /* paired with the light barrier in wakeup_is_requested_unless_waived */
 		--*enders;
 	} else if (*enders) {
 		barrier_heavy_for_peers();

@@ -98,11 +98,11 @@ static bool ended_without_fin(const struct link *link, const struct tcp_inbox *i
 static void reach_end(struct link *link, struct tcp_inbox *inbox)
 {
 	if (link_ended(link) & ENDED_READING)
-		return; /* only the echo of our own shutdown */
+		return; /* this end-of-file comes from our own shutdown */
 	inbox->at_end = true;
 	bool cut_short = (link->lanes & LANE_RECORDS) && (inbox->frame_left > 0 || inbox->raw_end != inbox->raw_begin);
 	if (cut_short || ended_without_fin(link, inbox))
-		tcp_note_error(link, -ECONNRESET);
+		tcp_record_error(link, -ECONNRESET);
 	if (!(link_ended(link) & ENDED_IN_ERROR))
 		link_end(link, ENDED_PEER_WRITING);
 }
@@ -164,7 +164,7 @@ static ssize_t receive(struct link *link, struct tcp_inbox *inbox, struct iov_cu
 	return got;
 }
 
-/* Returns whether calling again may bring more, or the caller's own error (a bad buffer). */
+/* Receives and parses once. Returns whether calling again may bring more, or -EFAULT for a bad buffer. */
 static int pull(struct link *link, struct tcp_state *state, struct iov_cursor *to)
 {
 	struct tcp_inbox *inbox = &state->inbox;
@@ -179,7 +179,7 @@ static int pull(struct link *link, struct tcp_state *state, struct iov_cursor *t
 	if (got > 0) {
 		parse(link, inbox);
 	} else if (got != -EAGAIN) {
-		tcp_note_error(link, (int)got);
+		tcp_record_error(link, (int)got);
 		reach_end(link, inbox);
 	}
 	return !drained;
@@ -218,7 +218,7 @@ static void unlock_inbox(struct link *link, struct tcp_inbox *inbox, uint64_t ta
 	if (inbox->peeked > 0 && (stream_bytes(inbox) == 0 || !others_watch_socket(inbox))) {
 		ssize_t dropped = drop_peeked(link, inbox);
 		if (dropped < 0 && dropped != -EAGAIN)
-			tcp_note_error(link, (int)dropped);
+			tcp_record_error(link, (int)dropped);
 	}
 	bool hidden = inbox->taken != taken_before && stream_bytes(inbox) > 0;
 	shared_unlock(&inbox->lock);
@@ -258,9 +258,9 @@ int tcp_deliver(struct link *link, int limit)
 		return error;
 	uint64_t taken = inbox->taken, seen = taken + inbox->peeked;
 	pull(link, state, NULL);
-	bool got_anywhere = inbox->taken + inbox->peeked != seen, at_end = inbox->at_end;
+	bool made_progress = inbox->taken + inbox->peeked != seen, at_end = inbox->at_end;
 	unlock_inbox(link, inbox, taken);
-	return at_end ? link_records_end(link, link_ended(link)) : got_anywhere;
+	return at_end ? link_records_end(link, link_ended(link)) : made_progress;
 }
 
 bool tcp_has_bytes(struct tcp_link *tcp, unsigned kernel_events)
@@ -271,7 +271,7 @@ bool tcp_has_bytes(struct tcp_link *tcp, unsigned kernel_events)
 		return false;
 	uint64_t taken = inbox->taken;
 	if (kernel_events & POLLERR)
-		tcp_note_error(link, sys_take_socket_error(link->fd));
+		tcp_record_error(link, sys_take_socket_error(link->fd));
 	if ((kernel_events & (POLLIN | POLLHUP)) && stream_bytes(inbox) == 0)
 		pull(link, tcp->state, NULL);
 	bool has_bytes = stream_bytes(inbox) > 0;
@@ -279,7 +279,8 @@ bool tcp_has_bytes(struct tcp_link *tcp, unsigned kernel_events)
 	return has_bytes;
 }
 
-/* For one who has stopped watching the socket, and may make no further call. */
+/* Drops the kernel's copy of peeked bytes, for a caller that has stopped watching the socket and may make no further
+ * call. */
 static void release_peeked(struct tcp_link *tcp)
 {
 	struct tcp_inbox *inbox = &tcp->state->inbox;
@@ -310,15 +311,15 @@ int tcp_sleep_for_bytes(struct tcp_link *tcp, size_t seen, uint64_t deadline)
 	int result = link_lock(link, &inbox->lock), socket_error;
 	if (result)
 		return result;
-	bool has_news = stream_bytes(inbox) != seen || (link_ended(link) & ENDS_READS);
-	if (!has_news)
+	bool is_ready = stream_bytes(inbox) != seen || (link_ended(link) & ENDS_READS);
+	if (!is_ready)
 		inbox->sleepers++;
 	shared_unlock(&inbox->lock);
-	if (has_news)
+	if (is_ready)
 		return 0;
 	pthread_cleanup_push(stop_sleeping, tcp);
 	result = sleep_until_readable(link->fd, deadline, &socket_error);
-	tcp_note_error(link, socket_error);
+	tcp_record_error(link, socket_error);
 	pthread_cleanup_pop(true);
 	return result;
 }

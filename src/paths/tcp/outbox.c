@@ -73,7 +73,7 @@ static ssize_t write_locked(struct link *link, struct tcp_outbox *outbox, struct
 	if (sent == -EFAULT || sent == -ENOMEM || sent == -ENOBUFS)
 		return total ? total : sent;
 	if (sent != -EPIPE || !(link_ended(link) & ENDED_WRITING))
-		tcp_note_error(link, (int)sent);
+		tcp_record_error(link, (int)sent);
 	return total ? total : link_write_refusal(link, link_ended(link));
 }
 
@@ -102,7 +102,7 @@ void tcp_wake_writers(struct tcp_link *tcp)
 int tcp_sleep_for_room(struct tcp_link *tcp, uint64_t deadline)
 {
 	_Atomic uint32_t *word = &tcp->state->outbox.room_word;
-	tcp->state->outbox.has_sleepers = true; /* for good: it only spares a call where no writer ever waits */
+	tcp->state->outbox.has_sleepers = true; /* never cleared: it only spares a call where no writer ever waits */
 	uint32_t value = *word;
 	if (link_ended(&tcp->link) & ENDS_WRITES)
 		return 0;
@@ -112,7 +112,7 @@ int tcp_sleep_for_room(struct tcp_link *tcp, uint64_t deadline)
 	return error ? error : sleep_on_word(word, value, deadline);
 }
 
-void tcp_say_closed(struct tcp_link *tcp)
+void tcp_send_close(struct tcp_link *tcp)
 {
 	char header[FRAME_HEADER];
 	store_frame_header(header, FRAME_CLOSE, 0);
@@ -123,12 +123,12 @@ void tcp_say_closed(struct tcp_link *tcp)
 void tcp_send_fin(struct tcp_link *tcp)
 {
 	struct tcp_outbox *outbox = &tcp->state->outbox;
-	bool both_ways = link_ended(&tcp->link) & ENDED_READING;
+	bool both_directions = link_ended(&tcp->link) & ENDED_READING;
 	outbox->owes_fin = outbox->queue_end > 0;
-	if (both_ways)
-		tcp_say_closed(tcp);
+	if (both_directions)
+		tcp_send_close(tcp);
 	if (!outbox->owes_fin)
-		sys(SYS_shutdown, tcp->link.fd, both_ways ? SHUT_RDWR : SHUT_WR);
-	else if (both_ways)
+		sys(SYS_shutdown, tcp->link.fd, both_directions ? SHUT_RDWR : SHUT_WR);
+	else if (both_directions)
 		sys(SYS_shutdown, tcp->link.fd, SHUT_RD);
 }

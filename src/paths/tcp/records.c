@@ -25,7 +25,7 @@ int tcp_flush_locked(struct link *link)
 	}
 	outbox->queue_begin = outbox->queue_end = 0;
 	if (sent < 0) {
-		tcp_note_error(link, (int)sent);
+		tcp_record_error(link, (int)sent);
 		return link_write_refusal(link, link_ended(link));
 	}
 	if (outbox->owes_fin)
@@ -57,7 +57,7 @@ void *tcp_reserve(struct link *link, size_t size)
 
 void tcp_commit(struct link *link, size_t size, bool urgent)
 {
-	(void)urgent; /* every arrival stirs the peer's socket */
+	(void)urgent; /* every arrival wakes the peer's socket */
 	struct tcp_outbox *outbox = &tcp_of(link)->state->outbox;
 	if (size > 0) {
 		store_frame_header(outbox->queue + outbox->queue_end, FRAME_RECORD, size);

@@ -1,3 +1,4 @@
+/* Opening, shutting down and closing a tcp link, and its readiness. tcp_link.h lists the other operations by file. */
 #include "paths/tcp/tcp_link.h"
 
 #include <stdlib.h>
@@ -5,7 +6,7 @@
 
 #include "base/pages.h"
 
-void tcp_note_error(struct link *link, int error)
+void tcp_record_error(struct link *link, int error)
 {
 	if (error == -EPIPE) /* a reset that followed the peer's FIN: its stream is whole */
 		link_end(link, ENDED_PEER);
@@ -42,7 +43,7 @@ static unsigned tcp_ready(struct link *link, unsigned want, unsigned kernel_even
 		return kernel_events;
 	bool has_bytes = tcp_has_bytes(tcp, kernel_events);
 	unsigned events = (kernel_events & (POLLOUT | POLLRDHUP)) | (has_bytes ? POLLIN : 0);
-	/* The kernel would end every sleep with its hang-up, so a caller with nothing else to hear gets it early. */
+	/* The kernel would end every sleep with its hang-up, so a caller that wants no other event gets it early. */
 	if (!(want & (POLLIN | POLLOUT)))
 		events |= kernel_events & POLLHUP;
 	return events | link_end_events(link, link_ended(link), has_bytes);
@@ -73,7 +74,7 @@ static void tcp_close(struct link *link, bool reset)
 	if (reset || (is_last && inbox->stream_end != inbox->stream_begin))
 		sys_set_reset_on_close(link->fd, true);
 	else if (is_last && !(link_ended(link) & ENDS_WRITES))
-		tcp_say_closed(tcp);
+		tcp_send_close(tcp);
 	sys_close(link->fd);
 	munmap(tcp->state, sizeof *tcp->state);
 	free(tcp);

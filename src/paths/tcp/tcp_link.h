@@ -1,4 +1,4 @@
-/* Shared by the files of the TCP path.
+/* The private state of a tcp link, shared by the files of paths/tcp.
  *
  * A frame is a little-endian 32-bit word, with the type in its top 8 bits and the payload's length below, and then the
  * payload. The hello's version covers this format. The end of writing is the kernel's own FIN and not a frame: a frame
@@ -29,7 +29,7 @@ struct tcp_outbox {
 	char header[FRAME_HEADER];
 	_Atomic uint32_t room_word; /* a futex */
 	atomic_bool has_sleepers;
-	bool owes_fin;                   /* after the queue */
+	bool owes_fin;                   /* send the FIN once the queue is empty */
 	uint32_t queue_begin, queue_end; /* both 0 when it is empty */
 	char queue[QUEUE_SIZE];          /* only a link with records uses it */
 };
@@ -38,17 +38,17 @@ struct tcp_outbox {
 struct tcp_inbox {
 	struct shared_lock lock;
 	uint32_t stream_begin, stream_end, raw_begin, raw_end;
-	uint32_t frame_left; /* of a FRAME_BYTES */
-	/* Threads that sleep until the socket is readable. While there are any, the inbox is filled by peeking, and
-	 * the kernel keeps its copy (`peeked`) until ours is read or they wake: else they would sleep on beside
-	 * waiting bytes. */
+	uint32_t frame_left; /* payload still to come of the current FRAME_BYTES */
+	/* Threads that sleep until the socket is readable. While there are any, the inbox is filled by peeking, and the
+	 * kernel keeps its copy (`peeked`) until the inbox's copy is read or the sleepers wake: otherwise they would
+	 * sleep on while bytes wait in the inbox. */
 	_Atomic uint32_t sleepers;
 	uint32_t peeked;
 	/* The process that has slept in a poll of the socket, or SEVERAL_POLLERS. Only its own threads can tell it of
 	 * bytes in the inbox, so other processes fill by peeking too. */
 	_Atomic int poller;
 	bool at_end;
-	uint64_t taken; /* from the kernel, in all */
+	uint64_t taken; /* total bytes consumed from the kernel */
 	char bytes[INBOX_SIZE];
 };
 
@@ -63,7 +63,8 @@ struct tcp_link {
 	struct link link;
 	struct tcp_state *state;
 	struct service_watch socket_watch;
-	uint32_t fork_count; /* when opened */
+	uint32_t fork_count; /* the process's fork count when the link was opened */
+	/* The process_epoch of the process that called serve(), or 0. */
 	_Atomic uint32_t serving_epoch;
 };
 
@@ -77,15 +78,15 @@ static inline void store_frame_header(char *to, enum frame_type type, size_t len
 	store_le32(to, (uint32_t)type << FRAME_LENGTH_BITS | (uint32_t)length);
 }
 
-/* Records an error that the kernel gave, since it gives each only once. */
-void tcp_note_error(struct link *link, int error);
+/* Ends the link for an error that the kernel gave, since the kernel gives each error only once. 0 does nothing. */
+void tcp_record_error(struct link *link, int error);
 
 /* outbox.c */
 ssize_t tcp_write(struct link *link, struct iov_cursor *from);
 int tcp_sleep_for_room(struct tcp_link *tcp, uint64_t deadline);
 void tcp_wake_writers(struct tcp_link *tcp);
 /* Sends FRAME_CLOSE if it can go at once. The caller holds the outbox's lock or is the last user. */
-void tcp_say_closed(struct tcp_link *tcp);
+void tcp_send_close(struct tcp_link *tcp);
 
 /* Under the outbox's lock: the kernel's shutdown, now or once the queue has gone. */
 void tcp_send_fin(struct tcp_link *tcp);

@@ -1,11 +1,11 @@
-/* Giving the pages of resting rings back to the system. */
+/* Gives the pages of an shm link's idle rings back to the system, from a timer on the service thread. */
 #include <sys/mman.h>
 #include <unistd.h>
 
 #include "base/clock.h"
 #include "paths/shm/shm_link.h"
 
-#define REST_PERIOD SECOND
+#define IDLE_PERIOD SECOND
 /* For a link whose peer leaves bytes unread, perhaps for ever. */
 #define UNREAD_PERIOD (8 * SECOND)
 /* Timers that fall within this fire together. */
@@ -21,19 +21,19 @@ static uint64_t on_grid_after(uint64_t period)
 	return deadline_after(period) / GRID * GRID;
 }
 
-void shm_start_rest_timer(struct shm_link *shm)
+void shm_start_idle_timer(struct shm_link *shm)
 {
-	/* It outlasts short connections. The service thread then sleeps no later than their timers are due, and need
-	 * not be woken to learn of each. */
+	/* This timer does nothing but outlast short connections. The service thread then sleeps no later than their
+	 * timers are due, and need not be woken to learn of each. */
 	static struct service_timer pacer = { .expired = do_nothing };
-	uint64_t deadline = on_grid_after(REST_PERIOD);
-	shm->rests_with_unread = false;
+	uint64_t deadline = on_grid_after(IDLE_PERIOD);
+	shm->is_idle_with_unread = false;
 	if (!service_timer_is_running(&pacer))
 		service_timer_start(&pacer, deadline);
-	service_timer_start(&shm->rest_timer, deadline);
+	service_timer_start(&shm->idle_timer, deadline);
 }
 
-/* The whole pages between the writer's next header and the oldest unread record. */
+/* Gives back the whole pages between the writer's next header and the oldest unread record. */
 static void give_back_around_unread(const struct ring_writer *writer)
 {
 	const struct ring *ring = &writer->ring;
@@ -50,15 +50,15 @@ static void give_back_around_unread(const struct ring_writer *writer)
 	}
 }
 
-/* False if some of it is unread. */
-static bool give_back(struct ring_writer *writer, bool has_rested_before)
+/* Gives back what it can of a ring. False if some of the ring is unread. */
+static bool give_back(struct ring_writer *writer, bool was_idle_before)
 {
 	if (writer->ring.size == 0)
 		return true;
 	bool drained = ring_is_drained(writer);
 	if (drained)
 		ring_give_back(writer);
-	else if (!has_rested_before)
+	else if (!was_idle_before)
 		give_back_around_unread(writer);
 	return drained;
 }
@@ -71,41 +71,41 @@ static bool has_failed(const struct shm_link *shm)
 static void give_back_all(struct shm_link *shm)
 {
 	struct shm_state *state = shm->state;
-	bool first_drained = give_back(&state->writer, shm->rests_with_unread);
-	bool second_drained = give_back(&state->second_writer, shm->rests_with_unread);
-	shm->rests_with_unread = !first_drained || !second_drained;
+	bool first_drained = give_back(&state->writer, shm->is_idle_with_unread);
+	bool second_drained = give_back(&state->second_writer, shm->is_idle_with_unread);
+	shm->is_idle_with_unread = !first_drained || !second_drained;
 	/* Under the lock, so that the next write's shorter timer comes after this one. */
-	if (shm->rests_with_unread && !has_failed(shm))
-		service_timer_start(&shm->rest_timer, on_grid_after(UNREAD_PERIOD));
+	if (shm->is_idle_with_unread && !has_failed(shm))
+		service_timer_start(&shm->idle_timer, on_grid_after(UNREAD_PERIOD));
 }
 
-/* Linux can leave a processor out of barrier_heavy_for_peers. That call outlasts any store's delay, but no manual
- * promises so. */
-static void ring_if_overlooked(struct shm_link *shm)
+/* A safeguard against a lost wake-up. Linux can leave a processor out of barrier_heavy_for_peers. That call outlasts
+ * any store's delay, but no processor manual promises so. */
+static void wake_if_missed(struct shm_link *shm)
 {
 	struct ring_writer *writer = &shm->state->writer;
 	_Atomic uint32_t *wakeup_flag = &writer->ring.control->data_wakeup;
-	if (!shm->rests_with_unread && !ring_is_drained(writer) &&
+	if (!shm->is_idle_with_unread && !ring_is_drained(writer) &&
 	    wakeup_is_requested(wakeup_flag, WAKEUP_FOR_ANY_EVENT))
 		wakeup_deliver(wakeup_flag, shm->link.fd);
 }
 
-void shm_check_for_rest(struct service_timer *timer)
+void shm_check_idle(struct service_timer *timer)
 {
-	struct shm_link *shm = container_of(timer, struct shm_link, rest_timer);
+	struct shm_link *shm = container_of(timer, struct shm_link, idle_timer);
 	struct shm_state *state = shm->state;
 	uint64_t position = ring_position(&state->writer.position) + ring_position(&state->second_writer.position);
-	bool stood_still = position == shm->last_seen_at, rested = false;
+	bool stood_still = position == shm->last_seen_at, is_idle = false;
 	shm->last_seen_at = position;
-	shm_note_lull(shm);
-	/* Only a writer that has stood still loses its lock's bias to this. */
+	shm_mark_reader_idle(shm);
+	/* Taking the lock ends its bias, so take it only if the writer has not moved since the last check. */
 	if (stood_still && shared_lock_try(&state->write_lock)) {
-		ring_if_overlooked(shm);
+		wake_if_missed(shm);
 		/* Acquire, paired with the release in shm_commit. */
-		if ((rested = atomic_load_explicit(&shm->reserved, memory_order_acquire) == 0))
+		if ((is_idle = atomic_load_explicit(&shm->reserved, memory_order_acquire) == 0))
 			give_back_all(shm);
 		shared_unlock(&state->write_lock);
 	}
-	if (!rested && !has_failed(shm))
-		shm_start_rest_timer(shm);
+	if (!is_idle && !has_failed(shm))
+		shm_start_idle_timer(shm);
 }

@@ -1,4 +1,4 @@
-/* Giving a resting ring's pages back (paths/shm/rest.c), against a writer that fills and commits its records outside
+/* Giving an idle ring's pages back (paths/shm/reclaim.c), against a writer that fills and commits its records outside
  * the lock (paths/shm/records.c), and a reader. */
 
 #define THREADS 3
@@ -19,7 +19,7 @@ byte got;
 
 inline lock()
 {
-	d_step { can_store(RELAXED) && is_settled(LOCK) && !memory[LOCK] -> memory[LOCK] = 1 }
+	d_step { can_store(RELAXED) && is_flushed(LOCK) && !memory[LOCK] -> memory[LOCK] = 1 }
 }
 
 active proctype writer()
@@ -32,7 +32,7 @@ active proctype writer()
 		store(LOCK, 0, RELEASE);
 		store(PAYLOAD + i, i + 1, RELAXED);
 		store(HEADER + i, 1, RELEASE);
-		/* The fence before the look at the alarm is left out: this protocol must not depend on it. */
+		/* The fence before the check of the wakeup flag is left out: this protocol must not depend on it. */
 		store(POSITION, i + 1, RELAXED);
 		store(RESERVED, 0, (NO_RELEASE_OF_RESERVATION -> RELAXED : RELEASE))
 	}
