@@ -38,10 +38,10 @@ bool datagrams_settled(int fd)
 
 static bool pass_one(struct pair pair)
 {
-	bool settled = datagrams_settled(pair.client);
+	bool was_on_path = datagrams_settled(pair.client);
 	send_datagram(pair.client, 0, 1);
 	expect_datagram(pair.server, 0, 1);
-	return settled;
+	return was_on_path;
 }
 
 void settle_datagrams(struct pair pair)

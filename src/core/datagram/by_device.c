@@ -74,10 +74,10 @@ uint32_t device_queue_pair(struct datagram *datagram, struct destination *destin
 void device_take_header(struct datagram *datagram, const struct udp_header *header)
 {
 	char peer[ADDRESS_TEXT_MAX];
-	uint32_t theirs = ntohl(header->queue_pair) & QUEUE_PAIR_MASK;
-	struct destination *destination = theirs ? datagram_destination(datagram, &datagram->next_from) : NULL;
-	uint32_t ours = destination ? device_queue_pair(datagram, destination) : 0;
-	if (!ours)
+	uint32_t peer_number = ntohl(header->queue_pair) & QUEUE_PAIR_MASK;
+	struct destination *destination = peer_number ? datagram_destination(datagram, &datagram->next_from) : NULL;
+	uint32_t own_number = destination ? device_queue_pair(datagram, destination) : 0;
+	if (!own_number)
 		return;
 	if (!destination->route) {
 		uint8_t type_of_service = (uint8_t)socket_int_option(datagram->sock->handle.fd, IPPROTO_IP, IP_TOS);
@@ -89,11 +89,11 @@ void device_take_header(struct datagram *datagram, const struct udp_header *head
 		log_line(LOG_INFO, "datagrams to %s path=rdma (both ends have a device)",
 		         address_text(&destination->address.any, peer));
 	}
-	destination->queue_pair = theirs;
+	destination->queue_pair = peer_number;
 	destination->awaits_reply = false;
 	destination->check_at = deadline_after(CHECK_PERIOD);
 	if (header->operation == UDP_DATA)
-		datagram_send_by_udp(datagram, &destination->address, UDP_REPLY, ours, iov_of_buffer(NULL, 0));
+		datagram_send_by_udp(datagram, &destination->address, UDP_REPLY, own_number, iov_of_buffer(NULL, 0));
 }
 
 /* Reads the UDP socket for the peer's reply, which a program that only sends would never read. */
