@@ -1,4 +1,4 @@
-"""The manual pages render cleanly and leave nothing out, and the links in docs/ lead somewhere."""
+"""The man pages render cleanly and leave nothing out, and the links and source names in docs/ lead somewhere."""
 import os
 import pathlib
 import re
@@ -10,6 +10,9 @@ import pytest
 ROOT = pathlib.Path(__file__).parents[2]
 PAGES = sorted(source.stem for source in ROOT.glob("man/*.scd"))
 GUIDES = sorted(ROOT.glob("docs/**/*.md"))
+DOCUMENTS = [ROOT / "README.md", ROOT / "CHANGELOG.md", *GUIDES]
+SOURCE_FOLDERS = ["", "src", "include", "tests"]  # where a path in the manual may start
+FILES_OF_LINUX = {"asm-generic/socket.h", "fs/eventfd.c"}
 FLAG = re.compile(r"(?<![\w-])(--[a-z][a-z0-9-]*|-[A-Za-z])(?![\w-])")
 HEADER = re.sub(r"/\*.*?\*/", "", (ROOT / "include/shunt.h").read_text(), flags=re.DOTALL)
 PROTOTYPES = {match[1]: match[0] for match in re.finditer(r"^\w[\w *]*\b(shunt_\w+)\([^;]*;", HEADER, re.MULTILINE)}
@@ -103,16 +106,52 @@ def test_pages_refer_only_to_what_exists(man, build_dir):
         text = (ROOT / f"man/{page}.scd").read_text()
         for name, section in re.findall(r"\*(shunt[\w.-]*)\*\((\d)\)", text):
             assert (build_dir / f"share/man/man{section}/{name}.{section}").exists(), page
-        for guide in re.findall(r"docs/[\w/-]+\.md", text):
-            assert (ROOT / guide).exists(), page
+
+
+def name_of(guide):
+    return str(guide.relative_to(ROOT))
 
 
 def test_the_readme_lists_every_guide():
     table = (ROOT / "README.md").read_text().partition("\n## Manual\n")[2]
-    assert [guide.name for guide in GUIDES if f"({guide.relative_to(ROOT)})" not in table] == []
+    assert [name for name in map(name_of, GUIDES) if f"({name})" not in table] == []
 
 
-@pytest.mark.parametrize("guide", [ROOT / "README.md", *GUIDES], ids=lambda guide: guide.name)
+def test_the_index_lists_every_guide():
+    index = ROOT / "docs/README.md"
+    listed = {index.parent / file for file in re.findall(r"\]\(([^)#]+)\)", index.read_text())}
+    assert set(GUIDES) - listed == {index}
+
+
+@pytest.mark.parametrize("guide", DOCUMENTS, ids=name_of)
+def test_source_files_exist(guide):
+    paths = set(re.findall(r"`((?:[\w.-]+/)+[\w.-]+\.(?:[ch]|py|pml|scd|map))`", guide.read_text())) - FILES_OF_LINUX
+    assert [path for path in paths if not any((ROOT / top / path).exists() for top in SOURCE_FOLDERS)] == []
+
+
+def test_where_to_find_it_names_what_the_files_define():
+    """In each row, a name belongs to the first file after it."""
+    text = (ROOT / "docs/internals/architecture.md").read_text()
+    section = text.partition("\n## Where to find it\n")[2].partition("\n## ")[0]
+    cells = re.findall(r"^\|[^|]*\|(.*`.*)\|$", section, re.MULTILINE)
+    assert cells
+    missing = []
+    for cell in cells:
+        names = []
+        for word in re.findall(r"`([^`]+)`", cell):
+            if "/" not in word:
+                names.append(word)
+                continue
+            source = (ROOT / "src" / word).read_text()
+            # A definition starts in the first column: a function, an array or an enum.
+            missing += [f"{name} in {word}" for name in names
+                        if not re.search(rf"^[\w}}].*\b{name}(\(|\[| {{)", source, re.MULTILINE)]
+            names = []
+        missing += [f"a file for {name}" for name in names]
+    assert missing == []
+
+
+@pytest.mark.parametrize("guide", DOCUMENTS, ids=name_of)
 def test_links_lead_somewhere(guide):
     for file, anchor in re.findall(r"\]\(([^)#:]*)(?:#([^)]*))?\)", guide.read_text()):
         target = guide.parent / file if file else guide
