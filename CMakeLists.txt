@@ -36,6 +36,9 @@ add_subdirectory(man)
 add_subdirectory(src)
 add_subdirectory(completions)
 install(DIRECTORY include/ DESTINATION include)
+# The manual keeps the layout that it has in the source, so that its relative links work.
+install(FILES README.md CHANGELOG.md DESTINATION share/doc/shunt)
+install(DIRECTORY docs examples DESTINATION share/doc/shunt)
 include(cmake/find_package.cmake)
 include(cmake/packages.cmake)
 

@@ -27,4 +27,5 @@ CCI_CONFIG=site.ini cci_info --verbose
 
 # SEE ALSO
 
-*shunt*(1), *shunt-settings*(7), _docs/reference/cci.md_
+*shunt*(1), *shunt-settings*(7),
+_PREFIX/share/doc/shunt/docs/reference/cci.md_

@@ -13,7 +13,7 @@ shunt-bench - measure each path beside kernel TCP and a Unix socket
 # DESCRIPTION
 
 Alone, *shunt bench* starts both ends on this host. With _HOST_ it measures
-against a listener there, and sends that its options. _docs/reference/bench.md_ describes
+against a listener there, and sends that its options. _PREFIX/share/doc/shunt/docs/reference/bench.md_ describes
 the tests, the table and the files.
 
 The short flags are those of *rstream*(1). Sizes take *k*, *m* and *g* as powers
@@ -170,4 +170,6 @@ shunt bench --compare old.json new.json
 
 # SEE ALSO
 
-*shunt*(1), *shunt-settings*(7), _docs/reference/bench.md_, _docs/internals/performance.md_
+*shunt*(1), *shunt-settings*(7),
+_PREFIX/share/doc/shunt/docs/reference/bench.md_,
+_PREFIX/share/doc/shunt/docs/internals/performance.md_

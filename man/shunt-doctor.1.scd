@@ -62,4 +62,5 @@ shunt doctor --path rdma node1 && shunt run ./job
 
 # SEE ALSO
 
-*shunt*(1), *shunt-bench*(1), *shunt-settings*(7), _docs/reference/doctor.md_
+*shunt*(1), *shunt-bench*(1), *shunt-settings*(7),
+_PREFIX/share/doc/shunt/docs/reference/doctor.md_

@@ -82,4 +82,5 @@ rdma_resolve_route(id, 2000);
 
 # SEE ALSO
 
-*rdma_set_option*(3), *shunt-run*(1), *shunt-settings*(7), _docs/reference/verbs.md_
+*rdma_set_option*(3), *shunt-run*(1), *shunt-settings*(7),
+_PREFIX/share/doc/shunt/docs/reference/verbs.md_

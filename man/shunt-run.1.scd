@@ -37,7 +37,7 @@ of *shunt-settings*(7).
 *--rdma-peers* _SUBNETS_
 	Carry TCP connections with these subnets over RDMA, where the other end
 	answers. They bypass firewall rules for TCP ports, and do not survive
-	*fork*(2): read _docs/reference/rdma.md_ first. Sets *SHUNT_RDMA_PEERS*.
+	*fork*(2): read _PREFIX/share/doc/shunt/docs/reference/rdma.md_ first. Sets *SHUNT_RDMA_PEERS*.
 
 *--verbs*
 	Give an RDMA program the software device *shunt0*, and no other. Both ends
@@ -78,5 +78,7 @@ shunt run --verbs rping -c -a 127.0.0.1 -C 3 -v
 
 # SEE ALSO
 
-*shunt*(1), *shunt-settings*(7), *ld.so*(8), _docs/reference/plain-sockets.md_,
-_docs/reference/settings.md_, _docs/reference/verbs.md_
+*shunt*(1), *shunt-settings*(7), *ld.so*(8),
+_PREFIX/share/doc/shunt/docs/reference/plain-sockets.md_,
+_PREFIX/share/doc/shunt/docs/reference/settings.md_,
+_PREFIX/share/doc/shunt/docs/reference/verbs.md_

@@ -96,7 +96,7 @@ locked-memory limit, when that refuses a connection.
 # CCI
 
 *CCI_CONFIG*, *CCI_CTP* and *CCI_DEBUG* choose a CCI program's devices, as
-_docs/reference/cci.md_ describes.
+_PREFIX/share/doc/shunt/docs/reference/cci.md_ describes.
 
 # FILES
 
@@ -120,4 +120,5 @@ Each holds one number, and may be absent.
 
 # SEE ALSO
 
-*shunt*(1), *shunt-run*(1), *rsocket*(7), _docs/reference/settings.md_
+*shunt*(1), *shunt-run*(1), *rsocket*(7),
+_PREFIX/share/doc/shunt/docs/reference/settings.md_

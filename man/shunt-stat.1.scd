@@ -63,4 +63,5 @@ shunt stat --watch --process redis-server
 
 # SEE ALSO
 
-*shunt*(1), *shunt-run*(1), *ss*(8), _docs/reference/stat.md_
+*shunt*(1), *shunt-run*(1), *ss*(8),
+_PREFIX/share/doc/shunt/docs/reference/stat.md_

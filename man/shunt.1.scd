@@ -66,5 +66,6 @@ shunt run --report redis-benchmark -t get
 *shunt-settings*(7), *shunt.h*(3), *shunt-rdma_set_option*(3), *cci_info*(1),
 *rsocket*(7)
 
-The guides that these pages name, such as _docs/reference/limits.md_, come with shunt's
-source.
+The rest of the manual is in Markdown, and starts at
+_PREFIX/share/doc/shunt/README.md_. In these pages, _PREFIX_ is the folder above
+the _bin_ that holds *shunt*, such as _/usr_ or _/usr/local_.

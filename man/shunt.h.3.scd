@@ -114,4 +114,6 @@ int main(int argc, char **argv)
 
 # SEE ALSO
 
-*shunt*(1), *shunt-settings*(7), _docs/reference/endpoints.md_, _docs/reference/limits.md_
+*shunt*(1), *shunt-settings*(7),
+_PREFIX/share/doc/shunt/docs/reference/endpoints.md_,
+_PREFIX/share/doc/shunt/docs/reference/limits.md_

@@ -67,4 +67,5 @@ shunt does not authenticate a peer: whoever reaches the port can send a request.
 
 # SEE ALSO
 
-*shunt.h*(3), *shunt_next*(3), *shunt_path*(3), _docs/reference/security.md_
+*shunt.h*(3), *shunt_next*(3), *shunt_path*(3),
+_PREFIX/share/doc/shunt/docs/reference/security.md_

@@ -84,4 +84,5 @@ with:
 
 # SEE ALSO
 
-*shunt.h*(3), *shunt_register*(3), *shunt_add*(3), _docs/reference/endpoints.md_
+*shunt.h*(3), *shunt_register*(3), *shunt_add*(3),
+_PREFIX/share/doc/shunt/docs/reference/endpoints.md_

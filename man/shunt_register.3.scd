@@ -63,4 +63,5 @@ The calls that return *int* give 0 or a negative errno.
 
 # SEE ALSO
 
-*shunt.h*(3), *shunt_put*(3), *shunt_add*(3), _docs/reference/security.md_
+*shunt.h*(3), *shunt_put*(3), *shunt_add*(3),
+_PREFIX/share/doc/shunt/docs/reference/security.md_

@@ -1,6 +1,7 @@
 """What `make install` puts on a machine, and what `make uninstall` takes off it."""
 import os
 import pathlib
+import re
 import subprocess
 
 import pytest
@@ -64,9 +65,26 @@ def test_uninstall_says_when_nothing_is_installed(make, tmp_path):
     assert outcome.returncode != 0 and f"nothing in {tmp_path}" in outcome.stderr
 
 
+def test_the_manual_is_installed_whole_and_its_links_work_there(make, tmp_path):
+    make("install", PREFIX=tmp_path)
+    manual = tmp_path / "share/doc/shunt"
+    assert contents(manual / "docs") == contents(CHECKOUT / "docs")
+    links = [page.parent / file for page in manual.rglob("*.md")
+             for file in re.findall(r"\]\(([^)#:]+)[#)]", page.read_text())]
+    assert manual / "CHANGELOG.md" in links
+    assert [link for link in links if not link.exists()] == []
+
+
+def test_the_man_pages_name_installed_files(make, tmp_path):
+    make("install", PREFIX=tmp_path)
+    text = "".join(page.read_text() for page in CHECKOUT.glob("man/*.scd"))
+    named = re.findall(r"_([\w/-]+\.md)_", text)
+    assert named and [name for name in named if not (tmp_path / name.removeprefix("PREFIX/")).is_file()] == []
+
+
 def claims(path):
-    """A header is known by its path. Any other file could hide one of its name in another folder of a search path."""
-    return path if path.startswith("/usr/include/") else os.path.basename(path).removesuffix(".gz")
+    """A header or a document is known by its path. Any other file could hide one of its name on a search path."""
+    return path if path.startswith(("/usr/include/", "/usr/share/doc/")) else os.path.basename(path).removesuffix(".gz")
 
 
 @pytest.mark.skipif(not os.path.exists("/etc/debian_version"), reason="dpkg lists rdma-core's files")
