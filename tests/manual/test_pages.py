@@ -11,8 +11,9 @@ ROOT = pathlib.Path(__file__).parents[2]
 PAGES = sorted(source.stem for source in ROOT.glob("man/*.scd"))
 GUIDES = sorted(ROOT.glob("docs/**/*.md"))
 DOCUMENTS = [ROOT / "README.md", ROOT / "CHANGELOG.md", *GUIDES]
-SOURCE_FOLDERS = ["", "src", "include", "tests"]  # where a path in the manual may start
-FILES_OF_LINUX = {"asm-generic/socket.h", "fs/eventfd.c"}
+SOURCES = [f"/{path.relative_to(ROOT)}" for top in ("src", "include", "examples", "man", "tests", "tools")
+           for path in (ROOT / top).rglob("*")]
+NOT_OUR_FILES = {"asm-generic/socket.h", "fs/eventfd.c", "NAME.SECTION.scd"}
 FLAG = re.compile(r"(?<![\w-])(--[a-z][a-z0-9-]*|-[A-Za-z])(?![\w-])")
 HEADER = re.sub(r"/\*.*?\*/", "", (ROOT / "include/shunt.h").read_text(), flags=re.DOTALL)
 PROTOTYPES = {match[1]: match[0] for match in re.finditer(r"^\w[\w *]*\b(shunt_\w+)\([^;]*;", HEADER, re.MULTILINE)}
@@ -125,8 +126,9 @@ def test_the_index_lists_every_guide():
 
 @pytest.mark.parametrize("guide", DOCUMENTS, ids=name_of)
 def test_source_files_exist(guide):
-    paths = set(re.findall(r"`((?:[\w.-]+/)+[\w.-]+\.(?:[ch]|py|pml|scd|map))`", guide.read_text())) - FILES_OF_LINUX
-    assert [path for path in paths if not any((ROOT / top / path).exists() for top in SOURCE_FOLDERS)] == []
+    """A file is named by its whole path, or by the end of it."""
+    paths = set(re.findall(r"`(?:\.\./)*([\w./-]+\.(?:[ch]|py|pml|scd|map))`", guide.read_text())) - NOT_OUR_FILES
+    assert [path for path in paths if not any(source.endswith(f"/{path}") for source in SOURCES)] == []
 
 
 def test_where_to_find_it_names_what_the_files_define():
