@@ -41,13 +41,13 @@ static struct end fork_mapped(int way, uint8_t *memory, size_t size)
 		expect_on_path(end.fd);
 	}
 	map_at(end.fd, memory, size, 0);
-	catch_up(end.fd, end.fd);
+	sync_stream(end.fd, end.fd);
 	return end;
 }
 
 static void finish(struct end end)
 {
-	catch_up(end.fd, end.fd);
+	sync_stream(end.fd, end.fd);
 	if (!end.child)
 		exit_child();
 	expect_success(end.child);

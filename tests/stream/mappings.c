@@ -12,7 +12,7 @@ static struct pair open_with_first_mapped(int slots)
 {
 	struct pair pair = open_mapped_pair(slots);
 	map_at(pair.server, first, SIZE, AT);
-	catch_up(pair.server, pair.client);
+	sync_stream(pair.server, pair.client);
 	return pair;
 }
 
@@ -33,10 +33,10 @@ static void the_writer_sets_the_limit(int slots)
 		map_at(pair.server, first + i, 1, i);
 	assert_fails(riomap(pair.server, second, SIZE, PROT_WRITE, 0, AT), ENOMEM);
 	assert_fails(riomap(pair.client, second, SIZE, PROT_WRITE, 0, AT), ENOMEM);
-	catch_up(pair.server, pair.client);
+	sync_stream(pair.server, pair.client);
 	for (int i = 0; i < slots; i++)
 		write_value_at(pair.client, i, VALUE, 1);
-	catch_up(pair.client, pair.server);
+	sync_stream(pair.client, pair.server);
 	expect_filled(first, VALUE, (size_t)slots);
 }
 
@@ -47,9 +47,9 @@ static void unmapping_frees_the_slot(void)
 	for (int round = 1; round <= scaled(500, 20000); round++) {
 		uint8_t *memory = round % 2 ? first : second;
 		map_at(pair.server, memory, SIZE, AT);
-		catch_up(pair.server, pair.client);
+		sync_stream(pair.server, pair.client);
 		write_value_at(pair.client, AT, (uint8_t)round, SIZE);
-		catch_up(pair.client, pair.server);
+		sync_stream(pair.client, pair.server);
 		expect_filled(memory, (uint8_t)round, SIZE);
 		assert_ok(riounmap(pair.server, memory, SIZE));
 	}
@@ -60,9 +60,9 @@ static void the_default_offset_is_the_address(void)
 	struct pair pair = open_mapped_pair(1);
 	off_t offset = riomap(pair.server, first, SIZE, PROT_WRITE, 0, -1);
 	assert_int_equal(offset, (uintptr_t)first);
-	catch_up(pair.server, pair.client);
+	sync_stream(pair.server, pair.client);
 	write_value_at(pair.client, offset, VALUE, SIZE);
-	catch_up(pair.client, pair.server);
+	sync_stream(pair.client, pair.server);
 	expect_filled(first, VALUE, SIZE);
 }
 
@@ -71,7 +71,7 @@ static void prot_none_exposes_nothing_and_takes_no_slot(void)
 	struct pair pair = open_mapped_pair(1);
 	assert_int_equal(riomap(pair.server, second, SIZE, PROT_NONE, 0, 0), 0);
 	map_at(pair.server, first, SIZE, AT);
-	catch_up(pair.server, pair.client);
+	sync_stream(pair.server, pair.client);
 	assert_int_equal(try_write_at(pair.client, 0, SIZE, 0), 0);
 	assert_ok(riounmap(pair.server, second, SIZE));
 	assert_fails(riounmap(pair.server, second, SIZE), EINVAL);
@@ -122,7 +122,7 @@ static void a_write_stops_at_the_mappings_end(int flags)
 	enum { MAPPED = SIZE / 2, LEFT = 7 };
 	struct pair pair = open_mapped_pair(1);
 	map_at(pair.server, first, MAPPED, 0);
-	catch_up(pair.server, pair.client);
+	sync_stream(pair.server, pair.client);
 	assert_int_equal(try_write_at(pair.client, MAPPED - LEFT, SIZE, flags), LEFT);
 	expect_working(pair);
 	expect_filled(first, 0, MAPPED - LEFT);
@@ -134,9 +134,9 @@ static void the_lowest_slot_wins_an_overlap(void)
 {
 	struct pair pair = open_with_first_mapped(2);
 	map_at(pair.server, second, SIZE, AT);
-	catch_up(pair.server, pair.client);
+	sync_stream(pair.server, pair.client);
 	write_value_at(pair.client, AT, VALUE, SIZE);
-	catch_up(pair.client, pair.server);
+	sync_stream(pair.client, pair.server);
 	expect_filled(first, VALUE, SIZE);
 	expect_filled(second, 0, SIZE);
 }
@@ -153,7 +153,7 @@ static void a_mapping_travels_ahead_of_a_write_too(void)
 {
 	struct pair pair = join(new_writing_socket(1), start_listening(new_writing_socket(1)));
 	map_at(pair.server, first, SIZE, AT);
-	catch_up(pair.server, pair.client);
+	sync_stream(pair.server, pair.client);
 	map_at(pair.client, second, SIZE, AT);
 	write_value_at(pair.client, AT, VALUE, SIZE);
 	await_byte(first + SIZE - 1, VALUE);

@@ -39,7 +39,7 @@ void write_value_at(int fd, off_t offset, uint8_t value, size_t size)
 	free(source);
 }
 
-void catch_up(int from, int to)
+void sync_stream(int from, int to)
 {
 	send_text(from, "so far");
 	expect_text(to, "so far");

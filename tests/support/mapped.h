@@ -17,6 +17,6 @@ long try_write_at(int fd, off_t offset, size_t size, int flags);
 /* Writes `size` bytes of this value, all of which must be taken. */
 void write_value_at(int fd, off_t offset, uint8_t value, size_t size);
 /* Sends a few stream bytes on `from` and reads them on `to`. Every earlier mapping and write has then arrived. */
-void catch_up(int from, int to);
+void sync_stream(int from, int to);
 /* Checks that the memory holds the pattern from `offset` on. */
 void expect_written(const void *memory, size_t offset, size_t size);
