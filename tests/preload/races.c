@@ -280,6 +280,61 @@ static void a_keepalive_that_fails_is_not_taken_for_the_peers_death(void)
 	kill_child(peer.pid);
 }
 
+static void send_more(int fd)
+{
+	send_text(fd, "more");
+	wait_to_be_killed();
+}
+
+static int edge_set;
+
+static long read_at_next_edge(int fd)
+{
+	char bytes[16];
+	await_report(edge_set, fd);
+	return recv(fd, bytes, sizeof bytes, MSG_DONTWAIT);
+}
+
+static void copies_of_bytes_already_read_give_no_edge(void)
+{
+	struct peer peer = start_peer_in_mid_replay(BEFORE_SENDING, send_more);
+	expect_text(peer.fd, "request");
+	uint64_t tcp_bytes_before = tcp_bytes_received(peer.fd);
+	edge_set = set_watching(peer.fd, EPOLLIN | EPOLLET);
+	struct task *reader = start_blocked(read_at_next_edge, peer.fd);
+	assert_ok(ptrace(PTRACE_DETACH, peer.pid, NULL, NULL));
+	eventually(tcp_bytes_received(peer.fd) > tcp_bytes_before || !on_preload());
+	sleep_ms(MOMENT_MS);
+	open_gate(may_read);
+	assert_int_equal(finish_woken(reader), strlen("more"));
+}
+
+static long receive_batch_of_two(int fd)
+{
+	char byte;
+	const struct msghdr message = { .msg_iov = &(struct iovec){ &byte, 1 }, .msg_iovlen = 1 };
+	return recvmmsg(fd, (struct mmsghdr[]){ { .msg_hdr = message }, { .msg_hdr = message } }, 2, 0, NULL);
+}
+
+/* The library has taken the reset from the kernel, whose own answer to the read is then end-of-file. */
+static void a_recvmsg_that_fails_leaves_its_message_alone(void)
+{
+	char byte, control[64];
+	struct pair pair = open_cold_pair();
+	struct msghdr message = { .msg_iov = &(struct iovec){ &byte, 1 }, .msg_iovlen = 1 };
+	send_text(pair.client, "x");
+	struct task *batch = start_blocked(receive_batch_of_two, pair.server);
+	assert_ok(setsockopt(pair.client, SOL_SOCKET, SO_LINGER, &(struct linger){ 1, 0 }, sizeof(struct linger)));
+	assert_ok(close(pair.client));
+	assert_int_equal(finish_woken(batch), 1);
+	message.msg_control = control;
+	message.msg_controllen = sizeof control;
+	message.msg_flags = -1;
+	assert_fails(recvmsg(pair.server, &message, 0), ECONNRESET);
+	assert_int_equal(message.msg_controllen, sizeof control);
+	assert_int_equal(message.msg_flags, -1);
+}
+
 int main(int argc, char **argv)
 {
 	static const struct test_case cases[] = {
@@ -295,6 +350,8 @@ int main(int argc, char **argv)
 		CASE(a_reader_that_sleeps_from_one_session_into_the_next_is_woken),
 		CASE(a_poll_on_a_closed_descriptor_takes_nothing_from_its_duplicate),
 		CASE(a_keepalive_that_fails_is_not_taken_for_the_peers_death),
+		CASE(copies_of_bytes_already_read_give_no_edge),
+		CASE(a_recvmsg_that_fails_leaves_its_message_alone),
 	};
 	return run_cases(cases, COUNT_OF(cases), argc, argv);
 }

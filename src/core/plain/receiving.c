@@ -290,7 +290,7 @@ static HOT HAS_UNWIND ssize_t receive_by(int number, int fd, struct msghdr *mess
 		return result;
 	unwind_begin(&unwind, transfer_finish, transfer);
 	pthread_testcancel();
-	if (likely(message && !(flags & (MSG_OOB | MSG_ERRQUEUE)) && transfer_describe(transfer, message, flags))) {
+	if (likely(!(flags & (MSG_OOB | MSG_ERRQUEUE)) && transfer_describe(transfer, message, flags))) {
 		if (likely(transfer->cursor.left > 0))
 			result = receive(&reception);
 		else if (!as_file && transfer->end->has_shm_state)
@@ -310,7 +310,18 @@ static HOT HAS_UNWIND ssize_t receive_by(int number, int fd, struct msghdr *mess
 
 HOT ssize_t shunt_plain_receive(int fd, struct msghdr *message, int flags, bool as_file)
 {
-	return receive_by(as_file && !flags ? SYS_readv : SYS_recvmsg, fd, message, flags, as_file);
+	if (!message || !tracked_peek(fd))
+		return NOT_OURS;
+	/* The kernel's end-of-file may turn into an error that we took earlier, and a call that fails writes nothing.
+	 */
+	struct msghdr copy = *message;
+	ssize_t result = receive_by(as_file && !flags ? SYS_readv : SYS_recvmsg, fd, &copy, flags, as_file);
+	if (result >= 0) {
+		message->msg_namelen = copy.msg_namelen;
+		message->msg_controllen = copy.msg_controllen;
+		message->msg_flags = copy.msg_flags;
+	}
+	return result;
 }
 
 HOT ssize_t shunt_plain_receive_buffer(int fd, void *buffer, size_t size, int flags, bool as_file)

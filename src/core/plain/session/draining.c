@@ -128,7 +128,10 @@ static size_t read_ring(struct session_access *access, struct iov_cursor *to, in
 		return 0;
 	if (!(flags & MSG_PEEK)) {
 		access->session->end->ring_received += (size_t)count;
-		access->shared->ring_passed += access->ring_state & RING_CLAIMED ? (size_t)count : 0;
+		if (access->ring_state & RING_CLAIMED) {
+			access->shared->ring_passed += (size_t)count;
+			access->shared->has_had_owed_copies = true;
+		}
 	}
 	return (size_t)count;
 }

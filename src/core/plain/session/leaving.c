@@ -115,7 +115,7 @@ static void finish(struct session *session)
 	pace_end_session(session);
 	end->sending = end->receiving = ROUTE_TCP;
 	end->session = NULL;
-	interests_detach(end);
+	interests_detach_finished(end);
 	end->has_shm_state = false;
 	supervision_end(session);
 	session_retire_channel(session);

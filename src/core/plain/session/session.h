@@ -54,6 +54,7 @@ struct session_shared {
 	uint64_t ring_passed; /* bytes read or skipped in the ring */
 	uint64_t tcp_passed;  /* of those, the ones whose copies are no longer owed */
 	atomic_bool input_is_done;
+	atomic_bool has_had_owed_copies; /* so that an event from the kernel may be for bytes already read */
 	bool has_consented, is_handed_over, was_refilled;
 	bool refuses_copies; /* the socket is shut both ways, and a filter strips the rest of the replay */
 

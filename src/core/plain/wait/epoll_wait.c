@@ -58,13 +58,16 @@ static void take_cookie(struct waiting *waiting, struct epoll_event event)
 			interest_mark_hot(each);
 }
 
-/* The hang-up that the kernel shows for a shadowed member may differ from TCP's, so its session is asked instead. False
- * if the event is not such a member's. */
-static bool take_hang_up(struct waiting *waiting, struct epoll_event event)
+/* The kernel's event for a shadowed member may not be TCP's: a hang-up may come from a reset that must be hidden, and
+ * input may be copies of bytes already read. The member's session is then asked instead. False for any other event. */
+static bool refer_to_session(struct waiting *waiting, struct epoll_event event)
 {
+	bool is_hang_up = event.events & (EVENTS_OF_RESET | EPOLLRDHUP);
 	list_for_each(node, shadowed_with(waiting->set, event.data.u64)) {
 		struct interest *interest = container_of(node, struct interest, among_shadowed);
-		if (interest->wanted.data.u64 == event.data.u64 && sys_poll_now(interest->fd, POLLRDHUP)) {
+		if (interest->wanted.data.u64 == event.data.u64 &&
+		    (interest->session->shared->has_had_owed_copies ||
+		     (is_hang_up && sys_poll_now(interest->fd, POLLRDHUP)))) {
 			interest->has_kernel_events = true;
 			interest_mark_hot(interest);
 			return true;
@@ -83,7 +86,7 @@ static int take_fetched(struct waiting *waiting, int fetched)
 		if (is_cookie(event.data.u64)) {
 			take_cookie(waiting, event);
 			cookies++;
-		} else if (unlikely(event.events & (EVENTS_OF_RESET | EPOLLRDHUP)) && take_hang_up(waiting, event)) {
+		} else if (unlikely(refer_to_session(waiting, event))) {
 			cookies++;
 		} else {
 			add_event(waiting, event, earlier);

@@ -276,6 +276,30 @@ void interests_detach(struct tcp_end *end)
 		bring_to(&end->interests[i], NULL);
 }
 
+/* A sleeper may have been handed the kernel's edge for owed copies, which only the session can tell from new bytes. */
+static bool leave_to_sleeper(struct interest *interest)
+{
+	struct event_set *set = interest->session ? interest_hold_set(interest) : NULL;
+	bool is_left = false;
+	if (set && owned_lock(&set->lock, LOCK_TIMEOUT)) {
+		is_left = interest->set == set && interest->session && interest->is_shadowed && set->sleepers &&
+		          interest->session->shared->has_had_owed_copies;
+		if (is_left)
+			interest_mark_hot(interest);
+		owned_unlock(&set->lock);
+	}
+	if (set)
+		tracked_release(&set->tracked);
+	return is_left;
+}
+
+void interests_detach_finished(struct tcp_end *end)
+{
+	for (struct interest *interest = end->interests; interest < end->interests + INTERESTS_MAX; interest++)
+		if (!leave_to_sleeper(interest))
+			bring_to(interest, NULL);
+}
+
 void interests_wake(struct tcp_end *end)
 {
 	for (struct interest *interest = end->interests; interest < end->interests + INTERESTS_MAX; interest++) {

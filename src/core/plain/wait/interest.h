@@ -74,6 +74,8 @@ int interest_register(struct interest *interest, int operation, const struct epo
  * consent. */
 int interests_attach(struct tcp_end *end, struct session *session);
 void interests_detach(struct tcp_end *end);
+/* As interests_detach, for a session that is over. It may leave a member for the next wait on its set to detach. */
+void interests_detach_finished(struct tcp_end *end);
 /* Makes waits check the socket again, after a change in its events that neither the kernel nor the doorbell signals. */
 void interests_wake(struct tcp_end *end);
 /* In a forked child, after event_sets_inherit. */
