@@ -29,7 +29,7 @@ before they return. A message completes when the peer's library has it.
 *shunt_reserve*() saves that copy: it lends room for a message where it will
 travel from. Write the message there, and *shunt_commit*() at most that size. Do
 so soon, because meanwhile the connection sends nothing else. A commit ends the
-loan whatever it returns.
+reservation whatever it returns.
 
 *shunt.h*(3) describes _context_ and _flags_.
 
@@ -45,10 +45,10 @@ Those of every operation in *shunt.h*(3), and:
 	The message is over *SHUNT_MESSAGE_MAX*, 65536 bytes.
 
 *-EBUSY*
-	From a reserve: the connection already has a loan.
+	From a reserve: the connection already has a reservation.
 
 *-EINVAL*
-	From a commit: there is no loan, or _size_ is more than was reserved.
+	From a commit: there is no reservation, or _size_ is more than was reserved.
 
 # SEE ALSO
 

@@ -56,7 +56,7 @@ target_include_directories(shunt-settings PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 
 # Everything below the faces. As objects, so that tests can reach inside.
 shunt_sources(core_sources base paths paths/shm paths/rdma paths/tcp setup core/stream core/datagram core/endpoint
-  core/adapter core/cm core/plain core/plain/table core/plain/session core/plain/wait core/plain/guest
+  core/adapter core/cm core/plain core/plain/table core/plain/session core/plain/wait core/plain/process
   core/plain_rdma)
 add_library(shunt-core OBJECT ${core_sources})
 target_include_directories(shunt-core PUBLIC ${CMAKE_CURRENT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)

@@ -11,7 +11,7 @@ foreach(folder support stream preload unit endpoint cci)
   add_subdirectory(${folder})
 endforeach()
 
-# The campaigns of docs/reliability.md. Each decides for itself which builds it suits.
+# The campaigns of docs/internals/reliability.md. Each decides for itself which builds it suits.
 foreach(folder crashes starvation fuzz network scale model)
   if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/CMakeLists.txt)
     add_subdirectory(${folder})

@@ -12,7 +12,7 @@
 /* "No limit", both as a deadline and as a duration. */
 #define NEVER UINT64_MAX
 /* A deadline that is never reached, but that counts as a time-out where NEVER would mean that there is none. */
-#define DISTANT (NEVER / 4)
+#define FAR_FUTURE (NEVER / 4)
 
 static inline uint64_t clock_now(void)
 {

@@ -40,7 +40,7 @@ ssize_t receive_with_fds(int socket, void *bytes, size_t size, int fds[PASSED_FD
 	return got;
 }
 
-int visit_passed_fds(const struct msghdr *message, int (*callback)(int fd))
+int for_each_passed_fd(const struct msghdr *message, int (*callback)(int fd))
 {
 	struct msghdr view = *message;
 	int error = 0;

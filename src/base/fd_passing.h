@@ -15,4 +15,4 @@ ssize_t send_with_fds(int socket, const void *bytes, size_t size, const int fds[
 ssize_t receive_with_fds(int socket, void *bytes, size_t size, int fds[PASSED_FDS_MAX]);
 
 /* Calls `callback` on each descriptor in a program's own message. Stops at the first nonzero result, and returns it. */
-int visit_passed_fds(const struct msghdr *message, int (*callback)(int fd));
+int for_each_passed_fd(const struct msghdr *message, int (*callback)(int fd));

@@ -12,7 +12,7 @@ bool iov_of_vector(struct iov_cursor *out, const struct iovec *vector, size_t co
 	return true;
 }
 
-size_t iov_sound_pieces(const struct iovec *vector, size_t count)
+size_t iov_valid_pieces(const struct iovec *vector, size_t count)
 {
 	size_t sound = 0;
 	while (sound < count && likely(vector[sound].iov_base || vector[sound].iov_len == 0))

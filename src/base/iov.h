@@ -25,11 +25,11 @@ static inline struct iov_cursor iov_of_buffer(const void *buffer, size_t size)
 bool iov_of_vector(struct iov_cursor *out, const struct iovec *vector, size_t count);
 
 /* How many pieces come before the first that has a size but no address. */
-size_t iov_sound_pieces(const struct iovec *vector, size_t count);
+size_t iov_valid_pieces(const struct iovec *vector, size_t count);
 
 static inline bool iov_lacks_buffer(const struct iovec *vector, size_t count)
 {
-	return iov_sound_pieces(vector, count) < count;
+	return iov_valid_pieces(vector, count) < count;
 }
 
 /* Each moves the cursor by `count`, which is at most cursor->left. */

@@ -109,7 +109,7 @@ bool sandbox_allows_essentials(void)
 	return knows_every_filter() && !against_essentials;
 }
 
-bool sandbox_is_known_to_be_tight(void)
+bool sandbox_is_known_to_forbid_essentials(void)
 {
 	return against_essentials > 0;
 }

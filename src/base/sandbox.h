@@ -31,4 +31,4 @@ void sandbox_evaluate(const struct sock_fprog *program, struct sandbox_limits *o
 void sandbox_impose(const struct sandbox_limits *limits);
 void sandbox_lift(const struct sandbox_limits *limits);
 /* Whether some filter that was evaluated forbids an essential call. This makes no system call. */
-bool sandbox_is_known_to_be_tight(void);
+bool sandbox_is_known_to_forbid_essentials(void);

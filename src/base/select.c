@@ -32,7 +32,7 @@ static int events_asked(fd_set *const sets[SETS], int fd)
 	return events;
 }
 
-bool select_names(fd_set *const sets[SETS], int fd)
+bool select_has_fd(fd_set *const sets[SETS], int fd)
 {
 	return events_asked(sets, fd) != 0;
 }

@@ -10,7 +10,7 @@
 enum { SELECT_SETS = 3 }; /* read, write and exception; any may be NULL */
 
 /* Whether any of the sets has the descriptor. */
-bool select_names(fd_set *const sets[SELECT_SETS], int fd);
+bool select_has_fd(fd_set *const sets[SELECT_SETS], int fd);
 
 /* Failure is a negative errno. The time-out is in nanoseconds, and UINT64_MAX is none. */
 typedef int poll_function(struct pollfd *fds, nfds_t count, uint64_t timeout, const sigset_t *mask);

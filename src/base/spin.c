@@ -17,7 +17,7 @@ void spin_begin(struct spin *spin, struct spin_history *history, uint64_t deadli
 ALWAYS_INLINE void spin_begin_for(struct spin *spin, struct spin_history *history, uint64_t duration, uint64_t deadline,
                                   unsigned stride)
 {
-	*spin = (struct spin){ .habit = history, .stride = stride, .countdown = 1 };
+	*spin = (struct spin){ .history = history, .stride = stride, .countdown = 1 };
 	uint16_t skip = atomic_load_explicit(&history->waits_to_skip, memory_order_relaxed);
 	if (skip > 0) {
 		atomic_store_explicit(&history->waits_to_skip, (uint16_t)(skip - 1), memory_order_relaxed);
@@ -47,7 +47,7 @@ bool spin_check_clock(struct spin *spin)
 		return true;
 	}
 	if (spin->until != 0)
-		spin_history_fail(spin->habit);
+		spin_history_fail(spin->history);
 	spin->until = 0;
 	spin->countdown = 1;
 	return false;

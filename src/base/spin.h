@@ -16,7 +16,7 @@ struct spin_history {
 };
 
 struct spin {
-	struct spin_history *habit;
+	struct spin_history *history;
 	uint64_t until; /* 0 once over */
 	unsigned stride, countdown;
 };
@@ -46,7 +46,7 @@ static inline bool spin_again(struct spin *spin)
 /* Records a spin that failed. spin_again calls this itself when the time runs out. */
 void spin_history_fail(struct spin_history *history);
 
-static inline void spin_history_repay(struct spin_history *history)
+static inline void spin_history_succeed(struct spin_history *history)
 {
 	uint16_t penalty = atomic_load_explicit(&history->penalty, memory_order_relaxed);
 	if (penalty)
@@ -55,7 +55,7 @@ static inline void spin_history_repay(struct spin_history *history)
 
 static inline void spin_succeeded(struct spin *spin)
 {
-	spin_history_repay(spin->habit);
+	spin_history_succeed(spin->history);
 }
 
 /* One round of waiting for a thread that is never slow and wakes nobody: spins, then yields, then sleeps briefly. */

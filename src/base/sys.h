@@ -14,8 +14,8 @@
 #include <sys/syscall.h>
 #include <sys/types.h>
 
+#include "base/compat.h"
 #include "base/inlining.h"
-#include "base/newer_names.h"
 
 #define likely(condition) __builtin_expect(!!(condition), 1)
 #define unlikely(condition) __builtin_expect(!!(condition), 0)

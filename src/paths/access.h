@@ -45,7 +45,7 @@ struct access {
 	char *local;
 	uint64_t operand, expected, before; /* for atomics */
 	struct memory *local_memory;        /* which `local` is in */
-	uint64_t posted, ticket;            /* the rdma path's record of its progress */
+	uint64_t posted, request_number;    /* the rdma path's record of its progress */
 };
 
 /* -EINVAL for an empty range, or -EFAULT for one with a hole, which a peer's access would turn into a crash. */

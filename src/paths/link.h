@@ -67,8 +67,8 @@ struct link_ops {
 	void (*take_over)(struct link *link);
 	/* Optional: sets a value that the peer can read once the link has ended, even if this end was killed. It costs
 	 * a plain store. */
-	void (*set_last_word)(struct link *link, uint64_t word);
-	uint64_t (*peer_last_word)(struct link *link);
+	void (*set_final_value)(struct link *link, uint64_t word);
+	uint64_t (*peer_final_value)(struct link *link);
 
 	/* Put, get and atomics that need no help from the target. NULL where there are none: cores then use records. */
 

@@ -88,7 +88,7 @@ static int answer(struct pending *pending, enum hello_step step)
 		return conclude(pending, step);
 	pending->offered = choice_best(choice);
 	if (pending->offered == PATH_RDMA)
-		service_timer_start(&pending->timer, deadline_after(RDMA_PATIENT_TRY + HANDSHAKE_SECONDS * SECOND));
+		service_timer_start(&pending->timer, deadline_after(RDMA_LONG_TIMEOUT + HANDSHAKE_SECONDS * SECOND));
 	pending->next_step = await_tried;
 	int error = send_hello(pending, step, 0);
 	return error ? error : -EAGAIN;
@@ -159,7 +159,7 @@ void pending_handshake_finish(struct pending *pending, int error)
 	struct acceptor *acceptor = pending->acceptor;
 	end_pending(pending, error);
 	if (!error && !acceptor->drop_unfinished)
-		half_open_note_success(&acceptor->half_open_limit);
+		half_open_record_success(&acceptor->half_open_limit);
 	if (acceptor->count == 0 && acceptor->idle)
 		acceptor->idle(acceptor);
 }
@@ -200,7 +200,7 @@ struct pending *pending_handshake_new(struct acceptor *acceptor, int fd)
 	};
 	pending->arrival.agreement = (struct agreement){ SIDE_LISTENER, choice_begin(terms->paths, SIDE_LISTENER),
 		                                         .terms[SIDE_LISTENER] = *terms };
-	memcpy(pending->arrival.note, acceptor->listener_terms.note, ACCEPTOR_NOTE_SIZE);
+	memcpy(pending->arrival.owner_data, acceptor->listener_terms.owner_data, ACCEPTOR_OWNER_DATA_SIZE);
 	list_append(&acceptor->pending_handshakes, &pending->in_acceptor);
 	acceptor->count++;
 	return pending;
@@ -245,7 +245,7 @@ static bool drop_oldest(struct acceptor *acceptor)
 		return false;
 	if (sys_poll_now(oldest->arrival.fd, POLLIN) & POLLIN) /* the client has answered, and this thread is late */
 		return true;
-	half_open_note_drop(&acceptor->half_open_limit);
+	half_open_record_drop(&acceptor->half_open_limit);
 	end_pending(oldest,
 	            explain(oldest->reason, -ETIMEDOUT, "it did not finish its hello, and others were waiting"));
 	return true;

@@ -7,18 +7,18 @@
 #include "setup/half_open.h"
 #include "setup/handshake.h"
 
-enum { HANDSHAKE_SECONDS = 5, ACCEPTOR_NOTE_SIZE = 64 };
+enum { HANDSHAKE_SECONDS = 5, ACCEPTOR_OWNER_DATA_SIZE = 64 };
 
 /* The listener's terms as they were when a request arrived. */
 struct listener_terms {
 	struct terms terms;
-	char note[ACCEPTOR_NOTE_SIZE]; /* opaque, and copied into the arrival */
+	char owner_data[ACCEPTOR_OWNER_DATA_SIZE]; /* opaque, and copied into the arrival */
 };
 
 /* A connection whose hello has finished. The descriptors are private ones. */
 struct arrival {
 	struct agreement agreement;
-	char note[ACCEPTOR_NOTE_SIZE];
+	char owner_data[ACCEPTOR_OWNER_DATA_SIZE];
 	int fd, memory_fd, unix_fd;
 	struct link *rdma;
 	uint64_t handoff_id; /* for the owner's use: see setup/accept_handoff.h */

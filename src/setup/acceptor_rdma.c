@@ -82,7 +82,7 @@ static struct pending *accept_stock_peer(struct acceptor *acceptor)
 	struct agreement *agreement = &pending->arrival.agreement;
 	agreement->had_no_hello = true;
 	agreement->choice = (struct choice){ { [PATH_SHM] = OBSTACLE_NO_HELLO, [PATH_TCP] = OBSTACLE_NO_HELLO } };
-	service_timer_start(&pending->timer, deadline_after(RDMA_PATIENT_TRY));
+	service_timer_start(&pending->timer, deadline_after(RDMA_LONG_TIMEOUT));
 	return pending;
 }
 

@@ -73,7 +73,7 @@ static int follow_choice(struct dial *dial)
 	if (best == PATH_SHM)
 		return dial_report(dial, share_memory(dial));
 	dial->next_step = await_nothing;
-	service_timer_start(&dial->timer, deadline_after(RDMA_PATIENT_TRY + DIAL_HELLO_SECONDS * SECOND));
+	service_timer_start(&dial->timer, deadline_after(RDMA_LONG_TIMEOUT + DIAL_HELLO_SECONDS * SECOND));
 	int error = dial_rdma_try_offer(dial, &dial->inbox.hello);
 	return error ? dial_report(dial, obstacle_of_rdma_error(error)) : -EAGAIN;
 }

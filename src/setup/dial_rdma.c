@@ -13,12 +13,13 @@ static const struct terms *own_terms(const struct dial *dial)
 }
 
 static int start_try(struct dial *dial, union ip_address from, union ip_address to, const uint8_t *token,
-                     rc_settled *settled, bool is_brief)
+                     rc_connect_done *settled, bool is_brief)
 {
 	const struct rc_terms terms = rdma_terms_of(own_terms(dial), dial->handshake.fd);
 	int error = rc_dial(from, to, &terms, token, settled, dial, &dial->handshake.rdma);
-	if (!error && (error = service_timer_start(&dial->rdma_timer,
-	                                           deadline_after(is_brief ? RDMA_BRIEF_TRY : RDMA_PATIENT_TRY))) != 0)
+	if (!error &&
+	    (error = service_timer_start(&dial->rdma_timer,
+	                                 deadline_after(is_brief ? RDMA_SHORT_TIMEOUT : RDMA_LONG_TIMEOUT))) != 0)
 		handshake_discard(&dial->handshake);
 	return error;
 }

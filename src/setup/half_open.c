@@ -38,7 +38,7 @@ bool half_open_is_overdue(const struct half_open_limit *half_open_limit, uint64_
 	return now - began >= (now - succeeded_at < grace ? GRACES_AMID_SUCCESS * grace : grace);
 }
 
-void half_open_note_drop(struct half_open_limit *half_open_limit)
+void half_open_record_drop(struct half_open_limit *half_open_limit)
 {
 	uint64_t now = clock_now();
 	half_open_limit->dropped =
@@ -46,7 +46,7 @@ void half_open_note_drop(struct half_open_limit *half_open_limit)
 	half_open_limit->dropped_at = now;
 }
 
-void half_open_note_success(struct half_open_limit *half_open_limit)
+void half_open_record_success(struct half_open_limit *half_open_limit)
 {
 	atomic_store_explicit(&half_open_limit->succeeded_at, clock_now(), memory_order_relaxed);
 }

@@ -9,7 +9,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* All zeros at first. Under the control lock, except for half_open_note_success. */
+/* All zeros at first. Under the control lock, except for half_open_record_success. */
 struct half_open_limit {
 	unsigned dropped; /* since the last QUIET_PERIOD with no drop */
 	uint64_t dropped_at;
@@ -21,5 +21,5 @@ bool half_open_is_full(unsigned count);
 /* Whether the oldest client, waited for since `began`, has used up its grace period. Ask once another needs its
  * place. */
 bool half_open_is_overdue(const struct half_open_limit *half_open_limit, uint64_t began);
-void half_open_note_drop(struct half_open_limit *half_open_limit);
-void half_open_note_success(struct half_open_limit *half_open_limit);
+void half_open_record_drop(struct half_open_limit *half_open_limit);
+void half_open_record_success(struct half_open_limit *half_open_limit);

@@ -36,7 +36,7 @@ void handshake_discard(struct handshake *handshake);
 
 /* How long a try over RDMA may take, with and without another path to fall back on. A lost request is repeated after
  * about four seconds. */
-#define RDMA_BRIEF_TRY (500 * MILLISECOND)
-#define RDMA_PATIENT_TRY (15 * SECOND)
+#define RDMA_SHORT_TIMEOUT (500 * MILLISECOND)
+#define RDMA_LONG_TIMEOUT (15 * SECOND)
 /* Converts terms for the rdma path. The socket `fd` gives the type of service. */
 struct rc_terms rdma_terms_of(const struct terms *terms, int fd);

@@ -290,7 +290,7 @@ static int unpack(const struct arrival *arrival, const int fds[PASSED_FDS_MAX], 
 	return 0;
 }
 
-int listener_take(struct listener *listener, struct handshake *out, char note[ACCEPTOR_NOTE_SIZE])
+int listener_take(struct listener *listener, struct handshake *out, char owner_data[ACCEPTOR_OWNER_DATA_SIZE])
 {
 	int queue = listener_queue(listener), error;
 	do {
@@ -303,7 +303,7 @@ int listener_take(struct listener *listener, struct handshake *out, char note[AC
 		ssize_t got = receive_with_fds(queue, &arrival, sizeof arrival, fds);
 		if (got <= 0)
 			return got == 0 ? -EINVAL : (int)got;
-		memcpy(note, arrival.note, ACCEPTOR_NOTE_SIZE);
+		memcpy(owner_data, arrival.owner_data, ACCEPTOR_OWNER_DATA_SIZE);
 		error = unpack(&arrival, fds, out);
 		count_waiting(listener, &arrival, false);
 	} while (error == -EPROTO); /* one client's damaged memory is no error of the listener's */

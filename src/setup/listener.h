@@ -21,4 +21,4 @@ void listener_close(struct listener *listener);
 int listener_queue(struct listener *listener);
 /* Takes the next connection: -EAGAIN if none waits, -EINVAL after a shutdown. As with accept, its socket has the lowest
  * free number. */
-int listener_take(struct listener *listener, struct handshake *out, char note[ACCEPTOR_NOTE_SIZE]);
+int listener_take(struct listener *listener, struct handshake *out, char owner_data[ACCEPTOR_OWNER_DATA_SIZE]);

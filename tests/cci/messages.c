@@ -128,7 +128,7 @@ static void a_receiver_without_room_gives_rnr(int reliable_attribute)
 {
 	pid_t child;
 	struct end end = connect_to_idle_child(reliable_attribute, &child);
-	set_number(end.connection, CCI_OPT_CONN_SEND_TIMEOUT, 500000 * patience_factor());
+	set_number(end.connection, CCI_OPT_CONN_SEND_TIMEOUT, 500000 * timeout_factor());
 	assert_status(await_completions(end, send_until_refused(end.connection)), CCI_ERR_RNR);
 	kill_child(child);
 }

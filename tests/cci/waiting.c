@@ -23,7 +23,7 @@ static cci_event_t *select_event(cci_endpoint_t *endpoint, cci_os_handle_t handl
 	cci_event_t *event;
 	int64_t began = now_ms();
 	do
-		assert_true(becomes_readable(handle, patience_ms()) && now_ms() - began < patience_ms());
+		assert_true(becomes_readable(handle, wait_limit_ms()) && now_ms() - began < wait_limit_ms());
 	while (cci_get_event(endpoint, &event) == CCI_EAGAIN);
 	assert_int_equal(event->type, type);
 	return event;

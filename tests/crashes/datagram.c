@@ -69,7 +69,7 @@ static long receive_one(struct role *role, const struct step *step, const void *
 static bool is_on_path(struct role *role, size_t received)
 {
 	(void)received;
-	return datagrams_settled(role->fd);
+	return datagrams_on_path(role->fd);
 }
 
 static int close_end(struct role *role)

@@ -44,7 +44,7 @@ static void die_with_an_offer_open(void)
 			send_datagram_to(fd, to, number, 1);
 		raise(SIGKILL);
 	}
-	assert_int_equal(reap_child(child, patience_ms()), SIGKILL);
+	assert_int_equal(reap_child(child, wait_limit_ms()), SIGKILL);
 }
 
 static void a_hello_removes_what_the_dead_have_left(void)

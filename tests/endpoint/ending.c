@@ -103,7 +103,7 @@ static long overfill_and_leave(struct peer *peer, long departure)
 
 static void leaving_lets_operations_finish(int departure)
 {
-	if (patience_factor() > 1)
+	if (timeout_factor() > 1)
 		skip_case(); /* a slow host may need more than the second that they get */
 	struct peer *peer = start_peer();
 	end = connect_to_peer(open_endpoint(), peer, ORDERED);
@@ -166,7 +166,7 @@ static void accesses_complete_once_when_the_target_is_killed(int arrangement)
 	struct task *killer = start_task(kill_soon, initiator.target->peer.pid);
 	size_t posted = 0, completed = 0;
 	end = initiator.end;
-	for (int64_t deadline = now_ms() + patience_ms();; posted++) {
+	for (int64_t deadline = now_ms() + wait_limit_ms();; posted++) {
 		struct shunt_access access = access_to(&initiator, 0, random_size(&random, REGION_SIZE), 0);
 		access.context = tag(posted);
 		int status = post_access(&initiator, posted % OPERATIONS, access);
@@ -210,7 +210,7 @@ static long fork_a_survivor(struct peer *peer, long unused)
 		assert_ok(prctl(PR_SET_PDEATHSIG, 0));
 		open_gate(peer->answered);
 		/* Exits when told to, or after a time-out. */
-		poll(&(struct pollfd){ .fd = peer->asked.ends[0], .events = POLLIN }, 1, 2 * patience_ms());
+		poll(&(struct pollfd){ .fd = peer->asked.ends[0], .events = POLLIN }, 1, 2 * wait_limit_ms());
 		exit_child();
 	}
 	return unused;

@@ -26,7 +26,7 @@ static struct shunt_event take_when_readable(enum wait_kind kind, shunt_endpoint
 	struct shunt_event *event;
 	int status;
 	do {
-		assert_true(readable(kind, endpoint, patience_ms()));
+		assert_true(readable(kind, endpoint, wait_limit_ms()));
 		status = shunt_next(endpoint, &event, 0);
 	} while (status == -EAGAIN);
 	assert_gives(status, 0);
@@ -135,7 +135,7 @@ static void holding_too_many_messages_loses_none(void)
 		assert_gives(send_numbered(ends.client, i, PING_SIZE, SHUNT_WAIT), 0);
 	for (size_t i = 0; i < LIMIT; i++)
 		held[i] = hold_event(ends.server.endpoint, SHUNT_EVENT_MESSAGE);
-	assert_gives(next_at_server(patience_ms()), -ENOBUFS);
+	assert_gives(next_at_server(wait_limit_ms()), -ENOBUFS);
 	shunt_release(held[1]);
 	expect_numbered(ends.server, LIMIT, PING_SIZE);
 	/* Closing frees the other two events, or the leak checker would report them. */

@@ -42,7 +42,7 @@ static void puts_never_reach_the_new_program(int arrangement)
 
 	int status;
 	begin_in_peer(peer, exec_successor, canary);
-	for (int64_t deadline = now_ms() + patience_ms();
+	for (int64_t deadline = now_ms() + wait_limit_ms();
 	     (status = post_access(&busy, PUT, access_to(&busy, 0, KIB, SHUNT_WAIT))) == 0;)
 		assert_true(now_ms() < deadline);
 	assert_gives(status, -ECONNRESET);

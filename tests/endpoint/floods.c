@@ -56,7 +56,7 @@ static long receive_after_sleep(int kind)
 {
 	if (kind == IN_POLL) {
 		struct pollfd polled = { .fd = shunt_descriptor(ends.server.endpoint), .events = POLLIN };
-		assert_int_equal(poll(&polled, 1, patience_ms()), 1);
+		assert_int_equal(poll(&polled, 1, wait_limit_ms()), 1);
 	}
 	expect_numbered(ends.server, 0, PING_SIZE);
 	return 0;

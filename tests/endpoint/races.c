@@ -29,7 +29,7 @@ static void a_put_lands_behind_messages_that_fill_the_link(void)
 		assert_gives(send_numbered(initiator.end, i, SHUNT_MESSAGE_MAX, SHUNT_QUIET), 0);
 	assert_gives(send_numbered(initiator.end, LARGEST_COUNT, NEARLY_LARGEST, SHUNT_QUIET), 0);
 	/* Sooner than the timer left over from set-up, which also makes the target look. */
-	set_end_option(initiator.end, SHUNT_TIMEOUT_US, 2000000 * (uint64_t)patience_factor());
+	set_end_option(initiator.end, SHUNT_TIMEOUT_US, 2000000 * (uint64_t)timeout_factor());
 	complete_access(&initiator, PUT, access_to(&initiator, 0, REGION_SIZE, 0));
 	check_pattern(snapshot_of(initiator.target), 0, REGION_SIZE);
 }

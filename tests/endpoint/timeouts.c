@@ -6,7 +6,7 @@ enum { MOMENT_US = MOMENT_MS * 1000 };
 /* Long enough that a running peer always answers in time. */
 static uint64_t generous_us(void)
 {
-	return 500000 * (uint64_t)patience_factor();
+	return 500000 * (uint64_t)timeout_factor();
 }
 
 /* Gives how many completed before the room ran out. */

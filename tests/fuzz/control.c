@@ -78,8 +78,8 @@ static void serve(struct control *control)
 	struct hello hello;
 	struct frame frame;
 	struct workload workload;
-	const struct session session = { .control = control, .params = &hello.params };
-	struct trial trial = { .session = &session };
+	const struct benchmark benchmark = { .control = control, .params = &hello.params };
+	struct trial trial = { .benchmark = &benchmark };
 	if (protocol_receive_hello(control, &hello) < 0)
 		return;
 	check_hello(&hello);
@@ -98,7 +98,7 @@ static void consult(struct control *control)
 {
 	struct placement placement;
 	struct tally tally;
-	if (protocol_receive_welcome(control, &placement) < 0)
+	if (protocol_receive_hello_reply(control, &placement) < 0)
 		return;
 	require(placement.server_cpu >= CPU_UNPINNED && placement.server_cpu < CPU_SETSIZE);
 	while (protocol_receive_ran(control, &tally) == 0)
@@ -108,7 +108,7 @@ static void consult(struct control *control)
 static void run(struct input *input)
 {
 	struct control ends[2];
-	bool is_for_client = input->left > 0 && input->at[0] % 16 == FRAME_WELCOME;
+	bool is_for_client = input->left > 0 && input->at[0] % 16 == FRAME_HELLO_REPLY;
 	problem_clear();
 	open_pair(ends);
 	send_input(input, &ends[is_for_client]);
@@ -121,18 +121,18 @@ static void run(struct input *input)
 static void make_seeds(void)
 {
 	const struct hello hello = { .params = { .size = NO_SIZE, .repeats = 3, .connections = 2 }, .host_id = "host" };
-	char wire[FRAME_HEADER + FRAME_PAYLOAD_MAX + 1] = "", *session;
+	char wire[FRAME_HEADER + FRAME_PAYLOAD_MAX + 1] = "", *benchmark;
 	struct control ends[2];
 	open_pair(ends);
 	require(protocol_send_hello(&ends[0], &hello) == 0);
 	add_seed(wire, (size_t)recv(ends[1].fd, wire, sizeof wire - 1, 0));
 	close_pair(ends);
-	require(asprintf(&session,
+	require(asprintf(&benchmark,
 	                 "A%s\nC{\"test\":\"bandwidth\",\"variant\":\"stream\",\"transport\":\"shunt-shm\"}\n"
 	                 "G{\"size\":64,\"count\":10,\"iterations\":1}\nFno path\n",
 	                 wire + FRAME_HEADER) > 0);
-	add_text_seed(session);
-	free(session);
+	add_text_seed(benchmark);
+	free(benchmark);
 	add_text_seed("B{\"server_cpu\":1,\"same_host\":true}\nH{\"messages\":1,\"bytes\":64,\"elapsed_ns\":9,\"cpu_"
 	              "ns\":0}\n");
 	add_text_seed("@it failed\n@1.5MiB\n@64k\n@18446744073709551615\n");

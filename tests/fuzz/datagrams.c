@@ -24,7 +24,7 @@ static void exchange(struct input *input, int sender, int receiver)
 	memcpy(packet, pattern_at(size), sizeof packet);
 	memcpy(packet, &header, sizeof header);
 	require(send(sender, packet, size, 0) == (ssize_t)size);
-	require(poll(&(struct pollfd){ .fd = receiver, .events = POLLIN }, 1, patience_ms()) == 1);
+	require(poll(&(struct pollfd){ .fd = receiver, .events = POLLIN }, 1, wait_limit_ms()) == 1);
 	ssize_t count = shunt_sock_receive(receiver, received, sizeof received, MSG_DONTWAIT);
 	count = count < 0 ? -errno : count;
 	bool has_length = header.ip_version == 4 ? header.length == UDP_HEADER_V4

@@ -99,7 +99,7 @@ static int read_to_end(struct link *link)
 	for (;;) {
 		ssize_t got = take_some(link, PATTERN_MAX, false);
 		if (got == (link->lanes & LANE_BYTES ? -EAGAIN : 0))
-			require(poll(&(struct pollfd){ .fd = link->fd, .events = POLLIN }, 1, patience_ms()) != 0);
+			require(poll(&(struct pollfd){ .fd = link->fd, .events = POLLIN }, 1, wait_limit_ms()) != 0);
 		else if (got <= 0)
 			return got == -EPIPE ? 0 : (int)got;
 	}

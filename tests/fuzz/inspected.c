@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 #include "cli/run/elf_file.h"
-#include "cli/stat/counter_pages.h"
+#include "cli/stat/stats_reader.h"
 #include "cli/stat/text.h"
 #include "cli/stat/views.h"
 #include "fuzz/harness/target.h"
@@ -78,7 +78,7 @@ static void check_counters(struct input *input)
 	take_fault_rate(input);
 	write_pages(input, count);
 	snprintf(name, sizeof name, "%d", pages_fd);
-	require(counter_pages_read(descriptors, name, &snapshot.rows, warning) == 0);
+	require(read_stats_page(descriptors, name, &snapshot.rows, warning) == 0);
 	require(input->has_damaged ? snapshot.rows.count <= count : snapshot.rows.count == count && !*warning);
 	for (size_t i = 0; i < snapshot.rows.count; i++) {
 		const struct row *row = snapshot_row(&snapshot, i);

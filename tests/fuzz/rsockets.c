@@ -340,7 +340,7 @@ static struct rc_link *equip(void)
 	struct rc_link *rc = rc_new(&terms);
 	require(rc);
 	rc->client.id = mock_open(take_flag(script));
-	require(rc_equip(rc) == 0);
+	require(rc_create_resources(rc) == 0);
 	return rc;
 }
 

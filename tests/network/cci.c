@@ -44,7 +44,7 @@ static cci_event_t *sleep_for_event(cci_endpoint_t *endpoint, cci_event_type_t t
 {
 	cci_event_t *event;
 	while (cci_get_event(endpoint, &event) != CCI_SUCCESS)
-		assert_int_equal(poll(&near_handle, 1, patience_ms()), 1);
+		assert_int_equal(poll(&near_handle, 1, wait_limit_ms()), 1);
 	assert_string_equal(cci_event_type_str(event->type), cci_event_type_str(type));
 	return event;
 }
@@ -127,7 +127,7 @@ static void a_peer_that_never_reads_is_not_ready(void)
 	start_far_host(never_read);
 	int status = time_out_a_send(connect_far());
 	if (status == CCI_ETIMEDOUT) /* a stall of the far host */
-		doubt_case();
+		mark_inconclusive();
 	else
 		assert_status(status, CCI_ERR_RNR);
 }

@@ -104,9 +104,9 @@ static void start_connect(struct side *side)
 {
 	struct address address = parse_address(FAR_HOST, FAR_PORT);
 	struct rdma_cm_id *id = new_id();
-	assert_ok(rdma_resolve_addr(id, NULL, &address.any, patience_ms()));
+	assert_ok(rdma_resolve_addr(id, NULL, &address.any, wait_limit_ms()));
 	expect_event(id, RDMA_CM_EVENT_ADDR_RESOLVED);
-	assert_ok(rdma_resolve_route(id, patience_ms()));
+	assert_ok(rdma_resolve_route(id, wait_limit_ms()));
 	expect_event(id, RDMA_CM_EVENT_ROUTE_RESOLVED);
 	create_queue_pair(side, id);
 	assert_ok(rdma_connect(id, NULL));

@@ -157,7 +157,7 @@ static void a_peer_that_never_reads_is_told_from_a_lost_one(void)
 	}
 	expect_on_time("SHUNT_TIMEOUT_US without room", start, now_ms(), TIMEOUT_MS);
 	if (status == -ETIMEDOUT) /* a stall of the far host */
-		doubt_case();
+		mark_inconclusive();
 	else
 		assert_gives(status, -ENOBUFS);
 }

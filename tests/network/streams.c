@@ -306,7 +306,7 @@ static void a_burst_loses_nobody(void)
 	continue_child(server);
 	for (int i = 0; i < CALLERS; i++)
 		if (finish_connecting(fds[i]) != 0)
-			doubt_case(); /* a stall of this process makes it look silent */
+			mark_inconclusive(); /* a stall of this process makes it look silent */
 }
 
 static void pass_hello(int from, int to, struct hello *hello)
@@ -338,7 +338,7 @@ static void a_full_unix_backlog_costs_only_shared_memory(void)
 	int listener = plain_listener(&middle), fd = start_connecting(middle);
 	int dialer = assert_ok(accept(listener, NULL, NULL)), server = plain_client(far_address());
 	pass_hello(dialer, server, &ask);
-	assert_int_equal(poll(&(struct pollfd){ .fd = server, .events = POLLIN }, 1, patience_ms()), 1);
+	assert_int_equal(poll(&(struct pollfd){ .fd = server, .events = POLLIN }, 1, wait_limit_ms()), 1);
 	fill_unix_backlog(&ask);
 	pass_hello(server, dialer, &other);
 	pass_hello(dialer, server, &other);

@@ -11,7 +11,7 @@ static void skip_without_namespaces(int flags)
 	pid_t child = fork_child();
 	if (child == 0)
 		_exit(!enter_namespaces(flags));
-	if (reap_child(child, patience_ms()) != 0)
+	if (reap_child(child, wait_limit_ms()) != 0)
 		skip_case();
 }
 

@@ -140,7 +140,7 @@ static bool play_flags(uint64_t first, uint64_t second, int how)
 static void expect_ring_if_preloaded(bool had_ring)
 {
 	if (on_preload() && !had_ring)
-		doubt_case();
+		mark_inconclusive();
 }
 
 static void a_ring_that_is_no_longer_open_is_not_read_for_ever(void)

@@ -43,7 +43,7 @@ static void bytes_sent_before_the_end_arrive(int how)
 		skip_case(); /* one has a thread that never ends, and the other calls all that main held a leak */
 	ending = how;
 	struct peer peer = start_warm_peer(NULL, send_and_end);
-	assert_int_equal(reap_child(peer.pid, patience_ms()), how == UNHANDLED_SIGNAL ? SIGTERM : 0);
+	assert_int_equal(reap_child(peer.pid, wait_limit_ms()), how == UNHANDLED_SIGNAL ? SIGTERM : 0);
 	assert_int_equal(count_until_clean_end(peer.fd), UNREAD);
 }
 
@@ -161,7 +161,7 @@ static void turning_linger_off_gives_no_false_clean_end(void)
 	char byte;
 	struct peer peer = start_warm_peer(NULL, turn_linger_off_and_send);
 	lead_warm_up(peer.fd);
-	assert_int_equal(reap_child(peer.pid, patience_ms()), SIGKILL);
+	assert_int_equal(reap_child(peer.pid, wait_limit_ms()), SIGKILL);
 	long result = raw_call(SYS_read, peer.fd, (long)&byte, 1);
 	if (result != 1)
 		assert_fails(result, ECONNRESET);

@@ -70,7 +70,7 @@ static void expect_path_under(int how, int number, int action, bool moves)
 		expect_path(moves);
 		exit(EXIT_SUCCESS);
 	}
-	int status = reap_child(child, patience_ms());
+	int status = reap_child(child, wait_limit_ms());
 	if (status != 0)
 		fail_msg("wait status %#x with action %#x for call %d", status, (unsigned)action, number);
 }

@@ -68,7 +68,7 @@ static void prepare(int how)
 	if (how == EPOLL_WAIT || how == EPOLL_PWAIT)
 		set = set_watching(pair.server, EPOLLIN);
 	if (how == RECV_WITH_TIMEOUT)
-		set_timeout(pair.server, SO_RCVTIMEO, patience_ms());
+		set_timeout(pair.server, SO_RCVTIMEO, wait_limit_ms());
 	warm_up(pair);
 }
 
@@ -120,7 +120,7 @@ static void a_mask_lets_a_pending_signal_in(int how)
 	assert_ok(raise(SIGUSR1));
 	long result = wait_by(how, &none, FOR_EVER);
 	if (result == 1) { /* right only if the host stalled until the answer had come */
-		doubt_case();
+		mark_inconclusive();
 	} else {
 		assert_fails(result, EINTR);
 		assert_int_equal(signals_counted, 1);
@@ -174,7 +174,7 @@ static void a_handler_interrupts_an_rsocket(int how)
 	             EINTR);
 	block_signal(SIGUSR1);
 	if (ticks >= MANY_TICKS)
-		doubt_case();
+		mark_inconclusive();
 }
 
 #define CASES_WITH_MASKS(function)                                                                                     \

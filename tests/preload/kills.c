@@ -47,7 +47,7 @@ static size_t read_until_stopped(int fd, int kind, bool *reset)
 	static uint8_t bytes[PIECE_MAX];
 	for (size_t total = 0;;) {
 		if (kind != IN_RECV)
-			assert_int_equal(wait_for_any(kind, &fd, 1, POLLIN, patience_ms()), 1);
+			assert_int_equal(wait_for_any(kind, &fd, 1, POLLIN, wait_limit_ms()), 1);
 		ssize_t count = recv(fd, bytes, sizeof bytes, 0);
 		if (count < 0) {
 			assert_fails(count, ECONNRESET);
@@ -76,7 +76,7 @@ static void start_round(int round)
 static void expect_killed(struct peer peer, struct task *killer)
 {
 	assert_ok(finish_task(killer));
-	assert_int_equal(reap_child(peer.pid, patience_ms()), SIGKILL);
+	assert_int_equal(reap_child(peer.pid, wait_limit_ms()), SIGKILL);
 	assert_ok(close(peer.fd));
 }
 
@@ -99,7 +99,7 @@ static void a_killed_sender_never_shortens_the_stream_silently(int how)
 		assert_true(reset || received >= progress->accepted);
 	}
 	if (on_preload() && !saw_ring)
-		doubt_case();
+		mark_inconclusive();
 }
 
 static void read_until_killed(int fd)
@@ -129,7 +129,7 @@ static void a_killed_reader_stops_the_sender(void)
 		expect_killed(peer, killer);
 	}
 	if (on_preload() && !saw_ring)
-		doubt_case();
+		mark_inconclusive();
 }
 
 static void survivors_keep_nothing_of_the_dead(void)
@@ -192,7 +192,7 @@ static void an_edge_triggered_reader_learns_of_a_death(void)
 		do
 			await_report(set, peer.fd);
 		while (receive_byte(peer.fd) < 0 && errno == EAGAIN);
-		assert_int_equal(reap_child(peer.pid, patience_ms()), SIGKILL);
+		assert_int_equal(reap_child(peer.pid, wait_limit_ms()), SIGKILL);
 		assert_ok(close(peer.fd));
 		assert_ok(close(set));
 	}

@@ -180,7 +180,7 @@ static void fill_table_but(const struct busy_process *process, int spare)
 	while (missing > 0 && raw_call(SYS_dup, carrier[0]) >= 0)
 		missing--;
 	if (on_preload() && missing == 0)
-		doubt_case();
+		mark_inconclusive();
 }
 
 static _Noreturn void finish(const struct busy_process *process)

@@ -15,7 +15,7 @@ static _Atomic pid_t *orphan;
 static void carry_on(int fd)
 {
 	if (first_use == POLLS || first_use == EPOLLS)
-		assert_int_equal(wait_for_any(first_use == POLLS ? IN_POLL : IN_EPOLL, &fd, 1, POLLIN, patience_ms()),
+		assert_int_equal(wait_for_any(first_use == POLLS ? IN_POLL : IN_EPOLL, &fd, 1, POLLIN, wait_limit_ms()),
 		                 1);
 	if (first_use == WRITES)
 		send_text(fd, "child");

@@ -92,7 +92,7 @@ static void skip_unless_allowed(int what)
 	pid_t child = fork_child();
 	if (child == 0)
 		_exit(drop(what) != 0);
-	if (reap_child(child, patience_ms()) != 0)
+	if (reap_child(child, wait_limit_ms()) != 0)
 		skip_case();
 }
 
@@ -183,7 +183,7 @@ static void what_changes_nothing_costs_nothing(void)
 	assert_ok(prctl(PR_GET_KEEPCAPS) | prctl(PR_CAPBSET_READ, CAP_CHOWN) | prctl(PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0));
 	assert_ok(prctl(PR_CAP_AMBIENT, PR_CAP_AMBIENT_IS_SET, CAP_CHOWN, 0, 0));
 	if (expect_same_rights_in_every_thread() != before)
-		doubt_case();
+		mark_inconclusive();
 	send_by_ring(pair.client, "still");
 }
 

@@ -71,7 +71,7 @@ static struct peer start_peer_in_mid_replay(int moment, void (*then)(int fd))
 	while ((call = run_to_next_stop(peer.pid)) != SYS_sendmsg && call != SYS_getppid)
 		;
 	if (on_preload() && call != SYS_sendmsg)
-		doubt_case();
+		mark_inconclusive();
 	if (moment == AFTER_SENDING)
 		run_to_next_stop(peer.pid);
 	return peer;

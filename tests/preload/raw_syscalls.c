@@ -54,7 +54,7 @@ static void waits_made_by_number_see_the_ring(void)
 	struct epoll_event event = { .events = EPOLLIN };
 	assert_ok(syscall(SYS_epoll_ctl, set, EPOLL_CTL_ADD, pair.server, &event));
 	send_by_ring(pair.client, "x");
-	assert_int_equal(syscall(SYS_epoll_pwait, set, &event, 1, patience_ms(), NULL, 0), 1);
+	assert_int_equal(syscall(SYS_epoll_pwait, set, &event, 1, wait_limit_ms(), NULL, 0), 1);
 	fd_set readable;
 	FD_ZERO(&readable);
 	FD_SET(pair.server, &readable);

@@ -156,7 +156,7 @@ static void a_fortified_read_still_checks_its_buffer(int how)
 	if (sanitized())
 		skip_case(); /* its runtime may take the call, and drop the check */
 	spelling = how;
-	int status = reap_child(start_warm_peer(NULL, overflow).pid, patience_ms());
+	int status = reap_child(start_warm_peer(NULL, overflow).pid, wait_limit_ms());
 	assert_true(WIFSIGNALED(status) && WTERMSIG(status) == SIGABRT);
 }
 

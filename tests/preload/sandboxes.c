@@ -50,7 +50,7 @@ static void skip_unless_allowed(int how)
 	pid_t child = fork_child();
 	if (child == 0)
 		_exit(confine_by(how) < 0);
-	if (reap_child(child, patience_ms()) != 0)
+	if (reap_child(child, wait_limit_ms()) != 0)
 		skip_case();
 }
 

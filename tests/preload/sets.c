@@ -99,7 +99,7 @@ static void duplicates_are_separate_members(void)
 	int set = set_watching(pair.server, EPOLLIN), copy = assert_ok(dup(pair.server));
 	send_by_ring(pair.client, "x");
 	assert_ok(control_set(set, EPOLL_CTL_ADD, copy, EPOLLIN));
-	assert_int_equal(epoll_wait(set, (struct epoll_event[3]){ 0 }, 3, patience_ms()), 2);
+	assert_int_equal(epoll_wait(set, (struct epoll_event[3]){ 0 }, 3, wait_limit_ms()), 2);
 	assert_ok(control_set(set, EPOLL_CTL_DEL, pair.server, 0));
 	assert_int_equal(await_report(set, copy), EPOLLIN);
 }
@@ -150,7 +150,7 @@ static void a_set_can_be_waited_for(int kind)
 	struct pair pair = open_pair();
 	int set = set_watching(pair.server, EPOLLIN);
 	send_by_ring(pair.client, "x");
-	assert_int_equal(wait_for_any(kind, &set, 1, POLLIN, patience_ms()), 1);
+	assert_int_equal(wait_for_any(kind, &set, 1, POLLIN, wait_limit_ms()), 1);
 	for (int round = 0; round < 20; round++) {
 		assert_int_equal(await_report(set, pair.server), EPOLLIN);
 		expect_text(pair.server, "x");

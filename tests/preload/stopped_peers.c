@@ -95,7 +95,7 @@ static void expect_no_wait_for_each(long sleeps_before)
 	if (sleeps < CONNECTIONS)
 		return;
 	print_error("%ld sleeps for %d connections\n", sleeps, CONNECTIONS);
-	doubt_case();
+	mark_inconclusive();
 }
 
 static void serve_all(const int *fds, enum call call)

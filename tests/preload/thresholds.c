@@ -81,7 +81,7 @@ static void bulk_moves_in_few_calls(void)
 	for (int call = 0; call < FEW_CALLS && tcp_bytes_received(peer.fd) >= received; call++)
 		received += (size_t)assert_ok(recv(peer.fd, NULL, BULK, MSG_WAITALL | MSG_TRUNC));
 	if (on_preload() && tcp_bytes_received(peer.fd) >= received)
-		doubt_case();
+		mark_inconclusive();
 	assert_ok(close(peer.fd));
 	expect_success(peer.pid);
 }

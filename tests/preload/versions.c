@@ -139,7 +139,7 @@ static void expect_tcp_and_the_reason(struct old_end *old)
 	exchange(old, LATER_ROUNDS);
 	assert_ok(raw_call(SYS_shutdown, old->fd, SHUT_WR));
 	assert_int_equal(raw_call(SYS_read, old->fd, (long)&(char){ 0 }, 1), 0);
-	int status = reap_child(old->peer, patience_ms());
+	int status = reap_child(old->peer, wait_limit_ms());
 	assert_ok(read(old->peers_errors, report, sizeof report - 1));
 	snprintf(tally, sizeof tally, "tcp: 1 connection, %zu bytes sent, %zu received", old->exchanged,
 	         old->exchanged);

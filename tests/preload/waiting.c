@@ -97,7 +97,7 @@ static void a_mask_lets_a_pending_signal_in(int how)
 	assert_int_equal(wait_long(pair.server), 1);
 	assert_int_equal(signals_counted, 0);
 	expect_text(pair.server, "x");
-	assert_fails(wait_for(pair.server, patience_ms()), EINTR);
+	assert_fails(wait_for(pair.server, wait_limit_ms()), EINTR);
 	assert_int_equal(signals_counted, 1);
 	assert_true(is_signal_blocked(SIGUSR1));
 }

@@ -1,5 +1,5 @@
 """Runs rdma-core's own rstream, or riostream with the same flags, unmodified, under `shunt run`."""
-from running import ORDINARY_USER, PATIENCE, wait_until
+from running import ORDINARY_USER, WAIT_LIMIT, wait_until
 
 ENDLESS = ["-S", "64", "-C", "1", "-I", "2000000000", "-T", "b"]
 LADDER = ["64", "4k", "64k", "1m"]
@@ -35,7 +35,7 @@ class Rstream:
         server, client = self.start(flags, **how)
         outcome = client.finish()
         assert outcome.status == 0, (outcome, server.outcome())
-        return server.finish(PATIENCE), outcome
+        return server.finish(WAIT_LIMIT), outcome
 
     def expect_success(self, flags, expected_path, **how):
         for outcome in self.run(flags, **how):

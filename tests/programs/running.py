@@ -9,7 +9,7 @@ import time
 
 import pytest
 
-PATIENCE = 30  # seconds, for what should happen at once
+WAIT_LIMIT = 30  # seconds, for what should happen at once
 RUN_LIMIT = 900
 ORDINARY_USER = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"] if os.getuid() == 0 else []
 ROW = re.compile(r"^(custom|\S+_lat|\S+_bw) .*\ds +\S+ +\S+$", re.MULTILINE)
@@ -17,7 +17,7 @@ LISTENING = {"tcp": "0A", "udp": "07"}  # the state, as /proc/net gives it
 
 
 def wait_until(condition, what):
-    deadline = time.monotonic() + PATIENCE
+    deadline = time.monotonic() + WAIT_LIMIT
     while not condition():
         assert time.monotonic() < deadline, f"gave up waiting until {what}"
         time.sleep(0.01)

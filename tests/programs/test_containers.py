@@ -5,7 +5,7 @@ import pytest
 
 from hosts import LINK
 from rstream import ENDLESS, custom
-from running import PATIENCE
+from running import WAIT_LIMIT
 
 PAYLOAD = 8 << 20
 TRANSFER = ["-T", "v", "-T", "b", *custom(PAYLOAD // 128, 128)]
@@ -52,7 +52,7 @@ def test_a_folder_that_is_not_shared_gives_tcp(rstream, hosts, tmp_path_factory)
 
 def test_demanding_shm_without_a_folder_fails_clearly(rstream, hosts):
     server, client = rstream.start(TRANSFER, path="shm", **between(*hosts))
-    outcome = client.finish(PATIENCE)
+    outcome = client.finish(WAIT_LIMIT)
     assert outcome.status != 0 and outcome.rows == [], outcome
     assert "Connection refused" in outcome.errors and "SHUNT_DIR" in outcome.errors, outcome
     assert server.outcome().status is None, "the listener must carry on"
@@ -78,5 +78,5 @@ def test_keepalive_finds_a_vanished_host(rstream, hosts, tmp_path, path):
                                              **between(*hosts))
     server.process.send_signal(signal.SIGSTOP)
     server_host.run("ip", "address", "flush", "dev", LINK)
-    outcome = client.finish(PATIENCE)
+    outcome = client.finish(WAIT_LIMIT)
     assert outcome.status != 0 and "rrecv:" in outcome.errors, outcome

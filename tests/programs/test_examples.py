@@ -5,7 +5,7 @@ import subprocess
 import pytest
 
 from building import build, output_of
-from running import PATIENCE, wait_until
+from running import WAIT_LIMIT, wait_until
 
 EXAMPLES = pathlib.Path(__file__).parents[2] / "examples"
 both_paths = pytest.mark.parametrize("path", ["shm", "tcp"])
@@ -40,5 +40,5 @@ def test_board(serve, path):
 def test_a_client_says_why_it_failed(serve, name, verb):
     program, server, uri = serve(name)
     server.kill()
-    client = subprocess.run([program, verb, uri, "hello"], capture_output=True, text=True, timeout=PATIENCE)
+    client = subprocess.run([program, verb, uri, "hello"], capture_output=True, text=True, timeout=WAIT_LIMIT)
     assert client.returncode == 1 and "refused" in client.stderr, client

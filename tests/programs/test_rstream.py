@@ -4,7 +4,7 @@ import re
 import pytest
 
 from rstream import ENDLESS, custom
-from running import PATIENCE, spins
+from running import WAIT_LIMIT, spins
 
 pytestmark = pytest.mark.parametrize("path", ["shm", "tcp"])
 
@@ -61,7 +61,7 @@ def test_keepalive(rstream, path):
 def test_killed_server_stops_the_client(rstream, path):
     server, client = rstream.start_connected(ENDLESS, path=path)
     server.kill()
-    outcome = client.finish(PATIENCE)
+    outcome = client.finish(WAIT_LIMIT)
     assert outcome.rows == [] and ("rrecv:" in outcome.errors or "rsend:" in outcome.errors), outcome
 
 

@@ -144,10 +144,10 @@ static void datagrams_past_the_cap_use_udp_until_there_is_room(void)
 		send_datagram(pair.client, i, PING_SIZE);
 		expect_datagram(pair.server, i, PING_SIZE);
 	}
-	assert_false(datagrams_settled(pair.client));
+	assert_false(datagrams_on_path(pair.client));
 	close_pair(streams[0]);
 	close_pair(streams[1]);
-	settle_datagrams(pair);
+	warm_up_datagrams(pair);
 }
 
 static void a_wrong_cap_is_refused(void)

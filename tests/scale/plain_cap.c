@@ -49,7 +49,7 @@ static void a_socket_past_the_cap_stays_on_tcp_until_others_rest(void)
 	uint64_t by_tcp = tcp_bytes_sent(late.client);
 	expect_working(late);
 	if (tcp_bytes_sent(late.client) == by_tcp || !stats_page_contains("SHUNT_MEMORY"))
-		doubt_case(); /* a stall of the host lets the early pairs go idle */
+		mark_inconclusive(); /* a stall of the host lets the early pairs go idle */
 	warm_up(late);
 }
 

@@ -109,7 +109,7 @@ static void a_link_that_rested_with_unread_bytes_rests_again(void)
 		int64_t began = now_ms();
 		eventually(ring_resident_bytes() <= RESTING_MAX);
 		if (now_ms() - began > LATE_MS)
-			doubt_case();
+			mark_inconclusive();
 		expect_text(pair.server, "unread");
 	}
 }
@@ -126,7 +126,7 @@ static void a_quiet_member_is_reported_beside_a_busy_one(void)
 	for (int round = 0; round < ROUNDS; round++) {
 		send_text(busy.client, "b");
 		for (int64_t began = now_ms(); now_ms() - began < BUSY_MS;)
-			assert_int_equal(net.epoll_wait(set, events, 2, patience_ms()), 1);
+			assert_int_equal(net.epoll_wait(set, events, 2, wait_limit_ms()), 1);
 		send_text(quiet.client, "q");
 		if (round % 2)
 			eventually(net.epoll_wait(set, events, 2, 0) == 2);

@@ -73,9 +73,9 @@ static bool run_client(void)
 		return false;
 	/* Resend slowly: a datagram sent while the peer is answering an offer of shared memory can spoil the handshake,
 	 * and each retry backs off further. */
-	int limit_ms = must_be_fast() ? patience_ms() : persists ? SLOW_RESEND_MS : RESEND_MS;
+	int limit_ms = must_be_fast() ? wait_limit_ms() : persists ? SLOW_RESEND_MS : RESEND_MS;
 	for (size_t number = 0, echoes = 0; echoes < ECHOES; number++) {
-		bool counts = (!must_be_fast() && !(persists && shortage_is_temporary())) || datagrams_settled(fd);
+		bool counts = (!must_be_fast() && !(persists && shortage_is_temporary())) || datagrams_on_path(fd);
 		int came = !peer_gave_up() && send_numbered_datagram(number, address)
 		                   ? receive_datagram(&datagram, &from, limit_ms)
 		                   : -1;

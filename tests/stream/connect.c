@@ -39,7 +39,7 @@ static void a_listener_is_readable_while_a_client_waits(int kind)
 static void a_nonblocking_connect_ends_in_pollout(int kind)
 {
 	int listener = new_listener(), client = start_connecting(local_address(listener));
-	assert_int_equal(wait_for_any(kind, &client, 1, POLLOUT, patience_ms()), 1);
+	assert_int_equal(wait_for_any(kind, &client, 1, POLLOUT, wait_limit_ms()), 1);
 	assert_int_equal(events_now(client, POLLIN | POLLOUT), POLLOUT);
 	assert_int_equal(finish_connecting(client), 0);
 	send_text(client, "hello");
@@ -68,7 +68,7 @@ static void a_closed_port_refuses(void)
 static void a_refusal_is_read_once_from_so_error(int kind)
 {
 	int client = start_connecting(refusing_address());
-	assert_int_equal(wait_for_any(kind, &client, 1, POLLOUT, patience_ms()), 1);
+	assert_int_equal(wait_for_any(kind, &client, 1, POLLOUT, wait_limit_ms()), 1);
 	assert_true(events_now(client, POLLOUT) & POLLERR);
 	assert_int_equal(get_option(client, SOL_SOCKET, SO_ERROR), ECONNREFUSED);
 	assert_int_equal(get_option(client, SOL_SOCKET, SO_ERROR), 0);

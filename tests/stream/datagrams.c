@@ -24,7 +24,7 @@ static struct pair open_on(const char *host, int stage)
 	int server = new_datagram_socket(host);
 	struct pair pair = { client_of(server), server };
 	if (stage == WARMED_UP)
-		settle_datagrams(pair);
+		warm_up_datagrams(pair);
 	return pair;
 }
 
@@ -91,7 +91,7 @@ static void bounds_and_order_survive_the_move_from_udp(void)
 		}
 		expect_burst(pair.server, number, sizes);
 	}
-	settle_datagrams(pair);
+	warm_up_datagrams(pair);
 }
 
 static void a_reply_reaches_the_source(int stage)
@@ -130,7 +130,7 @@ static void a_datagram_ends_a_wait(int kind)
 		send_datagram(pair.client, 1, SMALL);
 		assert_int_equal(finish_woken(task), 1);
 		expect_datagram(pair.server, 1, SMALL);
-		settle_datagrams(pair);
+		warm_up_datagrams(pair);
 	}
 }
 
@@ -267,10 +267,10 @@ static void senders_beyond_the_rings_are_still_heard(void)
 	for (int i = 0; i < SENDERS; i++) {
 		struct pair pair = { client_of(server), server };
 		if (i < RINGS)
-			settle_datagrams(pair);
+			warm_up_datagrams(pair);
 		for (size_t number = 0; number < 4; number++)
 			pass_datagram(pair, number, SMALL);
-		assert_int_equal(datagrams_settled(pair.client), i < RINGS);
+		assert_int_equal(datagrams_on_path(pair.client), i < RINGS);
 	}
 }
 
@@ -296,7 +296,7 @@ static void a_sender_finds_the_ports_next_owner(void)
 	assert_ok(net.close(pair.server));
 	pair.server = assert_ok(net.socket(address.any.sa_family, SOCK_DGRAM, 0));
 	assert_ok(net.bind(pair.server, &address.any, address.length));
-	eventually(is_delivered(pair) && datagrams_settled(pair.client));
+	eventually(is_delivered(pair) && datagrams_on_path(pair.client));
 }
 
 static void a_forked_child_starts_again_on_udp(void)
@@ -313,7 +313,7 @@ static void a_forked_child_starts_again_on_udp(void)
 	expect_success(child);
 	expect_datagram(pair.server, 1, SMALL);
 	pass_datagram(pair, 2, SMALL);
-	assert_true(datagrams_settled(pair.client));
+	assert_true(datagrams_on_path(pair.client));
 }
 
 static void closing_gives_everything_back(void)

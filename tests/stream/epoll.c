@@ -235,7 +235,7 @@ static void all_of_the_data_word_comes_back(int kind)
 	int set = set_watching(source.in, EPOLLIN);
 	assert_ok(net.epoll_ctl(set, EPOLL_CTL_MOD, source.in, &wanted));
 	put_byte(source);
-	assert_int_equal(net.epoll_wait(set, &report, 1, patience_ms()), 1);
+	assert_int_equal(net.epoll_wait(set, &report, 1, wait_limit_ms()), 1);
 	assert_int_equal(report.data.u64, wanted.data.u64);
 }
 

@@ -13,7 +13,7 @@ struct hello {
 
 static void await_plain(int fd, int extra_ms)
 {
-	assert_int_equal(poll(&(struct pollfd){ .fd = fd, .events = POLLIN }, 1, extra_ms + patience_ms()), 1);
+	assert_int_equal(poll(&(struct pollfd){ .fd = fd, .events = POLLIN }, 1, extra_ms + wait_limit_ms()), 1);
 }
 
 /* The listener may say why before it hangs up. */
@@ -155,7 +155,7 @@ static void a_silent_server_times_out(void)
 	assert_fails(net.send(waiting, "x", 1, 0), EAGAIN);
 	int64_t start = now_ms();
 	assert_fails(try_connect(blocking, address), ETIMEDOUT);
-	assert_in_range(now_ms() - start, CLIENT_WAITS_MS - MOMENT_MS, CLIENT_WAITS_MS + patience_ms());
+	assert_in_range(now_ms() - start, CLIENT_WAITS_MS - MOMENT_MS, CLIENT_WAITS_MS + wait_limit_ms());
 	expect_failure(waiting, ETIMEDOUT);
 }
 

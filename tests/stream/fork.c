@@ -119,7 +119,7 @@ static void a_child_waits_where_a_parent_thread_was_waiting(int kind)
 	sleep_ms(MOMENT_MS);
 	send_text(pair.client, "x");
 	assert_int_equal(finish_woken(waiter), 1);
-	assert_int_equal(reap_child(child, patience_ms()), 0);
+	assert_int_equal(reap_child(child, wait_limit_ms()), 0);
 }
 
 static long keep_busy(int fd)
@@ -140,7 +140,7 @@ static void a_child_inherits_no_held_lock(void)
 			expect_working(open_pair());
 			exit_child();
 		}
-		assert_int_equal(reap_child(child, patience_ms()), 0);
+		assert_int_equal(reap_child(child, wait_limit_ms()), 0);
 	}
 	assert_ok(net.shutdown(pair.client, SHUT_WR));
 	finish_woken(busy);

@@ -27,7 +27,7 @@ static struct end fork_mapped(int way, uint8_t *memory, size_t size)
 		skip_without_another_user();
 	if (way == COPIES_REFUSED)
 		refuse_cross_process_copies();
-	admit_siblings();
+	allow_sibling_ptrace();
 	int listener = start_listening(new_writing_socket(1));
 	struct address address = local_address(listener);
 	struct end end = { .child = fork_child() };
@@ -273,7 +273,7 @@ static struct end fork_busy_writer(int way)
 	if (!end.child) {
 		static uint8_t source[SIZE];
 		fill_exposed(source, VALUE, SIZE);
-		for (int64_t deadline = now_ms() + patience_ms(); (long)riowrite(end.fd, source, SIZE, 0, 0) > 0;)
+		for (int64_t deadline = now_ms() + wait_limit_ms(); (long)riowrite(end.fd, source, SIZE, 0, 0) > 0;)
 			assert_true(now_ms() < deadline);
 		exit_child();
 	}

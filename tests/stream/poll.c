@@ -9,7 +9,7 @@ static void readiness_follows_the_data(int kind)
 	assert_int_equal(wait_for_any(kind, &pair.server, 1, POLLIN, 0), 0);
 	assert_int_equal(wait_for_any(kind, &pair.server, 1, POLLOUT, 0), 1);
 	send_text(pair.client, "ab");
-	assert_int_equal(wait_for_any(kind, &pair.server, 1, POLLIN, patience_ms()), 1);
+	assert_int_equal(wait_for_any(kind, &pair.server, 1, POLLIN, wait_limit_ms()), 1);
 	expect_text(pair.server, "a");
 	assert_int_equal(wait_for_any(kind, &pair.server, 1, POLLIN, 0), 1);
 	expect_text(pair.server, "b");
@@ -121,7 +121,7 @@ static void poll_finds_one_among_many(void)
 	}
 	for (int i = 0; i < CONNECTIONS; i++) {
 		send_text(clients[i], "x");
-		assert_int_equal(net.poll(entries, CONNECTIONS, patience_ms()), 1);
+		assert_int_equal(net.poll(entries, CONNECTIONS, wait_limit_ms()), 1);
 		assert_int_equal(entries[i].revents, POLLIN);
 		expect_text(entries[i].fd, "x");
 	}

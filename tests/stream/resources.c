@@ -69,7 +69,7 @@ static void thousands_of_connections_take_one_descriptor_each(void)
 		assert_ok(control_set(set, EPOLL_CTL_ADD, accept_from(listener), EPOLLIN));
 	for (int i = 0; i < count; i++) {
 		struct epoll_event report;
-		assert_int_equal(net.epoll_wait(set, &report, 1, patience_ms()), 1);
+		assert_int_equal(net.epoll_wait(set, &report, 1, wait_limit_ms()), 1);
 		expect_pattern(report.data.fd, 0, PING_SIZE);
 		send_pattern(report.data.fd, 0, PING_SIZE);
 	}

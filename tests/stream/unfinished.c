@@ -67,7 +67,7 @@ static void a_number_closed_by_libc_can_be_used_again(void)
 	assert_ok(close(stale));
 	int fresh = new_socket();
 	if (fresh != stale)
-		doubt_case();
+		mark_inconclusive();
 	expect_working(join(fresh, listener));
 }
 

@@ -105,7 +105,7 @@ static void two_ends_on_one_core_do_not_spin_against_each_other(void)
 		exit_child();
 	}
 	expect_success(child);
-	assert_in_range(cpu_ms_for_pings(ROUNDS, "1000"), 0, *work + (long)ROUNDS * SPIN_MS / 2 * patience_factor());
+	assert_in_range(cpu_ms_for_pings(ROUNDS, "1000"), 0, *work + (long)ROUNDS * SPIN_MS / 2 * timeout_factor());
 }
 
 int main(int argc, char **argv)

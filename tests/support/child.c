@@ -69,7 +69,7 @@ void expect_success(pid_t pid)
 void kill_child(pid_t pid)
 {
 	assert_ok(kill(pid, SIGKILL));
-	int status = reap_child(pid, patience_ms());
+	int status = reap_child(pid, wait_limit_ms());
 	assert_true(WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL);
 }
 
@@ -108,6 +108,6 @@ void open_gate(struct gate gate)
 void pass_gate(struct gate gate)
 {
 	char token;
-	assert_int_equal(poll(&(struct pollfd){ .fd = gate.ends[0], .events = POLLIN }, 1, patience_ms()), 1);
+	assert_int_equal(poll(&(struct pollfd){ .fd = gate.ends[0], .events = POLLIN }, 1, wait_limit_ms()), 1);
 	assert_ok(read(gate.ends[0], &token, 1));
 }

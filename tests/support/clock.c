@@ -24,12 +24,12 @@ void sleep_ms(int ms)
 
 void expect_moment_passed(int64_t start)
 {
-	assert_in_range(now_ms() - start, MOMENT_MS - TICK_MS, patience_ms());
+	assert_in_range(now_ms() - start, MOMENT_MS - TICK_MS, wait_limit_ms());
 }
 
 void pause_or_give_up(int64_t began, const char *condition, const char *file, int line)
 {
-	if (now_ms() - began > patience_ms()) {
+	if (now_ms() - began > wait_limit_ms()) {
 		print_error("never became true: %s\n", condition);
 		_fail(file, line);
 	}

@@ -53,7 +53,7 @@ void skip_without_cross_process_copies(void)
 		skip_for_lack_of("process_vm_writev, or the right to it");
 }
 
-void admit_siblings(void)
+void allow_sibling_ptrace(void)
 {
 	prctl(PR_SET_PTRACER, getppid()); /* fails harmlessly on a host without Yama */
 }
@@ -68,7 +68,7 @@ void skip_without_another_user(void)
 	pid_t child = fork_child();
 	if (child == 0)
 		_exit(getuid() != 0 || !change_user());
-	if (reap_child(child, patience_ms()) != 0)
+	if (reap_child(child, wait_limit_ms()) != 0)
 		skip_for_lack_of("the right to become another user");
 }
 

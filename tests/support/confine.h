@@ -7,7 +7,7 @@
 void refuse_cross_process_copies(void);
 void skip_without_cross_process_copies(void);
 /* Lets the parent's other children copy to and from this process, on a host where Yama allows only ancestors to. */
-void admit_siblings(void);
+void allow_sibling_ptrace(void);
 void skip_without_another_user(void);
 /* Changes to an unprivileged uid and gid. Call it only in a child. */
 void become_another_user(void);

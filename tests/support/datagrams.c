@@ -31,20 +31,20 @@ struct address expect_datagram(int fd, size_t number, size_t size)
 	return from;
 }
 
-bool datagrams_settled(int fd)
+bool datagrams_on_path(int fd)
 {
 	return on_kernel() || strcmp(shunt_text(fd, SHUNT_SO_PATH), on_path("tcp") ? "udp" : test_path()) == 0;
 }
 
 static bool pass_one(struct pair pair)
 {
-	bool was_on_path = datagrams_settled(pair.client);
+	bool was_on_path = datagrams_on_path(pair.client);
 	send_datagram(pair.client, 0, 1);
 	expect_datagram(pair.server, 0, 1);
 	return was_on_path;
 }
 
-void settle_datagrams(struct pair pair)
+void warm_up_datagrams(struct pair pair)
 {
 	eventually(pass_one(pair));
 }

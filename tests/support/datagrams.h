@@ -13,6 +13,6 @@ void send_datagram_to(int fd, struct address to, size_t number, size_t size);
 /* Waits for that datagram, checks it, and returns its source address. */
 struct address expect_datagram(int fd, size_t number, size_t size);
 /* Whether the socket reaches its present destination by the path under test, which for tcp is kernel UDP. */
-bool datagrams_settled(int fd);
+bool datagrams_on_path(int fd);
 /* Sends from the connected client to the server until datagrams_on_path is true. */
-void settle_datagrams(struct pair pair);
+void warm_up_datagrams(struct pair pair);

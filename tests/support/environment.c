@@ -68,17 +68,17 @@ int scaled(int quick, int full)
 	return count > 0 ? count : 1;
 }
 
-int patience_factor(void)
+int timeout_factor(void)
 {
 	return positive_or_one("SHUNT_TEST_PATIENCE");
 }
 
-int patience_ms(void)
+int wait_limit_ms(void)
 {
-	return WAIT_LIMIT_MS * patience_factor();
+	return WAIT_LIMIT_MS * timeout_factor();
 }
 
 int case_limit_ms(void)
 {
-	return patience_ms() * (full_run() ? FULL_CASE_WAIT_LIMITS : QUICK_CASE_WAIT_LIMITS);
+	return wait_limit_ms() * (full_run() ? FULL_CASE_WAIT_LIMITS : QUICK_CASE_WAIT_LIMITS);
 }

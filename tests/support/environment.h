@@ -26,8 +26,8 @@ bool forbids_skips(void);
 /* The quick or the full count, divided for a slow host; at least 1. */
 int scaled(int quick, int full);
 /* How many times slower than usual this host may be. */
-int patience_factor(void);
+int timeout_factor(void);
 /* How long to wait for something that should happen at once. Only a failing case waits it out. */
-int patience_ms(void);
+int wait_limit_ms(void);
 /* How long one whole case may take. */
 int case_limit_ms(void);

@@ -35,7 +35,7 @@ UNSEEN void expect_filled(const void *memory, uint8_t value, size_t size)
 UNSEEN void await_byte(const void *byte, uint8_t value)
 {
 	enum { LOOKS_PER_YIELD = 4096 };
-	int64_t deadline = now_ms() + patience_ms();
+	int64_t deadline = now_ms() + wait_limit_ms();
 	for (unsigned looks = 1; *(const volatile uint8_t *)byte != value; looks++) {
 		if (looks % LOOKS_PER_YIELD)
 			continue;

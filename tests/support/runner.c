@@ -95,7 +95,7 @@ int run_cases(const struct test_case *cases, size_t count, int argc, char **argv
 	return _cmocka_run_group_tests(test_path(), tests, count, NULL, NULL) ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 
-void doubt_case(void)
+void mark_inconclusive(void)
 {
 	*is_inconclusive = true;
 }

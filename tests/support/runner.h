@@ -27,4 +27,4 @@ int run_cases(const struct test_case *cases, size_t count, int argc, char **argv
  * case, which must then pass conclusively twice before its fourth inconclusive run. A whole program's inconclusive runs
  * are limited too. Use it, from any thread or child, for a precondition that a busy host can spoil, and never for a
  * wrong result. */
-void doubt_case(void);
+void mark_inconclusive(void);

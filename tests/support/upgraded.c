@@ -57,7 +57,7 @@ static char take(int fd)
 	char byte;
 	ssize_t count;
 	while ((count = recv(fd, &byte, 1, 0)) < 0 && errno == EAGAIN)
-		assert_int_equal(poll(&(struct pollfd){ .fd = fd, .events = POLLIN }, 1, patience_ms()), 1);
+		assert_int_equal(poll(&(struct pollfd){ .fd = fd, .events = POLLIN }, 1, wait_limit_ms()), 1);
 	assert_int_equal(assert_ok(count), 1);
 	return byte;
 }
@@ -112,5 +112,5 @@ void check_on_ring(int fd, const char *file, int line)
 	if (!on_preload() || traffic(fd) == marks[fd])
 		return;
 	print_error("%s:%d: descriptor %d has used TCP\n", file, line, fd);
-	doubt_case();
+	mark_inconclusive();
 }

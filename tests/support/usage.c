@@ -97,7 +97,7 @@ void expect_idle(void)
 	enum { IDLE_MS = 500, CPU_MAX_MS = 25, SLEEPS_MAX = 20 };
 	long cpu = cpu_used_ms(), sleeps = sleeps_so_far();
 	sleep_ms(IDLE_MS);
-	assert_in_range(cpu_used_ms() - cpu, 0, CPU_MAX_MS * patience_factor());
+	assert_in_range(cpu_used_ms() - cpu, 0, CPU_MAX_MS * timeout_factor());
 	/* Waking on a short timer is cheap, but it is not idle. */
 	assert_in_range(sleeps_so_far() - sleeps, 0, SLEEPS_MAX);
 }

@@ -130,7 +130,7 @@ struct task *start_room_wait(enum wait_kind kind, int fd)
 	/* A full ring soon returns to TCP, whose buffers may hold more. */
 	if (on_preload() && !task_blocks(task)) {
 		finish_task(task);
-		doubt_case();
+		mark_inconclusive();
 		exit_child();
 	}
 	await_blocked(task);
@@ -152,7 +152,7 @@ short events_now(int fd, short events)
 
 short await_events(int fd, short events)
 {
-	short reported = poll_one(fd, events, patience_ms());
+	short reported = poll_one(fd, events, wait_limit_ms());
 	if (!reported)
 		fail_msg("poll never reported %#x", events);
 	return reported;
@@ -178,7 +178,7 @@ int set_watching(int fd, uint32_t events)
 uint32_t await_report(int set, int fd)
 {
 	struct epoll_event reports[WAIT_FDS_MAX];
-	assert_int_equal(assert_ok(net.epoll_wait(set, reports, WAIT_FDS_MAX, patience_ms())), 1);
+	assert_int_equal(assert_ok(net.epoll_wait(set, reports, WAIT_FDS_MAX, wait_limit_ms())), 1);
 	assert_int_equal(reports[0].data.fd, fd);
 	return reports[0].events;
 }

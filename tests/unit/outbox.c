@@ -24,7 +24,7 @@ static void room_never_overlaps_what_is_in_flight(void **state)
 	sender->outbox_size = OUTBOX;
 	for (int step = 0; step < STEPS; step++) {
 		if (next - oldest == IN_FLIGHT_MAX || (next != oldest && rand_r(&seed) % 2)) {
-			rc_note_completion(&rc, flying[oldest++ % IN_FLIGHT_MAX].id);
+			rc_take_send_completion(&rc, flying[oldest++ % IN_FLIGHT_MAX].id);
 			continue;
 		}
 		/* Half of the requests use none of the outbox, as a put or a probe does. */

@@ -107,7 +107,7 @@ UNIT_TEST(a_closed_ring_never_opens)
 {
 	plain_ring_consent(reader, 0);
 	assert_true(plain_ring_close(reader));
-	assert_false(plain_ring_note_zero_linger(writer));
+	assert_false(plain_ring_announce_zero_linger(writer));
 	assert_false(plain_ring_open(writer, 0));
 }
 

@@ -11,7 +11,7 @@ import pytest
 
 sys.path.insert(0, str(pathlib.Path(__file__).parents[1] / "programs"))
 from hosts import LINK, host_of_an_ordinary_user, two_hosts  # noqa: E402
-from running import PATIENCE, Programs, has_listener, wait_until  # noqa: E402
+from running import WAIT_LIMIT, Programs, has_listener, wait_until  # noqa: E402
 
 LOOPBACK = "127.0.0.1"
 RPING_PORT, UCMATOSE_PORT, QPERF_PORT, PORT_OFFSET = 7174, 7471, 19765, 10000
@@ -88,7 +88,7 @@ def await_words(end, words):
 
 def finish(end):
     with contextlib.suppress(subprocess.TimeoutExpired):
-        end.finish(PATIENCE)
+        end.finish(WAIT_LIMIT)
     return end.outcome()
 
 
@@ -237,7 +237,7 @@ def marks_of_packets(host, longer_than):
                           text=True) as sniffer:
         os.read(sniffer.stdout.fileno(), 1)
         yield marks
-        packets = [line.split() for line in sniffer.communicate(timeout=PATIENCE)[0].splitlines() if line]
+        packets = [line.split() for line in sniffer.communicate(timeout=WAIT_LIMIT)[0].splitlines() if line]
     marks.update((source, int(mark)) for source, mark, length in packets if int(length) > longer_than)
 
 

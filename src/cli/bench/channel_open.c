@@ -25,11 +25,11 @@ static void format_uri(const struct address *address, uint16_t port, char out[UR
 static int open_endpoint(struct trial *trial, struct channel *channel)
 {
 	char uri[URI_MAX];
-	format_uri(&trial->session->control->local, trial->session->data_port, uri);
+	format_uri(&trial->benchmark->control->local, trial->benchmark->data_port, uri);
 	int error = shunt_open(uri, &channel->endpoint);
 	if (error)
 		return fail("cannot open an endpoint at %s: %s", uri, strerror(-error));
-	error = shunt_set_option(channel->endpoint, NULL, SHUNT_TYPE_OF_SERVICE, trial->session->params->tos);
+	error = shunt_set_option(channel->endpoint, NULL, SHUNT_TYPE_OF_SERVICE, trial->benchmark->params->tos);
 	if (error)
 		return fail("cannot set SHUNT_TYPE_OF_SERVICE: %s", strerror(-error));
 	/* The keepalive ends channel_await_turn if the other end is stopped or cut off. */
@@ -41,7 +41,7 @@ static int open_endpoint(struct trial *trial, struct channel *channel)
  * it cannot connect. */
 static int check_client_gave_up(struct trial *trial)
 {
-	struct pollfd control = { .fd = trial->session->control->fd, .events = POLLIN };
+	struct pollfd control = { .fd = trial->benchmark->control->fd, .events = POLLIN };
 	char nothing;
 	return poll(&control, 1, 0) > 0 ? trial_receive_setup(trial, &nothing, 0) : 0;
 }
@@ -96,7 +96,7 @@ static int connect_to_server(struct trial *trial, struct channel *channel, struc
 	int status = trial_receive_setup(trial, &port, sizeof port);
 	if (status < 0)
 		return status;
-	format_uri(&trial->session->control->remote, ntohs(port), uri);
+	format_uri(&trial->benchmark->control->remote, ntohs(port), uri);
 	if (shunt_set_option(channel->endpoint, NULL, SHUNT_PATHS, path_bits[trial->transport->path]) < 0)
 		return unavailable("SHUNT_PATH on the client does not allow it");
 	unsigned flags = (trial_has(trial, UNORDERED) ? SHUNT_UNORDERED : 0U) |
@@ -110,23 +110,23 @@ static int connect_to_server(struct trial *trial, struct channel *channel, struc
 
 int channel_open(struct trial *trial)
 {
-	const struct session *session = trial->session;
-	if (session->params->fork)
+	const struct benchmark *benchmark = trial->benchmark;
+	if (benchmark->params->fork)
 		return fail("an endpoint cannot be served with --fork");
 	struct channel *channel = trial->state = malloc(sizeof *channel);
 	if (!channel)
 		return fail("out of memory");
 	*channel = (struct channel){
-		.blocks = session_blocks(session),
-		.polls = session->params->async,
-		.verifies = session->params->verify,
-		.spin_policy = spin_policy_of(session),
+		.blocks = benchmark_blocks(benchmark),
+		.polls = benchmark->params->async,
+		.verifies = benchmark->params->verify,
+		.spin_policy = spin_policy_of(benchmark),
 		.sent = pattern_first_seed(trial->is_client),
 		.received = pattern_first_seed(!trial->is_client),
 	};
 	if (open_endpoint(trial, channel) < 0)
 		return FAILED;
-	for (size_t i = 0; i < session->params->connections; i++) {
+	for (size_t i = 0; i < benchmark->params->connections; i++) {
 		int status = (trial->is_client ? connect_to_server : serve)(trial, channel, &channel->conns[i]);
 		if (status < 0)
 			return status;

@@ -15,7 +15,7 @@ enum { GROWTH_MAX = 10 };
 
 static int run_once(struct trial *trial, struct workload workload, struct tally *server)
 {
-	struct control *control = trial->session->control;
+	struct control *control = trial->benchmark->control;
 	meter_reset(&trial->meter);
 	trial->meter.rate = workload.rate;
 	if (protocol_send_run(control, &workload) < 0 || trial->kind->run(trial, &workload) < 0)
@@ -44,7 +44,7 @@ static int run_for(struct trial *trial, const struct row *row, uint64_t goal_ns,
  * work, or a rate far out of reach would make the run endless. */
 static struct workload workload_at_rate(const struct trial *trial, const struct row *row)
 {
-	const struct params *params = trial->session->params;
+	const struct params *params = trial->benchmark->params;
 	const struct meter *meter = &trial->meter;
 	uint64_t wanted = params->rate * FIXED_RATE_RUN_NS / NS_PER_S;
 	uint64_t possible = meter->round_trips.count * FIXED_RATE_RUN_NS / meter->tally.elapsed_ns;
@@ -56,7 +56,7 @@ static struct workload workload_at_rate(const struct trial *trial, const struct 
 
 static int measure_row(struct trial *trial, struct row *row)
 {
-	const struct params *params = trial->session->params;
+	const struct params *params = trial->benchmark->params;
 	bool sweeps = row->kind->shape == SWEEP, fixed = sweeps || plan_is_fixed(params);
 	struct tally server;
 	if (!sweeps && run_for(trial, row, fixed || params->rate ? WARM_UP_NS : RUN_NS, &server) < 0)
@@ -83,13 +83,13 @@ static int measure_sizes(struct report *report, struct trial *trial)
 			continue;
 		progress_show(report, row);
 		if (measure_row(trial, row) < 0) {
-			control_adopt_problem(trial->session->control);
+			control_adopt_problem(trial->benchmark->control);
 			problem_prefix("%s %s, %s, %s", row->kind->variant, row->kind->name,
 			               format_bytes(row->size).text, transport->name);
 			return FAILED;
 		}
 	}
-	return control_send(trial->session->control, FRAME_CLOSE, NULL, 0);
+	return control_send(trial->benchmark->control, FRAME_CLOSE, NULL, 0);
 }
 
 static bool has_worked(const struct report *report, const struct transport *transport)
@@ -115,10 +115,10 @@ static int skip_transport(struct report *report, const struct row *row)
 }
 
 /* Opens a connection, and measures one repeat of `first` and of the rows that differ from it only in size. */
-static int measure_connection(const struct session *session, struct report *report, const struct row *first)
+static int measure_connection(const struct benchmark *benchmark, struct report *report, const struct row *first)
 {
 	struct trial trial = {
-		.session = session, .kind = first->kind, .transport = first->transport, .is_client = true
+		.benchmark = benchmark, .kind = first->kind, .transport = first->transport, .is_client = true
 	};
 	int status = protocol_send_open(&trial) < 0 ? FAILED : protocol_open_trial(&trial);
 	if (status == UNAVAILABLE)
@@ -130,19 +130,19 @@ static int measure_connection(const struct session *session, struct report *repo
 	status = measure_sizes(report, &trial);
 	/* Report the problem before closing, or the server would report the closed connection as the cause. */
 	if (status < 0)
-		control_send_problem(session->control);
+		control_send_problem(benchmark->control);
 	trial.kind->close(&trial);
 	return status;
 }
 
 /* Repeats are interleaved across the transports, so that a change in the machine's speed affects them all equally. */
-static int measure_repeats(const struct session *session, struct report *report)
+static int measure_repeats(const struct benchmark *benchmark, struct report *report)
 {
-	for (size_t repeat = 0; repeat < session->params->repeats; repeat++)
+	for (size_t repeat = 0; repeat < benchmark->params->repeats; repeat++)
 		for (const struct row *row = report->rows; row < report->rows + report->row_count; row++)
-			if (row->repeats == repeat && repeat < plan_repeats(session->params, row) &&
+			if (row->repeats == repeat && repeat < plan_repeats(benchmark->params, row) &&
 			    !report->unavailable[row->transport - transports][0] &&
-			    measure_connection(session, report, row) < 0)
+			    measure_connection(benchmark, report, row) < 0)
 				return FAILED;
 	return 0;
 }
@@ -162,28 +162,28 @@ static int check_shunt_was_measured(const struct report *report)
 	            report->unavailable[missed - transports]);
 }
 
-static int exchange_hellos(struct session *session, const struct options *options)
+static int exchange_hellos(struct benchmark *benchmark, const struct options *options)
 {
 	struct hello hello = { .params = options->params, .wanted_server_cpu = options->cpus[1] };
 	placement_host_id(hello.host_id);
 	if (placement_pin(options->cpus[0], CPU_UNPINNED, &hello.client_cpu) < 0)
 		return FAILED;
-	session->placement.client_cpu = hello.client_cpu;
-	if (protocol_send_hello(session->control, &hello) < 0)
+	benchmark->placement.client_cpu = hello.client_cpu;
+	if (protocol_send_hello(benchmark->control, &hello) < 0)
 		return FAILED;
-	return protocol_receive_welcome(session->control, &session->placement);
+	return protocol_receive_hello_reply(benchmark->control, &benchmark->placement);
 }
 
 int client_measure(struct control *control, struct report *report)
 {
-	struct session session = { .control = control, .params = &report->options->params };
-	if (exchange_hellos(&session, report->options) < 0)
+	struct benchmark benchmark = { .control = control, .params = &report->options->params };
+	if (exchange_hellos(&benchmark, report->options) < 0)
 		return FAILED;
 	report->started = true;
-	report->placement = session.placement;
-	report->blocking = session_blocks(&session);
+	report->placement = benchmark.placement;
+	report->blocking = benchmark_blocks(&benchmark);
 	report->clock_cost_ns = meter_clock_cost_ns();
-	int status = measure_repeats(&session, report);
+	int status = measure_repeats(&benchmark, report);
 	progress_clear();
 	if (status < 0) {
 		control_send_problem(control);

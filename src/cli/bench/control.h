@@ -10,7 +10,7 @@ enum { CONTROL_VERSION = 1, FRAME_PAYLOAD_MAX = 2048 };
 enum frame_type {
 	FRAME_FAILED, /* its number and its text payload are the same in every version */
 	FRAME_HELLO,
-	FRAME_WELCOME,
+	FRAME_HELLO_REPLY,
 	FRAME_OPEN,
 	FRAME_SETUP,
 	FRAME_OPENED,

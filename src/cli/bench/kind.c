@@ -182,7 +182,7 @@ bool kind_list_picks(const char *list, const struct kind *kind)
 
 int trial_send_setup(struct trial *trial, const void *bytes, size_t length)
 {
-	return control_send(trial->session->control, FRAME_SETUP, bytes, length);
+	return control_send(trial->benchmark->control, FRAME_SETUP, bytes, length);
 }
 
 int trial_receive_setup(struct trial *trial, void *bytes, size_t length)
@@ -190,7 +190,7 @@ int trial_receive_setup(struct trial *trial, void *bytes, size_t length)
 	struct frame frame;
 	/* Wait longer than the other end may spend connecting, so that the user sees that end's reason for a
 	 * failure. */
-	int status = control_expect(trial->session->control, FRAME_SETUP, &frame, 2 * STALL_LIMIT_MS);
+	int status = control_expect(trial->benchmark->control, FRAME_SETUP, &frame, 2 * STALL_LIMIT_MS);
 	if (status < 0)
 		return status;
 	if (frame.length != length)
@@ -199,8 +199,8 @@ int trial_receive_setup(struct trial *trial, void *bytes, size_t length)
 	return 0;
 }
 
-bool session_blocks(const struct session *session)
+bool benchmark_blocks(const struct benchmark *benchmark)
 {
-	return session->params->blocking ||
-	       (!session->params->nonblocking && placement_shares_cpu(&session->placement));
+	return benchmark->params->blocking ||
+	       (!benchmark->params->nonblocking && placement_shares_cpu(&benchmark->placement));
 }

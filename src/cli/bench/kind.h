@@ -13,7 +13,7 @@
 enum { PATH_TEXT_MAX = 16, REASON_TEXT_MAX = 256 };
 
 /* What client and server agreed in their hellos. It lasts as long as the control connection. */
-struct session {
+struct benchmark {
 	struct control *control; /* test connections use the same pair of IP addresses */
 	const struct params *params;
 	struct placement placement;
@@ -22,7 +22,7 @@ struct session {
 
 /* A trial is one end of one kind of test over one transport, from the kind's `open` to its `close`. */
 struct trial {
-	const struct session *session;
+	const struct benchmark *benchmark;
 	const struct kind *kind;
 	const struct transport *transport;
 	bool is_client;
@@ -125,4 +125,4 @@ int trial_send_setup(struct trial *trial, const void *bytes, size_t length);
 int trial_receive_setup(struct trial *trial, void *bytes, size_t length);
 
 /* Whether the ends should sleep while they wait. Unless told otherwise they spin, but not on a shared CPU. */
-bool session_blocks(const struct session *session);
+bool benchmark_blocks(const struct benchmark *benchmark);

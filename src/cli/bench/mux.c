@@ -20,7 +20,7 @@ static bool is_timed(const struct mux *mux)
 
 static bool verifies(const struct mux *mux)
 {
-	return mux->trial->session->params->verify;
+	return mux->trial->benchmark->params->verify;
 }
 
 static uint64_t seed_of(const struct mux *mux, const struct mux_conn *conn)
@@ -52,7 +52,7 @@ bool mux_conn_is_active(const struct mux *mux, const struct mux_conn *conn, uint
 
 int mux_sleep_ms(const struct mux *mux, uint64_t now)
 {
-	uint64_t sleep_ns = session_blocks(mux->trial->session) ? SLEEP_MS * NS_PER_MS : 0;
+	uint64_t sleep_ns = benchmark_blocks(mux->trial->benchmark) ? SLEEP_MS * NS_PER_MS : 0;
 	for (size_t i = 0; sleep_ns && mux->trial->meter.rate && i < mux->count; i++) {
 		uint64_t due_ns = due_ns_of(mux, &mux->each[i]);
 		if (due_ns > now && schedule_slack_ns(now, due_ns) < sleep_ns)
@@ -97,7 +97,7 @@ int mux_conn_received(struct mux *mux, struct mux_conn *conn, const unsigned cha
 /* Pauses more often with more connections: a round makes one try on each, and only a pause checks the stall limit. */
 static struct spin_policy spin_policy_of_rounds(const struct mux *mux)
 {
-	struct spin_policy policy = spin_policy_of(mux->trial->session);
+	struct spin_policy policy = spin_policy_of(mux->trial->benchmark);
 	for (size_t left = mux->count; left > 1 && policy.tries_per_pause > 1; left /= 2)
 		policy.tries_per_pause /= 2;
 	return policy;
@@ -105,7 +105,7 @@ static struct spin_policy spin_policy_of_rounds(const struct mux *mux)
 
 int mux_run(struct mux *mux, mux_round *round)
 {
-	mux->count = mux->unfinished = (size_t)mux->trial->session->params->connections;
+	mux->count = mux->unfinished = (size_t)mux->trial->benchmark->params->connections;
 	for (size_t i = 0; i < mux->count; i++)
 		mux->each[i] = (struct mux_conn){ .index = i, .sends = mux->trial->is_client };
 	struct spin_policy policy = spin_policy_of_rounds(mux);

@@ -69,16 +69,16 @@ int protocol_receive_hello(struct control *control, struct hello *hello)
 	return read_cpu(server_cpu, CPU_ANY, &hello->wanted_server_cpu);
 }
 
-int protocol_send_welcome(struct control *control, const struct placement *placement)
+int protocol_send_hello_reply(struct control *control, const struct placement *placement)
 {
-	return send_json(control, FRAME_WELCOME,
+	return send_json(control, FRAME_HELLO_REPLY,
 	                 json_pack("{si sb}", "server_cpu", placement->server_cpu, "same_host", placement->same_host));
 }
 
-int protocol_receive_welcome(struct control *control, struct placement *placement)
+int protocol_receive_hello_reply(struct control *control, struct placement *placement)
 {
 	struct frame frame;
-	if (control_expect(control, FRAME_WELCOME, &frame, LOCK_WAIT_MS + HELLO_WAIT_MS) < 0)
+	if (control_expect(control, FRAME_HELLO_REPLY, &frame, LOCK_WAIT_MS + HELLO_WAIT_MS) < 0)
 		return FAILED;
 	json_int_t cpu;
 	int same_host;
@@ -92,7 +92,7 @@ int protocol_receive_welcome(struct control *control, struct placement *placemen
 
 int protocol_send_open(const struct trial *trial)
 {
-	return send_json(trial->session->control, FRAME_OPEN,
+	return send_json(trial->benchmark->control, FRAME_OPEN,
 	                 json_pack("{ss ss ss}", "test", trial->kind->name, "variant", trial->kind->variant,
 	                           "transport", trial->transport->name));
 }
@@ -108,7 +108,7 @@ int protocol_read_open(const struct frame *frame, struct trial *trial)
 	trial->transport = transport_find(transport);
 	if (!trial->kind || !trial->transport || !(trial->kind->transports & transport_bit(trial->transport)))
 		status = fail("shunt " SHUNT_VERSION " has no test '%s %s' on '%s'", variant, test, transport);
-	else if (trial->session->params->connections > 1 && !trial_has(trial, MULTIPLEXES))
+	else if (trial->benchmark->params->connections > 1 && !trial_has(trial, MULTIPLEXES))
 		status = fail("the test '%s %s' takes no --connections but 1", variant, test);
 	json_decref(message);
 	return status;
@@ -140,12 +140,12 @@ static int exchange_open_results(struct control *control, int own)
 
 int protocol_open_trial(struct trial *trial)
 {
-	trial->session->control->has_peer_open_result = false;
-	if (trial->session->params->connections > 1)
+	trial->benchmark->control->has_peer_open_result = false;
+	if (trial->benchmark->params->connections > 1)
 		process_lift_descriptor_limit();
 	int status = trial->kind->open(trial);
 	if (status != FAILED)
-		status = exchange_open_results(trial->session->control, status);
+		status = exchange_open_results(trial->benchmark->control, status);
 	if (status < 0)
 		trial->kind->close(trial);
 	return status;
@@ -170,9 +170,9 @@ int protocol_read_run(const struct frame *frame, const struct trial *trial, stru
 	if (!message)
 		return FAILED;
 	json_decref(message);
-	uint64_t agreed_size = trial->session->params->size;
+	uint64_t agreed_size = trial->benchmark->params->size;
 	if (size < 0 || !kind_takes_size(trial->kind, (uint64_t)size) ||
-	    !params_size_fits(trial->session->params, (uint64_t)size) ||
+	    !params_size_fits(trial->benchmark->params, (uint64_t)size) ||
 	    (agreed_size != NO_SIZE && (uint64_t)size != agreed_size) ||
 	    !within(count, 1, trial->kind->shape == BURSTS ? MESSAGE_COUNT_MAX : 1) ||
 	    !within(iterations, 1, MESSAGE_COUNT_MAX))

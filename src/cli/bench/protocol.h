@@ -27,9 +27,9 @@ struct hello {
 
 int protocol_send_hello(struct control *control, const struct hello *hello);
 int protocol_receive_hello(struct control *control, struct hello *hello);
-int protocol_send_welcome(struct control *control, const struct placement *placement);
+int protocol_send_hello_reply(struct control *control, const struct placement *placement);
 /* Fills in the server's part of the placement. */
-int protocol_receive_welcome(struct control *control, struct placement *placement);
+int protocol_receive_hello_reply(struct control *control, struct placement *placement);
 
 int protocol_send_open(const struct trial *trial);
 /* Fills in the trial's kind and transport. */

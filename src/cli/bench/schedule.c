@@ -18,13 +18,13 @@ uint64_t schedule_slack_ns(uint64_t now, uint64_t due_ns)
 	return due_ns > now + AWAKE_BEFORE_NS ? due_ns - now - AWAKE_BEFORE_NS : 0;
 }
 
-static void pass_time(const struct session *session, uint64_t now, uint64_t due_ns)
+static void pass_time(const struct benchmark *benchmark, uint64_t now, uint64_t due_ns)
 {
-	uint64_t sleep_ns = session_blocks(session) ? schedule_slack_ns(now, due_ns) : 0;
+	uint64_t sleep_ns = benchmark_blocks(benchmark) ? schedule_slack_ns(now, due_ns) : 0;
 	struct timespec span = { .tv_sec = (time_t)(sleep_ns / NS_PER_S), .tv_nsec = (long)(sleep_ns % NS_PER_S) };
 	if (sleep_ns)
 		nanosleep(&span, NULL);
-	else if (placement_shares_cpu(&session->placement))
+	else if (placement_shares_cpu(&benchmark->placement))
 		sched_yield();
 }
 
@@ -38,7 +38,7 @@ int schedule_advance(struct trial *trial, uint64_t index)
 	for (; now < meter->due_ns; now = now_ns()) {
 		if (stop_signal)
 			return fail("interrupted");
-		pass_time(trial->session, now, meter->due_ns);
+		pass_time(trial->benchmark, now, meter->due_ns);
 	}
 	return 0;
 }

@@ -10,7 +10,7 @@ enum { LOCK_RETRY_MS = 20 };
 
 static int serve_runs(struct trial *trial)
 {
-	struct control *control = trial->session->control;
+	struct control *control = trial->benchmark->control;
 	for (;;) {
 		struct frame frame;
 		struct workload workload;
@@ -32,7 +32,7 @@ static int serve_runs_and_close(struct trial *trial)
 	int status = serve_runs(trial);
 	/* Report the problem before closing, or the client would report the closed connection as the cause. */
 	if (status < 0)
-		control_send_problem(trial->session->control);
+		control_send_problem(trial->benchmark->control);
 	trial->kind->close(trial);
 	return status;
 }
@@ -47,11 +47,11 @@ static int serve_from_child(struct trial *trial)
 	return child < 0 ? FAILED : process_wait(child);
 }
 
-static int serve_trial(const struct session *session, const struct frame *request)
+static int serve_trial(const struct benchmark *benchmark, const struct frame *request)
 {
-	struct trial trial = { .session = session };
+	struct trial trial = { .benchmark = benchmark };
 	if (request->type == FRAME_VERSION)
-		return control_send(session->control, FRAME_VERSION, SHUNT_VERSION, strlen(SHUNT_VERSION));
+		return control_send(benchmark->control, FRAME_VERSION, SHUNT_VERSION, strlen(SHUNT_VERSION));
 	if (request->type != FRAME_OPEN)
 		return fail("the client sent a control message out of turn");
 	int status = protocol_read_open(request, &trial) < 0 ? FAILED : protocol_open_trial(&trial);
@@ -61,18 +61,18 @@ static int serve_trial(const struct session *session, const struct frame *reques
 	}
 	if (status < 0)
 		return FAILED;
-	return session->params->fork ? serve_from_child(&trial) : serve_runs_and_close(&trial);
+	return benchmark->params->fork ? serve_from_child(&trial) : serve_runs_and_close(&trial);
 }
 
-static int serve_trials(const struct session *session)
+static int serve_trials(const struct benchmark *benchmark)
 {
 	for (;;) {
 		struct frame frame;
-		if (control_receive(session->control, &frame, STALL_LIMIT_MS) < 0)
+		if (control_receive(benchmark->control, &frame, STALL_LIMIT_MS) < 0)
 			return FAILED;
 		if (frame.type == FRAME_GOODBYE)
 			return 0;
-		if (serve_trial(session, &frame) < 0)
+		if (serve_trial(benchmark, &frame) < 0)
 			return FAILED;
 	}
 }
@@ -102,10 +102,10 @@ static int pin_server(const struct hello *hello, const struct options *options, 
 int server_serve(struct control *control, const struct options *options, int lock_fd)
 {
 	struct hello hello;
-	struct session session = { .control = control, .params = &hello.params, .data_port = options->data_port };
+	struct benchmark benchmark = { .control = control, .params = &hello.params, .data_port = options->data_port };
 	if (protocol_receive_hello(control, &hello) == 0 && params_check_match(&options->params, &hello.params) == 0 &&
-	    lock_out_other_clients(lock_fd) == 0 && pin_server(&hello, options, &session.placement) == 0 &&
-	    protocol_send_welcome(control, &session.placement) == 0 && serve_trials(&session) == 0)
+	    lock_out_other_clients(lock_fd) == 0 && pin_server(&hello, options, &benchmark.placement) == 0 &&
+	    protocol_send_hello_reply(control, &benchmark.placement) == 0 && serve_trials(&benchmark) == 0)
 		return 0;
 	control_send_problem(control);
 	return FAILED;

@@ -7,10 +7,10 @@ enum { PINNED_TRIES_PER_PAUSE = 1 << 14 };
 /* The scheduler may put unpinned ends on one CPU for a while, so they yield now and then. */
 enum { UNPINNED_TRIES_PER_PAUSE = 1 << 12 };
 
-struct spin_policy spin_policy_of(const struct session *session)
+struct spin_policy spin_policy_of(const struct benchmark *benchmark)
 {
-	const struct placement *placement = &session->placement;
-	if (session_blocks(session) || placement_shares_cpu(placement))
+	const struct placement *placement = &benchmark->placement;
+	if (benchmark_blocks(benchmark) || placement_shares_cpu(placement))
 		return SPIN_POLICY_YIELD;
 	if (placement->client_cpu < 0 || placement->server_cpu < 0)
 		return (struct spin_policy){ .tries_per_pause = UNPINNED_TRIES_PER_PAUSE, .yields = true };

@@ -18,7 +18,7 @@ struct stall_timer {
 };
 
 /* Chooses the policy from the wait mode and the CPUs of the two ends. */
-struct spin_policy spin_policy_of(const struct session *session);
+struct spin_policy spin_policy_of(const struct benchmark *benchmark);
 
 /* Pauses now. Fails if stop_signal is set, or STALL_LIMIT_S after the first pause. */
 int stall_timer_pause(struct stall_timer *timer, struct spin_policy policy);

@@ -29,10 +29,10 @@ static int set_option(const struct trial *trial, int fd, int level, int name, co
 /* An IPv6 socket may carry IPv4 too, so it gets both IPV6_TCLASS and IP_TOS. */
 static int set_type_of_service(const struct trial *trial, int fd)
 {
-	int tos = (int)trial->session->params->tos;
+	int tos = (int)trial->benchmark->params->tos;
 	if (!tos || trial->transport->is_unix)
 		return 0;
-	if (trial->session->control->local.any.sa_family == AF_INET6 &&
+	if (trial->benchmark->control->local.any.sa_family == AF_INET6 &&
 	    SET_OPTION(trial, fd, IPPROTO_IPV6, IPV6_TCLASS, tos) < 0)
 		return FAILED;
 	return SET_OPTION(trial, fd, IPPROTO_IP, IP_TOS, tos);
@@ -41,7 +41,7 @@ static int set_type_of_service(const struct trial *trial, int fd)
 /* Sets the options that must be set before connecting. An accepted socket inherits them from its listener. */
 static int tune_before(const struct trial *trial, int fd)
 {
-	const struct params *params = trial->session->params;
+	const struct params *params = trial->benchmark->params;
 	const struct transport *transport = trial->transport;
 	int buffer_size = params->buffer_size ? (int)params->buffer_size : transport->buffer_size;
 	if (buffer_size && (SET_OPTION(trial, fd, SOL_SOCKET, SO_SNDBUF, buffer_size) < 0 ||
@@ -77,7 +77,7 @@ static int tune_after(struct trial *trial, size_t connection)
 {
 	const struct stream *stream = trial->state;
 	int fd = stream->fds[connection];
-	int keepalive = (int)trial->session->params->keepalive;
+	int keepalive = (int)trial->benchmark->params->keepalive;
 	if (keepalive && !trial->transport->is_unix &&
 	    (SET_OPTION(trial, fd, SOL_SOCKET, SO_KEEPALIVE, 1) < 0 ||
 	     SET_OPTION(trial, fd, IPPROTO_TCP, TCP_KEEPIDLE, keepalive) < 0))
@@ -103,7 +103,7 @@ static int make_socket(struct trial *trial, const struct address *address, int *
 
 static struct address listen_address(const struct trial *trial, const struct listen_info *listen_info)
 {
-	const struct control *control = trial->session->control;
+	const struct control *control = trial->benchmark->control;
 	struct address address = trial->is_client ? control->remote : control->local;
 	if (!trial->transport->is_unix) {
 		address_set_port(&address, ntohs(listen_info->port));
@@ -163,7 +163,7 @@ static int accept_client(struct trial *trial, struct stream *stream, struct list
 
 static int serve(struct trial *trial, struct stream *stream)
 {
-	struct listen_info listen_info = { .port = htons(trial->session->data_port) };
+	struct listen_info listen_info = { .port = htons(trial->benchmark->data_port) };
 	if (getrandom(listen_info.name, sizeof listen_info.name, 0) < 0)
 		return fail("cannot get random bytes: %s", strerror(errno));
 	struct address address = listen_address(trial, &listen_info);
@@ -174,7 +174,7 @@ static int serve(struct trial *trial, struct stream *stream)
 		return explain_failure(trial, stream->listener, "listen on", &address);
 	if (!trial->transport->is_unix)
 		listen_info.port = htons(address_port(&address));
-	while (status == 0 && stream->count < trial->session->params->connections)
+	while (status == 0 && stream->count < trial->benchmark->params->connections)
 		status = accept_client(trial, stream, &listen_info);
 	stream->calls->close(stream->listener);
 	stream->listener = -1;
@@ -208,13 +208,13 @@ static int connect_one(struct trial *trial, struct stream *stream)
 	int status = trial_receive_setup(trial, &listen_info, sizeof listen_info);
 	if (status < 0)
 		return status;
-	struct address source = trial->session->control->local, target = listen_address(trial, &listen_info);
+	struct address source = trial->benchmark->control->local, target = listen_address(trial, &listen_info);
 	address_set_port(&source, 0);
 	int *fd = &stream->fds[stream->count++];
 	status = make_socket(trial, &target, fd);
 	if (status < 0)
 		return status;
-	if (trial->transport->is_shunt && trial->session->params->resolve && resolve_route(*fd, &target) < 0)
+	if (trial->transport->is_shunt && trial->benchmark->params->resolve && resolve_route(*fd, &target) < 0)
 		return FAILED;
 	if (address_connect(stream->calls, *fd, trial->transport->is_unix ? NULL : &source, &target) < 0)
 		return explain_failure(trial, *fd, "connect to", &target);
@@ -224,24 +224,24 @@ static int connect_one(struct trial *trial, struct stream *stream)
 static int connect_all(struct trial *trial, struct stream *stream)
 {
 	int status = 0;
-	while (status == 0 && stream->count < trial->session->params->connections)
+	while (status == 0 && stream->count < trial->benchmark->params->connections)
 		status = connect_one(trial, stream);
 	return status;
 }
 
 int stream_open(struct trial *trial)
 {
-	const struct session *session = trial->session;
+	const struct benchmark *benchmark = trial->benchmark;
 	struct stream *stream = trial->state = malloc(sizeof *stream);
 	if (!stream)
 		return fail("out of memory");
 	*stream = (struct stream){
 		.calls = trial->transport->calls,
 		.listener = -1,
-		.blocks = session_blocks(session),
-		.polls = session->params->async,
-		.verifies = session->params->verify,
-		.spin_policy = spin_policy_of(session),
+		.blocks = benchmark_blocks(benchmark),
+		.polls = benchmark->params->async,
+		.verifies = benchmark->params->verify,
+		.spin_policy = spin_policy_of(benchmark),
 		.sent = pattern_first_seed(trial->is_client),
 		.received = pattern_first_seed(!trial->is_client),
 	};

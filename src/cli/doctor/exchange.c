@@ -26,16 +26,16 @@ static int choose_options(struct options *options)
 	return options_parse(sizeof words / sizeof *words, arguments, options);
 }
 
-static int exchange_hellos(struct session *session)
+static int exchange_hellos(struct benchmark *benchmark)
 {
-	struct hello hello = { .params = *session->params,
+	struct hello hello = { .params = *benchmark->params,
 		               .client_cpu = CPU_UNPINNED,
 		               .wanted_server_cpu = CPU_UNPINNED };
-	session->placement.client_cpu = CPU_UNPINNED;
+	benchmark->placement.client_cpu = CPU_UNPINNED;
 	placement_host_id(hello.host_id);
-	if (protocol_send_hello(session->control, &hello) < 0)
+	if (protocol_send_hello(benchmark->control, &hello) < 0)
 		return FAILED;
-	return protocol_receive_welcome(session->control, &session->placement);
+	return protocol_receive_hello_reply(benchmark->control, &benchmark->placement);
 }
 
 static int ask_version(struct control *control, char version[PEER_VERSION_MAX])
@@ -52,7 +52,7 @@ static int ask_version(struct control *control, char version[PEER_VERSION_MAX])
 static int make_round_trips(struct trial *trial)
 {
 	const struct workload workload = { .size = MESSAGE_SIZE, .count = 1, .iterations = ROUND_TRIP_COUNT };
-	struct control *control = trial->session->control;
+	struct control *control = trial->benchmark->control;
 	struct tally tally;
 	if (strcmp(trial->path, path_name(trial->transport->path)) != 0)
 		return fail("the connection took the path '%s'", trial->path);
@@ -74,12 +74,12 @@ static void narrow_problem(const struct transport *transport)
 	transport_unavailable(transport, whole);
 }
 
-static int run_test(const struct session *session, struct exchange *exchange)
+static int run_test(const struct benchmark *benchmark, struct exchange *exchange)
 {
 	static const enum transport_id ids[PATH_COUNT] = {
 		[PATH_SHM] = SHUNT_SHM, [PATH_RDMA] = SHUNT_RDMA, [PATH_TCP] = SHUNT_TCP
 	};
-	struct trial trial = { .session = session,
+	struct trial trial = { .benchmark = benchmark,
 		               .kind = kind_find("latency", exchange->variant),
 		               .transport = &transports[ids[exchange->path]],
 		               .is_client = true };
@@ -96,13 +96,13 @@ static int run_test(const struct session *session, struct exchange *exchange)
 
 static int run_client(struct control *control, const struct options *options, struct exchange *exchange)
 {
-	struct session session = { .control = control, .params = &options->params };
+	struct benchmark benchmark = { .control = control, .params = &options->params };
 	exchange->connected = true;
-	if (exchange_hellos(&session) < 0)
+	if (exchange_hellos(&benchmark) < 0)
 		return FAILED;
 	exchange->got_hello_reply = true;
-	exchange->same_host = session.placement.same_host;
-	int status = exchange->variant ? run_test(&session, exchange) : ask_version(control, exchange->version);
+	exchange->same_host = benchmark.placement.same_host;
+	int status = exchange->variant ? run_test(&benchmark, exchange) : ask_version(control, exchange->version);
 	if (status == FAILED)
 		control_send_problem(control);
 	else

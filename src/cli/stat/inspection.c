@@ -1,6 +1,6 @@
 #include "cli/stat/inspection.h"
 
-#include "cli/stat/counter_pages.h"
+#include "cli/stat/stats_reader.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -58,7 +58,7 @@ static int read_descriptors(DIR *folder, struct inspection *out)
 			result = array_append(&out->sockets, &inode, sizeof inode);
 		} else if (strcmp(target, stats_page) == 0 && out->entries.count == 0 &&
 		           pages_tried++ < STATS_PAGES_MAX) {
-			result = counter_pages_read(dirfd(folder), entry->d_name, &out->entries, out->warning);
+			result = read_stats_page(dirfd(folder), entry->d_name, &out->entries, out->warning);
 		}
 	}
 	return result;

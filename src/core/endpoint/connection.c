@@ -78,7 +78,7 @@ void connection_leave_half_open(shunt_connection *connection, bool succeeded)
 	list_remove(&connection->in_half_open);
 	acceptor->unfinished--;
 	if (succeeded)
-		half_open_note_success(&acceptor->half_open_limit);
+		half_open_record_success(&acceptor->half_open_limit);
 }
 
 void connection_end(shunt_connection *connection, int error, const char *why)
@@ -92,8 +92,8 @@ void connection_end(shunt_connection *connection, int error, const char *why)
 		link_fail(connection->link, -ECONNABORTED, why);
 		connection->link->ops->shutdown(connection->link);
 	}
-	if (connection->link && connection->link->ops->peer_last_word)
-		connection->peer_final_value = connection->link->ops->peer_last_word(connection->link);
+	if (connection->link && connection->link->ops->peer_final_value)
+		connection->peer_final_value = connection->link->ops->peer_final_value(connection->link);
 	if (connection->link)
 		progress_remove(connection);
 	if (before == CONNECTION_HALF_OPEN)
@@ -212,7 +212,7 @@ bool connection_drop_half_open(struct acceptor *acceptor, uint64_t before)
 		progress_schedule(oldest);
 	}
 	if (is_overdue && oldest->state == CONNECTION_HALF_OPEN) {
-		half_open_note_drop(&acceptor->half_open_limit);
+		half_open_record_drop(&acceptor->half_open_limit);
 		connection_end(oldest, -ETIMEDOUT, "it made no request, and others were waiting");
 	}
 	endpoint_leave_as_service(endpoint);

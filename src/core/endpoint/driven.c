@@ -77,7 +77,7 @@ bool connection_set_final_value(shunt_connection *connection, uint64_t word)
 	/* The value must not overtake operations that are still queued here. */
 	bool can = is_on_shm(connection) && list_empty(&connection->queued);
 	if (can)
-		connection->link->ops->set_last_word(connection->link, word);
+		connection->link->ops->set_final_value(connection->link, word);
 	endpoint_leave(connection->endpoint);
 	return can;
 }

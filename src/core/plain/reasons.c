@@ -2,7 +2,7 @@
 
 #include "base/log.h"
 #include "base/report.h"
-#include "core/plain/guest/sandbox.h"
+#include "core/plain/process/sandbox.h"
 
 _Static_assert((int)FALLBACK_REASON_COUNT <= REPORT_REASONS_MAX, "the report has a group for each reason");
 

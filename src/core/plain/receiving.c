@@ -83,7 +83,7 @@ static int await_record(struct reception *reception, bool may_spin)
 	reception->armed_in = NULL;
 	stats_slot_count_sleep(&transfer->end->stats_slot, FLOW_RECEIVED);
 	/* With any deadline a handler ends the sleep, so that the call returns its count rather than restarting. */
-	uint64_t deadline = transfer->done && transfer->deadline == NEVER ? DISTANT : transfer->deadline;
+	uint64_t deadline = transfer->done && transfer->deadline == NEVER ? FAR_FUTURE : transfer->deadline;
 	int result = sys_wait_since(
 		transfer->since, transfer_restarts(transfer), SYS_futex, plain_ring_data_futex(&session->rings.in),
 		FUTEX_WAIT_BITSET, reception->wakeup_value, timespec_or_null(deadline, &at), 0, FUTEX_BITSET_MATCH_ANY);
@@ -160,7 +160,7 @@ static int await_kernel(struct transfer *transfer, bool has_bytes)
 	if (!transfer_enter_kernel_to_sleep(transfer))
 		return STEP_AGAIN;
 	result = sleep_until_readable(
-		transfer->fd, transfer->done && transfer->deadline == NEVER ? DISTANT : transfer->deadline, &error);
+		transfer->fd, transfer->done && transfer->deadline == NEVER ? FAR_FUTURE : transfer->deadline, &error);
 	transfer_leave_kernel(transfer);
 	if (error == -ECONNRESET || error == -ETIMEDOUT)
 		end_keep_error(transfer->end, error);

@@ -2,7 +2,7 @@
 
 #include <sys/ioctl.h>
 
-#include "core/plain/guest/sandbox.h"
+#include "core/plain/process/sandbox.h"
 #include "core/plain/tcp.h"
 
 enum { PIECES = 64 };

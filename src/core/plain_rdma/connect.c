@@ -125,7 +125,7 @@ static int dial(struct sock *sock, const union ip_address *peer)
 	const struct rc_terms terms = plain_rdma_terms(fd);
 	int error =
 		rc_dial(ip_address_of_socket(fd), *peer, &terms, RC_NO_TOKEN, connect_done, attempt, &attempt->link);
-	uint64_t timeout = settings()->paths & path_bit(PATH_TCP) ? RDMA_BRIEF_TRY : RDMA_PATIENT_TRY;
+	uint64_t timeout = settings()->paths & path_bit(PATH_TCP) ? RDMA_SHORT_TIMEOUT : RDMA_LONG_TIMEOUT;
 	return error ? error : service_timer_start(&attempt->deadline, deadline_after(timeout));
 }
 

@@ -58,5 +58,5 @@ static int leave_passed(int fd)
 
 int shunt_plain_rdma_passing(const struct msghdr *message)
 {
-	return visit_passed_fds(message, leave_passed);
+	return for_each_passed_fd(message, leave_passed);
 }

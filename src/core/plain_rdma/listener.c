@@ -140,7 +140,7 @@ static int accept_request(struct rdma_listener *rdma_listener, struct rc_request
 	*pending = (struct pending_link){ .rdma_listener = rdma_listener, .deadline.expired = timed_out };
 	list_append(&rdma_listener->connecting, &pending->in_rdma_listener);
 	rdma_listener->count++;
-	int error = service_timer_start(&pending->deadline, deadline_after(RDMA_PATIENT_TRY));
+	int error = service_timer_start(&pending->deadline, deadline_after(RDMA_LONG_TIMEOUT));
 	if (error || (error = rc_accept(request, &terms, connect_done, pending, &pending->link)) != 0)
 		reject_pending(pending);
 	return error;

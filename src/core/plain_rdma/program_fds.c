@@ -170,7 +170,7 @@ bool shunt_plain_rdma_has(int fd)
 bool shunt_plain_rdma_selects(int limit, fd_set *const sets[3])
 {
 	for (int fd = 0; fd < limit && (unsigned)fd < fd_limit; fd++)
-		if (shunt_plain_rdma_has(fd) && select_names(sets, fd))
+		if (shunt_plain_rdma_has(fd) && select_has_fd(sets, fd))
 			return true;
 	return false;
 }

@@ -36,11 +36,11 @@ int shunt_sock_listen(int fd, int backlog)
 	return error;
 }
 
-static int wait_for_handshake(struct sock *sock, struct handshake *handshake, char note[ACCEPTOR_NOTE_SIZE])
+static int wait_for_handshake(struct sock *sock, struct handshake *handshake, char owner_data[ACCEPTOR_OWNER_DATA_SIZE])
 {
 	uint64_t deadline = deadline_after(sock->options.receive_timeout);
 	int error, ignored;
-	while ((error = listener_take(sock->listener, handshake, note)) == -EAGAIN && sock_may_block(sock, 0))
+	while ((error = listener_take(sock->listener, handshake, owner_data)) == -EAGAIN && sock_may_block(sock, 0))
 		if ((error = sleep_until_readable(listener_queue(sock->listener), deadline, &ignored)) != 0)
 			return error == -ETIMEDOUT ? -EAGAIN : error;
 	return error;
@@ -60,15 +60,15 @@ static int accept_one(struct sock *listening, struct sockaddr *address, socklen_
 {
 	struct handshake handshake;
 	struct sock_options options;
-	char note[ACCEPTOR_NOTE_SIZE];
+	char owner_data[ACCEPTOR_OWNER_DATA_SIZE];
 	if (sock_state(listening) != SOCK_LISTENING)
 		return listening->kind == &stream_kind ? -EINVAL : -EOPNOTSUPP;
 	if (address && !size)
 		return -EFAULT;
-	int error = wait_for_handshake(listening, &handshake, note);
+	int error = wait_for_handshake(listening, &handshake, owner_data);
 	if (error)
 		return error;
-	memcpy(&options, note, sizeof options);
+	memcpy(&options, owner_data, sizeof options);
 	struct sock *sock = sock_create(handshake.fd, listening->family, &stream_kind, &options);
 	if (!sock) {
 		handshake_discard(&handshake);

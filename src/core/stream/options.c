@@ -58,7 +58,7 @@ struct terms sock_terms(const struct sock *sock)
 struct listener_terms sock_listener_terms(const struct sock *sock)
 {
 	struct listener_terms listener_terms = { .terms = sock_terms(sock) };
-	memcpy(listener_terms.note, &sock->options, sizeof sock->options);
+	memcpy(listener_terms.owner_data, &sock->options, sizeof sock->options);
 	return listener_terms;
 }
 

@@ -26,7 +26,7 @@ struct sock_options {
 	/* The program cleared TCP_NODELAY. Unless it does, rsockets never delays a send. */
 	bool asked_for_delay;
 };
-_Static_assert(sizeof(struct sock_options) <= ACCEPTOR_NOTE_SIZE, "they travel with each arrival");
+_Static_assert(sizeof(struct sock_options) <= ACCEPTOR_OWNER_DATA_SIZE, "they travel with each arrival");
 
 /* A waiting thread or a poll set, to be notified of changes to a socket that the socket's wait source does not show. */
 struct watcher {

@@ -91,7 +91,7 @@ static ssize_t run_to_end(struct stream_call *call, size_t wanted, ssize_t resul
 		/* Once some bytes have moved, any signal handler ends the call, even with SA_RESTART. A sleep with a
 		 * deadline behaves like that, so set a distant one. */
 		if (deadline == NEVER) {
-			deadline = DISTANT;
+			deadline = FAR_FUTURE;
 			since.all = interruption_begin().all; /* ignore handlers that have already run */
 		}
 	}
@@ -193,7 +193,7 @@ ssize_t sock_transfer_buffer(int fd, const void *buffer, size_t size, int flags,
 static ssize_t transfer_message(int fd, struct msghdr *message, unsigned event, int flags)
 {
 	struct iov_cursor cursor;
-	size_t pieces = iov_sound_pieces(message->msg_iov, message->msg_iovlen);
+	size_t pieces = iov_valid_pieces(message->msg_iov, message->msg_iovlen);
 	if (!iov_of_vector(&cursor, message->msg_iov, pieces))
 		return -EINVAL;
 	/* As in the kernel, a receive may fill the pieces before a bad one. */

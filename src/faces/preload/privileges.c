@@ -2,7 +2,7 @@
 #include "faces/preload/face.h"
 
 #include "base/sys.h"
-#include "core/plain/guest/api.h"
+#include "core/plain/process/api.h"
 
 enum { ARGUMENTS = 6, UNCHANGED = -1 };
 

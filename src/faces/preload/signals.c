@@ -3,7 +3,7 @@
 #include "faces/preload/face.h"
 
 #include "base/sys.h"
-#include "core/plain/guest/api.h"
+#include "core/plain/process/api.h"
 
 #ifdef __has_feature
 #if __has_feature(thread_sanitizer)

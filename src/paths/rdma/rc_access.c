@@ -139,7 +139,7 @@ static int access_locked(struct rc_link *rc, const struct grant *grant, struct a
 		sender->is_stalled = true;
 		return -EAGAIN;
 	}
-	access->ticket = sender->last_access = sender->requests;
+	access->request_number = sender->last_access = sender->requests;
 	sender->wants_signal = true;
 	rc_post_if_full(rc);
 	return -EINPROGRESS;
@@ -167,10 +167,10 @@ bool rc_access_is_done(struct link *link, struct access *access)
 	struct rc_sender *sender = &rc->sender;
 	if (rc_lock(rc) != 0)
 		return false;
-	bool is_done = sender->requests_done >= access->ticket;
+	bool is_done = sender->requests_done >= access->request_number;
 	if (is_done && access_is_atomic(access->kind))
 		access->before = rc->page->atomic_results[sender->atomics_done++ % ATOMICS_MAX];
-	if (is_done && access->ticket == sender->last_access)
+	if (is_done && access->request_number == sender->last_access)
 		sender->last_access = 0;
 	rc_unlock(rc);
 	return is_done;

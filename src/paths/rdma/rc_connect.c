@@ -54,7 +54,7 @@ static int find_route(struct rc_link *rc)
 
 static int send_request(struct rc_link *rc)
 {
-	int error = rc_equip(rc);
+	int error = rc_create_resources(rc);
 	if (error)
 		return error;
 	const struct wire_conn_data conn_data = rc_conn_data(rc);
@@ -127,7 +127,7 @@ static void take_event(struct manager_client *client, const struct manager_event
 		return;
 	}
 	int result = rc->connect_done ? take_step(rc, event) : -EINPROGRESS;
-	rc_settled *connect_done = rc->connect_done;
+	rc_connect_done *connect_done = rc->connect_done;
 	if (result == -EINPROGRESS)
 		return;
 	if (result == 0) {
@@ -138,7 +138,7 @@ static void take_event(struct manager_client *client, const struct manager_event
 	connect_done(rc->connect_owner, &rc->link, result);
 }
 
-static struct rc_link *new_link(const struct rc_terms *terms, rc_settled *connect_done, void *owner)
+static struct rc_link *new_link(const struct rc_terms *terms, rc_connect_done *connect_done, void *owner)
 {
 	struct rc_link *rc = rc_new(terms);
 	if (rc) {
@@ -174,7 +174,7 @@ static int start_resolving(struct rc_link *rc, union ip_address from, union ip_a
 }
 
 int rc_dial(union ip_address from, union ip_address to, const struct rc_terms *terms, const uint8_t token[RC_TOKEN],
-            rc_settled *connect_done, void *owner, struct link **out)
+            rc_connect_done *connect_done, void *owner, struct link **out)
 {
 	PRESERVE_THREAD_STATE;
 	struct rc_link *rc = new_link(terms, connect_done, owner);
@@ -205,7 +205,7 @@ void rc_adopt(struct link *link, const struct link *common, bool socket_is_conne
 
 static int send_reply(struct rc_link *rc, const struct manager_event *request)
 {
-	int error = rc_equip(rc);
+	int error = rc_create_resources(rc);
 	if (error || (error = rc_take_conn_data(rc, request->private_data)) != 0)
 		return error;
 	const struct wire_conn_data conn_data = rc_conn_data(rc);
@@ -219,7 +219,7 @@ union ip_address rc_request_peer(const struct rc_request *request)
 	return ip_address_from(&request->event->id->route.addr.dst_addr, sizeof(union ip_address));
 }
 
-int rc_accept(struct rc_request *request, const struct rc_terms *terms, rc_settled *connect_done, void *owner,
+int rc_accept(struct rc_request *request, const struct rc_terms *terms, rc_connect_done *connect_done, void *owner,
               struct link **out)
 {
 	struct rc_link *rc = new_link(terms, connect_done, owner);

@@ -106,7 +106,7 @@ struct rc_link {
 	struct device *device;
 	struct rc_terms terms;
 	uint8_t token[RC_TOKEN];
-	rc_settled *connect_done;
+	rc_connect_done *connect_done;
 	void *connect_owner;
 	char *memory;
 	size_t memory_size;
@@ -158,7 +158,7 @@ static inline void rc_unlock(struct rc_link *rc)
 struct rc_link *rc_new(const struct rc_terms *terms);
 /* Once the id has its route, creates the buffers, the completion queue, and a queue pair in the INIT state with its
  * receives posted. Returns 0 or a negative errno. */
-int rc_equip(struct rc_link *rc);
+int rc_create_resources(struct rc_link *rc);
 /* Builds this end's private data, and takes in the peer's. rc_take_conn_data returns 0 or -EPROTO. */
 struct wire_conn_data rc_conn_data(const struct rc_link *rc);
 int rc_take_conn_data(struct rc_link *rc, const uint8_t private_data[PRIVATE_DATA_MAX]);
@@ -190,7 +190,7 @@ static inline void rc_post_if_full(struct rc_link *rc)
 /* Makes sure that a completion will come which covers everything posted so far. */
 void rc_ask_for_completion(struct rc_link *rc);
 /* Frees the send queue and the outbox up to the signalled request whose wr_id is `id`. */
-void rc_note_completion(struct rc_link *rc, uint64_t id);
+void rc_take_send_completion(struct rc_link *rc, uint64_t id);
 /* Returns the contiguous room at sender.filled, or 0 if that is less than `least`. May first move sender.filled on to
  * the outbox's start. */
 size_t rc_outbox_room(struct rc_link *rc, size_t least);

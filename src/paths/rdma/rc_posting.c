@@ -33,7 +33,7 @@ void rc_post(struct rc_link *rc)
 	push_batch(rc);
 }
 
-void rc_note_completion(struct rc_link *rc, uint64_t id)
+void rc_take_send_completion(struct rc_link *rc, uint64_t id)
 {
 	struct rc_sender *sender = &rc->sender;
 	sender->requests_done += (uint32_t)((id >> 32) - sender->requests_done);

@@ -162,7 +162,7 @@ bool rc_progress(struct rc_link *rc)
 			else if (completions[i].opcode & IBV_WC_RECV)
 				take_receive(rc, &completions[i]);
 			else
-				rc_note_completion(rc, completions[i].wr_id);
+				rc_take_send_completion(rc, completions[i].wr_id);
 	} while (count == POLL_BATCH);
 	if (unlikely(count < 0))
 		take_failure(rc, IBV_WC_FATAL_ERR);

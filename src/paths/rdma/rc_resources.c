@@ -175,7 +175,7 @@ static void record_route(struct rc_link *rc)
 	rc->facts.peer = ip_address_from(&route->addr.dst_addr, sizeof rc->facts.peer);
 }
 
-int rc_equip(struct rc_link *rc)
+int rc_create_resources(struct rc_link *rc)
 {
 	struct ibv_port_attr port;
 	int error = device_hold(rc->client.id, &rc->device, &port);

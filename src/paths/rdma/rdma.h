@@ -38,11 +38,11 @@ struct rc_terms {
 
 /* Reports that a dial or an accept has succeeded or failed. Runs once, on the service thread, unless the link is closed
  * first. The owner must close the link in both cases, and may do nothing else with it before rc_adopt. */
-typedef void rc_settled(void *owner, struct link *link, int error);
+typedef void rc_connect_done(void *owner, struct link *link, int error);
 
 /* Starts connecting, and stores the link in *out. Returns 0 or a negative errno. */
 int rc_dial(union ip_address from, union ip_address to, const struct rc_terms *terms, const uint8_t token[RC_TOKEN],
-            rc_settled *connect_done, void *owner, struct link **out);
+            rc_connect_done *connect_done, void *owner, struct link **out);
 /* Copies the descriptor and the callbacks from `common`. If `socket_is_connected`, the link reports no addresses of its
  * own, so that the kernel socket's are used. */
 void rc_adopt(struct link *link, const struct link *common, bool socket_is_connected);
@@ -60,7 +60,7 @@ uint16_t rc_listener_port(const struct rc_listener *listener);
 /* Stops listening and frees the listener. In a forked child it only frees the memory. */
 void rc_unlisten(struct rc_listener *listener);
 union ip_address rc_request_peer(const struct rc_request *request);
-int rc_accept(struct rc_request *request, const struct rc_terms *terms, rc_settled *connect_done, void *owner,
+int rc_accept(struct rc_request *request, const struct rc_terms *terms, rc_connect_done *connect_done, void *owner,
               struct link **out);
 
 /* Marks an accepted link as established without waiting for the connection manager's last message. Call it when the

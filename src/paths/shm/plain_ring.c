@@ -92,7 +92,7 @@ bool plain_rings_have_peer(const struct plain_rings *rings)
 	return rings->in.control->writer_flags & WRITER_HAS_MAPPED;
 }
 
-_Atomic uint32_t *plain_rings_life(struct plain_rings *rings)
+_Atomic uint32_t *plain_rings_death_mark(struct plain_rings *rings)
 {
 	return &rings->in.control->reader_death_mark;
 }
@@ -177,7 +177,7 @@ uint64_t plain_ring_tcp_backlog(const struct plain_ring *ring, uint64_t tcp_sent
 	return (tcp_sent - (load_cursor(ring) >> CURSOR_HIGH_SHIFT)) & UINT64_MAX >> CURSOR_HIGH_SHIFT;
 }
 
-bool plain_ring_note_zero_linger(struct plain_ring *ring)
+bool plain_ring_announce_zero_linger(struct plain_ring *ring)
 {
 	/* Paired with a reader that closes the ring and then reads writer_flags: it sees the flag, or we see the ring
 	 * closed. */
@@ -275,7 +275,7 @@ bool plain_ring_has_room(struct plain_ring *ring)
 	return used_space(ring, USED_WITH_ROOM) <= USED_WITH_ROOM;
 }
 
-void plain_ring_note_waiting(struct plain_ring *ring, bool waits)
+void plain_ring_set_writer_waits(struct plain_ring *ring, bool waits)
 {
 	if (waits)
 		ring->control->writer_flags |= WRITER_WAITS_FOR_ROOM;

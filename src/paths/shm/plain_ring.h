@@ -54,7 +54,7 @@ void plain_rings_discard(struct plain_rings *rings);
 /* Whether the peer has mapped the rings. */
 bool plain_rings_have_peer(const struct plain_rings *rings);
 /* The word for death_mark_add, by which the peer learns that this process has died. */
-_Atomic uint32_t *plain_rings_life(struct plain_rings *rings);
+_Atomic uint32_t *plain_rings_death_mark(struct plain_rings *rings);
 bool plain_rings_peer_has_died(const struct plain_rings *rings);
 /* Whether an end has begun to leave, or the peer's process has died. */
 bool plain_rings_are_ending(const struct plain_rings *rings);
@@ -82,7 +82,7 @@ uint64_t plain_ring_tcp_bytes_before(const struct plain_ring *ring);
 uint64_t plain_ring_tcp_backlog(const struct plain_ring *ring, uint64_t tcp_sent);
 /* Tells the reader that the writer's socket has a zero linger which its program did not ask for. Call it before setting
  * that linger, and set none if it returns false: the ring is closed, and the reader may not look again. */
-bool plain_ring_note_zero_linger(struct plain_ring *ring);
+bool plain_ring_announce_zero_linger(struct plain_ring *ring);
 void plain_ring_withdraw_zero_linger(struct plain_ring *ring);
 bool plain_ring_has_zero_linger(const struct plain_ring *ring);
 /* Opens the ring. Fails unless the reader has read all of `tcp_sent` and is not reading TCP now. */
@@ -100,7 +100,7 @@ void plain_ring_wake_reader(struct plain_ring *ring, int doorbell_fd);
 /* Whether a third of the ring is free, which is as much as a writer waits for. */
 bool plain_ring_has_room(struct plain_ring *ring);
 /* Publishes whether the writer is waiting for room, so that a peer which is waiting too can see the deadlock. */
-void plain_ring_note_waiting(struct plain_ring *ring, bool waits);
+void plain_ring_set_writer_waits(struct plain_ring *ring, bool waits);
 bool plain_ring_writer_waits(const struct plain_ring *ring);
 /* Sleeps until the ring has room, the ring closes or the deadline passes; it may also return early. Not a cancellation
  * point. */

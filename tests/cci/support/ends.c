@@ -80,7 +80,7 @@ cci_event_t *await_any_event(cci_endpoint_t *endpoint)
 	cci_event_t *event;
 	int status;
 	for (int64_t began = now_ms(); (status = cci_get_event(endpoint, &event)) == CCI_EAGAIN; sched_yield())
-		assert_true(now_ms() - began < patience_ms());
+		assert_true(now_ms() - began < wait_limit_ms());
 	assert_success(status);
 	return event;
 }

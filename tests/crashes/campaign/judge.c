@@ -147,7 +147,7 @@ static void await_ends(void)
 {
 	struct timespec limit;
 	clock_gettime(CLOCK_REALTIME, &limit);
-	limit.tv_sec += 2 * patience_ms() / 1000; /* so that an end that times out says why */
+	limit.tv_sec += 2 * wait_limit_ms() / 1000; /* so that an end that times out says why */
 	for (take_events(); !is_over_for(0) || !is_over_for(1); take_events())
 		require(sem_timedwait(&board->wakeup, &limit) == 0 || errno == EINTR, "a hang");
 }
@@ -172,7 +172,7 @@ static void judge_shunt_dir(void)
 		require(files <= 1, "files are left in SHUNT_DIR");
 	}
 	for (int64_t began = now_ms(); files_left(false) > 0; sleep_ms(1))
-		require(now_ms() - began < patience_ms(), "a file is left in SHUNT_DIR");
+		require(now_ms() - began < wait_limit_ms(), "a file is left in SHUNT_DIR");
 }
 
 /* TCP drops a dead end's send queue only with a reset, and resets only for bytes which that end never read. This
@@ -270,7 +270,7 @@ static void nothing_is_lost_or_left_over(void)
 	clear_up();
 	report(rounds, now_ms() - began);
 	if (tally.on_path * 4 < tally.conversations)
-		doubt_case();
+		mark_inconclusive();
 }
 
 int run_campaign(const struct face *of_face, int argc, char **argv)

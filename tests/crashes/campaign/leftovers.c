@@ -89,7 +89,7 @@ void expect_no_leftovers(const struct face *face, bool has_peer)
 	if (has_peer)
 		allowed = sum(allowed, face->keeps_for_peer);
 	for (int64_t began = now_ms(); !is_within(take_inventory(), allowed); sleep_ms(1)) {
-		if (now_ms() - began < patience_ms())
+		if (now_ms() - began < wait_limit_ms())
 			continue;
 		describe("held", survey(stderr));
 		describe("allowed", allowed);

@@ -21,7 +21,7 @@ enum { LOOK_US = 200, REPLAY_US = 1000 };
 static pid_t victim, survivor; /* the survivor leads a process group, which has its successors */
 static bool has_children;
 static const char *fault;
-static int wait_limit_ms;
+static int round_limit_ms;
 static sigset_t child_signal;
 
 static struct {
@@ -57,7 +57,7 @@ static void take_events(void)
 /* Once there is a fault, it waits for nothing. */
 static void wait_until(bool (*holds)(void), const char *hang)
 {
-	int64_t deadline = now_ms() + wait_limit_ms;
+	int64_t deadline = now_ms() + round_limit_ms;
 	for (take_events(); !fault && !holds(); take_events()) {
 		if (now_ms() > deadline)
 			fault = hang;
@@ -270,7 +270,7 @@ static void the_survivor_gets_what_tcp_gives(int failure)
 	report(began);
 	assert_int_equal(tally.faults, 0);
 	if (on_preload() && (tally.on_ring * 4 < tally.rounds || tally.with_bytes_in_ring * 6 < tally.rounds))
-		doubt_case();
+		mark_inconclusive();
 }
 
 static int number_in(const char *word)
@@ -296,7 +296,7 @@ int main(int argc, char **argv)
 		CASE_WITH(the_survivor_gets_what_tcp_gives, STOPPED_THEN_KILLED),
 		CASE_WITH(the_survivor_gets_what_tcp_gives, STOPPED_THEN_CONTINUED),
 	};
-	wait_limit_ms = argc > 4 ? number_in(argv[4]) : patience_ms();
+	round_limit_ms = argc > 4 ? number_in(argv[4]) : wait_limit_ms();
 	if (argc < 4)
 		return run_cases(cases, COUNT_OF(cases), argc, argv);
 	choose_calls();

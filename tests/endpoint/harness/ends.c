@@ -42,7 +42,7 @@ shunt_endpoint *open_endpoint(void)
 struct end start_connect(shunt_endpoint *from, const char *uri, unsigned flags)
 {
 	struct end end = { .endpoint = from };
-	assert_gives(shunt_connect(from, uri, NULL, 0, flags, patience_ms(), NULL, &end.connection), 0);
+	assert_gives(shunt_connect(from, uri, NULL, 0, flags, wait_limit_ms(), NULL, &end.connection), 0);
 	return end;
 }
 
@@ -86,7 +86,7 @@ void set_endpoint_option(shunt_endpoint *endpoint, enum shunt_option option, uin
 struct shunt_event *hold_any_event(shunt_endpoint *endpoint)
 {
 	struct shunt_event *event;
-	assert_gives(shunt_next(endpoint, &event, patience_ms()), 0);
+	assert_gives(shunt_next(endpoint, &event, wait_limit_ms()), 0);
 	return event;
 }
 

@@ -46,7 +46,7 @@ struct target *start_target(enum arrangement arrangement, unsigned rights)
 	arrange(arrangement);
 	struct target *target = shared_memory(sizeof *target);
 	target->arrangement = arrangement;
-	start_peer_at(&target->peer, arrangement == TWO_USERS ? become_another_user : admit_siblings);
+	start_peer_at(&target->peer, arrangement == TWO_USERS ? become_another_user : allow_sibling_ptrace);
 	expose_region(target, rights);
 	return target;
 }

@@ -124,6 +124,6 @@ void expect_served_behind(struct flood flood)
 	assert_true(growth < (flood.has_ample_descriptors ? AMPLE_GROWTH_MAX_KIB : GROWTH_MAX_KIB) || sanitized());
 	/* A listener that gave each batch of pending handshakes its whole grace period would idle for 2 ms per client.
 	 */
-	if (delay - busy > (int64_t)(callers < 2000 ? 2000 : callers) * patience_factor())
-		doubt_case();
+	if (delay - busy > (int64_t)(callers < 2000 ? 2000 : callers) * timeout_factor())
+		mark_inconclusive();
 }

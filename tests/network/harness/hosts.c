@@ -147,8 +147,8 @@ void expect_on_time(const char *what, int64_t start, int64_t end, int ms)
 {
 	print_message("%s: %d ms, for %d\n", what, (int)(end - start), ms);
 	assert_true(end - start >= ms - TICK_MS);
-	if (end - start > ms + ms / 2 + (int64_t)LATENESS_MAX_MS * patience_factor())
-		doubt_case();
+	if (end - start > ms + ms / 2 + (int64_t)LATENESS_MAX_MS * timeout_factor())
+		mark_inconclusive();
 }
 
 void skip_in_short_form(void)

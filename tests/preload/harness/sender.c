@@ -32,7 +32,7 @@ void send_and_die(struct peer sender)
 	uint64_t by_tcp = tcp_bytes_received(sender.fd);
 	*own_signal = SIGKILL;
 	open_gate(cue);
-	assert_int_equal(reap_child(sender.pid, patience_ms()), SIGKILL);
+	assert_int_equal(reap_child(sender.pid, wait_limit_ms()), SIGKILL);
 	expect_on_ring(sender.fd);
 	if (on_preload() && tcp_bytes_received(sender.fd) != by_tcp)
 		exit_child();

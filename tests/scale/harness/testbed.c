@@ -108,7 +108,7 @@ long in_client(struct testbed *testbed, testbed_step *step, long argument)
 	testbed->step = step;
 	testbed->argument = argument;
 	open_gate(testbed->asked);
-	while (poll(&(struct pollfd){ .fd = testbed->answered.ends[0], .events = POLLIN }, 1, patience_ms()) == 0)
+	while (poll(&(struct pollfd){ .fd = testbed->answered.ends[0], .events = POLLIN }, 1, wait_limit_ms()) == 0)
 		assert_int_equal(waitpid(-1, NULL, WNOHANG), 0);
 	pass_gate(testbed->answered);
 	return testbed->result;
@@ -122,7 +122,7 @@ struct footprint testbed_footprint(const struct testbed *testbed)
 struct footprint await_rest(const struct testbed *testbed, long shared_bytes)
 {
 	enum { LONGEST_REST_MS = 2200, CHECK_MS = 300 };
-	int64_t deadline = now_ms() + LONGEST_REST_MS + patience_ms();
+	int64_t deadline = now_ms() + LONGEST_REST_MS + wait_limit_ms();
 	sleep_ms(LONGEST_REST_MS);
 	for (struct footprint before = testbed_footprint(testbed), now;; before = now) {
 		sleep_ms(CHECK_MS);

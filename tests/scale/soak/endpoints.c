@@ -37,7 +37,7 @@ static void close_connection(int slot)
 static void pass_numbers(uint64_t first, uint64_t end)
 {
 	const struct ends long_lived = ends[LONG_LIVED];
-	const int timeout_ms = patience_ms();
+	const int timeout_ms = wait_limit_ms();
 	for (uint64_t number = first; number < end; number++) {
 		struct shunt_event *event = NULL;
 		if (shunt_send(long_lived.client.connection, &number, sizeof number, NULL, SHUNT_QUIET) != 0 ||

@@ -39,7 +39,7 @@ static void open_datagrams(int slot)
 	struct pair pair = pairs[slot] =
 		(struct pair){ new_datagram_socket(test_host()), new_datagram_socket(test_host()) };
 	assert_ok(try_connect(pair.client, local_address(pair.server)));
-	settle_datagrams(pair);
+	warm_up_datagrams(pair);
 }
 
 static void pass_datagrams(int slot, size_t offset, size_t size)
@@ -61,7 +61,7 @@ static void prove_ring(uint64_t bytes)
 static void prove_datagram_ring(uint64_t bytes)
 {
 	(void)bytes;
-	assert_true(datagrams_settled(pairs[LONG_LIVED].client));
+	assert_true(datagrams_on_path(pairs[LONG_LIVED].client));
 }
 
 #define STREAMS .open = open_stream, .pass = pass_stream, .close = close_stream

@@ -162,7 +162,7 @@ bool can_supervise_calls(void)
 	pid_t child = fork_child();
 	if (child == 0)
 		_exit(install_filter(0) < 0);
-	return reap_child(child, patience_ms()) == 0;
+	return reap_child(child, wait_limit_ms()) == 0;
 }
 
 void supervise_calls(bool filters)

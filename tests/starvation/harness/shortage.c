@@ -65,7 +65,7 @@ bool can_impose(enum shortage_kind kind)
 	pid_t child = fork_child();
 	if (child == 0)
 		_exit(kind == PROC ? !hide_proc() : setuid(1) != 0);
-	return reap_child(child, patience_ms()) == 0;
+	return reap_child(child, wait_limit_ms()) == 0;
 }
 
 void shortage_take_user(enum shortage_kind kind)

@@ -247,7 +247,7 @@ static void describe(const int status[ROLES])
 /* An end that hangs, or whose peer has failed, is killed. */
 static void reap_ends(const pid_t pids[ROLES], int status[ROLES])
 {
-	const struct timespec limit = { .tv_sec = 3 * patience_ms() / 1000 };
+	const struct timespec limit = { .tv_sec = 3 * wait_limit_ms() / 1000 };
 	sigset_t ended;
 	sigemptyset(&ended);
 	sigaddset(&ended, SIGCHLD);

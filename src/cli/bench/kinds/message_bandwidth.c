@@ -19,7 +19,7 @@ static int receive_burst(struct trial *trial, const struct workload *workload)
 
 static int run(struct trial *trial, const struct workload *workload)
 {
-	if (trial->session->params->connections > 1)
+	if (trial->benchmark->params->connections > 1)
 		return message_run_many(trial, workload);
 	if (message_start(trial) < 0)
 		return FAILED;

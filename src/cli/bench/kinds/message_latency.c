@@ -17,7 +17,7 @@ static int answer(struct trial *trial, size_t size)
 
 static int run(struct trial *trial, const struct workload *workload)
 {
-	if (trial->session->params->connections > 1)
+	if (trial->benchmark->params->connections > 1)
 		return message_run_many(trial, workload);
 	if (message_start(trial) < 0)
 		return FAILED;

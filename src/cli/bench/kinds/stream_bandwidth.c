@@ -23,7 +23,7 @@ static int receive_burst(struct trial *trial, const struct workload *workload)
 
 static int run(struct trial *trial, const struct workload *workload)
 {
-	if (trial->session->params->connections > 1)
+	if (trial->benchmark->params->connections > 1)
 		return stream_run_many(trial, workload);
 	if (stream_start(trial, workload->size) < 0)
 		return FAILED;

@@ -1,6 +1,6 @@
 /* Chooses the step towards the ring that a send or receive takes: timing the connection's calls, the handshake with the
  * peer, consenting or opening. */
-#include "core/plain/guest/sandbox.h"
+#include "core/plain/process/sandbox.h"
 #include "core/plain/reasons.h"
 #include "core/plain/session/pace.h"
 #include "core/plain/table/lifetime.h"

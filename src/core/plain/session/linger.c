@@ -26,7 +26,7 @@ bool session_hide_linger(struct session_access *access)
 {
 	struct session_shared *shared = access->shared;
 	if (tcp_get_linger(access->fd, &shared->linger) != 0 ||
-	    (!is_zero(shared->linger) && !plain_ring_note_zero_linger(&access->session->rings.out)))
+	    (!is_zero(shared->linger) && !plain_ring_announce_zero_linger(&access->session->rings.out)))
 		return false;
 	set_zero(access);
 	return true;

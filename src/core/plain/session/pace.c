@@ -121,7 +121,7 @@ bool pace_await_room(struct session *session)
 	uint64_t allowed = min_size(session->wait_allowed + (saved - session->saving_counted), WAIT_FOR_READER_MAX);
 	/* Paired with the same two lines at the peer, so that one of two waiting writers sees the other. Perhaps
 	 * neither end is reading, so the wait is then short. */
-	plain_ring_note_waiting(&session->rings.out, true);
+	plain_ring_set_writer_waits(&session->rings.out, true);
 	bool may_be_deadlocked = plain_ring_writer_waits(&session->rings.in);
 	uint64_t deadline = deadline_after(max_size(may_be_deadlocked ? 0 : allowed, WAIT_FOR_READER_MIN));
 	struct spin spin;
@@ -136,7 +136,7 @@ bool pace_await_room(struct session *session)
 		plain_ring_await_room(&session->rings.out, deadline);
 		is_ready = may_write(session);
 	}
-	plain_ring_note_waiting(&session->rings.out, false);
+	plain_ring_set_writer_waits(&session->rings.out, false);
 	session->wait_allowed = min_size(time_until(deadline), allowed);
 	return is_ready && !session_is_ending(session);
 }

@@ -64,7 +64,7 @@ static void on_channel(struct service_watch *watch, uint32_t events)
 static void on_start(struct service_timer *timer)
 {
 	struct session *session = container_of(timer, struct session, start_timer);
-	death_mark_add(plain_rings_life(&session->rings));
+	death_mark_add(plain_rings_death_mark(&session->rings));
 	session->has_death_mark = true;
 }
 
@@ -190,7 +190,7 @@ void supervision_end(struct session *session)
 	service_unwatch(&session->channel_watch);
 	service_timer_stop(&session->start_timer);
 	if (session->has_death_mark)
-		death_mark_remove(plain_rings_life(&session->rings));
+		death_mark_remove(plain_rings_death_mark(&session->rings));
 	session->has_death_mark = false;
 	list_remove(&session->supervised);
 }

@@ -6,7 +6,7 @@
 #include "base/own_fd.h"
 #include "base/service.h"
 #include "base/spin.h"
-#include "core/plain/guest/api.h"
+#include "core/plain/process/api.h"
 #include "core/plain/reasons.h"
 #include "core/plain/session/budget.h"
 #include "core/plain/table/holders.h"
@@ -49,7 +49,7 @@ static int disable_passed(int fd)
 
 void shunt_plain_passing(const struct msghdr *message)
 {
-	visit_passed_fds(message, disable_passed);
+	for_each_passed_fd(message, disable_passed);
 }
 
 static HOT void untrack(int fd)

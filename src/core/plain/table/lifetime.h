@@ -15,7 +15,7 @@ extern _Atomic unsigned plain_halts;
  * socket has left the table by then, but epoll sets stay there, and what is done for them must make no system call. */
 static inline bool plain_may_make_no_call(void)
 {
-	return plain_is_off && sandbox_is_known_to_be_tight();
+	return plain_is_off && sandbox_is_known_to_forbid_essentials();
 }
 
 /* Leaves every session, and then ends the service thread unless another face needs it. Unread bytes stay readable. */

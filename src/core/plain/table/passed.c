@@ -4,7 +4,7 @@
 #include "base/address.h"
 #include "base/bytes.h"
 #include "base/own_fd.h"
-#include "core/plain/guest/sandbox.h"
+#include "core/plain/process/sandbox.h"
 #include "core/plain/session/budget.h"
 #include "core/plain/table/lifetime.h"
 #include "core/plain/table/tracked.h"

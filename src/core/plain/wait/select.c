@@ -3,7 +3,7 @@
 #include "base/own_fd.h"
 #include "base/sandbox.h"
 #include "core/plain/end.h"
-#include "core/plain/guest/sandbox.h"
+#include "core/plain/process/sandbox.h"
 
 static bool is_programs(int fd)
 {
@@ -30,10 +30,10 @@ bool shunt_plain_selects(int *limit, fd_set *const sets[3])
 {
 	if (table_limit == 0)
 		return false;
-	if (!sandbox_is_known_to_be_tight() || sandbox_allows(SYS_fcntl))
+	if (!sandbox_is_known_to_forbid_essentials() || sandbox_allows(SYS_fcntl))
 		*limit = limit_in_use(*limit);
 	for (int fd = 0; fd < *limit && fd < table_limit; fd++)
-		if (tracked_may_move(fd) && select_names(sets, fd))
+		if (tracked_may_move(fd) && select_has_fd(sets, fd))
 			return sandbox_allows_sessions(); /* or ppoll, in which it is carried out, might kill */
 	return false;
 }

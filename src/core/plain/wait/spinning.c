@@ -47,13 +47,13 @@ void wait_spin_begin(struct wait_spin *spin, struct interruption since, uint64_t
 void wait_spin_paid(struct wait_spin *spin)
 {
 	if (spin->pays_until && clock_now() > spin->pays_until) {
-		spin_history_fail(spin->spin.habit);
+		spin_history_fail(spin->spin.history);
 		return;
 	}
 	spin_succeeded(&spin->spin);
 	/* Both ends are awake, which is what the long spins were for. */
 	if (!spin->pays_until)
-		spin_history_repay(&thread_spinning.after_waking);
+		spin_history_succeed(&thread_spinning.after_waking);
 }
 
 bool wait_is_interrupted(struct interruption *since, const sigset_t *mask)

@@ -1,4 +1,4 @@
-#include "core/plain/guest/sandbox.h"
+#include "core/plain/process/sandbox.h"
 
 #include <linux/seccomp.h>
 
@@ -45,7 +45,7 @@ bool sandbox_predict(long number, const long *a, struct sandbox_limits *out)
 	if (!is_strict && !is_program)
 		return false;
 	/* Under a tight filter even the calls that check this one's arguments could kill. */
-	if (sandbox_is_known_to_be_tight()) {
+	if (sandbox_is_known_to_forbid_essentials()) {
 		sandbox_evaluate(NULL, out);
 		return true;
 	}

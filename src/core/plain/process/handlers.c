@@ -1,7 +1,7 @@
 /* Exports the wrappers of signal handlers to the preload face. They live in base/, beside the waits that read their
  * counts. */
 #include "base/handler_frames.h"
-#include "core/plain/guest/api.h"
+#include "core/plain/process/api.h"
 
 UNINSTRUMENTED struct disposition shunt_plain_wrap_handler(struct disposition wanted)
 {

@@ -7,4 +7,4 @@
 /* Appends a row for each stats slot in use, including FACE_PROCESS, without `pid` or `process`. `folder` is the
  * process's /proc/PID/fd, and `name` the page's entry there. A damaged or unreadable page sets `warning`, and is no
  * failure. */
-int counter_pages_read(int folder, const char *name, struct array *rows, char warning[WARNING_MAX]);
+int read_stats_page(int folder, const char *name, struct array *rows, char warning[WARNING_MAX]);

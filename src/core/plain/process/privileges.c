@@ -1,4 +1,4 @@
-#include "core/plain/guest/privileges.h"
+#include "core/plain/process/privileges.h"
 
 #include <stdint.h>
 #include <sys/prctl.h>

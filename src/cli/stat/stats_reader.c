@@ -1,4 +1,4 @@
-#include "cli/stat/counter_pages.h"
+#include "cli/stat/stats_reader.h"
 
 #include "cli/stat/text.h"
 
@@ -145,7 +145,7 @@ static int read_entries(int fd, struct array *rows, char warning[WARNING_MAX])
 	return 0;
 }
 
-int counter_pages_read(int folder, const char *name, struct array *rows, char warning[WARNING_MAX])
+int read_stats_page(int folder, const char *name, struct array *rows, char warning[WARNING_MAX])
 {
 	const int fd = open_stats_page(folder, name, warning);
 	if (fd < 0)

@@ -8,15 +8,15 @@
 #include "base/interruption.h"
 #include "base/service.h"
 #include "base/signals.h"
-#include "core/plain/guest/api.h"
-#include "core/plain/guest/privileges.h"
-#include "core/plain/guest/sandbox.h"
+#include "core/plain/process/api.h"
+#include "core/plain/process/privileges.h"
+#include "core/plain/process/sandbox.h"
 #include "core/plain/table/lifetime.h"
 
 /* Under a tight filter the thread could not be made again, and no call may be made to look further. */
 static bool has_replaceable_thread(void)
 {
-	return service_has_thread() && !sandbox_is_known_to_be_tight();
+	return service_has_thread() && !sandbox_is_known_to_forbid_essentials();
 }
 
 bool shunt_plain_is_confining(struct confinement *out, long number, const long *a)
