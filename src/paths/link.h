@@ -18,6 +18,7 @@ struct link;
  * read. */
 enum { LANE_BYTES = 1 << 0, LANE_RECORDS = 1 << 1 };
 enum { LINK_RECORD_MAX = 64 * KIB + 256, LINK_RECORD_BESIDE_BYTES_MAX = 16 * KIB };
+enum { LINK_UNCOPIED_MIN = 32 * KIB, LINK_HEAD_MAX = 8 }; /* for send_records */
 #define LINK_CANNOT_FINISH "there is no thread or descriptor left with which to finish a send"
 #define LINK_BAD_RECORD "the peer sent a record that is not valid, or wrote to memory that is no longer mapped"
 
@@ -54,6 +55,10 @@ struct link_ops {
 	/* Sends the reserved record. `size` is at most the size reserved; 0 sends nothing. An urgent record also wakes
 	 * a peer that has called arm(POLLPRI). */
 	void (*commit)(struct link *link, size_t size, bool urgent);
+	/* Optional, for LINK_UNCOPIED_MIN bytes or more: sends them as records, each with `head` and up to `chunk` of
+	 * the bytes, straight from the caller's memory where it can. Returns how many it took, which is fewer only when
+	 * there is no more room. It keeps no pointer, and flush() must follow as after a commit. */
+	size_t (*send_records)(struct link *link, struct iovec head, const char *bytes, size_t size, size_t chunk);
 	/* Pushes out what was committed. After -EAGAIN, call it again at POLLOUT. NULL where a commit is all it takes.
 	 */
 	int (*flush)(struct link *link);

@@ -1,5 +1,5 @@
 # Tests that reach inside the core.
-foreach(subject bias dead_tasks interruption seccomp_program ring plain_ring hello outbox subnets)
+foreach(subject bias dead_tasks interruption seccomp_program ring plain_ring hello outbox subnets tcp_lead)
   add_executable(test-unit-${subject} ${subject}.c)
   target_link_libraries(test-unit-${subject} PRIVATE shunt-core PkgConfig::CMOCKA)
   target_link_options(test-unit-${subject} PRIVATE -fno-lto)

@@ -46,6 +46,7 @@ static void endpoint_free(shunt_endpoint *endpoint)
 	acceptor_abandon(&endpoint->acceptor);
 	own_fd_close(&endpoint->acceptor.fd);
 	progress_close(endpoint);
+	batching_close(endpoint);
 	events_free_all(endpoint);
 	regions_free_all(endpoint);
 	free(endpoint);
@@ -76,6 +77,7 @@ static int start(shunt_endpoint *endpoint, int fd)
 		list_init(lists[i]);
 	shared_lock_init_private(&endpoint->lock);
 	uri_of_socket(fd, endpoint->uri);
+	batching_open(endpoint);
 	int error = progress_open(endpoint);
 	return error ? error : acceptor_start(&endpoint->acceptor);
 }

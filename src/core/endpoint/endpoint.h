@@ -50,6 +50,12 @@ struct shunt_endpoint {
 	struct service_watch watch;
 	struct service_timer tick;
 	struct spin_history spin_history;
+	uint64_t polled_socket_at; /* when the program last polled a link that is a kernel socket */
+	bool socket_had_records;   /* such a poll has found records since the last tick */
+	unsigned pause_backoff;    /* pauses in a row that have held up a one-sided access */
+
+	/* batching.c */
+	struct list in_process;
 
 	/* driven.c */
 	struct service_timer *consumer;
@@ -131,6 +137,12 @@ struct shunt_connection {
 	bool busy, lacks_room, undrained, needs_pump, active;
 	uint64_t idle_since;
 
+	/* batching.c */
+	struct batch {
+		uint64_t posted_at;
+		size_t posts, bytes; /* posts in a row with no poll or pause; bytes since the last flush */
+	} batch;
+
 	/* connection.c and deadlines.c */
 	struct list in_endpoint, in_half_open;
 	bool end_was_fetched; /* the program has fetched the CLOSED event, which only DONE events follow */
@@ -181,6 +193,8 @@ void progress_take_signalled(shunt_endpoint *endpoint, bool by_program);
 /* Call after anything that may have left the connection with work to do: arranges for that work to be retried. */
 void progress_schedule(shunt_connection *connection);
 void progress_make_hot(shunt_connection *connection);
+/* Records that the program has just polled a link that is a kernel socket, and whether that brought records. */
+void progress_count_socket_poll(shunt_connection *connection, bool had_records);
 
 /* Whether a thread may be asleep on the endpoint's descriptors, and so must be woken for events. */
 static inline bool endpoint_is_watched(const shunt_endpoint *endpoint)
@@ -285,10 +299,23 @@ void connection_return_credit(shunt_connection *connection, size_t size);
 
 void connection_cancel_reservation(shunt_connection *connection);
 
+/* batching.c. Opening and closing need the control lock. */
+
+struct operation;
+void batching_open(shunt_endpoint *endpoint);
+void batching_close(shunt_endpoint *endpoint);
+/* On a tcp link: connection_pump for an operation that has just been queued, which may leave the flush for later. */
+void batching_pump(shunt_connection *connection, const struct operation *operation);
+
 /* sending.c */
 
 /* Sends all that can go now, and completes what is finished. */
 void connection_pump(shunt_connection *connection);
+/* As connection_pump, but leaves for a later one either the link's flush, or an ack that would travel alone. */
+enum hold { HOLD_NOTHING, HOLD_FLUSH, HOLD_ACK };
+void connection_pump_holding(shunt_connection *connection, enum hold hold);
+/* Sends the bytes as records that each have this head and at most CHUNK of them. Returns how many bytes it sent. */
+size_t connection_send_chunks(shunt_connection *connection, struct record_head head, const char *bytes, size_t size);
 /* Asks the target for a grant, unless an answer is due already. */
 void connection_look_up(shunt_connection *connection, const struct shunt_handle *handle);
 /* Sends a fixed part and then bytes. False if there is no room. */
@@ -305,6 +332,8 @@ void serve_revocation(shunt_connection *connection, const struct shunt_handle *h
 bool serve_release(shunt_connection *connection, const struct shunt_handle *handle);
 /* Sends the queued replies. Returns false if some must wait for room. */
 bool serve_replies(shunt_connection *connection);
+/* Whether no reply is queued but the result of one put, which tells the initiator no more than an ack does. */
+bool serve_owes_only_an_ack(const shunt_connection *connection);
 void serve_drop_replies(shunt_connection *connection);
 
 /* regions.c */

@@ -6,8 +6,9 @@
 #include "core/endpoint/driven.h"
 #include "paths/fast_path.h"
 
-/* Even while the queue never empties, the connections are polled once in FETCHES_PER_POLL fetches. */
-enum { FETCHES_PER_POLL = 16, ROUNDS_PER_CLOCK_READ = 16 };
+/* Even while the queue never empties, the connections are polled once in so many fetches. Polling a socket costs system
+ * calls, for the receive and for the ack. Both are powers of two. */
+enum { FETCHES_PER_POLL = 16, FETCHES_PER_SOCKET_POLL = 512, ROUNDS_PER_CLOCK_READ = 16 };
 
 struct event *event_allocate(shunt_endpoint *endpoint, size_t capacity)
 {
@@ -108,7 +109,8 @@ static inline int poll_once(shunt_endpoint *endpoint, struct shunt_event **out, 
 	if (unlikely(result))
 		return result;
 	endpoint->has_polled = true;
-	if (++endpoint->poll_count % FETCHES_PER_POLL == 0 || list_empty(&endpoint->queue))
+	unsigned period = endpoint->polled_socket_at ? FETCHES_PER_SOCKET_POLL : FETCHES_PER_POLL;
+	if ((++endpoint->poll_count & (period - 1)) == 0 || list_empty(&endpoint->queue))
 		progress_poll(endpoint);
 	if (unlikely(endpoint->program_fd >= 0) && is_last && list_empty(&endpoint->queue))
 		progress_arm_all(endpoint);

@@ -4,7 +4,7 @@
 #include "core/endpoint/endpoint.h"
 
 /* Events of this capacity are kept for reuse. One such event holds an operation with a short message. */
-enum { SMALL_EVENT = 384, SPARE_EVENTS_MAX = 256 };
+enum { SMALL_EVENT = 384, SPARE_EVENTS_MAX = 2048 };
 
 struct event *event_allocate(shunt_endpoint *endpoint, size_t capacity);
 void event_free(struct event *event);

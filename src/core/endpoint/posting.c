@@ -76,7 +76,10 @@ int operation_submit(shunt_connection *connection, struct operation *operation, 
 		list_insert_after(operation->began ? &connection->queued : connection->queued.previous,
 		                  &operation->in_connection);
 		expect_answer(connection);
-		connection_pump(connection);
+		if (connection->link && connection->link->path == PATH_TCP)
+			batching_pump(connection, operation);
+		else
+			connection_pump(connection);
 		/* A program that only sends never polls, so receive the peer's credit here. This counts as a poll;
 		 * otherwise the service thread would wake for each batch of credit, and take away the lock's bias. */
 		if (!list_empty(&connection->queued) && connection->link && connection->link->source.doorbell_events) {

@@ -8,14 +8,16 @@
  *
  * Where arrivals signal a link whether or not it is armed (TCP), or the program sleeps on links_fd itself, the service
  * thread would wake for every message and find it already taken. After a few such needless wakes it stops watching
- * links_fd for one tick. */
+ * links_fd, and each tick then checks that the program is still polling. */
 #include <sys/eventfd.h>
 
 #include "base/own_fd.h"
 #include "core/endpoint/endpoint.h"
 
-enum { EVENT_BATCH = 64, DRAIN_ROUNDS = 8, POLLS_PER_SWEEP = 32, NEEDLESS_WAKES_MAX = 4 };
+enum { EVENT_BATCH = 64, DRAIN_ROUNDS = 8, POLLS_PER_SWEEP = 32, NEEDLESS_WAKES_MAX = 4, PAUSE_BACKOFF_MAX = 3 };
 #define TICK MILLISECOND
+/* A program that has not polled for this long may be doing something else. */
+#define POLLING_GAP_MAX (100 * MICROSECOND)
 /* How long an idle connection stays hot while others are hot too. Each poll of a kernel socket is a system call. */
 #define TIMEOUT_IN_MEMORY MILLISECOND
 #define TIMEOUT_IN_KERNEL (50 * MICROSECOND)
@@ -94,12 +96,28 @@ static void refresh(shunt_connection *connection, bool program_polls)
 	}
 }
 
-static void count_needless_wake(shunt_endpoint *endpoint)
+void progress_count_socket_poll(shunt_connection *connection, bool had_records)
 {
-	/* One-sided traffic is the sign of a program that may stop polling at any moment, to watch its memory. */
-	endpoint->needless_wakes = endpoint->served_lately ? 0 : endpoint->needless_wakes + 1;
+	connection->endpoint->polled_socket_at = clock_now();
+	connection->endpoint->socket_had_records |= had_records;
+	connection->batch.posts = 0;
+}
+
+static bool program_polls_sockets(const shunt_endpoint *endpoint)
+{
+	return clock_now() - endpoint->polled_socket_at < POLLING_GAP_MAX;
+}
+
+static void count_needless_wake(shunt_endpoint *endpoint, bool was_polling)
+{
+	/* One-sided traffic may be for a program that stops polling to watch its memory, and a pause would hold that up
+	 * for a tick. So it allows a pause only while the program polls sockets, and less often after each that failed.
+	 */
+	bool may_pause = !endpoint->served_lately || was_polling;
+	unsigned wakes_max = NEEDLESS_WAKES_MAX << (endpoint->served_lately ? 4 * endpoint->pause_backoff : 0);
+	endpoint->needless_wakes = may_pause ? endpoint->needless_wakes + 1 : 0;
 	endpoint->served_lately = false;
-	if (endpoint->needless_wakes >= NEEDLESS_WAKES_MAX && !endpoint->watch_paused) {
+	if (endpoint->needless_wakes >= wakes_max && !endpoint->watch_paused) {
 		endpoint->watch_paused = true;
 		service_unwatch(&endpoint->watch);
 		start_tick(endpoint);
@@ -117,6 +135,7 @@ static void resume_watch(shunt_endpoint *endpoint)
 void progress_take_signalled(shunt_endpoint *endpoint, bool by_program)
 {
 	struct epoll_event events[EVENT_BATCH];
+	bool was_polling = endpoint->polled_socket_at && program_polls_sockets(endpoint);
 	int count = sys_epoll_take(endpoint->links_fd, events, EVENT_BATCH);
 	for (int i = 0; i < count; i++) {
 		shunt_connection *connection = events[i].data.ptr;
@@ -126,7 +145,7 @@ void progress_take_signalled(shunt_endpoint *endpoint, bool by_program)
 		refresh(connection, by_program);
 	}
 	if (count > 0 && (by_program || endpoint->sleepers > 0))
-		count_needless_wake(endpoint);
+		count_needless_wake(endpoint, was_polling);
 	else if (count > 0)
 		endpoint->needless_wakes = 0;
 }
@@ -161,15 +180,39 @@ static void for_each_hot(shunt_endpoint *endpoint, void (*action)(shunt_connecti
 
 static void finish_leftovers(shunt_connection *connection, uint64_t program_polls)
 {
-	if (connection->busy || connection->undrained)
+	if (!connection->busy && !connection->undrained)
+		return;
+	/* A program that is polling does this work itself, and would otherwise wait for the lock meanwhile. */
+	if (connection->link->path == PATH_TCP && program_polls_sockets(connection->endpoint))
+		start_tick(connection->endpoint);
+	else
 		refresh(connection, program_polls);
+}
+
+/* The watch stays paused for as long as the program keeps polling sockets that bring it records. */
+static void review_pause(shunt_endpoint *endpoint)
+{
+	bool is_polling = endpoint->socket_had_records && program_polls_sockets(endpoint);
+	endpoint->socket_had_records = false;
+	if (!endpoint->watch_paused)
+		return;
+	if (is_polling) {
+		endpoint->pause_backoff -= endpoint->pause_backoff > 0;
+		start_tick(endpoint);
+		return;
+	}
+	if (endpoint->served_lately) {
+		endpoint->pause_backoff += endpoint->pause_backoff < PAUSE_BACKOFF_MAX;
+		endpoint->needless_wakes = 0;
+	}
+	resume_watch(endpoint);
 }
 
 static void tick(struct service_timer *timer)
 {
 	shunt_endpoint *endpoint = container_of(timer, shunt_endpoint, tick);
 	endpoint_enter_unbiased(endpoint);
-	resume_watch(endpoint);
+	review_pause(endpoint);
 	for_each_hot(endpoint, finish_leftovers, program_has_polled(endpoint));
 	endpoint_leave_as_service(endpoint);
 }

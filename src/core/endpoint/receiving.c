@@ -224,6 +224,8 @@ bool connection_progress(shunt_connection *connection, int limit)
 	if (unlikely(connection->state == CONNECTION_ENDED))
 		return false;
 	int result = connection->link->ops->deliver(connection->link, limit);
+	if (connection->link->path == PATH_TCP && !thread_is_service)
+		progress_count_socket_poll(connection, result != 0);
 	if (likely(result == 0))
 		return false;
 	connection->active = connection->heard = true;
@@ -232,7 +234,8 @@ bool connection_progress(shunt_connection *connection, int limit)
 	if (unlikely(connection->needs_pump || (connection->awaits_device && connection->awaited_count > 0)) ||
 	    (limit > 1 && connection->ack_owed)) {
 		connection->needs_pump = false;
-		connection_pump(connection);
+		connection_pump_holding(connection,
+		                        limit == 1 && connection->link->path == PATH_TCP ? HOLD_ACK : HOLD_NOTHING);
 	}
 	if (unlikely(result < 0 || connection->pending_end) && connection->state != CONNECTION_ENDED)
 		end_for(connection, result);

@@ -18,6 +18,21 @@ bool connection_send(shunt_connection *connection, const void *head, size_t head
 	return true;
 }
 
+size_t connection_send_chunks(shunt_connection *connection, struct record_head head, const char *bytes, size_t size)
+{
+	struct link *link = connection->link;
+	size_t sent = 0, piece;
+	if (link->ops->send_records && size >= LINK_UNCOPIED_MIN) {
+		sent = link->ops->send_records(link, (struct iovec){ &head, sizeof head }, bytes, size, CHUNK);
+		connection->lacks_room = sent < size;
+		return sent;
+	}
+	while ((piece = min_size(size - sent, CHUNK)) > 0 &&
+	       connection_send(connection, &head, sizeof head, bytes + sent, piece))
+		sent += piece;
+	return sent;
+}
+
 struct operation *operation_awaiting(const shunt_connection *connection)
 {
 	return list_empty(&connection->awaiting)
@@ -75,7 +90,9 @@ static bool send_access_head(shunt_connection *connection, struct operation *ope
 		access->operand,
 		access->expected,
 	};
-	size_t first = access->kind == ACCESS_PUT ? min_size(access->size, CHUNK) : 0;
+	/* A large put's bytes all go in later records, if the link can send those without a copy. */
+	bool is_uncopied = connection->link->ops->send_records && access->size >= LINK_UNCOPIED_MIN;
+	size_t first = access->kind == ACCESS_PUT && !is_uncopied ? min_size(access->size, CHUNK) : 0;
 	if (connection->awaited_count + connection->results_to_drop >= ACCESSES_AWAITED_MAX ||
 	    (connection->awaits_device && connection->awaited_count > 0) ||
 	    !connection_send(connection, &record, sizeof record, access->local, first))
@@ -92,12 +109,11 @@ static bool ask_target(shunt_connection *connection, struct operation *operation
 	const struct access *access = &operation->access;
 	if (!operation->began && !send_access_head(connection, operation))
 		return false;
-	for (size_t size; access->kind == ACCESS_PUT && operation->moved < access->size; operation->moved += size) {
-		size = min_size(access->size - operation->moved, CHUNK);
-		if (!connection_send(connection, &head, sizeof head, access->local + operation->moved, size))
-			return false;
-	}
-	return true;
+	if (access->kind != ACCESS_PUT)
+		return true;
+	operation->moved += connection_send_chunks(connection, head, access->local + operation->moved,
+	                                           access->size - operation->moved);
+	return operation->moved == access->size;
 }
 
 void connection_look_up(shunt_connection *connection, const struct shunt_handle *handle)
@@ -196,14 +212,14 @@ static void start_queued(shunt_connection *connection)
 	}
 }
 
-static bool send_status(shunt_connection *connection)
+static bool send_status(shunt_connection *connection, bool holds_ack)
 {
 	const struct number_record status = { { .type = RECORD_STATUS, .value = connection->credit_owed },
 		                              connection->messages_received };
 	if (connection->ping_owed &&
 	    connection_send(connection, &(struct record_head){ .type = RECORD_PING }, sizeof status.head, NULL, 0))
 		connection->ping_owed = false;
-	if (!connection->status_owed && !connection->ack_owed)
+	if (!connection->status_owed && (!connection->ack_owed || holds_ack))
 		return true;
 	if (!connection_send(connection, &status, sizeof status, NULL, 0))
 		return false;
@@ -216,6 +232,7 @@ static bool send_status(shunt_connection *connection)
 static bool flush(shunt_connection *connection)
 {
 	struct link *link = connection->link;
+	connection->batch.bytes = 0;
 	return !link->ops->flush || link->ops->flush(link) != -EAGAIN;
 }
 
@@ -228,7 +245,7 @@ static void send_bye(shunt_connection *connection)
 	}
 }
 
-void connection_pump(shunt_connection *connection)
+void connection_pump_holding(shunt_connection *connection, enum hold hold)
 {
 	if (!connection->link || connection->state == CONNECTION_ENDED)
 		return;
@@ -237,11 +254,21 @@ void connection_pump(shunt_connection *connection)
 	if (connection->reserved && connection->reserved_is_in_link)
 		return;
 	connection->lacks_room = false;
-	bool all_sent = send_status(connection) && serve_replies(connection), lacked_room = connection->lacks_room;
+	bool holds_ack = hold == HOLD_ACK && !connection->status_owed && list_empty(&connection->queued) &&
+	                 serve_owes_only_an_ack(connection);
+	bool all_sent = send_status(connection, holds_ack) &&
+	                (holds_ack ? list_empty(&connection->replies) : serve_replies(connection));
+	bool lacked_room = connection->lacks_room;
 	start_queued(connection);
-	connection->lacks_room |= !flush(connection) || lacked_room;
-	connection->busy = !all_sent || connection->lacks_room || !list_empty(&connection->queued);
+	connection->lacks_room |= (hold != HOLD_FLUSH && !flush(connection)) || lacked_room;
+	connection->busy = !all_sent || connection->lacks_room || !list_empty(&connection->queued) ||
+	                   hold == HOLD_FLUSH || connection->ack_owed;
 	if (unlikely(connection->abandoned) && !connection->busy && list_empty(&connection->started) &&
 	    connection->state == CONNECTION_OPEN)
 		send_bye(connection);
+}
+
+void connection_pump(shunt_connection *connection)
+{
+	connection_pump_holding(connection, HOLD_NOTHING);
 }

@@ -8,6 +8,7 @@ struct reply {
 	struct list node;
 	enum record_type type;
 	int status;
+	bool is_for_put;
 	struct shunt_handle handle;
 	uint64_t offset, left, before; /* `left` bytes of a get go ahead of its result */
 	uint64_t device_accesses;      /* how many device accesses must be done before a release is sent */
@@ -59,7 +60,8 @@ static bool put_piece(shunt_connection *connection, const char *bytes, size_t si
 		store_last_byte_last(base + put->offset, bytes, size);
 	put->offset += size;
 	put->left -= size;
-	return put->left > 0 || queue_reply(connection, (struct reply){ .type = RECORD_RESULT, .status = put->status });
+	const struct reply result = { .type = RECORD_RESULT, .status = put->status, .is_for_put = true };
+	return put->left > 0 || queue_reply(connection, result);
 }
 
 bool serve_put_data(shunt_connection *connection, const char *bytes, size_t size)
@@ -122,17 +124,14 @@ bool serve_release(shunt_connection *connection, const struct shunt_handle *hand
 static bool send_result(shunt_connection *connection, struct reply *reply)
 {
 	const struct record_head head = { .type = RECORD_GET_DATA };
-	while (reply->left > 0 && reply->status == 0) {
-		const struct access piece = { .kind = ACCESS_GET,
-			                      .offset = reply->offset,
-			                      .size = min_size(reply->left, CHUNK) };
-		char *base = NULL;
-		if ((reply->status = resolve(connection, &reply->handle, &piece, &base)) != 0)
-			break;
-		if (!connection_send(connection, &head, sizeof head, base + piece.offset, piece.size))
+	const struct access rest = { .kind = ACCESS_GET, .offset = reply->offset, .size = reply->left };
+	char *base = NULL;
+	if (reply->left > 0 && !reply->status && !(reply->status = resolve(connection, &reply->handle, &rest, &base))) {
+		size_t sent = connection_send_chunks(connection, head, base + rest.offset, rest.size);
+		reply->offset += sent;
+		reply->left -= sent;
+		if (reply->left > 0)
 			return false;
-		reply->offset += piece.size;
-		reply->left -= piece.size;
 	}
 	const struct number_record result = { { .type = RECORD_RESULT, .value = (uint32_t)-reply->status },
 		                              reply->before };
@@ -183,6 +182,13 @@ bool serve_replies(shunt_connection *connection)
 		drop_reply(connection, reply);
 	}
 	return true;
+}
+
+bool serve_owes_only_an_ack(const shunt_connection *connection)
+{
+	const struct list *first = connection->replies.next;
+	return list_empty(&connection->replies) ||
+	       (first == connection->replies.previous && container_of(first, struct reply, node)->is_for_put);
 }
 
 void serve_drop_replies(shunt_connection *connection)

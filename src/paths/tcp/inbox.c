@@ -6,6 +6,8 @@
 #include <sys/ioctl.h>
 
 enum { READ_AHEAD = 16 * KIB, RECORD_READ_AHEAD = 192 * KIB };
+/* Before a large frame only its headers are read ahead, so that its payload can go straight to the caller. */
+enum { LARGE_FRAME = 48 * KIB, HEADERS_READ_AHEAD = 128 };
 
 static size_t stream_bytes(const struct tcp_inbox *inbox)
 {
@@ -42,6 +44,12 @@ static void take_stream_bytes(struct tcp_inbox *inbox)
 	uint32_t count = (uint32_t)min_size(inbox->frame_left, inbox->raw_end - inbox->raw_begin);
 	if (stream_bytes(inbox) == 0)
 		inbox->stream_begin = inbox->stream_end = inbox->raw_begin;
+	if (stream_bytes(inbox) < count) { /* closes the gap by moving the shorter side */
+		uint32_t gap = inbox->raw_begin - inbox->stream_end;
+		move_bytes(inbox, inbox->stream_begin + gap, inbox->stream_begin, stream_bytes(inbox));
+		inbox->stream_begin += gap;
+		inbox->stream_end += gap;
+	}
 	move_bytes(inbox, inbox->stream_end, inbox->raw_begin, count);
 	inbox->stream_end += count;
 	inbox->raw_begin += count;
@@ -62,6 +70,7 @@ static bool take_frame(struct link *link, struct tcp_inbox *inbox)
 	uint32_t type = load_le32(frame) >> FRAME_LENGTH_BITS, length = load_le32(frame) & FRAME_LENGTH_MAX;
 	if (type == FRAME_BYTES && length > 0 && (link->lanes & LANE_BYTES)) {
 		inbox->frame_left = length;
+		inbox->expects_large_frame = length > LARGE_FRAME;
 	} else if (type == FRAME_RECORD && length > 0 && length <= LINK_RECORD_MAX && (link->lanes & LANE_RECORDS)) {
 		if (inbox->raw_end - inbox->raw_begin - FRAME_HEADER < length)
 			return false;
@@ -131,6 +140,15 @@ static ssize_t drop_peeked(struct link *link, struct tcp_inbox *inbox)
 	return dropped > 0 && inbox->peeked > 0 ? -EAGAIN : dropped;
 }
 
+static size_t read_ahead(const struct link *link, const struct tcp_inbox *inbox, const struct iov_cursor *to)
+{
+	if (link->lanes & LANE_RECORDS)
+		return RECORD_READ_AHEAD;
+	if (!to || to->left < READ_AHEAD)
+		return READ_AHEAD;
+	return inbox->expects_large_frame ? HEADERS_READ_AHEAD : LARGE_FRAME + HEADERS_READ_AHEAD;
+}
+
 /* One receive from the kernel: into `to` (which may be NULL) as far as the present frame goes, and beyond that into the
  * inbox. Returns the bytes received. Sets *drained unless the kernel may hold more. */
 static ssize_t receive(struct link *link, struct tcp_inbox *inbox, struct iov_cursor *to, bool *drained)
@@ -142,7 +160,7 @@ static ssize_t receive(struct link *link, struct tcp_inbox *inbox, struct iov_cu
 	if (direct > 0)
 		message.msg_iovlen = iov_describe(to, pieces, IOV_BATCH, &direct);
 	size_t ahead = direct == 0 || direct == inbox->frame_left
-	                       ? min_size(make_room(inbox), link->lanes & LANE_RECORDS ? RECORD_READ_AHEAD : READ_AHEAD)
+	                       ? min_size(make_room(inbox), read_ahead(link, inbox, by_peeking ? NULL : to))
 	                       : 0;
 	if (direct + ahead == 0)
 		return -EAGAIN;

@@ -1,11 +1,11 @@
 /* Sending frames. A write reports only what the kernel has taken, so exit and death lose nothing that it accepted. */
 #include "base/sleep.h"
-#include "paths/tcp/tcp_link.h"
+#include "paths/tcp/lead.h"
 
 /* Sends the header and up to *payload bytes, which it lowers to what it offered. The cursor does not move. */
 static ssize_t send_frame(int fd, struct iovec header, const struct iov_cursor *from, size_t *payload)
 {
-	enum { JOINED_MAX = KIB };
+	enum { JOINED_MAX = 4 * KIB };
 	/* The kernel takes longer over a vector than we do to join a small frame. */
 	if (*payload <= JOINED_MAX) {
 		char frame[FRAME_HEADER + JOINED_MAX];
@@ -22,12 +22,30 @@ static ssize_t send_frame(int fd, struct iovec header, const struct iov_cursor *
 	return sys_size(SYS_sendmsg, fd, &message, MSG_DONTWAIT | MSG_NOSIGNAL);
 }
 
+/* Sends a lead and then the `size` bytes that it announces, with the result of send_some. */
+static ssize_t send_with_lead(int fd, struct tcp_outbox *outbox, struct iov_cursor *from, size_t size, bool *took_all)
+{
+	struct tcp_lead lead;
+	struct iov_cursor rest = *from;
+	tcp_lead_fill(&lead, &rest, size);
+	size_t payload = size;
+	ssize_t sent = send_frame(fd, (struct iovec){ &lead, sizeof lead }, &rest, &payload);
+	if (sent < 0)
+		return sent;
+	size_t payload_sent = tcp_lead_count_sent(&lead, (size_t)sent, outbox);
+	iov_skip(from, payload_sent);
+	*took_all = (size_t)sent == sizeof lead + payload;
+	return (ssize_t)payload_sent;
+}
+
 /* One system call. Returns the payload bytes taken, and whether that was all that it offered. */
 static ssize_t send_some(struct link *link, struct tcp_outbox *outbox, struct iov_cursor *from, bool *took_all)
 {
 	size_t most = link->lanes & LANE_RECORDS ? QUEUE_SIZE / 2 : FRAME_LENGTH_MAX;
 	bool new_frame = outbox->owed == 0;
 	size_t owed = new_frame ? min_size(from->left, most) : outbox->owed;
+	if (new_frame && owed >= LEAD_MIN)
+		return send_with_lead(link->fd, outbox, from, owed - LEAD_FRAMES, took_all);
 	size_t header = new_frame ? FRAME_HEADER : outbox->header_left, payload = owed;
 	if (new_frame)
 		store_frame_header(outbox->header, FRAME_BYTES, owed);

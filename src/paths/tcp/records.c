@@ -66,6 +66,75 @@ void tcp_commit(struct link *link, size_t size, bool urgent)
 	unlock_if_shared(link);
 }
 
+enum { RECORDS_A_SEND = 16 };
+
+/* What one system call of tcp_send_records offers: the queue, and then a header and a payload for each record. */
+struct record_batch {
+	struct iovec pieces[1 + 2 * RECORDS_A_SEND];
+	char headers[RECORDS_A_SEND][FRAME_HEADER + LINK_HEAD_MAX];
+	size_t count;
+};
+
+static void describe_records(struct record_batch *batch, struct iovec head, const char *bytes, size_t size,
+                             size_t chunk)
+{
+	for (size_t at = 0, i = 0; at < size && i < RECORDS_A_SEND; at += chunk, i++) {
+		size_t length = min_size(size - at, chunk);
+		store_frame_header(batch->headers[i], FRAME_RECORD, head.iov_len + length);
+		memcpy(batch->headers[i] + FRAME_HEADER, head.iov_base, head.iov_len);
+		batch->pieces[batch->count++] = (struct iovec){ batch->headers[i], FRAME_HEADER + head.iov_len };
+		batch->pieces[batch->count++] = (struct iovec){ (char *)bytes + at, length };
+	}
+}
+
+/* Queues what is left of a piece once the kernel has taken *sent more bytes. */
+static void queue_rest(struct tcp_outbox *outbox, struct iovec piece, size_t *sent)
+{
+	size_t taken = min_size(*sent, piece.iov_len);
+	memcpy(outbox->queue + outbox->queue_end, (char *)piece.iov_base + taken, piece.iov_len - taken);
+	outbox->queue_end += (uint32_t)(piece.iov_len - taken);
+	*sent -= taken;
+}
+
+/* Returns the payload bytes of the records that the kernel has begun. The rest of the last of them is queued. */
+static size_t send_batch(struct link *link, struct tcp_outbox *outbox, struct record_batch *batch)
+{
+	size_t waiting = outbox->queue_end - outbox->queue_begin, taken = 0;
+	batch->pieces[0] = (struct iovec){ outbox->queue + outbox->queue_begin, waiting };
+	const struct msghdr message = { .msg_iov = batch->pieces, .msg_iovlen = batch->count };
+	ssize_t result = sys_size(SYS_sendmsg, link->fd, &message, MSG_DONTWAIT | MSG_NOSIGNAL);
+	if (result < 0 && result != -EAGAIN && result != -ENOMEM && result != -ENOBUFS)
+		tcp_record_error(link, (int)result);
+	size_t sent = result > 0 ? (size_t)result : 0;
+	if (sent < waiting) {
+		outbox->queue_begin += (uint32_t)sent;
+		return 0;
+	}
+	outbox->queue_begin = outbox->queue_end = 0;
+	sent -= waiting;
+	for (const struct iovec *piece = batch->pieces + 1; sent > 0; piece += 2) {
+		queue_rest(outbox, piece[0], &sent);
+		queue_rest(outbox, piece[1], &sent);
+		taken += piece[1].iov_len;
+	}
+	return taken;
+}
+
+size_t tcp_send_records(struct link *link, struct iovec head, const char *bytes, size_t size, size_t chunk)
+{
+	struct tcp_outbox *outbox = &tcp_of(link)->state->outbox;
+	size_t total = 0, taken = 1;
+	if (lock_if_shared(link) != 0)
+		return 0;
+	while (total < size && taken > 0 && !(link_ended(link) & ENDS_WRITES)) {
+		struct record_batch batch = { .count = 1 };
+		describe_records(&batch, head, bytes + total, size - total, chunk);
+		total += taken = send_batch(link, outbox, &batch);
+	}
+	unlock_if_shared(link);
+	return total;
+}
+
 int tcp_serve(struct link *link)
 {
 	struct tcp_link *tcp = tcp_of(link);

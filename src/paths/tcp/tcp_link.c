@@ -94,6 +94,7 @@ static const struct link_ops tcp_ops = {
 	.shutdown = tcp_shutdown,
 	.reserve = tcp_reserve,
 	.commit = tcp_commit,
+	.send_records = tcp_send_records,
 	.flush = tcp_flush,
 	.deliver = tcp_deliver,
 	.serve = tcp_serve,

@@ -48,8 +48,9 @@ struct tcp_inbox {
 	 * bytes in the inbox, so other processes fill by peeking too. */
 	_Atomic int poller;
 	bool at_end;
-	uint64_t taken; /* total bytes consumed from the kernel */
-	char bytes[INBOX_SIZE];
+	bool expects_large_frame; /* the last FRAME_BYTES was large, so little is read ahead of the next */
+	uint64_t taken;           /* total bytes consumed from the kernel */
+	_Alignas(CACHE_LINE) char bytes[INBOX_SIZE];
 };
 
 /* Shared with forked children, so that any of them can carry on where another stopped. */
@@ -94,6 +95,7 @@ void tcp_send_fin(struct tcp_link *tcp);
 /* records.c */
 void *tcp_reserve(struct link *link, size_t size);
 void tcp_commit(struct link *link, size_t size, bool urgent);
+size_t tcp_send_records(struct link *link, struct iovec head, const char *bytes, size_t size, size_t chunk);
 int tcp_flush(struct link *link);
 int tcp_flush_locked(struct link *link);
 int tcp_serve(struct link *link);
