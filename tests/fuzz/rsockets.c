@@ -1,5 +1,5 @@
 /* The rsockets protocol, from a peer on the far side of a mock device. Until it misbehaves, every byte must be right
- * both ways, and land only where the peer gave room. */
+ * both ways, and land only where the peer gave room. The peer acts as librdmacm's rsocket.c does, or else as shunt. */
 #include <poll.h>
 #include <stdlib.h>
 
@@ -33,8 +33,10 @@ static struct victim {
 static struct peer {
 	struct wire_entry list, targets[ENTRIES_MAX];
 	size_t targets_given, targets_used, grants, half, map_slots;
-	uint16_t sent, credit, received, queue;
-	bool has_ended;
+	size_t entries_taken;
+	uint16_t sent, credit, queue;
+	uint16_t received, counted, credit_given; /* `counted` is the part of `received` that earns credit */
+	bool has_ended, is_stock, is_big_endian;
 } peer;
 
 static void append(struct stream *stream, const void *bytes, size_t size)
@@ -66,10 +68,15 @@ static void peer_write(uint64_t address, uint32_t key, void *bytes, size_t size)
 
 static void peer_take_word(uint32_t word)
 {
-	if (word >> MESSAGE_VALUE_BITS == MESSAGE_CREDIT)
+	uint32_t kind = word >> MESSAGE_VALUE_BITS;
+	if (kind == MESSAGE_CREDIT) {
+		require((word & MESSAGE_VALUE_MAX) <= UINT16_MAX); /* release 0.1.0 refuses more */
 		peer.credit = (uint16_t)word;
-	else if (word >> MESSAGE_VALUE_BITS != MESSAGE_CONTROL)
+	} else if (kind != MESSAGE_CONTROL) {
+		require(peer.received != peer.credit_given || script->has_damaged);
 		peer.received++;
+		peer.counted += kind == MESSAGE_DATA || !peer.is_stock; /* stock never counts a mapping */
+	}
 }
 
 static void peer_take_write(const struct mock_request *request)
@@ -79,10 +86,16 @@ static void peer_take_write(const struct mock_request *request)
 	struct wire_entry entry;
 	if (key == LIST_KEY && request->size == sizeof entry) {
 		memcpy(&entry, request->bytes, sizeof entry);
+		entry = peer.is_big_endian ? entry_swapped(entry) : entry;
+		require(address == ++peer.entries_taken % TARGET_ENTRIES * sizeof entry || script->has_damaged);
 		if (mock_exposed(entry.address, entry.key, entry.length))
 			peer.targets[peer.targets_given++ % ENTRIES_MAX] = entry;
 		else
 			require(script->has_damaged);
+	} else if (key == LIST_KEY && request->size > 0 && !script->has_damaged) {
+		uint64_t within = address - TARGET_ENTRIES * sizeof entry;
+		require(request->size == sizeof(struct wire_mapping) && within % request->size == 0 &&
+		        within / request->size < MAP_SLOTS);
 	} else if (key == RING_KEY && !script->has_damaged) {
 		require(address == outward.passed &&
 		        address + request->size <= min_size(peer.grants * peer.half, outward.size));
@@ -146,7 +159,9 @@ static void peer_send_credit(void)
 		peer_write(peer.list.address + peer.grants++ % TARGET_ENTRIES * sizeof entry, peer.list.key, &entry,
 		           sizeof entry);
 	}
-	say(MESSAGE_CREDIT, (uint16_t)(peer.received + peer.queue));
+	uint32_t sum = (uint32_t)peer.counted + peer.queue;
+	peer.credit_given = (uint16_t)sum;
+	say(MESSAGE_CREDIT, peer.is_stock ? sum : peer.credit_given); /* stock sends the sum's carry too */
 }
 
 static void peer_send_mapping(void)
@@ -189,7 +204,8 @@ static void peer_act(size_t kind)
 		uint32_t control = take_below(script, 8) == 1 ? (uint32_t)take_below(script, CONTROL_SHUTDOWN + 1)
 		                                              : CONTROL_KEEPALIVE;
 		peer.has_ended |= control != CONTROL_KEEPALIVE;
-		say(MESSAGE_CONTROL, control);
+		if (control != CONTROL_KEEPALIVE || !peer.is_stock) /* stock's is an empty write, with no message */
+			say(MESSAGE_CONTROL, control);
 	}
 }
 
@@ -304,19 +320,40 @@ static void victim_act(size_t kind)
 
 /* ---- One connection ---- */
 
-static int exchange_private_data(struct rc_link *rc)
+/* The bits of a script's last byte. The rest of it says how near to their wrap the counters start. */
+enum { AS_STOCK = 1 << 0, AS_BIG_ENDIAN = 1 << 1, NEAR_THE_WRAP = 1 << 2, DISTANCE_SHIFT = 3 };
+
+/* Sets both ends' counters as a long connection would have: messages wrap at 16 bits, and the positions in a wr_id at
+ * 32. */
+static void start_before_wrap(struct rc_link *rc, unsigned distance)
+{
+	struct rc_sender *sender = &rc->sender;
+	uint16_t messages = (uint16_t)-distance;
+	uint64_t position = (UINT64_C(1) << 32) - distance;
+	sender->messages = rc->receiver.messages = rc->receiver.credited_at = messages;
+	peer.sent = peer.received = peer.counted = messages;
+	sender->credit += messages;
+	peer.credit += messages;
+	peer.credit_given += messages;
+	sender->requests = sender->requests_done = sender->signalled_requests = position;
+	sender->filled = sender->posted = sender->freed = sender->signalled_bytes = position;
+}
+
+static int exchange_private_data(struct rc_link *rc, uint8_t manner)
 {
 	const struct wire_conn_data theirs = rc_conn_data(rc);
 	peer = (struct peer){ .list = entry_swapped(theirs.target_list),
 		              .targets = { entry_swapped(theirs.first_half) },
 		              .targets_given = 1,
 		              .grants = 1,
+		              .is_stock = manner & AS_STOCK,
+		              .is_big_endian = manner & AS_BIG_ENDIAN,
 		              .map_slots = slots_decoded(theirs.map_slots),
 		              .credit = be16toh(theirs.credits) };
 	peer.half = take_size(script, 64 * KIB);
-	peer.queue = (uint16_t)take_size(script, UINT16_MAX);
+	peer.credit_given = peer.queue = (uint16_t)take_size(script, UINT16_MAX);
 	struct wire_conn_data own = { .version = WIRE_VERSION,
-		                      .flags = WIRE_HAS_MAPPINGS,
+		                      .flags = WIRE_HAS_MAPPINGS | (peer.is_big_endian ? WIRE_BIG_ENDIAN : 0),
 		                      .credits = htobe16(peer.queue),
 		                      .map_slots = MAP_SLOTS,
 		                      .target_list = entry_swapped((struct wire_entry){ 0, LIST_KEY, TARGET_ENTRIES }),
@@ -325,6 +362,8 @@ static int exchange_private_data(struct rc_link *rc)
 	maybe_damage(script, &own, offsetof(struct wire_conn_data, token));
 	int error = rc_take_conn_data(rc, (const uint8_t *)&own);
 	require(!error || (error == -EPROTO && script->has_damaged));
+	if (manner & NEAR_THE_WRAP)
+		start_before_wrap(rc, 1 + (manner >> DISTANCE_SHIFT));
 	return error ? error : rc_make_ready(rc, 1, 1);
 }
 
@@ -348,6 +387,7 @@ static void run(struct input *input)
 {
 	script = input;
 	inward.size = inward.passed = outward.size = outward.passed = 0;
+	uint8_t manner = input->left > 0 ? input->at[--input->left] : 0;
 	take_fault_rate(input);
 	control_lock();
 	struct rc_link *rc = equip();
@@ -355,7 +395,7 @@ static void run(struct input *input)
 		.link = &rc->link,
 		.memory = { .base = own_memory, .size = sizeof own_memory, .rights = ALL_RIGHTS, .fd = -1 }
 	};
-	if (exchange_private_data(rc) == 0) {
+	if (exchange_private_data(rc, manner) == 0) {
 		rc_begin(rc);
 		rc_adopt(&rc->link, &(struct link){ .fd = -1, .changed = rc_ignore_change, .on_record = take_record },
 		         false);
@@ -363,6 +403,7 @@ static void run(struct input *input)
 	while (input->left > 0 && rc->phase == RC_OPEN) {
 		size_t kind = take_below(input, 32);
 		(kind < 16 ? peer_act : victim_act)(kind % 16);
+		require(rc->status.error != -EPROTO || script->has_damaged);
 	}
 	rc->link.ops->close(&rc->link, false);
 	peer_take_requests(SIZE_MAX);
