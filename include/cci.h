@@ -191,7 +191,8 @@ union cci_event {
 	cci_event_endpoint_device_failed_t dev_failed;
 };
 
-/* Never blocks: CCI_EAGAIN if there is none, or CCI_ENOBUFS if you hold every receive buffer. */
+/* Never blocks: CCI_EAGAIN if there is none, or CCI_ENOBUFS if you hold every receive buffer. Both store
+ * NULL in *event. */
 int cci_get_event(cci_endpoint_t *endpoint, cci_event_t **event);
 /* Call it once for every event, in any order. Until then the event's data and its connection stay valid. */
 int cci_return_event(cci_event_t *event);

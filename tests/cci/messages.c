@@ -170,9 +170,30 @@ static void sends_under_way_at_a_disconnect_each_complete_once(void)
 	kill_child(child);
 }
 
+static void expect_null_event(cci_endpoint_t *endpoint, cci_status_t status)
+{
+	cci_event_t *event = CONTEXT(1);
+	assert_status(cci_get_event(endpoint, &event), status);
+	assert_null(event);
+}
+
+/* CCI's connect_test looks at the pointer, not at the status. */
+static void a_fetch_that_gives_no_event_stores_null(void)
+{
+	struct ends ends = open_ends(CCI_CONN_ATTR_RO);
+	expect_null_event(ends.server.endpoint, CCI_EAGAIN);
+	set_number(ends.server.endpoint, CCI_OPT_ENDPT_RECV_BUF_COUNT, 1);
+	for (int i = 0; i < 2; i++)
+		assert_success(cci_send(ends.client.connection, "held", 4, NULL, CCI_FLAG_BLOCKING));
+	cci_event_t *held = await_event(ends.server.endpoint, CCI_EVENT_RECV);
+	expect_null_event(ends.server.endpoint, CCI_ENOBUFS);
+	assert_success(cci_return_event(held));
+}
+
 int main(int argc, char **argv)
 {
 	static const struct test_case cases[] = {
+		CASE(a_fetch_that_gives_no_event_stores_null),
 		CASES_ON_EVERY_ATTRIBUTE(every_size_arrives_whole),
 		CASES_ON_EVERY_ATTRIBUTE(sendv_gathers_one_message),
 		CASE(a_wrong_send_fails_at_the_call),

@@ -9,6 +9,8 @@ static void endpoint_options_read_back(void)
 	cci_endpoint_t *endpoint = new_endpoint();
 	assert_int_equal(get_number(endpoint, CCI_OPT_ENDPT_SEND_TIMEOUT), 0);
 	assert_int_equal(get_number(endpoint, CCI_OPT_ENDPT_KEEPALIVE_TIMEOUT), 0);
+	assert_int_equal(get_number(endpoint, CCI_OPT_ENDPT_SEND_BUF_COUNT), 16384);
+	assert_int_equal(get_number(endpoint, CCI_OPT_ENDPT_RECV_BUF_COUNT), 16384);
 	for (int name = CCI_OPT_ENDPT_SEND_TIMEOUT; name <= CCI_OPT_ENDPT_KEEPALIVE_TIMEOUT; name++)
 		set_number(endpoint, name, 100 + name);
 	for (int name = CCI_OPT_ENDPT_SEND_TIMEOUT; name <= CCI_OPT_ENDPT_KEEPALIVE_TIMEOUT; name++)

@@ -245,6 +245,23 @@ static void threads_share_a_connection_to_an_idle_target(int reliable_attribute)
 	expect_no_event(shared_fixture.client.endpoint);
 }
 
+/* CCI's rma_pipeline posts thousands before it fetches an event, and exits if one is refused. */
+static void a_pipeline_may_be_as_deep_as_on_the_original(int direction)
+{
+	enum { DEPTH = 16384, PIECE = 16 };
+	struct fixture fixture = open_fixture(CCI_CONN_ATTR_RU, BOTH);
+	for (uint64_t at = 0; at < DEPTH * PIECE; at += PIECE)
+		assert_success(access_at(&fixture, at, at, PIECE, direction));
+	assert_status(access_at(&fixture, 0, 0, PIECE, direction), CCI_ENOBUFS);
+	for (int i = 0; i < DEPTH; i++)
+		expect_completion(fixture.client, CONTEXT(1), CCI_SUCCESS);
+	assert_success(cci_rma_deregister(fixture.server.endpoint, fixture.remote));
+	if (direction == CCI_FLAG_WRITE)
+		expect_patched(fixture.far, SIZE, 0, DEPTH * PIECE, 0);
+	else
+		expect_patched(fixture.near, 0, 0, DEPTH * PIECE, SIZE);
+}
+
 int main(int argc, char **argv)
 {
 	static const struct test_case cases[] = {
@@ -262,6 +279,8 @@ int main(int argc, char **argv)
 		CASE(overlapping_registrations_stand_alone),
 		CASE(a_completion_message_keeps_its_place_among_sends),
 		CASES_ON_RELIABLE(threads_share_a_connection_to_an_idle_target),
+		CASE_WITH(a_pipeline_may_be_as_deep_as_on_the_original, CCI_FLAG_WRITE),
+		CASE_WITH(a_pipeline_may_be_as_deep_as_on_the_original, CCI_FLAG_READ),
 	};
 	return run_cases(cases, COUNT_OF(cases), argc, argv);
 }

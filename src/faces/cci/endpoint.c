@@ -9,6 +9,9 @@
 #include "faces/cci/status.h"
 #include "faces/cci/uri.h"
 
+/* As on the original CCI's tcp transport. Its programs post that many operations without expecting CCI_ENOBUFS. */
+enum { BUFFER_COUNT = 16384 };
+
 static pthread_mutex_t all_lock = PTHREAD_MUTEX_INITIALIZER;
 static struct list all = { &all, &all };
 
@@ -53,6 +56,10 @@ static int endpoint_open(struct endpoint *endpoint, const char *service, bool wi
 	int error = uri_listen(device, service, &endpoint->core, &endpoint->uri);
 	if (!error)
 		error = shunt_set_option(endpoint->core, NULL, SHUNT_PATHS, device->transport->paths);
+	if (!error)
+		error = shunt_set_option(endpoint->core, NULL, SHUNT_PENDING_MAX, BUFFER_COUNT);
+	if (!error)
+		error = shunt_set_option(endpoint->core, NULL, SHUNT_HELD_MAX, BUFFER_COUNT);
 	return !error && with_os_handle ? open_os_handle(endpoint) : error;
 }
 

@@ -112,6 +112,7 @@ int cci_get_event(cci_endpoint_t *endpoint, cci_event_t **event)
 	struct shunt_event *next = NULL;
 	if (!endpoint || !event)
 		return CCI_EINVAL;
+	*event = NULL;
 	int error = shunt_next(endpoint_of(endpoint)->core, &next, 0);
 	if (error == -EAGAIN)
 		return CCI_EAGAIN;
