@@ -12,11 +12,12 @@ ADD_DEVICE = "rdma link add rxe0 type rxe netdev eth0"
 FLOOD = "send,4096,100000,5"
 DATA, CREDIT, MAPPING, CONTROL = (kind << 29 for kind in (0, 4, 6, 7))
 HALF_RING, RAW_QUEUE, SHUTDOWN = 65536, 64, 2
+CARRY = 1 << 16  # set in a stock peer's credit just before its count of messages wraps
 BAD_MESSAGES = {
     "length-beyond-the-ring": [DATA | (1 << 29) - 1],
     "length-beyond-a-half": [DATA | HALF_RING + 1],
     "credit-beyond-the-queue": [CREDIT | RAW_QUEUE + 1],
-    "credit-beyond-16-bits": [CREDIT | 1 << 16],
+    "credit-beyond-the-queue-with-a-carry": [CREDIT | CARRY | RAW_QUEUE + 1],
     "mapping-without-a-slot": [MAPPING | 5],
     "unknown-kind": [2 << 29],
     "unknown-control": [CONTROL | 9],
@@ -124,7 +125,7 @@ def test_impossible_messages_leak_nothing(pair):
 
 def test_the_raw_client_can_also_send_valid_messages(pair):
     server = pair.serve("accept drain close")
-    start_raw_client(pair, [CREDIT | RAW_QUEUE, CONTROL | SHUTDOWN]).finish()
+    start_raw_client(pair, [CREDIT | RAW_QUEUE, CREDIT | CARRY | RAW_QUEUE, CONTROL | SHUTDOWN]).finish()
     assert server.step("drain").result == 0
 
 

@@ -94,12 +94,12 @@ static void take_targets(struct rc_link *rc)
 	}
 }
 
-static bool take_credit(struct rc_link *rc, uint32_t credit)
+static bool take_credit(struct rc_link *rc, uint16_t credit)
 {
 	struct rc_sender *sender = &rc->sender;
-	if (credit > UINT16_MAX || (uint16_t)(credit - sender->messages) > sender->peer_queue)
+	if ((uint16_t)(credit - sender->messages) > sender->peer_queue)
 		return false;
-	sender->credit = (uint16_t)credit;
+	sender->credit = credit;
 	take_targets(rc);
 	return true;
 }
@@ -111,7 +111,7 @@ static bool take_message(struct rc_link *rc, uint32_t word)
 	case MESSAGE_DATA:
 		return take_data(rc, value);
 	case MESSAGE_CREDIT:
-		return take_credit(rc, value);
+		return take_credit(rc, (uint16_t)value);
 	case MESSAGE_MAPPING:
 		rc->receiver.messages++;
 		return rc_take_mapping(rc, value);

@@ -14,7 +14,8 @@ enum { WIRE_VERSION = 1, WIRE_BIG_ENDIAN = 1 << 0, WIRE_HAS_MAPPINGS = 1 << 1, T
 enum message_kind {
 	MESSAGE_DATA = 0, /* value: bytes */
 	/* Value: the count of data and mapping messages at which the sender must stop. May also write a target list
-	 * entry. */
+	 * entry. Only the low 16 bits count: a stock peer adds its queue size to a 16-bit count and sends the carry
+	 * too. shunt sends no carry, because release 0.1.0 refuses one. */
 	MESSAGE_CREDIT = 4,
 	MESSAGE_MAPPING = 6, /* value: the slot */
 	MESSAGE_CONTROL = 7,
