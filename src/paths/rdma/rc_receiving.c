@@ -19,8 +19,9 @@ int rc_post_receives(struct rc_link *rc)
 	     !error && (count = min_size(receiver->receives_done + receive_count(rc) - receiver->receives_posted,
 	                                 POLL_BATCH)) > 0;) {
 		for (size_t i = 0; i < count; i++, receiver->receives_posted++) {
+			/* irdma reads the first entry of any list that it is given, even if num_sge is 0. */
 			batch[i] = (struct ibv_recv_wr){ .next = i + 1 < count ? &batch[i + 1] : NULL,
-				                         .sg_list = &words[i],
+				                         .sg_list = rc->is_iwarp ? &words[i] : NULL,
 				                         .num_sge = rc->is_iwarp };
 			if (rc->is_iwarp)
 				words[i] = (struct ibv_sge){
