@@ -18,9 +18,10 @@ foreach(folder crashes starvation fuzz network scale model)
   endif()
 endforeach()
 
-# Only pytest files run these, beside the system's programs.
+# These run beside programs and libraries that are built without a sanitizer, for this processor.
 if(NOT SHUNT_SANITIZE AND NOT CMAKE_CROSSCOMPILING)
   add_subdirectory(rdma)
+  add_subdirectory(mock_device)
   add_subdirectory(differential)
   add_subdirectory(costs)
 endif()
