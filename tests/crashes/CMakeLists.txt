@@ -4,7 +4,8 @@ if(SHUNT_SANITIZE)
 endif()
 
 add_library(test-crashes-campaign STATIC
-  campaign/actor.c campaign/disturbance.c campaign/judge.c campaign/leftovers.c campaign/plan.c)
+  campaign/actor.c campaign/disturbance.c campaign/judge.c campaign/leftovers.c campaign/plan.c
+  campaign/stream_face.c)
 target_link_libraries(test-crashes-campaign PUBLIC test-support)
 
 set(paths ${SHUNT_TEST_PATHS})
@@ -12,6 +13,10 @@ list(REMOVE_ITEM paths kernel)
 
 shunt_test_on_paths(crashes stranded test-support shm)
 shunt_test_on_paths(crashes stream test-crashes-campaign kernel ${paths})
+shunt_test_on_paths(crashes riowrite test-crashes-campaign ${paths})
+add_test(NAME crashes.riowrite.served COMMAND test-crashes-riowrite)
+set_tests_properties(crashes.riowrite.served PROPERTIES
+  ENVIRONMENT "SHUNT_TEST_PATH=shm;SHUNT_TEST_COPIES_REFUSED=1" LABELS shm TIMEOUT ${SHUNT_TEST_TIMEOUT})
 shunt_test_on_paths(crashes datagram test-crashes-campaign ${paths})
 shunt_test_on_paths(crashes endpoint "test-crashes-campaign;shunt" ${paths})
 shunt_test_on_paths(crashes cci "test-crashes-campaign;cci" ${paths})
@@ -22,12 +27,16 @@ foreach(path ${paths})
   set_property(TEST crashes.verbs.${path} APPEND PROPERTY ENVIRONMENT SHUNT_PATH=${path})
 endforeach()
 
+# The preload comes after the campaign, which makes the calls: the linker drops a library that nothing yet needs.
 add_executable(test-crashes-preload stream.c)
-target_link_libraries(test-crashes-preload PRIVATE shunt-preload test-crashes-campaign)
+target_link_libraries(test-crashes-preload PRIVATE test-crashes-campaign shunt-preload)
 set_target_properties(test-crashes-preload PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 add_test(NAME crashes.stream.preload COMMAND test-crashes-preload)
 set_tests_properties(crashes.stream.preload PROPERTIES
   ENVIRONMENT "SHUNT_TEST_PATH=preload;SHUNT_EAGER=1" LABELS preload TIMEOUT ${SHUNT_TEST_TIMEOUT})
+
+# It needs an RDMA device, so tests/rdma runs it.
+shunt_test_on_paths(crashes plain_rdma "test-crashes-campaign;shunt-preload")
 
 # The oracle's program is also the reader without shunt.
 add_library(test-crashes-survivor OBJECT

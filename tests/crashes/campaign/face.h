@@ -30,6 +30,8 @@ struct face {
 	bool moves_when_busy;   /* so a short round may never reach the path */
 	bool loses_nothing;     /* what a send accepted arrives as on TCP, whatever becomes of the sender */
 	bool may_strand_a_file; /* in SHUNT_DIR, since its hellos can outlast the other end; see stranded.c */
+	bool opens_device;      /* an RDMA device, although the path under test is not rdma */
+	bool has_filter;        /* the ends run under seccomp, which the library tests in a child process */
 	struct inventory keeps; /* for the life of a process */
 	struct inventory keeps_for_peer;
 

@@ -124,10 +124,21 @@ static void on_death(int side, int status)
 	sem_post(&board->slots[!side].peers_contact);
 }
 
+/* An end that dies while the library tests its seccomp filter leaves the child of that test to the judge. */
+static bool is_orphaned_filter_test(pid_t pid)
+{
+	for (int side = 0; side < 2; side++)
+		if (pid == actors[side] || pid == board->slots[side].record.successor)
+			return false;
+	return face->has_filter;
+}
+
 static void take_events(void)
 {
 	int status;
 	for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG | WUNTRACED)) > 0;) {
+		if (is_orphaned_filter_test(pid))
+			continue;
 		int side = pid == actors[1];
 		require(pid == actors[side] && pid != board->slots[side].record.successor, "a successor has failed");
 		if (WIFSTOPPED(status))
@@ -244,7 +255,7 @@ static void map_board(int fd)
 static void prepare(void)
 {
 	/* A dead end's port must not lead to another program. */
-	if (!on_path("rdma"))
+	if (!on_path("rdma") && !face->opens_device)
 		enter_private_network();
 	int fd = assert_ok(memfd_create("board", 0));
 	assert_ok(ftruncate(fd, sizeof *board));

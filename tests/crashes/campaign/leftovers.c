@@ -84,7 +84,7 @@ static void describe(const char *title, struct inventory inventory)
 void expect_no_leftovers(const struct face *face, bool has_peer)
 {
 	struct inventory allowed = sum(sum(board->inherited, of_any_process), face->keeps);
-	if (on_path("rdma"))
+	if (on_path("rdma") || face->opens_device)
 		allowed = sum(allowed, of_device);
 	if (has_peer)
 		allowed = sum(allowed, face->keeps_for_peer);
