@@ -79,6 +79,22 @@ static bool run_one_timer(uint64_t now)
 	return due;
 }
 
+static void (*_Atomic on_new_credentials)(void);
+
+void service_on_new_credentials(void (*callback)(void))
+{
+	on_new_credentials = callback;
+}
+
+static void announce_new_credentials(void)
+{
+	if (!on_new_credentials)
+		return;
+	control_lock();
+	on_new_credentials();
+	control_unlock();
+}
+
 /* Returns the number of events, or -ECANCELED once the thread is to stop or is suspended. */
 static int sleep_until_needed(struct epoll_event *events)
 {
@@ -97,6 +113,9 @@ static int sleep_until_needed(struct epoll_event *events)
 	leaf_lock(LEAF_SERVICE);
 	asleep_until = 0;
 	leaf_unlock(LEAF_SERVICE);
+	/* The thread blocks every signal but the one by which the C library repeats setuid and the like in it. */
+	if (count == -EINTR)
+		announce_new_credentials();
 	return count == -EINTR ? 0 : count;
 }
 
@@ -123,6 +142,7 @@ static void *serve(void *unused)
 	if (sandbox_allows(SYS_prctl))
 		pthread_setname_np(pthread_self(), "shunt");
 	ask_for_prompt_wakeups();
+	announce_new_credentials();
 	struct epoll_event events[EVENT_BATCH] = { 0 };
 	int count;
 	while ((count = sleep_until_needed(events)) >= 0) {

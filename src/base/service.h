@@ -30,6 +30,9 @@ void service_unwatch(struct service_watch *watch);
 int service_timer_start(struct service_timer *timer, uint64_t deadline);
 void service_timer_stop(struct service_timer *timer);
 
+/* Sets the one callback that runs when the thread's credentials may have changed. */
+void service_on_new_credentials(void (*callback)(void));
+
 /* Whether a new watch or timer would start no thread. */
 bool service_is_running(void);
 /* Whether the thread exists at this moment. It takes no lock. */

@@ -323,7 +323,9 @@ void acceptor_close(struct acceptor *acceptor)
 	acceptor_stop(acceptor);
 	if (acceptor->rdma)
 		rc_unlisten(acceptor->rdma);
-	acceptor->rdma = NULL;
+	if (acceptor->stock_rdma)
+		rc_unlisten(acceptor->stock_rdma);
+	acceptor->rdma = acceptor->stock_rdma = NULL;
 	acceptor->is_closed = true;
 }
 

@@ -50,7 +50,9 @@ struct acceptor {
 	unsigned count;
 	struct half_open_limit half_open_limit;
 	uint32_t epoch;
-	struct rc_listener *rdma;
+	/* `rdma` is the listener that hellos offer. Stock rsockets reach it too, except on a host with an iWARP device,
+	 * where `stock_rdma` listens for them on the other devices. */
+	struct rc_listener *rdma, *stock_rdma;
 	union ip_address rdma_address;
 	bool is_closed, is_inherited;
 };

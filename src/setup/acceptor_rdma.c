@@ -3,6 +3,7 @@
 #include <netinet/tcp.h>
 
 #include "base/clock.h"
+#include "base/log.h"
 #include "base/own_fd.h"
 #include "setup/pending_handshake.h"
 
@@ -114,8 +115,14 @@ static union ip_address address_to_offer(const union ip_address *bound)
 	return offered;
 }
 
-/* The port of the same number may be taken: by a stock rsocket, or on iWARP by our own TCP socket. */
-static int listen_over_rdma(struct acceptor *acceptor)
+/* The probe is cached, and spares a host with no device the search. */
+static bool has_iwarp(void)
+{
+	return fabric_probe() != -ENODEV && fabric_has_iwarp();
+}
+
+/* Listens on the TCP socket's address, and on its port number or else a free one. */
+static int listen_like_tcp(struct acceptor *acceptor, bool on_same_port, struct rc_listener **out)
 {
 	union ip_address address = ip_address_of_socket(acceptor->fd);
 	bool one_family =
@@ -123,14 +130,21 @@ static int listen_over_rdma(struct acceptor *acceptor)
 	int error = ip_address_is_loopback(&address) ? -EHOSTUNREACH : fabric_probe();
 	if (error && error != -ENETDOWN)
 		return error;
-	error = acceptor->listener_terms.terms.service == SERVICE_STREAM
-	                ? rc_listen(address, one_family, requested, acceptor, &acceptor->rdma)
-	                : -EADDRINUSE;
-	address.v4.sin_port = 0;
-	if (error == -EADDRINUSE)
-		error = rc_listen(address, one_family, requested, acceptor, &acceptor->rdma);
+	if (!on_same_port)
+		address.v4.sin_port = 0;
+	return rc_listen(address, one_family, requested, acceptor, out);
+}
+
+/* Opens the listener that hellos offer. The port of the same number may be taken, or not cover every device. */
+static int listen_over_rdma(struct acceptor *acceptor)
+{
+	bool wants_same_port = acceptor->listener_terms.terms.service == SERVICE_STREAM && !has_iwarp();
+	int error = wants_same_port ? listen_like_tcp(acceptor, true, &acceptor->rdma) : -EADDRINUSE;
+	if (error == -EADDRINUSE || error == RC_NEEDS_HELLO)
+		error = listen_like_tcp(acceptor, false, &acceptor->rdma);
 	if (error)
 		return error;
+	const union ip_address address = ip_address_of_socket(acceptor->fd);
 	acceptor->rdma_address = address_to_offer(&address);
 	acceptor->rdma_address.v4.sin_port = rc_listener_port(acceptor->rdma);
 	return 0;
@@ -142,11 +156,19 @@ enum obstacle acceptor_offer_rdma(struct acceptor *acceptor)
 		return OBSTACLE_SHARED_LISTENER;
 	if (acceptor->is_closed)
 		return OBSTACLE_RDMA_REFUSED;
+	if (acceptor->rdma && rc_listener_is_lost(acceptor->rdma)) {
+		rc_unlisten(acceptor->rdma);
+		acceptor->rdma = NULL;
+	}
 	return acceptor->rdma ? OBSTACLE_NONE : obstacle_of_rdma_error(listen_over_rdma(acceptor));
 }
 
 void acceptor_listen_for_stock(struct acceptor *acceptor)
 {
-	if (acceptor->listener_terms.terms.paths & path_bit(PATH_RDMA))
+	if (!(acceptor->listener_terms.terms.paths & path_bit(PATH_RDMA)))
+		return;
+	if (!has_iwarp())
 		listen_over_rdma(acceptor);
+	else if (listen_like_tcp(acceptor, true, &acceptor->stock_rdma) == RC_NEEDS_HELLO)
+		log_line(LOG_INFO, "stock rsockets cannot reach this listener: on iWARP that would take its TCP port");
 }

@@ -24,6 +24,8 @@ static const struct {
 	[OBSTACLE_SHARED_LISTENER] = { true, "accepts in a forked process, which RDMA does not reach" },
 	[OBSTACLE_NO_HELLO] = { false, "the peer is a stock rsocket, or TCP does not reach it" },
 	[OBSTACLE_MEMORY_CAP] = { true, "reached its cap on ring memory (raise SHUNT_MEMORY)" },
+	[OBSTACLE_NO_PERMISSION] = { true, "lacks the privileges to open its RDMA device" },
+	[OBSTACLE_IWARP_NEEDS_HELLO] = { true, "would use iWARP, which shares TCP's ports and so needs shunt's hello" },
 };
 
 enum obstacle obstacle_of_rdma_error(int error)
@@ -46,6 +48,10 @@ enum obstacle obstacle_of_rdma_error(int error)
 		return OBSTACLE_RDMA_REFUSED;
 	case EDQUOT:
 		return OBSTACLE_LOCKED_MEMORY;
+	case EACCES:
+		return OBSTACLE_NO_PERMISSION;
+	case -RC_NEEDS_HELLO:
+		return OBSTACLE_IWARP_NEEDS_HELLO;
 	default:
 		return OBSTACLE_NO_RESOURCES;
 	}

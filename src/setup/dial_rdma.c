@@ -1,5 +1,7 @@
 /* A dial's tries over RDMA. A stock rsocket has no TCP listener, so a stream whose hello is refused, foreign or slow to
  * come also tries the same port directly, and takes whichever answers first. */
+#include <stdio.h>
+
 #include "base/clock.h"
 #include "setup/dialing.h"
 
@@ -51,6 +53,9 @@ int dial_rdma_try_offer(struct dial *dial, const struct hello *offer)
 static int final_error(struct dial *dial)
 {
 	struct choice *choice = &dial->handshake.agreement.choice;
+	size_t used = strlen(dial->reason);
+	if (dial->direct_error == RC_NEEDS_HELLO)
+		snprintf(dial->reason + used, REASON_MAX - used, "; a stock rsocket is not tried over iWARP");
 	if (dial->direct_error != -EDQUOT)
 		return dial->tcp_error;
 	choice_block(choice, PATH_RDMA, OBSTACLE_LOCKED_MEMORY, SIDE_DIALER);

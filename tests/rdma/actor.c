@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -231,6 +232,21 @@ static long do_counts(void)
 	return 0;
 }
 
+static long do_setuid(void)
+{
+	return setuid((uid_t)numbers[0]);
+}
+
+/* The child takes the remaining steps, and the parent exits as the child does. */
+static long do_fork(void)
+{
+	int status;
+	pid_t child = fork();
+	if (child > 0)
+		exit(waitpid(child, &status, 0) == child && status == 0 ? 0 : 1);
+	return child;
+}
+
 static const struct step {
 	const char *name;
 	long (*take)(void);
@@ -253,6 +269,8 @@ static const struct step {
 	{ "pinned", do_pinned },     /* gives KiB */
 	{ "released", do_released }, /* as "pinned", after waiting for it to reach 0 */
 	{ "descriptors", do_descriptors },
+	{ "setuid", do_setuid }, /* user */
+	{ "fork", do_fork },
 	{ "counts", do_counts }, /* sends, receives and completions since the last */
 };
 

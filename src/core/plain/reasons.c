@@ -44,6 +44,7 @@ static const char *const texts[FALLBACK_REASON_COUNT] = {
 	[DISABLED_NO_RDMA_DEVICE] = "this host has no RDMA device that it may use with its port up, or lacks rdma-core",
 	[DISABLED_RDMA_REFUSED] =
 		"the peer refused RDMA: it does not name this host in SHUNT_RDMA_PEERS, or its log says why",
+	[DISABLED_RDMA_IWARP] = "the route to the peer uses iWARP, which SHUNT_RDMA_PEERS does not support",
 	[DISABLED_RDMA_UNREACHED] = "RDMA has no route to the peer, or its device did not answer in time",
 	[DISABLED_RDMA_RESOURCES] = "RDMA was refused memory or descriptors; see 'ulimit -l' and 'ulimit -n'",
 	[DISABLED_IO_URING] = "the process uses io_uring",

@@ -193,7 +193,7 @@ static int open_rdma_listener(struct sock *sock, const union ip_address *address
 	               : -ENOMEM;
 }
 
-/* The kernel's socket listens first: on iWARP, TCP and RDMA share one port space, and the kernel decides conflicts. */
+/* The kernel's socket listens first, so that the kernel decides port conflicts. */
 static int listen_on_tcp_and_rdma(int fd, int backlog)
 {
 	char text[ADDRESS_TEXT_MAX], reason[REASON_MAX];

@@ -53,7 +53,8 @@ void ordinary_record_fallback(int fd, enum rdma_failure why)
 	static const enum fallback_reason reasons[] = { [RDMA_FAILURE_NO_DEVICE] = DISABLED_NO_RDMA_DEVICE,
 		                                        [RDMA_FAILURE_REFUSED] = DISABLED_RDMA_REFUSED,
 		                                        [RDMA_FAILURE_UNREACHED] = DISABLED_RDMA_UNREACHED,
-		                                        [RDMA_FAILURE_RESOURCES] = DISABLED_RDMA_RESOURCES };
+		                                        [RDMA_FAILURE_RESOURCES] = DISABLED_RDMA_RESOURCES,
+		                                        [RDMA_FAILURE_IWARP] = DISABLED_RDMA_IWARP };
 	struct tcp_end *end = end_hold(fd);
 	if (!end)
 		return;

@@ -23,7 +23,13 @@ void ordinary_stay_in_kernel(int fd);
 
 /* Why a connection stayed on TCP, for the report. */
 
-enum rdma_failure { RDMA_FAILURE_NO_DEVICE, RDMA_FAILURE_REFUSED, RDMA_FAILURE_UNREACHED, RDMA_FAILURE_RESOURCES };
+enum rdma_failure {
+	RDMA_FAILURE_NO_DEVICE,
+	RDMA_FAILURE_REFUSED,
+	RDMA_FAILURE_UNREACHED,
+	RDMA_FAILURE_RESOURCES,
+	RDMA_FAILURE_IWARP
+};
 void ordinary_record_fallback(int fd, enum rdma_failure why);
 /* Tells core/plain that the kernel's socket has begun to connect to `peer`. */
 void ordinary_record_connected(int fd, const union ip_address *peer);

@@ -15,7 +15,10 @@ static enum rdma_failure fallback_for(enum obstacle obstacle)
 	case OBSTACLE_NO_RDMA:
 	case OBSTACLE_NO_RDMA_LIBRARY:
 	case OBSTACLE_PORT_DOWN:
+	case OBSTACLE_NO_PERMISSION:
 		return RDMA_FAILURE_NO_DEVICE;
+	case OBSTACLE_IWARP_NEEDS_HELLO:
+		return RDMA_FAILURE_IWARP;
 	case OBSTACLE_RDMA_REFUSED:
 		return RDMA_FAILURE_REFUSED;
 	case OBSTACLE_NO_ROUTE:

@@ -37,6 +37,7 @@
 	X(ack_cm_event)                                                                                                \
 	X(create_id)                                                                                                   \
 	X(destroy_id)                                                                                                  \
+	X(migrate_id)                                                                                                  \
 	X(set_option)                                                                                                  \
 	X(bind_addr)                                                                                                   \
 	X(resolve_addr)                                                                                                \

@@ -34,19 +34,25 @@ static int search_folder(int parent, const char *path, int (*check)(int entry, c
 	return result;
 }
 
-static int check_port(int port, const char *name)
+/* Returns 0 if a file in `folder` begins with `digit`, a shortage's error, or else `if_not`. */
+static int check_first_digit(int folder, const char *file, char digit, int if_not)
 {
-	enum { STATE_ACTIVE = '4' };
-	char state = 0;
-	if (settings()->rdma_port && strtoul(name, NULL, 10) != settings()->rdma_port)
-		return -ENODEV;
-	int fd = sys(SYS_openat, port, "state", O_RDONLY | O_CLOEXEC);
+	char first = 0;
+	int fd = sys(SYS_openat, folder, file, O_RDONLY | O_CLOEXEC);
 	if (is_shortage(fd))
 		return fd;
 	if (fd >= 0)
-		sys_size(SYS_read, fd, &state, 1);
+		sys_size(SYS_read, fd, &first, 1);
 	sys_close(fd);
-	return state == STATE_ACTIVE ? 0 : -ENETDOWN;
+	return first == digit ? 0 : if_not;
+}
+
+static int check_port(int port, const char *name)
+{
+	enum { STATE_ACTIVE = '4' };
+	if (settings()->rdma_port && strtoul(name, NULL, 10) != settings()->rdma_port)
+		return -ENODEV;
+	return check_first_digit(port, "state", STATE_ACTIVE, -ENETDOWN);
 }
 
 static int check_device(int device, const char *name)
@@ -70,11 +76,26 @@ int fabric_probe(void)
 		return -ENODEV;
 	if (time_until(stale_at) == 0) {
 		/* A container often sees the host's devices in sysfs, and cannot open them. */
-		result = sys(SYS_faccessat, AT_FDCWD, "/dev/infiniband/rdma_cm", R_OK | W_OK) != 0
-		                 ? -ENODEV
-		                 : search_folder(AT_FDCWD, "/sys/class/infiniband", check_device, -ENODEV);
+		int error = sys(SYS_faccessat, AT_FDCWD, "/dev/infiniband/rdma_cm", R_OK | W_OK);
+		if (error)
+			result = error == -EACCES ? error : -ENODEV;
+		else
+			result = search_folder(AT_FDCWD, "/sys/class/infiniband", check_device, -ENODEV);
 		if (!is_shortage(result)) /* a shortage says nothing about the devices, so is not cached */
 			stale_at = deadline_after(PROBE_LIFETIME);
 	}
 	return result;
+}
+
+static int check_for_iwarp(int device, const char *name)
+{
+	enum { NODE_RNIC = '4' };
+	(void)name;
+	return check_first_digit(device, "node_type", NODE_RNIC, -ENODEV);
+}
+
+/* A shortage counts as yes, which is the answer that does no harm. */
+bool fabric_has_iwarp(void)
+{
+	return search_folder(AT_FDCWD, "/sys/class/infiniband", check_for_iwarp, -ENODEV) != -ENODEV;
 }

@@ -1,22 +1,9 @@
-/* Establishing a reliable connection through the connection manager: dialing, listening and accepting. */
+/* Establishing a reliable connection through the connection manager: dialing and accepting. */
 #include <stdlib.h>
 
 #include "paths/rdma/rc_link.h"
 
-enum { RESOLVE_MS = 2000, RETRY_FOR_EVER = 7, RETRIES_MAX = 7, READS_AT_ONCE = 16, BACKLOG = 1024 };
-
-struct rc_listener {
-	struct manager_client client;
-	rc_requested *requested;
-	void *owner;
-	uint32_t epoch;
-	uint16_t port;
-};
-
-struct rc_request {
-	const struct manager_event *event;
-	bool is_taken;
-};
+enum { RESOLVE_MS = 2000, RETRY_FOR_EVER = 7, RETRIES_MAX = 7, READS_AT_ONCE = 16 };
 
 static uint8_t depth_of(const struct rc_link *rc, int device_limit, size_t peer_limit)
 {
@@ -45,6 +32,9 @@ static struct rdma_conn_param parameters(const struct rc_link *rc, const struct 
 
 static int find_route(struct rc_link *rc)
 {
+	/* A request over iWARP is a TCP connection, whose handshake a plain server would take for a client's bytes. */
+	if (manager_is_iwarp(rc->client.id) && memcmp(rc->token, RC_NO_TOKEN, RC_TOKEN) == 0)
+		return RC_NEEDS_HELLO;
 	/* Only InfiniBand accepts a route from the caller. Elsewhere the route follows from the address. */
 	if (rc->terms.route_size > 0 && manager.set_option(rc->client.id, RDMA_OPTION_IB, RDMA_OPTION_IB_PATH,
 	                                                   (void *)rc->terms.route, rc->terms.route_size) == 0)
@@ -59,7 +49,8 @@ static int send_request(struct rc_link *rc)
 		return error;
 	const struct wire_conn_data conn_data = rc_conn_data(rc);
 	struct rdma_conn_param request = parameters(rc, &conn_data, NULL);
-	return manager.connect(rc->client.id, &request) == 0 ? -EINPROGRESS : library_error();
+	error = manager_connect(&rc->client, &request);
+	return error ? error : -EINPROGRESS;
 }
 
 static int take_reply(struct rc_link *rc, const struct manager_event *event)
@@ -95,11 +86,8 @@ static int take_step(struct rc_link *rc, const struct manager_event *event)
 		return -ETIMEDOUT;
 	case RDMA_CM_EVENT_DEVICE_REMOVAL:
 		return -ENODEV;
-	case RDMA_CM_EVENT_ADDR_CHANGE:
-	case RDMA_CM_EVENT_TIMEWAIT_EXIT:
-		return -EINPROGRESS;
 	default:
-		return -ECONNREFUSED;
+		return event->error ? event->error : -ECONNREFUSED;
 	}
 }
 
@@ -136,6 +124,21 @@ static void take_event(struct manager_client *client, const struct manager_event
 	}
 	rc->connect_done = NULL;
 	connect_done(rc->connect_owner, &rc->link, result);
+}
+
+static void free_when_answered(struct manager_client *client, const struct manager_event *event)
+{
+	(void)event;
+	if (!client->is_pending)
+		rc_free(container_of(client, struct rc_link, client));
+}
+
+void rc_abandon(struct rc_link *rc)
+{
+	if (rc->epoch == process_epoch && rc->client.is_pending)
+		rc->client.take = free_when_answered;
+	else
+		rc_free(rc);
 }
 
 static struct rc_link *new_link(const struct rc_terms *terms, rc_connect_done *connect_done, void *owner)
@@ -211,7 +214,7 @@ static int send_reply(struct rc_link *rc, const struct manager_event *request)
 	const struct wire_conn_data conn_data = rc_conn_data(rc);
 	struct rdma_conn_param reply = parameters(rc, &conn_data, request);
 	error = rc_make_ready(rc, reply.responder_resources, reply.initiator_depth);
-	return error ? error : manager.accept(rc->client.id, &reply) == 0 ? 0 : library_error();
+	return error ? error : manager_accept(&rc->client, &reply);
 }
 
 union ip_address rc_request_peer(const struct rc_request *request)
@@ -233,7 +236,7 @@ int rc_accept(struct rc_request *request, const struct rc_terms *terms, rc_conne
 		rc_free(rc);
 		return error;
 	}
-	rc->client.id->context = &rc->client;
+	manager_adopt_id(&rc->client, request->event);
 	request->is_taken = true;
 	*out = &rc->link;
 	return 0;
@@ -242,56 +245,4 @@ int rc_accept(struct rc_request *request, const struct rc_terms *terms, rc_conne
 void rc_confirm(struct link *link)
 {
 	manager.notify(rc_of(link)->client.id, IBV_EVENT_COMM_EST);
-}
-
-static void take_request(struct manager_client *client, const struct manager_event *event)
-{
-	struct rc_listener *listener = container_of(client, struct rc_listener, client);
-	struct rc_request request = { .event = event };
-	if (event->type != RDMA_CM_EVENT_CONNECT_REQUEST)
-		return;
-	listener->requested(listener->owner, &request, event->private_data + offsetof(struct wire_conn_data, token));
-	if (!request.is_taken) {
-		manager.reject(event->id, NULL, 0);
-		manager.destroy_id(event->id);
-	}
-}
-
-int rc_listen(union ip_address address, bool one_family, rc_requested *requested, void *owner, struct rc_listener **out)
-{
-	PRESERVE_THREAD_STATE;
-	struct rc_listener *listener = malloc(sizeof *listener);
-	if (!listener)
-		return -ENOMEM;
-	*listener = (struct rc_listener){
-		.client.take = take_request, .requested = requested, .owner = owner, .epoch = process_epoch
-	};
-	int error = manager_open_id(&listener->client), yes = 1, only = one_family;
-	struct rdma_cm_id *id = listener->client.id;
-	address = ip_address_unmapped(address);
-	/* Connections of an earlier listener may still hold the port. */
-	if (!error && (manager.set_option(id, RDMA_OPTION_ID, RDMA_OPTION_ID_REUSEADDR, &yes, sizeof yes) != 0 ||
-	               manager.set_option(id, RDMA_OPTION_ID, RDMA_OPTION_ID_AFONLY, &only, sizeof only) != 0 ||
-	               manager.bind_addr(id, &address.any) != 0 || manager.listen(id, BACKLOG) != 0))
-		error = errno == ENODEV || errno == EADDRNOTAVAIL ? -EHOSTUNREACH : library_error();
-	if (error) {
-		rc_unlisten(listener);
-		return error;
-	}
-	listener->port = id->route.addr.src_sin.sin_port;
-	*out = listener;
-	return 0;
-}
-
-uint16_t rc_listener_port(const struct rc_listener *listener)
-{
-	return listener->port;
-}
-
-void rc_unlisten(struct rc_listener *listener)
-{
-	PRESERVE_THREAD_STATE;
-	if (listener->epoch == process_epoch)
-		manager_close_id(&listener->client);
-	free(listener);
 }

@@ -35,7 +35,7 @@ static void force_disconnect(struct rc_link *rc)
 	PRESERVE_THREAD_STATE;
 	rc->is_disconnected = true;
 	verbs.modify_qp(rc->queue_pair, &(struct ibv_qp_attr){ .qp_state = IBV_QPS_ERR }, IBV_QP_STATE);
-	manager.disconnect(rc->client.id);
+	manager_disconnect(&rc->client);
 	if (rc->phase == RC_CLOSING)
 		service_timer_start(&rc->timer, 0);
 }
@@ -83,7 +83,7 @@ static void drain(struct rc_link *rc)
 	PRESERVE_THREAD_STATE;
 	rc->is_draining = true;
 	verbs.modify_qp(rc->queue_pair, &(struct ibv_qp_attr){ .qp_state = IBV_QPS_SQD }, IBV_QP_STATE);
-	manager.disconnect(rc->client.id);
+	manager_disconnect(&rc->client);
 }
 
 /* Takes the next step of closing, under the lock, and returns true once there is nothing left to wait for. A reset
@@ -139,7 +139,7 @@ void rc_close(struct link *link, bool reset)
 	struct rc_link *rc = rc_of(link);
 	sys_close(link->fd);
 	if (rc->phase == RC_SETTING_UP || rc->epoch != process_epoch) {
-		rc_free(rc);
+		rc_abandon(rc);
 		return;
 	}
 	rc_lock_unbiased(rc);

@@ -121,6 +121,16 @@ static inline struct rc_link *rc_of(struct link *link)
 	return container_of(link, struct rc_link, link);
 }
 
+/* rc_connect.c */
+
+struct rc_request {
+	const struct manager_event *event;
+	bool is_taken;
+};
+
+/* Frees a link that is not established, or that a forked child inherited, as soon as that would not block. */
+void rc_abandon(struct rc_link *rc);
+
 /* rc_ending.c */
 
 /* Fails a link that a forked child tries to use, and returns the negative errno. */

@@ -1,5 +1,6 @@
 /* Posting to the send queue, and managing the outbox. Few requests are signalled: one completion frees every request
  * before it. */
+#include "paths/rdma/posting.h"
 #include "paths/rdma/rc_link.h"
 
 /* A request is signalled for each quarter of the send queue or outbox, so a full one always has a completion coming. */
@@ -8,8 +9,7 @@ enum { SIGNAL_SHARE = 4 };
 static void push_batch(struct rc_link *rc)
 {
 	PRESERVE_THREAD_STATE;
-	struct ibv_send_wr *refused;
-	if (!rc->is_disconnected && ibv_post_send(rc->queue_pair, rc->sender.batch, &refused) != 0)
+	if (!rc->is_disconnected && post_requests(rc->queue_pair, rc->sender.batch) != 0)
 		rc_fail(rc, -EIO, "the RDMA device refused a work request");
 }
 

@@ -3,7 +3,8 @@
  * comment says otherwise.
  *
  * Errors that name a cause: -ENODEV no device, -ELIBACC no rdma-core, -ENETDOWN no active port, -EHOSTUNREACH no route,
- * -ETIMEDOUT no answer, -ECONNREFUSED no listener, -EDQUOT the locked-memory limit. */
+ * -ETIMEDOUT no answer, -ECONNREFUSED no listener, -EDQUOT the locked-memory limit, -EACCES no permission to open
+ * the device, and RC_NEEDS_HELLO. */
 #pragma once
 
 #include "paths/link.h"
@@ -13,8 +14,13 @@ enum { RC_TOKEN = 16 };
 /* The token of a request with no hello, which is what a stock rsocket sends. */
 #define RC_NO_TOKEN ((const uint8_t[RC_TOKEN]){ 0 })
 
+/* The error for a dial with no token, or a listener on a given port, if the device is iWARP. */
+enum { RC_NEEDS_HELLO = -ESOCKTNOSUPPORT };
+
 /* Returns 0 if a device could be used now, else a negative errno. Does not load rdma-core. */
 int fabric_probe(void);
+/* Whether any device of the host is iWARP, whatever the settings say. Does not load rdma-core. */
+bool fabric_has_iwarp(void);
 /* Loads rdma-core now, which is the slow part of the first dial or listen. Returns 0 or a negative errno. */
 int fabric_open(void);
 /* Ends every link in good order, and waits until the bytes that they accepted are delivered. Also runs as a destructor,
@@ -52,11 +58,14 @@ struct rc_request;
 /* Called for each connect request. The request is rejected unless the callback accepts it with rc_accept. */
 typedef void rc_requested(void *owner, struct rc_request *request, const uint8_t token[RC_TOKEN]);
 
-/* Listens on `address`; port 0 picks a free port. Returns 0 or a negative errno. */
+/* Listens on `address`; port 0 picks a free port, and any other port leaves out iWARP devices. Returns 0 or a negative
+ * errno. */
 int rc_listen(union ip_address address, bool one_family, rc_requested *requested, void *owner,
               struct rc_listener **out);
 /* The listener's port, in network byte order. */
 uint16_t rc_listener_port(const struct rc_listener *listener);
+/* Whether the listener has stopped for good, because its event channel was lost. */
+bool rc_listener_is_lost(const struct rc_listener *listener);
 /* Stops listening and frees the listener. In a forked child it only frees the memory. */
 void rc_unlisten(struct rc_listener *listener);
 union ip_address rc_request_peer(const struct rc_request *request);

@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/spin.h"
 #include "paths/rdma/device.h"
+#include "paths/rdma/posting.h"
 
 enum { ROUTING_HEADER = 40, SLOT = ROUTING_HEADER + UD_PACKET_MAX, QUEUE_MIN = 16, SIGNAL_SHARE = 4, RESOLVE_MS = 200 };
 /* A full send queue empties at the link's speed, so a sender waits this long for it rather than change path. */
@@ -217,7 +218,7 @@ static bool make_room(struct ud_port *port)
 static bool post_send(struct ud_route *route, uint32_t number, struct ibv_sge bytes, unsigned flags)
 {
 	struct ud_port *port = route->port;
-	struct ibv_send_wr *refused, request = {
+	struct ibv_send_wr request = {
 		.wr_id = port->sent + 1,
 		.sg_list = &bytes,
 		.num_sge = bytes.length > 0,
@@ -226,7 +227,7 @@ static bool post_send(struct ud_route *route, uint32_t number, struct ibv_sge by
 			flags | ((port->sent + 1) % (port->send_queue / SIGNAL_SHARE) == 0 ? IBV_SEND_SIGNALED : 0U),
 		.wr.ud = { route->handle, number, RDMA_UDP_QKEY },
 	};
-	if (ibv_post_send(port->queue_pair, &request, &refused) != 0)
+	if (post_requests(port->queue_pair, &request) != 0)
 		return false;
 	route->last_number = number;
 	route->last_sent = ++port->sent;
