@@ -13,6 +13,8 @@
 #define DEVICE_NAME "mock0"
 /* The device's variable for its programs, set if it speaks iWARP. */
 #define IWARP_VARIABLE "MOCK_DEVICE_IWARP"
+/* If this variable is set, rdma_connect blocks until the file that it names exists. */
+#define CONNECT_GATE_VARIABLE "MOCK_DEVICE_CONNECT_GATE"
 
 enum { INLINE_MAX = 256, RECEIVES_AT_ONCE = 32, PRIVATE_MAX = 56, QUEUE_MAX = 8192 };
 

@@ -131,3 +131,16 @@ def test_forced_device_is_used_whichever_address_is_dialed(pair, add_interface, 
     assert (client.step("ping").result, client.paths) == (1, ["rdma"])
     queue_pairs = pair.server_host.run("rdma resource show qp type RC")
     assert "rxe0" in queue_pairs and "rxe1" not in queue_pairs
+
+
+@lab_only
+def test_wildcard_listener_leaves_out_iwarp_devices(pair):
+    """The lab has no iWARP, so the server is shown such a device in sysfs, beside the real one."""
+    script = ('real=$(realpath /sys/class/infiniband/rxe0) && mount -t tmpfs none /sys/class/infiniband && cd "$_"'
+              ' && ln -s "$real" . && mkdir iwarp0 && echo "4: RNIC" >iwarp0/node_type && exec "$@"')
+    server = pair.serve("accept pong,64,1 drain close " * 2, under=["unshare", "--mount", "bash", "-c", script, "-"])
+    ids = pair.server_host.run("rdma resource show cm_id")
+    assert f"{pair.address}:{pair.port} " in ids and f"0.0.0.0:{pair.port} " not in ids
+    for library in "stock", "shunt":
+        assert pair.dial("ping,64,1 close", library=library).finish().step("ping").result == 1
+    assert server.finish().paths == ["rdma", "rdma"]

@@ -37,7 +37,9 @@ static bool show_in_sys(void)
 {
 	return mount("mock", "/sys/class", "tmpfs", 0, NULL) == 0 && mkdir("/sys/class/infiniband", 0755) == 0 &&
 	       mkdir(DEVICE_FOLDER, 0755) == 0 && mkdir(DEVICE_FOLDER "/ports", 0755) == 0 &&
-	       mkdir(DEVICE_FOLDER "/ports/1", 0755) == 0 && write_file(DEVICE_FOLDER "/ports/1/state", "4: ACTIVE\n");
+	       mkdir(DEVICE_FOLDER "/ports/1", 0755) == 0 &&
+	       write_file(DEVICE_FOLDER "/ports/1/state", "4: ACTIVE\n") &&
+	       write_file(DEVICE_FOLDER "/node_type", is_iwarp ? "4: RNIC\n" : "1: CA\n");
 }
 
 /* Covers /dev with a folder of links to its real entries, to which one can be added. */

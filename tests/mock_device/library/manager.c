@@ -3,6 +3,7 @@
 
 #include <fcntl.h>
 #include <pthread.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/syscall.h>
@@ -19,6 +20,7 @@ struct id {
 	struct id *next;
 	uint32_t handle;
 	bool is_one_family;
+	atomic_bool is_pending; /* a connect or accept over iWARP has had no event yet */
 	struct ibv_sa_path_rec path;
 };
 
@@ -98,11 +100,23 @@ int rdma_create_id(struct rdma_event_channel *public, struct rdma_cm_id **out, v
 int rdma_destroy_id(struct rdma_cm_id *id)
 {
 	uint32_t handle = ((struct id *)id)->handle;
+	if (((struct id *)id)->is_pending) {
+		fputs("mock device: destroying an id would block until iWARP has answered\n", stderr);
+		abort();
+	}
 	if (id->channel)
 		find_id((struct channel *)id->channel, handle, true);
 	destroy_object(handle);
 	free(id);
 	return 0;
+}
+
+/* Only a channel that the kernel refuses makes shunt move an id, and the mock refuses none. */
+int rdma_migrate_id(struct rdma_cm_id *id, struct rdma_event_channel *channel)
+{
+	(void)id, (void)channel;
+	errno = EOPNOTSUPP;
+	return -1;
 }
 
 static void set_own_address(struct rdma_cm_id *id, const union address *own)
@@ -148,6 +162,7 @@ int rdma_get_cm_event(struct rdma_event_channel *public, struct rdma_cm_event **
 		listener = original.listener ? find_id(channel, original.listener, false) : NULL;
 	} while (!(id = id_for(channel, &original, listener)));
 	struct event *event = zeroed(sizeof *event);
+	id->is_pending = false;
 	event->original = original;
 	event->public = (struct rdma_cm_event){
 		.id = &id->public,
@@ -235,7 +250,14 @@ static int make_offer(struct rdma_cm_id *id, enum command_kind kind, const struc
 		return -1;
 	if (terms->private_data)
 		memcpy(command.offer.data, terms->private_data, terms->private_data_len);
-	return ask_for_id(id, command);
+	((struct id *)id)->is_pending = speaks_iwarp();
+	const char *gate = kind == CONNECT ? getenv(CONNECT_GATE_VARIABLE) : NULL;
+	while (gate && access(gate, F_OK) != 0)
+		usleep(1000);
+	int result = ask_for_id(id, command);
+	if (result != 0)
+		((struct id *)id)->is_pending = false;
+	return result;
 }
 
 int rdma_connect(struct rdma_cm_id *id, struct rdma_conn_param *terms)
