@@ -5,6 +5,7 @@
 #include <linux/tcp.h>
 #include <netinet/in.h>
 #include <signal.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -39,6 +40,120 @@ static void the_end_of_a_burst_survives_exit(void)
 	begin_in_peer(peer, send_burst_and_exit, COUNT);
 	expect_success(peer->pid);
 	expect_all_numbered(end, COUNT, SIZE);
+}
+
+static long send_burst_and_reserve(struct peer *peer, long count)
+{
+	void *buffer;
+	send_burst(peer, count);
+	return shunt_reserve(peer->end.connection, SIZE, &buffer);
+}
+
+/* Unreliable messages complete before they are flushed, so the connection looks idle to shunt_reserve. */
+static void the_end_of_a_burst_does_not_wait_for_a_commit(void)
+{
+	enum { COUNT = 50 };
+	struct peer *peer = start_peer();
+	struct end end = connect_to_peer(open_endpoint(), peer, SHUNT_UNRELIABLE);
+	assert_gives(in_peer(peer, send_burst_and_reserve, COUNT), 0);
+	expect_all_numbered(end, COUNT, SIZE);
+}
+
+static long poll_until_put_and_exit(struct peer *peer, long last)
+{
+	for (uint8_t byte = 0; byte != last; copy_exposed(&byte, target_of(peer)->memory, 1)) {
+		struct shunt_event *event;
+		assert_gives(shunt_next(peer->end.endpoint, &event, 0), -EAGAIN);
+	}
+	exit(0);
+}
+
+/* The earlier puts make the service thread leave the socket to the program, whose poll holds the last result. */
+static void the_result_of_a_put_survives_exit(void)
+{
+	enum { PUTS = 100, TARGETS = 4 };
+	skip_unless_on("tcp");
+	for (int i = 0; i < TARGETS; i++) {
+		struct initiator initiator = start_initiator(REGISTERED);
+		begin_in_peer(&initiator.target->peer, poll_until_put_and_exit, PUTS);
+		for (uint8_t byte = 1; byte <= PUTS; byte++) {
+			initiator.memory[0] = byte;
+			complete_access(&initiator, PUT, access_to(&initiator, 0, 1, 0));
+		}
+		expect_success(initiator.target->peer.pid);
+	}
+}
+
+static void skip_with_a_sanitizer(const char *why)
+{
+	if (dlsym(RTLD_DEFAULT, "__sanitizer_print_stack_trace"))
+		skip_by_design(why);
+}
+
+static struct peer *interrupted;
+
+static void exit_after_a_message_arrives(int signal_number)
+{
+	(void)signal_number;
+	open_gate(interrupted->answered);
+	pass_gate(interrupted->asked);
+	sleep_ms(10); /* for the service thread to begin waiting for the endpoint's lock */
+	exit(0);
+}
+
+static long poll_until_interrupted(struct peer *peer, long unused)
+{
+	struct shunt_event *event;
+	interrupted = peer;
+	signal(SIGALRM, exit_after_a_message_arrives);
+	ualarm(5000, 0);
+	while (shunt_next(peer->end.endpoint, &event, 0) == -EAGAIN)
+		;
+	return unused;
+}
+
+/* The signal nearly always finds the thread with the endpoint's lock. */
+static void a_signal_handler_may_exit_amid_a_poll(void)
+{
+	enum { PEERS = 4 };
+	skip_unless_on("tcp");
+	skip_with_a_sanitizer("a sanitizer objects to exit in a signal handler");
+	for (int i = 0; i < PEERS; i++) {
+		struct peer *peer = start_peer();
+		struct end end = connect_to_peer(open_endpoint(), peer, ORDERED);
+		in_peer(peer, send_burst, 1);
+		expect_numbered(end, 0, SIZE);
+		in_peer(peer, poll_until_interrupted, 0);
+		assert_gives(send_numbered(end, 0, SIZE, SHUNT_QUIET), 0);
+		open_gate(peer->asked);
+		expect_success(peer->pid);
+	}
+}
+
+static atomic_bool *has_arrived; /* in shared memory */
+
+/* Each wait polls only the other connection. */
+static long send_burst_and_wait_elsewhere(struct peer *peer, long count)
+{
+	struct ends other = join_endpoints(peer->end.endpoint, open_endpoint(), ORDERED);
+	send_burst(peer, count);
+	while (!*has_arrived) {
+		assert_gives(send_numbered(other.client, 0, SIZE, SHUNT_WAIT), 0);
+		expect_numbered(other.server, 0, SIZE);
+	}
+	return 0;
+}
+
+static void the_end_of_a_burst_goes_amid_waits_on_another_connection(void)
+{
+	enum { COUNT = 50 };
+	has_arrived = shared_memory(sizeof *has_arrived);
+	struct peer *peer = start_peer();
+	struct end end = connect_to_peer(open_endpoint(), peer, ORDERED);
+	begin_in_peer(peer, send_burst_and_wait_elsewhere, COUNT);
+	expect_all_numbered(end, COUNT, SIZE);
+	*has_arrived = true;
+	finish_in_peer(peer);
 }
 
 /* The stop takes the service thread too, so only what the call itself has sent can arrive. */
@@ -76,8 +191,7 @@ static long count_segments_sent(struct peer *peer, long unused)
 static void a_burst_shares_packets(void)
 {
 	skip_unless_on("tcp");
-	if (dlsym(RTLD_DEFAULT, "__sanitizer_print_stack_trace"))
-		skip_by_design("a sanitizer spreads a burst out");
+	skip_with_a_sanitizer("a sanitizer spreads a burst out");
 	struct peer *peer = start_peer();
 	struct end end = connect_to_peer(open_endpoint(), peer, ORDERED);
 	in_peer(peer, send_burst, BURST);
@@ -93,6 +207,10 @@ int main(int argc, char **argv)
 	static const struct test_case cases[] = {
 		CASE(the_end_of_a_burst_needs_no_further_call),
 		CASE(the_end_of_a_burst_survives_exit),
+		CASE(the_end_of_a_burst_does_not_wait_for_a_commit),
+		CASE(the_end_of_a_burst_goes_amid_waits_on_another_connection),
+		CASE(the_result_of_a_put_survives_exit),
+		CASE(a_signal_handler_may_exit_amid_a_poll),
 		CASE(a_lone_message_goes_within_its_call),
 		CASE(a_burst_shares_packets),
 	};

@@ -8,8 +8,13 @@
 enum { POSTS_BEFORE_BATCHING = 4, BATCH_BYTES = 32 * KIB, RECORD_OVERHEAD = 16 };
 /* Less than the send of one packet costs, so waiting for the next post cannot lose more than it saves. */
 #define BACK_TO_BACK (2 * MICROSECOND)
+#define EXIT_LOCK_TIMEOUT SECOND
 
-static struct list endpoints = { &endpoints, &endpoints }; /* under the control lock */
+/* The endpoints that process `owner` has open. Their lock is not the control lock, which exit must not wait for: a
+ * signal handler may call exit amid a poll, while the service thread holds that lock and waits for the endpoint's. */
+static struct list endpoints = { &endpoints, &endpoints };
+static pthread_mutex_t endpoints_lock = PTHREAD_MUTEX_INITIALIZER;
+static _Atomic int owner;
 
 /* The tick finishes only hot connections. The software device judges for itself when its packets must go. */
 static bool may_batch(const shunt_connection *connection, const struct operation *operation)
@@ -30,31 +35,56 @@ void batching_pump(shunt_connection *connection, const struct operation *operati
 	batch->posted_at = holds ? now : clock_now();
 }
 
+static void forget_parents_endpoints(void)
+{
+	list_init(&endpoints);
+	pthread_mutex_init(&endpoints_lock, NULL);
+}
+
 void batching_open(shunt_endpoint *endpoint)
 {
+	static struct fork_action in_child = { .run = forget_parents_endpoints };
+	process_on_fork(&in_child);
+	owner = process_id();
+	pthread_mutex_lock(&endpoints_lock);
 	list_append(&endpoints, &endpoint->in_process);
+	pthread_mutex_unlock(&endpoints_lock);
 }
 
 void batching_close(shunt_endpoint *endpoint)
 {
+	pthread_mutex_lock(&endpoints_lock);
 	list_remove(&endpoint->in_process);
+	pthread_mutex_unlock(&endpoints_lock);
 }
 
-static __attribute__((destructor)) void flush_batches_at_exit(void)
+/* The wait is bounded, since exit may have interrupted the lock's holder. */
+static bool lock_endpoints_at_exit(void)
 {
-	if (list_empty(&endpoints))
+	const struct timespec pause = { .tv_nsec = MILLISECOND / 4 };
+	for (uint64_t deadline = deadline_after(EXIT_LOCK_TIMEOUT); pthread_mutex_trylock(&endpoints_lock) != 0;
+	     sys(SYS_nanosleep, &pause))
+		if (time_until(deadline) == 0)
+			return false;
+	return true;
+}
+
+/* Sends the batches, acks and results of puts that were left for a poll or a tick. */
+static __attribute__((destructor)) void flush_held_at_exit(void)
+{
+	/* Asks the kernel, since a child of vfork or _Fork has run no fork action. */
+	if (!owner || owner != sys(SYS_getpid) || !lock_endpoints_at_exit())
 		return;
-	control_lock();
 	list_for_each(node, &endpoints) {
 		shunt_endpoint *endpoint = container_of(node, shunt_endpoint, in_process);
 		if (endpoint_enter_unbiased(endpoint) != 0)
 			continue;
 		list_for_each(each, &endpoint->hot) {
 			shunt_connection *connection = container_of(each, shunt_connection, in_hot);
-			if (connection->batch.bytes > 0)
+			if (connection->busy && connection->link->path == PATH_TCP)
 				connection_pump(connection);
 		}
 		endpoint_leave(endpoint);
 	}
-	control_unlock();
+	pthread_mutex_unlock(&endpoints_lock);
 }

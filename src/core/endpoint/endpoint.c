@@ -43,10 +43,10 @@ static int listen_at_uri(const char *uri)
 
 static void endpoint_free(shunt_endpoint *endpoint)
 {
+	batching_close(endpoint);
 	acceptor_abandon(&endpoint->acceptor);
 	own_fd_close(&endpoint->acceptor.fd);
 	progress_close(endpoint);
-	batching_close(endpoint);
 	events_free_all(endpoint);
 	regions_free_all(endpoint);
 	free(endpoint);

@@ -52,6 +52,7 @@ struct shunt_endpoint {
 	struct spin_history spin_history;
 	uint64_t polled_socket_at; /* when the program last polled a link that is a kernel socket */
 	bool socket_had_records;   /* such a poll has found records since the last tick */
+	bool polled_every_link;    /* since the last tick, the program has checked the cold connections too */
 	unsigned pause_backoff;    /* pauses in a row that have held up a one-sided access */
 
 	/* batching.c */
@@ -136,6 +137,7 @@ struct shunt_connection {
 	 * idleness. */
 	bool busy, lacks_room, undrained, needs_pump, active;
 	uint64_t idle_since;
+	uint64_t polled_socket_at; /* when the program last polled this link, if it is a kernel socket */
 
 	/* batching.c */
 	struct batch {

@@ -98,7 +98,7 @@ static void refresh(shunt_connection *connection, bool program_polls)
 
 void progress_count_socket_poll(shunt_connection *connection, bool had_records)
 {
-	connection->endpoint->polled_socket_at = clock_now();
+	connection->endpoint->polled_socket_at = connection->polled_socket_at = clock_now();
 	connection->endpoint->socket_had_records |= had_records;
 	connection->batch.posts = 0;
 }
@@ -137,6 +137,7 @@ void progress_take_signalled(shunt_endpoint *endpoint, bool by_program)
 	struct epoll_event events[EVENT_BATCH];
 	bool was_polling = endpoint->polled_socket_at && program_polls_sockets(endpoint);
 	int count = sys_epoll_take(endpoint->links_fd, events, EVENT_BATCH);
+	endpoint->polled_every_link |= !thread_is_service;
 	for (int i = 0; i < count; i++) {
 		shunt_connection *connection = events[i].data.ptr;
 		if (!is_linked(connection))
@@ -182,18 +183,20 @@ static void finish_leftovers(shunt_connection *connection, uint64_t program_poll
 {
 	if (!connection->busy && !connection->undrained)
 		return;
-	/* A program that is polling does this work itself, and would otherwise wait for the lock meanwhile. */
-	if (connection->link->path == PATH_TCP && program_polls_sockets(connection->endpoint))
+	/* A program that is polling this link does the work itself, and would otherwise wait for the lock meanwhile. */
+	if (connection->link->path == PATH_TCP && clock_now() - connection->polled_socket_at < POLLING_GAP_MAX)
 		start_tick(connection->endpoint);
 	else
 		refresh(connection, program_polls);
 }
 
-/* The watch stays paused for as long as the program keeps polling sockets that bring it records. */
+/* The watch stays paused for as long as the program keeps polling sockets that bring it records, and neglects no
+ * link. A SHUNT_WAIT polls only its own link, and progress_poll passes over cold ones while events are queued. */
 static void review_pause(shunt_endpoint *endpoint)
 {
-	bool is_polling = endpoint->socket_had_records && program_polls_sockets(endpoint);
-	endpoint->socket_had_records = false;
+	bool is_polling = endpoint->socket_had_records && program_polls_sockets(endpoint) &&
+	                  (endpoint->polled_every_link || endpoint->linked_count == 1);
+	endpoint->socket_had_records = endpoint->polled_every_link = false;
 	if (!endpoint->watch_paused)
 		return;
 	if (is_polling) {
@@ -229,6 +232,7 @@ static void make_cold_if_idle(shunt_connection *connection, uint64_t now)
 
 void progress_poll(shunt_endpoint *endpoint)
 {
+	endpoint->polled_every_link |= endpoint->hot_count == endpoint->linked_count;
 	list_for_each(node, &endpoint->hot) {
 		shunt_connection *connection = container_of(node, shunt_connection, in_hot);
 		if (connection_progress(connection, 1) && unlikely(connection->busy || connection->undrained))

@@ -6,7 +6,9 @@ static int reserve_buffer(shunt_connection *connection, size_t size)
 {
 	if (connection->reserved)
 		return -EBUSY;
-	char *room = nothing_is_pending(connection) ? message_begin(connection, size, 0) : NULL;
+	/* Nothing is flushed while the link has a reservation, and a busy tcp link may be holding a batch or an ack. */
+	bool may_hold_records = connection->busy && connection->link->path == PATH_TCP;
+	char *room = nothing_is_pending(connection) && !may_hold_records ? message_begin(connection, size, 0) : NULL;
 	struct operation *operation = operation_new(connection, room ? 0 : size);
 	if (!operation && room)
 		connection->link->ops->commit(connection->link, 0, false);
