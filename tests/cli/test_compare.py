@@ -126,6 +126,47 @@ def test_cci_program_runs_on_shm_or_not_at_all(contenders, build_dir, monkeypatc
         cci.measure(machine, machine.cpus, 1)
 
 
+def test_a_tcp_row_is_read_only_from_the_tcp_path(contenders):
+    def output(path):
+        row = dict(variant="put", transport="shunt-tcp", path=path, seconds=1, messages=4, half_round_trip_ns=None,
+                   cpu=dict(ns_per_message=1))
+        return json.dumps(dict(results=[dict(row, variant="stream", seconds=9), row]))
+
+    put = contenders.TcpBench(contenders.TcpBenchRun(("stream", "put"), "bandwidth", 64), "put")
+    assert put.read(output("tcp")).seconds == 0.25
+    with pytest.raises(contenders.CompareError):
+        put.read(output("shm"))
+    for log in "", "connected path=shm", "path=tcp\npath=shm":
+        with pytest.raises(contenders.CompareError, match="not on tcp"):
+            contenders.require_path("tcp", log, "the")
+
+
+def test_the_rows_of_a_round_share_one_run_of_bench(contenders, comparisons, build_dir, monkeypatch):
+    outputs, machine = iter(range(9)), contenders.Machine(build_dir)
+    monkeypatch.setattr(contenders.TcpBenchRun, "run", lambda *_: next(outputs))
+    monkeypatch.setattr(contenders.TcpBench, "read", lambda _, output: output)
+    put, get = named(comparisons, "tcp-put-bandwidth"), named(comparisons, "tcp-get-bandwidth")
+    turns = [put.ours, put.theirs, get.ours]
+    assert [each.measure(machine, (0, 1), 1) for each in turns + turns[::-1] + turns] == [0, 0, 0, 1, 1, 1, 2, 2, 2]
+
+
+@pytest.mark.parametrize("name", ["tcp-bandwidth", "tcp-aligned-latency-64-blocking", "tcp-cci-rate"])
+@pytest.mark.parametrize("veth", [False, True])
+def test_the_tcp_path_is_measured_on_its_own_network(comparisons, machine, name, veth):
+    def packets_on_veth():
+        devices = pathlib.Path(f"/proc/{machine.veth.server_pid}/net/dev").read_text()
+        return int(devices.partition("veth0:")[2].split()[1])
+
+    if name == "tcp-bandwidth" and not shutil.which("rstream"):
+        pytest.skip("needs rstream")
+    try:
+        before = veth and packets_on_veth()
+    except __import__("networks").NoNamespaces as error:
+        pytest.skip(str(error))
+    assert named(comparisons, name + "-veth" * veth).ours.measure(machine, machine.cpus, 0.01).seconds > 0
+    assert not veth or packets_on_veth() > before + 5
+
+
 def test_mpi_time_is_not_taken_for_its_cpu_time(contenders):
     traffic = contenders.mpi.read("cpu_seconds=0.390000\nseconds=0.200000000\n", 1000, 64)
     assert (traffic.operations, traffic.seconds, traffic.cpu_seconds) == (1000, 0.2, 0.39)
@@ -265,8 +306,10 @@ def test_a_tail_is_judged_within_one_run(contenders, comparisons):
 
 def test_the_manual_names_every_comparison(comparisons):
     manual = (TOOL.parents[1] / "docs/reference/bench.md").read_text()
-    in_series = comparisons.GROUPS["sizes"] + comparisons.CPU_SWEEP
-    names = [*comparisons.GROUPS, *(each.name for each in comparisons.COMPARISONS if each not in in_series)]
+    in_series = comparisons.GROUPS["sizes"] + comparisons.CPU_SWEEP + comparisons.TCP + comparisons.TCP_VETH
+    names = [*comparisons.GROUPS, *(each.name for each in comparisons.COMPARISONS if each not in in_series),
+             *(re.sub(r"-(64|4k|64k|1m)\b", "-SIZE", each.name).removesuffix("-blocking") for each in comparisons.TCP)]
+    assert [each.name for each in comparisons.TCP_VETH] == [f"{each.name}-veth" for each in comparisons.TCP]
     assert [name for name in names if f"`{name}`" not in manual] == []
     assert len({each.name for each in comparisons.COMPARISONS}) == len(comparisons.COMPARISONS)
 

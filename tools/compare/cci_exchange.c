@@ -1,11 +1,15 @@
-/* cci_exchange SIZE COUNT ITERATIONS SERVER-CPU CLIENT-CPU: a plain CCI program, in two processes that poll.
+/* cci_exchange [-o] [-t] [-n FILE] SIZE COUNT ITERATIONS SERVER-CPU CLIENT-CPU: a plain CCI program, in two processes
+ * that poll.
+ *
  * In each iteration the client sends COUNT messages, and then the server does. Each message is numbered and checked.
- * It fails unless the connection is on shared memory. */
+ * With -o the flood goes one way, and the server answers it with one message. The program fails unless the connection
+ * is on shared memory, or with -t on the tcp path. With -n the server runs in that network namespace. */
 #ifndef _GNU_SOURCE
 #define _GNU_SOURCE
 #endif
 #include <cci.h>
 #include <cci/shunt.h>
+#include <fcntl.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdio.h>
@@ -22,6 +26,8 @@ static cci_endpoint_t *endpoint;
 static cci_connection_t *connection;
 static uint32_t size;
 static uint64_t count, iterations, sent, received;
+static const char *transport = "sm", *path = "shm", *server_network;
+static int is_one_way;
 
 static void require(int is_right, const char *complaint)
 {
@@ -55,9 +61,9 @@ static void open_endpoint(const char *cpu)
 	cci_device_t *const *device;
 	check(cci_init(CCI_ABI_VERSION, 0, &capabilities));
 	check(cci_get_devices(&device));
-	while (*device && strcmp((*device)->transport, "sm") != 0)
+	while (*device && strcmp((*device)->transport, transport) != 0)
 		device++;
-	require(*device != NULL, "there is no sm device");
+	require(*device != NULL, "there is no device of the transport to be measured");
 	check(cci_create_endpoint(*device, 0, &endpoint, NULL));
 }
 
@@ -104,18 +110,19 @@ static void receive_burst(uint64_t messages)
 
 static void exchange(int is_client, uint64_t burst, uint64_t turns)
 {
+	uint64_t answer = is_one_way ? 1 : burst;
 	for (uint64_t i = 0; i < turns; i++) {
 		if (is_client)
 			send_burst(burst);
-		receive_burst(burst);
+		receive_burst(is_client ? answer : burst);
 		if (!is_client)
-			send_burst(burst);
+			send_burst(answer);
 	}
 }
 
 static void warm_up(int is_client)
 {
-	require(strcmp(cci_shunt_path(connection), "shm") == 0, "the connection is not on shm");
+	require(strcmp(cci_shunt_path(connection), path) == 0, "the connection is not on the path to be measured");
 	exchange(is_client, count / WARM_UP_SHARE + 1, iterations / WARM_UP_SHARE + 1);
 }
 
@@ -161,7 +168,7 @@ static void measure(int uri_pipe)
 	cpu_seconds += *(const double *)event->recv.ptr;
 	check(cci_return_event(event));
 	printf("path=%s messages=%ju seconds=%.9f cpu_seconds=%.9f\n", cci_shunt_path(connection),
-	       (uintmax_t)(2 * count * iterations), seconds, cpu_seconds);
+	       (uintmax_t)((is_one_way ? 1 : 2) * count * iterations), seconds, cpu_seconds);
 }
 
 static void exit_on_signal(int signal_number)
@@ -170,9 +177,25 @@ static void exit_on_signal(int signal_number)
 	_exit(EXIT_FAILURE);
 }
 
+static void read_options(int argc, char **argv)
+{
+	const char *usage = "usage: cci_exchange [-o] [-t] [-n FILE] SIZE COUNT ITERATIONS SERVER-CPU CLIENT-CPU";
+	for (int option; (option = getopt(argc, argv, "otn:")) != -1;) {
+		require(option != '?', usage);
+		if (option == 'o')
+			is_one_way = 1;
+		else if (option == 't')
+			transport = path = "tcp";
+		else
+			server_network = optarg;
+	}
+	require(argc - optind == 5, usage);
+}
+
 int main(int argc, char **argv)
 {
-	require(argc == 6, "usage: cci_exchange SIZE COUNT ITERATIONS SERVER-CPU CLIENT-CPU");
+	read_options(argc, argv);
+	argv += optind - 1;
 	size = (uint32_t)strtoul(argv[1], NULL, 10);
 	count = strtoull(argv[2], NULL, 10);
 	iterations = strtoull(argv[3], NULL, 10);
@@ -185,6 +208,8 @@ int main(int argc, char **argv)
 	require(server >= 0, "cannot start the server");
 	if (server == 0) {
 		require(prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && getppid() == client, "the client is gone");
+		require(!server_network || setns(open(server_network, O_RDONLY), CLONE_NEWNET) == 0,
+		        "cannot enter the server's network namespace");
 		open_endpoint(argv[4]);
 		serve(uri_pipe[1]);
 		return EXIT_FAILURE;

@@ -5,7 +5,8 @@ from typing import Callable, Optional
 import cliffs
 import loads
 import programs
-from contenders import Bench, CacheLine, Cci, Contender, KernelCopy, Libfabric, OpenMpi, Perftest, Rstream, Ucx
+from contenders import (Bench, CacheLine, Cci, Contender, KernelCopy, Libfabric, OpenMpi, Perftest, Rstream, TcpBench,
+                        TcpBenchRun, Ucx)
 from loads import FixedRate
 from programs import Amounts, Program, Scenario, SelfTimed, StartUp, Trial
 from targets import AtMost, CpuBudget, Faster, Later, Near, Rule, Target, Within
@@ -13,6 +14,7 @@ from workloads.echo import Shape
 
 KIB, MIB = 1 << 10, 1 << 20
 SIZES = [1, 8, 64, 256, KIB, 4 * KIB, 16 * KIB, 64 * KIB, 256 * KIB, MIB, 4 * MIB]
+TCP_SIZES, TCP_BLOCKING_SIZES, LARGEST_MESSAGE = [64, 4 * KIB, 64 * KIB, MIB], [64, MIB], 64 * KIB
 HEADLINE_S, SWEEP_S = 0.15, 0.1  # about how long a run lasts
 NEVER_BEHIND, NEVER_SLOWER, NO_TARGET = Faster(1), Faster(0.95), Faster(None)
 CPU_BUDGET = CpuBudget(1.1, ratio_if_halved=1.5)
@@ -114,6 +116,78 @@ def cpu_by_rate(name: str, shape: Shape) -> list[Comparison]:
             for word, title, ours in rows]
 
 
+@dataclass(frozen=True)
+class TcpPath:
+    """Makes the comparisons of shunt's tcp path, on loopback or across a veth pair."""
+    veth: bool
+
+    def row(self, name: str, title: str, test: str, size: int, target: Target, ours: Contender,
+            theirs: Contender) -> Comparison:
+        return Comparison(name + "-veth" * self.veth, title, MICROSECONDS if test == "latency" else gigabits(size),
+                          target, ours, theirs)
+
+    def bench(self, variant: str, test: str, size: int, blocking: bool = False, kernel: bool = False) -> TcpBench:
+        others = (*["message"] * (size <= LARGEST_MESSAGE), "put", *["get"] * ((test, size) == ("bandwidth", MIB)))
+        shared = TcpBenchRun(("stream", *(() if blocking else others)), test, size, blocking, self.veth)
+        return TcpBench(shared, variant, kernel)
+
+    def ucx(self, variant: str, test: str, size: int) -> Ucx:
+        name = f"ucp_{'am' if variant == 'message' else 'put'}_{'lat' if test == 'latency' else 'bw'}"
+        messages = messages_in(SWEEP_S, size, 6000 if test == "latency" else 4000, 0, 0.3)
+        return Ucx(name, size, messages // 2 if test == "latency" else messages, over_tcp=True, veth=self.veth)
+
+    def rstream(self, test: str, size: int, blocking: bool) -> Rstream:
+        rstream = Rstream(size, blocking=blocking, path="tcp", veth=self.veth)
+        if test == "latency":
+            return replace(rstream, iterations=messages_in(SWEEP_S, size, 15_000 if blocking else 4000, 0, 0.2) // 2)
+        return replace(rstream, count=messages_in(SWEEP_S, size, 800, 0.1, 0.2) // 2)
+
+    def stream(self, test: str, size: int, blocking: bool, aligned: bool) -> Comparison:
+        is_headline = not aligned and not blocking and size == (64 if test == "latency" else MIB)
+        words = ["tcp", *["aligned"] * aligned, test, *[size_word(size)] * (not is_headline), *["blocking"] * blocking]
+        rstream = self.rstream(test, size, blocking)
+        sides: tuple[Contender, Contender] = rstream, replace(rstream, path=None)
+        if aligned:
+            sides = self.bench("stream", test, size, blocking), self.bench("stream", test, size, blocking, kernel=True)
+        return self.row("-".join(words), size_name(size) + ", blocking" * blocking, test, size, NEVER_SLOWER, *sides)
+
+    def streams(self, test: str, aligned: bool) -> list[Comparison]:
+        return [self.stream(test, size, blocking, aligned)
+                for blocking, sizes in ((False, TCP_SIZES), (True, TCP_BLOCKING_SIZES)) for size in sizes]
+
+    def beside_stream(self, variant: str, test: str, size: int, limit: float) -> Comparison:
+        return self.row(f"tcp-{variant}-{test}", f"{size_name(size)} {variant}", test, size, Faster(limit),
+                        self.bench(variant, test, size), self.bench("stream", test, size, kernel=True))
+
+    def beside_ucx(self, test: str) -> list[Comparison]:
+        return [self.row(f"tcp-{variant}-{test}-{size_word(size)}-ucx", f"{size_name(size)} {variant}", test, size,
+                         NEVER_BEHIND, self.bench(variant, test, size), self.ucx(variant, test, size))
+                for size in TCP_SIZES for variant in ("message", "put") if variant == "put" or size <= LARGEST_MESSAGE]
+
+    def cci_flood(self) -> Comparison:
+        ours = Cci(64, count=500_000, path="tcp", one_way=True, veth=self.veth)
+        row = self.row("tcp-cci-rate", "64 B, one way", "bandwidth", 64, Faster(10), ours,
+                       self.ucx("message", "bandwidth", 64))
+        return replace(row, unit=MESSAGE_RATE)
+
+    def tables(self) -> dict[str, list[Comparison]]:
+        tables = {
+            "stream latency, malloc buffers": self.streams("latency", aligned=False),
+            "stream bandwidth, malloc buffers": self.streams("bandwidth", aligned=False),
+            "stream latency, page-aligned buffers": self.streams("latency", aligned=True),
+            "endpoint latency beside a stream": [self.beside_stream("message", "latency", 64, 0.9)],
+            "endpoint latency beside UCX": self.beside_ucx("latency"),
+            "stream bandwidth, page-aligned buffers": self.streams("bandwidth", aligned=True),
+            "endpoint bandwidth beside a stream": [self.beside_stream("message", "bandwidth", 64, 3),
+                                                   self.beside_stream("put", "bandwidth", MIB, 0.9),
+                                                   self.beside_stream("get", "bandwidth", MIB, 0.9)],
+            "endpoint bandwidth beside UCX": self.beside_ucx("bandwidth"),
+            "silent CCI sends": [self.cci_flood()],
+        }
+        return {f"The tcp path on {'veth' if self.veth else 'loopback'}: {title}": rows
+                for title, rows in tables.items()}
+
+
 CACHE_LINE = CacheLine()
 MESSAGE_LATENCY = Bench("message-latency", 64, iterations=900_000)
 MESSAGE_FLOOD = Bench("message-bandwidth", 64, count=4_000_000)
@@ -138,10 +212,6 @@ INTERFACES = [
     Comparison("one-core", "64 B latency, both ends blocking on one core", NANOSECONDS, NEVER_BEHIND,
                Rstream(64, iterations=25_000, blocking=True),
                Rstream(64, iterations=12_000, blocking=True, path=None), one_core=True),
-    latency("tcp-latency", "on framed TCP", NEVER_SLOWER,
-            Rstream(64, iterations=15_000, path="tcp"), Rstream(64, iterations=15_000, path=None)),
-    Comparison("tcp-bandwidth", "1 MiB bandwidth on framed TCP", gigabits(MIB), NEVER_SLOWER,
-               Rstream(MIB, count=300, path="tcp"), Rstream(MIB, count=300, path=None)),
 
     latency("message-latency", "endpoint message", Faster(1.4), MESSAGE_LATENCY, UCX_LATENCY),
     latency("message-tail", "endpoint message", Within(2), MESSAGE_LATENCY, None),
@@ -168,12 +238,15 @@ INTERFACES = [
                Perftest("ib_write_bw", 64 * KIB, 25_000), KernelCopy(64 * KIB)),
 ]
 
-# These are reported as two tables, with a row for each title.
+# These are reported as tables, with a row for each title.
 LATENCY_BY_SIZE = [Comparison(f"latency-{size_word(size)}", size_name(size), NANOSECONDS, NEVER_BEHIND,
                               *stream_latency(size)) for size in SIZES]
 BANDWIDTH_BY_SIZE = [Comparison(f"bandwidth-{size_word(size)}", size_name(size), gigabits(size), NEVER_BEHIND,
                                 *stream_bandwidth(size)) for size in SIZES]
-SWEEPS = {"Stream latency by size": LATENCY_BY_SIZE, "Stream bandwidth by size": BANDWIDTH_BY_SIZE}
+TCP_TABLES, TCP_VETH_TABLES = TcpPath(veth=False).tables(), TcpPath(veth=True).tables()
+TCP, TCP_VETH = ([row for rows in tables.values() for row in rows] for tables in (TCP_TABLES, TCP_VETH_TABLES))
+SWEEPS = {"Stream latency by size": LATENCY_BY_SIZE, "Stream bandwidth by size": BANDWIDTH_BY_SIZE, **TCP_TABLES,
+          **TCP_VETH_TABLES}
 
 REDIS_1 = beside_tcp("redis-1", "Redis GET, 1 client", programs.redis_get(1, Amounts(600_000, 15_000)), Faster(12))
 REDIS_50 = beside_tcp("redis-50", "Redis GET, 50 clients", programs.redis_get(50, Amounts(1_500_000, 80_000)),
@@ -231,9 +304,9 @@ CPU_SWEEP = CPU_BLOCKING + CPU_EPOLL + CPU_POOL
 REST = self_timed("rest", "Both ends at rest, after a busy spell", WAKEUPS, AtMost(0), loads.rest)
 CPU = [*CPU_SWEEP, CPU_PGBENCH, REST]
 
-COMPARISONS = INTERFACES + LATENCY_BY_SIZE + BANDWIDTH_BY_SIZE + PROGRAMS + CLIFFS + CPU
-GROUPS = {"interfaces": INTERFACES, "sizes": LATENCY_BY_SIZE + BANDWIDTH_BY_SIZE, "programs": PROGRAMS,
-          "redis": REDIS, "cliffs": CLIFFS, "cpu": CPU, "cpu-blocking": CPU_BLOCKING, "cpu-epoll": CPU_EPOLL,
-          "cpu-pool": CPU_POOL,
+COMPARISONS = INTERFACES + LATENCY_BY_SIZE + BANDWIDTH_BY_SIZE + TCP + TCP_VETH + PROGRAMS + CLIFFS + CPU
+GROUPS = {"interfaces": INTERFACES, "sizes": LATENCY_BY_SIZE + BANDWIDTH_BY_SIZE, "tcp": TCP, "tcp-veth": TCP_VETH,
+          "programs": PROGRAMS, "redis": REDIS, "cliffs": CLIFFS, "cpu": CPU, "cpu-blocking": CPU_BLOCKING,
+          "cpu-epoll": CPU_EPOLL, "cpu-pool": CPU_POOL,
           "cpu-short": [each for each in CPU_SWEEP if each.name.endswith(("-200", "-25pc", "-80pc"))],
           "targets": [comparison for comparison in COMPARISONS if comparison.target != NO_TARGET]}

@@ -42,6 +42,7 @@ class Contender(Protocol):
 
 class Benchmark(ABC):
     """Another project's program, which prints its time but not its use of the CPU."""
+    veth = False  # whether a veth pair lies between the ends, in place of loopback
 
     @property
     @abstractmethod
@@ -67,7 +68,7 @@ class Benchmark(ABC):
 
     def measure(self, machine: Machine, cpus: Cpus, scale: float) -> Measurement:
         """Starting can cost more than the work, so the CPU time of a run with next to no messages is taken off."""
-        kind = self.label, cpus
+        kind = self.label, self.veth, cpus
         if kind not in machine.start_up_cpu:
             machine.start_up_cpu[kind] = statistics.median(
                 self.run_for_cpu(machine, cpus, 0)[1] for _ in range(EMPTY_RUNS))
@@ -82,6 +83,11 @@ def scaled(count: int, scale: float) -> int:
     return 1 if count == 1 else max(2, round(count * scale))
 
 
+def require_path(path: str, output: str, whose: str) -> None:
+    if {word for word in output.split() if word.startswith("path=")} != {f"path={path}"}:
+        raise CompareError(f"{whose} connection was not on {path}: {output!r}")
+
+
 @dataclass(frozen=True)
 class Rstream(Benchmark):
     """The system's own rstream, under `shunt run` or on kernel TCP."""
@@ -90,17 +96,23 @@ class Rstream(Benchmark):
     iterations: int = 1
     blocking: bool = False
     path: Optional[str] = "shm"  # None for the kernel's own sockets
+    veth: bool = False
 
     @property
     def label(self) -> str:
         return {"shm": "shunt", "tcp": "shunt, framed TCP", None: "kernel TCP"}[self.path]
 
     def run(self, machine: Machine, cpus: Cpus, scale: float) -> str:
-        rstream, port = machine.rstream, free_port()
+        rstream, network, port = machine.rstream, machine.network(self.veth), free_port()
         command = [machine.shunt, "run", "--path", self.path, rstream] if self.path else [rstream, "-T", "s"]
         command += ["-p", str(port), "-S", str(self.size), "-T", "b" if self.blocking else "n",
                     "-C", str(scaled(self.count, scale)), "-I", str(scaled(self.iterations, scale))]
-        return run_pair((command + ["-b", LOOPBACK], command + ["-s", LOOPBACK]), cpus, port)
+        logging = ["env", "SHUNT_LOG=info"] if self.path == "tcp" else []
+        output = network.run_pair([*command, "-b", network.address], [*logging, *command, "-s", network.address],
+                                  cpus, port)
+        if logging:
+            require_path("tcp", output, "rstream's")
+        return output
 
     def messages(self, scale: float) -> int:
         return 2 * scaled(self.count, scale) * scaled(self.iterations, scale)
@@ -122,6 +134,24 @@ class Rstream(Benchmark):
         return seconds / self.messages(scale)
 
 
+def bench_row(output: str, **fields: Optional[str]) -> Any:
+    """The one row of `shunt bench --json` that has these fields."""
+    results = json.JSONDecoder().raw_decode(output, output.index("{"))[0]["results"]
+    row, = (row for row in results if all(row[name] == value for name, value in fields.items()))
+    return row
+
+
+def read_bench(output: str, **fields: Optional[str]) -> Measurement:
+    # The mean, since that is what UCX gives. A median would leave out the slow round trips.
+    try:
+        row = bench_row(output, **fields)
+        times = row["half_round_trip_ns"]
+        percentiles = [times["p50"] * 1e-9, times["p99"] * 1e-9] if times else []
+        return Measurement(row["seconds"] / row["messages"], row["cpu"]["ns_per_message"] * 1e-9, *percentiles)
+    except (ValueError, LookupError, TypeError, ZeroDivisionError):
+        raise CompareError(f"cannot read a row with {fields} from shunt bench: {output!r}") from None
+
+
 @dataclass(frozen=True)
 class Bench:
     """One of the tests of `shunt bench`, over shared memory. Given no counts, it runs for about 50 ms."""
@@ -141,22 +171,59 @@ class Bench:
     @staticmethod
     def row(output: str) -> Any:
         """A stream test has rows for the kernel's transports too."""
-        results = json.JSONDecoder().raw_decode(output, output.index("{"))[0]["results"]
-        row, = (row for row in results if row["path"] == "shm")
-        return row
+        return bench_row(output, path="shm")
 
     def read(self, output: str) -> Measurement:
-        # The mean, since that is what UCX gives. A median would leave out the slow round trips.
-        try:
-            row = self.row(output)
-            times = row["half_round_trip_ns"]
-            percentiles = [times["p50"] * 1e-9, times["p99"] * 1e-9] if times else []
-            return Measurement(row["seconds"] / row["messages"], row["cpu"]["ns_per_message"] * 1e-9, *percentiles)
-        except (ValueError, LookupError, TypeError, ZeroDivisionError):
-            raise CompareError(f"cannot read the output of shunt bench: {output!r}") from None
+        return read_bench(output, path="shm")
 
     def measure(self, machine: Machine, cpus: Cpus, scale: float) -> Measurement:
         return self.read(self.run(machine, cpus, scale))
+
+
+@dataclass(frozen=True)
+class TcpBenchRun:
+    """One run of `shunt bench` on the tcp path and on kernel TCP, in which the transports take turns."""
+    variants: tuple[str, ...]
+    test: str
+    size: int
+    blocking: bool = False
+    veth: bool = False
+
+    def run(self, machine: Machine, cpus: Cpus, scale: float) -> str:
+        server, client = cpus
+        repeats = min(100, max(1, round(2 * scale)))  # each of about 50 ms
+        bench = [machine.shunt, "bench"]
+        command = [*bench, "--json", "--test", ",".join(f"{variant}-{self.test}" for variant in self.variants),
+                   "--path", "tcp", "--blocking" if self.blocking else "--nonblocking", "--cpus", f"{client},{server}",
+                   "-S", str(self.size), "--repeats", str(repeats)]
+        if not self.veth:
+            return run(command)
+        address, port = machine.veth.address, free_port()
+        return machine.veth.run_against_listener([*bench, "--listen", "-b", address, "-p", str(port)],
+                                                 [*command, "-s", address, "-p", str(port)], port)
+
+
+@dataclass(frozen=True)
+class TcpBench:
+    """One row of a TcpBenchRun. The rows that a round reads are all of one run."""
+    shared: TcpBenchRun
+    variant: str = "stream"
+    kernel: bool = False
+
+    @property
+    def label(self) -> str:
+        return "kernel TCP" if self.kernel else "shunt, framed TCP"
+
+    def read(self, output: str) -> Measurement:
+        transport, path = ("kernel-tcp", None) if self.kernel else ("shunt-tcp", "tcp")
+        return read_bench(output, variant=self.variant, transport=transport, path=path)
+
+    def measure(self, machine: Machine, cpus: Cpus, scale: float) -> Measurement:
+        if self.shared not in machine.shared_runs or self in machine.shared_runs[self.shared][1]:
+            machine.shared_runs[self.shared] = self.shared.run(machine, cpus, scale), set()
+        output, readers = machine.shared_runs[self.shared]
+        readers.add(self)
+        return self.read(output)
 
 
 @dataclass(frozen=True)
@@ -166,36 +233,47 @@ class Cci:
     count: int = 1
     iterations: int = 1
     label: str = "shunt, CCI"
+    path: str = "shm"
+    one_way: bool = False
+    veth: bool = False
 
     def read(self, output: str) -> Measurement:
-        if "path=shm" not in output.split():
-            raise CompareError(f"the CCI connection was not on shm: {output!r}")
+        require_path(self.path, output, "the CCI")
         messages, seconds, cpu_seconds = (
             figure(rf"\b{name}=([\d.]+)", output) for name in ("messages", "seconds", "cpu_seconds"))
         return Measurement(seconds / messages, cpu_seconds / messages)
 
     def measure(self, machine: Machine, cpus: Cpus, scale: float) -> Measurement:
+        network = machine.network(self.veth)
+        command = [machine.cci_exchange, *(["-o"] if self.one_way else []),
+                   *(["-n", f"/proc/{network.server_pid}/ns/net"] if self.veth else [])]
+        if self.path == "tcp":
+            command = ["env", "SHUNT_PATH=tcp", f"CCI_CONFIG={machine.cci_tcp_config(network.interface)}", *command,
+                       "-t"]
         arguments = self.size, scaled(self.count, scale), scaled(self.iterations, scale), *cpus
-        return self.read(run([machine.cci_exchange, *map(str, arguments)]))
+        return self.read(run([*network.at_client, *command, *map(str, arguments)]))
 
 
 @dataclass(frozen=True)
 class Ucx(Benchmark):
-    """One of ucx_perftest's tests, over shared memory."""
+    """One of ucx_perftest's tests, over shared memory or TCP."""
     test: str
     size: int
     iterations: int
+    over_tcp: bool = False
+    veth: bool = False
 
     @property
     def label(self) -> str:
-        return "UCX"
+        return "UCX over TCP" if self.over_tcp else "UCX"
 
     def run(self, machine: Machine, cpus: Cpus, scale: float) -> str:
-        port = free_port()
-        command = ["env", "UCX_TLS=sm,self", machine.ucx_perftest, "-p", str(port)]
-        client = command + [LOOPBACK, "-t", self.test, "-s", str(self.size), "-n", str(scaled(self.iterations, scale)),
-                            "-w", str(self.warm_up(scale)), "-f", "-v"]
-        return run_pair((command, client), cpus, port)
+        network, port = machine.network(self.veth), free_port()
+        settings = ["UCX_TLS=tcp", f"UCX_NET_DEVICES={network.interface}"] if self.over_tcp else ["UCX_TLS=sm,self"]
+        command = ["env", *settings, machine.ucx_perftest, "-p", str(port)]
+        client = command + [network.address, "-t", self.test, "-s", str(self.size),
+                            "-n", str(scaled(self.iterations, scale)), "-w", str(self.warm_up(scale)), "-f", "-v"]
+        return network.run_pair(command, client, cpus, port)
 
     def warm_up(self, scale: float) -> int:
         return min(10_000, scaled(self.iterations, scale) // 10 + 1)

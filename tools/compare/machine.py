@@ -9,6 +9,7 @@ import sys
 from functools import cached_property
 from typing import Hashable
 
+from networks import Network, veth_pair
 from processes import CompareError, run
 from workloads.host import Host, private_host
 
@@ -43,6 +44,7 @@ class Machine:
         self.cleanups = contextlib.ExitStack()
         self.start_up_cpu: dict[Hashable, float] = {}  # the seconds that each benchmark uses before and after its work
         self.tcp_peaks: dict[Hashable, float] = {}  # the most requests a second, for each shape of client and server
+        self.shared_runs: dict[Hashable, tuple[str, set[Hashable]]] = {}  # each one's last output, and who has read it
 
     def close(self) -> None:
         self.cleanups.close()
@@ -50,6 +52,13 @@ class Machine:
     @cached_property
     def host(self) -> Host:
         return self.cleanups.enter_context(private_host(self.build))
+
+    @cached_property
+    def veth(self) -> Network:
+        return self.cleanups.enter_context(veth_pair())
+
+    def network(self, veth: bool) -> Network:
+        return self.veth if veth else Network()
 
     @cached_property
     def cpus(self) -> tuple[int, int]:
@@ -116,6 +125,12 @@ class Machine:
         self.folder.mkdir(exist_ok=True)
         run([*shlex.split(os.environ.get("CC") or "cc"), "-O2", "-o", str(program), str(source), *flags])
         return str(program)
+
+    def cci_tcp_config(self, interface: str) -> pathlib.Path:
+        path = self.folder / f"cci-{interface}.ini"
+        self.folder.mkdir(exist_ok=True)
+        path.write_text(f"[measured]\ntransport = tcp\ninterface = {interface}\n")
+        return path
 
     @cached_property
     def limits(self) -> str:

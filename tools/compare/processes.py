@@ -129,10 +129,11 @@ def await_listener(server: Process, port: int, pid: Union[int, str] = "self") ->
     await_condition(lambda: is_listening(port, pid), server, f"listen on port {port}")
 
 
-def run_pair(commands: tuple[list[str], list[str]], cpus: tuple[int, int], port: int) -> str:
+def run_pair(commands: tuple[list[str], list[str]], cpus: tuple[int, int], port: int,
+             server_pid: Union[int, str] = "self") -> str:
     """Runs a server and then its client, each on its CPU, and returns what the client printed."""
     with started(commands[0], cpus[0]) as server:
-        await_listener(server, port)
+        await_listener(server, port, server_pid)
         with started(commands[1], cpus[1]) as client:
             output = client.finish()
         server.finish()

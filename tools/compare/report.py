@@ -59,7 +59,8 @@ def print_result(result: Result) -> None:
 
 def print_sweep(title: str, results: list[Result]) -> None:
     first = results[0]
-    row = "{:>9} {:>17} {:>17} {:>13} {:>17} {:>9}  {}"
+    width = max(9, *(len(result.comparison.title) for result in results))
+    row = f"{{:>{width}}}" + " {:>17} {:>17} {:>13} {:>17} {:>9}  {}"
     print(f"\n{title} ({first.comparison.unit.name}): the median, and the best in brackets")
     print(row.format("size", first.ours.label, first.theirs.label, first.target.name, "CPU ns", "cores", "").rstrip())
     for result in results:
