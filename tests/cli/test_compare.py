@@ -29,6 +29,13 @@ def comparisons(contenders):
     return __import__("comparisons")
 
 
+@pytest.fixture
+def bare_machine(contenders, build_dir):
+    """It makes no private host, and so installs nothing."""
+    with contextlib.closing(contenders.Machine(build_dir)) as made:
+        yield made
+
+
 @pytest.fixture(scope="module")
 def machine(build_dir):
     """Its private host, and the programs built there, serve every test of the file."""
@@ -152,7 +159,9 @@ def test_the_rows_of_a_round_share_one_run_of_bench(contenders, comparisons, bui
 
 @pytest.mark.parametrize("name", ["tcp-bandwidth", "tcp-aligned-latency-64-blocking", "tcp-cci-rate"])
 @pytest.mark.parametrize("veth", [False, True])
-def test_the_tcp_path_is_measured_on_its_own_network(comparisons, machine, name, veth):
+def test_the_tcp_path_is_measured_on_its_own_network(comparisons, bare_machine, name, veth):
+    machine = bare_machine
+
     def packets_on_veth():
         devices = pathlib.Path(f"/proc/{machine.veth.server_pid}/net/dev").read_text()
         return int(devices.partition("veth0:")[2].split()[1])
