@@ -14,3 +14,10 @@ foreach(program test-rdma-actor test-rdma-stock-actor test-rdma-raw-client)
   # The providers must find the actor's verbs_set_ops.
   set_target_properties(${program} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR} ENABLE_EXPORTS ON)
 endforeach()
+
+add_library(test-rdma-stock-workarounds MODULE stock_workarounds.c)
+target_link_libraries(test-rdma-stock-workarounds PRIVATE rdmacm ibverbs ${CMAKE_DL_LIBS})
+target_compile_options(test-rdma-stock-workarounds PRIVATE -Wall -Wextra)
+set_target_properties(test-rdma-stock-workarounds PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}
+  C_VISIBILITY_PRESET default)
+add_dependencies(test-rdma-stock-actor test-rdma-stock-workarounds)

@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from machines import in_lab, on_one_host
+from machines import RUN_LIMIT, in_lab, on_one_host
 
 SOL_RDMA, RDMA_SQSIZE, RDMA_RQSIZE, RDMA_INLINE, RDMA_IOMAPSIZE = 0x10000, 0, 1, 2, 3
 ROW = re.compile(r"(?m)^custom .*\ds +\S+ +\S+$")
@@ -50,7 +50,7 @@ class Pair:
     def tool(self, library, name):
         return [self.build / "bin" / "shunt", "run", name] if library == "shunt" else [name]
 
-    def run_tool(self, name, flags, server_library="shunt", client_library="shunt"):
+    def run_tool(self, name, flags, server_library="shunt", client_library="shunt", limit=RUN_LIMIT):
         """Runs one test of rstream or riostream, which must pass over RDMA. Gives the client."""
         self.port = next(ports)
         flags = ["-p", self.port, *flags.split()]
@@ -58,7 +58,7 @@ class Pair:
         self.server_host.await_listener(server, self.port, "rdma")
         client = self.client_host.start([*self.tool(client_library, name), *flags, "-s", self.address])
         for end, library in (client, client_library), (server, server_library):
-            assert ROW.search(end.finish().output), end.output
+            assert ROW.search(end.finish(limit).output), end.output
             assert end.paths == (["rdma"] if library == "shunt" else []), end.output
         return client
 
