@@ -22,7 +22,7 @@ struct memory {
 	unsigned rights;
 	int fd;                      /* the sealed memfd behind it, or -1 */
 	bool lets_device_do_atomics; /* even a device that is not atomic with the processor */
-	void *pins;                  /* the rdma path's registrations of it, one for each device */
+	void *pins;                  /* the rdma path's registrations of it, for each link that uses it */
 };
 
 /* A target's permission for one peer to access a `struct memory` without further help. It travels in records. */

@@ -19,7 +19,8 @@ static struct mock {
 	struct ibv_qp pair;
 	struct ibv_qp_cap limits;
 	struct rdma_cm_id id;
-	bool has_pair, has_failed;
+	struct ibv_pd domain;
+	bool has_domain, has_pair, has_failed;
 	struct region {
 		struct ibv_mr public;
 		int rights;
@@ -51,6 +52,20 @@ static char *registered(uint64_t address, uint32_t key, size_t size, int rights)
 char *mock_exposed(uint64_t address, uint32_t key, size_t size)
 {
 	return registered(address, key, size, IBV_ACCESS_REMOTE_WRITE);
+}
+
+static struct ibv_pd *create_domain(struct ibv_context *context)
+{
+	(void)context;
+	mock.has_domain = true;
+	return &mock.domain;
+}
+
+static int destroy_domain(struct ibv_pd *domain)
+{
+	(void)domain;
+	mock.has_domain = false;
+	return 0;
 }
 
 static struct ibv_mr *register_region(struct ibv_pd *domain, void *address, size_t size, int rights)
@@ -257,6 +272,8 @@ struct rdma_cm_id *mock_open(bool is_iwarp)
 		.epoch = process_epoch
 	};
 	verbs = (struct verbs_library){
+		.alloc_pd = create_domain,
+		.dealloc_pd = destroy_domain,
 		.reg_mr = register_region,
 		.dereg_mr = deregister_region,
 		.create_comp_channel = create_channel,
@@ -276,7 +293,7 @@ struct rdma_cm_id *mock_open(bool is_iwarp)
 
 void mock_check_closed(void)
 {
-	require(!mock.has_pair && mock.queue.cqe == 0 && mock.device.references == 1);
+	require(!mock.has_domain && !mock.has_pair && mock.queue.cqe == 0 && mock.device.references == 1);
 	for (size_t i = 0; i < REGIONS_MAX; i++)
 		require(!mock.regions[i].public.lkey);
 }

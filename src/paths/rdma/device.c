@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 #include "base/own_fd.h"
 
@@ -161,6 +162,42 @@ void *device_memory(size_t size)
 		return NULL;
 	sys(SYS_madvise, memory, size, MADV_DONTFORK);
 	return memory;
+}
+
+bool device_pin_harms_children(const void *base, size_t size)
+{
+	return library_hides_pins_from_children() && ((uintptr_t)base | size) % (size_t)sysconf(_SC_PAGESIZE) != 0;
+}
+
+/* Halves the longer queue until the device agrees. max_qp_wr is only an upper bound: mlx5 counts it in blocks of 64
+ * bytes, of which a send request takes several. */
+static struct ibv_qp *create_with_queues_that_fit(struct ibv_pd *domain, struct ibv_qp_init_attr *wanted)
+{
+	for (struct ibv_qp_cap *sizes = &wanted->cap;;) {
+		struct ibv_qp_init_attr granted = *wanted;
+		struct ibv_qp *queue_pair = verbs.create_qp(domain, &granted);
+		uint32_t *longer = sizes->max_send_wr >= sizes->max_recv_wr ? &sizes->max_send_wr : &sizes->max_recv_wr;
+		if (queue_pair)
+			sizes->max_inline_data = granted.cap.max_inline_data;
+		if (queue_pair || errno != EINVAL || *longer / 2 < DEVICE_QUEUE_MIN)
+			return queue_pair;
+		*longer /= 2;
+	}
+}
+
+/* No verb tells how much a device takes inline, so ask for less until it agrees. */
+struct ibv_qp *device_create_queue_pair(struct ibv_pd *domain, struct ibv_qp_init_attr *wanted, uint32_t least_inline)
+{
+	for (size_t size = max_size(wanted->cap.max_inline_data, least_inline);;
+	     size = max_size(size / 2, least_inline)) {
+		struct ibv_qp_init_attr attempt = *wanted;
+		attempt.cap.max_inline_data = (uint32_t)size;
+		struct ibv_qp *queue_pair = create_with_queues_that_fit(domain, &attempt);
+		if (queue_pair)
+			wanted->cap = attempt.cap;
+		if (queue_pair || size == least_inline)
+			return queue_pair;
+	}
 }
 
 int device_pin_error(void)

@@ -8,9 +8,11 @@
 #include "paths/rdma/library.h"
 #include "paths/rdma/rdma.h"
 
+enum { DEVICE_QUEUE_MIN = 32 }; /* a queue is not shrunk to less than this */
+
 struct device {
 	struct ibv_context *context;
-	struct ibv_pd *domain;
+	struct ibv_pd *domain; /* for datagram ports, which expose no memory; each link has its own */
 	struct ibv_device_attr limits;
 	bool is_iwarp;
 	atomic_uint references;
@@ -33,6 +35,13 @@ void *device_memory(size_t size);
 /* The negative errno for a call that has just failed to pin memory: -EDQUOT if the locked-memory limit is the likely
  * cause. */
 int device_pin_error(void);
+
+/* Whether registering this memory would also take its neighbours, on its first or last page, from a forked child. */
+bool device_pin_harms_children(const void *base, size_t size);
+
+/* Creates a queue pair as near to wanted->cap as the device allows, and lowers wanted->cap to what may be used. Takes
+ * at least `least_inline` bytes inline. Returns NULL and sets errno on failure. */
+struct ibv_qp *device_create_queue_pair(struct ibv_pd *domain, struct ibv_qp_init_attr *wanted, uint32_t least_inline);
 
 /* A completion queue, with the channel on which it announces the next completion once armed. */
 struct completions {

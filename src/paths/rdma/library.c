@@ -1,7 +1,6 @@
 #include "paths/rdma/library.h"
 
 #include <dlfcn.h>
-#include <stdbool.h>
 #include <string.h>
 
 #include "base/log.h"
@@ -10,6 +9,7 @@ struct verbs_library verbs;
 struct manager_library manager;
 
 static int load_error;
+static bool hides_pins;
 
 static void find(void *library, const char *name, void *function_out)
 {
@@ -29,8 +29,12 @@ static void prepare_for_forks(void *library)
 	enum ibv_fork_status (*status)(void);
 	void *function = dlsym(library, "ibv_is_fork_initialized");
 	memcpy(&status, &function, sizeof function);
-	if (!status || status() == IBV_FORK_DISABLED)
-		verbs.fork_init();
+	hides_pins = (!status || status() != IBV_FORK_UNNEEDED) && verbs.fork_init() == 0;
+}
+
+bool library_hides_pins_from_children(void)
+{
+	return hides_pins;
 }
 
 static void load(void)

@@ -7,6 +7,7 @@
 #include <infiniband/verbs.h>
 #include <pthread.h>
 #include <rdma/rdma_cma.h>
+#include <stdbool.h>
 
 /* These macros would replace the functions with inline wrappers, which call the exported names directly. */
 #undef ibv_reg_mr
@@ -57,6 +58,8 @@ extern struct manager_library {
 
 /* Loads rdma-core and fills both tables, once. Returns 0 or -ELIBACC. */
 int library_load(void);
+/* Whether a forked child lacks every page that holds registered memory, as it does before Linux 5.12. */
+bool library_hides_pins_from_children(void);
 
 /* The errno that an rdma-core call has just set, negated; -EIO if it set none. */
 static inline int library_error(void)

@@ -1,76 +1,45 @@
-/* One-sided puts, gets and atomics that the device performs. A region is pinned for a device at its first use there,
- * and stays pinned until it is deregistered. Accesses to a region that cannot be pinned are served by the target
- * instead. */
-#include <stdlib.h>
-
-#include "base/log.h"
+/* One-sided puts, gets and atomics that the device performs. Accesses to a region that cannot be pinned are served by
+ * the target instead. */
 #include "paths/rdma/rc_link.h"
 
 enum { TOKEN_KEY, TOKEN_DOES_ATOMICS };
-
-struct pin {
-	struct pin *next;
-	struct device *device;
-	struct ibv_mr *region; /* NULL if the device refused */
-	bool is_writable;
-};
 
 static bool has_atomics(const struct device *device)
 {
 	return device->limits.atomic_cap != IBV_ATOMIC_NONE;
 }
 
-static void register_with_device(struct pin *pin, const struct memory *memory)
+static int rights_for_peer(const struct device *device, const struct memory *memory)
 {
-	PRESERVE_THREAD_STATE;
-	int rights = memory->rights & RIGHT_READ ? IBV_ACCESS_REMOTE_READ : 0;
-	/* On iWARP, the answer to a get comes as a write. */
-	int writes = IBV_ACCESS_LOCAL_WRITE | (memory->rights & RIGHT_WRITE ? IBV_ACCESS_REMOTE_WRITE : 0) |
-	             ((memory->rights & RIGHT_ATOMIC) && has_atomics(pin->device) ? IBV_ACCESS_REMOTE_ATOMIC : 0);
-	pin->region = verbs.reg_mr(pin->device->domain, memory->base, memory->size, rights | writes);
-	pin->is_writable = pin->region && (!pin->device->is_iwarp || (memory->rights & RIGHT_WRITE));
-	if (!pin->region && errno == EFAULT && writes == IBV_ACCESS_LOCAL_WRITE)
-		pin->region = verbs.reg_mr(pin->device->domain, memory->base, memory->size, rights);
-	if (!pin->region)
-		log_line(LOG_WARN, "a region of %ju bytes will be copied, since it cannot be pinned: %s",
-		         (uintmax_t)memory->size,
-		         device_pin_error() == -EDQUOT ? "raise the locked-memory limit" : error_text(library_error()));
+	int writes = (memory->rights & RIGHT_WRITE ? IBV_ACCESS_REMOTE_WRITE : 0) |
+	             ((memory->rights & RIGHT_ATOMIC) && has_atomics(device) ? IBV_ACCESS_REMOTE_ATOMIC : 0);
+	return (memory->rights & RIGHT_READ ? IBV_ACCESS_REMOTE_READ : 0) |
+	       (writes ? writes | IBV_ACCESS_LOCAL_WRITE : 0);
 }
 
-static const struct pin *pin_for(struct memory *memory, struct device *device)
+/* Pins the initiator's side of a put or a get, without opening it to the peer. Returns NULL if the device cannot do the
+ * access. */
+static const struct ibv_mr *pin_local_side(struct rc_link *rc, const struct access *access)
 {
-	struct pin *pin = memory->pins;
-	while (pin && pin->device != device)
-		pin = pin->next;
-	if (!pin && (pin = malloc(sizeof *pin))) {
-		*pin = (struct pin){ .next = memory->pins, .device = device };
-		device->references++;
-		register_with_device(pin, memory);
-		memory->pins = pin;
-	}
-	return pin && pin->region ? pin : NULL;
-}
-
-void memory_unpin(struct memory *memory)
-{
-	for (struct pin *pin; (pin = memory->pins); free(pin)) {
-		PRESERVE_THREAD_STATE;
-		memory->pins = pin->next;
-		if (pin->region)
-			verbs.dereg_mr(pin->region);
-		device_release(pin->device);
-	}
+	struct memory *memory = access->local_memory;
+	if (access->kind == ACCESS_PUT)
+		return rc_pin(rc, memory, 0);
+	if (!rc->is_iwarp)
+		return rc_pin(rc, memory, IBV_ACCESS_LOCAL_WRITE);
+	/* On iWARP the answer to a get comes as a write, so only memory that peers may write can take it. */
+	return memory->rights & RIGHT_WRITE ? rc_pin(rc, memory, IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE)
+	                                    : NULL;
 }
 
 void rc_grant(struct link *link, struct memory *memory, struct grant *grant)
 {
 	struct device *device = rc_of(link)->device;
-	const struct pin *pin = pin_for(memory, device);
-	if (!pin)
+	const struct ibv_mr *region = rc_pin(rc_of(link), memory, rights_for_peer(device, memory));
+	if (!region)
 		return;
 	grant->way = WAY_DEVICE;
 	grant->address = (uintptr_t)memory->base;
-	grant->token[TOKEN_KEY] = pin->region->rkey;
+	grant->token[TOKEN_KEY] = region->rkey;
 	grant->token[TOKEN_DOES_ATOMICS] =
 		device->limits.atomic_cap == IBV_ATOMIC_GLOB || (has_atomics(device) && memory->lets_device_do_atomics);
 }
@@ -110,6 +79,14 @@ static bool add_atomic(struct rc_link *rc, const struct grant *grant, const stru
 	return true;
 }
 
+/* On iWARP a write completes once TCP has its bytes. The peer answers a read only after the writes before it have
+ * landed, so an empty read follows each put. Some drivers check the local key of an empty read too. */
+static void add_landing_check(struct rc_link *rc, const struct grant *grant)
+{
+	const struct ibv_sge nothing = { (uintptr_t)rc->page, 0, rc->ring_region->lkey };
+	rc_add_request(rc, IBV_WR_RDMA_READ, nothing, grant->address, (uint32_t)grant->token[TOKEN_KEY])->num_sge = 1;
+}
+
 static bool add_transfer(struct rc_link *rc, const struct grant *grant, struct access *access, uint32_t local_key)
 {
 	while (access->posted < access->size && rc_queue_has_room(rc, FOR_DATA)) {
@@ -120,11 +97,13 @@ static bool add_transfer(struct rc_link *rc, const struct grant *grant, struct a
 		rc_add_request(rc, access->kind == ACCESS_PUT ? IBV_WR_RDMA_WRITE : IBV_WR_RDMA_READ, local,
 		               grant->address + access->offset + access->posted, (uint32_t)grant->token[TOKEN_KEY]);
 		access->posted += local.length;
+		rc->sender.needs_fence |= access->kind == ACCESS_GET;
 	}
 	return access->posted == access->size;
 }
 
-static int access_locked(struct rc_link *rc, const struct grant *grant, struct access *access, const struct pin *pin)
+static int access_locked(struct rc_link *rc, const struct grant *grant, struct access *access,
+                         const struct ibv_mr *local)
 {
 	struct rc_sender *sender = &rc->sender;
 	if (!rc_queue_has_room(rc, FOR_DATA))
@@ -135,10 +114,12 @@ static int access_locked(struct rc_link *rc, const struct grant *grant, struct a
 	while (rc_send_filled(rc)) /* records that were committed first go first */
 		;
 	if (sender->posted != sender->filled ||
-	    !(pin ? add_transfer(rc, grant, access, pin->region->lkey) : add_atomic(rc, grant, access))) {
+	    !(local ? add_transfer(rc, grant, access, local->lkey) : add_atomic(rc, grant, access))) {
 		sender->is_stalled = true;
 		return -EAGAIN;
 	}
+	if (rc->is_iwarp && access->kind == ACCESS_PUT)
+		add_landing_check(rc, grant);
 	access->request_number = sender->last_access = sender->requests;
 	sender->wants_signal = true;
 	rc_post_if_full(rc);
@@ -149,13 +130,12 @@ int rc_access(struct link *link, struct remote *remote, struct access *access)
 {
 	struct rc_link *rc = rc_of(link);
 	bool is_atomic = access_is_atomic(access->kind);
-	const struct pin *pin = is_atomic ? NULL : pin_for(access->local_memory, rc->device);
-	if (is_atomic ? !remote->grant.token[TOKEN_DOES_ATOMICS] || !has_atomics(rc->device)
-	              : !pin || (access->kind == ACCESS_GET && !pin->is_writable))
+	const struct ibv_mr *local = is_atomic ? NULL : pin_local_side(rc, access);
+	if (is_atomic ? !remote->grant.token[TOKEN_DOES_ATOMICS] || !has_atomics(rc->device) : !local)
 		return -EOPNOTSUPP;
-	int result = access->kind == ACCESS_PUT || rc->can_read ? rc_lock(rc) : -EOPNOTSUPP;
+	int result = (access->kind == ACCESS_PUT && !rc->is_iwarp) || rc->can_read ? rc_lock(rc) : -EOPNOTSUPP;
 	if (result == 0) {
-		result = access_locked(rc, &remote->grant, access, pin);
+		result = access_locked(rc, &remote->grant, access, local);
 		rc_unlock(rc);
 	}
 	return result;

@@ -45,6 +45,7 @@ struct rc_sender {
 	uint64_t gap_at;                /* where `filled` last skipped to the outbox's start */
 	uint64_t requests, requests_done, signalled_requests, signalled_bytes;
 	bool wants_signal, is_stalled;
+	bool needs_fence; /* a get has been added since the last fenced request */
 	unsigned batched;
 	struct ibv_send_wr batch[BATCH_MAX];
 	struct ibv_sge pieces[BATCH_MAX];
@@ -104,6 +105,10 @@ struct rc_link {
 	enum rc_phase phase;
 	struct manager_client client;
 	struct device *device;
+	/* The link's own protection domain. Keys are easy to guess, but work only within their domain, so the peer can
+	 * reach nothing that was registered for another. */
+	struct ibv_pd *domain;
+	struct list pins; /* the regions registered in it, under LEAF_DEVICES */
 	struct rc_terms terms;
 	uint8_t token[RC_TOKEN];
 	rc_connect_done *connect_done;
@@ -242,6 +247,13 @@ void rc_commit(struct link *link, size_t size, bool urgent);
 int rc_flush(struct link *link);
 int rc_flush_locked(struct rc_link *rc);
 int rc_deliver(struct link *link, int limit);
+
+/* rc_pins.c */
+
+/* Registers the memory in the link's domain with at least these IBV_ACCESS_ flags, unless that has been done. Returns
+ * NULL if it cannot be pinned. The caller holds the lock of the memory's endpoint. */
+const struct ibv_mr *rc_pin(struct rc_link *rc, struct memory *memory, int rights);
+void rc_unpin_all(struct rc_link *rc);
 
 /* rc_access.c */
 

@@ -16,9 +16,13 @@ static int map_locked(struct rc_link *rc, void *buffer, size_t size, uint64_t of
 	if (slot == rc->own_slots)
 		return -ENOMEM;
 	struct ibv_mr *region =
-		verbs.reg_mr(rc->device->domain, buffer, size, IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE);
+		verbs.reg_mr(rc->domain, buffer, size, IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE);
 	if (!region)
 		return library_error();
+	if (device_pin_harms_children(buffer, size))
+		log_line(LOG_WARN,
+		         "on this kernel a forked child will lack the pages of a mapped buffer, with whatever else "
+		         "is on them: align its start and size to pages");
 	rc->own_mappings[slot] = (struct rc_mapping){ .region = region, .offset = offset };
 	rc->own_used = (uint32_t)max_size(rc->own_used, slot + 1);
 	rc->unannounced++;

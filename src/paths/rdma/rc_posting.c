@@ -57,6 +57,12 @@ static struct ibv_send_wr *append(struct rc_link *rc, enum ibv_wr_opcode opcode,
 	request->opcode = opcode;
 	request->send_flags =
 		only_reads_local && local.length > 0 && local.length <= rc->facts.inline_size ? IBV_SEND_INLINE : 0;
+	/* Without a fence, a request may overtake an earlier read: the read could return what a later put wrote, or
+	 * what the peer wrote on being told that it may reuse the memory. */
+	if (unlikely(sender->needs_fence) && opcode != IBV_WR_RDMA_READ) {
+		request->send_flags |= IBV_SEND_FENCE;
+		sender->needs_fence = false;
+	}
 	sender->batched++;
 	sender->requests++;
 	return request;

@@ -56,6 +56,7 @@ struct rc_link *rc_new(const struct rc_terms *terms)
 	rc->terms = *terms;
 	shared_lock_init_private(&rc->lock);
 	list_init(&rc->in_process);
+	list_init(&rc->pins);
 	return rc;
 }
 
@@ -95,7 +96,9 @@ static int pin_memory(struct rc_link *rc)
 	receiver->ring = rc->memory + rc->sender.outbox_size;
 	rc->page = (struct rc_page *)(void *)(receiver->ring + receiver->ring_size);
 	receiver->words = (uint32_t *)(void *)(rc->page->mappings + rc->peer_slots);
-	struct ibv_pd *domain = rc->device->domain;
+	struct ibv_pd *domain = rc->domain = verbs.alloc_pd(rc->device->context);
+	if (!domain)
+		return library_error();
 	if (!(rc->outbox_region =
 	              verbs.reg_mr(domain, rc->sender.outbox, rc->sender.outbox_size, IBV_ACCESS_LOCAL_WRITE)) ||
 	    !(rc->ring_region =
@@ -104,23 +107,22 @@ static int pin_memory(struct rc_link *rc)
 	return 0;
 }
 
-/* No verb tells how much a device takes inline, so ask for less until it agrees. */
 static int create_queue_pair(struct rc_link *rc)
 {
-	uint32_t least = rc->is_iwarp ? sizeof(uint32_t) : 0;
-	for (uint32_t size = (uint32_t)max_size(rc->terms.inline_size, least);;
-	     size = (uint32_t)max_size(size / 2, least)) {
-		struct ibv_qp_init_attr wanted = {
-			.send_cq = rc->completions.queue,
-			.recv_cq = rc->completions.queue,
-			.qp_type = IBV_QPT_RC,
-			.cap = { rc->sender.queue_size, rc->receiver.queue_size + SPARE_RECEIVES, 1, 1, size },
-		};
-		rc->queue_pair = verbs.create_qp(rc->device->domain, &wanted);
-		rc->facts.inline_size = wanted.cap.max_inline_data;
-		if (rc->queue_pair || size == least)
-			return rc->queue_pair ? 0 : device_pin_error();
-	}
+	struct ibv_qp_init_attr wanted = {
+		.send_cq = rc->completions.queue,
+		.recv_cq = rc->completions.queue,
+		.qp_type = IBV_QPT_RC,
+		.cap = { rc->sender.queue_size, rc->receiver.queue_size + SPARE_RECEIVES, 1, 1, rc->terms.inline_size },
+	};
+	if (!(rc->queue_pair = device_create_queue_pair(rc->domain, &wanted, rc->is_iwarp ? sizeof(uint32_t) : 0)))
+		return device_pin_error();
+	if (wanted.cap.max_send_wr < rc->sender.queue_size)
+		rc->facts.send_queue = wanted.cap.max_send_wr >> rc->is_iwarp;
+	rc->sender.queue_size = wanted.cap.max_send_wr;
+	rc->facts.receive_queue = rc->receiver.queue_size = wanted.cap.max_recv_wr - SPARE_RECEIVES;
+	rc->facts.inline_size = wanted.cap.max_inline_data;
+	return 0;
 }
 
 static int move_to(struct rc_link *rc, enum ibv_qp_state state, uint8_t depth)
@@ -252,6 +254,9 @@ static void release_device(struct rc_link *rc)
 		verbs.dereg_mr(rc->ring_region);
 	if (rc->outbox_region)
 		verbs.dereg_mr(rc->outbox_region);
+	rc_unpin_all(rc);
+	if (rc->domain)
+		verbs.dealloc_pd(rc->domain);
 	if (rc->memory)
 		munmap(rc->memory, rc->memory_size);
 	device_release(rc->device);

@@ -21,6 +21,7 @@ struct ud_port {
 	struct ibv_cq *send_completions;
 	struct ibv_qp *queue_pair;
 	char *slots; /* packet buffers: those for receiving, then those for sending */
+	size_t slots_size;
 	struct ibv_mr *region;
 	uint32_t send_queue, receive_queue, inline_size, epoch;
 	uint64_t sent, sent_done, drained;
@@ -32,11 +33,6 @@ struct ud_route {
 	uint32_t epoch, last_number;
 	uint64_t last_sent;
 };
-
-static size_t memory_size(const struct ud_port *port)
-{
-	return (size_t)(port->send_queue + port->receive_queue) * SLOT;
-}
 
 static int post_receive(struct ud_port *port, uint64_t slot)
 {
@@ -69,20 +65,23 @@ static int create_resources(struct ud_port *port)
 	port->send_queue = (uint32_t)min_size(max_size(port->send_queue, QUEUE_MIN), (size_t)device->limits.max_qp_wr);
 	port->receive_queue =
 		(uint32_t)min_size(max_size(port->receive_queue, QUEUE_MIN), (size_t)device->limits.max_qp_wr);
-	if (!(port->slots = device_memory(memory_size(port))))
+	port->slots_size = (size_t)(port->send_queue + port->receive_queue) * SLOT;
+	if (!(port->slots = device_memory(port->slots_size)))
 		return -ENOMEM;
 	int error = completions_open(&port->receive_completions, device, port->receive_queue);
 	if (error)
 		return error;
-	if (!(port->region = verbs.reg_mr(device->domain, port->slots, memory_size(port), IBV_ACCESS_LOCAL_WRITE)) ||
+	if (!(port->region = verbs.reg_mr(device->domain, port->slots, port->slots_size, IBV_ACCESS_LOCAL_WRITE)) ||
 	    !(port->send_completions = verbs.create_cq(device->context, (int)port->send_queue, NULL, NULL, 0)))
 		return device_pin_error();
 	struct ibv_qp_init_attr wanted = { .send_cq = port->send_completions,
 		                           .recv_cq = port->receive_completions.queue,
 		                           .qp_type = IBV_QPT_UD,
 		                           .cap = { port->send_queue, port->receive_queue, 1, 1, port->inline_size } };
-	if (!(port->queue_pair = verbs.create_qp(device->domain, &wanted)))
+	if (!(port->queue_pair = device_create_queue_pair(device->domain, &wanted, 0)))
 		return device_pin_error();
+	port->send_queue = wanted.cap.max_send_wr;
+	port->receive_queue = wanted.cap.max_recv_wr;
 	port->inline_size = wanted.cap.max_inline_data;
 	return make_ready(port);
 }
@@ -125,7 +124,7 @@ void ud_close(struct ud_port *port)
 		if (port->region)
 			verbs.dereg_mr(port->region);
 		if (port->slots)
-			munmap(port->slots, memory_size(port));
+			munmap(port->slots, port->slots_size);
 		if (port->id)
 			manager.destroy_id(port->id);
 		device_release(port->device);
