@@ -1,6 +1,6 @@
 # A mock RDMA device that works between processes, and the shared suites on it. device/main.c says how to run it.
 set(library_folder ${CMAKE_CURRENT_BINARY_DIR}/lib)
-add_library(test-mock-rdma-core MODULE library/commands.c library/manager.c library/verbs.c)
+add_library(test-mock-rdma-core SHARED library/commands.c library/manager.c library/verbs.c)
 set_target_properties(test-mock-rdma-core PROPERTIES
   OUTPUT_NAME ibverbs SUFFIX .so.1 LIBRARY_OUTPUT_DIRECTORY ${library_folder} C_VISIBILITY_PRESET default)
 target_link_libraries(test-mock-rdma-core PRIVATE Threads::Threads)
@@ -16,4 +16,40 @@ add_dependencies(test-mock-device test-mock-rdma-core)
 foreach(target test-mock-device test-mock-rdma-core)
   target_include_directories(${target} PRIVATE ..)
   target_compile_options(${target} PRIVATE -Wall -Wextra)
+endforeach()
+
+# Runs `program` on the device, which is "roce" or "iwarp". Further arguments are options of test-mock-device.
+function(shunt_test_on_mock name device program)
+  set(settings SHUNT_TEST_PATH=rdma SHUNT_TEST_ADDRESS=192.0.2.1 SHUNT_TEST_DIVISOR=20)
+  if(device STREQUAL iwarp)
+    list(APPEND settings SHUNT_TEST_IWARP=1)
+    list(APPEND ARGN --iwarp)
+  endif()
+  add_test(NAME ${name}.mock-${device} COMMAND test-mock-device --must-carry ${ARGN} $<TARGET_FILE:${program}>)
+  set_tests_properties(${name}.mock-${device} PROPERTIES
+    ENVIRONMENT "${settings}" LABELS mock SKIP_RETURN_CODE 77 TIMEOUT ${SHUNT_TEST_TIMEOUT})
+endfunction()
+
+foreach(subject habits isolation)
+  add_executable(test-mock-${subject} ${subject}.c)
+  target_link_libraries(test-mock-${subject} PRIVATE test-endpoint-harness)
+  set_target_properties(test-mock-${subject} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+endforeach()
+target_link_libraries(test-mock-isolation PRIVATE test-mock-rdma-core)
+shunt_test_on_mock(mock_device.isolation roce test-mock-isolation)
+foreach(device roce iwarp)
+  shunt_test_on_mock(mock_device.habits ${device} test-mock-habits --delay 20000)
+endforeach()
+
+# The shared suites. Those left out make no connection over RDMA.
+file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/tests ../stream/*.c ../endpoint/*.c)
+list(FILTER sources EXCLUDE REGEX "^stream/(abandoned|unfinished)\\.c$")
+set(on_iwarp stream/close.c stream/io.c stream/mapped_writes.c endpoint/messages.c endpoint/transfers.c)
+foreach(source ${sources})
+  string(REGEX REPLACE "^(.*)/(.*)\\.c$" "\\1.\\2" name ${source})
+  string(REPLACE . - program test-${name})
+  shunt_test_on_mock(${name} roce ${program})
+  if(source IN_LIST on_iwarp)
+    shunt_test_on_mock(${name} iwarp ${program})
+  endif()
 endforeach()

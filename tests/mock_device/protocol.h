@@ -42,7 +42,7 @@ enum command_kind {
 	POST_RECEIVES,
 };
 
-union address {
+union any_address {
 	struct sockaddr any;
 	struct sockaddr_in v4;
 	struct sockaddr_in6 v6;
@@ -79,7 +79,7 @@ struct command {
 		} pair;
 		uint64_t cookie; /* what a completion queue's events carry */
 		struct {
-			union address own, peer;
+			union any_address own, peer;
 		} route;
 		struct offer offer;
 		struct send_request send;
@@ -89,14 +89,14 @@ struct command {
 
 struct reply {
 	int result; /* a handle, 0, or a negative errno */
-	union address own;
+	union any_address own;
 };
 
 struct connection_event {
 	enum rdma_cm_event_type type;
 	int status;
 	uint32_t id, listener;
-	union address own, peer;
+	union any_address own, peer;
 	struct offer offer;
 };
 
@@ -107,6 +107,9 @@ struct completion_ring {
 	atomic_bool is_armed;
 	struct ibv_wc entries[];
 };
+
+/* In the stand-in, for tests: the bytes that would count against this process's locked-memory limit. */
+size_t mock_pinned_bytes(void);
 
 static inline size_t ring_size(uint32_t entries)
 {

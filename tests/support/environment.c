@@ -42,6 +42,11 @@ bool on_preload(void)
 	return on_path("preload");
 }
 
+bool on_iwarp(void)
+{
+	return strcmp(text_or("SHUNT_TEST_IWARP", "0"), "1") == 0;
+}
+
 const char *test_host(void)
 {
 	return text_or("SHUNT_TEST_ADDRESS", "127.0.0.1");

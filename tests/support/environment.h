@@ -2,6 +2,7 @@
  *
  *   SHUNT_TEST_PATH      shm (the default), tcp, rdma, preload, or kernel for plain kernel TCP, the oracle
  *   SHUNT_TEST_ADDRESS   a numeric address of this host; 127.0.0.1
+ *   SHUNT_TEST_IWARP     1 if the RDMA device at that address speaks iWARP
  *   SHUNT_TEST_FULL      1 for the long counts
  *   SHUNT_TEST_DIVISOR   divides every count, for slow hosts
  *   SHUNT_TEST_PATIENCE  multiplies every deadline, for slow hosts
@@ -18,6 +19,8 @@ bool on_path(const char *path);
 /* Whether the calls are libc's and must give kernel TCP's results: on the paths "kernel" and "preload". */
 bool on_kernel(void);
 bool on_preload(void);
+/* Whether the path "rdma" runs on an iWARP device. */
+bool on_iwarp(void);
 const char *test_host(void);
 unsigned test_seed(void);
 /* SHUNT_TEST_SKIPS, or NULL if it is not set. */

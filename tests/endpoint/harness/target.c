@@ -33,6 +33,8 @@ static void arrange(enum arrangement arrangement)
 		skip_unless_on("shm");
 	if (arrangement == DEVICE_ATOMICS)
 		skip_unless_on("rdma");
+	if (arrangement == DEVICE_ATOMICS && on_iwarp())
+		skip_by_design("iWARP has no atomics");
 	if (arrangement == REGISTERED && on_path("shm"))
 		skip_without_cross_process_copies();
 	if (arrangement == COPIES_REFUSED)
@@ -154,7 +156,9 @@ struct initiator new_initiator(struct target *target)
 	struct initiator initiator = { .target = target, .memory = private_memory(REGION_SIZE) };
 	initiator.end = connect_to_peer(open_endpoint(), &target->peer, ORDERED);
 	memcpy(initiator.memory, pattern_at(0), REGION_SIZE);
-	assert_gives(shunt_register(initiator.end.endpoint, initiator.memory, REGION_SIZE, 0, &initiator.region), 0);
+	unsigned rights = on_iwarp() ? SHUNT_WRITE : 0; /* which an iWARP device needs in order to do a get */
+	assert_gives(shunt_register(initiator.end.endpoint, initiator.memory, REGION_SIZE, rights, &initiator.region),
+	             0);
 	return initiator;
 }
 

@@ -7,13 +7,13 @@
 enum { FIRST_FREE_PORT = 20000, FREE_PORTS = 10000, NO_LISTENER = 8, PEER_REFUSED = 28 };
 #define DEVICE_SUBNET 0xc0000200U /* 192.0.2.0/24 */
 
-static bool is_any(const union address *address)
+static bool is_any(const union any_address *address)
 {
 	return address->any.sa_family == AF_INET6 ? IN6_IS_ADDR_UNSPECIFIED(&address->v6.sin6_addr)
 	                                          : address->v4.sin_addr.s_addr == INADDR_ANY;
 }
 
-static bool is_on_device(const union address *address)
+static bool is_on_device(const union any_address *address)
 {
 	return address->any.sa_family == AF_INET && ntohl(address->v4.sin_addr.s_addr) >> 8 == DEVICE_SUBNET >> 8;
 }
@@ -42,7 +42,7 @@ static struct offer received(struct offer offer)
 	return offer;
 }
 
-static struct object *listener_for(const union address *address)
+static struct object *listener_for(const union any_address *address)
 {
 	for (uint32_t handle = 1; handle < handles_used; handle++) {
 		struct object *id = object_find(handle, CREATE_ID);
@@ -57,7 +57,7 @@ static struct object *listener_for(const union address *address)
 	return NULL;
 }
 
-static int bind_id(struct object *id, union address address)
+static int bind_id(struct object *id, union any_address address)
 {
 	static unsigned ports_used;
 	if (!is_any(&address) && !is_on_device(&address))
@@ -70,7 +70,7 @@ static int bind_id(struct object *id, union address address)
 	return 0;
 }
 
-static int resolve_address(struct object *id, union address own, union address peer)
+static int resolve_address(struct object *id, union any_address own, union any_address peer)
 {
 	if (!is_on_device(&peer)) {
 		tell(id, RDMA_CM_EVENT_ADDR_ERROR, -ENODEV);

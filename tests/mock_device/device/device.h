@@ -39,7 +39,7 @@ struct object {
 		} pair;
 		struct {
 			enum { IDLE, LISTENING, CONNECTING, REQUESTED, ACCEPTED, CONNECTED, ENDED } state;
-			union address own, remote;
+			union any_address own, remote;
 			uint32_t peer, pair;
 			bool is_one_family;
 			int tcp_port; /* on iWARP, the socket that holds a listener's port; else 0 */

@@ -119,7 +119,7 @@ int rdma_migrate_id(struct rdma_cm_id *id, struct rdma_event_channel *channel)
 	return -1;
 }
 
-static void set_own_address(struct rdma_cm_id *id, const union address *own)
+static void set_own_address(struct rdma_cm_id *id, const union any_address *own)
 {
 	memcpy(&id->route.addr.src_storage, own, sizeof *own);
 	if (own->any.sa_family == AF_INET && own->v4.sin_addr.s_addr != INADDR_ANY) {
@@ -194,9 +194,9 @@ static int ask_for_id(struct rdma_cm_id *id, struct command command)
 	return reply.result < 0 ? -1 : 0;
 }
 
-static union address address_from(const struct sockaddr *from)
+static union any_address address_from(const struct sockaddr *from)
 {
-	union address address = { .v6 = { 0 } };
+	union any_address address = { .v6 = { 0 } };
 	if (from)
 		memcpy(&address, from, from->sa_family == AF_INET6 ? sizeof address.v6 : sizeof address.v4);
 	return address;

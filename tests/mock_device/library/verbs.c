@@ -28,10 +28,13 @@ struct pair {
 	uint32_t inline_size;
 };
 
-/* For tests, through dlsym: the bytes that count against this process's locked-memory limit. */
-extern _Atomic size_t mock_pinned_bytes;
-_Atomic size_t mock_pinned_bytes;
+static _Atomic size_t pinned_bytes;
 static bool keeps_pins_from_children;
+
+size_t mock_pinned_bytes(void)
+{
+	return pinned_bytes;
+}
 
 bool speaks_iwarp(void)
 {
@@ -242,7 +245,7 @@ struct ibv_mr *ibv_reg_mr(struct ibv_pd *domain, void *address, size_t size, int
 		return NULL;
 	if (keeps_pins_from_children)
 		advise_pages(address, size, MADV_DONTFORK);
-	mock_pinned_bytes += size;
+	pinned_bytes += size;
 	uint32_t key = (uint32_t)handle;
 	return NEW(struct ibv_mr, domain->context, domain, address, size, key, key, key);
 }
@@ -251,7 +254,7 @@ int ibv_dereg_mr(struct ibv_mr *region)
 {
 	if (keeps_pins_from_children)
 		advise_pages(region->addr, region->length, MADV_DOFORK);
-	mock_pinned_bytes -= region->length;
+	pinned_bytes -= region->length;
 	return destroy_and_free(region->handle, region);
 }
 
