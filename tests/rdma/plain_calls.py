@@ -8,6 +8,7 @@ import ctypes
 import errno
 import fcntl
 import hashlib
+import itertools
 import os
 import select
 import signal
@@ -21,6 +22,8 @@ import time
 
 WAIT_LIMIT = 60
 EVERY_EVENT = select.POLLIN | select.POLLOUT | select.POLLRDHUP
+CLOSE_RANGE_UNSHARE, CLOSE_RANGE_CLOEXEC, LAST_FD = 2, 4, ctypes.c_uint(-1)
+CLONE_FILES = 0x400
 BULK = bytes(range(251)) * 2000
 libc = ctypes.CDLL(None, use_errno=True)
 pipe_signals = []
@@ -67,6 +70,19 @@ def await_sleep_of(thread):
         with open(f"/proc/self/task/{thread.native_id}/syscall") as file:
             return file.read()
     wait_until(lambda: call() == call() != "running\n")
+
+
+def close_range(first, last, flags):
+    return libc.close_range(first, last, flags) and errno.errorcode[ctypes.get_errno()]
+
+
+def open_unseen():
+    """Opens a new file inside libc, where the preload does not see it, and returns its descriptor."""
+    libc.setmntent.restype = ctypes.c_void_p
+    path = f"{tempfile.gettempdir()}/shunt-unseen-{os.getpid()}"
+    fd = libc.fileno(ctypes.c_void_p(libc.setmntent(path.encode(), b"w+x")))
+    os.unlink(path)
+    return fd
 
 
 class Case:
@@ -313,6 +329,134 @@ class Cancelled(Case):
         show("unread", sock.recv, 100, socket.MSG_DONTWAIT)
         sock.sendall(b"last")
         barrier()
+
+
+class Unshare(Case):
+    """The program's only thread takes a descriptor table of its own."""
+
+    def serve(sock):
+        with Case.accept() as closed:
+            show("closed", closed.recv, 100)
+        sock.sendall(sock.recv(100))
+        with Case.accept() as later:
+            show("later", later.recv, 100)
+
+    def dial(sock):
+        fd = Case.connect().detach()
+        show("unknown flag", close_range, fd, fd, CLOSE_RANGE_UNSHARE | 1)
+        show("on exec", close_range, fd, fd, CLOSE_RANGE_UNSHARE | CLOSE_RANGE_CLOEXEC)
+        show("still open", os.write, fd, b"")
+        show("the rest", close_range, fd, LAST_FD, CLOSE_RANGE_UNSHARE)
+        show("closed", os.write, fd, b"lost")
+        show("same number", lambda: open_unseen() == fd)
+        os.write(fd, b"for the file")
+        show("file", os.pread, fd, 100, 0)
+        os.close(fd)
+        sock.sendall(b"kept")
+        show("echo", sock.recv, 100)
+        with Case.connect() as later:
+            later.sendall(b"works")
+
+
+class UnshareAmidThreads(Case):
+    """Another thread keeps the old table. That ends every connection over RDMA, so this case comes last."""
+
+    def serve(sock):
+        show("old socket", sock.recv, 100)
+
+    @staticmethod
+    def close_in_new_table(fd):
+        return close_range(fd, fd, CLOSE_RANGE_UNSHARE)
+
+    @classmethod
+    def dial(cls, sock):
+        def in_new_table():
+            show("close", cls.close_in_new_table, fd)
+            files = open_unseen(), open_unseen()
+            turn.wait()
+            turn.wait()
+            show("same numbers", lambda: files == (fd, copy))
+            for file in files:
+                os.write(file, b"for the file")
+                show("file", os.pread, file, 100, 0)
+        fd, turn, thread = sock.fileno(), threading.Barrier(2), threading.Thread(target=in_new_table)
+        thread.start()
+        turn.wait()
+        copy = os.dup(fd)
+        show("old socket", sock.send, b"kept")
+        turn.wait()
+        thread.join()
+
+
+class CloneFilesAmidThreads(UnshareAmidThreads):
+    @staticmethod
+    def close_in_new_table(fd):
+        return libc.unshare(CLONE_FILES), os.close(fd)
+
+
+class Inheritance(Case):
+    """Options pass from a listener to its clients: one from the other host, and one that could use shared memory."""
+    SETTINGS = [(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1), (socket.SOL_SOCKET, socket.SO_RCVBUF, 50000),
+                (socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0)),
+                (socket.SOL_SOCKET, socket.SO_RCVTIMEO, struct.pack("ll", 0, 20000)),
+                (socket.IPPROTO_TCP, socket.TCP_NODELAY, 1), (socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, 90000),
+                (socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, 30000), (socket.IPPROTO_IP, socket.IP_TTL, 33),
+                (socket.IPPROTO_TCP, socket.TCP_CONGESTION, b"reno"), (socket.IPPROTO_IP, socket.IP_TOS, 32)]
+    LOW_WATER = socket.SOL_SOCKET, socket.SO_RCVLOWAT, 2  # which only the kernel serves
+    TRIALS = list(itertools.product(["before listen", "after listen", "on a duplicate", "on the original"],
+                                    [SETTINGS, [*SETTINGS, LOW_WATER]]))
+
+    @staticmethod
+    def listen(when, settings):
+        def apply(sock):
+            for setting in settings:
+                sock.setsockopt(*setting)
+        original = socket.socket()
+        if when == "before listen":
+            apply(original)
+        original.listen()
+        if when == "after listen":
+            apply(original)
+        if when.endswith("listen"):
+            return original
+        changed, other = (original.dup(), original)[::1 if when == "on a duplicate" else -1]
+        with changed:
+            apply(changed)
+        return other
+
+    @staticmethod
+    def take(listening, settings):
+        events(listening, select.POLLIN, WAIT_LIMIT)
+        sock = listening.accept()[0]
+        show("options", lambda: [sock.getsockopt(level, name, 16) for level, name, _ in settings])
+        show("time-out", sock.recv, 1)
+        return sock
+
+    def serve(sock):
+        for when, settings in Inheritance.TRIALS:
+            print(">", when, flush=True)
+            with Inheritance.listen(when, settings) as listening:
+                port = listening.getsockname()[1]
+                sock.sendall(struct.pack("H", port))
+                Inheritance.take(listening, settings).close()
+                with socket.create_connection(("127.0.0.1", port)) as near:
+                    with Inheritance.take(listening, settings) as far:
+                        for sender, receiver in [(near, far), (far, near)] * 20:
+                            sender.sendall(b"xx")
+                            events(receiver, select.POLLIN, WAIT_LIMIT)
+                            receiver.recv(2)
+                        show("time-out", far.recv, 1)
+                        near.sendall(b"x")
+                        wait_until(lambda: count_of(far, termios.FIONREAD) == 1)
+                        show("one byte", events, far, select.POLLIN)
+                        far.recv(1, socket.MSG_DONTWAIT)
+                    show("zero linger", near.recv, 1)
+
+    def dial(sock):
+        for _ in Inheritance.TRIALS:
+            port, = struct.unpack("H", sock.recv(2, socket.MSG_WAITALL))
+            with socket.create_connection((server_address[0], port)) as client:
+                show("zero linger", client.recv, 1)
 
 
 class Exit(Case):

@@ -96,6 +96,40 @@ def test_calls_give_the_results_of_tcp(pair):
         assert all("rdma" not in end.paths for end in with_plain_end)
 
 
+def test_a_listener_passes_its_options_on(pair):
+    """Half of the eight listeners get an option that keeps their clients on TCP."""
+    pair.allow_every_path()
+    pair.server_host.settings["SHUNT_EAGER"] = 1
+    pair.client_host.settings["SHUNT_PATH"] = "rdma"
+    expected = list(map(observations, run_calls(pair, ["Inheritance"], None, None)))
+    for client_peers, over_rdma in (None, 0), (both(pair), 2 + 4):
+        server, client = run_calls(pair, ["Inheritance"], both(pair), client_peers)
+        assert [observations(server), observations(client)] == expected
+        assert server.paths.count("rdma") == over_rdma and "shm" in server.paths
+
+
+def test_the_only_thread_unshares_its_descriptors(pair):
+    expected = list(map(observations, run_calls(pair, ["Unshare"], None, None)))
+    over_rdma = run_calls(pair, ["Unshare"], both(pair), both(pair))
+    assert list(map(observations, over_rdma)) == expected
+    assert "same number: True" in expected[1]
+    assert [end.paths for end in over_rdma] == [["rdma"] * 4] * 2
+
+
+@pytest.mark.parametrize("case", ["UnshareAmidThreads", "CloneFilesAmidThreads"])
+def test_one_of_two_threads_unshares_its_descriptors(pair, case):
+    """The files are as with TCP. The old socket, which TCP would keep, fails at both ends."""
+    def split(program):
+        lines = observations(program)
+        return [line for line in lines if "old socket" not in line], [line for line in lines if "old socket" in line]
+    expected = [split(end)[0] for end in run_calls(pair, [case], None, None)]
+    server, client = run_calls(pair, [case], both(pair), both(pair))
+    assert "same numbers: True" in expected[1]
+    assert split(server) == (expected[0], ["old socket: 'ECONNRESET'"])
+    assert split(client) == (expected[1], ["old socket: 'EPIPE'"])
+    assert server.paths == ["rdma"] * 2
+
+
 def test_a_registered_connect_falls_back_in_the_background(pair):
     script = f"""
 import select, socket

@@ -45,12 +45,22 @@ static inline struct plain_rdma *plain_rdma_of(const struct sock *sock)
 
 /* Returns the descriptor's entry, or NULL if it has no role. Needs no lock. */
 struct program_fd *program_fd_find(int fd);
-/* These two need the control lock. program_fd_add returns NULL if memory has run out. program_fd_remove also closes the
- * shadow descriptor, if `fd` was the last duplicate. */
+/* These two need the control lock. program_fd_add returns NULL if memory has run out, or if
+ * fd_tables_are_split. program_fd_remove also closes the shadow descriptor, if `fd` was the last duplicate. */
 struct program_fd *program_fd_add(int fd, enum role role, int shadow);
 void program_fd_remove(int fd);
+/* Calls `action` for each descriptor that has a role. Needs the control lock. */
+void program_fds_for_each(void (*action)(int fd));
 /* Returns a high-numbered duplicate of `fd`, or a negative errno. */
 int shadow_open(int fd);
+
+/* unsharing.c */
+
+/* Call this before the thread takes a descriptor table of its own. Ends all use of RDMA if the program has other
+ * threads. */
+void prepare_to_unshare(void);
+/* Whether the program's threads may have different descriptor tables. */
+bool fd_tables_are_split(void);
 
 /* socket.c */
 

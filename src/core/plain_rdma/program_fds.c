@@ -8,6 +8,7 @@
 #include "base/select.h"
 
 enum { FDS_PER_PAGE = 1024, FD_PAGES = 4096 };
+enum { CLOSE_RANGE_IN_OWN_TABLE = 1 << 1, CLOSE_RANGE_ON_EXEC = 1 << 2 };
 
 static _Atomic(struct program_fd *) pages[FD_PAGES];
 static atomic_uint fd_limit; /* above every descriptor that has had a role, and every shadow descriptor */
@@ -35,6 +36,8 @@ bool shunt_plain_rdma_is_wanted(void)
 struct program_fd *program_fd_add(int fd, enum role role, int shadow)
 {
 	program_fd_remove(fd); /* an existing entry is stale: its descriptor was closed unseen */
+	if (fd_tables_are_split())
+		return NULL;
 	if ((unsigned)fd < FDS_PER_PAGE * FD_PAGES && !slot_of(fd))
 		/* Release, paired with the acquire in slot_of. */
 		atomic_store_explicit(&pages[fd / FDS_PER_PAGE], calloc(FDS_PER_PAGE, sizeof(struct program_fd)),
@@ -77,8 +80,17 @@ void program_fd_remove(int fd)
 		shunt_sock_close(shadow);
 }
 
+void program_fds_for_each(void (*action)(int fd))
+{
+	for (int fd = 0; (unsigned)fd < fd_limit; fd++)
+		if (program_fd_find(fd))
+			action(fd);
+}
+
 int shadow_open(int fd)
 {
+	if (fd_tables_are_split())
+		return -EOPNOTSUPP;
 	int shadow = own_fd_inherited(sys(SYS_fcntl, fd, F_DUPFD_CLOEXEC, 0));
 	if (shadow >= 0)
 		fd_limit = (unsigned)max_size(fd_limit, (size_t)shadow + 1);
@@ -148,17 +160,32 @@ bool shunt_plain_rdma_replacing(int old, int fd)
 	       shunt_plain_rdma_closing(fd);
 }
 
-int shunt_plain_rdma_close_range(unsigned first, unsigned last, int flags)
+static int close_all_but_shadows(unsigned first, unsigned last)
 {
-	if (first > last || first >= fd_limit || flags || !may_change_fd_table())
-		return NOT_OVER_RDMA;
 	int error = 0;
 	for (unsigned fd = first; fd <= last && fd < fd_limit && !error; fd++)
 		if (!shunt_plain_rdma_closing((int)fd)) {
-			error = fd > first ? ordinary_close_range(first, fd - 1, flags) : 0;
+			error = fd > first ? ordinary_close_range(first, fd - 1, 0) : 0;
 			first = fd + 1;
 		}
-	return error || first > last ? error : ordinary_close_range(first, last, flags);
+	return error || first > last ? error : ordinary_close_range(first, last, 0);
+}
+
+int shunt_plain_rdma_close_range(unsigned first, unsigned last, int flags)
+{
+	if (first > last || !may_change_fd_table())
+		return NOT_OVER_RDMA;
+	/* No descriptor has this number. A kernel that lacks the call, or dislikes the flags, must find everything as
+	 * it was. */
+	int error = sys(SYS_close_range, UINT32_MAX, UINT32_MAX, flags & ~CLOSE_RANGE_IN_OWN_TABLE);
+	if (!error && (flags & CLOSE_RANGE_IN_OWN_TABLE)) {
+		prepare_to_unshare();
+		error = ordinary_close_range(UINT32_MAX, UINT32_MAX, flags);
+	}
+	if (error)
+		return error;
+	return flags & CLOSE_RANGE_ON_EXEC ? ordinary_close_range(first, last, CLOSE_RANGE_ON_EXEC)
+	                                   : close_all_but_shadows(first, last);
 }
 
 bool shunt_plain_rdma_has(int fd)

@@ -55,6 +55,8 @@ INTERPOSE int __clone(int (*function)(void *), void *stack, int flags, void *arg
 
 static void before_unshare(unsigned long flags)
 {
+	if (flags & CLONE_FILES)
+		route_unsharing_descriptors();
 	if (flags & ~(unsigned long)CLONE_FS)
 		leave_all_to_kernel(DISABLED_NAMESPACES, "a change of namespaces");
 }

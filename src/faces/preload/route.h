@@ -137,6 +137,14 @@ static inline int route_close_range(unsigned first, unsigned last, int flags)
 	                    shunt_plain_close_range(first, last, flags));
 }
 
+/* Before unshare with CLONE_FILES. Closing no descriptor with CLOSE_RANGE_UNSHARE has the same effect. */
+static inline void route_unsharing_descriptors(void)
+{
+	enum { IN_OWN_TABLE = 1 << 1 };
+	if (rdma_is_enabled())
+		shunt_plain_rdma_close_range(UINT_MAX, UINT_MAX, IN_OWN_TABLE);
+}
+
 /* Uses that only the kernel serves */
 
 /* Keeps the socket on kernel TCP for good. False, with errno set, for a connection over RDMA. `use` is static text,
