@@ -22,7 +22,8 @@ def run(build_dir, tmp_path):
     actor = build_dir / "tests" / "rdma" / "test-rdma-actor"
 
     def run_script(script, paths="rdma"):
-        settings = {"SHUNT_LOG": "info", "SHUNT_PATH": paths, "ACTOR": str(actor), "SHUNT": str(build_dir / "bin/shunt")}
+        settings = {"SHUNT_LOG": "info", "SHUNT_PATH": paths, "ACTOR": str(actor),
+                    "SHUNT": str(build_dir / "bin" / "shunt")}
         command = [build_dir / "tests" / "mock_device" / "test-mock-device", "--iwarp", "bash", "-c", PRELUDE + script]
         status = subprocess.run(command, cwd=tmp_path, env={**os.environ, **settings}, timeout=60).returncode
         if status == 77:

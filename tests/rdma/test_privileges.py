@@ -24,7 +24,7 @@ def set_mode(pair, change):
     """A function that sets who may open the devices, on both hosts."""
     def apply(mode):
         for host in pair.server_host, pair.client_host:
-            change(host, f"chmod {mode} /dev/infiniband/*", "true")
+            change(host, f"chmod {mode} /dev/infiniband/*", "chmod 666 /dev/infiniband/*")
     return apply
 
 
@@ -86,3 +86,13 @@ def test_fallback_if_the_device_cannot_be_opened_again(pair, set_mode, how):
     # The last connection took the old channel with it, so a request is refused and not left waiting.
     wait_until(lambda: MANAGER not in pair.server_host.run(f"ls -l /proc/{server.pid}/fd"), "the channel closes")
     assert pair.dial("", library="stock").finish().step("connect").error == errno.ECONNREFUSED
+
+
+def test_unmodified_server_that_drops_privileges(pair, set_mode):
+    set_mode(666)
+    run = [pair.build / "bin" / "shunt", "run", "--rdma-peers", "192.0.2.0/24", "/usr/bin/python3", "-S", "-u", "-c"]
+    server = pair.server_host.start([*run, f"import os, _socket; s = _socket.socket(); s.bind(('', {pair.port}));"
+                                     "s.listen(); os.setuid(65534); print('dropped'); fd = s._accept()[0];"
+                                     "os.write(fd, os.read(fd, 64)); os.read(fd, 1)"]).await_output("dropped\n")
+    assert pair.dial("ping,64,1 close", library="stock").finish().step("ping").result == 1
+    assert server.finish().paths == ["rdma"]

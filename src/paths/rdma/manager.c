@@ -170,15 +170,16 @@ static int place_on(struct manager_client *client, struct manager_channel *chann
 /* Puts the client's id on a channel that the calling thread may use, other than the one that it is on. */
 static int place(struct manager_client *client)
 {
-	struct manager_channel *channel;
 	int error;
 	list_for_each(node, &channels) {
-		channel = container_of(node, struct manager_channel, in_process);
+		struct manager_channel *channel = container_of(node, struct manager_channel, in_process);
 		if (channel != client->channel && service_is_watching(&channel->watch) &&
 		    (error = place_on(client, channel)) != -EACCES)
 			return error;
 	}
-	return (error = open_channel(&channel)) != 0 ? error : place_on(client, channel);
+	struct manager_channel *opened = NULL;
+	error = open_channel(&opened);
+	return opened ? place_on(client, opened) : error;
 }
 
 static int move_clients(struct manager_channel *from)
