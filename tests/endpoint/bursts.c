@@ -76,8 +76,8 @@ static void the_result_of_a_put_survives_exit(void)
 	for (int i = 0; i < TARGETS; i++) {
 		struct initiator initiator = start_initiator(REGISTERED);
 		begin_in_peer(&initiator.target->peer, poll_until_put_and_exit, PUTS);
-		for (uint8_t byte = 1; byte <= PUTS; byte++) {
-			initiator.memory[0] = byte;
+		for (int byte = 1; byte <= PUTS; byte++) {
+			initiator.memory[0] = (uint8_t)byte;
 			complete_access(&initiator, PUT, access_to(&initiator, 0, 1, 0));
 		}
 		expect_success(initiator.target->peer.pid);
@@ -105,7 +105,7 @@ static long poll_until_interrupted(struct peer *peer, long unused)
 {
 	struct shunt_event *event;
 	interrupted = peer;
-	signal(SIGALRM, exit_after_a_message_arrives);
+	assert_ok(sigaction(SIGALRM, &(struct sigaction){ .sa_handler = exit_after_a_message_arrives }, NULL));
 	ualarm(5000, 0);
 	while (shunt_next(peer->end.endpoint, &event, 0) == -EAGAIN)
 		;
