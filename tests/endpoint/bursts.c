@@ -1,7 +1,6 @@
 /* On the tcp path the messages of a burst share packets. None may be held back for good, and a lone one not at all. */
 #include "endpoint/harness/suite.h"
 
-#include <dlfcn.h>
 #include <linux/tcp.h>
 #include <netinet/in.h>
 #include <signal.h>
@@ -86,7 +85,7 @@ static void the_result_of_a_put_survives_exit(void)
 
 static void skip_with_a_sanitizer(const char *why)
 {
-	if (dlsym(RTLD_DEFAULT, "__sanitizer_print_stack_trace"))
+	if (sanitized())
 		skip_by_design(why);
 }
 

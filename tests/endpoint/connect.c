@@ -68,7 +68,7 @@ static void an_ipv6_host_goes_in_brackets(void)
 static void a_host_may_be_a_name(void)
 {
 	if (strcmp(test_host(), "127.0.0.1") != 0)
-		skip_case();
+		skip_by_design("only the loopback address has a name that every host knows");
 	shunt_endpoint *server;
 	assert_gives(shunt_open("shunt://localhost", &server), 0);
 	expect_reachable(server, uri_of("localhost", port_in(shunt_uri(server))));

@@ -104,7 +104,7 @@ static long overfill_and_leave(struct peer *peer, long departure)
 static void leaving_lets_operations_finish(int departure)
 {
 	if (timeout_factor() > 1)
-		skip_case(); /* a slow host may need more than the second that they get */
+		skip_by_design("a slow host may need more than the second that the operations get");
 	struct peer *peer = start_peer();
 	end = connect_to_peer(open_endpoint(), peer, ORDERED);
 	begin_in_peer(peer, overfill_and_leave, departure);

@@ -142,7 +142,7 @@ static pid_t catch_in_mid_access(struct target *target)
 {
 	enum { TRIES = 50 };
 	if (expected_way(target, PUT) == SHUNT_WAY_SERVED || expected_way(target, PUT) == SHUNT_WAY_DEVICE)
-		skip_case();
+		skip_by_design("only an access by the initiator itself can be caught midway");
 	for (int try = 0; try < TRIES; try++) {
 		pid_t writer = start_writer(target);
 		sleep_ms(2);

@@ -17,7 +17,7 @@ static long await_message(int unused)
 static void an_idle_endpoint_holds_under_a_mebibyte(void)
 {
 	if (sanitized())
-		skip_case();
+		skip_by_design("a sanitizer holds memory of its own");
 	struct peer *peer = start_peer();
 	pattern_at(0);
 	size_t before = resident_bytes();
@@ -137,14 +137,16 @@ static long instructions_to_fetch(struct end end, struct peer *peer)
 static void idle_connections_add_nothing_to_a_fetch(void)
 {
 #ifndef __x86_64__
-	skip_case(); /* stepping through a load-linked, store-conditional loop never ends */
+	skip_by_design("stepping through a load-linked, store-conditional loop never ends");
 #endif
 	enum { IDLE = 1000 };
 	int idle = scaled(IDLE, IDLE);
 	limit_descriptors(4 * idle + 1000);
 	struct peer *peer = start_peer();
-	if (sanitized() || in_peer(peer, be_traced, 0) < 0)
-		skip_case();
+	if (sanitized())
+		skip_by_design("a sanitizer adds instructions of its own");
+	if (in_peer(peer, be_traced, 0) < 0)
+		skip_for_lack_of("ptrace");
 	struct end active = connect_to_peer(open_endpoint(), peer, ORDERED);
 	long alone = instructions_to_fetch(active, peer);
 	for (int i = 0; i < idle; i++)

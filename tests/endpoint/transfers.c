@@ -58,7 +58,7 @@ static void direct_access_needs_no_running_target(int arrangement)
 {
 	struct initiator initiator = start_initiator(arrangement);
 	if (expected_way(initiator.target, PUT) == SHUNT_WAY_SERVED)
-		skip_case();
+		skip_by_design("a served access needs its target to run");
 	stop_child(initiator.target->peer.pid);
 	complete_access(&initiator, PUT, access_to(&initiator, 0, REGION_SIZE, 0));
 	memset(initiator.memory, 0, REGION_SIZE);

@@ -12,7 +12,7 @@ static void skip_without_namespaces(int flags)
 	if (child == 0)
 		_exit(!enter_namespaces(flags));
 	if (reap_child(child, wait_limit_ms()) != 0)
-		skip_case();
+		skip_for_lack_of("namespaces");
 }
 
 static void expect_upgrade_with(void (*prepare)(void))

@@ -40,7 +40,7 @@ static void send_and_end(int fd)
 static void bytes_sent_before_the_end_arrive(int how)
 {
 	if (how == PTHREAD_EXIT && sanitized())
-		skip_case(); /* one has a thread that never ends, and the other calls all that main held a leak */
+		skip_by_design("one sanitizer has a thread that never ends, and the other reports a leak");
 	ending = how;
 	struct peer peer = start_warm_peer(NULL, send_and_end);
 	assert_int_equal(reap_child(peer.pid, wait_limit_ms()), how == UNHANDLED_SIGNAL ? SIGTERM : 0);

@@ -117,7 +117,7 @@ static void a_peek_offset_advances(void)
 	char bytes[5] = "";
 	send_by_ring(pair.client, "abcd");
 	if (setsockopt(pair.server, SOL_SOCKET, SO_PEEK_OFF, &(int){ 0 }, sizeof(int)) < 0)
-		skip_case(); /* before Linux 6.9 */
+		skip_for_lack_of("SO_PEEK_OFF for TCP, of Linux 6.9");
 	assert_int_equal(recv(pair.server, bytes, 2, MSG_PEEK), 2);
 	assert_int_equal(recv(pair.server, bytes + 2, 2, MSG_PEEK), 2);
 	assert_string_equal(bytes, "abcd");

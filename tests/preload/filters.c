@@ -38,7 +38,7 @@ static void skip_without_filters(void)
 	if (sanitized())
 		skip_on(test_path(), "a sanitizer makes calls of its own");
 	if (raw_call(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, 0) < 0 && errno != EFAULT)
-		skip_case();
+		skip_for_lack_of("seccomp filters");
 }
 
 static void expect_no_child(void)
@@ -398,7 +398,7 @@ static void the_list_has_every_call_that_moving_makes(void)
 	start_task(supervise, 0);
 	supervised = (int)install(UNSEEN, SECCOMP_FILTER_FLAG_NEW_LISTENER, &(struct sock_fprog){ 1, steps });
 	if (supervised < 0)
-		skip_case();
+		skip_for_lack_of("seccomp notifications");
 	use_in_every_way(pair, file);
 	assert_true(calls_seen > 0);
 	assert_int_equal(calls_unlisted, 0);

@@ -193,7 +193,7 @@ static pid_t clone_sharing_memory(__typeof__(clone) *by, int (*function)(void *)
 {
 	static _Alignas(16) char stack[256 * KIB];
 	if (sanitized())
-		skip_case(); /* whose runtime takes the child for a fork's */
+		skip_by_design("a sanitizer's runtime takes the child for a fork's");
 	return by(function, stack + sizeof stack, CLONE_VM | CLONE_VFORK | SIGCHLD, argument);
 }
 

@@ -93,7 +93,7 @@ static void skip_unless_allowed(int what)
 	if (child == 0)
 		_exit(drop(what) != 0);
 	if (reap_child(child, wait_limit_ms()) != 0)
-		skip_case();
+		skip_for_lack_of("the right to change credentials");
 }
 
 static void read_rights(const char *path, char rights[TEXT_MAX])

@@ -154,7 +154,7 @@ static void overflow(int fd)
 static void a_fortified_read_still_checks_its_buffer(int how)
 {
 	if (sanitized())
-		skip_case(); /* its runtime may take the call, and drop the check */
+		skip_by_design("a sanitizer's runtime may take the call, and drop the check");
 	spelling = how;
 	int status = reap_child(start_warm_peer(NULL, overflow).pid, wait_limit_ms());
 	assert_true(WIFSIGNALED(status) && WTERMSIG(status) == SIGABRT);

@@ -81,7 +81,7 @@ static void the_hosts_own_address(int family)
 	for (entry = all; entry && !name_own_address(entry, family, host);)
 		entry = entry->ifa_next;
 	if (!entry)
-		skip_case();
+		skip_for_lack_of("an address other than loopback");
 	freeifaddrs(all);
 	expect_upgrade_between(host, host);
 }

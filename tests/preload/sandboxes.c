@@ -51,7 +51,7 @@ static void skip_unless_allowed(int how)
 	if (child == 0)
 		_exit(confine_by(how) < 0);
 	if (reap_child(child, wait_limit_ms()) != 0)
-		skip_case();
+		skip_for_lack_of("the right to make this call");
 }
 
 static void the_process_returns_to_tcp_for_good(int how)

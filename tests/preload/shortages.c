@@ -61,7 +61,7 @@ static void converse_while_short(int fd)
 static void a_connection_survives_a_peer_that_lacks(int what)
 {
 	if (what == ADDRESS_SPACE && sanitized())
-		skip_case(); /* its runtime would be the one to run out */
+		skip_by_design("a sanitizer's runtime would be the one to run out");
 	if (what == THREADS)
 		skip_without_another_user();
 	lacking = what;

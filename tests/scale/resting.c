@@ -18,7 +18,7 @@ enum {
 static void skip_with_large_pages(void)
 {
 	if (sysconf(_SC_PAGESIZE) > PAGE)
-		skip_case();
+		skip_by_design("the limits are for pages of 4 KiB");
 }
 
 /* Gives the bytes that each connection costs. */

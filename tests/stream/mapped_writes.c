@@ -215,7 +215,7 @@ static void a_write_passes_bytes_that_a_sleeper_left_unread(int signal_flags)
 {
 	skip_unless_on("tcp");
 	if (signal_flags == SA_RESTART && sanitized())
-		skip_case(); /* ThreadSanitizer holds a handler back until the call returns */
+		skip_by_design("ThreadSanitizer holds a handler back until the call returns");
 	uint8_t *memory = shared_memory(ROOM);
 	handler_entered = new_gate();
 	handler_may_return = new_gate();

@@ -8,10 +8,6 @@ enum { EXIT_SKIPPED = 77 };
 _Noreturn void skip_for_lack_of(const char *what);
 /* Skips a case that is not meant for this path, this build, or the quick run. */
 _Noreturn void skip_by_design(const char *reason);
-/* Skips as skip_for_lack_of does, or by design if skips.c lists the calling function. */
-#define skip_case() skip_from(__func__)
-_Noreturn void skip_from(const char *function);
-
 /* These three skip by design. skip_on_kernel is for what kernel TCP lacks, or does differently. */
 void skip_on_kernel(void);
 void skip_unless_on(const char *path);

@@ -8,6 +8,8 @@
 enum { POSTS_BEFORE_BATCHING = 4, BATCH_BYTES = 32 * KIB, RECORD_OVERHEAD = 16 };
 /* Less than the send of one packet costs, so waiting for the next post cannot lose more than it saves. */
 #define BACK_TO_BACK (2 * MICROSECOND)
+/* A shorter pause, such as for a page fault, flushes the batch but does not end the burst. */
+#define END_OF_BURST (50 * MICROSECOND)
 #define EXIT_LOCK_TIMEOUT SECOND
 
 /* The endpoints that process `owner` has open. Their lock is not the control lock, which exit must not wait for: a
@@ -26,7 +28,11 @@ void batching_pump(shunt_connection *connection, const struct operation *operati
 {
 	struct batch *batch = &connection->batch;
 	uint64_t now = clock_now();
-	batch->posts = now - batch->posted_at < BACK_TO_BACK ? batch->posts + 1 : 0;
+	if (now - batch->posted_at < BACK_TO_BACK)
+		batch->posts++;
+	else
+		batch->posts =
+			now - batch->posted_at < END_OF_BURST ? min_size(batch->posts, POSTS_BEFORE_BATCHING - 1) : 0;
 	batch->bytes +=
 		RECORD_OVERHEAD + operation->message_size + (operation->owes_access ? operation->access.size : 0);
 	bool holds =

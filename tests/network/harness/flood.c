@@ -103,7 +103,7 @@ void expect_served_behind(struct flood flood)
 	pid_t server = start_local_server(flood.serve);
 	limit_descriptors(callers + 96);
 	if (number_in("/proc/sys/net/core/somaxconn", "") <= callers)
-		skip_case();
+		skip_for_lack_of("a net.core.somaxconn above the size of the flood");
 	if (flood.find_port)
 		flood.port = flood.find_port();
 	long peak_before = peak_kib(server);

@@ -73,7 +73,7 @@ static int enter_host(const char *address)
 	struct ifreq request = { .ifr_name = "link0", .ifr_flags = IFF_TUN | IFF_NO_PI };
 	int device = open("/dev/net/tun", O_RDWR | O_CLOEXEC), control = assert_ok(socket(AF_INET, SOCK_DGRAM, 0));
 	if (device < 0 || ioctl(device, TUNSETIFF, &request) != 0)
-		skip_case();
+		skip_for_lack_of("/dev/net/tun");
 	request.ifr_addr = parse_address(address, 0).any;
 	assert_ok(ioctl(control, SIOCSIFADDR, &request));
 	request.ifr_netmask = parse_address("255.255.255.0", 0).any;
@@ -154,5 +154,5 @@ void expect_on_time(const char *what, int64_t start, int64_t end, int ms)
 void skip_in_short_form(void)
 {
 	if (scaled(1, INT32_MAX) == 1)
-		skip_case();
+		skip_by_design("only in the long form");
 }

@@ -89,7 +89,7 @@ static void prepare_process(void)
 	pthread_attr_t small_stack;
 	enter_private_network();
 	if (!can_supervise_calls())
-		skip_case();
+		skip_for_lack_of("seccomp notifications");
 	setenv("SHUNT_SPIN", "0", 1);
 	if (on_path("shm"))
 		setenv("SHUNT_PATH", "shm,tcp", 1);
