@@ -45,10 +45,10 @@ static void a_change_does_not_overtake_a_get(int operation)
 static void a_put_has_landed_when_it_is_done(void)
 {
 	struct initiator initiator = start_initiator(REGISTERED);
-	for (uint8_t round = 1; round <= ROUNDS; round++) {
+	for (int round = 1; round <= ROUNDS; round++) {
 		memset(initiator.memory, round, SIZE);
 		complete_access(&initiator, PUT, access_to(&initiator, 0, SIZE, 0));
-		expect_filled(snapshot_of(initiator.target), round, SIZE);
+		expect_filled(snapshot_of(initiator.target), (uint8_t)round, SIZE);
 	}
 }
 
