@@ -187,15 +187,27 @@ static long count_segments_sent(struct peer *peer, long unused)
 	return segments;
 }
 
+static long await_completions(struct peer *peer, long unused)
+{
+	(void)unused;
+	return shunt_fence(peer->end.connection, NULL, SHUNT_WAIT);
+}
+
 static void a_burst_shares_packets(void)
 {
 	skip_unless_on("tcp");
 	skip_with_a_sanitizer("a sanitizer spreads a burst out");
 	struct peer *peer = start_peer();
 	struct end end = connect_to_peer(open_endpoint(), peer, ORDERED);
-	in_peer(peer, send_burst, BURST);
-	expect_all_numbered(end, BURST, SIZE);
-	long segments = in_peer(peer, count_segments_sent, 0);
+	/* The first burst is slowed by page faults, as the sender's memory grows. */
+	long before = 0, segments = 0;
+	for (int round = 0; round < 2; round++) {
+		before += segments;
+		in_peer(peer, send_burst, BURST);
+		expect_all_numbered(end, BURST, SIZE);
+		assert_gives(in_peer(peer, await_completions, 0), 0);
+		segments = in_peer(peer, count_segments_sent, 0) - before;
+	}
 	assert_true(segments > 0);
 	if (segments > BURST / 4)
 		mark_inconclusive();

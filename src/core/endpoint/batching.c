@@ -6,8 +6,8 @@
 #include "core/endpoint/operation.h"
 
 enum { POSTS_BEFORE_BATCHING = 4, BATCH_BYTES = 32 * KIB, RECORD_OVERHEAD = 16 };
-/* Less than the send of one packet costs, so waiting for the next post cannot lose more than it saves. */
-#define BACK_TO_BACK (2 * MICROSECOND)
+/* About what it costs to send one packet: a program that posts faster than this is held up by its sends. */
+#define BACK_TO_BACK (4 * MICROSECOND)
 /* A shorter pause, such as for a page fault, flushes the batch but does not end the burst. */
 #define END_OF_BURST (50 * MICROSECOND)
 #define EXIT_LOCK_TIMEOUT SECOND

@@ -24,7 +24,9 @@ static bool is_of_a_reset(int error)
 static void stop_hiding(struct session *session, int error)
 {
 	end_keep_error(session->end, error);
-	session->end->hides_reset = session->shared->hides_reset = session->shared->emulates_fin = false;
+	session->shared->emulates_fin = false;
+	session->shared->hides_reset = false;
+	session->end->hides_reset = false;
 }
 
 void session_classify_reset(struct session_access *access)
