@@ -24,6 +24,16 @@ static bool may_batch(const shunt_connection *connection, const struct operation
 	return !(operation->flags & SHUNT_WAIT) && list_linked(&connection->in_hot) && !connection->endpoint->consumer;
 }
 
+/* A program that floods a link does not poll, so the service thread would wake for every ack, and take the processor
+ * from it. One receive is cheap beside so large a send. */
+static void poll_amid_flood(shunt_connection *connection)
+{
+	size_t posts = connection->batch.posts;
+	connection->endpoint->has_polled = true;
+	connection_progress(connection, 1);
+	connection->batch.posts = posts;
+}
+
 void batching_pump(shunt_connection *connection, const struct operation *operation)
 {
 	struct batch *batch = &connection->batch;
@@ -35,9 +45,11 @@ void batching_pump(shunt_connection *connection, const struct operation *operati
 			now - batch->posted_at < END_OF_BURST ? min_size(batch->posts, POSTS_BEFORE_BATCHING - 1) : 0;
 	batch->bytes +=
 		RECORD_OVERHEAD + operation->message_size + (operation->owes_access ? operation->access.size : 0);
-	bool holds =
-		batch->posts >= POSTS_BEFORE_BATCHING && batch->bytes < BATCH_BYTES && may_batch(connection, operation);
+	bool is_full = batch->bytes >= BATCH_BYTES;
+	bool holds = batch->posts >= POSTS_BEFORE_BATCHING && !is_full && may_batch(connection, operation);
 	connection_pump_holding(connection, holds ? HOLD_FLUSH : HOLD_NOTHING);
+	if (is_full && !connection->endpoint->consumer)
+		poll_amid_flood(connection);
 	batch->posted_at = holds ? now : clock_now();
 }
 
