@@ -13,8 +13,8 @@ A switch takes *1*, *yes*, *on* or *true*, or their opposites.
 With a wrong value, *shunt run* exits with 2. In a program that was started
 otherwise, opening an rsocket or an endpoint fails with *EINVAL*, and plain
 sockets stay on kernel TCP. One line on standard error names the setting and what
-it allows. The only other line that the libraries print unasked names the
-locked-memory limit, when that refuses a connection.
+it allows. The libraries print only two other things unasked: the locked-memory
+limit, when that refuses a connection, and a fault in CCI's configuration.
 
 # PATHS
 
@@ -31,7 +31,7 @@ locked-memory limit, when that refuses a connection.
 	The most ring memory that the process may share with its peers, in bytes or
 	with *K*, *M*, *G* or *T* for powers of 1024; by default *16G*. Past it, new
 	connections take another path and give this as the reason. A connection
-	counts at the size that its rings could fill, resting or not, and as at least
+	counts at the size that its rings could fill, idle or not, and as at least
 	512 KiB: 532 KiB for an rsocket with the default buffers, 1044 KiB for an
 	endpoint's, and 516 KiB for a plain socket while it is on shared memory.
 

@@ -62,6 +62,9 @@ posted. Each takes these _flags_:
 *SHUNT_FENCE*
 	Start only when all earlier operations have completed.
 
+Over TCP, the last operations of a burst are held for up to about a millisecond.
+Wait for them to complete before *\_exit*(2); *exit*(3) sends them.
+
 # ERRORS
 
 Any operation may return these:
