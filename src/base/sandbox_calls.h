@@ -206,6 +206,7 @@ static const struct sandbox_call sandbox_calls[] = {
 	CALL(set_robust_list, NEEDED, ANY),
 
 	/* A trial needs a new child after each call that kills, so those most often forbidden come last. */
+	CALL(newfstatat, OPTIONAL, ANY_FD),
 	CALL(getresuid, OPTIONAL, ANY),
 	CALL(getresgid, OPTIONAL, ANY),
 	CALL(prctl, OPTIONAL, KNOWN(PR_SET_NAME)),

@@ -174,6 +174,36 @@ static void a_table_of_its_own_is_the_only_one(void)
 	expect_wakes_and_upgrades(pair);
 }
 
+static struct gate number_is_reused;
+
+static long send_once_number_is_reused(int fd)
+{
+	pass_gate(number_is_reused);
+	return send(fd, "old", 3, 0);
+}
+
+static void a_thread_with_the_old_table_keeps_its_own_socket(void)
+{
+	enum { UNSHARE = 1 << 1 };
+	struct pair old = open_pair();
+	number_is_reused = new_gate();
+	struct task *sender = start_task(send_once_number_is_reused, old.client);
+	assert_ok(close_range(old.client, old.client, UNSHARE));
+	struct pair new = open_cold_pair();
+	int reused = new.client == old.client || new.server == old.client ? old.client : dup2(new.client, old.client);
+	int peer = reused == new.server ? new.client : new.server;
+	for (int round = 0; round < 100; round++) { /* enough to move it, were that allowed */
+		send_text(reused, "x");
+		expect_text(peer, "x");
+		send_text(peer, "y");
+		expect_text(reused, "y");
+	}
+	open_gate(number_is_reused);
+	assert_int_equal(finish_task(sender), 3);
+	expect_nothing_to_read(peer);
+	expect_text(old.server, "old");
+}
+
 static void closing_everything_else_does_no_harm(int how)
 {
 	struct pair pair = open_pair();
@@ -260,6 +290,7 @@ int main(int argc, char **argv)
 		CASE_WITH(closing_everything_else_does_no_harm, CLOSEFROM),
 		CASE_WITH(closing_everything_else_does_no_harm, SYSCALL_CLOSE_RANGE),
 		CASE(a_table_of_its_own_is_the_only_one),
+		CASE(a_thread_with_the_old_table_keeps_its_own_socket),
 		CASE(the_program_may_take_any_number),
 		CASE(a_blocked_reader_outlives_a_close),
 		CASE(a_blocked_writer_outlives_a_close),

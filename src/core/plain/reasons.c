@@ -49,6 +49,7 @@ static const char *const texts[FALLBACK_REASON_COUNT] = {
 	[DISABLED_RDMA_RESOURCES] = "RDMA was refused memory or descriptors; see 'ulimit -l' and 'ulimit -n'",
 	[DISABLED_IO_URING] = "the process uses io_uring",
 	[DISABLED_NAMESPACES] = "the process changed its namespaces",
+	[DISABLED_FD_TABLES] = "the process's threads have separate descriptor tables",
 	[DISABLED_SECCOMP] = "a seccomp filter forbids a call that the move needs",
 	[DISABLED_PLUGIN] =
 		"the process asked for a plug-in by RTLD_DEEPBIND or dlmopen, whose calls would go round shunt",

@@ -6,35 +6,15 @@
  * takes no new entry. A close in either descriptor table removes an entry, so those that remain are true in both. */
 #include "core/plain_rdma/plain_rdma.h"
 
-#include <sys/stat.h>
-
-#include "base/clock.h"
-#include "base/spin.h"
+#include "base/threads.h"
 
 #define USE "threads with separate descriptor tables"
-/* The kernel still counts a thread for a moment after pthread_join has returned. */
-#define THREAD_EXIT_MAX (20 * MILLISECOND)
 
 static atomic_bool are_split;
 
 bool fd_tables_are_split(void)
 {
 	return are_split;
-}
-
-/* The folder has a link for each thread, and two more. Without /proc, assume the worse case. */
-static bool is_only_program_thread(void)
-{
-	struct stat tasks = { 0 };
-	uint64_t deadline = deadline_after(THREAD_EXIT_MAX);
-	for (unsigned round = 0; sys(SYS_newfstatat, AT_FDCWD, "/proc/self/task", &tasks, 0) == 0; round++) {
-		if (tasks.st_nlink == 3U + service_has_thread())
-			return true;
-		if (time_until(deadline) == 0)
-			break;
-		spin_back_off(round);
-	}
-	return false;
 }
 
 static void end_rdma_on(int fd)

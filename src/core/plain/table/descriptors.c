@@ -6,6 +6,7 @@
 #include "base/own_fd.h"
 #include "base/service.h"
 #include "base/spin.h"
+#include "base/threads.h"
 #include "core/plain/process/api.h"
 #include "core/plain/reasons.h"
 #include "core/plain/session/budget.h"
@@ -254,8 +255,13 @@ static void take_own_table(int flags)
 
 int shunt_plain_close_range(unsigned first, unsigned last, int flags)
 {
-	if (first <= last && (flags & CLOSE_RANGE_IN_OWN_TABLE) && service_has_thread() && !process_is_vfork_child())
-		take_own_table(flags);
+	if (first <= last && (flags & CLOSE_RANGE_IN_OWN_TABLE) && !plain_is_off && !process_is_vfork_child()) {
+		/* Other threads would keep the old table, so that one of our entries could stand for two files. */
+		if (!is_only_program_thread())
+			shunt_plain_disable_all(DISABLED_FD_TABLES, true);
+		else if (service_has_thread())
+			take_own_table(flags);
+	}
 	if (first > last || (flags & CLOSE_RANGE_ON_EXEC) ||
 	    (first >= (unsigned)table_limit && own_fd_next_private(0) < 0))
 		return NOT_OURS;
