@@ -8,7 +8,10 @@ target_link_libraries(test-rdma-stock-actor PRIVATE rdmacm ${CMAKE_DL_LIBS})
 add_executable(test-rdma-raw-client raw_client.c)
 target_link_libraries(test-rdma-raw-client PRIVATE rdmacm ibverbs)
 
-foreach(program test-rdma-actor test-rdma-stock-actor test-rdma-raw-client)
+add_executable(test-rdma-shared-region shared_region.c)
+target_link_libraries(test-rdma-shared-region PRIVATE shunt)
+
+foreach(program test-rdma-actor test-rdma-stock-actor test-rdma-raw-client test-rdma-shared-region)
   target_compile_options(${program} PRIVATE -Wall -Wextra)
   target_include_directories(${program} PRIVATE ${PROJECT_SOURCE_DIR}/include)
   # The providers must find the actor's verbs_set_ops.

@@ -1,5 +1,6 @@
 """Starts a server on one host and its client on the other."""
 import itertools
+import os
 import random
 import re
 
@@ -17,6 +18,12 @@ two_hosts = pytest.mark.skipif(on_one_host(), reason="needs a second host: set S
 
 # Below the kernel's ephemeral ports, and new for each test, since a closed connection may still hold its own.
 ports = itertools.count(random.randrange(20000, 30000))
+
+
+def limit_locked_memory(size):
+    """A command that runs another under that limit. Root must lose the capability to pin any amount."""
+    is_root = os.getuid() == 0 or in_lab()
+    return [*(["setpriv", "--bounding-set=-ipc_lock"] if is_root else []), "prlimit", f"--memlock={size}"]
 
 
 class Pair:

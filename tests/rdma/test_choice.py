@@ -1,16 +1,13 @@
 """Each thing that stands in the way of RDMA gives TCP, and is named."""
 import errno
-import os
 
 import pytest
 
-from pairs import lab_only
+from pairs import lab_only, limit_locked_memory
 
 SECOND_NETWORK = "198.51.100"  # exists only between the lab's hosts
 NO_DEVICE = ["unshare", "--mount", "sh", "-c", 'mount -t tmpfs none /dev/infiniband && exec "$@"', "-"]
-# Root may pin any amount.
-LITTLE_MEMORY = [*(["setpriv", "--bounding-set=-ipc_lock"] if os.getuid() == 0 or "SHUNT_TEST_LAB" in os.environ
-                   else []), "prlimit", "--memlock=65536"]
+LITTLE_MEMORY = limit_locked_memory(65536)
 
 
 @pytest.fixture(autouse=True)
