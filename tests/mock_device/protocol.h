@@ -15,6 +15,8 @@
 #define IWARP_VARIABLE "MOCK_DEVICE_IWARP"
 /* If this variable is set, rdma_connect blocks until the file that it names exists. */
 #define CONNECT_GATE_VARIABLE "MOCK_DEVICE_CONNECT_GATE"
+/* Resolving this address never ends. */
+#define SILENT_ADDRESS "192.0.2.99"
 
 enum { INLINE_MAX = 256, RECEIVES_AT_ONCE = 32, PRIVATE_MAX = 56, QUEUE_MAX = 8192 };
 
@@ -110,6 +112,8 @@ struct completion_ring {
 
 /* In the stand-in, for tests: the bytes that would count against this process's locked-memory limit. */
 size_t mock_pinned_bytes(void);
+/* Likewise: the connection manager's ids that this process has not destroyed. */
+size_t mock_open_ids(void);
 
 static inline size_t ring_size(uint32_t entries)
 {

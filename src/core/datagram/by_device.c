@@ -1,6 +1,7 @@
 /* Datagrams over an RDMA device, in the format of stock rsockets. Each UDP packet names its sender's queue pair, and
- * the receiver replies with its own. Nothing tells a sender that a queue pair has gone, so one datagram a second still
- * goes by UDP as a check. If that gets no reply, all datagrams go by UDP again. */
+ * the receiver replies with its own. Datagrams stay on UDP until the route to the peer has been resolved too. Nothing
+ * tells a sender that a queue pair has gone, so one datagram a second still goes by UDP as a check. If that gets no
+ * reply, all datagrams go by UDP again. */
 #include "base/clock.h"
 #include "core/datagram/datagram.h"
 
@@ -71,23 +72,33 @@ uint32_t device_queue_pair(struct datagram *datagram, struct destination *destin
 	return destination->port ? ud_number(destination->port->ud) : 0;
 }
 
+/* Starts to resolve the destination's route, unless that has been done. Returns the route's status. */
+static int find_route(struct datagram *datagram, struct destination *destination)
+{
+	if (destination->route)
+		return ud_route_status(destination->route);
+	uint8_t type_of_service = (uint8_t)socket_int_option(datagram->sock->handle.fd, IPPROTO_IP, IP_TOS);
+	int error = ud_find_route(destination->port->ud, ip_address_unmapped(destination->address), type_of_service,
+	                          &destination->route);
+	return error ? error : -EINPROGRESS;
+}
+
+bool device_reaches(const struct destination *destination)
+{
+	return destination->queue_pair && ud_route_status(destination->route) == 0;
+}
+
 void device_take_header(struct datagram *datagram, const struct udp_header *header)
 {
-	char peer[ADDRESS_TEXT_MAX];
 	uint32_t peer_number = ntohl(header->queue_pair) & QUEUE_PAIR_MASK;
 	struct destination *destination = peer_number ? datagram_destination(datagram, &datagram->next_from) : NULL;
 	uint32_t own_number = destination ? device_queue_pair(datagram, destination) : 0;
 	if (!own_number)
 		return;
-	if (!destination->route) {
-		uint8_t type_of_service = (uint8_t)socket_int_option(datagram->sock->handle.fd, IPPROTO_IP, IP_TOS);
-		if (ud_find_route(destination->port->ud, ip_address_unmapped(destination->address), type_of_service,
-		                  &destination->route) != 0) {
-			destination->port = NULL;
-			return;
-		}
-		log_line(LOG_INFO, "datagrams to %s path=rdma (both ends have a device)",
-		         address_text(&destination->address.any, peer));
+	int status = find_route(datagram, destination);
+	if (status != 0 && status != -EINPROGRESS) {
+		destination->port = NULL;
+		return;
 	}
 	destination->queue_pair = peer_number;
 	destination->awaits_reply = false;
@@ -109,7 +120,7 @@ bool device_send(struct datagram *datagram, struct destination *destination, str
 		return false;
 	if (destination->awaits_reply)
 		look_for_reply(datagram);
-	if (!destination->queue_pair || time_until(destination->check_at) == 0) {
+	if (!device_reaches(destination) || time_until(destination->check_at) == 0) {
 		destination->queue_pair = destination->awaits_reply ? 0 : destination->queue_pair;
 		destination->awaits_reply = true;
 		destination->check_at = deadline_after(CHECK_PERIOD);

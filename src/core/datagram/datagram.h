@@ -136,6 +136,8 @@ void senders_free(struct list *senders, bool closing);
 bool device_send(struct datagram *datagram, struct destination *destination, struct iov_cursor from);
 /* This end's queue pair number, for the UDP header; 0 if no device is used for the destination. */
 uint32_t device_queue_pair(struct datagram *datagram, struct destination *destination);
+/* Whether both the peer's queue pair and the route to it are known. */
+bool device_reaches(const struct destination *destination);
 /* Learns the peer's queue pair from the header of a UDP packet from datagram->next_from, and replies to data with this
  * end's. */
 void device_take_header(struct datagram *datagram, const struct udp_header *header);

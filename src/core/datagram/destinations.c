@@ -203,7 +203,7 @@ const char *datagram_peer_path(struct datagram *datagram)
 	const struct destination *destination = find_destination(datagram, &datagram->peer);
 	if (destination && destination->link && !link_ended(destination->link))
 		return path_name(PATH_SHM);
-	return destination && destination->queue_pair ? path_name(PATH_RDMA) : "udp";
+	return destination && device_reaches(destination) ? path_name(PATH_RDMA) : "udp";
 }
 
 static void free_destination(struct datagram *datagram, struct destination *destination, bool closing)

@@ -159,8 +159,8 @@ static int place_on(struct manager_client *client, struct manager_channel *chann
 		result = manager.migrate_id(client->id, channel->events) == 0 ? 0 : library_error();
 		leaf_unlock(LEAF_DEVICES);
 	} else {
-		result =
-			manager.create_id(channel->events, &client->id, client, RDMA_PS_TCP) == 0 ? 0 : library_error();
+		enum rdma_port_space space = client->is_for_datagrams ? RDMA_PS_UDP : RDMA_PS_TCP;
+		result = manager.create_id(channel->events, &client->id, client, space) == 0 ? 0 : library_error();
 	}
 	if (result == 0)
 		join(client, channel);

@@ -1,5 +1,5 @@
-/* The ids and events of the RDMA connection manager (rdma_cm), for rc_connect.c and rc_listen.c. The service thread
- * reads the events. Everything here runs under the control lock, unless its comment says otherwise. */
+/* The ids and events of the RDMA connection manager (rdma_cm), for rc_connect.c, rc_listen.c and ud.c. The service
+ * thread reads the events. Everything here runs under the control lock, unless its comment says otherwise. */
 #pragma once
 
 #include "paths/rdma/device.h"
@@ -25,6 +25,7 @@ struct manager_client {
 	/* Set while a connect or accept over iWARP waits for its answer. Destroying the id or its queue pair would
 	 * block until then, so the owner keeps both until `take` finds this clear. */
 	bool is_pending;
+	bool is_for_datagrams; /* set before manager_open_id, to choose the UDP port space */
 
 	struct manager_channel *channel;
 	struct list in_channel;

@@ -4,18 +4,21 @@
 #include <sys/mman.h>
 
 #include "base/clock.h"
+#include "base/log.h"
 #include "base/spin.h"
-#include "paths/rdma/device.h"
+#include "paths/rdma/manager.h"
 #include "paths/rdma/posting.h"
 
-enum { ROUTING_HEADER = 40, SLOT = ROUTING_HEADER + UD_PACKET_MAX, QUEUE_MIN = 16, SIGNAL_SHARE = 4, RESOLVE_MS = 200 };
+enum { ROUTING_HEADER = 40, SLOT = ROUTING_HEADER + UD_PACKET_MAX, QUEUE_MIN = 16, SIGNAL_SHARE = 4 };
+enum { RESOLVE_MS = 2000 };
 /* A full send queue empties at the link's speed, so a sender waits this long for it rather than change path. */
 #define ROOM_TIMEOUT (20 * MILLISECOND)
 #define DRAIN_TIMEOUT (200 * MILLISECOND)
 
 struct ud_port {
-	struct rdma_cm_id *id;
+	union ip_address source; /* with port 0 */
 	struct device *device;
+	uint8_t device_port;
 	struct ibv_port_attr attributes;
 	struct completions receive_completions;
 	struct ibv_cq *send_completions;
@@ -32,6 +35,15 @@ struct ud_route {
 	struct ibv_ah *handle;
 	uint32_t epoch, last_number;
 	uint64_t last_sent;
+	/* The service thread stores this after `handle`, paired with the load in ud_route_status. */
+	atomic_int status;
+
+	/* For resolving, under the control lock. The route's maker holds a lock that nests inside that one, so it
+	 * leaves even the first step to a timer. */
+	struct service_timer start;
+	struct manager_client client;
+	union ip_address destination;
+	uint8_t type_of_service;
 };
 
 static int post_receive(struct ud_port *port, uint64_t slot)
@@ -41,11 +53,11 @@ static int post_receive(struct ud_port *port, uint64_t slot)
 	return -ibv_post_recv(port->queue_pair, &request, &refused);
 }
 
-static int make_ready(struct ud_port *port)
+static int make_ready(struct ud_port *port, struct rdma_cm_id *id)
 {
 	struct ibv_qp_attr attributes = { .qp_state = IBV_QPS_INIT };
 	int mask;
-	if (manager.init_qp_attr(port->id, &attributes, &mask) != 0)
+	if (manager.init_qp_attr(id, &attributes, &mask) != 0)
 		return library_error();
 	int error = -verbs.modify_qp(port->queue_pair, &attributes, mask);
 	if (!error)
@@ -83,7 +95,23 @@ static int create_resources(struct ud_port *port)
 	port->send_queue = wanted.cap.max_send_wr;
 	port->receive_queue = wanted.cap.max_recv_wr;
 	port->inline_size = wanted.cap.max_inline_data;
-	return make_ready(port);
+	return 0;
+}
+
+/* The id serves only to find the device and the queue pair's attributes. It is not kept, because after setuid or the
+ * like the kernel would refuse to destroy it. */
+static int open_on_device(struct ud_port *port)
+{
+	struct rdma_cm_id *id;
+	if (manager.create_id(NULL, &id, NULL, RDMA_PS_UDP) != 0)
+		return -EHOSTUNREACH;
+	int error = manager.bind_addr(id, &port->source.any) == 0 ? device_hold(id, &port->device, &port->attributes)
+	                                                          : -EHOSTUNREACH;
+	if (!error && (error = create_resources(port)) == 0)
+		error = make_ready(port, id);
+	port->device_port = id->port_num;
+	manager.destroy_id(id);
+	return error;
 }
 
 int ud_open(union ip_address source, uint32_t send_queue, uint32_t receive_queue, uint32_t inline_size,
@@ -96,15 +124,13 @@ int ud_open(union ip_address source, uint32_t send_queue, uint32_t receive_queue
 	struct ud_port *port = malloc(sizeof *port);
 	if (!port)
 		return -ENOMEM;
-	*port = (struct ud_port){ .send_queue = send_queue,
+	source.v4.sin_port = 0;
+	*port = (struct ud_port){ .source = source,
+		                  .send_queue = send_queue,
 		                  .receive_queue = receive_queue,
 		                  .inline_size = inline_size,
 		                  .epoch = process_epoch };
-	source.v4.sin_port = 0;
-	if (manager.create_id(NULL, &port->id, NULL, RDMA_PS_UDP) != 0 || manager.bind_addr(port->id, &source.any) != 0)
-		error = -EHOSTUNREACH;
-	if (!error && (error = device_hold(port->id, &port->device, &port->attributes)) == 0)
-		error = create_resources(port);
+	error = open_on_device(port);
 	if (error)
 		ud_close(port);
 	else
@@ -125,8 +151,6 @@ void ud_close(struct ud_port *port)
 			verbs.dereg_mr(port->region);
 		if (port->slots)
 			munmap(port->slots, port->slots_size);
-		if (port->id)
-			manager.destroy_id(port->id);
 		device_release(port->device);
 	}
 	free(port);
@@ -143,7 +167,7 @@ static uint8_t index_of_gid(const struct ud_port *port, const union ibv_gid *wan
 	uint8_t found = 0;
 	union ibv_gid gid;
 	for (int i = 0; i < port->attributes.gid_tbl_len && i <= UINT8_MAX; i++)
-		if (verbs.query_gid(port->device->context, port->id->port_num, i, &gid) == 0 &&
+		if (verbs.query_gid(port->device->context, port->device_port, i, &gid) == 0 &&
 		    memcmp(&gid, wanted, sizeof gid) == 0)
 			found = (uint8_t)i;
 	return found;
@@ -157,7 +181,7 @@ static struct ibv_ah *create_handle(const struct ud_port *port, const struct ibv
 		.src_path_bits = (uint8_t)(be16toh(path->slid) & ((1U << port->attributes.lmc) - 1)),
 		.static_rate = path->rate,
 		.is_global = path->hop_limit > 1 || port->attributes.link_layer == IBV_LINK_LAYER_ETHERNET,
-		.port_num = port->id->port_num,
+		.port_num = port->device_port,
 	};
 	if (ah_attr.is_global)
 		ah_attr.grh = (struct ibv_global_route){ path->dgid, be32toh(path->flow_label),
@@ -166,31 +190,64 @@ static struct ibv_ah *create_handle(const struct ud_port *port, const struct ibv
 	return verbs.create_ah(port->device->domain, &ah_attr);
 }
 
+static void finish_resolving(struct ud_route *route)
+{
+	char peer[ADDRESS_TEXT_MAX];
+	manager_close_id(&route->client);
+	address_text(&route->destination.any, peer);
+	if (route->handle)
+		log_line(LOG_INFO, "datagrams to %s path=rdma (both ends have a device)", peer);
+	else
+		log_line(LOG_INFO, "datagrams to %s stay on UDP, since RDMA has no route there", peer);
+	route->status = route->handle ? 0 : -EHOSTUNREACH;
+}
+
+static void take_event(struct manager_client *client, const struct manager_event *event)
+{
+	struct ud_route *route = container_of(client, struct ud_route, client);
+	if (event->type == RDMA_CM_EVENT_ADDR_RESOLVED && manager.resolve_route(client->id, RESOLVE_MS) == 0)
+		return;
+	/* Creating a handle needs the neighbour's link-layer address, which the kernel has cached at this moment. */
+	if (event->type == RDMA_CM_EVENT_ROUTE_RESOLVED && client->id->route.path_rec)
+		route->handle = create_handle(route->port, client->id->route.path_rec);
+	finish_resolving(route);
+}
+
+static void start_resolving(struct service_timer *timer)
+{
+	struct ud_route *route = container_of(timer, struct ud_route, start);
+	if (manager_open_id(&route->client) != 0 ||
+	    (route->type_of_service &&
+	     manager.set_option(route->client.id, RDMA_OPTION_ID, RDMA_OPTION_ID_TOS, &route->type_of_service,
+	                        sizeof route->type_of_service) != 0) ||
+	    manager.resolve_addr(route->client.id, &route->port->source.any, &route->destination.any, RESOLVE_MS) != 0)
+		finish_resolving(route);
+}
+
 int ud_find_route(struct ud_port *port, union ip_address destination, uint8_t type_of_service, struct ud_route **out)
 {
 	PRESERVE_THREAD_STATE;
-	union ip_address source = ip_address_from(&port->id->route.addr.src_addr, sizeof source);
-	struct ud_route *route = calloc(1, sizeof *route);
-	struct rdma_cm_id *id;
-	if (!route || manager.create_id(NULL, &id, NULL, RDMA_PS_UDP) != 0) {
-		free(route);
+	struct ud_route *route = malloc(sizeof *route);
+	if (!route)
 		return -ENOMEM;
-	}
-	source.v4.sin_port = 0;
-	if ((!type_of_service || manager.set_option(id, RDMA_OPTION_ID, RDMA_OPTION_ID_TOS, &type_of_service,
-	                                            sizeof type_of_service) == 0) &&
-	    manager.resolve_addr(id, &source.any, &destination.any, RESOLVE_MS) == 0 &&
-	    manager.resolve_route(id, RESOLVE_MS) == 0 && id->route.path_rec)
-		route->handle = create_handle(port, id->route.path_rec);
-	manager.destroy_id(id);
-	if (!route->handle) {
+	*route = (struct ud_route){ .port = port,
+		                    .epoch = process_epoch,
+		                    .status = -EINPROGRESS,
+		                    .start.expired = start_resolving,
+		                    .client = { .take = take_event, .is_for_datagrams = true },
+		                    .destination = destination,
+		                    .type_of_service = type_of_service };
+	int error = service_timer_start(&route->start, 0);
+	if (error)
 		free(route);
-		return -EHOSTUNREACH;
-	}
-	route->port = port;
-	route->epoch = process_epoch;
-	*out = route;
-	return 0;
+	else
+		*out = route;
+	return error;
+}
+
+int ud_route_status(const struct ud_route *route)
+{
+	return route->status;
 }
 
 static bool await_send_completions(struct ud_port *port, uint32_t may_remain, uint64_t timeout)
@@ -249,8 +306,11 @@ void ud_forget_route(struct ud_route *route)
 {
 	PRESERVE_THREAD_STATE;
 	if (route->epoch == process_epoch) {
+		service_timer_stop(&route->start);
+		manager_close_id(&route->client);
 		drain(route);
-		verbs.destroy_ah(route->handle);
+		if (route->handle)
+			verbs.destroy_ah(route->handle);
 	}
 	free(route);
 }

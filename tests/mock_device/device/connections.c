@@ -1,6 +1,7 @@
 /* The connection manager: addresses, ports, and the handshake that joins two queue pairs. */
 #include "mock_device/device/device.h"
 
+#include <arpa/inet.h>
 #include <errno.h>
 #include <unistd.h>
 
@@ -74,7 +75,7 @@ static int resolve_address(struct object *id, union any_address own, union any_a
 {
 	if (!is_on_device(&peer)) {
 		tell(id, RDMA_CM_EVENT_ADDR_ERROR, -ENODEV);
-		return id->parent ? 0 : -ENODEV;
+		return 0;
 	}
 	int error = id->id.own.any.sa_family ? 0 : bind_id(id, own);
 	if (error)
@@ -82,7 +83,8 @@ static int resolve_address(struct object *id, union any_address own, union any_a
 	if (is_any(&id->id.own))
 		id->id.own.v4 = (struct sockaddr_in){ AF_INET, id->id.own.v4.sin_port, peer.v4.sin_addr, { 0 } };
 	id->id.remote = peer;
-	tell(id, RDMA_CM_EVENT_ADDR_RESOLVED, 0);
+	if (peer.v4.sin_addr.s_addr != inet_addr(SILENT_ADDRESS))
+		tell(id, RDMA_CM_EVENT_ADDR_RESOLVED, 0);
 	return 0;
 }
 

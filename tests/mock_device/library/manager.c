@@ -30,6 +30,12 @@ struct event {
 };
 
 static pthread_mutex_t ids_lock = PTHREAD_MUTEX_INITIALIZER;
+static _Atomic size_t open_ids;
+
+size_t mock_open_ids(void)
+{
+	return open_ids;
+}
 
 static void *zeroed(size_t size)
 {
@@ -65,6 +71,7 @@ static struct id *new_id(struct channel *channel, uint32_t handle, void *owner, 
 	id->public.context = owner;
 	id->public.ps = space;
 	id->handle = handle;
+	open_ids++;
 	if (channel) {
 		pthread_mutex_lock(&ids_lock);
 		id->next = channel->ids;
@@ -108,6 +115,7 @@ int rdma_destroy_id(struct rdma_cm_id *id)
 		find_id((struct channel *)id->channel, handle, true);
 	destroy_object(handle);
 	free(id);
+	open_ids--;
 	return 0;
 }
 
@@ -219,6 +227,10 @@ int rdma_bind_addr(struct rdma_cm_id *id, struct sockaddr *address)
 int rdma_resolve_addr(struct rdma_cm_id *id, struct sockaddr *from, struct sockaddr *to, int timeout_ms)
 {
 	(void)timeout_ms;
+	if (!id->channel) {
+		fputs("mock device: resolving an address would block, since the id has no channel\n", stderr);
+		abort();
+	}
 	const struct command command = { .kind = RESOLVE_ADDRESS, .route = { address_from(from), address_from(to) } };
 	memcpy(&id->route.addr.dst_storage, &command.route.peer, sizeof command.route.peer);
 	return ask_for_id(id, command);
