@@ -52,6 +52,7 @@ def test_a_large_value_comes_back_whole(runner, partly_on_shm):
 
 @pytest.mark.parametrize("saves", [3, pytest.param(30, marks=pytest.mark.full)])
 def test_saving_in_the_background_under_load(runner, on_its_path, saves):
+    """The connections return to TCP for each save, whose child holds them, and must move again afterwards."""
     host, clients, between_saves = runner.host, 4, 8000
     dump = "saved.rdb"
     (host.folder / dump).unlink(missing_ok=True)
@@ -61,17 +62,19 @@ def test_saving_in_the_background_under_load(runner, on_its_path, saves):
             def await_more_requests():
                 goal = count_of(host) + between_saves
                 await_condition(lambda: count_of(host) > goal, load, "go on")
+                return Traffic(between_saves, 0, between_saves * redis.SHORTEST_EXCHANGE)
 
             for number in range(1, saves + 1):
                 await_more_requests()
                 assert redis.cli(host.plain, "bgsave") == "Background saving started"
                 await_condition(lambda: server.output().count("terminated with success") == number, server, "save")
             await_more_requests()
+            on_its_path(await_more_requests)
             assert load.child.poll() is None, load.output()
-        return Traffic(count_of(host), 0, count_of(host) * redis.SHORTEST_EXCHANGE)
+        return count_of(host)
 
     with redis.server(runner, "--dbfilename", dump) as server:
-        total = on_its_path(save_under_load).operations
+        total = save_under_load()
     with redis.server(host.plain, "--dbfilename", dump) as server:
         await_condition(lambda: "Ready to accept" in server.output(), server, "load its file")
         assert saves * between_saves < count_of(host) < total

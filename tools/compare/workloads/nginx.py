@@ -57,7 +57,7 @@ def proxy(runner: Runner, upstream: str = f"{LOOPBACK}:{PORT}",
           long_connections: bool = True) -> ContextManager[Process]:
     keepalive = LONG_CONNECTIONS if long_connections else ""
     return start(runner, PROXY_PORT, f"""
-        upstream origin {{ server {upstream}; keepalive 64; {keepalive} }}
+        upstream origin {{ server {upstream}; keepalive 128; {keepalive} }}
         server {{
             listen {LOOPBACK}:{PROXY_PORT};
             location / {{ proxy_pass http://origin; proxy_http_version 1.1; proxy_set_header Connection ""; }} }}""",
