@@ -1,6 +1,7 @@
-/* Accept hand-off of RDMA links, for setup/listener.c. Such a link cannot pass through the listener's queue, so it
- * waits here while a random id goes through the queue. A descriptor goes with the id. If that is closed unclaimed, by
- * another process or with the queue, the link is reset. The caller holds the control lock. */
+/* Passes an accepted RDMA link to the thread that calls accept, for setup/listener.c. Such a link cannot pass through
+ * the listener's queue, so it waits here while a random id goes through the queue. A descriptor goes with the id. If
+ * that is closed unclaimed, by another process or with the queue, the link is reset. The caller holds the control lock.
+ */
 #pragma once
 
 #include "paths/link.h"

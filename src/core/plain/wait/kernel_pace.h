@@ -1,6 +1,6 @@
 /* How often the waits on an epoll set ask the kernel, while the set's rings keep them busy.
  *
- * * At first every wait does. Once the kernel has had nothing for many waits in a row, the gap between system calls is
+ * At first every wait does. Once the kernel has had nothing for many waits in a row, the gap between system calls is
  * a small share of the time for which it has been quiet, and never more than KERNEL_GAP_MAX. So a set whose ordinary
  * descriptors are in use loses nothing, and one that is all rings makes almost no system call. */
 #pragma once
