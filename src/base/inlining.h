@@ -8,3 +8,9 @@
 /* For code that even a short connection that stays on TCP runs. The kernel's work pushes such code out of the caches
  * between any two calls, so it is kept together on a few pages. */
 #define HOT __attribute__((hot))
+
+#ifdef __has_feature
+#if __has_feature(thread_sanitizer)
+#define HAS_THREAD_SANITIZER
+#endif
+#endif

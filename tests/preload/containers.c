@@ -69,6 +69,7 @@ static void enter_user_namespace(void)
 /* There every user reads as the same one, so the peer cannot tell who it would be trusting. */
 static void a_peer_that_can_name_no_user_stays_on_tcp(void)
 {
+	skip_under_thread_sanitizer("a process with its thread cannot enter a user namespace");
 	skip_without_namespaces(CLONE_NEWUSER);
 	struct peer peer = start_peer(enter_user_namespace, echo_until_end);
 	ping(peer.fd, 300);

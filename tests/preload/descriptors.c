@@ -166,6 +166,7 @@ static void a_table_of_its_own_is_the_only_one(void)
 	enum { UNSHARE = 1 << 1 };
 	int ends[2];
 	char byte;
+	skip_under_thread_sanitizer("its thread keeps the old table");
 	assert_ok(pipe2(ends, O_NONBLOCK));
 	struct pair pair = open_pair();
 	send_by_ring(pair.client, "unread");

@@ -203,6 +203,7 @@ static void read_much_and_answer(int fd)
 /* The handler keeps the reader from seeing the copies, as a busy processor might. It then sleeps on in the kernel. */
 static void a_reader_that_sleeps_from_one_session_into_the_next_is_woken(void)
 {
+	skip_under_thread_sanitizer("it holds a handler back until the call returns");
 	struct peer peer = start_peer_in_mid_replay(BEFORE_SENDING, read_much_and_answer);
 	in_handler = new_gate();
 	may_return = new_gate();

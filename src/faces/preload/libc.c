@@ -1,15 +1,10 @@
 /* The preload's constructor and destructor, and the order of fork handlers. */
+#include "base/inlining.h"
 #include "faces/preload/face.h"
 
 atomic_bool has_rdma_peers, has_started;
 
 /* ThreadSanitizer registers handlers before code that it has instrumented can run. */
-#ifdef __has_feature
-#if __has_feature(thread_sanitizer)
-#define HAS_THREAD_SANITIZER
-#endif
-#endif
-
 #ifndef HAS_THREAD_SANITIZER
 static bool is_beside(void (*handler)(void), void *function)
 {

@@ -1,15 +1,10 @@
 /* The calls that install a signal handler or jump out of one. libc's own signal() and its kin do not pass through the
  * sigaction that a preload defines, so they are built on it again here. */
+#include "base/inlining.h"
 #include "faces/preload/face.h"
 
 #include "base/sys.h"
 #include "core/plain/process/api.h"
-
-#ifdef __has_feature
-#if __has_feature(thread_sanitizer)
-#define HAS_THREAD_SANITIZER
-#endif
-#endif
 
 #ifdef HAS_THREAD_SANITIZER /* which calls sigaction before the instrumented search for the next function can run */
 #define NEXT_SIGACTION __sigaction

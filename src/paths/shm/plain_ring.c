@@ -47,6 +47,19 @@ static struct plain_ring lay_out(char *shared, size_t which)
 		                              .size = PLAIN_RING_SIZE } };
 }
 
+/* Room in the outgoing ring is reused in an order that runs through the peer's process, where ThreadSanitizer cannot
+ * follow it. It would report every header that a second thread reads where payload has once been. */
+static void exempt_from_race_detection(const struct plain_ring *ring)
+{
+#ifdef HAS_THREAD_SANITIZER
+	void AnnotateBenignRaceSized(const char *file, int line, const volatile void *start, size_t size,
+	                             const char *why);
+	AnnotateBenignRaceSized(__FILE__, __LINE__, ring->ring.data, PLAIN_RING_SIZE, "ordered by the peer");
+#else
+	(void)ring;
+#endif
+}
+
 int plain_rings_map(int fd, bool is_creator, struct plain_rings *out)
 {
 	if (!ring_budget_take(plain_rings_size()))
@@ -61,6 +74,7 @@ int plain_rings_map(int fd, bool is_creator, struct plain_rings *out)
 	}
 	*out = (struct plain_rings){ mapping, mapping + HOLDERS_AREA_OFFSET, lay_out(mapping + page_size(), is_creator),
 		                     lay_out(mapping + page_size(), !is_creator) };
+	exempt_from_race_detection(&out->out);
 	out->out.control->writer_flags |= WRITER_HAS_MAPPED;
 	return 0;
 }
@@ -81,8 +95,9 @@ void plain_rings_discard(struct plain_rings *rings)
 	 */
 	wakeup_own_sleepers(wakeup_flag);
 	uint32_t value = *wakeup_flag;
-	(void)mmap((char *)rings->mapping + page_size(), plain_rings_size(), PROT_READ | PROT_WRITE,
-	           MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0);
+	/* Not libc's mmap: other threads may go on reading, and ThreadSanitizer would take that call for a write. */
+	sys_call(SYS_mmap, (long)((char *)rings->mapping + page_size()), (long)plain_rings_size(),
+	         PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0);
 	*wakeup_flag = value;
 	wakeup_own_sleepers(wakeup_flag);
 }
