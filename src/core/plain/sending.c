@@ -225,6 +225,13 @@ static ssize_t write_record(struct dispatch *dispatch, struct session *session)
 	return (ssize_t)size;
 }
 
+/* Bytes put in a dead peer's ring would count as left unread, and so turn its clean end into a reset. */
+static bool peer_died_unmarked(const struct session *session, int fd)
+{
+	return unlikely(!session->is_fast) && !plain_rings_peer_has_death_mark(&session->rings) &&
+	       sys_poll_now(fd, POLLRDHUP) != 0;
+}
+
 static ssize_t by_ring(struct dispatch *dispatch, struct session *session)
 {
 	struct transfer *transfer = &dispatch->transfer;
@@ -234,7 +241,7 @@ static ssize_t by_ring(struct dispatch *dispatch, struct session *session)
 	if (unlikely(transfer->done >= UNBROKEN_MAX) && interruption_came(transfer->since, false) &&
 	    transfer_may_block(transfer))
 		return -EINTR;
-	if (likely(!session->needs_sync && become_writer(session))) {
+	if (likely(!session->needs_sync && !peer_died_unmarked(session, transfer->fd) && become_writer(session))) {
 		while (transfer->cursor.left > 0 && total < UNBROKEN_MAX &&
 		       (count = write_record(dispatch, session)) > 0)
 			total += (size_t)count;

@@ -30,7 +30,7 @@ static bool has_reader_caught_up(const struct session *session)
 static void note_if_fast(struct session *session)
 {
 	if (session->is_fast || !session->is_open || !session->has_consented ||
-	    plain_ring_state(&session->rings.in) != RING_LIVE)
+	    plain_ring_state(&session->rings.in) != RING_LIVE || !plain_rings_peer_has_death_mark(&session->rings))
 		return;
 	/* Paired with `follow` in leaving.c: either that thread clears is_fast after our store, or we see its
 	 * needs_sync. */
