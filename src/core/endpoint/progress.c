@@ -114,7 +114,8 @@ static void count_needless_wake(shunt_endpoint *endpoint, bool was_polling)
 	 * for a tick. So it allows a pause only while the program polls sockets, and less often after each that failed.
 	 */
 	bool may_pause = !endpoint->served_lately || was_polling;
-	unsigned wakes_max = NEEDLESS_WAKES_MAX << (endpoint->served_lately ? 4 * endpoint->pause_backoff : 0);
+	unsigned wakes_max = (unsigned)NEEDLESS_WAKES_MAX
+	                     << (endpoint->served_lately ? 4 * endpoint->pause_backoff : 0);
 	endpoint->needless_wakes = may_pause ? endpoint->needless_wakes + 1 : 0;
 	endpoint->served_lately = false;
 	if (endpoint->needless_wakes >= wakes_max && !endpoint->watch_paused) {
