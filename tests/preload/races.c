@@ -336,6 +336,33 @@ static void a_recvmsg_that_fails_leaves_its_message_alone(void)
 	assert_int_equal(message.msg_flags, -1);
 }
 
+/* A one-shot member of an epoll set keeps its socket from reading the ring until it is armed again. */
+static void read_a_little_beside_a_one_shot_wait(int fd)
+{
+	set_watching(fd, EPOLLIN | EPOLLONESHOT);
+	ping(fd, 100);
+	open_gate(sent);
+	expect_text(fd, "read");
+	open_gate(sent);
+	wait_to_be_killed();
+}
+
+static void a_peer_that_never_read_the_ring_still_resets_for_unread_bytes(void)
+{
+	char bytes[PING_SIZE];
+	sent = new_gate();
+	struct peer peer = start_peer(NULL, read_a_little_beside_a_one_shot_wait);
+	for (int round = 0; round < 100; round++) {
+		assert_int_equal(recv(peer.fd, bytes, sizeof bytes, MSG_WAITALL), sizeof bytes);
+		assert_int_equal(send(peer.fd, bytes, sizeof bytes, 0), sizeof bytes);
+	}
+	pass_gate(sent);
+	send_text(peer.fd, "read, and unread");
+	pass_gate(sent);
+	kill_child(peer.pid);
+	assert_fails(recv(peer.fd, bytes, sizeof bytes, 0), ECONNRESET);
+}
+
 int main(int argc, char **argv)
 {
 	static const struct test_case cases[] = {
@@ -353,6 +380,7 @@ int main(int argc, char **argv)
 		CASE(a_keepalive_that_fails_is_not_taken_for_the_peers_death),
 		CASE(copies_of_bytes_already_read_give_no_edge),
 		CASE(a_recvmsg_that_fails_leaves_its_message_alone),
+		CASE(a_peer_that_never_read_the_ring_still_resets_for_unread_bytes),
 	};
 	return run_cases(cases, COUNT_OF(cases), argc, argv);
 }

@@ -17,6 +17,10 @@ static bool may_consent(const struct session *session)
 
 static bool may_open(const struct session *session)
 {
+	/* If we die with the ring open, the peer must tell whether we had read everything. It learns that from our
+	 * consent, and otherwise assumes that a thread of ours was waiting in the kernel for each byte. */
+	if (!session->has_consented && !session->end->readers)
+		return false;
 	return !session->is_open && session->end->senders == 0 &&
 	       (plain_ring_state(&session->rings.out) & RING_CONSENTS);
 }
