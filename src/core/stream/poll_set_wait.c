@@ -258,7 +258,8 @@ static int sleep_once(struct set_wait *call, uint64_t deadline, struct interrupt
 	return result;
 }
 
-static int wait_for_events(struct set_wait *call, uint64_t timeout)
+/* Not inlined, since pthread_cleanup_push in its caller may use setjmp, which could clobber its variables. */
+static OUT_OF_LINE int wait_for_events(struct set_wait *call, uint64_t timeout)
 {
 	struct interruption since = interruption_begin();
 	uint64_t deadline = deadline_after(timeout);

@@ -47,7 +47,10 @@ static enum fallback_reason claim_and_queue(struct session_access *access)
 	struct tcp_end *end = access->session->end;
 	struct tcp_queueing queueing = { .fd = access->fd };
 	struct tcp_output output;
-	tcp_read_output(access->fd, end->was_accepted, &output);
+	int refusal = tcp_read_output(access->fd, end->was_accepted, &output);
+	/* Without the kernel's count, ours has to do: new bytes would otherwise reach TCP ahead of the ring's. */
+	if (refusal && refusal != -EAGAIN && !shared->has_begun_replay)
+		output = (struct tcp_output){ .sent = shared->tcp_bytes_before, .may_send = true };
 	if (!output.may_send)
 		return FALLBACK_NONE;
 	if (!shared->has_begun_replay && output.sent != shared->tcp_bytes_before)
