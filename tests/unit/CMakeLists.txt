@@ -1,5 +1,9 @@
 # Tests that reach inside the core.
-foreach(subject bias dead_tasks interruption seccomp_program ring plain_ring hello outbox subnets tcp_lead)
+set(subjects bias dead_tasks seccomp_program ring plain_ring hello outbox subnets tcp_lead)
+if(NOT SHUNT_SANITIZE MATCHES thread) # which delays signal handlers, and runs them elsewhere
+  list(APPEND subjects interruption)
+endif()
+foreach(subject ${subjects})
   add_executable(test-unit-${subject} ${subject}.c)
   target_link_libraries(test-unit-${subject} PRIVATE shunt-core PkgConfig::CMOCKA)
   target_link_options(test-unit-${subject} PRIVATE -fno-lto)
