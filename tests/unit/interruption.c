@@ -29,16 +29,6 @@ static bool is_in_handler(void)
 	return thread_may_be_in_handler(&mask);
 }
 
-/* ThreadSanitizer runs handlers late, from a place of its own. */
-static void skip_if_handlers_are_deferred(void)
-{
-#ifdef __has_feature
-#if __has_feature(thread_sanitizer)
-	skip();
-#endif
-#endif
-}
-
 UNIT_TEST(only_a_handler_without_restart_ends_a_call_that_restarts)
 {
 	struct interruption since = interruption_begin();
@@ -66,7 +56,6 @@ UNIT_TEST(a_sleeping_call_restarts_only_if_asked_to)
 {
 	const struct itimerval soon = { .it_value.tv_usec = 2000, .it_interval.tv_usec = 2000 }, never = { 0 };
 	char byte;
-	skip_if_handlers_are_deferred();
 	assert_int_equal(pipe(pipe_ends), 0);
 	handle(SIGALRM, ignore, SA_RESTART);
 	setitimer(ITIMER_REAL, &soon, NULL);
@@ -101,7 +90,6 @@ UNIT_TEST(a_signal_at_any_instruction_before_the_call_prevents_it)
 {
 	struct sigaction stepping = { .sa_sigaction = take_step, .sa_flags = SA_SIGINFO };
 	struct sigaction beginning = { .sa_sigaction = begin_stepping, .sa_flags = SA_SIGINFO };
-	skip_if_handlers_are_deferred();
 	sigaddset(&stepping.sa_mask, SIGUSR1);
 	assert_int_equal(sigaction(SIGTRAP, &stepping, NULL) | sigaction(SIGUSR2, &beginning, NULL), 0);
 	handle(SIGUSR1, ignore, 0);
@@ -138,7 +126,6 @@ UNIT_TEST(cancellation_unwinds_through_the_call)
 	bool has_cleaned_up = false;
 	pthread_t thread;
 	void *result;
-	skip_if_handlers_are_deferred();
 	assert_int_equal(pthread_create(&thread, NULL, wait_for_ever, &has_cleaned_up), 0);
 	usleep(10000); /* so that it is most likely asleep */
 	assert_int_equal(pthread_cancel(thread) | pthread_join(thread, &result), 0);
@@ -219,7 +206,6 @@ UNIT_TEST(a_thread_is_in_a_handler_until_it_returns_or_jumps_out)
 {
 	static char stack[256 * 1024];
 	stack_t before;
-	skip_if_handlers_are_deferred();
 	expect_exact(0);
 	expect_exact(SA_NODEFER);
 	assert_int_equal(sigaltstack(&(stack_t){ .ss_sp = stack, .ss_size = sizeof stack }, &before), 0);
@@ -230,7 +216,6 @@ UNIT_TEST(a_thread_is_in_a_handler_until_it_returns_or_jumps_out)
 UNIT_TEST(a_handler_that_leaves_unannounced_is_forgotten)
 {
 	static volatile bool has_raised;
-	skip_if_handlers_are_deferred();
 	handle(SIGUSR1, resume, 0);
 	getcontext(&resumed);
 	if (!has_raised) {
@@ -246,7 +231,6 @@ UNIT_TEST(a_blocked_signal_raises_doubt_only_if_its_handler_is_unwrapped)
 	sigset_t mask;
 	sigemptyset(&mask);
 	sigaddset(&mask, SIGUSR1);
-	skip_if_handlers_are_deferred();
 	handle(SIGUSR1, ignore, 0);
 	assert_false(thread_may_be_in_handler(&mask));
 	signal(SIGUSR1, ignore);
