@@ -320,6 +320,16 @@ static bool emulates_fin(struct tcp_end *end, int fd)
 	return end->session && (sys_poll_now(fd, 0) & POLLHUP) && !(end_correct_events(end, fd, 0, POLLHUP) & POLLHUP);
 }
 
+/* An empty send takes the socket's error as any other does, but an empty writev never reaches the socket. The kernel
+ * gives EPIPE by itself, with SIGPIPE. */
+static ssize_t send_nothing(const struct transfer *transfer)
+{
+	if (emulates_fin(transfer->end, transfer->fd))
+		return 0;
+	int error = transfer->number == SYS_writev ? 0 : end_take_error(transfer->end, false);
+	return error && error != -EPIPE ? error : NOT_OURS;
+}
+
 static HOT HAS_UNWIND ssize_t send_by(int number, int fd, const struct msghdr *message, int flags)
 {
 	struct dispatch dispatch = {
@@ -336,9 +346,8 @@ static HOT HAS_UNWIND ssize_t send_by(int number, int fd, const struct msghdr *m
 		end_disable_for_send(transfer->end, fd);
 	else if (likely(message && transfer_describe(transfer, message, flags) && transfer->cursor.left > 0))
 		result = dispatch_all(&dispatch);
-	else if (message && transfer->cursor.left == 0 && message->msg_iovlen <= IOV_MAX &&
-	         emulates_fin(transfer->end, fd))
-		result = 0;
+	else if (message && transfer->cursor.left == 0 && message->msg_iovlen <= IOV_MAX)
+		result = send_nothing(transfer);
 	unwind_end(&unwind);
 	return result;
 }
