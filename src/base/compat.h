@@ -66,3 +66,6 @@
 #define TCP_ZEROCOPY_RECEIVE 35
 #define TCP_INQ 36
 #define TCP_TX_DELAY 37
+
+/* close_range's CLOSE_RANGE_UNSHARE and CLOSE_RANGE_CLOEXEC, which older headers lack. */
+enum { CLOSE_RANGE_IN_OWN_TABLE = 1 << 1, CLOSE_RANGE_ON_EXEC = 1 << 2 };

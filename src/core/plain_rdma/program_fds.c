@@ -8,7 +8,6 @@
 #include "base/select.h"
 
 enum { FDS_PER_PAGE = 1024, FD_PAGES = 4096 };
-enum { CLOSE_RANGE_IN_OWN_TABLE = 1 << 1, CLOSE_RANGE_ON_EXEC = 1 << 2 };
 
 static _Atomic(struct program_fd *) pages[FD_PAGES];
 static atomic_uint fd_limit; /* above every descriptor that has had a role, and every shadow descriptor */

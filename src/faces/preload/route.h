@@ -10,6 +10,7 @@
 #include <stdatomic.h>
 #include <unistd.h>
 
+#include "base/compat.h"
 #include "base/inlining.h"
 #include "core/plain/api.h"
 #include "core/plain_rdma/api.h"
@@ -140,9 +141,8 @@ static inline int route_close_range(unsigned first, unsigned last, int flags)
 /* Before unshare with CLONE_FILES. Closing no descriptor with CLOSE_RANGE_UNSHARE has the same effect. */
 static inline void route_unsharing_descriptors(void)
 {
-	enum { IN_OWN_TABLE = 1 << 1 };
 	if (rdma_is_enabled())
-		shunt_plain_rdma_close_range(UINT_MAX, UINT_MAX, IN_OWN_TABLE);
+		shunt_plain_rdma_close_range(UINT_MAX, UINT_MAX, CLOSE_RANGE_IN_OWN_TABLE);
 }
 
 /* Uses that only the kernel serves */

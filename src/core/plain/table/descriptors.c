@@ -14,7 +14,7 @@
 #include "core/plain/table/lifetime.h"
 #include "core/plain/wait/event_set.h"
 
-enum { STANDARD_STREAMS = 3, CLOSE_RANGE_IN_OWN_TABLE = 1 << 1, CLOSE_RANGE_ON_EXEC = 1 << 2 };
+enum { STANDARD_STREAMS = 3 };
 
 HOT void tracked_destroy(struct tracked *tracked)
 {

@@ -43,8 +43,8 @@ static void for_each_session(void (*visit)(struct session *session))
 	}
 }
 
-/* If we died after the fork, an idle child would keep the connection open, with no thread to replay our ring. */
-static void leave_before_fork(struct session *session)
+/* Leaves for the process's sake, which does not count against the connection. */
+static void withdraw(struct session *session)
 {
 	session->is_withdrawn = true;
 	session_leave(session, SESSIONS_FD);
@@ -59,11 +59,11 @@ static void before_fork(void)
 		return;
 	section_enter(&section);
 	forking = section;
-	for_each_session(leave_before_fork);
-	for (uint32_t at = 0; (end = end_hold_next(&at)); end_release(end)) {
-		handshake_abandon(end); /* or a child would find us there, at the discovery address, and not the peer */
+	/* If we died after the fork, an idle child would keep the connection open, with no thread to replay our ring.
+	 * This also abandons each handshake, or a child would find us at the discovery address, and not the peer. */
+	for_each_session(withdraw);
+	for (uint32_t at = 0; (end = end_hold_next(&at)); end_release(end))
 		end->others_may_have_sent = end->others_may_have_read = true;
-	}
 	holders_add_child();
 }
 
@@ -170,8 +170,7 @@ void shunt_plain_exiting(void)
 
 static void give_back(struct session *session)
 {
-	session->is_withdrawn = true;
-	session_leave(session, SESSIONS_FD);
+	withdraw(session);
 	supervision_end(session);
 	session_retire_channel(session);
 }
