@@ -39,12 +39,12 @@ void death_mark_add(_Atomic uint32_t *word)
 	list_thread = thread_id();
 	struct entry *entry = entry_of(word);
 	struct robust_link *next = head.first.next;
-	*word = thread_id();
 	entry->link.next = next;
 	entry->previous = &head.first;
 	if (next != &head.first)
 		((struct entry *)next)->previous = &entry->link;
 	head.first.next = &entry->link;
+	*word = thread_id(); /* last, since the peer takes a word that is not 0 for one that the kernel will mark */
 }
 
 void death_mark_remove(_Atomic uint32_t *word)

@@ -1,4 +1,4 @@
-/* A peer killed at any moment gives what TCP would have, or a reset: never a hang or a silently short stream. */
+/* A peer killed at any moment gives what TCP would have: never a hang or a short stream. */
 #include "preload/harness/suite.h"
 
 #include <sched.h>
@@ -41,8 +41,7 @@ static long kill_after_calls(int calls)
 	return kill(victim, SIGKILL);
 }
 
-/* Gives the count, and whether any call reported the reset. */
-static size_t read_until_stopped(int fd, int kind, bool *reset)
+static size_t read_until_stopped(int fd, int kind)
 {
 	static uint8_t bytes[PIECE_MAX];
 	for (size_t total = 0;;) {
@@ -50,17 +49,15 @@ static size_t read_until_stopped(int fd, int kind, bool *reset)
 			assert_int_equal(wait_for_any(kind, &fd, 1, POLLIN, wait_limit_ms()), 1);
 		ssize_t count = recv(fd, bytes, sizeof bytes, 0);
 		if (count < 0) {
+			assert_int_not_equal(habit, STREAMING); /* that sender has nothing to leave unread */
 			assert_fails(count, ECONNRESET);
-			*reset = true;
 		}
 		if (count <= 0)
 			return total;
 		check_pattern(bytes, total, (size_t)count);
 		total += (size_t)count;
-		if (habit != STREAMING && send(fd, "x", 1, 0) < 0) {
+		if (habit != STREAMING && send(fd, "x", 1, 0) < 0)
 			assert_true(errno == ECONNRESET || errno == EPIPE);
-			*reset |= errno == ECONNRESET;
-		}
 	}
 }
 
@@ -80,7 +77,7 @@ static void expect_killed(struct peer peer, struct task *killer)
 	assert_ok(close(peer.fd));
 }
 
-static void a_killed_sender_never_shortens_the_stream_silently(int how)
+static void a_killed_sender_never_shortens_the_stream(int how)
 {
 	struct random random = random_start(0);
 	bool saw_ring = false;
@@ -92,11 +89,10 @@ static void a_killed_sender_never_shortens_the_stream_silently(int how)
 		int calls =
 			how == CLOSING ? SWITCHING_CALLS - 1 : (int)random_below(&random, 2 * (size_t)SWITCHING_CALLS);
 		struct task *killer = start_task(kill_after_calls, calls);
-		bool reset = false;
-		size_t received = read_until_stopped(peer.fd, round % IN_SPIN, &reset);
+		size_t received = read_until_stopped(peer.fd, round % IN_SPIN);
 		saw_ring |= tcp_bytes_received(peer.fd) < received;
 		expect_killed(peer, killer);
-		assert_true(reset || received >= progress->accepted);
+		assert_true(received >= progress->accepted);
 	}
 	if (on_preload() && !saw_ring)
 		mark_inconclusive();
@@ -154,7 +150,7 @@ static void unread_bytes_of_the_dead_cost_no_work(void)
 	sleep_ms(MOMENT_MS);
 	expect_idle();
 	expect_text(peer.fd, "unread");
-	expect_end_or_reset(peer.fd);
+	expect_end(peer.fd);
 }
 
 /* As a server's child does, whose parent has closed its own copy. */
@@ -228,9 +224,9 @@ static void an_error_that_a_batch_left_shows_in_waits(int is_barred)
 int main(int argc, char **argv)
 {
 	static const struct test_case cases[] = {
-		CASE_WITH(a_killed_sender_never_shortens_the_stream_silently, STREAMING),
-		CASE_WITH(a_killed_sender_never_shortens_the_stream_silently, CONVERSING),
-		CASE_WITH(a_killed_sender_never_shortens_the_stream_silently, CLOSING),
+		CASE_WITH(a_killed_sender_never_shortens_the_stream, STREAMING),
+		CASE_WITH(a_killed_sender_never_shortens_the_stream, CONVERSING),
+		CASE_WITH(a_killed_sender_never_shortens_the_stream, CLOSING),
 		CASE(a_killed_reader_stops_the_sender),
 		CASE(survivors_keep_nothing_of_the_dead),
 		CASE(unread_bytes_of_the_dead_cost_no_work),

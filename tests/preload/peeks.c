@@ -107,6 +107,21 @@ static void a_senders_death_gives_what_there_is(void)
 	expect_end(sender.fd);
 }
 
+static void ignore(int number)
+{
+	(void)number;
+}
+
+static void a_restarting_handler_gives_what_there_is(void)
+{
+	struct peer sender = start_sender(new_listener(), HALF);
+	send_and_stop(sender);
+	handle_signal(SIGUSR1, ignore, SA_RESTART);
+	struct task *peeker = start_blocked(peek_at_all, sender.fd);
+	assert_int_equal(pthread_kill(peeker->thread, SIGUSR1), 0);
+	expect_peeked(sender.fd, finish_woken(peeker), HALF);
+}
+
 int main(int argc, char **argv)
 {
 	static const struct test_case cases[] = {
@@ -120,6 +135,7 @@ int main(int argc, char **argv)
 		CASE_WITH(the_end_gives_what_there_is, SHUTDOWN),
 		CASE_WITH(the_end_gives_what_there_is, CLOSE),
 		CASE(a_senders_death_gives_what_there_is),
+		CASE(a_restarting_handler_gives_what_there_is),
 	};
 	return run_cases(cases, COUNT_OF(cases), argc, argv);
 }

@@ -104,15 +104,19 @@ static void duplicates_are_separate_members(void)
 	assert_int_equal(await_report(set, copy), EPOLLIN);
 }
 
-static void a_socket_may_be_in_many_sets(void)
+enum { SETS_ON_THE_RING = 64, TOO_MANY_SETS };
+
+static void a_socket_may_be_in_many_sets(int count)
 {
 	struct pair pair = open_pair();
-	int sets[5];
+	int sets[TOO_MANY_SETS];
 	send_by_ring(pair.client, "x");
-	for (size_t i = 0; i < COUNT_OF(sets); i++)
+	for (int i = 0; i < count; i++)
 		sets[i] = set_watching(pair.server, EPOLLIN);
-	for (size_t i = 0; i < COUNT_OF(sets); i++)
+	for (int i = 0; i < count; i++)
 		assert_int_equal(await_report(sets[i], pair.server), EPOLLIN);
+	if (count <= SETS_ON_THE_RING)
+		expect_on_ring(pair.server);
 }
 
 static void a_duplicate_of_a_set_is_the_same_set(void)
@@ -233,7 +237,8 @@ int main(int argc, char **argv)
 		CASE(data_and_half_close_come_in_one_report),
 		CASE(a_member_stays_while_a_duplicate_is_open),
 		CASE(duplicates_are_separate_members),
-		CASE(a_socket_may_be_in_many_sets),
+		CASE_WITH(a_socket_may_be_in_many_sets, SETS_ON_THE_RING),
+		CASE_WITH(a_socket_may_be_in_many_sets, TOO_MANY_SETS),
 		CASE(a_duplicate_of_a_set_is_the_same_set),
 		CASE(a_set_outlives_a_duplicate_that_was_closed_unseen),
 		CASE(an_exclusive_member_is_reported_and_cannot_be_changed),

@@ -120,14 +120,14 @@ void end_disable(struct tcp_end *end, int fd, enum fallback_reason why)
 
 /* Reads still come through us. But once the socket is dead, the kernel must have the ending (FIN or reset) that decides
  * the send's result. */
-void end_disable_for_send(struct tcp_end *end, int fd)
+void end_disable_for_send(struct tcp_end *end, int fd, enum fallback_reason why)
 {
-	end_disable_serving(end, fd, DISABLED_UNUSUAL_CALL);
+	end_disable_serving(end, fd, why);
 	struct session *session = session_hold(end);
 	bool is_living = session && !session->shared->is_dead;
 	session_release(session);
 	if (!is_living)
-		end_disable(end, fd, DISABLED_UNUSUAL_CALL);
+		end_disable(end, fd, why);
 }
 
 void end_disable_entirely(struct tcp_end *end, int fd, enum fallback_reason why)

@@ -31,7 +31,7 @@ struct pace {
 struct tcp_end {
 	struct tracked tracked;
 	_Atomic(struct session *) session; /* held by this end; changes in a critical section */
-	struct interest interests[INTERESTS_MAX];
+	struct interest first_interest;
 
 	/* end_new zeroes every field from here on. */
 	_Atomic uint8_t sending, receiving; /* each an enum route */
@@ -129,7 +129,7 @@ void end_disable(struct tcp_end *end, int fd, enum fallback_reason why);
  * spurious event at worst, so this waits only briefly for them. end_disable does so too for DISABLED_EPOLL. */
 void end_disable_for_events(struct tcp_end *end, int fd, enum fallback_reason why);
 /* Disables the socket before a send that only the kernel can make. Never waits for the peer. */
-void end_disable_for_send(struct tcp_end *end, int fd);
+void end_disable_for_send(struct tcp_end *end, int fd, enum fallback_reason why);
 /* Disables the socket before it gets an option that changes what reads return. Even reads through the library must then
  * wait for the kernel to have the bytes. */
 void end_disable_entirely(struct tcp_end *end, int fd, enum fallback_reason why);
@@ -160,7 +160,7 @@ uint32_t end_correct_events(struct tcp_end *end, int fd, uint32_t wanted, uint32
 /* Adds EPOLLERR where the kernel would have, had it still held the error. */
 void kept_errors_show_in_set(struct event_set *set, struct epoll_event *events, int count);
 
-/* session/hand_over.c, in a critical section. Puts a kept reset back into the socket, for a reader that bypasses the
+/* session/hand_over.c, in a critical section. Puts a kept error back into the socket, for a reader that bypasses the
  * library. */
 void end_hand_over_error(struct tcp_end *end, int fd);
 

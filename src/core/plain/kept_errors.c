@@ -73,9 +73,9 @@ static void show_for_all(struct event_set *set, struct epoll_event *events, int 
 		is_any_kept = true;
 		if (!owned_lock(&set->lock, NEVER))
 			continue;
-		for (int i = 0; i < INTERESTS_MAX; i++)
-			if (end->interests[i].set == set)
-				show_for_member(&end->interests[i], events, count);
+		for_each_interest(interest, end)
+			if (interest->set == set && interest->is_present)
+				show_for_member(interest, events, count);
 		owned_unlock(&set->lock);
 	}
 	if (!is_any_kept) /* unless another has been kept meanwhile */

@@ -10,8 +10,7 @@ enum { SPIN_STRIDE = 32 };
 
 struct reception {
 	struct transfer transfer;
-	bool has_more;        /* the step stopped short of bytes that may be there */
-	bool has_passed_over; /* bytes were there, but too few; they are the result if the wait for more fails */
+	bool has_more;                  /* the step stopped short of bytes that may be there */
 	const struct session *armed_in; /* the session whose wakeup flag it has set since it last slept */
 	uint32_t wakeup_value;
 };
@@ -32,6 +31,18 @@ static bool must_peek_at_all(struct transfer *transfer)
 	return unlikely(transfer->flags & MSG_PEEK) && wants_all(transfer) && transfer_may_block(transfer);
 }
 
+/* For a read that was in the kernel while the socket had a session. A FIN may come from a peer that died with our bytes
+ * unread in its ring; leaving then draws the reset that TCP would have given. */
+static OUT_OF_LINE void tell_session(struct transfer *transfer, ssize_t count)
+{
+	struct session *session = session_hold(transfer->end);
+	if (session && count > 0)
+		session_note_kernel_read(session);
+	else if (session && count == 0)
+		session_leave(session, transfer->fd);
+	session_release(session);
+}
+
 static ssize_t from_kernel(struct reception *reception)
 {
 	struct transfer *transfer = &reception->transfer;
@@ -42,6 +53,8 @@ static ssize_t from_kernel(struct reception *reception)
 	ssize_t count = transfer_by_kernel(transfer, would_wait(transfer), &is_whole);
 	transfer_leave_kernel(transfer);
 	reception->has_more = is_whole && wants_all(transfer);
+	if (unlikely(end->session))
+		tell_session(transfer, count);
 	if (likely(count > 0))
 		return count;
 	/* A socket whose refill failed is unconnected. */
@@ -63,6 +76,12 @@ static bool spin_for_record(struct transfer *transfer)
 	return false;
 }
 
+/* With any deadline a handler ends a sleep, so that a call which has bytes returns them rather than restarting. */
+static uint64_t sleep_deadline(const struct transfer *transfer)
+{
+	return transfer->deadline == NEVER && !transfer_restarts(transfer) ? FAR_FUTURE : transfer->deadline;
+}
+
 /* For a step that found too little. Each call takes one step of a wait: spin, set the wakeup flag, sleep. The caller
  * looks again after each. Returns STEP_AGAIN, or the call's error. */
 static int await_record(struct reception *reception, bool may_spin)
@@ -82,8 +101,7 @@ static int await_record(struct reception *reception, bool may_spin)
 	}
 	reception->armed_in = NULL;
 	stats_slot_count_sleep(&transfer->end->stats_slot, FLOW_RECEIVED);
-	/* With any deadline a handler ends the sleep, so that the call returns its count rather than restarting. */
-	uint64_t deadline = transfer->done && transfer->deadline == NEVER ? FAR_FUTURE : transfer->deadline;
+	uint64_t deadline = sleep_deadline(transfer);
 	int result = sys_wait_since(
 		transfer->since, transfer_restarts(transfer), SYS_futex, plain_ring_data_futex(&session->rings.in),
 		FUTEX_WAIT_BITSET, reception->wakeup_value, timespec_or_null(deadline, &at), 0, FUTEX_BITSET_MATCH_ANY);
@@ -122,7 +140,8 @@ static ssize_t from_live_ring(struct reception *reception, struct session *sessi
 	struct plain_ring *in = &session->rings.in;
 	if (must_peek_at_all(transfer) && plain_ring_state(in) == RING_LIVE &&
 	    plain_ring_unread(in) < transfer->cursor.left) {
-		reception->has_passed_over = true;
+		if (plain_ring_has_record(in))
+			transfer_pass_over(transfer);
 		return await_record(reception, false);
 	}
 	/* An event loop reads until the ring is empty, so that case is kept short. */
@@ -159,8 +178,7 @@ static int await_kernel(struct transfer *transfer, bool has_bytes)
 	}
 	if (!transfer_enter_kernel_to_sleep(transfer))
 		return STEP_AGAIN;
-	result = sleep_until_readable(
-		transfer->fd, transfer->done && transfer->deadline == NEVER ? FAR_FUTURE : transfer->deadline, &error);
+	result = sleep_until_readable(transfer->fd, sleep_deadline(transfer), &error);
 	transfer_leave_kernel(transfer);
 	if (error == -ECONNRESET || error == -ETIMEDOUT)
 		end_keep_error(transfer->end, error);
@@ -193,7 +211,8 @@ static OUT_OF_LINE ssize_t from_closed_ring(struct reception *reception, struct 
 	session_unlock(&access);
 	session_finish_if_over(session);
 	reception->has_more = true;
-	reception->has_passed_over |= there > 0 && !takes;
+	if (there > 0 && !takes)
+		transfer_pass_over(transfer);
 	if (count > 0)
 		return (ssize_t)count;
 	if (!is_draining || takes)
@@ -293,9 +312,9 @@ static HOT HAS_UNWIND ssize_t receive_by(int number, int fd, struct msghdr *mess
 	if (likely(!(flags & (MSG_OOB | MSG_ERRQUEUE)) && transfer_describe(transfer, message, flags))) {
 		if (likely(transfer->cursor.left > 0))
 			result = receive(&reception);
-		else if (!as_file && transfer->end->has_shm_state)
+		else if (!as_file && (transfer->end->has_shm_state || *end_error(transfer->end)))
 			result = receive_nothing(&reception);
-		if (unlikely(reception.has_passed_over) && (result == -EAGAIN || result == -EINTR))
+		if (unlikely(transfer->has_passed_over) && (result == -EAGAIN || result == -EINTR))
 			result = receive_fewer(&reception, result);
 		if (result >= 0 && message->msg_name)
 			message->msg_namelen = 0;

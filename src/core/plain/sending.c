@@ -110,6 +110,14 @@ static ssize_t call_kernel(struct dispatch *dispatch)
 	return count;
 }
 
+/* Fails as the kernel does for a socket that can send no more. */
+static int broken_pipe(int flags)
+{
+	if (!(flags & MSG_NOSIGNAL))
+		sys(SYS_tgkill, process_id(), thread_id(), SIGPIPE);
+	return -EPIPE;
+}
+
 /* While there is a session, the kernel's refusal may be that of a reset which is to be hidden. */
 static OUT_OF_LINE ssize_t by_kernel_in_session(struct dispatch *dispatch)
 {
@@ -133,9 +141,7 @@ static OUT_OF_LINE ssize_t by_kernel_in_session(struct dispatch *dispatch)
 	ssize_t taken = is_dead ? 0 : send_to_dead_peer(dispatch);
 	if (taken || (count == -ECONNRESET && !transfer->end->hides_reset))
 		return taken ? taken : count;
-	if (!(flags & MSG_NOSIGNAL) && !transfer->done && (dispatch->file < 0 || transfer->end->hides_reset))
-		sys(SYS_tgkill, process_id(), thread_id(), SIGPIPE);
-	return -EPIPE;
+	return !transfer->done && (dispatch->file < 0 || transfer->end->hides_reset) ? broken_pipe(flags) : -EPIPE;
 }
 
 static ssize_t by_kernel(struct dispatch *dispatch)
@@ -321,13 +327,18 @@ static bool emulates_fin(struct tcp_end *end, int fd)
 }
 
 /* An empty send takes the socket's error as any other does, but an empty writev never reaches the socket. The kernel
- * gives EPIPE by itself, with SIGPIPE. */
+ * gives EPIPE by itself, unless it still has a reset that is being hidden. */
 static ssize_t send_nothing(const struct transfer *transfer)
 {
-	if (emulates_fin(transfer->end, transfer->fd))
+	struct tcp_end *end = transfer->end;
+	if (transfer->number == SYS_writev)
+		return NOT_OURS;
+	if (emulates_fin(end, transfer->fd))
 		return 0;
-	int error = transfer->number == SYS_writev ? 0 : end_take_error(transfer->end, false);
-	return error && error != -EPIPE ? error : NOT_OURS;
+	int error = end_take_error(end, false);
+	if (error && error != -EPIPE)
+		return error;
+	return end->hides_reset && end->session ? broken_pipe(transfer->flags) : NOT_OURS;
 }
 
 static HOT HAS_UNWIND ssize_t send_by(int number, int fd, const struct msghdr *message, int flags)
@@ -343,7 +354,7 @@ static HOT HAS_UNWIND ssize_t send_by(int number, int fd, const struct msghdr *m
 	unwind_begin(&unwind, transfer_finish, transfer);
 	pthread_testcancel();
 	if (unlikely((flags & ~PLAIN_FLAGS) || (message && message->msg_controllen)))
-		end_disable_for_send(transfer->end, fd);
+		end_disable_for_send(transfer->end, fd, DISABLED_UNUSUAL_CALL);
 	else if (likely(message && transfer_describe(transfer, message, flags) && transfer->cursor.left > 0))
 		result = dispatch_all(&dispatch);
 	else if (message && transfer->cursor.left == 0 && message->msg_iovlen <= IOV_MAX)

@@ -16,6 +16,15 @@ static bool has_bytes_outside_kernel(int fd)
 	return has;
 }
 
+static void prepare_to_send(int fd)
+{
+	struct tcp_end *end = end_hold(fd);
+	if (end) {
+		end_disable_for_send(end, fd, DISABLED_SPLICE);
+		end_release(end);
+	}
+}
+
 static bool is_pipe_for_writing(int fd)
 {
 	struct stat status = { 0 };
@@ -40,7 +49,7 @@ static ssize_t copy_piece(int from, int to, size_t count, bool may_wait_for_pipe
 ssize_t shunt_plain_splice(int from, const void *from_offset, int to, const void *to_offset, size_t count,
                            unsigned flags)
 {
-	has_bytes_outside_kernel(to);
+	prepare_to_send(to);
 	if (!has_bytes_outside_kernel(from) || from_offset || to_offset || count == 0 || !is_pipe_for_writing(to))
 		return NOT_OURS;
 	ssize_t size = copy_piece(from, to, count, !(flags & SPLICE_F_NONBLOCK), true);

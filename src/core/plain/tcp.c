@@ -69,6 +69,7 @@ int tcp_read_output(int fd, bool was_accepted, struct tcp_output *out)
 	struct tcp_info info = { 0 };
 	int queued = 0, error = read_queue(fd, SIOCOUTQ, &info, &queued);
 	*out = (struct tcp_output){ .sent = info.tcpi_bytes_acked + (uint32_t)queued - !was_accepted, /* the SYN */
+		                    .unsent = info.tcpi_notsent_bytes,
 		                    .segment_size = info.tcpi_snd_mss,
 		                    .is_established = info.tcpi_state == STATE_ESTABLISHED,
 		                    .may_send = info.tcpi_state == STATE_ESTABLISHED ||
@@ -207,6 +208,11 @@ void tcp_reset(int fd)
 {
 	const struct sockaddr nowhere = { .sa_family = AF_UNSPEC };
 	sys(SYS_connect, fd, &nowhere, sizeof nowhere);
+}
+
+void tcp_wake_waits(int fd)
+{
+	sys(SYS_shutdown, fd, SHUT_RD); /* fails with ENOTCONN, after waking them */
 }
 
 /* Listens on the peer's host address, on a port of the kernel's choice: the peer's own port might be wanted by its

@@ -13,7 +13,8 @@ bool socket_is_nonblocking(int fd);
 uint64_t socket_timeout(int fd, int name);
 
 struct tcp_output {
-	uint64_t sent; /* by all who have written to the socket; a FIN counts as one */
+	uint64_t sent;   /* by all who have written to the socket; a FIN counts as one */
+	uint32_t unsent; /* of those, the ones that have yet to leave the send queue */
 	uint32_t segment_size;
 	bool is_established, may_send;
 };
@@ -60,6 +61,8 @@ int tcp_get_linger(int fd, struct linger *out);
 void tcp_restore_linger(int fd, struct linger linger);
 /* Resets the peer, and discards what is unread. The socket is then unconnected. */
 void tcp_reset(int fd);
+/* For a socket that has been reset: wakes every poll and epoll wait for it, in any process. Changes nothing else. */
+void tcp_wake_waits(int fd);
 
 /* Empties and disconnects the socket, and connects it to a listener of ours on the host of `peer`, which sends `bytes`
  * and closes, or with `resets` resets. On success all of them are in its receive queue. A failure leaves the socket as

@@ -22,7 +22,7 @@ ALWAYS_INLINE bool transfer_describe(struct transfer *transfer, const struct msg
 	if (iov_lacks_buffer(vector, message->msg_iovlen) && (transfer->is_sending || !(flags & MSG_TRUNC))) {
 		/* So that the kernel says EFAULT. */
 		if (transfer->is_sending)
-			end_disable_for_send(transfer->end, transfer->fd);
+			end_disable_for_send(transfer->end, transfer->fd, DISABLED_UNUSUAL_CALL);
 		else
 			end_disable(transfer->end, transfer->fd, DISABLED_UNUSUAL_CALL);
 		return false;
@@ -130,6 +130,13 @@ ALWAYS_INLINE void transfer_advance(struct transfer *transfer, size_t bytes)
 	transfer->done += bytes;
 }
 
+void transfer_pass_over(struct transfer *transfer)
+{
+	if (transfer->is_waiting && !transfer->has_passed_over) /* as in transfer_advance */
+		transfer->since.all = interruption_begin().all;
+	transfer->has_passed_over = true;
+}
+
 bool transfer_may_block(struct transfer *transfer)
 {
 	if (transfer->knows_modes)
@@ -156,7 +163,7 @@ void transfer_begin_waiting(struct transfer *transfer)
 
 bool transfer_restarts(const struct transfer *transfer)
 {
-	return transfer->done == 0 && transfer->deadline == NEVER;
+	return transfer->done == 0 && !transfer->has_passed_over && transfer->deadline == NEVER;
 }
 
 static ssize_t call_as_given(struct transfer *transfer)

@@ -25,7 +25,8 @@ struct transfer {
 
 	_Atomic uint32_t *counted_in; /* the end's `senders` or `readers`, while this call is counted there */
 	bool knows_modes, may_block, is_waiting;
-	bool has_control; /* the kernel has filled in the message's control data and flags */
+	bool has_passed_over; /* bytes were there, but too few; they are the result if the wait for more fails */
+	bool has_control;     /* the kernel has filled in the message's control data and flags */
 	uint64_t deadline;
 };
 
@@ -56,6 +57,8 @@ ssize_t transfer_by_kernel(struct transfer *transfer, bool waits, bool *is_whole
 
 /* Adds a step's bytes to the call's. */
 void transfer_advance(struct transfer *transfer, size_t bytes);
+/* Notes that a receive has found bytes, and leaves them unread while it waits for more. */
+void transfer_pass_over(struct transfer *transfer);
 
 /* Whether the call is a blocking one. The first use also sets the deadline from the socket's time-out. */
 bool transfer_may_block(struct transfer *transfer);

@@ -9,6 +9,14 @@ static ssize_t send_vector(int fd, const struct iovec *vector, int count, int fl
 	return route_send(fd, &message, flags, as_file);
 }
 
+static size_t size_of(const struct iovec *vector, size_t count)
+{
+	size_t size = 0;
+	for (size_t i = 0; i < count; i++)
+		size += vector[i].iov_len;
+	return size;
+}
+
 INTERPOSE HOT ssize_t write(int fd, const void *buffer, size_t size)
 {
 	return OURS_OR(route_send_buffer(fd, buffer, size, 0, true), NEXT(write)(fd, buffer, size));
@@ -23,7 +31,9 @@ INTERPOSE ssize_t pwritev2(int fd, const struct iovec *vector, int count, off_t 
 {
 	if (offset == -1 && (flags & ~RWF_NOWAIT))
 		shunt_plain_disable(fd, DISABLED_UNUSUAL_CALL);
-	bool is_plain = offset == -1 && !(flags & ~RWF_NOWAIT) && route_serves_by_messages(fd);
+	/* Unlike an empty message, an empty vector never reaches the socket. */
+	bool is_plain = offset == -1 && !(flags & ~RWF_NOWAIT) && route_serves_by_messages(fd) && vector && count > 0 &&
+	                count <= IOV_MAX && size_of(vector, (size_t)count) > 0;
 	return OURS_OR(is_plain ? send_vector(fd, vector, count, flags ? MSG_DONTWAIT : 0, false) : NOT_OURS,
 	               NEXT(pwritev2)(fd, vector, count, offset, flags));
 }
@@ -53,14 +63,6 @@ INTERPOSE ssize_t sendmsg(int fd, const struct msghdr *message, int flags)
 	return OURS_OR(route_send(fd, message, flags, false), NEXT(sendmsg)(fd, message, flags));
 }
 
-static size_t size_of(const struct msghdr *message)
-{
-	size_t size = 0;
-	for (size_t i = 0; i < message->msg_iovlen; i++)
-		size += message->msg_iov[i].iov_len;
-	return size;
-}
-
 static int send_batch(int fd, struct mmsghdr *batch, unsigned count, int flags)
 {
 	int done = 0, outer_errno = errno;
@@ -71,7 +73,8 @@ static int send_batch(int fd, struct mmsghdr *batch, unsigned count, int flags)
 		if (size < 0)
 			break;
 		batch[done].msg_len = (unsigned)size;
-		if ((size_t)size < size_of(&batch[done++].msg_hdr))
+		const struct msghdr *sent = &batch[done++].msg_hdr;
+		if ((size_t)size < size_of(sent->msg_iov, sent->msg_iovlen))
 			break;
 	}
 	errno = outer_errno;

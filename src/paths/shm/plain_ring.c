@@ -171,9 +171,16 @@ struct ring_place plain_ring_place(const struct plain_ring *ring)
 
 /* Opening. */
 
+/* Of the cursor before consent, the peer changes only RING_CLOSED. Adding the difference keeps that flag. */
+void plain_ring_publish_tcp_read(struct plain_ring *ring, uint64_t tcp_read)
+{
+	ring->control->cursor += (tcp_read - (load_cursor(ring) >> CURSOR_HIGH_SHIFT)) << CURSOR_HIGH_SHIFT;
+}
+
 void plain_ring_consent(struct plain_ring *ring, uint64_t tcp_read)
 {
-	ring->control->cursor |= tcp_read << CURSOR_HIGH_SHIFT | RING_CONSENTS;
+	plain_ring_publish_tcp_read(ring, tcp_read);
+	ring->control->cursor |= RING_CONSENTS;
 }
 
 bool plain_ring_begin_tcp_read(struct plain_ring *ring)

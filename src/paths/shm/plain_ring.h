@@ -68,6 +68,8 @@ uint64_t plain_ring_progress(const struct plain_ring *ring);
 
 /* Opening, at the reader. */
 
+/* Before consent, from one thread at a time: tells the writer how many bytes have been read from TCP so far. */
+void plain_ring_publish_tcp_read(struct plain_ring *ring, uint64_t tcp_read);
 /* Sets RING_CONSENTS, which lets the writer open the ring. `tcp_read` is how many bytes have been read from TCP so
  * far. */
 void plain_ring_consent(struct plain_ring *ring, uint64_t tcp_read);
@@ -80,7 +82,7 @@ uint64_t plain_ring_tcp_bytes_before(const struct plain_ring *ring);
 
 /* Opening, at the writer. */
 
-/* For a ring that has consent and is not open: how many of the `tcp_sent` bytes the reader has yet to read. */
+/* For a ring that is not open: how many of the `tcp_sent` bytes the reader has yet to read. */
 uint64_t plain_ring_tcp_backlog(const struct plain_ring *ring, uint64_t tcp_sent);
 /* Tells the reader that the writer's socket has a zero linger which its program did not ask for. Call it before setting
  * that linger, and set none if it returns false: the ring is closed, and the reader may not look again. */

@@ -11,8 +11,7 @@ static bool peer_had_read_all(struct session_access *access)
 	uint64_t sent = output.sent - access->shared->has_shut_writing;
 	if (access->shared->is_open)
 		return !plain_ring_has_record(out) && sent == access->shared->tcp_bytes_before;
-	/* A reader that has not consented has a thread waiting in the kernel, which takes whatever comes. */
-	return !(plain_ring_state(out) & RING_CONSENTS) || plain_ring_tcp_backlog(out, sent) == 0;
+	return plain_ring_tcp_backlog(out, sent) == 0;
 }
 
 /* A socket also dies when its own timer runs out, or an administrator ends it. TCP gives those errors too. */
@@ -27,6 +26,18 @@ static void stop_hiding(struct session *session, int error)
 	session->shared->emulates_fin = false;
 	session->shared->hides_reset = false;
 	session->end->hides_reset = false;
+}
+
+/* A write would succeed in the zeros that replace the rings, and its bytes would vanish. So this takes the writer's
+ * place for good, or else leaves the rings to a later call. */
+static void discard_rings(struct session *session)
+{
+	uint32_t nobody = 0;
+	/* Paired with stop_writing and try_to_become_writer in sending.c. */
+	if (!atomic_compare_exchange_strong(&session->writer, &nobody, UINT32_MAX))
+		return;
+	plain_rings_discard(&session->rings);
+	session->has_discarded_rings = true;
 }
 
 void session_classify_reset(struct session_access *access)
@@ -49,9 +60,15 @@ void session_classify_reset(struct session_access *access)
 		int error = sys_take_socket_error(access->fd);
 		if (!is_of_a_reset(error))
 			stop_hiding(session, error);
-		plain_rings_discard(&session->rings);
-		session->has_discarded_rings = true;
+		discard_rings(session);
 	}
+}
+
+/* After a change in the events of a socket whose reset is hidden. The kernel wakes the waits of every holder. */
+static void wake_waits(struct session *session, int fd)
+{
+	tcp_wake_waits(fd);
+	interests_wake(session->end);
 }
 
 /* On TCP the peer answers the first write after its FIN with a reset, which the kernel then reports as EPIPE. */
@@ -66,7 +83,7 @@ bool session_takes_last_write(struct session *session, int fd)
 	}
 	session_unlock(&access);
 	if (takes)
-		interests_wake(session->end);
+		wake_waits(session, fd);
 	session_finish_if_over(session);
 	return takes;
 }
@@ -95,11 +112,20 @@ static bool prevent_replay(struct session_access *access)
 	return true;
 }
 
+static bool stops_reading(const struct session_shared *shared, int how)
+{
+	return shared->has_shut_reading || how != SHUT_WR;
+}
+
+static bool stops_writing(const struct session_shared *shared, int how)
+{
+	return shared->has_shut_writing || how != SHUT_RD;
+}
+
 static int shut_down(struct session_access *access, int how)
 {
 	struct session_shared *shared = access->shared;
-	bool reads_no_more = shared->has_shut_reading || how != SHUT_WR;
-	bool writes_no_more = shared->has_shut_writing || how != SHUT_RD;
+	bool reads_no_more = stops_reading(shared, how), writes_no_more = stops_writing(shared, how);
 	bool has_filter = reads_no_more && writes_no_more && prevent_replay(access);
 	bool is_ongoing = session_sync(access);
 	int result = shared->emulates_fin ? -ENOTCONN : sys(SYS_shutdown, access->fd, how);
@@ -119,13 +145,16 @@ static int shut_down(struct session_access *access, int how)
 int session_shut_down(struct session *session, int fd, int how)
 {
 	struct session_access access;
+	/* Bytes that stay in the ring can reach a reader that bypasses us only by a refill, which resets the peer. */
+	if (stops_reading(session->shared, how) && stops_writing(session->shared, how))
+		session_await_claim(session, fd);
 	session_lock(&access, session, fd);
 	int result = shut_down(&access, how);
-	bool was_reset_hidden = access.shared->hides_reset;
+	bool was_reset_hidden = access.shared->hides_reset && !access.shared->was_refilled;
 	session_sync(&access);
 	session_unlock(&access);
 	if (was_reset_hidden)
-		interests_wake(session->end);
+		wake_waits(session, fd);
 	session_finish_if_over(session);
 	return result;
 }

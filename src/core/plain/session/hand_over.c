@@ -9,6 +9,12 @@
 #define REPLAY_TIMEOUT (2 * MILLISECOND)
 #define TIME_BETWEEN_FAILED_WAITS (200 * MILLISECOND)
 
+/* For a refilled socket that has had its FIN: leaves it with the error EPIPE. */
+static void draw_reset(int fd)
+{
+	sys_send(fd, "", 1, 0);
+}
+
 static void fail_to_refill(struct session_access *access, int error, bool was_emptied)
 {
 	char peer[ADDRESS_TEXT_MAX];
@@ -22,6 +28,16 @@ static void fail_to_refill(struct session_access *access, int error, bool was_em
 		if (!access->in_kernel)
 			tcp_reset(access->fd);
 	}
+}
+
+/* A refill disconnects the socket, which discards the bytes that we have yet to send to a living peer. Those matter
+ * more than input that the program has shut down. */
+static bool has_unsent_bytes(const struct session_access *access)
+{
+	enum { FIN = 1 };
+	struct tcp_output output;
+	tcp_read_output(access->fd, access->session->end->was_accepted, &output);
+	return !access->shared->is_dead && output.unsent > FIN;
 }
 
 /* The ring is only peeked at, so that readers under shunt still have it if this fails. */
@@ -48,7 +64,7 @@ static void refill(struct session_access *access)
 	if (shared->has_shut_writing)
 		sys(SYS_shutdown, access->fd, SHUT_WR);
 	else if (shared->hides_reset && !shared->emulates_fin) /* the program has made the write that draws a reset */
-		sys_send(access->fd, "", 1, 0);
+		draw_reset(access->fd);
 	if (!owes_error)
 		sys_take_socket_error(access->fd);
 	*end_error(end) = 0;
@@ -62,13 +78,24 @@ static void refill(struct session_access *access)
  * while. */
 static bool should_await_replay(struct session *session, uint64_t *deadline)
 {
-	static uint64_t next_wait_at;
+	static _Atomic uint64_t next_wait_at;
 	uint64_t now = clock_now();
 	if (!*deadline && now >= next_wait_at)
 		*deadline = now + REPLAY_TIMEOUT;
 	if (*deadline && now >= *deadline)
 		next_wait_at = now + TIME_BETWEEN_FAILED_WAITS;
 	return now < *deadline && !session->shared->is_dead;
+}
+
+void session_await_claim(struct session *session, int fd)
+{
+	const struct plain_ring *in = &session->rings.in;
+	uint64_t deadline = 0;
+	session_leave(session, fd);
+	for (unsigned round = 0; !session->is_over && !(plain_ring_state(in) & (RING_CLAIMED | RING_KEPT)) &&
+	                         plain_ring_has_record(in) && should_await_replay(session, &deadline);
+	     round++)
+		spin_back_off(round * 16);
 }
 
 bool session_hand_over(struct session *session, int fd, uint64_t *deadline)
@@ -82,7 +109,7 @@ bool session_hand_over(struct session *session, int fd, uint64_t *deadline)
 	if (access.fd < 0) /* in a vfork child, the number now refers to something else */
 		shared->is_handed_over = was_handed_over;
 	bool gets_no_replay = shared->is_dead || shared->refuses_copies || (access.ring_state & RING_KEPT);
-	if (is_ongoing && (shared->emulates_fin || (access.in_ring && gets_no_replay))) {
+	if (is_ongoing && (shared->emulates_fin || (access.in_ring && gets_no_replay)) && !has_unsent_bytes(&access)) {
 		refill(&access);
 		is_ongoing = session_sync(&access);
 	}
@@ -99,15 +126,18 @@ bool session_hand_over(struct session *session, int fd, uint64_t *deadline)
 void end_hand_over_error(struct tcp_end *end, int fd)
 {
 	struct tcp_input input;
-	bool was_emptied = false;
-	if (*end_error(end) != -ECONNRESET || end->hides_reset || end->session || !end->peer.any.sa_family ||
+	bool was_emptied = false, resets = *end_error(end) == -ECONNRESET && !end->hides_reset;
+	if (!(resets || *end_error(end) == -EPIPE) || end->session || !end->peer.any.sa_family ||
 	    socket_cookie(fd) != end->cookie || tcp_read_input(fd, &input) != 0 || !input.is_dead ||
 	    input.queued > PLAIN_RING_SIZE)
 		return;
 	void *bytes = scratch_take(input.queued);
 	if (bytes && (input.queued == 0 || sys_recv(fd, bytes, input.queued, MSG_PEEK) == (ssize_t)input.queued) &&
-	    tcp_refill(fd, &end->peer, bytes, input.queued, true, &was_emptied) == 0)
+	    tcp_refill(fd, &end->peer, bytes, input.queued, resets, &was_emptied) == 0) {
 		*end_error(end) = 0;
+		if (!resets)
+			draw_reset(fd);
+	}
 	end->was_refilled |= was_emptied;
 	scratch_give(bytes);
 }

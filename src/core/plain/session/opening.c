@@ -17,10 +17,6 @@ static bool may_consent(const struct session *session)
 
 static bool may_open(const struct session *session)
 {
-	/* If we die with the ring open, the peer must tell whether we had read everything. It learns that from our
-	 * consent, and otherwise assumes that a thread of ours was waiting in the kernel for each byte. */
-	if (!session->has_consented && !session->end->readers)
-		return false;
 	return !session->is_open && session->end->senders == 0 &&
 	       (plain_ring_state(&session->rings.out) & RING_CONSENTS);
 }
@@ -80,6 +76,26 @@ static enum fallback_reason consent(struct session_access *access)
 	return FALLBACK_NONE;
 }
 
+/* If we die with our ring open, the peer must tell whether we had read everything, for that decides between an end and
+ * a reset. From consent on, every read keeps the count itself. */
+static void publish_tcp_read(struct session_access *access)
+{
+	struct tcp_input input;
+	if (!access->shared->has_consented && tcp_read_input(access->fd, &input) == 0 && input.is_established)
+		plain_ring_publish_tcp_read(&access->session->rings.in, input.arrived - input.queued);
+}
+
+void session_note_kernel_read(struct session *session)
+{
+	struct session_access access;
+	if (session->has_consented || session->has_left)
+		return;
+	session_lock(&access, session, SESSIONS_FD);
+	if (access.shared->is_open)
+		publish_tcp_read(&access);
+	session_unlock(&access);
+}
+
 /* Retries, since a reader that is inside a non-blocking TCP read prevents the opening only for a moment. */
 static bool try_to_open(struct plain_ring *out, uint64_t sent)
 {
@@ -105,6 +121,7 @@ static enum fallback_reason open_ring(struct session_access *access)
 		return FALLBACK_NONE;
 	if (!tcp_could_queue(access->fd, session->channel, PLAIN_RING_SIZE, output.segment_size))
 		return DISABLED_SMALL_BUFFERS;
+	publish_tcp_read(access);
 	/* Stored before the ring opens, so that another holder finds both fields if we die. */
 	access->shared->tcp_bytes_before = output.sent;
 	access->shared->is_open = true;

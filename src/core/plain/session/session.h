@@ -43,7 +43,7 @@ struct session_shared {
 	_Atomic uint64_t send_timeout, receive_timeout;
 	struct linger linger; /* the program's, while hides_linger says that the socket's is zero */
 	bool hides_linger;
-	bool has_shut_reading, has_shut_writing;
+	atomic_bool has_shut_reading, has_shut_writing;
 
 	/* The outgoing ring. */
 	bool is_open, has_begun_replay, has_replayed;
@@ -63,7 +63,8 @@ struct session_shared {
 	/* Calls get the answers of a socket that has had a FIN, and has neither written nor shut down since. */
 	atomic_bool emulates_fin;
 
-	struct interest_copy interests[INTERESTS_MAX];
+	_Atomic uint32_t late_copies; /* how many of `interests` have gone to members attached after leaving */
+	struct interest_copy interests[INTEREST_COPIES_MAX];
 };
 _Static_assert(sizeof(struct session_shared) <= HOLDERS_AREA_SIZE, "it fits its place");
 
@@ -196,6 +197,8 @@ void handshake_abandon(struct tcp_end *end);
 bool session_can_advance(struct session *session, bool is_sending);
 /* In a critical section: consents to the incoming ring and opens the outgoing one, where possible. */
 void session_advance(struct session *session);
+/* After a read that took bytes from the kernel by ROUTE_TCP. Takes the session lock. */
+void session_note_kernel_read(struct session *session);
 
 /* leaving.c */
 /* Under the session lock: leaves the session if that has not been done, and brings its state and `access` up to date
@@ -257,6 +260,8 @@ int session_shut_down(struct session *session, int fd, int how);
  * False means to try again outside the section: copies are still owed, or the replay is worth a short wait. *deadline,
  * which starts as 0, bounds that wait; with NULL there is none. */
 bool session_hand_over(struct session *session, int fd, uint64_t *deadline);
+/* Outside a critical section. Leaves, and gives a sender that is running a moment to begin its replay. */
+void session_await_claim(struct session *session, int fd);
 
 /* readiness.c */
 /* For a session that is not ending: the wanted events that the rings show, and those that only the kernel can tell. */

@@ -167,3 +167,10 @@ bool holders_become_user(struct tracked *tracked)
 	return user == me ||
 	       ((!user || is_known_to_be_dead(user)) && (replace_id(&holders->user, user, me) || holders->user == me));
 }
+
+bool holders_have_other_user(const struct tracked *tracked)
+{
+	const struct holders *holders = tracked->holders;
+	uint32_t user = holders ? holders->user : 0;
+	return user && user != (uint32_t)process_id() && !is_known_to_be_dead(user);
+}

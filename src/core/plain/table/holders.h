@@ -1,7 +1,7 @@
 /* Which processes hold a socket or an epoll set once a fork has copied it. The record is in memory that they share, and
  * that no peer sees. Nothing here waits for another process.
  *
- * * A socket may begin a session only in its sole holder, since the others would not have the session's memory. An
+ * A socket may begin a session only in its sole holder, since the others would not have the session's memory. An
  * epoll set belongs to the first process that uses it after the fork. Once another uses it too, its members leave
  * shared memory: its `disabled` is then FALLBACK_HOLDERS. */
 #pragma once
@@ -36,6 +36,7 @@ void holders_release(struct tracked *tracked);
 bool holders_include_others(const struct tracked *tracked);
 /* Makes this process the user of an epoll set. False if another living process uses it. */
 bool holders_become_user(struct tracked *tracked);
+bool holders_have_other_user(const struct tracked *tracked);
 
 static inline enum fallback_reason holders_disabled(const struct tracked *tracked)
 {

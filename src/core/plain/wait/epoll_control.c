@@ -15,34 +15,9 @@ struct change {
 
 static ALWAYS_INLINE struct interest *find(const struct change *change)
 {
-	for (struct interest *interest = change->end->interests; interest < change->end->interests + INTERESTS_MAX;
-	     interest++)
+	for_each_interest(interest, change->end)
 		if (interest->set == change->set && interest->fd == change->fd)
 			return interest;
-	return NULL;
-}
-
-/* Takes a free interest slot of the end, or returns NULL. Paired with consent: we take the slot and then look for a
- * session, and consent looks at the slots after there is a session. */
-static struct interest *take_slot(const struct change *change)
-{
-	for (struct interest *interest = change->end->interests; interest < change->end->interests + INTERESTS_MAX;
-	     interest++) {
-		struct event_set *old = interest_hold_set(interest), *expected = old;
-		bool is_taken = (!old || (old->fd < 0 && !interest->session)) &&
-		                atomic_compare_exchange_strong(&interest->set, &expected, change->set);
-		if (old && is_taken)
-			tracked_release(&old->tracked);
-		if (old)
-			tracked_release(&old->tracked);
-		if (is_taken) {
-			pooled_hold(&change->set->tracked.pooled);
-			interest->end = change->end;
-			interest->fd = change->fd;
-			interest->is_present = false;
-			return interest;
-		}
-	}
 	return NULL;
 }
 
@@ -128,7 +103,8 @@ static int carry_out(struct change *change)
 	}
 	if (interest && interest->session)
 		return change_attached(interest, change);
-	if (interest || (change->operation == EPOLL_CTL_ADD && (interest = take_slot(change))))
+	if (interest || (change->operation == EPOLL_CTL_ADD &&
+	                 (interest = interest_take_slot(change->end, change->set, change->fd))))
 		return change_unattached(interest, change);
 	int error = change->operation == EPOLL_CTL_ADD ? NOT_OURS : change_in_kernel(change);
 	change->must_disable = error == NOT_OURS || (!error && change->operation == EPOLL_CTL_MOD);
@@ -165,7 +141,7 @@ static bool change_fast(int set_fd, int operation, int fd, const struct epoll_ev
 		return false;
 	struct change change = { (struct event_set *)owner, (struct tcp_end *)socket, operation, fd,
 		                 .must_disable = false };
-	struct interest *interest = &change.end->interests[0];
+	struct interest *interest = &change.end->first_interest;
 	if (operation != EPOLL_CTL_DEL)
 		change.event = *event;
 	if (!interest->session || (change.event.events & (EPOLLET | EPOLLEXCLUSIVE)) ||

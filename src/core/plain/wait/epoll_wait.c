@@ -53,7 +53,7 @@ static void take_cookie(struct waiting *waiting, struct epoll_event event)
 		session_drain_doorbells(session);
 		session->doorbell_holder = NULL;
 	}
-	for (struct interest *each = interest->end->interests; each < interest->end->interests + INTERESTS_MAX; each++)
+	for_each_interest(each, interest->end)
 		if (each->set == waiting->set && each->session) /* the members may share the doorbell */
 			interest_mark_hot(each);
 }

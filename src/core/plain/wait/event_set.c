@@ -56,8 +56,8 @@ void event_set_disable(struct event_set *set, enum fallback_reason why)
 	if (!atomic_compare_exchange_strong(&set->tracked.disabled, &none, (uint8_t)why) && !set->member_count)
 		return;
 	for (uint32_t at = 0; (end = end_hold_next(&at)); end_release(end))
-		for (int i = 0; i < INTERESTS_MAX; i++)
-			if (end->interests[i].set == set) {
+		for_each_interest(interest, end)
+			if (interest->set == set) {
 				end_disable(end, SESSIONS_FD,
 				            why == DISABLED_PASSED || why == DISABLED_INHERITED ? DISABLED_EPOLL : why);
 				/* Else the parent's service thread sees that the set is disabled. */
@@ -87,8 +87,8 @@ static void mark_shared(struct event_set *set)
 	holders_set_disabled(&set->tracked, FALLBACK_HOLDERS);
 	set->has_other_user = true;
 	for (uint32_t at = 0; (end = end_hold_next(&at)); end_release(end))
-		for (int i = 0; i < INTERESTS_MAX; i++)
-			if (end->interests[i].set == set)
+		for_each_interest(interest, end)
+			if (interest->set == set)
 				end_disable_serving(end, SESSIONS_FD, DISABLED_EPOLL);
 }
 

@@ -13,16 +13,13 @@
 
 static uint64_t cookie_for(const struct interest *interest, enum cookie_kind kind)
 {
-	uint32_t slot = (uint32_t)(interest - interest->end->interests);
-	uint32_t number = interest->end->tracked.pooled.index * INTERESTS_MAX + slot;
+	uint32_t number = interest_number(interest);
 	return cookie_around(UINT32_C(1) * COOKIE_MARK << COOKIE_MARK_SHIFT | number << 1 | (uint32_t)kind);
 }
 
 struct interest *interest_of_cookie(const struct event_set *set, uint64_t cookie)
 {
-	uint32_t number = ((uint32_t)cookie & ((1U << COOKIE_MARK_SHIFT) - 1)) >> 1;
-	struct tcp_end *end = end_at(number / INTERESTS_MAX);
-	struct interest *interest = end ? &end->interests[number % INTERESTS_MAX] : NULL;
+	struct interest *interest = interest_with_number(((uint32_t)cookie & ((1U << COOKIE_MARK_SHIFT) - 1)) >> 1);
 	return interest && interest->set == set && interest->session ? interest : NULL;
 }
 
@@ -86,7 +83,16 @@ int interest_register(struct interest *interest, int operation, const struct epo
 
 static struct interest_copy *copy_of(const struct interest *interest)
 {
-	return &interest->session->shared->interests[interest - interest->end->interests];
+	return &interest->session->shared->interests[interest->copy];
+}
+
+/* Once the session has been left, a forked process may have the same slot in use for another set, and so needs a copy
+ * of its own. False if none is left. */
+static bool choose_copy(struct interest *interest, struct session *session)
+{
+	uint32_t index = session->has_left ? INTERESTS_MAX + session->shared->late_copies++ : interest->ordinal;
+	interest->copy = (uint8_t)index;
+	return index < INTEREST_COPIES_MAX;
 }
 
 void interest_publish_slowly(const struct interest *interest)
@@ -98,7 +104,6 @@ void interest_publish_slowly(const struct interest *interest)
 	atomic_store_explicit(&copy->events, interest->wanted.events, memory_order_relaxed);
 	atomic_store_explicit(&copy->is_present, interest->is_present, memory_order_relaxed);
 	atomic_store_explicit(&copy->is_disarmed, interest->is_disarmed, memory_order_relaxed);
-	atomic_store_explicit(&copy->is_shadowed, interest->is_shadowed, memory_order_relaxed);
 	atomic_store_explicit(&copy->is_detached, false, memory_order_relaxed);
 	atomic_store_explicit(&copy->is_written, true, memory_order_release);
 }
@@ -107,11 +112,12 @@ bool interest_catch_up(struct interest *interest)
 {
 	const struct interest_copy *copy = copy_of(interest);
 	if (copy->is_written) { /* paired with interest_publish_slowly */
-		interest->was_changed |= interest->wanted.events != copy->events && !copy->is_shadowed;
-		interest->wanted = (struct epoll_event){ copy->events, { .u64 = copy->data } };
+		const struct epoll_event wanted = { copy->events, { .u64 = copy->data } };
+		interest->is_shadowed = wants_shadow(&wanted);
+		interest->was_changed |= interest->wanted.events != wanted.events && !interest->is_shadowed;
+		interest->wanted = wanted;
 		interest->is_present = copy->is_present;
 		interest->is_disarmed = copy->is_disarmed;
-		interest->is_shadowed = copy->is_shadowed;
 		index_by_data(interest, copy->data);
 		interest_mark_hot(interest);
 	}
@@ -136,7 +142,7 @@ int interest_attach(struct interest *interest, struct session *session, int oper
 	               (set->has_other_user ? session->needs_sync
 	                                    : holders_become_user(&set->tracked) && !holders_disabled(&set->tracked));
 	/* After leaving no doorbell rings, so the channel is only wanted for waking our own sleepers. */
-	if (!is_ours || set->tracked.disabled ||
+	if (!is_ours || set->tracked.disabled || !choose_copy(interest, session) ||
 	    (control_doorbell(interest, EPOLL_CTL_ADD, session) != 0 && !session->needs_sync)) {
 		set->member_count--;
 		return -ENOLINK;
@@ -165,7 +171,7 @@ int interest_attach(struct interest *interest, struct session *session, int oper
 
 void interests_inherit(struct tcp_end *end)
 {
-	for (struct interest *interest = end->interests; interest < end->interests + INTERESTS_MAX; interest++) {
+	for_each_interest(interest, end) {
 		if (interest->session && interest->set) {
 			interest->set->member_count++;
 			interest->has_kernel_events = !interest->is_shadowed;
@@ -174,14 +180,6 @@ void interests_inherit(struct tcp_end *end)
 			interest->session = NULL;
 		}
 	}
-}
-
-HOT void interest_free_slot(struct interest *interest)
-{
-	interest->is_unknown = false;
-	struct event_set *set = atomic_exchange(&interest->set, NULL);
-	if (set)
-		tracked_release(&set->tracked);
 }
 
 /* The kernel's one edge for the end of the stream may have come while the empty ring still answered reads with
@@ -205,12 +203,17 @@ static void give_back_to_kernel(struct interest *interest)
 		control_socket(interest, EPOLL_CTL_MOD, wanted->events, wanted->data.u64);
 }
 
+/* Whether the set is an inherited one that another living process uses, and so is that process's to change. */
+static bool is_anothers(const struct event_set *set)
+{
+	return set->is_inherited && !set->tracked.disabled && holders_have_other_user(&set->tracked);
+}
+
 void interest_detach(struct interest *interest)
 {
 	struct session *session = interest->session;
 	struct event_set *set = interest->set;
-	/* A set that only a parent uses is the parent's to change, unless we have ended the session and it has not. */
-	if (!set->is_inherited || (interest_catch_up(interest) && session->has_left))
+	if (!set->is_inherited || (interest_catch_up(interest) && !is_anothers(set)))
 		give_back_to_kernel(interest);
 	list_remove(&interest->among_members);
 	list_remove(&interest->among_shadowed);
@@ -221,18 +224,6 @@ void interest_detach(struct interest *interest)
 	if (!interest->is_present)
 		interest_free_slot(interest);
 	session_release(session);
-}
-
-HOT struct event_set *interest_hold_set(const struct interest *interest)
-{
-	for (struct event_set *set; (set = interest->set);) {
-		if (!pooled_try_hold(&set->tracked.pooled))
-			continue;
-		if (interest->set == set)
-			return set;
-		tracked_release(&set->tracked);
-	}
-	return NULL;
 }
 
 /* Attaches one member to `session`, or detaches it if that is NULL. -EAGAIN if that must wait. */
@@ -262,8 +253,10 @@ static int bring_to(struct interest *interest, struct session *session)
 int interests_attach(struct tcp_end *end, struct session *session)
 {
 	int result = 0;
-	for (int i = 0; i < INTERESTS_MAX && (!result || result == -EAGAIN); i++) {
-		int error = bring_to(&end->interests[i], session);
+	for_each_interest(interest, end) {
+		int error = bring_to(interest, session);
+		if (error && error != -EAGAIN)
+			return error;
 		result = error ? error : result;
 	}
 	return result;
@@ -272,18 +265,21 @@ int interests_attach(struct tcp_end *end, struct session *session)
 /* A member whose set cannot be locked now still works, and the next wait that is about to sleep detaches it. */
 void interests_detach(struct tcp_end *end)
 {
-	for (int i = 0; i < INTERESTS_MAX; i++)
-		bring_to(&end->interests[i], NULL);
+	for_each_interest(interest, end)
+		bring_to(interest, NULL);
 }
 
-/* A sleeper may have been handed the kernel's edge for owed copies, which only the session can tell from new bytes. */
-static bool leave_to_sleeper(struct interest *interest)
+/* Whether a member whose session is over stays attached until the next wait on its set. A sleeper may have been handed
+ * the kernel's edge for owed copies, which only the session can tell from new bytes. And the process that uses an
+ * inherited set may die before it has restored the kernel's registration, and leave the set to us. */
+static bool leave_to_next_wait(struct interest *interest)
 {
 	struct event_set *set = interest->session ? interest_hold_set(interest) : NULL;
 	bool is_left = false;
 	if (set && owned_lock(&set->lock, LOCK_TIMEOUT)) {
-		is_left = interest->set == set && interest->session && interest->is_shadowed && set->sleepers &&
-		          interest->session->shared->has_had_owed_copies;
+		is_left = interest->set == set && interest->session &&
+		          ((interest->is_shadowed && set->sleepers && interest->session->shared->has_had_owed_copies) ||
+		           (interest->end->tracked.descriptors > 0 && is_anothers(set)));
 		if (is_left)
 			interest_mark_hot(interest);
 		owned_unlock(&set->lock);
@@ -295,14 +291,14 @@ static bool leave_to_sleeper(struct interest *interest)
 
 void interests_detach_finished(struct tcp_end *end)
 {
-	for (struct interest *interest = end->interests; interest < end->interests + INTERESTS_MAX; interest++)
-		if (!leave_to_sleeper(interest))
+	for_each_interest(interest, end)
+		if (!leave_to_next_wait(interest))
 			bring_to(interest, NULL);
 }
 
 void interests_wake(struct tcp_end *end)
 {
-	for (struct interest *interest = end->interests; interest < end->interests + INTERESTS_MAX; interest++) {
+	for_each_interest(interest, end) {
 		struct event_set *set = interest->session ? interest_hold_set(interest) : NULL;
 		if (set && owned_lock(&set->lock, LOCK_TIMEOUT)) {
 			if (interest->set == set && interest->session && !set->is_inherited) {
@@ -326,33 +322,42 @@ static bool is_in_open_set(const struct interest *interest)
 
 bool interests_block_consent(const struct tcp_end *end)
 {
-	for (int i = 0; i < INTERESTS_MAX; i++)
-		if (end->interests[i].is_unknown && is_in_open_set(&end->interests[i]))
+	for_each_interest(interest, end)
+		if (interest->is_unknown && is_in_open_set(interest))
 			return true;
 	return false;
 }
 
 bool interests_use_fd(const struct tcp_end *end, int fd)
 {
-	for (int i = 0; i < INTERESTS_MAX; i++)
-		if (is_in_open_set(&end->interests[i]) && end->interests[i].fd == fd &&
-		    (!end->interests[i].set->is_inherited || end->tracked.descriptors > 0))
+	for_each_interest(interest, end)
+		if (is_in_open_set(interest) && interest->fd == fd &&
+		    (!interest->set->is_inherited || end->tracked.descriptors > 0))
 			return true;
 	return false;
 }
 
+static OUT_OF_LINE void forget_fd(struct interest *interest)
+{
+	const struct session *session = interest->session; /* not held: pooled memory is always a session */
+	if (session && session->is_finished)
+		bring_to(interest, NULL);
+	if (interest->session)
+		interest->fd = -1;
+}
+
 HOT void interests_forget_fd(struct tcp_end *end, int fd)
 {
-	for (int i = 0; i < INTERESTS_MAX; i++)
-		if (end->interests[i].session && end->interests[i].fd == fd)
-			end->interests[i].fd = -1;
+	for_each_interest(interest, end)
+		if (unlikely(interest->session) && interest->fd == fd)
+			forget_fd(interest);
 }
 
 enum fallback_reason interests_fallback_reason(struct tcp_end *end)
 {
 	enum fallback_reason disabled = FALLBACK_NONE;
-	for (int i = 0; i < INTERESTS_MAX; i++) {
-		struct event_set *set = interest_hold_set(&end->interests[i]);
+	for_each_interest(interest, end) {
+		struct event_set *set = interest_hold_set(interest);
 		if (set) {
 			disabled = (enum fallback_reason)max_size(
 				disabled, max_size(set->tracked.disabled, holders_disabled(&set->tracked)));
@@ -360,11 +365,4 @@ enum fallback_reason interests_fallback_reason(struct tcp_end *end)
 		}
 	}
 	return disabled >= DISABLED_SETTING ? DISABLED_EPOLL : disabled;
-}
-
-HOT void interests_forget(struct tcp_end *end)
-{
-	for (int i = 0; i < INTERESTS_MAX; i++)
-		if (end->interests[i].set)
-			interest_free_slot(&end->interests[i]);
 }

@@ -22,17 +22,22 @@
 struct tcp_end;
 struct session;
 
-enum { INTERESTS_MAX = 2 };
+/* The memberships that a socket can have at once, and the copies that its session has room for. Each slot has the copy
+ * at its own ordinal; the rest are for members that are attached after leaving. */
+enum { INTERESTS_MAX = 64, INTEREST_COPIES_MAX = 112 };
 
 struct interest {
 	_Atomic(struct event_set *) set;   /* held; NULL while this slot is free */
 	_Atomic(struct session *) session; /* held while attached; else NULL */
 	_Atomic int fd;
-	atomic_bool is_unknown; /* one-shot and not attached, so we cannot tell whether it has fired */
+	atomic_bool is_unknown;          /* one-shot and not attached, so we cannot tell whether it has fired */
+	uint8_t ordinal;                 /* the slot's place in its end's list, from 0 */
+	_Atomic(struct interest *) next; /* the next slot in that list */
 
 	/* Under the set's lock. */
 	struct tcp_end *end;
 	struct epoll_event wanted;
+	uint8_t copy;    /* while attached: the index of its interest_copy */
 	bool is_present; /* in the set, as the program sees it */
 	bool is_shadowed;
 	bool is_disarmed;       /* one-shot, and has fired */
@@ -50,7 +55,7 @@ struct interest {
 struct interest_copy {
 	_Atomic uint64_t data;
 	_Atomic uint32_t events;
-	atomic_bool is_written, is_present, is_disarmed, is_shadowed, is_detached;
+	atomic_bool is_written, is_present, is_disarmed, is_detached;
 };
 
 static inline bool wants_shadow(const struct epoll_event *event)
@@ -58,11 +63,25 @@ static inline bool wants_shadow(const struct epoll_event *event)
 	return event && (event->events & (EPOLLET | EPOLLONESHOT)) == EPOLLET;
 }
 
+/* interest_slots.c */
+/* Visits each slot of an end that the caller holds, the free ones too. */
+#define for_each_interest(slot, end)                                                                                   \
+	for (struct interest *slot = (struct interest *)&(end)->first_interest; slot; (slot) = (slot)->next)
+
+/* Takes a slot for the descriptor `fd` in `set`, or returns NULL if the end can have no more. Paired with consent: the
+ * caller looks for a session afterwards, and consent looks at the slots after there is a session. */
+struct interest *interest_take_slot(struct tcp_end *end, struct event_set *set, int fd);
+/* A number below 1 << 21 that names the slot, and the slot with such a number, which may be free or NULL. */
+uint32_t interest_number(const struct interest *interest);
+struct interest *interest_with_number(uint32_t number);
 /* Returns the member's set, held, or NULL if the slot is free. */
 struct event_set *interest_hold_set(const struct interest *interest);
 /* Frees the member's slot in its tcp_end, and releases its set. */
 void interest_free_slot(struct interest *interest);
+/* Frees all of the end's slots, when the end is destroyed. */
+void interests_forget(struct tcp_end *end);
 
+/* interest.c */
 /* The next two functions need the set's lock. */
 /* Attaches the member to `session`. `operation` is the program's EPOLL_CTL_*, or 0 for a member that the kernel has
  * already. Returns 0, epoll_ctl's error, or -ENOLINK if only the attaching is impossible. */
@@ -86,10 +105,9 @@ bool interests_block_consent(const struct tcp_end *end);
 /* Whether a member was registered under the descriptor `fd`. At the last close, a set that only a parent uses does not
  * count. */
 bool interests_use_fd(const struct tcp_end *end, int fd);
-/* Call before `fd` closes: a member that could not be detached must never use that number again. */
+/* Call before `fd` closes. Detaches its members whose session has finished, and has the others never use that number
+ * again. */
 void interests_forget_fd(struct tcp_end *end, int fd);
 /* DISABLED_EPOLL if one of the socket's sets is disabled, FALLBACK_HOLDERS if two processes use one, or else
  * FALLBACK_NONE. */
 enum fallback_reason interests_fallback_reason(struct tcp_end *end);
-/* Frees all of the end's slots, when the end is destroyed. */
-void interests_forget(struct tcp_end *end);

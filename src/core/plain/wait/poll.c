@@ -31,7 +31,7 @@ struct polling {
 	size_t room, used, sessions, live_sessions;
 	struct pollfd *kernel_fds; /* a copy of fds, and then the doorbells */
 	bool needs_kernel;
-	int doorbell_set; /* an epoll set for the doorbells that other threads hold, or -1 */
+	int edge_set; /* the epoll set of watch_edges, or -1 */
 	void *scratch;
 };
 
@@ -51,10 +51,10 @@ static void release_watches(struct polling *polling)
 		end_release(watch->end);
 	}
 	polling->sessions = polling->live_sessions = 0;
-	if (polling->doorbell_set >= 0) {
+	if (polling->edge_set >= 0) {
 		struct blocked_signals signals;
 		signals_block(&signals);
-		own_fd_close(&polling->doorbell_set);
+		own_fd_close(&polling->edge_set);
 		signals_restore(&signals);
 	}
 }
@@ -109,7 +109,7 @@ static uint16_t wanted_by(const struct polling *polling, const struct watch *wat
 	return (uint16_t)polling->fds[watch->index].events;
 }
 
-/* After leaving, every event comes by the socket. A socket whose reset is hidden has no more to come and would end
+/* After leaving, every event comes by the socket. A socket whose reset is hidden would end
  * every sleep, so it is left out of the kernel's array. */
 static void look_at_ending(struct polling *polling, struct watch *watch)
 {
@@ -145,6 +145,14 @@ static int look_at_sessions(struct polling *polling, bool at_kernel)
 	return found;
 }
 
+/* The session may have begun, or begun to end, while this call slept in the kernel. */
+static bool is_ending_now(const struct watch *watch)
+{
+	if (watch->session)
+		return watch->is_ending || session_is_ending(watch->session);
+	return !watch->is_ending && watch->end->session;
+}
+
 /* Writes the program's revents, and returns how many are set. `kernel_fds` is the program's own array if there is no
  * session to watch. Gives START_AGAIN if all that the kernel told of has turned out to be no event. */
 static int report(struct polling *polling, struct pollfd *kernel_fds)
@@ -156,7 +164,7 @@ static int report(struct polling *polling, struct pollfd *kernel_fds)
 		uint32_t events = (uint16_t)entry->revents;
 		had_events |= events != 0;
 		if (unlikely(events & EVENTS_OF_RESET) ||
-		    unlikely(watch->session && events && (watch->is_ending || (events & POLLRDHUP))))
+		    unlikely(events && ((watch->session && (events & POLLRDHUP)) || is_ending_now(watch))))
 			events = end_correct_events(watch->end, entry->fd, wanted_by(polling, watch), events);
 		else if (unlikely(watch->session && watch->is_ending && watch->events))
 			events = end_correct_events(watch->end, polling->fds[watch->index].fd,
@@ -197,29 +205,37 @@ static int spin(struct polling *polling)
 	return ready;
 }
 
-/* Watches a doorbell that another thread holds, and whose byte that thread may read before we see it. An epoll edge on
- * a descriptor that is always writable is not lost then. */
-static int watch_shared_doorbell(struct polling *polling, int channel)
+/* Has the sleep end at the descriptor's next wake-up, whatever its events are then. Another thread may read a shared
+ * doorbell's byte before we see it, and a socket whose reset is hidden has events all the time. */
+static int watch_edges(struct polling *polling, int fd)
 {
 	struct epoll_event first[ON_STACK];
-	if (polling->doorbell_set < 0) {
+	if (polling->edge_set < 0) {
 		struct blocked_signals signals;
 		signals_block(&signals);
-		polling->doorbell_set = own_fd_private(sys(SYS_epoll_create1, EPOLL_CLOEXEC));
+		polling->edge_set = own_fd_private(sys(SYS_epoll_create1, EPOLL_CLOEXEC));
 		signals_restore(&signals);
 	}
-	int error = sys_epoll_ctl(polling->doorbell_set, EPOLL_CTL_ADD, channel, EPOLLIN | EPOLLOUT | EPOLLET, 0);
-	sys_epoll_take(polling->doorbell_set, first, ON_STACK);
+	int error = sys_epoll_ctl(polling->edge_set, EPOLL_CTL_ADD, fd, EPOLLIN | EPOLLOUT | EPOLLET, 0);
+	sys_epoll_take(polling->edge_set, first, ON_STACK);
 	return error == -EEXIST ? 0 : error;
 }
 
-/* Returns how many entries the kernel's array then has, or 0 if a session had to end instead. */
+static bool has_hidden_reset(const struct polling *polling, const struct watch *watch)
+{
+	return watch->session && polling->kernel_fds[watch->index].fd < 0;
+}
+
+/* Returns how many entries the kernel's array then has, or 0 if a session has changed, and the poll must start again.
+ */
 static nfds_t take_doorbells(struct polling *polling)
 {
 	nfds_t count = polling->count;
 	struct watch *const end = polling->watches + polling->used;
 	for (struct watch *watch = polling->watches; watch < end; watch++) {
 		const void *holder = NULL;
+		if (has_hidden_reset(polling, watch))
+			watch_edges(polling, polling->fds[watch->index].fd);
 		if (!watch->session || watch->is_ending)
 			continue;
 		int channel = session_hold_channel(watch->session);
@@ -228,16 +244,19 @@ static nfds_t take_doorbells(struct polling *polling)
 		    atomic_compare_exchange_strong(&watch->session->doorbell_holder, &holder, polling)) {
 			watch->doorbell = (int)count;
 			polling->kernel_fds[count++] = (struct pollfd){ .fd = channel, .events = POLLIN };
-		} else if (channel < 0 || (holder != polling && watch_shared_doorbell(polling, channel) != 0)) {
+		} else if (channel < 0 || (holder != polling && watch_edges(polling, channel) != 0)) {
 			session_leave(watch->session, SESSIONS_FD);
 			return 0;
 		}
 	}
-	if (polling->doorbell_set >= 0)
-		polling->kernel_fds[count++] = (struct pollfd){ .fd = polling->doorbell_set, .events = POLLIN };
-	for (struct watch *watch = polling->watches; watch < end; watch++)
+	if (polling->edge_set >= 0)
+		polling->kernel_fds[count++] = (struct pollfd){ .fd = polling->edge_set, .events = POLLIN };
+	for (struct watch *watch = polling->watches; watch < end; watch++) {
+		if (has_hidden_reset(polling, watch) && !watch->session->shared->emulates_fin)
+			return 0;
 		if (watch->holds_channel && (wanted_by(polling, watch) & EVENTS_IN))
 			session_ask_for_doorbell(watch->session);
+	}
 	return count;
 }
 
@@ -327,7 +346,7 @@ HAS_UNWIND int shunt_plain_poll(enum wait_call call, struct pollfd *fds, nfds_t 
 		                   .since = interruption_begin(),
 		                   .watches = few_watches,
 		                   .kernel_fds = few_entries,
-		                   .doorbell_set = -1 };
+		                   .edge_set = -1 };
 	struct unwind unwind;
 	int ready;
 	if (!fds || table_limit == 0 || count > TABLE_PAGE * TABLE_PAGES)
