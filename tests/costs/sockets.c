@@ -28,8 +28,6 @@ static void transfers(void)
 {
 	const struct step steps[] = { { "send", send_one }, { "receive", receive_one }, { "empty", receive_none } };
 	pair = open_pair();
-	/* The fast path begins once the service thread has run, and valgrind runs one thread at a time. */
-	sleep_ms(MOMENT_MS);
 	meter_steps(steps, COUNT_OF(steps), BATCH);
 	assert_int_equal(failures, 0);
 	expect_on_path(pair.client);
@@ -49,8 +47,6 @@ static void serve_one(void)
 static void event_loop(void)
 {
 	pair = open_pair();
-	/* The fast path begins once the service thread has run, and valgrind runs one thread at a time. */
-	sleep_ms(MOMENT_MS);
 	set = net.epoll_create(0);
 	assert_int_equal(net.epoll_ctl(set, EPOLL_CTL_ADD, pair.server, &(struct epoll_event){ .events = EPOLLIN }), 0);
 	meter_steps(&(struct step){ "loop", serve_one }, 1, BATCH);

@@ -55,7 +55,7 @@ static bool may_close_many(const struct tracker *tracker, int process)
 		if (actor / THREADS != process && (ends & (ends - 1)))
 			return false;
 	}
-	return !waits_for_all(tracker, process);
+	return !waits_for_all(tracker, process) && !tracker_ends_awaited_twice(tracker);
 }
 
 static void forget_threads(struct tracker *tracker, int process)

@@ -85,7 +85,7 @@ void step_set(const struct context *context)
 
 void step_shutdown(const struct context *context)
 {
-	if (both_ends_awaited(context))
+	if (ending_would_race(context))
 		return;
 	edges_note_ending(context->tracker, context->step->end, context->step->form != SHUT_RD);
 	run_call(context->run, context->actor, order_for(context, DO_SHUTDOWN));

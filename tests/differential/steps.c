@@ -24,13 +24,13 @@ struct order order_for(const struct context *context, enum verb verb)
 	return (struct order){ .verb = verb, .form = context->step->form, .slot = context->place.slot };
 }
 
-bool both_ends_awaited(const struct context *context)
+bool ending_would_race(const struct context *context)
 {
 	unsigned both = 3U << (context->step->end & ~1);
 	for (int actor = 0; actor < ACTORS; actor++)
 		if ((tracker_ends_awaited_by(context->tracker, actor) & both) == both)
 			return true;
-	return false;
+	return tracker_ends_awaited_twice(context->tracker) & both;
 }
 
 bool may_hand_over(const struct context *context, unsigned ends)

@@ -23,7 +23,7 @@ int idle_actor(const struct tracker *tracker, int process, unsigned preferred_th
 /* The step's own verb, on its own descriptor. */
 struct order order_for(const struct context *context, enum verb verb);
 /* Whether one blocked wait could see a change at either end of the connection first. */
-bool both_ends_awaited(const struct context *context);
+bool ending_would_race(const struct context *context);
 /* Whether these ends, as bits, may go to a reader that bypasses the ring: stdio, a new program, or the receiver of
  * SCM_RIGHTS. Under shunt such a reader waits for the sender's replay, so the sender must not be stopped, and is then
  * given its time. */

@@ -113,6 +113,23 @@ unsigned tracker_ends_awaited_by(const struct tracker *tracker, int actor)
 	return ends;
 }
 
+unsigned tracker_ends_awaited_twice(const struct tracker *tracker)
+{
+	unsigned twice = 0;
+	for (int actor = 0; actor < ACTORS; actor++) {
+		const struct epoll_set *set = tracker->processes[actor / THREADS].set;
+		unsigned once = 0;
+		if (!tracker->is_blocked[actor] || tracker->orders[actor].verb != DO_EPOLL_WAIT)
+			continue;
+		for (const struct watch *watch = set->watches; watch < set->watches + set->count; watch++) {
+			unsigned end = watch->end == NONE ? 0 : 1U << watch->end;
+			twice |= once & end;
+			once |= end;
+		}
+	}
+	return twice;
+}
+
 unsigned tracker_ends_awaited(const struct tracker *tracker)
 {
 	unsigned ends = 0;

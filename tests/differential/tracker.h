@@ -79,4 +79,7 @@ unsigned tracker_ends_of_set(const struct epoll_set *set);
 unsigned tracker_ends_read(const struct tracker *tracker);
 unsigned tracker_ends_awaited_by(const struct tracker *tracker, int actor);
 unsigned tracker_ends_awaited(const struct tracker *tracker);
+/* The ends that have several members in a set on which a thread sleeps. The kernel wakes the members one by one, so
+ * that thread may see any number of them. */
+unsigned tracker_ends_awaited_twice(const struct tracker *tracker);
 bool tracker_any_blocked(const struct tracker *tracker);

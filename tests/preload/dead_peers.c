@@ -2,6 +2,8 @@
 #include "preload/harness/suite.h"
 
 #include <stdio.h>
+#include <sys/mman.h>
+#include <sys/sendfile.h>
 #include <sys/uio.h>
 
 enum { SIZE = 10 };
@@ -54,6 +56,13 @@ static void a_splice_may_be_the_last_write(int ring)
 	assert_int_equal(splice_a_byte_to(fd), 1);
 	await_events(fd, 0);
 	assert_fails(send(fd, "x", 1, MSG_NOSIGNAL), EPIPE);
+}
+
+static void sendfile_at_the_end_of_its_file_is_no_write(void)
+{
+	int fd = outlive_peer(RING_IS_READ);
+	assert_int_equal(sendfile(fd, assert_ok(memfd_create("empty", 0)), NULL, 1), 0);
+	send_text(fd, "last");
 }
 
 static void stdio_takes_the_error_of_the_last_write(int ring)
@@ -208,6 +217,35 @@ static void only_one_write_succeeds_after_the_death(void)
 	}
 }
 
+/* The peer dies within its first calls, perhaps before its service thread has run. */
+static int calls_before_death;
+
+static void echo_and_die(int fd)
+{
+	char byte;
+	for (int call = 0; call < calls_before_death; call++) {
+		assert_int_equal(recv(fd, &byte, 1, 0), 1);
+		assert_int_equal(send(fd, &byte, 1, 0), 1);
+	}
+	assert_ok(raise(SIGKILL));
+}
+
+static void an_early_death_shows_at_once(void)
+{
+	char byte;
+	for (int round = 0; round < scaled(100, 3000); round++) {
+		calls_before_death = 1 + round % 4;
+		struct peer peer = start_peer(NULL, echo_and_die);
+		for (int call = 0; call < calls_before_death; call++) {
+			send_text(peer.fd, "x");
+			expect_text(peer.fd, "x");
+		}
+		assert_int_equal(reap_child(peer.pid, wait_limit_ms()), SIGKILL);
+		assert_int_equal(recv(peer.fd, &byte, 1, MSG_DONTWAIT), 0);
+		assert_ok(close(peer.fd));
+	}
+}
+
 int main(int argc, char **argv)
 {
 	static const struct test_case cases[] = {
@@ -217,6 +255,7 @@ int main(int argc, char **argv)
 		CASE_WITH(a_splice_may_be_the_last_write, RING_IS_UNREAD),
 		CASE_WITH(stdio_takes_the_error_of_the_last_write, RING_IS_READ),
 		CASE_WITH(stdio_takes_the_error_of_the_last_write, RING_IS_UNREAD),
+		CASE(sendfile_at_the_end_of_its_file_is_no_write),
 		CASE(the_last_write_wakes_a_poll_for_no_events),
 		CASE(a_childs_last_write_wakes_its_parents_set),
 		CASE(an_empty_receive_gets_the_reset),
@@ -225,6 +264,7 @@ int main(int argc, char **argv)
 		CASE_WITH(a_peer_that_never_consented_resets_only_for_unread_bytes, READS_A_PART),
 		CASE_WITH(a_peer_that_never_consented_resets_only_for_unread_bytes, ONLY_POLLS),
 		CASE(only_one_write_succeeds_after_the_death),
+		CASE(an_early_death_shows_at_once),
 	};
 	return run_cases(cases, COUNT_OF(cases), argc, argv);
 }

@@ -1,4 +1,4 @@
-/* Epoll sets across a fork, while a stopped sender's bytes are still in the ring. */
+/* Epoll sets across a fork, mostly while a stopped sender's bytes are still in the ring. */
 #include "preload/harness/suite.h"
 
 enum { SIZE = 10 };
@@ -71,12 +71,32 @@ static void a_childs_own_set_outlasts_the_return_to_tcp(void)
 	expect_success(child);
 }
 
+static void a_member_that_a_child_added_reports_every_byte(void)
+{
+	struct epoll_event event;
+	struct pair pair = open_cold_pair();
+	int set = new_set();
+	pid_t child = fork_child();
+	if (child == 0) {
+		assert_ok(control_set(set, EPOLL_CTL_ADD, pair.server, EPOLLIN));
+		exit_child();
+	}
+	expect_success(child);
+	for (int round = 0; round < 100; round++) {
+		send_text(pair.client, "x");
+		await_bytes(pair.server, 1);
+		assert_int_equal(epoll_wait(set, &event, 1, 0), 1);
+		expect_text(pair.server, "x");
+	}
+}
+
 int main(int argc, char **argv)
 {
 	static const struct test_case cases[] = {
 		CASE(a_child_that_closes_the_set_causes_no_second_report),
 		CASE(a_removed_member_can_be_added_after_a_child_closed_the_set),
 		CASE(a_childs_own_set_outlasts_the_return_to_tcp),
+		CASE(a_member_that_a_child_added_reports_every_byte),
 	};
 	return run_cases(cases, COUNT_OF(cases), argc, argv);
 }

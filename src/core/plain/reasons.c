@@ -39,7 +39,7 @@ static const char *const texts[FALLBACK_REASON_COUNT] = {
 	[DISABLED_UNUSUAL_CALL] =
 		"it is used with urgent data, control messages or another call that only the kernel serves",
 	[DISABLED_OPTION] = "it has an option that acts in the kernel, such as SO_RCVLOWAT, kernel TLS or timestamps",
-	[DISABLED_EPOLL] = "it is in an epoll set that is nested or shared between processes, or in more than two",
+	[DISABLED_EPOLL] = "it is in an epoll set that is nested or shared between processes, or in more than 64",
 	[DISABLED_WAITS_WITH_RDMA] = "it is waited for together with a connection over RDMA",
 	[DISABLED_NO_RDMA_DEVICE] = "this host has no RDMA device that it may use with its port up, or lacks rdma-core",
 	[DISABLED_RDMA_REFUSED] =

@@ -78,20 +78,20 @@ static void end_mid_write(struct dispatch *dispatch)
 	dispatch->is_mid_write = false;
 }
 
-/* A peer that has ended cleanly takes one more write, and only then resets. Returns that write's count, or 0 if it is
- * not accepted. */
+/* A peer that has ended cleanly takes one more write, and only then resets. Returns that write's count, which is 0
+ * at a file's end, or NOT_OURS if it is not accepted. */
 static OUT_OF_LINE ssize_t send_to_dead_peer(struct dispatch *dispatch)
 {
 	struct transfer *transfer = &dispatch->transfer;
 	size_t most = min_size(transfer->cursor.left, LAST_WRITE_MAX);
 	char *bytes = dispatch->file < 0 ? NULL : scratch_take(most);
-	ssize_t count = bytes ? read_file(dispatch, bytes, most) : dispatch->file < 0 ? (ssize_t)most : 0;
+	ssize_t count = bytes ? read_file(dispatch, bytes, most) : dispatch->file < 0 ? (ssize_t)most : -ENOMEM;
 	scratch_give(bytes);
 	struct session *session = count > 0 ? session_hold(transfer->end) : NULL;
 	bool is_taken = session && session_takes_last_write(session, transfer->fd);
 	session_release(session);
-	if (!is_taken)
-		return 0;
+	if (!is_taken && count != 0)
+		return NOT_OURS;
 	if (dispatch->file >= 0)
 		pass_file_bytes(dispatch, (size_t)count);
 	dispatch->has_more = false;
@@ -125,8 +125,8 @@ static OUT_OF_LINE ssize_t by_kernel_in_session(struct dispatch *dispatch)
 	const int flags = transfer->flags;
 	/* Asked first, since the kernel's sendfile would raise SIGPIPE, and any send would take the socket's error. */
 	bool is_dead = sys_poll_now(transfer->fd, 0) & EVENTS_OF_RESET;
-	ssize_t count = is_dead ? send_to_dead_peer(dispatch) : 0;
-	if (count)
+	ssize_t count = is_dead ? send_to_dead_peer(dispatch) : NOT_OURS;
+	if (count != NOT_OURS)
 		return count;
 	if (is_dead && transfer->end->hides_reset) {
 		count = -EPIPE;
@@ -138,9 +138,11 @@ static OUT_OF_LINE ssize_t by_kernel_in_session(struct dispatch *dispatch)
 	}
 	if (count != -EPIPE && count != -ECONNRESET)
 		return count;
-	ssize_t taken = is_dead ? 0 : send_to_dead_peer(dispatch);
-	if (taken || (count == -ECONNRESET && !transfer->end->hides_reset))
-		return taken ? taken : count;
+	ssize_t taken = is_dead ? NOT_OURS : send_to_dead_peer(dispatch);
+	if (taken != NOT_OURS)
+		return taken;
+	if (count == -ECONNRESET && !transfer->end->hides_reset)
+		return count;
 	return !transfer->done && (dispatch->file < 0 || transfer->end->hides_reset) ? broken_pipe(flags) : -EPIPE;
 }
 
@@ -231,13 +233,6 @@ static ssize_t write_record(struct dispatch *dispatch, struct session *session)
 	return (ssize_t)size;
 }
 
-/* Bytes put in a dead peer's ring would count as left unread, and so turn its clean end into a reset. */
-static bool peer_died_unmarked(const struct session *session, int fd)
-{
-	return unlikely(!session->is_fast) && !plain_rings_peer_has_death_mark(&session->rings) &&
-	       sys_poll_now(fd, POLLRDHUP) != 0;
-}
-
 static ssize_t by_ring(struct dispatch *dispatch, struct session *session)
 {
 	struct transfer *transfer = &dispatch->transfer;
@@ -247,7 +242,7 @@ static ssize_t by_ring(struct dispatch *dispatch, struct session *session)
 	if (unlikely(transfer->done >= UNBROKEN_MAX) && interruption_came(transfer->since, false) &&
 	    transfer_may_block(transfer))
 		return -EINTR;
-	if (likely(!session->needs_sync && !peer_died_unmarked(session, transfer->fd) && become_writer(session))) {
+	if (likely(!session->needs_sync && become_writer(session))) {
 		while (transfer->cursor.left > 0 && total < UNBROKEN_MAX &&
 		       (count = write_record(dispatch, session)) > 0)
 			total += (size_t)count;

@@ -117,12 +117,6 @@ ALWAYS_INLINE bool plain_rings_peer_has_died(const struct plain_rings *rings)
 	return death_mark_is_set(&rings->out.control->reader_death_mark);
 }
 
-bool plain_rings_peer_has_death_mark(const struct plain_rings *rings)
-{
-	/* Relaxed: the word is only a hint, as in death_mark_is_set. */
-	return atomic_load_explicit(&rings->out.control->reader_death_mark, memory_order_relaxed) != 0;
-}
-
 ALWAYS_INLINE bool plain_rings_are_ending(const struct plain_rings *rings)
 {
 	return (plain_ring_state(&rings->in) & RING_CLOSED) || plain_rings_peer_has_died(rings);

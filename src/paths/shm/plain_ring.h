@@ -56,8 +56,6 @@ bool plain_rings_have_peer(const struct plain_rings *rings);
 /* The word for death_mark_add, by which the peer learns that this process has died. */
 _Atomic uint32_t *plain_rings_death_mark(struct plain_rings *rings);
 bool plain_rings_peer_has_died(const struct plain_rings *rings);
-/* False until the peer's service thread has registered that word. Until then only the socket shows the peer's death. */
-bool plain_rings_peer_has_death_mark(const struct plain_rings *rings);
 /* Whether an end has begun to leave, or the peer's process has died. */
 bool plain_rings_are_ending(const struct plain_rings *rings);
 

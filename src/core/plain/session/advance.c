@@ -5,6 +5,9 @@
 #include "core/plain/session/pace.h"
 #include "core/plain/table/lifetime.h"
 
+/* Many times what the service thread takes to start or wake, if it finds a processor. */
+#define SERVICE_THREAD_TIMEOUT MILLISECOND
+
 static void advance_session(struct session *session, int fd, bool is_sending)
 {
 	struct section section;
@@ -21,22 +24,34 @@ static void advance_session(struct session *session, int fd, bool is_sending)
 	}
 }
 
-static void try_handshake(struct tcp_end *end, int fd)
+/* Without this wait, a connection would take an unpredictable number of calls more to reach the ring. */
+static void await_death_mark(const struct session *session)
+{
+	uint64_t deadline = deadline_after(SERVICE_THREAD_TIMEOUT);
+	for (unsigned round = 0; !session->has_death_mark && !session_is_ending(session) && clock_now() < deadline;
+	     round++)
+		spin_back_off(round * 16);
+}
+
+static void try_handshake(struct tcp_end *end, int fd, bool is_sending)
 {
 	struct section section;
 	section_enter(&section);
 	end->has_shm_state = true;
-	if (!end->session && !end->tracked.disabled && !plain_halts && tracked_peek(fd) == &end->tracked) {
+	if (!end->session && !end->tracked.disabled && !plain_halts && tracked_peek(fd) == &end->tracked)
 		handshake_step(end, fd, &section.signals.mask);
-		if (end->session)
-			session_advance(end->session);
-	}
 	end->has_shm_state = end->session || end->discovery.fd >= 0;
 	section_leave(&section);
+	struct session *session = session_hold(end);
+	if (session) {
+		await_death_mark(session);
+		advance_session(session, fd, is_sending);
+	}
+	session_release(session);
 }
 
 /* For an end that has no session. */
-static void advance_alone(struct tcp_end *end, int fd)
+static void advance_alone(struct tcp_end *end, int fd, bool is_sending)
 {
 	bool is_timed = end->pace.timed_from, is_busy = pace_is_busy(&end->pace);
 	bool wants_stats_slot = (is_timed || is_busy) && !stats_slot_is_open(&end->stats_slot);
@@ -54,7 +69,7 @@ static void advance_alone(struct tcp_end *end, int fd)
 	if (wants_stats_slot)
 		reasons_open_stats_slot(end, fd);
 	if (wants_handshake)
-		try_handshake(end, fd);
+		try_handshake(end, fd, is_sending);
 }
 
 void end_advance_slowly(struct tcp_end *end, int fd, bool is_sending)
@@ -63,6 +78,6 @@ void end_advance_slowly(struct tcp_end *end, int fd, bool is_sending)
 	if (session)
 		advance_session(session, fd, is_sending);
 	else if (end->pace.countdown <= 0)
-		advance_alone(end, fd);
+		advance_alone(end, fd, is_sending);
 	session_release(session);
 }

@@ -114,6 +114,8 @@ static enum fallback_reason obstacle(struct tcp_end *end, int fd)
 		return holders_disabled(&end->tracked);
 	if (is_shared)
 		return FALLBACK_HOLDERS;
+	if (holders_have_other_registrar(&end->tracked))
+		return DISABLED_EPOLL;
 	return ring_budget_has_room(plain_rings_size()) ? FALLBACK_NONE : FALLBACK_MEMORY_CAP;
 }
 

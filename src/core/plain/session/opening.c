@@ -10,14 +10,16 @@ static uint64_t count_sent(const struct tcp_end *end)
 	return end->tcp_sent + end->sent_elsewhere;
 }
 
+/* Both steps wait for our death mark, since a peer that uses a ring no longer asks the socket whether we live. */
 static bool may_consent(const struct session *session)
 {
-	return !session->has_consented && session->end->readers == 0 && !interests_block_consent(session->end);
+	return !session->has_consented && session->has_death_mark && session->end->readers == 0 &&
+	       !interests_block_consent(session->end);
 }
 
 static bool may_open(const struct session *session)
 {
-	return !session->is_open && session->end->senders == 0 &&
+	return !session->is_open && session->has_death_mark && session->end->senders == 0 &&
 	       (plain_ring_state(&session->rings.out) & RING_CONSENTS);
 }
 
@@ -30,7 +32,7 @@ static bool has_reader_caught_up(const struct session *session)
 static void note_if_fast(struct session *session)
 {
 	if (session->is_fast || !session->is_open || !session->has_consented ||
-	    plain_ring_state(&session->rings.in) != RING_LIVE || !plain_rings_peer_has_death_mark(&session->rings))
+	    plain_ring_state(&session->rings.in) != RING_LIVE)
 		return;
 	/* Paired with `follow` in leaving.c: either that thread clears is_fast after our store, or we see its
 	 * needs_sync. */

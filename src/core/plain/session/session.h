@@ -101,7 +101,8 @@ struct session {
 	struct service_watch socket_watch, channel_watch;
 	struct service_timer start_timer;
 	struct list supervised;
-	bool has_death_mark, has_unread;
+	atomic_bool has_death_mark; /* also read outside the section; no ring is used before it is set */
+	bool has_unread;
 	struct progress {
 		uint64_t mark, at;
 	} out, in;

@@ -174,3 +174,18 @@ bool holders_have_other_user(const struct tracked *tracked)
 	uint32_t user = holders ? holders->user : 0;
 	return user && user != (uint32_t)process_id() && !is_known_to_be_dead(user);
 }
+
+void holders_become_registrar(struct tracked *tracked)
+{
+	_Atomic uint32_t *registrar = &tracked->holders->registrar;
+	uint32_t me = (uint32_t)process_id();
+	if (!replace_id(registrar, 0, me) && *registrar != me)
+		*registrar = SEVERAL_PROCESSES;
+}
+
+bool holders_have_other_registrar(const struct tracked *tracked)
+{
+	const struct holders *holders = tracked->holders;
+	uint32_t registrar = holders ? holders->registrar : 0;
+	return registrar && registrar != (uint32_t)process_id();
+}

@@ -8,13 +8,16 @@
 
 #include "core/plain/table/tracked.h"
 
-enum { HOLDERS_NAMED_MAX = 5 };
+enum { HOLDERS_NAMED_MAX = 5, SEVERAL_PROCESSES = INT32_MAX };
 
 struct holders {
 	/* Process ids, or 0. A process that was killed stays until another notices. */
 	_Atomic uint32_t named[HOLDERS_NAMED_MAX];
 	_Atomic uint32_t unnamed; /* holders that found no slot in `named`, or children that have yet to run */
 	_Atomic uint32_t user;    /* for an epoll set: the process that uses it, or 0 */
+	/* For a socket: the process that has changed its membership of an epoll set which a fork had copied, 0, or
+	 * SEVERAL_PROCESSES. The other holders' records of that set are out of date. */
+	_Atomic uint32_t registrar;
 	_Atomic int kept_error;   /* for a socket: replaces tcp_end.kept_error */
 	_Atomic uint8_t disabled; /* the reason for which any holder has kept the object on TCP for good, or 0 */
 };
@@ -37,6 +40,9 @@ bool holders_include_others(const struct tracked *tracked);
 /* Makes this process the user of an epoll set. False if another living process uses it. */
 bool holders_become_user(struct tracked *tracked);
 bool holders_have_other_user(const struct tracked *tracked);
+/* For a socket that has a record; see `registrar`. */
+void holders_become_registrar(struct tracked *tracked);
+bool holders_have_other_registrar(const struct tracked *tracked);
 
 static inline enum fallback_reason holders_disabled(const struct tracked *tracked)
 {

@@ -173,6 +173,8 @@ HOT int shunt_plain_epoll_control(int set_fd, int operation, int fd, const struc
 		change.event = *event;
 	if (change.set)
 		event_set_claim(change.set);
+	if (unlikely(change.end->tracked.holders) && change.set && change.set->tracked.holders && !removes)
+		holders_become_registrar(&change.end->tracked);
 	if (change.set && unlikely(change.set->has_other_user) && !removes)
 		end_disable_serving(change.end, fd, DISABLED_EPOLL);
 	if (likely(change.set && !change.set->tracked.disabled && !(change.event.events & EPOLLEXCLUSIVE)))
