@@ -41,6 +41,49 @@ static void the_end_of_a_burst_survives_exit(void)
 	expect_all_numbered(end, COUNT, SIZE);
 }
 
+static long complete_burst_and_die(struct peer *peer, long count)
+{
+	for (long i = 0; i < count; i++)
+		assert_gives(send_numbered(peer->end, i, SIZE, 0), 0);
+	for (long i = 0; i < count; i++)
+		expect_done(peer->end, i, 0);
+	_exit(0);
+}
+
+/* No ack shows that an unreliable message has gone, and fetching a queued event does not flush. */
+static void a_completed_burst_survives_its_sender(int flags)
+{
+	enum { COUNT = 50, PEERS = 4 };
+	skip_unless_on("tcp");
+	for (int i = 0; i < PEERS; i++) {
+		struct peer *peer = start_peer();
+		struct end end = connect_to_peer(open_endpoint(), peer, (unsigned)flags);
+		begin_in_peer(peer, complete_burst_and_die, COUNT);
+		expect_success(peer->pid);
+		expect_all_numbered(end, COUNT, SIZE);
+	}
+}
+
+static long send_fenced_burst_and_die(struct peer *peer, long count)
+{
+	for (long i = 0; i < count; i++)
+		assert_gives(send_numbered(peer->end, i, SIZE, SHUNT_QUIET | (i > count / 2 ? SHUNT_FENCE : 0)), 0);
+	assert_gives(shunt_fence(peer->end.connection, NULL, SHUNT_WAIT), 0);
+	_exit(0);
+}
+
+/* Each fenced message waits for the flush of those before it, and no answer from the peer will prompt that. */
+static void fences_in_an_unreliable_burst_need_no_answer(void)
+{
+	enum { COUNT = 100 };
+	skip_unless_on("tcp");
+	struct peer *peer = start_peer();
+	struct end end = connect_to_peer(open_endpoint(), peer, SHUNT_UNRELIABLE);
+	begin_in_peer(peer, send_fenced_burst_and_die, COUNT);
+	expect_success(peer->pid);
+	expect_all_numbered(end, COUNT, SIZE);
+}
+
 static long send_burst_and_reserve(struct peer *peer, long count)
 {
 	void *buffer;
@@ -48,7 +91,7 @@ static long send_burst_and_reserve(struct peer *peer, long count)
 	return shunt_reserve(peer->end.connection, SIZE, &buffer);
 }
 
-/* Unreliable messages complete before they are flushed, so the connection looks idle to shunt_reserve. */
+/* Nothing is flushed while the link has a reservation, and no ack will come to prompt a flush. */
 static void the_end_of_a_burst_does_not_wait_for_a_commit(void)
 {
 	enum { COUNT = 50 };
@@ -187,6 +230,34 @@ static long count_segments_sent(struct peer *peer, long unused)
 	return segments;
 }
 
+static long shrink_socket_buffers(struct peer *peer, long unused)
+{
+	(void)peer;
+	for (int fd = 0; fd < sysconf(_SC_OPEN_MAX) && fd < 1 << 16; fd++)
+		if (getsockopt(fd, IPPROTO_TCP, TCP_INFO, &(struct tcp_info){ 0 }, &(socklen_t){ 1 }) == 0) {
+			assert_ok(setsockopt(fd, SOL_SOCKET, SO_SNDBUF, &(int){ 16 << 10 }, sizeof(int)));
+			assert_ok(setsockopt(fd, SOL_SOCKET, SO_RCVBUF, &(int){ 64 << 10 }, sizeof(int)));
+		}
+	return unused;
+}
+
+/* The messages are more than the two sockets hold, and less than the peer's credit and the link's queue admit. */
+static void an_unreliable_message_waits_for_room_in_the_socket(void)
+{
+	enum { COUNT = 64, LARGE = 4096 };
+	skip_unless_on("tcp");
+	struct peer *peer = start_peer();
+	struct end end = connect_to_peer(open_endpoint(), peer, SHUNT_UNRELIABLE);
+	in_peer(peer, shrink_socket_buffers, 0);
+	shrink_socket_buffers(NULL, 0);
+	stop_child(peer->pid);
+	for (size_t i = 0; i < COUNT; i++)
+		assert_gives(send_numbered(end, i, LARGE, i < COUNT - 1 ? SHUNT_QUIET : 0), 0);
+	expect_no_event(end.endpoint);
+	continue_child(peer->pid);
+	expect_done(end, COUNT - 1, 0);
+}
+
 static long await_completions(struct peer *peer, long unused)
 {
 	(void)unused;
@@ -218,11 +289,15 @@ int main(int argc, char **argv)
 	static const struct test_case cases[] = {
 		CASE(the_end_of_a_burst_needs_no_further_call),
 		CASE(the_end_of_a_burst_survives_exit),
+		CASE_WITH(a_completed_burst_survives_its_sender, ORDERED),
+		CASE_WITH(a_completed_burst_survives_its_sender, SHUNT_UNRELIABLE),
+		CASE(fences_in_an_unreliable_burst_need_no_answer),
 		CASE(the_end_of_a_burst_does_not_wait_for_a_commit),
 		CASE(the_end_of_a_burst_goes_amid_waits_on_another_connection),
 		CASE(the_result_of_a_put_survives_exit),
 		CASE(a_signal_handler_may_exit_amid_a_poll),
 		CASE(a_lone_message_goes_within_its_call),
+		CASE(an_unreliable_message_waits_for_room_in_the_socket),
 		CASE(a_burst_shares_packets),
 	};
 	return run_cases(cases, COUNT_OF(cases), argc, argv);

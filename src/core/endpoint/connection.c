@@ -60,6 +60,7 @@ void connection_report_open(shunt_connection *connection, int status)
 		connection->state = CONNECTION_OPEN;
 		connection->has_fast_path = connection->link->has_fast_path && !connection->abandoned;
 		connection->needs_acks = connection->link->ops->flush && !(connection->flags & SHUNT_UNRELIABLE);
+		connection->needs_flush = connection->link->path == PATH_TCP && !connection->needs_acks;
 		connection->deadline = NEVER;
 		deadlines_set_keepalive(connection, connection->keepalive / MICROSECOND);
 	}

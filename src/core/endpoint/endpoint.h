@@ -97,6 +97,7 @@ struct shunt_connection {
 	enum connection_state state;
 	unsigned flags;
 	bool needs_acks;
+	bool needs_flush;   /* unreliable, on tcp: a message completes once the kernel has it */
 	bool has_fast_path; /* the link has a fast path, and the connection is open and not abandoned */
 	void *context;
 	/* One for each event that names the connection, one until it is abandoned, and one until its link is closed. */
@@ -109,6 +110,7 @@ struct shunt_connection {
 	uint64_t device_accesses, device_accesses_done;
 	uint32_t credit; /* how much more the peer's receive window admits, as counted by message_cost */
 	uint64_t messages_sent, messages_acked;
+	uint64_t messages_flushed; /* how many the kernel has taken, if needs_flush */
 	int ordering_error; /* the status of all later operations, once an ordered connection has lost a message */
 	char *reserved;     /* the buffer from shunt_reserve, until it is committed; else NULL */
 	size_t reserved_size;

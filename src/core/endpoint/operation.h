@@ -16,7 +16,7 @@ struct operation {
 	struct access access;
 	shunt_region *local;
 	uint64_t moved;          /* bytes of a served put or get */
-	uint64_t message_number; /* the ack that it waits for, or 0 */
+	uint64_t message_number; /* the ack or flush that it waits for, or 0 */
 	uint64_t deadline;
 	size_t message_size;
 	_Alignas(uint64_t) char message[];
@@ -68,6 +68,12 @@ static inline void message_end(shunt_connection *connection, size_t size)
 	connection->credit -= message_cost(size);
 	connection->messages_sent++;
 	stats_slot_count(&connection->stats_slot, FLOW_SENT, size);
+}
+
+/* The message_number of an operation whose message has just been committed. */
+static inline uint64_t message_number_to_await(const shunt_connection *connection)
+{
+	return connection->needs_acks || connection->needs_flush ? connection->messages_sent : 0;
 }
 
 /* Counts an access in the stats slot. Only the initiator counts: the target never learns of a direct access. */

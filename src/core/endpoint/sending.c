@@ -171,7 +171,7 @@ static bool start_message(shunt_connection *connection, struct operation *operat
 		return false;
 	memcpy(room, operation->message, operation->message_size);
 	message_end(connection, operation->message_size);
-	operation->message_number = connection->needs_acks ? connection->messages_sent : 0;
+	operation->message_number = message_number_to_await(connection);
 	return true;
 }
 
@@ -197,8 +197,9 @@ static void complete_finished(shunt_connection *connection)
 		operation_stop_awaiting(connection, operation);
 		connection->device_accesses_done++;
 	}
+	uint64_t messages_done = connection->needs_flush ? connection->messages_flushed : connection->messages_acked;
 	while ((operation = first_operation(&connection->started)) && !list_linked(&operation->in_awaiting) &&
-	       operation->message_number <= connection->messages_acked)
+	       operation->message_number <= messages_done)
 		operation_complete(connection, operation, 0);
 }
 
@@ -236,6 +237,20 @@ static bool flush(shunt_connection *connection)
 	return !link->ops->flush || link->ops->flush(link) != -EAGAIN;
 }
 
+/* Flushes, and completes the messages that waited only for that, which may let a fenced operation start. Returns false
+ * if the link lacks room. */
+static bool flush_and_complete(shunt_connection *connection)
+{
+	while (flush(connection)) {
+		if (!connection->needs_flush || connection->messages_flushed == connection->messages_sent)
+			return true;
+		connection->messages_flushed = connection->messages_sent;
+		complete_finished(connection);
+		start_queued(connection);
+	}
+	return false;
+}
+
 static void send_bye(shunt_connection *connection)
 {
 	const struct record_head bye = { .type = RECORD_BYE };
@@ -260,7 +275,8 @@ void connection_pump_holding(shunt_connection *connection, enum hold hold)
 	                (holds_ack ? list_empty(&connection->replies) : serve_replies(connection));
 	bool lacked_room = connection->lacks_room;
 	start_queued(connection);
-	connection->lacks_room |= (hold != HOLD_FLUSH && !flush(connection)) || lacked_room;
+	if ((hold != HOLD_FLUSH && !flush_and_complete(connection)) || lacked_room)
+		connection->lacks_room = true;
 	connection->busy = !all_sent || connection->lacks_room || !list_empty(&connection->queued) ||
 	                   hold == HOLD_FLUSH || connection->ack_owed;
 	if (unlikely(connection->abandoned) && !connection->busy && list_empty(&connection->started) &&

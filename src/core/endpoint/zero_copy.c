@@ -58,7 +58,7 @@ static int commit(shunt_connection *connection, size_t size, void *context, unsi
 	operation->message_size = size;
 	if (connection->reserved_is_in_link) {
 		message_end(connection, size);
-		operation->message_number = connection->needs_acks ? connection->messages_sent : 0;
+		operation->message_number = message_number_to_await(connection);
 		operation->began = true;
 	}
 	return operation_submit(connection, operation, context, flags, NULL);
