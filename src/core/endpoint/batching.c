@@ -3,6 +3,7 @@
  * An operation that is posted alone, or soon after a poll, is flushed at once. Once several have been posted back to
  * back, the socket is the bottleneck, so later ones stay in the link's queue. They go when enough have gathered, at the
  * program's next poll, at the service thread's tick if the program stops calling, or at exit. */
+#include "base/owned_lock.h"
 #include "core/endpoint/operation.h"
 
 enum { POSTS_BEFORE_BATCHING = 4, BATCH_BYTES = 32 * KIB, RECORD_OVERHEAD = 16 };
@@ -10,12 +11,13 @@ enum { POSTS_BEFORE_BATCHING = 4, BATCH_BYTES = 32 * KIB, RECORD_OVERHEAD = 16 }
 #define BACK_TO_BACK (4 * MICROSECOND)
 /* A shorter pause, such as for a page fault, flushes the batch but does not end the burst. */
 #define END_OF_BURST (50 * MICROSECOND)
+/* Exit waits no longer for endpoints_lock, whose holder may be stuck in a signal handler. */
 #define EXIT_LOCK_TIMEOUT SECOND
 
 /* The endpoints that process `owner` has open. Their lock is not the control lock, which exit must not wait for: a
  * signal handler may call exit amid a poll, while the service thread holds that lock and waits for the endpoint's. */
 static struct list endpoints = { &endpoints, &endpoints };
-static pthread_mutex_t endpoints_lock = PTHREAD_MUTEX_INITIALIZER;
+static struct owned_lock endpoints_lock;
 static _Atomic int owner;
 
 /* The tick finishes only hot connections. The software device judges for itself when its packets must go. */
@@ -56,7 +58,7 @@ void batching_pump(shunt_connection *connection, const struct operation *operati
 static void forget_parents_endpoints(void)
 {
 	list_init(&endpoints);
-	pthread_mutex_init(&endpoints_lock, NULL);
+	endpoints_lock = (struct owned_lock){ 0 };
 }
 
 void batching_open(shunt_endpoint *endpoint)
@@ -64,34 +66,23 @@ void batching_open(shunt_endpoint *endpoint)
 	static struct fork_action in_child = { .run = forget_parents_endpoints };
 	process_on_fork(&in_child);
 	owner = process_id();
-	pthread_mutex_lock(&endpoints_lock);
+	owned_lock(&endpoints_lock, NEVER);
 	list_append(&endpoints, &endpoint->in_process);
-	pthread_mutex_unlock(&endpoints_lock);
+	owned_unlock(&endpoints_lock);
 }
 
 void batching_close(shunt_endpoint *endpoint)
 {
-	pthread_mutex_lock(&endpoints_lock);
+	owned_lock(&endpoints_lock, NEVER);
 	list_remove(&endpoint->in_process);
-	pthread_mutex_unlock(&endpoints_lock);
-}
-
-/* The wait is bounded, since exit may have interrupted the lock's holder. */
-static bool lock_endpoints_at_exit(void)
-{
-	const struct timespec pause = { .tv_nsec = MILLISECOND / 4 };
-	for (uint64_t deadline = deadline_after(EXIT_LOCK_TIMEOUT); pthread_mutex_trylock(&endpoints_lock) != 0;
-	     sys(SYS_nanosleep, &pause))
-		if (time_until(deadline) == 0)
-			return false;
-	return true;
+	owned_unlock(&endpoints_lock);
 }
 
 /* Sends the batches, acks and results of puts that were left for a poll or a tick. */
 static __attribute__((destructor)) void flush_held_at_exit(void)
 {
 	/* Asks the kernel, since a child of vfork or _Fork has run no fork action. */
-	if (!owner || owner != sys(SYS_getpid) || !lock_endpoints_at_exit())
+	if (!owner || owner != sys(SYS_getpid) || !owned_lock(&endpoints_lock, EXIT_LOCK_TIMEOUT))
 		return;
 	list_for_each(node, &endpoints) {
 		shunt_endpoint *endpoint = container_of(node, shunt_endpoint, in_process);
@@ -104,5 +95,5 @@ static __attribute__((destructor)) void flush_held_at_exit(void)
 		}
 		endpoint_leave(endpoint);
 	}
-	pthread_mutex_unlock(&endpoints_lock);
+	owned_unlock(&endpoints_lock);
 }
