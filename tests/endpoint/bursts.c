@@ -158,7 +158,6 @@ static long poll_until_interrupted(struct peer *peer, long unused)
 static void a_signal_handler_may_exit_amid_a_poll(void)
 {
 	enum { PEERS = 4 };
-	skip_unless_on("tcp");
 	skip_with_a_sanitizer("a sanitizer objects to exit in a signal handler");
 	for (int i = 0; i < PEERS; i++) {
 		struct peer *peer = start_peer();

@@ -1,6 +1,7 @@
 /* How a link ends: shutdown, close, failure, and the keepalive that finds a dead peer. Bytes that a send accepted exist
  * only in the outbox until the peer's device acknowledges them. So a closed link lingers on the service thread, and
  * exit waits for it. */
+#include "base/owned_lock.h"
 #include "paths/rdma/rc_link.h"
 
 /* A device only finds out that its peer has gone by sending, so an idle link sends an empty write this often. */
@@ -10,8 +11,11 @@
 #define ANSWER_MAX (20 * SECOND)
 #define LINGER_MAX (10 * SECOND)
 
-/* The links that have reached RC_OPEN and are not yet freed. Under the control lock. */
+/* The links that have reached RC_OPEN and are not yet freed. Changing the list needs the control lock and then
+ * links_lock. Exit takes only the latter: a signal handler may call exit amid a poll, while the service thread holds
+ * the control lock and waits for the poller's lock. */
 static struct list links;
+static struct owned_lock links_lock;
 static _Atomic uint32_t links_epoch;
 
 void rc_ignore_change(void *owner)
@@ -218,12 +222,29 @@ void rc_keep_alive(struct link *link, unsigned seconds)
 	rc_unlock(rc);
 }
 
+static void add_to_links(struct rc_link *rc)
+{
+	if (links_epoch != process_epoch) {
+		list_init(&links);
+		links_lock = (struct owned_lock){ 0 };
+		links_epoch = process_epoch; /* last, paired with the load in fabric_linger */
+	}
+	owned_lock(&links_lock, NEVER);
+	list_append(&links, &rc->in_process);
+	owned_unlock(&links_lock);
+}
+
+void rc_remove_from_links(struct rc_link *rc)
+{
+	if (!list_linked(&rc->in_process))
+		return;
+	owned_lock(&links_lock, NEVER);
+	list_remove(&rc->in_process);
+	owned_unlock(&links_lock);
+}
+
 void rc_begin(struct rc_link *rc)
 {
-	if (links_epoch != process_epoch)
-		list_init(&links);
-	links_epoch = process_epoch;
-	list_append(&links, &rc->in_process);
 	rc->phase = RC_OPEN;
 	rc->timer.expired = timer_expired;
 	rc->watch.ready = channel_signalled;
@@ -231,12 +252,14 @@ void rc_begin(struct rc_link *rc)
 	rc_give_credit(rc);
 	rc_unlock(rc);
 	rc_keep_alive(&rc->link, 0);
+	add_to_links(rc);
 }
 
 static bool continue_close_all(bool is_first_time)
 {
 	bool all_over = true;
-	control_lock();
+	if (!owned_lock(&links_lock, LINGER_MAX))
+		return true; /* a signal handler has interrupted a change to the list */
 	list_for_each(node, &links) {
 		struct rc_link *rc = container_of(node, struct rc_link, in_process);
 		if (rc_lock_unbiased(rc) != 0)
@@ -248,7 +271,7 @@ static bool continue_close_all(bool is_first_time)
 		all_over &= continue_close(rc);
 		rc_unlock(rc);
 	}
-	control_unlock();
+	owned_unlock(&links_lock);
 	return all_over;
 }
 

@@ -148,6 +148,8 @@ void rc_keep_alive(struct link *link, unsigned seconds);
 void rc_close(struct link *link, bool reset);
 /* Moves an established link to RC_OPEN and starts its keepalive. Needs the control lock. */
 void rc_begin(struct rc_link *rc);
+/* Takes the link out of the reach of exit, which may use it until then. Needs the control lock. */
+void rc_remove_from_links(struct rc_link *rc);
 void rc_ignore_change(void *owner);
 
 /* Takes the link's lock. Returns 0, or a negative errno without the lock, as it does in a forked child. */

@@ -265,9 +265,9 @@ static void release_device(struct rc_link *rc)
 void rc_free(struct rc_link *rc)
 {
 	if (rc->epoch == process_epoch) {
+		rc_remove_from_links(rc); /* first, since exit may start the timer */
 		service_timer_stop(&rc->timer);
 		service_unwatch(&rc->watch);
-		list_remove(&rc->in_process);
 		release_device(rc);
 	}
 	free(rc->receiver.assembly);

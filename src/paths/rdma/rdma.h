@@ -24,7 +24,7 @@ bool fabric_has_iwarp(void);
 /* Loads rdma-core now, which is the slow part of the first dial or listen. Returns 0 or a negative errno. */
 int fabric_open(void);
 /* Ends every link in good order, and waits until the bytes that they accepted are delivered. Also runs as a destructor,
- * at `exit`. Takes the control lock itself. */
+ * at `exit`. Does not take the control lock, so a signal handler may call it. */
 void fabric_linger(void);
 /* Makes fabric_probe fail from now on. For a process in which a face has replaced rdma-core's functions, even for calls
  * from within rdma-core. */
