@@ -1,3 +1,4 @@
+#include "base/owned_lock.h"
 #include "base/pages.h"
 #include "core/stream/mappings.h"
 
@@ -17,7 +18,10 @@ struct map_record {
 	struct grant grant;
 };
 
-static struct list all_mapped_io = { &all_mapped_io, &all_mapped_io }; /* under the control lock */
+/* Under all_lock. Calls other than exit take the control lock first, so that fork copies all_lock free. Exit must not:
+ * a signal handler may call it while the service thread holds the control lock and waits for the interrupted thread. */
+static struct list all_mapped_io = { &all_mapped_io, &all_mapped_io };
+static struct owned_lock all_lock;
 static atomic_bool ever_opened;
 
 static size_t state_size(const struct mapped_io *io)
@@ -41,7 +45,9 @@ int mapped_io_open(struct sock *sock, size_t own_slots, size_t peer_slots)
 	sock->mapped_io = io;
 	ever_opened = true;
 	control_lock();
+	owned_lock(&all_lock, NEVER);
 	list_append(&all_mapped_io, &io->in_process);
+	owned_unlock(&all_lock);
 	control_unlock();
 	return 0;
 }
@@ -215,7 +221,9 @@ void mapped_io_close(struct sock *sock)
 	mappings_end_all(sock);
 	if (!io)
 		return;
+	owned_lock(&all_lock, NEVER);
 	list_remove(&io->in_process);
+	owned_unlock(&all_lock);
 	munmap(io->state, state_size(io));
 	free(io);
 }
@@ -235,14 +243,15 @@ void mapped_io_drain(struct sock *sock)
  * list is empty. */
 static bool take_any(struct sock **sock)
 {
-	control_lock();
+	if (!owned_lock(&all_lock, DRAIN_TIMEOUT_SECONDS * SECOND))
+		return false;
 	struct list *node = all_mapped_io.next;
 	bool found = node != &all_mapped_io;
 	if (found) {
 		*sock = sock_hold(container_of(node, struct mapped_io, in_process)->sock->handle.fd);
 		list_remove(node);
 	}
-	control_unlock();
+	owned_unlock(&all_lock);
 	return found;
 }
 
