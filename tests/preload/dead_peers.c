@@ -65,6 +65,13 @@ static void sendfile_at_the_end_of_its_file_is_no_write(void)
 	send_text(fd, "last");
 }
 
+static void a_batch_of_urgent_reads_sees_no_reset(void)
+{
+	char byte;
+	struct mmsghdr batch = { .msg_hdr = { .msg_iov = &(struct iovec){ &byte, 1 }, .msg_iovlen = 1 } };
+	assert_fails(recvmmsg(outlive_peer(RING_IS_UNREAD), &batch, 1, MSG_OOB, NULL), EINVAL);
+}
+
 static void stdio_takes_the_error_of_the_last_write(int ring)
 {
 	int fd = outlive_peer(ring);
@@ -256,6 +263,7 @@ int main(int argc, char **argv)
 		CASE_WITH(stdio_takes_the_error_of_the_last_write, RING_IS_READ),
 		CASE_WITH(stdio_takes_the_error_of_the_last_write, RING_IS_UNREAD),
 		CASE(sendfile_at_the_end_of_its_file_is_no_write),
+		CASE(a_batch_of_urgent_reads_sees_no_reset),
 		CASE(the_last_write_wakes_a_poll_for_no_events),
 		CASE(a_childs_last_write_wakes_its_parents_set),
 		CASE(an_empty_receive_gets_the_reset),

@@ -77,6 +77,10 @@ static int receive_batch(int fd, struct mmsghdr *batch, unsigned count, int flag
 	while ((unsigned)done < count && done < IOV_MAX) {
 		int waits = done && (flags & MSG_WAITFORONE) ? MSG_DONTWAIT : 0;
 		ssize_t size = route_receive(fd, &batch[done].msg_hdr, (flags & ~MSG_WAITFORONE) | waits, false);
+		/* Not libc's recvmmsg, which would report a reset that is being hidden. */
+		if (size == NOT_OURS && (flags & MSG_OOB) &&
+		    (size = NEXT(recvmsg)(fd, &batch[done].msg_hdr, flags)) < 0)
+			size = -errno;
 		if (size < 0 && done == 0)
 			return (int)size;
 		if (size < 0) {
