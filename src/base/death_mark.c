@@ -33,8 +33,9 @@ void death_mark_add(_Atomic uint32_t *word)
 		list_epoch = process_epoch;
 		list_thread = 0;
 	}
-	/* This replaces glibc's list, which a thread that locks no robust mutex does not need. */
-	if (list_thread != thread_id())
+	/* This replaces glibc's list, which a thread that locks no robust mutex does not need. A new thread, which
+	 * finds the list empty, may have the id of the last. */
+	if (list_thread != thread_id() || head.first.next == &head.first)
 		sys(SYS_set_robust_list, &head, sizeof head);
 	list_thread = thread_id();
 	struct entry *entry = entry_of(word);

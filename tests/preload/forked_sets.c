@@ -1,7 +1,8 @@
-/* Epoll sets across a fork, mostly while a stopped sender's bytes are still in the ring. */
+/* Epoll sets across a fork, while a stopped sender's bytes are still in the ring. */
 #include "preload/harness/suite.h"
 
 enum { SIZE = 10 };
+enum { PARENT_CLOSES_FIRST, CHILD_WAITS_FIRST };
 
 static struct peer start_stopped_sender(void)
 {
@@ -71,23 +72,37 @@ static void a_childs_own_set_outlasts_the_return_to_tcp(void)
 	expect_success(child);
 }
 
-static void a_member_that_a_child_added_reports_every_byte(void)
+static void hand_set_to_a_child(struct peer sender, int order)
 {
-	struct epoll_event event;
-	struct pair pair = open_cold_pair();
-	int set = new_set();
+	struct gate begun = new_gate(), closed = new_gate();
+	int set = set_watching(sender.fd, EPOLLIN);
 	pid_t child = fork_child();
 	if (child == 0) {
-		assert_ok(control_set(set, EPOLL_CTL_ADD, pair.server, EPOLLIN));
+		if (order == CHILD_WAITS_FIRST)
+			assert_int_equal(await_report(set, sender.fd), EPOLLIN);
+		open_gate(begun);
+		pass_gate(closed);
+		assert_int_equal(await_report(set, sender.fd), EPOLLIN);
+		expect_pattern(sender.fd, 0, SIZE);
 		exit_child();
 	}
+	pass_gate(begun);
+	assert_ok(close(set));
+	assert_ok(close(sender.fd));
+	open_gate(closed);
 	expect_success(child);
-	for (int round = 0; round < 100; round++) {
-		send_text(pair.client, "x");
-		await_bytes(pair.server, 1);
-		assert_int_equal(epoll_wait(set, &event, 1, 0), 1);
-		expect_text(pair.server, "x");
-	}
+}
+
+static void a_set_that_the_parent_closed_reports_a_stopped_senders_bytes(int order)
+{
+	hand_set_to_a_child(start_stopped_sender(), order);
+}
+
+static void a_set_that_the_parent_closed_hides_a_dead_senders_reset(int order)
+{
+	struct peer sender = start_sender(new_listener(), SIZE);
+	send_and_die(sender);
+	hand_set_to_a_child(sender, order);
 }
 
 int main(int argc, char **argv)
@@ -96,7 +111,10 @@ int main(int argc, char **argv)
 		CASE(a_child_that_closes_the_set_causes_no_second_report),
 		CASE(a_removed_member_can_be_added_after_a_child_closed_the_set),
 		CASE(a_childs_own_set_outlasts_the_return_to_tcp),
-		CASE(a_member_that_a_child_added_reports_every_byte),
+		CASE_WITH(a_set_that_the_parent_closed_reports_a_stopped_senders_bytes, PARENT_CLOSES_FIRST),
+		CASE_WITH(a_set_that_the_parent_closed_reports_a_stopped_senders_bytes, CHILD_WAITS_FIRST),
+		CASE_WITH(a_set_that_the_parent_closed_hides_a_dead_senders_reset, PARENT_CLOSES_FIRST),
+		CASE_WITH(a_set_that_the_parent_closed_hides_a_dead_senders_reset, CHILD_WAITS_FIRST),
 	};
 	return run_cases(cases, COUNT_OF(cases), argc, argv);
 }

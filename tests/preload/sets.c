@@ -149,6 +149,18 @@ static void an_exclusive_member_is_reported_and_cannot_be_changed(void)
 	assert_int_equal(await_report(set, pair.server), EPOLLIN);
 }
 
+/* The peer is stopped, so that the connection is still on its way back to TCP. */
+static void a_removed_member_can_return_as_an_exclusive_one(void)
+{
+	struct peer sender = start_sender(new_listener(), 1);
+	send_and_stop(sender);
+	int set = set_watching(sender.fd, EPOLLIN);
+	assert_ok(control_set(set, EPOLL_CTL_DEL, sender.fd, 0));
+	assert_ok(control_set(set, EPOLL_CTL_ADD, sender.fd, EPOLLIN | EPOLLEXCLUSIVE));
+	continue_child(sender.pid);
+	assert_int_equal(await_report(set, sender.fd), EPOLLIN);
+}
+
 static void a_set_can_be_waited_for(int kind)
 {
 	struct pair pair = open_pair();
@@ -207,6 +219,27 @@ static void a_childs_change_reaches_the_parent(void)
 	assert_int_equal(await_report(set, pair.server), EPOLLOUT);
 }
 
+static void a_childs_change_holds_once_the_connection_is_busy(int operation)
+{
+	struct pair pair = open_cold_pair();
+	int set = operation == EPOLL_CTL_ADD ? new_set() : set_watching(pair.server, EPOLLOUT);
+	pid_t child = fork_child();
+	if (child == 0) {
+		assert_ok(control_set(set, operation, pair.server, EPOLLIN));
+		exit_child();
+	}
+	expect_success(child);
+	for (int round = 0; round < 100; round++) {
+		expect_working(pair);
+		expect_no_report(set);
+	}
+	uint64_t by_tcp = tcp_bytes_sent(pair.client);
+	send_text(pair.client, "x");
+	/* The parent has no record of what the child did, so only the kernel can report the byte. */
+	assert_int_equal(tcp_bytes_sent(pair.client), by_tcp + 1);
+	assert_int_equal(await_report(set, pair.server), EPOLLIN);
+}
+
 /* As a server does that forks to save its data. */
 static void a_child_that_ignores_a_set_leaves_it_alone(void)
 {
@@ -242,10 +275,13 @@ int main(int argc, char **argv)
 		CASE(a_duplicate_of_a_set_is_the_same_set),
 		CASE(a_set_outlives_a_duplicate_that_was_closed_unseen),
 		CASE(an_exclusive_member_is_reported_and_cannot_be_changed),
+		CASE(a_removed_member_can_return_as_an_exclusive_one),
 		CASES_IN_MULTIPLEXERS(a_set_can_be_waited_for),
 		CASE(a_nested_set_may_gain_a_busy_member),
 		CASE(a_child_waits_on_an_inherited_set),
 		CASE(a_childs_change_reaches_the_parent),
+		CASE_WITH(a_childs_change_holds_once_the_connection_is_busy, EPOLL_CTL_ADD),
+		CASE_WITH(a_childs_change_holds_once_the_connection_is_busy, EPOLL_CTL_MOD),
 		CASE(a_child_that_ignores_a_set_leaves_it_alone),
 	};
 	return run_cases(cases, COUNT_OF(cases), argc, argv);

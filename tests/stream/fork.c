@@ -122,10 +122,16 @@ static void a_child_waits_where_a_parent_thread_was_waiting(int kind)
 	assert_int_equal(reap_child(child, wait_limit_ms()), 0);
 }
 
+/* These pairs need not leave TCP: a plain socket that a fork catches half made never does. */
 static long keep_busy(int fd)
 {
-	while (net.send(fd, "x", 1, 0) == 1)
-		close_pair(open_pair());
+	enum { EXCHANGES = 4 };
+	while (net.send(fd, "x", 1, 0) == 1) {
+		struct pair pair = open_cold_pair();
+		for (int exchange = 0; exchange < EXCHANGES; exchange++)
+			expect_working(pair);
+		close_pair(pair);
+	}
 	return 0;
 }
 

@@ -56,19 +56,13 @@ void session_classify_reset(struct session_access *access)
 	/* Until the ring is read the error stays in the socket, for nothing else tells a reader that bypasses the
 	 * library that bytes are missing. */
 	if (shared->input_is_done && !session->has_discarded_rings) {
-		session->needs_sync = true; /* since the rings will no longer say that they are closed */
+		/* Discarded rings no longer say that they are closed, and session_sync sets this only afterwards. */
+		session->needs_sync = true;
 		int error = sys_take_socket_error(access->fd);
 		if (!is_of_a_reset(error))
 			stop_hiding(session, error);
 		discard_rings(session);
 	}
-}
-
-/* After a change in the events of a socket whose reset is hidden. The kernel wakes the waits of every holder. */
-static void wake_waits(struct session *session, int fd)
-{
-	tcp_wake_waits(fd);
-	interests_wake(session->end);
 }
 
 /* On TCP the peer answers the first write after its FIN with a reset, which the kernel then reports as EPIPE. */
@@ -79,11 +73,12 @@ bool session_takes_last_write(struct session *session, int fd)
 	bool takes = session_sync(&access) && atomic_exchange(&access.shared->emulates_fin, false);
 	if (takes) {
 		end_keep_error(session->end, -EPIPE);
+		tcp_wake_waits(access.fd);
 		session_sync(&access);
 	}
 	session_unlock(&access);
 	if (takes)
-		wake_waits(session, fd);
+		interests_wake(session->end);
 	session_finish_if_over(session);
 	return takes;
 }
@@ -151,10 +146,12 @@ int session_shut_down(struct session *session, int fd, int how)
 	session_lock(&access, session, fd);
 	int result = shut_down(&access, how);
 	bool was_reset_hidden = access.shared->hides_reset && !access.shared->was_refilled;
+	if (was_reset_hidden)
+		tcp_wake_waits(access.fd);
 	session_sync(&access);
 	session_unlock(&access);
 	if (was_reset_hidden)
-		wake_waits(session, fd);
+		interests_wake(session->end);
 	session_finish_if_over(session);
 	return result;
 }

@@ -6,6 +6,7 @@
 #include "core/plain/session/budget.h"
 #include "core/plain/session/pace.h"
 #include "core/plain/table/holders.h"
+#include "core/plain/wait/event_set.h"
 #include "paths/shm/ring_budget.h"
 
 enum {
@@ -114,7 +115,7 @@ static enum fallback_reason obstacle(struct tcp_end *end, int fd)
 		return holders_disabled(&end->tracked);
 	if (is_shared)
 		return FALLBACK_HOLDERS;
-	if (holders_have_other_registrar(&end->tracked))
+	if (holders_have_other_registrar(&end->tracked) && event_sets_include_forked())
 		return DISABLED_EPOLL;
 	return ring_budget_has_room(plain_rings_size()) ? FALLBACK_NONE : FALLBACK_MEMORY_CAP;
 }

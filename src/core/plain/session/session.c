@@ -80,7 +80,6 @@ void session_destroy(struct session *session)
 void session_inherit(struct session *session)
 {
 	session->is_fast = session->is_open = session->has_consented = false;
-	session->needs_sync = true;
 	session->writer = 0;
 	session->doorbell_holder = NULL;
 	session->has_death_mark = false;

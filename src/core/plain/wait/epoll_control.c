@@ -154,6 +154,18 @@ static bool change_fast(int set_fd, int operation, int fd, const struct epoll_ev
 	return is_done;
 }
 
+/* For a change that goes straight to the kernel. A member that the program has removed stays in the kernel's set while
+ * it is attached, so the kernel would refuse to add it. */
+static OUT_OF_LINE void detach_if_removed(const struct change *change)
+{
+	if (!change->set || !change->set->member_count || !owned_lock(&change->set->lock, NEVER))
+		return;
+	struct interest *interest = find(change);
+	if (interest && interest->session && !interest->is_present)
+		interest_detach(interest);
+	owned_unlock(&change->set->lock);
+}
+
 HOT int shunt_plain_epoll_control(int set_fd, int operation, int fd, const struct epoll_event *event)
 {
 	bool removes = operation == EPOLL_CTL_DEL;
@@ -173,17 +185,19 @@ HOT int shunt_plain_epoll_control(int set_fd, int operation, int fd, const struc
 		change.event = *event;
 	if (change.set)
 		event_set_claim(change.set);
-	if (unlikely(change.end->tracked.holders) && change.set && change.set->tracked.holders && !removes)
+	if (unlikely(change.end->tracked.holders) && change.set && change.set->tracked.holders)
 		holders_become_registrar(&change.end->tracked);
 	if (change.set && unlikely(change.set->has_other_user) && !removes)
 		end_disable_serving(change.end, fd, DISABLED_EPOLL);
-	if (likely(change.set && !change.set->tracked.disabled && !(change.event.events & EPOLLEXCLUSIVE)))
+	if (likely(change.set && !change.set->tracked.disabled && !(change.event.events & EPOLLEXCLUSIVE))) {
 		result = change_member(&change);
-	else if (!removes)
+	} else if (!removes) {
 		end_disable(change.end, fd,
 		            change.set && change.set->tracked.disabled == DISABLED_WAITS_WITH_RDMA
 		                    ? DISABLED_WAITS_WITH_RDMA
 		                    : DISABLED_EPOLL);
+		detach_if_removed(&change);
+	}
 	if (change.set)
 		tracked_release(&change.set->tracked);
 	end_release(change.end);

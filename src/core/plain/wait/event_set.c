@@ -130,3 +130,12 @@ void event_sets_inherit(void)
 		set->is_inherited = true;
 	}
 }
+
+bool event_sets_include_forked(void)
+{
+	struct event_set *set;
+	bool is_found = false;
+	for (uint32_t at = 0; !is_found && (set = event_set_hold_next(&at)); tracked_release(&set->tracked))
+		is_found = set->tracked.holders && set->tracked.descriptors > 0;
+	return is_found;
+}

@@ -39,6 +39,8 @@ void event_set_disable(struct event_set *set, enum fallback_reason why);
 void event_set_lose_descriptor(struct event_set *set, int fd);
 /* In a forked child: marks every set as inherited, and empties its lists for interests_inherit to rebuild. */
 void event_sets_inherit(void);
+/* Whether this process has a set open that a fork has copied. */
+bool event_sets_include_forked(void);
 void event_set_claim_slowly(struct event_set *set);
 
 /* Call before using the set. After a fork, this decides which process may attach its members (table/holders.h). */

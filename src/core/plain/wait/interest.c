@@ -163,6 +163,8 @@ int interest_attach(struct interest *interest, struct session *session, int oper
 	interest->is_disarmed = interest->was_changed = false;
 	interest->seen_to = 0;
 	interest->session = session;
+	/* Asked afterwards, since a child that is forked before that store inherits the member detached. */
+	interest->was_attached_alone = !holders_include_others(&interest->end->tracked);
 	interest->is_unknown = false;
 	copy_of(interest)->is_written = copy_of(interest)->is_detached = false;
 	join_members(interest, event->data.u64);
@@ -209,11 +211,22 @@ static bool is_anothers(const struct event_set *set)
 	return set->is_inherited && !set->tracked.disabled && holders_have_other_user(&set->tracked);
 }
 
+/* Whether this process is closing a set in which another process has the same member attached. That process needs the
+ * member to stay so, since the kernel cannot report the ring's bytes, and it restores the registration itself. */
+static bool is_left_to_another(const struct interest *interest)
+{
+	const struct tracked *set = &interest->set->tracked, *end = &interest->end->tracked;
+	/* A process that disables the socket may detach its members too, unless its reason is that it uses the set. */
+	bool may_be_detached_there = holders_disabled(end) && holders_disabled(set) != FALLBACK_HOLDERS;
+	return set->descriptors == 0 && !interest->set->sleepers && interest->was_attached_alone &&
+	       !may_be_detached_there && holders_include_others(set) && holders_include_others(end);
+}
+
 void interest_detach(struct interest *interest)
 {
 	struct session *session = interest->session;
 	struct event_set *set = interest->set;
-	if (!set->is_inherited || (interest_catch_up(interest) && !is_anothers(set)))
+	if ((!set->is_inherited || (interest_catch_up(interest) && !is_anothers(set))) && !is_left_to_another(interest))
 		give_back_to_kernel(interest);
 	list_remove(&interest->among_members);
 	list_remove(&interest->among_shadowed);

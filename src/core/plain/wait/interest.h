@@ -40,13 +40,14 @@ struct interest {
 	uint8_t copy;    /* while attached: the index of its interest_copy */
 	bool is_present; /* in the set, as the program sees it */
 	bool is_shadowed;
-	bool is_disarmed;       /* one-shot, and has fired */
-	bool is_newly_attached; /* just attached, so the kernel may still report it under the program's data */
-	bool was_changed;       /* by epoll_ctl, since its events were last taken */
-	bool has_kernel_events; /* the socket may have events, so it must be polled */
-	bool knows_of_leaving;  /* its events have been taken since the session began to end */
-	uint32_t reported_in;   /* the set's round in which it was last reported */
-	uint64_t seen_to;       /* how far into the incoming ring its edges have been reported */
+	bool is_disarmed;        /* one-shot, and has fired */
+	bool is_newly_attached;  /* just attached, so the kernel may still report it under the program's data */
+	bool was_attached_alone; /* by the socket's sole holder, so every other holder has inherited it attached */
+	bool was_changed;        /* by epoll_ctl, since its events were last taken */
+	bool has_kernel_events;  /* the socket may have events, so it must be polled */
+	bool knows_of_leaving;   /* its events have been taken since the session began to end */
+	uint32_t reported_in;    /* the set's round in which it was last reported */
+	uint64_t seen_to;        /* how far into the incoming ring its edges have been reported */
 	struct list among_members, among_hot, among_shadowed;
 };
 
