@@ -63,7 +63,9 @@ posted. Each takes these _flags_:
 	Start only when all earlier operations have completed.
 
 Over TCP, the last operations of a burst are held for up to about a millisecond.
-Wait for them to complete before *\_exit*(2); *exit*(3) sends them.
+*exit*(3) sends those, but *\_exit*(2) and *execve*(2) do not. On every path, an
+operation that is still queued for the peer is lost when the process ends, so
+call *shunt_close*(3) first.
 
 # ERRORS
 

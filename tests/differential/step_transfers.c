@@ -40,6 +40,15 @@ void step_write(const struct context *context)
 	run_call(context->run, context->actor, order);
 }
 
+/* stdio has the bytes only once their sender has run, which a busy machine can delay for any time. So the stream is
+ * opened by a read of nothing, and the other processes get their turn before the real read. */
+static void open_stream(const struct context *context, struct order read)
+{
+	read.size = 0;
+	run_call(context->run, context->actor, read);
+	run_collect_released(context->run, NONE, 0);
+}
+
 void step_read(const struct context *context)
 {
 	if (is_being_read(context))
@@ -50,8 +59,11 @@ void step_read(const struct context *context)
 		uint64_t delivered = context->tracker->ends[context->step->end ^ 1].delivered;
 		order.size = at_most(order.size,
 		                     readable && delivered > context->end->read ? delivered - context->end->read : 0);
-		if (order.size && may_use_form(context, DO_READ, order.form))
-			run_call(context->run, context->actor, order);
+		if (!order.size || !may_use_form(context, DO_READ, order.form))
+			return;
+		if (form_of(DO_READ, order.form)->traits & USES_STDIO)
+			open_stream(context, order);
+		run_call(context->run, context->actor, order);
 		return;
 	}
 	order.timeout_ms = context->step->timeout_ms > 0 ? context->step->timeout_ms : 0;

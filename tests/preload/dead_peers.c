@@ -63,6 +63,9 @@ static void sendfile_at_the_end_of_its_file_is_no_write(void)
 	int fd = outlive_peer(RING_IS_READ);
 	assert_int_equal(sendfile(fd, assert_ok(memfd_create("empty", 0)), NULL, 1), 0);
 	send_text(fd, "last");
+	await_events(fd, 0);
+	assert_int_equal(sendfile(fd, assert_ok(memfd_create("empty", 0)), NULL, 1), 0);
+	expect_error_waiting(fd, true);
 }
 
 static void a_batch_of_urgent_reads_sees_no_reset(void)

@@ -83,6 +83,12 @@ void reasons_open_stats_slot(struct tcp_end *end, int fd)
 	entry->received.messages += end->early_messages[FLOW_RECEIVED];
 }
 
+void reasons_update_stats(struct tcp_end *end, enum fallback_reason why)
+{
+	stats_slot_set_path(&end->stats_slot, why ? STATS_TCP : STATS_SHM,
+	                    why ? texts[why] : "the connection is busy, and both ends run under shunt on this host");
+}
+
 void reasons_show_path(struct tcp_end *end, enum fallback_reason why)
 {
 	char local[ADDRESS_TEXT_MAX], peer[ADDRESS_TEXT_MAX];
@@ -90,9 +96,7 @@ void reasons_show_path(struct tcp_end *end, enum fallback_reason why)
 	                  why == DISABLED_SHUT_DOWN;
 	enum log_level level = is_passing ? LOG_DEBUG : LOG_INFO;
 	if (!process_is_vfork_child())
-		stats_slot_set_path(&end->stats_slot, why ? STATS_TCP : STATS_SHM,
-		                    why ? texts[why]
-		                        : "the connection is busy, and both ends run under shunt on this host");
+		reasons_update_stats(end, why);
 	if (end->is_connected && log_wanted(level))
 		log_line(level, "%s to %s path=%s%s%s", address_text(&end->local.any, local),
 		         address_text(&end->peer.any, peer), why ? "tcp (not shm: " : "shm", why ? texts[why] : "",

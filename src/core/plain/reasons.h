@@ -11,6 +11,8 @@ void reasons_note_connection(struct tcp_end *end, int fd, const struct sockaddr 
 void reasons_open_stats_slot(struct tcp_end *end, int fd);
 /* Shows the connection's new path: shared memory if `why` is 0, else TCP for that reason. */
 void reasons_show_path(struct tcp_end *end, enum fallback_reason why);
+/* The part of reasons_show_path that a vfork child leaves to its parent. */
+void reasons_update_stats(struct tcp_end *end, enum fallback_reason why);
 /* Adds the connection to the report, once, when its counts are final. */
 void reasons_add_to_report(struct tcp_end *end);
 /* Shows that a setting keeps this process on TCP. Otherwise `shunt stat` would say that a quiet socket would move if it

@@ -49,6 +49,13 @@ static ssize_t read_file(const struct dispatch *dispatch, char *room, size_t siz
 	return at < 0 ? -ESPIPE : sys_size(SYS_pread64, dispatch->file, room, size, at);
 }
 
+/* A sendfile that has nothing to send never reaches the socket. */
+static bool is_at_end_of_file(const struct dispatch *dispatch)
+{
+	char byte;
+	return dispatch->file >= 0 && read_file(dispatch, &byte, 1) == 0;
+}
+
 static void pass_file_bytes(struct dispatch *dispatch, size_t size)
 {
 	dispatch->transfer.cursor.left -= size;
@@ -151,7 +158,9 @@ static ssize_t by_kernel(struct dispatch *dispatch)
 	struct transfer *transfer = &dispatch->transfer;
 	struct tcp_end *end = transfer->end;
 	/* The kernel goes on giving EPIPE, and raises SIGPIPE with it. */
-	int error = unlikely(*end_error(end)) && !transfer->done ? end_take_error(end, false) : 0;
+	int error = unlikely(*end_error(end)) && !transfer->done && !is_at_end_of_file(dispatch)
+	                    ? end_take_error(end, false)
+	                    : 0;
 	if (error && error != -EPIPE)
 		return error;
 	let_others_finish(end);

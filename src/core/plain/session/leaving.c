@@ -1,5 +1,6 @@
 /* Ending a session, because this end leaves, the peer leaves, or the peer dies. session_sync is the heart of it. */
 #include "base/log.h"
+#include "core/plain/reasons.h"
 #include "core/plain/session/pace.h"
 #include "core/plain/table/holders.h"
 #include "core/plain/tcp.h"
@@ -112,6 +113,8 @@ static void finish(struct session *session)
 		end_note_fallback(end, FALLBACK_VERSION);
 	else if (!end->fallback_reason)
 		end_note_fallback(end, FALLBACK_LEFT);
+	else /* a vfork child may have recorded the reason */
+		reasons_update_stats(end, end->fallback_reason);
 	pace_end_session(session);
 	end->sending = end->receiving = ROUTE_TCP;
 	end->session = NULL;
