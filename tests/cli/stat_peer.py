@@ -5,6 +5,7 @@ import os
 import resource
 import socket
 import struct
+import subprocess
 import sys
 from ctypes import byref, c_char_p, c_int, c_size_t, c_void_p
 
@@ -44,6 +45,10 @@ class Plain:
 
     def receive(self, size):
         assert len(self.connections[-1].recv(size, socket.MSG_WAITALL)) == size
+
+    def lend(self):
+        """Python starts this child by vfork."""
+        subprocess.run(["/bin/true"], pass_fds=[self.connections[-1].fileno()], check=True)
 
     def close(self):
         self.connections.pop().close()

@@ -99,6 +99,17 @@ def test_a_plain_socket_is_counted_across_its_moves(shunt):
         assert "resting" in reason or "unread" in reason  # the second if this machine held an end up
 
 
+def test_a_socket_that_a_vfork_child_sent_back_is_shown_on_tcp(shunt):
+    with pair(shunt, "socket") as (client, server, _):
+        def is_on_shm():
+            exchange(client, server, 400)
+            return row_of(shunt, client)["path"] == "shm"
+
+        wait_until(is_on_shm)
+        client("lend")
+        wait_until(lambda: row_of(shunt, client)["path"] == "tcp")
+
+
 def test_a_setting_is_the_reason_for_quiet_and_busy_sockets(shunt):
     with pair(shunt, "socket", {"SHUNT_PATH": "tcp"}) as (client, server, port):
         assert "SHUNT_PATH" in row_of(shunt, client)["reason"]

@@ -67,7 +67,7 @@ static inline bool wants_shadow(const struct epoll_event *event)
 /* interest_slots.c */
 /* Visits each slot of an end that the caller holds, the free ones too. */
 #define for_each_interest(slot, end)                                                                                   \
-	for (struct interest *slot = (struct interest *)&(end)->first_interest; slot; (slot) = (slot)->next)
+	for (struct interest * (slot) = (struct interest *)&(end)->first_interest; (slot); (slot) = (slot)->next)
 
 /* Takes a slot for the descriptor `fd` in `set`, or returns NULL if the end can have no more. Paired with consent: the
  * caller looks for a session afterwards, and consent looks at the slots after there is a session. */
