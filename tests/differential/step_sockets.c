@@ -114,9 +114,19 @@ static bool is_in_blocked_call(const struct context *context)
 	return false;
 }
 
+/* A member whose descriptor closes while the socket stays open can never be changed again. So the kernel alone must
+ * report it from then on, which makes the set a foreign reader. */
+static bool may_orphan_member(const struct context *context)
+{
+	return context->process->slots[context->place.slot].watch == NONE ||
+	       tracker_holders(context->tracker, context->step->end, NULL) == 1 ||
+	       may_hand_over(context, 1U << context->step->end);
+}
+
 void step_close(const struct context *context)
 {
-	if (is_in_blocked_call(context) || !may_use_form(context, DO_CLOSE, context->step->form))
+	if (is_in_blocked_call(context) || !may_use_form(context, DO_CLOSE, context->step->form) ||
+	    !may_orphan_member(context))
 		return;
 	run_call(context->run, context->actor, order_for(context, DO_CLOSE));
 	tracker_close(context->tracker, context->place);
