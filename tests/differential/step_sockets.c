@@ -125,8 +125,9 @@ static bool may_orphan_member(const struct context *context)
 
 void step_close(const struct context *context)
 {
-	if (is_in_blocked_call(context) || !may_use_form(context, DO_CLOSE, context->step->form) ||
-	    !may_orphan_member(context))
+	if (is_in_blocked_call(context) ||
+	    tracker_ends_awaited_twice(context->tracker) & 1U << (context->step->end ^ 1) ||
+	    !may_use_form(context, DO_CLOSE, context->step->form) || !may_orphan_member(context))
 		return;
 	run_call(context->run, context->actor, order_for(context, DO_CLOSE));
 	tracker_close(context->tracker, context->place);
