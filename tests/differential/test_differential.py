@@ -58,8 +58,9 @@ def test_the_scripts_have_upsets(transcripts, steps):
 
 def test_the_preload_agrees_with_tcp(folder, build_dir):
     tally = tally_of_agreement(folder, 100, "--preload", build_dir / "lib" / "libshunt-preload.so.0")
-    # About half leave TCP. Every connection starts there, and the scripts keep sending it back.
-    assert tally["bytes_by_tcp"] < 0.85 * tally["bytes"]
+    # Over half of the writes leave TCP, where every connection starts and the scripts keep sending it back. Only a
+    # sixth of the bytes do, since most belong to a few writes that are meant to be too large for the ring.
+    assert tally["bytes_by_tcp"] < 0.95 * tally["bytes"]
     assert tally["writes_by_tcp"] < 0.75 * tally["writes"]
 
 

@@ -256,6 +256,66 @@ static void an_early_death_shows_at_once(void)
 	}
 }
 
+static atomic_bool *is_leaving;
+static int delay;
+
+static void read_amid_the_replay_and_die(int fd)
+{
+	char byte;
+	open_gate(ready);
+	while (!*is_leaving)
+		;
+	for (volatile int round = 0; round < delay; round++)
+		;
+	assert_int_equal(recv(fd, &byte, 1, 0), 1);
+	assert_ok(raise(SIGKILL));
+}
+
+/* If the peer read the byte from the ring while its copy was on the way, that copy would draw a reset. A sender that is
+ * held up in mid-replay counts as stopped, and may get one. */
+static void a_peer_that_reads_amid_the_replay_and_dies_leaves_a_clean_end(void)
+{
+	is_leaving = shared_memory(sizeof *is_leaving);
+	ready = new_gate();
+	for (int round = 0; round < scaled(200, 5000); round++) {
+		*is_leaving = false;
+		delay = round % 100 * 600;
+		struct peer peer = start_warm_peer(NULL, read_amid_the_replay_and_die);
+		pass_gate(ready);
+		int64_t began = now_ms();
+		send_text(peer.fd, "x");
+		*is_leaving = true;
+		leave_ring(peer.fd);
+		bool was_held_up = now_ms() - began > 3;
+		assert_int_equal(reap_child(peer.pid, wait_limit_ms()), SIGKILL);
+		(was_held_up ? expect_end_or_reset : expect_end)(peer.fd);
+		assert_ok(close(peer.fd));
+	}
+}
+
+static void shut_down_and_hand_over(int fd)
+{
+	pass_gate(cue);
+	assert_ok(shutdown(fd, SHUT_RDWR));
+	assert_int_equal(fgetc(fdopen(fd, "r")), 'x');
+	open_gate(ready);
+	wait_to_be_killed();
+}
+
+/* The peer can give stdio the unread byte only by a refill, which resets this end. */
+static void a_peers_refill_is_no_reset(void)
+{
+	cue = new_gate();
+	ready = new_gate();
+	struct peer peer = start_warm_peer(NULL, shut_down_and_hand_over);
+	send_by_ring(peer.fd, "x");
+	open_gate(cue);
+	pass_gate(ready);
+	expect_end(peer.fd);
+	assert_int_equal(get_option(peer.fd, SOL_SOCKET, SO_ERROR), 0);
+	send_text(peer.fd, "last");
+}
+
 int main(int argc, char **argv)
 {
 	static const struct test_case cases[] = {
@@ -276,6 +336,8 @@ int main(int argc, char **argv)
 		CASE_WITH(a_peer_that_never_consented_resets_only_for_unread_bytes, ONLY_POLLS),
 		CASE(only_one_write_succeeds_after_the_death),
 		CASE(an_early_death_shows_at_once),
+		CASE(a_peers_refill_is_no_reset),
+		CASE(a_peer_that_reads_amid_the_replay_and_dies_leaves_a_clean_end),
 	};
 	return run_cases(cases, COUNT_OF(cases), argc, argv);
 }

@@ -217,6 +217,16 @@ bool plain_ring_has_zero_linger(const struct plain_ring *ring)
 	return ring->control->writer_flags & WRITER_HAS_ZERO_LINGER;
 }
 
+void plain_ring_announce_refill(struct plain_ring *ring)
+{
+	ring->control->writer_flags |= WRITER_REFILLS; /* the reader looks only after the reset that follows */
+}
+
+bool plain_ring_writer_refills(const struct plain_ring *ring)
+{
+	return ring->control->writer_flags & WRITER_REFILLS;
+}
+
 bool plain_ring_open(struct plain_ring *ring, uint64_t tcp_sent)
 {
 	uint64_t all_read = tcp_sent << CURSOR_HIGH_SHIFT | RING_CONSENTS;

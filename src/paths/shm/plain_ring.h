@@ -87,6 +87,10 @@ uint64_t plain_ring_tcp_backlog(const struct plain_ring *ring, uint64_t tcp_sent
 bool plain_ring_announce_zero_linger(struct plain_ring *ring);
 void plain_ring_withdraw_zero_linger(struct plain_ring *ring);
 bool plain_ring_has_zero_linger(const struct plain_ring *ring);
+/* Tells the reader that the writer's end is about to disconnect its socket for a refill, and so to cause a reset that
+ * its program did not ask for. */
+void plain_ring_announce_refill(struct plain_ring *ring);
+bool plain_ring_writer_refills(const struct plain_ring *ring);
 /* Opens the ring. Fails unless the reader has read all of `tcp_sent` and is not reading TCP now. */
 bool plain_ring_open(struct plain_ring *ring, uint64_t tcp_sent);
 

@@ -16,7 +16,12 @@ enum { CURSOR_FLAGS = 0x1f, CURSOR_LOW_SHIFT = 5, CURSOR_LOW_MASK = 0x7fff, CURS
 #define HEADER_SEAL (UINT64_C(0x5ea1) << 32)
 
 /* The flags by which the writer describes its own end. */
-enum { WRITER_HAS_MAPPED = 1 << 0, WRITER_HAS_ZERO_LINGER = 1 << 1, WRITER_WAITS_FOR_ROOM = 1 << 2 };
+enum {
+	WRITER_HAS_MAPPED = 1 << 0,
+	WRITER_HAS_ZERO_LINGER = 1 << 1,
+	WRITER_WAITS_FOR_ROOM = 1 << 2,
+	WRITER_REFILLS = 1 << 3,
+};
 
 struct plain_ring_control {
 	_Alignas(FALSE_SHARING_RANGE) _Atomic uint64_t cursor;

@@ -14,6 +14,13 @@ static bool peer_had_read_all(struct session_access *access)
 	return plain_ring_tcp_backlog(out, sent) == 0;
 }
 
+/* Whether the peer's library caused the reset, where the peer's program would have left us with a FIN. */
+static bool stands_for_fin(struct session_access *access)
+{
+	const struct plain_ring *in = &access->session->rings.in;
+	return plain_ring_writer_refills(in) || (plain_ring_has_zero_linger(in) && peer_had_read_all(access));
+}
+
 /* A socket also dies when its own timer runs out, or an administrator ends it. TCP gives those errors too. */
 static bool is_of_a_reset(int error)
 {
@@ -45,8 +52,7 @@ void session_classify_reset(struct session_access *access)
 	struct session *session = access->session;
 	struct session_shared *shared = access->shared;
 	if (!shared->is_dead) {
-		shared->hides_reset = plain_ring_has_zero_linger(&session->rings.in) &&
-		                      is_of_a_reset(*end_error(session->end)) && peer_had_read_all(access);
+		shared->hides_reset = is_of_a_reset(*end_error(session->end)) && stands_for_fin(access);
 		shared->emulates_fin = shared->hides_reset && !shared->has_shut_writing;
 		shared->is_dead = true;
 	}
@@ -107,20 +113,11 @@ static bool prevent_replay(struct session_access *access)
 	return true;
 }
 
-static bool stops_reading(const struct session_shared *shared, int how)
-{
-	return shared->has_shut_reading || how != SHUT_WR;
-}
-
-static bool stops_writing(const struct session_shared *shared, int how)
-{
-	return shared->has_shut_writing || how != SHUT_RD;
-}
-
 static int shut_down(struct session_access *access, int how)
 {
 	struct session_shared *shared = access->shared;
-	bool reads_no_more = stops_reading(shared, how), writes_no_more = stops_writing(shared, how);
+	bool reads_no_more = shared->has_shut_reading || how != SHUT_WR;
+	bool writes_no_more = shared->has_shut_writing || how != SHUT_RD;
 	bool has_filter = reads_no_more && writes_no_more && prevent_replay(access);
 	bool is_ongoing = session_sync(access);
 	int result = shared->emulates_fin ? -ENOTCONN : sys(SYS_shutdown, access->fd, how);
@@ -140,9 +137,6 @@ static int shut_down(struct session_access *access, int how)
 int session_shut_down(struct session *session, int fd, int how)
 {
 	struct session_access access;
-	/* Bytes that stay in the ring can reach a reader that bypasses us only by a refill, which resets the peer. */
-	if (stops_reading(session->shared, how) && stops_writing(session->shared, how))
-		session_await_claim(session, fd);
 	session_lock(&access, session, fd);
 	int result = shut_down(&access, how);
 	bool was_reset_hidden = access.shared->hides_reset && !access.shared->was_refilled;

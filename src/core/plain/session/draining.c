@@ -142,12 +142,27 @@ static size_t peek(struct session_access *access, struct iov_cursor *to, int fla
 	return count == access->in_kernel && access->in_ring && to->left ? count + read_ring(access, to, flags) : count;
 }
 
+static bool is_replay_coming(const struct session_access *access)
+{
+	return (access->ring_state & RING_CLAIMED) && access->in_ring > 0 && access->in_kernel == 0 &&
+	       !access->shared->is_dead && !access->shared->refuses_copies;
+}
+
+/* If this process were killed with copies owed, they would reset the connection. A sender that is running needs only
+ * microseconds to replay, so the ring is read only once it has failed to. */
+static void prefer_replay(struct session_access *access)
+{
+	if (!access->shared->replay_has_stalled && is_replay_coming(access))
+		access->shared->replay_has_stalled = !session_await_replay(access, is_replay_coming);
+}
+
 size_t session_drain(struct session_access *access, struct iov_cursor *to, int flags)
 {
 	size_t total = 0, count;
 	if (flags & MSG_PEEK)
 		return peek(access, to, flags);
 	do {
+		prefer_replay(access);
 		count = access->in_kernel ? read_kernel(access, to, flags)
 		        : access->in_ring ? read_ring(access, to, flags)
 		                          : 0;

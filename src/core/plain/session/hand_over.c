@@ -30,14 +30,17 @@ static void fail_to_refill(struct session_access *access, int error, bool was_em
 	}
 }
 
-/* A refill disconnects the socket, which discards the bytes that we have yet to send to a living peer. Those matter
- * more than input that the program has shut down. */
-static bool has_unsent_bytes(const struct session_access *access)
+/* A refill disconnects the socket, which resets a living peer and discards the bytes that we have yet to send it. False
+ * if there are any: they matter more than input that the program has shut down. */
+static bool prepare_living_peer(struct session_access *access)
 {
 	enum { FIN = 1 };
 	struct tcp_output output;
 	tcp_read_output(access->fd, access->session->end->was_accepted, &output);
-	return !access->shared->is_dead && output.unsent > FIN;
+	if (output.unsent > FIN)
+		return false;
+	plain_ring_announce_refill(&access->session->rings.out);
+	return true;
 }
 
 /* The ring is only peeked at, so that readers under shunt still have it if this fails. */
@@ -78,24 +81,13 @@ static void refill(struct session_access *access)
  * while. */
 static bool should_await_replay(struct session *session, uint64_t *deadline)
 {
-	static _Atomic uint64_t next_wait_at;
+	static uint64_t next_wait_at;
 	uint64_t now = clock_now();
 	if (!*deadline && now >= next_wait_at)
 		*deadline = now + REPLAY_TIMEOUT;
 	if (*deadline && now >= *deadline)
 		next_wait_at = now + TIME_BETWEEN_FAILED_WAITS;
 	return now < *deadline && !session->shared->is_dead;
-}
-
-void session_await_claim(struct session *session, int fd)
-{
-	const struct plain_ring *in = &session->rings.in;
-	uint64_t deadline = 0;
-	session_leave(session, fd);
-	for (unsigned round = 0; !session->is_over && !(plain_ring_state(in) & (RING_CLAIMED | RING_KEPT)) &&
-	                         plain_ring_has_record(in) && should_await_replay(session, &deadline);
-	     round++)
-		spin_back_off(round * 16);
 }
 
 bool session_hand_over(struct session *session, int fd, uint64_t *deadline)
@@ -109,7 +101,8 @@ bool session_hand_over(struct session *session, int fd, uint64_t *deadline)
 	if (access.fd < 0) /* in a vfork child, the number now refers to something else */
 		shared->is_handed_over = was_handed_over;
 	bool gets_no_replay = shared->is_dead || shared->refuses_copies || (access.ring_state & RING_KEPT);
-	if (is_ongoing && (shared->emulates_fin || (access.in_ring && gets_no_replay)) && !has_unsent_bytes(&access)) {
+	if (is_ongoing && (shared->emulates_fin || (access.in_ring && gets_no_replay)) &&
+	    (shared->is_dead || prepare_living_peer(&access))) {
 		refill(&access);
 		is_ongoing = session_sync(&access);
 	}

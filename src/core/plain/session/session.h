@@ -43,7 +43,7 @@ struct session_shared {
 	_Atomic uint64_t send_timeout, receive_timeout;
 	struct linger linger; /* the program's, while hides_linger says that the socket's is zero */
 	bool hides_linger;
-	atomic_bool has_shut_reading, has_shut_writing;
+	bool has_shut_reading, has_shut_writing;
 
 	/* The outgoing ring. */
 	bool is_open, has_begun_replay, has_replayed;
@@ -56,7 +56,8 @@ struct session_shared {
 	atomic_bool input_is_done;
 	atomic_bool has_had_owed_copies; /* so that an event from the kernel may be for bytes already read */
 	bool has_consented, is_handed_over, was_refilled;
-	bool refuses_copies; /* the socket is shut both ways, and a filter strips the rest of the replay */
+	bool replay_has_stalled; /* a read has waited for it in vain, so no other does */
+	bool refuses_copies;     /* the socket is shut both ways, and a filter strips the rest of the replay */
 
 	/* Once the socket has been reset or closed at both ends; see dead_peer.c. */
 	bool is_dead, hides_reset;
@@ -261,8 +262,6 @@ int session_shut_down(struct session *session, int fd, int how);
  * False means to try again outside the section: copies are still owed, or the replay is worth a short wait. *deadline,
  * which starts as 0, bounds that wait; with NULL there is none. */
 bool session_hand_over(struct session *session, int fd, uint64_t *deadline);
-/* Outside a critical section. Leaves, and gives a sender that is running a moment to begin its replay. */
-void session_await_claim(struct session *session, int fd);
 
 /* readiness.c */
 /* For a session that is not ending: the wanted events that the rings show, and those that only the kernel can tell. */
