@@ -125,8 +125,7 @@ static bool may_orphan_member(const struct context *context)
 
 void step_close(const struct context *context)
 {
-	if (is_in_blocked_call(context) ||
-	    tracker_ends_awaited_twice(context->tracker) & 1U << (context->step->end ^ 1) ||
+	if (is_in_blocked_call(context) || peer_is_awaited_twice(context) ||
 	    !may_use_form(context, DO_CLOSE, context->step->form) || !may_orphan_member(context))
 		return;
 	run_call(context->run, context->actor, order_for(context, DO_CLOSE));

@@ -32,8 +32,8 @@ void step_write(const struct context *context)
 	if (may_wake)
 		order.flags &= ~MSG_OOB;
 	if (tracker_unread(context->tracker, context->step->end ^ 1) + order.size > UNREAD_MAX ||
-	    tracker_ends_awaited_twice(context->tracker) & 1U << (context->step->end ^ 1) ||
-	    (context->end->is_ending && ending_would_race(context)) || !may_use_form(context, DO_WRITE, order.form))
+	    peer_is_awaited_twice(context) || (context->end->is_ending && ending_would_race(context)) ||
+	    !may_use_form(context, DO_WRITE, order.form))
 		return;
 	order.offset = context->end->stream + context->end->written;
 	if (order.flags & MSG_OOB)

@@ -33,6 +33,11 @@ bool ending_would_race(const struct context *context)
 	return tracker_ends_awaited_twice(context->tracker) & both;
 }
 
+bool peer_is_awaited_twice(const struct context *context)
+{
+	return tracker_ends_awaited_twice(context->tracker) & 1U << (context->step->end ^ 1);
+}
+
 bool may_hand_over(const struct context *context, unsigned ends)
 {
 	for (const struct process *other = context->tracker->processes; other < context->tracker->processes + PROCESSES;

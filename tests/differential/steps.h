@@ -24,6 +24,8 @@ int idle_actor(const struct tracker *tracker, int process, unsigned preferred_th
 struct order order_for(const struct context *context, enum verb verb);
 /* Whether one blocked wait could see a change at either end of the connection first. */
 bool ending_would_race(const struct context *context);
+/* Whether the other end of the step's connection is among tracker_ends_awaited_twice. */
+bool peer_is_awaited_twice(const struct context *context);
 /* Whether these ends, as bits, may go to a reader that bypasses the ring: stdio, a new program, or the receiver of
  * SCM_RIGHTS. Under shunt such a reader waits for the sender's replay, so the sender must not be stopped, and is then
  * given its time. */

@@ -216,27 +216,34 @@ static void a_lone_message_goes_within_its_call(void)
 	kill_child(peer->pid);
 }
 
+/* Returns this process's first TCP socket above `fd`, and fills in its `info`. Returns -1 if there is none. */
+static int next_tcp_socket(int fd, struct tcp_info *info)
+{
+	while (++fd < sysconf(_SC_OPEN_MAX) && fd < 1 << 16)
+		if (getsockopt(fd, IPPROTO_TCP, TCP_INFO, info, &(socklen_t){ sizeof *info }) == 0)
+			return fd;
+	return -1;
+}
+
 /* Of all this process's TCP sockets. */
 static long count_segments_sent(struct peer *peer, long unused)
 {
 	(void)peer, (void)unused;
 	long segments = 0;
-	for (int fd = 0; fd < sysconf(_SC_OPEN_MAX) && fd < 1 << 16; fd++) {
-		struct tcp_info info = { 0 };
-		if (getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &(socklen_t){ sizeof info }) == 0)
-			segments += info.tcpi_data_segs_out;
-	}
+	struct tcp_info info = { 0 };
+	for (int fd = -1; (fd = next_tcp_socket(fd, &info)) >= 0;)
+		segments += info.tcpi_data_segs_out;
 	return segments;
 }
 
 static long shrink_socket_buffers(struct peer *peer, long unused)
 {
 	(void)peer;
-	for (int fd = 0; fd < sysconf(_SC_OPEN_MAX) && fd < 1 << 16; fd++)
-		if (getsockopt(fd, IPPROTO_TCP, TCP_INFO, &(struct tcp_info){ 0 }, &(socklen_t){ 1 }) == 0) {
-			assert_ok(setsockopt(fd, SOL_SOCKET, SO_SNDBUF, &(int){ 16 << 10 }, sizeof(int)));
-			assert_ok(setsockopt(fd, SOL_SOCKET, SO_RCVBUF, &(int){ 64 << 10 }, sizeof(int)));
-		}
+	struct tcp_info info;
+	for (int fd = -1; (fd = next_tcp_socket(fd, &info)) >= 0;) {
+		assert_ok(setsockopt(fd, SOL_SOCKET, SO_SNDBUF, &(int){ 16 << 10 }, sizeof(int)));
+		assert_ok(setsockopt(fd, SOL_SOCKET, SO_RCVBUF, &(int){ 64 << 10 }, sizeof(int)));
+	}
 	return unused;
 }
 

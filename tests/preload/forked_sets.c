@@ -4,13 +4,6 @@
 enum { SIZE = 10 };
 enum { PARENT_CLOSES_FIRST, CHILD_WAITS_FIRST };
 
-static struct peer start_stopped_sender(void)
-{
-	struct peer sender = start_sender(new_listener(), SIZE);
-	send_and_stop(sender);
-	return sender;
-}
-
 static void close_in_a_child(int set)
 {
 	pid_t child = fork_child();
@@ -24,7 +17,7 @@ static void close_in_a_child(int set)
 static void a_child_that_closes_the_set_causes_no_second_report(void)
 {
 	struct epoll_event events[2];
-	struct peer sender = start_stopped_sender();
+	struct peer sender = start_stopped_sender(SIZE);
 	int set = set_watching(sender.fd, EPOLLIN | EPOLLOUT);
 	close_in_a_child(set);
 	assert_int_equal(epoll_wait(set, events, COUNT_OF(events), 0), 1);
@@ -33,7 +26,7 @@ static void a_child_that_closes_the_set_causes_no_second_report(void)
 
 static void a_removed_member_can_be_added_after_a_child_closed_the_set(void)
 {
-	struct peer sender = start_stopped_sender();
+	struct peer sender = start_stopped_sender(SIZE);
 	int set = set_watching(sender.fd, EPOLLIN);
 	assert_ok(control_set(set, EPOLL_CTL_DEL, sender.fd, 0));
 	close_in_a_child(set);
@@ -52,7 +45,7 @@ static void read_all_that_it_sends(struct peer sender, struct gate continued)
 static void a_childs_own_set_outlasts_the_return_to_tcp(void)
 {
 	struct gate watching = new_gate(), continued = new_gate();
-	struct peer sender = start_stopped_sender();
+	struct peer sender = start_stopped_sender(SIZE);
 	int parents = set_watching(sender.fd, EPOLLIN);
 	pid_t child = fork_child();
 	if (child == 0) {
@@ -95,7 +88,7 @@ static void hand_set_to_a_child(struct peer sender, int order)
 
 static void a_set_that_the_parent_closed_reports_a_stopped_senders_bytes(int order)
 {
-	hand_set_to_a_child(start_stopped_sender(), order);
+	hand_set_to_a_child(start_stopped_sender(SIZE), order);
 }
 
 static void a_set_that_the_parent_closed_hides_a_dead_senders_reset(int order)

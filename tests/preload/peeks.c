@@ -99,24 +99,17 @@ static void the_end_gives_what_there_is(int how)
 
 static void a_senders_death_gives_what_there_is(void)
 {
-	struct peer sender = start_sender(new_listener(), HALF);
-	send_and_stop(sender);
+	struct peer sender = start_stopped_sender(HALF);
 	struct task *peeker = start_blocked(peek_at_all, sender.fd);
 	kill_child(sender.pid);
 	expect_peeked(sender.fd, finish_woken(peeker), HALF);
 	expect_end(sender.fd);
 }
 
-static void ignore(int number)
-{
-	(void)number;
-}
-
 static void a_restarting_handler_gives_what_there_is(void)
 {
-	struct peer sender = start_sender(new_listener(), HALF);
-	send_and_stop(sender);
-	handle_signal(SIGUSR1, ignore, SA_RESTART);
+	struct peer sender = start_stopped_sender(HALF);
+	count_signals(SIGUSR1);
 	struct task *peeker = start_blocked(peek_at_all, sender.fd);
 	assert_int_equal(pthread_kill(peeker->thread, SIGUSR1), 0);
 	expect_peeked(sender.fd, finish_woken(peeker), HALF);

@@ -221,8 +221,7 @@ static void addresses_are_kept(int family)
 
 static void a_reset_that_tcp_would_give_follows_the_bytes(void)
 {
-	struct peer sender = start_sender(new_listener(), SENT);
-	send_and_stop(sender);
+	struct peer sender = start_stopped_sender(SENT);
 	send_by_ring(sender.fd, "unread");
 	kill_child(sender.pid);
 	hand_over(sender.fd);

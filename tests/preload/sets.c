@@ -152,8 +152,7 @@ static void an_exclusive_member_is_reported_and_cannot_be_changed(void)
 /* The peer is stopped, so that the connection is still on its way back to TCP. */
 static void a_removed_member_can_return_as_an_exclusive_one(void)
 {
-	struct peer sender = start_sender(new_listener(), 1);
-	send_and_stop(sender);
+	struct peer sender = start_stopped_sender(1);
 	int set = set_watching(sender.fd, EPOLLIN);
 	assert_ok(control_set(set, EPOLL_CTL_DEL, sender.fd, 0));
 	assert_ok(control_set(set, EPOLL_CTL_ADD, sender.fd, EPOLLIN | EPOLLEXCLUSIVE));

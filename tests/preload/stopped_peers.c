@@ -208,9 +208,8 @@ static void expect_at_low_water(int fd)
 
 static struct peer read_from_stopped_sender(enum method method)
 {
-	struct peer sender = start_sender(new_listener(), SENT);
+	struct peer sender = start_stopped_sender(SENT);
 	int unread;
-	send_and_stop(sender);
 	eventually(ioctl(sender.fd, FIONREAD, &unread) == 0 && unread == SENT);
 	if (method == PEEK || method == PEEK_AT_ALL)
 		expect_by_peek(sender.fd, method == PEEK ? 0 : MSG_WAITALL);

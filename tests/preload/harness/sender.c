@@ -38,10 +38,12 @@ void send_and_die(struct peer sender)
 		exit_child();
 }
 
-void send_and_stop(struct peer sender)
+struct peer start_stopped_sender(size_t size)
 {
+	struct peer sender = start_sender(new_listener(), size);
 	*own_signal = SIGSTOP;
 	open_gate(cue);
 	await_stop(sender.pid);
 	expect_on_ring(sender.fd);
+	return sender;
 }

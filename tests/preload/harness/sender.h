@@ -5,9 +5,9 @@
 
 #include <stddef.h>
 
-/* Closes the listener. The sender waits for one of the calls below, and then sends this much of the pattern. */
+/* Closes the listener. The sender waits for send_and_die, and then sends this much of the pattern. */
 struct peer start_sender(int listener, size_t size);
 /* If the bytes went by TCP under the preload, the run ends here, in doubt. */
 void send_and_die(struct peer sender);
-/* If the sender is continued, it sends as much again and exits. */
-void send_and_stop(struct peer sender);
+/* Returns a sender that has sent this much and stopped. If it is continued, it sends as much again and exits. */
+struct peer start_stopped_sender(size_t size);
