@@ -36,8 +36,8 @@ limit, when that refuses a connection, and a fault in CCI's configuration.
 	endpoint's, and 516 KiB for a plain socket while it is on shared memory.
 
 *SHUNT_DIR*=_FOLDER_
-	A folder, which must exist, where ends in different network namespaces meet
-	to share memory. Plain sockets do not use it.
+	A folder where ends in different network namespaces meet to share memory.
+	While it is missing, full or read-only, their connections stay on TCP.
 
 *SHUNT_RDMA_PEERS*=_SUBNETS_
 	Up to 64 comma-separated subnets or addresses, such as

@@ -7,6 +7,7 @@
 
 #ifndef SYS_io_uring_setup
 #define SYS_io_uring_setup 425
+#define SYS_io_uring_enter 426
 #endif
 #ifndef SYS_open_tree
 #define SYS_open_tree 428

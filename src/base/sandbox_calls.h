@@ -62,6 +62,7 @@ enum {
 	OPTION_TCP_REPAIR = 19,
 	OPTION_TCP_NOTSENT_LOWAT = 25,
 	OPTION_TCP_ULP = 31,
+	OPTION_ORIGINAL_DST = 80, /* netfilter's, for both versions of IP */
 };
 
 /* clang-format off */
@@ -88,6 +89,8 @@ static const struct sandbox_call sandbox_calls[] = {
 	CALL(connect, TRIED, ANY_FD),
 	CALL(getsockname, NEEDED, ANY_FD),
 	CALL(getpeername, NEEDED, ANY_FD),
+	GET_NEWER_OPTION(IPPROTO_IP, OPTION_ORIGINAL_DST),
+	GET_NEWER_OPTION(IPPROTO_IPV6, OPTION_ORIGINAL_DST),
 	CALL(openat, TRIED, ANY_FD, ANY, KNOWN(O_RDONLY | O_CLOEXEC | O_NONBLOCK)),
 	CALL(read, NEEDED, ANY_FD),
 	CALL(close, NEEDED, ANY_FD),
@@ -207,6 +210,10 @@ static const struct sandbox_call sandbox_calls[] = {
 
 	/* A trial needs a new child after each call that kills, so those most often forbidden come last. */
 	CALL(newfstatat, OPTIONAL, ANY_FD),
+	CALL(getdents64, OPTIONAL, ANY_FD),
+	CALL(readlinkat, OPTIONAL, ANY_FD),
+	CALL(fchmodat, OPTIONAL, ANY_FD),
+	CALL(unlinkat, OPTIONAL, ANY_FD),
 	CALL(getresuid, OPTIONAL, ANY),
 	CALL(getresgid, OPTIONAL, ANY),
 	CALL(prctl, OPTIONAL, KNOWN(PR_SET_NAME)),

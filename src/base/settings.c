@@ -1,6 +1,7 @@
 #include "base/settings.h"
 
 #include <ctype.h>
+#include <errno.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdio.h>
@@ -92,8 +93,14 @@ static bool read_dir(struct settings *out, const char *value)
 {
 	/* Made absolute now, because a daemon changes its folder later. */
 	struct stat status;
-	if (realpath(value, out->dir) && stat(out->dir, &status) == 0 && S_ISDIR(status.st_mode))
+	if (realpath(value, out->dir)) {
+		if (stat(out->dir, &status) == 0 && S_ISDIR(status.st_mode))
+			return true;
+	} else if (errno == ENOENT && value[0] == '/' && strlen(value) < sizeof out->dir) {
+		memcpy(out->dir, value,
+		       strlen(value) + 1); /* a volume that is not mounted must not keep a service from starting */
 		return true;
+	}
 	out->dir[0] = '\0';
 	return false;
 }
@@ -205,7 +212,7 @@ static const struct {
 	{ "SHUNT_SPIN", read_spin, "a whole number of microseconds from 0 to 1000000" },
 	{ "SHUNT_MEMORY", read_memory, "a whole number of bytes, or of K, M, G or T, as in 512M" },
 	{ "SHUNT_LOG", read_log, "off, error, warn, info or debug, optionally followed by :FILE" },
-	{ "SHUNT_DIR", read_dir, "a folder that exists" },
+	{ "SHUNT_DIR", read_dir, "a folder, given by its full name if it does not exist yet" },
 	{ "SHUNT_RDMA_DEVICE", read_rdma_device,
 	  "the name of one device, optionally followed by :PORT, as in mlx5_0:1" },
 	{ "SHUNT_RDMA_PEERS", read_rdma_peers, SUBNETS_ALLOWED },

@@ -2,13 +2,18 @@
 
 #include <endian.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <sys/un.h>
 
 #include "base/fd_passing.h"
+#include "base/identity.h"
 #include "base/own_fd.h"
+#include "base/sandbox.h"
+#include "base/settings.h"
 #include "base/sys.h"
 #include "paths/shm/plain_ring.h"
 #include "setup/peer_socket.h"
+#include "setup/places.h"
 
 /* The top 16 bits are the version of the handshake message and of the memory's layout. The Unix name has no version, so
  * that two releases find each other and can say why they stay on TCP. */
@@ -41,18 +46,16 @@ static socklen_t name_for(const struct peer_socket *peer, struct sockaddr_un *na
 	return (socklen_t)(end - (char *)name);
 }
 
-static bool is_owner(int channel, const struct peer_socket *peer)
+static bool peer_is_user(int channel, uid_t user)
 {
 	struct ucred who = { 0 };
 	socklen_t size = sizeof who;
-	return sys(SYS_getsockopt, channel, SOL_SOCKET, SO_PEERCRED, &who, &size) == 0 && who.uid == peer->owner;
+	return sys(SYS_getsockopt, channel, SOL_SOCKET, SO_PEERCRED, &who, &size) == 0 && who.uid == user;
 }
 
-static int send_handshake(int channel, const struct peer_socket *peer, int *memory)
+static int send_handshake(int channel, uint64_t cookie, int *memory)
 {
-	const struct handshake_message handshake_message = { HANDSHAKE_TAG, peer->own_cookie };
-	if (!is_owner(channel, peer))
-		return -EBUSY;
+	const struct handshake_message handshake_message = { HANDSHAKE_TAG, cookie };
 	if ((*memory = plain_rings_create()) < 0)
 		return *memory;
 	ssize_t sent = send_with_fds(channel, &handshake_message, sizeof handshake_message, (int[]){ *memory, -1 });
@@ -75,7 +78,7 @@ static int connect_or_listen(struct discovery *discovery, int tcp_fd, bool may_l
 		return fd;
 	*discovery = (struct discovery){ .fd = fd };
 	if ((error = sys(SYS_connect, fd, &name, size)) == 0)
-		return send_handshake(fd, &peer, memory);
+		return peer_is_user(fd, peer.owner) ? send_handshake(fd, peer.own_cookie, memory) : -EBUSY;
 	if (error != -ECONNREFUSED || !may_listen)
 		return error == -EAGAIN ? -EBUSY : error;
 	if ((error = sys(SYS_bind, fd, &name, size)) || (error = sys(SYS_listen, fd, BACKLOG)))
@@ -91,9 +94,9 @@ static int accept_peer(struct discovery *discovery, const struct peer_socket *pe
 		if (accepted < 0)
 			return accepted == -EAGAIN ? -EINPROGRESS : accepted;
 		/* A peer that has waited too long has hung up. */
-		if (is_owner(accepted, peer) && !(sys_poll_now(accepted, POLLRDHUP) & POLLRDHUP)) {
+		if (peer_is_user(accepted, peer->owner) && !(sys_poll_now(accepted, POLLRDHUP) & POLLRDHUP)) {
 			own_fd_close(&discovery->fd);
-			*discovery = (struct discovery){ accepted, true };
+			*discovery = (struct discovery){ .fd = accepted, .came_first = true };
 			return 0;
 		}
 		own_fd_close(&accepted);
@@ -101,7 +104,7 @@ static int accept_peer(struct discovery *discovery, const struct peer_socket *pe
 	return -EINPROGRESS;
 }
 
-static int receive_handshake(int channel, const struct peer_socket *peer, int *memory)
+static int receive_handshake(int channel, uint64_t cookie, int *memory)
 {
 	struct handshake_message handshake_message = { 0 };
 	int fds[PASSED_FDS_MAX];
@@ -109,7 +112,7 @@ static int receive_handshake(int channel, const struct peer_socket *peer, int *m
 	if (got == -EAGAIN)
 		return -EINPROGRESS;
 	bool is_valid = got == sizeof handshake_message && handshake_message.tag == HANDSHAKE_TAG &&
-	                handshake_message.cookie == peer->cookie;
+	                handshake_message.cookie == cookie;
 	sys_close(fds[1]);
 	*memory = fds[0];
 	if (is_valid && *memory >= 0)
@@ -124,15 +127,110 @@ static int receive_handshake(int channel, const struct peer_socket *peer, int *m
 	return is_valid ? -EMFILE : -EPROTO;
 }
 
+static enum place place_for_tokens(void)
+{
+	return settings()->dir[0] ? PLACE_FOLDER : PLACE_ABSTRACT;
+}
+
+static uint64_t cookie_for(const uint8_t token[HELLO_TOKEN])
+{
+	uint64_t cookie;
+	memcpy(&cookie, token, sizeof cookie);
+	return cookie;
+}
+
+static bool peer_is_our_user(int channel)
+{
+	struct stat own = { 0 };
+	return sys(SYS_fstat, channel, &own) == 0 && peer_is_user(channel, own.st_uid) &&
+	       uid_names_one_user(own.st_uid);
+}
+
+static bool folder_is_usable(void)
+{
+	return sandbox_allows(SYS_newfstatat) && sandbox_allows(SYS_fchmodat) && sandbox_allows(SYS_unlinkat) &&
+	       sandbox_allows(SYS_getdents64) && folder_is_exclusive() >= 0;
+}
+
+static bool is_shortage(int error)
+{
+	return error == -EMFILE || error == -ENFILE || error == -ENOMEM || error == -ENOBUFS;
+}
+
+int discovery_listen_at(struct discovery *discovery, const uint8_t token[HELLO_TOKEN])
+{
+	bool is_in_folder = place_for_tokens() == PLACE_FOLDER;
+	if (is_in_folder && !folder_is_usable())
+		return -ENOTDIR;
+	folder_sweep();
+	int fd = place_listen(place_for_tokens(), token, BACKLOG);
+	if (fd < 0)
+		return fd == -EADDRINUSE ? -EBUSY : is_in_folder && !is_shortage(fd) ? -ENOTDIR : fd;
+	*discovery = (struct discovery){ .fd = fd, .has_token = true, .has_file = is_in_folder };
+	memcpy(discovery->token, token, HELLO_TOKEN);
+	return -EINPROGRESS;
+}
+
+/* Another user is trusted if it may write to the folder, and not everyone may. The listener has shown that by making
+ * the file, and we show it by removing the file. */
+static int check_listener(int channel, const uint8_t token[HELLO_TOKEN])
+{
+	bool is_in_folder = place_for_tokens() == PLACE_FOLDER;
+	if (peer_is_our_user(channel))
+		return 0;
+	return is_in_folder && folder_is_exclusive() == 1 && folder_remove(token) == 0 ? 0 : -EKEYREJECTED;
+}
+
+int discovery_connect_to(struct discovery *discovery, const uint8_t token[HELLO_TOKEN], int *memory)
+{
+	if (place_for_tokens() == PLACE_FOLDER && !folder_is_usable())
+		return -ENOTDIR;
+	int fd = place_connect(place_for_tokens(), token);
+	if (fd < 0)
+		return fd == -ENOENT ? -ECONNREFUSED : fd == -EAGAIN ? -EBUSY : fd == -EACCES ? -ENOTDIR : fd;
+	*discovery = (struct discovery){ .fd = fd };
+	int error = check_listener(fd, token);
+	if (error || (error = send_handshake(fd, cookie_for(token), memory)))
+		discovery_abandon(discovery);
+	return error;
+}
+
+/* Whoever removed the file had connected by then. So if it is gone, and only one process has connected, that process
+ * may write to the folder. */
+static int accept_at_token(struct discovery *discovery)
+{
+	bool was_removed = discovery->has_file && folder_lacks(discovery->token);
+	int accepted = own_fd_private(sys(SYS_accept4, discovery->fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK));
+	if (accepted < 0)
+		return accepted == -EAGAIN ? -EINPROGRESS : accepted;
+	if (!peer_is_our_user(accepted) &&
+	    !(was_removed && folder_is_exclusive() == 1 && !sys_poll_now(discovery->fd, POLLIN))) {
+		own_fd_close(&accepted);
+		return -EKEYREJECTED;
+	}
+	discovery_abandon(discovery);
+	discovery->fd = accepted;
+	discovery->came_first = true;
+	return 0;
+}
+
+static int poll_at_token(struct discovery *discovery, int *memory)
+{
+	int error = discovery->came_first ? 0 : accept_at_token(discovery);
+	return error ? error : receive_handshake(discovery->fd, cookie_for(discovery->token), memory);
+}
+
 static int poll_for_peer(struct discovery *discovery, int tcp_fd, int *memory)
 {
 	struct peer_socket peer;
 	if (!sys_poll_now(discovery->fd, POLLIN))
 		return -EINPROGRESS;
+	if (discovery->has_token)
+		return poll_at_token(discovery, memory);
 	int error = peer_socket_find(tcp_fd, &peer);
 	if (!error && !discovery->came_first)
 		error = accept_peer(discovery, &peer);
-	return error ? error : receive_handshake(discovery->fd, &peer, memory);
+	return error ? error : receive_handshake(discovery->fd, peer.cookie, memory);
 }
 
 int discovery_step(struct discovery *discovery, int tcp_fd, bool may_listen, int *memory)
@@ -146,6 +244,9 @@ int discovery_step(struct discovery *discovery, int tcp_fd, bool may_listen, int
 
 void discovery_abandon(struct discovery *discovery)
 {
+	if (discovery->has_file)
+		folder_remove(discovery->token);
+	discovery->has_file = false;
 	own_fd_close(&discovery->fd);
 }
 

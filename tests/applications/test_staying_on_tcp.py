@@ -1,6 +1,4 @@
 """Programs that shunt cannot speed up. Under `shunt run` they give the right answers, over kernel TCP."""
-import contextlib
-import os
 import pathlib
 
 import pytest
@@ -15,22 +13,6 @@ from workloads.traffic import Traffic
 COUNTER = "counter:0123456789"
 REQUESTS, PAGE_SIZE = 5000, 1000  # many more requests than a connection needs to move
 RSYNC_PORT = 8873
-# This script runs as root in namespaces of its own. $1 is shunt, and $2 the number of requests.
-TWO_NETWORKS = f"""set -e
-mount -t tmpfs tmpfs /run
-ip netns add client
-ip link add name link0 type veth peer name link0 netns client
-ip address add 192.0.2.1/24 dev link0
-ip -n client address add 192.0.2.2/24 dev link0
-ip link set link0 up
-ip -n client link set link0 up
-"$1" run redis-server --bind 192.0.2.1 --protected-mode no --save '' >/dev/null &
-trap "kill $!; wait" EXIT
-client() {{ ip netns exec client "$@"; }}
-for _ in $(seq 600); do client redis-cli -h 192.0.2.1 ping >/dev/null 2>&1 && break; sleep 0.1; done
-client "$1" run --report redis-benchmark -h 192.0.2.1 --csv -c 1 -n "$2" incr {COUNTER}
-echo "count=$(client redis-cli -h 192.0.2.1 get {COUNTER})"
-"""
 
 
 @pytest.fixture
@@ -70,36 +52,6 @@ def test_a_unix_socket_is_left_alone(host, under_shunt):
             *redis.benchmark_command(1, REQUESTS, "-s", redis.UNIX_SOCKET, "incr", COUNTER))
         assert int(redis.cli(host.plain, "get", COUNTER)) == REQUESTS
     assert "shm: 0 connections, 0 bytes sent" in output
-
-
-def test_two_network_namespaces(host):
-    output = host.plain.run("unshare", "--map-root-user", "--net", "--mount", "sh", "-c", TWO_NETWORKS, "sh",
-                            host.shunt, REQUESTS)
-    assert f"count={REQUESTS}\n" in output
-    assert "shm: 0 connections, 0 bytes sent" in output
-    assert "in another network namespace" in output
-
-
-def uses_io_uring(process):
-    targets = []
-    for descriptor in pathlib.Path(f"/proc/{process.child.pid}/fd").iterdir():
-        with contextlib.suppress(FileNotFoundError):
-            targets.append(os.readlink(descriptor))
-    return "anon_inode:[io_uring]" in targets
-
-
-@pytest.mark.parametrize("setting", [0, 1])
-def test_node_moves_unless_it_uses_io_uring(host, under_shunt, stays_on_tcp, setting):
-    """Asking for io_uring has no effect before libuv 1.45, or on a kernel that refuses it."""
-    path = page(host, PAGE_SIZE)
-    load = under_shunt, runtimes.URL, 1, path, REQUESTS
-    with under_shunt.serve(runtimes.PORT, "env", f"UV_USE_IO_URING={setting}", "node", host.source("server.js"),
-                           LOOPBACK, runtimes.PORT, path) as server:
-        if setting and uses_io_uring(server):
-            stays_on_tcp(wrk.check, *load)
-        else:
-            before = host.tcp_bytes()
-            assert wrk.check(*load).left_tcp(host.tcp_bytes() - before)
 
 
 def test_rsync_whose_receiver_forks(host, under_shunt, stays_on_tcp):

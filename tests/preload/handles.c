@@ -4,6 +4,7 @@
 #include <dlfcn.h>
 #include <gnu/lib-names.h>
 #include <gnu/libc-version.h>
+#include <limits.h>
 #include <spawn.h>
 #include <stdio.h>
 
@@ -161,6 +162,30 @@ static void a_plugin_writes_between_the_programs_writes(int how)
 	}
 }
 
+/* As PHP loads its extensions. */
+static void a_deep_binding_plugin_with_a_full_name_writes_to_the_ring(int binding)
+{
+	char path[PATH_MAX] = "";
+	if (sanitized())
+		skip_by_design("the runtime of a sanitizer refuses such a plug-in");
+	assert_ok(readlink("/proc/self/exe", path, sizeof path - sizeof PLUGIN));
+	memcpy(strrchr(path, '/') + 1, PLUGIN, sizeof PLUGIN);
+	struct pair pair = open_pair();
+	send_by_ring(pair.client, "unread");
+	void *plugin = dlopen(path, binding | RTLD_DEEPBIND);
+	assert_non_null(plugin);
+	assert_null(dlerror());
+	expect_text(pair.server, "unread");
+	warm_up(pair);
+	__typeof__(write) *write_there = dlsym(plugin, "plugin_write");
+	void *(*address_there)(void) = dlsym(plugin, "plugin_address_of_send");
+	send_text(pair.client, "A");
+	assert_int_equal(write_there(pair.client, "B", 1), 1);
+	send_by_ring(pair.client, "C");
+	expect_text(pair.server, "ABC");
+	assert_ptr_equal(address_there(), dlsym(RTLD_DEFAULT, "send"));
+}
+
 static void the_log_gives_the_plugin_as_the_reason(void)
 {
 	char log[1024] = "";
@@ -198,6 +223,8 @@ int main(int argc, char **argv)
 		CASE_WITH(a_plugin_writes_between_the_programs_writes, ORDINARY),
 		CASE_WITH(a_plugin_writes_between_the_programs_writes, DEEP_BINDING),
 		CASE_WITH(a_plugin_writes_between_the_programs_writes, OWN_NAMESPACE),
+		CASE_WITH(a_deep_binding_plugin_with_a_full_name_writes_to_the_ring, RTLD_LAZY),
+		CASE_WITH(a_deep_binding_plugin_with_a_full_name_writes_to_the_ring, RTLD_NOW),
 		CASE(the_log_gives_the_plugin_as_the_reason),
 	};
 	if (argc == 2 && strcmp(argv[1], "--load") == 0)

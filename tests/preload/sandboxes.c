@@ -1,4 +1,5 @@
-/* A program that confines itself, or turns to io_uring, finds the preload's thread gone and its bytes on TCP. */
+/* A program that confines itself, or turns to io_uring, finds the preload's thread gone and its bytes on TCP. One that
+ * only probes, or only gives up new threads, goes on moving. */
 #include "preload/harness/suite.h"
 
 #include <linux/filter.h>
@@ -6,6 +7,7 @@
 #include <linux/seccomp.h>
 #include <sched.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 
 enum { UNSHARE, SYSCALL_UNSHARE, SETNS, PRCTL_SECCOMP, SYSCALL_SECCOMP, IO_URING_SETUP };
 
@@ -40,9 +42,11 @@ static long confine_by(int how)
 	case SYSCALL_SECCOMP:
 		return syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, strict_filter());
 	default:
-		return syscall(SYS_io_uring_setup, 1, &(struct io_uring_params){ 0 });
+		return syscall(SYS_io_uring_setup, 1, &(struct io_uring_params){ .flags = IORING_SETUP_CLAMP });
 	}
 }
+
+static struct gate limited;
 
 static void skip_unless_allowed(int how)
 {
@@ -75,6 +79,76 @@ static void the_process_returns_to_tcp_for_good(int how)
 	exit_child(); /* the search for leaks would need what has just been given up */
 }
 
+static long probe_by(int how)
+{
+	switch (how) {
+	case UNSHARE:
+		return unshare(CLONE_NEWNET | CLONE_PARENT);
+	case SYSCALL_UNSHARE:
+		return syscall(SYS_unshare, CLONE_NEWNET | CLONE_PARENT);
+	case SETNS:
+		return setns(-1, 0);
+	case SYSCALL_SECCOMP:
+		return syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, NULL);
+	default:
+		assert_true(syscall(SYS_io_uring_enter, -1, 1, 0, 0, NULL, 0) < 0);
+		return syscall(SYS_io_uring_setup, 0, NULL);
+	}
+}
+
+static void a_call_that_fails_changes_nothing(int how)
+{
+	struct pair pair = open_pair();
+	send_by_ring(pair.client, "unread");
+	assert_true(probe_by(how) < 0);
+	expect_text(pair.server, "unread");
+	warm_up(pair);
+	send_by_ring(pair.client, "x");
+}
+
+/* As each of HAProxy's threads does, once it has dropped root. */
+static long give_up_new_threads(int unused)
+{
+	(void)unused;
+	assert_ok(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0));
+	return setrlimit(RLIMIT_NPROC, &(struct rlimit){ 0 });
+}
+
+static long give_up_at_gate(int unused)
+{
+	pass_gate(limited);
+	return give_up_new_threads(unused);
+}
+
+static void a_process_that_may_start_no_thread_moves(void)
+{
+	if (sanitized())
+		skip_by_design("its search for leaks starts a thread");
+	if (getuid() == 0)
+		become_another_user();
+	limited = new_gate();
+	struct pair pair = open_cold_pair();
+	struct task *second = start_task(give_up_at_gate, -1);
+	assert_ok(give_up_new_threads(-1));
+	open_gate(limited);
+	assert_ok(finish_task(second));
+	warm_up(pair);
+	send_by_ring(pair.client, "x");
+}
+
+static void such_a_process_ends_with_its_last_thread(void)
+{
+	if (sanitized())
+		skip_by_design("its search for leaks starts a thread");
+	pid_t child = fork_child();
+	if (child == 0) {
+		new_socket();
+		assert_ok(give_up_new_threads(-1));
+		pthread_exit(NULL);
+	}
+	expect_success(child);
+}
+
 int main(int argc, char **argv)
 {
 	static const struct test_case cases[] = {
@@ -84,6 +158,13 @@ int main(int argc, char **argv)
 		CASE_WITH(the_process_returns_to_tcp_for_good, PRCTL_SECCOMP),
 		CASE_WITH(the_process_returns_to_tcp_for_good, SYSCALL_SECCOMP),
 		CASE_WITH(the_process_returns_to_tcp_for_good, IO_URING_SETUP),
+		CASE_WITH(a_call_that_fails_changes_nothing, UNSHARE),
+		CASE_WITH(a_call_that_fails_changes_nothing, SYSCALL_UNSHARE),
+		CASE_WITH(a_call_that_fails_changes_nothing, SETNS),
+		CASE_WITH(a_call_that_fails_changes_nothing, SYSCALL_SECCOMP),
+		CASE_WITH(a_call_that_fails_changes_nothing, IO_URING_SETUP),
+		CASE(a_process_that_may_start_no_thread_moves),
+		CASE(such_a_process_ends_with_its_last_thread),
 	};
 	return run_cases(cases, COUNT_OF(cases), argc, argv);
 }

@@ -187,6 +187,44 @@ static void a_nested_set_may_gain_a_busy_member(void)
 	assert_int_equal(await_report(inner, pair.server), EPOLLIN);
 }
 
+/* As Java's pollers for virtual threads do. */
+static void a_one_shot_member_of_a_nested_set_stays_on_the_ring(int kind)
+{
+	struct pair pair = open_pair();
+	int set = set_watching(pair.server, EPOLLIN | EPOLLONESHOT);
+	for (int round = 0; round < 20; round++) {
+		bool is_early = round % 2;
+		if (is_early)
+			send_by_ring(pair.client, "x");
+		assert_ok(control_set(set, EPOLL_CTL_MOD, pair.server, EPOLLIN | EPOLLONESHOT));
+		if (!is_early) {
+			expect_no_report(set);
+			struct task *waiter = start_task(input_wait(kind), set);
+			send_by_ring(pair.client, "x");
+			assert_int_equal(finish_woken(waiter), 1);
+		}
+		assert_int_equal(wait_for_any(kind, &set, 1, POLLIN, wait_limit_ms()), 1);
+		assert_int_equal(await_report(set, pair.server), EPOLLIN);
+		expect_text(pair.server, "x");
+	}
+	assert_ok(control_set(set, EPOLL_CTL_MOD, pair.server, EPOLLIN));
+	send_text(pair.client, "x");
+	for (int round = 0; round < 2; round++) {
+		assert_int_equal(wait_for_any(kind, &set, 1, POLLIN, wait_limit_ms()), 1);
+		assert_int_equal(await_report(set, pair.server), EPOLLIN);
+	}
+}
+
+static void a_one_shot_member_that_is_never_armed_again_does_not_keep_its_socket_on_tcp(void)
+{
+	struct pair pair = open_cold_pair();
+	int set = set_watching(pair.server, EPOLLOUT | EPOLLONESHOT);
+	assert_int_equal(await_report(set, pair.server), EPOLLOUT);
+	warm_up(pair);
+	send_by_ring(pair.client, "x");
+	expect_no_report(set);
+}
+
 static void a_child_waits_on_an_inherited_set(void)
 {
 	struct pair pair = open_pair();
@@ -277,6 +315,8 @@ int main(int argc, char **argv)
 		CASE(a_removed_member_can_return_as_an_exclusive_one),
 		CASES_IN_MULTIPLEXERS(a_set_can_be_waited_for),
 		CASE(a_nested_set_may_gain_a_busy_member),
+		CASES_IN_MULTIPLEXERS(a_one_shot_member_of_a_nested_set_stays_on_the_ring),
+		CASE(a_one_shot_member_that_is_never_armed_again_does_not_keep_its_socket_on_tcp),
 		CASE(a_child_waits_on_an_inherited_set),
 		CASE(a_childs_change_reaches_the_parent),
 		CASE_WITH(a_childs_change_holds_once_the_connection_is_busy, EPOLL_CTL_ADD),

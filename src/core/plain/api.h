@@ -31,6 +31,10 @@ enum fallback_reason {
 	FALLBACK_IDLE,
 	FALLBACK_LEFT,
 	FALLBACK_HOLDERS,
+	FALLBACK_HEIRS,
+	FALLBACK_UNPROVEN,
+	FALLBACK_FOLDER,
+	FALLBACK_UNTRUSTED,
 	FALLBACK_VERSION,
 
 	/* Permanent: shared memory is disabled for the connection. */
@@ -103,12 +107,20 @@ void shunt_plain_disable_all(enum fallback_reason why, bool and_later);
 void shunt_plain_passing(const struct msghdr *message);
 /* Before a child is made that fork handlers do not see, and that may share this process's memory. */
 void shunt_plain_before_vfork(void);
-/* Disables the sockets that lack close-on-exec, before another program starts with this one's descriptors. */
+/* Logs it if a program is about to start with an environment that does not load shunt. Either argument may be NULL. */
+void shunt_plain_check_environment(const char *program, char *const environment[]);
+/* Before this process becomes another program: returns the sockets that lack close-on-exec to the kernel. */
 void shunt_plain_before_exec(void);
+/* As shunt_plain_before_exec, around a call that starts another program in a child. */
+void shunt_plain_spawning(void);
+void shunt_plain_spawned(void);
 /* shunt_plain_halt leaves every session and lets none begin, before a call that may replace or end this process (exec,
  * daemon). shunt_plain_resume lets sessions begin again if the process goes on. */
 void shunt_plain_halt(void);
 void shunt_plain_resume(void);
+/* Between these two calls every socket is on TCP. */
+void shunt_plain_pause(void);
+void shunt_plain_unpause(void);
 /* At exit: leaves every session, and prints the report if one was asked for. */
 void shunt_plain_exiting(void);
 

@@ -98,10 +98,12 @@ static void hand_over(struct tcp_end *end, int fd, enum fallback_reason why, uin
 {
 	const struct timespec interval = { .tv_nsec = 50 * MICROSECOND };
 	uint64_t deadline = 0;
-	end_set_disabled(end, why);
+	bool is_for_exec = why == DISABLED_INHERITED || why == FALLBACK_HEIRS;
+	if (why >= DISABLED_SETTING)
+		end_set_disabled(end, why);
 	/* No wait for the replay before exec: a new program takes longer to start than a replay does. */
-	while ((end->has_shm_state || *end_error(end)) &&
-	       !stop_moving(end, fd, true, why == DISABLED_INHERITED ? NULL : &deadline) && clock_now() < give_up_at)
+	while ((end->has_shm_state || *end_error(end)) && !stop_moving(end, fd, true, is_for_exec ? NULL : &deadline) &&
+	       clock_now() < give_up_at)
 		sys(SYS_nanosleep, &interval);
 }
 
@@ -116,6 +118,23 @@ void end_disable(struct tcp_end *end, int fd, enum fallback_reason why)
 		end_disable_for_events(end, fd, why);
 	else
 		hand_over(end, fd, why, NEVER);
+}
+
+void end_lend(struct tcp_end *end, int fd, uint64_t since, bool is_own_exec)
+{
+	struct section section;
+	struct holders *holders = end->tracked.holders;
+	/* The heirs of one holder need not descend from another, which could then not find them. */
+	if (end->tracked.disabled || !since || (is_own_exec ? !holders : holders_include_others(&end->tracked))) {
+		end_disable(end, fd, DISABLED_INHERITED);
+		return;
+	}
+	section_enter(&section);
+	loans_add(is_own_exec ? &holders->loans : &end->loans, since);
+	section_leave(&section);
+	if (end->session)
+		end_note_fallback(end, FALLBACK_HEIRS);
+	hand_over(end, fd, FALLBACK_HEIRS, NEVER);
 }
 
 /* Reads still come through us. But once the socket is dead, the kernel must have the ending (FIN or reset) that decides

@@ -10,6 +10,7 @@
 #include "base/clock.h"
 #include "base/stats_page.h"
 #include "core/plain/section.h"
+#include "core/plain/session/challenge.h"
 #include "core/plain/table/holders.h"
 #include "core/plain/wait/interest.h"
 #include "setup/discovery.h"
@@ -68,9 +69,11 @@ struct tcp_end {
 
 	/* For session/handshake.c, in a critical section. */
 	struct discovery discovery;
+	struct challenge challenge;
 	unsigned accept_tries;  /* times that we have checked our listener for the peer */
 	unsigned connects_left; /* times that we will only try to connect, before listening again */
 	bool options_are_checked;
+	struct loans loans; /* to the programs that this process has started */
 };
 
 /* Returns a new end, held by the caller, or NULL if memory is short. */
@@ -133,6 +136,10 @@ void end_disable_for_send(struct tcp_end *end, int fd, enum fallback_reason why)
 /* Disables the socket before it gets an option that changes what reads return. Even reads through the library must then
  * wait for the kernel to have the bytes. */
 void end_disable_entirely(struct tcp_end *end, int fd, enum fallback_reason why);
+/* Before a program starts that will inherit the socket, in a process that began at `since` (table/heirs.h). As
+ * end_disable, but only for as long as an heir may hold the socket. `is_own_exec` says that this process will become
+ * that program. */
+void end_lend(struct tcp_end *end, int fd, uint64_t since, bool is_own_exec);
 /* Only marks the socket as disabled, for a caller that leaves the session itself or knows that there is none. May be
  * called in a critical section. */
 void end_set_disabled(struct tcp_end *end, enum fallback_reason why);

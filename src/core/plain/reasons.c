@@ -1,5 +1,7 @@
 #include "core/plain/reasons.h"
 
+#include <unistd.h>
+
 #include "base/log.h"
 #include "base/report.h"
 #include "core/plain/process/sandbox.h"
@@ -19,9 +21,14 @@ static const char *const texts[FALLBACK_REASON_COUNT] = {
 	[FALLBACK_UNREAD] = "the peer was slow to read",
 	[FALLBACK_IDLE] = "it is resting, or too quiet to repay staying on shared memory",
 	[FALLBACK_HOLDERS] = "another process has held it since a fork; close it there",
+	[FALLBACK_HEIRS] = "a program that inherited it may still hold it; open it with SOCK_CLOEXEC",
+	[FALLBACK_UNPROVEN] = "the peer was not found in SHUNT_DIR: it is remote, behind a proxy or without that "
+			      "folder, or the ends do not take turns",
+	[FALLBACK_FOLDER] = "SHUNT_DIR is missing, full or read-only, or closed to this process",
+	[FALLBACK_UNTRUSTED] = "the peer is another user's: both must be able to write to SHUNT_DIR, and not everyone",
 	[FALLBACK_LEFT] = "one end has left shared memory: it is resting or closing, or has a reason of its own",
 	[DISABLED_SETTING] = "SHUNT_PATH does not allow shm, or a setting is wrong",
-	[DISABLED_REMOTE] = "the peer is on another host or in another network namespace",
+	[DISABLED_REMOTE] = "the peer is on another host, or in another network namespace and SHUNT_DIR is not set",
 	[DISABLED_UNKNOWN_USER] = "the peer's user has no id in this user namespace",
 	[FALLBACK_VERSION] = "the peer has another version of shunt",
 	[DISABLED_NO_DIAGNOSIS] =
@@ -56,6 +63,7 @@ static const char *const texts[FALLBACK_REASON_COUNT] = {
 };
 
 static struct stats_slot of_process;
+static bool was_preloaded; /* rather than linked, or loaded by /etc/ld.so.preload */
 
 HOT void reasons_note_connection(struct tcp_end *end, int fd, const struct sockaddr *peer, socklen_t size)
 {
@@ -93,7 +101,7 @@ void reasons_show_path(struct tcp_end *end, enum fallback_reason why)
 {
 	char local[ADDRESS_TEXT_MAX], peer[ADDRESS_TEXT_MAX];
 	bool is_passing = why == FALLBACK_NO_ANSWER || why == FALLBACK_ALWAYS_IN_KERNEL || why == FALLBACK_LEFT ||
-	                  why == DISABLED_SHUT_DOWN;
+	                  why == FALLBACK_UNPROVEN || why == DISABLED_SHUT_DOWN;
 	enum log_level level = is_passing ? LOG_DEBUG : LOG_INFO;
 	if (!process_is_vfork_child())
 		reasons_update_stats(end, why);
@@ -149,4 +157,27 @@ void reasons_report_at_exit(void)
 	for (uint32_t at = 0; (end = end_hold_next(&at)); end_release(end))
 		reasons_add_to_report(end);
 	report_print();
+}
+
+static bool loads_shunt(char *const environment[])
+{
+	for (; environment && *environment; environment++)
+		if (strncmp(*environment, "LD_PRELOAD=", strlen("LD_PRELOAD=")) == 0 &&
+		    strstr(*environment, "libshunt-preload"))
+			return true;
+	return false;
+}
+
+void shunt_plain_check_environment(const char *program, char *const environment[])
+{
+	int outer_errno = errno;
+	if (log_wanted(LOG_WARN) && was_preloaded && !loads_shunt(environment))
+		log_line(LOG_WARN, "'%s' will run without shunt, since its environment has lost LD_PRELOAD",
+		         program ? program : "");
+	errno = outer_errno;
+}
+
+void reasons_note_environment(void)
+{
+	was_preloaded = loads_shunt(environ);
 }

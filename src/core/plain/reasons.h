@@ -22,3 +22,5 @@ void reasons_note_setting(void);
 void reasons_note_off(enum fallback_reason why);
 /* Adds the connections that are still open, and prints the report. */
 void reasons_report_at_exit(void);
+/* At start-up, for shunt_plain_check_environment. */
+void reasons_note_environment(void);

@@ -3,6 +3,7 @@
 #include <linux/filter.h>
 #include <linux/sockios.h>
 #include <linux/tcp.h>
+#include <linux/version.h>
 #include <sys/ioctl.h>
 
 #include "base/iov.h"
@@ -10,7 +11,8 @@
 /* <linux/tcp.h> lacks the states, and <netinet/tcp.h> lacks the counters. */
 enum { STATE_ESTABLISHED = 1, STATE_CLOSED = 7, STATE_CLOSE_WAIT, STATE_LAST_ACK, STATE_CLOSING = 11 };
 enum {
-	OPTION_BUFFER_LOCK = 72, /* SO_BUF_LOCK, from Linux 5.14: setting a buffer's size ends its tuning */
+	OPTION_BUFFER_LOCK = 72,  /* SO_BUF_LOCK, from Linux 5.14: setting a buffer's size ends its tuning */
+	OPTION_ORIGINAL_DST = 80, /* SO_ORIGINAL_DST and IP6T_SO_ORIGINAL_DST */
 	AMPLE_BUFFER = 1 * MIB,
 	SEGMENT_OVERHEAD = 1 * KIB,
 	PIECES = 64,
@@ -64,13 +66,23 @@ static int read_queue(int fd, unsigned long request, struct tcp_info *info, int 
 	return error ? error : -EAGAIN;
 }
 
+/* The kernel queues many segments in one buffer: up to half of the peer's largest window, and about 64 KiB at most. */
+static uint32_t buffered_segment_size(const struct tcp_info *info)
+{
+#if LINUX_VERSION_CODE >= KERNEL_VERSION(5, 4, 0)
+	return (uint32_t)max_size(info->tcpi_snd_mss, min_size(info->tcpi_snd_wnd / 4, 16 * KIB));
+#else
+	return info->tcpi_snd_mss;
+#endif
+}
+
 int tcp_read_output(int fd, bool was_accepted, struct tcp_output *out)
 {
 	struct tcp_info info = { 0 };
 	int queued = 0, error = read_queue(fd, SIOCOUTQ, &info, &queued);
 	*out = (struct tcp_output){ .sent = info.tcpi_bytes_acked + (uint32_t)queued - !was_accepted, /* the SYN */
 		                    .unsent = info.tcpi_notsent_bytes,
-		                    .segment_size = info.tcpi_snd_mss,
+		                    .segment_size = buffered_segment_size(&info),
 		                    .is_established = info.tcpi_state == STATE_ESTABLISHED,
 		                    .may_send = info.tcpi_state == STATE_ESTABLISHED ||
 		                                info.tcpi_state == STATE_CLOSE_WAIT };
@@ -89,6 +101,30 @@ int tcp_read_input(int fd, struct tcp_input *out)
 		                   .has_ended = state == STATE_CLOSED || state == STATE_CLOSE_WAIT ||
 		                                state == STATE_LAST_ACK || state == STATE_CLOSING };
 	return error;
+}
+
+int tcp_count_acks(int fd, struct tcp_acks *out)
+{
+	struct tcp_info info = { 0 };
+	int error = read_info(fd, &info);
+	*out = (struct tcp_acks){ info.tcpi_segs_out - info.tcpi_data_segs_out,
+		                  info.tcpi_segs_in - info.tcpi_data_segs_in, info.tcpi_bytes_acked,
+		                  info.tcpi_bytes_received };
+	return error;
+}
+
+void tcp_acknowledge_now(int fd)
+{
+	sys_set_int_option(fd, IPPROTO_TCP, TCP_QUICKACK, 2); /* an even value lets later ones be held back again */
+}
+
+bool tcp_was_redirected(int fd)
+{
+	const union ip_address local = ip_address_unmapped(ip_address_of_socket(fd));
+	union ip_address asked = { .v6 = { 0 } };
+	int level = local.any.sa_family == AF_INET ? IPPROTO_IP : IPPROTO_IPV6;
+	return sys(SYS_getsockopt, fd, level, OPTION_ORIGINAL_DST, &asked, &(socklen_t){ sizeof asked }) == 0 &&
+	       (asked.v4.sin_port != local.v4.sin_port || !ip_address_same_host(&asked, &local));
 }
 
 size_t tcp_drop_input(int fd, size_t count)

@@ -13,9 +13,9 @@ bool socket_is_nonblocking(int fd);
 uint64_t socket_timeout(int fd, int name);
 
 struct tcp_output {
-	uint64_t sent;   /* by all who have written to the socket; a FIN counts as one */
-	uint32_t unsent; /* of those, the ones that have yet to leave the send queue */
-	uint32_t segment_size;
+	uint64_t sent;         /* by all who have written to the socket; a FIN counts as one */
+	uint32_t unsent;       /* of those, the ones that have yet to leave the send queue */
+	uint32_t segment_size; /* the least that the kernel puts in one buffer of a long send */
 	bool is_established, may_send;
 };
 
@@ -31,6 +31,18 @@ struct tcp_input {
  * the kernel's count includes the SYN. */
 int tcp_read_output(int fd, bool was_accepted, struct tcp_output *out);
 int tcp_read_input(int fd, struct tcp_input *out);
+
+struct tcp_acks {
+	uint32_t sent, received; /* segments without bytes */
+	uint64_t bytes_acked, bytes_received;
+};
+
+int tcp_count_acks(int fd, struct tcp_acks *out);
+/* Sends the acknowledgement that the kernel is holding back for the next reply, if there is one. */
+void tcp_acknowledge_now(int fd);
+/* For an accepted socket: whether NAT in this network namespace has changed the address that the peer asked for. */
+bool tcp_was_redirected(int fd);
+
 /* Discards up to `count` unread bytes, of which there must be some. Returns how many went. */
 size_t tcp_drop_input(int fd, size_t count);
 /* Has the socket cut every later segment down to its header, and drop any FIN, so that neither can make it reset once

@@ -1,8 +1,9 @@
-/* The calls that set the limit on descriptors. A sanitizer's runtime makes them before it has started, so this file is
- * built without instrumentation. */
+/* The calls that set the limits on descriptors and on processes. A sanitizer's runtime makes them before it has
+ * started, so this file is built without instrumentation. */
 #include "faces/preload/face.h"
 
 #include "base/sys.h"
+#include "core/plain/process/api.h"
 
 /* 0 unless the call sets the limit on descriptors, so that no other costs a system call of ours. */
 static rlim_t descriptor_limit(int resource, const void *wanted)
@@ -13,9 +14,17 @@ static rlim_t descriptor_limit(int resource, const void *wanted)
 	return limit.rlim_cur;
 }
 
+/* The process itself counts against the limit, so a limit of one leaves room for no thread either. */
+static void prepare_for_limit(int resource, const struct rlimit *wanted)
+{
+	if (resource == RLIMIT_NPROC && wanted && wanted->rlim_cur <= 1)
+		shunt_plain_keep_thread();
+}
+
 /* The cores took their share of descriptors under the old limit, and watch for the program's coming near that one. */
 #define CHANGING_LIMIT(call, resource, wanted)                                                                         \
 	__extension__({                                                                                                \
+		prepare_for_limit((int)(resource), (const void *)(wanted));                                            \
 		rlim_t before = descriptor_limit((int)(resource), wanted);                                             \
 		int result = (int)(call);                                                                              \
 		if (result == 0 && descriptor_limit((int)(resource), wanted) < before)                                 \

@@ -2,6 +2,7 @@
  * on its caller's address, so it is passed on by a tail call. Like symbols.c, this file runs before a sanitizer has
  * started. */
 #include "faces/preload/face.h"
+#include "faces/preload/rebinding.h"
 #include "faces/preload/symbols.h"
 #include "faces/preload/tail_call.h"
 
@@ -69,8 +70,31 @@ static void before_loading(const char *path, int flags, bool in_other_namespace)
 		leave_all_to_kernel(DISABLED_PLUGIN, "a plug-in that binds to libc directly");
 }
 
+/* The plug-in's constructors run before it can be rebound, so no socket is on shared memory meanwhile. */
+static void *load_and_rebind(const char *path, int flags)
+{
+	shunt_plain_pause();
+	void *handle = NEXT(dlopen)(path, flags);
+	if (handle && !rebind_plugin(handle))
+		before_loading(path, flags, false);
+	shunt_plain_unpause();
+	return handle;
+}
+
+/* The loader searches for any other name, or expands $ORIGIN in it, by where its caller is. */
+static bool is_same_for_any_caller(const char *path)
+{
+	bool has_slash = false;
+	for (; *path && *path != '$'; path++)
+		has_slash |= *path == '/';
+	return has_slash && !*path;
+}
+
 CHOOSER void *choose_dlopen(const char *path, int flags)
 {
+	if (path && (flags & (RTLD_DEEPBIND | RTLD_NOLOAD)) == RTLD_DEEPBIND && is_same_for_any_caller(path) &&
+	    !rdma_is_enabled())
+		return (void *)load_and_rebind;
 	before_loading(path, flags, false);
 	return (void *)NEXT(dlopen);
 }

@@ -2,6 +2,7 @@
 #include "faces/preload/face.h"
 
 #include "base/sys.h"
+#include "core/plain/process/api.h"
 
 INTERPOSE void _exit(int status)
 {
@@ -53,24 +54,52 @@ INTERPOSE int clone(int (*function)(void *), void *stack, int flags, void *argum
 INTERPOSE int __clone(int (*function)(void *), void *stack, int flags, void *argument, ...) __THROW
 	__attribute__((alias("clone")));
 
-static void before_unshare(unsigned long flags)
+/* A namespace call fails in a process that has a second thread, so the service thread goes first. */
+static struct confinement before_namespaces(void)
 {
-	if (flags & CLONE_FILES)
-		route_unsharing_descriptors();
-	if (flags & ~(unsigned long)CLONE_FS)
+	struct confinement change = { 0 };
+	if (rdma_is_enabled())
 		leave_all_to_kernel(DISABLED_NAMESPACES, "a change of namespaces");
+	shunt_plain_confining(&change);
+	return change;
+}
+
+/* A call that fails, as a probe does, changes nothing. */
+static long after_namespaces(const struct confinement *change, long result)
+{
+	int error = errno;
+	if (result == 0)
+		leave_all_to_kernel(DISABLED_NAMESPACES, "a change of namespaces");
+	shunt_plain_confined(change, result == 0);
+	errno = error;
+	return result;
+}
+
+#define CHANGING_NAMESPACES(call)                                                                                      \
+	__extension__({                                                                                                \
+		const struct confinement change = before_namespaces();                                                 \
+		after_namespaces(&change, (call));                                                                     \
+	})
+
+/* Returns whether the flags ask for a new namespace. */
+static bool before_unshare(unsigned long flags)
+{
+	/* This cannot wait for the result: afterwards the thread could no longer reach the others' sockets. */
+	if (flags & CLONE_FILES) {
+		route_unsharing_descriptors();
+		leave_all_to_kernel(DISABLED_NAMESPACES, "a change of namespaces");
+	}
+	return flags & ~(unsigned long)(CLONE_FS | CLONE_FILES);
 }
 
 INTERPOSE int unshare(int flags)
 {
-	before_unshare((unsigned)flags);
-	return NEXT(unshare)(flags);
+	return before_unshare((unsigned)flags) ? (int)CHANGING_NAMESPACES(NEXT(unshare)(flags)) : NEXT(unshare)(flags);
 }
 
 INTERPOSE int setns(int fd, int kinds)
 {
-	leave_all_to_kernel(DISABLED_NAMESPACES, "a change of namespaces");
-	return NEXT(setns)(fd, kinds);
+	return (int)CHANGING_NAMESPACES(NEXT(setns)(fd, kinds));
 }
 
 long change_process(long number, const long *a)
@@ -92,16 +121,15 @@ long change_process(long number, const long *a)
 			before_clone(*(const uint64_t *)a[0]);
 		break;
 	case SYS_unshare:
-		before_unshare((size_t)a[0]);
-		break;
+		return before_unshare((size_t)a[0]) ? CHANGING_NAMESPACES(call_kernel(number, a)) : NOT_OURS;
 	case SYS_setns:
-		leave_all_to_kernel(DISABLED_NAMESPACES, "a change of namespaces");
-		break;
+		return CHANGING_NAMESPACES(call_kernel(number, a));
 	case SYS_rt_sigaction:
 		return exchange_action(a);
 	case SYS_io_uring_setup:
-		leave_all_to_kernel(DISABLED_IO_URING, "io_uring");
-		break;
+		return set_up_uring(a);
+	case SYS_io_uring_enter:
+		return enter_uring(a);
 	default:
 		return change_rights(number, a);
 	}

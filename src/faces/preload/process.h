@@ -1,5 +1,5 @@
-/* Shared by the wrappers of calls that change the whole process (process.c, privileges.c, signals.c, vfork.c), and by
- * syscall.c, since syscall() can make the same changes. */
+/* Shared by the wrappers of calls that change the whole process (process.c, privileges.c, signals.c, uring.c, vfork.c),
+ * and by syscall.c, since syscall() can make the same changes. */
 #pragma once
 
 #include <grp.h>
@@ -32,5 +32,8 @@ long change_process(long number, const long *a);
 /* As change_process: for rt_sigaction, and for any call that may change a thread's rights. */
 long exchange_action(const long *a);
 long change_rights(long number, const long *a);
+/* As change_process, for io_uring_setup and io_uring_enter. */
+long set_up_uring(const long *a);
+long enter_uring(const long *a);
 /* For vfork.c's assembly. Returns the vfork to go on to. */
 __attribute__((used)) void *prepare_for_vfork(void);

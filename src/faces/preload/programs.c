@@ -1,8 +1,9 @@
 /* The calls that start another program with this one's descriptors. */
 #include "faces/preload/face.h"
 
-static void before_exec(void)
+static void before_exec(const char *program, char *const environment[])
 {
+	shunt_plain_check_environment(program, environment);
 	shunt_plain_before_exec();
 	shunt_plain_halt();
 }
@@ -15,25 +16,25 @@ static int after_failed_exec(int result)
 
 INTERPOSE int execve(const char *path, char *const arguments[], char *const environment[])
 {
-	before_exec();
+	before_exec(path, environment);
 	return after_failed_exec(NEXT(execve)(path, arguments, environment));
 }
 
 INTERPOSE int execvpe(const char *name, char *const arguments[], char *const environment[])
 {
-	before_exec();
+	before_exec(name, environment);
 	return after_failed_exec(NEXT(execvpe)(name, arguments, environment));
 }
 
 INTERPOSE int fexecve(int fd, char *const arguments[], char *const environment[])
 {
-	before_exec();
+	before_exec("", environment);
 	return after_failed_exec(NEXT(fexecve)(fd, arguments, environment));
 }
 
 INTERPOSE int execveat(int folder, const char *path, char *const arguments[], char *const environment[], int flags)
 {
-	before_exec();
+	before_exec(path, environment);
 	return after_failed_exec(NEXT(execveat)(folder, path, arguments, environment, flags));
 }
 
@@ -83,10 +84,12 @@ static int spawn(enum libc_call call, int *child, const char *program, const pos
                  const posix_spawnattr_t *attributes, char *const arguments[], char *const environment[])
 {
 	__typeof__(posix_spawn) *next = next_function(call);
-	shunt_plain_before_exec();
+	shunt_plain_check_environment(program, environment);
+	shunt_plain_spawning();
 	int error = next(child, program, actions, attributes, arguments, environment);
 	if (route_make_room(error))
 		error = next(child, program, actions, attributes, arguments, environment);
+	shunt_plain_spawned();
 	if (error == 0 && child && (call == LIBC_pidfd_spawn || call == LIBC_pidfd_spawnp))
 		note_opened(*child);
 	return error < 0 ? errno : error; /* negative only if libc lacks the function */
@@ -123,12 +126,18 @@ INTERPOSE int posix_spawn_file_actions_adddup2(posix_spawn_file_actions_t *actio
 
 INTERPOSE int system(const char *command)
 {
-	shunt_plain_before_exec();
-	return NEXT(system)(command);
+	shunt_plain_check_environment(command, environ);
+	shunt_plain_spawning();
+	int status = NEXT(system)(command);
+	shunt_plain_spawned();
+	return status;
 }
 
 INTERPOSE FILE *popen(const char *command, const char *mode)
 {
-	shunt_plain_before_exec();
-	return note_opened_stream(WITH_ROOM(NEXT(popen)(command, mode), NULL));
+	shunt_plain_check_environment(command, environ);
+	shunt_plain_spawning();
+	FILE *stream = WITH_ROOM(NEXT(popen)(command, mode), NULL);
+	shunt_plain_spawned();
+	return note_opened_stream(stream);
 }

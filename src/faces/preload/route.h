@@ -2,7 +2,7 @@
  * to core/plain, which may move it to shared memory. The other files only translate libc's variants of each call into
  * these functions.
  *
- * * * Unless a comment says otherwise, failure is a negative errno, and NOT_OURS means that libc must make the call. */
+ * Unless a comment says otherwise, failure is a negative errno, and NOT_OURS means that libc must make the call. */
 #pragma once
 
 #include <errno.h>

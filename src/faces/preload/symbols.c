@@ -32,12 +32,30 @@ const struct link_map *own_object(void)
 	return object;
 }
 
+uint64_t dynamic_value(const struct link_map *object, int64_t tag)
+{
+	for (const Elf64_Dyn *entry = object->l_ld; entry && entry->d_tag != DT_NULL; entry++)
+		if (entry->d_tag == tag)
+			return entry->d_un.d_val;
+	return 0;
+}
+
+/* The loader turns the dynamic section's offsets into addresses, unless that section is read-only. */
+static const void *address_in(const struct link_map *object, Elf64_Addr at)
+{
+	return (const void *)(at < object->l_addr ? object->l_addr + at : at);
+}
+
+const void *dynamic_address(const struct link_map *object, int64_t tag)
+{
+	Elf64_Addr at = dynamic_value(object, tag);
+	return at ? address_in(object, at) : NULL;
+}
+
 static void find_table(const struct link_map *object, struct symbol_table *table)
 {
 	for (const Elf64_Dyn *entry = object->l_ld; entry && entry->d_tag != DT_NULL; entry++) {
-		/* The loader makes these offsets addresses, unless the section is read-only. */
-		Elf64_Addr at = entry->d_un.d_ptr;
-		const void *address = (const void *)(at < object->l_addr ? object->l_addr + at : at);
+		const void *address = address_in(object, entry->d_un.d_ptr);
 		if (entry->d_tag == DT_SYMTAB)
 			table->symbols = address;
 		else if (entry->d_tag == DT_STRTAB)

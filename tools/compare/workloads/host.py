@@ -20,6 +20,7 @@ WITHOUT_ROOT = ["setpriv", f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-gr
 # PostgreSQL and Open MPI want an account with a name. It cannot be nobody, as which unmapped users appear.
 ACCOUNT = "daemon"
 HEADER_BYTES = 52  # IPv4, and TCP with timestamps
+ETHERNET_BYTES = 14
 
 Word = Union[str, int, pathlib.Path]
 
@@ -34,6 +35,7 @@ class Host:
     def __init__(self, namespace_pid: int, folder: pathlib.Path) -> None:
         self.namespace_pid = namespace_pid  # of the process that keeps the namespaces alive
         self.folder = folder
+        self.device = "lo"  # the one that tcp_bytes counts
         self.shunt = folder / "shunt" / "bin" / "shunt"
         self.plain = Runner(self)
 
@@ -51,10 +53,12 @@ class Host:
         return self.write(name, (SOURCES / name).read_bytes())
 
     def tcp_bytes(self) -> int:
-        """The bytes that the loopback device has carried so far, less the headers."""
+        """The bytes that the device has carried so far, less the headers."""
         devices = pathlib.Path(f"/proc/{self.namespace_pid}/net/dev").read_text()
-        size, packets = map(int, devices.partition(" lo:")[2].split()[:2])
-        return size - HEADER_BYTES * packets
+        counts = [int(word) for word in devices.partition(f" {self.device}:")[2].split()[:10]]
+        if self.device == "lo":  # which counts each packet as both received and sent
+            return counts[0] - HEADER_BYTES * counts[1]
+        return counts[0] + counts[8] - (ETHERNET_BYTES + HEADER_BYTES) * (counts[1] + counts[9])
 
 
 @dataclass(frozen=True)

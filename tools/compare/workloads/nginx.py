@@ -13,18 +13,18 @@ PROXY_URL = f"http://{LOOPBACK}:{PROXY_PORT}"
 WORKERS = 3
 # By default nginx closes a connection after 1,000 requests, and the next one starts on TCP again.
 LONG_CONNECTIONS = "keepalive_requests 1000000000;"
+TEMPORARY_FOLDERS = "".join(f"{kind}_temp_path nginx-{kind};"
+                            for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi"))
 
 
 def start(runner: Runner, port: int, http: str, access_log: str = "off",
           keepalive: str = LONG_CONNECTIONS) -> ContextManager[Process]:
     """Starts nginx with these directives in its http block. A pinned runner gets a worker for each of its CPUs."""
     workers = len(runner.cpus) or WORKERS
-    temporary = "".join(f"{kind}_temp_path nginx-{kind};"
-                        for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi"))
     configuration = runner.host.write(f"nginx-{port}.conf", f"""
         daemon off; worker_processes {workers}; pid nginx-{port}.pid; error_log stderr;
         events {{ }}
-        http {{ log_format worker $pid; access_log {access_log}; {temporary} {keepalive} {http} }}""")
+        http {{ log_format worker $pid; access_log {access_log}; {TEMPORARY_FOLDERS} {keepalive} {http} }}""")
     return runner.serve(port, "nginx", "-e", "stderr", "-p", runner.host.folder, "-c", configuration,
                         stop_with=signal.SIGTERM)
 

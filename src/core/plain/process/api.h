@@ -1,4 +1,4 @@
-/* What the preload face tells the core about the program's signal handlers, filters and privileges. */
+/* What the preload face tells the core about the program's signal handlers, filters, privileges and io_urings. */
 #pragma once
 
 #include <setjmp.h>
@@ -14,7 +14,7 @@ void shunt_plain_jumping(const struct __jmp_buf_tag *target);
 
 /* A call that changes the rights of its thread, from before it is made until after. */
 struct confinement {
-	bool is_filter;
+	bool is_filter, forbids_new_privileges;
 	struct sandbox_limits limits; /* of a filter */
 	bool has_suspended;
 };
@@ -26,3 +26,15 @@ bool shunt_plain_is_confining(struct confinement *out, long number, const long *
  * leave errno alone. */
 void shunt_plain_confining(struct confinement *change);
 void shunt_plain_confined(const struct confinement *change, bool has_succeeded);
+
+/* Before a limit on processes is set that would forbid the service thread: starts that thread, and keeps it while the
+ * calling thread lives. */
+void shunt_plain_keep_thread(void);
+
+/* After io_uring_setup has given `fd`, and filled in `parameters`. False if the ring's requests cannot be watched, so
+ * that the whole process must stay on TCP. */
+bool shunt_plain_watch_uring(int fd, const void *parameters);
+/* As io_uring_enter, for a batch that has only epoll_ctl. NOT_OURS for any other. */
+int shunt_plain_enter_uring(int fd, unsigned most, unsigned awaited, unsigned flags);
+/* False for the arguments of an io_uring_enter that only probes for the call. */
+bool shunt_plain_may_be_uring(int fd, unsigned flags);

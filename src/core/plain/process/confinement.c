@@ -10,8 +10,10 @@
 #include "base/signals.h"
 #include "core/plain/process/api.h"
 #include "core/plain/process/privileges.h"
+#include "core/plain/process/resident.h"
 #include "core/plain/process/sandbox.h"
 #include "core/plain/table/lifetime.h"
+#include "core/plain/table/tracked.h"
 
 /* Under a tight filter the thread could not be made again, and no call may be made to look further. */
 static bool has_replaceable_thread(void)
@@ -23,9 +25,10 @@ bool shunt_plain_is_confining(struct confinement *out, long number, const long *
 {
 	out->has_suspended = false;
 	out->is_filter = number == SYS_seccomp || (number == SYS_prctl && (int)a[0] == PR_SET_SECCOMP);
+	out->forbids_new_privileges = number == SYS_prctl && (int)a[0] == PR_SET_NO_NEW_PRIVS;
 	if (out->is_filter)
 		return sandbox_predict(number, a, &out->limits);
-	if (!privileges_may_change(number, a))
+	if (!privileges_may_change(number, a) || (out->forbids_new_privileges && resident_has_no_new_privileges()))
 		return false;
 	/* A vfork child has no thread but its own. */
 	return !has_replaceable_thread() || (sys(SYS_getpid) == process_id() && !privileges_would_stay(number, a));
@@ -51,6 +54,8 @@ void shunt_plain_confining(struct confinement *change)
 {
 	int outer_errno = errno;
 	plain_halts++;
+	if (has_replaceable_thread() && process_is_vfork_child()) /* the thread is its parent's */
+		return;
 	/* A handshake that another thread has begun may yet start the service thread. That thread then has the rights
 	 * of a thread that this call does not bind, or glibc changes its ids with the rest. */
 	if (has_replaceable_thread() && !plain_is_off)
@@ -66,6 +71,8 @@ void shunt_plain_confined(const struct confinement *change, bool has_succeeded)
 	struct blocked_signals signals;
 	if (change->is_filter && !has_succeeded)
 		sandbox_lift(&change->limits);
+	if (change->forbids_new_privileges && has_succeeded)
+		resident_note_no_new_privileges();
 	if (change->has_suspended) {
 		signals_block(&signals);
 		service_resume();

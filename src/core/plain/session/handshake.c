@@ -1,8 +1,10 @@
 /* From a busy connection to a session: runs peer discovery, and decides when to try again if that fails. An end either
- * listens for its peer and tries to accept now and then, or only tries to connect to the peer's listener. */
+ * listens for its peer and tries to accept now and then, or only tries to connect to the peer's listener. Where
+ * the peer's socket cannot be named, a challenge (challenge.h) says where and when. */
 #include "base/interruption.h"
 #include "base/settings.h"
 #include "core/plain/options.h"
+#include "core/plain/process/uring.h"
 #include "core/plain/session/budget.h"
 #include "core/plain/session/pace.h"
 #include "core/plain/table/holders.h"
@@ -13,6 +15,7 @@ enum {
 	CALLS_BETWEEN_ACCEPTS = 16,
 	ACCEPT_TRIES_MAX = 512, /* then the peer probably lacks shunt, and we only try to connect now and then */
 	CALLS_BETWEEN_CONNECTS = 4096,
+	CALLS_BETWEEN_TICKS = 128,      /* few beside the turns of a challenge, so that the ends begin it together */
 	CONNECTS_BEFORE_LISTENING = 64, /* or two ends that both only connect would never find each other */
 };
 
@@ -46,6 +49,10 @@ static enum fallback_reason fallback_reason_for(int error)
 		return DISABLED_REMOTE;
 	case -ESHUTDOWN:
 		return DISABLED_SHUT_DOWN;
+	case -ENOTDIR:
+		return FALLBACK_FOLDER;
+	case -EKEYREJECTED:
+		return FALLBACK_UNTRUSTED;
 	case -EUSERS:
 		return DISABLED_UNKNOWN_USER;
 	case -EPROTONOSUPPORT:
@@ -60,7 +67,8 @@ static enum fallback_reason fallback_reason_for(int error)
 static void take_failure(struct tcp_end *end, enum fallback_reason why)
 {
 	handshake_abandon(end);
-	pace_retry_after(&end->pace, why == FALLBACK_HOLDERS ? CALLS_BETWEEN_ACCEPTS * 8 : CALLS_BETWEEN_CONNECTS);
+	pace_retry_after(&end->pace, why == FALLBACK_HOLDERS || why == FALLBACK_HEIRS ? CALLS_BETWEEN_ACCEPTS * 8
+	                                                                              : CALLS_BETWEEN_CONNECTS);
 	if (why >= DISABLED_SETTING)
 		end_set_disabled(end, why);
 	else if (why != FALLBACK_NO_ANSWER || end->fallback_reason != FALLBACK_VERSION)
@@ -98,6 +106,7 @@ static int begin_session(struct tcp_end *end, int fd, int memory)
 	struct discovery discovery = end->discovery;
 	end->discovery.fd = -1;
 	end->accept_tries = end->connects_left = 0;
+	end->challenge = (struct challenge){ 0 };
 	int error = session_begin(end, fd, discovery.fd, memory, !discovery.came_first);
 	sys_close(memory);
 	return error;
@@ -105,11 +114,7 @@ static int begin_session(struct tcp_end *end, int fd, int memory)
 
 static enum fallback_reason obstacle(struct tcp_end *end, int fd)
 {
-	/* A listener passes its options on, and it may have got them where we could not see. */
-	if (end->was_accepted && !end->options_are_checked && socket_has_option_needing_kernel(fd))
-		return DISABLED_OPTION;
-	end->options_are_checked = true;
-	/* Read in this order, since a holder disables the socket before it leaves the record of holders. */
+	/* Read in this order, since a holder disables or lends the socket before it leaves the record of holders. */
 	bool is_shared = holders_include_others(&end->tracked);
 	if (holders_disabled(&end->tracked))
 		return holders_disabled(&end->tracked);
@@ -117,22 +122,90 @@ static enum fallback_reason obstacle(struct tcp_end *end, int fd)
 		return FALLBACK_HOLDERS;
 	if (holders_have_other_registrar(&end->tracked) && event_sets_include_forked())
 		return DISABLED_EPOLL;
+	struct holders *holders = end->tracked.holders;
+	if (loans_are_open(&end->loans, fd) || (holders && loans_are_open(&holders->loans, fd)))
+		return FALLBACK_HEIRS;
+	/* A listener passes its options on, and it may have got them where we could not see. An heir may set any. */
+	bool was_lent = end->loans.made || (holders && holders->loans.made);
+	if ((was_lent || (end->was_accepted && !end->options_are_checked)) && socket_has_option_needing_kernel(fd))
+		return DISABLED_OPTION;
+	end->options_are_checked = true;
+	if (uring_is_used_unseen())
+		return DISABLED_IO_URING;
 	return ring_budget_has_room(plain_rings_size()) ? FALLBACK_NONE : FALLBACK_MEMORY_CAP;
 }
 
-void handshake_step(struct tcp_end *end, int fd, const sigset_t *mask)
+/* Returns as discovery_step does. */
+static int meet_at_tokens(struct tcp_end *end, int fd, const struct challenge_tokens *due, int *memory)
+{
+	bool may_listen = true;
+	handshake_abandon(end);
+	int error = budget_check(fd, &may_listen);
+	if (!error && end->was_accepted) {
+		error = may_listen ? discovery_listen_at(&end->discovery, due->tokens[0]) : -EMFILE;
+		budget_count_listeners(error == -EINPROGRESS);
+		return error;
+	}
+	for (int i = 0; i < due->count && (i == 0 ? !error : error == -ECONNREFUSED); i++)
+		error = discovery_connect_to(&end->discovery, due->tokens[i], memory);
+	return error;
+}
+
+/* Returns as discovery_step does, with -EINPROGRESS for as long as the peer has not been met. */
+static int run_challenge(struct tcp_end *end, int fd, bool is_sending, int *memory)
+{
+	int error = end->discovery.fd >= 0 ? run_discovery(end, fd, memory) : -EINPROGRESS;
+	if (error != -EINPROGRESS)
+		return error;
+	const struct challenge_tokens due = challenge_step(&end->challenge, fd, end->was_accepted, is_sending);
+	error = due.count ? meet_at_tokens(end, fd, &due, memory) : error;
+	return error == -ECONNREFUSED ? -EINPROGRESS : error;
+}
+
+/* A failure does not end the attempt, since the peer goes on with its own, and the next token may do better. */
+static void continue_challenge(struct tcp_end *end, int error)
+{
+	bool is_last = false;
+	if (error != -EINPROGRESS)
+		end_note_fallback(end, fallback_reason_for(error));
+	if (!challenge_has_failed(&end->challenge, &is_last))
+		return;
+	handshake_abandon(end);
+	end->pace.countdown = CALLS_BETWEEN_TICKS;
+	if (is_last) /* with the reason that was last shown */
+		end->tracked.disabled = DISABLED_REMOTE;
+}
+
+static void begin_challenge(struct tcp_end *end)
+{
+	end->challenge.is_on = true;
+	end_note_fallback(end, settings()->dir[0] ? FALLBACK_UNPROVEN : DISABLED_REMOTE);
+}
+
+void handshake_step(struct tcp_end *end, int fd, bool is_sending, const sigset_t *mask)
 {
 	int memory = -1;
+	const bool has_challenge = end->challenge.is_on;
+	if (has_challenge && !challenge_is_due(&end->challenge)) {
+		end->pace.countdown = CALLS_BETWEEN_TICKS;
+		return;
+	}
 	/* Starting a thread calls malloc, which a signal handler must not. */
 	if (!service_is_running() && thread_may_be_in_handler(mask)) {
 		pace_retry_after(&end->pace, CALLS_BETWEEN_ACCEPTS);
 		return;
 	}
 	enum fallback_reason why = obstacle(end, fd);
-	int error = why ? 0 : run_discovery(end, fd, &memory);
+	int error = why             ? 0
+	            : has_challenge ? run_challenge(end, fd, is_sending, &memory)
+	                            : run_discovery(end, fd, &memory);
 	if (!why && !error)
 		error = begin_session(end, fd, memory);
-	if (error == -EINPROGRESS)
+	if (error && end->challenge.is_on)
+		continue_challenge(end, error);
+	else if (error == -EREMOTE && challenge_is_worth_trying(fd, end->was_accepted))
+		begin_challenge(end);
+	else if (error == -EINPROGRESS)
 		keep_listening(end);
 	else if (error == -EAGAIN)
 		pace_retry_after(&end->pace, CALLS_BETWEEN_ACCEPTS);

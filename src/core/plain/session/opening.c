@@ -3,7 +3,7 @@
 #include "core/plain/session/pace.h"
 #include "core/plain/tcp.h"
 
-enum { OPENING_TRIES = 256, SENDS_BEFORE_WAITING = 4 };
+enum { OPENING_TRIES = 256, SENDS_BEFORE_WAITING = 4, CALLS_BEFORE_LOOKING = 16 };
 
 static uint64_t count_sent(const struct tcp_end *end)
 {
@@ -41,9 +41,25 @@ static void note_if_fast(struct session *session)
 		session->is_fast = false;
 }
 
+/* A member that is in use is armed again within a few calls. Each look that finds one still armed makes the next twice
+ * as rare. */
+static void look_for_fired_members(struct session *session)
+{
+	struct section section;
+	uint32_t calls = ++session->calls_blocked;
+	if (calls < CALLS_BEFORE_LOOKING || (calls & (calls - 1)))
+		return;
+	section_enter(&section);
+	if (!session_is_ending(session))
+		interests_attach_fired(session->end, session);
+	section_leave(&section);
+}
+
 bool session_can_advance(struct session *session, bool is_sending)
 {
 	note_if_fast(session);
+	if (!session->has_consented && interests_block_consent(session->end))
+		look_for_fired_members(session);
 	if (may_consent(session))
 		return true;
 	if (!may_open(session))

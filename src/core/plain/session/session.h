@@ -93,10 +93,11 @@ struct session {
 	_Atomic uint64_t writes;
 	uint64_t wait_allowed, saving_counted; /* see pace.c */
 
-	_Atomic uint64_t reads;        /* racing readers may lose a count */
-	_Atomic uint32_t sends_behind; /* sends that found the reader behind, and so could not open the ring */
-	uint64_t bytes_before;         /* the end's ring bytes from earlier sessions */
-	bool is_withdrawn;             /* left for the process's sake (as before a fork), not because of its traffic */
+	_Atomic uint64_t reads;         /* racing readers may lose a count */
+	_Atomic uint32_t calls_blocked; /* calls that found consent delayed by a one-shot member */
+	_Atomic uint32_t sends_behind;  /* sends that found the reader behind, and so could not open the ring */
+	uint64_t bytes_before;          /* the end's ring bytes from earlier sessions */
+	bool is_withdrawn;              /* left for the process's sake (as before a fork), not because of its traffic */
 
 	/* supervision.c, in a critical section. */
 	struct service_watch socket_watch, channel_watch;
@@ -190,7 +191,7 @@ void session_unlock(const struct session_access *access);
 /* handshake.c, in a critical section. */
 /* Takes one step of peer discovery, and begins a session if the peer is there. `mask` is the thread's signal mask from
  * before the critical section. */
-void handshake_step(struct tcp_end *end, int fd, const sigset_t *mask);
+void handshake_step(struct tcp_end *end, int fd, bool is_sending, const sigset_t *mask);
 /* Closes the end's discovery listener, if it has one. */
 void handshake_abandon(struct tcp_end *end);
 

@@ -8,6 +8,7 @@
 #include "base/spin.h"
 #include "base/threads.h"
 #include "core/plain/process/api.h"
+#include "core/plain/process/uring.h"
 #include "core/plain/reasons.h"
 #include "core/plain/session/budget.h"
 #include "core/plain/table/holders.h"
@@ -21,15 +22,17 @@ HOT void tracked_destroy(struct tracked *tracked)
 	holders_release(tracked);
 	if (tracked->kind == TRACKED_END)
 		end_destroy((struct tcp_end *)tracked);
-	else
+	else if (tracked->kind == TRACKED_SET)
 		event_set_destroy((struct event_set *)tracked);
+	else
+		uring_destroy(tracked);
 }
 
 static void tracked_disable(struct tracked *tracked, int fd, enum fallback_reason why)
 {
 	if (tracked->kind == TRACKED_END)
 		end_disable((struct tcp_end *)tracked, fd, why);
-	else
+	else if (tracked->kind == TRACKED_SET)
 		event_set_disable((struct event_set *)tracked, why);
 }
 
@@ -60,7 +63,7 @@ static HOT void untrack(int fd)
 		return;
 	if (tracked->kind == TRACKED_END)
 		end_lose_descriptor((struct tcp_end *)tracked, fd);
-	else
+	else if (tracked->kind == TRACKED_SET)
 		event_set_lose_descriptor((struct event_set *)tracked, fd);
 	tracked_release(tracked);
 }
@@ -72,7 +75,7 @@ void tracked_forget(int fd)
 		return;
 	if (tracked->kind == TRACKED_END) {
 		end_forget_descriptor((struct tcp_end *)tracked, fd);
-	} else {
+	} else if (tracked->kind == TRACKED_SET) {
 		struct event_set *set = (struct event_set *)tracked;
 		tracked->descriptors--;
 		if (set->fd == fd)

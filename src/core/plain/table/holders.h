@@ -6,6 +6,7 @@
  * shared memory: its `disabled` is then FALLBACK_HOLDERS. */
 #pragma once
 
+#include "core/plain/table/heirs.h"
 #include "core/plain/table/tracked.h"
 
 enum { HOLDERS_NAMED_MAX = 5, SEVERAL_PROCESSES = INT32_MAX };
@@ -19,6 +20,7 @@ struct holders {
 	 * SEVERAL_PROCESSES. The other holders' records of that set are out of date. */
 	_Atomic uint32_t registrar;
 	_Atomic int kept_error;   /* for a socket: replaces tcp_end.kept_error */
+	struct loans loans;       /* for a socket: to the programs that forked holders have become */
 	_Atomic uint8_t disabled; /* the reason for which any holder has kept the object on TCP for good, or 0 */
 };
 

@@ -5,6 +5,7 @@
 #include "base/service.h"
 #include "base/settings.h"
 #include "base/stats_page.h"
+#include "core/plain/process/resident.h"
 #include "core/plain/reasons.h"
 #include "core/plain/session/budget.h"
 #include "core/plain/session/session.h"
@@ -19,6 +20,10 @@ _Atomic unsigned plain_halts;
 /* Kept from the first fork handler to the others. */
 static FAST_THREAD_LOCAL bool is_forking;
 static struct section forking;
+static uint64_t forking_at;
+/* By heirs_clock, or 0: when this process was forked, and when this thread last called vfork. */
+static uint64_t forked_at;
+static FAST_THREAD_LOCAL uint64_t vforked_at;
 
 static void for_each_tracked(void (*visit)(struct tracked *tracked))
 {
@@ -59,6 +64,7 @@ static void before_fork(void)
 		return;
 	section_enter(&section);
 	forking = section;
+	forking_at = heirs_clock();
 	/* If we died after the fork, an idle child would keep the connection open, with no thread to replay our ring.
 	 * This also abandons each handshake, or a child would find us at the discovery address, and not the peer. */
 	for_each_session(withdraw);
@@ -96,6 +102,8 @@ static void in_child(void)
 	if (!plain_may_make_no_call())
 		process_id(); /* which a vfork child must find set */
 	report_forget_parent();
+	heirs_forget_parent();
+	forked_at = is_forking ? forking_at : 0;
 	if (!is_forking)
 		return;
 	for_each_tracked(holders_name_child);
@@ -152,6 +160,20 @@ void shunt_plain_halt(void)
 	}
 }
 
+void shunt_plain_pause(void)
+{
+	if (has_work())
+		halt(withdraw);
+	else
+		plain_halts++;
+}
+
+void shunt_plain_unpause(void)
+{
+	if (plain_halts > 0) /* a forked child starts from 0 */
+		plain_halts--;
+}
+
 void shunt_plain_resume(void)
 {
 	if (has_work())
@@ -196,6 +218,7 @@ void plain_withdraw(void)
 	plain_halts++;
 	section_enter(&section);
 	for_each_session(give_back);
+	resident_dismiss();
 	supervision_stop_service();
 	section_leave(&section);
 	service_await_exit();
@@ -220,13 +243,50 @@ bool shunt_plain_make_room(void)
 	return true;
 }
 
+static void lend_inheritable(uint64_t since, bool is_own_exec)
+{
+	for (int fd = 0; fd < table_limit; fd++) {
+		struct tracked *tracked =
+			tracked_peek(fd) && sys(SYS_fcntl, fd, F_GETFD) == 0 ? tracked_hold(fd) : NULL;
+		if (tracked && tracked->kind == TRACKED_END)
+			end_lend((struct tcp_end *)tracked, fd, since, is_own_exec);
+		else if (tracked)
+			shunt_plain_disable(fd, DISABLED_INHERITED);
+		if (tracked)
+			tracked_release(tracked);
+	}
+}
+
 void shunt_plain_before_exec(void)
 {
-	if (plain_may_make_no_call())
+	if (plain_may_make_no_call() || table_limit == 0)
 		return;
-	for (int fd = 0; fd < table_limit; fd++)
-		if (tracked_peek(fd) && sys(SYS_fcntl, fd, F_GETFD) == 0)
-			shunt_plain_disable(fd, DISABLED_INHERITED);
+	/* A vfork child's loans are its parent's, whose memory this is. */
+	if (process_is_vfork_child())
+		lend_inheritable(vforked_at, false);
+	else
+		lend_inheritable(forked_at, true);
+}
+
+void shunt_plain_spawning(void)
+{
+	heirs_begin_spawn();
+	if (!plain_may_make_no_call() && table_limit > 0)
+		lend_inheritable(heirs_clock(), false);
+}
+
+void shunt_plain_spawned(void)
+{
+	heirs_end_spawn();
+}
+
+void shunt_plain_before_vfork(void)
+{
+	process_may_have_vfork_child = true;
+	vforked_at = plain_is_off ? 0 : heirs_clock();
+	/* A child that was the first to ask would leave its own id in this thread's storage. */
+	if (table_limit > 0 && !plain_is_off)
+		thread_id();
 }
 
 /* A filter may be about to bind every thread. So a call that waited on the ring gets time to go back to the kernel, and
@@ -275,5 +335,6 @@ void shunt_plain_read_settings(void)
 {
 	int outer_errno = errno;
 	report_begin(); /* reads the settings */
+	reasons_note_environment();
 	errno = outer_errno;
 }

@@ -56,14 +56,6 @@ bool process_is_vfork_child(void)
 	return thread_ran_vfork_child;
 }
 
-void shunt_plain_before_vfork(void)
-{
-	process_may_have_vfork_child = true;
-	/* A child that was the first to ask would leave its own id in this thread's storage. */
-	if (table_limit > 0 && !plain_is_off)
-		thread_id();
-}
-
 bool shunt_plain_tracks(int fd)
 {
 	return tracked_peek(fd) != NULL;

@@ -1,7 +1,7 @@
-/* The descriptor table, which every call consults: a map from the program's descriptors to the TCP sockets and epoll
- * sets that we saw it create. Nothing here takes a lock.
+/* The descriptor table, which every call consults: a map from the program's descriptors to the TCP sockets, epoll
+ * sets and io_urings that we saw it create. Nothing here takes a lock.
  *
- * * Atomics in this folder are sequentially consistent unless they say otherwise. Most pair as two flags do: each side
+ * Atomics in this folder are sequentially consistent unless they say otherwise. Most pair as two flags do: each side
  * stores its own and then loads the other's, so that at least one sees the other. */
 #pragma once
 
@@ -10,12 +10,13 @@
 #include "base/sys.h"
 #include "core/plain/api.h"
 
-enum tracked_kind { TRACKED_END = 1, TRACKED_SET };
+enum tracked_kind { TRACKED_END = 1, TRACKED_SET, TRACKED_URING };
 /* How this process is counted in an object's struct holders: not at all, by its id, or in `unnamed`. */
 enum holding { HOLDING_NONE, HOLDING_NAMED, HOLDING_UNNAMED };
 enum { TABLE_PAGE = 1024, TABLE_PAGES = 1024 };
 
-/* The first member of struct tcp_end and of struct event_set. Each descriptor of the object holds a reference. */
+/* The first member of struct tcp_end, struct event_set and struct uring. Each descriptor of the object holds a
+ * reference. */
 struct tracked {
 	struct pooled pooled;
 	_Atomic uint8_t kind;

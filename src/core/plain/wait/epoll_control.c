@@ -149,7 +149,7 @@ static bool change_fast(int set_fd, int operation, int fd, const struct epoll_ev
 		return false;
 	bool is_done = interest->set == change.set && interest->session && interest->fd == fd &&
 	               tracked_peek(fd) == socket && !interest->session->is_finished && !interest->is_shadowed &&
-	               change_attached(interest, &change) == 0;
+	               !change.set->is_nested && change_attached(interest, &change) == 0;
 	owned_unlock(&change.set->lock);
 	return is_done;
 }
@@ -177,7 +177,7 @@ HOT int shunt_plain_epoll_control(int set_fd, int operation, int fd, const struc
 	int result = NOT_OURS;
 	if (!change.end) {
 		if (operation == EPOLL_CTL_ADD && fd != set_fd)
-			shunt_plain_disable(fd, DISABLED_EPOLL); /* a set within a set */
+			event_set_nest(fd);
 		return result;
 	}
 	change.set = event_set_hold(set_fd);
@@ -191,6 +191,10 @@ HOT int shunt_plain_epoll_control(int set_fd, int operation, int fd, const struc
 		end_disable_serving(change.end, fd, DISABLED_EPOLL);
 	if (likely(change.set && !change.set->tracked.disabled && !(change.event.events & EPOLLEXCLUSIVE))) {
 		result = change_member(&change);
+		if (unlikely(change.set->is_nested) && !removes && !(change.event.events & EPOLLONESHOT)) {
+			end_disable(change.end, fd, DISABLED_EPOLL);
+			interests_detach(change.end);
+		}
 	} else if (!removes) {
 		end_disable(change.end, fd,
 		            change.set && change.set->tracked.disabled == DISABLED_WAITS_WITH_RDMA

@@ -13,7 +13,8 @@ static void make_empty(struct event_set *set)
 	list_init(&set->hot);
 	for (int i = 0; i < SHADOWED_BUCKETS; i++)
 		list_init(&set->shadowed[i]);
-	set->member_count = set->sleepers = 0;
+	set->member_count = 0;
+	set->sleepers = set->is_nested;
 	kernel_pace_restart(&set->pace);
 }
 
@@ -21,6 +22,7 @@ struct event_set *event_set_new(int fd)
 {
 	struct event_set *set = pool_take(&sets, sizeof *set);
 	if (set) {
+		set->is_nested = set->is_too_large_to_list = false;
 		make_empty(set);
 		set->fd = fd;
 		set->is_inherited = set->has_other_user = false;
@@ -64,6 +66,45 @@ void event_set_disable(struct event_set *set, enum fallback_reason why)
 				if (!process_is_vfork_child())
 					interests_detach(end);
 			}
+}
+
+static void nest_member(struct event_set *set, struct interest *interest)
+{
+	if (!owned_lock(&set->lock, NEVER))
+		return;
+	bool is_member = interest->set == set && interest->is_present;
+	bool is_one_shot = interest->wanted.events & EPOLLONESHOT;
+	if (is_member && is_one_shot && interest->session) /* it may be hot, and so have asked for no doorbell */
+		interest_wake_sleeper(interest);
+	owned_unlock(&set->lock);
+	if (is_member && !is_one_shot) {
+		end_disable(interest->end, SESSIONS_FD, DISABLED_EPOLL);
+		interests_detach(interest->end);
+	}
+}
+
+static void nest(struct event_set *set)
+{
+	struct tcp_end *end;
+	set->sleepers++;
+	for (uint32_t at = 0; (end = end_hold_next(&at)); end_release(end))
+		for_each_interest(interest, end)
+			if (interest->set == set)
+				nest_member(set, interest);
+}
+
+void event_set_nest(int fd)
+{
+	struct event_set *set = event_set_hold(fd);
+	if (!set)
+		return;
+	/* After a fork, the members may be another process's to report. */
+	if (set->tracked.holders && (set->is_inherited || set->has_other_user))
+		event_set_disable(set, DISABLED_EPOLL);
+	/* Paired with epoll_ctl, which looks at is_nested after its change: that, or we, see the other's. */
+	else if (!set->is_nested && !plain_is_off && !atomic_exchange(&set->is_nested, true))
+		nest(set);
+	tracked_release(&set->tracked);
 }
 
 static void catch_up(struct event_set *set)

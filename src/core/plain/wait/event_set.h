@@ -22,6 +22,9 @@ struct event_set {
 	struct kernel_pace pace;
 	atomic_bool is_inherited;   /* from a parent, and not yet used here */
 	atomic_bool has_other_user; /* another process uses the set too */
+	/* The set is itself waited for, by poll or in another set. That wait counts as one of `sleepers` for good. */
+	atomic_bool is_nested;
+	bool is_too_large_to_list; /* see one_shot.c */
 	/* Kernel events filled the last wait's array, so the next wait scans the rings first. */
 	bool rings_go_first;
 	/* A shadowed member has changed, so the kernel has an edge for it. Ours must be merged with that one. */
@@ -35,6 +38,9 @@ struct event_set *event_set_hold(int fd);
 struct event_set *event_set_hold_next(uint32_t *at);
 /* Keeps the set's present and future members on TCP. Call outside a critical section and the set's lock. */
 void event_set_disable(struct event_set *set, enum fallback_reason why);
+/* Before a wait for the set itself: keeps all but its one-shot members on TCP. Any other member would need a system
+ * call after each report, to keep the set readable. Call as event_set_disable. */
+void event_set_nest(int fd);
 /* Call after `fd` has left the descriptor table, and before the kernel closes it. */
 void event_set_lose_descriptor(struct event_set *set, int fd);
 /* In a forked child: marks every set as inherited, and empties its lists for interests_inherit to rebuild. */
@@ -93,6 +99,8 @@ static inline void interest_publish(const struct interest *interest)
 bool interest_catch_up(struct interest *interest);
 /* Detaches the member from its session, and restores the program's own registration in the kernel. */
 void interest_detach(struct interest *interest);
+/* For a one-shot member that is not attached: true if it has fired. False if it is armed, or that cannot be told. */
+bool interest_has_fired(const struct interest *interest);
 /* Returns the member's events, if they are to be reported now, or else 0. An edge is returned only once. */
 uint32_t interest_take_events(struct interest *interest);
 /* Asks the peer to ring the doorbell at its next write, if the member wants input. Check for events again

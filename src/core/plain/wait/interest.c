@@ -302,6 +302,24 @@ static bool leave_to_next_wait(struct interest *interest)
 	return is_left;
 }
 
+void interests_attach_fired(struct tcp_end *end, struct session *session)
+{
+	for_each_interest(interest, end) {
+		struct event_set *set = interest->is_unknown ? interest_hold_set(interest) : NULL;
+		if (set && owned_lock(&set->lock, LOCK_TIMEOUT)) {
+			if (interest->set == set && set->fd >= 0 && interest->is_unknown && !interest->session &&
+			    interest_has_fired(interest) &&
+			    interest_attach(interest, session, 0, &interest->wanted) == 0) {
+				interest->is_disarmed = true;
+				interest_publish(interest);
+			}
+			owned_unlock(&set->lock);
+		}
+		if (set)
+			tracked_release(&set->tracked);
+	}
+}
+
 void interests_detach_finished(struct tcp_end *end)
 {
 	for_each_interest(interest, end)

@@ -8,7 +8,7 @@
  * - *taken over*: the kernel only tells us, by another cookie, that the socket has events. Changing the member then
  *   takes no system call.
  *
- * A one-shot member is taken over only when the program arms it, since nothing else shows whether it has fired. */
+ * A one-shot member is taken over only when the program arms it, or /proc shows that it has fired. */
 #pragma once
 
 #include <stdatomic.h>
@@ -93,6 +93,8 @@ int interest_register(struct interest *interest, int operation, const struct epo
 /* Attaches all of the socket's members, in a critical section. -EAGAIN if one cannot be attached yet, which delays
  * consent. */
 int interests_attach(struct tcp_end *end, struct session *session);
+/* Attaches the one-shot members that are found to have fired, in a critical section. This is slow. */
+void interests_attach_fired(struct tcp_end *end, struct session *session);
 void interests_detach(struct tcp_end *end);
 /* As interests_detach, for a session that is over. It may leave a member for the next wait on its set to detach. */
 void interests_detach_finished(struct tcp_end *end);

@@ -4,6 +4,7 @@
 #include "base/unwind.h"
 #include "core/plain/session/session.h"
 #include "core/plain/table/lifetime.h"
+#include "core/plain/wait/event_set.h"
 #include "core/plain/wait/spinning.h"
 
 enum { ON_STACK = 16, ROUNDS_PER_KERNEL_POLL = 16, SPIN_STRIDE = 8, START_AGAIN = NOT_OURS - 1 };
@@ -72,9 +73,7 @@ static bool watch_entry(struct polling *polling, nfds_t index)
 	const struct pollfd *entry = &polling->fds[index];
 	struct tcp_end *end = end_hold(entry->fd);
 	if (!end) {
-		shunt_plain_disable(entry->fd,
-		                    /* A set cannot be readable for members that are on shared memory. */
-		                    DISABLED_EPOLL);
+		event_set_nest(entry->fd);
 		return true;
 	}
 	struct session *const session = session_hold(end);

@@ -1,0 +1,55 @@
+/* Whether a one-shot member has fired while the kernel alone had it. Only the set's page in /proc says so. A member
+ * that a program arms once and then forgets, as Java does to wait for a connection, would otherwise delay consent for
+ * ever.
+ */
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/pages.h"
+#include "base/small_file.h"
+#include "core/plain/wait/event_set.h"
+
+/* The page has a line of some 90 bytes for each member, and the kernel writes it whole for each reader. */
+enum { PAGE_MAX = 256 * KIB };
+
+static ssize_t read_page(int set_fd, char *text)
+{
+	char path[48];
+	size_t size = 0;
+	ssize_t count;
+	snprintf(path, sizeof path, "/proc/thread-self/fdinfo/%d", set_fd);
+	int fd = sys(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+	while ((count = sys_size(SYS_read, fd, text + size, PAGE_MAX - 1 - size)) > 0)
+		size += (size_t)count;
+	sys_close(fd);
+	text[size] = '\0';
+	return count < 0 || size == PAGE_MAX - 1 ? -E2BIG : (ssize_t)size;
+}
+
+/* A member that has fired waits for nothing, not even an error. Several files may have joined under one number. */
+static bool shows_fired(const char *text, int fd)
+{
+	bool has_fired = false;
+	for (const char *at = text; (at = strstr(at, "tfd:"));) {
+		char *rest;
+		long its_fd = strtol(at + strlen("tfd:"), &rest, 10);
+		if (!(at = strstr(rest, "events:")) ||
+		    (its_fd == fd && (strtoul(at + strlen("events:"), NULL, 16) & EPOLLERR)))
+			return false;
+		has_fired |= its_fd == fd;
+	}
+	return has_fired;
+}
+
+bool interest_has_fired(const struct interest *interest)
+{
+	struct event_set *set = interest->set;
+	char *text = set->is_too_large_to_list ? NULL : scratch_take(PAGE_MAX);
+	if (!text)
+		return false;
+	set->is_too_large_to_list = read_page(set->fd, text) < 0;
+	bool has_fired = !set->is_too_large_to_list && shows_fired(text, interest->fd);
+	scratch_give(text);
+	return has_fired;
+}

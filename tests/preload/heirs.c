@@ -1,0 +1,97 @@
+/* A socket that a subprocess has inherited stays on TCP while that process or a descendant holds it, and no longer. */
+#include "preload/harness/suite.h"
+
+#include <spawn.h>
+#include <stdio.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+
+enum { BY_SPAWN, BY_FORK, BY_VFORK, BY_SYSTEM };
+enum { ROUNDS = 1000, CUE_FD = 8, SOCKET_FD = 9 };
+
+static void start_shell(int how, const char *script)
+{
+	char *const arguments[] = { "sh", "-c", (char *)script, NULL };
+	pid_t child = 0;
+	if (how == BY_SYSTEM) {
+		assert_int_equal(system(script), 0); // NOLINT(cert-env33-c): the call under test
+		return;
+	}
+	if (how == BY_SPAWN)
+		assert_int_equal(posix_spawn(&child, "/bin/sh", NULL, NULL, arguments, environ), 0);
+	// NOLINTNEXTLINE(clang-analyzer-security.insecureAPI.vfork): the call under test
+	else if ((child = how == BY_FORK ? fork_child() : vfork()) == 0)
+		_exit(execv("/bin/sh", arguments));
+	expect_success(child);
+}
+
+/* The scripts name the server's end by SOCKET_FD, and wait for *cue to be closed by reading CUE_FD. */
+static struct pair open_lendable_pair(int *cue)
+{
+	int ends[2];
+	skip_under_thread_sanitizer("its vfork is a fork that runs no handler");
+	assert_ok(prctl(PR_SET_CHILD_SUBREAPER, 1));
+	while (assert_ok(open("/dev/null", O_RDONLY | O_CLOEXEC)) <= SOCKET_FD)
+		;
+	assert_ok(pipe2(ends, O_CLOEXEC));
+	assert_ok(dup2(ends[0], CUE_FD));
+	*cue = ends[1];
+	struct pair pair = open_cold_pair();
+	assert_ok(fcntl(pair.client, F_SETFD, FD_CLOEXEC));
+	assert_ok(dup2(pair.server, SOCKET_FD));
+	assert_ok(close(pair.server));
+	pair.server = SOCKET_FD;
+	warm_up(pair);
+	return pair;
+}
+
+static void it_moves_again_once_the_heir_has_exited(int how)
+{
+	int cue;
+	struct pair pair = open_lendable_pair(&cue);
+	for (int round = 0; round < 3; round++) {
+		send_by_ring(pair.client, "unread");
+		start_shell(how, "true");
+		expect_text(pair.server, "unread");
+		warm_up(pair);
+	}
+}
+
+static void it_moves_again_once_a_living_heir_has_closed_it(int how)
+{
+	int cue;
+	struct pair pair = open_lendable_pair(&cue);
+	start_shell(how, "exec 9>&-; (read cue <&8) &");
+	warm_up(pair);
+	send_by_ring(pair.client, "x");
+}
+
+static void it_stays_while_an_orphaned_descendant_holds_it(int how)
+{
+	int cue;
+	struct pair pair = open_lendable_pair(&cue);
+	start_shell(how, "(exec 7>&9 9>&-; read cue <&8; printf heir >&7) &");
+	uint64_t before = tcp_bytes_received(pair.client);
+	for (int round = 0; round < ROUNDS; round++)
+		expect_working(pair);
+	assert_int_equal(tcp_bytes_received(pair.client) - before, ROUNDS * strlen("answer"));
+	send_text(pair.server, "parent, ");
+	assert_ok(close(cue));
+	expect_text(pair.client, "parent, heir");
+	assert_ok(wait(NULL));
+	expect_working(pair);
+}
+
+#define CASES_BY_EVERY_START(function)                                                                                 \
+	CASE_WITH(function, BY_SPAWN), CASE_WITH(function, BY_FORK), CASE_WITH(function, BY_VFORK),                    \
+		CASE_WITH(function, BY_SYSTEM)
+
+int main(int argc, char **argv)
+{
+	static const struct test_case cases[] = {
+		CASES_BY_EVERY_START(it_moves_again_once_the_heir_has_exited),
+		CASES_BY_EVERY_START(it_moves_again_once_a_living_heir_has_closed_it),
+		CASES_BY_EVERY_START(it_stays_while_an_orphaned_descendant_holds_it),
+	};
+	return run_cases(cases, COUNT_OF(cases), argc, argv);
+}
