@@ -33,6 +33,7 @@ def test_listener_gives_its_version_and_paths(shunt):
     version = run(shunt, "--version").stdout.split()[1]
     assert report["listener"] == dict(host=LOOPBACK, port=port, answered=True, shunt=version, same_host=True)
     assert report["paths"] == ["shm", "tcp"]
+    report.expect("preload", "ok")
 
 
 def test_path_that_the_listener_does_not_allow(shunt):

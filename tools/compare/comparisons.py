@@ -254,6 +254,20 @@ REDIS_50 = beside_tcp("redis-50", "Redis GET, 50 clients", programs.redis_get(50
 REDIS = [REDIS_1, beside_unix_socket(REDIS_1, programs.redis_get_by_unix_socket(1, 30_000)),
          REDIS_50, beside_unix_socket(REDIS_50, programs.redis_get_by_unix_socket(50, 160_000))]
 
+CONTAINERS = [
+    beside_tcp("containers", "Redis GET between namespaces, 1 client",
+               programs.redis_between_containers(1, Amounts(600_000, 15_000), "-t", "get"), Faster(12)),
+    beside_tcp("containers-50", "Redis GET between namespaces, 50 clients",
+               programs.redis_between_containers(50, Amounts(1_500_000, 80_000), "-t", "get"), Faster(12)),
+    beside_tcp("containers-nat", "Redis GET through NAT, 1 client",
+               programs.redis_between_containers(1, Amounts(600_000, 15_000), "-t", "get", through_nat=True),
+               Faster(12)),
+    beside_tcp("containers-1k", "Redis ECHO of 1 KB between namespaces",
+               programs.redis_between_containers(1, Amounts(400_000, 15_000), "echo", "x" * 1000), Faster(15)),
+    beside_tcp("containers-reconnect", "Redis between namespaces, a connection each",
+               programs.redis_between_containers(1, Amounts(7000, 7000), "-t", "get", "-k", 0), NEVER_SLOWER,
+               stays_on_tcp=True)]
+
 APPLICATION = self_timed("application", "nginx, Flask and PostgreSQL", REQUEST_RATE, NO_TARGET,
                          programs.web_application())
 APPLICATION_UNIX = replace(APPLICATION, name="application-unix", theirs=SelfTimed(
@@ -261,6 +275,7 @@ APPLICATION_UNIX = replace(APPLICATION, name="application-unix", theirs=SelfTime
 
 PROGRAMS = [
     *REDIS,
+    *CONTAINERS,
     beside_tcp("redis-one-core", "Redis GET, both on one core", programs.redis_get(1, Amounts(80_000, 45_000)),
                NEVER_SLOWER, one_core=True),
     beside_tcp("redis-reconnect", "Redis GET, a connection each",
@@ -306,7 +321,8 @@ CPU = [*CPU_SWEEP, CPU_PGBENCH, REST]
 
 COMPARISONS = INTERFACES + LATENCY_BY_SIZE + BANDWIDTH_BY_SIZE + TCP + TCP_VETH + PROGRAMS + CLIFFS + CPU
 GROUPS = {"interfaces": INTERFACES, "sizes": LATENCY_BY_SIZE + BANDWIDTH_BY_SIZE, "tcp": TCP, "tcp-veth": TCP_VETH,
-          "programs": PROGRAMS, "redis": REDIS, "cliffs": CLIFFS, "cpu": CPU, "cpu-blocking": CPU_BLOCKING,
+          "programs": PROGRAMS, "redis": REDIS, "namespaces": CONTAINERS,
+          "cliffs": CLIFFS, "cpu": CPU, "cpu-blocking": CPU_BLOCKING,
           "cpu-epoll": CPU_EPOLL, "cpu-pool": CPU_POOL,
           "cpu-short": [each for each in CPU_SWEEP if each.name.endswith(("-200", "-25pc", "-80pc"))],
           "targets": [comparison for comparison in COMPARISONS if comparison.target != NO_TARGET]}

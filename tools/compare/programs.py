@@ -1,17 +1,18 @@
 """Everyday programs as contenders: each is measured under `shunt run`, and on kernel TCP."""
+import contextlib
 import math
 import os
 import pathlib
 import shutil
 import time
-from dataclasses import dataclass
-from typing import Callable, Collection, ContextManager, Optional
+from dataclasses import dataclass, replace
+from typing import Callable, Collection, ContextManager, Iterator, Optional
 
 from contenders import Cpus, Measurement, scaled
 from machine import Machine
 from processes import RUN_LIMIT_S, CompareError, Process, children_cpu_seconds, run
-from workloads import application, iperf3, memcached, mpi, nginx, postgresql, redis, runtimes, wrk
-from workloads.host import Runner
+from workloads import application, containers, iperf3, memcached, mpi, nginx, postgresql, redis, runtimes, wrk
+from workloads.host import Runner, Word
 from workloads.pages import page
 from workloads.traffic import Traffic
 
@@ -173,6 +174,29 @@ def redis_get_by_unix_socket(clients: int, requests: int) -> Scenario:
         if not observed.traffic.left_tcp(observed.tcp_bytes):
             raise CompareError("redis-benchmark used TCP in place of the Unix socket")
         return observed
+    return scenario
+
+
+@contextlib.contextmanager
+def in_containers(ends: Ends, through_nat: bool) -> Iterator[tuple[Ends, str]]:
+    """Gives each end a network namespace of its own, on one bridge. Also gives the address for the client to use."""
+    host = ends.server.host
+    folder = containers.new_folder(host)
+    with containers.router(host) as gateway, containers.container(gateway, containers.SERVER) as server, \
+            containers.container(gateway, containers.CLIENT) as client:
+        if through_nat:
+            containers.publish(gateway)
+        yield (replace(ends, server=containers.sharing(replace(ends.server, host=server), folder),
+                       client=containers.sharing(replace(ends.client, host=client), folder)),
+               containers.SERVICE if through_nat else containers.SERVER)
+
+
+def redis_between_containers(clients: int, requests: Amounts, *test: Word, through_nat: bool = False) -> Scenario:
+    def scenario(outside: Ends) -> Observed:
+        with in_containers(outside, through_nat) as (ends, address), \
+                redis.server(ends.server, "--bind", containers.SERVER, "--protected-mode", "no"):
+            return ends.observe(lambda: redis.benchmark(ends.client, clients, ends.requests(requests, clients),
+                                                        "-h", address, *test))
     return scenario
 
 

@@ -20,6 +20,7 @@ enum frame_type {
 	FRAME_CLOSE,
 	FRAME_GOODBYE,
 	FRAME_VERSION,
+	FRAME_PLAIN_ECHO,
 };
 
 struct frame {

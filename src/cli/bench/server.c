@@ -1,5 +1,6 @@
 #include "cli/bench/server.h"
 
+#include "cli/bench/plain_echo.h"
 #include "cli/bench/protocol.h"
 
 #include <stdlib.h>
@@ -52,6 +53,8 @@ static int serve_trial(const struct benchmark *benchmark, const struct frame *re
 	struct trial trial = { .benchmark = benchmark };
 	if (request->type == FRAME_VERSION)
 		return control_send(benchmark->control, FRAME_VERSION, SHUNT_VERSION, strlen(SHUNT_VERSION));
+	if (request->type == FRAME_PLAIN_ECHO)
+		return plain_echo_serve(benchmark->control, benchmark->data_port);
 	if (request->type != FRAME_OPEN)
 		return fail("the client sent a control message out of turn");
 	int status = protocol_read_open(request, &trial) < 0 ? FAILED : protocol_open_trial(&trial);

@@ -1,31 +1,29 @@
 /* Whether `shunt run` moves a plain TCP connection to shared memory. */
-#include "cli/commands.h"
-#include "cli/doctor/examination.h"
-#include "cli/doctor/isolate.h"
+#include "cli/bench/plain_echo.h"
+#include "cli/doctor/exchange.h"
 #include "cli/doctor/plain_tcp.h"
 #include "cli/doctor/resource_limits.h"
 #include "cli/kernel_release.h"
-#include "cli/prefix.h"
 
-#include <errno.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #define REPORTED_REASON "stayed on tcp: "
 
 static int run_plain_tcp(void *unused)
 {
 	(void)unused;
-	/* Seen from libexec/shunt/shunt, the prefix is libexec. */
-	char launcher[PATH_MAX], program[PATH_MAX];
-	if (prefix_path("../bin/shunt", launcher) < 0 || prefix_path("shunt/shunt", program) < 0)
-		return FAILED;
-	/* Only the start of the output is kept, and log lines could push the report out of it. */
-	unsetenv("SHUNT_LOG");
-	execl(launcher, "shunt", "run", "--eager", "--report", "--", program, DOCTOR_PLAIN_TCP, (char *)NULL);
-	return fail("cannot run %s: %s", launcher, strerror(errno));
+	return plain_echo_exec(NULL, NULL);
+}
+
+static bool try_plain_tcp(const struct request *request, struct child_result *out)
+{
+	struct exchange exchange = { .is_plain = true };
+	if (!request->host)
+		return isolate(run_plain_tcp, &exchange, 0, request->timeout_s, out);
+	bool ran = exchange_try(&exchange, request);
+	*out = exchange.child_result;
+	return ran;
 }
 
 /* Copies the text from the end of `label` to the end of its line. False if `output` does not contain `label`. */
@@ -47,7 +45,8 @@ static void find_reason(const char *output, char out[PROBLEM_MAX])
 
 void check_preload(struct examination *examination, struct finding *finding)
 {
-	if (!(examination->settings.paths & path_bit(PATH_SHM))) {
+	const struct request *request = &examination->request;
+	if (!((request->host ? examination->working_paths : examination->settings.paths) & path_bit(PATH_SHM))) {
 		finding_set(finding, VERDICT_SKIPPED, "it needs shm");
 		return;
 	}
@@ -58,13 +57,19 @@ void check_preload(struct examination *examination, struct finding *finding)
 	}
 	struct child_result child_result;
 	char text[PROBLEM_MAX] = "";
-	bool ran = isolate(run_plain_tcp, text, 0, examination->request.timeout_s, &child_result);
+	bool ran = try_plain_tcp(request, &child_result);
 	if (ran && find_after(child_result.output, PLAIN_TCP_MOVED, text)) {
 		finding_set(finding, VERDICT_OK, "a plain TCP connection moved to shm: %s", text);
 		return;
 	}
+	if (!ran && strstr(child_result.problem, "out of turn")) {
+		finding_set(finding, VERDICT_SKIPPED, "the listener's release cannot try plain sockets");
+		return;
+	}
 	if (ran && find_after(child_result.output, PLAIN_TCP_STAYED, text)) {
-		finding_set(finding, VERDICT_FAILED, "a plain TCP connection did not move: %s", text);
+		/* Between two ends the cause is how they are deployed, and their connections still work. */
+		finding_set(finding, request->host ? VERDICT_WARNING : VERDICT_FAILED,
+		            "a plain TCP connection did not move: %s", text);
 		snprintf(text, sizeof text, "the preload gave no reason, and may not have been loaded");
 		find_reason(child_result.output, text);
 	} else {
@@ -74,6 +79,9 @@ void check_preload(struct examination *examination, struct finding *finding)
 	finding_cause(finding, "%s", text);
 	if (strstr(text, "cannot read") && strstr(text, "libshunt-"))
 		finding_remedy(finding, "install shunt again");
+	else if (strstr(text, "SHUNT_DIR"))
+		finding_remedy(finding,
+		               "name one folder in SHUNT_DIR at both ends, which both may write to and not everyone");
 	else if (!limits_explain_descriptors(text, finding))
 		calls_explain_failure(&examination->calls, CALLS_OF_PRELOAD, finding);
 }

@@ -18,7 +18,7 @@ static const struct check {
 	{ "shm", check_shm, ALWAYS },
 	{ "rdma", check_rdma, ALWAYS },
 	{ "tcp", check_tcp, ALWAYS },
-	{ "preload", check_preload, WITHOUT_HOST },
+	{ "preload", check_preload, ALWAYS },
 	{ "one-sided", check_one_sided, WITHOUT_HOST },
 	{ "kernel", check_kernel, ALWAYS },
 	{ "seccomp", check_seccomp, ALWAYS },

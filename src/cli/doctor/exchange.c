@@ -1,5 +1,6 @@
 #include "cli/doctor/exchange.h"
 
+#include "cli/bench/plain_echo.h"
 #include "cli/bench/protocol.h"
 #include "cli/bench/server.h"
 
@@ -47,6 +48,23 @@ static int ask_version(struct control *control, char version[PEER_VERSION_MAX])
 	snprintf(version, PEER_VERSION_MAX, "%.*s", PEER_VERSION_MAX - 1, frame.payload);
 	make_printable(version);
 	return 0;
+}
+
+static int run_plain_client(struct control *control)
+{
+	char host[ADDRESS_TEXT_MAX];
+	struct frame frame;
+	if (control_send(control, FRAME_PLAIN_ECHO, NULL, 0) < 0 ||
+	    control_expect(control, FRAME_PLAIN_ECHO, &frame, STALL_LIMIT_MS) < 0)
+		return FAILED;
+	address_format(&control->remote, host);
+	pid_t child = process_fork();
+	if (child == 0) {
+		plain_echo_exec(host, frame.payload);
+		problem_print("shunt doctor");
+		_exit(EXIT_FAILURE);
+	}
+	return child < 0 ? FAILED : process_wait(child);
 }
 
 static int make_round_trips(struct trial *trial)
@@ -102,7 +120,9 @@ static int run_client(struct control *control, const struct options *options, st
 		return FAILED;
 	exchange->got_hello_reply = true;
 	exchange->same_host = benchmark.placement.same_host;
-	int status = exchange->variant ? run_test(&benchmark, exchange) : ask_version(control, exchange->version);
+	int status = exchange->is_plain  ? run_plain_client(control)
+	             : exchange->variant ? run_test(&benchmark, exchange)
+	                                 : ask_version(control, exchange->version);
 	if (status == FAILED)
 		control_send_problem(control);
 	else

@@ -9,6 +9,7 @@
 struct exchange {
 	/* A variant of bench's latency test, such as "stream"; NULL only asks for the peer's version. */
 	const char *variant;
+	bool is_plain; /* instead, runs plain_tcp.c against the listener, and keeps its output */
 	enum path path;
 	const char *own_address; /* for a local exchange, the address to connect on; NULL for loopback */
 	/* The results, filled in as far as the exchange got. */

@@ -2,6 +2,7 @@
 
 #include <netinet/in.h>
 
+#include "cli/bench/address.h"
 #include "cli/bench/process.h"
 #include "cli/commands.h"
 #include "cli/problem.h"
@@ -88,21 +89,36 @@ static int ask_until_moved(int fd)
 	return 0;
 }
 
+/* Returns the connected socket, or FAILED. */
+static int connect_to(const char *host, const char *port)
+{
+	struct address address;
+	if (address_resolve(host, (uint16_t)strtoul(port, NULL, 10), &address, 1) < 0)
+		return FAILED;
+	int fd = socket(address.any.sa_family, SOCK_STREAM, 0);
+	if (fd < 0 || connect(fd, &address.any, address.length) < 0)
+		return fail("cannot connect to %s port %u: %s", host, address_port(&address), strerror(errno));
+	return fd;
+}
+
+/* With no argument this is both ends; with LISTENER, a descriptor, the server; and with HOST and PORT the client. */
 int doctor_plain_tcp_command(int argc, char **argv)
 {
-	(void)argc, (void)argv;
-	int client = -1, server = -1, child = connect_pair(&client, &server);
-	if (child == 0) {
+	int client = argc == 3 ? connect_to(argv[1], argv[2]) : -1;
+	int server = argc == 2 ? accept((int)strtol(argv[1], NULL, 10), NULL, NULL) : -1;
+	int child = argc == 1 ? connect_pair(&client, &server) : 0;
+	if (server >= 0) {
 		echo(server);
 		return EXIT_SUCCESS;
 	}
-	if (child < 0 || ask_until_moved(client) < 0) {
+	if (child < 0 || client < 0 || ask_until_moved(client) < 0) {
 		fprintf(stderr, "%s\n", problem_text());
 		return EXIT_FAILURE;
 	}
 	fflush(stdout);
 	close(client);
 	/* Wait for the server to exit, since its report may hold the fallback reason. */
-	process_wait(child);
+	if (child)
+		process_wait(child);
 	return EXIT_SUCCESS;
 }
