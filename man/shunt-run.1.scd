@@ -15,7 +15,8 @@ _PROGRAM_, which keeps the process id and gets its own signals. The programs tha
 it starts inherit the libraries.
 
 A TCP connection moves to shared memory once it is busy, if the other end is
-under shunt in the same network namespace. Any other stays on kernel TCP. An
+under shunt on this host: in the same network namespace, or with the same
+*SHUNT_DIR*. Any other stays on kernel TCP. An
 rsocket takes the best path that both ends have, before its first byte.
 
 If shunt cannot get into _PROGRAM_, such as a static, set-uid or Go one, it says
