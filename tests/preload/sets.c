@@ -225,6 +225,19 @@ static void a_one_shot_member_that_is_never_armed_again_does_not_keep_its_socket
 	expect_no_report(set);
 }
 
+static void a_one_shot_member_that_fired_on_the_ring_lets_its_socket_move_again(void)
+{
+	struct pair pair = open_pair();
+	int set = set_watching(pair.server, EPOLLOUT | EPOLLONESHOT);
+	assert_int_equal(await_report(set, pair.server), EPOLLOUT);
+	leave_ring(pair.server);
+	warm_up(pair);
+	send_by_ring(pair.client, "x");
+	expect_no_report(set);
+	assert_ok(control_set(set, EPOLL_CTL_MOD, pair.server, EPOLLIN | EPOLLONESHOT));
+	assert_int_equal(await_report(set, pair.server), EPOLLIN);
+}
+
 static void a_child_waits_on_an_inherited_set(void)
 {
 	struct pair pair = open_pair();
@@ -317,6 +330,7 @@ int main(int argc, char **argv)
 		CASE(a_nested_set_may_gain_a_busy_member),
 		CASES_IN_MULTIPLEXERS(a_one_shot_member_of_a_nested_set_stays_on_the_ring),
 		CASE(a_one_shot_member_that_is_never_armed_again_does_not_keep_its_socket_on_tcp),
+		CASE(a_one_shot_member_that_fired_on_the_ring_lets_its_socket_move_again),
 		CASE(a_child_waits_on_an_inherited_set),
 		CASE(a_childs_change_reaches_the_parent),
 		CASE_WITH(a_childs_change_holds_once_the_connection_is_busy, EPOLL_CTL_ADD),

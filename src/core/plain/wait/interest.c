@@ -307,8 +307,9 @@ void interests_attach_fired(struct tcp_end *end, struct session *session)
 	for_each_interest(interest, end) {
 		struct event_set *set = interest->is_unknown ? interest_hold_set(interest) : NULL;
 		if (set && owned_lock(&set->lock, LOCK_TIMEOUT)) {
+			/* /proc shows a member as armed if it fired during an earlier session. */
 			if (interest->set == set && set->fd >= 0 && interest->is_unknown && !interest->session &&
-			    interest_has_fired(interest) &&
+			    (interest->is_disarmed || interest_has_fired(interest)) &&
 			    interest_attach(interest, session, 0, &interest->wanted) == 0) {
 				interest->is_disarmed = true;
 				interest_publish(interest);
