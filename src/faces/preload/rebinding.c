@@ -34,14 +34,30 @@ static bool is_protected(const struct link_map *object, uintptr_t page, uintptr_
 	return false;
 }
 
+/* Two threads may rebind one library, and one must not protect the page that the other is about to write. The lock
+ * holds a process's id, so that a forked child finds it free. */
+static bool store_protected(void **slot, void *function, void *page, size_t page_size)
+{
+	static _Atomic pid_t locked_in;
+	const pid_t self = getpid();
+	while (atomic_exchange(&locked_in, self) == self) /* paired with the store of 0 below */
+		sched_yield();
+	bool is_stored = mprotect(page, page_size, PROT_READ | PROT_WRITE) == 0;
+	if (is_stored) {
+		*slot = function;
+		is_stored = mprotect(page, page_size, PROT_READ) == 0;
+	}
+	locked_in = 0;
+	return is_stored;
+}
+
 static bool store(const struct link_map *object, void **slot, void *function)
 {
 	uintptr_t page_size = (uintptr_t)sysconf(_SC_PAGESIZE), page = (uintptr_t)slot & ~(page_size - 1);
-	bool is_read_only = is_protected(object, page, page_size);
-	if (is_read_only && mprotect((void *)page, page_size, PROT_READ | PROT_WRITE) != 0)
-		return false;
+	if (is_protected(object, page, page_size))
+		return store_protected(slot, function, (void *)page, page_size);
 	*slot = function;
-	return !is_read_only || mprotect((void *)page, page_size, PROT_READ) == 0;
+	return true;
 }
 
 static bool rebind_one(const struct plugin *plugin, const struct link_map *object, const Elf64_Rela *relocation)
