@@ -149,7 +149,7 @@ static bool peer_is_our_user(int channel)
 static bool folder_is_usable(void)
 {
 	return sandbox_allows(SYS_newfstatat) && sandbox_allows(SYS_fchmodat) && sandbox_allows(SYS_unlinkat) &&
-	       sandbox_allows(SYS_getdents64) && folder_is_exclusive() >= 0;
+	       sandbox_allows(SYS_getdents64) && sandbox_allows(SYS_openat) && folder_is_exclusive() >= 0;
 }
 
 static bool is_shortage(int error)
@@ -199,6 +199,8 @@ int discovery_connect_to(struct discovery *discovery, const uint8_t token[HELLO_
  * may write to the folder. */
 static int accept_at_token(struct discovery *discovery)
 {
+	if (discovery->has_file && !folder_is_usable()) /* a filter may have come since we began to listen */
+		return -ENOTDIR;
 	bool was_removed = discovery->has_file && folder_lacks(discovery->token);
 	int accepted = own_fd_private(sys(SYS_accept4, discovery->fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK));
 	if (accepted < 0)
@@ -244,7 +246,7 @@ int discovery_step(struct discovery *discovery, int tcp_fd, bool may_listen, int
 
 void discovery_abandon(struct discovery *discovery)
 {
-	if (discovery->has_file)
+	if (discovery->has_file && sandbox_allows(SYS_unlinkat))
 		folder_remove(discovery->token);
 	discovery->has_file = false;
 	own_fd_close(&discovery->fd);
