@@ -66,11 +66,8 @@ static void it_moves_again_once_a_living_heir_has_closed_it(int how)
 	send_by_ring(pair.client, "x");
 }
 
-static void it_stays_while_an_orphaned_descendant_holds_it(int how)
+static void expect_tcp_until_the_heir_has_written(struct pair pair, int cue)
 {
-	int cue;
-	struct pair pair = open_lendable_pair(&cue);
-	start_shell(how, "(exec 7>&9 9>&-; read cue <&8; printf heir >&7) &");
 	uint64_t before = tcp_bytes_received(pair.client);
 	for (int round = 0; round < ROUNDS; round++)
 		expect_working(pair);
@@ -78,8 +75,48 @@ static void it_stays_while_an_orphaned_descendant_holds_it(int how)
 	send_text(pair.server, "parent, ");
 	assert_ok(close(cue));
 	expect_text(pair.client, "parent, heir");
+}
+
+static void it_stays_while_an_orphaned_descendant_holds_it(int how)
+{
+	int cue;
+	struct pair pair = open_lendable_pair(&cue);
+	start_shell(how, "(exec 7>&9 9>&-; read cue <&8; printf heir >&7) &");
+	expect_tcp_until_the_heir_has_written(pair, cue);
 	assert_ok(wait(NULL));
 	expect_working(pair);
+}
+
+/* /proc gives a process's start in hundredths of a second. */
+static void let_clock_tick(void)
+{
+	assert_ok(usleep(30000));
+}
+
+/* The heir's parent is older than the loan, lives on without the socket, and is no ancestor of the last holder. */
+static void it_stays_while_the_heir_of_a_forked_worker_holds_it(void)
+{
+	int cue, done[2];
+	char byte;
+	struct pair pair = open_lendable_pair(&cue);
+	assert_ok(pipe2(done, O_CLOEXEC));
+	pid_t worker = fork_child();
+	if (worker == 0) {
+		assert_ok(close(cue));
+		assert_ok(close(pair.client));
+		let_clock_tick();
+		pid_t heir = fork_child();
+		if (heir == 0)
+			_exit(execl("/bin/sh", "sh", "-c", "read cue <&8; printf heir >&9", NULL));
+		assert_ok(close(pair.server));
+		assert_ok(close(done[1]));
+		expect_success(heir);
+		exit_child();
+	}
+	assert_ok(close(done[1]));
+	assert_int_equal(read(done[0], &byte, 1), 0);
+	expect_tcp_until_the_heir_has_written(pair, cue);
+	expect_success(worker);
 }
 
 #define CASES_BY_EVERY_START(function)                                                                                 \
@@ -92,6 +129,7 @@ int main(int argc, char **argv)
 		CASES_BY_EVERY_START(it_moves_again_once_the_heir_has_exited),
 		CASES_BY_EVERY_START(it_moves_again_once_a_living_heir_has_closed_it),
 		CASES_BY_EVERY_START(it_stays_while_an_orphaned_descendant_holds_it),
+		CASE(it_stays_while_the_heir_of_a_forked_worker_holds_it),
 	};
 	return run_cases(cases, COUNT_OF(cases), argc, argv);
 }

@@ -79,6 +79,21 @@ static void the_process_returns_to_tcp_for_good(int how)
 	exit_child(); /* the search for leaks would need what has just been given up */
 }
 
+/* The new namespace has no loopback through which the socket could be refilled. */
+static void a_dead_senders_bytes_survive_a_new_network_namespace(void)
+{
+	enum { SIZE = 1000 };
+	char bytes[SIZE + 1];
+	skip_under_thread_sanitizer("its own thread makes the kernel refuse a user namespace");
+	struct peer sender = start_sender(new_listener(), SIZE);
+	send_and_die(sender);
+	if (unshare(CLONE_NEWUSER | CLONE_NEWNET) != 0)
+		skip_for_lack_of("user namespaces");
+	assert_int_equal(recv(sender.fd, bytes, sizeof bytes, MSG_WAITALL), SIZE);
+	assert_int_equal(recv(sender.fd, bytes, sizeof bytes, 0), 0);
+	exit_child(); /* the search for leaks would need what has just been given up */
+}
+
 static long probe_by(int how)
 {
 	switch (how) {
@@ -152,6 +167,7 @@ static void such_a_process_ends_with_its_last_thread(void)
 int main(int argc, char **argv)
 {
 	static const struct test_case cases[] = {
+		CASE(a_dead_senders_bytes_survive_a_new_network_namespace),
 		CASE_WITH(the_process_returns_to_tcp_for_good, UNSHARE),
 		CASE_WITH(the_process_returns_to_tcp_for_good, SYSCALL_UNSHARE),
 		CASE_WITH(the_process_returns_to_tcp_for_good, SETNS),

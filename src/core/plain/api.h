@@ -121,6 +121,8 @@ void shunt_plain_resume(void);
 /* Between these two calls every socket is on TCP. */
 void shunt_plain_pause(void);
 void shunt_plain_unpause(void);
+/* Puts every socket's unread bytes back in the kernel. The sockets may move again. */
+void shunt_plain_hand_over_all(void);
 /* At exit: leaves every session, and prints the report if one was asked for. */
 void shunt_plain_exiting(void);
 

@@ -120,17 +120,22 @@ void end_disable(struct tcp_end *end, int fd, enum fallback_reason why)
 		hand_over(end, fd, why, NEVER);
 }
 
-void end_lend(struct tcp_end *end, int fd, uint64_t since, bool is_own_exec)
+void end_hand_over(struct tcp_end *end, int fd)
+{
+	hand_over(end, fd, FALLBACK_NONE, NEVER);
+}
+
+void end_lend(struct tcp_end *end, int fd, struct heir heir, bool is_own_exec)
 {
 	struct section section;
 	struct holders *holders = end->tracked.holders;
-	/* The heirs of one holder need not descend from another, which could then not find them. */
-	if (end->tracked.disabled || !since || (is_own_exec ? !holders : holders_include_others(&end->tracked))) {
+	/* The other holders would not learn of a loan that only this process records. */
+	if (end->tracked.disabled || !heir.since || (is_own_exec ? !holders : holders_include_others(&end->tracked))) {
 		end_disable(end, fd, DISABLED_INHERITED);
 		return;
 	}
 	section_enter(&section);
-	loans_add(is_own_exec ? &holders->loans : &end->loans, since);
+	loans_add(is_own_exec ? &holders->loans : &end->loans, heir);
 	section_leave(&section);
 	if (end->session)
 		end_note_fallback(end, FALLBACK_HEIRS);

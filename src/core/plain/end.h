@@ -136,10 +136,11 @@ void end_disable_for_send(struct tcp_end *end, int fd, enum fallback_reason why)
 /* Disables the socket before it gets an option that changes what reads return. Even reads through the library must then
  * wait for the kernel to have the bytes. */
 void end_disable_entirely(struct tcp_end *end, int fd, enum fallback_reason why);
-/* Before a program starts that will inherit the socket, in a process that began at `since` (table/heirs.h). As
- * end_disable, but only for as long as an heir may hold the socket. `is_own_exec` says that this process will become
- * that program. */
-void end_lend(struct tcp_end *end, int fd, uint64_t since, bool is_own_exec);
+/* Before a program starts that will inherit the socket. As end_disable, but only for as long as an heir may hold the
+ * socket. `is_own_exec` says that this process will become that program. */
+void end_lend(struct tcp_end *end, int fd, struct heir heir, bool is_own_exec);
+/* As end_disable, but the connection may move again. */
+void end_hand_over(struct tcp_end *end, int fd);
 /* Only marks the socket as disabled, for a caller that leaves the session itself or knows that there is none. May be
  * called in a critical section. */
 void end_set_disabled(struct tcp_end *end, enum fallback_reason why);

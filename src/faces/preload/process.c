@@ -61,6 +61,8 @@ static struct confinement before_namespaces(void)
 	if (rdma_is_enabled())
 		leave_all_to_kernel(DISABLED_NAMESPACES, "a change of namespaces");
 	shunt_plain_confining(&change);
+	/* A socket whose sender is dead can be refilled only from its own network namespace. */
+	shunt_plain_hand_over_all();
 	return change;
 }
 

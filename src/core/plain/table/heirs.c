@@ -1,5 +1,5 @@
 /* Linux does not say who else holds an open file. So this searches the descriptors of every process that has started
- * since the loan. One that cannot be read counts as a holder, unless its ancestry shows that it is no heir. */
+ * since the loan, unless its ancestry shows that it is no heir. One that cannot be read counts as a holder. */
 #include "core/plain/table/heirs.h"
 
 #include <stdio.h>
@@ -27,6 +27,7 @@ static struct search {
 	uint64_t since, next_at;
 	uint32_t number; /* counts the searches */
 	bool is_in_doubt;
+	bool is_wide; /* it ignored ancestry, which rules a process out only for heirs that we started */
 	size_t count;
 	uint32_t sockets[SOCKETS_MAX]; /* their inode numbers */
 } search;
@@ -126,8 +127,8 @@ static int list_sockets(int id)
 		memset(text, 0, sizeof text);
 		int size = name[0] == '.' ? 0 : sys(SYS_readlinkat, listing.fd, name, text, sizeof text - 1);
 		bool is_socket = strncmp(text, prefix, strlen(prefix)) == 0;
-		if (size < 0 && !has_gone(size))
-			listing.error = size;
+		if (size < 0) /* a descriptor that has just closed may have a duplicate that the listing has passed */
+			listing.error = has_gone(size) ? -EAGAIN : size;
 		else if (is_socket && search.count == SOCKETS_MAX)
 			listing.error = -ENOSPC;
 		else if (is_socket)
@@ -143,7 +144,7 @@ static void examine(int id)
 	int error = id == process_id() ? -ESRCH : read_process(id, &process);
 	if (error) {
 		search.is_in_doubt |= !has_gone(error);
-	} else if (process.is_new && !process.has_no_files && may_be_heir(process)) {
+	} else if (process.is_new && !process.has_no_files && (search.is_wide || may_be_heir(process))) {
 		error = process.has_lost_leader ? -EACCES : list_sockets(id);
 		search.is_in_doubt |= error && !has_gone(error);
 	}
@@ -187,11 +188,17 @@ static bool examine_latecomers(int examined_to)
 	return false;
 }
 
-static void search_since(uint64_t since)
+static bool needs_wide_search(const struct loans *loans)
+{
+	return loans->parent != process_id();
+}
+
+static void search_for(const struct loans *loans)
 {
 	uint64_t began_at = clock_now();
 	struct listing listing;
-	search.since = since;
+	search.since = loans->since;
+	search.is_wide = needs_wide_search(loans);
 	search.number++;
 	search.count = 0;
 	search.is_in_doubt = !sandbox_allows(SYS_getdents64) || !sandbox_allows(SYS_readlinkat) || !proc_shows_all();
@@ -210,7 +217,7 @@ static bool search_has_cleared(const struct loans *loans, int fd)
 {
 	struct stat status = { 0 };
 	if (search.number == loans->searches_before || search.since > loans->since || search.is_in_doubt ||
-	    sys(SYS_fstat, fd, &status) != 0)
+	    (needs_wide_search(loans) && !search.is_wide) || sys(SYS_fstat, fd, &status) != 0)
 		return false;
 	for (size_t i = 0; i < search.count; i++)
 		if (search.sockets[i] == (uint32_t)status.st_ino)
@@ -218,10 +225,15 @@ static bool search_has_cleared(const struct loans *loans, int fd)
 	return true;
 }
 
-void loans_add(struct loans *loans, uint64_t since)
+/* Several forked holders may call this at once. */
+void loans_add(struct loans *loans, struct heir heir)
 {
-	if (loans->made == loans->ended || since < loans->since)
-		loans->since = since;
+	uint64_t since = 0;
+	int parent = 0;
+	while (!atomic_compare_exchange_weak(&loans->since, &since, heir.since) && (!since || heir.since < since))
+		;
+	if (!atomic_compare_exchange_strong(&loans->parent, &parent, heir.parent) && parent != heir.parent)
+		loans->parent = -1;
 	loans->made++; /* last, paired with loans_are_open: a loan that it has not counted stays open */
 }
 
@@ -238,9 +250,11 @@ bool loans_are_open(struct loans *loans, int fd)
 		loans->searches_before = search.number;
 	}
 	if (!search_has_cleared(loans, fd) && time_until(search.next_at) == 0)
-		search_since(loans->since);
+		search_for(loans);
 	if (!search_has_cleared(loans, fd))
 		return true;
+	loans->since = 0;
+	loans->parent = 0;
 	loans->ended = made;
 	return false;
 }

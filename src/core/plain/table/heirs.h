@@ -7,9 +7,16 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+/* Where the program that is about to inherit sockets comes from. */
+struct heir {
+	uint64_t since; /* its process did not start before this, by heirs_clock; 0 if that is not known */
+	int parent;     /* the process that started that one */
+};
+
 /* The times that a socket has been lent. Starts as zeros. */
 struct loans {
-	_Atomic uint64_t since;       /* no heir of an open loan started before this, by heirs_clock */
+	_Atomic uint64_t since;       /* no heir of an open loan started before this, by heirs_clock; or 0 */
+	_Atomic int parent;           /* of the open loans' heirs; -1 if there are several; or 0 */
 	_Atomic uint32_t made, ended; /* loans are open while these differ */
 	/* For the socket's sole holder: `made` as it last saw it, its id, and how many searches it had made by then. */
 	uint32_t seen, searches_before;
@@ -25,6 +32,6 @@ void heirs_end_spawn(void);
 void heirs_forget_parent(void);
 
 /* In a critical section, or in a forked child for loans that its parent shares. */
-void loans_add(struct loans *loans, uint64_t since);
+void loans_add(struct loans *loans, struct heir heir);
 /* In a critical section: whether an heir may still hold the socket `fd`. If none does, the loans end. */
 bool loans_are_open(struct loans *loans, int fd);

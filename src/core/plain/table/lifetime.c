@@ -20,9 +20,10 @@ _Atomic unsigned plain_halts;
 /* Kept from the first fork handler to the others. */
 static FAST_THREAD_LOCAL bool is_forking;
 static struct section forking;
-static uint64_t forking_at;
-/* By heirs_clock, or 0: when this process was forked, and when this thread last called vfork. */
-static uint64_t forked_at;
+static struct heir forking_child;
+/* This process as an heir, if it was forked. */
+static struct heir forked_self;
+/* By heirs_clock, or 0: when this thread last called vfork. */
 static FAST_THREAD_LOCAL uint64_t vforked_at;
 
 static void for_each_tracked(void (*visit)(struct tracked *tracked))
@@ -64,7 +65,7 @@ static void before_fork(void)
 		return;
 	section_enter(&section);
 	forking = section;
-	forking_at = heirs_clock();
+	forking_child = (struct heir){ heirs_clock(), process_id() };
 	/* If we died after the fork, an idle child would keep the connection open, with no thread to replay our ring.
 	 * This also abandons each handshake, or a child would find us at the discovery address, and not the peer. */
 	for_each_session(withdraw);
@@ -103,7 +104,7 @@ static void in_child(void)
 		process_id(); /* which a vfork child must find set */
 	report_forget_parent();
 	heirs_forget_parent();
-	forked_at = is_forking ? forking_at : 0;
+	forked_self = is_forking ? forking_child : (struct heir){ 0 };
 	if (!is_forking)
 		return;
 	for_each_tracked(holders_name_child);
@@ -172,6 +173,21 @@ void shunt_plain_unpause(void)
 {
 	if (plain_halts > 0) /* a forked child starts from 0 */
 		plain_halts--;
+}
+
+void shunt_plain_hand_over_all(void)
+{
+	int outer_errno = errno;
+	if (!has_work())
+		return;
+	for (int fd = 0; fd < table_limit; fd++) {
+		struct tcp_end *end = end_hold(fd);
+		if (end) {
+			end_hand_over(end, fd);
+			end_release(end);
+		}
+	}
+	errno = outer_errno;
 }
 
 void shunt_plain_resume(void)
@@ -243,13 +259,13 @@ bool shunt_plain_make_room(void)
 	return true;
 }
 
-static void lend_inheritable(uint64_t since, bool is_own_exec)
+static void lend_inheritable(struct heir heir, bool is_own_exec)
 {
 	for (int fd = 0; fd < table_limit; fd++) {
 		struct tracked *tracked =
 			tracked_peek(fd) && sys(SYS_fcntl, fd, F_GETFD) == 0 ? tracked_hold(fd) : NULL;
 		if (tracked && tracked->kind == TRACKED_END)
-			end_lend((struct tcp_end *)tracked, fd, since, is_own_exec);
+			end_lend((struct tcp_end *)tracked, fd, heir, is_own_exec);
 		else if (tracked)
 			shunt_plain_disable(fd, DISABLED_INHERITED);
 		if (tracked)
@@ -263,16 +279,16 @@ void shunt_plain_before_exec(void)
 		return;
 	/* A vfork child's loans are its parent's, whose memory this is. */
 	if (process_is_vfork_child())
-		lend_inheritable(vforked_at, false);
+		lend_inheritable((struct heir){ vforked_at, process_id() }, false);
 	else
-		lend_inheritable(forked_at, true);
+		lend_inheritable(forked_self, true);
 }
 
 void shunt_plain_spawning(void)
 {
 	heirs_begin_spawn();
 	if (!plain_may_make_no_call() && table_limit > 0)
-		lend_inheritable(heirs_clock(), false);
+		lend_inheritable((struct heir){ heirs_clock(), process_id() }, false);
 }
 
 void shunt_plain_spawned(void)
