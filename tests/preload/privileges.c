@@ -4,6 +4,7 @@
 #include <glob.h>
 #include <grp.h>
 #include <linux/capability.h>
+#include <sched.h>
 #include <stdio.h>
 #include <sys/fsuid.h>
 #include <sys/prctl.h>
@@ -172,6 +173,20 @@ static void another_faces_thread_is_replaced(int what)
 	exit_child();
 }
 
+/* A process can start no thread once its children are to have another PID namespace. */
+static void another_faces_thread_outlives_a_new_pid_namespace(void)
+{
+	struct address address = parse_address(test_host(), 0);
+	int listener = assert_ok(rsocket(address.any.sa_family, SOCK_STREAM, 0));
+	assert_ok(rbind(listener, &address.any, address.length));
+	assert_ok(rlisten(listener, 1));
+	int threads = running_threads();
+	if (unshare(CLONE_NEWPID) != 0)
+		skip_for_lack_of("the right to make a PID namespace");
+	assert_int_equal(running_threads(), threads);
+	exit_child();
+}
+
 static void what_changes_nothing_costs_nothing(void)
 {
 	skip_under_thread_sanitizer("it has a thread of its own");
@@ -210,6 +225,7 @@ int main(int argc, char **argv)
 		CASE_WITH(another_faces_thread_is_replaced, IDS_KEEPING_A_CAPABILITY),
 		CASE_WITH(another_faces_thread_is_replaced, CAPABILITIES),
 		CASE_WITH(another_faces_thread_is_replaced, NO_NEW_PRIVILEGES),
+		CASE(another_faces_thread_outlives_a_new_pid_namespace),
 		CASE(what_changes_nothing_costs_nothing),
 	};
 	return run_cases(cases, COUNT_OF(cases), argc, argv);

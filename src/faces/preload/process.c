@@ -55,9 +55,10 @@ INTERPOSE int __clone(int (*function)(void *), void *stack, int flags, void *arg
 	__attribute__((alias("clone")));
 
 /* A namespace call fails in a process that has a second thread, so the service thread goes first. */
-static struct confinement before_namespaces(void)
+static struct confinement before_namespaces(unsigned long kinds)
 {
-	struct confinement change = { 0 };
+	/* No thread can start once children are to have another PID namespace. To setns, 0 means any kind. */
+	struct confinement change = { .may_forbid_threads = !kinds || (kinds & CLONE_NEWPID) };
 	if (rdma_is_enabled())
 		leave_all_to_kernel(DISABLED_NAMESPACES, "a change of namespaces");
 	shunt_plain_confining(&change);
@@ -77,9 +78,9 @@ static long after_namespaces(const struct confinement *change, long result)
 	return result;
 }
 
-#define CHANGING_NAMESPACES(call)                                                                                      \
+#define CHANGING_NAMESPACES(kinds, call)                                                                               \
 	__extension__({                                                                                                \
-		const struct confinement change = before_namespaces();                                                 \
+		const struct confinement change = before_namespaces((unsigned)(kinds));                                \
 		after_namespaces(&change, (call));                                                                     \
 	})
 
@@ -96,12 +97,13 @@ static bool before_unshare(unsigned long flags)
 
 INTERPOSE int unshare(int flags)
 {
-	return before_unshare((unsigned)flags) ? (int)CHANGING_NAMESPACES(NEXT(unshare)(flags)) : NEXT(unshare)(flags);
+	return before_unshare((unsigned)flags) ? (int)CHANGING_NAMESPACES(flags, NEXT(unshare)(flags))
+	                                       : NEXT(unshare)(flags);
 }
 
 INTERPOSE int setns(int fd, int kinds)
 {
-	return (int)CHANGING_NAMESPACES(NEXT(setns)(fd, kinds));
+	return (int)CHANGING_NAMESPACES(kinds, NEXT(setns)(fd, kinds));
 }
 
 long change_process(long number, const long *a)
@@ -123,9 +125,9 @@ long change_process(long number, const long *a)
 			before_clone(*(const uint64_t *)a[0]);
 		break;
 	case SYS_unshare:
-		return before_unshare((size_t)a[0]) ? CHANGING_NAMESPACES(call_kernel(number, a)) : NOT_OURS;
+		return before_unshare((size_t)a[0]) ? CHANGING_NAMESPACES(a[0], call_kernel(number, a)) : NOT_OURS;
 	case SYS_setns:
-		return CHANGING_NAMESPACES(call_kernel(number, a));
+		return CHANGING_NAMESPACES(a[1], call_kernel(number, a));
 	case SYS_rt_sigaction:
 		return exchange_action(a);
 	case SYS_io_uring_setup:

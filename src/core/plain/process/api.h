@@ -16,6 +16,7 @@ void shunt_plain_jumping(const struct __jmp_buf_tag *target);
 struct confinement {
 	bool is_filter, forbids_new_privileges;
 	struct sandbox_limits limits; /* of a filter */
+	bool may_forbid_threads;      /* so one that other faces need must not be stopped */
 	bool has_suspended;
 };
 

@@ -23,7 +23,7 @@ static bool has_replaceable_thread(void)
 
 bool shunt_plain_is_confining(struct confinement *out, long number, const long *a)
 {
-	out->has_suspended = false;
+	out->has_suspended = out->may_forbid_threads = false;
 	out->is_filter = number == SYS_seccomp || (number == SYS_prctl && (int)a[0] == PR_SET_SECCOMP);
 	out->forbids_new_privileges = number == SYS_prctl && (int)a[0] == PR_SET_NO_NEW_PRIVS;
 	if (out->is_filter)
@@ -39,8 +39,8 @@ bool shunt_plain_is_confining(struct confinement *out, long number, const long *
 static bool suspend_for_others(const struct confinement *change)
 {
 	struct blocked_signals signals;
-	if (!has_replaceable_thread() || (change->is_filter && change->limits.forbids_essentials) ||
-	    !sandbox_allows_essentials())
+	if (!has_replaceable_thread() || change->may_forbid_threads ||
+	    (change->is_filter && change->limits.forbids_essentials) || !sandbox_allows_essentials())
 		return false;
 	signals_block(&signals);
 	bool suspends = !thread_may_be_in_handler(&signals.mask);
