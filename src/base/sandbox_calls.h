@@ -211,6 +211,7 @@ static const struct sandbox_call sandbox_calls[] = {
 	/* A trial needs a new child after each call that kills, so those most often forbidden come last. */
 	CALL(newfstatat, OPTIONAL, ANY_FD),
 	CALL(openat, OPTIONAL, ANY_FD, ANY, KNOWN(O_PATH | O_DIRECTORY | O_CLOEXEC)),
+	CALL(openat, OPTIONAL, ANY_FD, ANY, KNOWN(O_PATH | O_NOFOLLOW | O_CLOEXEC)),
 	CALL(getdents64, OPTIONAL, ANY_FD),
 	CALL(readlinkat, OPTIONAL, ANY_FD),
 	CALL(fchmodat, OPTIONAL, ANY_FD),

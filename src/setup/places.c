@@ -57,15 +57,27 @@ static int new_socket(void)
 	return own_fd_private(sys(SYS_socket, AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK));
 }
 
+/* The folder's own permissions say who may come, whatever this process's umask. Not by the file's name, which another
+ * user of the folder may have given to a link by now. */
+static void open_to_all(const char *path)
+{
+	char by_descriptor[48];
+	struct stat status = { 0 };
+	int fd = sys(SYS_openat, AT_FDCWD, path, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+	snprintf(by_descriptor, sizeof by_descriptor, "/proc/thread-self/fd/%d", fd);
+	if (sys(SYS_fstat, fd, &status) == 0 && S_ISSOCK(status.st_mode))
+		sys(SYS_fchmodat, AT_FDCWD, by_descriptor, 0666);
+	sys_close(fd);
+}
+
 int place_listen(enum place place, const uint8_t token[HELLO_TOKEN], int backlog)
 {
 	char name[NAME_SIZE];
 	const struct address address = address_of(place, name_of(token, name));
 	int fd = new_socket();
 	int error = fd < 0 ? fd : sys(SYS_bind, fd, &address.un, address.size);
-	/* The folder's own permissions say who may come, whatever this process's umask. */
 	if (!error && place == PLACE_FOLDER)
-		sys(SYS_fchmodat, AT_FDCWD, address.un.sun_path, 0666);
+		open_to_all(address.un.sun_path);
 	if (!error)
 		error = sys(SYS_listen, fd, backlog);
 	sys_close(address.folder_fd);

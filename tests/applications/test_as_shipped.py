@@ -37,8 +37,10 @@ def newer(host):
 
 
 def ping_redis(runner, *client):
+    """The client has a /proc of its own. Other tests' processes could be its orphans, and so keep it on TCP."""
+    alone = "unshare", "--map-current-user", "--pid", "--kill-child", "--mount-proc"
     with redis.server(runner):
-        runner.run(*client)
+        Runner(runner.host, (*alone, *runner.launcher)).run(*client)
     return PINGS
 
 

@@ -1,8 +1,10 @@
 /* A socket that a subprocess has inherited stays on TCP while that process or a descendant holds it, and no longer. */
 #include "preload/harness/suite.h"
 
+#include <sched.h>
 #include <spawn.h>
 #include <stdio.h>
+#include <sys/mount.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
@@ -45,9 +47,25 @@ static struct pair open_lendable_pair(int *cue)
 	return pair;
 }
 
+/* Other tests' processes could be orphaned heirs, for all that /proc shows, and would keep the search in doubt. */
+static void continue_in_own_pid_namespace(void)
+{
+	skip_under_thread_sanitizer("its own thread would be left outside");
+	if (!enter_namespaces(CLONE_NEWPID | CLONE_NEWNS))
+		skip_for_lack_of("namespaces");
+	pid_t first = fork_child();
+	if (first != 0) {
+		expect_success(first);
+		_exit(0); /* a search for leaks would need a child, and none can be made now */
+	}
+	assert_ok(mount("none", "/", "none", MS_REC | MS_PRIVATE, NULL));
+	assert_ok(mount("proc", "/proc", "proc", 0, NULL));
+}
+
 static void it_moves_again_once_the_heir_has_exited(int how)
 {
 	int cue;
+	continue_in_own_pid_namespace();
 	struct pair pair = open_lendable_pair(&cue);
 	for (int round = 0; round < 3; round++) {
 		send_by_ring(pair.client, "unread");
@@ -60,6 +78,7 @@ static void it_moves_again_once_the_heir_has_exited(int how)
 static void it_moves_again_once_a_living_heir_has_closed_it(int how)
 {
 	int cue;
+	continue_in_own_pid_namespace();
 	struct pair pair = open_lendable_pair(&cue);
 	start_shell(how, "exec 9>&-; (read cue <&8) &");
 	warm_up(pair);

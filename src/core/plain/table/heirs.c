@@ -14,7 +14,7 @@
 
 enum {
 	TICKS_A_SECOND = 100, /* USER_HZ */
-	SOCKETS_MAX = 1024,
+	SOCKET_BITS = 1 << 16,
 	ANCESTORS_MAX = 64,
 	LATE_ROUNDS_MAX = 8,
 	LATE_PROCESSES_MAX = 256,
@@ -28,8 +28,8 @@ static struct search {
 	uint32_t number; /* counts the searches */
 	bool is_in_doubt;
 	bool is_wide; /* it ignored ancestry, which rules a process out only for heirs that we started */
-	size_t count;
-	uint32_t sockets[SOCKETS_MAX]; /* their inode numbers */
+	/* A bit for each socket that was found. Two may share one, but hardly in two searches running. */
+	uint8_t sockets[SOCKET_BITS / 8];
 } search;
 
 static _Atomic uint32_t spawns_under_way;
@@ -115,6 +115,16 @@ static bool may_be_heir(struct process process)
 	return true;
 }
 
+static uint32_t bit_for(uint64_t inode)
+{
+	return (uint32_t)(inode * (UINT64_C(0x9e3779b97f4a7c15) * (2 * search.number + 1)) >> 32) % SOCKET_BITS;
+}
+
+static void add_socket(uint64_t inode)
+{
+	search.sockets[bit_for(inode) / 8] |= (uint8_t)(1U << bit_for(inode) % 8);
+}
+
 /* Adds the process's sockets to the search. Returns 0, or a negative errno. */
 static int list_sockets(int id)
 {
@@ -129,10 +139,8 @@ static int list_sockets(int id)
 		bool is_socket = strncmp(text, prefix, strlen(prefix)) == 0;
 		if (size < 0) /* a descriptor that has just closed may have a duplicate that the listing has passed */
 			listing.error = has_gone(size) ? -EAGAIN : size;
-		else if (is_socket && search.count == SOCKETS_MAX)
-			listing.error = -ENOSPC;
 		else if (is_socket)
-			search.sockets[search.count++] = (uint32_t)strtoul(text + strlen(prefix), NULL, 10);
+			add_socket(strtoull(text + strlen(prefix), NULL, 10));
 	}
 	listing_close(&listing);
 	return listing.error;
@@ -200,7 +208,7 @@ static void search_for(const struct loans *loans)
 	search.since = loans->since;
 	search.is_wide = needs_wide_search(loans);
 	search.number++;
-	search.count = 0;
+	memset(search.sockets, 0, sizeof search.sockets);
 	search.is_in_doubt = !sandbox_allows(SYS_getdents64) || !sandbox_allows(SYS_readlinkat) || !proc_shows_all();
 	int last = last_id();
 	listing_open(&listing, AT_FDCWD, "/proc");
@@ -219,10 +227,7 @@ static bool search_has_cleared(const struct loans *loans, int fd)
 	if (search.number == loans->searches_before || search.since > loans->since || search.is_in_doubt ||
 	    (needs_wide_search(loans) && !search.is_wide) || sys(SYS_fstat, fd, &status) != 0)
 		return false;
-	for (size_t i = 0; i < search.count; i++)
-		if (search.sockets[i] == (uint32_t)status.st_ino)
-			return false;
-	return true;
+	return !(search.sockets[bit_for(status.st_ino) / 8] >> bit_for(status.st_ino) % 8 & 1);
 }
 
 /* Several forked holders may call this at once. */
