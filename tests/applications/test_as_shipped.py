@@ -125,7 +125,8 @@ def test_nginx_after_a_binary_upgrade(host, keeps_preload):
     # Only a daemon can be upgraded. `tail` stands in for it where a running process is wanted.
     with host.plain.start("tail", "-f", "/dev/null") as waiting:
         try:
-            logging(host).run(shutil.which("nginx", path=SEARCH_PATH), "-e", log, "-p", host.folder, "-c", configuration)
+            program = shutil.which("nginx", path=SEARCH_PATH)  # it starts its successor by this name
+            logging(host).run(program, "-e", log, "-p", host.folder, "-c", configuration)
             await_condition(has_new_master, waiting, "see nginx start")
             # A signal that comes before the first worker has started is not acted on.
             host.plain.run("curl", "--silent", "--fail", f"{nginx.URL}/{path.name}", "--output", "/dev/null")

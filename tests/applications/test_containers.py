@@ -138,7 +138,8 @@ def test_a_killed_servers_last_reply_arrives(server, client, folder):
              for end in (server, client)]
     with dying[0].start("python3", TALK.name, "serve", PORT, "one") as serving:
         await_listener(serving, PORT, server.namespace_pid)
-        assert "shm: 1 connection" in dying[1].run("python3", TALK.name, "call", SERVER, PORT, "one", ROUNDS, SIZE, SIZE)
+        report = dying[1].run("python3", TALK.name, "call", SERVER, PORT, "one", ROUNDS, SIZE, SIZE)
+        assert "shm: 1 connection" in report
         assert serving.wait(60) == -signal.SIGKILL
 
 
@@ -149,7 +150,7 @@ def test_a_one_way_stream(server, client, folder):
         report = under_shunt(client, folder).run("socat", "-u", f"OPEN:{original}", f"TCP:{SERVER}:{PORT}")
         receiver.finish()
     assert filecmp.cmp(original, server.folder / "copy", shallow=False)
-    assert "do not take turns" in report
+    assert "take no turns" in report
 
 
 def test_without_a_folder(server, client):
@@ -249,8 +250,8 @@ class UserRunner(Runner):
 
     def command(self, *words):
         return ["nsenter", f"--target={self.host.namespace_pid}", "--net", "setpriv", f"--reuid={self.user}",
-                f"--regid={self.user}", f"--groups={NOBODY}", "env", "--ignore-environment", f"--chdir={self.host.folder}",
-                f"PATH={SEARCH_PATH}", *self.launcher, *map(str, words)]
+                f"--regid={self.user}", f"--groups={NOBODY}", "env", "--ignore-environment",
+                f"--chdir={self.host.folder}", f"PATH={SEARCH_PATH}", *self.launcher, *map(str, words)]
 
 
 @pytest.fixture

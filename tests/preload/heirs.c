@@ -11,6 +11,16 @@
 enum { BY_SPAWN, BY_FORK, BY_VFORK, BY_SYSTEM };
 enum { ROUNDS = 1000, CUE_FD = 8, SOCKET_FD = 9 };
 
+static pid_t start_by_vfork(char *const arguments[])
+{
+	pid_t child = vfork(); // NOLINT(clang-analyzer-security.insecureAPI.vfork): the call under test
+	if (child == 0) {
+		execv("/bin/sh", arguments);
+		_exit(EXIT_FAILURE);
+	}
+	return child;
+}
+
 static void start_shell(int how, const char *script)
 {
 	char *const arguments[] = { "sh", "-c", (char *)script, NULL };
@@ -21,8 +31,9 @@ static void start_shell(int how, const char *script)
 	}
 	if (how == BY_SPAWN)
 		assert_int_equal(posix_spawn(&child, "/bin/sh", NULL, NULL, arguments, environ), 0);
-	// NOLINTNEXTLINE(clang-analyzer-security.insecureAPI.vfork): the call under test
-	else if ((child = how == BY_FORK ? fork_child() : vfork()) == 0)
+	else if (how == BY_VFORK)
+		child = start_by_vfork(arguments);
+	else if ((child = fork_child()) == 0)
 		_exit(execv("/bin/sh", arguments));
 	expect_success(child);
 }

@@ -30,7 +30,8 @@ static void run_short(void)
 		rlim_t limit = address_space_bytes() + (rlim_t)spare * 192 * KIB;
 		assert_ok(setrlimit(RLIMIT_AS, &(struct rlimit){ limit, limit }));
 	} else {
-		assert_ok(setrlimit(RLIMIT_NPROC, &(struct rlimit){ 0 }));
+		/* Round libc, or the preload would start its thread beforehand. */
+		assert_ok(raw_call(SYS_prlimit64, 0, RLIMIT_NPROC, (long)&(struct rlimit){ 0 }, 0));
 	}
 }
 

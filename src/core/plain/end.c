@@ -28,6 +28,10 @@ HOT void end_destroy(struct tcp_end *end)
 	reasons_add_to_report(end);
 	stats_slot_close(&end->stats_slot);
 	interests_forget(end);
+	if (unlikely(end->challenge.is_on || end->loans.made)) {
+		end->challenge = (struct challenge){ 0 };
+		end->loans = (struct loans){ 0 };
+	}
 	pool_give(&ends, &end->tracked.pooled);
 }
 

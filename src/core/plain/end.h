@@ -33,6 +33,9 @@ struct tcp_end {
 	struct tracked tracked;
 	_Atomic(struct session *) session; /* held by this end; changes in a critical section */
 	struct interest first_interest;
+	/* Few ends use these two, so end_destroy zeroes them only if need be. Both change in a critical section. */
+	struct challenge challenge;
+	struct loans loans; /* to the programs that this process has started */
 
 	/* end_new zeroes every field from here on. */
 	_Atomic uint8_t sending, receiving; /* each an enum route */
@@ -69,11 +72,9 @@ struct tcp_end {
 
 	/* For session/handshake.c, in a critical section. */
 	struct discovery discovery;
-	struct challenge challenge;
 	unsigned accept_tries;  /* times that we have checked our listener for the peer */
 	unsigned connects_left; /* times that we will only try to connect, before listening again */
 	bool options_are_checked;
-	struct loans loans; /* to the programs that this process has started */
 };
 
 /* Returns a new end, held by the caller, or NULL if memory is short. */

@@ -22,8 +22,8 @@ static const char *const texts[FALLBACK_REASON_COUNT] = {
 	[FALLBACK_IDLE] = "it is resting, or too quiet to repay staying on shared memory",
 	[FALLBACK_HOLDERS] = "another process has held it since a fork; close it there",
 	[FALLBACK_HEIRS] = "a program that inherited it may still hold it; open it with SOCK_CLOEXEC",
-	[FALLBACK_UNPROVEN] = "the peer was not found in SHUNT_DIR: it is remote, behind a proxy or without that "
-			      "folder, or the ends do not take turns",
+	[FALLBACK_UNPROVEN] =
+		"the peer was not found in SHUNT_DIR: it is elsewhere or behind a proxy, or the ends take no turns",
 	[FALLBACK_FOLDER] = "SHUNT_DIR is missing, full or read-only, or closed to this process",
 	[FALLBACK_UNTRUSTED] = "the peer is another user's: both must be able to write to SHUNT_DIR, and not everyone",
 	[FALLBACK_LEFT] = "one end has left shared memory: it is resting or closing, or has a reason of its own",

@@ -17,8 +17,8 @@ static rlim_t descriptor_limit(int resource, const void *wanted)
 /* The process itself counts against the limit, so a limit of one leaves room for no thread either. */
 static void prepare_for_limit(int resource, const struct rlimit *wanted)
 {
-	if (resource == RLIMIT_NPROC && wanted && wanted->rlim_cur <= 1)
-		shunt_plain_keep_thread();
+	if (resource == RLIMIT_NPROC && wanted)
+		shunt_plain_limiting_processes(wanted->rlim_cur <= 1);
 }
 
 /* The cores took their share of descriptors under the old limit, and watch for the program's coming near that one. */

@@ -99,7 +99,10 @@ static void limit(int resource, rlim_t value)
 {
 	assert_ok(getrlimit(resource, &usual_limit));
 	value = value < usual_limit.rlim_max ? value : usual_limit.rlim_max;
-	assert_ok(setrlimit(resource, &(struct rlimit){ value, usual_limit.rlim_max }));
+	struct rlimit wanted = { value, usual_limit.rlim_max };
+	/* A limit on processes goes round libc, or the preload would start its thread beforehand. */
+	assert_ok(resource == RLIMIT_NPROC ? raw_call(SYS_prlimit64, 0, resource, (long)&wanted, 0)
+	                                   : setrlimit(resource, &wanted));
 	limited = resource;
 	sem_post(&took_effect);
 }

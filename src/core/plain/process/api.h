@@ -28,9 +28,9 @@ bool shunt_plain_is_confining(struct confinement *out, long number, const long *
 void shunt_plain_confining(struct confinement *change);
 void shunt_plain_confined(const struct confinement *change, bool has_succeeded);
 
-/* Before a limit on processes is set that would forbid the service thread: starts that thread, and keeps it while the
- * calling thread lives. */
-void shunt_plain_keep_thread(void);
+/* Before a limit on processes is set. If it would forbid the service thread, this starts that thread, and keeps it
+ * until the calling thread ends or the limit is raised. */
+void shunt_plain_limiting_processes(bool forbids_threads);
 
 /* After io_uring_setup has given `fd`, and filled in `parameters`. False if the ring's requests cannot be watched, so
  * that the whole process must stay on TCP. */

@@ -34,8 +34,9 @@ void resident_dismiss(void)
 	service_timer_stop(&keeper);
 }
 
-/* Otherwise the service thread would keep alive a process whose own threads have all ended. */
-static void on_thread_exit(void *unused)
+/* Also runs when the thread that asked for the limit ends. Otherwise the service thread would keep alive a process
+ * whose own threads have all ended. */
+static void let_thread_go(void *unused)
 {
 	(void)unused;
 	resident_dismiss();
@@ -46,15 +47,18 @@ static bool watch_thread_exit(void)
 {
 	static pthread_key_t key;
 	static bool has_key;
-	has_key = has_key || pthread_key_create(&key, on_thread_exit) == 0;
+	has_key = has_key || pthread_key_create(&key, let_thread_go) == 0;
 	return has_key && pthread_setspecific(key, &keeper) == 0;
 }
 
-void shunt_plain_keep_thread(void)
+void shunt_plain_limiting_processes(bool forbids_threads)
 {
 	struct section section;
 	int outer_errno = errno;
-	if (table_limit == 0 || plain_is_off || process_is_vfork_child() || !sandbox_allows_sessions())
+	if (!forbids_threads && service_timer_is_running(&keeper) && !process_is_vfork_child())
+		let_thread_go(NULL);
+	if (!forbids_threads || table_limit == 0 || plain_is_off || process_is_vfork_child() ||
+	    !sandbox_allows_sessions())
 		return;
 	section_enter(&section);
 	if (!service_timer_is_running(&keeper) && !thread_may_be_in_handler(&section.signals.mask) &&

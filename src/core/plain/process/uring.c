@@ -171,8 +171,8 @@ static int serve(struct uring *uring, int fd, struct uring_submission *requests,
 	int submitted = sys(SYS_io_uring_enter, fd, count, 0, 0, NULL, 0);
 	for (uint32_t i = 0; i < count; i++)
 		*submission_at(uring, head + i) = requests[i];
-	for (int i = 0; i < submitted; i++)
-		completion_at(uring, first + (uint32_t)i)->result = carry_out(&requests[i]);
+	for (uint32_t i = 0; i < count && (int)i < submitted; i++)
+		completion_at(uring, first + i)->result = carry_out(&requests[i]);
 	return submitted;
 }
 
