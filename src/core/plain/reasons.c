@@ -111,19 +111,25 @@ void reasons_show_path(struct tcp_end *end, enum fallback_reason why)
 		         why ? ")" : "");
 }
 
-HOT void reasons_add_to_report(struct tcp_end *end)
+static OUT_OF_LINE void add_to_report(struct tcp_end *end)
 {
 	uint64_t by_ring = end->ring_sent - end->replayed;
 	bool has_moved = by_ring || end->ring_received;
 	uint64_t tcp_sent = end->tcp_sent - end->sent_at_fork, tcp_received = end->tcp_received - end->received_at_fork;
 	bool is_ancestors = end->is_inherited && !has_moved && !tcp_sent && !tcp_received;
-	if (!settings()->reports || !atomic_exchange(&end->is_connected, false) || is_ancestors)
+	if (!atomic_exchange(&end->is_connected, false) || is_ancestors)
 		return;
 	report_count(STATS_SHM, has_moved, by_ring, end->ring_received);
 	report_count(STATS_TCP, !has_moved, tcp_sent, tcp_received);
 	enum fallback_reason why = end->fallback_reason;
 	if (!has_moved)
 		report_stayed_on_tcp(why, texts[why], &end->local, &end->peer);
+}
+
+HOT void reasons_add_to_report(struct tcp_end *end)
+{
+	if (settings()->reports)
+		add_to_report(end);
 }
 
 static void describe_process(enum fallback_reason why)
