@@ -125,7 +125,7 @@ def test_to_a_sidecar(client, folder, has_folder):
 def test_redis_with_many_clients_behind_one_address(gateway, server, client, folder):
     clients, requests = 20, 100_000
     containers.publish(gateway)
-    with redis.server(containers.sharing(server.under_shunt(), folder), "--bind", SERVER, "--protected-mode", "no"):
+    with redis.server(containers.sharing(server.under_shunt(), folder)):
         before = client.tcp_bytes()
         traffic = redis.benchmark(containers.sharing(client.under_shunt(), folder), clients, requests, "-h", SERVICE,
                                   "incr", "counter:0123456789")

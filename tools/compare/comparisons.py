@@ -10,6 +10,7 @@ from contenders import (Bench, CacheLine, Cci, Contender, KernelCopy, Libfabric,
 from loads import FixedRate
 from programs import Amounts, Program, Scenario, SelfTimed, StartUp, Trial
 from targets import AtMost, CpuBudget, Faster, Later, Near, Rule, Target, Within
+from whole_application import WholeApplication
 from workloads.echo import Shape
 
 KIB, MIB = 1 << 10, 1 << 20
@@ -33,6 +34,7 @@ MICROSECONDS = Unit("us", lambda seconds: seconds * 1e6)
 MILLISECONDS = Unit("ms", lambda seconds: seconds * 1e3)
 MEGABYTES = Unit("MB/s", lambda seconds: 1e-6 / seconds)
 CPU_TIME = Unit("us of CPU a request", lambda seconds: seconds * 1e6, "cpu_seconds")
+P99 = Unit("ms at the 99th percentile", lambda seconds: seconds * 1e3, "p99")
 WAKEUPS = Unit("wake-ups", float, "wakeups")
 REQUEST_RATE = Unit("k requests/s", lambda seconds: 1e-3 / seconds)
 MESSAGE_RATE = Unit("M msg/s", lambda seconds: 1e-6 / seconds)
@@ -106,6 +108,12 @@ def beside_unix_socket(comparison: Comparison, scenario: Scenario) -> Comparison
 
 def self_timed(name: str, title: str, unit: Unit, target: Rule, trial: Trial) -> Comparison:
     return Comparison(name, title, unit, target, SelfTimed(trial), SelfTimed(trial, kernel=True))
+
+
+def application_rows(name: str, load: str, unit: Unit, target: Target, ours: WholeApplication) -> list[Comparison]:
+    title = f"A whole application, {load}"
+    return [Comparison(name, title, unit, target, ours, replace(ours, kernel=True)),
+            Comparison(f"{name}-unix", title, unit, NO_TARGET, ours, replace(ours, kernel=True, unix_sockets=True))]
 
 
 def cpu_by_rate(name: str, shape: Shape) -> list[Comparison]:
@@ -266,12 +274,19 @@ CONTAINERS = [
                programs.redis_between_containers(1, Amounts(400_000, 15_000), "echo", "x" * 1000), Faster(15)),
     beside_tcp("containers-reconnect", "Redis between namespaces, a connection each",
                programs.redis_between_containers(1, Amounts(7000, 7000), "-t", "get", "-k", 0), NEVER_SLOWER,
-               stays_on_tcp=True)]
+               stays_on_tcp=True),
+    beside_tcp("containers-remote", "Redis GET, each end with its own SHUNT_DIR",
+               programs.redis_between_containers(1, Amounts(30_000, 30_000), "-t", "get", is_remote=True),
+               NEVER_SLOWER, stays_on_tcp=True)]
 
-APPLICATION = self_timed("application", "nginx, Flask and PostgreSQL", REQUEST_RATE, NO_TARGET,
-                         programs.web_application())
-APPLICATION_UNIX = replace(APPLICATION, name="application-unix", theirs=SelfTimed(
-    programs.web_application(unix_sockets=True), kernel=True, transport="Unix sockets on the inner hops"))
+APPLICATION = [
+    *application_rows("application", "at saturation", REQUEST_RATE, Faster(1.25), WholeApplication()),
+    *application_rows("application-p99", "at saturation", P99, NO_TARGET, WholeApplication()),
+    *application_rows("application-third", "at a third", CPU_TIME, NO_TARGET, WholeApplication(is_saturated=False)),
+    *application_rows("application-third-p99", "at a third", P99, NO_TARGET, WholeApplication(is_saturated=False))]
+CROWD = beside_tcp("crowd", "pgbench -S, 8 tasks a core", programs.pgbench_oversubscribed(), NEVER_SLOWER)
+CROWD_UNIX = replace(beside_unix_socket(CROWD, programs.pgbench_oversubscribed(unix_socket=True)), unit=CPU_TIME,
+                     target=Within(1, "times the CPU"))
 
 PROGRAMS = [
     *REDIS,
@@ -280,7 +295,8 @@ PROGRAMS = [
                NEVER_SLOWER, one_core=True),
     beside_tcp("redis-reconnect", "Redis GET, a connection each",
                programs.redis_get(1, Amounts(7000, 7000), reconnect=True), NEVER_SLOWER, stays_on_tcp=True),
-    beside_tcp("crowd", "pgbench -S, 8 tasks a core", programs.pgbench_oversubscribed, NEVER_SLOWER),
+    CROWD,
+    CROWD_UNIX,
     beside_tcp("iperf3", "iperf3, one stream", programs.bulk_transfer, NEVER_SLOWER, unit=gigabits(1)),
     Comparison("start-up", "A program with no sockets", MICROSECONDS, Later(1),
                StartUp(launched=True), StartUp(launched=False), one_core=True),
@@ -295,8 +311,7 @@ PROGRAMS = [
     beside_tcp("node", "Node.js HTTP server", programs.runtime_server("node", warm_up_s=1)),
     beside_tcp("java", "Java HTTP server", programs.runtime_server("java", warm_up_s=4)),
     beside_tcp("mpi", "Open MPI, 64 B, half a round trip", programs.mpi_ping_pong, unit=NANOSECONDS),
-    APPLICATION,
-    APPLICATION_UNIX,
+    *APPLICATION,
 ]
 
 CLIFFS = [
@@ -321,7 +336,7 @@ CPU = [*CPU_SWEEP, CPU_PGBENCH, REST]
 
 COMPARISONS = INTERFACES + LATENCY_BY_SIZE + BANDWIDTH_BY_SIZE + TCP + TCP_VETH + PROGRAMS + CLIFFS + CPU
 GROUPS = {"interfaces": INTERFACES, "sizes": LATENCY_BY_SIZE + BANDWIDTH_BY_SIZE, "tcp": TCP, "tcp-veth": TCP_VETH,
-          "programs": PROGRAMS, "redis": REDIS, "namespaces": CONTAINERS,
+          "programs": PROGRAMS, "redis": REDIS, "namespaces": CONTAINERS, "whole": APPLICATION,
           "cliffs": CLIFFS, "cpu": CPU, "cpu-blocking": CPU_BLOCKING,
           "cpu-epoll": CPU_EPOLL, "cpu-pool": CPU_POOL,
           "cpu-short": [each for each in CPU_SWEEP if each.name.endswith(("-200", "-25pc", "-80pc"))],

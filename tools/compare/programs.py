@@ -11,7 +11,7 @@ from typing import Callable, Collection, ContextManager, Iterator, Optional
 from contenders import Cpus, Measurement, scaled
 from machine import Machine
 from processes import RUN_LIMIT_S, CompareError, Process, children_cpu_seconds, run
-from workloads import application, containers, iperf3, memcached, mpi, nginx, postgresql, redis, runtimes, wrk
+from workloads import containers, iperf3, memcached, mpi, nginx, postgresql, redis, runtimes, wrk
 from workloads.host import Runner, Word
 from workloads.pages import page
 from workloads.traffic import Traffic
@@ -23,7 +23,6 @@ HTTP_SECONDS = 1
 FEWEST_REQUESTS = 2000
 FEWEST_BYTES = 1 << 28
 TASKS_A_CORE = 8
-APPLICATION_WARM_UP_S, APPLICATION_S = 2, 5
 
 
 def unused_seconds(statistics: str, cpus: Collection[int]) -> float:
@@ -120,11 +119,10 @@ class SelfTimed:
     """A trial times only a part of its run, and so must itself check or report which path its bytes took."""
     trial: Trial
     kernel: bool = False
-    transport: Optional[str] = None  # the name in the report, if the trial uses something other than TCP
 
     @property
     def label(self) -> str:
-        return self.transport or side_label(self.kernel)
+        return side_label(self.kernel)
 
     def measure(self, machine: Machine, cpus: Cpus, scale: float) -> Measurement:
         return self.trial(ends_on(machine, cpus, scale, self.kernel))
@@ -178,23 +176,25 @@ def redis_get_by_unix_socket(clients: int, requests: int) -> Scenario:
 
 
 @contextlib.contextmanager
-def in_containers(ends: Ends, through_nat: bool) -> Iterator[tuple[Ends, str]]:
-    """Gives each end a network namespace of its own, on one bridge. Also gives the address for the client to use."""
+def in_containers(ends: Ends, through_nat: bool, is_remote: bool) -> Iterator[tuple[Ends, str]]:
+    """Gives each end a network namespace of its own, on one bridge. Also gives the address for the client to use. With
+    `is_remote` each end has a SHUNT_DIR of its own, as on two hosts."""
     host = ends.server.host
     folder = containers.new_folder(host)
+    clients_folder = containers.new_folder(host) if is_remote else folder
     with containers.router(host) as gateway, containers.container(gateway, containers.SERVER) as server, \
             containers.container(gateway, containers.CLIENT) as client:
         if through_nat:
             containers.publish(gateway)
         yield (replace(ends, server=containers.sharing(replace(ends.server, host=server), folder),
-                       client=containers.sharing(replace(ends.client, host=client), folder)),
+                       client=containers.sharing(replace(ends.client, host=client), clients_folder)),
                containers.SERVICE if through_nat else containers.SERVER)
 
 
-def redis_between_containers(clients: int, requests: Amounts, *test: Word, through_nat: bool = False) -> Scenario:
+def redis_between_containers(clients: int, requests: Amounts, *test: Word, through_nat: bool = False,
+                             is_remote: bool = False) -> Scenario:
     def scenario(outside: Ends) -> Observed:
-        with in_containers(outside, through_nat) as (ends, address), \
-                redis.server(ends.server, "--bind", containers.SERVER, "--protected-mode", "no"):
+        with in_containers(outside, through_nat, is_remote) as (ends, address), redis.server(ends.server):
             return ends.observe(lambda: redis.benchmark(ends.client, clients, ends.requests(requests, clients),
                                                         "-h", address, *test))
     return scenario
@@ -244,40 +244,22 @@ def runtime_server(name: str, warm_up_s: int = 0) -> Scenario:
     return scenario
 
 
-def web_application(unix_sockets: bool = False) -> Trial:
-    """All four programs share both CPUs.
-
-    Python sets the pace, and on a slow machine a hop may be too quiet to move. That is a result and not an error, so
-    the share of the bytes that TCP carried is reported.
-    """
-    def trial(ends: Ends) -> Measurement:
-        anywhere = ends.on_both_cpus()
-
-        def load(seconds: float) -> Traffic:
-            return application.on_all_hops(
-                wrk.load(anywhere, application.URL, HTTP_CONNECTIONS, math.ceil(seconds * ends.scale)))
-
-        with application.servers(anywhere, unix_sockets):
-            load(APPLICATION_WARM_UP_S)
-            observed = ends.observe(lambda: load(APPLICATION_S))
-        traffic = observed.traffic
-        return Measurement(traffic.seconds / traffic.operations, observed.cpu_seconds / traffic.operations,
-                           share_on_tcp=observed.tcp_bytes / traffic.payload)
-    return trial
-
-
 def pgbench_select(ends: Ends) -> Observed:
     transactions = ends.requests(Amounts(shunt=45_000, kernel=10_000))
     with postgresql.server(ends.server):
         return ends.observe(lambda: postgresql.pgbench(ends.client, 1, transactions, "--select-only"))
 
 
-def pgbench_oversubscribed(ends: Ends) -> Observed:
+def pgbench_oversubscribed(unix_socket: bool = False) -> Scenario:
     """Each client is a thread, and has a process of the server's: two tasks, for two cores."""
-    anywhere, clients = ends.on_both_cpus(), TASKS_A_CORE
-    each = ends.requests(Amounts(shunt=5000, kernel=5000))
-    with postgresql.server(anywhere):
-        return ends.observe(lambda: postgresql.pgbench(anywhere, clients, each, "--select-only", "--jobs", clients))
+    def scenario(ends: Ends) -> Observed:
+        anywhere, clients = ends.on_both_cpus(), TASKS_A_CORE
+        each = ends.requests(Amounts(shunt=10_000, kernel=10_000))
+        database = postgresql.unix_database(anywhere.host) if unix_socket else postgresql.DATABASE
+        with postgresql.server(anywhere, unix_socket):
+            return ends.observe(lambda: postgresql.pgbench(anywhere, clients, each, "--select-only", "--jobs", clients,
+                                                           database=database))
+    return scenario
 
 
 def memcached_mix(ends: Ends) -> Observed:

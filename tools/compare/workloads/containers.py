@@ -4,9 +4,10 @@ import pathlib
 import subprocess
 from typing import Iterator
 
-from workloads.host import Host, NoNamespaces, Runner
+from workloads.host import ACCOUNT, Host, NoNamespaces, Runner
 
-GATEWAY, SERVER, CLIENT, SERVICE = "192.0.2.1", "192.0.2.2", "192.0.2.3", "198.51.100.1"
+NETWORK = "192.0.2"
+GATEWAY, SERVER, CLIENT, SERVICE = f"{NETWORK}.1", f"{NETWORK}.2", f"{NETWORK}.3", "198.51.100.1"
 DEVICE = "eth0"
 
 
@@ -38,14 +39,15 @@ def router(host: Host) -> Iterator[Host]:
 
 
 @contextlib.contextmanager
-def container(gateway: Host, address: str) -> Iterator[Host]:
-    with network_within(gateway) as made:
-        port = f"port{made.namespace_pid}"
+def container(gateway: Host, address: str, as_root: bool = True) -> Iterator[Host]:
+    """Without `as_root` its programs run as an ordinary user, as PostgreSQL demands."""
+    flags = () if as_root else (f"--map-user={ACCOUNT}", f"--map-group={ACCOUNT}", "--keep-caps")
+    with network_within(gateway, *flags) as made:
+        port, inside = f"port{made.namespace_pid}", f"nsenter --target={made.namespace_pid} --net ip"
         configure(gateway, f"ip link add {port} type veth peer name {DEVICE} netns {made.namespace_pid}",
-                  f"ip link set {port} master bridge0 up")
-        configure(made, f"ip address add {address}/24 dev {DEVICE}", f"ip link set {DEVICE} up",
-                  f"ip route add default via {GATEWAY}")
-        made.device = DEVICE
+                  f"ip link set {port} master bridge0 up", f"{inside} address add {address}/24 dev {DEVICE}",
+                  f"{inside} link set {DEVICE} up", f"{inside} route add default via {GATEWAY}")
+        made.device, made.address = DEVICE, address
         yield made
 
 

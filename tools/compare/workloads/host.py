@@ -36,6 +36,7 @@ class Host:
         self.namespace_pid = namespace_pid  # of the process that keeps the namespaces alive
         self.folder = folder
         self.device = "lo"  # the one that tcp_bytes counts
+        self.address = LOOPBACK  # at which the servers of the application listen
         self.shunt = folder / "shunt" / "bin" / "shunt"
         self.plain = Runner(self)
 

@@ -59,6 +59,6 @@ def proxy(runner: Runner, upstream: str = f"{LOOPBACK}:{PORT}",
     return start(runner, PROXY_PORT, f"""
         upstream origin {{ server {upstream}; keepalive 128; {keepalive} }}
         server {{
-            listen {LOOPBACK}:{PROXY_PORT};
+            listen {runner.host.address}:{PROXY_PORT};
             location / {{ proxy_pass http://origin; proxy_http_version 1.1; proxy_set_header Connection ""; }} }}""",
                  keepalive=keepalive)

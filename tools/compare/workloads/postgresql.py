@@ -37,6 +37,11 @@ def program(name: str) -> pathlib.Path:
     return pathlib.Path(initdb).with_name(name)
 
 
+def database_on(host: Host) -> str:
+    """The connection string that reaches DATABASE from other hosts too."""
+    return DATABASE.replace(LOOPBACK, host.address)
+
+
 def unix_database(host: Host) -> str:
     """The connection string that reaches DATABASE by the server's Unix socket."""
     return f"host={host.folder} port={PORT} dbname=postgres"
@@ -49,8 +54,10 @@ def server(runner: Runner, unix_socket: bool = False) -> Iterator[Process]:
     is_new = not data.exists()
     if is_new:
         plain.run(program("initdb"), "--no-sync", "--auth=trust", "--no-locale", data)
-    with runner.serve(PORT, program("postgres"), "-D", data, "-h", LOOPBACK, "-p", PORT, "-F",
-                      "-k", runner.host.folder if unix_socket else "", stop_with=signal.SIGINT) as process:
+        (data / "pg_hba.conf").write_text("local all all trust\nhost all all samenet trust\n")
+    with runner.serve(PORT, program("postgres"), "-D", data, "-h", ",".join({LOOPBACK, runner.host.address}),
+                      "-p", PORT, "-F", "-k", runner.host.folder if unix_socket else "",
+                      stop_with=signal.SIGINT) as process:
         await_condition(lambda: "ready to accept connections" in process.output(), process, "become ready")
         if is_new:
             plain.run(program("pgbench"), "--initialize", "--init-steps=dtGvp", DATABASE)
@@ -62,9 +69,9 @@ def psql(runner: Runner, *statements: str) -> str:
                       *(f"--command={statement}" for statement in statements), DATABASE).strip()
 
 
-def pgbench(runner: Runner, clients: int, transactions: int, *options: Word) -> Traffic:
+def pgbench(runner: Runner, clients: int, transactions: int, *options: Word, database: str = DATABASE) -> Traffic:
     """Runs pgbench, in which each client makes `transactions` transactions."""
-    output = runner.run(program("pgbench"), "--no-vacuum", "-c", clients, "-t", transactions, *options, DATABASE)
+    output = runner.run(program("pgbench"), "--no-vacuum", "-c", clients, "-t", transactions, *options, database)
     done = int(figure(r"actually processed: (\d+)", output))
     if done != clients * transactions:
         raise CompareError(f"pgbench met errors:\n{output}")

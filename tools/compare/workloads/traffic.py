@@ -16,6 +16,7 @@ class Traffic:
     seconds: float
     payload: int  # the bytes of both directions, or a little fewer
     cpu_seconds: Optional[float] = None  # of all the ends in that time, if they report their CPU time
+    p99: Optional[float] = None  # of a request's latency, if the generator reports it
 
     def left_tcp(self, tcp_bytes: int) -> bool:
         """Whether most of the payload avoided TCP, given the bytes that the kernel carried during the load."""

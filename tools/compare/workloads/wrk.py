@@ -23,11 +23,13 @@ def read(output: str, may_lose_connections: bool = False) -> Traffic:
         int(figure(rf"\b{name}=(\d+)", output)) for name in ("requests", "microseconds", "bytes", "wrong", "lost"))
     if not requests or wrong or (lost and not may_lose_connections):
         raise CompareError(f"wrk met errors:\n{output}")
-    return Traffic(requests, microseconds * 1e-6, size)
+    return Traffic(requests, microseconds * 1e-6, size, p99=figure(r"\bp99=(\d+)", output) * 1e-6)
 
 
-def load(runner: Runner, url: str, connections: int, seconds: int) -> Traffic:
-    return read(runner.run(*command(runner, url, connections, seconds)))
+def load(runner: Runner, url: str, connections: int, seconds: int, rate: Optional[float] = None) -> Traffic:
+    """With `rate`, sends that many requests a second, and else as many as the server answers."""
+    pacing = ["env", f"REQUESTS_A_SECOND={rate}"] if rate else []
+    return read(runner.run(*pacing, *command(runner, url, connections, seconds)))
 
 
 def check(runner: Runner, url: str, connections: int, page: pathlib.Path, requests: int) -> Traffic:

@@ -1,25 +1,27 @@
-"""A small Flask application: a product's page, made from three indexed queries and a template.
+"""A small Flask application: a product's page, made from three indexed queries, two Redis commands and a template.
 
-gunicorn loads it as `shop:create_app(DSN, CONNECTIONS)`, once in each worker, so each worker has its own pool.
+gunicorn loads it as `shop:create_app(DSN, REDIS_URL, CONNECTIONS)`, once in each worker, so each has its own pools.
 """
 from typing import Any
 
 import flask
 import psycopg2.pool  # type: ignore
+import redis  # type: ignore
 
 PAGE = """<!doctype html>
 <html><head><title>{{ name }}</title></head><body>
 <h1>{{ name }}</h1>
-<p>{{ "%.2f" | format(cents / 100) }} from {{ seller }}</p>
+<p>{{ "%.2f" | format(cents / 100) }} from {{ seller }}, {{ stock }} in stock</p>
 <ul>{% for stars, body in reviews %}
 <li>{{ stars }} of 5: {{ body }}</li>{% endfor %}
 </ul></body></html>
 """
 
 
-def create_app(dsn: str, connections: int) -> flask.Flask:
+def create_app(dsn: str, redis_url: str, connections: int) -> flask.Flask:
     app = flask.Flask(__name__)
     pool = psycopg2.pool.ThreadedConnectionPool(connections, connections, dsn)
+    cache = redis.Redis.from_url(redis_url)
     template = app.jinja_env.from_string(PAGE)
 
     def load_product(cursor: Any, number: int) -> dict[str, Any]:
@@ -39,6 +41,7 @@ def create_app(dsn: str, connections: int) -> flask.Flask:
                 fields = load_product(cursor, number)
         finally:
             pool.putconn(connection)
-        return flask.render_template(template, **fields)
+        cache.incr(f"views:{number}")
+        return flask.render_template(template, stock=int(cache.get(f"stock:{number}")), **fields)
 
     return app

@@ -1,9 +1,21 @@
 -- Prints exact totals. Given a file, compares each answer with it; given a count too, stops after so many.
+-- REQUESTS_A_SECOND in the environment holds each request back until it is due, to the millisecond.
 local ffi = require("ffi")
-ffi.cdef("int getpid(void); int kill(int pid, int signal);")
-local SIGINT = 2
+ffi.cdef("int getpid(void); int kill(int pid, int signal); int clock_gettime(int clock, long time[2]);")
+local SIGINT, CLOCK_MONOTONIC = 2, 1
 local threads = {}
 wrong = 0
+
+local rate = tonumber(os.getenv("REQUESTS_A_SECOND"))
+if rate then
+  local time, due = ffi.new("long[2]"), nil
+  function delay()
+    ffi.C.clock_gettime(CLOCK_MONOTONIC, time)
+    local now = tonumber(time[0]) * 1e3 + tonumber(time[1]) * 1e-6
+    due = (due or now) + 1e3 / rate
+    return math.max(0, math.floor(due - now))
+  end
+end
 
 function setup(thread)
   table.insert(threads, thread)
@@ -24,10 +36,11 @@ function init(args)
   end
 end
 
-function done(summary)
+function done(summary, latency)
   local errors = summary.errors
   local all_wrong = errors.status
   for _, thread in ipairs(threads) do all_wrong = all_wrong + thread:get("wrong") end
-  print(string.format("requests=%d microseconds=%d bytes=%d wrong=%d lost=%d", summary.requests, summary.duration,
-                      summary.bytes, all_wrong, errors.connect + errors.read + errors.write + errors.timeout))
+  print(string.format("requests=%d microseconds=%d bytes=%d wrong=%d lost=%d p99=%d", summary.requests,
+                      summary.duration, summary.bytes, all_wrong,
+                      errors.connect + errors.read + errors.write + errors.timeout, latency:percentile(99)))
 end
