@@ -125,6 +125,58 @@ static void a_send_by_the_ring_follows_the_bytes_before_it(void)
 	expect_on_tcp(pair);
 }
 
+static void open_polled_uring(unsigned idle_ms)
+{
+	uring.layout = (struct io_uring_params){ .flags = IORING_SETUP_SQPOLL, .sq_thread_idle = idle_ms };
+	open_uring();
+}
+
+static bool needs_wakeup(void)
+{
+	return *word_at(uring.layout.sq_off.flags) & IORING_SQ_NEED_WAKEUP;
+}
+
+static void send_by_polled_uring(int fd, const char *text)
+{
+	queue((struct io_uring_sqe){
+		.opcode = IORING_OP_SEND, .fd = fd, .addr = (uintptr_t)text, .len = (unsigned)strlen(text) });
+	if (needs_wakeup())
+		assert_ok(syscall(SYS_io_uring_enter, uring.fd, 0, 0, IORING_ENTER_SQ_WAKEUP, NULL, 0));
+}
+
+/* As libuv 1.45 to 1.48 sets one up, for files. */
+static void a_polled_ring_does_no_harm_until_its_first_request(void)
+{
+	open_polled_uring(10);
+	while (!needs_wakeup())
+		usleep(1000);
+	struct pair pair = open_pair();
+	send_by_ring(pair.client, "first ");
+	send_by_polled_uring(pair.client, "second");
+	expect_text(pair.server, "first second");
+	expect_on_tcp(pair);
+}
+
+static void a_new_polled_ring_sends_after_the_bytes_before_it(void)
+{
+	struct pair pair = open_pair();
+	send_by_ring(pair.client, "first ");
+	open_polled_uring(60000);
+	send_by_polled_uring(pair.client, "second");
+	expect_text(pair.server, "first second");
+}
+
+/* Whether the thread starts awake is the kernel's choice, so the test wakes it round libc. */
+static void a_polled_ring_that_is_awake_keeps_connections_on_tcp(void)
+{
+	open_polled_uring(60000);
+	for (int turn = 0; turn < 10 || needs_wakeup(); turn++) {
+		assert_ok(raw_call(SYS_io_uring_enter, uring.fd, 0, 0, IORING_ENTER_SQ_WAKEUP));
+		usleep(1000);
+	}
+	expect_on_tcp(open_cold_pair());
+}
+
 /* As liburing does. */
 static void a_ring_that_was_made_round_libc_is_found(void)
 {
@@ -159,6 +211,9 @@ int main(int argc, char **argv)
 		CASE(batched_changes_hold_on_the_ring),
 		CASE(a_large_batch_is_served_whole),
 		CASE(a_send_by_the_ring_follows_the_bytes_before_it),
+		CASE(a_polled_ring_does_no_harm_until_its_first_request),
+		CASE(a_new_polled_ring_sends_after_the_bytes_before_it),
+		CASE(a_polled_ring_that_is_awake_keeps_connections_on_tcp),
 		CASE(a_ring_that_was_made_round_libc_is_found),
 		CASE(a_closed_ring_is_unmapped),
 	};

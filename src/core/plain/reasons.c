@@ -22,6 +22,7 @@ static const char *const texts[FALLBACK_REASON_COUNT] = {
 	[FALLBACK_IDLE] = "it is resting, or too quiet to repay staying on shared memory",
 	[FALLBACK_HOLDERS] = "another process has held it since a fork; close it there",
 	[FALLBACK_HEIRS] = "a program that inherited it may still hold it; open it with SOCK_CLOEXEC",
+	[FALLBACK_POLLED_URING] = "the kernel thread of a new io_uring has yet to fall asleep",
 	[FALLBACK_UNPROVEN] =
 		"the peer was not found in SHUNT_DIR: it is elsewhere or behind a proxy, or the ends take no turns",
 	[FALLBACK_FOLDER] = "SHUNT_DIR is missing, full or read-only, or closed to this process",

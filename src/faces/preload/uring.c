@@ -20,7 +20,7 @@ long enter_uring(const long *a)
 	int fd = (int)a[0];
 	unsigned most = (unsigned)a[1], flags = (unsigned)a[3];
 	int result = most ? shunt_plain_enter_uring(fd, most, (unsigned)a[2], flags) : NOT_OURS;
-	if (result == NOT_OURS && most && shunt_plain_may_be_uring(fd, flags))
+	if (result == NOT_OURS && shunt_plain_may_start_requests(fd, most, flags))
 		leave_all_to_kernel(DISABLED_IO_URING, "io_uring");
 	return OURS_OR(result, (int)NOT_OURS);
 }

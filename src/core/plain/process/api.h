@@ -37,5 +37,5 @@ void shunt_plain_limiting_processes(bool forbids_threads);
 bool shunt_plain_watch_uring(int fd, const void *parameters);
 /* As io_uring_enter, for a batch that has only epoll_ctl. NOT_OURS for any other. */
 int shunt_plain_enter_uring(int fd, unsigned most, unsigned awaited, unsigned flags);
-/* False for the arguments of an io_uring_enter that only probes for the call. */
-bool shunt_plain_may_be_uring(int fd, unsigned flags);
+/* False for the arguments of an io_uring_enter that only waits, or probes for the call. */
+bool shunt_plain_may_start_requests(int fd, unsigned most, unsigned flags);

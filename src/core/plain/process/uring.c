@@ -14,9 +14,12 @@
 
 /* From <linux/io_uring.h>, which the oldest supported systems lack. */
 enum {
+	SETUP_SQPOLL = 1 << 1,
 	SETUP_NO_SQARRAY = 1 << 16,
+	SQ_NEED_WAKEUP = 1 << 0,
 	FEATURE_SINGLE_MMAP = 1 << 0,
 	ENTER_GETEVENTS = 1 << 0,
+	ENTER_SQ_WAKEUP = 1 << 1,
 	ENTER_REGISTERED_RING = 1 << 4,
 	OFFSET_OF_SUBMISSIONS = 0x10000000,
 	OPERATION_EPOLL_CTL = 29,
@@ -48,7 +51,10 @@ struct uring_completion {
 	uint32_t flags;
 };
 
-/* A ring that has been asked for nothing but epoll_ctl. We map it too, and check each batch as it is submitted. */
+/* A ring that has been asked for nothing but epoll_ctl. We map it too, and check each batch as it is submitted.
+ *
+ * A *polled* ring has a kernel thread that takes requests with no call. Once that thread sleeps, the program has to
+ * wake it by io_uring_enter. So connections may move while it sleeps, until the ring's first request. */
 struct uring {
 	struct tracked tracked;
 	struct uring_parameters layout;
@@ -84,10 +90,16 @@ void uring_destroy(struct tracked *tracked)
 	pool_give(&urings, &tracked->pooled);
 }
 
-/* Any other flag changes the layout, or lets requests start without a call that we see. */
+static bool is_polled(const struct uring *uring)
+{
+	return uring->layout.flags & SETUP_SQPOLL;
+}
+
+/* Any other flag may change the layout, or how requests start and complete. */
 static bool can_be_watched(const struct uring_parameters *layout)
 {
-	return !(layout->flags & ~(uint32_t)SETUP_NO_SQARRAY) && (layout->features & FEATURE_SINGLE_MMAP);
+	return !(layout->flags & ~(uint32_t)(SETUP_NO_SQARRAY | SETUP_SQPOLL)) &&
+	       (layout->features & FEATURE_SINGLE_MMAP);
 }
 
 bool shunt_plain_watch_uring(int fd, const void *parameters)
@@ -106,6 +118,8 @@ bool shunt_plain_watch_uring(int fd, const void *parameters)
 	uring->tracked.disabled = DISABLED_IO_URING; /* so that a wait for this descriptor is the kernel's */
 	shunt_plain_opened_other(fd);
 	bool is_watched = uring->queues && uring->submissions && tracked_install(&uring->tracked, fd);
+	if (is_watched && is_polled(uring)) /* its thread may start awake */
+		shunt_plain_hand_over_all();
 	tracked_release(&uring->tracked);
 	return is_watched;
 }
@@ -195,7 +209,8 @@ int shunt_plain_enter_uring(int fd, unsigned most, unsigned awaited, unsigned fl
 	struct tracked *tracked = plain_is_off || (flags & ~(unsigned)ENTER_GETEVENTS) ? NULL : tracked_hold(fd);
 	struct uring *uring = (struct uring *)tracked;
 	int result = NOT_OURS;
-	if (tracked && tracked->kind == TRACKED_URING && !atomic_exchange(&uring->is_being_entered, true)) {
+	if (tracked && tracked->kind == TRACKED_URING && !is_polled(uring) &&
+	    !atomic_exchange(&uring->is_being_entered, true)) {
 		result = try_to_serve(uring, fd, most, flags ? awaited : 0);
 		uring->is_being_entered = false;
 	}
@@ -204,9 +219,9 @@ int shunt_plain_enter_uring(int fd, unsigned most, unsigned awaited, unsigned fl
 	return result;
 }
 
-bool shunt_plain_may_be_uring(int fd, unsigned flags)
+bool shunt_plain_may_start_requests(int fd, unsigned most, unsigned flags)
 {
-	return !plain_is_off && !plain_may_make_no_call() &&
+	return (most || (flags & ENTER_SQ_WAKEUP)) && !plain_is_off && !plain_may_make_no_call() &&
 	       ((flags & ENTER_REGISTERED_RING) || sys(SYS_fcntl, fd, F_GETFD) >= 0);
 }
 
@@ -225,7 +240,7 @@ static bool has_unseen_ring(void)
 	return is_found;
 }
 
-bool uring_is_used_unseen(void)
+static bool is_used_unseen(void)
 {
 	static uint64_t due_at;
 	static bool is_used;
@@ -234,4 +249,26 @@ bool uring_is_used_unseen(void)
 		due_at = deadline_after(TIME_BETWEEN_SEARCHES);
 	}
 	return is_used;
+}
+
+static enum fallback_reason obstacle_of(const struct uring *uring)
+{
+	if (!is_polled(uring) || !uring->queues)
+		return FALLBACK_NONE;
+	/* The flag is read first: a request that is queued after that needs io_uring_enter. */
+	bool is_asleep = word_at(uring, uring->layout.sq.flags) & SQ_NEED_WAKEUP;
+	return word_at(uring, uring->layout.sq.tail) ? DISABLED_IO_URING
+	       : is_asleep                           ? FALLBACK_NONE
+	                                             : FALLBACK_POLLED_URING;
+}
+
+enum fallback_reason uring_obstacle(void)
+{
+	enum fallback_reason why = is_used_unseen() ? DISABLED_IO_URING : FALLBACK_NONE;
+	struct uring *uring;
+	for (uint32_t at = 0; !why && (uring = pool_hold_next(&urings, sizeof *uring, &at));) {
+		why = obstacle_of(uring);
+		tracked_release(&uring->tracked);
+	}
+	return why;
 }

@@ -14,8 +14,7 @@ static void advance_session(struct session *session, int fd, bool is_sending)
 	if (session_is_ending(session)) {
 		/* In other states the call itself runs session_sync. This is how a drained session learns that the
 		 * peer has left. */
-		if (session_is_drained(session) &&
-		    (session->is_over || !plain_ring_has_zero_linger(&session->rings.in)))
+		if (session_is_drained(session) && (session->is_over || !session_may_get_false_reset(session)))
 			session_leave(session, fd);
 	} else if (!plain_halts && session_can_advance(session, is_sending)) {
 		section_enter(&section);

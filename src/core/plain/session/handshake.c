@@ -67,8 +67,8 @@ static enum fallback_reason fallback_reason_for(int error)
 static void take_failure(struct tcp_end *end, enum fallback_reason why)
 {
 	handshake_abandon(end);
-	pace_retry_after(&end->pace, why == FALLBACK_HOLDERS || why == FALLBACK_HEIRS ? CALLS_BETWEEN_ACCEPTS * 8
-	                                                                              : CALLS_BETWEEN_CONNECTS);
+	bool may_pass_soon = why == FALLBACK_HOLDERS || why == FALLBACK_HEIRS || why == FALLBACK_POLLED_URING;
+	pace_retry_after(&end->pace, may_pass_soon ? CALLS_BETWEEN_ACCEPTS * 8 : CALLS_BETWEEN_CONNECTS);
 	if (why >= DISABLED_SETTING)
 		end_set_disabled(end, why);
 	else if (why != FALLBACK_NO_ANSWER || end->fallback_reason != FALLBACK_VERSION)
@@ -130,9 +130,7 @@ static enum fallback_reason obstacle(struct tcp_end *end, int fd)
 	if ((was_lent || (end->was_accepted && !end->options_are_checked)) && socket_has_option_needing_kernel(fd))
 		return DISABLED_OPTION;
 	end->options_are_checked = true;
-	if (uring_is_used_unseen())
-		return DISABLED_IO_URING;
-	return ring_budget_has_room(plain_rings_size()) ? FALLBACK_NONE : FALLBACK_MEMORY_CAP;
+	return ring_budget_has_room(plain_rings_size()) ? uring_obstacle() : FALLBACK_MEMORY_CAP;
 }
 
 /* Returns as discovery_step does. */

@@ -54,18 +54,11 @@ static void lose_socket(struct session *session)
 	follow(session);
 }
 
-/* Whether the peer may yet cause a reset that has to be hidden: by dying with its zero linger, or by refilling its
- * socket with bytes that it has kept in the ring. */
-static bool may_get_false_reset(const struct plain_rings *rings)
-{
-	return plain_ring_has_zero_linger(&rings->in) || (plain_ring_state(&rings->out) & RING_KEPT);
-}
-
 static bool needs_nothing_more(const struct session *session)
 {
 	const struct session_shared *shared = session->shared;
 	return shared->input_is_done && !shared->emulates_fin &&
-	       (shared->is_dead || !may_get_false_reset(&session->rings));
+	       (shared->is_dead || !session_may_get_false_reset(session));
 }
 
 /* For an `fd` that is no longer the socket: whether it was closed without our seeing it. Otherwise another thread has

@@ -173,6 +173,13 @@ static inline bool session_is_drained(const struct session *session)
 	       (session->has_left && session->shared->input_is_done && !session->shared->emulates_fin);
 }
 
+/* Whether the peer may yet cause a reset that has to be hidden: by dying with its zero linger, or by refilling its
+ * socket with bytes that it has kept in the ring. */
+static inline bool session_may_get_false_reset(const struct session *session)
+{
+	return plain_ring_has_zero_linger(&session->rings.in) || (plain_ring_state(&session->rings.out) & RING_KEPT);
+}
+
 /* One thread's hold on the session lock, with every signal blocked, and what the thread has learnt under it. */
 struct session_access {
 	struct session *session;

@@ -1,4 +1,6 @@
 /* poll over any mix of descriptors, some of which have sessions. */
+#include <linux/futex.h>
+
 #include "base/own_fd.h"
 #include "base/pages.h"
 #include "base/unwind.h"
@@ -8,6 +10,9 @@
 #include "core/plain/wait/spinning.h"
 
 enum { ON_STACK = 16, ROUNDS_PER_KERNEL_POLL = 16, SPIN_STRIDE = 8, START_AGAIN = NOT_OURS - 1 };
+
+/* For a sleep that could not be given everything that should end it. */
+#define SHORT_SLEEP (5 * MILLISECOND)
 
 /* An entry whose socket has a session, or might get one. */
 struct watch {
@@ -31,7 +36,7 @@ struct polling {
 	struct watch *watches;
 	size_t room, used, sessions, live_sessions;
 	struct pollfd *kernel_fds; /* a copy of fds, and then the doorbells */
-	bool needs_kernel;
+	bool needs_kernel, must_sleep_briefly;
 	int edge_set; /* the epoll set of watch_edges, or -1 */
 	void *scratch;
 };
@@ -52,6 +57,7 @@ static void release_watches(struct polling *polling)
 		end_release(watch->end);
 	}
 	polling->sessions = polling->live_sessions = 0;
+	polling->must_sleep_briefly = false;
 	if (polling->edge_set >= 0) {
 		struct blocked_signals signals;
 		signals_block(&signals);
@@ -233,8 +239,8 @@ static nfds_t take_doorbells(struct polling *polling)
 	struct watch *const end = polling->watches + polling->used;
 	for (struct watch *watch = polling->watches; watch < end; watch++) {
 		const void *holder = NULL;
-		if (has_hidden_reset(polling, watch))
-			watch_edges(polling, polling->fds[watch->index].fd);
+		if (has_hidden_reset(polling, watch) && watch_edges(polling, polling->fds[watch->index].fd) != 0)
+			polling->must_sleep_briefly = true;
 		if (!watch->session || watch->is_ending)
 			continue;
 		int channel = session_hold_channel(watch->session);
@@ -264,9 +270,38 @@ static int sleep_on(struct polling *polling, struct pollfd *entries, nfds_t coun
 	struct timespec left;
 	if (wait_is_interrupted(&polling->since, polling->mask))
 		return -EINTR;
-	return sys_wait_since(polling->since, false, SYS_ppoll, entries, count,
-	                      timespec_or_null(time_until(polling->deadline), &left), polling->mask,
-	                      KERNEL_SIGSET_SIZE);
+	uint64_t duration = time_until(polling->deadline);
+	bool is_cut_short = polling->must_sleep_briefly && duration > SHORT_SLEEP;
+	int ready = sys_wait_since(polling->since, false, SYS_ppoll, entries, count,
+	                           timespec_or_null(is_cut_short ? SHORT_SLEEP : duration, &left), polling->mask,
+	                           KERNEL_SIGSET_SIZE);
+	return ready == 0 && is_cut_short ? START_AGAIN : ready;
+}
+
+/* For a poll of one socket, whose every event would come by its ring or end its session. It sleeps as a blocking read
+ * does, which spares both ends the channel. With a deadline, any handler ends the futex's wait, as it would poll's. */
+static int sleep_on_futex(struct polling *polling)
+{
+	struct session *session = polling->watches->session;
+	struct timespec at;
+	uint32_t value = plain_ring_ask_for_data(&session->rings.in, WAKEUP_FUTEX);
+	int ready = look(polling, false, NULL);
+	if (ready)
+		return ready;
+	stats_slot_count_sleep(&session->end->stats_slot, FLOW_RECEIVED);
+	int error = sys_wait_since(polling->since, false, SYS_futex, plain_ring_data_futex(&session->rings.in),
+	                           FUTEX_WAIT_BITSET, value,
+	                           timespec_or_null(polling->deadline == NEVER ? FAR_FUTURE : polling->deadline, &at),
+	                           0, FUTEX_BITSET_MATCH_ANY);
+	if ((ready = look(polling, false, NULL)) > 0 || error == -EINTR)
+		return ready > 0 ? ready : error;
+	return error == -ETIMEDOUT && !ready ? report(polling, polling->kernel_fds) : START_AGAIN;
+}
+
+static bool may_sleep_on_futex(const struct polling *polling)
+{
+	return polling->count == 1 && polling->live_sessions == 1 && !polling->needs_kernel && !polling->mask &&
+	       (wanted_by(polling, polling->watches) & EVENTS_IN);
 }
 
 static int sleep_once(struct polling *polling)
@@ -330,7 +365,7 @@ static int poll_once(struct polling *polling, bool is_first)
 		return ready;
 	if (is_first && polling->live_sessions > 0 && (ready = spin(polling)))
 		return ready;
-	return sleep_once(polling);
+	return may_sleep_on_futex(polling) ? sleep_on_futex(polling) : sleep_once(polling);
 }
 
 HAS_UNWIND int shunt_plain_poll(enum wait_call call, struct pollfd *fds, nfds_t count, uint64_t timeout,
