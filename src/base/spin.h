@@ -43,6 +43,12 @@ static inline bool spin_again(struct spin *spin)
 	return --spin->countdown > 0 || spin_check_clock(spin);
 }
 
+/* Whether the next wait at this place will go straight to sleep. */
+static inline bool spin_is_skipped(const struct spin_history *history)
+{
+	return atomic_load_explicit(&history->waits_to_skip, memory_order_relaxed) > 0;
+}
+
 /* Records a spin that failed. spin_again calls this itself when the time runs out. */
 void spin_history_fail(struct spin_history *history);
 

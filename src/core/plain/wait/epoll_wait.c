@@ -226,13 +226,29 @@ static int apply_mask(struct waiting *waiting)
 	return error;
 }
 
+/* Whether to ask the kernel for events without waiting. A wait that is going to sleep at once need not, since the sleep
+ * gives them. But that has cost a doorbell if there were any, so it is done only while doorbells alone end the sleeps.
+ */
+static bool must_ask_kernel(struct waiting *waiting)
+{
+	struct event_set *set = waiting->set;
+	bool was_woken_by_doorbells = set->was_woken_by_doorbells;
+	set->was_woken_by_doorbells = false;
+	/* A caller with a zero time-out may be asking about any member, and may not ask again. */
+	if (waiting->deadline == 0)
+		return true;
+	if (likely(!was_woken_by_doorbells) || waiting->mask || !wait_spin_will_be_skipped())
+		return kernel_is_due(&set->pace, waiting->now);
+	scan(waiting, false);
+	return waiting->count > 0;
+}
+
 /* If nothing is found, leaves every member cold and this thread a sleeper. */
 static void look_before_sleeping(struct waiting *waiting, bool may_spin)
 {
 	if (!waiting->now || !may_spin)
 		waiting->now = clock_now();
-	/* A caller with a zero time-out may be asking about any member, and may not ask again. */
-	look(waiting, waiting->deadline == 0 || kernel_is_due(&waiting->set->pace, waiting->now));
+	look(waiting, must_ask_kernel(waiting));
 	waiting->has_looked = true;
 	if (waiting->count == 0 && waiting->deadline != 0 && may_spin && !list_empty(&waiting->set->hot)) {
 		if ((waiting->error = apply_mask(waiting)) != 0)
@@ -266,7 +282,11 @@ static int sleep_in_kernel(struct waiting *waiting, uint64_t duration)
 
 static void look_after_sleeping(struct waiting *waiting, int fetched)
 {
-	bool may_have_more = take_fetched(waiting, fetched) > 0 && fetched == waiting->room;
+	int cookies = take_fetched(waiting, fetched);
+	bool may_have_more = cookies > 0 && fetched == waiting->room;
+	waiting->set->was_woken_by_doorbells = cookies == fetched;
+	if (may_have_more && !waiting->set->kernel_may_duplicate)
+		scan(waiting, false); /* which may fill the array, and so spare the fetch its system call */
 	if ((may_have_more || waiting->set->kernel_may_duplicate) && !plain_may_make_no_call())
 		fetch(waiting);
 	scan(waiting, false);

@@ -27,6 +27,7 @@ struct event_set {
 	bool is_too_large_to_list; /* see one_shot.c */
 	/* Kernel events filled the last wait's array, so the next wait scans the rings first. */
 	bool rings_go_first;
+	bool was_woken_by_doorbells; /* the last wait slept, and the kernel gave it nothing else */
 	/* A shadowed member has changed, so the kernel has an edge for it. Ours must be merged with that one. */
 	bool kernel_may_duplicate;
 };

@@ -34,6 +34,13 @@ void wait_spin_begin(struct wait_spin *spin, struct interruption since, uint64_t
 /* Records that the spin found what it waited for. */
 void wait_spin_paid(struct wait_spin *spin);
 
+/* Whether this thread's next wait will sleep without spinning. */
+static inline bool wait_spin_will_be_skipped(void)
+{
+	struct spinning *spinning = &thread_spinning;
+	return spin_is_skipped(spinning->has_woken_peer ? &spinning->after_waking : &spinning->for_data);
+}
+
 static inline bool wait_spin_again(struct wait_spin *spin)
 {
 	return spin_again(&spin->spin) && !interruption_came(spin->since, false);
