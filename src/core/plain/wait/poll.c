@@ -32,6 +32,7 @@ struct polling {
 	uint64_t deadline; /* 0 for no wait */
 	const sigset_t *mask;
 	struct interruption since;
+	bool was_interrupted; /* so the call gives EINTR unless its last look finds an event */
 
 	struct watch *watches;
 	size_t room, used, sessions, live_sessions;
@@ -278,6 +279,18 @@ static int sleep_on(struct polling *polling, struct pollfd *entries, nfds_t coun
 	return ready == 0 && is_cut_short ? START_AGAIN : ready;
 }
 
+/* An event that came before the signal wins, as the FIN of a child does against its SIGCHLD. The service thread may not
+ * have passed that event on yet, so the poll looks once more, without waiting. A socket that the handler has closed is
+ * no such event. */
+static int end_after_signal(struct polling *polling)
+{
+	if (tracked_peek(polling->fds->fd) != &polling->watches->end->tracked)
+		return -EINTR;
+	polling->was_interrupted = true;
+	polling->deadline = 0;
+	return START_AGAIN;
+}
+
 /* For a poll of one socket, whose every event would come by its ring or end its session. It sleeps as a blocking read
  * does, which spares both ends the channel. With a deadline, any handler ends the futex's wait, as it would poll's. */
 static int sleep_on_futex(struct polling *polling)
@@ -294,7 +307,7 @@ static int sleep_on_futex(struct polling *polling)
 	                           timespec_or_null(polling->deadline == NEVER ? FAR_FUTURE : polling->deadline, &at),
 	                           0, FUTEX_BITSET_MATCH_ANY);
 	if ((ready = look(polling, false, NULL)) > 0 || error == -EINTR)
-		return ready > 0 ? ready : error;
+		return ready > 0 ? ready : end_after_signal(polling);
 	return error == -ETIMEDOUT && !ready ? report(polling, polling->kernel_fds) : START_AGAIN;
 }
 
@@ -332,23 +345,27 @@ static int sleep_once(struct polling *polling)
 }
 
 /* The program's own call, which a handler that ran just before does not interrupt. */
-static int call_as_given(const struct polling *polling)
+static int call_as_given(const struct polling *polling, uint64_t deadline)
 {
 	struct timespec left;
 #ifdef SYS_poll
 	if (polling->call == BY_POLL)
-		return sys_wait(SYS_poll, polling->fds, polling->count, milliseconds_until(polling->deadline));
+		return sys_wait(SYS_poll, polling->fds, polling->count, milliseconds_until(deadline));
 #endif
-	return sys_wait(SYS_ppoll, polling->fds, polling->count, timespec_or_null(time_until(polling->deadline), &left),
+	return sys_wait(SYS_ppoll, polling->fds, polling->count, timespec_or_null(time_until(deadline), &left),
 	                polling->mask, KERNEL_SIGSET_SIZE);
 }
 
 static int poll_in_kernel(struct polling *polling, bool is_first)
 {
-	/* A filter that another thread has installed meanwhile may allow no other call. */
-	bool is_confined = !is_first && plain_is_off && !wait_is_interrupted(&polling->since, polling->mask);
-	int ready = is_first || is_confined || polling->deadline == 0 ? call_as_given(polling)
-	                                                              : sleep_on(polling, polling->fds, polling->count);
+	/* A poll that has started again looks before it sleeps, or a handler that has run since would hide an event. */
+	int ready = call_as_given(polling, is_first ? polling->deadline : 0);
+	if (ready == 0 && !is_first && polling->deadline != 0) {
+		/* A filter that another thread has installed meanwhile may allow no other call. */
+		bool is_confined = plain_is_off && !wait_is_interrupted(&polling->since, polling->mask);
+		ready = is_confined ? call_as_given(polling, polling->deadline)
+		                    : sleep_on(polling, polling->fds, polling->count);
+	}
 	return ready > 0 ? report(polling, polling->fds) : ready;
 }
 
@@ -402,6 +419,8 @@ HAS_UNWIND int shunt_plain_poll(enum wait_call call, struct pollfd *fds, nfds_t 
 	pthread_testcancel();
 	for (bool is_first = true; (ready = poll_once(&polling, is_first)) == START_AGAIN; is_first = false)
 		release_watches(&polling);
+	if (unlikely(polling.was_interrupted) && ready == 0)
+		ready = -EINTR;
 	for (nfds_t i = 0; unlikely(ready == -EINTR) && i < count; i++)
 		fds[i].revents = 0; /* as the kernel leaves them */
 	unwind_end(&unwind);
