@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <sys/mman.h>
 
-enum { ENTRIES = 32, ROUNDS = 300 };
+enum { ENTRIES = 32, ROUNDS = 300, LIBUV_IDLE_MS = 10, LONG_IDLE_MS = 60000 };
 
 static struct uring {
 	int fd;
@@ -147,7 +147,7 @@ static void send_by_polled_uring(int fd, const char *text)
 /* As libuv 1.45 to 1.48 sets one up, for files. */
 static void a_polled_ring_does_no_harm_until_its_first_request(void)
 {
-	open_polled_uring(10);
+	open_polled_uring(LIBUV_IDLE_MS);
 	while (!needs_wakeup())
 		usleep(1000);
 	struct pair pair = open_pair();
@@ -157,11 +157,11 @@ static void a_polled_ring_does_no_harm_until_its_first_request(void)
 	expect_on_tcp(pair);
 }
 
-static void a_new_polled_ring_sends_after_the_bytes_before_it(void)
+static void a_new_polled_ring_sends_after_the_bytes_before_it(int idle_ms)
 {
 	struct pair pair = open_pair();
 	send_by_ring(pair.client, "first ");
-	open_polled_uring(60000);
+	open_polled_uring((unsigned)idle_ms);
 	send_by_polled_uring(pair.client, "second");
 	expect_text(pair.server, "first second");
 }
@@ -169,11 +169,54 @@ static void a_new_polled_ring_sends_after_the_bytes_before_it(void)
 /* Whether the thread starts awake is the kernel's choice, so the test wakes it round libc. */
 static void a_polled_ring_that_is_awake_keeps_connections_on_tcp(void)
 {
-	open_polled_uring(60000);
+	open_polled_uring(LONG_IDLE_MS);
 	for (int turn = 0; turn < 10 || needs_wakeup(); turn++) {
 		assert_ok(raw_call(SYS_io_uring_enter, uring.fd, 0, 0, IORING_ENTER_SQ_WAKEUP));
 		usleep(1000);
 	}
+	expect_on_tcp(open_cold_pair());
+}
+
+static void send_by_polled_uring_after_a_stop(int fd)
+{
+	enum { IDLE_MS = 300 };
+	open_polled_uring(IDLE_MS);
+	eventually(needs_wakeup());
+	ping(fd, ROUNDS);
+	send_text(fd, "first ");
+	assert_ok(raise(SIGSTOP));
+	for (int waited = 0; waited < IDLE_MS && needs_wakeup(); waited++)
+		sleep_ms(1);
+	send_by_polled_uring(fd, "second");
+	eventually(*word_at(uring.layout.cq_off.tail) == 1);
+	send_text(fd, " third");
+	expect_end(fd);
+}
+
+/* A signal wakes the ring's thread too, and it then takes requests with no call. */
+static void a_polled_ring_sends_in_order_after_its_process_is_continued(void)
+{
+	open_polled_uring(LIBUV_IDLE_MS); /* to skip here, and not in the peer */
+	assert_ok(close(uring.fd));
+	struct peer peer = start_peer(NULL, send_by_polled_uring_after_a_stop);
+	for (int round = 0; round < ROUNDS; round++) {
+		char bytes[PING_SIZE];
+		assert_int_equal(recv(peer.fd, bytes, sizeof bytes, MSG_WAITALL), sizeof bytes);
+		assert_int_equal(send(peer.fd, bytes, sizeof bytes, 0), sizeof bytes);
+	}
+	await_stop(peer.pid);
+	continue_child(peer.pid);
+	expect_text(peer.fd, "first second third");
+	finish_peer(peer);
+}
+
+/* Its thread is woken round libc, as a signal would wake it. */
+static void a_request_that_needed_no_call_keeps_later_connections_on_tcp(void)
+{
+	open_polled_uring(LIBUV_IDLE_MS);
+	queue((struct io_uring_sqe){ .opcode = IORING_OP_NOP });
+	assert_ok(raw_call(SYS_io_uring_enter, uring.fd, 0, 0, IORING_ENTER_SQ_WAKEUP));
+	eventually(*word_at(uring.layout.cq_off.tail) == 1 && needs_wakeup());
 	expect_on_tcp(open_cold_pair());
 }
 
@@ -212,8 +255,11 @@ int main(int argc, char **argv)
 		CASE(a_large_batch_is_served_whole),
 		CASE(a_send_by_the_ring_follows_the_bytes_before_it),
 		CASE(a_polled_ring_does_no_harm_until_its_first_request),
-		CASE(a_new_polled_ring_sends_after_the_bytes_before_it),
+		CASE_WITH(a_new_polled_ring_sends_after_the_bytes_before_it, LIBUV_IDLE_MS),
+		CASE_WITH(a_new_polled_ring_sends_after_the_bytes_before_it, LONG_IDLE_MS),
 		CASE(a_polled_ring_that_is_awake_keeps_connections_on_tcp),
+		CASE(a_polled_ring_sends_in_order_after_its_process_is_continued),
+		CASE(a_request_that_needed_no_call_keeps_later_connections_on_tcp),
 		CASE(a_ring_that_was_made_round_libc_is_found),
 		CASE(a_closed_ring_is_unmapped),
 	};

@@ -54,7 +54,9 @@ struct uring_completion {
 /* A ring that has been asked for nothing but epoll_ctl. We map it too, and check each batch as it is submitted.
  *
  * A *polled* ring has a kernel thread that takes requests with no call. Once that thread sleeps, the program has to
- * wake it by io_uring_enter. So connections may move while it sleeps, until the ring's first request. */
+ * wake it by io_uring_enter. So connections may move while it sleeps, until the ring's first request. But stopping or
+ * tracing the process wakes that thread too, and a request may then go unseen. So only a ring like libuv's is watched,
+ * whose requests are for files. */
 struct uring {
 	struct tracked tracked;
 	struct uring_parameters layout;
@@ -95,11 +97,18 @@ static bool is_polled(const struct uring *uring)
 	return uring->layout.flags & SETUP_SQPOLL;
 }
 
+/* A program that polls a ring for the sake of its sockets keeps the thread awake far longer than libuv does. */
+static bool is_like_libuvs(const struct uring_parameters *layout)
+{
+	enum { LIBUV_IDLE_MS = 10 };
+	return layout->sq_thread_idle == LIBUV_IDLE_MS;
+}
+
 /* Any other flag may change the layout, or how requests start and complete. */
 static bool can_be_watched(const struct uring_parameters *layout)
 {
 	return !(layout->flags & ~(uint32_t)(SETUP_NO_SQARRAY | SETUP_SQPOLL)) &&
-	       (layout->features & FEATURE_SINGLE_MMAP);
+	       (layout->features & FEATURE_SINGLE_MMAP) && (!(layout->flags & SETUP_SQPOLL) || is_like_libuvs(layout));
 }
 
 bool shunt_plain_watch_uring(int fd, const void *parameters)
