@@ -3,6 +3,10 @@
 #include "core/plain/session/session.h"
 #include "core/plain/tcp.h"
 
+/* A sender that is running needs microseconds to replay, but on a busy host it must first get a processor. */
+#define LAST_REPLAY_TIMEOUT (50 * MILLISECOND)
+#define TIME_BETWEEN_FAILED_WAITS (2 * SECOND)
+
 static bool peer_had_read_all(struct session_access *access)
 {
 	const struct plain_ring *out = &access->session->rings.out;
@@ -93,9 +97,43 @@ bool session_takes_last_write(struct session *session, int fd)
  * withdraws its zero linger once it has queued them all. */
 static bool replay_is_under_way(const struct session_access *access)
 {
+	const struct plain_ring *in = &access->session->rings.in;
 	return session_is_owed_copies(access->shared) ||
-	       (access->in_ring > 0 && (access->ring_state & RING_CLAIMED) && !access->shared->is_dead &&
-	        (access->in_kernel == 0 || plain_ring_has_zero_linger(&access->session->rings.in)));
+	       (plain_ring_has_record(in) && (access->ring_state & RING_CLAIMED) && !access->shared->is_dead &&
+	        (access->in_kernel == 0 || plain_ring_has_zero_linger(in)));
+}
+
+static bool shuts_both_ways(const struct session_shared *shared, int how)
+{
+	return (shared->has_shut_reading || how != SHUT_WR) && (shared->has_shut_writing || how != SHUT_RD);
+}
+
+static bool needs_last_replay(struct session *session, int fd, int how)
+{
+	struct session_access access;
+	const struct session_shared *shared = session->shared;
+	session_lock(&access, session, fd);
+	bool needs = shuts_both_ways(shared, how) && session_sync(&access) && !shared->input_is_done &&
+	             !shared->is_dead && !shared->refuses_copies && !(access.ring_state & RING_KEPT) &&
+	             (!(access.ring_state & RING_CLAIMED) || replay_is_under_way(&access));
+	session_unlock(&access);
+	return needs;
+}
+
+/* Once the socket is shut both ways, only a refill can put the ring's bytes into it, and that ends the connection. So
+ * the sender first gets time to replay them. The lock is free meanwhile, since the sender may be served by our own
+ * service thread. A sender that misses its time may be stopped, so this process then does not wait for a while. */
+static void await_last_replay(struct session *session, int fd, int how)
+{
+	static _Atomic uint64_t next_wait_at;
+	uint64_t deadline = deadline_after(LAST_REPLAY_TIMEOUT);
+	struct timespec left;
+	for (uint64_t pause = 20 * MICROSECOND; clock_now() >= next_wait_at && needs_last_replay(session, fd, how);
+	     pause = min_size(2 * pause, LAST_REPLAY_TIMEOUT / 4))
+		if (clock_now() < deadline)
+			sys(SYS_nanosleep, timespec_or_null(pause, &left));
+		else
+			next_wait_at = deadline_after(TIME_BETWEEN_FAILED_WAITS);
 }
 
 /* A socket that is shut both ways answers any bytes with a reset, so none may be replayed to it. Returns true if it was
@@ -118,7 +156,7 @@ static int shut_down(struct session_access *access, int how)
 	struct session_shared *shared = access->shared;
 	bool reads_no_more = shared->has_shut_reading || how != SHUT_WR;
 	bool writes_no_more = shared->has_shut_writing || how != SHUT_RD;
-	bool has_filter = reads_no_more && writes_no_more && prevent_replay(access);
+	bool has_filter = shuts_both_ways(shared, how) && prevent_replay(access);
 	bool is_ongoing = session_sync(access);
 	int result = shared->emulates_fin ? -ENOTCONN : sys(SYS_shutdown, access->fd, how);
 	if (result == -ENOTCONN && is_ongoing && session_sync(access) && shared->emulates_fin) {
@@ -137,15 +175,20 @@ static int shut_down(struct session_access *access, int how)
 int session_shut_down(struct session *session, int fd, int how)
 {
 	struct session_access access;
+	await_last_replay(session, fd, how);
 	session_lock(&access, session, fd);
 	int result = shut_down(&access, how);
 	bool was_reset_hidden = access.shared->hides_reset && !access.shared->was_refilled;
 	if (was_reset_hidden)
 		tcp_wake_waits(access.fd);
-	session_sync(&access);
+	/* A foreign reader that already has the socket was counting on the replay. */
+	bool needs_refill = session_sync(&access) && access.shared->is_handed_over && access.in_ring > 0 &&
+	                    shuts_both_ways(access.shared, how);
 	session_unlock(&access);
 	if (was_reset_hidden)
 		interests_wake(session->end);
+	if (needs_refill)
+		end_hand_over(session->end, fd);
 	session_finish_if_over(session);
 	return result;
 }

@@ -30,8 +30,8 @@ static void fail_to_refill(struct session_access *access, int error, bool was_em
 	}
 }
 
-/* A refill disconnects the socket, which resets a living peer and discards the bytes that we have yet to send it. False
- * if there are any: they matter more than input that the program has shut down. */
+/* A refill disconnects the socket, which resets a living peer and discards the bytes that we have yet to send it. The
+ * peer is told to hide that reset only if there are none. Otherwise this returns false, and both ends must see it. */
 static bool prepare_living_peer(struct session_access *access)
 {
 	enum { FIN = 1 };
@@ -52,8 +52,9 @@ static void refill(struct session_access *access)
 	void *bytes = scratch_take(size);
 	struct iov_cursor to = iov_of_buffer(bytes, size);
 	bool is_whole = bytes && session_drain(access, &to, MSG_PEEK) == size, was_emptied = false;
-	bool resets = shared->is_dead && !shared->hides_reset;
-	bool owes_error = *end_error(end) == (resets ? -ECONNRESET : -EPIPE) ||
+	bool loses_output = !shared->is_dead && !prepare_living_peer(access);
+	bool resets = loses_output || (shared->is_dead && !shared->hides_reset);
+	bool owes_error = loses_output || *end_error(end) == (resets ? -ECONNRESET : -EPIPE) ||
 	                  (resets && (sys_poll_now(access->fd, 0) & POLLERR));
 	if (shared->refuses_copies)
 		tcp_admit_input(access->fd);
@@ -101,8 +102,7 @@ bool session_hand_over(struct session *session, int fd, uint64_t *deadline)
 	if (access.fd < 0) /* in a vfork child, the number now refers to something else */
 		shared->is_handed_over = was_handed_over;
 	bool gets_no_replay = shared->is_dead || shared->refuses_copies || (access.ring_state & RING_KEPT);
-	if (is_ongoing && (shared->emulates_fin || (access.in_ring && gets_no_replay)) &&
-	    (shared->is_dead || prepare_living_peer(&access))) {
+	if (is_ongoing && (shared->emulates_fin || (access.in_ring && gets_no_replay))) {
 		refill(&access);
 		is_ongoing = session_sync(&access);
 	}
