@@ -139,6 +139,8 @@ bool shunt_plain_serves_by_messages(int fd);
 ssize_t shunt_plain_receive_buffer(int fd, void *buffer, size_t size, int flags, bool as_file);
 ssize_t shunt_plain_send_buffer(int fd, const void *buffer, size_t size, int flags, bool as_file);
 ssize_t shunt_plain_receive(int fd, struct msghdr *message, int flags, bool as_file);
+/* The first message of a recvmmsg. */
+ssize_t shunt_plain_receive_first(int fd, struct msghdr *message, int flags);
 ssize_t shunt_plain_send(int fd, const struct msghdr *message, int flags, bool as_file);
 ssize_t shunt_plain_send_file(int fd, int file, off_t *offset, size_t count);
 /* As splice. Of the offsets, only whether each is NULL matters. */

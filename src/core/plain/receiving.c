@@ -57,6 +57,12 @@ static ssize_t from_kernel(struct reception *reception)
 		tell_session(transfer, count);
 	if (likely(count > 0))
 		return count;
+	/* The kernel's recvmmsg puts a reset ahead of the bytes, so a hidden one does not mean that they have ended. */
+	if (transfer->number == SYS_recvmmsg && (count == -ECONNRESET || count == -EPIPE) &&
+	    end_hides_error(end, transfer->fd, -ECONNRESET)) {
+		transfer->number = SYS_recvmsg;
+		return STEP_AGAIN;
+	}
 	/* A socket whose refill failed is unconnected. */
 	if (end_hides_error(end, transfer->fd, count) || (count == -ENOTCONN && end->hides_reset))
 		return 0;
@@ -82,6 +88,15 @@ static uint64_t sleep_deadline(const struct transfer *transfer)
 	return transfer->deadline == NEVER && !transfer_restarts(transfer) ? FAR_FUTURE : transfer->deadline;
 }
 
+/* A recvmmsg that is restarted, after a handler or a stop, again reports the socket's error ahead of its bytes. */
+static OUT_OF_LINE int restart_batch(const struct transfer *transfer)
+{
+	int error = 0;
+	if (transfer_restarts(transfer))
+		shunt_plain_get_option(transfer->fd, SOL_SOCKET, SO_ERROR, &error, &(socklen_t){ sizeof error });
+	return error ? -error : STEP_AGAIN;
+}
+
 /* For a step that found too little. Each call takes one step of a wait: spin, set the wakeup flag, sleep. The caller
  * looks again after each. Returns STEP_AGAIN, or the call's error. */
 static int await_record(struct reception *reception, bool may_spin)
@@ -105,6 +120,10 @@ static int await_record(struct reception *reception, bool may_spin)
 	int result = sys_wait_since(
 		transfer->since, transfer_restarts(transfer), SYS_futex, plain_ring_data_futex(&session->rings.in),
 		FUTEX_WAIT_BITSET, reception->wakeup_value, timespec_or_null(deadline, &at), 0, FUTEX_BITSET_MATCH_ANY);
+	/* The futex's word changed while this thread was not asleep on it: the wait was restarted, or had yet to begin.
+	 */
+	if (result == -EAGAIN && transfer->number == SYS_recvmmsg)
+		return restart_batch(transfer);
 	return result == -EINTR ? result : result == -ETIMEDOUT ? -EAGAIN : STEP_AGAIN;
 }
 
@@ -327,20 +346,30 @@ static HOT HAS_UNWIND ssize_t receive_by(int number, int fd, struct msghdr *mess
 	return result;
 }
 
-HOT ssize_t shunt_plain_receive(int fd, struct msghdr *message, int flags, bool as_file)
+static ALWAYS_INLINE ssize_t receive_message(int number, int fd, struct msghdr *message, int flags, bool as_file)
 {
 	if (!message || !tracked_peek(fd))
 		return NOT_OURS;
 	/* The kernel's end-of-file may turn into an error that we took earlier, and a call that fails writes nothing.
 	 */
 	struct msghdr copy = *message;
-	ssize_t result = receive_by(as_file && !flags ? SYS_readv : SYS_recvmsg, fd, &copy, flags, as_file);
+	ssize_t result = receive_by(number, fd, &copy, flags, as_file);
 	if (result >= 0) {
 		message->msg_namelen = copy.msg_namelen;
 		message->msg_controllen = copy.msg_controllen;
 		message->msg_flags = copy.msg_flags;
 	}
 	return result;
+}
+
+HOT ssize_t shunt_plain_receive(int fd, struct msghdr *message, int flags, bool as_file)
+{
+	return receive_message(as_file && !flags ? SYS_readv : SYS_recvmsg, fd, message, flags, as_file);
+}
+
+ssize_t shunt_plain_receive_first(int fd, struct msghdr *message, int flags)
+{
+	return receive_message(SYS_recvmmsg, fd, message, flags, false);
 }
 
 HOT ssize_t shunt_plain_receive_buffer(int fd, void *buffer, size_t size, int flags, bool as_file)

@@ -166,6 +166,25 @@ bool transfer_restarts(const struct transfer *transfer)
 	return transfer->done == 0 && !transfer->has_passed_over && transfer->deadline == NEVER;
 }
 
+/* A call that has waited outside the kernel must not go to sleep after a handler that would have ended that wait. */
+static ALWAYS_INLINE ssize_t call_kernel(struct transfer *transfer, long b, long c)
+{
+	const long number = transfer->number, flags = transfer->flags;
+	return transfer->is_waiting && transfer->may_block
+	               ? sys_call_interruptible(transfer->since, transfer_restarts(transfer), number, transfer->fd, b,
+	                                        c, flags, 0, 0)
+	               : sys_call_cancellable(number, transfer->fd, b, c, flags, 0, 0);
+}
+
+static OUT_OF_LINE ssize_t call_as_batch(struct transfer *transfer)
+{
+	struct mmsghdr one = { .msg_hdr = *transfer->message };
+	ssize_t count = call_kernel(transfer, (long)&one, 1);
+	*transfer->message = one.msg_hdr;
+	transfer->has_control = count >= 0;
+	return count < 0 ? count : (ssize_t)one.msg_len;
+}
+
 static ssize_t call_as_given(struct transfer *transfer)
 {
 	const struct msghdr *message = transfer->message;
@@ -178,13 +197,10 @@ static ssize_t call_as_given(struct transfer *transfer)
 	} else if (number == SYS_writev || number == SYS_readv) {
 		b = (long)message->msg_iov;
 		c = (long)message->msg_iovlen;
+	} else if (unlikely(number == SYS_recvmmsg)) {
+		return call_as_batch(transfer);
 	}
-	/* A call that has waited outside the kernel must not go to sleep after a handler that would have ended that
-	 * wait. */
-	ssize_t count = transfer->is_waiting && transfer->may_block
-	                        ? sys_call_interruptible(transfer->since, transfer_restarts(transfer), number,
-	                                                 transfer->fd, b, c, flags, 0, 0)
-	                        : sys_call_cancellable(number, transfer->fd, b, c, flags, 0, 0);
+	ssize_t count = call_kernel(transfer, b, c);
 	transfer->has_control = is_message && count >= 0;
 	return count;
 }

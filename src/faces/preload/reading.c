@@ -75,8 +75,9 @@ static int receive_batch(int fd, struct mmsghdr *batch, unsigned count, int flag
 	uint64_t deadline = timeout ? deadline_after(duration_of_timespec(timeout)) : NEVER;
 	int done = 0;
 	while ((unsigned)done < count && done < IOV_MAX) {
-		int waits = done && (flags & MSG_WAITFORONE) ? MSG_DONTWAIT : 0;
-		ssize_t size = route_receive(fd, &batch[done].msg_hdr, (flags & ~MSG_WAITFORONE) | waits, false);
+		int each = (flags & ~MSG_WAITFORONE) | (done && (flags & MSG_WAITFORONE) ? MSG_DONTWAIT : 0);
+		ssize_t size = done ? route_receive(fd, &batch[done].msg_hdr, each, false)
+		                    : route_receive_first(fd, &batch->msg_hdr, each);
 		/* Not libc's recvmmsg, which would report a reset that is being hidden. */
 		if (size == NOT_OURS && (flags & MSG_OOB) &&
 		    (size = NEXT(recvmsg)(fd, &batch[done].msg_hdr, flags)) < 0)

@@ -236,6 +236,12 @@ static inline bool route_serves_by_messages(int fd)
 	return is_over_rdma(fd) || shunt_plain_serves_by_messages(fd);
 }
 
+static inline ssize_t route_receive_first(int fd, struct msghdr *message, int flags)
+{
+	return OVER_RDMA_OR(shunt_plain_rdma_receive(fd, message, flags),
+	                    shunt_plain_receive_first(fd, message, flags));
+}
+
 static inline ssize_t route_receive(int fd, struct msghdr *message, int flags, bool as_file)
 {
 	return OVER_RDMA_OR(shunt_plain_rdma_receive(fd, message, flags),
