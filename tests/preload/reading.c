@@ -207,6 +207,22 @@ static void refused_reads_take_nothing(void)
 	expect_text(pair.server, "kept");
 }
 
+static void a_read_with_no_room_finds_the_urgent_byte(int is_warm)
+{
+	struct pair pair = is_warm ? open_pair() : open_cold_pair();
+	assert_int_equal(send(pair.client, "ab!", 3, MSG_OOB), 3);
+	assert_true(await_events(pair.server, POLLPRI) & POLLPRI);
+	expect_text(pair.server, "ab");
+	assert_int_equal(recv(pair.server, bytes, 0, MSG_DONTWAIT), 0);
+	assert_int_equal(recv(pair.server, bytes, 1, MSG_OOB), 1);
+	assert_int_equal(recv(pair.server, bytes, 0, MSG_DONTWAIT), 0);
+	set_zero_linger(pair.client);
+	assert_ok(close(pair.client));
+	assert_true(await_events(pair.server, 0) & POLLERR);
+	assert_int_equal(recv(pair.server, bytes, 0, MSG_DONTWAIT), 0);
+	assert_int_equal(get_option(pair.server, SOL_SOCKET, SO_ERROR), ECONNRESET);
+}
+
 #define READS_BY(how) CASE_WITH(a_read_takes_the_next_bytes, how), CASE_WITH(a_read_waits_for_bytes, how)
 
 int main(int argc, char **argv)
@@ -240,6 +256,8 @@ int main(int argc, char **argv)
 		CASE(a_batch_stops_at_what_there_is),
 		CASE(msg_trunc_discards),
 		CASE(refused_reads_take_nothing),
+		CASE_WITH(a_read_with_no_room_finds_the_urgent_byte, false),
+		CASE_WITH(a_read_with_no_room_finds_the_urgent_byte, true),
 	};
 	return run_cases(cases, COUNT_OF(cases), argc, argv);
 }

@@ -284,6 +284,20 @@ static ssize_t receive_fewer(struct reception *reception, ssize_t error)
 	return count == -EAGAIN ? error : count;
 }
 
+/* An urgent byte ends a recv that has no room, but a peek skips it. It comes only by TCP, so the kernel is asked
+ * first wherever it has the next byte. -EAGAIN if that settles nothing. */
+static ssize_t nothing_from_kernel(struct tcp_end *end, int fd)
+{
+	struct session *session = session_hold(end);
+	if (session && session_is_ending(session))
+		session_leave(session, fd);
+	session_release(session);
+	if (end->receiving != ROUTE_TCP || (*end_error(end) && !(sys_poll_now(fd, POLLPRI) & POLLPRI)))
+		return -EAGAIN;
+	ssize_t count = sys_recv(fd, NULL, 0, 0);
+	return count == -ENOTCONN ? -EAGAIN : end_hides_error(end, fd, count) ? 0 : count;
+}
+
 /* With no room, recv still waits for a byte, and then takes none. Whatever ends that wait, even a reset, gives 0, so
  * the wait is left to the kernel. */
 static ssize_t receive_nothing(struct reception *reception)
@@ -294,7 +308,8 @@ static ssize_t receive_nothing(struct reception *reception)
 	struct msghdr peek = { .msg_iov = &(struct iovec){ &byte, 1 }, .msg_iovlen = 1 };
 	transfer->number = SYS_recvfrom;
 	transfer_describe(transfer, &peek, flags | MSG_PEEK | MSG_DONTWAIT);
-	ssize_t count = receive(reception);
+	ssize_t count = nothing_from_kernel(transfer->end, transfer->fd);
+	count = count == -EAGAIN ? receive(reception) : transfer_result(transfer, count);
 	transfer->message = NULL;
 	if (count != -EAGAIN || (flags & MSG_DONTWAIT) || socket_is_nonblocking(transfer->fd))
 		return count > 0 ? 0 : count;
