@@ -5,6 +5,8 @@ segments with bytes its kernel has received, which shunt does not change.
 
 talk.py serve PORT TAG
 talk.py call ADDRESS PORT TAG ROUNDS REQUEST_SIZE REPLY_SIZE [OWN_PORT]
+talk.py fork PORT SECONDS     echoes until it has moved, a child has held the socket that long, and it has moved again
+talk.py ping ADDRESS PORT     its client
 talk.py relay PORT ADDRESS    forwards one connection that TPROXY diverts, from its client's own address and port
 """
 import hashlib
@@ -14,10 +16,12 @@ import signal
 import socket
 import struct
 import sys
+import time
 
 IP_TRANSPARENT = 19
 DATA_SEGMENTS_IN = 152  # the offset in struct tcp_info
 HEADER = struct.Struct("!III")
+SECONDS_TO_MOVE = 20
 
 
 def message(tag, number, size):
@@ -33,9 +37,13 @@ def prepare(connection):
     return connection
 
 
-def print_segments(connection):
+def count_segments(connection):
     info = connection.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, DATA_SEGMENTS_IN + 4)
-    print(f"segments={struct.unpack_from('I', info, DATA_SEGMENTS_IN)[0]}", flush=True)
+    return struct.unpack_from("I", info, DATA_SEGMENTS_IN)[0]
+
+
+def print_segments(connection):
+    print(f"segments={count_segments(connection)}", flush=True)
 
 
 def serve(port, tag):
@@ -64,6 +72,41 @@ def call(address, port, tag, rounds, request, reply, own_port=0):
     print_segments(connection)
 
 
+def echo_a_while(connection):
+    """Returns whether that went round TCP."""
+    before = count_segments(connection)
+    for _ in range(50):
+        connection.sendall(connection.recv(1))
+    return count_segments(connection) == before
+
+
+def echo_until_moved(connection):
+    deadline = time.monotonic() + SECONDS_TO_MOVE
+    while not echo_a_while(connection):
+        assert time.monotonic() < deadline, "it stayed on TCP"
+
+
+def fork(port, seconds):
+    connection = prepare(socket.create_server(("", int(port))).accept()[0])
+    echo_until_moved(connection)
+    child = os.fork()
+    if child == 0:
+        time.sleep(float(seconds))
+        os._exit(0)
+    while os.waitpid(child, os.WNOHANG)[0] == 0:
+        echo_a_while(connection)
+    echo_until_moved(connection)
+    connection.recv(1)
+
+
+def ping(address, port):
+    connection = prepare(socket.create_connection((address, int(port))))
+    connection.sendall(b"?")
+    while connection.recv(1):
+        time.sleep(0.0005)
+        connection.sendall(b"?")
+
+
 def transparent_socket(address):
     made = socket.socket()
     made.setsockopt(socket.IPPROTO_IP, IP_TRANSPARENT, 1)
@@ -90,4 +133,4 @@ def relay(port, address):
 
 
 if __name__ == "__main__":
-    {"serve": serve, "call": call, "relay": relay}[sys.argv[1]](*sys.argv[2:])
+    {"serve": serve, "call": call, "fork": fork, "ping": ping, "relay": relay}[sys.argv[1]](*sys.argv[2:])

@@ -113,13 +113,26 @@ def test_through_a_service_address_that_changes_the_clients_port(gateway, server
     assert_moves(under_shunt(server, folder), under_shunt(client, folder), SERVICE)
 
 
-@pytest.mark.parametrize("has_folder", [False, True], ids=["no-folder", "folder"])
-def test_to_a_sidecar(client, folder, has_folder):
+def redirect_to_sidecar(client):
     add_rules(client, f"""table ip mesh {{ chain out {{
         type nat hook output priority -100; ip daddr {SERVICE} tcp dport 80 redirect to :{PORT};
     }}; }}""")
+
+
+@pytest.mark.parametrize("has_folder", [False, True], ids=["no-folder", "folder"])
+def test_to_a_sidecar(client, folder, has_folder):
+    redirect_to_sidecar(client)
     runner = under_shunt(client, folder if has_folder else None)
     assert_moves(runner, runner, SERVICE, port=80)
+
+
+def test_it_moves_again_after_a_child_has_outlasted_the_peers_attempts(client):
+    """Without a folder, an end that has never met its peer makes two attempts, 8 seconds apart at most."""
+    redirect_to_sidecar(client)
+    with under_shunt(client).start("python3", TALK.name, "fork", PORT, 10) as serving:
+        await_listener(serving, PORT, client.namespace_pid)
+        with under_shunt(client).start("python3", TALK.name, "ping", SERVICE, 80):
+            serving.finish()
 
 
 def test_redis_with_many_clients_behind_one_address(gateway, server, client, folder):

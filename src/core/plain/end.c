@@ -28,7 +28,7 @@ HOT void end_destroy(struct tcp_end *end)
 	reasons_add_to_report(end);
 	stats_slot_close(&end->stats_slot);
 	interests_forget(end);
-	if (unlikely(end->challenge.is_on || end->loans.made)) {
+	if (unlikely(end->challenge.is_on || end->challenge.has_met || end->loans.made)) {
 		end->challenge = (struct challenge){ 0 };
 		end->loans = (struct loans){ 0 };
 	}

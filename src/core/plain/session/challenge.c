@@ -17,6 +17,7 @@ enum {
 	CALLS_MAX = 4096,
 	ATTEMPTS_MAX = 8,
 	SECONDS_A_TICK = 8,
+	SECONDS_A_QUICK_TICK = 1,
 	SENT_PARITY = 1,
 	RECEIVED_PARITY = 2,
 };
@@ -32,26 +33,30 @@ bool challenge_is_worth_trying(int fd, bool was_accepted)
 	return has_folder() || !was_accepted || tcp_was_redirected(fd);
 }
 
-/* Later attempts begin at a tick of the clock that the whole host shares, so that both ends make them together. */
-static uint8_t present_tick(void)
+/* Later attempts begin at a tick of the clock that the whole host shares, so that both ends make them together.
+ * Ends that have met tick quickly at first, since after a session they seldom become ready at the same turn. */
+static uint8_t present_tick(const struct challenge *challenge)
 {
+	bool is_quick = challenge->has_met && challenge->attempts < ATTEMPTS_MAX;
 	struct timespec now = { 0 };
 	clock_gettime(CLOCK_REALTIME, &now);
-	return (uint8_t)(now.tv_sec / SECONDS_A_TICK);
+	return (uint8_t)(now.tv_sec / (is_quick ? SECONDS_A_QUICK_TICK : SECONDS_A_TICK));
 }
 
 bool challenge_is_due(struct challenge *challenge)
 {
-	return challenge->calls > 0 || challenge->attempts == 0 || challenge->tick != present_tick();
+	return challenge->calls > 0 || challenge->attempts == 0 || challenge->tick != present_tick(challenge);
 }
 
 bool challenge_has_failed(struct challenge *challenge, bool *is_last)
 {
 	if (challenge->turns < TURNS_MAX && challenge->calls < CALLS_MAX)
 		return false;
-	uint8_t attempts = (uint8_t)(challenge->attempts + 1);
-	*challenge = (struct challenge){ .is_on = true, .attempts = attempts, .tick = present_tick() };
-	*is_last = attempts == ATTEMPTS_MAX || (!has_folder() && attempts == 2);
+	uint8_t attempts = (uint8_t)(challenge->attempts + (challenge->attempts < ATTEMPTS_MAX));
+	*challenge = (struct challenge){ .is_on = true, .has_met = challenge->has_met, .attempts = attempts };
+	challenge->tick = present_tick(challenge);
+	/* A peer that we have met may be held up for any length of time, as by a child that holds its socket. */
+	*is_last = !challenge->has_met && (attempts == ATTEMPTS_MAX || (!has_folder() && attempts == 2));
 	return true;
 }
 

@@ -20,6 +20,7 @@ struct challenge {
 	uint16_t calls, turns;   /* of this attempt */
 	uint8_t parities, attempts, tick;
 	bool is_on;
+	bool has_met; /* an earlier challenge of this connection succeeded, so the peer is within reach */
 };
 
 struct challenge_tokens {

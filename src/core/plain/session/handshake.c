@@ -106,7 +106,7 @@ static int begin_session(struct tcp_end *end, int fd, int memory)
 	struct discovery discovery = end->discovery;
 	end->discovery.fd = -1;
 	end->accept_tries = end->connects_left = 0;
-	end->challenge = (struct challenge){ 0 };
+	end->challenge = (struct challenge){ .has_met = end->challenge.is_on };
 	int error = session_begin(end, fd, discovery.fd, memory, !discovery.came_first);
 	sys_close(memory);
 	return error;
@@ -177,7 +177,10 @@ static void continue_challenge(struct tcp_end *end, int error)
 static void begin_challenge(struct tcp_end *end)
 {
 	end->challenge.is_on = true;
-	end_note_fallback(end, settings()->dir[0] ? FALLBACK_UNPROVEN : DISABLED_REMOTE);
+	if (end->challenge.has_met)
+		end_note_fallback(end, FALLBACK_NO_ANSWER);
+	else
+		end_note_fallback(end, settings()->dir[0] ? FALLBACK_UNPROVEN : DISABLED_REMOTE);
 }
 
 void handshake_step(struct tcp_end *end, int fd, bool is_sending, const sigset_t *mask)
