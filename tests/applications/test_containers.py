@@ -208,6 +208,25 @@ def test_the_doctor_tries_plain_sockets(server, client, folder):
     assert verdicts["preload"] == "ok"
 
 
+@pytest.mark.parametrize("has_data_port", [False, True], ids=["one-port", "two-ports"])
+def test_the_doctor_through_published_ports(gateway, server, client, folder, has_data_port):
+    add_rules(gateway, f"""table ip published {{
+        chain before {{
+            type nat hook prerouting priority dstnat; ip daddr {GATEWAY} tcp dport {PORT}-{PORT + 1} dnat to {SERVER};
+        }}
+        chain after {{ type nat hook postrouting priority srcnat; ct status dnat masquerade; }}
+    }}""")
+    settings, flags = ("env", f"SHUNT_DIR={folder}"), ("--data-port", PORT + 1) if has_data_port else ()
+    with server.plain.serve(PORT, *settings, server.shunt, "bench", "--listen", "--port", PORT, *flags), \
+            client.plain.start(*settings, client.shunt, "doctor", "--json", GATEWAY, "--port", PORT) as doctor:
+        doctor.wait(60)
+        findings = {finding["check"]: finding for finding in json.loads(doctor.output())["findings"]}
+    if has_data_port:
+        assert findings["preload"]["verdict"] == "ok"
+    else:
+        assert "--data-port" in (findings["tcp"]["remedy"] or "")
+
+
 @contextlib.contextmanager
 def transparent_proxy_and_server(gateway):
     """The server is on a network of its own behind the gateway, which diverts its traffic in both directions."""

@@ -36,7 +36,11 @@ static void explain_failure(const struct examination *examination, const struct 
 			finding_remedy(finding, "%s", reason->remedy);
 			return;
 		}
-	if (!limits_explain_descriptors(problem, finding))
+	/* The listener has answered on its own port, so it is the port of the try that is out of reach. */
+	if (examination->request.host && strstr(problem, "cannot connect: Connection refused"))
+		finding_remedy(finding, "behind a firewall or a published port, give the listener a --data-port, and "
+		                        "open or publish that too");
+	else if (!limits_explain_descriptors(problem, finding))
 		calls_explain_failure(&examination->calls,
 		                      exchange->path == PATH_SHM ? CALLS_OF_SHM : CALLS_OF_EVERY_PATH, finding);
 }
