@@ -306,8 +306,8 @@ def two_users(host):
 
 
 @pytest.mark.parametrize("mode, owner, moves", [(0o770, 0, True), (0o777, 0, False), (0o1777, 0, False),
-                                                (0o755, 1, False)],
-                         ids=["group", "everyone", "sticky", "client-cannot-write"])
+                                                (0o1770, 0, False), (0o755, 1, False)],
+                         ids=["group", "everyone", "sticky", "sticky-group", "client-cannot-write"])
 def test_different_users_need_a_folder_that_singles_them_out(two_users, folder, mode, owner, moves):
     os.chown(folder, owner, NOBODY)
     folder.chmod(mode)
@@ -317,4 +317,4 @@ def test_different_users_need_a_folder_that_singles_them_out(two_users, folder, 
     else:
         result = talk(*ends, SERVER)
         result.assert_stayed()
-        assert "the peer is another user's" in result.client
+        assert "the peer is another user's" in result.client and "sticky" in result.client

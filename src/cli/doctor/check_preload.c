@@ -80,8 +80,8 @@ void check_preload(struct examination *examination, struct finding *finding)
 	if (strstr(text, "cannot read") && strstr(text, "libshunt-"))
 		finding_remedy(finding, "install shunt again");
 	else if (strstr(text, "SHUNT_DIR"))
-		finding_remedy(finding,
-		               "name one folder in SHUNT_DIR at both ends, which both may write to and not everyone");
+		finding_remedy(finding, "name one folder in SHUNT_DIR at both ends, which both may write to and not "
+		                        "everyone, and which is not sticky");
 	else if (!limits_explain_descriptors(text, finding))
 		calls_explain_failure(&examination->calls, CALLS_OF_PRELOAD, finding);
 }

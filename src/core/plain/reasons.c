@@ -26,7 +26,8 @@ static const char *const texts[FALLBACK_REASON_COUNT] = {
 	[FALLBACK_UNPROVEN] =
 		"the peer was not found in SHUNT_DIR: it is elsewhere or behind a proxy, or the ends take no turns",
 	[FALLBACK_FOLDER] = "SHUNT_DIR is missing, full or read-only, or closed to this process",
-	[FALLBACK_UNTRUSTED] = "the peer is another user's: both must be able to write to SHUNT_DIR, and not everyone",
+	[FALLBACK_UNTRUSTED] =
+		"the peer is another user's: SHUNT_DIR must be writable by both, not by everyone, and not sticky",
 	[FALLBACK_LEFT] = "one end has left shared memory: it is resting or closing, or has a reason of its own",
 	[DISABLED_SETTING] = "SHUNT_PATH does not allow shm, or a setting is wrong",
 	[DISABLED_REMOTE] = "the peer is on another host, or in another network namespace and SHUNT_DIR is not set",
