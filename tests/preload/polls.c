@@ -1,4 +1,4 @@
-/* A poll of one socket sleeps where the kernel cannot wake it, and must still end as it would on TCP. */
+/* A read, or a poll of one socket, sleeps where the kernel cannot wake it, and must still end as it would on TCP. */
 #include "preload/harness/suite.h"
 
 #include <sched.h>
@@ -46,6 +46,15 @@ static short cause_event(int fd, int how)
 }
 
 /* As when a child exits: its connection ends, and then SIGCHLD comes. */
+static void signal_after_event(struct task *waiter, int fd, short event)
+{
+	/* A busy host may put off even the loopback's delivery. */
+	struct pollfd entry = { .fd = fd, .events = event };
+	while (raw_call(SYS_ppoll, (long)&entry, 1, (long)&(struct timespec){ 0 }, 0) != 1)
+		sched_yield();
+	pthread_kill(waiter->thread, SIGUSR1);
+}
+
 static void an_event_before_a_signal_is_reported(int how)
 {
 	share_one_processor();
@@ -54,14 +63,35 @@ static void an_event_before_a_signal_is_reported(int how)
 		struct pair pair = open_pair();
 		struct task *poller = start_polling(pair);
 		short expected = cause_event(pair.client, how);
-		/* A busy host may put off even the loopback's delivery. */
-		struct pollfd entry = { .fd = pair.server, .events = expected };
-		while (raw_call(SYS_ppoll, (long)&entry, 1, (long)&(struct timespec){ 0 }, 0) != 1)
-			sched_yield();
-		pthread_kill(poller->thread, SIGUSR1);
+		signal_after_event(poller, pair.server, expected);
 		assert_true(assert_ok(finish_woken(poller)) & expected);
 		assert_ok(close(pair.server));
 		if (how == BY_SHUTDOWN || how == BY_URGENT_BYTE)
+			assert_ok(close(pair.client));
+	}
+}
+
+static long read_a_byte(int fd)
+{
+	return read(fd, &(char){ 0 }, 1);
+}
+
+static void an_ending_before_a_signal_ends_a_read(int how)
+{
+	share_one_processor();
+	count_signals(SIGUSR1);
+	for (int round = 0; round < ROUNDS; round++) {
+		struct pair pair = open_pair();
+		expect_working(pair);
+		expect_on_ring(pair.server);
+		struct task *reader = start_blocked(read_a_byte, pair.server);
+		signal_after_event(reader, pair.server, cause_event(pair.client, how));
+		if (how == BY_RESET)
+			assert_fails(finish_woken(reader), ECONNRESET);
+		else
+			assert_int_equal(finish_woken(reader), 0);
+		assert_ok(close(pair.server));
+		if (how == BY_SHUTDOWN)
 			assert_ok(close(pair.client));
 	}
 }
@@ -122,6 +152,9 @@ int main(int argc, char **argv)
 		CASE_WITH(an_event_before_a_signal_is_reported, BY_SHUTDOWN),
 		CASE_WITH(an_event_before_a_signal_is_reported, BY_RESET),
 		CASE_WITH(an_event_before_a_signal_is_reported, BY_URGENT_BYTE),
+		CASE_WITH(an_ending_before_a_signal_ends_a_read, BY_CLOSE),
+		CASE_WITH(an_ending_before_a_signal_ends_a_read, BY_SHUTDOWN),
+		CASE_WITH(an_ending_before_a_signal_ends_a_read, BY_RESET),
 		CASE(a_handler_that_closes_the_socket_still_interrupts),
 		CASE(the_last_write_wakes_a_poll_that_has_no_descriptor_to_spare),
 	};

@@ -2,6 +2,7 @@
 #include <linux/futex.h>
 
 #include "base/sleep.h"
+#include "core/plain/table/lifetime.h"
 #include "core/plain/tcp.h"
 #include "core/plain/transfer.h"
 #include "core/plain/wait/spinning.h"
@@ -284,6 +285,21 @@ static ssize_t receive_fewer(struct reception *reception, ssize_t error)
 	return count == -EAGAIN ? error : count;
 }
 
+/* An ending that came before the signal wins, as the FIN of a child does against its SIGCHLD. The service thread may
+ * not have passed it on yet. */
+static OUT_OF_LINE ssize_t receive_after_signal(struct reception *reception)
+{
+	struct transfer *transfer = &reception->transfer;
+	if (tracked_peek(transfer->fd) != &transfer->end->tracked || plain_may_make_no_call() ||
+	    !sys_poll_now(transfer->fd, POLLRDHUP))
+		return -EINTR;
+	struct session *session = session_hold(transfer->end);
+	if (session)
+		session_leave(session, transfer->fd);
+	session_release(session);
+	return receive_fewer(reception, -EINTR);
+}
+
 /* An urgent byte ends a recv that has no room, but a peek skips it. It comes only by TCP, so the kernel is asked
  * first wherever it has the next byte. -EAGAIN if that settles nothing. */
 static ssize_t nothing_from_kernel(struct tcp_end *end, int fd)
@@ -350,6 +366,8 @@ static HOT HAS_UNWIND ssize_t receive_by(int number, int fd, struct msghdr *mess
 			result = receive_nothing(&reception);
 		if (unlikely(transfer->has_passed_over) && (result == -EAGAIN || result == -EINTR))
 			result = receive_fewer(&reception, result);
+		else if (unlikely(result == -EINTR) && transfer->is_waiting)
+			result = receive_after_signal(&reception);
 		if (result >= 0 && message->msg_name)
 			message->msg_namelen = 0;
 		if (result >= 0 && !transfer->has_control) {
