@@ -16,7 +16,7 @@ users. It reads each process's counters through _/proc_, so there is no daemon,
 and the process need not answer.
 
 A message is one call that moved bytes, or one message, put or get. A sleep is a
-wait that gave up spinning.
+wait that gave up spinning. The way is how the latest put, get or atomic was done.
 
 # OPTIONS
 
@@ -28,7 +28,7 @@ wait that gave up spinning.
 
 *-s*, *--sort* _COLUMN_
 	*pid* (the default), *process*, *face*, *local*, *peer*, *path*, *sent*,
-	*received*, *messages*, *sleeps* or *reason*. Counts go from the largest down.
+	*received*, *messages*, *sleeps*, *way* or *reason*. Counts go from the largest down.
 
 *-w*, *--watch*
 	A live view with rates, the busiest first. *<* and *>* choose the column to

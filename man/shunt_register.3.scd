@@ -23,10 +23,12 @@ int shunt_deregister(shunt_region *region);
 # DESCRIPTION
 
 *shunt_register*() makes a region of your memory. That must stay mapped, and
-writable if anything is to write to it, until it is deregistered.
+writable if anything is to write to it, until it is deregistered. Under
+*shunt-run*(1), in a program with one thread, its pages may be shared in place, and
+peers on this host then reach it with no system call.
 
 *shunt_allocate*() makes a region of zeroed, page-aligned memory, which peers on
-this host reach fastest. It takes one descriptor. *shunt_address*() gives where
+this host reach with no system call in any program. It takes one descriptor. *shunt_address*() gives where
 either kind starts.
 
 _rights_ says what peers may do: any of *SHUNT_READ*, *SHUNT_WRITE* and

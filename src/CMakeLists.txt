@@ -55,7 +55,7 @@ add_library(shunt-settings STATIC base/settings.c base/rsocket_defaults.c base/s
 target_include_directories(shunt-settings PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 
 # Everything below the faces. As objects, so that tests can reach inside.
-shunt_sources(core_sources base paths paths/shm paths/rdma paths/tcp setup core/stream core/datagram core/endpoint
+shunt_sources(core_sources base paths paths/shm paths/rdma paths/tcp setup core/in_place core/stream core/datagram core/endpoint
   core/adapter core/cm core/plain core/plain/table core/plain/session core/plain/wait core/plain/process
   core/plain_rdma)
 add_library(shunt-core OBJECT ${core_sources})

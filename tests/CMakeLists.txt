@@ -7,7 +7,7 @@ set(SHUNT_TEST_ENVIRONMENT "TSAN_OPTIONS=die_after_fork=0:halt_on_error=1:atexit
 # This also keeps frames off the real stack, where a cancelled thread's would be left poisoned and reported later.
 list(APPEND SHUNT_TEST_ENVIRONMENT "ASAN_OPTIONS=detect_stack_use_after_return=1")
 
-foreach(folder support stream preload unit endpoint cci)
+foreach(folder support stream preload unit endpoint in_place cci)
   add_subdirectory(${folder})
 endforeach()
 

@@ -14,15 +14,27 @@
 #define STORE_DRAIN_TIME (25 * MICROSECOND)
 
 atomic_bool barrier_can_split;
+_Atomic uint32_t shared_bias_generation = 1, private_bias_generation = 1;
 /* Stored before barrier_can_split, so that whoever may meet a light barrier finds it set. */
 static atomic_bool registered;
+
+/* Every caller raises the counts itself, since it goes on to rely on that. */
+static void stop_splitting(void)
+{
+	barrier_can_split = false;
+	shared_bias_generation++;
+	private_bias_generation++;
+}
 
 void barrier_set_up(void)
 {
 	registered = sandbox_allows(SYS_membarrier) &&
 	             sys(SYS_membarrier, MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED) == 0 &&
 	             sys(SYS_membarrier, MEMBARRIER_CMD_REGISTER_GLOBAL_EXPEDITED) == 0;
-	barrier_can_split = registered;
+	if (registered)
+		barrier_can_split = true;
+	else
+		stop_splitting();
 }
 
 void barrier_set_up_once(void)
@@ -37,7 +49,7 @@ static bool membarrier_is_refused(int command)
 {
 	if (!registered || (sandbox_allows(SYS_membarrier) && sys(SYS_membarrier, command) == 0))
 		return false;
-	barrier_can_split = false;
+	stop_splitting();
 	return true;
 }
 

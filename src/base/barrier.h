@@ -5,8 +5,12 @@
 
 #include <stdatomic.h>
 #include <stdbool.h>
+#include <stdint.h>
 
 extern atomic_bool barrier_can_split;
+/* Two counts that rise once barriers are no longer split. The first rises at each fork too. A biased lock compares one
+ * of them with its bias, and so needs no other check. */
+extern _Atomic uint32_t shared_bias_generation, private_bias_generation;
 
 /* Registers the process for membarrier. Call it before any barrier, and if possible before the service thread starts:
  * with two threads it takes milliseconds. It is not done at load, since under a seccomp filter the call must first be

@@ -3,7 +3,9 @@
 #include <sys/wait.h>
 
 #include "base/barrier.h"
+#include "base/clock.h"
 #include "base/sandbox.h"
+#include "base/spin.h"
 #include "base/sys.h"
 
 uint32_t process_epoch = 1;
@@ -20,6 +22,8 @@ static pthread_mutex_t leaves[LEAF_COUNT] = { PTHREAD_MUTEX_INITIALIZER, PTHREAD
 	                                      PTHREAD_MUTEX_INITIALIZER, PTHREAD_MUTEX_INITIALIZER };
 static _Atomic(struct fork_action *) fork_actions;
 
+static void (*before_copying_memory)(void), (*after_copying_memory)(bool is_child);
+
 static _Atomic int cached_process_id;
 
 static void before_fork(void)
@@ -27,9 +31,12 @@ static void before_fork(void)
 	control_lock();
 	list_for_each(node, &objects)
 		object_lock(container_of(node, struct object_lock, in_process));
+	if (before_copying_memory)
+		before_copying_memory();
 	for (enum leaf leaf = 0; leaf < LEAF_COUNT; leaf++)
 		leaf_lock(leaf);
 	fork_count++;
+	shared_bias_generation++;
 	/* Paired with the light barrier in shared_enter_by_bias: no bias outlives this. A program that has no such lock
 	 * may have a seccomp filter that kills it for the call. */
 	if (process_has_shared_locks)
@@ -45,8 +52,17 @@ static void release_all(void)
 	control_unlock();
 }
 
+static void in_parent(void)
+{
+	if (after_copying_memory)
+		after_copying_memory(false);
+	release_all();
+}
+
 static void in_child(void)
 {
+	if (after_copying_memory)
+		after_copying_memory(true);
 	process_epoch++;
 	cached_thread_id = 0;
 	cached_process_id = 0;
@@ -57,7 +73,7 @@ static void in_child(void)
 
 static void set_up(void)
 {
-	pthread_atfork(before_fork, release_all, in_child);
+	pthread_atfork(before_fork, in_parent, in_child);
 }
 
 void control_lock(void)
@@ -67,6 +83,18 @@ void control_lock(void)
 	pthread_once(&once, set_up);
 	if (control_depth++ == 0)
 		pthread_mutex_lock(&control);
+}
+
+bool control_try_lock(uint64_t timeout)
+{
+	const uint64_t deadline = deadline_after(timeout);
+	for (unsigned round = 0; control_depth == 0 && pthread_mutex_trylock(&control) != 0; round++) {
+		if (time_until(deadline) == 0)
+			return false;
+		spin_back_off(round);
+	}
+	control_depth++;
+	return true;
 }
 
 void control_unlock(void)
@@ -109,6 +137,12 @@ void process_on_fork(struct fork_action *action)
 	action->next = fork_actions;
 	while (!atomic_compare_exchange_weak(&fork_actions, &action->next, action))
 		;
+}
+
+void process_guard_memory_at_fork(void (*before)(void), void (*after)(bool is_child))
+{
+	before_copying_memory = before;
+	after_copying_memory = after;
 }
 
 int process_id(void)

@@ -16,6 +16,8 @@
 
 /* Guards set-up and teardown, and is held while the service thread runs a callback. Its holder may take it again. */
 void control_lock(void);
+/* As control_lock, but gives up after `timeout` nanoseconds. For a caller that may hold a later lock. */
+bool control_try_lock(uint64_t timeout);
 void control_unlock(void);
 
 struct object_lock {
@@ -49,6 +51,9 @@ struct fork_action {
 	atomic_bool is_registered;
 };
 void process_on_fork(struct fork_action *action);
+/* Sets the one pair of calls that enclose a fork most closely: `before` runs with every lock taken but the leaves, and
+ * `after` before anything else of ours. Call it at start-up. */
+void process_guard_memory_at_fork(void (*before)(void), void (*after)(bool is_child));
 
 /* A number that is never 0, and that changes in a forked child: state stamped with an older epoch belongs to an
  * ancestor. */
@@ -56,8 +61,8 @@ extern uint32_t process_epoch;
 /* A number that is never 0, and that changes in both parent and child at each fork: while it stands still, no other
  * process shares what we open. */
 extern _Atomic uint32_t fork_count;
-/* Whether fork needs a heavy barrier. shared_lock_init sets this before it reads fork_count, and fork reads this after
- * it raises fork_count. */
+/* Whether fork needs a heavy barrier. shared_lock_init sets this before it reads shared_bias_generation, and fork
+ * reads this after it raises that. */
 extern atomic_bool process_has_shared_locks;
 
 static inline uint32_t process_fork_count(void)

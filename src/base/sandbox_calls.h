@@ -224,6 +224,13 @@ static const struct sandbox_call sandbox_calls[] = {
 	CALL(membarrier, OPTIONAL, KNOWN(MEMBARRIER_CMD_REGISTER_GLOBAL_EXPEDITED)),
 	CALL(membarrier, OPTIONAL, KNOWN(MEMBARRIER_CMD_PRIVATE_EXPEDITED)),
 	CALL(membarrier, OPTIONAL, KNOWN(MEMBARRIER_CMD_GLOBAL_EXPEDITED)),
+	/* Sharing registered memory in place. */
+	CALL(mremap, OPTIONAL, ANY),
+	CALL(pwrite64, OPTIONAL, ANY_FD),
+	CALL(fallocate, OPTIONAL, ANY_FD),
+	CALL(msync, OPTIONAL, ANY),
+	CALL(mlock, OPTIONAL, ANY),
+	CALL(get_mempolicy, OPTIONAL, ANY),
 	CALL(sched_getattr, OPTIONAL, KNOWN(0)),
 	CALL(sched_setattr, OPTIONAL, KNOWN(0)),
 	/* Last, since it ends the child of a trial. */

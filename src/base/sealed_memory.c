@@ -26,14 +26,21 @@ int sealed_memory_create(const char *name, size_t size)
 	return error ? error : fd;
 }
 
-static int map_checked(int fd, size_t size, int protection, void *place, void **out)
+uint64_t sealed_memory_check(int fd, uint64_t size)
 {
 	struct statfs filesystem = { 0 };
 	struct stat status = { 0 };
 	int seals = sys(SYS_fcntl, fd, F_GET_SEALS);
 	/* A hugetlb memfd can be sealed too, and raises SIGBUS when the pool runs out. */
 	if (seals < 0 || (seals & SEALS) != SEALS || sys(SYS_fstatfs, fd, &filesystem) != 0 ||
-	    filesystem.f_type != TMPFS_MAGIC || sys(SYS_fstat, fd, &status) != 0 || (size_t)status.st_size != size)
+	    filesystem.f_type != TMPFS_MAGIC || sys(SYS_fstat, fd, &status) != 0 || (uint64_t)status.st_size != size)
+		return 0;
+	return status.st_ino;
+}
+
+static int map_checked(int fd, size_t size, int protection, void *place, void **out)
+{
+	if (!sealed_memory_check(fd, size))
 		return -EPROTO;
 	void *memory = mmap(place, size, protection, MAP_SHARED | (place ? MAP_FIXED : 0), fd, 0);
 	if (memory == MAP_FAILED)

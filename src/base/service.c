@@ -22,10 +22,13 @@ static uint64_t asleep_until; /* 0 while awake */
 static struct service_watch **watch_by_fd;
 static size_t watch_capacity;
 static size_t watch_count;
+static bool is_starting; /* the thread has been made, and has yet to reach its loop */
 /* These are also read without the lock, sequentially consistently: whoever finds the thread gone finds its id. */
 static atomic_bool stop_requested;
 static _Atomic unsigned suspensions;
 static _Atomic uint32_t thread_epoch, last_thread; /* the process's epoch while the thread serves, and else 0 */
+
+FAST_THREAD_LOCAL bool thread_starts_service;
 
 /* LeakSanitizer, where the program has it, does not search mapped pages, and some objects are reached only from there.
  */
@@ -102,6 +105,7 @@ static int sleep_until_needed(struct epoll_event *events)
 	bool leaves = stop_requested || suspensions;
 	uint64_t deadline = asleep_until = timers.first ? timers.first->deadline : NEVER;
 	last_thread = thread_id();
+	is_starting = false;
 	if (stop_requested)
 		waiter_close(&waiter);
 	if (leaves)
@@ -168,7 +172,10 @@ static int create_thread(void)
 	pthread_t thread;
 	sigfillset(&all);
 	pthread_sigmask(SIG_SETMASK, &all, &before);
+	thread_starts_service = true;
 	int error = -pthread_create(&thread, NULL, serve, NULL);
+	thread_starts_service = false;
+	is_starting = !error;
 	pthread_sigmask(SIG_SETMASK, &before, NULL);
 	if (!error) {
 		pthread_detach(thread);
@@ -269,6 +276,25 @@ bool service_is_running(void)
 	bool runs = waiter_is_open(&waiter) && (service_has_thread() || suspensions);
 	leaf_unlock(LEAF_SERVICE);
 	return runs;
+}
+
+bool service_hold(uint64_t timeout)
+{
+	const uint64_t deadline = deadline_after(timeout);
+	for (unsigned round = 0;; round++) {
+		leaf_lock(LEAF_SERVICE);
+		if (!is_starting || !service_has_thread())
+			return true;
+		leaf_unlock(LEAF_SERVICE);
+		if (time_until(deadline) == 0)
+			return false;
+		spin_back_off(round);
+	}
+}
+
+void service_let_go(void)
+{
+	leaf_unlock(LEAF_SERVICE);
 }
 
 bool service_has_thread(void)

@@ -47,6 +47,14 @@ void service_suspend(void);
  * thread can be made now, the next watch or timer tries again. */
 void service_resume(void);
 
+/* For a holder of the control lock: keeps the thread, if there is one, from touching any memory but its stack, and from
+ * ending. False if it is still starting after `timeout` nanoseconds. Start no watch or timer until service_let_go. */
+bool service_hold(uint64_t timeout);
+void service_let_go(void);
+
+/* Whether this thread is inside the pthread_create that starts the service thread. */
+extern FAST_THREAD_LOCAL bool thread_starts_service;
+
 static inline bool service_is_watching(const struct service_watch *watch)
 {
 	return atomic_load_explicit(&watch->epoch, memory_order_relaxed) == process_epoch;

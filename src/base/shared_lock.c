@@ -19,13 +19,12 @@ static void init(struct shared_lock *lock, const _Atomic uint32_t *generation)
 void shared_lock_init(struct shared_lock *lock)
 {
 	process_has_shared_locks = true;
-	init(lock, &fork_count);
+	init(lock, &shared_bias_generation);
 }
 
 void shared_lock_init_private(struct shared_lock *lock)
 {
-	static const _Atomic uint32_t constant_generation = 1;
-	init(lock, &constant_generation);
+	init(lock, &private_bias_generation);
 }
 
 /* Polls until *word is 0, since unlocking is a plain store and wakes nobody. `thread` is the thread being waited for,

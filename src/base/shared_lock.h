@@ -23,7 +23,7 @@ struct bias_slot {
 
 struct shared_lock {
 	_Atomic(struct bias_slot *) bias_slot; /* the only slot that may have a bias; changed by `holder` */
-	/* Points to fork_count, so that a fork ends the bias; for a private lock, to a constant. */
+	/* One of the two counts in base/barrier.h. */
 	const _Atomic uint32_t *generation;
 	struct bias_slot bias_slots[LOCK_BIAS_SLOTS];
 	_Atomic uint32_t holder;   /* the thread that took the lock without a bias, or 0 */
@@ -65,8 +65,7 @@ static inline bool shared_enter_by_bias(struct shared_lock *lock)
 	 * bias. */
 	barrier_light();
 	if (likely(atomic_load_explicit(&bias_slot->bias, memory_order_relaxed) ==
-	                   atomic_load_explicit(lock->generation, memory_order_relaxed) &&
-	           barriers_are_split()))
+	           atomic_load_explicit(lock->generation, memory_order_relaxed)))
 		return true;
 	atomic_store_explicit(&bias_slot->inside, 0, memory_order_release);
 	return false;

@@ -27,6 +27,7 @@ enum stats_face {
 	FACE_COUNT,
 };
 enum stats_path { STATS_SHM, STATS_RDMA, STATS_TCP, STATS_UDP, STATS_PATH_COUNT };
+enum stats_way { STATS_NO_WAY, STATS_MAPPED, STATS_KERNEL, STATS_SERVED, STATS_DEVICE, STATS_WAY_COUNT };
 
 struct stats_header {
 	uint64_t tag;
@@ -37,6 +38,7 @@ struct stats_header {
 struct stats_flow {
 	_Alignas(64) _Atomic uint64_t bytes;
 	_Atomic uint64_t messages, sleeps;
+	_Atomic uint8_t way; /* in `sent` alone: of the latest put, get or atomic */
 };
 
 struct stats_description {

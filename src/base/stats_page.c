@@ -97,6 +97,7 @@ static void rewrite(struct stats_entry *entry, const struct stats_description *d
 	if (is_new) {
 		entry->sent.bytes = entry->sent.messages = entry->sent.sleeps = 0;
 		entry->received.bytes = entry->received.messages = entry->received.sleeps = 0;
+		entry->sent.way = STATS_NO_WAY;
 		entry->serial = ++stats_page.serials;
 	}
 	entry->description = *description;

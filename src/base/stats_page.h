@@ -83,3 +83,9 @@ static inline void stats_slot_count_sleep(const struct stats_slot *stats_slot, e
 	if (stats_slot_is_open(stats_slot))
 		stats_add(&stats_slot_flow(stats_slot, flow)->sleeps, 1);
 }
+
+static inline void stats_slot_set_way(const struct stats_slot *stats_slot, enum stats_way way)
+{
+	if (likely(stats_slot_is_open(stats_slot)))
+		atomic_store_explicit(&stats_slot->entry->sent.way, (uint8_t)way, memory_order_relaxed);
+}

@@ -12,12 +12,12 @@
 #define THREAD_EXIT_MAX (20 * MILLISECOND)
 
 /* The folder has a link for each thread, and two more. */
-bool is_only_program_thread(void)
+static bool is_only_within(uint64_t patience)
 {
 	struct stat tasks = { 0 };
 	if (!sandbox_allows_essentials() || !sandbox_allows(SYS_newfstatat))
 		return false;
-	uint64_t deadline = deadline_after(THREAD_EXIT_MAX);
+	uint64_t deadline = deadline_after(patience);
 	for (unsigned round = 0; sys(SYS_newfstatat, AT_FDCWD, "/proc/self/task", &tasks, 0) == 0; round++) {
 		if (tasks.st_nlink == 3U + service_has_thread())
 			return true;
@@ -26,4 +26,14 @@ bool is_only_program_thread(void)
 		spin_back_off(round);
 	}
 	return false;
+}
+
+bool is_only_program_thread(void)
+{
+	return is_only_within(THREAD_EXIT_MAX);
+}
+
+bool is_only_program_thread_now(void)
+{
+	return is_only_within(0);
 }

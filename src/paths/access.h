@@ -5,6 +5,7 @@
 #include <stdatomic.h>
 
 #include "base/bytes.h"
+#include "base/stats_layout.h"
 #include "base/sys.h"
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "records are little-endian structs");
@@ -12,7 +13,13 @@ _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "records are little-en
 enum { RIGHT_READ = 1 << 0, RIGHT_WRITE = 1 << 1, RIGHT_ATOMIC = 1 << 2, ALL_RIGHTS = (1 << 3) - 1 };
 /* How an access is done: through the initiator's own mapping of the memory; by the kernel's process_vm_writev and
  * process_vm_readv; by the target, on receiving a record; or by an RDMA device. */
-enum way { WAY_NONE, WAY_MAPPED, WAY_KERNEL, WAY_SERVED, WAY_DEVICE };
+enum way {
+	WAY_NONE = STATS_NO_WAY,
+	WAY_MAPPED = STATS_MAPPED,
+	WAY_KERNEL = STATS_KERNEL,
+	WAY_SERVED = STATS_SERVED,
+	WAY_DEVICE = STATS_DEVICE,
+};
 enum access_kind { ACCESS_PUT, ACCESS_GET, ACCESS_ADD, ACCESS_COMPARE_SWAP };
 
 /* Memory of this process that peers may reach. */
@@ -32,10 +39,13 @@ struct grant {
 	uint64_t token[3]; /* opaque outside the path */
 };
 
-/* A grant as the initiator keeps it, with the initiator's mapping of the memory for WAY_MAPPED. */
+/* A grant as the initiator keeps it. Its way changes between WAY_KERNEL and WAY_MAPPED as the target shares its pages
+ * in place, and makes them private again. */
 struct remote {
 	struct grant grant;
-	char *mapping;
+	char *mapping;       /* the initiator's view of the memory, for WAY_MAPPED */
+	int mapper;          /* the process that has `mapping`, which its forked children lack */
+	uint64_t area_inode; /* the target's area that was last mapped, or tried; or 0 */
 };
 
 /* One put, get or atomic operation. `offset` is into the target's memory, and `local` is the initiator's buffer. */

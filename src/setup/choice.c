@@ -13,7 +13,7 @@ static const struct {
 	[OBSTACLE_OTHER_HOST] = { false, "the peer is on another host" },
 	[OBSTACLE_OUT_OF_REACH] = { false, "the ends share neither a network namespace nor a usable SHUNT_DIR" },
 	[OBSTACLE_NO_RESOURCES] = { true, "was refused the memory or descriptors for it" },
-	[OBSTACLE_BAD_MEMORY] = { true, "was not handed valid shared memory" },
+	[OBSTACLE_BAD_MEMORY] = { true, "was not handed valid shared memory (is the other end of another release?)" },
 	[OBSTACLE_NO_RDMA] = { true, "has no RDMA device that it may use" },
 	[OBSTACLE_NO_RDMA_LIBRARY] = { true, "has an RDMA device, but not libibverbs and librdmacm" },
 	[OBSTACLE_PORT_DOWN] = { true, "has its RDMA port down" },

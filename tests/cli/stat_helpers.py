@@ -110,10 +110,10 @@ def head(version=1, tag=0x72676465746e6873, slot=SLOT):
     return struct.pack("=QII", tag, version, slot).ljust(SLOT, b"\0")
 
 
-def entry(port=1, sent=0, face=RSOCKET, path=0, revision=2, reason=b"forged", family=socket.AF_INET):
+def entry(port=1, sent=0, face=RSOCKET, path=0, revision=2, reason=b"forged", family=socket.AF_INET, way=0):
     address = struct.pack("=H", family) + struct.pack("!H4s", port, socket.inet_aton("127.0.0.1"))
-    return struct.pack("=3Q40x3Q40xIIBB6xQ28s28s304s", sent, 2, 3, 4, 5, 6, revision, port, face, path, 0, address,
-                       address, reason)
+    return struct.pack("=3QB39x3Q40xIIBB6xQ28s28s304s", sent, 2, 3, way, 4, 5, 6, revision, port, face, path, 0,
+                       address, address, reason)
 
 
 @contextlib.contextmanager

@@ -35,8 +35,8 @@ def test_a_connection_is_counted_exactly_until_it_closes(shunt, face, path, reas
         wait_until(lambda: rows(shunt, *only(client)) == [])
 
 
-@pytest.mark.parametrize("path", ["shm", "tcp"])
-def test_puts_and_gets_count_at_the_initiator(shunt, path):
+@pytest.mark.parametrize("path, way", [("shm", "mapped"), ("tcp", "served")])
+def test_puts_and_gets_count_at_the_initiator(shunt, path, way):
     with pair(shunt, "endpoint", {"SHUNT_PATH": path}) as (client, server, _):
         client("allocate", 1 << 20)
         handle = server("allocate", 1 << 20)
@@ -44,6 +44,9 @@ def test_puts_and_gets_count_at_the_initiator(shunt, path):
                ["access", "get", handle, 9])
         assert counts(row_of(shunt, client)) == [3 * 500008, 6, 27, 3]
         assert counts(row_of(shunt, server)) == [0] * 4
+        assert [row_of(shunt, end)["way"] for end in (client, server)] == [way, None]
+        titles, line = run(shunt, "stat", *only(client)).stdout.splitlines()
+        assert line.index(way) == titles.index("WAY")
 
 
 @pytest.mark.parametrize("allowed, path", [("shm,tcp", "shm"), ("tcp", "udp")])

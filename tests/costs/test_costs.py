@@ -14,10 +14,10 @@ Cost = collections.namedtuple("Cost", "instructions atomics system_calls")
 # epoll_ctl. A short-lived connection is both ends' calls from socket to close, all on TCP.
 # The instructions are a twentieth above what they were when set: lower them with each gain.
 BUDGETS = {
-    "rsocket": {"send": Cost(184, 0.1, 0), "receive": Cost(158, 0.1, 0), "empty": Cost(141, 0.1, 0),
+    "rsocket": {"send": Cost(184, 0.1, 0), "receive": Cost(155, 0.1, 0), "empty": Cost(138, 0.1, 0),
                 "loop": Cost(1008, 11.1, 0)},
-    "endpoint": {"send": Cost(186, 0.1, 0), "receive": Cost(198, 0.1, 0), "empty": Cost(101, 0.1, 0)},
-    "cci": {"send": Cost(210, 0.1, 0), "receive": Cost(255, 0.1, 0), "empty": Cost(123, 0.1, 0)},
+    "endpoint": {"send": Cost(185, 0.1, 0), "receive": Cost(196, 0.1, 0), "empty": Cost(101, 0.1, 0)},
+    "cci": {"send": Cost(208, 0.1, 0), "receive": Cost(251, 0.1, 0), "empty": Cost(123, 0.1, 0)},
     "preload": {"send": Cost(375, 4.1, 0), "receive": Cost(843, 8.1, 0), "empty": Cost(605, 6.1, 0),
                 "loop": Cost(1467, 15.1, 0.02)},
     "short_lived": {"connection": Cost(3824, 71.1, 11)},

@@ -35,6 +35,14 @@ add_test(NAME crashes.stream.preload COMMAND test-crashes-preload)
 set_tests_properties(crashes.stream.preload PROPERTIES
   ENVIRONMENT "SHUNT_TEST_PATH=preload;SHUNT_EAGER=1" LABELS preload TIMEOUT ${SHUNT_TEST_TIMEOUT})
 
+add_executable(test-crashes-in_place endpoint.c)
+target_compile_definitions(test-crashes-in_place PRIVATE IN_PLACE=true)
+target_link_libraries(test-crashes-in_place PRIVATE test-crashes-campaign shunt shunt-preload)
+set_target_properties(test-crashes-in_place PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+add_test(NAME crashes.in_place.shm COMMAND test-crashes-in_place)
+set_tests_properties(crashes.in_place.shm PROPERTIES
+  ENVIRONMENT "SHUNT_TEST_PATH=shm" LABELS shm TIMEOUT ${SHUNT_TEST_TIMEOUT})
+
 # It needs an RDMA device, so tests/rdma runs it.
 shunt_test_on_paths(crashes plain_rdma "test-crashes-campaign;shunt-preload")
 

@@ -1,13 +1,21 @@
 /* The crash campaign for shunt.h. Bytes go in a message, by a put that a message announces, or by a get that one asks
- * for. */
+ * for. With IN_PLACE the program has the preload, so its registered memory is shared in place and made private again.
+ */
 #include "crashes/campaign/face.h"
 #include "support/suite.h"
 
 #include <shunt.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
+#ifndef IN_PLACE
+#define IN_PLACE false
+#endif
+
 enum { ALLOCATES = 1 << 0, WAITS = 1 << 1, POLLS = 1 << 2 };
+/* Enough for the peer to find its landing region worth sharing. */
+enum { WARMING_GETS = 1500 };
 
 struct contact {
 	char uri[128];
@@ -20,14 +28,14 @@ static struct end {
 	shunt_region *source, *landing;
 	struct shunt_event *messages[STEPS_MAX];
 	int message_count, messages_taken, under_way, failure;
-	bool is_connected, is_closed;
+	bool is_connected, is_closed, was_mapped;
 	int status; /* of whichever came last */
 } end;
 
 static shunt_region *make_region(const struct role *role, const uint8_t *bytes, size_t size, unsigned rights)
 {
 	shunt_region *region;
-	if (role->part->style & ALLOCATES) {
+	if ((role->part->style & ALLOCATES) && !IN_PLACE) {
 		assert_int_equal(shunt_allocate(end.endpoint, size, rights, &region), 0);
 		if (rights == SHUNT_READ)
 			memcpy(shunt_address(region), bytes, size);
@@ -39,16 +47,17 @@ static shunt_region *make_region(const struct role *role, const uint8_t *bytes, 
 
 static void open_end(struct role *role, bool listens)
 {
-	static uint8_t landing[STREAM_MAX];
+	static _Alignas(4 * KIB) uint8_t landing[STREAM_MAX]; /* off the last page of the program's file */
 	struct contact *contact = (struct contact *)role->contact;
 	(void)listens;
+	allow_sibling_ptrace();
 	end = (struct end){ 0 };
 	snprintf(contact->uri, sizeof contact->uri, strchr(test_host(), ':') ? "shunt://[%s]" : "shunt://%s",
 	         test_host());
 	assert_int_equal(shunt_open(contact->uri, &end.endpoint), 0);
 	snprintf(contact->uri, sizeof contact->uri, "%s", shunt_uri(end.endpoint));
 	end.source = make_region(role, stream_of(role->part), role->part->total, SHUNT_READ);
-	end.landing = make_region(role, landing, role->peers_part->total, SHUNT_WRITE);
+	end.landing = make_region(role, landing, role->peers_part->total, SHUNT_WRITE | SHUNT_READ);
 	contact->source = shunt_handle_of(end.source);
 	contact->landing = shunt_handle_of(end.landing);
 }
@@ -77,6 +86,7 @@ static void take_event(const struct role *role, int timeout_ms)
 	case SHUNT_EVENT_DONE:
 		assert_true(end.under_way-- > 0);
 		end.failure = end.failure ? end.failure : event->status;
+		end.was_mapped |= event->way == SHUNT_WAY_MAPPED;
 		break;
 	default:
 		*(event->type == SHUNT_EVENT_CONNECTED ? &end.is_connected : &end.is_closed) = true;
@@ -85,11 +95,26 @@ static void take_event(const struct role *role, int timeout_ms)
 	shunt_release(event);
 }
 
+/* A failure here comes from the peer's end, which the steps will meet too. */
+static void use_landing_region(const struct role *role)
+{
+	static uint8_t byte;
+	struct shunt_access get = { ((const struct contact *)role->peers_contact)->landing, .size = 1 };
+	assert_int_equal(shunt_register(end.endpoint, &byte, 1, 0, &get.local), 0);
+	for (int i = 0; i < WARMING_GETS && !end.failure && shunt_get(end.connection, &get) == 0; i++)
+		for (end.under_way++; end.under_way > 0;)
+			take_event(role, -1);
+	end.failure = 0;
+}
+
 static int await_connection(const struct role *role)
 {
 	while (!end.is_connected && !end.status)
 		take_event(role, -1);
-	return end.status;
+	const int status = end.status;
+	if (IN_PLACE && status == 0)
+		use_landing_region(role);
+	return status;
 }
 
 static int accept_peer(struct role *role)
@@ -146,7 +171,7 @@ static bool is_on_path(struct role *role, size_t received)
 	(void)role;
 	(void)received;
 	assert_string_equal(shunt_path(end.connection), test_path());
-	return true;
+	return !IN_PLACE || end.was_mapped;
 }
 
 /* Each operation must complete, whatever has become of the peer. */
@@ -163,14 +188,22 @@ static int close_end(struct role *role)
 	return end.failure;
 }
 
+/* The preload read its settings before the judge chose a folder, so only an end that has called exec would use one. */
+static void forget_folder(void)
+{
+	assert_ok(unsetenv("SHUNT_DIR"));
+}
+
 int main(int argc, char **argv)
 {
 	const struct face face = {
-		.name = "shunt.h",
+		.name = IN_PLACE ? "shunt.h, shared in place" : "shunt.h",
 		.quick_rounds = 80,
 		.full_rounds = 1500,
+		.moves_when_busy = IN_PLACE,
 		.message_max = SHUNT_MESSAGE_MAX,
 		.last_disturbance = REPLACED,
+		.prepare = IN_PLACE ? forget_folder : NULL,
 		.open = open_end,
 		.accept = accept_peer,
 		.connect = connect_to_peer,

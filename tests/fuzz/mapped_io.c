@@ -45,7 +45,7 @@ static void open_end(struct end *end)
 	static const struct link_ops ops = { .reserve = reserve, .commit = commit, .deliver = deliver };
 	end->link = (struct link){ .ops = &ops, .status = &end->status };
 	end->sock.link = &end->link;
-	list_init(&end->sock.unexposed);
+	list_init(&end->sock.mapped_buffers);
 	require(mapped_io_open(&end->sock, SLOTS, SLOTS) == 0);
 }
 

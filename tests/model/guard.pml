@@ -1,4 +1,4 @@
-/* Deregistration against one-sided access: paths/shm/direct.c.
+/* Deregistration against one-sided access: paths/shm/grants.c and paths/shm/direct.c.
  *
  * The target grants two regions in turn through one guard word, and revokes each. Initiator N holds generation N, and
  * goes on writing to region N after it is revoked. With KILL the initiators' process may die at any moment. */

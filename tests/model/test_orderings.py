@@ -10,6 +10,7 @@ SOUND = {
                     "ROOM OWN_END", "WAIVER ONLOOKER", "WAIVER ONLOOKER OLD_WRITER"],
     "reclaim": [""],
     "guard": ["", "KILL"],
+    "remap": ["", "STOP"],
     "hazard": ["", "REFUSED"],
     "bias": ["", "SIGNALS", "REFUSED SIGNALS", "FORK SIGNALS", "FORK REFUSED SIGNALS", "BIAS_SLOTS SIGNALS",
              "BIAS_SLOTS REFUSED", "BIAS_SLOTS FORK"],
@@ -58,6 +59,15 @@ BROKEN = {
         "NO_RELEASE_OF_COUNT": "late_access",
         "NO_ADDING_AT_GRANT": "deadlock",
         "NO_LOOK_AT_DEATH KILL": "deadlock",
+    },
+    "remap": {
+        "NO_PAUSE": "wrong_byte",
+        "NO_WAIT_FOR_COUNT": "wrong_byte",
+        "NO_RELEASE_OF_COUNT": "wrong_byte",
+        "NO_RELEASE_AT_RESUMING": "wrong_byte",
+        "NO_FOLLOWING": "wrong_byte",
+        "NO_NOTICE": "wrong_byte",
+        "NO_GIVING_UP STOP": "deadlock",
     },
     "hazard": {
         "NO_MEMBARRIER": "late_access",

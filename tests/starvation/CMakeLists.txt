@@ -24,3 +24,7 @@ set_target_properties(test-starvation-preload PROPERTIES RUNTIME_OUTPUT_DIRECTOR
 add_test(NAME starvation.streams.preload COMMAND test-starvation-preload)
 set_tests_properties(starvation.streams.preload PROPERTIES
   ENVIRONMENT "SHUNT_TEST_PATH=preload;SHUNT_EAGER=1;SHUNT_SPIN=0" LABELS preload TIMEOUT ${SHUNT_TEST_TIMEOUT})
+
+shunt_test_on_paths(starvation in_place test-in_place-harness shm)
+target_sources(test-starvation-in_place PRIVATE harness/calls.c)
+target_link_libraries(test-starvation-in_place PRIVATE shunt-preload)

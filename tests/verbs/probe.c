@@ -196,7 +196,7 @@ static void another_user(void)
 		be_another_user();
 		return;
 	}
-	open_pair((struct shape){ 0 });
+	open_both((struct shape){ 0 });
 	receive(&b, SMALL, 1);
 	exchange_qp_info(&b);
 	barrier();
@@ -220,7 +220,7 @@ static void time_completions(void)
 {
 	struct ibv_cq *queue;
 	void *owner;
-	open_pair((struct shape){ 0 });
+	open_both((struct shape){ 0 });
 	for (int id = 0; id < 8; id++) {
 		int64_t start = now_us();
 		ibv_req_notify_cq(a.cq, 0);
@@ -237,7 +237,7 @@ static void send_datagrams(void)
 {
 	struct end from = { .name = "from" }, to = { .name = "to" };
 	struct ibv_wc completion;
-	open_pair((struct shape){ .type = IBV_QPT_UD });
+	open_both((struct shape){ .type = IBV_QPT_UD });
 	open_end(&from, (struct shape){ 0 });
 	open_end(&to, (struct shape){ 0 });
 	advance(&from, IBV_QPS_RTS, to.number);
@@ -257,7 +257,7 @@ static void send_datagrams(void)
 static void write_until_broken(void)
 {
 	struct ibv_wc completion = { 0 };
-	open_pair((struct shape){ 0 });
+	open_both((struct shape){ 0 });
 	for (int id = 0; id < ROUNDS && completion.status == IBV_WC_SUCCESS; id++) {
 		post(&a, work_of(&a, &b, IBV_WR_RDMA_WRITE, SMALL, id));
 		NEED(await_completion(&a, &completion, TIMEOUT_MS));
@@ -274,7 +274,7 @@ static void ask_for_what_is_lacking(void)
 		          IBV_DEVICE_MANAGED_FLOW_STEERING
 	};
 	struct ibv_device_attr_ex device;
-	open_pair((struct shape){ 0 });
+	open_both((struct shape){ 0 });
 	NEED(ibv_query_device_ex(a.context, NULL, &device) == 0);
 	say_whether("claimed", (device.orig_attr.device_cap_flags & LACKING) || device.orig_attr.max_mw ||
 	                               device.raw_packet_caps || device.odp_caps.general_caps || device.max_dm_size);

@@ -15,6 +15,7 @@ const struct column_style column_styles[COLUMN_COUNT] = {
 	[COLUMN_RECEIVED] = { "received", "RECEIVED", "RECV/s", true },
 	[COLUMN_MESSAGES] = { "messages", "MESSAGES", "MSGS/s", true },
 	[COLUMN_SLEEPS] = { "sleeps", "SLEEPS", "SLEEPS/s", true },
+	[COLUMN_WAY] = { "way", "WAY", NULL, false },
 	[COLUMN_REASON] = { "reason", "REASON", NULL, false },
 };
 
@@ -42,6 +43,8 @@ static const char *words_in(enum column column, const struct row *row)
 		return row->peer.text;
 	case COLUMN_PATH:
 		return stats_path_names[row->path];
+	case COLUMN_WAY:
+		return row->way ? stats_way_names[row->way] : "";
 	case COLUMN_REASON:
 		return row->reason;
 	default:
@@ -87,11 +90,13 @@ int column_width(enum column column, const struct snapshot *snapshot, bool as_ra
 {
 	struct quantity_text room;
 	int widest = text_width(column_title(column, as_rate));
+	bool is_shown = column != COLUMN_WAY;
 	for (size_t i = 0; i < snapshot->rows.count; i++) {
 		const int width = text_width(column_text(column, snapshot_row(snapshot, i), as_rate, &room));
 		widest = width > widest ? width : widest;
+		is_shown |= snapshot_row(snapshot, i)->way != STATS_NO_WAY;
 	}
-	return widest;
+	return is_shown ? widest : 0;
 }
 
 static int compare_in(enum column column, const struct row *a, const struct row *b, bool by_rates)

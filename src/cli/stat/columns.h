@@ -15,6 +15,7 @@ enum column {
 	COLUMN_RECEIVED,
 	COLUMN_MESSAGES,
 	COLUMN_SLEEPS,
+	COLUMN_WAY,
 	COLUMN_REASON,
 	COLUMN_COUNT,
 };
@@ -34,6 +35,7 @@ struct order {
 const char *column_title(enum column column, bool as_rate);
 /* Returns a cell's text, which is stored in `row` or in `room`. An unknown value gives "-". */
 const char *column_text(enum column column, const struct row *row, bool as_rate, struct quantity_text *room);
-/* The width of the column's widest cell or of its title, whichever is greater. */
+/* The width of the column's widest cell or of its title, whichever is greater. 0 for COLUMN_WAY if no row has a
+ * way, as with plain sockets. */
 int column_width(enum column column, const struct snapshot *snapshot, bool as_rate);
 void columns_sort(struct snapshot *snapshot, struct order order);

@@ -19,11 +19,11 @@ static json_t *describe_flow(const struct row *row, const struct row_flow *flow)
 
 static json_t *describe_row(const struct row *row)
 {
-	return json_pack("{si ss ss ss? ss? ss ss so so}", "pid", row->pid, "process", row->process, "face",
+	return json_pack("{si ss ss ss? ss? ss ss? ss so so}", "pid", row->pid, "process", row->process, "face",
 	                 face_names[row->face], "local", row->local.text[0] ? row->local.text : NULL, "peer",
-	                 row->peer.text[0] ? row->peer.text : NULL, "path", stats_path_names[row->path], "reason",
-	                 row->reason, "sent", describe_flow(row, &row->sent), "received",
-	                 describe_flow(row, &row->received));
+	                 row->peer.text[0] ? row->peer.text : NULL, "path", stats_path_names[row->path], "way",
+	                 stats_way_names[row->way], "reason", row->reason, "sent", describe_flow(row, &row->sent),
+	                 "received", describe_flow(row, &row->received));
 }
 
 static json_t *describe_warning(const struct warning *warning)

@@ -59,9 +59,9 @@ static void put(int y, int x, attr_t attributes, const char *text)
 /* A narrow screen loses columns, though never the one that is sorted by. Their width is then 0. */
 static void lay_out(const struct view_state *view_state, int widths[COLUMN_COUNT])
 {
-	static const enum column least_needed_first[] = { COLUMN_REASON, COLUMN_FACE,     COLUMN_SLEEPS,
-		                                          COLUMN_LOCAL,  COLUMN_MESSAGES, COLUMN_PEER,
-		                                          COLUMN_PID,    COLUMN_RECEIVED, COLUMN_SENT };
+	static const enum column least_needed_first[] = { COLUMN_REASON,   COLUMN_WAY,      COLUMN_FACE, COLUMN_SLEEPS,
+		                                          COLUMN_LOCAL,    COLUMN_MESSAGES, COLUMN_PEER, COLUMN_PID,
+		                                          COLUMN_RECEIVED, COLUMN_SENT };
 	/* Room for any figure and for the sorting mark, so that columns stand still. */
 	static const int least[COLUMN_COUNT] = {
 		[COLUMN_PID] = 4,      [COLUMN_PROCESS] = 8, [COLUMN_FACE] = 5,
@@ -74,12 +74,12 @@ static void lay_out(const struct view_state *view_state, int widths[COLUMN_COUNT
 		                          ? 0
 		                          : column_width(column, &view_state->snapshot, view_state->order.by_rates);
 		widths[column] = width > least[column] ? width : least[column];
-		total += widths[column] + 1;
+		total += widths[column] + (widths[column] > 0);
 	}
 	for (size_t i = 0; total > COLS && i < sizeof least_needed_first / sizeof *least_needed_first; i++) {
 		const enum column column = least_needed_first[i];
 		if (column != view_state->order.column) {
-			total -= widths[column] + 1;
+			total -= widths[column] + (widths[column] > 0);
 			widths[column] = 0;
 		}
 	}

@@ -13,6 +13,12 @@ const char *const stats_path_names[STATS_PATH_COUNT] = {
 	[STATS_TCP] = "tcp",
 	[STATS_UDP] = "udp",
 };
+const char *const stats_way_names[STATS_WAY_COUNT] = {
+	[STATS_MAPPED] = "mapped",
+	[STATS_KERNEL] = "kernel",
+	[STATS_SERVED] = "served",
+	[STATS_DEVICE] = "device",
+};
 
 struct row_address row_address_of(const union ip_address *address)
 {

@@ -26,6 +26,7 @@ struct row {
 	uint64_t inode;
 	enum stats_face face;
 	enum stats_path path;
+	enum stats_way way;
 	bool knows_bytes, knows_messages, knows_rates; /* knows_messages also covers the sleeps */
 	struct row_flow sent, received;
 	double rates[MEASURE_COUNT];
@@ -45,6 +46,8 @@ struct snapshot {
 };
 
 extern const char *const face_names[FACE_COUNT], *const stats_path_names[STATS_PATH_COUNT];
+/* NULL for STATS_NO_WAY. */
+extern const char *const stats_way_names[STATS_WAY_COUNT];
 
 static inline struct row *snapshot_row(const struct snapshot *snapshot, size_t index)
 {

@@ -100,7 +100,7 @@ static bool is_valid_flow(const struct stats_flow *flow)
 static bool is_valid(const struct stats_entry *entry)
 {
 	return entry->description.face < FACE_COUNT && entry->description.path < STATS_PATH_COUNT &&
-	       is_valid_flow(&entry->sent) && is_valid_flow(&entry->received);
+	       entry->sent.way < STATS_WAY_COUNT && is_valid_flow(&entry->sent) && is_valid_flow(&entry->received);
 }
 
 static int add_row(struct array *rows, const struct stats_entry *entry)
@@ -111,6 +111,7 @@ static int add_row(struct array *rows, const struct stats_entry *entry)
 		.inode = description->inode,
 		.face = description->face,
 		.path = description->path,
+		.way = entry->sent.way,
 		.knows_bytes = true,
 		.knows_messages = true,
 		.sent = { entry->sent.bytes, entry->sent.messages, entry->sent.sleeps },

@@ -5,6 +5,8 @@
 
 static void print_cell(enum column column, const char *text, int width, enum colour colour)
 {
+	if (width == 0)
+		return;
 	const int padding = column == COLUMN_REASON ? 0 : width - text_width(text);
 	const int before = column_styles[column].is_number ? padding : 0;
 	printf("%*s", before, "");

@@ -138,10 +138,13 @@ static void reset(void)
 {
 	adapter = (struct adapter){ .consumer.expired = consume,
 		                    .idle_timer.expired = check_for_idleness,
+		                    .loan_timer.expired = direct_access_timer_expired,
 		                    .private_size = adapter.private_size,
 		                    .random = settings()->faults.seed };
 	shared_lock_init_private(&adapter.lock);
 	list_init(&adapter.busy);
+	list_init(&adapter.borrowers);
+	list_init(&adapter.bypassing);
 	peers_reset();
 	peer_connections_reset();
 	keys_reset();

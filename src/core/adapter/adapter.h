@@ -1,10 +1,12 @@
 /* Internals of the software RDMA adapter, shunt0, used by this folder and by the connection manager (core/cm). Queue
  * pairs are multiplexed over one endpoint in each process, and one connection for each peer process.
  *
- * One lock guards the whole adapter. It is taken after the control lock and before the endpoint's. Whichever thread
- * holds it does the work: a thread of the program while one polls, else the service thread. */
+ * One lock guards the whole adapter, except as bypass.c says. It is taken after the control lock and before the
+ * endpoint's. Whichever thread holds it does the work: a thread of the program while one polls, else the service
+ * thread. */
 #pragma once
 
+#include "base/bytes.h"
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/shared_lock.h"
@@ -36,8 +38,11 @@ struct adapter {
 	unsigned armed_queues;               /* completion queues armed by ibv_req_notify_cq */
 	_Atomic unsigned polls;
 	unsigned polls_seen;
-	struct service_timer consumer, idle_timer;
-	size_t private_size; /* bytes for the face before each queue pair and completion queue */
+	struct service_timer consumer, idle_timer, loan_timer;
+	struct list borrowers; /* queue pairs that have a loan; all loans end together */
+	uint64_t loan_term;    /* how often they have */
+	struct list bypassing; /* completion queues */
+	size_t private_size;   /* bytes for the face before each queue pair and completion queue */
 	uint64_t random;
 };
 extern struct adapter adapter;

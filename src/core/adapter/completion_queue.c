@@ -112,6 +112,7 @@ static void overflow(struct completion_queue *queue, const struct completion *lo
 void completion_add(struct ibv_cq *public, const struct completion *completion)
 {
 	struct completion_queue *queue = completion_queue_of(public);
+	bypass_stop(queue);
 	if (unlikely(queue->added - queue->taken == queue->mask)) {
 		overflow(queue, completion);
 		return;
@@ -136,13 +137,26 @@ void completions_disown(struct ibv_cq *public, const uint32_t *freed)
 			queue->entries[i & queue->mask].freed = NULL;
 }
 
+int completions_take(struct completion_queue *queue, int room, struct ibv_wc *out)
+{
+	int count = 0;
+	for (; count < room && queue->taken != queue->shown; count++) {
+		const struct completion *entry = &queue->entries[queue->taken++ & queue->mask];
+		out[count] = entry->public;
+		if (entry->freed)
+			*entry->freed = entry->frees_up_to;
+	}
+	return count;
+}
+
 int shunt_adapter_poll(struct ibv_cq *public, int room, struct ibv_wc *out)
 {
 	enum { EVENTS_MAX = 64 };
 	struct completion_queue *queue = completion_queue_of(public);
-	int count = adapter_enter(public->context);
-	if (unlikely(count))
+	int count = completion_queue_is_bypassing(queue) ? bypass_poll(queue, room, out) : -EAGAIN;
+	if (count >= 0 || unlikely((count = adapter_enter(public->context)) != 0))
 		return count;
+	bypass_stop(queue);
 	if (unlikely(adapter.delayed_ack_pair) && queue->added - queue->taken < (uint32_t)room)
 		ack_send_delayed();
 	int events = 0;
@@ -152,12 +166,7 @@ int shunt_adapter_poll(struct ibv_cq *public, int room, struct ibv_wc *out)
 		ack_delay_if_reply_is_likely();
 	if (unlikely(queue->shown != queue->added))
 		show_those_due(queue);
-	for (; count < room && queue->taken != queue->shown; count++) {
-		const struct completion *entry = &queue->entries[queue->taken++ & queue->mask];
-		out[count] = entry->public;
-		if (entry->freed)
-			*entry->freed = entry->frees_up_to;
-	}
+	count = completions_take(queue, room, out);
 	adapter_leave();
 	return count;
 }
@@ -166,6 +175,7 @@ static int arm(struct completion_queue *queue, bool solicited_only)
 {
 	if (!queue->queued_event && !(queue->queued_event = malloc(sizeof *queue->queued_event)))
 		return -ENOMEM;
+	bypass_stop(queue);
 	queue->queued_event->subject = &queue->public;
 	if (!queue->armed)
 		adapter_count_armed(1);
@@ -189,6 +199,7 @@ int shunt_adapter_notify(struct ibv_cq *public, bool solicited_only)
 static int resize(struct completion_queue *queue, int size)
 {
 	uint32_t mask = 1;
+	bypass_stop(queue);
 	if (size < 1 || size > ADAPTER_CQ_MAX || (uint32_t)size < queue->added - queue->taken)
 		return misuse(-EINVAL, "a completion queue cannot have %d entries: it holds %u, and takes from 1 to %d",
 		              size, queue->added - queue->taken, ADAPTER_CQ_MAX);
@@ -233,6 +244,7 @@ int shunt_adapter_create_cq(struct ibv_context *context, int size, void *owner, 
 	if (channel)
 		channel->refcnt++;
 	adapter_leave();
+	shared_lock_init_private(&queue->lock);
 	queue->delay_timer.expired = settings()->faults.delay_us ? delay_is_over : NULL;
 	*out = &queue->public;
 	(*out)->context = context;

@@ -26,6 +26,12 @@ struct completion_queue {
 	unsigned users;
 	uint32_t comp_events_taken, events_taken;
 	struct service_timer delay_timer;
+
+	/* bypass.c */
+	struct shared_lock lock;
+	atomic_bool is_bypassing; /* changed under both this lock and the adapter's */
+	unsigned bypassed_polls;
+	struct list in_bypassing;
 };
 
 static inline struct completion_queue *completion_queue_of(struct ibv_cq *public)
@@ -37,3 +43,26 @@ static inline struct completion_queue *completion_queue_of(struct ibv_cq *public
 void completion_add(struct ibv_cq *queue, const struct completion *completion);
 /* Clears the pointers to `freed` in queued completions, when their send queue is reset or destroyed. */
 void completions_disown(struct ibv_cq *queue, const uint32_t *freed);
+/* Moves up to `room` completions to `out`, and returns how many. */
+int completions_take(struct completion_queue *queue, int room, struct ibv_wc *out);
+
+/* bypass.c */
+
+/* Exact under either lock, which orders it, and else a hint. */
+static inline bool completion_queue_is_bypassing(const struct completion_queue *queue)
+{
+	return atomic_load_explicit(&queue->is_bypassing, memory_order_relaxed);
+}
+
+void bypass_stop_now(struct completion_queue *queue);
+/* Call before changing the table of keys. */
+void bypass_stop_all(void);
+/* Needs no lock. Returns the count of completions, or -EAGAIN if the queue must be polled under the adapter's lock. */
+int bypass_poll(struct completion_queue *queue, int room, struct ibv_wc *out);
+
+/* Call before using the queue's entries. */
+static inline void bypass_stop(struct completion_queue *queue)
+{
+	if (unlikely(completion_queue_is_bypassing(queue)))
+		bypass_stop_now(queue);
+}

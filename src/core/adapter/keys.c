@@ -5,9 +5,9 @@
 #include <unistd.h>
 
 #include "base/grow.h"
+#include "core/adapter/completion_queue.h"
+#include "paths/access.h"
 
-/* Protection domains and memory regions. A key is an index into `slots`, above a byte that changes at each reuse. */
-enum { KEY_INDEX_SHIFT = 8, ALIASES_MAX = 64 };
 enum {
 	REMOTE_CHANGES = IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC,
 	KNOWN_RIGHTS = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_READ | REMOTE_CHANGES,
@@ -91,6 +91,7 @@ static int check_request(void *base, size_t size, uint64_t address, unsigned rig
 
 static int add_to_table(struct keyed_region *region)
 {
+	bypass_stop_all();
 	while (lowest_free < capacity && slots[lowest_free].region)
 		lowest_free++;
 	if (lowest_free >= ADAPTER_REGIONS_MAX || !grow_to_hold(&slots, &capacity, sizeof *slots, lowest_free))
@@ -101,6 +102,12 @@ static int add_to_table(struct keyed_region *region)
 		(uint32_t)lowest_free << KEY_INDEX_SHIFT | ++slots[lowest_free].uses;
 	domain_of(region->public.pd)->users++;
 	return 0;
+}
+
+static void region_free(struct keyed_region *region)
+{
+	claim_end(&region->claim);
+	free(region);
 }
 
 int shunt_adapter_register(struct ibv_pd *domain, void *base, size_t size, uint64_t address, unsigned rights,
@@ -116,12 +123,14 @@ int shunt_adapter_register(struct ibv_pd *domain, void *base, size_t size, uint6
 		.rights = rights
 	};
 	list_init(&region->aliases);
+	if (rights & (IBV_ACCESS_REMOTE_READ | REMOTE_CHANGES))
+		claim_begin(&region->claim, base, size);
 	if ((error = adapter_enter_unbiased(domain->context)) == 0) {
 		error = add_to_table(region);
 		adapter_leave();
 	}
 	if (error)
-		free(region);
+		region_free(region);
 	else
 		*out = &region->public;
 	return error;
@@ -132,6 +141,7 @@ static void revoke_alias(struct alias *alias)
 {
 	adapter.may_have_events = true;
 	list_remove(&alias->in_pair);
+	alias->pair = NULL;
 	if (shunt_deregister(alias->region) != 0)
 		return;
 	list_remove(&alias->in_region);
@@ -150,6 +160,7 @@ int shunt_adapter_deregister(struct ibv_mr *public)
 	int error = adapter_enter_unbiased(public->context);
 	if (error)
 		return error;
+	bypass_stop_all();
 	region->is_invalidated = true;
 	list_for_each(node, &region->aliases)
 		revoke_alias(container_of(node, struct alias, in_region));
@@ -158,9 +169,10 @@ int shunt_adapter_deregister(struct ibv_mr *public)
 		slots[public->handle].region = NULL;
 		lowest_free = min_size(lowest_free, public->handle);
 		domain_of(public->pd)->users--;
-		free(region);
 	}
 	adapter_leave();
+	if (is_free)
+		region_free(region);
 	return is_free ? 0
 	               : misuse(-EBUSY, "a region cannot be deregistered yet: a peer was stopped while it wrote there");
 }
@@ -222,23 +234,22 @@ const char *keys_scatter(const struct ibv_pd *domain, const struct ibv_sge *list
 
 static struct alias *alias_for(struct keyed_region *region, unsigned rights, struct list *aliases_of_pair)
 {
-	size_t count = 0;
-	list_for_each(node, aliases_of_pair) {
-		struct alias *alias = container_of(node, struct alias, in_pair);
-		if (alias->of == region)
+	list_for_each(node, &region->aliases) {
+		struct alias *alias = container_of(node, struct alias, in_region);
+		if (alias->pair == aliases_of_pair)
 			return alias;
-		count++;
 	}
 	rights &= region->rights;
 	rights = (rights & IBV_ACCESS_REMOTE_READ ? SHUNT_READ : 0U) |
-	         (rights & IBV_ACCESS_REMOTE_WRITE ? SHUNT_WRITE : 0U);
-	struct alias *alias = count < ALIASES_MAX ? malloc(sizeof *alias) : NULL;
+	         (rights & IBV_ACCESS_REMOTE_WRITE ? SHUNT_WRITE : 0U) |
+	         (rights & IBV_ACCESS_REMOTE_ATOMIC ? SHUNT_ATOMIC : 0U);
+	struct alias *alias = malloc(sizeof *alias);
 	if (!alias ||
 	    shunt_register(adapter.endpoint, region->public.addr, region->public.length, rights, &alias->region) != 0) {
 		free(alias);
 		return NULL;
 	}
-	alias->of = region;
+	alias->pair = aliases_of_pair;
 	list_append(&region->aliases, &alias->in_region);
 	list_append(aliases_of_pair, &alias->in_pair);
 	return alias;

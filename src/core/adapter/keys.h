@@ -3,6 +3,10 @@
 #pragma once
 
 #include "core/adapter/packet.h"
+#include "core/in_place/claims.h"
+
+/* A key is an index into the table of regions, above a byte that changes at each reuse. */
+enum { KEY_INDEX_SHIFT = 8 };
 
 struct domain {
 	struct ibv_pd public;
@@ -15,13 +19,14 @@ struct keyed_region {
 	unsigned rights;
 	bool is_invalidated;
 	struct list aliases;
+	struct page_claim claim;
 };
 
 /* A region registered with the endpoint, so that one queue pair's peer can access it directly. Deregistering `region`
  * ends that access. */
 struct alias {
 	struct list in_region, in_pair;
-	const struct keyed_region *of;
+	const struct list *pair; /* the list that `in_pair` is on; NULL once revoked */
 	shunt_region *region;
 };
 

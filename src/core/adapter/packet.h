@@ -50,7 +50,8 @@ struct packet {
 
 struct packet_target {
 	uint64_t address;
-	uint32_t key, zero;
+	uint32_t key;
+	uint32_t is_placed; /* on shm: the requester has written the bytes directly, and none follow */
 	uint64_t compare_or_add, swap;
 };
 

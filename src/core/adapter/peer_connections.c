@@ -47,8 +47,10 @@ static void close_peer_connection(struct peer_connection *peer_connection, shunt
 	struct peer *peer = peer_connection->peer;
 	if (peer_connection->unverified)
 		shunt_reject(peer_connection->unverified);
-	if (peer && peer->connection == connection)
+	if (peer && peer->connection == connection) {
+		direct_access_end_loans();
 		peer->connection = NULL;
+	}
 	if (peer)
 		list_remove(&peer_connection->in_peer);
 	if (peer && list_empty(&peer->connections))

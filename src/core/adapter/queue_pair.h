@@ -1,13 +1,14 @@
 /* Queue pairs and their work queues, for the adapter and the connection manager. A queue pair has a requester, which
  * sends its own work requests, and a responder, which carries out its peer's. A position counts requests since the last
- * reset. Call everything here under the adapter's lock. */
+ * reset. Call everything here under the adapter's lock, unless it says otherwise. */
 #pragma once
 
 #include "core/adapter/completion_queue.h"
 #include "core/adapter/keys.h"
 #include "core/adapter/peers.h"
+#include "core/endpoint/loans.h"
 
-enum { KNOWN_GRANTS = 16, GRH_SIZE = sizeof(struct ibv_grh) };
+enum { GRH_SIZE = sizeof(struct ibv_grh) };
 
 struct receive {
 	uint64_t id, size;
@@ -50,7 +51,9 @@ struct request {
 
 struct known_grant {
 	struct packet_grant grant;
-	bool is_unusable;
+	bool is_known;
+	struct remote *remote; /* valid while `loan_term` is the adapter's */
+	uint64_t loan_term;
 };
 
 /* The send queue. freed <= done <= next <= posted. Requests from `done` to `next` have been sent and await an
@@ -68,7 +71,13 @@ struct requester {
 	uint64_t give_up_at; /* 0 unless the peer has refused since it last took anything */
 
 	struct known_grant *grants;
-	uint32_t accesses, grants_learnt;
+	size_t grant_capacity;
+	uint32_t accesses;
+
+	/* bypass.c */
+	uint32_t direct_streak; /* direct accesses since the last packet */
+	uint32_t bypassed;      /* requests that have been done, and that `posted` does not count yet */
+	bool may_bypass;
 };
 
 /* A response still to be sent: to a read, whose bytes are fetched as they are sent, or to an atomic. */
@@ -108,6 +117,8 @@ struct queue_pair {
 	struct receive_queue own_receives, *receives;
 	struct requester requester;
 	struct responder responder;
+	struct loan loan;
+	struct list in_borrowers;
 	struct service_timer pause_timer;
 	uint32_t events_taken;
 	unsigned groups;
@@ -188,11 +199,17 @@ static inline const struct ibv_pd *receive_domain(const struct queue_pair *pair)
 	return pair->public.srq ? pair->public.srq->pd : pair->public.pd;
 }
 
+/* send_queue.c */
+
+/* Checks a request and copies it to that position, without posting it. Returns 0 or a negative errno. */
+int send_queue_write(const struct queue_pair *pair, const struct ibv_send_wr *wanted, uint32_t position);
+
 /* requester.c: sending requests. */
 
 void requester_pump(struct queue_pair *pair);
 /* Makes the packet header for the request at `next`. */
 struct packet packet_for(const struct queue_pair *pair, const struct request *request);
+struct completion completion_of(struct queue_pair *pair, uint32_t position, enum ibv_wc_status status);
 /* These two complete the oldest request. request_fail also logs `why`, and fails the queue pair. */
 void request_complete(struct queue_pair *pair, enum ibv_wc_status status);
 void request_fail(struct queue_pair *pair, enum ibv_wc_status status, const char *why);
@@ -212,13 +229,28 @@ void requester_take_answer(struct queue_pair *pair, const struct packet *packet,
 bool requester_waits_out_loss(struct queue_pair *pair);
 void requester_timer_expired(struct service_timer *timer);
 
-/* direct_access.c: reads and writes that the requester does by itself. */
+/* direct_access.c: accesses that the requester does by itself. */
 
 /* NONE: send packets. WANTED: send packets, and ask for a grant. MUST_WAIT: try again once the requests in flight have
  * completed. DONE: the access has been made. */
 enum direct_access { DIRECT_ACCESS_NONE, DIRECT_ACCESS_WANTED, DIRECT_ACCESS_MUST_WAIT, DIRECT_ACCESS_DONE };
 enum direct_access direct_access_try(struct queue_pair *pair, const struct request *request);
 void direct_access_learn(struct queue_pair *pair, const struct packet_grant *grant);
+/* For the bypass: makes the access if its grant is borrowed already, and says whether it has. */
+bool direct_access_repeat(const struct queue_pair *pair, const struct request *request);
+/* Gives every borrowed grant back to the endpoint. */
+void direct_access_end_loans(void);
+void direct_access_timer_expired(struct service_timer *timer);
+
+/* bypass.c; completion_queue.h has the rest. */
+
+/* After a post: lets later ones bypass the adapter's lock, if the queue pair has been making only direct accesses. */
+void bypass_consider(struct queue_pair *pair);
+/* Call before using the queue pair's send queue, or changing its attributes. */
+void bypass_leave(struct queue_pair *pair);
+/* Needs no lock. Does the requests from the first on, and leaves *requests at the first that it has not done. Returns
+ * 0, that request's error, or -EAGAIN if it must be posted under the adapter's lock. */
+int bypass_post(struct queue_pair *pair, struct ibv_send_wr **requests);
 
 /* responder.c */
 

@@ -15,26 +15,32 @@ static const struct {
 	[IBV_WR_ATOMIC_FETCH_AND_ADD] = { "fetch-and-add", PACKET_ADD, IBV_WC_FETCH_ADD },
 };
 
-void request_complete(struct queue_pair *pair, enum ibv_wc_status status)
+struct completion completion_of(struct queue_pair *pair, uint32_t position, enum ibv_wc_status status)
 {
-	struct requester *requester = &pair->requester;
-	const struct request *request = request_at(pair, requester->done);
-	if (requester->done++ == requester->next) {
-		requester->next++;
-		requester->sent_bytes = 0;
-	}
-	requester->answered_bytes = requester->give_up_at = requester->not_ready_count = 0;
-	if (status == IBV_WC_SUCCESS && !(request->flags & IBV_SEND_SIGNALED))
-		return;
-	const struct completion completion = {
+	const struct request *request = request_at(pair, position);
+	return (struct completion){
 		.public = { .wr_id = request->id,
 		            .status = status,
 		            .opcode = opcodes[request->opcode].completion,
 		            .byte_len = (uint32_t)request->size,
 		            .qp_num = pair->public.qp_num },
-		.freed = &requester->freed,
-		.frees_up_to = requester->done,
+		.freed = &pair->requester.freed,
+		.frees_up_to = position + 1,
 	};
+}
+
+void request_complete(struct queue_pair *pair, enum ibv_wc_status status)
+{
+	struct requester *requester = &pair->requester;
+	const uint32_t position = requester->done++;
+	if (position == requester->next) {
+		requester->next++;
+		requester->sent_bytes = 0;
+	}
+	requester->answered_bytes = requester->give_up_at = requester->not_ready_count = 0;
+	if (status == IBV_WC_SUCCESS && !(request_at(pair, position)->flags & IBV_SEND_SIGNALED))
+		return;
+	const struct completion completion = completion_of(pair, position, status);
 	completion_add(pair->public.send_cq, &completion);
 }
 
@@ -119,7 +125,7 @@ static int send_pieces(struct queue_pair *pair, const struct request *request, u
 {
 	struct requester *requester = &pair->requester;
 	struct packet packet = packet_for(pair, request);
-	uint64_t total = request_is_answered_with_data(request) ? 0 : request->size;
+	uint64_t total = request_is_answered_with_data(request) || request->target.is_placed ? 0 : request->size;
 	flags |= packet.flags;
 	do {
 		struct iovec pieces[2 + ADAPTER_SGE_MAX];
@@ -144,16 +150,23 @@ static int send_pieces(struct queue_pair *pair, const struct request *request, u
 }
 
 /* Sends the request at `next`. Returns false if the request must wait, or has failed. */
-static bool send_connected(struct queue_pair *pair, const struct request *request, bool *needs_wake)
+static bool send_connected(struct queue_pair *pair, struct request *request, bool *needs_wake)
 {
 	struct requester *requester = &pair->requester;
 	bool is_reliable = pair->public.qp_type == IBV_QPT_RC;
 	bool is_one_sided = request->opcode == IBV_WR_RDMA_WRITE || request_is_answered_with_data(request);
-	enum direct_access direct_access = is_reliable && is_one_sided && requester->sent_bytes == 0
+	bool has_immediate = request->opcode == IBV_WR_RDMA_WRITE_WITH_IMM;
+	enum direct_access direct_access = (is_one_sided || has_immediate) && is_reliable &&
+	                                                   requester->sent_bytes == 0 && !request->target.is_placed
 	                                           ? direct_access_try(pair, request)
 	                                           : DIRECT_ACCESS_NONE;
 	if (direct_access == DIRECT_ACCESS_MUST_WAIT)
 		return false;
+	if (direct_access == DIRECT_ACCESS_DONE && has_immediate) {
+		request->target.is_placed = true;
+		direct_access = DIRECT_ACCESS_NONE;
+	}
+	requester->direct_streak = direct_access == DIRECT_ACCESS_DONE ? requester->direct_streak + 1 : 0;
 	int error =
 		direct_access == DIRECT_ACCESS_DONE
 			? 0
@@ -190,14 +203,16 @@ void requester_pump(struct queue_pair *pair)
 	bool needs_wake = false;
 	while (requester->done != requester->posted && check_peer(pair) && requester->next != requester->posted &&
 	       !requester->is_paused) {
-		const struct request *request = request_at(pair, requester->next);
+		struct request *request = request_at(pair, requester->next);
 		if ((requester->sent_bytes == 0 && !may_start(pair, request)) ||
 		    !(pair->public.qp_type == IBV_QPT_UD ? unconnected_send(pair, request)
 		                                         : send_connected(pair, request, &needs_wake)))
 			break;
 	}
-	if (needs_wake && pair->peer)
+	if (needs_wake && pair->peer && pair->peer->connection) {
 		peer_wake(pair->peer);
+		connection_count_served_access(pair->peer->connection);
+	}
 	if (unlikely(requester->owes_drained_event) && requester->done == requester->next &&
 	    requester->sent_bytes == 0) {
 		requester->owes_drained_event = false;

@@ -82,7 +82,7 @@ static void offer_grant(struct queue_pair *pair)
 	struct packet packet = answer_to(&responder->first, PACKET_GRANT, 0);
 	struct packet_grant grant;
 	unsigned rights = pair->attributes.qp_access_flags &
-	                  (pair->attributes.max_dest_rd_atomic ? ~0U : ~(unsigned)IBV_ACCESS_REMOTE_READ);
+	                  (pair->attributes.max_dest_rd_atomic ? ~0U : (unsigned)IBV_ACCESS_REMOTE_WRITE);
 	if (is_reliable(pair) && responder->peer->may_be_direct &&
 	    key_grant(responder->target.key, rights, &responder->aliases, &grant))
 		peer_send(responder->peer,
@@ -141,7 +141,9 @@ static bool begin_message(struct queue_pair *pair)
 	struct responder *responder = &pair->responder;
 	const struct packet *first = &responder->first;
 	char *place;
-	responder->arrived_bytes = 0;
+	const bool is_placed = first->type == PACKET_WRITE && responder->target.is_placed && is_reliable(pair) &&
+	                       responder->peer->may_be_direct;
+	responder->arrived_bytes = is_placed ? first->length : 0;
 	if (first->type == PACKET_WRITE && !check_target(pair, IBV_ACCESS_REMOTE_WRITE, &place))
 		return false;
 	if ((first->type == PACKET_SEND || (first->flags & PACKET_IMMEDIATE)) && !receive_take(pair))

@@ -53,7 +53,7 @@ static int copy_list(const struct queue_pair *pair, struct request *request, con
 	return 0;
 }
 
-static int write_request(const struct queue_pair *pair, const struct ibv_send_wr *wanted, uint32_t position)
+int send_queue_write(const struct queue_pair *pair, const struct ibv_send_wr *wanted, uint32_t position)
 {
 	int error = check(pair, wanted, position);
 	if (unlikely(error))
@@ -77,22 +77,36 @@ static int write_request(const struct queue_pair *pair, const struct ibv_send_wr
 	return copy_list(pair, request, wanted);
 }
 
+/* Leaves *requests at the first that is refused. */
+static int post_under_lock(struct queue_pair *pair, struct ibv_send_wr **requests, bool is_all_or_none)
+{
+	int error = adapter_enter(pair->public.context);
+	if (unlikely(error))
+		return error;
+	bypass_leave(pair);
+	uint32_t position = pair->requester.posted;
+	for (; *requests && (error = send_queue_write(pair, *requests, position)) == 0; *requests = (*requests)->next)
+		position++;
+	if (!error || !is_all_or_none)
+		pair->requester.posted = position;
+	if (unlikely(state_of(pair) == IBV_QPS_ERR))
+		queue_pair_fail(pair);
+	else
+		queue_pair_schedule(pair);
+	bypass_consider(pair);
+	adapter_leave();
+	return error;
+}
+
 int shunt_adapter_post_send(struct ibv_qp *public, struct ibv_send_wr *requests, struct ibv_send_wr **refused)
 {
 	struct queue_pair *pair = queue_pair_of(public);
-	int error = adapter_enter(public->context);
-	if (likely(!error)) {
-		uint32_t position = pair->requester.posted;
-		for (; requests && (error = write_request(pair, requests, position)) == 0; requests = requests->next)
-			position++;
-		if (!error || refused)
-			pair->requester.posted = position;
-		if (unlikely(state_of(pair) == IBV_QPS_ERR))
-			queue_pair_fail(pair);
-		else
-			queue_pair_schedule(pair);
-		adapter_leave();
-	}
+	claims_count_call();
+	const bool may_bypass = completion_queue_is_bypassing(completion_queue_of(public->send_cq)) &&
+	                        (refused || (requests && !requests->next));
+	int error = may_bypass ? bypass_post(pair, &requests) : -EAGAIN;
+	if (error == -EAGAIN)
+		error = post_under_lock(pair, &requests, !refused);
 	if (error && refused)
 		*refused = requests;
 	return error;

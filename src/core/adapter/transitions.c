@@ -94,6 +94,8 @@ static int check_values(const struct ibv_qp_attr *wanted, unsigned mask)
 
 static void set_peer(struct queue_pair *pair)
 {
+	if (pair->loan.connection)
+		direct_access_end_loans();
 	list_remove(&pair->in_schedule);
 	peer_release(pair->peer);
 	pair->peer = peer_hold_by_ah(&pair->attributes.ah_attr, pair->attributes.dest_qp_num);
@@ -112,6 +114,7 @@ static void stop(struct queue_pair *pair)
 void queue_pair_fail(struct queue_pair *pair)
 {
 	bool is_new = state_of(pair) != IBV_QPS_ERR;
+	bypass_leave(pair);
 	pair->attributes.qp_state = IBV_QPS_ERR;
 	stop(pair);
 	while (pair->requester.done != pair->requester.posted)
@@ -124,6 +127,9 @@ void queue_pair_fail(struct queue_pair *pair)
 void queue_pair_reset(struct queue_pair *pair)
 {
 	struct requester *requester = &pair->requester;
+	if (pair->loan.connection)
+		direct_access_end_loans();
+	bypass_leave(pair);
 	stop(pair);
 	completions_disown(pair->public.send_cq, &requester->freed);
 	peer_release(pair->peer);
@@ -141,6 +147,7 @@ void queue_pair_reset(struct queue_pair *pair)
 
 static void apply(struct queue_pair *pair, const struct ibv_qp_attr *all, unsigned mask)
 {
+	bypass_leave(pair);
 	pair->attributes = *all;
 	pair->attributes.dest_qp_num &= QP_NUMBER_MASK;
 	pair->attributes.retry_cnt &= RETRIES_MAX;

@@ -120,7 +120,7 @@ bool connection_close_link(shunt_connection *connection, bool by_force)
 {
 	if (connection->link_closed)
 		return true;
-	if (connection->reserved || !regions_revoke_from(connection, by_force))
+	if (connection->reserved || connection->loans > 0 || !regions_revoke_from(connection, by_force))
 		return false;
 	service_timer_stop(&connection->timer);
 	if (connection->dial)

@@ -45,6 +45,13 @@ void connection_wake_peer(shunt_connection *connection)
 	endpoint_leave(connection->endpoint);
 }
 
+void connection_count_served_access(shunt_connection *connection)
+{
+	endpoint_enter_unbiased(connection->endpoint);
+	stats_slot_set_way(&connection->stats_slot, STATS_SERVED);
+	endpoint_leave(connection->endpoint);
+}
+
 bool connection_is_flushed(shunt_connection *connection)
 {
 	endpoint_enter_unbiased(connection->endpoint);
@@ -78,7 +85,7 @@ bool connection_set_final_value(shunt_connection *connection, uint64_t word)
 	bool can = is_on_shm(connection) && list_empty(&connection->queued);
 	if (can)
 		connection->link->ops->set_final_value(connection->link, word);
-	endpoint_leave(connection->endpoint);
+	shared_unlock(&connection->endpoint->lock); /* and not endpoint_leave, so that the fast paths stay set up */
 	return can;
 }
 
@@ -112,25 +119,4 @@ void connection_hang_up(shunt_connection *connection, const char *why)
 		;
 	connection_end(connection, -ECONNRESET, why);
 	endpoint_leave(connection->endpoint);
-}
-
-static int access_locked(shunt_connection *connection, const struct shunt_handle *handle, struct access *access)
-{
-	struct remote *remote = remote_find(connection, handle);
-	if (!is_on_shm(connection) || (remote && remote->grant.way >= WAY_SERVED))
-		return -EOPNOTSUPP;
-	if (remote)
-		return access ? access_directly(connection, remote, access) : 0;
-	connection_look_up(connection, handle);
-	return -EAGAIN;
-}
-
-int connection_access_now(shunt_connection *connection, const struct shunt_handle *handle, struct access *access)
-{
-	int result = endpoint_enter_unbiased(connection->endpoint);
-	if (result == 0) {
-		result = access_locked(connection, handle, access);
-		endpoint_leave(connection->endpoint);
-	}
-	return result;
 }

@@ -6,7 +6,6 @@
 
 #include "base/address.h"
 #include "base/service.h"
-#include "paths/access.h"
 
 /* Sets the timer that is started whenever the service thread has queued events. Events queued by the consumer's own
  * calls do not start the timer: the consumer fetches those itself. */
@@ -21,6 +20,8 @@ void endpoint_resume_polling(shunt_endpoint *endpoint);
 
 /* Makes the peer's service thread receive what has been sent, even if the peer's consumer is expected to poll. */
 void connection_wake_peer(shunt_connection *connection);
+/* Tells `shunt stat` that the consumer has sent an access in its own messages. */
+void connection_count_served_access(shunt_connection *connection);
 /* Whether all that was sent would survive this process. */
 bool connection_is_flushed(shunt_connection *connection);
 /* The connection's context, or NULL after shunt_disconnect. */
@@ -39,8 +40,3 @@ uint64_t connection_peer_final_value(const shunt_connection *connection);
 void connection_set_tcp_options(shunt_connection *connection, uint8_t type_of_service, int seconds);
 /* Receives the records that have already arrived, and then ends the connection with -ECONNRESET. */
 void connection_hang_up(shunt_connection *connection, const char *why);
-
-/* Does a direct access within this call; the local memory need not be registered. With a NULL `access`, only checks
- * that direct access is possible. Returns 0 or, having done nothing: -EAGAIN while the handle is being looked up,
- * -EOPNOTSUPP if the target would have to serve the access, or the error of an invalid access. */
-int connection_access_now(shunt_connection *connection, const struct shunt_handle *handle, struct access *access);

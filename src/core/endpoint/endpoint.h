@@ -8,7 +8,9 @@
 #include "base/clock.h"
 #include "base/spin.h"
 #include "base/stats_page.h"
+#include "core/endpoint/lease.h"
 #include "core/endpoint/wire.h"
+#include "core/in_place/claims.h"
 #include "setup/acceptor.h"
 #include "setup/dial.h"
 
@@ -105,6 +107,7 @@ struct shunt_connection {
 
 	/* posting.c and sending.c */
 	struct list queued, started, awaiting; /* see operation.h; `awaiting` lists accesses with no result yet */
+	unsigned waiters;                      /* threads asleep in a SHUNT_WAIT */
 	size_t pending, queued_bytes, awaited_count, results_to_drop;
 	bool awaits_device; /* the accesses in `awaiting` are all done by an RDMA device; else all are served */
 	uint64_t device_accesses, device_accesses_done;
@@ -126,9 +129,13 @@ struct shunt_connection {
 	struct incoming_put put;
 	struct list grants;
 
+	struct lease lease;
+
 	/* remotes.c */
 	struct known_remote **remote_by_index;
 	size_t remote_capacity;
+	unsigned loans;               /* see loans.h */
+	struct known_remote *retired; /* forgotten during a loan */
 	bool looking_up;
 	struct shunt_handle looked_up;
 
@@ -170,6 +177,7 @@ struct shunt_region {
 	shunt_endpoint *endpoint;
 	struct memory memory;
 	struct shunt_handle handle;
+	struct page_claim claim;
 	bool allocated, invalidated;
 	size_t local_users;
 	struct list grants, in_endpoint;
@@ -197,6 +205,8 @@ void progress_take_signalled(shunt_endpoint *endpoint, bool by_program);
 /* Call after anything that may have left the connection with work to do: arranges for that work to be retried. */
 void progress_schedule(shunt_connection *connection);
 void progress_make_hot(shunt_connection *connection);
+/* Has the service thread look at the hot connections in a millisecond. False if there is no such thread. */
+bool progress_start_tick(shunt_endpoint *endpoint);
 /* Records that the program has just polled a link that is a kernel socket, and whether that brought records. */
 void progress_count_socket_poll(shunt_connection *connection, bool had_records);
 
@@ -271,7 +281,7 @@ void connection_end(shunt_connection *connection, int error, const char *why);
 /* Drops the program's reference. An open connection lingers to finish its operations; any other ends at once. */
 void connection_abandon(shunt_connection *connection);
 /* Closes the link of a connection that has ended, which may free the connection. Needs the control lock too. Returns
- * false, to be tried again, while a buffer is reserved or the peer is in the middle of an access. */
+ * false, to be tried again, while a buffer is reserved, a loan lasts, or the peer is in the middle of an access. */
 bool connection_close_link(shunt_connection *connection, bool by_force);
 void connection_free(shunt_connection *connection);
 /* Queues the connection's CONNECTED event, and with a status of 0 marks the connection open. */
@@ -325,9 +335,11 @@ void connection_look_up(shunt_connection *connection, const struct shunt_handle 
 /* Sends a fixed part and then bytes. False if there is no room. */
 bool connection_send(shunt_connection *connection, const void *head, size_t head_size, const void *bytes, size_t size);
 
-/* serving.c: the target's side of one-sided access. The first three return false if the peer broke the protocol. */
+/* serving.c: the target's side of one-sided access. The first four return false if the peer broke the protocol. */
 
 bool serve_access(shunt_connection *connection, const struct access_record *record, const char *bytes, size_t size);
+bool serve_leased_access(shunt_connection *connection, const struct leased_record *record, const char *bytes,
+                         size_t size);
 bool serve_put_data(shunt_connection *connection, const char *bytes, size_t size);
 bool serve_lookup(shunt_connection *connection, const struct shunt_handle *handle);
 /* Queues a record that tells the peer that its grant for the handle is revoked. */
@@ -356,6 +368,8 @@ void regions_free_all(shunt_endpoint *endpoint);
 struct known_remote {
 	struct shunt_handle handle;
 	struct remote remote;
+	const struct loan *borrower;
+	struct known_remote *next_retired;
 };
 
 static inline struct remote *remote_find(const shunt_connection *connection, const struct shunt_handle *handle)
@@ -369,3 +383,5 @@ static inline struct remote *remote_find(const shunt_connection *connection, con
 bool remote_learn(shunt_connection *connection, const struct shunt_handle *handle, const struct grant *grant);
 void remote_forget(shunt_connection *connection, const struct shunt_handle *handle);
 void remotes_forget_all(shunt_connection *connection);
+/* Frees the grants that were forgotten while a loan might use them. */
+void remotes_free_retired(shunt_connection *connection);

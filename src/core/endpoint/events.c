@@ -172,6 +172,12 @@ static ALWAYS_INLINE int poll_fast(shunt_endpoint *endpoint, struct shunt_event 
 
 int endpoint_fetch(shunt_endpoint *endpoint, struct shunt_event **event)
 {
+	if (likely(endpoint_enter_fast(endpoint))) { /* so that the fast paths stay set up */
+		const bool is_empty = list_empty(&endpoint->queue);
+		endpoint_leave_fast(endpoint);
+		if (likely(is_empty))
+			return -EAGAIN;
+	}
 	int result = endpoint_enter_unbiased(endpoint);
 	if (result == 0) {
 		result = fetch(endpoint, event);
@@ -237,6 +243,7 @@ static int wait_for_event(shunt_endpoint *endpoint, struct shunt_event **out, ui
 
 static OUT_OF_LINE int next_any(shunt_endpoint *endpoint, struct shunt_event **event, int timeout_ms)
 {
+	claims_count_call();
 	int result = poll_fast(endpoint, event, FAST_ANY);
 	if (result == -EOPNOTSUPP)
 		result = poll_once(endpoint, event, timeout_ms == 0);
@@ -250,7 +257,9 @@ int shunt_next(shunt_endpoint *endpoint, struct shunt_event **event, int timeout
 	if (unlikely(!endpoint || !event))
 		return -EINVAL;
 	int result = poll_fast(endpoint, event, FAST_SMALL);
-	if (likely(result == 0 || (result == -EAGAIN && timeout_ms == 0)))
+	if (likely(result == 0))
+		return 0;
+	if (result == -EAGAIN && timeout_ms == 0 && likely(!claims_review_is_due()))
 		return result;
 	return next_any(endpoint, event, timeout_ms);
 }

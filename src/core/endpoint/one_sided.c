@@ -24,12 +24,27 @@ static inline int check_request(const shunt_connection *connection, const struct
 	return 0;
 }
 
+/* Whether a polling target would serve the access sooner than the kernel copies it. The program must be going to poll
+ * for the result. */
+static inline bool suits_lease(const struct remote *remote, const struct shunt_access *request,
+                               const struct access *access)
+{
+	return remote && remote->grant.way == WAY_KERNEL && access->size - 1 < LEASED_ACCESS_MAX &&
+	       !access_is_atomic(access->kind) && (request->flags & (SHUNT_QUIET | SHUNT_WAIT)) != SHUNT_QUIET;
+}
+
 /* Does a direct access within the call. Returns false if the slow path must do it, which will meet any error again. */
 static inline bool access_at_once(shunt_connection *connection, const struct shunt_access *request,
                                   struct access *access)
 {
 	struct remote *remote = remote_find(connection, &request->remote);
 	struct event *event;
+	if (suits_lease(remote, request, access)) {
+		if (connection->lease.is_held)
+			return false;
+		if (!connection->reserved)
+			lease_count_kernel_access(connection);
+	}
 	if (unlikely(!remote || remote->grant.way >= WAY_SERVED || request->message || access->size == 0 ||
 	             !nothing_is_pending(connection) || connection->results_to_drop > 0 ||
 	             !prepare_event(connection, request->flags, &event)))
@@ -66,6 +81,39 @@ static struct operation *operation_for(shunt_connection *connection, const struc
 	return operation;
 }
 
+/* The record goes before its operation is made, so that the target works meanwhile. A spare event ensures that making
+ * it cannot fail. */
+static bool send_under_lease(shunt_connection *connection, const struct shunt_access *request,
+                             const struct access *access)
+{
+	const struct leased_record record = {
+		{ .type = RECORD_LEASED_ACCESS, .flags = (uint8_t)access->kind, .value = (uint32_t)access->size },
+		request->remote,
+		access->offset,
+	};
+	return list_empty(&connection->queued) && !connection->reserved && !connection->ordering_error &&
+	       !(request->flags & SHUNT_FENCE) && !request->message && connection->endpoint->spare_count > 0 &&
+	       connection->awaited_count + connection->results_to_drop < ACCESSES_AWAITED_MAX &&
+	       connection_send(connection, &record, sizeof record, access->local,
+	                       access->kind == ACCESS_PUT ? access->size : 0);
+}
+
+/* An access that cannot go at once is queued, and served as any other is. */
+static struct operation *leased_operation_for(shunt_connection *connection, const struct shunt_access *request,
+                                              const struct access *access)
+{
+	const bool is_sent = send_under_lease(connection, request, access);
+	struct operation *operation = operation_for(connection, request, access);
+	if (!operation)
+		return NULL;
+	connection->lease.used++;
+	operation->must_be_served = true;
+	operation->owes_access = !is_sent;
+	if (is_sent)
+		operation_await_target(connection, operation, access->kind == ACCESS_PUT ? access->size : 0);
+	return operation;
+}
+
 /* Queues the access as an operation, and releases the endpoint's lock. */
 static int submit_access(shunt_connection *connection, const struct shunt_access *request, const struct access *access,
                          uint64_t *before)
@@ -74,9 +122,13 @@ static int submit_access(shunt_connection *connection, const struct shunt_access
 	 * arrived. */
 	if (connection->link->ops->access_is_done)
 		connection_progress(connection, INT_MAX);
+	const bool is_leased =
+		connection->lease.is_held && suits_lease(remote_find(connection, &request->remote), request, access);
 	if (connection->state == CONNECTION_OPEN)
-		return operation_submit(connection, operation_for(connection, request, access), request->context,
-		                        request->flags, before);
+		return operation_submit(connection,
+		                        is_leased ? leased_operation_for(connection, request, access)
+		                                  : operation_for(connection, request, access),
+		                        request->context, request->flags, before);
 	int error = connection->error;
 	endpoint_leave(connection->endpoint);
 	return error;
@@ -85,6 +137,7 @@ static int submit_access(shunt_connection *connection, const struct shunt_access
 static ALWAYS_INLINE int post_access(shunt_connection *connection, const struct shunt_access *request,
                                      struct access access, uint64_t *before)
 {
+	claims_count_call();
 	int error = likely(request) ? enter_to_post(connection, request->flags) : -EINVAL;
 	if (unlikely(error))
 		return error;

@@ -35,6 +35,8 @@ static inline struct operation *first_operation(const struct list *list)
 
 /* Takes the operation off its lists and tells the program. An error already stored in its event overrides `status`. */
 void operation_complete(shunt_connection *connection, struct operation *operation, int status);
+/* Records that the access has been sent to the target, with so many of a put's bytes. */
+void operation_await_target(shunt_connection *connection, struct operation *operation, size_t bytes_sent);
 /* The oldest access that awaits a result, or NULL. */
 struct operation *operation_awaiting(const shunt_connection *connection);
 void operation_stop_awaiting(shunt_connection *connection, struct operation *operation);
@@ -77,9 +79,10 @@ static inline uint64_t message_number_to_await(const shunt_connection *connectio
 }
 
 /* Counts an access in the stats slot. Only the initiator counts: the target never learns of a direct access. */
-static inline void count_access(shunt_connection *connection, const struct access *access)
+static inline void count_access(shunt_connection *connection, const struct access *access, enum way way)
 {
 	stats_slot_count(&connection->stats_slot, access->kind == ACCESS_GET ? FLOW_RECEIVED : FLOW_SENT, access->size);
+	stats_slot_set_way(&connection->stats_slot, (enum stats_way)way);
 }
 
 /* Checks an access against a grant that is not WAY_SERVED, and has the link do it. Returns the check's error, or else
@@ -90,6 +93,6 @@ static inline int access_directly(shunt_connection *connection, struct remote *r
 	if (likely(!status))
 		status = connection->link->ops->access(connection->link, remote, access);
 	if (likely(!status) || status == -EINPROGRESS)
-		count_access(connection, access);
+		count_access(connection, access, (enum way)remote->grant.way);
 	return status;
 }

@@ -42,6 +42,7 @@ static int wait_for(shunt_connection *connection, struct operation *operation, u
 	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
 	if (!operation->completed)
 		spin_for(connection, operation);
+	connection->waiters++;
 	if (!operation->completed)
 		progress_hand_over(connection);
 	while (operation->completed != 1) {
@@ -50,6 +51,7 @@ static int wait_for(shunt_connection *connection, struct operation *operation, u
 		sleep_on_word(&operation->completed, 2, NEVER);
 		endpoint_enter(endpoint);
 	}
+	connection->waiters--;
 	pthread_setcancelstate(cancel_state, NULL);
 	int status = event_of(operation)->public.status;
 	if (before && status == 0)

@@ -32,10 +32,10 @@ static bool is_linked(const shunt_connection *connection)
 	return connection->link && connection->state != CONNECTION_ENDED;
 }
 
-static void start_tick(shunt_endpoint *endpoint)
+bool progress_start_tick(shunt_endpoint *endpoint)
 {
-	if (!service_timer_is_running(&endpoint->tick))
-		service_timer_start(&endpoint->tick, deadline_after(TICK));
+	return service_timer_is_running(&endpoint->tick) ||
+	       service_timer_start(&endpoint->tick, deadline_after(TICK)) == 0;
 }
 
 void progress_make_hot(shunt_connection *connection)
@@ -58,6 +58,8 @@ static void drop_from_hot(shunt_connection *connection)
 static void arm_and_drain(shunt_connection *connection, unsigned want)
 {
 	stats_slot_count_sleep(&connection->stats_slot, FLOW_RECEIVED);
+	connection->busy |= connection->lease.is_given; /* to announce its end */
+	connection->lease.is_given = false;
 	for (int round = 0; round < DRAIN_ROUNDS && is_linked(connection); round++) {
 		bool armed_for_room = want == POLLIN && connection->lacks_room;
 		connection->link->ops->arm(connection->link, armed_for_room ? want | POLLOUT : want);
@@ -68,7 +70,7 @@ static void arm_and_drain(shunt_connection *connection, unsigned want)
 	}
 	connection->undrained = true;
 	progress_make_hot(connection);
-	start_tick(connection->endpoint);
+	progress_start_tick(connection->endpoint);
 }
 
 static void make_cold(shunt_connection *connection)
@@ -80,16 +82,26 @@ static void make_cold(shunt_connection *connection)
 void progress_schedule(shunt_connection *connection)
 {
 	if (is_hot(connection) && (connection->busy || connection->undrained))
-		start_tick(connection->endpoint);
+		progress_start_tick(connection->endpoint);
 	else if (!is_hot(connection) && (connection->lacks_room || connection->undrained))
 		make_cold(connection);
 }
 
+/* The result of a leased access is not urgent, so only a cold connection is woken by it. */
+static bool needs_waking_for_results(const shunt_connection *connection)
+{
+	return connection->lease.was_ever_held && (connection->waiters > 0 || connection->abandoned);
+}
+
 static void refresh(shunt_connection *connection, bool program_polls)
 {
-	if (program_polls && !endpoint_is_watched(connection->endpoint)) {
+	if ((program_polls || connection->lease.is_given) && !endpoint_is_watched(connection->endpoint) &&
+	    !needs_waking_for_results(connection)) {
 		progress_make_hot(connection);
-		arm_and_drain(connection, POLLPRI);
+		if (connection->lease.is_given) /* the tick takes whatever this leaves */
+			connection_progress(connection, INT_MAX);
+		else
+			arm_and_drain(connection, POLLPRI);
 		progress_schedule(connection);
 	} else {
 		make_cold(connection);
@@ -121,14 +133,14 @@ static void count_needless_wake(shunt_endpoint *endpoint, bool was_polling)
 	if (endpoint->needless_wakes >= wakes_max && !endpoint->watch_paused) {
 		endpoint->watch_paused = true;
 		service_unwatch(&endpoint->watch);
-		start_tick(endpoint);
+		progress_start_tick(endpoint);
 	}
 }
 
 static void resume_watch(shunt_endpoint *endpoint)
 {
 	if (endpoint->watch_paused && service_watch(&endpoint->watch, endpoint->links_fd, EPOLLIN) != 0)
-		start_tick(endpoint);
+		progress_start_tick(endpoint);
 	else
 		endpoint->watch_paused = false;
 }
@@ -182,11 +194,17 @@ static void for_each_hot(shunt_endpoint *endpoint, void (*action)(shunt_connecti
 
 static void finish_leftovers(shunt_connection *connection, uint64_t program_polls)
 {
+	if (connection->lease.is_given && lease_review(&connection->lease)) {
+		progress_start_tick(connection->endpoint);
+	} else if (connection->lease.is_given) {
+		connection->lease.is_given = false;
+		connection->busy = true;
+	}
 	if (!connection->busy && !connection->undrained)
 		return;
 	/* A program that is polling this link does the work itself, and would otherwise wait for the lock meanwhile. */
 	if (connection->link->path == PATH_TCP && clock_now() - connection->polled_socket_at < POLLING_GAP_MAX)
-		start_tick(connection->endpoint);
+		progress_start_tick(connection->endpoint);
 	else
 		refresh(connection, program_polls);
 }
@@ -202,7 +220,7 @@ static void review_pause(shunt_endpoint *endpoint)
 		return;
 	if (is_polling) {
 		endpoint->pause_backoff -= endpoint->pause_backoff > 0;
-		start_tick(endpoint);
+		progress_start_tick(endpoint);
 		return;
 	}
 	if (endpoint->served_lately) {

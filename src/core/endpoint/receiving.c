@@ -7,6 +7,7 @@ union fixed_part {
 	struct record_head head;
 	struct number_record number;
 	struct access_record access;
+	struct leased_record leased;
 	struct handle_record handle;
 	struct grant_record grant;
 };
@@ -140,7 +141,11 @@ static bool take_while_open(shunt_connection *connection, const union fixed_part
 	case RECORD_STATUS:
 		return take_status(connection, &fixed->number);
 	case RECORD_ACCESS:
+		connection->lease.served += !thread_is_service;
 		return serve_access(connection, &fixed->access, bytes, size);
+	case RECORD_LEASED_ACCESS:
+		connection->lease.served += !thread_is_service;
+		return serve_leased_access(connection, &fixed->leased, bytes, size);
 	case RECORD_PUT_DATA:
 		return serve_put_data(connection, bytes, size);
 	case RECORD_LOOKUP:
@@ -148,7 +153,7 @@ static bool take_while_open(shunt_connection *connection, const union fixed_part
 	case RECORD_GET_DATA:
 		return take_get_data(connection, bytes, size);
 	case RECORD_RESULT:
-		return take_result(connection, &fixed->number);
+		return (size == 0 || take_get_data(connection, bytes, size)) && take_result(connection, &fixed->number);
 	case RECORD_GRANT:
 		return take_grant(connection, &fixed->grant);
 	case RECORD_REVOKE:
@@ -156,6 +161,8 @@ static bool take_while_open(shunt_connection *connection, const union fixed_part
 	case RECORD_RELEASE:
 		region_released(connection, &fixed->handle.handle);
 		return true;
+	case RECORD_LEASE:
+		return lease_take_record(connection, fixed->head.value);
 	default:
 		return false;
 	}
@@ -167,7 +174,7 @@ static size_t fixed_size(uint8_t type)
 		[RECORD_STATUS] = sizeof(struct number_record),  [RECORD_RESULT] = sizeof(struct number_record),
 		[RECORD_LOOKUP] = sizeof(struct handle_record),  [RECORD_REVOKE] = sizeof(struct handle_record),
 		[RECORD_ACCESS] = sizeof(struct access_record),  [RECORD_GRANT] = sizeof(struct grant_record),
-		[RECORD_RELEASE] = sizeof(struct handle_record),
+		[RECORD_RELEASE] = sizeof(struct handle_record), [RECORD_LEASED_ACCESS] = sizeof(struct leased_record),
 	};
 	return type < RECORD_TYPES && sizes[type] ? sizes[type] : sizeof(struct record_head);
 }

@@ -89,16 +89,21 @@ static int add_region(shunt_endpoint *endpoint, struct memory memory, bool alloc
 		return -ENOMEM;
 	*region = (shunt_region){ .endpoint = endpoint, .memory = memory, .allocated = allocated };
 	list_init(&region->grants);
+	/* The software device has a claim of its own on whatever it registers here. */
+	if (!allocated && memory.rights && !endpoint->consumer && endpoint->epoch == process_epoch)
+		claim_begin(&region->claim, memory.base, memory.size);
 	int error = sys_random(&region->handle, sizeof region->handle);
 	if (!error && (error = endpoint_enter_unbiased(endpoint)) == 0) {
 		error = add_to_table(endpoint, region);
 		endpoint_leave(endpoint);
 	}
-	if (error)
+	if (error) {
+		claim_end(&region->claim);
 		free(region);
-	else
-		*out = region;
-	return error;
+		return error;
+	}
+	*out = region;
+	return 0;
 }
 
 int shunt_register(shunt_endpoint *endpoint, void *address, size_t size, unsigned rights, shunt_region **region)
@@ -160,6 +165,7 @@ struct shunt_handle shunt_handle_of(const shunt_region *region)
 static void region_free(shunt_region *region)
 {
 	memory_unpin(&region->memory);
+	claim_end(&region->claim);
 	if (region->allocated)
 		free_memory(&region->memory);
 	free(region);

@@ -2,19 +2,30 @@
 #include "base/grow.h"
 #include "core/endpoint/endpoint.h"
 
+void remotes_free_retired(shunt_connection *connection)
+{
+	for (struct known_remote *known; (known = connection->retired); free(known)) {
+		connection->retired = known->next_retired;
+		connection->link->ops->detach(connection->link, &known->remote);
+	}
+}
+
 static void forget(shunt_connection *connection, size_t index)
 {
 	struct known_remote *known = connection->remote_by_index[index];
-	if (known)
-		connection->link->ops->detach(connection->link, &known->remote);
-	free(known);
+	if (!known)
+		return;
 	connection->remote_by_index[index] = NULL;
+	known->next_retired = connection->retired;
+	connection->retired = known;
+	if (connection->loans == 0)
+		remotes_free_retired(connection);
 }
 
 bool remote_learn(shunt_connection *connection, const struct shunt_handle *handle, const struct grant *grant)
 {
 	uint32_t index = handle_index(handle);
-	struct known_remote learnt = { *handle, { .grant = *grant } }, *known = NULL;
+	struct known_remote learnt = { .handle = *handle, .remote.grant = *grant }, *known = NULL;
 	connection->link->ops->attach(connection->link, &learnt.remote);
 	if (index >= REGIONS_MAX ||
 	    !grow_to_hold(&connection->remote_by_index, &connection->remote_capacity, sizeof(void *), index) ||

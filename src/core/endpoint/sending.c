@@ -2,6 +2,13 @@
 #include "base/sleep.h"
 #include "core/endpoint/operation.h"
 
+/* A status matters only to waiting operations, whose connection has a tick running or is armed for any record. A
+ * request for a lease is only for a program that polls. */
+static bool is_urgent(const struct record_head *head)
+{
+	return head->type != RECORD_STATUS && (head->type != RECORD_LEASE || head->value != LEASE_ASKED);
+}
+
 bool connection_send(shunt_connection *connection, const void *head, size_t head_size, const void *bytes, size_t size)
 {
 	struct link *link = connection->link;
@@ -12,9 +19,7 @@ bool connection_send(shunt_connection *connection, const void *head, size_t head
 	memcpy(room, head, head_size);
 	if (size > 0)
 		memcpy(room + head_size, bytes, size);
-	/* Every record but a status is urgent. A status matters only to waiting operations, whose connection has a tick
-	 * running or is armed for any record. */
-	link->ops->commit(link, head_size + size, ((const struct record_head *)head)->type != RECORD_STATUS);
+	link->ops->commit(link, head_size + size, is_urgent(head));
 	return true;
 }
 
@@ -79,6 +84,13 @@ static void begin_awaiting(shunt_connection *connection, struct operation *opera
 	connection->device_accesses += way == WAY_DEVICE;
 }
 
+void operation_await_target(shunt_connection *connection, struct operation *operation, size_t bytes_sent)
+{
+	operation->moved = bytes_sent;
+	count_access(connection, &operation->access, WAY_SERVED);
+	begin_awaiting(connection, operation, WAY_SERVED);
+}
+
 static bool send_access_head(shunt_connection *connection, struct operation *operation)
 {
 	const struct access *access = &operation->access;
@@ -97,9 +109,7 @@ static bool send_access_head(shunt_connection *connection, struct operation *ope
 	    (connection->awaits_device && connection->awaited_count > 0) ||
 	    !connection_send(connection, &record, sizeof record, access->local, first))
 		return false;
-	operation->moved = first;
-	count_access(connection, access);
-	begin_awaiting(connection, operation, WAY_SERVED);
+	operation_await_target(connection, operation, first);
 	return true;
 }
 
@@ -135,14 +145,17 @@ static bool start_access(shunt_connection *connection, struct operation *operati
 		connection_look_up(connection, &operation->handle);
 		return false;
 	}
-	if (remote->grant.way != WAY_SERVED) {
-		bool is_atomic_for_target = remote->grant.way == WAY_KERNEL && access_is_atomic(operation->access.kind);
-		/* A direct access would overtake those that the target has yet to serve. */
-		if (connection->awaited_count + connection->results_to_drop > 0 && !connection->awaits_device &&
-		    !is_atomic_for_target)
+	/* A direct access would overtake those that the target has yet to serve. */
+	const bool is_behind =
+		connection->awaited_count + connection->results_to_drop > 0 && !connection->awaits_device;
+	if (remote->grant.way != WAY_SERVED &&
+	    !(is_behind && remote->grant.way == WAY_KERNEL && access_is_atomic(operation->access.kind))) {
+		if (is_behind) {
+			lease_drop(&connection->lease); /* whose results would go on holding up direct accesses */
 			return false;
-		event->way = (enum shunt_way)remote->grant.way;
+		}
 		int status = access_directly(connection, remote, &operation->access);
+		event->way = (enum shunt_way)remote->grant.way;
 		if (status == -EINPROGRESS)
 			begin_awaiting(connection, operation, WAY_DEVICE);
 		connection->lacks_room |= status == -EAGAIN;
@@ -271,7 +284,7 @@ void connection_pump_holding(shunt_connection *connection, enum hold hold)
 	connection->lacks_room = false;
 	bool holds_ack = hold == HOLD_ACK && !connection->status_owed && list_empty(&connection->queued) &&
 	                 serve_owes_only_an_ack(connection);
-	bool all_sent = send_status(connection, holds_ack) &&
+	bool all_sent = send_status(connection, holds_ack) && lease_announce(connection) &&
 	                (holds_ack ? list_empty(&connection->replies) : serve_replies(connection));
 	bool lacked_room = connection->lacks_room;
 	start_queued(connection);

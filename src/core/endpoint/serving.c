@@ -69,6 +69,30 @@ bool serve_put_data(shunt_connection *connection, const char *bytes, size_t size
 	return connection->put.left > 0 && put_piece(connection, bytes, size);
 }
 
+/* Does a leased access and answers it, with no reply queued. Returns false, having done nothing, if the slow path must.
+ */
+static bool serve_at_once(shunt_connection *connection, const struct shunt_handle *handle, struct access *access,
+                          const char *bytes)
+{
+	struct link *link = connection->link;
+	const size_t answered = access->kind == ACCESS_GET ? access->size : 0;
+	struct number_record result = { .head.type = RECORD_RESULT };
+	char *base = NULL;
+	if (!list_empty(&connection->replies) || connection->reserved || connection->put.left > 0 ||
+	    (connection->flags & SHUNT_UNRELIABLE) || resolve(connection, handle, access, &base) != 0)
+		return false;
+	char *room = link->ops->reserve(link, sizeof result + answered);
+	if (!room)
+		return false;
+	access->local = answered ? room + sizeof result : (char *)bytes;
+	access_apply(access, base);
+	memcpy(room, &result, sizeof result);
+	link->ops->commit(link, sizeof result + answered, false);
+	if (access->kind == ACCESS_PUT)
+		connection->put.status = 0;
+	return true;
+}
+
 bool serve_access(shunt_connection *connection, const struct access_record *record, const char *bytes, size_t size)
 {
 	struct access access = { .kind = (enum access_kind)record->head.flags,
@@ -98,6 +122,24 @@ bool serve_access(shunt_connection *connection, const struct access_record *reco
 	if (!connection->reserved)
 		serve_replies(connection);
 	return true;
+}
+
+bool serve_leased_access(shunt_connection *connection, const struct leased_record *record, const char *bytes,
+                         size_t size)
+{
+	struct access access = { .kind = (enum access_kind)record->head.flags,
+		                 .offset = record->offset,
+		                 .size = record->head.value };
+	if (connection->link->path != PATH_SHM || access.kind > ACCESS_GET || access.size - 1 >= LEASED_ACCESS_MAX ||
+	    size != (access.kind == ACCESS_PUT ? access.size : 0))
+		return false;
+	if (likely(serve_at_once(connection, &record->handle, &access, bytes)))
+		return true;
+	const struct access_record ordinary = { .head = { .type = RECORD_ACCESS, .flags = record->head.flags },
+		                                .handle = record->handle,
+		                                .offset = access.offset,
+		                                .size = access.size };
+	return serve_access(connection, &ordinary, bytes, size);
 }
 
 bool serve_lookup(shunt_connection *connection, const struct shunt_handle *handle)

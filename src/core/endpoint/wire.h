@@ -22,11 +22,14 @@ enum record_type {
 	RECORD_LOOKUP,
 	/* From a target. */
 	RECORD_GET_DATA,
-	RECORD_RESULT,
+	RECORD_RESULT, /* for a leased get, followed by its bytes */
 	RECORD_GRANT,
 	RECORD_REVOKE,
 	/* The answer to a revoke of a WAY_DEVICE grant: an access that the device refused would end the connection. */
 	RECORD_RELEASE,
+	/* On shm; see lease.h. */
+	RECORD_LEASE,
+	RECORD_LEASED_ACCESS,
 	RECORD_TYPES
 };
 
@@ -55,6 +58,14 @@ struct access_record {
 };
 
 /* A lookup, a revoke or a release. */
+/* A put, with all of its bytes, or a get, whose result need not wake the initiator. With the ring's header, a get fits
+ * one cache line and a put of 64 bytes fits two. */
+struct leased_record {
+	struct record_head head; /* flags: the enum access_kind; value: the size */
+	struct shunt_handle handle;
+	uint64_t offset;
+};
+
 struct handle_record {
 	struct record_head head;
 	struct shunt_handle handle;

@@ -6,8 +6,10 @@ static int reserve_buffer(shunt_connection *connection, size_t size)
 {
 	if (connection->reserved)
 		return -EBUSY;
-	/* Nothing is flushed while the link has a reservation, and a busy tcp link may be holding a batch or an ack. */
-	bool may_hold_records = connection->busy && connection->link->path == PATH_TCP;
+	/* Nothing is sent while the link has a reservation. A busy tcp link may be holding a batch or an ack, and a
+	 * peer with a lease needs its results. */
+	bool may_hold_records = (connection->busy && connection->link->path == PATH_TCP) ||
+	                        connection->lease.is_given || connection->lease.is_announced;
 	char *room = nothing_is_pending(connection) && !may_hold_records ? message_begin(connection, size, 0) : NULL;
 	struct operation *operation = operation_new(connection, room ? 0 : size);
 	if (!operation && room)

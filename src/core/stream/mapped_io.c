@@ -58,6 +58,8 @@ static bool take_map(struct mapped_io *io, const struct map_record *record)
 		return false;
 	struct link *link = io->sock->link;
 	struct mapping *mapping = &io->peer[record->head.slot];
+	if (link->ops->detach)
+		link->ops->detach(link, &mapping->remote);
 	*mapping = (struct mapping){ .generation = record->head.generation,
 		                     .offset = record->head.offset,
 		                     .remote.grant = record->grant };
@@ -181,9 +183,11 @@ static ssize_t write_locked(struct mapped_io *io, const struct iov_cursor *from,
 	access.size = min_size(from->here, mapping->remote.grant.size - access.offset);
 	if (!io->state->served_only && mapping->remote.grant.way != WAY_SERVED) {
 		int error = link->ops->access(link, &mapping->remote, &access);
+		stats_slot_set_way(&io->sock->stats_slot, (enum stats_way)mapping->remote.grant.way);
 		if (error != -ESTALE && error != -EOPNOTSUPP)
 			return error ? error : (ssize_t)access.size;
 	}
+	stats_slot_set_way(&io->sock->stats_slot, STATS_SERVED);
 	io->state->served_only = true;
 	const struct mapped_head head = { RECORD_WRITE, (uint16_t)(mapping - io->peer), mapping->generation, 0 };
 	return write_in_records(link, head, &access);
@@ -221,6 +225,9 @@ void mapped_io_close(struct sock *sock)
 	mappings_end_all(sock);
 	if (!io)
 		return;
+	for (size_t slot = 0; slot < io->state->peer_used && sock->link && sock->link->ops->detach; slot++)
+		if (io->peer[slot].remote.mapper == process_id())
+			sock->link->ops->detach(sock->link, &io->peer[slot].remote);
 	owned_lock(&all_lock, NEVER);
 	list_remove(&io->in_process);
 	owned_unlock(&all_lock);

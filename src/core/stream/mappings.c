@@ -4,13 +4,16 @@
 #include <stdlib.h>
 
 #include "base/clock.h"
+#include "core/in_place/claims.h"
 
-/* Memory that the program mapped with PROT_NONE, which the peer cannot write. The copying paths have no use for it, but
- * riounmap must recognise it. */
-struct unexposed {
+/* Memory that this process has given to riomap. With PROT_NONE the peer cannot write it, and the copying paths have no
+ * use for it, but riounmap must recognise it. */
+struct mapped_buffer {
 	struct list in_sock;
 	const void *base;
 	size_t size;
+	bool is_exposed;
+	struct page_claim claim;
 };
 
 static int expose_locked(struct mapped_io *io, struct memory *memory, uint64_t offset)
@@ -56,14 +59,27 @@ static int expose(struct sock *sock, void *buffer, size_t size, uint64_t offset)
 	return error;
 }
 
-static int remember_unexposed(struct sock *sock, const void *buffer, size_t size)
+static void buffer_free(struct mapped_buffer *mapped)
 {
-	struct unexposed *unexposed = malloc(sizeof *unexposed);
-	if (!unexposed)
+	claim_end(&mapped->claim);
+	free(mapped);
+}
+
+static int map_buffer(struct sock *sock, void *buffer, size_t size, bool exposed, uint64_t offset)
+{
+	struct mapped_buffer *mapped = malloc(sizeof *mapped);
+	if (!mapped)
 		return -ENOMEM;
-	*unexposed = (struct unexposed){ .base = buffer, .size = size };
+	*mapped = (struct mapped_buffer){ .base = buffer, .size = size, .is_exposed = exposed };
+	if (exposed && sock->link->path == PATH_SHM && sock->link->peer.same_user)
+		claim_begin(&mapped->claim, buffer, size);
+	int error = exposed ? expose(sock, buffer, size, offset) : 0;
+	if (error) {
+		buffer_free(mapped);
+		return error;
+	}
 	control_lock();
-	list_append(&sock->unexposed, &unexposed->in_sock);
+	list_append(&sock->mapped_buffers, &mapped->in_sock);
 	control_unlock();
 	return 0;
 }
@@ -75,7 +91,7 @@ int shunt_sock_map(int fd, void *buffer, size_t size, bool exposed, uint64_t off
 		return -EBADF;
 	int error = sock_state(sock) == SOCK_CONNECTED ? memory_check_range(buffer, size) : -ENOTCONN;
 	if (!error)
-		error = exposed ? expose(sock, buffer, size, offset) : remember_unexposed(sock, buffer, size);
+		error = map_buffer(sock, buffer, size, exposed, offset);
 	sock_release(sock);
 	return error;
 }
@@ -118,17 +134,18 @@ static int unexpose(struct mapped_io *io, const void *buffer, size_t size)
 	return result;
 }
 
-/* Frees the entry for this buffer, or every entry if `buffer` is NULL. Returns -EINVAL if none matches. */
-static int forget_unexposed(struct sock *sock, const void *buffer, size_t size)
+/* Frees one entry for this buffer. Returns -EINVAL if none matches. */
+static int forget_buffer(struct sock *sock, const void *buffer, size_t size, bool is_exposed)
 {
 	int result = -EINVAL;
 	control_lock();
-	list_for_each(node, &sock->unexposed) {
-		struct unexposed *unexposed = container_of(node, struct unexposed, in_sock);
-		if (!buffer || (result != 0 && unexposed->base == buffer && unexposed->size == size)) {
+	list_for_each(node, &sock->mapped_buffers) {
+		struct mapped_buffer *mapped = container_of(node, struct mapped_buffer, in_sock);
+		if (mapped->base == buffer && mapped->size == size && mapped->is_exposed == is_exposed) {
 			list_remove(node);
-			free(unexposed);
+			buffer_free(mapped);
 			result = 0;
+			break;
 		}
 	}
 	control_unlock();
@@ -145,8 +162,10 @@ int shunt_sock_unmap(int fd, void *buffer, size_t size)
 		result = unexpose(sock->mapped_io, buffer, size);
 	else if (sock_state(sock) == SOCK_CONNECTED && sock->link->ops->unmap)
 		result = sock->link->ops->unmap(sock->link, buffer, size);
-	if (buffer && result == -EINVAL)
-		result = forget_unexposed(sock, buffer, size);
+	if (result == 0)
+		forget_buffer(sock, buffer, size, true);
+	else if (result == -EINVAL)
+		result = forget_buffer(sock, buffer, size, false);
 	sock_release(sock);
 	return result;
 }
@@ -154,9 +173,11 @@ int shunt_sock_unmap(int fd, void *buffer, size_t size)
 void mappings_end_all(struct sock *sock)
 {
 	struct mapped_io *io = sock->mapped_io;
-	forget_unexposed(sock, NULL, 0);
 	/* Withdraw now, because the program may free its buffers next. A process that only inherited the mappings
 	 * leaves them to their owner. */
 	if (io && sock->link && io->state->owner_pid == process_id())
 		unexpose(io, NULL, 0);
+	list_for_each(node, &sock->mapped_buffers)
+		buffer_free(container_of(node, struct mapped_buffer, in_sock));
+	list_init(&sock->mapped_buffers);
 }

@@ -26,7 +26,7 @@ struct sock *sock_create(int fd, int family, const struct sock_kind *kind, const
 	sock->handle = (struct handle){ .fd = fd, .kind = HANDLE_SOCK, .destroy = destroy };
 	sock->family = family;
 	sock->kind = kind;
-	list_init(&sock->unexposed);
+	list_init(&sock->mapped_buffers);
 	sock->options = *options;
 	sock->serial = ++serials;
 	list_init(&sock->watching_sets);

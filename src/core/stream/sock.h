@@ -100,7 +100,7 @@ struct sock {
 	atomic_bool connect_failed; /* set until the next connect */
 	atomic_bool connect_unreported;
 	_Atomic uint32_t dial_epoch;
-	struct list unexposed;
+	struct list mapped_buffers; /* see mappings.c */
 	void *route;
 	size_t route_size;
 	char reason[REASON_MAX];

@@ -2,6 +2,7 @@
  * sleeping are in separate functions. */
 #include "base/clock.h"
 #include "base/interruption.h"
+#include "core/in_place/claims.h"
 #include "core/stream/mapped_io.h"
 
 enum { ROUNDS_PER_CLOCK_READ = 16 };
@@ -31,8 +32,10 @@ static ssize_t send_with_mappings(const struct stream_call *call, struct link *l
 	int error = call->sock->mapped_io ? mapped_io_announce(call->sock) : 0;
 	if (error)
 		return error;
-	if (call->mapped_offset && link->ops->write_mapped)
+	if (call->mapped_offset && link->ops->write_mapped) {
+		stats_slot_set_way(&call->sock->stats_slot, STATS_DEVICE);
 		return link->ops->write_mapped(link, call->cursor, *call->mapped_offset + call->done);
+	}
 	if (call->mapped_offset)
 		return mapped_io_write(call->sock, call->cursor, *call->mapped_offset + call->done);
 	return link->ops->write(link, call->cursor);
@@ -143,6 +146,8 @@ static ssize_t run(struct stream_call call)
 	size_t wanted = call.cursor->left;
 	if (unlikely(sock_state(sock) != SOCK_CONNECTED))
 		return finish_blocking(call, wanted, -ENOTCONN);
+	if (sock->mapped_io)
+		claims_count_call();
 	ssize_t result = likely(wanted > 0) ? try_once(&call) : event == POLLOUT ? send_nothing(sock->link) : 0;
 	if ((size_t)result != wanted) {
 		bool wants_all = event == POLLOUT || (flags & MSG_WAITALL);

@@ -1,5 +1,6 @@
 /* The preload's constructor and destructor, and the order of fork handlers. */
 #include "base/inlining.h"
+#include "core/in_place/api.h"
 #include "faces/preload/face.h"
 
 atomic_bool has_rdma_peers, has_started;
@@ -41,6 +42,7 @@ __attribute__((constructor)) static void at_start(void)
 		next_function(call);
 	route_start();
 	route_read_settings();
+	shunt_in_place_enable();
 }
 
 __attribute__((destructor)) static void at_end(void)

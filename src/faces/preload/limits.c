@@ -3,6 +3,7 @@
 #include "faces/preload/face.h"
 
 #include "base/sys.h"
+#include "core/in_place/api.h"
 #include "core/plain/process/api.h"
 
 /* 0 unless the call sets the limit on descriptors, so that no other costs a system call of ours. */
@@ -19,6 +20,8 @@ static void prepare_for_limit(int resource, const struct rlimit *wanted)
 {
 	if (resource == RLIMIT_NPROC && wanted)
 		shunt_plain_limiting_processes(wanted->rlim_cur <= 1);
+	if ((resource == RLIMIT_AS || resource == RLIMIT_DATA) && wanted) /* which could refuse private pages later */
+		shunt_in_place_end_all();
 }
 
 /* The cores took their share of descriptors under the old limit, and watch for the program's coming near that one. */

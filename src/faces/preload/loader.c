@@ -1,6 +1,7 @@
 /* The calls of the dynamic loader, by which a program can reach libc's functions and miss ours. What each does depends
  * on its caller's address, so it is passed on by a tail call. Like symbols.c, this file runs before a sanitizer has
  * started. */
+#include "core/in_place/api.h"
 #include "faces/preload/face.h"
 #include "faces/preload/rebinding.h"
 #include "faces/preload/symbols.h"
@@ -66,13 +67,16 @@ CHOOSER void *choose_dlvsym(void *handle, const char *name, const char *version,
  * own. It may be handed any socket, and we would see neither its writes nor its closes. */
 static void before_loading(const char *path, int flags, bool in_other_namespace)
 {
-	if (path && !(flags & RTLD_NOLOAD) && (in_other_namespace || (flags & RTLD_DEEPBIND)))
+	if (path && !(flags & RTLD_NOLOAD) && (in_other_namespace || (flags & RTLD_DEEPBIND))) {
 		leave_all_to_kernel(DISABLED_PLUGIN, "a plug-in that binds to libc directly");
+		shunt_in_place_disable();
+	}
 }
 
 /* The plug-in's constructors run before it can be rebound, so no socket is on shared memory meanwhile. */
 static void *load_and_rebind(const char *path, int flags)
 {
+	shunt_in_place_end_all();
 	shunt_plain_pause();
 	void *handle = NEXT(dlopen)(path, flags);
 	if (handle && !rebind_plugin(handle))

@@ -2,6 +2,7 @@
 #include "faces/preload/face.h"
 
 #include "base/sys.h"
+#include "core/in_place/api.h"
 #include "core/plain/process/api.h"
 
 enum { ARGUMENTS = 6, UNCHANGED = -1 };
@@ -10,6 +11,7 @@ static bool begin(struct confinement *change, long number, const long *a)
 {
 	if (!shunt_plain_is_confining(change, number, a))
 		return false;
+	shunt_in_place_end_all();
 	/* What rdma-core calls is not known, so no filter can be said to allow it. */
 	if (change->is_filter && (change->limits.forbids_essentials || rdma_is_enabled()))
 		leave_all_to_kernel(DISABLED_SECCOMP, "a seccomp filter");

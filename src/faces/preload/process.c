@@ -2,6 +2,7 @@
 #include "faces/preload/face.h"
 
 #include "base/sys.h"
+#include "core/in_place/api.h"
 #include "core/plain/process/api.h"
 
 INTERPOSE void _exit(int status)
@@ -25,20 +26,47 @@ INTERPOSE int daemon(int keeps_folder, int keeps_streams)
 	return result;
 }
 
+static long after_clone(unsigned long flags, long result)
+{
+	int error = errno;
+	if (!(flags & CLONE_VM))
+		shunt_in_place_after_fork(result == 0);
+	errno = error;
+	return result;
+}
+
+#define CLONING(flags, call) (before_clone(flags), after_clone(flags, call))
+
 /* No fork handler runs for _Fork or clone, so the child is never counted among a socket's holders. */
 INTERPOSE pid_t _Fork(void)
 {
-	before_clone(0);
-	return NEXT(_Fork)();
+	return (pid_t)CLONING(0, NEXT(_Fork)());
 }
 
 void before_clone(unsigned long flags)
 {
+	const bool is_vfork = (flags & (CLONE_VM | CLONE_VFORK)) == (CLONE_VM | CLONE_VFORK);
+	if ((flags & CLONE_VM) && !is_vfork) /* the child may use our memory without being counted as a thread */
+		shunt_in_place_disable();
 	if (flags & CLONE_THREAD)
 		return;
 	shunt_plain_before_vfork();
-	if ((flags & (CLONE_VM | CLONE_VFORK)) != (CLONE_VM | CLONE_VFORK))
+	if (!is_vfork)
 		shunt_plain_disable_all(DISABLED_FORKED, false);
+	if (!(flags & CLONE_VM))
+		shunt_in_place_before_fork();
+}
+
+struct start {
+	int (*function)(void *);
+	void *argument;
+};
+
+static int start_copy(void *start)
+{
+	const struct start own = *(const struct start *)start;
+	shunt_in_place_after_fork(true);
+	return own.function(own.argument);
 }
 
 INTERPOSE int clone(int (*function)(void *), void *stack, int flags, void *argument, ...)
@@ -47,8 +75,11 @@ INTERPOSE int clone(int (*function)(void *), void *stack, int flags, void *argum
 	va_start(rest, argument);
 	void *parent_id = va_arg(rest, void *), *storage = va_arg(rest, void *), *child_id = va_arg(rest, void *);
 	va_end(rest);
-	before_clone((unsigned)flags);
-	return NEXT(clone)(function, stack, flags, argument, parent_id, storage, child_id);
+	/* The child must have its own memory and signal mask before the program's function runs. */
+	struct start start = { function, argument };
+	const bool copies = function && !(flags & CLONE_VM);
+	return (int)CLONING((unsigned)flags, NEXT(clone)(copies ? start_copy : function, stack, flags,
+	                                                 copies ? &start : argument, parent_id, storage, child_id));
 }
 
 INTERPOSE int __clone(int (*function)(void *), void *stack, int flags, void *argument, ...) __THROW
@@ -106,24 +137,30 @@ INTERPOSE int setns(int fd, int kinds)
 	return (int)CHANGING_NAMESPACES(kinds, NEXT(setns)(fd, kinds));
 }
 
+static long clone_by_number(unsigned long flags, long number, const long *a)
+{
+	if (!(flags & CLONE_VM))
+		return CLONING(flags, call_kernel(number, a));
+	before_clone(flags);
+	return NOT_OURS;
+}
+
 long change_process(long number, const long *a)
 {
+	before_memory_call(number, a);
 	switch (number) {
 	case SYS_exit_group:
 		preload_exiting();
 		break;
 #ifdef SYS_fork
 	case SYS_fork:
-		before_clone(0);
-		break;
+		return clone_by_number(0, number, a);
 #endif
 	case SYS_clone:
-		before_clone((size_t)a[0]);
-		break;
+		return clone_by_number((size_t)a[0], number, a);
 	case SYS_clone3: /* whose flags come first */
-		if (a[0] && (size_t)a[1] >= sizeof(uint64_t))
-			before_clone(*(const uint64_t *)a[0]);
-		break;
+		return a[0] && (size_t)a[1] >= sizeof(uint64_t) ? clone_by_number(*(const uint64_t *)a[0], number, a)
+		                                                : NOT_OURS;
 	case SYS_unshare:
 		return before_unshare((size_t)a[0]) ? CHANGING_NAMESPACES(a[0], call_kernel(number, a)) : NOT_OURS;
 	case SYS_setns:

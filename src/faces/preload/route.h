@@ -12,6 +12,7 @@
 
 #include "base/compat.h"
 #include "base/inlining.h"
+#include "core/in_place/api.h"
 #include "core/plain/api.h"
 #include "core/plain_rdma/api.h"
 
@@ -128,6 +129,7 @@ static inline int route_replacing(int old, int fd)
 	if (rdma_is_enabled() && fd >= 0 && fd <= STDERR_FILENO && old != fd &&
 	    shunt_plain_rdma_leave_to_kernel(old, "a standard stream") != 0)
 		return -EOPNOTSUPP;
+	shunt_in_place_free_descriptor(fd);
 	return (!rdma_is_enabled() || shunt_plain_rdma_replacing(old, fd)) && shunt_plain_replacing(old, fd) ? 0
 	                                                                                                     : -EBUSY;
 }

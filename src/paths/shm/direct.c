@@ -1,94 +1,22 @@
 /* One-sided access that the initiator does alone: through its own mapping of the target's memfd, or with
- * process_vm_writev and process_vm_readv. The target cannot check such an access, so it is offered only to a peer of
- * the same user.
- *
- * Each grant has a guard word in the segment's head: a generation, above a count of accesses under way. The initiator
- * adds to the count and goes on only if it saw its generation; the target clears the generation and waits for the
- * count. Both are read-modify-writes of one word, so one of them is first. */
+ * process_vm_writev and process_vm_readv. Each access is counted in its grant's guard (paths/shm/guard.h). */
+#include <stdio.h>
 #include <sys/mman.h>
-#include <unistd.h>
+#include <sys/stat.h>
 
-#include "base/fd_passing.h"
+#include "base/clock.h"
 #include "base/sealed_memory.h"
+#include "base/spin.h"
+#include "paths/shm/areas.h"
 #include "paths/shm/shm_link.h"
 
-enum { TOKEN_GUARD, TOKEN_GENERATION, TOKEN_PROBE_PAGE };
-enum { GUARD_COUNT_BITS = 16, GUARD_COUNT = (1 << GUARD_COUNT_BITS) - 1, KERNEL_COPY_MAX = 1024 * MIB };
-
-/* The address of this process's probe page, or 0. A process id outlives exec and is reused, so each kernel copy first
- * touches a page that only this image of this process has: at a random address, and left out of forks. The kernel stops
- * at the first piece that fails. */
-static uint64_t probe_page_address(void)
-{
-	static uint64_t address;
-	static uint32_t epoch;
-	uint64_t hint = 0;
-	leaf_lock(LEAF_DESCRIPTORS);
-	if (epoch != process_epoch && sys_random(&hint, sizeof hint) == 0) {
-		hint = (hint & ((UINT64_C(1) << 45) - 1) & ~UINT64_C(0xffff)) | UINT64_C(1) << 45;
-		void *page = mmap((void *)hint, 1, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-		address = page != MAP_FAILED && sys(SYS_madvise, page, 1, MADV_DONTFORK) == 0 ? (uintptr_t)page : 0;
-		epoch = process_epoch;
-	}
-	uint64_t known = epoch == process_epoch ? address : 0;
-	leaf_unlock(LEAF_DESCRIPTORS);
-	return known;
-}
-
-static bool pass_memory(struct link *link, int fd)
-{
-	return fd >= 0 && send_with_fds(link->fd, "", 1, (const int[PASSED_FDS_MAX]){ fd, -1 }) == 1;
-}
-
-/* Allocates a guard word and returns its index, or GUARDS if none is free. */
-static size_t take_guard(struct shm_state *state)
-{
-	for (size_t word = 0; word < COUNT_OF(state->taken_guards); word++)
-		if (~state->taken_guards[word]) {
-			size_t bit = (size_t)__builtin_ctzll(~state->taken_guards[word]);
-			state->taken_guards[word] |= UINT64_C(1) << bit;
-			return word * 64 + bit;
-		}
-	return GUARDS;
-}
-
-void shm_grant(struct link *link, struct memory *memory, struct grant *grant)
-{
-	struct shm_link *shm = shm_of(link);
-	struct shm_state *state = shm->state;
-	size_t guard = link->peer.same_user ? take_guard(state) : GUARDS;
-	if (guard == GUARDS)
-		return;
-	grant->address = (uintptr_t)memory->base;
-	grant->token[TOKEN_GUARD] = guard;
-	grant->token[TOKEN_GENERATION] = ++state->generations;
-	grant->token[TOKEN_PROBE_PAGE] = probe_page_address();
-	grant->way = pass_memory(link, memory->fd) ? WAY_MAPPED : WAY_KERNEL;
-	/* An add and not a store: an initiator with an earlier generation may have raised the count, and has yet to
-	 * lower it. */
-	atomic_fetch_add(&shm->own_guards[guard], state->generations << GUARD_COUNT_BITS);
-}
-
-static bool peer_is_dead(struct shm_link *shm)
-{
-	shm_check_peer(shm);
-	/* A link with bytes survives fork, so the process that made it may not be the one that is writing. */
-	bool is_only_user = shm->link.peer.pid > 0 && !(shm->link.lanes & LANE_BYTES);
-	return shm->state->peer_has_closed || (is_only_user && task_is_dead((uint32_t)shm->link.peer.pid));
-}
-
-int shm_revoke(struct link *link, const struct grant *grant)
-{
-	struct shm_link *shm = shm_of(link);
-	if (grant->way == WAY_SERVED)
-		return 0;
-	/* Acquire at least, paired with the release in shm_access: the last access is over before we return 0. */
-	uint64_t under_way = atomic_fetch_and(&shm->own_guards[grant->token[TOKEN_GUARD]], GUARD_COUNT) & GUARD_COUNT;
-	if (under_way && !peer_is_dead(shm))
-		return -EBUSY;
-	shm->state->taken_guards[grant->token[TOKEN_GUARD] / 64] &= ~(UINT64_C(1) << grant->token[TOKEN_GUARD] % 64);
-	return 0;
-}
+enum {
+	KERNEL_COPY_MAX = 1024 * MIB,
+	BYTES_A_USE = 32 * KIB, /* copying these by the kernel wastes about as much as the call itself */
+	USES_MAX = 1024,
+};
+/* Longer than a running target needs to change a mapping. After that it serves the access. */
+#define PAUSE_MAX (200 * MILLISECOND)
 
 static char *map_passed_memory(struct shm_link *shm, const struct grant *grant)
 {
@@ -110,6 +38,7 @@ void shm_attach(struct link *link, struct remote *remote)
 	/* Only a Unix socket passes descriptors, and a link with bytes has the TCP one. */
 	if (grant->way == WAY_MAPPED && !(link->lanes & LANE_BYTES))
 		remote->mapping = map_passed_memory(shm_of(link), grant);
+	remote->mapper = process_id();
 	bool is_direct = (grant->way == WAY_MAPPED || grant->way == WAY_KERNEL) && grant->token[TOKEN_GUARD] < GUARDS;
 	if (is_direct && remote->mapping)
 		grant->address = (uintptr_t)remote->mapping; /* atomics now need this address to be aligned */
@@ -122,8 +51,9 @@ void shm_attach(struct link *link, struct remote *remote)
 void shm_detach(struct link *link, struct remote *remote)
 {
 	(void)link;
-	if (remote->mapping)
-		munmap(remote->mapping, remote->grant.size);
+	const struct page_range pages = pages_around(remote->mapping, remote->grant.size);
+	if (remote->mapping && remote->mapper == process_id())
+		munmap(pages.begin, (size_t)(pages.end - pages.begin));
 	remote->mapping = NULL;
 }
 
@@ -163,25 +93,102 @@ static int copy_by_kernel(int pid, const struct grant *grant, const struct acces
 	return error ? error : copy_pieces(pid, grant, access, done, body - done, tail);
 }
 
+/* The number may be of another file by now, which opening could disturb. */
+static int open_area(int pid, const struct area_notice *notice, uint64_t inode)
+{
+	char path[sizeof "/proc/-2147483648/fd/-2147483648"];
+	struct stat status = { 0 };
+	snprintf(path, sizeof path, "/proc/%d/fd/%d", pid, (int)notice->fd);
+	if (sys(SYS_newfstatat, AT_FDCWD, path, &status, 0) != 0 || status.st_ino != inode || !S_ISREG(status.st_mode))
+		return -ENOENT;
+	return sys(SYS_openat, AT_FDCWD, path, O_RDWR | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+}
+
+/* Maps the granted memory from the target's area, or returns NULL. */
+static char *map_area(int pid, const struct grant *grant, const struct area_notice *notice, uint64_t inode)
+{
+	const struct page_range pages = pages_around((const void *)grant->address, grant->size);
+	const uint64_t offset = (uintptr_t)pages.begin - notice->address, size = (uint64_t)(pages.end - pages.begin);
+	const int fd =
+		grant->size <= AREA_SIZE_MAX && offset <= AREA_SIZE_MAX ? open_area(pid, notice, inode) : -EINVAL;
+	char *mapping = fd >= 0 && sealed_memory_check(fd, AREA_FILE_SIZE) == inode
+	                        ? mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_POPULATE, fd, (off_t)offset)
+	                        : MAP_FAILED;
+	sys_close(fd);
+	if (mapping == MAP_FAILED)
+		return NULL;
+	sys(SYS_madvise, mapping, size, MADV_DONTFORK);
+	return mapping + (grant->address - (uintptr_t)pages.begin);
+}
+
+/* Follows the target, which has shared the memory in place or made it private. `inode` is 0 for the latter. */
+static OUT_OF_LINE void follow_target(struct link *link, struct remote *remote, const struct area_notice *notice,
+                                      uint64_t inode)
+{
+	shm_detach(link, remote);
+	remote->area_inode = inode;
+	remote->mapper = process_id();
+	remote->mapping = inode ? map_area(link->peer.pid, &remote->grant, notice, inode) : NULL;
+	remote->grant.way = remote->mapping ? WAY_MAPPED : WAY_KERNEL;
+}
+
+static int access_by_kernel(const struct link *link, struct grant *grant, const struct access *access)
+{
+	if (access_is_atomic(access->kind))
+		return -EOPNOTSUPP;
+	int result = copy_by_kernel(link->peer.pid, grant, access);
+	if (result == -EOPNOTSUPP)
+		grant->way = WAY_SERVED; /* refused, or the pid is another process's now: asking again would not help */
+	return result;
+}
+
+/* Returns as the link's `access` does, or -EAGAIN if it must be tried again. */
+static ALWAYS_INLINE int try_access(struct shm_link *shm, struct remote *remote, struct access *access)
+{
+	struct grant *grant = &remote->grant;
+	_Atomic uint64_t *guard = &shm->peer_guards[grant->token[TOKEN_GUARD]];
+	const bool is_mapped = remote->mapping && remote->mapper == process_id();
+	const uint64_t uses = 1 + min_size(access->size / BYTES_A_USE, USES_MAX);
+	/* Acquire, paired with the target's changes of the guard: the access stays after the count that announces it,
+	 * and the notice of the guard's slot can be read. */
+	const uint64_t seen = atomic_fetch_add_explicit(guard, 1 + (uses << GUARD_USES_SHIFT), memory_order_acquire);
+	const struct area_notice *notice = &shm->peer_notices[guard_slot(seen)];
+	const uint64_t inode = guard_slot(seen) ? atomic_load_explicit(&notice->inode, memory_order_relaxed) : 0;
+	int result = -EAGAIN;
+	if (unlikely(guard_generation(seen) != grant->token[TOKEN_GENERATION]))
+		result = -ESTALE;
+	else if (unlikely(seen & GUARD_PAUSED))
+		result = -EAGAIN;
+	else if (unlikely(inode != remote->area_inode) && (is_mapped || !remote->mapping))
+		follow_target(&shm->link, remote, notice, inode);
+	else if (is_mapped)
+		access_apply(access, remote->mapping), result = 0;
+	else
+		result = access_by_kernel(&shm->link, grant, access);
+	/* Release, paired with the target's wait for the counts. */
+	atomic_fetch_sub_explicit(guard, 1, memory_order_release);
+	return result;
+}
+
+static OUT_OF_LINE int try_again(struct shm_link *shm, struct remote *remote, struct access *access)
+{
+	const _Atomic uint64_t *guard = &shm->peer_guards[remote->grant.token[TOKEN_GUARD]];
+	const uint64_t deadline = deadline_after(PAUSE_MAX);
+	int result = -EAGAIN;
+	for (unsigned round = 0; result == -EAGAIN && time_until(deadline) > 0; round++) {
+		if (*guard & GUARD_PAUSED)
+			spin_back_off(round);
+		else
+			result = try_access(shm, remote, access);
+	}
+	return result == -EAGAIN ? -EOPNOTSUPP : result;
+}
+
 int shm_access(struct link *link, struct remote *remote, struct access *access)
 {
 	struct shm_link *shm = shm_of(link);
-	struct grant *grant = &remote->grant;
-	if (grant->way == WAY_KERNEL && access_is_atomic(access->kind))
-		return -EOPNOTSUPP;
 	if (unlikely(shm_ended(shm) & ENDS_WRITES))
 		return link_write_refusal(link, link_ended(link));
-	_Atomic uint64_t *guard = &shm->peer_guards[grant->token[TOKEN_GUARD]];
-	int result = 0;
-	/* Acquire, paired with shm_grant and shm_revoke: the access stays after the count that announces it. */
-	if (unlikely(atomic_fetch_add_explicit(guard, 1, memory_order_acquire) >> GUARD_COUNT_BITS !=
-	             grant->token[TOKEN_GENERATION]))
-		result = -ESTALE;
-	else if (grant->way == WAY_MAPPED)
-		access_apply(access, remote->mapping);
-	else if ((result = copy_by_kernel(link->peer.pid, grant, access)) == -EOPNOTSUPP)
-		grant->way = WAY_SERVED; /* refused, or the pid is another process's now: asking again would not help */
-	/* Release, paired with shm_revoke. */
-	atomic_fetch_sub_explicit(guard, 1, memory_order_release);
-	return result;
+	int result = try_access(shm, remote, access);
+	return likely(result != -EAGAIN) ? result : try_again(shm, remote, access);
 }

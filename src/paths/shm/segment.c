@@ -6,7 +6,7 @@
 #include "base/sealed_memory.h"
 #include "paths/shm/ring_budget.h"
 
-#define LAYOUT UINT64_C(0x0001000074686e73) /* a tag, and version 1 in the top 16 bits */
+#define LAYOUT UINT64_C(0x0002000074686e73) /* a tag, and version 2 in the top 16 bits */
 
 static size_t page_size(void)
 {

@@ -1,6 +1,7 @@
 /* The memory that the two ends of an shm link share: a sealed memfd that holds a head and then the rings. */
 #pragma once
 
+#include "paths/shm/guard.h"
 #include "paths/shm/ring.h"
 
 enum side { SIDE_DIALER, SIDE_LISTENER, SIDE_COUNT };
@@ -17,15 +18,14 @@ enum {
 /* Counts the processes that have closed this end: a hint to look at the socket, which knows if that was the last. */
 #define END_CLOSE_UNIT (UINT64_C(1) << 48)
 
-enum { GUARDS = 1024 };
-
 struct segment_head {
 	uint64_t layout; /* names the layout and its version */
 	struct {
 		_Alignas(FALSE_SHARING_RANGE) _Atomic uint64_t end_state;
 		struct ring_control bytes, records; /* which this end writes */
 	} end[SIDE_COUNT];
-	_Atomic uint64_t guards[SIDE_COUNT][GUARDS]; /* by target; see direct.c */
+	_Atomic uint64_t guards[SIDE_COUNT][GUARDS]; /* by target */
+	struct area_notice notices[SIDE_COUNT][AREA_SLOTS];
 };
 
 /* The sizes of a segment's rings. Both ends work them out from the hello, so they are never read from the shared

@@ -177,6 +177,7 @@ static void shm_close(struct link *link, bool reset)
 {
 	struct shm_link *shm = shm_of(link);
 	service_timer_stop(&shm->idle_timer);
+	shm_forget_grants(shm);
 	shm_leave(shm, reset);
 	own_fd_close(&shm->passed_fd);
 	segment_unmap(&shm->segment);
@@ -242,6 +243,8 @@ int shm_link_open(const struct link *common, const struct segment *segment, enum
 		.socket_watch.ready = shm_socket_event,
 		.own_guards = segment->head->guards[side],
 		.peer_guards = segment->head->guards[other],
+		.own_notices = segment->head->notices[side],
+		.peer_notices = segment->head->notices[other],
 		.passed_fd = -1,
 		.idle_timer.expired = shm_check_idle,
 		.segment = *segment,

@@ -20,8 +20,8 @@ struct shm_state {
 	struct shared_lock record_lock;
 	struct ring_reader second_reader;
 	atomic_bool peer_has_closed; /* every process at the peer has closed the socket */
-	/* For direct.c: the last generation given to a grant, and which guard words are in use. */
-	uint64_t generations;
+	/* For grants.c: the last generation given to a grant, and which guard words are in use. */
+	uint32_t generations;
 	uint64_t taken_guards[GUARDS / 64]; /* a bit for each */
 };
 _Static_assert(sizeof(struct shm_state) <= SHARED_SLOT_SIZE, "the state lies in a shared slot");
@@ -30,6 +30,9 @@ struct shm_link {
 	struct link link;
 	struct shm_state *state;
 	_Atomic uint64_t *own_end_state, *peer_end_state, *own_guards, *peer_guards;
+	struct area_notice *own_notices, *peer_notices;
+	struct exposure **exposure_by_guard; /* of this process's grants of private memory */
+	size_t exposure_capacity;
 	struct ring_writer *record_writer;
 	struct ring_reader *record_reader;
 	/* The size that shm_reserve has lent, until shm_commit; else 0. */
@@ -92,10 +95,17 @@ void shm_set_final_value(struct link *link, uint64_t word);
 uint64_t shm_peer_final_value(struct link *link);
 void shm_serve_records(struct shm_link *shm);
 
-/* direct.c */
+/* grants.c: the target's side of direct access. */
+
+enum { TOKEN_GUARD, TOKEN_GENERATION, TOKEN_PROBE_PAGE };
 
 void shm_grant(struct link *link, struct memory *memory, struct grant *grant);
 int shm_revoke(struct link *link, const struct grant *grant);
+/* Forgets the grants that were never revoked, as the link closes. */
+void shm_forget_grants(struct shm_link *shm);
+
+/* direct.c: the initiator's side. */
+
 void shm_attach(struct link *link, struct remote *remote);
 void shm_detach(struct link *link, struct remote *remote);
 int shm_access(struct link *link, struct remote *remote, struct access *access);

@@ -7,7 +7,9 @@
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <pthread.h>
+#include <sched.h>
 #include <semaphore.h>
+#include <signal.h>
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <unistd.h>
@@ -34,6 +36,7 @@ static const struct call {
 	CALL(pipe2, EMFILE),
 	CALL(fcntl, EMFILE),
 	CALL(mmap, ENOMEM),
+	CALL(mremap, ENOMEM),
 	CALL(mprotect, ENOMEM),
 	CALL(madvise, ENOMEM),
 	CALL(ftruncate, ENOMEM),
@@ -63,8 +66,11 @@ static const struct call {
 enum { EXEMPT_MAX = 64 };
 
 static _Atomic uint64_t exempt_bits;
-static int listener = -1;
-static sem_t has_listener;
+/* In shared memory. */
+static struct supervision {
+	int listener;
+	sem_t has_listener;
+} * supervision;
 
 void exempt_descriptor(int fd, bool exempt)
 {
@@ -130,7 +136,8 @@ static int judge(const struct seccomp_data *call)
 /* The supervisor thread. It takes no lock, since the thread whose call is suspended may hold any. */
 static void *supervise(void *unused)
 {
-	sem_wait(&has_listener);
+	sem_wait(&supervision->has_listener);
+	const int listener = supervision->listener;
 	for (;;) {
 		struct seccomp_notif request = { 0 };
 		if (raw_call(SYS_ioctl, listener, SECCOMP_IOCTL_NOTIF_RECV, (long)&request) != 0)
@@ -165,11 +172,32 @@ bool can_supervise_calls(void)
 	return reap_child(child, wait_limit_ms()) == 0;
 }
 
+static void prepare_supervision(void)
+{
+	supervision = shared_memory(sizeof *supervision);
+	assert_ok(sem_init(&supervision->has_listener, true, 0));
+}
+
+static void begin_supervision(size_t count)
+{
+	supervision->listener = assert_ok(install_filter(count));
+	sem_post(&supervision->has_listener);
+}
+
 void supervise_calls(bool filters)
 {
 	pthread_t thread;
-	assert_ok(sem_init(&has_listener, 0, 0));
+	prepare_supervision();
 	assert_int_equal(pthread_create(&thread, NULL, supervise, NULL), 0);
-	listener = assert_ok(install_filter(filters ? COUNT_OF(calls) : 0));
-	sem_post(&has_listener);
+	begin_supervision(filters ? COUNT_OF(calls) : 0);
+}
+
+void supervise_calls_from_child(void)
+{
+	prepare_supervision();
+	if (assert_ok(raw_call(SYS_clone, CLONE_FILES | SIGCHLD)) == 0) {
+		raw_call(SYS_prctl, PR_SET_PDEATHSIG, SIGKILL);
+		supervise(NULL);
+	}
+	begin_supervision(COUNT_OF(calls));
 }

@@ -7,7 +7,7 @@
 
 #define COUNT_OF(array) (sizeof(array) / sizeof *(array))
 
-struct test_case {
+struct conformance_case {
 	const char *name; /* NULL ends a table */
 	void (*run)(int variant);
 	int variant;
@@ -15,7 +15,7 @@ struct test_case {
 	const char *departure;
 };
 
-extern const struct test_case transfer_cases[], datagram_cases[], queue_cases[], object_cases[], state_cases[],
+extern const struct conformance_case transfer_cases[], datagram_cases[], queue_cases[], object_cases[], state_cases[],
 	error_cases[], manager_cases[], option_cases[];
 
 /* Adds a word to the line. */

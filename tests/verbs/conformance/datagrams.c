@@ -5,7 +5,7 @@ enum { ROOM = 8192 };
 
 static void open_datagram_pair(void)
 {
-	open_pair((struct shape){ .type = IBV_QPT_UD });
+	open_both((struct shape){ .type = IBV_QPT_UD });
 }
 
 static uint32_t mtu(void)
@@ -46,7 +46,7 @@ static void send_one(int variant)
 static void send_extended(int variant)
 {
 	(void)variant;
-	open_pair((struct shape){ .type = IBV_QPT_UD, .is_extended = true });
+	open_both((struct shape){ .type = IBV_QPT_UD, .is_extended = true });
 	struct ibv_qp_ex *qp = ibv_qp_to_qp_ex(a.qp);
 	receive(&b, ROOM, 2);
 	ibv_wr_start(qp);
@@ -122,7 +122,7 @@ static void receive_too_small(int variant)
 	say_state(&a);
 }
 
-const struct test_case datagram_cases[] = {
+const struct conformance_case datagram_cases[] = {
 	{ "ud.send", send_one, PLAIN, NULL },
 	{ "ud.send.immediate", send_one, WITH_IMMEDIATE, NULL },
 	{ "ud.send.empty", send_one, EMPTY, NULL },

@@ -178,7 +178,7 @@ void advance(struct end *end, enum ibv_qp_state last, uint32_t peer)
 		NEED(take_step(end, step_to(end, state, peer)) == 0);
 }
 
-void open_pair(struct shape shape)
+void open_both(struct shape shape)
 {
 	open_end(&a, shape);
 	open_end(&b, shape);

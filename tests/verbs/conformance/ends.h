@@ -69,7 +69,7 @@ int set_state(struct end *end, enum ibv_qp_state state);
 /* Takes the queue pair from RESET through each state up to `last`. */
 void advance(struct end *end, enum ibv_qp_state last, uint32_t peer);
 /* Opens `a` and `b`, and connects them in RTS. */
-void open_pair(struct shape shape);
+void open_both(struct shape shape);
 struct ibv_qp_attr attributes_of(struct ibv_qp *qp);
 
 /* A signalled request between the start of one end's memory and the start of the other's. */

@@ -34,7 +34,7 @@ static uint32_t size_for(int variant)
 
 static void open_for(int variant)
 {
-	open_pair((struct shape){ .type = variant & UC ? IBV_QPT_UC : IBV_QPT_RC,
+	open_both((struct shape){ .type = variant & UC ? IBV_QPT_UC : IBV_QPT_RC,
 	                          .gives_up = (variant & MISTAKE) >= IN_ERROR && (variant & MISTAKE) <= RESET });
 }
 
@@ -194,7 +194,7 @@ static void fail_behind_read(int variant)
 
 static void run_out_of_rnr_retries(int opcode)
 {
-	open_pair((struct shape){ .gives_up = true });
+	open_both((struct shape){ .gives_up = true });
 	post_with_follower(work_of(&a, &b, opcode, SMALL, 1));
 	say_state(&b);
 }
@@ -254,7 +254,7 @@ static void drop_unreliably(int variant)
 
 static void use_foreign_opcode(int type)
 {
-	open_pair((struct shape){ .type = type });
+	open_both((struct shape){ .type = type });
 	say_error("post",
 	          try_post(&a, work_of(&a, &b, type == IBV_QPT_UD ? IBV_WR_RDMA_WRITE : IBV_WR_RDMA_READ, SMALL, 1)));
 }
@@ -311,7 +311,7 @@ static const char one_status[] = "Soft-RoCE gives LOC_QP_OP_ERR for the length a
 static const char checks_early[] = "Soft-RoCE refuses to post it; in the specification the responder refuses it.";
 static const char posts_anything[] = "Soft-RoCE posts an opcode that the type of queue pair does not have.";
 
-const struct test_case error_cases[] = {
+const struct conformance_case error_cases[] = {
 	{ "remote.write.key", fail_remotely, WRITE | KEY, NULL },
 	{ "remote.write.range", fail_remotely, WRITE | RANGE, NULL },
 	{ "remote.write.range-of-large", fail_remotely, WRITE | RANGE | LARGE, NULL },

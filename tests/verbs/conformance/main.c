@@ -12,7 +12,7 @@
 
 enum { CASE_SECONDS = 60 };
 
-static void run_case(const struct test_case *one)
+static void run_case(const struct conformance_case *one)
 {
 	int status = 0;
 	printf("%s:", one->name);
@@ -34,9 +34,9 @@ static void run_case(const struct test_case *one)
 
 int main(int argc, char **argv)
 {
-	const struct test_case *const tables[] = { transfer_cases, datagram_cases, queue_cases,
-		                                   object_cases,   state_cases,    error_cases,
-		                                   manager_cases,  option_cases,   NULL };
+	const struct conformance_case *const tables[] = { transfer_cases, datagram_cases, queue_cases,
+		                                          object_cases,   state_cases,    error_cases,
+		                                          manager_cases,  option_cases,   NULL };
 	if (argc < 2 || !set_host_address(argv[1])) {
 		fputs("usage: conformance ADDRESS [--departures] [PREFIX]\n", stderr);
 		return 2;
@@ -44,7 +44,7 @@ int main(int argc, char **argv)
 	bool departures = argc > 2 && strcmp(argv[2], "--departures") == 0;
 	const char *prefix = argc > 2 + departures ? argv[2 + departures] : "";
 	for (size_t i = 0; tables[i]; i++)
-		for (const struct test_case *one = tables[i]; one->name; one++) {
+		for (const struct conformance_case *one = tables[i]; one->name; one++) {
 			if ((one->departure != NULL) != departures || strncmp(one->name, prefix, strlen(prefix)) != 0)
 				continue;
 			if (departures)

@@ -247,7 +247,7 @@ static void migrate(int variant)
 	take_event(client, RDMA_CM_EVENT_ADDR_RESOLVED, true);
 }
 
-const struct test_case manager_cases[] = {
+const struct conformance_case manager_cases[] = {
 	{ "cm.client-disconnects", live_and_end, false, NULL },
 	{ "cm.server-disconnects", live_and_end, true, NULL },
 	{ "cm.exchange-and-flush", exchange_and_flush, 0, NULL },

@@ -113,7 +113,7 @@ static void join_group(int variant)
 	say_error("leave", ibv_detach_mcast(a.qp, &group, 0));
 }
 
-const struct test_case object_cases[] = {
+const struct conformance_case object_cases[] = {
 	{ "object.in-use", destroy_in_use, 0, NULL },
 	{ "object.domain-of-region", free_domain_of_one, false, NULL },
 	{ "object.domain-of-handle", free_domain_of_one, true, NULL },

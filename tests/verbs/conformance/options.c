@@ -162,7 +162,7 @@ static void give_path(int is_right)
 
 static const char client_rules[] = "On RoCE the client's type of service rules both ways; shunt0 obeys the listener's.";
 
-const struct test_case option_cases[] = {
+const struct conformance_case option_cases[] = {
 	{ "option.wrong-name-or-size", name_or_size_wrongly, 0, NULL },
 	{ "option.states.rc", set_in_each_state, RDMA_PS_TCP, NULL },
 	{ "option.states.ud", set_in_each_state, RDMA_PS_UDP, NULL },

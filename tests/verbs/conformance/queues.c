@@ -18,7 +18,7 @@ static void fill_send_queue(int kind)
 {
 	uint32_t count = 0;
 	int error = 0;
-	open_pair((struct shape){ 0 });
+	open_both((struct shape){ 0 });
 	struct work work = work_of(&a, &b, kind == WAITING ? IBV_WR_SEND : IBV_WR_RDMA_WRITE, SMALL, 1);
 	work.wr.send_flags = kind == UNSIGNALLED ? 0 : IBV_SEND_SIGNALED;
 	for (; count < 4 * DEPTH && (error = try_post(&a, work)) == 0; count++)
@@ -30,7 +30,7 @@ static void fill_send_queue(int kind)
 static void fill_receive_queue(int has_srq)
 {
 	int count = 0, error = 0;
-	open_pair((struct shape){ .has_srq = has_srq });
+	open_both((struct shape){ .has_srq = has_srq });
 	struct ibv_sge entry = entry_of(&b, 0, SMALL);
 	while (count < ATTEMPTS && (error = try_receive(&b, &entry, 1, count)) == 0)
 		count++;
@@ -46,7 +46,7 @@ static void refuse_in_list(int is_inline)
 {
 	struct ibv_sge list[SMALL];
 	struct ibv_send_wr requests[3], *refused = NULL;
-	open_pair((struct shape){ 0 });
+	open_both((struct shape){ 0 });
 	for (size_t i = 0; i < COUNT_OF(list); i++)
 		list[i] = entry_of(&a, 0, 4096);
 	for (int i = 0; i < 3; i++) {
@@ -69,14 +69,14 @@ static void receive_list_too_long(int variant)
 {
 	(void)variant;
 	struct ibv_sge list[SMALL] = { 0 };
-	open_pair((struct shape){ 0 });
+	open_both((struct shape){ 0 });
 	say_error("post", try_receive(&b, list, (int)b.granted.max_recv_sge + 1, 1));
 }
 
 static void share_receives(int variant)
 {
 	(void)variant;
-	open_pair((struct shape){ .has_srq = true });
+	open_both((struct shape){ .has_srq = true });
 	struct end second_a = a, second_b = b;
 	struct ibv_qp_init_attr for_a = wanted_by(&a), for_b = wanted_by(&b);
 	NEED((second_a.qp = ibv_create_qp(a.pd, &for_a)) && (second_b.qp = ibv_create_qp(b.pd, &for_b)));
@@ -101,7 +101,7 @@ static void say_limit(void)
 static void reach_limit(int variant)
 {
 	(void)variant;
-	open_pair((struct shape){ .has_srq = true });
+	open_both((struct shape){ .has_srq = true });
 	for (int id = 0; id < 4; id++)
 		receive(&b, SMALL, id);
 	say_error("too-high", ibv_modify_srq(b.srq, &(struct ibv_srq_attr){ .srq_limit = ATTEMPTS }, IBV_SRQ_LIMIT));
@@ -116,7 +116,7 @@ static void reach_limit(int variant)
 
 static void shared_receives_outlive_error(int says_event)
 {
-	open_pair((struct shape){ .has_srq = true });
+	open_both((struct shape){ .has_srq = true });
 	receive(&b, SMALL, 1);
 	say_error("error", set_state(&b, IBV_QPS_ERR));
 	if (says_event)
@@ -128,7 +128,7 @@ static void receive_beside_srq(int variant)
 {
 	(void)variant;
 	struct ibv_recv_wr request = { 0 }, *refused;
-	open_pair((struct shape){ .has_srq = true });
+	open_both((struct shape){ .has_srq = true });
 	say_error("post", ibv_post_recv(b.qp, &request, &refused));
 }
 
@@ -148,7 +148,7 @@ static void say_cq_event(int timeout_ms)
 static void notify_once(int variant)
 {
 	(void)variant;
-	open_pair((struct shape){ 0 });
+	open_both((struct shape){ 0 });
 	for (int id = 0; id < 4; id++) {
 		receive(&b, SMALL, id);
 		if (id % 2)
@@ -162,7 +162,7 @@ static void notify_once(int variant)
 static void notify_solicited(int variant)
 {
 	(void)variant;
-	open_pair((struct shape){ 0 });
+	open_both((struct shape){ 0 });
 	for (int id = 0; id < 3; id++)
 		receive(&b, SMALL, id);
 	say_error("arm", ibv_req_notify_cq(b.cq, 1));
@@ -176,7 +176,7 @@ static void notify_solicited(int variant)
 static void notify_of_error(int variant)
 {
 	(void)variant;
-	open_pair((struct shape){ 0 });
+	open_both((struct shape){ 0 });
 	receive(&b, SMALL, 1);
 	say_error("arm", ibv_req_notify_cq(b.cq, 1));
 	set_state(&b, IBV_QPS_ERR);
@@ -217,7 +217,7 @@ static void overflow(int says_second_event)
 static void resize(int variant)
 {
 	(void)variant;
-	open_pair((struct shape){ .cq_size = 3 });
+	open_both((struct shape){ .cq_size = 3 });
 	for (int id = 0; id < 8; id++) {
 		receive(&b, SMALL, id);
 		send_to_b(0, id);
@@ -232,7 +232,7 @@ static void resize(int variant)
 
 static const char frees_early[] = "Soft-RoCE frees a slot at once; hardware frees it when a completion is polled.";
 
-const struct test_case queue_cases[] = {
+const struct conformance_case queue_cases[] = {
 	{ "sq.full", fill_send_queue, WAITING, NULL },
 	{ "sq.full-until-polled", fill_send_queue, UNPOLLED, frees_early },
 	{ "sq.full-of-unsignalled", fill_send_queue, UNSIGNALLED, frees_early },

@@ -86,7 +86,7 @@ static void allow_too_many_reads(int variant)
 static void read_back(int variant)
 {
 	(void)variant;
-	open_pair((struct shape){ .gives_up = true });
+	open_both((struct shape){ .gives_up = true });
 	struct ibv_qp_attr now = attributes_of(a.qp);
 	say("mtu=%d rights=%#x reads=%u,%u rnr=%u,%u retry=%u,%u port=%u psn=%#x,%#x", now.path_mtu,
 	    now.qp_access_flags, now.max_rd_atomic, now.max_dest_rd_atomic, now.min_rnr_timer, now.rnr_retry,
@@ -107,7 +107,7 @@ static void post_early(int is_receive)
 
 static void flush_receives(int type)
 {
-	open_pair((struct shape){ .type = type });
+	open_both((struct shape){ .type = type });
 	receive(&b, SMALL, 1);
 	receive(&b, SMALL, 2);
 	say_error("error", set_state(&b, IBV_QPS_ERR));
@@ -119,7 +119,7 @@ static void flush_receives(int type)
 static void flush_sends(int variant)
 {
 	(void)variant;
-	open_pair((struct shape){ 0 });
+	open_both((struct shape){ 0 });
 	for (int id = 0; id < 3; id++) {
 		struct work work = work_of(&a, &b, IBV_WR_SEND, SMALL, id);
 		work.wr.send_flags = id == 1 ? 0 : IBV_SEND_SIGNALED;
@@ -131,7 +131,7 @@ static void flush_sends(int variant)
 
 static void post_in_error(int is_receive)
 {
-	open_pair((struct shape){ 0 });
+	open_both((struct shape){ 0 });
 	struct ibv_sge entry = entry_of(&a, 0, SMALL);
 	set_state(&a, IBV_QPS_ERR);
 	rest(QUIET_MS);
@@ -143,7 +143,7 @@ static void post_in_error(int is_receive)
 static void use_again(int variant)
 {
 	(void)variant;
-	open_pair((struct shape){ 0 });
+	open_both((struct shape){ 0 });
 	for (int id = 0; id < 20; id++)
 		perform(&a, work_of(&a, &b, IBV_WR_RDMA_WRITE, SMALL, id));
 	receive(&b, SMALL, 1);
@@ -176,7 +176,7 @@ static void arrive_in_rtr(int says_event)
 static void drain(int variant)
 {
 	(void)variant;
-	open_pair((struct shape){ 0 });
+	open_both((struct shape){ 0 });
 	say_error("drain", take_step(&a, (struct step){ { .qp_state = IBV_QPS_SQD, .en_sqd_async_notify = 1 },
 	                                                IBV_QP_STATE | IBV_QP_EN_SQD_ASYNC_NOTIFY }));
 	say_event(&a, TIMEOUT_MS);
@@ -187,7 +187,7 @@ static void drain(int variant)
 	say_completions(&a, 2);
 }
 
-const struct test_case state_cases[] = {
+const struct conformance_case state_cases[] = {
 	{ "state.steps.rc", try_every_step, IBV_QPT_RC, NULL },
 	{ "state.steps.uc", try_every_step, IBV_QPT_UC, NULL },
 	{ "state.steps.ud", try_every_step, IBV_QPT_UD, NULL },

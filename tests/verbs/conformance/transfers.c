@@ -48,7 +48,7 @@ static void submit(struct work work)
 
 static void open_for(int variant)
 {
-	open_pair((struct shape){ .type = variant & UC ? IBV_QPT_UC : IBV_QPT_RC, .is_extended = variant & EXTENDED });
+	open_both((struct shape){ .type = variant & UC ? IBV_QPT_UC : IBV_QPT_RC, .is_extended = variant & EXTENDED });
 }
 
 /* An unreliable write has no completion that says when it has landed. */
@@ -208,7 +208,7 @@ static void ping_pong(int variant)
 
 static void unsignalled(int signals_all)
 {
-	open_pair((struct shape){ .signals_all = signals_all });
+	open_both((struct shape){ .signals_all = signals_all });
 	struct work work = work_of(&a, &b, IBV_WR_RDMA_WRITE, SMALL, 1);
 	work.wr.send_flags = 0;
 	post(&a, work);
@@ -251,7 +251,7 @@ static void by_iova(int variant)
 	ibv_dereg_mr(region);
 }
 
-const struct test_case transfer_cases[] = {
+const struct conformance_case transfer_cases[] = {
 	{ "rc.send", transfer, IBV_WR_SEND, NULL },
 	{ "rc.send.immediate", transfer, IBV_WR_SEND_WITH_IMM, NULL },
 	{ "rc.send.empty", transfer, IBV_WR_SEND | EMPTY, NULL },

@@ -1,0 +1,126 @@
+/* Small accesses that a target serves from the ring for as long as it polls. One thread drives both ends, so that the
+ * target polls at the right moments on a busy host too. */
+#include "endpoint/harness/suite.h"
+
+#include <string.h>
+
+enum { SMALL = 64, LARGE = 64 * KIB, IN_A_ROW = 100 };
+/* So many accesses repay a lease, so that the next is asked for soon. */
+enum { LONG_LEASE = 2500 };
+
+static struct ends ends;
+static uint8_t local[2 * LARGE], remote[LARGE];
+static struct shunt_access whole;
+static bool target_polls = true;
+
+static void post(enum operation operation, size_t local_offset, size_t remote_offset, size_t size)
+{
+	struct shunt_event *event;
+	struct shunt_access access = whole;
+	access.local_offset = local_offset;
+	access.remote_offset = remote_offset;
+	access.size = size;
+	assert_gives(post_access(&(struct initiator){ .end = ends.client }, operation, access), 0);
+	if (target_polls)
+		assert_gives(shunt_next(ends.server.endpoint, &event, 0), -EAGAIN);
+}
+
+/* Writes new bytes and reads them back. Returns the way of the put. */
+static enum shunt_way put_and_get(void)
+{
+	static size_t round;
+	memcpy(local, pattern_at(++round % KIB), SMALL);
+	post(PUT, 0, 0, SMALL);
+	enum shunt_way way = expect_done(ends.client, 0, 0).way;
+	memset(local, 0, SMALL);
+	post(GET, 0, 0, SMALL);
+	expect_done(ends.client, 0, 0);
+	check_pattern(local, round % KIB, SMALL);
+	return way;
+}
+
+static void start_lease(void)
+{
+	shunt_region *region;
+	skip_unless_on("shm");
+	skip_without_cross_process_copies();
+	ends = open_ends(ORDERED);
+	assert_gives(shunt_register(ends.server.endpoint, remote, sizeof remote, ALL_RIGHTS, &region), 0);
+	whole = (struct shunt_access){ .remote = shunt_handle_of(region), .context = tag(0) };
+	assert_gives(shunt_register(ends.client.endpoint, local, sizeof local, 0, &whole.local), 0);
+	assert_int_equal(put_and_get(), SHUNT_WAY_KERNEL);
+	while (put_and_get() != SHUNT_WAY_SERVED)
+		;
+}
+
+static void accesses_go_on_when_the_target_stops_polling(void)
+{
+	start_lease();
+	target_polls = false;
+	while (put_and_get() != SHUNT_WAY_KERNEL)
+		;
+	for (int i = 0; i < scaled(2000, 100000); i++)
+		assert_int_equal(put_and_get(), SHUNT_WAY_KERNEL);
+}
+
+static void a_large_put_does_not_overtake_a_served_one(void)
+{
+	start_lease();
+	target_polls = false;
+	memset(local, 1, LARGE);
+	memset(local + LARGE, 2, LARGE);
+	for (int i = 0; i < IN_A_ROW; i++)
+		post(PUT, 0, 0, SMALL);
+	post(PUT, LARGE, 0, LARGE);
+	for (int i = 0; i < IN_A_ROW; i++)
+		expect_done(ends.client, 0, 0);
+	assert_int_equal(expect_done(ends.client, 0, 0).way, SHUNT_WAY_KERNEL);
+	expect_filled(remote, 2, LARGE);
+}
+
+/* The initiator sleeps, and is woken for the lease's end before the target's service thread has served the put. */
+static void a_waiting_put_completes_when_the_target_stops_polling(void)
+{
+	start_lease();
+	for (int round = 0; round < scaled(30, 300); round++) {
+		struct shunt_access access = whole;
+		access.size = SMALL;
+		access.flags = SHUNT_WAIT;
+		assert_gives(shunt_put(ends.client.connection, &access), 0);
+		while (put_and_get() != SHUNT_WAY_SERVED)
+			;
+		for (int i = 0; i < LONG_LEASE; i++)
+			put_and_get();
+	}
+}
+
+static void accesses_go_on_while_the_target_has_reserved_a_message(void)
+{
+	void *buffer;
+	start_lease();
+	target_polls = false;
+	assert_gives(shunt_reserve(ends.server.connection, SMALL, &buffer), 0);
+	while (put_and_get() != SHUNT_WAY_KERNEL)
+		;
+}
+
+static void a_wrong_access_is_refused(int operation)
+{
+	start_lease();
+	post(operation, 0, LARGE - SMALL + 1, SMALL);
+	expect_done(ends.client, 0, -ERANGE);
+	expect_filled(remote + SMALL, 0, LARGE - SMALL);
+}
+
+int main(int argc, char **argv)
+{
+	static const struct test_case cases[] = {
+		CASE(accesses_go_on_when_the_target_stops_polling),
+		CASE(a_waiting_put_completes_when_the_target_stops_polling),
+		CASE(accesses_go_on_while_the_target_has_reserved_a_message),
+		CASE(a_large_put_does_not_overtake_a_served_one),
+		CASE_WITH(a_wrong_access_is_refused, PUT),
+		CASE_WITH(a_wrong_access_is_refused, GET),
+	};
+	return run_cases(cases, COUNT_OF(cases), argc, argv);
+}
