@@ -1,9 +1,10 @@
-/* cci_exchange [-o] [-t] [-n FILE] SIZE COUNT ITERATIONS SERVER-CPU CLIENT-CPU: a plain CCI program, in two processes
- * that poll.
+/* cci_exchange [-o|-r|-w] [-t] [-n FILE] SIZE COUNT ITERATIONS SERVER-CPU CLIENT-CPU: a plain CCI program, in two
+ * processes that poll.
  *
  * In each iteration the client sends COUNT messages, and then the server does. Each message is numbered and checked.
- * With -o the flood goes one way, and the server answers it with one message. The program fails unless the connection
- * is on shared memory, or with -t on the tcp path. With -n the server runs in that network namespace. */
+ * With -o the flood goes one way, and the server answers it with one message. With -r or -w an iteration is instead one
+ * RMA read or write of the server's posix_memalign memory, up to its completion. The program fails unless the
+ * connection is on shared memory, or with -t on the tcp path. With -n the server runs in that network namespace. */
 #ifndef _GNU_SOURCE
 #define _GNU_SOURCE
 #endif
@@ -27,7 +28,10 @@ static cci_connection_t *connection;
 static uint32_t size;
 static uint64_t count, iterations, sent, received;
 static const char *transport = "sm", *path = "shm", *server_network;
-static int is_one_way;
+static int is_one_way, rma_flag;
+static uint64_t *rma_memory;
+static cci_rma_handle_t *own_handle;
+static struct cci_rma_handle peer_handle;
 
 static void require(int is_right, const char *complaint)
 {
@@ -108,9 +112,47 @@ static void receive_burst(uint64_t messages)
 	}
 }
 
+static void exchange_handles(int is_client)
+{
+	require(posix_memalign((void **)&rma_memory, (size_t)sysconf(_SC_PAGESIZE), size) == 0, "out of memory");
+	memset(rma_memory, 0, size);
+	check(cci_rma_register(endpoint, rma_memory, size, CCI_FLAG_READ | CCI_FLAG_WRITE, &own_handle));
+	if (!is_client) {
+		send_message(own_handle, sizeof *own_handle);
+		return;
+	}
+	cci_event_t *event = await_event(CCI_EVENT_RECV);
+	memcpy(&peer_handle, event->recv.ptr, sizeof peer_handle);
+	check(cci_return_event(event));
+}
+
+static void access_once(int flag)
+{
+	check(cci_rma(connection, NULL, 0, own_handle, 0, &peer_handle, 0, size, NULL, flag));
+	cci_event_t *event = await_event(CCI_EVENT_SEND);
+	check((int)event->send.status);
+	check(cci_return_event(event));
+}
+
+/* Writes are numbered, and the last is read back. Each read must find the same number. */
+static void access_server(uint64_t turns)
+{
+	uint64_t number = ++*rma_memory;
+	access_once(CCI_FLAG_WRITE);
+	for (uint64_t i = 0; i <= turns; i++) {
+		int flag = i < turns ? rma_flag : CCI_FLAG_READ;
+		*rma_memory = flag == CCI_FLAG_WRITE ? ++number : 0;
+		access_once(flag);
+		require(*rma_memory == number, "a read is wrong");
+	}
+}
+
 static void exchange(int is_client, uint64_t burst, uint64_t turns)
 {
 	uint64_t answer = is_one_way ? 1 : burst;
+	if (rma_flag && is_client)
+		access_server(turns);
+	turns = rma_flag ? 1 : turns; /* the server polls for one message meanwhile */
 	for (uint64_t i = 0; i < turns; i++) {
 		if (is_client)
 			send_burst(burst);
@@ -123,6 +165,8 @@ static void exchange(int is_client, uint64_t burst, uint64_t turns)
 static void warm_up(int is_client)
 {
 	require(strcmp(cci_shunt_path(connection), path) == 0, "the connection is not on the path to be measured");
+	if (rma_flag)
+		exchange_handles(is_client);
 	exchange(is_client, count / WARM_UP_SHARE + 1, iterations / WARM_UP_SHARE + 1);
 }
 
@@ -179,11 +223,13 @@ static void exit_on_signal(int signal_number)
 
 static void read_options(int argc, char **argv)
 {
-	const char *usage = "usage: cci_exchange [-o] [-t] [-n FILE] SIZE COUNT ITERATIONS SERVER-CPU CLIENT-CPU";
-	for (int option; (option = getopt(argc, argv, "otn:")) != -1;) {
+	const char *usage = "usage: cci_exchange [-o|-r|-w] [-t] [-n FILE] SIZE COUNT ITERATIONS SERVER-CPU CLIENT-CPU";
+	for (int option; (option = getopt(argc, argv, "orwtn:")) != -1;) {
 		require(option != '?', usage);
 		if (option == 'o')
 			is_one_way = 1;
+		else if (option == 'r' || option == 'w')
+			rma_flag = option == 'r' ? CCI_FLAG_READ : CCI_FLAG_WRITE;
 		else if (option == 't')
 			transport = path = "tcp";
 		else

@@ -92,7 +92,15 @@ def rate(name: str, what: str, target: Target, ours: Contender, theirs: Contende
 
 def put_bandwidth(test: str, memory: str, target: Target, count: int) -> Comparison:
     return Comparison(test, f"1 MiB put bandwidth, {memory} memory", gigabits(MIB), target,
-                      Bench(test, MIB, count=count), Ucx("ucp_put_bw", MIB, iterations=2000))
+                      Bench(test, MIB, count=count), UCX_PUT_BANDWIDTH)
+
+
+def cci_rma(kind: str, flag: str) -> list[Comparison]:
+    """Memory is shared in place only under `shunt run`. Otherwise the target serves the access as it polls."""
+    linked = Cci(64, iterations=400_000, label=f"shunt, CCI {kind}", flag=flag)
+    return [latency(f"cci-{kind}", f"CCI RMA {kind}", Faster(0.9), linked, CCI_LATENCY),
+            latency(f"cci-{kind}-run", f"CCI RMA {kind} under shunt run", Faster(0.9),
+                    replace(linked, iterations=2_000_000, under_shunt_run=True), CCI_LATENCY)]
 
 
 def beside_tcp(name: str, title: str, scenario: Scenario, target: Target = NO_TARGET, unit: Unit = REQUEST_RATE,
@@ -173,7 +181,7 @@ class TcpPath:
                 for size in TCP_SIZES for variant in ("message", "put") if variant == "put" or size <= LARGEST_MESSAGE]
 
     def cci_flood(self) -> Comparison:
-        ours = Cci(64, count=500_000, path="tcp", one_way=True, veth=self.veth)
+        ours = Cci(64, count=500_000, path="tcp", flag="-o", veth=self.veth)
         row = self.row("tcp-cci-rate", "64 B, one way", "bandwidth", 64, Faster(10), ours,
                        self.ucx("message", "bandwidth", 64))
         return replace(row, unit=MESSAGE_RATE)
@@ -208,6 +216,7 @@ MPI_LATENCY = OpenMpi(64, laps=400_000)
 MPI_FLOOD = OpenMpi(64, laps=750_000, flood=True)
 # On either of our kinds of memory, the rival is ucx_perftest on the memory that it chooses.
 UCX_PUT_LATENCY = Ucx("ucp_put_lat", 64, iterations=800_000)
+UCX_PUT_BANDWIDTH = Ucx("ucp_put_bw", MIB, iterations=2000)
 PUT_MALLOC_LATENCY = Bench("put-malloc-latency", 64, iterations=40_000)
 
 # A round measures the contenders in the order of their first mention, so those that are compared stay close in time.
@@ -237,13 +246,19 @@ INTERFACES = [
     latency("put-latency", "put, library memory", NEVER_BEHIND,
             Bench("put-latency", 64, iterations=800_000), UCX_PUT_LATENCY),
     latency("put-malloc-latency", "put, malloc memory", NO_TARGET, PUT_MALLOC_LATENCY, UCX_PUT_LATENCY),
-    latency("verbs-write", "RDMA write", NO_TARGET, Perftest("ib_write_lat", 64, 40_000), PUT_MALLOC_LATENCY),
-    Comparison("verbs-read", "64 B RDMA read", NANOSECONDS, NO_TARGET,
-               Perftest("ib_read_lat", 64, 70_000), PUT_MALLOC_LATENCY),
+    latency("riostream-latency", "mapped write", Faster(0.8), Rstream(64, iterations=500_000, is_mapped=True),
+            UCX_PUT_LATENCY),
+    latency("verbs-write", "RDMA write", Faster(0.5), Perftest("ib_write_lat", 64, 400_000), UCX_PUT_LATENCY),
+    Comparison("verbs-read", "64 B RDMA read", NANOSECONDS, Faster(0.5), Perftest("ib_read_lat", 64, 700_000),
+               Ucx("ucp_get", 64, iterations=3_000_000)),
+    *cci_rma("write", "-w"),
+    *cci_rma("read", "-r"),
     put_bandwidth("put-bandwidth", "library", Faster(2), count=3500),
     put_bandwidth("put-malloc-bandwidth", "malloc", NO_TARGET, count=1000),
-    Comparison("verbs-bandwidth", "64 KiB RDMA write bandwidth", gigabits(64 * KIB), Faster(0.8),
-               Perftest("ib_write_bw", 64 * KIB, 25_000), KernelCopy(64 * KIB)),
+    Comparison("riostream-bandwidth", "1 MiB mapped write bandwidth", gigabits(MIB), Faster(2),
+               Rstream(MIB, count=3000, is_mapped=True), UCX_PUT_BANDWIDTH),
+    Comparison("verbs-bandwidth", "64 KiB RDMA write bandwidth", gigabits(64 * KIB), Faster(2),
+               Perftest("ib_write_bw", 64 * KIB, 100_000), KernelCopy(64 * KIB)),
 ]
 
 # These are reported as tables, with a row for each title.

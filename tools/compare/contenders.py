@@ -13,6 +13,7 @@ from workloads.traffic import figure
 
 LOOPBACK = "127.0.0.1"
 EMPTY_RUNS = 3
+LABELS_BY_PATH = {"shm": "shunt", "tcp": "shunt, framed TCP", None: "kernel TCP"}
 SHORTEST_RUN_FOR_CPU_S = 0.04  # in a shorter one, the start's own variation hides the cost of the work
 
 Cpus = tuple[int, int]
@@ -90,20 +91,22 @@ def require_path(path: str, output: str, whose: str) -> None:
 
 @dataclass(frozen=True)
 class Rstream(Benchmark):
-    """The system's own rstream, under `shunt run` or on kernel TCP."""
+    """The system's own rstream or riostream, under `shunt run` or on kernel TCP."""
     size: int
     count: int = 1
     iterations: int = 1
     blocking: bool = False
     path: Optional[str] = "shm"  # None for the kernel's own sockets
     veth: bool = False
+    is_mapped: bool = False
 
     @property
     def label(self) -> str:
-        return {"shm": "shunt", "tcp": "shunt, framed TCP", None: "kernel TCP"}[self.path]
+        return "riostream" if self.is_mapped else LABELS_BY_PATH[self.path]
 
     def run(self, machine: Machine, cpus: Cpus, scale: float) -> str:
-        rstream, network, port = machine.rstream, machine.network(self.veth), free_port()
+        rstream = installed("riostream", "rdmacm-utils") if self.is_mapped else machine.rstream
+        network, port = machine.network(self.veth), free_port()
         command = [machine.shunt, "run", "--path", self.path, rstream] if self.path else [rstream, "-T", "s"]
         command += ["-p", str(port), "-S", str(self.size), "-T", "b" if self.blocking else "n",
                     "-C", str(scaled(self.count, scale)), "-I", str(scaled(self.iterations, scale))]
@@ -234,8 +237,9 @@ class Cci:
     iterations: int = 1
     label: str = "shunt, CCI"
     path: str = "shm"
-    one_way: bool = False
+    flag: str = ""  # -o for one way; -r or -w for RMA, of which one is counted as a round trip
     veth: bool = False
+    under_shunt_run: bool = False
 
     def read(self, output: str) -> Measurement:
         require_path(self.path, output, "the CCI")
@@ -245,7 +249,7 @@ class Cci:
 
     def measure(self, machine: Machine, cpus: Cpus, scale: float) -> Measurement:
         network = machine.network(self.veth)
-        command = [machine.cci_exchange, *(["-o"] if self.one_way else []),
+        command = [*[machine.shunt, "run"] * self.under_shunt_run, machine.cci_exchange, *self.flag.split(),
                    *(["-n", f"/proc/{network.server_pid}/ns/net"] if self.veth else [])]
         if self.path == "tcp":
             command = ["env", "SHUNT_PATH=tcp", f"CCI_CONFIG={machine.cci_tcp_config(network.interface)}", *command,
