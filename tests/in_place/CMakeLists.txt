@@ -22,3 +22,6 @@ foreach(subject device_accesses device_threads)
   target_link_libraries(test-in_place-${subject} PRIVATE
     -Wl,--push-state,--no-as-needed shunt-verbs shunt-preload -Wl,--pop-state ibverbs)
 endforeach()
+
+# The other way to reach ordinary memory, which needs no preload.
+shunt_test_on_paths(in_place leases test-endpoint-harness shm)

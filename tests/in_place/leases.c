@@ -42,7 +42,6 @@ static enum shunt_way put_and_get(void)
 static void start_lease(void)
 {
 	shunt_region *region;
-	skip_unless_on("shm");
 	skip_without_cross_process_copies();
 	ends = open_ends(ORDERED);
 	assert_gives(shunt_register(ends.server.endpoint, remote, sizeof remote, ALL_RIGHTS, &region), 0);
