@@ -5,8 +5,6 @@
 #include <string.h>
 
 enum { SMALL = 64, LARGE = 64 * KIB, IN_A_ROW = 100 };
-/* So many accesses repay a lease, so that the next is asked for soon. */
-enum { LONG_LEASE = 2500 };
 
 static struct ends ends;
 static uint8_t local[2 * LARGE], remote[LARGE];
@@ -77,19 +75,18 @@ static void a_large_put_does_not_overtake_a_served_one(void)
 	expect_filled(remote, 2, LARGE);
 }
 
-/* The initiator sleeps, and is woken for the lease's end before the target's service thread has served the put. */
+/* The initiator sleeps, and is woken for the lease's end before the target's service thread has served the put.
+ * Each round has new ends, since on a slow host leases do not pay, and a connection asks for them ever less often. */
 static void a_waiting_put_completes_when_the_target_stops_polling(void)
 {
-	start_lease();
 	for (int round = 0; round < scaled(30, 300); round++) {
+		start_lease();
 		struct shunt_access access = whole;
 		access.size = SMALL;
 		access.flags = SHUNT_WAIT;
 		assert_gives(shunt_put(ends.client.connection, &access), 0);
-		while (put_and_get() != SHUNT_WAY_SERVED)
-			;
-		for (int i = 0; i < LONG_LEASE; i++)
-			put_and_get();
+		shunt_close(ends.client.endpoint);
+		shunt_close(ends.server.endpoint);
 	}
 }
 

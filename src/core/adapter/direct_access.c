@@ -139,7 +139,7 @@ enum direct_access direct_access_try(struct queue_pair *pair, const struct reque
 	if (!known)
 		return ++requester->accesses > ACCESSES_BEFORE_ASKING ? DIRECT_ACCESS_WANTED : DIRECT_ACCESS_NONE;
 	int error = is_borrowed(known) ? 0 : borrow(pair, known);
-	if (error || known->remote->grant.way == WAY_SERVED)
+	if (error || !known->remote || known->remote->grant.way == WAY_SERVED)
 		return error == -EAGAIN ? DIRECT_ACCESS_WANTED : DIRECT_ACCESS_NONE;
 	if (requester->done != requester->next)
 		return choose_behind_others(requester, request, (enum way)known->remote->grant.way);
