@@ -234,7 +234,8 @@ static void access_region(struct end *end)
 	if (grant->way != WAY_MAPPED || access_check(&access, grant->address, grant->size, grant->rights) != 0)
 		return;
 	int result = end->link->ops->access(end->link, &end->remote, &access);
-	if (result != -ESTALE)
+	/* A guard that is left paused makes the access the target's to serve. */
+	if (result != -ESTALE && !(result == -EOPNOTSUPP && script->has_damaged))
 		check_failure(result);
 	if (!script->has_damaged && (result == 0 || result == -ESTALE))
 		require((result == 0) == end->other->has_granted);
