@@ -42,7 +42,16 @@ of *shunt-settings*(7).
 
 *--verbs*
 	Give an RDMA program the software device *shunt0*, and no other. Both ends
-	need the flag.
+	need the flag. It also adds the device's suppressions to *VALGRIND_OPTS*.
+
+*--verbs-check*[*=fail*]
+	As *--verbs*, and report on standard error what hardware punishes only now and
+	then. With *fail*, the first finding ends its process with status 97. Sets
+	*SHUNT_VERBS_CHECK*.
+
+*--verbs-used* _FILE_
+	As *--verbs*. Empty _FILE_, and list there each process for which the device
+	carries a message. Sets *SHUNT_VERBS_USED*.
 
 *--report*
 	At exit, say what took which path, and why. Sets *SHUNT_REPORT* and

@@ -77,6 +77,15 @@ limit, when that refuses a connection, and a fault in CCI's configuration.
 	default 24576. Other hosts reach a listener at its RDMA port plus _OFFSET_,
 	by default 10000. Both ends need the same value.
 
+*SHUNT_VERBS_CHECK*=*off*|*warn*|*fail*
+	Whether the device checks for misuse that hardware punishes only now and
+	then; by default *off*. With *fail*, the first finding ends the process with
+	status 97.
+
+*SHUNT_VERBS_USED*=_FILE_
+	When the device first carries a message for a process, it adds a line with
+	the process's id and name to _FILE_, which is given by its full name.
+
 *SHUNT_VERBS_FAULTS*=_ITEM_[,_ITEM_...]
 	Faults for this process's device to make, as in *seed=7,delay=500,drop=10*.
 

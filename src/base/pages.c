@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include "base/bytes.h"
 #include "base/inlining.h"
@@ -11,6 +12,13 @@ enum { SCRATCH_KEPT = 8, SCRATCH_UNIT = 64 * KIB, SCRATCH_HEAD = CACHE_LINE };
 /* Cached scratch blocks, each beginning with its size. Exchanged sequentially consistently, so that scratch_take sees
  * all that was done before scratch_give. */
 static _Atomic(size_t *) kept[SCRATCH_KEPT];
+
+struct page_range pages_around(const void *base, size_t size)
+{
+	const uintptr_t page = (uintptr_t)sysconf(_SC_PAGESIZE);
+	return (struct page_range){ (char *)((uintptr_t)base & ~(page - 1)),
+		                    (char *)round_up((uintptr_t)base + size, page) };
+}
 
 void *pages_map(size_t size, int sharing)
 {

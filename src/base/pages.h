@@ -5,6 +5,13 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+/* Whole pages. */
+struct page_range {
+	char *begin, *end;
+};
+
+struct page_range pages_around(const void *base, size_t size);
+
 /* Maps zeroed pages, or returns NULL. `sharing` is MAP_PRIVATE or MAP_SHARED. */
 void *pages_map(size_t size, int sharing);
 void pages_unmap(void *pages, size_t size);

@@ -170,6 +170,8 @@ bool task_is_dead(uint32_t id)
 {
 	if (sys(SYS_kill, id, 0) == -ESRCH)
 		return true;
+	if (sys(SYS_tgkill, process_id(), id, 0) == 0) /* a thread of this process */
+		return false;
 	/* kill finds a process that nobody has reaped yet, and the one who would may be this thread. */
 	int fd = sandbox_allows(SYS_pidfd_open) ? sys(SYS_pidfd_open, id) : -EPERM;
 	if (fd < 0) /* as before Linux 5.3, or with no descriptor to spare */

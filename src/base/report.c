@@ -66,7 +66,8 @@ void report_stayed_on_tcp(unsigned reason, const char *text, const union ip_addr
 static void count_stats_entry(const struct stats_entry *entry)
 {
 	const struct stats_description *what = &entry->description;
-	bool counts = what->face != FACE_SOCKET && what->face != FACE_PROCESS && what->path != STATS_UDP;
+	bool counts = what->face != FACE_SOCKET && what->face != FACE_PROCESS && what->face != FACE_QUEUE_PAIR &&
+	              what->path != STATS_UDP;
 	struct report *report = counts ? report_in_use() : NULL;
 	if (!report)
 		return;

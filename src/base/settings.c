@@ -200,6 +200,25 @@ static bool read_faults(struct settings *out, const char *value)
 	return true;
 }
 
+static bool read_check_mode(struct settings *out, const char *value)
+{
+	static const char *const names[] = { [CHECK_OFF] = "off", [CHECK_WARN] = "warn", [CHECK_FAIL] = "fail" };
+	for (enum check_mode mode = CHECK_OFF; mode <= CHECK_FAIL; mode++)
+		if (strcmp(value, names[mode]) == 0) {
+			out->check_mode = mode;
+			return true;
+		}
+	return false;
+}
+
+static bool read_use_file(struct settings *out, const char *value)
+{
+	const bool is_valid = value[0] == '/' && strlen(value) < sizeof out->use_file;
+	if (is_valid)
+		memcpy(out->use_file, value, strlen(value) + 1);
+	return is_valid;
+}
+
 static const struct {
 	const char *name;
 	bool (*read)(struct settings *out, const char *value);
@@ -219,6 +238,8 @@ static const struct {
 	{ "SHUNT_VERBS_PORTS", read_ports, "FIRST or FIRST,OFFSET: a port from 1 to 64511, and a number up to 65535" },
 	{ "SHUNT_VERBS_FAULTS", read_faults,
 	  "a list such as seed=7,delay=500,drop=10,break=1000, with delay up to 10000000 and drop up to 100" },
+	{ "SHUNT_VERBS_CHECK", read_check_mode, "off, warn or fail" },
+	{ "SHUNT_VERBS_USED", read_use_file, "a file, given by its full name" },
 };
 
 const char *settings_name(size_t index)

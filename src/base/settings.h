@@ -25,6 +25,9 @@ struct faults {
 	uint32_t seed, delay_us, drop_percent, break_after; /* 0 is off */
 };
 
+/* What SHUNT_VERBS_CHECK asks for. */
+enum check_mode { CHECK_OFF, CHECK_WARN, CHECK_FAIL };
+
 enum { SPIN_DEFAULT_US = 50 };
 
 struct settings {
@@ -42,6 +45,8 @@ struct settings {
 	struct rsocket_defaults rsocket;
 	uint16_t first_slot_port, port_offset;
 	struct faults faults;
+	enum check_mode check_mode;
+	char use_file[PATH_MAX]; /* SHUNT_VERBS_USED; empty if unset */
 	/* Empty, or a sentence that names the first wrong setting and the values that it allows. */
 	char problem[SETTINGS_PROBLEM_MAX];
 };

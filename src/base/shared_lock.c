@@ -1,5 +1,6 @@
 #include "base/shared_lock.h"
 
+#include "base/race_detector.h"
 #include "base/spin.h"
 
 /* A thread earns the bias by locking STREAK_FOR_BIAS times in a row. That keeps the heavy barrier a small share of the
@@ -106,11 +107,13 @@ static int lock_without_bias(struct shared_lock *lock, bool may_own_bias)
 			end_bias(lock);
 		error = await_zero(&bias_slot->inside, bias_slot->owner);
 	}
-	if (error)
+	if (error) {
 		release_holder(lock);
-	else
-		lock->entered_by_bias = false;
-	return error;
+		return error;
+	}
+	lock->entered_by_bias = false;
+	race_detector_enter(lock);
+	return 0;
 }
 
 int shared_lock_slow_path(struct shared_lock *lock)
@@ -137,6 +140,7 @@ bool shared_lock_try(struct shared_lock *lock)
 		return false;
 	}
 	lock->entered_by_bias = false;
+	race_detector_enter(lock);
 	return true;
 }
 
@@ -158,7 +162,7 @@ static struct bias_slot *take_bias_slot(struct shared_lock *lock)
 void shared_unlock_slow_path(struct shared_lock *lock)
 {
 	bool has_earned = ++lock->streak >= STREAK_FOR_BIAS && lock->first_generation == *lock->generation &&
-	                  barriers_are_split() && !thread_is_service;
+	                  barriers_are_split() && !thread_is_service && !has_race_detector();
 	struct bias_slot *bias_slot = has_earned ? take_bias_slot(lock) : NULL;
 	if (bias_slot) {
 		/* Relaxed: only this thread enters by this bias, and other threads see both stores through
@@ -167,5 +171,6 @@ void shared_unlock_slow_path(struct shared_lock *lock)
 		atomic_signal_fence(memory_order_seq_cst); /* paired with a handler's shared_enter_by_bias */
 		atomic_store_explicit(&bias_slot->bias, lock->first_generation, memory_order_relaxed);
 	}
+	race_detector_leave(lock);
 	release_holder(lock);
 }

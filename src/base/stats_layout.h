@@ -23,7 +23,8 @@ enum stats_face {
 	FACE_DATAGRAM,
 	FACE_ENDPOINT,
 	FACE_VERBS,
-	FACE_PROCESS, /* no connection, but the reason for every plain socket that has no entry */
+	FACE_PROCESS,    /* no connection, but the reason for every plain socket that has no entry */
+	FACE_QUEUE_PAIR, /* whose bytes a FACE_VERBS entry counts too */
 	FACE_COUNT,
 };
 enum stats_path { STATS_SHM, STATS_RDMA, STATS_TCP, STATS_UDP, STATS_PATH_COUNT };

@@ -1,6 +1,6 @@
 /* shunt run: adds shunt's libraries to LD_PRELOAD and executes the program in this process, so that the program's
  * signals and exit status are its own. */
-#include "base/subnets.h"
+#include "base/settings.h"
 #include "cli/commands.h"
 #include "cli/flags.h"
 #include "cli/kernel_release.h"
@@ -20,7 +20,7 @@
 #define PRELOAD_FACE "libshunt-preload.so.0"
 #define VERBS_FACE "libshunt-verbs.so.0"
 
-enum { FLAG_PATH = 256, FLAG_EAGER, FLAG_RDMA_PEERS, FLAG_VERBS, FLAG_REPORT };
+enum { FLAG_PATH = 256, FLAG_EAGER, FLAG_RDMA_PEERS, FLAG_VERBS, FLAG_VERBS_CHECK, FLAG_VERBS_USED, FLAG_REPORT };
 
 static const char help[] = "Usage: shunt run [FLAG...] [--] PROGRAM [ARGUMENT...]\n\n"
 			   "Runs PROGRAM with its busy TCP connections on shared memory, where the other end\n"
@@ -30,6 +30,10 @@ static const char help[] = "Usage: shunt run [FLAG...] [--] PROGRAM [ARGUMENT...
 			   "  --rdma-peers SUBNETS\n"
 			   "                carry connections with these subnets over RDMA, where it answers\n"
 			   "  --verbs       give an RDMA program the software device shunt0, and no other\n"
+			   "  --verbs-check[=fail]\n"
+			   "                as --verbs, and report what hardware punishes only now and then\n"
+			   "  --verbs-used FILE\n"
+			   "                as --verbs, and list in FILE each process that uses the device\n"
 			   "  --report      at exit, say what took which path, and why\n"
 			   "  -h, --help    show this\n\n"
 			   "The exit status is PROGRAM's own, or 127 if it is not found, 126 if it cannot\n"
@@ -57,6 +61,16 @@ static int set_rdma_peers(const char *list)
 		return fail("--rdma-peers is not valid at '%.*s': it must be " SUBNETS_ALLOWED,
 		            (int)strcspn(wrong, ","), wrong);
 	return set_variable("SHUNT_RDMA_PEERS", list);
+}
+
+/* Empties the file, so that an earlier run's lines cannot pass for this one's. */
+static int set_use_file(const char *name)
+{
+	char path[PATH_MAX];
+	FILE *file = fopen(name, "we");
+	if (!file || fclose(file) != 0 || !realpath(name, path))
+		return fail("--verbs-used cannot write '%s': %s", name, strerror(errno));
+	return set_variable("SHUNT_VERBS_USED", path);
 }
 
 /* SHUNT_REPORT_PID names the one process that reports even if it made no connection. The pid survives exec. */
@@ -108,7 +122,9 @@ static int choose_libraries(const char *name, bool has_verbs)
 	}
 	if (add_preload() < 0 || libraries_add(RSOCKET_FACE) < 0)
 		return FAILED;
-	return has_verbs ? libraries_add(VERBS_FACE) : 0;
+	if (!has_verbs)
+		return 0;
+	return libraries_add(VERBS_FACE) < 0 ? FAILED : libraries_add_suppressions();
 }
 
 static int exec_program(char **program, bool has_verbs)
@@ -133,6 +149,14 @@ static int take_flag(int flag, bool *has_verbs)
 	case FLAG_VERBS:
 		*has_verbs = true;
 		return 0;
+	case FLAG_VERBS_CHECK:
+		*has_verbs = true;
+		if (optarg && !*optarg) /* an empty setting would count as off */
+			return fail("--verbs-check= needs a value: off, warn or fail");
+		return set_variable("SHUNT_VERBS_CHECK", optarg ? optarg : "warn");
+	case FLAG_VERBS_USED:
+		*has_verbs = true;
+		return set_use_file(optarg);
 	case FLAG_REPORT:
 		return ask_for_report();
 	default:
@@ -148,6 +172,8 @@ int run_command(int argc, char **argv)
 		{ "eager", no_argument, NULL, FLAG_EAGER },
 		{ "rdma-peers", required_argument, NULL, FLAG_RDMA_PEERS },
 		{ "verbs", no_argument, NULL, FLAG_VERBS },
+		{ "verbs-check", optional_argument, NULL, FLAG_VERBS_CHECK },
+		{ "verbs-used", required_argument, NULL, FLAG_VERBS_USED },
 		{ "report", no_argument, NULL, FLAG_REPORT },
 		{ "help", no_argument, NULL, 'h' },
 		{ 0 },
@@ -160,8 +186,13 @@ int run_command(int argc, char **argv)
 		if (take_flag(flag, &has_verbs) < 0)
 			return report_failure(EXIT_USAGE);
 	}
-	if (flags_check_settings(NULL) < 0)
+	unsigned paths;
+	if (flags_check_settings(&paths) < 0)
 		return report_failure(EXIT_USAGE);
+	if (has_verbs && paths == path_bit(PATH_RDMA)) {
+		problem_set("the software device needs the path shm or tcp, and only rdma is allowed");
+		return report_failure(EXIT_USAGE);
+	}
 	if (optind == argc) {
 		problem_set("name a program, as in 'shunt run redis-server'");
 		return report_failure(EXIT_USAGE);

@@ -21,7 +21,8 @@ int link_fail(struct link *link, int error, const char *why)
 	atomic_compare_exchange_strong(&link->status->why, &no_text, why);
 	if (atomic_compare_exchange_strong(&link->status->error, &first, error)) {
 		char peer[ADDRESS_TEXT_MAX];
-		log_line(LOG_WARN, "the connection with %s failed: %s", link_peer_text(link, peer), why);
+		log_line(link->fails_quietly ? LOG_INFO : LOG_WARN, "the connection with %s failed: %s",
+		         link_peer_text(link, peer), why);
 		first = error;
 	}
 	link_end(link, ENDED_IN_ERROR);

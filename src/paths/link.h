@@ -156,6 +156,7 @@ struct link {
 	enum path path;
 	unsigned lanes;
 	bool has_fast_path; /* the calls of paths/fast_path.h work on this link */
+	bool fails_quietly; /* its owner logs what a failure harms, if anything */
 	struct link_peer peer;
 	const struct link_facts *facts; /* or NULL */
 	int fd;                         /* the connection's socket */

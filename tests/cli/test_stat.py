@@ -72,7 +72,7 @@ def test_the_software_device_is_listed(shunt, free_port, path):
         with started(*ping, "-c") as client:  # which ends at once if the server is not yet listening
             while client.poll() is None:
                 for row in rows(shunt, "--process", client.pid):
-                    if row["face"] != "socket" and min(counts(row)) > 10:  # as it shows during its hello
+                    if row["face"] == "verbs" and min(counts(row)) > 10:
                         return row
 
     with started(*ping, "-s"):

@@ -18,7 +18,7 @@ FOREIGN = "does not hold shunt's counters"
     ([head(version=2), entry()], 0, "of version 2, and this shunt reads version 1"),
     ([head(), entry(), entry()[:300]], 1, None),
     ([head(), entry(revision=3), entry()], 1, None),
-    ([head(), entry(face=7), entry(path=4), entry(sent=2**63), entry(way=5), entry()], 1, "4 damaged entries"),
+    ([head(), entry(face=8), entry(path=4), entry(sent=2**63), entry(way=5), entry()], 1, "4 damaged entries"),
     ([head(), entry(family=socket.AF_UNIX, reason=b"x" * SLOT)], 1, None),
 ], ids=["empty", "cut head", "foreign", "slot size", "newer", "cut entry", "odd revision", "bad values", "endless"])
 def test_corrupt_pages_are_named_and_the_rest_is_listed(shunt, slots, listed, warning):

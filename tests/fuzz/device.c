@@ -399,7 +399,7 @@ static void set_up(void)
 	const struct in6_addr host = this_host();
 	setenv("SHUNT_PATH", "shm", true); /* which keeps the manager off TCP */
 	shunt_cm_install();
-	shunt_adapter_install(&model, 0);
+	shunt_adapter_install(&model, NULL, 0);
 	require(shunt_adapter_open(&context) == 0 && (self = peer_hold(&host, adapter.slot, 0)));
 	for (int i = 0; i < 2; i++)
 		require(shunt_adapter_create_domain(context, &domains[i]) == 0);

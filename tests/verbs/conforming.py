@@ -13,15 +13,20 @@ SOFT_ROCE = SOURCES / "soft-roce.txt"
 DEPARTURES = SOURCES / "departures.txt"
 
 
-def build_program(program, sources):
-    subprocess.run([os.environ.get("CC", "cc"), "-std=c11", "-D_GNU_SOURCE", "-O1", "-g", "-Wall", "-Wextra", "-Werror",
-                    *sources, "-o", program, "-libverbs", "-lrdmacm"], check=True, timeout=300)
+def build_program(program, sources, compiler=None):
+    subprocess.run([*(compiler or [os.environ.get("CC", "cc")]), "-std=c11", "-D_GNU_SOURCE", "-O1", "-g", "-Wall",
+                    "-Wextra", "-Werror", *sources, "-o", program, "-libverbs", "-lrdmacm"], check=True, timeout=300)
     program.chmod(0o755)
     return program
 
 
 def build_conformance(folder):
     return build_program(pathlib.Path(folder, "conformance"), sorted(SOURCES.glob("*.c")))
+
+
+def build_probe(program, compiler=None):
+    return build_program(program, [*sorted((SOURCES.parent / "probes").glob("*.c")),
+                                   *(SOURCES / f"{name}.c" for name in ("ends", "ids", "words"))], compiler)
 
 
 def differences(output, expected=SOFT_ROCE):

@@ -17,7 +17,25 @@ def conformance(prefix):
     return build_conformance(prefix)
 
 
+@pytest.fixture(scope="session")
+def probe_program(prefix):
+    from conforming import build_probe
+    return build_probe(prefix / "probe")
+
+
 @pytest.fixture
 def with_device(prefix, lone_host):
     """The start of a command that has shunt0, as an ordinary user on a host of its own."""
     return [*lone_host.enter, prefix / "bin" / "shunt", "run", "--verbs"]
+
+
+@pytest.fixture
+def probe(with_device, probe_program):
+    from commands import HERE, succeed
+    return lambda name, **settings: succeed(*with_device, probe_program, HERE, name, **settings)
+
+
+@pytest.fixture
+def between_hosts(prefix, hosts, programs, tmp_path):
+    from commands import TwoHosts
+    return TwoHosts(prefix / "bin" / "shunt", hosts, programs, tmp_path / "used")

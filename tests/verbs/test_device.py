@@ -1,37 +1,13 @@
 """The software device without its connection manager: Debian's programs, and what it promises beyond a real device."""
 import os
 import re
-import subprocess
 
 import pytest
 
-from conforming import SOURCES, build_program
+from commands import HERE, LIMIT, run, succeed
 from running import spins
 
-LIMIT = 120
-HERE = "127.0.0.1"
 PORT, QPERF_PORT = 18515, 19765
-
-
-def run(*command, **settings):
-    return subprocess.run(command, capture_output=True, text=True, cwd="/", timeout=LIMIT,
-                          env={**os.environ, **settings})
-
-
-def succeed(*command, **settings):
-    result = run(*command, **settings)
-    assert result.returncode == 0, result
-    return result
-
-
-@pytest.fixture(scope="session")
-def probe_program(prefix):
-    return build_program(prefix / "probe", [SOURCES.parent / "probe.c", SOURCES / "ends.c", SOURCES / "words.c"])
-
-
-@pytest.fixture
-def probe(with_device, probe_program):
-    return lambda name, **settings: succeed(*with_device, probe_program, HERE, name, **settings)
 
 
 @pytest.fixture
@@ -203,5 +179,49 @@ def test_another_user_reaches_only_what_is_connected_to_it(prefix, probe_program
 
 def test_what_the_device_lacks_is_refused(probe):
     answers = dict(word.split("=") for word in probe("lacking").stdout.split())
-    assert (answers.pop("claimed"), answers.pop("invalidate")) == ("no", "EINVAL")
+    assert answers.pop("claimed") == "no"
     assert set(answers.values()) == {"EOPNOTSUPP"}, answers
+
+
+@pytest.mark.parametrize("path", ["shm", "tcp"])
+@pytest.mark.parametrize("name, words", [
+    ("rereg.range", "rereg=ok a#1=RDMA_WRITE a#1=REM_ACCESS_ERR unchanged=yes"),
+    ("rereg.domain", "rereg=ok a#1=REM_ACCESS_ERR unchanged=yes"),
+    ("rereg.rights", "rereg=ok a#1=REM_ACCESS_ERR unchanged=yes"),
+    ("parent-domain", "a#1=RDMA_WRITE in-use=EBUSY"),
+    ("stamp", "between=yes"),
+    ("paging", "written=yes a#1=REM_ACCESS_ERR"),
+    ("paging.implicit", "written=yes a#1=REM_ACCESS_ERR"),
+    ("atomic-write", "written=yes"),
+    ("atomic-write.misaligned", "a#1=REM_INV_REQ_ERR written=no"),
+    ("late-arm", "event=yes event=no"),
+    ("window.key-after-free", "a#1=REM_ACCESS_ERR"),
+    ("window.freed-under-bind", "b#1=SEND b#2=MW_BIND_ERR"),
+    ("xrc.file", "second=ok"),
+    ("stuck-lookups", "heard"),
+    ("unmapped.write", "alive"),
+    ("unmapped.read", "alive"),
+    ("unmapped.atomic", "alive"),
+])
+def test_verbs_that_have_no_oracle(probe, name, words, path):
+    assert probe(name, SHUNT_PATH=path).stdout.strip() == words
+
+
+def test_more_ids_than_descriptors(with_device, probe_program):
+    result = succeed(*with_device, "prlimit", "--nofile=1024", probe_program, HERE, "many-ids")
+    assert result.stdout == " connected=1026"
+
+
+@pytest.mark.parametrize("name, words", [("xrc.waiting", "a#1=RNR_RETRY_EXC_ERR receive=EINVAL"),
+                                         ("xrc.owing", "b:ERR")])
+def test_xrc_uses_nothing_that_was_destroyed(with_device, probe_program, name, words):
+    result = succeed(*with_device, "valgrind", "-q", probe_program, HERE, name)
+    assert (result.stdout.strip(), result.stderr) == (words, "")
+
+
+def test_opening_a_file_takes_little_stack(probe):
+    assert probe("stack").stdout == " little=yes"
+
+
+def test_no_warning_while_another_thread_is_about_to_acknowledge(probe):
+    assert probe("late-acknowledgement", SHUNT_LOG="warn").stderr == ""

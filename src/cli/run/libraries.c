@@ -13,6 +13,7 @@
 /* The loader splits LD_PRELOAD and LD_LIBRARY_PATH at these characters, which cannot be quoted. */
 #define PRELOAD_SEPARATORS ": "
 #define SEARCH_SEPARATORS ":;"
+#define OPTION_SEPARATORS " \t\n"
 #define FACE_PREFIX "libshunt-"
 
 static bool list_holds(const char *list, const char *separators, const char *entry)
@@ -26,6 +27,7 @@ static bool list_holds(const char *list, const char *separators, const char *ent
 	return false;
 }
 
+/* Joins with the first of the separators. */
 static int append_once(const char *variable, const char *separators, const char *entry)
 {
 	const char *list = getenv(variable);
@@ -34,7 +36,7 @@ static int append_once(const char *variable, const char *separators, const char 
 	if (list_holds(list, separators, entry))
 		return 0;
 	char *longer;
-	if (asprintf(&longer, "%s%s%s", list, *list ? ":" : "", entry) < 0)
+	if (asprintf(&longer, "%s%.*s%s", list, *list != '\0', separators, entry) < 0)
 		return fail("out of memory");
 	int status = setenv(variable, longer, 1) == 0 ? 0 : fail("cannot set %s: %s", variable, strerror(errno));
 	free(longer);
@@ -59,6 +61,16 @@ int libraries_add(const char *name)
 	if (append_once("LD_LIBRARY_PATH", SEARCH_SEPARATORS, folder) < 0)
 		return FAILED;
 	return append_once("LD_PRELOAD", PRELOAD_SEPARATORS, name);
+}
+
+int libraries_add_suppressions(void)
+{
+	char file[PATH_MAX], option[sizeof "--suppressions=" + PATH_MAX];
+	if (prefix_path("lib/shunt0/valgrind.supp", file) < 0)
+		return FAILED;
+	snprintf(option, sizeof option, "--suppressions=%s", file);
+	/* Valgrind splits the variable at white space, which cannot be quoted. */
+	return strpbrk(file, OPTION_SEPARATORS) ? 0 : append_once("VALGRIND_OPTS", OPTION_SEPARATORS, option);
 }
 
 int libraries_remove_all(void)

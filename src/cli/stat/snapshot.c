@@ -5,7 +5,7 @@
 
 const char *const face_names[FACE_COUNT] = {
 	[FACE_SOCKET] = "socket",     [FACE_RSOCKET] = "rsocket", [FACE_DATAGRAM] = "datagram",
-	[FACE_ENDPOINT] = "endpoint", [FACE_VERBS] = "verbs",
+	[FACE_ENDPOINT] = "endpoint", [FACE_VERBS] = "verbs",     [FACE_QUEUE_PAIR] = "qp",
 };
 const char *const stats_path_names[STATS_PATH_COUNT] = {
 	[STATS_SHM] = "shm",

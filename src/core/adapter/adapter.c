@@ -139,12 +139,17 @@ static void reset(void)
 	adapter = (struct adapter){ .consumer.expired = consume,
 		                    .idle_timer.expired = check_for_idleness,
 		                    .loan_timer.expired = direct_access_timer_expired,
+		                    .hold_timer.expired = check_hold_expired,
+		                    .is_checking = settings()->check_mode != CHECK_OFF,
 		                    .private_size = adapter.private_size,
 		                    .random = settings()->faults.seed };
 	shared_lock_init_private(&adapter.lock);
 	list_init(&adapter.busy);
 	list_init(&adapter.borrowers);
 	list_init(&adapter.bypassing);
+	list_init(&adapter.xrc_domains);
+	list_init(&adapter.xrc_queues);
+	list_init(&adapter.held);
 	peers_reset();
 	peer_connections_reset();
 	keys_reset();
@@ -152,15 +157,18 @@ static void reset(void)
 	groups_reset();
 }
 
-void shunt_adapter_install(const struct verbs_context *model, size_t private_size)
+void shunt_adapter_install(const struct verbs_context *model, struct verbs_ex_private *(*find_priv)(void),
+                           size_t private_size)
 {
 	static struct fork_action on_fork = { .run = reset };
 	control_lock();
 	fabric_disable();
-	context_set_model(model);
+	context_set_model(model, find_priv);
 	adapter.private_size = round_up(private_size, _Alignof(max_align_t));
 	reset();
 	process_on_fork(&on_fork);
+	if (adapter.is_checking)
+		check_install();
 	control_unlock();
 }
 
@@ -170,6 +178,7 @@ static __attribute__((destructor)) void flush_at_exit(void)
 	const struct timespec pause = { .tv_nsec = MILLISECOND / 4 };
 	for (uint64_t deadline = deadline_after(EXIT_TIMEOUT); adapter.endpoint && adapter_enter_unbiased(NULL) == 0;
 	     sys(SYS_nanosleep, &pause)) {
+		check_release_held();
 		ack_send_delayed();
 		while (adapter_poll() && time_until(deadline) > 0)
 			;

@@ -28,6 +28,16 @@ enum {
 };
 #define ADAPTER_MESSAGE_MAX (UINT32_C(1) << 31)
 
+/* The kinds of object that the checker counts. */
+enum object_kind {
+	OBJECT_QUEUE_PAIR,
+	OBJECT_SHARED_QUEUE,
+	OBJECT_COMPLETION_QUEUE,
+	OBJECT_REGION,
+	OBJECT_DOMAIN,
+	OBJECT_KINDS
+};
+
 struct adapter {
 	struct shared_lock lock;
 	shunt_endpoint *endpoint; /* NULL until adapter_start */
@@ -42,14 +52,21 @@ struct adapter {
 	struct list borrowers; /* queue pairs that have a loan; all loans end together */
 	uint64_t loan_term;    /* how often they have */
 	struct list bypassing; /* completion queues */
-	size_t private_size;   /* bytes for the face before each queue pair and completion queue */
+	struct list xrc_domains, xrc_queues;
+	bool is_checking; /* SHUNT_VERBS_CHECK */
+	bool has_carried; /* SHUNT_VERBS_USED has been told */
+	struct list held; /* queue pairs whose new requests the checker holds back */
+	struct service_timer hold_timer;
+	uint64_t writes; /* how often the device has written to the program's memory, for the checker */
+	unsigned objects[OBJECT_KINDS];
+	size_t private_size; /* bytes for the face before each queue pair and completion queue */
 	uint64_t random;
 };
 extern struct adapter adapter;
 
 struct context {
 	uint32_t epoch;
-	unsigned users; /* how many protection domains and completion queues it has */
+	unsigned domains, queues; /* how many protection domains and completion queues it has */
 	struct event_queue events;
 	struct verbs_context public;
 };
@@ -98,10 +115,15 @@ static inline void adapter_leave(void)
 
 /* Logs what the program did wrong, and evaluates to `error`. */
 #define misuse(error, ...) (log_line(LOG_ERROR, "shunt0: " __VA_ARGS__), (error))
+/* The same, for what a healthy program tries in order to learn what the device has. */
+#define refusal(error, ...) (log_line(LOG_INFO, "shunt0: " __VA_ARGS__), (error))
 
 /* identity.c: hosts are named by IPv6 or mapped addresses, and this one always by its mapped loopback address. */
 
 uint16_t adapter_lid(void);
+/* 0 for a host that no LID reaches from here. */
+uint16_t lid_of_host(const struct in6_addr *host);
+bool host_has_only_loopback(void);
 struct in6_addr this_host(void);
 bool host_is_this(const struct in6_addr *host);
 struct in6_addr host_of_address(const union ip_address *address);
@@ -114,7 +136,7 @@ int ah_check(const struct ibv_ah_attr *ah_attr);
 
 /* context.c */
 
-void context_set_model(const struct verbs_context *model);
+void context_set_model(const struct verbs_context *model, struct verbs_ex_private *(*find_priv)(void));
 /* Queues an asynchronous event about the object `subject`, under the lock. *count rises when the program takes the
  * event, and so counts the events that it must acknowledge. */
 void context_raise(struct ibv_context *context, struct ibv_async_event event, const void *subject, uint32_t *count);

@@ -169,7 +169,7 @@ static void resume(struct requester *requester)
 void requester_take_answer(struct queue_pair *pair, const struct packet *packet, const char *bytes, size_t size)
 {
 	struct requester *requester = &pair->requester;
-	if (unlikely(pair->public.qp_type != IBV_QPT_RC))
+	if (unlikely(!is_reliable(pair)))
 		return;
 	if (likely(packet->type <= PACKET_NOT_TAKEN))
 		take_ack_or_nak(pair, packet, bytes, size);

@@ -7,27 +7,55 @@
 #include <infiniband/verbs.h>
 #include <stdbool.h>
 
-enum { ADAPTER_PORT = 1, ADAPTER_SGE_MAX = 16, ADAPTER_INLINE_MAX = 1024, DEFAULT_PKEY = 0xffff };
+enum {
+	ADAPTER_PORT = 1,
+	ADAPTER_GIGABITS = 100,
+	ADAPTER_SGE_MAX = 16,
+	ADAPTER_INLINE_MAX = 1024,
+	DEFAULT_PKEY = 0xffff
+};
+/* rdma-core's numbers for an atomic write, which its headers have only from version 44. */
+#define WR_ATOMIC_WRITE ((enum ibv_wr_opcode)15)
+#define WC_ATOMIC_WRITE ((enum ibv_wc_opcode)9)
 
 /* Installs the adapter: from now on, rdma-core's function names resolve to the face in this process. Every context
- * begins as a copy of `model`. Each queue pair and completion queue is preceded by `private_size` zeroed bytes for the
- * face. */
-void shunt_adapter_install(const struct verbs_context *model, size_t private_size);
+ * begins as a copy of `model`, with the `priv` that `find_priv` then gives. Each queue pair and completion queue is
+ * preceded by `private_size` zeroed bytes for the face. */
+void shunt_adapter_install(const struct verbs_context *model, struct verbs_ex_private *(*find_priv)(void),
+                           size_t private_size);
 struct ibv_device *shunt_adapter_device(void);
 int shunt_adapter_open(struct ibv_context **out);
 int shunt_adapter_close(struct ibv_context *context);
 void shunt_adapter_describe(struct ibv_device_attr *out);
 int shunt_adapter_describe_port(uint32_t port, struct ibv_port_attr *out);
+/* The table ends with empty entries, for which this gives zeros and returns -ENODATA. */
 int shunt_adapter_gid(uint32_t port, uint32_t index, union ibv_gid *out);
 /* This and shunt_adapter_next_notified wait unless their descriptor is non-blocking, and are cancellation points. */
 int shunt_adapter_next_event(struct ibv_context *context, struct ibv_async_event *out);
 
 int shunt_adapter_create_domain(struct ibv_context *context, struct ibv_pd **out);
+/* A second name for `base`'s domain: an object of either may use the other's keys. */
+int shunt_adapter_create_parent_domain(struct ibv_pd *base, struct ibv_pd **out);
 int shunt_adapter_destroy_domain(struct ibv_pd *domain);
 /* The region's keys address the memory as if it began at `address` (the iova). */
 int shunt_adapter_register(struct ibv_pd *domain, void *base, size_t size, uint64_t address, unsigned rights,
                            struct ibv_mr **out);
+/* Changes what `flags`, of enum ibv_rereg_mr_flags, name. The keys stay. After an error the region is as it was. */
+int shunt_adapter_reregister(struct ibv_mr *region, unsigned flags, struct ibv_pd *domain, void *base, size_t size,
+                             unsigned rights);
 int shunt_adapter_deregister(struct ibv_mr *region);
+int shunt_adapter_prefetch(struct ibv_pd *domain, enum ibv_advise_mr_advice advice, const struct ibv_sge *list,
+                           size_t count);
+int shunt_adapter_create_window(struct ibv_pd *domain, enum ibv_mw_type type, struct ibv_mw **out);
+int shunt_adapter_destroy_window(struct ibv_mw *window);
+
+/* `file` names the domain among those of this process, unless it is -1. `flags` are O_CREAT and O_EXCL. */
+int shunt_adapter_open_xrcd(struct ibv_context *context, int file, int flags, struct ibv_xrcd **out);
+int shunt_adapter_close_xrcd(struct ibv_xrcd *domain);
+int shunt_adapter_create_xrc_srq(struct ibv_xrcd *xrcd, struct ibv_pd *domain, struct ibv_cq *queue,
+                                 struct ibv_srq_init_attr *wanted, struct ibv_srq **out);
+int shunt_adapter_srq_number(struct ibv_srq *queue, uint32_t *out);
+int shunt_adapter_create_xrc_receiver(struct ibv_xrcd *xrcd, void *owner, struct ibv_qp **out);
 
 int shunt_adapter_create_channel(struct ibv_context *context, struct ibv_comp_channel **out);
 int shunt_adapter_destroy_channel(struct ibv_comp_channel *channel);
@@ -38,6 +66,10 @@ int shunt_adapter_create_cq(struct ibv_context *context, int size, void *owner, 
 int shunt_adapter_resize_cq(struct ibv_cq *queue, int size);
 int shunt_adapter_destroy_cq(struct ibv_cq *queue);
 int shunt_adapter_poll(struct ibv_cq *queue, int room, struct ibv_wc *out);
+/* Has the queue's completions stamped with the time, by CLOCK_MONOTONIC. Call it before the queue is used. */
+void shunt_adapter_want_stamps(struct ibv_cq *queue);
+/* Of the completion that was polled last, in nanoseconds. */
+uint64_t shunt_adapter_latest_stamp(struct ibv_cq *queue);
 int shunt_adapter_notify(struct ibv_cq *queue, bool solicited_only);
 
 int shunt_adapter_create_srq(struct ibv_pd *domain, struct ibv_srq_init_attr *wanted, struct ibv_srq **out);

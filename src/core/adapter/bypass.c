@@ -50,7 +50,7 @@ void bypass_consider(struct queue_pair *pair)
 	adapter_run_deferred_work();
 	if (requester->done != requester->posted || state_of(pair) != IBV_QPS_RTS || !pair->loan.connection ||
 	    pair->has_lost_completion || requester->break_at || queue->armed || queue->delay_timer.expired ||
-	    shared_lock_unbiased(&queue->lock) != 0)
+	    queue->has_stamps || shared_lock_unbiased(&queue->lock) != 0)
 		return;
 	requester->may_bypass = true;
 	atomic_store_explicit(&queue->is_bypassing, true, memory_order_relaxed);
@@ -91,6 +91,7 @@ static int post_one(struct queue_pair *pair, struct completion_queue *queue, con
 	             !direct_access_repeat(pair, request)))
 		return -EAGAIN;
 	requester->bypassed++;
+	stats_slot_count(&pair->stats_slot, flow_of_request(request), request->size);
 	if (request->flags & IBV_SEND_SIGNALED) {
 		queue->entries[queue->added++ & queue->mask] = completion_of(pair, position, IBV_WC_SUCCESS);
 		queue->shown++;

@@ -3,6 +3,10 @@
 
 #include <stdlib.h>
 
+/* So many empty polls within this time count as spinning. */
+enum { EMPTY_POLLS_A_YIELD = 128 };
+#define SPINNING_TIME_MAX (100 * MICROSECOND)
+
 struct completion_channel {
 	struct ibv_comp_channel public;
 	struct event_queue event_queue;
@@ -50,6 +54,9 @@ int shunt_adapter_next_notified(struct ibv_comp_channel *channel, struct ibv_cq 
 	if (error)
 		return error;
 	*out = (struct ibv_cq *)queued_event->subject;
+	if (unlikely(adapter.is_checking) && completion_queue_of(*out)->must_poll == thread_id())
+		check_found_unpolled_queue(*out);
+	completion_queue_of(*out)->must_poll = 0;
 	completion_queue_of(*out)->comp_events_taken++;
 	adapter_leave();
 	free(queued_event);
@@ -63,15 +70,25 @@ static void disarm(struct completion_queue *queue)
 	queue->armed = ARMED_FOR_NOTHING;
 }
 
-static void show_next(struct completion_queue *queue)
+static bool is_awaited(const struct completion_queue *queue, uint32_t position)
 {
-	const struct completion *completion = &queue->entries[queue->shown++ & queue->mask];
-	if (likely(!queue->armed) || (queue->armed == ARMED_FOR_SOLICITED && !completion->is_solicited &&
-	                              completion->public.status == IBV_WC_SUCCESS))
-		return;
+	const struct completion *completion = &queue->entries[position & queue->mask];
+	return queue->armed == ARMED_FOR_ANY ||
+	       (queue->armed && (completion->is_solicited || completion->public.status != IBV_WC_SUCCESS));
+}
+
+static void announce(struct completion_queue *queue)
+{
 	disarm(queue);
+	queue->announced = queue->shown;
 	event_queue_post(event_queue_of_channel(queue->public.channel), queue->queued_event);
 	queue->queued_event = NULL;
+}
+
+static void show_next(struct completion_queue *queue)
+{
+	if (unlikely(is_awaited(queue, queue->shown++)))
+		announce(queue);
 }
 
 static void show_those_due(struct completion_queue *queue)
@@ -119,6 +136,8 @@ void completion_add(struct ibv_cq *public, const struct completion *completion)
 	}
 	struct completion *entry = &queue->entries[queue->added++ & queue->mask];
 	*entry = *completion;
+	if (unlikely(queue->has_stamps))
+		entry->due = clock_now();
 	if (likely(!queue->delay_timer.expired)) {
 		show_next(queue);
 	} else {
@@ -137,26 +156,46 @@ void completions_disown(struct ibv_cq *public, const uint32_t *freed)
 			queue->entries[i & queue->mask].freed = NULL;
 }
 
+void completions_purge(struct ibv_cq *public, uint32_t pair_number)
+{
+	struct completion_queue *queue = completion_queue_of(public);
+	uint32_t kept = queue->taken, hidden = 0;
+	bypass_stop(queue);
+	for (uint32_t i = queue->taken; i != queue->added; i++) {
+		if (queue->entries[i & queue->mask].public.qp_num == pair_number)
+			continue;
+		hidden += i - queue->taken >= queue->shown - queue->taken;
+		queue->entries[kept++ & queue->mask] = queue->entries[i & queue->mask];
+	}
+	queue->added = kept;
+	queue->shown = kept - hidden;
+	queue->announced = queue->taken;
+}
+
 int completions_take(struct completion_queue *queue, int room, struct ibv_wc *out)
 {
 	int count = 0;
 	for (; count < room && queue->taken != queue->shown; count++) {
 		const struct completion *entry = &queue->entries[queue->taken++ & queue->mask];
 		out[count] = entry->public;
+		queue->latest_stamp = entry->due;
 		if (entry->freed)
 			*entry->freed = entry->frees_up_to;
 	}
 	return count;
 }
 
-int shunt_adapter_poll(struct ibv_cq *public, int room, struct ibv_wc *out)
+static ALWAYS_INLINE int poll_once(struct completion_queue *queue, int room, struct ibv_wc *out)
 {
 	enum { EVENTS_MAX = 64 };
-	struct completion_queue *queue = completion_queue_of(public);
 	int count = completion_queue_is_bypassing(queue) ? bypass_poll(queue, room, out) : -EAGAIN;
-	if (count >= 0 || unlikely((count = adapter_enter(public->context)) != 0))
+	if (count >= 0 || unlikely((count = adapter_enter(queue->public.context)) != 0))
 		return count;
 	bypass_stop(queue);
+	if (unlikely(adapter.is_checking)) {
+		queue->must_poll = 0;
+		check_release_held();
+	}
 	if (unlikely(adapter.delayed_ack_pair) && queue->added - queue->taken < (uint32_t)room)
 		ack_send_delayed();
 	int events = 0;
@@ -171,6 +210,38 @@ int shunt_adapter_poll(struct ibv_cq *public, int room, struct ibv_wc *out)
 	return count;
 }
 
+/* A thread that spins on its completion queue may be keeping its peer from the only core. One that polls between other
+ * work would lose its turn for nothing. */
+static OUT_OF_LINE void yield_if_spinning(void)
+{
+	static FAST_THREAD_LOCAL uint64_t looked_at;
+	const uint64_t now = clock_now();
+	if (now - looked_at < SPINNING_TIME_MAX)
+		sys(SYS_sched_yield);
+	looked_at = clock_now();
+}
+
+int shunt_adapter_poll(struct ibv_cq *public, int room, struct ibv_wc *out)
+{
+	static FAST_THREAD_LOCAL unsigned empty_polls;
+	const int count = poll_once(completion_queue_of(public), room, out);
+	if (count != 0)
+		empty_polls = 0;
+	else if (unlikely(++empty_polls % EMPTY_POLLS_A_YIELD == 0))
+		yield_if_spinning();
+	return count;
+}
+
+void shunt_adapter_want_stamps(struct ibv_cq *queue)
+{
+	completion_queue_of(queue)->has_stamps = true;
+}
+
+uint64_t shunt_adapter_latest_stamp(struct ibv_cq *queue)
+{
+	return completion_queue_of(queue)->latest_stamp;
+}
+
 static int arm(struct completion_queue *queue, bool solicited_only)
 {
 	if (!queue->queued_event && !(queue->queued_event = malloc(sizeof *queue->queued_event)))
@@ -181,6 +252,14 @@ static int arm(struct completion_queue *queue, bool solicited_only)
 		adapter_count_armed(1);
 	if (queue->armed != ARMED_FOR_ANY)
 		queue->armed = solicited_only ? ARMED_FOR_SOLICITED : ARMED_FOR_ANY;
+	/* As on NVIDIA's devices, on which UCX relies, a completion that came just before raises the event too. */
+	const bool has_announced_some = queue->announced - queue->taken <= queue->shown - queue->taken;
+	for (uint32_t at = has_announced_some ? queue->announced : queue->taken; at != queue->shown; at++)
+		if (is_awaited(queue, at)) {
+			queue->must_poll = thread_id();
+			announce(queue);
+			break;
+		}
 	return 0;
 }
 
@@ -190,6 +269,7 @@ int shunt_adapter_notify(struct ibv_cq *public, bool solicited_only)
 	int error = adapter_enter(public->context);
 	if (error)
 		return error;
+	check_release_held();
 	error = public->channel ? arm(queue, solicited_only) : 0;
 	adapter_leave();
 	return error;
@@ -240,7 +320,8 @@ int shunt_adapter_create_cq(struct ibv_context *context, int size, void *owner, 
 		adapter_free(queue);
 		return error;
 	}
-	context_of(context)->users++;
+	context_of(context)->queues++;
+	adapter.objects[OBJECT_COMPLETION_QUEUE]++;
 	if (channel)
 		channel->refcnt++;
 	adapter_leave();
@@ -267,7 +348,8 @@ static int unlink_cq(struct completion_queue *queue)
 		event_queue_withdraw(event_queue_of_channel(public->channel), public, NULL);
 		public->channel->refcnt--;
 	}
-	context_of(public->context)->users--;
+	context_of(public->context)->queues--;
+	adapter.objects[OBJECT_COMPLETION_QUEUE]--;
 	return 0;
 }
 

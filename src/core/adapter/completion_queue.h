@@ -9,7 +9,9 @@ struct completion {
 	 * completion stores frees_up_to in *freed, unless `freed` is NULL. */
 	uint32_t *freed, frees_up_to;
 	bool is_solicited;
-	uint64_t due; /* when the program may see it, if SHUNT_VERBS_FAULTS delays completions */
+	/* When the program may see it, if SHUNT_VERBS_FAULTS delays completions; else when it came, if the queue has
+	 * stamps. */
+	uint64_t due;
 };
 
 struct completion_queue {
@@ -22,7 +24,10 @@ struct completion_queue {
 	enum { ARMED_FOR_NOTHING, ARMED_FOR_SOLICITED, ARMED_FOR_ANY } armed;
 	struct queued_event
 		*queued_event; /* the channel's event, allocated on arming, which can report a lack of memory */
-	bool has_overflowed;
+	uint32_t announced;    /* `shown` at the channel's last event */
+	bool has_overflowed, has_stamps;
+	uint32_t must_poll; /* a thread that armed it while it held a completion, until the next poll; or 0 */
+	uint64_t latest_stamp;
 	unsigned users;
 	uint32_t comp_events_taken, events_taken;
 	struct service_timer delay_timer;
@@ -43,6 +48,8 @@ static inline struct completion_queue *completion_queue_of(struct ibv_cq *public
 void completion_add(struct ibv_cq *queue, const struct completion *completion);
 /* Clears the pointers to `freed` in queued completions, when their send queue is reset or destroyed. */
 void completions_disown(struct ibv_cq *queue, const uint32_t *freed);
+/* Removes the completions of a queue pair that the program has reset, as hardware's providers do. */
+void completions_purge(struct ibv_cq *queue, uint32_t pair_number);
 /* Moves up to `room` completions to `out`, and returns how many. */
 int completions_take(struct completion_queue *queue, int room, struct ibv_wc *out);
 

@@ -10,9 +10,11 @@ struct raised_event {
 };
 
 static const struct verbs_context *context_model;
+static struct verbs_ex_private *(*find_context_priv)(void);
 
-void context_set_model(const struct verbs_context *model)
+void context_set_model(const struct verbs_context *model, struct verbs_ex_private *(*find_priv)(void))
 {
+	find_context_priv = find_priv;
 	context_model = model;
 }
 
@@ -27,9 +29,10 @@ int shunt_adapter_open(struct ibv_context **out)
 		free(context);
 		return error;
 	}
+	context->public.priv = find_context_priv ? find_context_priv() : NULL;
 	*out = &context->public.context;
 	(*out)->device = shunt_adapter_device();
-	(*out)->cmd_fd = -1;
+	(*out)->cmd_fd = context->events.fd; /* takes no command, but programs expect one that dup accepts */
 	(*out)->async_fd = context->events.fd;
 	(*out)->num_comp_vectors = 1;
 	pthread_mutex_init(&(*out)->mutex, NULL);
@@ -44,12 +47,15 @@ int shunt_adapter_close(struct ibv_context *public)
 		return error;
 	queue_pairs_end_all_of(public);
 	event_queue_close(&context->events);
-	bool is_unused = context->users == 0;
+	bool is_unused = context->domains + context->queues == 0;
+	/* The kernel would free these now. They do not grow with a program's work, as regions and queue pairs do. */
+	adapter.objects[OBJECT_DOMAIN] -= context->domains;
+	adapter.objects[OBJECT_COMPLETION_QUEUE] -= context->queues;
 	adapter_leave();
 	if (is_unused)
 		free(context);
 	else
-		log_line(LOG_WARN,
+		log_line(LOG_INFO,
 		         "shunt0: the program closed the device with protection domains or completion queues left");
 	return 0;
 }
@@ -84,7 +90,11 @@ int shunt_adapter_next_event(struct ibv_context *context, struct ibv_async_event
 void await_acknowledgements(pthread_mutex_t *mutex, pthread_cond_t *changed, const uint32_t *acknowledged,
                             uint32_t taken)
 {
+	/* Another thread is often just about to acknowledge. */
+	const struct timespec patience = { .tv_sec = time(NULL) + 2 };
 	pthread_mutex_lock(mutex);
+	while ((int32_t)(taken - *acknowledged) > 0 && pthread_cond_timedwait(changed, mutex, &patience) == 0)
+		;
 	if ((int32_t)(taken - *acknowledged) > 0)
 		log_line(LOG_WARN,
 		         "shunt0: a destroy call waits until %u events that the program took are acknowledged",

@@ -124,7 +124,7 @@ static enum direct_access choose_behind_others(const struct requester *requester
  * longer one may land first. */
 static bool may_be_direct(const struct queue_pair *pair, const struct request *request)
 {
-	return pair->peer->may_be_direct && pair->peer->connection &&
+	return !adapter.is_checking && pair->peer->may_be_direct && pair->peer->connection &&
 	       request->size > (request->opcode == IBV_WR_RDMA_WRITE_WITH_IMM ? ADAPTER_MTU : 0);
 }
 

@@ -82,7 +82,7 @@ static void take_packets(struct service_watch *watch, uint32_t events)
 			struct queue_pair *pair = container_of(node, struct member, in_group)->pair;
 			if (!pair->ignores_own_multicast || in.packet.from != pair->public.qp_num)
 				unconnected_take(pair, &in.packet, (const char *)&in + sizeof in.packet,
-				                 (size_t)size - sizeof in.packet, true);
+				                 (size_t)size - sizeof in.packet, NULL);
 		}
 	}
 	adapter_leave();

@@ -1,5 +1,6 @@
-/* The attributes that the adapter reports, and which host an address handle names. The first GID identifies the host,
- * and each of the others is one of its IP addresses, as on RoCE. */
+/* The attributes that the adapter reports, and which host an address handle names. The LID and the first GID hold the
+ * host's first IPv4 address, in part and in whole, so that peers can find it by either. Each other GID is one of its IP
+ * addresses, as on RoCE. */
 #include <ifaddrs.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -7,11 +8,26 @@
 #include "base/identity.h"
 #include "core/adapter/adapter.h"
 
-enum { LID_MAX = 0xbfff, WIDTH_4X = 2, SPEED_EDR = 32, LINK_UP = 5 };
+/* A LID is one more than these low bits of an IPv4 address. */
+enum { LID_ADDRESS_BITS = 0x7fff };
+/* The first byte of a GUID or a vendor id that no vendor has been assigned. */
+enum { LOCALLY_ADMINISTERED = 0x02, VENDOR_ID = LOCALLY_ADMINISTERED << 16 | 0x5348 };
+enum { GUID_AT = 8, IPV4_AT = 12 }; /* in a GID */
+enum { HAS_CARRIER = 1 << 16 };     /* IFF_LOWER_UP, whose header clashes with libc's */
+enum { WIDTH_4X = 2, SPEED_EDR = 32, LINK_UP = 5 };
 
-static struct ibv_device device = {
-	.node_type = IBV_NODE_CA, .transport_type = IBV_TRANSPORT_IB, .name = "shunt0", .dev_name = "shunt0"
-};
+/* rdma-core and its providers take a device to be the start of a larger struct of their own. */
+static struct {
+	struct ibv_device public;
+	char zeros[KIB];
+} device = { .public = { .node_type = IBV_NODE_CA,
+	                 .transport_type = IBV_TRANSPORT_IB,
+	                 .name = "shunt0",
+	                 .dev_name = "uverbs0",
+	                 .dev_path = "/sys/class/infiniband_verbs/uverbs0",
+	                 .ibdev_path = "/sys/class/infiniband/shunt0" } };
+/* The host's first IPv4 address but for loopback, or 0, and its netmask; in host order. Set before `has_addresses`. */
+static _Atomic uint32_t own_ipv4, own_netmask;
 static union ibv_gid gids[ADAPTER_GIDS];
 /* Sequentially consistent: each increment in add_gids publishes an entry to whoever reads the count. */
 static _Atomic uint32_t gid_count;
@@ -40,13 +56,26 @@ static void add_gids(const struct ifaddrs *all, int family, bool loopback)
 /* Each network namespace is a host of its own. */
 static void find_own_gid(void)
 {
-	enum { LOCALLY_ADMINISTERED = 0x02 };
 	struct stat namespace = { 0 };
 	stat("/proc/self/ns/net", &namespace);
 	gids[0].global.subnet_prefix = htobe64(UINT64_C(0xfe80) << 48);
 	gids[0].global.interface_id = (host_id() + namespace.st_ino) * UINT64_C(0x9e3779b97f4a7c15);
-	gids[0].raw[sizeof(uint64_t)] = LOCALLY_ADMINISTERED;
+	gids[0].raw[GUID_AT] = LOCALLY_ADMINISTERED;
+	memset(&gids[0].raw[IPV4_AT], 0, sizeof(struct in_addr));
 	gid_count = 1;
+}
+
+static void find_own_ipv4(const struct ifaddrs *all)
+{
+	for (const struct ifaddrs *one = all; one && !own_ipv4; one = one->ifa_next) {
+		const union ip_address address = ip_address_from(one->ifa_addr, sizeof address);
+		if (address.any.sa_family != AF_INET || ip_address_is_loopback(&address) ||
+		    !(one->ifa_flags & HAS_CARRIER))
+			continue;
+		own_netmask = ntohl(ip_address_from(one->ifa_netmask, sizeof address).v4.sin_addr.s_addr);
+		own_ipv4 = ntohl(address.v4.sin_addr.s_addr);
+		memcpy(&gids[0].raw[IPV4_AT], &address.v4.sin_addr, sizeof address.v4.sin_addr);
+	}
 }
 
 /* Adds the host's IP addresses to the GID table. After a shortage of memory or descriptors the next use tries again;
@@ -60,6 +89,8 @@ static void find_addresses(void)
 	if (error == ENOMEM || error == ENOBUFS || error == EMFILE || error == ENFILE)
 		return;
 	leaf_lock(LEAF_DEVICES);
+	if (!has_addresses)
+		find_own_ipv4(all);
 	for (int loopback = 0; loopback < 2 && !has_addresses; loopback++) {
 		add_gids(all, AF_INET, loopback);
 		add_gids(all, AF_INET6, loopback);
@@ -89,7 +120,29 @@ int adapter_gid_index(const union ibv_gid *gid)
 
 uint16_t adapter_lid(void)
 {
-	return (uint16_t)(1 + (gid_table()->global.interface_id >> 32) % LID_MAX);
+	const uint32_t guid_start = (uint32_t)(be64toh(gid_table()->global.interface_id) >> 32);
+	return (uint16_t)(1 + ((own_ipv4 ? own_ipv4 : guid_start) & LID_ADDRESS_BITS));
+}
+
+/* The address that a LID stands for in this host's subnet, in host order; or 0. */
+static uint32_t ipv4_of_lid(uint16_t lid)
+{
+	const uint32_t address = (own_ipv4 & ~(uint32_t)LID_ADDRESS_BITS) | (lid - 1U);
+	return own_ipv4 && lid - 1U <= LID_ADDRESS_BITS && !((address ^ own_ipv4) & own_netmask) ? address : 0;
+}
+
+uint16_t lid_of_host(const struct in6_addr *host)
+{
+	const uint32_t address = IN6_IS_ADDR_V4MAPPED(host) ? ntohl(host->s6_addr32[3]) : 0;
+	const uint16_t lid = (uint16_t)(1 + (address & LID_ADDRESS_BITS));
+	return host_is_this(host) ? adapter_lid() : address && ipv4_of_lid(lid) == address ? lid : 0;
+}
+
+bool host_has_only_loopback(void)
+{
+	union ip_address first = { .v6.sin6_family = AF_INET6 };
+	memcpy(&first.v6.sin6_addr, &gid_table()[1], sizeof first.v6.sin6_addr);
+	return gid_count == 1 || ip_address_is_loopback(&first);
 }
 
 struct in6_addr this_host(void)
@@ -110,14 +163,25 @@ struct in6_addr host_of_address(const union ip_address *address)
 	return is_here ? this_host() : ip_address_for_family(*address, AF_INET6).v6.sin6_addr;
 }
 
+/* Another host may have one of this host's addresses, but cannot be reached by it. */
+static bool other_host_of_ipv4(uint32_t in_host_order, struct in6_addr *out)
+{
+	const union ip_address address = { .v4 = { .sin_family = AF_INET, .sin_addr.s_addr = htonl(in_host_order) } };
+	*out = host_of_address(&address);
+	return !host_is_this(out);
+}
+
 bool host_of_ah(const struct ibv_ah_attr *ah_attr, struct in6_addr *out)
 {
+	const union ibv_gid *gid = &ah_attr->grh.dgid;
 	union ip_address address = { .v6.sin6_family = AF_INET6 };
-	memcpy(&address.v6.sin6_addr, &ah_attr->grh.dgid, sizeof ah_attr->grh.dgid);
+	memcpy(&address.v6.sin6_addr, gid, sizeof *gid);
 	*out = ah_attr->is_global ? host_of_address(&address) : this_host();
 	if (!ah_attr->is_global)
-		return ah_attr->dlid == adapter_lid();
-	return !IN6_IS_ADDR_LINKLOCAL(out) && !IN6_IS_ADDR_MULTICAST(out) && !ip_address_is_any(&address);
+		return ah_attr->dlid == adapter_lid() || other_host_of_ipv4(ipv4_of_lid(ah_attr->dlid), out);
+	if (IN6_IS_ADDR_LINKLOCAL(out))
+		return gid->raw[GUID_AT] == LOCALLY_ADMINISTERED && other_host_of_ipv4(ntohl(out->s6_addr32[3]), out);
+	return !IN6_IS_ADDR_MULTICAST(out) && !ip_address_is_any(&address);
 }
 
 int ah_check(const struct ibv_ah_attr *ah_attr)
@@ -134,7 +198,7 @@ int ah_check(const struct ibv_ah_attr *ah_attr)
 
 struct ibv_device *shunt_adapter_device(void)
 {
-	return &device;
+	return &device.public;
 }
 
 void shunt_adapter_describe(struct ibv_device_attr *out)
@@ -145,15 +209,19 @@ void shunt_adapter_describe(struct ibv_device_attr *out)
 		.sys_image_guid = gid_table()->global.interface_id,
 		.max_mr_size = SSIZE_MAX,
 		.page_size_cap = ~((uint64_t)sysconf(_SC_PAGESIZE) - 1),
+		.vendor_id = VENDOR_ID,
+		.vendor_part_id = 1,
 		.max_qp = QP_INDEXES - 3,
 		.max_qp_wr = ADAPTER_QUEUE_MAX,
-		.device_cap_flags =
-			IBV_DEVICE_CURR_QP_STATE_MOD | IBV_DEVICE_SYS_IMAGE_GUID | IBV_DEVICE_RC_RNR_NAK_GEN,
+		.device_cap_flags = IBV_DEVICE_CURR_QP_STATE_MOD | IBV_DEVICE_SYS_IMAGE_GUID |
+		                    IBV_DEVICE_RC_RNR_NAK_GEN | IBV_DEVICE_XRC | IBV_DEVICE_MEM_WINDOW |
+		                    IBV_DEVICE_MEM_WINDOW_TYPE_2B,
 		.max_sge = ADAPTER_SGE_MAX,
 		.max_sge_rd = ADAPTER_SGE_MAX,
 		.max_cq = INT_MAX,
 		.max_cqe = ADAPTER_CQ_MAX,
 		.max_mr = ADAPTER_REGIONS_MAX - 1,
+		.max_mw = ADAPTER_REGIONS_MAX - 1,
 		.max_pd = INT_MAX,
 		.max_qp_rd_atom = ADAPTER_READS_MAX,
 		.max_res_rd_atom = ADAPTER_READS_MAX * QP_INDEXES,
@@ -181,7 +249,7 @@ int shunt_adapter_describe_port(uint32_t port, struct ibv_port_attr *out)
 		.state = IBV_PORT_ACTIVE,
 		.max_mtu = IBV_MTU_4096,
 		.active_mtu = IBV_MTU_4096,
-		.gid_tbl_len = (int)gid_count,
+		.gid_tbl_len = ADAPTER_GIDS,
 		.port_cap_flags = IBV_PORT_CM_SUP,
 		.max_msg_sz = ADAPTER_MESSAGE_MAX,
 		.pkey_tbl_len = 1,
@@ -199,8 +267,8 @@ int shunt_adapter_describe_port(uint32_t port, struct ibv_port_attr *out)
 int shunt_adapter_gid(uint32_t port, uint32_t index, union ibv_gid *out)
 {
 	const union ibv_gid *table = gid_table();
-	if (port != ADAPTER_PORT || index >= gid_count)
+	if (port != ADAPTER_PORT || index >= ADAPTER_GIDS)
 		return -EINVAL;
-	*out = table[index];
-	return 0;
+	*out = index < gid_count ? table[index] : (union ibv_gid){ 0 };
+	return index < gid_count ? 0 : -ENODATA;
 }

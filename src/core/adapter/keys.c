@@ -1,18 +1,12 @@
 #include "core/adapter/keys.h"
 
 #include <stdlib.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
 #include "base/grow.h"
+#include "core/adapter/checker.h"
 #include "core/adapter/completion_queue.h"
+#include "core/adapter/unpinned.h"
 #include "paths/access.h"
-
-enum {
-	REMOTE_CHANGES = IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC,
-	KNOWN_RIGHTS = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_READ | REMOTE_CHANGES,
-	MERE_HINTS = IBV_ACCESS_OPTIONAL_RANGE | IBV_ACCESS_HUGETLB,
-};
 
 struct key_slot {
 	struct keyed_region *region;
@@ -29,67 +23,7 @@ void keys_reset(void)
 	lowest_free = 1;
 }
 
-int shunt_adapter_create_domain(struct ibv_context *context, struct ibv_pd **out)
-{
-	struct domain *domain = calloc(1, sizeof *domain);
-	int error = domain ? adapter_enter_unbiased(context) : -ENOMEM;
-	if (error) {
-		free(domain);
-		return error;
-	}
-	context_of(context)->users++;
-	adapter_leave();
-	domain->public.context = context;
-	*out = &domain->public;
-	return 0;
-}
-
-int shunt_adapter_destroy_domain(struct ibv_pd *public)
-{
-	int error = adapter_enter_unbiased(public->context);
-	if (error)
-		return error;
-	unsigned users = domain_of(public)->users;
-	context_of(public->context)->users -= users == 0;
-	adapter_leave();
-	if (users > 0)
-		return misuse(-EBUSY,
-		              "a protection domain cannot be freed while %u regions, queues or address handles use it",
-		              users);
-	free(domain_of(public));
-	return 0;
-}
-
-/* Faults the pages in, as pinning does. Kernels before 5.14 can only tell of holes. */
-static int check_memory(void *base, size_t size, bool is_written)
-{
-	uintptr_t page = (uintptr_t)base & ~((uintptr_t)sysconf(_SC_PAGESIZE) - 1);
-	int advice = is_written ? MADV_POPULATE_WRITE : MADV_POPULATE_READ,
-	    error = size ? memory_check_range(base, size) : 0;
-	if (error || size == 0)
-		return error == -EINVAL && !base ? -EFAULT : error;
-	error = sys(SYS_madvise, page, (uintptr_t)base + size - page, advice);
-	if (error == 0 || error == -ENOMEM) /* ENOMEM is a real shortage here: holes were ruled out above */
-		return error;
-	return sys(SYS_madvise, page, 0, advice) != 0 ? 0 : -EFAULT;
-}
-
-static int check_request(void *base, size_t size, uint64_t address, unsigned rights)
-{
-	if (rights & ~(unsigned)(KNOWN_RIGHTS | MERE_HINTS))
-		return misuse(-EOPNOTSUPP,
-		              "a region asks for windows, paging or another right that the device lacks (%#x)", rights);
-	if ((rights & REMOTE_CHANGES) && !(rights & IBV_ACCESS_LOCAL_WRITE))
-		return misuse(-EINVAL, "a region that peers may change needs IBV_ACCESS_LOCAL_WRITE too");
-	if ((address ^ (uintptr_t)base) % (uint64_t)sysconf(_SC_PAGESIZE) || address + size < address)
-		return misuse(-EINVAL, "a region's iova must have the same offset in its page as its memory");
-	int error = check_memory(base, size, rights & IBV_ACCESS_LOCAL_WRITE);
-	return error ? misuse(error, "cannot register %zu bytes at %p: they are not all mapped with those rights", size,
-	                      base)
-	             : 0;
-}
-
-static int add_to_table(struct keyed_region *region)
+int keys_add(struct keyed_region *region)
 {
 	bypass_stop_all();
 	while (lowest_free < capacity && slots[lowest_free].region)
@@ -98,42 +32,19 @@ static int add_to_table(struct keyed_region *region)
 		return -ENOMEM;
 	slots[lowest_free].region = region;
 	region->public.handle = (uint32_t)lowest_free;
-	region->public.lkey = region->public.rkey =
-		(uint32_t)lowest_free << KEY_INDEX_SHIFT | ++slots[lowest_free].uses;
+	region->public.lkey = (uint32_t)lowest_free << KEY_INDEX_SHIFT | ++slots[lowest_free].uses;
+	region->public.rkey = region->public.lkey | (adapter.is_checking ? RKEY_MARK : 0);
 	domain_of(region->public.pd)->users++;
+	list_init(&region->aliases);
 	return 0;
 }
 
-static void region_free(struct keyed_region *region)
+void keys_remove(struct keyed_region *region)
 {
-	claim_end(&region->claim);
-	free(region);
-}
-
-int shunt_adapter_register(struct ibv_pd *domain, void *base, size_t size, uint64_t address, unsigned rights,
-                           struct ibv_mr **out)
-{
-	int error = check_request(base, size, address, rights);
-	struct keyed_region *region = error ? NULL : malloc(sizeof *region);
-	if (!region)
-		return error ? error : -ENOMEM;
-	*region = (struct keyed_region){
-		.public = { .context = domain->context, .pd = domain, .addr = base, .length = size },
-		.address = address,
-		.rights = rights
-	};
-	list_init(&region->aliases);
-	if (rights & (IBV_ACCESS_REMOTE_READ | REMOTE_CHANGES))
-		claim_begin(&region->claim, base, size);
-	if ((error = adapter_enter_unbiased(domain->context)) == 0) {
-		error = add_to_table(region);
-		adapter_leave();
-	}
-	if (error)
-		region_free(region);
-	else
-		*out = &region->public;
-	return error;
+	/* Each bind has changed a window's key, and the next key must differ from its last. */
+	slots[region->public.handle] = (struct key_slot){ NULL, (uint8_t)region->public.rkey };
+	lowest_free = min_size(lowest_free, region->public.handle);
+	domain_of(region->public.pd)->users--;
 }
 
 /* If the peer is stopped in mid-access, the alias is invalid all the same, but stays with its region for a retry. */
@@ -154,42 +65,55 @@ void aliases_revoke(struct list *aliases_of_pair)
 		revoke_alias(container_of(node, struct alias, in_pair));
 }
 
-int shunt_adapter_deregister(struct ibv_mr *public)
+int key_invalidate(struct keyed_region *region)
 {
-	struct keyed_region *region = container_of(public, struct keyed_region, public);
-	int error = adapter_enter_unbiased(public->context);
-	if (error)
-		return error;
 	bypass_stop_all();
 	region->is_invalidated = true;
 	list_for_each(node, &region->aliases)
 		revoke_alias(container_of(node, struct alias, in_region));
-	bool is_free = list_empty(&region->aliases);
-	if (is_free) {
-		slots[public->handle].region = NULL;
-		lowest_free = min_size(lowest_free, public->handle);
-		domain_of(public->pd)->users--;
-	}
-	adapter_leave();
-	if (is_free)
-		region_free(region);
-	return is_free ? 0
-	               : misuse(-EBUSY, "a region cannot be deregistered yet: a peer was stopped while it wrote there");
+	return list_empty(&region->aliases)
+	               ? 0
+	               : misuse(-EBUSY, "a key cannot be withdrawn yet: a peer was stopped while it wrote there");
 }
 
-static struct keyed_region *region_of(uint32_t key)
+size_t keys_end(void)
 {
-	struct keyed_region *region = key >> KEY_INDEX_SHIFT < capacity ? slots[key >> KEY_INDEX_SHIFT].region : NULL;
-	return region && region->public.lkey == key && !region->is_invalidated ? region : NULL;
+	return capacity;
+}
+
+struct keyed_region *key_at(size_t handle)
+{
+	return handle < capacity ? slots[handle].region : NULL;
+}
+
+struct keyed_region *key_find(uint32_t key, bool is_remote)
+{
+	struct keyed_region *region = key_at((key & ~RKEY_MARK) >> KEY_INDEX_SHIFT);
+	if (unlikely(!region || region->is_invalidated))
+		return NULL;
+	if (likely(key == (is_remote ? region->public.rkey : region->public.lkey)))
+		return region;
+	if (key == (is_remote ? region->public.lkey : region->public.rkey) && !region->is_window)
+		check_found_swapped_key(region, is_remote);
+	return NULL;
+}
+
+/* A region that is paged on demand may have holes, and under the checker any region may. */
+static OUT_OF_LINE const char *check_pages(struct keyed_region *region, char *place, uint64_t size, unsigned rights)
+{
+	const bool writes = rights & (IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC);
+	if (!(region->rights & IBV_ACCESS_ON_DEMAND))
+		return check_region_is_unchanged(region, place, size) ? NULL : "the region's memory has been unmapped";
+	return unpinned_fault_in(place, size, writes) == 0 ? NULL : "the range is not all mapped with those rights";
 }
 
 const char *key_check(const struct ibv_pd *domain, uint32_t key, uint64_t address, uint64_t size, unsigned rights,
                       char **place)
 {
-	const struct keyed_region *region = region_of(key);
+	struct keyed_region *region = key_find(key, rights & REMOTE_ACCESSES);
 	if (unlikely(!region))
 		return "no region has that key, or it was deregistered";
-	if (unlikely(region->public.pd != domain))
+	if (unlikely(region->base_domain != base_of(domain)))
 		return "the key's region is in another protection domain";
 	if (unlikely(rights & ~region->rights))
 		return rights == IBV_ACCESS_LOCAL_WRITE ? "the key's region lacks IBV_ACCESS_LOCAL_WRITE"
@@ -197,8 +121,8 @@ const char *key_check(const struct ibv_pd *domain, uint32_t key, uint64_t addres
 	uint64_t offset = address - region->address;
 	if (unlikely(offset > region->public.length || size > region->public.length - offset))
 		return "the range is not within the key's region";
-	*place = (char *)region->public.addr + offset;
-	return NULL;
+	*place = (char *)((uintptr_t)region->public.addr + offset);
+	return unlikely(region->needs_page_checks) ? check_pages(region, *place, size, rights) : NULL;
 }
 
 const char *keys_check_list(const struct ibv_pd *domain, const struct ibv_sge *list, uint64_t offset, uint64_t size,
@@ -227,6 +151,8 @@ const char *keys_scatter(const struct ibv_pd *domain, const struct ibv_sge *list
 	struct iovec pieces[ADAPTER_SGE_MAX];
 	size_t count = 0;
 	const char *wrong = keys_check_list(domain, list, offset, size, IBV_ACCESS_LOCAL_WRITE, pieces, &count);
+	if (unlikely(adapter.is_checking))
+		adapter.writes++;
 	for (size_t i = 0; i < count && !wrong; bytes += pieces[i++].iov_len)
 		store_last_byte_last(pieces[i].iov_base, bytes, pieces[i].iov_len);
 	return wrong;
@@ -257,8 +183,9 @@ static struct alias *alias_for(struct keyed_region *region, unsigned rights, str
 
 bool key_grant(uint32_t key, unsigned rights, struct list *aliases_of_pair, struct packet_grant *out)
 {
-	struct keyed_region *region = region_of(key);
-	const struct alias *alias = region ? alias_for(region, rights, aliases_of_pair) : NULL;
+	struct keyed_region *region = key_find(key, true);
+	const struct alias *alias =
+		region && !region->needs_page_checks ? alias_for(region, rights, aliases_of_pair) : NULL;
 	if (alias)
 		*out = (struct packet_grant){ .address = region->address,
 			                      .key = key,

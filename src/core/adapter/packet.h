@@ -38,6 +38,15 @@ enum {
 	PACKET_CARRIES_ACK = 1 << 7,
 };
 
+enum {
+	MORE_SRQ_NUMBER = 0xffffff,
+	MORE_XRC = 1 << 24,
+	MORE_INVALIDATES = 1 << 25, /* the key in `immediate` */
+	MORE_ATOMIC_WRITE = 1 << 26,
+	MORE_MTU_SHIFT = 27, /* three bits: the requester's enum ibv_mtu, or 0 */
+	MORE_MTU = 7 << MORE_MTU_SHIFT,
+};
+
 enum refusal { REFUSED_NO_SUCH_QP, REFUSED_NOT_READY, REFUSED_NOT_PAIRED, REFUSED_SEQUENCE, REFUSALS };
 
 struct packet {
@@ -45,7 +54,8 @@ struct packet {
 	uint32_t to, from, sequence;
 	uint32_t length; /* of the whole message */
 	uint32_t immediate;
-	uint32_t acknowledged, zero; /* with PACKET_CARRIES_ACK, the sequence of the piggybacked ack */
+	uint32_t acknowledged; /* with PACKET_CARRIES_ACK, the sequence of the piggybacked ack */
+	uint32_t more;         /* of a request: the MORE_ fields */
 };
 
 struct packet_target {

@@ -22,20 +22,25 @@ struct queue_pair *queue_pair_find(uint32_t number)
 
 static bool is_paired_with(const struct queue_pair *pair, const struct peer *peer, const struct packet *packet)
 {
-	return pair->public.qp_type == (packet->flags & PACKET_UNRELIABLE ? IBV_QPT_UC : IBV_QPT_RC) &&
-	       pair->attributes.dest_qp_num == packet->from && pair->peer && pair->peer->state != PEER_LOST &&
-	       peers_are_one_process(pair->peer, peer);
+	const enum ibv_qp_type type = pair->public.qp_type;
+	const bool is_of_its_type = packet->type >= PACKET_ACK ? type == IBV_QPT_RC || type == IBV_QPT_XRC_SEND
+	                            : packet->more & MORE_XRC
+	                                    ? type == IBV_QPT_XRC_RECV
+	                                    : type == (packet->flags & PACKET_UNRELIABLE ? IBV_QPT_UC : IBV_QPT_RC);
+	return is_of_its_type && pair->attributes.dest_qp_num == packet->from && pair->peer &&
+	       pair->peer->state != PEER_LOST && peers_are_one_process(pair->peer, peer);
 }
 
 void queue_pairs_take_packet(struct peer *peer, const struct packet *packet, const char *bytes, size_t size)
 {
 	struct queue_pair *pair = queue_pair_find(packet->to);
 	if (packet->type == PACKET_DATAGRAM) {
-		if (!pair)
-			log_line(LOG_WARN, "shunt0: a datagram for %#x was dropped, since there is no such queue pair",
+		if (!pair) /* one that has been destroyed is often sent a last acknowledgement */
+			log_line(packet->to % QP_INDEXES <= latest_index ? LOG_INFO : LOG_WARN,
+			         "shunt0: a datagram for %#x was dropped, since there is no such queue pair",
 			         packet->to);
 		else if (packet->from >> QP_INDEX_BITS == peer->slot)
-			unconnected_take(pair, packet, bytes, size, host_is_this(&peer->host));
+			unconnected_take(pair, packet, bytes, size, peer);
 	} else if (likely(pair && can_receive(pair) && is_paired_with(pair, peer, packet))) {
 		if (packet->flags & PACKET_CARRIES_ACK)
 			ack_take_piggybacked(pair, packet->acknowledged);
@@ -51,18 +56,33 @@ void queue_pairs_take_packet(struct peer *peer, const struct packet *packet, con
 	}
 }
 
-void queue_pairs_lose_peer(const struct peer *peer)
+void queue_pairs_visit(void (*visit)(struct queue_pair *pair, const void *argument), const void *argument)
 {
 	for (uint32_t index = 0; by_index && index < QP_INDEXES; index++)
-		if (by_index[index] && by_index[index]->peer == peer)
-			queue_pair_schedule(by_index[index]);
+		if (by_index[index])
+			visit(by_index[index], argument);
+}
+
+static void schedule_if_of_peer(struct queue_pair *pair, const void *peer)
+{
+	if (pair->peer == peer)
+		queue_pair_schedule(pair);
+}
+
+void queue_pairs_lose_peer(const struct peer *peer)
+{
+	queue_pairs_visit(schedule_if_of_peer, peer);
+}
+
+static void reset_if_of_context(struct queue_pair *pair, const void *context)
+{
+	if (pair->public.context == context)
+		queue_pair_reset(pair);
 }
 
 void queue_pairs_end_all_of(const struct ibv_context *context)
 {
-	for (uint32_t index = 0; by_index && index < QP_INDEXES; index++)
-		if (by_index[index] && by_index[index]->public.context == context)
-			queue_pair_reset(by_index[index]);
+	queue_pairs_visit(reset_if_of_context, context);
 }
 
 /* The requester goes first if a pending ack can be piggybacked on a request. */
@@ -100,7 +120,8 @@ void queue_pair_raise(struct queue_pair *pair, enum ibv_event_type type)
 static int check_request(const struct ibv_pd *domain, const struct ibv_qp_init_attr *wanted, unsigned flags)
 {
 	const struct ibv_qp_cap *cap = &wanted->cap;
-	if ((wanted->qp_type != IBV_QPT_RC && wanted->qp_type != IBV_QPT_UC && wanted->qp_type != IBV_QPT_UD) ||
+	if ((wanted->qp_type != IBV_QPT_RC && wanted->qp_type != IBV_QPT_UC && wanted->qp_type != IBV_QPT_UD &&
+	     wanted->qp_type != IBV_QPT_XRC_SEND) ||
 	    (flags & ~(unsigned)IBV_QP_CREATE_BLOCK_SELF_MCAST_LB))
 		return misuse(-EOPNOTSUPP, "the device has no queue pairs of type %d with flags %#x", wanted->qp_type,
 		              flags);
@@ -108,12 +129,14 @@ static int check_request(const struct ibv_pd *domain, const struct ibv_qp_init_a
 	    wanted->recv_cq->context != domain->context || (wanted->srq && wanted->srq->context != domain->context))
 		return misuse(-EINVAL,
 		              "a queue pair needs both completion queues, and all of its parts from one context");
+	if (wanted->srq && shared_queue_of(wanted->srq)->number)
+		return misuse(-EINVAL, "a queue pair cannot be made with a shared receive queue that is for XRC");
 	if (cap->max_send_wr > ADAPTER_QUEUE_MAX || cap->max_send_sge > ADAPTER_SGE_MAX ||
-	    cap->max_inline_data > ADAPTER_INLINE_MAX ||
 	    (!wanted->srq && (cap->max_recv_wr > ADAPTER_QUEUE_MAX || cap->max_recv_sge > ADAPTER_SGE_MAX)))
-		return misuse(-EINVAL,
-		              "a queue pair takes at most %d requests each way, %d scatter entries and %d inline bytes",
-		              ADAPTER_QUEUE_MAX, ADAPTER_SGE_MAX, ADAPTER_INLINE_MAX);
+		return misuse(-EINVAL, "a queue pair takes at most %d requests each way and %d scatter entries",
+		              ADAPTER_QUEUE_MAX, ADAPTER_SGE_MAX);
+	if (cap->max_inline_data > ADAPTER_INLINE_MAX) /* no call reports this limit, so programs probe for it */
+		return refusal(-EINVAL, "a queue pair takes at most %d inline bytes", ADAPTER_INLINE_MAX);
 	return 0;
 }
 
@@ -127,12 +150,15 @@ static int open_queues(struct queue_pair *pair, struct ibv_qp_cap *cap)
 	cap->max_inline_data = (uint32_t)max_size(round_up(cap->max_inline_data, sizeof(uint64_t)),
 	                                          cap->max_send_sge * sizeof(struct ibv_sge));
 	pair->attributes.cap = *cap;
-	pair->receives = shared ? &container_of(shared, struct shared_queue, public)->queue : &pair->own_receives;
+	responder_use_queue(pair, shared ? shared_queue_of(shared) : NULL);
 	requester->stride = sizeof(struct request) + cap->max_inline_data;
 	requester->mask = ring_mask(cap->max_send_wr);
 	pair->pause_timer.expired = requester_timer_expired;
 	if (!(requester->entries = malloc((requester->mask + (size_t)1) * requester->stride)) ||
 	    (!shared && receive_queue_open(&pair->own_receives, cap->max_recv_wr, cap->max_recv_sge) != 0))
+		return -ENOMEM;
+	if (adapter.is_checking &&
+	    !(pair->checks.sums = calloc(requester->mask + (size_t)1, sizeof *pair->checks.sums)))
 		return -ENOMEM;
 	return (pair->responder.receive = malloc(receive_size(pair->receives))) ? 0 : -ENOMEM;
 }
@@ -143,7 +169,8 @@ static void count_uses(const struct ibv_qp *public, unsigned change)
 	completion_queue_of(public->send_cq)->users += change;
 	completion_queue_of(public->recv_cq)->users += change;
 	if (public->srq)
-		container_of(public->srq, struct shared_queue, public)->users += change;
+		shared_queue_of(public->srq)->users += change;
+	adapter.objects[OBJECT_QUEUE_PAIR] += change;
 }
 
 /* Numbers are given out in rotation, so that a late packet for a destroyed queue pair finds no new one. */
@@ -169,13 +196,15 @@ static void free_pair(struct queue_pair *pair)
 	free(pair->requester.entries);
 	free(pair->own_receives.entries);
 	free(pair->responder.receive);
+	free(pair->checks.sums);
 	adapter_free(pair);
 }
 
-int shunt_adapter_create_qp(struct ibv_pd *domain, struct ibv_qp_init_attr *wanted, unsigned flags, struct ibv_qp **out)
+int queue_pair_create(struct ibv_pd *domain, struct ibv_qp_init_attr *wanted, unsigned flags,
+                      const struct xrc_domain *xrcd, struct ibv_qp **out)
 {
-	int error = check_request(domain, wanted, flags);
-	if (error || (error = adapter_start()) != 0)
+	int error = adapter_start();
+	if (error)
 		return error;
 	struct queue_pair *pair = adapter_allocate(sizeof *pair);
 	if (!pair)
@@ -189,6 +218,8 @@ int shunt_adapter_create_qp(struct ibv_pd *domain, struct ibv_qp_init_attr *want
 		                        .qp_type = wanted->qp_type,
 		                        .mutex = PTHREAD_MUTEX_INITIALIZER,
 		                        .cond = PTHREAD_COND_INITIALIZER };
+	pair->xrcd = xrcd;
+	list_init(&pair->checks.in_held);
 	pair->signals_all = wanted->sq_sig_all;
 	pair->ignores_own_multicast = flags & IBV_QP_CREATE_BLOCK_SELF_MCAST_LB;
 	list_init(&pair->in_schedule);
@@ -202,6 +233,20 @@ int shunt_adapter_create_qp(struct ibv_pd *domain, struct ibv_qp_init_attr *want
 		free_pair(pair);
 	else
 		*out = &pair->public;
+	return error;
+}
+
+int shunt_adapter_create_qp(struct ibv_pd *domain, struct ibv_qp_init_attr *wanted, unsigned flags, struct ibv_qp **out)
+{
+	struct ibv_qp_init_attr copy = *wanted;
+	if (copy.qp_type == IBV_QPT_XRC_SEND) {
+		copy.recv_cq = copy.send_cq;
+		copy.srq = NULL;
+		copy.cap.max_recv_wr = copy.cap.max_recv_sge = 0;
+	}
+	int error = check_request(domain, &copy, flags);
+	if (!error && (error = queue_pair_create(domain, &copy, flags, NULL, out)) == 0)
+		wanted->cap = copy.cap;
 	return error;
 }
 
@@ -227,6 +272,7 @@ static int unlink_qp(struct queue_pair *pair)
 		              pair->public.qp_num);
 	queue_pair_reset(pair);
 	event_queue_withdraw(&context_of(pair->public.context)->events, pair, NULL);
+	stats_slot_close(&pair->stats_slot);
 	by_index[pair->public.handle] = NULL;
 	count_uses(&pair->public, -1U);
 	return 0;

@@ -3,6 +3,8 @@
  * reset. Call everything here under the adapter's lock, unless it says otherwise. */
 #pragma once
 
+#include "base/stats_page.h"
+#include "core/adapter/checker.h"
 #include "core/adapter/completion_queue.h"
 #include "core/adapter/keys.h"
 #include "core/adapter/peers.h"
@@ -26,20 +28,39 @@ struct shared_queue {
 	struct receive_queue queue;
 	uint32_t limit, events_taken;
 	unsigned users;
+
+	/* For XRC. */
+	uint32_t number; /* or 0 */
+	struct xrc_domain *xrcd;
+	struct ibv_cq *completions;
+	struct list in_xrc_queues;
 };
+
+static inline struct shared_queue *shared_queue_of(struct ibv_srq *public)
+{
+	return container_of(public, struct shared_queue, public);
+}
 
 struct address_handle {
 	struct ibv_ah public;
 	struct ibv_ah_attr ah_attr;
 };
 
+/* What a request to bind a window says. The window and the region may be gone when it is carried out. */
+struct window_binding {
+	uint64_t address, size;
+	uint32_t window_handle, window_serial, key, region_key, rights;
+};
+
 struct request {
 	uint64_t id;
 	enum ibv_wr_opcode opcode;
 	unsigned flags;
-	uint32_t immediate;
+	uint32_t immediate; /* or the key to invalidate */
+	uint32_t srq_number;
 	uint64_t size;
 	union {
+		struct window_binding binding;
 		struct packet_target target;
 		struct {
 			struct ibv_ah_attr ah_attr;
@@ -82,9 +103,10 @@ struct requester {
 
 /* A response still to be sent: to a read, whose bytes are fetched as they are sent, or to an atomic. */
 struct response {
+	const struct ibv_pd *domain;
 	uint64_t address, before;
 	uint32_t key, sequence, size, sent;
-	bool is_atomic;
+	bool is_word; /* the answer is `before`, and no memory is read */
 };
 
 struct responder {
@@ -111,10 +133,20 @@ struct queue_pair {
 		struct ibv_qp_ex extended;
 	};
 	struct ibv_qp_attr attributes;
-	bool signals_all, ignores_own_multicast, has_lost_completion;
+	bool signals_all, ignores_own_multicast, has_lost_completion, is_described;
 	struct peer *peer;       /* NULL if the address names no host; for datagrams, the latest destination */
 	struct list in_schedule; /* in adapter.busy, or in a peer's `stalled` */
-	struct receive_queue own_receives, *receives;
+	struct receive_queue own_receives;
+	/* Where the responder takes receives and completes them, and whose keys it uses. With XRC these follow the
+	 * latest request. */
+	struct receive_queue *receives;
+	struct shared_queue *shared;
+	struct ibv_cq *receive_completions;
+	const struct ibv_pd *responder_domain;
+	const struct xrc_domain *xrcd; /* for IBV_QPT_XRC_RECV */
+	struct stats_slot stats_slot;
+	enum stats_path path;
+	struct pair_checks checks;
 	struct requester requester;
 	struct responder responder;
 	struct loan loan;
@@ -132,6 +164,11 @@ static inline struct queue_pair *queue_pair_of(struct ibv_qp *public)
 static inline enum ibv_qp_state state_of(const struct queue_pair *pair)
 {
 	return pair->attributes.qp_state;
+}
+
+static inline bool is_reliable(const struct queue_pair *pair)
+{
+	return pair->public.qp_type != IBV_QPT_UC && pair->public.qp_type != IBV_QPT_UD;
 }
 
 static inline bool can_receive(const struct queue_pair *pair)
@@ -161,6 +198,10 @@ static inline void queue_pair_schedule(struct queue_pair *pair)
 /* queue_pair.c */
 
 void queue_pairs_reset(void);
+/* As shunt_adapter_create_qp, for a request that has been checked. Call it without the lock. */
+int queue_pair_create(struct ibv_pd *domain, struct ibv_qp_init_attr *wanted, unsigned flags,
+                      const struct xrc_domain *xrcd, struct ibv_qp **out);
+void queue_pairs_visit(void (*visit)(struct queue_pair *pair, const void *argument), const void *argument);
 /* Returns NULL unless this process has a queue pair of that number. */
 struct queue_pair *queue_pair_find(uint32_t number);
 void queue_pairs_take_packet(struct peer *peer, const struct packet *packet, const char *bytes, size_t size);
@@ -196,7 +237,38 @@ void receives_flush(struct queue_pair *pair);
 
 static inline const struct ibv_pd *receive_domain(const struct queue_pair *pair)
 {
-	return pair->public.srq ? pair->public.srq->pd : pair->public.pd;
+	return pair->shared ? pair->shared->public.pd : pair->public.pd;
+}
+
+/* Has the responder use a shared receive queue, or with NULL the queue pair's own. */
+void responder_use_queue(struct queue_pair *pair, struct shared_queue *shared);
+
+/* xrc.c */
+
+/* For a request to an IBV_QPT_XRC_RECV queue pair. False if its domain has no shared receive queue of that number. */
+bool xrc_select_queue(struct queue_pair *pair, uint32_t number);
+/* Call before a shared receive queue that has a number is freed. */
+void xrc_remove_queue(struct shared_queue *shared);
+
+/* windows.c: each returns NULL, or a sentence that says what is wrong. */
+
+/* Tells the window from earlier ones that had its handle. */
+uint32_t window_serial(const struct ibv_mw *window);
+const char *window_bind(const struct queue_pair *pair, const struct window_binding *binding);
+const char *window_invalidate(const struct ibv_pd *domain, uint32_t key);
+/* Whether a peer may use the key through this queue pair, if it is a window's. */
+const char *window_check_pair(const struct queue_pair *pair, uint32_t key);
+
+/* usage.c: what `shunt stat` and SHUNT_VERBS_USED show of a queue pair. */
+
+/* Lists the queue pair, or brings its entry up to date. */
+void usage_describe(struct queue_pair *pair, struct peer *peer);
+
+static inline void usage_count(struct queue_pair *pair, struct peer *peer, enum flow flow, size_t bytes)
+{
+	if (unlikely(!pair->is_described))
+		usage_describe(pair, peer);
+	stats_slot_count(&pair->stats_slot, flow, bytes);
 }
 
 /* send_queue.c */
@@ -220,6 +292,16 @@ const char *request_gather(const struct queue_pair *pair, const struct request *
 static inline bool request_is_answered_with_data(const struct request *request)
 {
 	return request->opcode >= IBV_WR_RDMA_READ && request->opcode <= IBV_WR_ATOMIC_FETCH_AND_ADD;
+}
+
+static inline enum flow flow_of_request(const struct request *request)
+{
+	return request->opcode == IBV_WR_RDMA_READ ? FLOW_RECEIVED : FLOW_SENT;
+}
+
+static inline bool request_is_atomic(const struct request *request)
+{
+	return request->opcode == IBV_WR_ATOMIC_CMP_AND_SWP || request->opcode == IBV_WR_ATOMIC_FETCH_AND_ADD;
 }
 
 /* answers.c: what the requester does with the responder's answers. */
@@ -281,8 +363,9 @@ void ack_take_final_value(struct peer *peer, uint64_t word);
 
 /* Sends the datagram request at `next`. Returns false if the request must wait, or has failed. */
 bool unconnected_send(struct queue_pair *pair, const struct request *request);
+/* `peer` is NULL for multicast. */
 void unconnected_take(struct queue_pair *pair, const struct packet *packet, const char *bytes, size_t size,
-                      bool is_from_this_host);
+                      struct peer *peer);
 
 /* groups.c */
 

@@ -3,11 +3,6 @@
 
 #include "core/adapter/queue_pair.h"
 
-static struct shared_queue *shared_of(struct ibv_srq *public)
-{
-	return container_of(public, struct shared_queue, public);
-}
-
 size_t receive_size(const struct receive_queue *queue)
 {
 	return sizeof(struct receive) + queue->list_max * sizeof(struct ibv_sge);
@@ -64,10 +59,10 @@ int shunt_adapter_post_receive(struct ibv_qp *public, struct ibv_recv_wr *reques
 		*refused = requests;
 		return error;
 	}
-	if (unlikely(public->srq || state_of(pair) == IBV_QPS_RESET)) {
+	if (unlikely(public->srq || pair->xrcd || state_of(pair) == IBV_QPS_RESET)) {
 		*refused = requests;
 		error = misuse(-EINVAL, "a receive was posted to queue pair %#x, which %s", public->qp_num,
-		               public->srq ? "has a shared receive queue" : "is in RESET");
+		               public->srq || pair->xrcd ? "has a shared receive queue" : "is in RESET");
 	} else {
 		error = post_all(pair->receives, requests, refused);
 	}
@@ -84,9 +79,20 @@ int shunt_adapter_post_shared(struct ibv_srq *queue, struct ibv_recv_wr *request
 		*refused = requests;
 		return error;
 	}
-	error = post_all(&shared_of(queue)->queue, requests, refused);
+	error = post_all(&shared_queue_of(queue)->queue, requests, refused);
 	adapter_leave();
 	return error;
+}
+
+void responder_use_queue(struct queue_pair *pair, struct shared_queue *shared)
+{
+	const bool is_xrc = shared && shared->number;
+	if (pair->shared != shared)
+		list_remove(&pair->responder.in_waiting);
+	pair->shared = shared;
+	pair->receives = shared ? &shared->queue : &pair->own_receives;
+	pair->receive_completions = is_xrc ? shared->completions : pair->public.recv_cq;
+	pair->responder_domain = is_xrc ? shared->public.pd : pair->public.pd;
 }
 
 bool receive_take(struct queue_pair *pair)
@@ -98,7 +104,7 @@ bool receive_take(struct queue_pair *pair)
 		return false;
 	copy_bytes((char *)pair->responder.receive, (const char *)receive_at(queue, queue->taken++),
 	           receive_size(queue));
-	struct shared_queue *shared = pair->public.srq ? shared_of(pair->public.srq) : NULL;
+	struct shared_queue *shared = pair->shared;
 	if (shared && queue->posted - queue->taken < shared->limit) {
 		shared->limit = 0;
 		context_raise(shared->public.context,
@@ -114,7 +120,9 @@ void receive_complete(struct queue_pair *pair, struct completion *completion)
 	completion->public.wr_id = pair->responder.receive->id;
 	completion->public.qp_num = pair->public.qp_num;
 	pair->responder.has_receive = false;
-	completion_add(pair->public.recv_cq, completion);
+	if (likely(completion->public.status == IBV_WC_SUCCESS))
+		usage_count(pair, pair->responder.peer, FLOW_RECEIVED, completion->public.byte_len);
+	completion_add(pair->receive_completions, completion);
 }
 
 void receive_fail(struct queue_pair *pair, enum ibv_wc_status status, const char *why)
@@ -127,7 +135,7 @@ void receive_fail(struct queue_pair *pair, enum ibv_wc_status status, const char
 
 void receives_flush(struct queue_pair *pair)
 {
-	while (pair->responder.has_receive || (!pair->public.srq && receive_take(pair)))
+	while (pair->responder.has_receive || (!pair->shared && receive_take(pair)))
 		receive_complete(pair, &(struct completion){
 					       .public = { .status = IBV_WC_WR_FLUSH_ERR, .opcode = IBV_WC_RECV } });
 }
@@ -150,6 +158,7 @@ int shunt_adapter_create_srq(struct ibv_pd *domain, struct ibv_srq_init_attr *wa
 		return error;
 	}
 	domain_of(domain)->users++;
+	adapter.objects[OBJECT_SHARED_QUEUE]++;
 	adapter_leave();
 	shared->public = (struct ibv_srq){ .context = domain->context,
 		                           .srq_context = wanted->srq_context,
@@ -162,7 +171,7 @@ int shunt_adapter_create_srq(struct ibv_pd *domain, struct ibv_srq_init_attr *wa
 
 int shunt_adapter_modify_srq(struct ibv_srq *public, const struct ibv_srq_attr *wanted, unsigned mask)
 {
-	struct shared_queue *shared = shared_of(public);
+	struct shared_queue *shared = shared_queue_of(public);
 	if ((mask & ~(unsigned)IBV_SRQ_LIMIT) || (mask && wanted->srq_limit > shared->queue.size))
 		return misuse(-EINVAL, "a shared receive queue cannot be resized, and its limit goes up to its size");
 	int error = adapter_enter_unbiased(public->context);
@@ -175,7 +184,7 @@ int shunt_adapter_modify_srq(struct ibv_srq *public, const struct ibv_srq_attr *
 
 int shunt_adapter_query_srq(struct ibv_srq *public, struct ibv_srq_attr *out)
 {
-	const struct shared_queue *shared = shared_of(public);
+	const struct shared_queue *shared = shared_queue_of(public);
 	int error = adapter_enter_unbiased(public->context);
 	if (!error) {
 		*out = (struct ibv_srq_attr){ shared->queue.size, shared->queue.list_max, shared->limit };
@@ -186,14 +195,17 @@ int shunt_adapter_query_srq(struct ibv_srq *public, struct ibv_srq_attr *out)
 
 int shunt_adapter_destroy_srq(struct ibv_srq *public)
 {
-	struct shared_queue *shared = shared_of(public);
+	struct shared_queue *shared = shared_queue_of(public);
 	int error = adapter_enter_unbiased(public->context);
 	if (error)
 		return error;
 	unsigned users = shared->users;
+	if (users == 0 && shared->number)
+		xrc_remove_queue(shared);
 	if (users == 0) {
 		event_queue_withdraw(&context_of(public->context)->events, shared, NULL);
 		domain_of(public->pd)->users--;
+		adapter.objects[OBJECT_SHARED_QUEUE]--;
 	}
 	adapter_leave();
 	if (users > 0)

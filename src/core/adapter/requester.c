@@ -13,6 +13,10 @@ static const struct {
 	[IBV_WR_RDMA_READ] = { "RDMA read", PACKET_READ, IBV_WC_RDMA_READ },
 	[IBV_WR_ATOMIC_CMP_AND_SWP] = { "compare-and-swap", PACKET_COMPARE_SWAP, IBV_WC_COMP_SWAP },
 	[IBV_WR_ATOMIC_FETCH_AND_ADD] = { "fetch-and-add", PACKET_ADD, IBV_WC_FETCH_ADD },
+	[IBV_WR_LOCAL_INV] = { "invalidation", 0, IBV_WC_LOCAL_INV },
+	[IBV_WR_BIND_MW] = { "binding of a window", 0, IBV_WC_BIND_MW },
+	[IBV_WR_SEND_WITH_INV] = { "send", PACKET_SEND, IBV_WC_SEND },
+	[WR_ATOMIC_WRITE] = { "atomic write", PACKET_WRITE, WC_ATOMIC_WRITE },
 };
 
 struct completion completion_of(struct queue_pair *pair, uint32_t position, enum ibv_wc_status status)
@@ -38,7 +42,10 @@ void request_complete(struct queue_pair *pair, enum ibv_wc_status status)
 		requester->sent_bytes = 0;
 	}
 	requester->answered_bytes = requester->give_up_at = requester->not_ready_count = 0;
-	if (status == IBV_WC_SUCCESS && !(request_at(pair, position)->flags & IBV_SEND_SIGNALED))
+	const struct request *request = request_at(pair, position);
+	if (likely(status == IBV_WC_SUCCESS && opcodes[request->opcode].packet))
+		usage_count(pair, pair->peer, flow_of_request(request), request->size);
+	if (status == IBV_WC_SUCCESS && !(request->flags & IBV_SEND_SIGNALED))
 		return;
 	const struct completion completion = completion_of(pair, position, status);
 	completion_add(pair->public.send_cq, &completion);
@@ -80,15 +87,16 @@ static bool may_start(struct queue_pair *pair, const struct request *request)
 	size_t count = 0;
 	const char *wrong;
 	bool reads = request_is_answered_with_data(request);
-	if (state_of(pair) != IBV_QPS_RTS ||
+	if (state_of(pair) != IBV_QPS_RTS || (unlikely(adapter.is_checking) && !check_lets_start(pair)) ||
 	    (requester->reads > 0 &&
 	     ((request->flags & IBV_SEND_FENCE) || (reads && requester->reads >= pair->attributes.max_rd_atomic))))
 		return false;
 	if (unlikely(request->size > (pair->public.qp_type == IBV_QPT_UD ? ADAPTER_MTU : ADAPTER_MESSAGE_MAX)))
 		return fail_in_order(pair, IBV_WC_LOC_LEN_ERR,
 		                     "a message holds at most 2 GiB, and a datagram at most the MTU of 4096 bytes");
-	if (unlikely(request->opcode > IBV_WR_RDMA_READ && request->size != sizeof(uint64_t)))
-		return fail_in_order(pair, IBV_WC_LOC_LEN_ERR, "an atomic needs 8 bytes for its result");
+	if (unlikely((request_is_atomic(request) || request->opcode == WR_ATOMIC_WRITE) &&
+	             request->size != sizeof(uint64_t)))
+		return fail_in_order(pair, IBV_WC_LOC_LEN_ERR, "an atomic needs a buffer of 8 bytes");
 	if (unlikely(reads && pair->attributes.max_rd_atomic == 0))
 		return fail_in_order(pair, IBV_WC_LOC_QP_OP_ERR,
 		                     "the queue pair's max_rd_atomic (or initiator_depth) is 0");
@@ -105,18 +113,24 @@ struct packet packet_for(const struct queue_pair *pair, const struct request *re
 {
 	const struct requester *requester = &pair->requester;
 	bool has_immediate = request->opcode == IBV_WR_SEND_WITH_IMM || request->opcode == IBV_WR_RDMA_WRITE_WITH_IMM;
+	bool invalidates = request->opcode == IBV_WR_SEND_WITH_INV;
 	return (struct packet){
 		.type = (uint8_t)opcodes[request->opcode].packet,
 		.flags = (uint8_t)((has_immediate ? PACKET_IMMEDIATE : 0) |
 		                   (request->flags & IBV_SEND_SOLICITED ? PACKET_SOLICITED : 0) |
-		                   (pair->public.qp_type == IBV_QPT_RC ? 0 : PACKET_UNRELIABLE)),
+		                   (is_reliable(pair) ? 0 : PACKET_UNRELIABLE)),
 		.attempt = requester->attempt,
 		.service_level = pair->attributes.ah_attr.sl,
 		.to = pair->attributes.dest_qp_num,
 		.from = pair->public.qp_num,
 		.sequence = (requester->oldest_sequence + requester->next - requester->done) & SEQUENCE_MASK,
 		.length = (uint32_t)request->size,
-		.immediate = has_immediate ? request->immediate : 0,
+		.immediate = has_immediate || invalidates ? request->immediate : 0,
+		.more = (pair->public.qp_type == IBV_QPT_XRC_SEND ? MORE_XRC | (request->srq_number & MORE_SRQ_NUMBER)
+		                                                  : 0) |
+		        (invalidates ? MORE_INVALIDATES : 0U) |
+		        (request->opcode == WR_ATOMIC_WRITE ? MORE_ATOMIC_WRITE : 0U) |
+		        (uint32_t)pair->attributes.path_mtu << MORE_MTU_SHIFT,
 	};
 }
 
@@ -153,10 +167,9 @@ static int send_pieces(struct queue_pair *pair, const struct request *request, u
 static bool send_connected(struct queue_pair *pair, struct request *request, bool *needs_wake)
 {
 	struct requester *requester = &pair->requester;
-	bool is_reliable = pair->public.qp_type == IBV_QPT_RC;
 	bool is_one_sided = request->opcode == IBV_WR_RDMA_WRITE || request_is_answered_with_data(request);
 	bool has_immediate = request->opcode == IBV_WR_RDMA_WRITE_WITH_IMM;
-	enum direct_access direct_access = (is_one_sided || has_immediate) && is_reliable &&
+	enum direct_access direct_access = (is_one_sided || has_immediate) && pair->public.qp_type == IBV_QPT_RC &&
 	                                                   requester->sent_bytes == 0 && !request->target.is_placed
 	                                           ? direct_access_try(pair, request)
 	                                           : DIRECT_ACCESS_NONE;
@@ -171,10 +184,10 @@ static bool send_connected(struct queue_pair *pair, struct request *request, boo
 		direct_access == DIRECT_ACCESS_DONE
 			? 0
 			: send_pieces(pair, request, direct_access == DIRECT_ACCESS_WANTED ? PACKET_WANTS_GRANT : 0);
-	*needs_wake |= is_one_sided && direct_access != DIRECT_ACCESS_DONE;
-	if (unlikely(error) && (error != -ECONNRESET || is_reliable))
+	*needs_wake |= (is_one_sided || request->opcode == WR_ATOMIC_WRITE) && direct_access != DIRECT_ACCESS_DONE;
+	if (unlikely(error) && (error != -ECONNRESET || is_reliable(pair)))
 		return error == -ECONNRESET; /* check_peer then handles the lost peer */
-	if (direct_access == DIRECT_ACCESS_DONE || !is_reliable) {
+	if (direct_access == DIRECT_ACCESS_DONE || !is_reliable(pair)) {
 		request_complete(pair, IBV_WC_SUCCESS);
 	} else {
 		requester->next++;
@@ -187,14 +200,36 @@ static bool send_connected(struct queue_pair *pair, struct request *request, boo
 /* Whether a reliable queue pair's peer can still answer. */
 static bool check_peer(struct queue_pair *pair)
 {
-	if (likely(pair->peer && pair->peer->state != PEER_LOST) || pair->public.qp_type != IBV_QPT_RC)
+	if (likely(pair->peer && pair->peer->state != PEER_LOST) || !is_reliable(pair))
 		return true;
 	if (pair->peer && requester_waits_out_loss(pair))
 		return false;
 	request_fail(pair, IBV_WC_RETRY_EXC_ERR,
 	             pair->peer ? "the peer's process has ended, or cannot be reached"
-	                        : "its address leads nowhere: a LID or a link-local GID reaches only this host's own");
+	                        : "its address leads nowhere: a LID reaches only this host's subnet");
 	return false;
+}
+
+/* Carries out a request that sends nothing. It waits for those before it, so that completions keep their order. */
+static bool act_locally(struct queue_pair *pair, const struct request *request)
+{
+	if (pair->requester.done != pair->requester.next)
+		return false;
+	const char *wrong = request->opcode == IBV_WR_BIND_MW ? window_bind(pair, &request->binding)
+	                                                      : window_invalidate(pair->public.pd, request->immediate);
+	if (wrong)
+		request_fail(pair, IBV_WC_MW_BIND_ERR, wrong);
+	else
+		request_complete(pair, IBV_WC_SUCCESS);
+	return !wrong;
+}
+
+static bool carry_out(struct queue_pair *pair, struct request *request, bool *needs_wake)
+{
+	if (unlikely(!opcodes[request->opcode].packet))
+		return act_locally(pair, request);
+	return pair->public.qp_type == IBV_QPT_UD ? unconnected_send(pair, request)
+	                                          : send_connected(pair, request, needs_wake);
 }
 
 void requester_pump(struct queue_pair *pair)
@@ -204,9 +239,7 @@ void requester_pump(struct queue_pair *pair)
 	while (requester->done != requester->posted && check_peer(pair) && requester->next != requester->posted &&
 	       !requester->is_paused) {
 		struct request *request = request_at(pair, requester->next);
-		if ((requester->sent_bytes == 0 && !may_start(pair, request)) ||
-		    !(pair->public.qp_type == IBV_QPT_UD ? unconnected_send(pair, request)
-		                                         : send_connected(pair, request, &needs_wake)))
+		if ((requester->sent_bytes == 0 && !may_start(pair, request)) || !carry_out(pair, request, &needs_wake))
 			break;
 	}
 	if (needs_wake && pair->peer && pair->peer->connection) {

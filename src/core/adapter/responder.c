@@ -1,10 +1,8 @@
 /* Carrying out a connected peer's requests, and answering them. An unreliable queue pair drops what it would refuse. */
 #include "core/adapter/queue_pair.h"
+#include "core/adapter/unpinned.h"
 
-static bool is_reliable(const struct queue_pair *pair)
-{
-	return pair->public.qp_type == IBV_QPT_RC;
-}
+#define UNMAPPED "the program has unmapped the key's region, or taken its rights away"
 
 static struct packet answer_to(const struct packet *request, enum packet_type type, uint32_t detail)
 {
@@ -83,10 +81,20 @@ static void offer_grant(struct queue_pair *pair)
 	struct packet_grant grant;
 	unsigned rights = pair->attributes.qp_access_flags &
 	                  (pair->attributes.max_dest_rd_atomic ? ~0U : (unsigned)IBV_ACCESS_REMOTE_WRITE);
-	if (is_reliable(pair) && responder->peer->may_be_direct &&
+	if (pair->public.qp_type == IBV_QPT_RC && responder->peer->may_be_direct &&
 	    key_grant(responder->target.key, rights, &responder->aliases, &grant))
 		peer_send(responder->peer,
 		          (const struct iovec[]){ { &packet, sizeof packet }, { &grant, sizeof grant } }, 2);
+}
+
+/* UCX makes sure that its writes have landed by reading a word at address 0, with a key that it can make only on
+ * NVIDIA's devices. Elsewhere it sends this key, which names no region. The answer is a zero, so that programs which
+ * call ucp_worker_fence run here as they do on those devices. */
+static bool is_flush(const struct responder *responder)
+{
+	enum { NO_FLUSH_KEY = 0xff };
+	return responder->first.type == PACKET_READ && responder->target.key == NO_FLUSH_KEY &&
+	       responder->target.address == 0 && responder->first.length == sizeof(uint64_t);
 }
 
 /* Checks a whole access at its first packet, so that an invalid one changes no byte. An empty access names no
@@ -101,15 +109,19 @@ static bool check_target(struct queue_pair *pair, unsigned right, char **place)
 	     responder->responses_added - responder->responses_done == ADAPTER_READS_MAX))
 		return refuse_for_good(pair, IBV_WC_REM_INV_REQ_ERR,
 		                       "its max_dest_rd_atomic (or responder_resources) is too low");
-	if (right == IBV_ACCESS_REMOTE_ATOMIC &&
+	if ((right == IBV_ACCESS_REMOTE_ATOMIC || (responder->first.more & MORE_ATOMIC_WRITE)) &&
 	    (responder->first.length != sizeof(uint64_t) || responder->target.address % sizeof(uint64_t)))
 		return refuse_for_good(pair, IBV_WC_REM_INV_REQ_ERR, "an atomic needs an 8-byte aligned address");
+	if (unlikely(is_flush(responder)))
+		return true;
 	const char *wrong = responder->first.length
-	                            ? key_check(pair->public.pd, responder->target.key, responder->target.address,
-	                                        responder->first.length, right, place)
+	                            ? key_check(pair->responder_domain, responder->target.key,
+	                                        responder->target.address, responder->first.length, right, place)
 	                            : NULL;
-	if (wrong)
+	if (wrong || (responder->first.length && (wrong = window_check_pair(pair, responder->target.key))))
 		return refuse_for_good(pair, IBV_WC_REM_ACCESS_ERR, wrong);
+	if (right == IBV_ACCESS_REMOTE_ATOMIC && unpinned_fault_in(*place, sizeof(uint64_t), true) == -EFAULT)
+		return refuse_for_good(pair, IBV_WC_REM_ACCESS_ERR, UNMAPPED);
 	if ((responder->first.flags & PACKET_WANTS_GRANT) && responder->first.length)
 		offer_grant(pair);
 	return true;
@@ -128,9 +140,17 @@ static void respond(struct queue_pair *pair)
 		return;
 	if (is_atomic && place)
 		access_apply(&access, place);
-	responder->responses[responder->responses_added++ % ADAPTER_READS_MAX] = (struct response){
-		target->address, access.before, target->key, responder->expected, responder->first.length, 0, is_atomic
-	};
+	adapter.writes += is_atomic;
+	usage_count(pair, responder->peer, is_atomic ? FLOW_RECEIVED : FLOW_SENT, responder->first.length);
+	responder->responses[responder->responses_added++ % ADAPTER_READS_MAX] =
+		(struct response){ pair->responder_domain,
+		                   target->address,
+		                   access.before,
+		                   target->key,
+		                   responder->expected,
+		                   responder->first.length,
+		                   0,
+		                   is_atomic || is_flush(responder) };
 	responder->expected = (responder->expected + 1) & SEQUENCE_MASK;
 	responder->first.type = responder->pending_answer.type = 0;
 	responder_pump(pair); /* now if there is room, so that a read is unlikely to see a write that follows it */
@@ -163,30 +183,40 @@ static bool place_bytes(struct queue_pair *pair, const char *bytes, size_t size)
 		                     size);
 		return !wrong || fail_receive(pair, IBV_WC_LOC_PROT_ERR, wrong);
 	}
-	if ((wrong = key_check(pair->public.pd, responder->target.key,
+	if ((wrong = key_check(pair->responder_domain, responder->target.key,
 	                       responder->target.address + responder->arrived_bytes, size, IBV_ACCESS_REMOTE_WRITE,
 	                       &place)))
 		return refuse_for_good(pair, IBV_WC_REM_ACCESS_ERR, wrong);
-	store_last_byte_last(place, bytes, size);
-	return true;
+	adapter.writes++;
+	return unpinned_write(place, bytes, size) || refuse_for_good(pair, IBV_WC_REM_ACCESS_ERR, UNMAPPED);
 }
 
 static void end_message(struct queue_pair *pair)
 {
 	struct responder *responder = &pair->responder;
 	const struct packet *first = &responder->first;
+	const bool invalidates = first->type == PACKET_SEND && (first->more & MORE_INVALIDATES);
+	const char *wrong = unlikely(invalidates) ? window_check_pair(pair, first->immediate) : NULL;
+	if (unlikely(invalidates) && (wrong || (wrong = window_invalidate(pair->responder_domain, first->immediate)))) {
+		fail_receive(pair, IBV_WC_LOC_PROT_ERR, wrong);
+		return;
+	}
 	if (first->type == PACKET_SEND || (first->flags & PACKET_IMMEDIATE)) {
 		struct completion completion = {
 			.public = { .opcode = first->type == PACKET_SEND ? IBV_WC_RECV : IBV_WC_RECV_RDMA_WITH_IMM,
 			            .byte_len = first->length,
 			            .imm_data = first->immediate,
 			            .src_qp = first->from,
-			            .wc_flags = first->flags & PACKET_IMMEDIATE ? IBV_WC_WITH_IMM : 0,
+			            .wc_flags = invalidates                       ? IBV_WC_WITH_INV
+			                        : first->flags & PACKET_IMMEDIATE ? IBV_WC_WITH_IMM
+			                                                          : 0,
 			            .slid = pair->attributes.ah_attr.dlid,
 			            .sl = first->service_level },
 			.is_solicited = first->flags & PACKET_SOLICITED,
 		};
 		receive_complete(pair, &completion);
+	} else {
+		usage_count(pair, responder->peer, FLOW_RECEIVED, first->length);
 	}
 	responder->expected = (responder->expected + 1) & SEQUENCE_MASK;
 	queue_answer(pair, PACKET_ACK, 0);
@@ -211,6 +241,11 @@ static bool take_first(struct queue_pair *pair, const struct packet *packet, con
 	if (unlikely(!responder->has_heard) && state_of(pair) == IBV_QPS_RTR)
 		queue_pair_raise(pair, IBV_EVENT_COMM_EST);
 	responder->has_heard = true;
+	if (unlikely(adapter.is_checking))
+		check_path_mtu(pair, (enum ibv_mtu)((packet->more & MORE_MTU) >> MORE_MTU_SHIFT));
+	if (unlikely(pair->xrcd) && !xrc_select_queue(pair, packet->more & MORE_SRQ_NUMBER))
+		return refuse_for_good(pair, IBV_WC_REM_INV_REQ_ERR,
+		                       "its XRC domain has no shared receive queue of that number in this process");
 	if (packet->type <= PACKET_WRITE)
 		return begin_message(pair);
 	respond(pair);
@@ -257,10 +292,12 @@ static bool send_response(struct queue_pair *pair, struct response *response)
 	do {
 		char *place = (char *)&response->before;
 		uint32_t size = (uint32_t)min_size(response->size - response->sent, PIECE_SIZE);
-		const char *wrong = response->is_atomic || size == 0 ? NULL
-		                                                     : key_check(pair->public.pd, response->key,
-		                                                                 response->address + response->sent,
-		                                                                 size, IBV_ACCESS_REMOTE_READ, &place);
+		const char *wrong = response->is_word || size == 0 ? NULL
+		                                                   : key_check(response->domain, response->key,
+		                                                               response->address + response->sent, size,
+		                                                               IBV_ACCESS_REMOTE_READ, &place);
+		if (!wrong && !response->is_word && unpinned_fault_in(place, size, false) == -EFAULT)
+			wrong = UNMAPPED;
 		if (wrong) {
 			responder->responses_done = responder->responses_added;
 			responder->first.sequence = response->sequence;

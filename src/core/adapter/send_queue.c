@@ -3,12 +3,23 @@
 
 enum { KNOWN_FLAGS = IBV_SEND_FENCE | IBV_SEND_SIGNALED | IBV_SEND_SOLICITED | IBV_SEND_INLINE };
 
+#define OPCODE(name) (1U << IBV_WR_##name)
+
 static bool is_offered(const struct queue_pair *pair, enum ibv_wr_opcode opcode)
 {
-	if (pair->public.qp_type == IBV_QPT_UD)
-		return opcode == IBV_WR_SEND || opcode == IBV_WR_SEND_WITH_IMM;
-	return (unsigned)opcode <=
-	       (pair->public.qp_type == IBV_QPT_RC ? IBV_WR_ATOMIC_FETCH_AND_ADD : IBV_WR_SEND_WITH_IMM);
+	enum {
+		SENDS = OPCODE(SEND) | OPCODE(SEND_WITH_IMM),
+		UNRELIABLE = SENDS | OPCODE(RDMA_WRITE) | OPCODE(RDMA_WRITE_WITH_IMM) | OPCODE(BIND_MW) |
+		             OPCODE(LOCAL_INV) | OPCODE(SEND_WITH_INV),
+		ALL = UNRELIABLE | OPCODE(RDMA_READ) | OPCODE(ATOMIC_CMP_AND_SWP) | OPCODE(ATOMIC_FETCH_AND_ADD) |
+		      1U << WR_ATOMIC_WRITE,
+	};
+	static const unsigned by_type[] = { [IBV_QPT_RC] = ALL,
+		                            [IBV_QPT_UC] = UNRELIABLE,
+		                            [IBV_QPT_UD] = SENDS,
+		                            [IBV_QPT_XRC_SEND] = ALL,
+		                            [IBV_QPT_XRC_RECV] = 0 };
+	return (unsigned)opcode <= WR_ATOMIC_WRITE && (by_type[pair->public.qp_type] >> opcode & 1);
 }
 
 static int check(const struct queue_pair *pair, const struct ibv_send_wr *wanted, uint32_t position)
@@ -31,7 +42,21 @@ static int check(const struct queue_pair *pair, const struct ibv_send_wr *wanted
 		              number, cap->max_send_wr);
 	if (unlikely(pair->public.qp_type == IBV_QPT_UD && !wanted->wr.ud.ah))
 		return misuse(-EINVAL, "a datagram from queue pair %#x has no address handle", number);
+	if (unlikely(wanted->opcode == IBV_WR_BIND_MW && !wanted->bind_mw.mw))
+		return misuse(-EINVAL, "a request to bind on queue pair %#x has no window", number);
 	return 0;
+}
+
+static struct window_binding binding_of(const struct ibv_send_wr *wanted)
+{
+	const struct ibv_mw_bind_info *info = &wanted->bind_mw.bind_info;
+	return (struct window_binding){ .address = info->addr,
+		                        .size = info->length,
+		                        .window_handle = wanted->bind_mw.mw->handle,
+		                        .window_serial = window_serial(wanted->bind_mw.mw),
+		                        .key = wanted->bind_mw.rkey,
+		                        .region_key = info->mr ? info->mr->lkey : 0,
+		                        .rights = info->mw_access_flags };
 }
 
 static int copy_list(const struct queue_pair *pair, struct request *request, const struct ibv_send_wr *wanted)
@@ -63,11 +88,14 @@ int send_queue_write(const struct queue_pair *pair, const struct ibv_send_wr *wa
 	request->opcode = wanted->opcode;
 	request->flags = wanted->send_flags | (pair->signals_all ? IBV_SEND_SIGNALED : 0U);
 	request->immediate = wanted->imm_data;
+	request->srq_number = pair->public.qp_type == IBV_QPT_XRC_SEND ? wanted->qp_type.xrc.remote_srqn : 0;
 	if (pair->public.qp_type == IBV_QPT_UD) {
 		request->datagram.ah_attr = container_of(wanted->wr.ud.ah, struct address_handle, public)->ah_attr;
 		request->datagram.to = wanted->wr.ud.remote_qpn & QP_NUMBER_MASK;
 		request->datagram.qkey = wanted->wr.ud.remote_qkey;
-	} else if (wanted->opcode > IBV_WR_RDMA_READ) {
+	} else if (unlikely(wanted->opcode == IBV_WR_BIND_MW)) {
+		request->binding = binding_of(wanted);
+	} else if (request_is_atomic(request)) {
 		request->target = (struct packet_target){ wanted->wr.atomic.remote_addr, wanted->wr.atomic.rkey, 0,
 			                                  wanted->wr.atomic.compare_add, wanted->wr.atomic.swap };
 	} else {
@@ -87,6 +115,8 @@ static int post_under_lock(struct queue_pair *pair, struct ibv_send_wr **request
 	uint32_t position = pair->requester.posted;
 	for (; *requests && (error = send_queue_write(pair, *requests, position)) == 0; *requests = (*requests)->next)
 		position++;
+	if (unlikely(adapter.is_checking) && (!error || !is_all_or_none))
+		check_hold_requests(pair, position);
 	if (!error || !is_all_or_none)
 		pair->requester.posted = position;
 	if (unlikely(state_of(pair) == IBV_QPS_ERR))

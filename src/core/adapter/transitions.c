@@ -7,7 +7,12 @@ enum {
 	FOR_UD = 1 << 0,
 	FOR_UC = 1 << 1,
 	FOR_RC = 1 << 2,
-	FOR_CONNECTED = FOR_UC | FOR_RC,
+	FOR_XRC_SEND = 1 << 3,
+	FOR_XRC_RECV = 1 << 4,
+	FOR_REQUESTER = FOR_RC | FOR_XRC_SEND,
+	FOR_RESPONDER = FOR_RC | FOR_XRC_RECV,
+	FOR_RELIABLE = FOR_REQUESTER | FOR_RESPONDER,
+	FOR_CONNECTED = FOR_UC | FOR_RELIABLE,
 	FOR_ALL = FOR_UD | FOR_CONNECTED
 };
 enum { TIMER_MAX = 31, RETRIES_MAX = 7 };
@@ -38,14 +43,14 @@ static const struct attribute {
 	{ FIELD(QKEY, qkey), FOR_UD, INTO_INIT, ANY_STEP & ~STEP(RTS, SQD) },
 	{ FIELD(AV, ah_attr), FOR_CONNECTED, INTO_RTR, WITHIN_SQD },
 	{ FIELD(PATH_MTU, path_mtu), FOR_CONNECTED, INTO_RTR, 0 },
-	{ FIELD(TIMEOUT, timeout), FOR_RC, INTO_RTS, WITHIN_SQD },
-	{ FIELD(RETRY_CNT, retry_cnt), FOR_RC, INTO_RTS, WITHIN_SQD },
-	{ FIELD(RNR_RETRY, rnr_retry), FOR_RC, INTO_RTS, WITHIN_SQD },
+	{ FIELD(TIMEOUT, timeout), FOR_RELIABLE, INTO_RTS, WITHIN_SQD },
+	{ FIELD(RETRY_CNT, retry_cnt), FOR_REQUESTER, INTO_RTS, WITHIN_SQD },
+	{ FIELD(RNR_RETRY, rnr_retry), FOR_REQUESTER, INTO_RTS, WITHIN_SQD },
 	{ FIELD(RQ_PSN, rq_psn), FOR_CONNECTED, INTO_RTR, 0 },
-	{ FIELD(MAX_QP_RD_ATOMIC, max_rd_atomic), FOR_RC, INTO_RTS, WITHIN_SQD },
-	{ FIELD(MIN_RNR_TIMER, min_rnr_timer), FOR_RC, INTO_RTR, INTO_RTS | BACK_TO_RTS | WITHIN_SQD },
+	{ FIELD(MAX_QP_RD_ATOMIC, max_rd_atomic), FOR_REQUESTER, INTO_RTS, WITHIN_SQD },
+	{ FIELD(MIN_RNR_TIMER, min_rnr_timer), FOR_RESPONDER, INTO_RTR, INTO_RTS | BACK_TO_RTS | WITHIN_SQD },
 	{ FIELD(SQ_PSN, sq_psn), FOR_ALL, INTO_RTS, 0 },
-	{ FIELD(MAX_DEST_RD_ATOMIC, max_dest_rd_atomic), FOR_RC, INTO_RTR, WITHIN_SQD },
+	{ FIELD(MAX_DEST_RD_ATOMIC, max_dest_rd_atomic), FOR_RESPONDER, INTO_RTR, WITHIN_SQD },
 	{ FIELD(DEST_QPN, dest_qp_num), FOR_CONNECTED, INTO_RTR, 0 },
 };
 
@@ -57,9 +62,12 @@ const char *state_name(enum ibv_qp_state state)
 
 static int check_step(const struct queue_pair *pair, enum ibv_qp_state from, enum ibv_qp_state to, unsigned mask)
 {
-	unsigned type = pair->public.qp_type == IBV_QPT_RC   ? FOR_RC
-	                : pair->public.qp_type == IBV_QPT_UC ? FOR_UC
-	                                                     : FOR_UD;
+	static const unsigned type_bits[] = { [IBV_QPT_RC] = FOR_RC,
+		                              [IBV_QPT_UC] = FOR_UC,
+		                              [IBV_QPT_UD] = FOR_UD,
+		                              [IBV_QPT_XRC_SEND] = FOR_XRC_SEND,
+		                              [IBV_QPT_XRC_RECV] = FOR_XRC_RECV };
+	const unsigned type = type_bits[pair->public.qp_type];
 	uint64_t step =
 		(unsigned)from <= IBV_QPS_ERR && (unsigned)to <= IBV_QPS_ERR ? UINT64_C(1) << (from * 8 + to) : 0;
 	uint32_t number = pair->public.qp_num;
@@ -69,6 +77,9 @@ static int check_step(const struct queue_pair *pair, enum ibv_qp_state from, enu
 	for (const struct attribute *one = attributes; one < attributes + COUNT_OF(attributes); mask &= ~one++->bit) {
 		bool is_required = (one->types & type) && (one->required_at & step),
 		     is_allowed = (one->types & type) && (one->allowed_at & step);
+		/* Devices ignore what belongs to the other half of an XRC connection, and programs pass it. */
+		is_allowed |=
+			(type & (FOR_XRC_SEND | FOR_XRC_RECV)) && (one->types & FOR_RC) && (one->required_at & step);
 		if (mask & one->bit ? !is_required && !is_allowed : is_required)
 			return misuse(-EINVAL, "queue pair %#x %s %s to go from %s to %s", number,
 			              is_required ? "needs" : "must not be given", one->name, state_name(from),
@@ -109,6 +120,13 @@ static void stop(struct queue_pair *pair)
 	responder_stop(pair);
 	service_timer_stop(&pair->pause_timer);
 	list_remove(&pair->in_schedule);
+	list_remove(&pair->checks.in_held);
+}
+
+static void describe_new_state(struct queue_pair *pair)
+{
+	if (pair->is_described)
+		usage_describe(pair, NULL);
 }
 
 void queue_pair_fail(struct queue_pair *pair)
@@ -122,6 +140,8 @@ void queue_pair_fail(struct queue_pair *pair)
 	receives_flush(pair);
 	if (is_new && pair->public.srq)
 		queue_pair_raise(pair, IBV_EVENT_QP_LAST_WQE_REACHED);
+	if (is_new)
+		describe_new_state(pair);
 }
 
 void queue_pair_reset(struct queue_pair *pair)
@@ -160,7 +180,7 @@ static void apply(struct queue_pair *pair, const struct ibv_qp_attr *all, unsign
 		pair->responder.expected = pair->attributes.rq_psn &= SEQUENCE_MASK;
 	if (mask & IBV_QP_SQ_PSN) {
 		pair->requester.oldest_sequence = pair->attributes.sq_psn &= SEQUENCE_MASK;
-		pair->requester.break_at = pair->public.qp_type == IBV_QPT_RC ? settings()->faults.break_after : 0;
+		pair->requester.break_at = is_reliable(pair) ? settings()->faults.break_after : 0;
 	}
 	pair->requester.owes_drained_event = (mask & IBV_QP_EN_SQD_ASYNC_NOTIFY) && all->en_sqd_async_notify;
 	queue_pair_schedule(pair);
@@ -176,13 +196,17 @@ int queue_pair_modify(struct queue_pair *pair, const struct ibv_qp_attr *wanted,
 	int error = check_step(pair, state_of(pair), all.qp_state, mask);
 	if (error || (error = check_values(&all, mask)) != 0)
 		return error;
-	if (all.qp_state == IBV_QPS_RESET)
+	if (all.qp_state == IBV_QPS_RESET) {
 		queue_pair_reset(pair);
-	else if (all.qp_state == IBV_QPS_ERR)
+		completions_purge(pair->public.send_cq, pair->public.qp_num);
+		completions_purge(pair->public.recv_cq, pair->public.qp_num);
+	} else if (all.qp_state == IBV_QPS_ERR) {
 		queue_pair_fail(pair);
-	else
+	} else {
 		apply(pair, &all, mask);
+	}
 	pair->public.state = all.qp_state;
+	describe_new_state(pair);
 	return 0;
 }
 

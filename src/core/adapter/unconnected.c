@@ -123,7 +123,7 @@ static const char *reason_to_drop(struct queue_pair *pair, const struct packet *
 }
 
 void unconnected_take(struct queue_pair *pair, const struct packet *packet, const char *bytes, size_t size,
-                      bool is_from_this_host)
+                      struct peer *peer)
 {
 	size_t skipped = packet->flags & PACKET_GLOBAL ? 0 : GRH_SIZE;
 	if (packet->length > ADAPTER_MTU || skipped + size != GRH_SIZE + packet->length)
@@ -145,10 +145,12 @@ void unconnected_take(struct queue_pair *pair, const struct packet *packet, cons
 			            .src_qp = packet->from,
 			            .wc_flags = (packet->flags & PACKET_IMMEDIATE ? IBV_WC_WITH_IMM : 0U) |
 			                        (skipped ? 0U : IBV_WC_GRH),
-			            .slid = is_from_this_host ? adapter_lid() : 0,
+			            .slid = peer ? lid_of_host(&peer->host) : adapter_lid(),
 			            .sl = packet->service_level },
 			.is_solicited = packet->flags & PACKET_SOLICITED,
 		};
+		if (unlikely(!pair->is_described))
+			usage_describe(pair, peer);
 		receive_complete(pair, &completion);
 	}
 }

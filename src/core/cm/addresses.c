@@ -46,6 +46,9 @@ static bool ipv6_is_family_only(void)
 int address_bind(struct id *id, const union ip_address *address)
 {
 	char text[ADDRESS_TEXT_MAX];
+	if (address->any.sa_family == AF_INET6 && IN6_IS_ADDR_LINKLOCAL(&address->v6.sin6_addr))
+		return refusal(-EADDRNOTAVAIL, "cannot bind to %s, which is link-local",
+		               address_text(&address->any, text));
 	if (!address_is_here(address))
 		return misuse(-EADDRNOTAVAIL, "cannot bind to %s, which is no address of the device",
 		              address_text(&address->any, text));
@@ -60,7 +63,9 @@ int address_bind(struct id *id, const union ip_address *address)
 		              error == -EADDRINUSE || error == -EADDRNOTAVAIL ? "another id has that port"
 		                                                              : error_text(error));
 	}
-	if (!ip_address_is_any(address))
+	/* The kernel attaches no id that is bound to loopback, and libfabric takes that to mean that no device is
+	 * there. */
+	if (!ip_address_is_any(address) && (!ip_address_is_loopback(address) || host_has_only_loopback()))
 		address_attach(id);
 	id->state = ID_BOUND;
 	return 0;
@@ -132,6 +137,7 @@ static int resolve_address(struct id *id, union ip_address from, union ip_addres
 	*source_of(id) = from;
 	*destination_of(id) = to;
 	address_attach(id);
+	port_keep_in_process(id);
 	id->state = ID_HAS_ADDRESS;
 	return 0;
 }
@@ -149,9 +155,10 @@ int shunt_cm_resolve_address(struct rdma_cm_id *public, const struct sockaddr *f
 void route_make(struct id *id)
 {
 	const struct rdma_ib_addr *gids = &id->public.route.addr.addr.ibaddr;
+	const struct in6_addr host = host_of_address(destination_of(id));
 	id->path = (struct ibv_sa_path_rec){ .dgid = gids->dgid,
 		                             .sgid = gids->sgid,
-		                             .dlid = address_is_here(destination_of(id)) ? htons(adapter_lid()) : 0,
+		                             .dlid = htons(lid_of_host(&host)),
 		                             .slid = htons(adapter_lid()),
 		                             .hop_limit = HOP_LIMIT,
 		                             .traffic_class = id->type_of_service,

@@ -123,8 +123,9 @@ int shunt_cm_next_event(struct rdma_event_channel *channel, struct rdma_cm_event
 		return -EBADF;
 	}
 	int error = event_queue_take(&channel_of(channel)->events, &queued_event);
-	/* A program that is about to exit, as rping is, counts on its event thread being asleep when the channel goes.
-	 * Events come so soon here that the thread may still be on its way back. */
+	/* The program has destroyed the channel under its event thread. On a real device that thread is asleep by then,
+	 * since teardown takes milliseconds, and a read of a closed descriptor sleeps on. Here the thread may not have
+	 * got back yet, and an error at once would be one that no device gives in practice. */
 	if (error == -EBADF)
 		sys_wait(SYS_nanosleep, &(struct timespec){ .tv_sec = 1 });
 	if (error)

@@ -89,6 +89,11 @@ int watched_start(struct watched *socket, void (*ready)(struct service_watch *wa
 
 void watched_close(struct watched *socket)
 {
+	if (socket->id->counts_as_lookup && socket->fd >= 0) {
+		cm.lookups--;
+		cm.lookup_ended_at = clock_now();
+	}
+	socket->id->counts_as_lookup &= socket->fd < 0;
 	service_unwatch(&socket->watch);
 	own_fd_close(&socket->fd);
 }
@@ -99,7 +104,7 @@ static void stop(struct id *id)
 	channel_move(id, NULL);
 	watched_close(&id->unix_socket);
 	watched_close(&id->tcp_socket);
-	own_fd_close(&id->claim.fd);
+	port_release(id);
 	list_remove(&id->in_listeners);
 	list_remove(&id->in_requests);
 	list_remove(&id->in_bucket);

@@ -6,6 +6,11 @@
  * rely on a real fabric being slower than that. */
 #define LISTENER_GRACE (250 * MILLISECOND)
 
+/* So that a program which connects thousands of ids at once does not run out of descriptors. The limit is lifted while
+ * no lookup ends, or a listener that is stopped would hold up the calls to every other. */
+enum { LOOKUPS_MAX = 64 };
+#define LOOKUPS_STUCK (500 * MILLISECOND)
+
 void lookup_again(struct id *id)
 {
 	peer_release(id->peer);
@@ -91,7 +96,15 @@ int lookup_start(struct id *id)
 	}
 	id->found_size = 0;
 	watched_close(socket); /* of any earlier try */
+	if (cm.lookups == 0)
+		cm.lookup_ended_at = clock_now();
+	if (cm.lookups >= LOOKUPS_MAX && clock_now() - cm.lookup_ended_at < LOOKUPS_STUCK) {
+		protocol_set_state(id, ID_LOOKING_UP);
+		lookup_again(id);
+		return 0;
+	}
 	socket->fd = is_local ? port_dial(id->public.ps, destination_of(id)) : dial_other_host(id);
+	cm.lookups += id->counts_as_lookup = socket->fd >= 0;
 	int error = socket->fd < 0 ? socket->fd : watched_start(socket, read_listener_info);
 	if (error)
 		watched_close(socket);

@@ -8,6 +8,8 @@ struct manager cm;
 static void reset(void)
 {
 	cm.domain = NULL;
+	cm.lookups = 0;
+	memset(cm.kept_ports, 0, sizeof cm.kept_ports);
 }
 
 static int start(void)
@@ -24,6 +26,7 @@ static int start(void)
 	}
 	process_on_fork(&on_fork);
 	adapter_enter_unbiased(NULL);
+	adapter.objects[OBJECT_DOMAIN]--; /* the program cannot free this one */
 	cm.domain = domain;
 	list_init(&cm.ids);
 	list_init(&cm.listeners);

@@ -16,7 +16,7 @@
 #define ANSWER_TIMEOUT (60 * SECOND)
 #define RETRY_PAUSE (20 * MILLISECOND)
 
-enum { ID_BUCKETS = 256, HOST_TEXT_MAX = INET6_ADDRSTRLEN };
+enum { ID_BUCKETS = 256, PORT_SPACES = 4, HOST_TEXT_MAX = INET6_ADDRSTRLEN };
 
 enum id_state {
 	ID_IDLE,
@@ -79,6 +79,7 @@ struct id {
 		int fd, share_index;
 		char host_text[HOST_TEXT_MAX];
 	} claim;
+	bool has_chosen_port, is_port_kept_in_process, counts_as_lookup;
 	struct ibv_sa_path_rec path;
 	struct watched unix_socket, tcp_socket; /* for this host and for others: a listener's, or a lookup's */
 	struct service_timer timer;
@@ -112,6 +113,9 @@ struct manager {
 	struct ibv_pd *domain; /* NULL until manager_start */
 	struct list ids, listeners, spare_channels, buckets[ID_BUCKETS];
 	uint32_t latest_number;
+	uint64_t lookup_ended_at;
+	unsigned lookups;                                      /* under way, each with a descriptor */
+	uint8_t kept_ports[PORT_SPACES][(UINT16_MAX + 1) / 8]; /* a bit for each: see port_keep_in_process */
 };
 extern struct manager cm;
 
@@ -188,6 +192,9 @@ int event_await(struct id *id, int result);
 
 /* Claims the port of the id's source address, choosing a free one for port 0. On failure an earlier claim is kept. */
 int port_claim(struct id *id, bool is_shared);
+/* For an id that can no longer listen: if its port was chosen for it, gives up the descriptor that claims that. */
+void port_keep_in_process(struct id *id);
+void port_release(struct id *id);
 /* These two return a Unix socket, listening or connected to a listener on this host, or a negative errno. */
 int port_listen(struct id *id);
 int port_dial(enum rdma_port_space space, const union ip_address *address);

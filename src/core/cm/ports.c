@@ -95,9 +95,44 @@ static int find_clash(struct id *id, const struct claim *own)
 	return error;
 }
 
+static int rank_of(enum rdma_port_space space)
+{
+	return space == RDMA_PS_TCP ? 0 : space == RDMA_PS_UDP ? 1 : space == RDMA_PS_IB ? 2 : 3;
+}
+
+static uint8_t *kept_byte(struct id *id)
+{
+	return &cm.kept_ports[rank_of(id->public.ps)][source_of(id)->v4.sin_port / 8];
+}
+
+static uint8_t kept_bit(struct id *id)
+{
+	return (uint8_t)(1 << source_of(id)->v4.sin_port % 8);
+}
+
+/* Nothing finds a connection by its source port, so another process that takes the same does no harm. */
+void port_keep_in_process(struct id *id)
+{
+	if (!id->has_chosen_port || id->reuses_address)
+		return;
+	own_fd_close(&id->claim.fd);
+	*kept_byte(id) |= kept_bit(id);
+	id->is_port_kept_in_process = true;
+}
+
+void port_release(struct id *id)
+{
+	own_fd_close(&id->claim.fd);
+	if (id->is_port_kept_in_process)
+		*kept_byte(id) &= (uint8_t)~kept_bit(id);
+	id->is_port_kept_in_process = false;
+}
+
 /* Binds the name before checking for conflicts, so that of two racing ids at least one sees the other. */
 static int try_claim(struct id *id, struct claim claim)
 {
+	if (*kept_byte(id) & kept_bit(id))
+		return ip_address_is_any(source_of(id)) ? -EADDRNOTAVAIL : -EADDRINUSE;
 	while ((claim.fd = open_named(id, SOCK_DGRAM, &claim)) == -EADDRINUSE && claim.share_index > 0 &&
 	       claim.share_index < SHARE_INDEXES - 1)
 		claim.share_index++;
@@ -116,6 +151,7 @@ static int claim_free_port(struct id *id, struct claim claim)
 	uint32_t start = 0;
 	int error = -EADDRINUSE;
 	sys_random(&start, sizeof start);
+	id->has_chosen_port = true;
 	for (uint32_t i = 0; i < FREE_PORTS && (error == -EADDRINUSE || error == -EADDRNOTAVAIL); i++) {
 		source_of(id)->v4.sin_port = htons((uint16_t)(FIRST_FREE_PORT + (start + i) % FREE_PORTS));
 		error = try_claim(id, claim);
@@ -172,8 +208,7 @@ int port_dial(enum rdma_port_space space, const union ip_address *address)
 
 union ip_address port_between_hosts(enum rdma_port_space space, union ip_address address)
 {
-	int rank = space == RDMA_PS_TCP ? 0 : space == RDMA_PS_UDP ? 1 : space == RDMA_PS_IB ? 2 : 3;
 	address.v4.sin_port =
-		htons((uint16_t)(ntohs(address.v4.sin_port) + settings()->port_offset + rank * SPACE_STRIDE));
+		htons((uint16_t)(ntohs(address.v4.sin_port) + settings()->port_offset + rank_of(space) * SPACE_STRIDE));
 	return ip_address_unmapped(address);
 }

@@ -162,6 +162,7 @@ static int open_link(shunt_connection *connection, struct handshake *handshake, 
 		return error;
 	if (connection->link->fd == *tcp_fd)
 		*tcp_fd = -1;
+	connection->link->fails_quietly = connection->endpoint->consumer != NULL;
 	choice_explain(&handshake->agreement.choice, handshake->agreement.side, connection->reason);
 	connection->path = path_name(connection->link->path);
 	stats_slot_open(&connection->stats_slot, &description);

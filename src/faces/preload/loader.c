@@ -38,9 +38,47 @@ static bool concerns_us(void *handle, const char *name)
 	return handle != RTLD_NEXT && function_in(own_object(), name);
 }
 
+static bool has_prefix(const char *name, const char *prefix)
+{
+	while (*prefix && *name == *prefix)
+		name++, prefix++;
+	return !*prefix;
+}
+
+/* Of all the libraries that have ibv_open_device, only the software device's has open too. */
+static bool has_software_device(void)
+{
+	const void *function = function_after_ours("ibv_open_device");
+	return function && function_in(object_at(function), "open");
+}
+
+static bool is_of_rdma_core(void *handle, const char *name)
+{
+	return handle != RTLD_NEXT &&
+	       (has_prefix(name, "ibv_") || has_prefix(name, "_ibv_") || has_prefix(name, "rdma_")) &&
+	       has_software_device();
+}
+
+/* A program that loads libibverbs or librdmacm for itself gets the functions that it would get by linking with them.
+ * `found` must be the newest version, as shunt's are, and not be from some other library that has such a name. */
+static bool stands_in_for(const void *found, const char *name)
+{
+	const struct link_map *library = found ? object_at(found) : NULL;
+	return library && function_in(library, name) == found && function_after_ours(name) != found &&
+	       (function_in(library, "ibv_ack_cq_events") || function_in(library, "rdma_event_str"));
+}
+
+static void *give_first(void *handle, const char *name)
+{
+	(void)handle;
+	return function_after_ours(name);
+}
+
 CHOOSER void *choose_dlsym(void *handle, const char *name, const void *unused, const void *caller)
 {
 	(void)unused;
+	if (is_of_rdma_core(handle, name) && stands_in_for(NEXT(dlsym)(handle, name), name))
+		return (void *)give_first;
 	if (concerns_us(handle, name) && may_replace(NEXT(dlsym)(handle, name), name, caller))
 		return (void *)give_ours;
 	return (void *)NEXT(dlsym);
@@ -57,6 +95,8 @@ static void *search_after_ours(void *handle, const char *name, const char *versi
 /* dlvsym passes over unversioned functions such as ours, even for RTLD_DEFAULT. */
 CHOOSER void *choose_dlvsym(void *handle, const char *name, const char *version, const void *caller)
 {
+	if (is_of_rdma_core(handle, name) && stands_in_for(NEXT(dlvsym)(handle, name, version), name))
+		return (void *)give_first;
 	const void *found = concerns_us(handle, name) ? NEXT(dlvsym)(handle, name, version) : NULL;
 	if (found && found == function_in(own_object(), name) && !function_after_ours(name))
 		return (void *)search_after_ours; /* this libc is too old to have it */

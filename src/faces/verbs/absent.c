@@ -8,13 +8,6 @@ static void *refuse(void)
 	return NULL;
 }
 
-int ibv_rereg_mr(struct ibv_mr *mr, int flags, struct ibv_pd *pd, void *addr, size_t length, int access)
-{
-	(void)mr, (void)flags, (void)pd, (void)addr, (void)length, (void)access;
-	refuse();
-	return IBV_REREG_MR_ERR_INPUT; /* the error that leaves the region valid */
-}
-
 struct ibv_mr *ibv_reg_dmabuf_mr(struct ibv_pd *pd, uint64_t offset, size_t length, uint64_t iova, int fd, int access)
 {
 	(void)pd, (void)offset, (void)length, (void)iova, (void)fd, (void)access;
@@ -62,3 +55,12 @@ int ibv_query_qp_data_in_order(struct ibv_qp *qp, enum ibv_wr_opcode op, uint32_
 	(void)qp, (void)op, (void)flags;
 	return 0;
 }
+
+/* These are from librdmacm 59. Its own would take an id for a larger struct. */
+static int refuse_with_minus_one(void)
+{
+	return minus_one_or_zero(-EOPNOTSUPP);
+}
+EXPORT_AS(refuse_with_minus_one, rdma_resolve_addrinfo);
+EXPORT_AS(refuse_with_minus_one, rdma_query_addrinfo);
+EXPORT_AS(refuse_with_minus_one, rdma_write_cm_event);

@@ -55,7 +55,19 @@ static int query_extended(struct ibv_context *context, const struct ibv_query_de
                           struct ibv_device_attr_ex *out, size_t room)
 {
 	(void)context, (void)input;
-	struct ibv_device_attr_ex attributes = { .phys_port_cnt_ex = 1 };
+	enum {
+		SENDS = IBV_ODP_SUPPORT_SEND | IBV_ODP_SUPPORT_RECV | IBV_ODP_SUPPORT_SRQ_RECV,
+		ALL = SENDS | IBV_ODP_SUPPORT_WRITE | IBV_ODP_SUPPORT_READ | IBV_ODP_SUPPORT_ATOMIC,
+		KILOHERTZ_OF_NANOSECONDS = 1000000,
+	};
+	struct ibv_device_attr_ex attributes = {
+		.odp_caps = { IBV_ODP_SUPPORT | IBV_ODP_SUPPORT_IMPLICIT,
+		              { ALL, SENDS | IBV_ODP_SUPPORT_WRITE, SENDS } },
+		.xrc_odp_caps = ALL,
+		.completion_timestamp_mask = UINT64_MAX,
+		.hca_core_clock = KILOHERTZ_OF_NANOSECONDS,
+		.phys_port_cnt_ex = 1,
+	};
 	shunt_adapter_describe(&attributes.orig_attr);
 	attributes.device_cap_flags_ex = attributes.orig_attr.device_cap_flags;
 	copy_sized(out, room, &attributes, sizeof attributes);
@@ -63,7 +75,7 @@ static int query_extended(struct ibv_context *context, const struct ibv_query_de
 }
 
 /* The inline wrappers answer EOPNOTSUPP for each operation that is left out. */
-static const struct verbs_context model = {
+static struct verbs_context model = {
 	.query_port = query_port,
 	.query_device_ex = query_extended,
 	.create_cq_ex = create_extended_cq,
@@ -79,8 +91,9 @@ static const struct verbs_context model = {
 
 static void install(void)
 {
+	add_operations(&model);
 	shunt_cm_install();
-	shunt_adapter_install(&model, sizeof(union face_private));
+	shunt_adapter_install(&model, refusing_provider, sizeof(union face_private));
 }
 
 void face_install(void)
@@ -154,10 +167,20 @@ int ibv_query_port(struct ibv_context *context, uint8_t port_num, struct _compat
 	                  offsetof(struct ibv_port_attr, port_cap_flags2));
 }
 
+/* The unit is 100 Mb/s. */
+static int query_port_speed(struct ibv_context *context, uint32_t port, uint64_t *out)
+{
+	(void)context;
+	*out = (uint64_t)ADAPTER_GIGABITS * 10;
+	return errno_value(port == ADAPTER_PORT ? 0 : -EINVAL);
+}
+EXPORT_AS(query_port_speed, ibv_query_port_speed);
+
 int ibv_query_gid(struct ibv_context *context, uint8_t port_num, int index, union ibv_gid *gid)
 {
 	(void)context;
-	return minus_one_or_zero(shunt_adapter_gid(port_num, (uint32_t)index, gid));
+	const int error = shunt_adapter_gid(port_num, (uint32_t)index, gid);
+	return minus_one_or_zero(error == -ENODATA ? 0 : error);
 }
 
 int _ibv_query_gid_ex(struct ibv_context *context, uint32_t port_num, uint32_t gid_index, struct ibv_gid_entry *entry,
@@ -174,13 +197,14 @@ int _ibv_query_gid_ex(struct ibv_context *context, uint32_t port_num, uint32_t g
 ssize_t _ibv_query_gid_table(struct ibv_context *context, struct ibv_gid_entry *entries, size_t max_entries,
                              uint32_t flags, size_t entry_size)
 {
-	struct ibv_port_attr port;
-	shunt_adapter_describe_port(ADAPTER_PORT, &port);
-	if (flags || max_entries < (size_t)port.gid_tbl_len)
+	uint32_t count = 0;
+	for (union ibv_gid gid; shunt_adapter_gid(ADAPTER_PORT, count, &gid) == 0;)
+		count++;
+	if (flags || max_entries < count)
 		return -EINVAL;
-	for (uint32_t i = 0; i < (uint32_t)port.gid_tbl_len; i++)
+	for (uint32_t i = 0; i < count; i++)
 		_ibv_query_gid_ex(context, ADAPTER_PORT, i, (void *)((char *)entries + i * entry_size), 0, entry_size);
-	return port.gid_tbl_len;
+	return count;
 }
 
 /* Private to rdma-core, whose ibv_devinfo calls it. Type 0 is InfiniBand's. */

@@ -1,4 +1,5 @@
 /* Extended completion queues: one completion at a time, read field by field. */
+#include "base/clock.h"
 #include "faces/verbs/face.h"
 
 static struct ibv_wc *current(struct ibv_cq_ex *queue)
@@ -49,11 +50,24 @@ READER(uint32_t, slid)
 READER(uint8_t, sl)
 READER(uint8_t, dlid_path_bits)
 
+static uint64_t read_stamp(struct ibv_cq_ex *queue)
+{
+	return shunt_adapter_latest_stamp(ibv_cq_ex_to_cq(queue));
+}
+
+static uint64_t read_wall_clock(struct ibv_cq_ex *queue)
+{
+	struct timespec now;
+	clock_gettime(CLOCK_REALTIME, &now);
+	return (uint64_t)now.tv_sec * SECOND + (uint64_t)now.tv_nsec - (clock_now() - read_stamp(queue));
+}
+
 struct ibv_cq_ex *create_extended_cq(struct ibv_context *context, struct ibv_cq_init_attr_ex *wanted)
 {
+	enum { STAMPS = IBV_WC_EX_WITH_COMPLETION_TIMESTAMP | IBV_WC_EX_WITH_COMPLETION_TIMESTAMP_WALLCLOCK };
 	bool has_flags = wanted->comp_mask & IBV_CQ_INIT_ATTR_MASK_FLAGS;
-	if ((wanted->wc_flags & ~(uint64_t)IBV_WC_STANDARD_FLAGS) ||
-	    (wanted->comp_mask & ~(uint32_t)IBV_CQ_INIT_ATTR_MASK_FLAGS) ||
+	if ((wanted->wc_flags & ~(uint64_t)(IBV_WC_STANDARD_FLAGS | STAMPS)) ||
+	    (wanted->comp_mask & ~(uint32_t)(IBV_CQ_INIT_ATTR_MASK_FLAGS | IBV_CQ_INIT_ATTR_MASK_PD)) ||
 	    (has_flags && (wanted->flags & ~(uint32_t)IBV_CREATE_CQ_ATTR_SINGLE_THREADED))) {
 		errno = EOPNOTSUPP;
 		return NULL;
@@ -63,6 +77,11 @@ struct ibv_cq_ex *create_extended_cq(struct ibv_context *context, struct ibv_cq_
 	if (!queue)
 		return NULL;
 	pthread_mutex_init(&private_of(queue)->polling, NULL);
+	if (wanted->wc_flags & STAMPS) {
+		shunt_adapter_want_stamps(ibv_cq_ex_to_cq(queue));
+		queue->read_completion_ts = read_stamp;
+		queue->read_completion_wallclock_ns = read_wall_clock;
+	}
 	queue->start_poll = start_poll;
 	queue->next_poll = next_poll;
 	queue->end_poll = end_poll;

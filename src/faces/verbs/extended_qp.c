@@ -3,8 +3,16 @@
 
 #include "faces/verbs/face.h"
 
-enum { OPERATIONS = (IBV_QP_EX_WITH_ATOMIC_FETCH_AND_ADD << 1) - 1 };
-enum { KNOWN_FIELDS = IBV_QP_INIT_ATTR_PD | IBV_QP_INIT_ATTR_CREATE_FLAGS | IBV_QP_INIT_ATTR_SEND_OPS_FLAGS };
+#ifdef HAVE_ATOMIC_WRITE
+enum { WITH_ATOMIC_WRITE = IBV_QP_EX_WITH_ATOMIC_WRITE };
+#else
+enum { WITH_ATOMIC_WRITE = 0 };
+#endif
+enum { OPERATIONS = ((IBV_QP_EX_WITH_SEND_WITH_INV << 1) - 1) | WITH_ATOMIC_WRITE };
+enum {
+	KNOWN_FIELDS = IBV_QP_INIT_ATTR_PD | IBV_QP_INIT_ATTR_XRCD | IBV_QP_INIT_ATTR_CREATE_FLAGS |
+	               IBV_QP_INIT_ATTR_SEND_OPS_FLAGS
+};
 
 struct built_request {
 	struct ibv_send_wr request;
@@ -56,12 +64,12 @@ static int complete(struct ibv_qp_ex *pair)
 	return error;
 }
 
-/* The bits of send_ops_flags are in the order of the opcodes. */
+/* The bits of send_ops_flags are in the order of the opcodes, but for that of an atomic write. */
 static void add(struct ibv_qp_ex *pair, struct ibv_send_wr request)
 {
 	struct batch *batch = batch_of(pair);
 	struct built_request **place = batch->latest ? &batch->latest->next : &batch->first;
-	if (!(batch->operations >> request.opcode & 1))
+	if (!(batch->operations & (request.opcode == WR_ATOMIC_WRITE ? WITH_ATOMIC_WRITE : 1U << request.opcode)))
 		batch->error = EINVAL;
 	else if (!*place && !(*place = calloc(1, sizeof **place + batch->inline_max)))
 		batch->error = ENOMEM;
@@ -114,6 +122,22 @@ static void add_fetch_add(struct ibv_qp_ex *pair, uint32_t key, uint64_t address
 	    (struct ibv_send_wr){ .opcode = IBV_WR_ATOMIC_FETCH_AND_ADD, .wr.atomic = { address, addend, 0, key } });
 }
 
+static void add_binding(struct ibv_qp_ex *pair, struct ibv_mw *window, uint32_t key,
+                        const struct ibv_mw_bind_info *info)
+{
+	add(pair, (struct ibv_send_wr){ .opcode = IBV_WR_BIND_MW, .bind_mw = { window, key, *info } });
+}
+
+static void add_invalidation(struct ibv_qp_ex *pair, uint32_t key)
+{
+	add(pair, (struct ibv_send_wr){ .opcode = IBV_WR_LOCAL_INV, .invalidate_rkey = key });
+}
+
+static void add_send_with_invalidation(struct ibv_qp_ex *pair, uint32_t key)
+{
+	add(pair, (struct ibv_send_wr){ .opcode = IBV_WR_SEND_WITH_INV, .invalidate_rkey = key });
+}
+
 /* Returns the request being built, for a setter to change. If there is none, or `is_valid` is false, fails the batch
  * and returns NULL. */
 static struct built_request *latest(struct ibv_qp_ex *pair, bool is_valid)
@@ -132,6 +156,13 @@ static void set_address(struct ibv_qp_ex *pair, struct ibv_ah *handle, uint32_t 
 		built_request->request.wr.ud.remote_qpn = number;
 		built_request->request.wr.ud.remote_qkey = qkey;
 	}
+}
+
+static void set_srq_number(struct ibv_qp_ex *pair, uint32_t number)
+{
+	struct built_request *built_request = latest(pair, pair->qp_base.qp_type == IBV_QPT_XRC_SEND);
+	if (built_request)
+		built_request->request.qp_type.xrc.remote_srqn = number;
 }
 
 static void set_list(struct ibv_qp_ex *pair, size_t count, const struct ibv_sge *list)
@@ -168,6 +199,15 @@ static void set_inline(struct ibv_qp_ex *pair, void *bytes, size_t size)
 	set_inline_list(pair, 1, &(struct ibv_data_buf){ bytes, size });
 }
 
+#ifdef HAVE_ATOMIC_WRITE
+/* Every queue pair has room for a word inline. */
+static void add_atomic_write(struct ibv_qp_ex *pair, uint32_t key, uint64_t address, const void *word)
+{
+	add(pair, (struct ibv_send_wr){ .opcode = WR_ATOMIC_WRITE, .wr.rdma = { address, key } });
+	set_inline(pair, (void *)word, sizeof(uint64_t));
+}
+#endif
+
 static void extend(struct ibv_qp_ex *pair, struct batch *batch)
 {
 	pthread_mutex_init(&batch->building, NULL);
@@ -182,6 +222,13 @@ static void extend(struct ibv_qp_ex *pair, struct batch *batch)
 	pair->wr_rdma_write_imm = add_write_with_immediate;
 	pair->wr_atomic_cmp_swp = add_compare_swap;
 	pair->wr_atomic_fetch_add = add_fetch_add;
+	pair->wr_bind_mw = add_binding;
+	pair->wr_local_inv = add_invalidation;
+	pair->wr_send_inv = add_send_with_invalidation;
+#ifdef HAVE_ATOMIC_WRITE
+	pair->wr_atomic_write = add_atomic_write;
+#endif
+	pair->wr_set_xrc_srqn = set_srq_number;
 	pair->wr_set_ud_addr = set_address;
 	pair->wr_set_sge = set_entry;
 	pair->wr_set_sge_list = set_list;
@@ -193,18 +240,31 @@ static int check_fields(const struct ibv_context *context, const struct ibv_qp_i
 {
 	enum {
 		SENDS = IBV_QP_EX_WITH_SEND | IBV_QP_EX_WITH_SEND_WITH_IMM,
-		WRITES = IBV_QP_EX_WITH_RDMA_WRITE | IBV_QP_EX_WITH_RDMA_WRITE_WITH_IMM
+		WRITES = IBV_QP_EX_WITH_RDMA_WRITE | IBV_QP_EX_WITH_RDMA_WRITE_WITH_IMM,
+		WINDOWS = IBV_QP_EX_WITH_BIND_MW | IBV_QP_EX_WITH_LOCAL_INV | IBV_QP_EX_WITH_SEND_WITH_INV,
 	};
-	uint64_t offered = wanted->qp_type == IBV_QPT_RC   ? OPERATIONS
-	                   : wanted->qp_type == IBV_QPT_UC ? SENDS | WRITES
+	uint64_t offered = wanted->qp_type == IBV_QPT_RC || wanted->qp_type == IBV_QPT_XRC_SEND ? OPERATIONS
+	                   : wanted->qp_type == IBV_QPT_UC ? SENDS | WRITES | WINDOWS
 	                                                   : SENDS;
 	if ((wanted->comp_mask & ~(uint32_t)KNOWN_FIELDS) || (builds && (wanted->send_ops_flags & ~offered)))
 		return -EOPNOTSUPP;
 	return (wanted->comp_mask & IBV_QP_INIT_ATTR_PD) && wanted->pd && wanted->pd->context == context ? 0 : -EINVAL;
 }
 
+static struct ibv_qp *create_xrc_receiver(const struct ibv_context *context, const struct ibv_qp_init_attr_ex *wanted)
+{
+	struct ibv_qp *made;
+	const bool has_domain =
+		(wanted->comp_mask & IBV_QP_INIT_ATTR_XRCD) && wanted->xrcd && wanted->xrcd->context == context;
+	return object_or_null(has_domain ? shunt_adapter_create_xrc_receiver(wanted->xrcd, wanted->qp_context, &made)
+	                                 : -EINVAL,
+	                      &made);
+}
+
 struct ibv_qp *create_extended_qp(struct ibv_context *context, struct ibv_qp_init_attr_ex *wanted)
 {
+	if (wanted->qp_type == IBV_QPT_XRC_RECV)
+		return create_xrc_receiver(context, wanted);
 	bool builds = wanted->comp_mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS;
 	struct ibv_qp_init_attr plain = { wanted->qp_context, wanted->send_cq, wanted->recv_cq,   wanted->srq,
 		                          wanted->cap,        wanted->qp_type, wanted->sq_sig_all };

@@ -11,6 +11,10 @@
 /* Installs the adapter, once. Every entry point that a program can call first calls this. */
 void face_install(void);
 
+/* Exports a function under a name that only newer headers of rdma-core declare, whichever headers the build has. */
+#define EXPORT_AS(function, name)                                                                                      \
+	extern __typeof__(function) exported_##name __asm__(#name) __attribute__((alias(#function)))
+
 /* These three turn the core's 0 or negative errno into each of rdma-core's three conventions, and set errno. */
 static inline int errno_value(int result)
 {
@@ -50,3 +54,9 @@ static inline union face_private *private_of(void *object)
 struct ibv_qp *create_extended_qp(struct ibv_context *context, struct ibv_qp_init_attr_ex *wanted);
 void batch_free(struct batch *batch);
 struct ibv_cq_ex *create_extended_cq(struct ibv_context *context, struct ibv_cq_init_attr_ex *wanted);
+
+/* provider.c: the table of operations for calls that the face does not replace, or NULL if libibverbs is not loaded. */
+struct verbs_ex_private *refusing_provider(void);
+
+/* operations.c: adds the operations that programs reach through the context, beyond posting and polling. */
+void add_operations(struct verbs_context *model);

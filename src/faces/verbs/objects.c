@@ -31,6 +31,16 @@ struct ibv_mr *ibv_reg_mr(struct ibv_pd *pd, void *addr, size_t length, int acce
 	return ibv_reg_mr_iova2(pd, addr, length, (uintptr_t)addr, (unsigned)access);
 }
 
+int ibv_rereg_mr(struct ibv_mr *mr, int flags, struct ibv_pd *pd, void *addr, size_t length, int access)
+{
+	const bool is_valid = flags && !(flags & ~IBV_REREG_MR_FLAGS_SUPPORTED) &&
+	                      (!(flags & IBV_REREG_MR_CHANGE_TRANSLATION) || (addr && length)) &&
+	                      (!access || (flags & IBV_REREG_MR_CHANGE_ACCESS));
+	int error =
+		is_valid ? shunt_adapter_reregister(mr, (unsigned)flags, pd, addr, length, (unsigned)access) : -EINVAL;
+	return errno_value(error) ? IBV_REREG_MR_ERR_INPUT : 0; /* the error that leaves the region valid */
+}
+
 int ibv_dereg_mr(struct ibv_mr *mr)
 {
 	return errno_value(shunt_adapter_deregister(mr));

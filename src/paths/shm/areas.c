@@ -32,13 +32,6 @@ static int maps_fd = -1;
 	for (struct exposure * (each) = container_of(exposures.next, struct exposure, node);                           \
 	     &(each)->node != &exposures; (each) = container_of((each)->node.next, struct exposure, node))
 
-struct page_range pages_around(const void *base, size_t size)
-{
-	const uintptr_t page = (uintptr_t)sysconf(_SC_PAGESIZE);
-	return (struct page_range){ (char *)((uintptr_t)base & ~(page - 1)),
-		                    (char *)round_up((uintptr_t)base + size, page) };
-}
-
 /* While there are areas, a signal handler must be able to take the lock, so as to end them before it forks. */
 bool areas_lock(void)
 {

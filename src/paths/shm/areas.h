@@ -6,15 +6,9 @@
 #pragma once
 
 #include "base/list.h"
+#include "base/pages.h"
 #include "paths/shm/guard.h"
 #include "paths/shm/remap.h"
-
-/* Whole pages. */
-struct page_range {
-	char *begin, *end;
-};
-
-struct page_range pages_around(const void *base, size_t size);
 
 static inline bool range_contains(struct page_range outer, struct page_range inner)
 {

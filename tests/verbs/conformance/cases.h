@@ -16,7 +16,7 @@ struct conformance_case {
 };
 
 extern const struct conformance_case transfer_cases[], datagram_cases[], queue_cases[], object_cases[], state_cases[],
-	error_cases[], manager_cases[], option_cases[];
+	error_cases[], manager_cases[], option_cases[], window_cases[];
 
 /* Adds a word to the line. */
 void say(const char *format, ...) __attribute__((format(printf, 1, 2)));

@@ -109,7 +109,7 @@ void open_end(struct end *end, struct shape shape)
 	NEED(end->mr = ibv_reg_mr(end->pd, end->bytes, MEMORY_SIZE, ALL_RIGHTS));
 	open_completion_queue(end);
 	if (shape.has_srq)
-		NEED(end->srq = ibv_create_srq(end->pd, &(struct ibv_srq_init_attr){ .attr = { DEPTH, LIST_MAX } }));
+		NEED(end->srq = ibv_create_srq(end->pd, &(struct ibv_srq_init_attr){ .attr = { DEPTH, LIST_MAX, 0 } }));
 	struct ibv_ah_attr ah_attr = ah_attr_to_host(end->context);
 	if (shape.type == IBV_QPT_UD)
 		NEED(end->ah = ibv_create_ah(end->pd, &ah_attr));

@@ -34,9 +34,10 @@ static void run_case(const struct conformance_case *one)
 
 int main(int argc, char **argv)
 {
-	const struct conformance_case *const tables[] = { transfer_cases, datagram_cases, queue_cases,
-		                                          object_cases,   state_cases,    error_cases,
-		                                          manager_cases,  option_cases,   NULL };
+	const struct conformance_case *const tables[] = {
+		transfer_cases, datagram_cases, queue_cases,  object_cases, state_cases,
+		error_cases,    manager_cases,  option_cases, window_cases, NULL
+	};
 	if (argc < 2 || !set_host_address(argv[1])) {
 		fputs("usage: conformance ADDRESS [--departures] [PREFIX]\n", stderr);
 		return 2;

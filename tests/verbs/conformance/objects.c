@@ -76,9 +76,9 @@ static void exceed_limits(int variant)
 	say_made("empty-cq", ibv_create_cq(a.context, 0, NULL, NULL, 0));
 	say_made("huge-cq", ibv_create_cq(a.context, device.max_cqe + 1, NULL, NULL, 0));
 	say_made("vector", ibv_create_cq(a.context, 1, NULL, NULL, a.context->num_comp_vectors));
-	say_made("empty-srq", ibv_create_srq(a.pd, &(struct ibv_srq_init_attr){ .attr = { 0, 1 } }));
-	say_made("huge-srq",
-	         ibv_create_srq(a.pd, &(struct ibv_srq_init_attr){ .attr = { (uint32_t)device.max_srq_wr + 1, 1 } }));
+	say_made("empty-srq", ibv_create_srq(a.pd, &(struct ibv_srq_init_attr){ .attr = { 0, 1, 0 } }));
+	say_made("huge-srq", ibv_create_srq(a.pd, &(struct ibv_srq_init_attr){
+							  .attr = { (uint32_t)device.max_srq_wr + 1, 1, 0 } }));
 }
 
 static void query(int variant)

@@ -49,16 +49,12 @@ static const char *const statuses[] = {
 	NAME(IBV_WC_, LOC_LEN_ERR),     NAME(IBV_WC_, LOC_QP_OP_ERR),     NAME(IBV_WC_, LOC_PROT_ERR),
 	NAME(IBV_WC_, WR_FLUSH_ERR),    NAME(IBV_WC_, BAD_RESP_ERR),      NAME(IBV_WC_, LOC_ACCESS_ERR),
 	NAME(IBV_WC_, REM_INV_REQ_ERR), NAME(IBV_WC_, REM_ACCESS_ERR),    NAME(IBV_WC_, REM_OP_ERR),
-	NAME(IBV_WC_, RETRY_EXC_ERR),   NAME(IBV_WC_, RNR_RETRY_EXC_ERR),
+	NAME(IBV_WC_, RETRY_EXC_ERR),   NAME(IBV_WC_, RNR_RETRY_EXC_ERR), NAME(IBV_WC_, MW_BIND_ERR),
 };
 static const char *const opcodes[] = {
-	NAME(IBV_WC_, SEND),
-	NAME(IBV_WC_, RDMA_WRITE),
-	NAME(IBV_WC_, RDMA_READ),
-	NAME(IBV_WC_, COMP_SWAP),
-	NAME(IBV_WC_, FETCH_ADD),
-	NAME(IBV_WC_, RECV),
-	NAME(IBV_WC_, RECV_RDMA_WITH_IMM),
+	NAME(IBV_WC_, SEND),      NAME(IBV_WC_, RDMA_WRITE), NAME(IBV_WC_, RDMA_READ),
+	NAME(IBV_WC_, COMP_SWAP), NAME(IBV_WC_, FETCH_ADD),  NAME(IBV_WC_, BIND_MW),
+	NAME(IBV_WC_, LOCAL_INV), NAME(IBV_WC_, RECV),       NAME(IBV_WC_, RECV_RDMA_WITH_IMM),
 };
 static const char *const states[] = {
 	NAME(IBV_QPS_, RESET), NAME(IBV_QPS_, INIT), NAME(IBV_QPS_, RTR), NAME(IBV_QPS_, RTS),
@@ -86,7 +82,8 @@ void say_completion(const struct end *end, const struct ibv_wc *completion)
 	bool is_good = completion->status == IBV_WC_SUCCESS;
 	say("%s#%ju=%s", end->name, (uintmax_t)completion->wr_id,
 	    is_good ? NAME_IN(opcodes, completion->opcode) : NAME_IN(statuses, completion->status));
-	if (is_good && completion->opcode >= IBV_WC_RDMA_READ)
+	if (is_good && completion->opcode >= IBV_WC_RDMA_READ &&
+	    (completion->opcode <= IBV_WC_FETCH_ADD || (completion->opcode & IBV_WC_RECV)))
 		printf(",%u", completion->byte_len);
 	if (is_good && (completion->opcode & IBV_WC_RECV) && (completion->wc_flags & IBV_WC_WITH_IMM))
 		printf(",imm:%#x", be32toh(completion->imm_data));

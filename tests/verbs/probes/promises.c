@@ -1,71 +1,18 @@
-/* probe ADDRESS NAME: what only shunt0 promises, said in the words of the conformance program, whose parts it uses. */
+/* What shunt0 promises beyond a real device, and its faults on demand. */
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/prctl.h>
-#include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
 
-#include "conformance/ends.h"
+#include "probes.h"
 
 enum { PAIRS = 1000, ROUNDS = 100, SIZE = 64 * 1024, ANOTHER_USER = 65533 };
-
-struct qp_info {
-	uint64_t address;
-	uint32_t number, key;
-};
-
-static int line;
-static pid_t child;
-
-/* Forks. Returns true in the child. */
-static bool split(void)
-{
-	int lines[2];
-	NEED(socketpair(AF_UNIX, SOCK_STREAM, 0, lines) == 0);
-	child = fork();
-	NEED(child >= 0);
-	line = lines[child == 0];
-	close(lines[child != 0]);
-	if (child == 0)
-		prctl(PR_SET_PDEATHSIG, SIGKILL);
-	return child == 0;
-}
-
-static struct qp_info exchange_qp_info(const struct end *end)
-{
-	struct qp_info qp_info = { (uintptr_t)end->bytes, end->qp->qp_num, end->mr->rkey };
-	NEED(write(line, &qp_info, sizeof qp_info) == sizeof qp_info &&
-	     read(line, &qp_info, sizeof qp_info) == sizeof qp_info);
-	return qp_info;
-}
-
-static void barrier(void)
-{
-	char byte = 0;
-	NEED(write(line, &byte, 1) == 1 && read(line, &byte, 1) == 1);
-}
-
-static struct qp_info connect_to_other(struct end *end)
-{
-	struct qp_info qp_info = exchange_qp_info(end);
-	advance(end, IBV_QPS_RTS, qp_info.number);
-	barrier();
-	return qp_info;
-}
-
-static struct work access_to(struct qp_info qp_info, enum ibv_wr_opcode opcode, uint32_t size)
-{
-	struct work work = work_of(&a, &a, opcode, size, 1);
-	work.wr.wr.rdma.remote_addr = qp_info.address;
-	work.wr.wr.rdma.rkey = qp_info.key;
-	return work;
-}
 
 /* Resident pages, and those that are mapped but may not have been touched yet. */
 static void measure(long kib[2])
@@ -80,8 +27,9 @@ static void measure(long kib[2])
 }
 
 /* Each has carried a message both ways, and has the queues that perftest asks for. */
-static void idle_pairs(void)
+static void idle_pairs(int variant)
 {
+	(void)variant;
 	long before[2] = { 0 }, after[2] = { 0 };
 	bool is_child = split();
 	open_end(&a, (struct shape){ 0 });
@@ -150,19 +98,22 @@ static void stop_target(void)
 	NEED(kill(child, SIGSTOP) == 0 && waitpid(child, NULL, WUNTRACED) == child);
 }
 
-static void target_is_stopped(void)
+static void target_is_stopped(int variant)
 {
+	(void)variant;
 	write_around(stop_target);
 }
 
-static void copies_are_refused(void)
+static void copies_are_refused(int variant)
 {
+	(void)variant;
 	refuse_copies();
 	write_around(NULL);
 }
 
-static void copies_come_to_be_refused(void)
+static void copies_come_to_be_refused(int variant)
 {
+	(void)variant;
 	write_around(refuse_copies);
 }
 
@@ -190,8 +141,9 @@ static void be_another_user(void)
 }
 
 /* The other user knows the number, the sequence number, the address and the key. Later it is connected. */
-static void another_user(void)
+static void another_user(int variant)
 {
+	(void)variant;
 	if (split()) {
 		be_another_user();
 		return;
@@ -216,8 +168,9 @@ static int64_t now_us(void)
 }
 
 /* Prints the microseconds until each completion event. */
-static void time_completions(void)
+static void time_completions(int variant)
 {
+	(void)variant;
 	struct ibv_cq *queue;
 	void *owner;
 	open_both((struct shape){ 0 });
@@ -233,8 +186,9 @@ static void time_completions(void)
 }
 
 /* Says the length of each that arrives, which is its number. A reliable send behind them shows that all are in. */
-static void send_datagrams(void)
+static void send_datagrams(int variant)
 {
+	(void)variant;
 	struct end from = { .name = "from" }, to = { .name = "to" };
 	struct ibv_wc completion;
 	open_both((struct shape){ .type = IBV_QPT_UD });
@@ -254,8 +208,9 @@ static void send_datagrams(void)
 	}
 }
 
-static void write_until_broken(void)
+static void write_until_broken(int variant)
 {
+	(void)variant;
 	struct ibv_wc completion = { 0 };
 	open_both((struct shape){ 0 });
 	for (int id = 0; id < ROUNDS && completion.status == IBV_WC_SUCCESS; id++) {
@@ -266,36 +221,24 @@ static void write_until_broken(void)
 	say_state(&a);
 }
 
-static void ask_for_what_is_lacking(void)
+static void ask_for_what_is_lacking(int variant)
 {
-	enum {
-		LACKING = IBV_DEVICE_XRC | IBV_DEVICE_MEM_WINDOW | IBV_DEVICE_MEM_WINDOW_TYPE_2A |
-		          IBV_DEVICE_MEM_WINDOW_TYPE_2B | IBV_DEVICE_MEM_MGT_EXTENSIONS | IBV_DEVICE_RAW_IP_CSUM |
-		          IBV_DEVICE_MANAGED_FLOW_STEERING
-	};
+	(void)variant;
+	enum { LACKING = IBV_DEVICE_MEM_MGT_EXTENSIONS | IBV_DEVICE_RAW_IP_CSUM | IBV_DEVICE_MANAGED_FLOW_STEERING };
 	struct ibv_device_attr_ex device;
 	open_both((struct shape){ 0 });
 	NEED(ibv_query_device_ex(a.context, NULL, &device) == 0);
-	say_whether("claimed", (device.orig_attr.device_cap_flags & LACKING) || device.orig_attr.max_mw ||
-	                               device.raw_packet_caps || device.odp_caps.general_caps || device.max_dm_size);
+	say_whether("claimed", (device.orig_attr.device_cap_flags & LACKING) || device.raw_packet_caps ||
+	                               device.max_dm_size || device.tm_caps.max_num_tags);
 	struct ibv_qp_init_attr wanted = wanted_by(&a);
 	wanted.qp_type = IBV_QPT_RAW_PACKET;
 	say_made("raw-packet", ibv_create_qp(a.pd, &wanted));
-	wanted.qp_type = IBV_QPT_XRC_SEND;
-	say_made("xrc-qp", ibv_create_qp(a.pd, &wanted));
-	say_made("xrc-domain", ibv_open_xrcd(a.context, &(struct ibv_xrcd_init_attr){ .fd = -1 }));
-	say_made("xrc-srq",
+	say_made("tag-matching",
 	         ibv_create_srq_ex(a.context, &(struct ibv_srq_init_attr_ex){ .comp_mask = IBV_SRQ_INIT_ATTR_TYPE,
-	                                                                      .srq_type = IBV_SRQT_XRC }));
-	say_made("window", ibv_alloc_mw(a.pd, IBV_MW_TYPE_1));
-	say_made("window-right", ibv_reg_mr(a.pd, a.bytes, SMALL, IBV_ACCESS_MW_BIND));
-	say_made("paging", ibv_reg_mr(a.pd, a.bytes, SMALL, IBV_ACCESS_ON_DEMAND));
+	                                                                      .srq_type = IBV_SRQT_TM }));
+	say_made("shared-qp", ibv_open_qp(a.context, &(struct ibv_qp_open_attr){ 0 }));
 	say_made("flow", ibv_create_flow(a.qp, &(struct ibv_flow_attr){ 0 }));
 	say_made("device-memory", ibv_alloc_dm(a.context, &(struct ibv_alloc_dm_attr){ .length = SMALL }));
-	say_made("timestamps",
-	         ibv_create_cq_ex(a.context, &(struct ibv_cq_init_attr_ex){
-						     .cqe = 1, .wc_flags = IBV_WC_EX_WITH_COMPLETION_TIMESTAMP }));
-	say_error("invalidate", try_post(&a, work_of(&a, &b, IBV_WR_SEND_WITH_INV, SMALL, 1)));
 }
 
 static void await_success(uint64_t id)
@@ -306,7 +249,7 @@ static void await_success(uint64_t id)
 }
 
 /* After many prompt answers the receiver holds its ack back for the next, and then stops instead, or is killed. */
-static void end_ping_pong(bool is_killed)
+static void end_ping_pong(int is_killed)
 {
 	enum { SENT = 1, RECEIVED };
 	bool is_child = split();
@@ -336,43 +279,17 @@ static void end_ping_pong(bool is_killed)
 		say("acknowledged");
 }
 
-static void ping_pong_ends_in_death(void)
-{
-	end_ping_pong(true);
-}
-
-static void ping_pong_ends_in_silence(void)
-{
-	end_ping_pong(false);
-}
-
-int main(int argc, char **argv)
-{
-	static const struct {
-		const char *name;
-		void (*run)(void);
-	} probes[] = {
-		{ "idle", idle_pairs },
-		{ "stopped", target_is_stopped },
-		{ "refused", copies_are_refused },
-		{ "refused-later", copies_come_to_be_refused },
-		{ "another-user", another_user },
-		{ "delay", time_completions },
-		{ "drop", send_datagrams },
-		{ "break", write_until_broken },
-		{ "lacking", ask_for_what_is_lacking },
-		{ "ping-pong-death", ping_pong_ends_in_death },
-		{ "ping-pong-silence", ping_pong_ends_in_silence },
-	};
-	for (size_t i = 0; argc == 3 && set_host_address(argv[1]) && i < COUNT_OF(probes); i++) {
-		int status = 0;
-		if (strcmp(argv[2], probes[i].name) != 0)
-			continue;
-		probes[i].run();
-		if (child > 0)
-			waitpid(child, &status, 0);
-		return status != 0;
-	}
-	fputs("usage: probe ADDRESS NAME\n", stderr);
-	return 2;
-}
+const struct conformance_case promise_probes[] = {
+	{ "idle", idle_pairs, 0, NULL },
+	{ "stopped", target_is_stopped, 0, NULL },
+	{ "refused", copies_are_refused, 0, NULL },
+	{ "refused-later", copies_come_to_be_refused, 0, NULL },
+	{ "another-user", another_user, 0, NULL },
+	{ "delay", time_completions, 0, NULL },
+	{ "drop", send_datagrams, 0, NULL },
+	{ "break", write_until_broken, 0, NULL },
+	{ "lacking", ask_for_what_is_lacking, 0, NULL },
+	{ "ping-pong-death", end_ping_pong, true, NULL },
+	{ "ping-pong-silence", end_ping_pong, false, NULL },
+	{ 0 },
+};

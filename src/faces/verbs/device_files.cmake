@@ -1,0 +1,21 @@
+# The names of the device's files in /sys and /dev, as empty files beside the library. See device_files.h.
+set(files dev/infiniband/uverbs0 dev/infiniband/rdma_cm)
+foreach(name abi_version uverbs0/abi_version uverbs0/ibdev)
+  list(APPEND files sys/class/infiniband_verbs/${name})
+endforeach()
+set(device sys/class/infiniband/shunt0)
+foreach(name board_id fw_ver hca_type hw_rev node_desc node_guid node_type sys_image_guid device/net/.keep)
+  list(APPEND files ${device}/${name})
+endforeach()
+foreach(name cap_mask lid lid_mask_count link_layer phys_state pkeys/0 rate sm_lid sm_sl state)
+  list(APPEND files ${device}/ports/1/${name})
+endforeach()
+foreach(index RANGE 31)
+  list(APPEND files ${device}/ports/1/gids/${index})
+endforeach()
+
+foreach(name ${files})
+  file(WRITE ${PROJECT_BINARY_DIR}/lib/shunt0/${name} "")
+endforeach()
+install(DIRECTORY ${PROJECT_BINARY_DIR}/lib/shunt0 DESTINATION lib
+  FILE_PERMISSIONS OWNER_READ OWNER_WRITE GROUP_READ WORLD_READ)
