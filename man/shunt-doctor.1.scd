@@ -6,7 +6,8 @@ shunt-doctor - try each path, and give the cause and remedy of any fault
 
 # SYNOPSIS
 
-*shunt doctor* [*--path* _LIST_] [*--json*] [_HOST_ [*--port* _PORT_]]
+*shunt doctor* [*--path* _LIST_] [*--json*] [_HOST_ [*--port* _PORT_]]++
+*shunt doctor* *--pid* _PID_ [*--json*]
 
 # DESCRIPTION
 
@@ -31,6 +32,12 @@ give an address of its RDMA interface.
 
 *--timeout* _SECONDS_
 	Give up on each try after this long, from 1 to 3600. The default is 18.
+
+*--pid* _PID_
+	Examine that running program instead, under shunt or not. It says whether shunt
+	is loaded, watches the program's connections for 2 seconds, and says which would
+	move, what is in the way, and the remedy. The exit status is 0 whatever it
+	finds, and 1 if it cannot examine the process.
 
 *--json*
 	Print JSON.

@@ -54,6 +54,11 @@ limit, when that refuses a connection, and a fault in CCI's configuration.
 	spins. A wait stops spinning by itself where that does not pay, as on a
 	shared core.
 
+*SHUNT_SERVICE_CORES*=_LIST_
+	The cores for shunt's one background thread, as in *0,4-7*. By default it has
+	those of the program's thread that starts it, and so waits behind a thread that
+	is pinned and spins.
+
 # SEEING WHAT HAPPENS
 
 *SHUNT_LOG*=_LEVEL_[:_FILE_]

@@ -20,8 +20,11 @@ wait that gave up spinning. The way is how the latest put, get or atomic was don
 
 # OPTIONS
 
+*--pid* _PID_
+	Only this process.
+
 *-P*, *--process* _PID_|_NAME_
-	Only this process. A name is as *ps -e* shows it, and its first 15 bytes count.
+	Only this process, or all of this name. A name is as *ps -e* shows it, and its first 15 bytes count.
 
 *-p*, *--port* _PORT_
 	Only connections with this port at either end.
@@ -30,9 +33,13 @@ wait that gave up spinning. The way is how the latest put, get or atomic was don
 	*pid* (the default), *process*, *face*, *local*, *peer*, *path*, *sent*,
 	*received*, *messages*, *sleeps*, *way* or *reason*. Counts go from the largest down.
 
+*--totals*
+	Show each process's connections and bytes by path, and its fallbacks by reason,
+	including those of connections that have ended. It takes no *--port*.
+
 *-w*, *--watch*
 	A live view with rates, the busiest first. *<* and *>* choose the column to
-	sort by, *r* reverses it, *t* shows totals, the arrows move, and *q* quits.
+	sort by, *r* reverses it, *t* shows totals, *p* the processes, the arrows move, and *q* quits.
 
 *-i*, *--interval* _SECONDS_
 	Between the samples of *--watch*, from 0.1 to 3600. The default is 1.
@@ -46,7 +53,7 @@ wait that gave up spinning. The way is how the latest put, get or atomic was don
 *-h*, *--help*
 	Print a summary.
 
-Both filters may be repeated: a connection must match one of the processes and
+The filters may be repeated: a connection must match one of the processes and
 one of the ports. Give at most one of *--watch*, *--json* and *--prometheus*.
 
 # EXIT STATUS

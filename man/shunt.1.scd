@@ -31,7 +31,11 @@ rsockets over RDMA.
 	List the connections of shunt processes, with their paths.
 
 *shunt-doctor*(1)
-	Try each path, and give the cause and remedy of any fault.
+	Try each path, and give the cause and remedy of any fault, or say what shunt
+	would do for a running program.
+
+*shunt-off*(1), *shunt-on*(1)
+	Return running programs' connections to kernel TCP, and let them move again.
 
 # OPTIONS
 

@@ -51,7 +51,7 @@ function(shunt_install_linked name imported_name description)
   install(FILES ${PROJECT_BINARY_DIR}/lib/pkgconfig/${name}.pc DESTINATION lib/pkgconfig)
 endfunction()
 
-add_library(shunt-settings STATIC base/settings.c base/rsocket_defaults.c base/subnets.c)
+add_library(shunt-settings STATIC base/fallback_reason.c base/settings.c base/rsocket_defaults.c base/subnets.c)
 target_include_directories(shunt-settings PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 
 # Everything below the faces. As objects, so that tests can reach inside.

@@ -13,7 +13,6 @@ struct path_totals {
 };
 
 struct reason_group {
-	_Atomic(const char *) text;
 	_Atomic uint32_t count;
 	struct {
 		union ip_address local, peer;
@@ -22,7 +21,7 @@ struct reason_group {
 
 struct report {
 	struct path_totals by_path[STATS_PATH_COUNT];
-	struct reason_group by_reason[REPORT_REASONS_MAX];
+	struct reason_group by_reason[REPORT_KINDS][RECORDED_REASONS];
 	/* Connections that began with a hello and stayed on TCP. Each brings its own reason as text. */
 	uint32_t hello_count;
 	struct stats_description by_hello[LISTED_MAX];
@@ -47,14 +46,13 @@ void report_count(enum stats_path path, unsigned connections, uint64_t sent, uin
 	report->by_path[path].received += received;
 }
 
-void report_stayed_on_tcp(unsigned reason, const char *text, const union ip_address *local,
-                          const union ip_address *peer)
+void report_on_tcp(enum report_kind kind, enum fallback_reason why, const union ip_address *local,
+                   const union ip_address *peer)
 {
 	struct report *report = report_in_use();
 	if (!report)
 		return;
-	struct reason_group *group = &report->by_reason[reason];
-	group->text = text;
+	struct reason_group *group = &report->by_reason[kind][why];
 	uint32_t place = group->count++;
 	if (place < LISTED_MAX) {
 		group->listed[place].local = *local;
@@ -100,26 +98,35 @@ static void print_totals(const char *path, const struct path_totals *totals)
 	           totals->connections, totals->connections == 1 ? "" : "s", totals->sent, totals->received);
 }
 
-static void print_connection(const union ip_address *local, const union ip_address *peer, const char *reason)
+static void print_connection(const union ip_address *local, const union ip_address *peer, const char *outcome,
+                             const char *reason)
 {
 	char local_text[ADDRESS_TEXT_MAX], peer_text[ADDRESS_TEXT_MAX];
-	log_report("%s to %s stayed on tcp: %s", address_text(&local->any, local_text),
-	           address_text(&peer->any, peer_text), reason);
+	log_report("%s to %s %s: %s", address_text(&local->any, local_text), address_text(&peer->any, peer_text),
+	           outcome, reason);
 }
 
-static void print_group(const struct reason_group *group)
+static void print_group(const struct reason_group *group, enum report_kind kind, enum fallback_reason why)
 {
+	char text[FALLBACK_TEXT_MAX];
+	const char *outcome = kind == STAYED_ON_TCP ? "stayed on tcp" : "went back to tcp";
+	const struct reason_words *words = reason_words(why);
 	uint32_t count = group->count;
+	reason_text(why, kind == WENT_BACK_FOR_PEER, text);
 	for (uint32_t i = 0; i < min_size(count, LISTED_MAX); i++)
-		print_connection(&group->listed[i].local, &group->listed[i].peer, group->text);
+		print_connection(&group->listed[i].local, &group->listed[i].peer, outcome, text);
 	if (count > LISTED_MAX)
-		log_report("%" PRIu32 " more stayed on tcp: %s", count - LISTED_MAX, group->text);
+		log_report("%" PRIu32 " more %s: %s", count - LISTED_MAX, outcome, text);
+	/* A few short connections are no cause to change anything. */
+	if (words->remedy && count > (why == FALLBACK_SHORT ? LISTED_MAX : 0))
+		log_report("remedy for %s: %s", words->code, words->remedy);
 }
 
 static void print_by_hello(const struct report *report)
 {
 	for (uint32_t i = 0; i < min_size(report->hello_count, LISTED_MAX); i++)
-		print_connection(&report->by_hello[i].local, &report->by_hello[i].peer, report->by_hello[i].reason);
+		print_connection(&report->by_hello[i].local, &report->by_hello[i].peer, "stayed on tcp",
+		                 report->by_hello[i].reason);
 	if (report->hello_count > LISTED_MAX)
 		log_report("%" PRIu32 " more stayed on tcp; SHUNT_LOG=info gives each reason",
 		           report->hello_count - LISTED_MAX);
@@ -142,8 +149,9 @@ void report_print(void)
 	if (settings()->rdma_peers.count > 0 || report->by_path[STATS_RDMA].connections > 0)
 		print_totals("rdma", &report->by_path[STATS_RDMA]);
 	print_totals("tcp", &report->by_path[STATS_TCP]);
-	for (unsigned reason = 0; reason < REPORT_REASONS_MAX; reason++)
-		print_group(&report->by_reason[reason]);
+	for (enum report_kind kind = 0; kind < REPORT_KINDS; kind++)
+		for (unsigned why = 0; why < RECORDED_REASONS; why++)
+			print_group(&report->by_reason[kind][why], kind, why);
 	print_by_hello(report);
 	if (stopped_because)
 		log_report("later connections and bytes stayed on tcp, uncounted: %s", stopped_because);

@@ -7,18 +7,17 @@
 
 #include "base/stats_page.h"
 
-enum { REPORT_REASONS_MAX = 48 };
-
 /* Once at start-up, after the settings can be read. */
 void report_begin(void);
 /* In a forked child, which reports only its own traffic. */
 void report_forget_parent(void);
 
 void report_count(enum stats_path path, unsigned connections, uint64_t sent, uint64_t received);
-/* Lists a connection that never left TCP. Connections with the same `reason`, below REPORT_REASONS_MAX, are printed
- * together, with the static `text`. */
-void report_stayed_on_tcp(unsigned reason, const char *text, const union ip_address *local,
-                          const union ip_address *peer);
+/* How a plain connection came to end on TCP. */
+enum report_kind { STAYED_ON_TCP, WENT_BACK, WENT_BACK_FOR_PEER, REPORT_KINDS };
+/* Lists such a connection. Those of one kind and reason are printed together. */
+void report_on_tcp(enum report_kind kind, enum fallback_reason why, const union ip_address *local,
+                   const union ip_address *peer);
 /* Says at the end of the report that later connections were not counted, and gives the static `text` as the cause. */
 void report_stop_counting(const char *text);
 

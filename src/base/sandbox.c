@@ -109,6 +109,12 @@ bool sandbox_allows_essentials(void)
 	return knows_every_filter() && !against_essentials;
 }
 
+bool sandbox_needs_trial(void)
+{
+	look_for_unseen();
+	return unseen != UNSEEN_NONE && unseen != UNSEEN_TRIED;
+}
+
 bool sandbox_is_known_to_forbid_essentials(void)
 {
 	return against_essentials > 0;

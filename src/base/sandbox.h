@@ -16,6 +16,8 @@ bool sandbox_allows(long number);
 /* Whether every call that is not optional may be made. False can be temporary, if descriptors or processes were
  * short. */
 bool sandbox_allows_essentials(void);
+/* Whether asking would start a trial, which a filter that kills for clone makes fatal. */
+bool sandbox_needs_trial(void);
 
 enum { SANDBOX_CALLS_MAX = 160 };
 

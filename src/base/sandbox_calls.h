@@ -96,6 +96,7 @@ static const struct sandbox_call sandbox_calls[] = {
 	CALL(close, NEEDED, ANY_FD),
 	CALL(prlimit64, NEEDED, KNOWN(0), KNOWN(RLIMIT_NOFILE), KNOWN(0)),
 	CALL(prlimit64, NEEDED, KNOWN(0), KNOWN(RLIMIT_FSIZE), KNOWN(0)),
+	CALL(prlimit64, NEEDED, KNOWN(0), KNOWN(RLIMIT_LOCKS), KNOWN(0)),
 
 	/* Shared memory. */
 	CALL(memfd_create, TRIED, ANY, KNOWN(MFD_CLOEXEC | MFD_ALLOW_SEALING)),
@@ -233,6 +234,7 @@ static const struct sandbox_call sandbox_calls[] = {
 	CALL(get_mempolicy, OPTIONAL, ANY),
 	CALL(sched_getattr, OPTIONAL, KNOWN(0)),
 	CALL(sched_setattr, OPTIONAL, KNOWN(0)),
+	CALL(sched_setaffinity, OPTIONAL, KNOWN(0)),
 	/* Last, since it ends the child of a trial. */
 	CALL(exit, NEEDED, KNOWN(0)),
 };

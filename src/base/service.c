@@ -8,6 +8,7 @@
 #include "base/log.h"
 #include "base/pages.h"
 #include "base/sandbox.h"
+#include "base/settings.h"
 #include "base/spin.h"
 #include "base/sys.h"
 #include "base/waiter.h"
@@ -140,11 +141,25 @@ static void ask_for_prompt_wakeups(void)
 	}
 }
 
+/* Otherwise the thread has the cores of the thread that started it, which may be pinned to one and spin there. */
+static void move_to_chosen_cores(void)
+{
+	const cpu_set_t *cores = &settings()->service_cores;
+	if (CPU_COUNT(cores) == 0)
+		return;
+	const int error =
+		sandbox_allows(SYS_sched_setaffinity) ? sys(SYS_sched_setaffinity, 0, sizeof *cores, cores) : -EPERM;
+	if (error)
+		log_line(LOG_WARN, "the service thread cannot move to the cores in SHUNT_SERVICE_CORES: %s",
+		         error_text(error));
+}
+
 static void *serve(void *unused)
 {
 	thread_is_service = true;
 	if (sandbox_allows(SYS_prctl))
 		pthread_setname_np(pthread_self(), "shunt");
+	move_to_chosen_cores();
 	ask_for_prompt_wakeups();
 	announce_new_credentials();
 	struct epoll_event events[EVENT_BATCH] = { 0 };

@@ -77,6 +77,27 @@ static bool read_spin(struct settings *out, const char *value)
 	return true;
 }
 
+/* A list as taskset -c takes. */
+static bool read_service_cores(struct settings *out, const char *value)
+{
+	cpu_set_t cores;
+	CPU_ZERO(&cores);
+	for (char *end; isdigit((unsigned char)*value); value = end + 1) {
+		unsigned long first = strtoul(value, &end, 10), last = first;
+		if (*end == '-' && isdigit((unsigned char)end[1]))
+			last = strtoul(end + 1, &end, 10);
+		if (first > last || last >= CPU_SETSIZE || (*end && *end != ','))
+			break;
+		while (first <= last)
+			CPU_SET(first++, &cores);
+		if (!*end) {
+			out->service_cores = cores;
+			return true;
+		}
+	}
+	return false;
+}
+
 static bool read_log(struct settings *out, const char *value)
 {
 	size_t word = strcspn(value, ":,");
@@ -229,6 +250,7 @@ static const struct {
 	{ "SHUNT_REPORT", read_report, "1 or 0" },
 	{ "SHUNT_REPORT_PID", read_report_pid, "a process id" },
 	{ "SHUNT_SPIN", read_spin, "a whole number of microseconds from 0 to 1000000" },
+	{ "SHUNT_SERVICE_CORES", read_service_cores, "a list of cores from 0 to 1023, as in 0,4-7" },
 	{ "SHUNT_MEMORY", read_memory, "a whole number of bytes, or of K, M, G or T, as in 512M" },
 	{ "SHUNT_LOG", read_log, "off, error, warn, info or debug, optionally followed by :FILE" },
 	{ "SHUNT_DIR", read_dir, "a folder, given by its full name if it does not exist yet" },

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <limits.h>
+#include <sched.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -45,6 +46,7 @@ struct settings {
 	struct rsocket_defaults rsocket;
 	uint16_t first_slot_port, port_offset;
 	struct faults faults;
+	cpu_set_t service_cores; /* empty if unset */
 	enum check_mode check_mode;
 	char use_file[PATH_MAX]; /* SHUNT_VERBS_USED; empty if unset */
 	/* Empty, or a sentence that names the first wrong setting and the values that it allows. */

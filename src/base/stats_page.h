@@ -25,12 +25,24 @@ enum flow { FLOW_SENT, FLOW_RECEIVED };
 void stats_describe(struct stats_description *out, enum stats_face face, enum stats_path path, int fd,
                     const char *reason);
 
+/* Gives a description that reason, with its text. */
+void stats_describe_fallback(struct stats_description *description, enum fallback_reason why, bool is_peers);
+
 /* Opens the slot, or changes its description. True if this call opened it. */
 bool stats_slot_open(struct stats_slot *stats_slot, const struct stats_description *description);
 /* Changes the path and reason, if the slot is open. */
 void stats_slot_set_path(struct stats_slot *stats_slot, enum stats_path path, const char *reason);
+/* As stats_slot_set_path, for a plain socket that is on TCP. */
+void stats_slot_set_fallback(struct stats_slot *stats_slot, enum fallback_reason why, bool is_peers);
 /* Frees the slot. No other thread may still use it. */
 void stats_slot_close(struct stats_slot *stats_slot);
+
+/* The process's totals: in the stats page if there is one, and until then in private memory. */
+extern struct stats_totals *_Atomic stats_totals;
+/* Makes the stats page, if there is none, so that `shunt stat` can read the totals. */
+void stats_show_totals(void);
+/* In a forked child, which counts from zero. */
+void stats_forget_parent(void);
 
 /* A visitor runs under a leaf lock. stats_watch_closing registers one, to be called on each entry as it closes. */
 typedef void stats_visitor(const struct stats_entry *entry);

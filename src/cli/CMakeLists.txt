@@ -29,8 +29,8 @@ add_executable(shunt-libexec libexec_main.c kernel_file.c quantity.c ${bench_sou
 set_target_properties(shunt-libexec PROPERTIES OUTPUT_NAME shunt INSTALL_RPATH "$ORIGIN/../../lib"
   RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/libexec/shunt)
 target_link_libraries(shunt-libexec PRIVATE shunt shunt-rsocket shunt-cli-common PkgConfig::JANSSON PkgConfig::ZLIB)
-shunt_sources(stat_sources stat)
-target_sources(shunt-libexec PRIVATE ${stat_sources})
+shunt_sources(stat_sources stat switch forecast)
+target_sources(shunt-libexec PRIVATE ../base/address.c run/elf_file.c ${stat_sources})
 target_link_libraries(shunt-libexec PRIVATE PkgConfig::NCURSES)
 shunt_sources(doctor_sources doctor)
 target_sources(shunt-libexec PRIVATE prefix.c ${doctor_sources})

@@ -10,6 +10,7 @@ int run_command(int argc, char **argv);
 /* In libexec/shunt/shunt. */
 int bench_command(int argc, char **argv);
 int stat_command(int argc, char **argv);
+int switch_command(int argc, char **argv); /* off and on */
 int doctor_command(int argc, char **argv);
 /* Not for users: the program that the doctor runs under the preload. */
 #define DOCTOR_PLAIN_TCP "doctor-plain-tcp"

@@ -9,10 +9,8 @@ static const struct {
 	const char *name;
 	int (*main)(int argc, char **argv);
 } commands[] = {
-	{ "bench", bench_command },
-	{ "stat", stat_command },
-	{ "doctor", doctor_command },
-	{ DOCTOR_PLAIN_TCP, doctor_plain_tcp_command },
+	{ "bench", bench_command }, { "stat", stat_command },     { "off", switch_command },
+	{ "on", switch_command },   { "doctor", doctor_command }, { DOCTOR_PLAIN_TCP, doctor_plain_tcp_command },
 };
 
 int main(int argc, char **argv)

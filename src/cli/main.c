@@ -19,7 +19,9 @@ static const struct command {
 	{ "run", run_command, "run a program with its sockets on the fastest path" },
 	{ "bench", NULL, "measure each path beside kernel TCP and a Unix socket" },
 	{ "stat", NULL, "list connections, with the path that each took and why" },
-	{ "doctor", NULL, "try each path, and say why one is unavailable or slow" },
+	{ "doctor", NULL, "try each path, or say what shunt would do for a running program" },
+	{ "off", NULL, "return running programs' connections to kernel TCP" },
+	{ "on", NULL, "let them move to shared memory again" },
 };
 enum { COMMAND_COUNT = sizeof commands / sizeof *commands };
 

@@ -97,6 +97,8 @@ int peer_socket_find(int fd, struct peer_socket *out)
 	if (!error && (error = look_up(netlink, &remote, &local, &peer)) == -ENOENT)
 		error = -EREMOTE;
 	sys_close(netlink);
+	if (error == -EPROTO || error == -EPROTONOSUPPORT || error == -EOPNOTSUPP || error == -EINVAL)
+		return -ENOENT; /* this kernel's sock_diag is missing, or not Linux's */
 	if (error)
 		return error;
 	*out = (struct peer_socket){ cookie_of(&own), cookie_of(&peer), peer.idiag_uid };

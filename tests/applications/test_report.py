@@ -56,7 +56,7 @@ def test_a_path_that_is_not_allowed_is_the_reason(host):
 def test_a_plain_peer_is_the_reason(host):
     _, client = echo((host.plain, build(host)), (host.under_shunt("--report"), build(host)), 1, 2000)
     (_, _, reason), = Report(client.pid, client.output).stayed
-    assert "does not run under shunt" in reason
+    assert "did not answer, and whether it runs under shunt is not known" in reason
 
 
 @pytest.mark.parametrize("script", ["true", "env true; env true; exit 0"])

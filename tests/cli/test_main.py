@@ -34,7 +34,8 @@ def test_every_help_fits_a_screen_and_has_an_example_but_no_colour(shunt, comman
 
 def test_every_command_and_its_flags_get_the_nearest(shunt, commands):
     for name in commands:
-        assert f"did you mean '{name}'?" in run(shunt, name[1] + name[0] + name[2:]).stderr
+        advice = f"did you mean '{name}'?" if len(name) > 2 else "choose from"  # too short to guess at
+        assert advice in run(shunt, name[1] + name[0] + name[2:]).stderr
         assert "did you mean '--help'?" in run(shunt, name, "--hlep").stderr
 
 

@@ -145,7 +145,9 @@ def test_a_socket_in_another_network_namespace_has_addresses(shunt):
         port = both("listen")
         both("connect", port)
         row = row_of(shunt, both)
-        assert (row["peer"], row["reason"], counts(row)) == (f"{LOOPBACK}:{port}", QUIET, [None] * 4)
+        assert (row["peer"], row["reason"]) == (f"{LOOPBACK}:{port}", QUIET)
+        may_enter = run("nsenter", "--net=/proc/self/ns/net", "true").returncode == 0
+        assert counts(row) == ([0, None, 0, None] if may_enter else [None] * 4)
 
 
 @needs_namespaces

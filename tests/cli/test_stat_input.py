@@ -1,6 +1,7 @@
 """Whatever a process or a user gives shunt stat, it stays up and prints only text."""
 import random
 import socket
+import struct
 
 import pytest
 
@@ -15,7 +16,7 @@ FOREIGN = "does not hold shunt's counters"
     ([head()[:5]], 0, FOREIGN),
     ([b"#!/bin/sh\n" * 200], 0, FOREIGN),
     ([head(slot=8), entry()], 0, FOREIGN),
-    ([head(version=2), entry()], 0, "of version 2, and this shunt reads version 1"),
+    ([head(version=3), entry()], 0, "of version 3, and this shunt reads version 2"),
     ([head(), entry(), entry()[:300]], 1, None),
     ([head(), entry(revision=3), entry()], 1, None),
     ([head(), entry(face=8), entry(path=4), entry(sent=2**63), entry(way=5), entry()], 1, "4 damaged entries"),
@@ -83,8 +84,20 @@ def test_every_field_of_the_layout_reaches_json(shunt):
         forger("rename", b"forger".hex())
         assert row_of(shunt, forger) == dict(
             pid=forger.pid, process="forger", face="rsocket", local="127.0.0.1:80", peer="127.0.0.1:80", path="rdma",
-            way=None, reason="forged", sent=dict(bytes=2**63 - 1, messages=2, sleeps=3),
-            received=dict(bytes=4, messages=5, sleeps=6))
+            way=None, reason="forged", code=None, at_peer=False, remedy=None,
+            sent=dict(bytes=2**63 - 1, messages=2, sleeps=3), received=dict(bytes=4, messages=5, sleeps=6))
+
+
+def test_totals_are_read_from_the_header_and_never_overflow(shunt):
+    switched_off, no_reason = 18, 31
+    paths = [1, 2, 3, *[0] * 3, 4, 5, 2**64 - 1, *[0] * 3]
+    fallbacks = [{switched_off: 9, no_reason: 10}.get(why, 0) for why in range(80)]
+    header = head(version=2)[:16] + struct.pack("=95Q", *paths, 6, 7, 8, *fallbacks)
+    with forged(shunt, header.ljust(2 * SLOT, b"\0"), entry(sent=100)) as forger:
+        totals, = report(shunt, *only(forger))["totals"]
+    assert totals["paths"]["shm"] == dict(open=1, ended=1, sent=102, received=7)
+    assert totals["paths"]["tcp"] == dict(open=0, ended=10, sent=12, received=2**63 - 1)
+    assert totals["fallbacks"] == {"switched-off": 9, "unknown": 10, "short-lived": 6}
 
 
 def test_connections_with_equal_labels_are_one_series(shunt):

@@ -94,3 +94,12 @@ def test_watch_needs_a_terminal(shunt):
 def test_watch_names_a_terminal_that_it_cannot_draw_on(shunt, tmp_path, kind):
     with terminal(tmp_path, f"TERM={kind}", shunt, "stat", "--watch") as screen:
         assert screen.shows(f"terminal of type '{kind}'.*status 1")
+
+
+def test_watch_shows_the_totals_of_processes(shunt, tmp_path):
+    with pair(shunt, "rsocket") as (client, server, _):
+        exchange(client, server, 3)
+        with terminal(tmp_path, shunt, "stat", "--watch", "--totals", *only(client)) as screen:
+            screen.shows(r"100.0% of their bytes.*shm +1 +0 +300 B +21 B 100.0%")
+            screen.tmux("send-keys", "p")
+            screen.shows("rsocket")

@@ -57,7 +57,7 @@ shunt_fuzz_target(text CORE SOURCES "$<FILTER:$<TARGET_OBJECTS:cci>,INCLUDE,/dev
 target_link_libraries(fuzz-text PRIVATE PkgConfig::INIH)
 shunt_fuzz_target(results COMMAND_LINE)
 shunt_fuzz_target(control COMMAND_LINE)
-shunt_fuzz_target(inspected COMMAND_LINE SOURCES $<FILTER:$<TARGET_OBJECTS:shunt-cli>,INCLUDE,elf_file>)
+shunt_fuzz_target(inspected COMMAND_LINE)
 
 # The long form makes a build of its own. Programs that spin would crawl beside it.
 if(NOT SHUNT_SANITIZE)

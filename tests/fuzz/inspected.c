@@ -28,10 +28,10 @@ static enum linkage linkage_of(const void *bytes, size_t size)
 
 static void write_pages(struct input *input, size_t count)
 {
-	struct stats_header head = { STATS_TAG, STATS_VERSION, STATS_SLOT_SIZE };
+	struct stats_header head = { .tag = STATS_TAG, .version = STATS_VERSION, .slot_size = STATS_SLOT_SIZE };
 	maybe_damage(input, &head, sizeof head);
 	require(ftruncate(pages_fd, 0) == 0 && pwrite(pages_fd, &head, sizeof head, 0) == sizeof head);
-	for (size_t slot = 1; slot <= count; slot++) {
+	for (size_t slot = STATS_HEADER_SLOTS; slot < STATS_HEADER_SLOTS + count; slot++) {
 		struct stats_entry entry = { .serial = (uint32_t)slot };
 		struct stats_description *description = &entry.description;
 		description->face = (uint8_t)(FACE_SOCKET + take_below(input, FACE_VERBS));
@@ -57,6 +57,8 @@ static void check_view(struct snapshot *snapshot, size_t view)
 		require(stat_print_json(snapshot) == 0);
 	else if (view == 1)
 		stat_print_table(snapshot);
+	else if (view == 2)
+		stat_print_totals(snapshot);
 	else
 		stat_print_prometheus(snapshot);
 	char *text = capture_end(&capture);
@@ -72,14 +74,18 @@ static void check_view(struct snapshot *snapshot, size_t view)
 static void check_counters(struct input *input)
 {
 	struct snapshot snapshot = { 0 };
-	char name[16], warning[WARNING_MAX] = "";
-	size_t view = take_below(input, 3), count = take_size(input, take_byte(input) == UINT8_MAX ? ENTRIES_MAX : 8),
+	struct stats_copy copy = { 0 };
+	char name[16];
+	size_t view = take_below(input, 4), count = take_size(input, take_byte(input) == UINT8_MAX ? ENTRIES_MAX : 8),
 	       kept = 0;
 	take_fault_rate(input);
 	write_pages(input, count);
 	snprintf(name, sizeof name, "%d", pages_fd);
-	require(read_stats_page(descriptors, name, &snapshot.rows, warning) == 0);
-	require(input->has_damaged ? snapshot.rows.count <= count : snapshot.rows.count == count && !*warning);
+	require(read_stats_page(descriptors, name, &copy) == 0);
+	snapshot.rows = copy.rows;
+	require(array_append(&snapshot.totals, &(struct process_totals){ .counts = copy.totals },
+	                     sizeof(struct process_totals)) == 0);
+	require(input->has_damaged ? snapshot.rows.count <= count + 1 : snapshot.rows.count == count && !*copy.warning);
 	for (size_t i = 0; i < snapshot.rows.count; i++) {
 		const struct row *row = snapshot_row(&snapshot, i);
 		require(row->face < FACE_COUNT && row->path < STATS_PATH_COUNT && !strchr(row->reason, '\n'));

@@ -91,7 +91,9 @@ def test_every_flag_is_offered_and_no_other(after_typing):
         return {f"--{name}" for file in files for name in re.findall(r'\{ "([\w-]+)", \w+_argument', file.read_text())}
 
     for command in commands_in_the_source():
-        accepted = flags_in([*CLI.glob(f"{command}.c"), *CLI.glob(f"{command}/**/*.c")])
+        part = "switch" if command in ("off", "on") else command
+        accepted = flags_in([*CLI.glob(f"{part}.c"), *CLI.glob(f"{part}/**/*.c")])
+        accepted -= {"--for"} if command == "on" else set()
         assert accepted and set(after_typing(f"shunt {command} --{ALL}")[2:]) == accepted, command
 
 

@@ -414,7 +414,8 @@ static void act_after_exec(const char *task)
 	setenv("CMOCKA_TEST_ABORT", "1", 1);
 	choose_calls();
 	if (strcmp(task, "idles") == 0)
-		assert_ok(close(new_listener()));
+		for (int i = 0; i < 100; i++) /* more than it takes for a process to show its totals */
+			close_pair(open_cold_pair());
 	else if (strcmp(task, "writes") == 0)
 		pass_bytes(pass_byte_by_write_and_read);
 	else if (strcmp(task, "batches") == 0)

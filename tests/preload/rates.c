@@ -1,8 +1,6 @@
 /* Without --eager, busy is a rate and not a count. Pauses keep the rate low, and a slow host can only lower it. */
 #include "preload/harness/suite.h"
 
-#include <glob.h>
-
 /* At two calls a round: under the 400 a second that moving takes, and the 200 that staying does. */
 enum { TOO_SLOW_TO_MOVE_MS = 7, TOO_SLOW_TO_STAY_MS = 20 };
 /* Well beyond the 256 calls after which a busy connection moves. */
@@ -14,20 +12,6 @@ struct footprint {
 	int threads, descriptors;
 };
 
-/* The stats page for `shunt stat` is left out: the process keeps it for all of its connections. */
-static int descriptors_but_for_stats(void)
-{
-	glob_t found;
-	int count = 0;
-	assert_int_equal(glob("/proc/self/fd/*", GLOB_NOSORT, NULL, &found), 0);
-	for (size_t i = 0; i < found.gl_pathc; i++) {
-		char target[64] = "";
-		count += readlink(found.gl_pathv[i], target, sizeof target - 1) > 0 && !strstr(target, "shunt-ledger");
-	}
-	globfree(&found);
-	return count;
-}
-
 static long do_nothing(int fd)
 {
 	return fd;
@@ -37,13 +21,13 @@ static struct footprint footprint(void)
 {
 	if (sanitized()) /* ThreadSanitizer starts a thread of its own beside the process's first, and keeps it */
 		finish_task(start_task(do_nothing, 0));
-	return (struct footprint){ running_threads(), descriptors_but_for_stats() };
+	return (struct footprint){ running_threads(), open_descriptors() };
 }
 
 static bool has_only(struct footprint before, int programs_descriptors)
 {
-	return running_threads() <= before.threads &&
-	       descriptors_but_for_stats() == before.descriptors + programs_descriptors && ring_mappings() == 0;
+	return running_threads() <= before.threads && open_descriptors() == before.descriptors + programs_descriptors &&
+	       ring_mappings() == 0;
 }
 
 static uint64_t tcp_traffic(int fd)

@@ -48,7 +48,7 @@ static void a_socket_past_the_cap_stays_on_tcp_until_others_rest(void)
 	assert_in_range(ring_mappings(), 0, ENDS_MAX);
 	uint64_t by_tcp = tcp_bytes_sent(late.client);
 	expect_working(late);
-	if (tcp_bytes_sent(late.client) == by_tcp || !stats_page_contains("SHUNT_MEMORY"))
+	if (tcp_bytes_sent(late.client) == by_tcp || !stats_page_contains("cap on ring memory"))
 		mark_inconclusive(); /* a stall of the host lets the early pairs go idle */
 	warm_up(late);
 }

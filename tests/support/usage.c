@@ -13,6 +13,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 struct rings {
 	int mappings;
@@ -24,8 +25,15 @@ int open_descriptors(void)
 	glob_t found;
 	assert_int_equal(glob("/proc/self/fd/*", GLOB_NOSORT, NULL, &found), 0);
 	int count = (int)found.gl_pathc - 1; /* less the one that glob read through */
+	int stats_pages = 0;
+	for (size_t i = 0; i < found.gl_pathc; i++) {
+		char target[64] = "";
+		stats_pages +=
+			readlink(found.gl_pathv[i], target, sizeof target - 1) > 0 && strstr(target, "shunt-ledger");
+	}
 	globfree(&found);
-	return count;
+	assert_in_range(stats_pages, 0, 1);
+	return count - stats_pages;
 }
 
 bool is_close_on_exec(int fd)

@@ -4,6 +4,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+/* Leaves out the stats page, which stays once it is made, since its totals outlive connections. */
 int open_descriptors(void);
 int running_threads(void);
 bool is_close_on_exec(int fd);

@@ -1,4 +1,5 @@
 /* Whether `shunt run` moves a plain TCP connection to shared memory. */
+#include "base/fallback_reason.h"
 #include "cli/bench/plain_echo.h"
 #include "cli/doctor/exchange.h"
 #include "cli/doctor/plain_tcp.h"
@@ -35,11 +36,11 @@ static bool find_after(const char *output, const char *label, char out[PROBLEM_M
 	return found;
 }
 
-/* Finds the fallback reason in the two ends' reports. Prefers a specific reason to one that only says that the peer had
- * "a reason of its own". */
+/* Finds the fallback reason in the two ends' reports. Prefers a specific reason to that of an end which
+ * only had no answer. */
 static void find_reason(const char *output, char out[PROBLEM_MAX])
 {
-	while (find_after(output, REPORTED_REASON, out) && strstr(out, "a reason of its own"))
+	while (find_after(output, REPORTED_REASON, out) && strstr(out, reason_words(FALLBACK_NO_ANSWER)->text))
 		output = strstr(output, REPORTED_REASON) + 1;
 }
 

@@ -59,6 +59,21 @@ static bool explain_unwritable(const struct settings *settings, struct finding *
 	return true;
 }
 
+static bool explain_unusable_cores(const struct settings *settings, struct finding *finding)
+{
+	cpu_set_t own;
+	if (CPU_COUNT(&settings->service_cores) == 0 || sched_getaffinity(0, sizeof own, &own) != 0)
+		return false;
+	if (sched_setaffinity(0, sizeof own, &settings->service_cores) == 0) {
+		sched_setaffinity(0, sizeof own, &own);
+		return false;
+	}
+	finding_cause(finding, "cannot move to any core in SHUNT_SERVICE_CORES: %s", strerror(errno));
+	finding_set(finding, VERDICT_WARNING, "a setting is ignored");
+	finding_remedy(finding, "name a core that is online, and in this process's cpuset");
+	return true;
+}
+
 static bool is_known(const char *name)
 {
 	for (size_t i = 0; settings_name(i); i++)
@@ -103,6 +118,7 @@ void check_settings(struct examination *examination, struct finding *finding)
 {
 	finding->is_essential = true;
 	if (!explain_wrong_values(&examination->settings, finding) &&
-	    !explain_unwritable(&examination->settings, finding))
+	    !explain_unwritable(&examination->settings, finding) &&
+	    !explain_unusable_cores(&examination->settings, finding))
 		judge_names(finding);
 }

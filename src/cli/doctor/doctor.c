@@ -2,6 +2,7 @@
 #include "cli/bench/process.h"
 #include "cli/commands.h"
 #include "cli/doctor/output.h"
+#include "cli/forecast/forecast.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -83,6 +84,8 @@ int doctor_command(int argc, char **argv)
 		fputs(request_help, stdout);
 		return EXIT_SUCCESS;
 	}
+	if (parsed == 0 && examination.request.pid)
+		return forecast_process(examination.request.pid, examination.request.json);
 	int status = parsed < 0 ? EXIT_USAGE : execute(&examination);
 	const char *error = problem_text()[0] ? problem_text() : NULL;
 	if (examination.request.json)

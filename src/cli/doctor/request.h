@@ -10,6 +10,7 @@ struct request {
 	uint16_t port;
 	unsigned demanded; /* the paths given to --path, as a mask of path_bit() */
 	int timeout_s;
+	int pid; /* of the program to examine, in place of the host; or 0 */
 };
 
 extern const char request_help[];

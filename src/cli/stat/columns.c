@@ -52,7 +52,7 @@ static const char *words_in(enum column column, const struct row *row)
 	}
 }
 
-static struct quantity_text format_rough_bytes(double bytes)
+struct quantity_text format_rough_bytes(double bytes)
 {
 	static const char *const units[] = { " B", " KiB", " MiB", " GiB", " TiB", " PiB", " EiB" };
 	struct quantity_text out;

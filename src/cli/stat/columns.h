@@ -32,6 +32,8 @@ struct order {
 	bool is_reversed, by_rates;
 };
 
+/* To three figures: "950 B", "12.5 KiB". */
+struct quantity_text format_rough_bytes(double bytes);
 const char *column_title(enum column column, bool as_rate);
 /* Returns a cell's text, which is stored in `row` or in `room`. An unknown value gives "-". */
 const char *column_text(enum column column, const struct row *row, bool as_rate, struct quantity_text *room);

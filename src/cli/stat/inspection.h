@@ -2,15 +2,23 @@
  * debugger. */
 #pragma once
 
-#include "cli/stat/snapshot.h"
+#include "cli/stat/stats_reader.h"
+
+struct held_socket {
+	uint64_t inode;
+	int fd;
+};
 
 struct inspection {
+	pid_t pid;
 	char name[PROCESS_NAME_MAX]; /* as in /proc/PID/comm */
-	struct array entries;        /* a struct row for each slot of its stats page */
-	struct array sockets;        /* the inodes of its sockets, if it runs under the preload */
-	char warning[WARNING_MAX];
+	struct stats_copy page;
+	struct array sockets; /* a struct held_socket for each, of any family */
+	bool has_preload;     /* looked for only if it has sockets */
 };
 
 /* The result is empty if the process has exited or may not be inspected. Call inspection_free whatever this returns. */
 int inspect_process(pid_t pid, struct inspection *out);
+/* Fills in only `sockets`. */
+int inspect_sockets(pid_t pid, struct inspection *out);
 void inspection_free(struct inspection *inspection);

@@ -2,7 +2,6 @@
 
 #include "cli/flags.h"
 #include "cli/problem.h"
-#include "cli/quantity.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -13,12 +12,15 @@ enum { DEFAULT_INTERVAL_MS = 1000 };
 const char stat_help[] = "Usage: shunt stat [OPTION...]\n"
 			 "Lists the connections of every shunt process that you may look into: the path\n"
 			 "that each took, why, and its bytes, messages and sleeps. Root sees all users.\n"
-			 "  -P, --process PID|NAME  only this process; repeatable\n"
+			 "      --pid PID           only this process; repeatable\n"
+			 "  -P, --process PID|NAME  only this process, or all of this name; repeatable\n"
 			 "  -p, --port PORT         only with this port at either end; repeatable\n"
 			 "  -s, --sort COLUMN       pid (the default), process, face, local, peer, path,\n"
 			 "                          sent, received, messages, sleeps, way or reason\n"
+			 "      --totals            each process's connections and bytes by path, and its\n"
+			 "                          fallbacks by reason, with those that have ended\n"
 			 "  -w, --watch             a live view with rates, the busiest first. Its keys:\n"
-			 "                          < > sort, r reverse, t totals, arrows move, q quit\n"
+			 "                          < > sort, r reverse, t totals, p processes, q quit\n"
 			 "  -i, --interval SECONDS  between the samples of --watch, 0.1 to 3600 (1)\n"
 			 "      --json              print JSON instead of the table\n"
 			 "      --prometheus        print text for node_exporter's textfile collector\n"
@@ -26,12 +28,14 @@ const char stat_help[] = "Usage: shunt stat [OPTION...]\n"
 			 "  shunt stat --port 6379\n"
 			 "  shunt stat --watch --process redis-server\n";
 
-enum { FLAG_JSON = 256, FLAG_PROMETHEUS };
+enum { FLAG_JSON = 256, FLAG_PROMETHEUS, FLAG_TOTALS, FLAG_PID };
 
 static const struct option flags[] = {
 	{ "process", required_argument, NULL, 'P' },
 	{ "port", required_argument, NULL, 'p' },
 	{ "sort", required_argument, NULL, 's' },
+	{ "pid", required_argument, NULL, FLAG_PID },
+	{ "totals", no_argument, NULL, FLAG_TOTALS },
 	{ "watch", no_argument, NULL, 'w' },
 	{ "interval", required_argument, NULL, 'i' },
 	{ "json", no_argument, NULL, FLAG_JSON },
@@ -39,27 +43,6 @@ static const struct option flags[] = {
 	{ "help", no_argument, NULL, 'h' },
 	{ 0 },
 };
-
-static int add_process(struct filter *filter, const char *word)
-{
-	if (!*word)
-		return fail("--process '' is not valid: it must be a process's id or name");
-	if (filter->process_count == FILTER_MAX)
-		return fail("--process may be given at most %d times", FILTER_MAX);
-	filter->processes[filter->process_count++] = word;
-	return 0;
-}
-
-static int add_port(struct filter *filter, const char *word)
-{
-	uint64_t port;
-	if (!quantity_parse(word, UNIT_NONE, &port) || port < 1 || port > UINT16_MAX)
-		return fail("--port '%s' is not valid: it must be from 1 to %d", word, UINT16_MAX);
-	if (filter->port_count == FILTER_MAX)
-		return fail("--port may be given at most %d times", FILTER_MAX);
-	filter->ports[filter->port_count++] = (uint16_t)port;
-	return 0;
-}
 
 static int set_sort(struct stat_options *options, const char *word)
 {
@@ -95,13 +78,18 @@ static int apply(struct stat_options *options, int flag)
 {
 	switch (flag) {
 	case 'P':
-		return add_process(&options->filter, optarg);
+		return filter_add_process(&options->filter, optarg);
 	case 'p':
-		return add_port(&options->filter, optarg);
+		return filter_add_port(&options->filter, optarg);
 	case 's':
 		return set_sort(options, optarg);
 	case 'i':
 		return set_interval(options, optarg);
+	case FLAG_PID:
+		return filter_add_pid(&options->filter, optarg);
+	case FLAG_TOTALS:
+		options->shows_totals = true;
+		return 0;
 	case 'w':
 		return set_view(options, VIEW_WATCH);
 	case FLAG_JSON:
@@ -128,6 +116,8 @@ int stat_options_parse(int argc, char **argv, struct stat_options *options)
 		return fail("unexpected '%s': name a process with --process, or a port with --port", argv[optind]);
 	if (options->interval_ms && options->view != VIEW_WATCH)
 		return fail("--interval needs --watch");
+	if (options->shows_totals && options->filter.port_count)
+		return fail("--totals are of whole processes: leave --port out");
 	if (!options->interval_ms)
 		options->interval_ms = DEFAULT_INTERVAL_MS;
 	return 0;

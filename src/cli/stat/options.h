@@ -11,6 +11,7 @@ struct stat_options {
 	struct filter filter;
 	enum column sort; /* COLUMN_COUNT leaves it to the view */
 	int interval_ms;
+	bool shows_totals;
 };
 
 extern const char stat_help[];

@@ -80,6 +80,7 @@ static void print_paths(const struct snapshot *snapshot)
 		begin_series("shunt_connection_info", row);
 		print_label("path", stats_path_names[row->path]);
 		print_label("reason", row->reason);
+		print_label("code", row_code(row) ? row_code(row) : "");
 		puts("} 1");
 	}
 }
@@ -111,10 +112,48 @@ static void print_counter(const struct snapshot *snapshot, const struct counter 
 	}
 }
 
+static void print_total(const char *name, const struct process_totals *totals, const char *label, const char *value,
+                        const char *direction, uint64_t count)
+{
+	printf("%s{pid=\"%d\"", name, totals->pid);
+	print_label("process", totals->process);
+	print_label(label, value);
+	if (direction)
+		print_label("direction", direction);
+	printf("} %" PRIu64 "\n", count);
+}
+
+static void print_totals(const struct snapshot *snapshot)
+{
+	const struct process_totals *all = snapshot->totals.items;
+	print_head("shunt_connections_total", "counter",
+	           "Connections that have ended, by the fastest path that they used.");
+	for (size_t i = 0; i < snapshot->totals.count; i++)
+		for (size_t path = 0; path < STATS_PATH_COUNT; path++)
+			print_total("shunt_connections_total", &all[i], "path", stats_path_names[path], NULL,
+			            all[i].counts.paths[path].ended);
+	print_head("shunt_bytes_total", "counter", "Bytes that a process has sent or received by each path.");
+	for (size_t i = 0; i < snapshot->totals.count; i++)
+		for (size_t path = 0; path < STATS_PATH_COUNT; path++) {
+			const struct path_counts *counts = &all[i].counts.paths[path];
+			print_total("shunt_bytes_total", &all[i], "path", stats_path_names[path], "sent", counts->sent);
+			print_total("shunt_bytes_total", &all[i], "path", stats_path_names[path], "received",
+			            counts->received);
+		}
+	print_head("shunt_fallbacks_total", "counter", "Returns to TCP, and connections that ended without moving.");
+	for (size_t i = 0; i < snapshot->totals.count; i++)
+		for (unsigned why = 0; why < RECORDED_REASONS; why++)
+			if (all[i].counts.fallbacks[why])
+				print_total("shunt_fallbacks_total", &all[i], "reason", reason_words(why)->code, NULL,
+				            all[i].counts.fallbacks[why]);
+}
+
 void stat_print_prometheus(struct snapshot *snapshot)
 {
 	array_sort(&snapshot->rows, sizeof(struct row), compare_all_labels);
 	print_summary(snapshot);
+	if (snapshot->totals.count)
+		print_totals(snapshot);
 	print_paths(snapshot);
 	for (size_t i = 0; i < sizeof counters / sizeof *counters; i++)
 		print_counter(snapshot, &counters[i]);

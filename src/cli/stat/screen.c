@@ -2,6 +2,7 @@
 
 #include "cli/colour.h"
 #include "cli/stat/text.h"
+#include "cli/stat/totals_text.h"
 
 #include <curses.h>
 #include <unistd.h>
@@ -140,17 +141,21 @@ static void draw_detail(const struct row *row)
 	         column_text(COLUMN_LOCAL, row, false, &room), column_text(COLUMN_PEER, row, false, &room),
 	         stats_path_names[row->path]);
 	put(LINES - 3, 0, A_BOLD, line);
-	put(LINES - 2, 0, A_NORMAL, row->reason);
+	snprintf(line, sizeof line, "%s%s%s", row->reason, row_remedy(row) ? "; " : "",
+	         row_remedy(row) ? row_remedy(row) : "");
+	put(LINES - 2, 0, A_NORMAL, line);
 }
 
 static void draw_foot(const struct view_state *view_state)
 {
 	char line[160];
 	const size_t unreadable = view_state->snapshot.warnings.count;
-	if (view_state->snapshot.rows.count)
+	if (view_state->snapshot.rows.count && !view_state->shows_processes)
 		draw_detail(snapshot_row(&view_state->snapshot, (size_t)view_state->selected));
-	int used = snprintf(line, sizeof line, "q quit  < > sort  r reverse  t %s  arrows move",
-	                    view_state->order.by_rates ? "totals" : "rates");
+	int used = view_state->shows_processes
+	                   ? snprintf(line, sizeof line, "q quit  p connections  arrows scroll")
+	                   : snprintf(line, sizeof line, "q quit  < > sort  r reverse  t %s  p processes",
+	                              view_state->order.by_rates ? "totals" : "rates");
 	if (unreadable)
 		snprintf(line + used, sizeof line - (size_t)used, "  (%zu unreadable: see shunt stat)", unreadable);
 	mvhline(LINES - 1, 0, ' ' | A_REVERSE, COLS);
@@ -163,7 +168,33 @@ static long within(long value, long least, long most)
 	return value < least ? least : value;
 }
 
-void screen_draw(struct view_state *view_state)
+/* *line counts the lines from that of the title, and is negative for those that have scrolled away. */
+static void draw_line(const char *text, bool is_title, void *line)
+{
+	const long y = 1 + (*(long *)line)++;
+	if (y >= 1 && y < LINES - 1)
+		put((int)y, 0, is_title ? A_REVERSE : A_NORMAL, text);
+}
+
+static void draw_processes(struct view_state *view_state)
+{
+	char title[80] = "shunt stat: totals of processes";
+	const double share = totals_fast_share(&view_state->snapshot);
+	long line = LINES; /* a first pass, below the screen, only counts */
+	totals_as_text(&view_state->snapshot, draw_line, &line);
+	view_state->selected = within(view_state->selected, 0, line - LINES - (LINES - 2));
+	line = -view_state->selected;
+	erase();
+	if (share >= 0)
+		snprintf(title + strlen(title), sizeof title - strlen(title),
+		         "; %.1f%% of their bytes went by shm or rdma", share);
+	put(0, 0, A_BOLD, title);
+	totals_as_text(&view_state->snapshot, draw_line, &line);
+	draw_foot(view_state);
+	refresh();
+}
+
+static void draw_connections(struct view_state *view_state)
 {
 	const long count = (long)view_state->snapshot.rows.count, page = screen_page();
 	int widths[COLUMN_COUNT];
@@ -181,4 +212,12 @@ void screen_draw(struct view_state *view_state)
 	if (LINES > HEAD_LINES + FOOT_LINES)
 		draw_foot(view_state);
 	refresh();
+}
+
+void screen_draw(struct view_state *view_state)
+{
+	if (view_state->shows_processes)
+		draw_processes(view_state);
+	else
+		draw_connections(view_state);
 }

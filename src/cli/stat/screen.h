@@ -5,8 +5,9 @@
 
 struct view_state {
 	struct snapshot snapshot;
-	struct order order; /* which also says whether rates or totals are shown */
-	long selected, top; /* rows */
+	struct order order;   /* which also says whether rates or totals are shown */
+	long selected, top;   /* rows */
+	bool shows_processes; /* their totals, in place of the connections; `selected` is then the first line shown */
 };
 
 int screen_open(void);

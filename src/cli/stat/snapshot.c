@@ -39,6 +39,23 @@ struct row_address row_address_of(const union ip_address *address)
 	return out;
 }
 
+void row_set_reason(struct row *row, enum fallback_reason why, bool is_peers)
+{
+	row->why = why;
+	row->is_peers = is_peers;
+	reason_text(why, is_peers, row->reason);
+}
+
+const char *row_code(const struct row *row)
+{
+	return row_is_fast(row) ? NULL : reason_words(row->why)->code;
+}
+
+const char *row_remedy(const struct row *row)
+{
+	return row_is_fast(row) ? NULL : reason_words(row->why)->remedy;
+}
+
 int row_compare_identity(const void *first, const void *second)
 {
 	const struct row *a = first, *b = second;
@@ -96,4 +113,5 @@ void snapshot_free(struct snapshot *snapshot)
 {
 	array_free(&snapshot->rows);
 	array_free(&snapshot->warnings);
+	array_free(&snapshot->totals);
 }

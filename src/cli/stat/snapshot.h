@@ -27,6 +27,8 @@ struct row {
 	enum stats_face face;
 	enum stats_path path;
 	enum stats_way way;
+	enum fallback_reason why;                      /* for a row on tcp or udp */
+	bool is_peers;                                 /* whether that is the peer's reason */
 	bool knows_bytes, knows_messages, knows_rates; /* knows_messages also covers the sleeps */
 	struct row_flow sent, received;
 	double rates[MEASURE_COUNT];
@@ -40,8 +42,25 @@ struct warning {
 	char process[PROCESS_NAME_MAX], text[WARNING_MAX];
 };
 
+struct path_counts {
+	uint64_t ended, sent, received;
+};
+
+/* As struct stats_totals, with the bytes of open connections, and short ones counted like any other. */
+struct total_counts {
+	struct path_counts paths[STATS_PATH_COUNT];
+	uint64_t fallbacks[RECORDED_REASONS];
+};
+
+struct process_totals {
+	pid_t pid;
+	char process[PROCESS_NAME_MAX];
+	struct total_counts counts;
+	size_t open[STATS_PATH_COUNT];
+};
+
 struct snapshot {
-	struct array rows, warnings;
+	struct array rows, warnings, totals;
 	uint64_t taken_ns; /* by CLOCK_MONOTONIC */
 };
 
@@ -59,11 +78,20 @@ static inline const struct warning *snapshot_warning(const struct snapshot *snap
 	return (const struct warning *)snapshot->warnings.items + index;
 }
 
+static inline const struct process_totals *snapshot_totals(const struct snapshot *snapshot, size_t index)
+{
+	return (const struct process_totals *)snapshot->totals.items + index;
+}
+
 static inline bool row_is_fast(const struct row *row)
 {
 	return row->path == STATS_SHM || row->path == STATS_RDMA;
 }
 
+void row_set_reason(struct row *row, enum fallback_reason why, bool is_peers);
+/* Both are NULL for a row on a fast path, and the second if there is no remedy. */
+const char *row_code(const struct row *row);
+const char *row_remedy(const struct row *row);
 struct row_address row_address_of(const union ip_address *address);
 /* Orders two rows for sorting. Returns 0 if they are the same connection of the same process. */
 int row_compare_identity(const void *first, const void *second);

@@ -26,6 +26,11 @@ static int print_once(const struct stat_options *options)
 		result = stat_print_json(&snapshot);
 	else if (options->view == VIEW_PROMETHEUS)
 		stat_print_prometheus(&snapshot);
+	else if (options->shows_totals && snapshot.totals.count)
+		stat_print_totals(&snapshot);
+	else if (options->shows_totals)
+		fputs("shunt stat: no process shows totals yet: that takes a busy connection, or 64 that have ended\n",
+		      stderr);
 	else if (snapshot.rows.count)
 		stat_print_table(&snapshot);
 	else if (!snapshot.warnings.count)

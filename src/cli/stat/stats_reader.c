@@ -49,18 +49,17 @@ static int open_stats_page(int folder, const char *name, char warning[WARNING_MA
 	return fd;
 }
 
-static bool has_our_layout(int fd, char warning[WARNING_MAX])
+static bool read_header(int fd, struct stats_header *head, char warning[WARNING_MAX])
 {
-	struct stats_header head = { 0 };
-	const ssize_t size = pread(fd, &head, sizeof head, 0);
+	const ssize_t size = pread(fd, head, sizeof *head, 0);
 	/* A stats page that is still being created is empty, or has only part of its header. That needs no warning. */
-	if (size <= 0 || !head.tag || (head.tag == STATS_TAG && (!head.version || !head.slot_size)))
+	if (size <= 0 || !head->tag || (head->tag == STATS_TAG && (!head->version || !head->slot_size)))
 		return false;
-	if (head.tag == STATS_TAG && head.version > STATS_VERSION)
+	if (head->tag == STATS_TAG && head->version > STATS_VERSION)
 		snprintf(warning, WARNING_MAX,
 		         "its counters are of version %u, and this shunt reads version %d: use a newer shunt",
-		         head.version, STATS_VERSION);
-	else if (head.tag != STATS_TAG || head.slot_size != STATS_SLOT_SIZE)
+		         head->version, STATS_VERSION);
+	else if (head->tag != STATS_TAG || head->slot_size != STATS_SLOT_SIZE)
 		snprintf(warning, WARNING_MAX, "%s", foreign);
 	else
 		return true;
@@ -103,7 +102,42 @@ static bool is_valid(const struct stats_entry *entry)
 	       entry->sent.way < STATS_WAY_COUNT && is_valid_flow(&entry->sent) && is_valid_flow(&entry->received);
 }
 
-static int add_row(struct array *rows, const struct stats_entry *entry)
+/* A page of version 1 has no codes. */
+static enum fallback_reason reason_in(const struct stats_description *description, uint32_t version)
+{
+	if (description->face != FACE_SOCKET && description->face != FACE_PROCESS)
+		return DISABLED_AT_CONNECT;
+	return version > 1 && description->why < RECORDED_REASONS ? description->why : FALLBACK_UNKNOWN;
+}
+
+/* Sums stay within what JSON's readers take. */
+static void add_count(uint64_t *sum, uint64_t amount)
+{
+	*sum = amount <= INT64_MAX - *sum ? *sum + amount : INT64_MAX;
+}
+
+static void add_counts(struct path_counts *sums, uint64_t ended, uint64_t sent, uint64_t received)
+{
+	add_count(&sums->ended, ended);
+	add_count(&sums->sent, sent);
+	add_count(&sums->received, received);
+}
+
+static void take_totals(const struct stats_totals *totals, struct total_counts *out)
+{
+	for (size_t path = 0; path <= STATS_PATH_COUNT; path++) {
+		const struct stats_path_totals *own =
+			path < STATS_PATH_COUNT ? &totals->paths[path] : &totals->short_lived;
+		add_counts(&out->paths[path < STATS_PATH_COUNT ? path : STATS_TCP], own->connections, own->bytes[0],
+		           own->bytes[1]);
+	}
+	add_count(&out->fallbacks[FALLBACK_SHORT], totals->short_lived.connections);
+	for (unsigned why = 0; why < RECORDED_REASONS; why++)
+		add_count(&out->fallbacks[reason_words(why) == reason_words(FALLBACK_UNKNOWN) ? FALLBACK_UNKNOWN : why],
+		          totals->fallbacks[why]);
+}
+
+static int add_row(struct stats_copy *copy, const struct stats_entry *entry, uint32_t version)
 {
 	const struct stats_description *description = &entry->description;
 	struct row row = {
@@ -112,6 +146,8 @@ static int add_row(struct array *rows, const struct stats_entry *entry)
 		.face = description->face,
 		.path = description->path,
 		.way = entry->sent.way,
+		.why = reason_in(description, version),
+		.is_peers = description->is_peers != 0,
 		.knows_bytes = true,
 		.knows_messages = true,
 		.sent = { entry->sent.bytes, entry->sent.messages, entry->sent.sleeps },
@@ -121,37 +157,44 @@ static int add_row(struct array *rows, const struct stats_entry *entry)
 	};
 	memcpy(row.reason, description->reason, sizeof row.reason - 1);
 	text_clean(row.reason);
-	return array_append(rows, &row, sizeof row);
+	if (stats_counts_at_close(row.face, row.path))
+		add_counts(&copy->totals.paths[row.path], 0, row.sent.bytes, row.received.bytes);
+	return array_append(&copy->rows, &row, sizeof row);
 }
 
-static int read_entries(int fd, struct array *rows, char warning[WARNING_MAX])
+static int read_entries(int fd, uint32_t version, struct stats_copy *copy)
 {
 	static struct stats_entry first[BATCH_SLOTS], second[BATCH_SLOTS];
 	size_t damaged = 0, count = BATCH_SLOTS;
 	for (size_t start = 0; count == BATCH_SLOTS && start < STATS_SLOTS_MAX; start += BATCH_SLOTS) {
 		count = copy_slots(fd, start, copy_slots(fd, start, BATCH_SLOTS, first), second);
-		for (size_t i = start == 0; i < count; i++) {
+		for (size_t i = start > 0 ? 0 : version > 1 ? STATS_HEADER_SLOTS : 1; i < count; i++) {
 			if (!reread_until_stable(fd, start + i, &first[i], &second[i]) ||
 			    second[i].description.face == FACE_NONE)
 				continue;
 			if (!is_valid(&second[i]))
 				damaged++;
-			else if (add_row(rows, &second[i]) != 0)
+			else if (add_row(copy, &second[i], version) != 0)
 				return FAILED;
 		}
 	}
 	if (damaged)
-		snprintf(warning, WARNING_MAX, "its counters have %zu damaged %s", damaged,
+		snprintf(copy->warning, WARNING_MAX, "its counters have %zu damaged %s", damaged,
 		         damaged == 1 ? "entry" : "entries");
 	return 0;
 }
 
-int read_stats_page(int folder, const char *name, struct array *rows, char warning[WARNING_MAX])
+int read_stats_page(int folder, const char *name, struct stats_copy *out)
 {
-	const int fd = open_stats_page(folder, name, warning);
+	struct stats_header head = { 0 };
+	const int fd = open_stats_page(folder, name, out->warning);
 	if (fd < 0)
 		return 0;
-	const int result = has_our_layout(fd, warning) ? read_entries(fd, rows, warning) : 0;
+	out->is_read = read_header(fd, &head, out->warning);
+	out->has_totals = out->is_read && head.version > 1;
+	if (out->has_totals)
+		take_totals(&head.totals, &out->totals);
+	const int result = out->is_read ? read_entries(fd, head.version, out) : 0;
 	close(fd);
 	return result;
 }

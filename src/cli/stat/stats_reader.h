@@ -4,7 +4,13 @@
 
 #include "cli/stat/snapshot.h"
 
-/* Appends a row for each stats slot in use, including FACE_PROCESS, without `pid` or `process`. `folder` is the
- * process's /proc/PID/fd, and `name` the page's entry there. A damaged or unreadable page sets `warning`, and is no
- * failure. */
-int read_stats_page(int folder, const char *name, struct array *rows, char warning[WARNING_MAX]);
+struct stats_copy {
+	struct array rows; /* one for each stats slot in use, including FACE_PROCESS, without `pid` or `process` */
+	struct total_counts totals;
+	bool is_read, has_totals;
+	char warning[WARNING_MAX];
+};
+
+/* Fills in `out`, which starts as zeros. `folder` is the process's /proc/PID/fd, and `name` the page's entry there. A
+ * damaged or unreadable page sets `warning`, and is no failure. */
+int read_stats_page(int folder, const char *name, struct stats_copy *out);

@@ -4,6 +4,7 @@
 #include "cli/stat/options.h"
 
 void stat_print_table(const struct snapshot *snapshot);
+void stat_print_totals(const struct snapshot *snapshot);
 int stat_print_json(const struct snapshot *snapshot);
 /* Reorders the snapshot's rows. */
 void stat_print_prometheus(struct snapshot *snapshot);

@@ -43,6 +43,9 @@ static void handle_key(struct view_state *view_state, int key)
 		view_state->selected += key == KEY_PPAGE ? -screen_page() : screen_page();
 	else if (key == KEY_HOME || key == KEY_END)
 		view_state->selected = key == KEY_HOME ? 0 : (long)view_state->snapshot.rows.count;
+	else if (key == 'p')
+		*view_state = (struct view_state){ view_state->snapshot, view_state->order,
+			                           .shows_processes = !view_state->shows_processes };
 	else
 		handle_sort_key(view_state, key);
 }
@@ -70,7 +73,8 @@ static int run(const struct stat_options *options, struct view_state *view_state
 int stat_watch(const struct stat_options *options)
 {
 	struct view_state view_state = {
-		.order = { .column = options->sort == COLUMN_COUNT ? COLUMN_SENT : options->sort, .by_rates = true }
+		.order = { .column = options->sort == COLUMN_COUNT ? COLUMN_SENT : options->sort, .by_rates = true },
+		.shows_processes = options->shows_totals
 	};
 	if (screen_open() != 0)
 		return FAILED;

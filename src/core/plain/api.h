@@ -13,62 +13,17 @@
 #include <sys/select.h>
 #include <sys/socket.h>
 
+#include "base/fallback_reason.h"
+
 /* A return value: the core has not handled the call, and the face must pass it to libc. */
 enum { NOT_OURS = -0x10000 };
 
-/* Why a connection is on TCP. reasons.c has the text of each reason. */
-enum fallback_reason {
-	FALLBACK_NONE,
-	/* Temporary: the connection may still move later. */
-	FALLBACK_NO_ANSWER,
-	FALLBACK_WRONG_USER,
-	FALLBACK_DESCRIPTORS,
-	FALLBACK_MEMORY,
-	FALLBACK_MEMORY_CAP,
-	FALLBACK_REFUSED,
-	FALLBACK_ALWAYS_IN_KERNEL,
-	FALLBACK_UNREAD,
-	FALLBACK_IDLE,
-	FALLBACK_LEFT,
-	FALLBACK_HOLDERS,
-	FALLBACK_HEIRS,
-	FALLBACK_POLLED_URING,
-	FALLBACK_UNPROVEN,
-	FALLBACK_FOLDER,
-	FALLBACK_UNTRUSTED,
-	FALLBACK_VERSION,
-
-	/* Permanent: shared memory is disabled for the connection. */
-	DISABLED_SETTING,
-	DISABLED_REMOTE,
-	DISABLED_UNKNOWN_USER,
-	DISABLED_NO_DIAGNOSIS,
-	DISABLED_SMALL_BUFFERS,
-	DISABLED_SHUT_DOWN,
-	DISABLED_BYPASSED,
-	DISABLED_DAMAGED,
-	DISABLED_FORKED,
-	DISABLED_INHERITED,
-	DISABLED_PASSED,
-	DISABLED_STDIO,
-	DISABLED_SPLICE,
-	DISABLED_ASYNCHRONOUS,
-	DISABLED_UNUSUAL_CALL,
-	DISABLED_OPTION,
-	DISABLED_EPOLL,
-	DISABLED_WAITS_WITH_RDMA,
-	DISABLED_NO_RDMA_DEVICE,
-	DISABLED_RDMA_REFUSED,
-	DISABLED_RDMA_UNREACHED,
-	DISABLED_RDMA_RESOURCES,
-	DISABLED_RDMA_IWARP,
-	DISABLED_IO_URING,
-	DISABLED_NAMESPACES,
-	DISABLED_FD_TABLES,
-	DISABLED_SECCOMP,
-	DISABLED_PLUGIN,
-	FALLBACK_REASON_COUNT,
-};
+/* How busy a connection must be, for session/pace.c and for the command's forecast. The rates are in calls a second.
+ * The connection's own must repay a handshake within seconds. The process's must pay for the service thread's checks.
+ * Moving takes twice as many as staying, so that a steady load does not go to and fro. */
+enum { PLAIN_CALLS_TO_MOVE = 256, PLAIN_OWN_RATE_TO_STAY = 16, PLAIN_PROCESS_RATE_TO_STAY = 200 };
+/* In judging that, this many bytes count as one more call. */
+enum { PLAIN_BYTES_A_CALL = 16 * 1024 };
 
 /* Registers the fork handlers. Call before anything else that may take a lock. */
 void shunt_plain_start(void);

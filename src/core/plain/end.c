@@ -6,6 +6,7 @@
 #include "core/plain/session/pace.h"
 #include "core/plain/session/session.h"
 #include "core/plain/table/holders.h"
+#include "core/plain/totals.h"
 #include "setup/peer_socket.h"
 
 static struct pool ends;
@@ -25,6 +26,7 @@ HOT struct tcp_end *end_new(void)
 
 HOT void end_destroy(struct tcp_end *end)
 {
+	totals_add_ended(end);
 	reasons_add_to_report(end);
 	stats_slot_close(&end->stats_slot);
 	interests_forget(end);
@@ -60,6 +62,12 @@ void end_note_fallback(struct tcp_end *end, enum fallback_reason why)
 {
 	if (atomic_exchange(&end->fallback_reason, (uint8_t)why) != why)
 		reasons_show_path(end, why);
+}
+
+void end_note_leaving(struct tcp_end *end, enum fallback_reason why)
+{
+	if (!end->fallback_reason)
+		end_note_fallback(end, why);
 }
 
 void end_set_disabled(struct tcp_end *end, enum fallback_reason why)
@@ -105,6 +113,8 @@ static void hand_over(struct tcp_end *end, int fd, enum fallback_reason why, uin
 	bool is_for_exec = why == DISABLED_INHERITED || why == FALLBACK_HEIRS;
 	if (why >= DISABLED_SETTING)
 		end_set_disabled(end, why);
+	else if (why && end->session)
+		end_note_leaving(end, why);
 	/* No wait for the replay before exec: a new program takes longer to start than a replay does. */
 	while ((end->has_shm_state || *end_error(end)) && !stop_moving(end, fd, true, is_for_exec ? NULL : &deadline) &&
 	       clock_now() < give_up_at)
@@ -126,7 +136,7 @@ void end_disable(struct tcp_end *end, int fd, enum fallback_reason why)
 
 void end_hand_over(struct tcp_end *end, int fd)
 {
-	hand_over(end, fd, FALLBACK_NONE, NEVER);
+	hand_over(end, fd, FALLBACK_PAUSED, NEVER);
 }
 
 void end_lend(struct tcp_end *end, int fd, struct heir heir, bool is_own_exec)

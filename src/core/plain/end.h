@@ -29,13 +29,19 @@ struct pace {
 	_Atomic uint64_t timed_from;    /* when the calls now being counted began, or 0 */
 };
 
+/* The bytes that totals.c has added to the process's totals, by enum flow. */
+struct bytes_in_totals {
+	_Atomic uint64_t by_ring[2], by_tcp[2];
+};
+
 struct tcp_end {
 	struct tracked tracked;
 	_Atomic(struct session *) session; /* held by this end; changes in a critical section */
 	struct interest first_interest;
 	/* Few ends use these two, so end_destroy zeroes them only if need be. Both change in a critical section. */
 	struct challenge challenge;
-	struct loans loans; /* to the programs that this process has started */
+	struct loans loans;               /* to the programs that this process has started */
+	struct bytes_in_totals in_totals; /* zeroed likewise */
 
 	/* end_new zeroes every field from here on. */
 	_Atomic uint8_t sending, receiving; /* each an enum route */
@@ -60,11 +66,15 @@ struct tcp_end {
 	atomic_bool is_connected, was_accepted;
 	_Atomic uint32_t closed_by;      /* the thread that last closed one of its descriptors, or 0 */
 	_Atomic uint8_t fallback_reason; /* why the connection is on TCP, as last recorded */
-	_Atomic uint32_t mid_write;      /* a thread that has put only a part of its bytes in the ring */
-	_Atomic uint32_t waiting;        /* calls that wait in the library, and will need a descriptor afterwards */
-	_Atomic int blocked_fd;          /* a duplicate of the socket for those calls, if the program closes its own */
-	_Atomic uint64_t cookie;         /* the socket's, from the first session on */
-	union ip_address local, peer;    /* known from the first session on, or if someone has asked to be told */
+	/* Why it last returned from shared memory, unless it is there again; and for FALLBACK_PEER_LEFT, the peer's
+	 * reason. */
+	_Atomic uint8_t left_because, peers_reason;
+	atomic_bool is_on_shm;        /* as last shown */
+	_Atomic uint32_t mid_write;   /* a thread that has put only a part of its bytes in the ring */
+	_Atomic uint32_t waiting;     /* calls that wait in the library, and will need a descriptor afterwards */
+	_Atomic int blocked_fd;       /* a duplicate of the socket for those calls, if the program closes its own */
+	_Atomic uint64_t cookie;      /* the socket's, from the first session on */
+	union ip_address local, peer; /* known from the first session on, or if someone has asked to be told */
 
 	/* TCP bytes from before a fork are an ancestor's to report. */
 	bool is_inherited;
@@ -147,6 +157,8 @@ void end_hand_over(struct tcp_end *end, int fd);
 void end_set_disabled(struct tcp_end *end, enum fallback_reason why);
 /* Records why the connection is on TCP, or FALLBACK_NONE if it is on shared memory, and tells the user of a change. */
 void end_note_fallback(struct tcp_end *end, enum fallback_reason why);
+/* Before a session is left: records why, unless a reason is known already. */
+void end_note_leaving(struct tcp_end *end, enum fallback_reason why);
 /* Call after `fd` has left the descriptor table, and before the kernel closes it. */
 void end_lose_descriptor(struct tcp_end *end, int fd);
 /* As end_lose_descriptor, for a descriptor that the kernel has closed already. */
@@ -190,14 +202,11 @@ static inline void end_count_message(struct tcp_end *end, enum flow flow, size_t
 		stats_add(&end->early_messages[flow], 1);
 }
 
-/* In judging how busy a connection is, this many bytes count as one more call. */
-enum { BYTES_A_CALL = 16 * KIB };
-
 static inline void end_count_call(struct tcp_end *end, size_t bytes)
 {
 	/* Relaxed, and not a read-modify-write: a lost count only delays the handshake. */
 	int32_t left = atomic_load_explicit(&end->pace.countdown, memory_order_relaxed);
 	if (left > 0)
-		atomic_store_explicit(&end->pace.countdown, left - 1 - (int32_t)(bytes / BYTES_A_CALL),
+		atomic_store_explicit(&end->pace.countdown, left - 1 - (int32_t)(bytes / PLAIN_BYTES_A_CALL),
 		                      memory_order_relaxed);
 }

@@ -1,6 +1,6 @@
 /* Tells the user which path each plain connection is on, and why: in the stats page for `shunt stat`, in the log, and
- * in the report at exit (base/report.h). The text of every fallback reason is in reasons.c. The descriptor table and
- * the sessions call these as a connection changes. */
+ * in the report at exit (base/report.h). The descriptor table and the sessions
+ * call these as a connection changes. */
 #pragma once
 
 #include "core/plain/end.h"

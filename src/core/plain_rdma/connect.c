@@ -1,5 +1,6 @@
 /* connect: first an attempt over RDMA and then, if that fails, the kernel's socket. The service thread takes each step,
  * so that neither step waits for the program to make a call. */
+#include "core/plain/process/switching.h"
 #include "core/plain_rdma/plain_rdma.h"
 
 #include <netinet/tcp.h>
@@ -159,12 +160,18 @@ static enum obstacle try_rdma(int fd, const union ip_address *peer)
 	return obstacle_of_rdma_error(error);
 }
 
+static bool is_switched_off(const union ip_address *peer)
+{
+	const struct off_switch state = switching_read();
+	return switch_covers(&state, 0, ntohs(peer->v4.sin_port));
+}
+
 /* Starts an attempt over RDMA if the socket and the peer qualify, and returns whether it did. */
 static bool begin(int fd, const struct sockaddr *address, socklen_t size)
 {
 	const union ip_address peer = ip_address_from(size >= sizeof(struct sockaddr_in) ? address : NULL, size);
-	if (size < ip_address_size(&peer) || !is_rdma_peer(&peer) || use_that_disables_all() ||
-	    !would_leave_host(fd, &peer)) {
+	if (size < ip_address_size(&peer) || !is_rdma_peer(&peer) || is_switched_off(&peer) ||
+	    use_that_disables_all() || !would_leave_host(fd, &peer)) {
 		program_fd_remove(fd);
 		return false;
 	}

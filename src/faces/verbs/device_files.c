@@ -103,9 +103,10 @@ static const char *text_of(const char *path, char room[TEXT_MAX])
 /* Replaces the empty file that `fd` names with a memfd. */
 static OUT_OF_LINE void fill(int fd)
 {
-	char link[sizeof "/proc/self/fd/-2147483648"], path[sizeof tree + sizeof PORT + TEXT_MAX] = "", room[TEXT_MAX];
-	snprintf(link, sizeof link, "/proc/self/fd/%d", fd);
-	const char *inside = readlink(link, path, sizeof path - 1) > 0 ? within(path, tree) : NULL;
+	char name[sizeof "/proc/self/fd/-2147483648"], target[sizeof tree + sizeof PORT + TEXT_MAX] = "",
+											  room[TEXT_MAX];
+	snprintf(name, sizeof name, "/proc/self/fd/%d", fd);
+	const char *inside = readlink(name, target, sizeof target - 1) > 0 ? within(target, tree) : NULL;
 	const char *text = inside ? text_of(inside, room) : NULL;
 	const int memory = text ? memfd_create("shunt0", MFD_CLOEXEC) : -1;
 	if (memory < 0)

@@ -320,6 +320,17 @@ bool plain_ring_writer_waits(const struct plain_ring *ring)
 	return ring->control->writer_flags & WRITER_WAITS_FOR_ROOM;
 }
 
+void plain_ring_set_leaving_reason(struct plain_ring *ring, uint8_t reason)
+{
+	if (!plain_ring_leaving_reason(ring))
+		ring->control->writer_flags |= (uint32_t)reason << WRITER_REASON_SHIFT;
+}
+
+uint8_t plain_ring_leaving_reason(const struct plain_ring *ring)
+{
+	return (uint8_t)(ring->control->writer_flags >> WRITER_REASON_SHIFT);
+}
+
 void plain_ring_await_room(struct plain_ring *ring, uint64_t deadline)
 {
 	struct timespec at;

@@ -143,6 +143,9 @@ bool plain_ring_close(struct plain_ring *ring);
 bool plain_ring_claim(struct plain_ring *ring, struct ring_place *from);
 /* At the reader, for a closed ring: sets RING_KEPT, unless the ring has been claimed. */
 void plain_ring_keep(struct plain_ring *ring);
+/* The writer's word on why it leaves, which it gives before it closes the rings; or 0. It is only ever shown. */
+void plain_ring_set_leaving_reason(struct plain_ring *ring, uint8_t reason);
+uint8_t plain_ring_leaving_reason(const struct plain_ring *ring);
 /* The place of the first unread byte. */
 struct ring_place plain_ring_place(const struct plain_ring *ring);
 /* Describes the bytes from *place on, and moves past them. Returns how many entries it used, or -EPROTO. */

@@ -21,6 +21,7 @@ enum {
 	WRITER_HAS_ZERO_LINGER = 1 << 1,
 	WRITER_WAITS_FOR_ROOM = 1 << 2,
 	WRITER_REFILLS = 1 << 3,
+	WRITER_REASON_SHIFT = 8, /* a byte that says why it left */
 };
 
 struct plain_ring_control {

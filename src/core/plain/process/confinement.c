@@ -59,7 +59,7 @@ void shunt_plain_confining(struct confinement *change)
 	/* A handshake that another thread has begun may yet start the service thread. That thread then has the rights
 	 * of a thread that this call does not bind, or glibc changes its ids with the rest. */
 	if (has_replaceable_thread() && !plain_is_off)
-		plain_withdraw();
+		plain_withdraw(FALLBACK_PAUSED);
 	change->has_suspended = suspend_for_others(change);
 	if (change->is_filter)
 		sandbox_impose(&change->limits);

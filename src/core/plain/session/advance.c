@@ -4,6 +4,10 @@
 #include "core/plain/reasons.h"
 #include "core/plain/session/pace.h"
 #include "core/plain/table/lifetime.h"
+#include "core/plain/totals.h"
+
+/* Of the totals, for a connection that will never move. */
+enum { CALLS_BETWEEN_UPDATES = 4096 };
 
 /* Many times what the service thread takes to start or wake, if it finds a processor. */
 #define SERVICE_THREAD_TIMEOUT MILLISECOND
@@ -56,7 +60,9 @@ static void advance_alone(struct tcp_end *end, int fd, bool is_sending)
 	bool wants_stats_slot = (is_timed || is_busy) && !stats_slot_is_open(&end->stats_slot);
 	bool wants_handshake = is_busy && !end->tracked.disabled && !plain_halts;
 	if (is_busy && end->tracked.disabled)
-		end->pace.countdown = INT32_MAX;
+		end->pace.countdown = CALLS_BETWEEN_UPDATES;
+	if (end->stats_slot.entry)
+		totals_update(end);
 	if (!(wants_stats_slot || wants_handshake))
 		return;
 	if (!sandbox_allows_sessions()) {

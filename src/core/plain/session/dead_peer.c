@@ -175,6 +175,7 @@ static int shut_down(struct session_access *access, int how)
 int session_shut_down(struct session *session, int fd, int how)
 {
 	struct session_access access;
+	end_note_leaving(session->end, FALLBACK_CLOSING);
 	await_last_replay(session, fd, how);
 	session_lock(&access, session, fd);
 	int result = shut_down(&access, how);

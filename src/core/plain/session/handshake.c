@@ -4,6 +4,7 @@
 #include "base/interruption.h"
 #include "base/settings.h"
 #include "core/plain/options.h"
+#include "core/plain/process/switching.h"
 #include "core/plain/process/uring.h"
 #include "core/plain/session/budget.h"
 #include "core/plain/session/pace.h"
@@ -67,7 +68,8 @@ static enum fallback_reason fallback_reason_for(int error)
 static void take_failure(struct tcp_end *end, enum fallback_reason why)
 {
 	handshake_abandon(end);
-	bool may_pass_soon = why == FALLBACK_HOLDERS || why == FALLBACK_HEIRS || why == FALLBACK_POLLED_URING;
+	bool may_pass_soon = why == FALLBACK_HOLDERS || why == FALLBACK_HEIRS || why == FALLBACK_POLLED_URING ||
+	                     why == FALLBACK_SWITCHED_OFF;
 	pace_retry_after(&end->pace, may_pass_soon ? CALLS_BETWEEN_ACCEPTS * 8 : CALLS_BETWEEN_CONNECTS);
 	if (why >= DISABLED_SETTING)
 		end_set_disabled(end, why);
@@ -118,6 +120,9 @@ static enum fallback_reason obstacle(struct tcp_end *end, int fd)
 	bool is_shared = holders_include_others(&end->tracked);
 	if (holders_disabled(&end->tracked))
 		return holders_disabled(&end->tracked);
+	const struct off_switch state = switching_read();
+	if (switching_covers_socket(&state, fd))
+		return FALLBACK_SWITCHED_OFF;
 	if (is_shared)
 		return FALLBACK_HOLDERS;
 	if (holders_have_other_registrar(&end->tracked) && event_sets_include_forked())

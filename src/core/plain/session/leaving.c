@@ -4,6 +4,7 @@
 #include "core/plain/session/pace.h"
 #include "core/plain/table/holders.h"
 #include "core/plain/tcp.h"
+#include "core/plain/totals.h"
 #include "setup/peer_socket.h"
 
 /* Brings this process's calls into line with a session that some holder has left. */
@@ -18,8 +19,24 @@ static void follow(struct session *session)
 	if (atomic_exchange(&session->has_left, true))
 		return;
 	session_hang_up(session);
-	if (!end->fallback_reason) /* now, since a session whose peer has died lasts until the socket is closed */
-		end_note_fallback(end, FALLBACK_LEFT);
+	end_note_leaving(end, FALLBACK_UNKNOWN);
+}
+
+/* Each end tells the other why it leaves, so that a peer's ordinary close does not show as a fallback. */
+static void exchange_reasons(struct session *session)
+{
+	struct tcp_end *end = session->end;
+	const unsigned peers = plain_ring_leaving_reason(&session->rings.in);
+	if (peers == FALLBACK_CLOSING || peers == DISABLED_SHUT_DOWN) {
+		end_note_leaving(end, FALLBACK_CLOSING);
+	} else if (plain_rings_peer_has_died(&session->rings)) {
+		end_note_leaving(end, FALLBACK_PEER_DIED);
+	} else if (plain_rings_are_ending(&session->rings) && !end->fallback_reason) {
+		end->peers_reason =
+			peers < RECORDED_REASONS && peers != FALLBACK_PEER_LEFT ? (uint8_t)peers : FALLBACK_NONE;
+		end_note_fallback(end, FALLBACK_PEER_LEFT);
+	}
+	plain_ring_set_leaving_reason(&session->rings.out, end->fallback_reason);
 }
 
 void session_reset(struct session_access *access, enum fallback_reason why)
@@ -90,8 +107,10 @@ bool session_sync(struct session_access *access)
 	struct session_shared *shared = access->shared;
 	if (session->is_over || !find_socket(access))
 		return false;
-	if (!shared->has_replayed)
+	if (!shared->has_replayed) {
+		exchange_reasons(session);
 		session_replay(access);
+	}
 	if (session_update_input(access) || shared->is_dead)
 		session_classify_reset(access);
 	session_adjust_linger(access);
@@ -112,9 +131,10 @@ static void finish(struct session *session)
 	if (session_peer_is_of_another_version(session))
 		end_note_fallback(end, FALLBACK_VERSION);
 	else if (!end->fallback_reason)
-		end_note_fallback(end, FALLBACK_LEFT);
+		end_note_fallback(end, FALLBACK_UNKNOWN);
 	else /* a vfork child may have recorded the reason */
 		reasons_update_stats(end, end->fallback_reason);
+	totals_update(end);
 	pace_end_session(session);
 	end->sending = end->receiving = ROUTE_TCP;
 	end->session = NULL;
@@ -173,6 +193,7 @@ static void await_copies(struct session_access *access, bool is_final)
 void session_prepare_for_close(struct session *session, bool is_final)
 {
 	struct session_access access;
+	end_note_leaving(session->end, is_final ? FALLBACK_CLOSING : FALLBACK_FORKING);
 	session_lock(&access, session, SESSIONS_FD);
 	await_copies(&access, is_final);
 	session_unlock(&access);
@@ -192,6 +213,7 @@ void session_change_descriptor(struct session *session, int fd)
 {
 	struct session_access access;
 	session->is_withdrawn = true;
+	end_note_leaving(session->end, FALLBACK_DUPLICATE);
 	session_lock(&access, session, SESSIONS_FD);
 	session_sync(&access); /* leaves, since the service thread watches the old number */
 	session->fd = fd;

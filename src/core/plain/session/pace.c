@@ -5,15 +5,9 @@
 
 enum {
 	/* A connection's calls are timed after this many, so that a short one never reads the clock. */
-	UNTIMED_CALLS = 128,
-	TIMED_CALLS = 128,
+	UNTIMED_CALLS = PLAIN_CALLS_TO_MOVE / 2,
+	TIMED_CALLS = PLAIN_CALLS_TO_MOVE - UNTIMED_CALLS,
 	BACKOFF_MAX = 6, /* each level of back-off quadruples the calls that are timed */
-
-	/* In calls a second. The connection's own must repay a handshake within seconds. The process's must pay for the
-	 * service thread's checks. Staying takes half as many as moving, so that a steady load does not go to and
-	 * fro. */
-	OWN_RATE_TO_STAY = 16,
-	PROCESS_RATE_TO_STAY = 200,
 
 	/* The least that a send over loopback TCP costs beyond one to the ring, in nanoseconds. */
 	SAVING_A_CALL = 1500,
@@ -48,8 +42,8 @@ bool pace_is_busy(struct pace *pace)
 	uint64_t now = clock_now(), elapsed = now - pace->timed_from;
 	uint32_t calls = (uint32_t)((pace->timed_from ? calls_to_time(pace) : UNTIMED_CALLS) - pace->countdown);
 	uint32_t all_calls = (process_calls += calls) - pace->process_calls;
-	pace->is_busy = pace->timed_from && elapsed <= calls * SECOND / (2 * (uint64_t)OWN_RATE_TO_STAY) &&
-	                elapsed <= all_calls * SECOND / (2 * (uint64_t)PROCESS_RATE_TO_STAY);
+	pace->is_busy = pace->timed_from && elapsed <= calls * SECOND / (2 * (uint64_t)PLAIN_OWN_RATE_TO_STAY) &&
+	                elapsed <= all_calls * SECOND / (2 * (uint64_t)PLAIN_PROCESS_RATE_TO_STAY);
 	if (!pace->is_busy) {
 		pace->timed_from = now;
 		pace->process_calls = process_calls;
@@ -72,7 +66,7 @@ uint64_t pace_period(void)
 uint64_t pace_calls_of(const struct session *session)
 {
 	return session->writes + session->reads +
-	       (session->end->ring_sent + session->end->ring_received) / BYTES_A_CALL;
+	       (session->end->ring_sent + session->end->ring_received) / PLAIN_BYTES_A_CALL;
 }
 
 bool pace_is_worth_staying(uint64_t calls, uint64_t all_calls)
@@ -80,7 +74,8 @@ bool pace_is_worth_staying(uint64_t calls, uint64_t all_calls)
 	uint64_t periods_a_second = SECOND / pace_period();
 	if (settings()->is_eager)
 		return calls > 0;
-	return calls * periods_a_second >= OWN_RATE_TO_STAY && all_calls * periods_a_second >= PROCESS_RATE_TO_STAY;
+	return calls * periods_a_second >= PLAIN_OWN_RATE_TO_STAY &&
+	       all_calls * periods_a_second >= PLAIN_PROCESS_RATE_TO_STAY;
 }
 
 void pace_count_calls(uint64_t calls)
@@ -100,7 +95,8 @@ void pace_end_session(struct session *session)
 	uint64_t bytes = end->ring_sent + end->ring_received - session->bytes_before;
 	if (saving(session->writes + session->reads, bytes) >= SAVING_THAT_REPAYS)
 		pace->backoff = 0;
-	else if (pace->backoff < BACKOFF_MAX && !session->is_withdrawn)
+	else if (pace->backoff < BACKOFF_MAX && !session->is_withdrawn &&
+	         !(end->fallback_reason == FALLBACK_PEER_LEFT && end->peers_reason == FALLBACK_SWITCHED_OFF))
 		pace->backoff++;
 	pace->is_busy = false;
 	pace->timed_from = 0;

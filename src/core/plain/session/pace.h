@@ -17,7 +17,7 @@ void pace_retry_after(struct pace *pace, int32_t calls);
 
 /* The length of the periods over which sessions are judged. */
 uint64_t pace_period(void);
-/* The calls that the session has served, with every BYTES_A_CALL bytes counted as one more. */
+/* The calls that the session has served, with every PLAIN_BYTES_A_CALL bytes counted as one more. */
 uint64_t pace_calls_of(const struct session *session);
 /* Whether a session that had `calls` in a period is worth keeping, when all of this process's had `all_calls`. */
 bool pace_is_worth_staying(uint64_t calls, uint64_t all_calls);

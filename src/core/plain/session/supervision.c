@@ -1,8 +1,10 @@
 /* What the service thread does for sessions. It acts on events of their sockets and channels, and while any session is
  * live it checks them all for bytes that stay unread, and for traffic too light to pay for these checks. */
 #include "base/death_mark.h"
+#include "core/plain/process/switching.h"
 #include "core/plain/session/pace.h"
 #include "core/plain/table/holders.h"
+#include "core/plain/totals.h"
 
 /* A reader that leaves its bytes unread from one check to the next may be waiting in a call that we cannot see. */
 #define TIME_BETWEEN_CHECKS (100 * MILLISECOND)
@@ -19,6 +21,7 @@ static uint64_t period_began_at;
 static void leave(struct session *session, enum fallback_reason why)
 {
 	pooled_hold(&session->pooled);
+	session->is_withdrawn |= why == FALLBACK_SWITCHED_OFF;
 	if (why >= DISABLED_SETTING)
 		end_set_disabled(session->end, why);
 	else if (why)
@@ -100,11 +103,13 @@ static enum fallback_reason judge_period(struct session *session, uint64_t all_c
 	return pace_is_worth_staying(session->period.calls - last.calls, all_calls) ? FALLBACK_NONE : FALLBACK_IDLE;
 }
 
-static enum fallback_reason reason_to_leave(struct session *session, uint64_t now)
+static enum fallback_reason reason_to_leave(struct session *session, const struct off_switch *state, uint64_t now)
 {
 	enum fallback_reason why = interests_fallback_reason(session->end);
 	if (why)
 		return why;
+	if (switching_covers_socket(state, session->fd))
+		return FALLBACK_SWITCHED_OFF;
 	if (holders_disabled(&session->end->tracked))
 		return FALLBACK_HOLDERS;
 	return has_stalled(session, now) ? FALLBACK_UNREAD : FALLBACK_NONE;
@@ -136,19 +141,21 @@ static void on_check(struct service_timer *timer)
 		service_stop_if_idle();
 		return;
 	}
+	const struct off_switch state = switching_read();
 	bool ends_period = now - period_began_at >= pace_period();
 	uint64_t all_calls = ends_period ? count_period() : 0;
 	period_began_at = ends_period ? now : period_began_at;
 	list_for_each(node, &sessions) {
 		struct session *session = container_of(node, struct session, supervised);
 		enum fallback_reason why = FALLBACK_NONE;
+		totals_update(session->end);
 		/* The reader of a one-way stream is on shared memory, though its own ring may never open. */
 		if (session->end->fallback_reason == FALLBACK_ALWAYS_IN_KERNEL &&
 		    plain_ring_state(&session->rings.in) == RING_LIVE)
 			end_note_fallback(session->end, FALLBACK_NONE);
 		if (session_is_ending(session))
 			supervise_ending(session, now);
-		else if ((why = reason_to_leave(session, now)) ||
+		else if ((why = reason_to_leave(session, &state, now)) ||
 		         (ends_period && (why = judge_period(session, all_calls))))
 			leave(session, why);
 	}

@@ -239,7 +239,7 @@ bool shunt_plain_replacing(int old, int fd)
 	}
 	stats_move_descriptor(fd);
 	if (own_fd_is_private(fd))
-		plain_withdraw();
+		plain_withdraw(FALLBACK_DESCRIPTORS);
 	/* A call that was using our descriptor releases it as soon as it has woken. */
 	uint64_t deadline = deadline_after(SECOND);
 	for (unsigned round = 0; own_fd_is_private(fd) && clock_now() < deadline; round++)

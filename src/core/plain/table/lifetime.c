@@ -36,15 +36,17 @@ static void for_each_tracked(void (*visit)(struct tracked *tracked))
 		visit(&set->tracked);
 }
 
-/* In a critical section. */
-static void for_each_session(void (*visit)(struct session *session))
+/* In a critical section. `visit` leaves the session, for the reason `why`. */
+static void for_each_session(void (*visit)(struct session *session), enum fallback_reason why)
 {
 	struct tcp_end *end;
 	for (uint32_t at = 0; (end = end_hold_next(&at)); end_release(end)) {
 		struct session *session = session_hold(end);
 		handshake_abandon(end);
-		if (session)
+		if (session) {
+			end_note_leaving(end, why);
 			visit(session);
+		}
 		session_release(session);
 	}
 }
@@ -68,7 +70,7 @@ static void before_fork(void)
 	forking_child = (struct heir){ heirs_clock(), process_id() };
 	/* If we died after the fork, an idle child would keep the connection open, with no thread to replay our ring.
 	 * This also abandons each handshake, or a child would find us at the discovery address, and not the peer. */
-	for_each_session(withdraw);
+	for_each_session(withdraw, FALLBACK_FORKING);
 	for (uint32_t at = 0; (end = end_hold_next(&at)); end_release(end))
 		end->others_may_have_sent = end->others_may_have_read = true;
 	holders_add_child();
@@ -92,6 +94,8 @@ static void inherit(struct tcp_end *end)
 	end->sent_at_fork = end->tcp_sent;
 	end->received_at_fork = end->tcp_received;
 	end->ring_sent = end->ring_received = end->replayed = 0;
+	end->in_totals = (struct bytes_in_totals){ 0 };
+	end->left_because = FALLBACK_NONE;
 	if (end->session)
 		session_inherit(end->session);
 	interests_inherit(end);
@@ -103,6 +107,7 @@ static void in_child(void)
 	if (!plain_may_make_no_call())
 		process_id(); /* which a vfork child must find set */
 	report_forget_parent();
+	stats_forget_parent();
 	heirs_forget_parent();
 	forked_self = is_forking ? forking_child : (struct heir){ 0 };
 	if (!is_forking)
@@ -144,19 +149,19 @@ static void prepare_for_exit(struct session *session)
 }
 
 /* Every descriptor may be about to close. Sessions that cannot end yet stay, since other threads read on until then. */
-static void halt(void (*prepare)(struct session *session))
+static void halt(void (*prepare)(struct session *session), enum fallback_reason why)
 {
 	struct section section;
 	plain_halts++;
 	section_enter(&section);
-	for_each_session(prepare);
+	for_each_session(prepare, why);
 	section_leave(&section);
 }
 
 void shunt_plain_halt(void)
 {
 	if (has_work()) {
-		halt(prepare_for_exec);
+		halt(prepare_for_exec, FALLBACK_FORKING);
 		for_each_tracked(holders_leave);
 	}
 }
@@ -164,7 +169,7 @@ void shunt_plain_halt(void)
 void shunt_plain_pause(void)
 {
 	if (has_work())
-		halt(withdraw);
+		halt(withdraw, FALLBACK_PAUSED);
 	else
 		plain_halts++;
 }
@@ -201,7 +206,7 @@ void shunt_plain_resume(void)
 void shunt_plain_exiting(void)
 {
 	if (has_work())
-		halt(prepare_for_exit);
+		halt(prepare_for_exit, FALLBACK_CLOSING);
 	if (settings()->reports && !process_is_vfork_child())
 		reasons_report_at_exit();
 }
@@ -222,18 +227,20 @@ void plain_leave_all(void)
 		const struct tracked *tracked = tracked_peek(fd);
 		struct session *session =
 			tracked && tracked->kind == TRACKED_END ? ((struct tcp_end *)tracked)->session : NULL;
-		if (session)
+		if (session) {
+			end_note_leaving(session->end, FALLBACK_FORKING);
 			session_leave(session, fd);
+		}
 	}
 	section_leave(&section);
 }
 
-void plain_withdraw(void)
+void plain_withdraw(enum fallback_reason why)
 {
 	struct section section;
 	plain_halts++;
 	section_enter(&section);
-	for_each_session(give_back);
+	for_each_session(give_back, why);
 	resident_dismiss();
 	supervision_stop_service();
 	section_leave(&section);
@@ -254,7 +261,7 @@ bool shunt_plain_make_room(void)
 		return false;
 	has_given = true;
 	high_water_fd = INT_MAX;
-	plain_withdraw();
+	plain_withdraw(FALLBACK_DESCRIPTORS);
 	stats_give_back_descriptor();
 	return true;
 }
@@ -331,7 +338,7 @@ void shunt_plain_disable_all(enum fallback_reason why, bool and_later)
 	plain_is_off = and_later;
 	for (int fd = 0; fd < table_limit; fd++)
 		shunt_plain_disable(fd, why);
-	plain_withdraw();
+	plain_withdraw(why);
 	if (!and_later)
 		return;
 	reasons_note_off(why);

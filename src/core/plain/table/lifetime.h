@@ -4,6 +4,7 @@
 
 #include <stdatomic.h>
 
+#include "base/fallback_reason.h"
 #include "base/sandbox.h"
 
 /* Nothing is tracked any more, and calls go to libc untouched. */
@@ -19,6 +20,6 @@ static inline bool plain_may_make_no_call(void)
 }
 
 /* Leaves every session, and then ends the service thread unless another face needs it. Unread bytes stay readable. */
-void plain_withdraw(void);
+void plain_withdraw(enum fallback_reason why);
 /* Leaves every session, and nothing more. Unlike plain_withdraw, this is safe in a vfork child. */
 void plain_leave_all(void);
