@@ -108,7 +108,8 @@ static void a_child_finds_the_heap_beside_the_region(void)
 	FILE *stream = fopen("/dev/null", "re");
 	assert_non_null(stream);
 	const struct exposed_region beside = expose(accessor, stream, 1);
-	aim_at(accessor, beside, 0, 1);
+	/* A first access waits for its grant, and may then be made by the service thread, which runs no handler. */
+	use_until_shared(accessor, beside);
 	begin_in_peer(&accessor->peer, get_and_stop_midway, 0);
 	await_stop(accessor);
 	assert_int_equal(pthread_create(&thread, NULL, wait_for_ever, NULL), 0);
