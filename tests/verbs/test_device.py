@@ -225,3 +225,8 @@ def test_opening_a_file_takes_little_stack(probe):
 
 def test_no_warning_while_another_thread_is_about_to_acknowledge(probe):
     assert probe("late-acknowledgement", SHUNT_LOG="warn").stderr == ""
+
+
+def test_no_warning_when_an_empty_write_finds_the_peer_gone(probe):
+    result = probe("keepalive", SHUNT_LOG="warn")
+    assert (result.stdout, result.stderr) == (" a#1=RETRY_EXC_ERR", "")

@@ -54,7 +54,11 @@ void request_complete(struct queue_pair *pair, enum ibv_wc_status status)
 void request_fail(struct queue_pair *pair, enum ibv_wc_status status, const char *why)
 {
 	const struct request *request = request_at(pair, pair->requester.done);
-	log_line(LOG_ERROR, "shunt0: the %s of %ju bytes with wr_id %#jx on queue pair %#x failed: %s",
+	/* Programs send an empty write to learn whether the peer is still there. */
+	const bool is_probe =
+		request->opcode == IBV_WR_RDMA_WRITE && request->size == 0 && status == IBV_WC_RETRY_EXC_ERR;
+	log_line(is_probe ? LOG_INFO : LOG_ERROR,
+	         "shunt0: the %s of %ju bytes with wr_id %#jx on queue pair %#x failed: %s",
 	         opcodes[request->opcode].name, (uintmax_t)request->size, (uintmax_t)request->id, pair->public.qp_num,
 	         why);
 	request_complete(pair, status);

@@ -206,6 +206,16 @@ static void destroy_before_acknowledgement(int variant)
 	close_end(&a);
 }
 
+static void probe_destroyed_peer(int variant)
+{
+	(void)variant;
+	open_both((struct shape){ .gives_up = true });
+	const struct work probe = work_of(&a, &b, IBV_WR_RDMA_WRITE, 0, 1);
+	close_end(&b);
+	post(&a, probe);
+	say_completions(&a, 1);
+}
+
 static char *handler_frame;
 
 static void open_in_handler(int signal)
@@ -242,6 +252,7 @@ const struct conformance_case lifetime_probes[] = {
 	{ "xrc.owing", destroy_queue_that_owes, 0, NULL },
 	{ "stuck-lookups", call_past_stopped_listener, 100, NULL },
 	{ "late-acknowledgement", destroy_before_acknowledgement, 0, NULL },
+	{ "keepalive", probe_destroyed_peer, 0, NULL },
 	{ "stack", measure_stack, 0, NULL },
 	{ 0 },
 };
