@@ -230,3 +230,8 @@ def test_no_warning_while_another_thread_is_about_to_acknowledge(probe):
 def test_no_warning_when_an_empty_write_finds_the_peer_gone(probe):
     result = probe("keepalive", SHUNT_LOG="warn")
     assert (result.stdout, result.stderr) == (" a#1=RETRY_EXC_ERR", "")
+
+
+@pytest.mark.parametrize("mode", ["off", "fail"])
+def test_a_message_for_a_freed_buffer_harms_no_program_that_has_stopped_polling(probe, mode):
+    assert probe("freed-receive", SHUNT_LOG="warn", SHUNT_VERBS_CHECK=mode).stderr == ""

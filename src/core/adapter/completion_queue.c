@@ -199,8 +199,10 @@ static ALWAYS_INLINE int poll_once(struct completion_queue *queue, int room, str
 	if (unlikely(adapter.delayed_ack_pair) && queue->added - queue->taken < (uint32_t)room)
 		ack_send_delayed();
 	int events = 0;
+	adapter.is_in_poll = true;
 	while (queue->added - queue->taken < (uint32_t)room && events < EVENTS_MAX && adapter_poll())
 		events++;
+	adapter.is_in_poll = false;
 	if (events > 0 && !adapter.delayed_ack_pair)
 		ack_delay_if_reply_is_likely();
 	if (unlikely(queue->shown != queue->added))

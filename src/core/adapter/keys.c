@@ -103,7 +103,9 @@ static OUT_OF_LINE const char *check_pages(struct keyed_region *region, char *pl
 {
 	const bool writes = rights & (IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC);
 	if (!(region->rights & IBV_ACCESS_ON_DEMAND))
-		return check_region_is_unchanged(region, place, size) ? NULL : "the region's memory has been unmapped";
+		return adapter.forgives_stale_regions || check_region_is_unchanged(region, place, size)
+		               ? NULL
+		               : "the region's memory has been unmapped";
 	return unpinned_fault_in(place, size, writes) == 0 ? NULL : "the range is not all mapped with those rights";
 }
 

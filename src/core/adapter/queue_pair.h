@@ -229,6 +229,8 @@ int receive_queue_open(struct receive_queue *queue, uint32_t size, uint32_t list
 size_t receive_size(const struct receive_queue *queue);
 /* Takes the oldest posted receive into responder.receive. Returns false if none is posted. */
 bool receive_take(struct queue_pair *pair);
+/* Copies bytes into responder.receive. Returns as key_check does. */
+const char *receive_fill(struct queue_pair *pair, uint64_t offset, const char *bytes, size_t size);
 /* Completes responder.receive, filling in the completion's wr_id and qp_num. */
 void receive_complete(struct queue_pair *pair, struct completion *completion);
 /* Completes responder.receive with an error, logs `why`, and fails the queue pair. */

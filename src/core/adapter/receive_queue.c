@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "core/adapter/queue_pair.h"
+#include "core/adapter/unpinned.h"
 
 size_t receive_size(const struct receive_queue *queue)
 {
@@ -93,6 +94,25 @@ void responder_use_queue(struct queue_pair *pair, struct shared_queue *shared)
 	pair->receives = shared ? &shared->queue : &pair->own_receives;
 	pair->receive_completions = is_xrc ? shared->completions : pair->public.recv_cq;
 	pair->responder_domain = is_xrc ? shared->public.pd : pair->public.pd;
+}
+
+/* A program that is shutting down may free its receive buffers before it destroys the queue pair, as UCX does. A device
+ * would write to the old pages, which nobody reads. Such a program no longer polls, so only then is care needed. */
+const char *receive_fill(struct queue_pair *pair, uint64_t offset, const char *bytes, size_t size)
+{
+	const struct ibv_sge *list = pair->responder.receive->list;
+	struct iovec pieces[ADAPTER_SGE_MAX];
+	size_t count = 0;
+	if (likely(adapter.is_in_poll))
+		return keys_scatter(receive_domain(pair), list, offset, bytes, size);
+	adapter.forgives_stale_regions = true;
+	const char *wrong =
+		keys_check_list(receive_domain(pair), list, offset, size, IBV_ACCESS_LOCAL_WRITE, pieces, &count);
+	adapter.forgives_stale_regions = false;
+	adapter.writes++;
+	for (size_t i = 0; i < count && !wrong; bytes += pieces[i++].iov_len)
+		unpinned_copy(pieces[i].iov_base, bytes, pieces[i].iov_len);
+	return wrong;
 }
 
 bool receive_take(struct queue_pair *pair)

@@ -179,8 +179,7 @@ static bool place_bytes(struct queue_pair *pair, const char *bytes, size_t size)
 	const char *wrong;
 	char *place;
 	if (responder->first.type == PACKET_SEND) {
-		wrong = keys_scatter(receive_domain(pair), responder->receive->list, responder->arrived_bytes, bytes,
-		                     size);
+		wrong = receive_fill(pair, responder->arrived_bytes, bytes, size);
 		return !wrong || fail_receive(pair, IBV_WC_LOC_PROT_ERR, wrong);
 	}
 	if ((wrong = key_check(pair->responder_domain, responder->target.key,

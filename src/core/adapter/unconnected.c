@@ -135,7 +135,7 @@ void unconnected_take(struct queue_pair *pair, const struct packet *packet, cons
 	} else if (skipped + size > pair->responder.receive->size) {
 		receive_fail(pair, IBV_WC_LOC_LEN_ERR,
 		             "its buffers must hold the datagram after 40 bytes for the routing header");
-	} else if ((wrong = keys_scatter(receive_domain(pair), pair->responder.receive->list, skipped, bytes, size))) {
+	} else if ((wrong = receive_fill(pair, skipped, bytes, size))) {
 		receive_fail(pair, IBV_WC_LOC_PROT_ERR, wrong);
 	} else {
 		struct completion completion = {

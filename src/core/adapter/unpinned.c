@@ -21,17 +21,26 @@ int unpinned_fault_in(void *base, size_t size, bool is_written)
 	return sys(SYS_madvise, page, 0, advice) != 0 ? 0 : -EFAULT;
 }
 
-/* The kernel's copy cannot crash even if another thread unmaps the memory meanwhile. It is not used for the last word,
- * which must be stored last, once and whole; that word's page is only checked. */
+/* It cannot crash even if another thread unmaps the memory meanwhile. Valgrind sees a read fill its buffer. */
+static bool copy_by_kernel(char *to, const char *from, size_t size)
+{
+	const struct iovec source = { (void *)from, size }, target = { to, size };
+	return size > 0 && sandbox_allows(SYS_process_vm_readv) &&
+	       sys_size(SYS_process_vm_readv, process_id(), &target, 1, &source, 1) == (ssize_t)size;
+}
+
+void unpinned_copy(char *to, const char *from, size_t size)
+{
+	if (!copy_by_kernel(to, from, size) && unpinned_fault_in(to, size, true) != -EFAULT)
+		memcpy(to, from, size);
+}
+
+/* The kernel does not copy the last word, which must be stored last, once and whole; that word's page is only checked.
+ */
 bool unpinned_write(char *to, const char *from, size_t size)
 {
 	const uintptr_t page = (uintptr_t)sysconf(_SC_PAGESIZE);
-	const struct iovec source = { (void *)from, size - min_size(size, sizeof(uint64_t)) },
-			   target = { to, source.iov_len };
-	const bool has_copied =
-		source.iov_len > 0 && sandbox_allows(SYS_process_vm_writev) &&
-		sys_size(SYS_process_vm_writev, process_id(), &source, 1, &target, 1) == (ssize_t)source.iov_len;
-	const size_t done = has_copied ? source.iov_len : 0;
+	const size_t body = size - min_size(size, sizeof(uint64_t)), done = copy_by_kernel(to, from, body) ? body : 0;
 	const bool ends_in_known_page =
 		done > 0 && (uintptr_t)(to + done - 1) / page == (uintptr_t)(to + size - 1) / page;
 	if (!ends_in_known_page && unpinned_fault_in(to + done, size - done, true) == -EFAULT)

@@ -216,6 +216,24 @@ static void probe_destroyed_peer(int variant)
 	say_completions(&a, 1);
 }
 
+/* As UCX does when it shuts down. The receiver does not poll, so its service thread takes the message. */
+static void free_buffer_under_receive(int variant)
+{
+	(void)variant;
+	const bool is_receiver = split();
+	open_end(&a, (struct shape){ 0 });
+	const struct qp_info qp_info = connect_to_other(&a);
+	if (is_receiver) {
+		receive(&a, SMALL, 1);
+		NEED(mmap(a.bytes, MEMORY_SIZE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) == a.bytes);
+	}
+	barrier();
+	if (!is_receiver)
+		perform(&a, access_to(qp_info, IBV_WR_SEND, SMALL));
+	barrier();
+	close_end(&a);
+}
+
 static char *handler_frame;
 
 static void open_in_handler(int signal)
@@ -253,6 +271,7 @@ const struct conformance_case lifetime_probes[] = {
 	{ "stuck-lookups", call_past_stopped_listener, 100, NULL },
 	{ "late-acknowledgement", destroy_before_acknowledgement, 0, NULL },
 	{ "keepalive", probe_destroyed_peer, 0, NULL },
+	{ "freed-receive", free_buffer_under_receive, 0, NULL },
 	{ "stack", measure_stack, 0, NULL },
 	{ 0 },
 };
