@@ -115,7 +115,7 @@ static int add_preload(void)
 static int choose_libraries(const char *name, bool has_verbs)
 {
 	struct obstacle obstacle;
-	if (obstacle_find(name, &obstacle)) {
+	if (obstacle_find(name, &obstacle) && !(has_verbs && obstacle.allows_verbs)) {
 		warn_of(&obstacle, name);
 		if (obstacle.refuses_libraries)
 			return libraries_remove_all();

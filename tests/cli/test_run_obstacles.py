@@ -77,6 +77,13 @@ def test_linkage(shunt, build, tmp_path, compiler, what, has_libraries):
         assert_ran(run(shunt, "run", script), warning, has_libraries)
 
 
+def test_only_a_go_program_that_can_load_the_device_is_spared_the_warning(shunt, build):
+    assert_ran(run(shunt, "run", "--verbs", build("cc", "-DMARK_AS_GO", "-s")), None, has_libraries=True)
+    static = build("cc", "-DMARK_AS_GO", "-static")
+    assert_ran(run(shunt, "run", "--verbs", static), f"'{static}' runs without shunt: it is statically linked",
+               has_libraries=True)
+
+
 def test_glibcs_loader_is_not_taken_for_a_static_program(shunt, build):
     assert_ran(run(shunt, "run", loader_of(build("cc")), build("cc")), None, has_libraries=True)
 

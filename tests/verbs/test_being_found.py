@@ -19,10 +19,30 @@ assert ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p)(find(b"ibv_open_device
 assert ctypes.CDLL("librdmacm.so.1").rdma_create_event_channel()
 """
 
+GO_PROGRAM = """
+package main
+// #cgo LDFLAGS: -libverbs
+// #include <infiniband/verbs.h>
+import "C"
+import "fmt"
+func main() {
+    device := *C.ibv_get_device_list(nil)
+    region := C.ibv_reg_mr(C.ibv_alloc_pd(C.ibv_open_device(device)), C.malloc(4096), 4096, C.IBV_ACCESS_LOCAL_WRITE)
+    fmt.Println(C.GoString(C.ibv_get_device_name(device)), region.length)
+}
+"""
+
 
 @pytest.mark.parametrize("call", ["dlsym", "dlvsym"])
 def test_by_dlopen(with_device, call):
     assert succeed(*with_device, sys.executable, "-c", LOADER.format(call)).stdout == "shunt0\n"
+
+
+def test_by_cgo(prefix, with_device, tmp_path):
+    (tmp_path / "main.go").write_text(GO_PROGRAM)
+    succeed("go", "build", "-o", prefix / "cgo", tmp_path / "main.go", GOCACHE=str(tmp_path / "cache"))
+    result = succeed(*with_device, prefix / "cgo")
+    assert (result.stdout, result.stderr) == ("shunt0 4096\n", "")
 
 
 def test_by_ibstat(with_device):

@@ -78,6 +78,7 @@ static bool judge(const char *path, const struct stat *status, enum linkage link
 	enum privilege privilege = privilege_gained(path, status);
 	out->what = privilege != PRIVILEGE_NONE ? by_privilege[privilege] : by_linkage[linkage].what;
 	out->refuses_libraries = privilege != PRIVILEGE_NONE || by_linkage[linkage].refuses_libraries;
+	out->allows_verbs = privilege == PRIVILEGE_NONE && linkage == LINKAGE_GO;
 	return out->what != NULL;
 }
 

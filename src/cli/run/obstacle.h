@@ -10,6 +10,7 @@ struct obstacle {
 	/* The program's loader would print errors about shunt's libraries, so they are left out. Otherwise they stay in
 	 * LD_PRELOAD, for the programs that this one starts. */
 	bool refuses_libraries;
+	bool allows_verbs;          /* Go calls libibverbs through cgo, so the software device serves it */
 	char interpreter[PATH_MAX]; /* for a script, the interpreter that has the obstacle; otherwise empty */
 };
 
