@@ -205,6 +205,7 @@ class TcpPath:
 
 
 CACHE_LINE = CacheLine()
+BLOCKING_TCP = Rstream(64, iterations=12_000, blocking=True, path=None)
 MESSAGE_LATENCY = Bench("message-latency", 64, iterations=900_000)
 MESSAGE_FLOOD = Bench("message-bandwidth", 64, count=4_000_000)
 CCI_LATENCY = Cci(64, iterations=900_000)
@@ -227,8 +228,9 @@ INTERFACES = [
     rate("rate", "stream message", Faster(5), *stream_bandwidth(64)),
     Comparison("bandwidth", "1 MiB bandwidth", gigabits(MIB), Faster(1.1), *stream_bandwidth(MIB)),
     Comparison("one-core", "64 B latency, both ends blocking on one core", NANOSECONDS, NEVER_BEHIND,
-               Rstream(64, iterations=25_000, blocking=True),
-               Rstream(64, iterations=12_000, blocking=True, path=None), one_core=True),
+               Rstream(64, iterations=25_000, blocking=True), BLOCKING_TCP, one_core=True),
+    Comparison("verbs-one-core", "64 B verbs send, both ends polling on one core", NANOSECONDS, Within(5),
+               Perftest("ib_send_lat", 64, 20_000), BLOCKING_TCP, one_core=True),
 
     latency("message-latency", "endpoint message", Faster(1.4), MESSAGE_LATENCY, UCX_LATENCY),
     latency("message-tail", "endpoint message", Within(2), MESSAGE_LATENCY, None),
