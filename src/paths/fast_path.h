@@ -25,5 +25,10 @@ ssize_t link_read_fast(struct link *link, void *buffer, size_t room, enum fast_c
 enum written link_send_fast(struct link *link, uint64_t head, const void *bytes, size_t size, enum fast_case which);
 ssize_t link_take_fast(struct link *link, uint64_t head, void *buffer, size_t room, enum fast_case which);
 
+/* Shows the next record in place, whatever its head, and returns its size; or 0 if there is none, or it declines. The
+ * record stays in the link, for the slow path, unless link_skip_fast follows with that size. */
+size_t link_peek_fast(struct link *link, const char **record);
+void link_skip_fast(struct link *link, size_t size);
+
 /* After a write of `size` bytes: wakes the reader if it sleeps, and makes ready for the next write. */
 void link_do_deferred_work(struct link *link, size_t size);

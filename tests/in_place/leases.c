@@ -4,6 +4,8 @@
 
 #include <string.h>
 
+#include "support/random.h"
+
 enum { SMALL = 64, LARGE = 64 * KIB, IN_A_ROW = 100 };
 
 static struct ends ends;
@@ -108,6 +110,43 @@ static void a_wrong_access_is_refused(int operation)
 	expect_filled(remote + SMALL, 0, LARGE - SMALL);
 }
 
+/* Each put has a place of its own, which a get then reads back. A message follows some bursts. */
+static void run_burst(struct random *random)
+{
+	enum { BURST_MAX = 4, PLACE = 2 * KIB };
+	const size_t count = 1 + random_below(random, BURST_MAX), size = random_size(random, PLACE),
+		     first = random_below(random, KIB);
+	const bool has_message = random_below(random, 8) == 0;
+	memset(local + LARGE, 0, count * PLACE);
+	for (size_t i = 0; i < count; i++) {
+		memcpy(local + i * PLACE, pattern_at(first + i), size);
+		whole.context = tag(2 * i);
+		post(PUT, i * PLACE, i * PLACE, size);
+		whole.context = tag(2 * i + 1);
+		post(GET, LARGE + i * PLACE, i * PLACE, size);
+	}
+	if (has_message) {
+		assert_gives(send_numbered(ends.client, 2 * count, size, 0), 0);
+		expect_numbered(ends.server, 2 * count, size);
+	}
+	for (size_t i = 0; i < 2 * count + has_message; i++)
+		expect_done(ends.client, i, 0);
+	for (size_t i = 0; i < count; i++)
+		check_pattern(local + LARGE + i * PLACE, first + i, size);
+}
+
+static void served_accesses_and_messages_complete_in_order(void)
+{
+	struct random random = random_start(0);
+	for (int round = 0; round < scaled(10, 300); round++) {
+		start_lease();
+		for (int i = 0; i < 500; i++)
+			run_burst(&random);
+		shunt_close(ends.client.endpoint);
+		shunt_close(ends.server.endpoint);
+	}
+}
+
 int main(int argc, char **argv)
 {
 	static const struct test_case cases[] = {
@@ -115,6 +154,7 @@ int main(int argc, char **argv)
 		CASE(a_waiting_put_completes_when_the_target_stops_polling),
 		CASE(accesses_go_on_while_the_target_has_reserved_a_message),
 		CASE(a_large_put_does_not_overtake_a_served_one),
+		CASE(served_accesses_and_messages_complete_in_order),
 		CASE_WITH(a_wrong_access_is_refused, PUT),
 		CASE_WITH(a_wrong_access_is_refused, GET),
 	};

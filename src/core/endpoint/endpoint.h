@@ -304,6 +304,9 @@ void deadlines_set_keepalive(shunt_connection *connection, uint64_t microseconds
 
 /* The link's on_record callback. Returns false if the record breaks the protocol. */
 bool connection_take_record(void *owner, const void *record, size_t size);
+/* For the endpoint's fast_source: takes the next record if it is a leased access or a result, which leave nothing to
+ * send. Returns false if the slow path must take it. */
+bool connection_take_fast(shunt_connection *connection);
 /* Sends what is due and takes in about `limit` records. Returns whether anything came. */
 bool connection_progress(shunt_connection *connection, int limit);
 /* Returns a message's credit to the peer, once the program has fetched the message or never will. */
@@ -325,6 +328,8 @@ void batching_pump(shunt_connection *connection, const struct operation *operati
 
 /* Sends all that can go now, and completes what is finished. */
 void connection_pump(shunt_connection *connection);
+/* Completes the operations that are finished, oldest first. */
+void connection_complete_finished(shunt_connection *connection);
 /* As connection_pump, but leaves for a later one either the link's flush, or an ack that would travel alone. */
 enum hold { HOLD_NOTHING, HOLD_FLUSH, HOLD_ACK };
 void connection_pump_holding(shunt_connection *connection, enum hold hold);
@@ -342,6 +347,9 @@ bool serve_leased_access(shunt_connection *connection, const struct leased_recor
                          size_t size);
 bool serve_put_data(shunt_connection *connection, const char *bytes, size_t size);
 bool serve_lookup(shunt_connection *connection, const struct shunt_handle *handle);
+/* Does a leased access and answers it, with no reply queued. Returns false, having done nothing, if
+ * serve_leased_access must. */
+bool serve_at_once(shunt_connection *connection, const struct leased_record *record, const char *bytes, size_t size);
 /* Queues a record that tells the peer that its grant for the handle is revoked. */
 void serve_revocation(shunt_connection *connection, const struct shunt_handle *handle);
 /* Forgets a grant that the peer has revoked. A WAY_DEVICE grant is confirmed once the device's accesses are done. */

@@ -158,6 +158,17 @@ static ALWAYS_INLINE int take_fast(shunt_endpoint *endpoint, struct shunt_event 
 	return 0;
 }
 
+/* As take_fast, for the records of one-sided access. */
+static OUT_OF_LINE int take_access_fast(shunt_endpoint *endpoint, struct shunt_event **out)
+{
+	if (!connection_take_fast(endpoint->fast_source))
+		return -EOPNOTSUPP;
+	const int result = fetch(endpoint, out);
+	if (!list_empty(&endpoint->queue))
+		endpoint->fast_source = endpoint->fast_target = NULL;
+	return result;
+}
+
 /* Returns -EOPNOTSUPP if the caller must use poll_once instead. */
 static ALWAYS_INLINE int poll_fast(shunt_endpoint *endpoint, struct shunt_event **out, enum fast_case which)
 {
@@ -166,6 +177,8 @@ static ALWAYS_INLINE int poll_fast(shunt_endpoint *endpoint, struct shunt_event 
 	if (which == FAST_ANY && !endpoint->fast_source)
 		find_fast_source(endpoint);
 	int result = take_fast(endpoint, out, which);
+	if (which == FAST_ANY && result == -EOPNOTSUPP && endpoint->fast_source)
+		result = take_access_fast(endpoint, out);
 	endpoint_leave_fast(endpoint);
 	return result;
 }

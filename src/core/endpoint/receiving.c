@@ -1,5 +1,6 @@
 /* Acting on the peer's records. Each is copied before it is checked, since the peer may still be writing to it. */
 #include "core/endpoint/operation.h"
+#include "paths/fast_path.h"
 
 enum { ERRNO_MAX = 4095 };
 
@@ -64,7 +65,9 @@ static bool take_get_data(shunt_connection *connection, const char *bytes, size_
 	return true;
 }
 
-static bool take_result(shunt_connection *connection, const struct number_record *result)
+/* Changes nothing if it returns false. */
+static inline bool take_result(shunt_connection *connection, const struct number_record *result, const char *bytes,
+                               size_t size)
 {
 	struct operation *operation = operation_awaiting(connection);
 	if (connection->results_to_drop > 0) {
@@ -73,7 +76,8 @@ static bool take_result(shunt_connection *connection, const struct number_record
 	}
 	if (!operation || connection->awaits_device || operation->owes_access || result->head.value > ERRNO_MAX ||
 	    (result->head.value == 0 && operation->access.kind == ACCESS_GET &&
-	     operation->moved != operation->access.size))
+	     operation->moved + size != operation->access.size) ||
+	    (size > 0 && !take_get_data(connection, bytes, size)))
 		return false;
 	event_of(operation)->public.status = -(int)result->head.value;
 	operation->access.before = result->number;
@@ -153,7 +157,7 @@ static bool take_while_open(shunt_connection *connection, const union fixed_part
 	case RECORD_GET_DATA:
 		return take_get_data(connection, bytes, size);
 	case RECORD_RESULT:
-		return (size == 0 || take_get_data(connection, bytes, size)) && take_result(connection, &fixed->number);
+		return take_result(connection, &fixed->number, bytes, size);
 	case RECORD_GRANT:
 		return take_grant(connection, &fixed->grant);
 	case RECORD_REVOKE:
@@ -208,6 +212,37 @@ bool connection_take_record(void *owner, const void *record, size_t size)
 	if (likely(head.type == RECORD_MESSAGE && connection->state == CONNECTION_OPEN && !connection->pending_end))
 		return take_message(connection, head.flags, (const char *)record + sizeof head, size - sizeof head);
 	return take_other(connection, head, record, size);
+}
+
+/* Copies the record's fixed part, if it is of that type and long enough. */
+static ALWAYS_INLINE bool copy_if(enum record_type type, union fixed_part *fixed, const char *record, size_t size)
+{
+	if (size < fixed_size(type))
+		return false;
+	memcpy(fixed, record, fixed_size(type));
+	keep_private(fixed);
+	return fixed->head.type == type;
+}
+
+/* A record that breaks the protocol is left for the slow path, which ends the connection. */
+ALWAYS_INLINE bool connection_take_fast(shunt_connection *connection)
+{
+	union fixed_part fixed;
+	const char *record;
+	const size_t size = link_peek_fast(connection->link, &record);
+	if (copy_if(RECORD_RESULT, &fixed, record, size)) {
+		if (!take_result(connection, &fixed.number, record + sizeof fixed.number, size - sizeof fixed.number))
+			return false;
+		connection_complete_finished(connection);
+	} else if (copy_if(RECORD_LEASED_ACCESS, &fixed, record, size) &&
+	           serve_at_once(connection, &fixed.leased, record + sizeof fixed.leased, size - sizeof fixed.leased)) {
+		connection->lease.served += !thread_is_service;
+	} else {
+		return false;
+	}
+	link_skip_fast(connection->link, size);
+	connection->active = connection->heard = true;
+	return true;
 }
 
 static void end_for(shunt_connection *connection, int result)

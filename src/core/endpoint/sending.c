@@ -202,7 +202,7 @@ static bool start(shunt_connection *connection, struct operation *operation)
 	return !operation->owes_message || *status || start_message(connection, operation);
 }
 
-static void complete_finished(shunt_connection *connection)
+void connection_complete_finished(shunt_connection *connection)
 {
 	struct operation *operation;
 	while (connection->awaits_device && (operation = operation_awaiting(connection)) &&
@@ -222,7 +222,7 @@ static void start_queued(shunt_connection *connection)
 	     (operation = first_operation(&connection->queued)) && start(connection, operation);) {
 		list_remove(&operation->in_connection);
 		list_append(&connection->started, &operation->in_connection);
-		complete_finished(connection);
+		connection_complete_finished(connection);
 	}
 }
 
@@ -258,7 +258,7 @@ static bool flush_and_complete(shunt_connection *connection)
 		if (!connection->needs_flush || connection->messages_flushed == connection->messages_sent)
 			return true;
 		connection->messages_flushed = connection->messages_sent;
-		complete_finished(connection);
+		connection_complete_finished(connection);
 		start_queued(connection);
 	}
 	return false;
@@ -277,7 +277,7 @@ void connection_pump_holding(shunt_connection *connection, enum hold hold)
 {
 	if (!connection->link || connection->state == CONNECTION_ENDED)
 		return;
-	complete_finished(connection);
+	connection_complete_finished(connection);
 	connection->busy = true;
 	if (connection->reserved && connection->reserved_is_in_link)
 		return;

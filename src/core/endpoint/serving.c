@@ -69,26 +69,34 @@ bool serve_put_data(shunt_connection *connection, const char *bytes, size_t size
 	return connection->put.left > 0 && put_piece(connection, bytes, size);
 }
 
-/* Does a leased access and answers it, with no reply queued. Returns false, having done nothing, if the slow path must.
- */
-static bool serve_at_once(shunt_connection *connection, const struct shunt_handle *handle, struct access *access,
-                          const char *bytes)
+/* `size` counts the bytes that follow the record. */
+static inline bool is_valid_leased(const struct leased_record *record, size_t size)
+{
+	return record->head.flags <= ACCESS_GET && record->head.value - 1 < LEASED_ACCESS_MAX &&
+	       size == (record->head.flags == ACCESS_PUT ? record->head.value : 0);
+}
+
+bool serve_at_once(shunt_connection *connection, const struct leased_record *record, const char *bytes, size_t size)
 {
 	struct link *link = connection->link;
-	const size_t answered = access->kind == ACCESS_GET ? access->size : 0;
+	struct access access = { .kind = (enum access_kind)record->head.flags,
+		                 .offset = record->offset,
+		                 .size = record->head.value };
+	const size_t answered = access.kind == ACCESS_GET ? access.size : 0;
 	struct number_record result = { .head.type = RECORD_RESULT };
 	char *base = NULL;
-	if (!list_empty(&connection->replies) || connection->reserved || connection->put.left > 0 ||
-	    (connection->flags & SHUNT_UNRELIABLE) || resolve(connection, handle, access, &base) != 0)
+	if (!is_valid_leased(record, size) || !list_empty(&connection->replies) || connection->reserved ||
+	    connection->put.left > 0 || (connection->flags & SHUNT_UNRELIABLE) ||
+	    resolve(connection, &record->handle, &access, &base) != 0)
 		return false;
 	char *room = link->ops->reserve(link, sizeof result + answered);
 	if (!room)
 		return false;
-	access->local = answered ? room + sizeof result : (char *)bytes;
-	access_apply(access, base);
+	access.local = answered ? room + sizeof result : (char *)bytes;
+	access_apply(&access, base);
 	memcpy(room, &result, sizeof result);
 	link->ops->commit(link, sizeof result + answered, false);
-	if (access->kind == ACCESS_PUT)
+	if (access.kind == ACCESS_PUT)
 		connection->put.status = 0;
 	return true;
 }
@@ -127,18 +135,14 @@ bool serve_access(shunt_connection *connection, const struct access_record *reco
 bool serve_leased_access(shunt_connection *connection, const struct leased_record *record, const char *bytes,
                          size_t size)
 {
-	struct access access = { .kind = (enum access_kind)record->head.flags,
-		                 .offset = record->offset,
-		                 .size = record->head.value };
-	if (connection->link->path != PATH_SHM || access.kind > ACCESS_GET || access.size - 1 >= LEASED_ACCESS_MAX ||
-	    size != (access.kind == ACCESS_PUT ? access.size : 0))
+	if (connection->link->path != PATH_SHM || !is_valid_leased(record, size))
 		return false;
-	if (likely(serve_at_once(connection, &record->handle, &access, bytes)))
+	if (likely(serve_at_once(connection, record, bytes, size)))
 		return true;
 	const struct access_record ordinary = { .head = { .type = RECORD_ACCESS, .flags = record->head.flags },
 		                                .handle = record->handle,
-		                                .offset = access.offset,
-		                                .size = access.size };
+		                                .offset = record->offset,
+		                                .size = record->head.value };
 	return serve_access(connection, &ordinary, bytes, size);
 }
 

@@ -57,7 +57,6 @@ struct access_record {
 	uint64_t offset, size, operand, expected;
 };
 
-/* A lookup, a revoke or a release. */
 /* A put, with all of its bytes, or a get, whose result need not wake the initiator. With the ring's header, a get fits
  * one cache line and a put of 64 bytes fits two. */
 struct leased_record {
@@ -66,6 +65,7 @@ struct leased_record {
 	uint64_t offset;
 };
 
+/* A lookup, a revoke or a release. */
 struct handle_record {
 	struct record_head head;
 	struct shunt_handle handle;

@@ -219,3 +219,17 @@ ALWAYS_INLINE ssize_t link_take_fast(struct link *link, uint64_t head, void *buf
 	finish(shm, &state->reader, next_record, which);
 	return (ssize_t)size;
 }
+
+ALWAYS_INLINE size_t link_peek_fast(struct link *link, const char **record)
+{
+	const struct shm_state *state = shm_of(link)->state;
+	const struct next_record next_record = load_next_record(&state->reader);
+	*record = next_record.payload;
+	return may_take(state, next_record, FAST_ANY) ? (uint32_t)next_record.header : 0;
+}
+
+ALWAYS_INLINE void link_skip_fast(struct link *link, size_t size)
+{
+	struct ring_reader *reader = &shm_of(link)->state->reader;
+	finish_record(reader, ring_position(&reader->position), size, link->fd);
+}
