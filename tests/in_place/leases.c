@@ -110,6 +110,19 @@ static void a_wrong_access_is_refused(int operation)
 	expect_filled(remote + SMALL, 0, LARGE - SMALL);
 }
 
+static void a_served_access_reports_its_size(int operation)
+{
+	struct shunt_event done;
+	do {
+		start_lease();
+		post(operation, 0, 0, SMALL);
+		done = expect_done(ends.client, 0, 0);
+		assert_int_equal(done.size, SMALL);
+		shunt_close(ends.client.endpoint);
+		shunt_close(ends.server.endpoint);
+	} while (done.way != SHUNT_WAY_SERVED);
+}
+
 /* Each put has a place of its own, which a get then reads back. A message follows some bursts. */
 static void run_burst(struct random *random)
 {
@@ -155,6 +168,8 @@ int main(int argc, char **argv)
 		CASE(accesses_go_on_while_the_target_has_reserved_a_message),
 		CASE(a_large_put_does_not_overtake_a_served_one),
 		CASE(served_accesses_and_messages_complete_in_order),
+		CASE_WITH(a_served_access_reports_its_size, PUT),
+		CASE_WITH(a_served_access_reports_its_size, GET),
 		CASE_WITH(a_wrong_access_is_refused, PUT),
 		CASE_WITH(a_wrong_access_is_refused, GET),
 	};

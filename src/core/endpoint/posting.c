@@ -68,8 +68,9 @@ int operation_submit(shunt_connection *connection, struct operation *operation, 
 	if (operation) {
 		operation->flags = flags;
 		event_of(operation)->public.context = context;
-		event_of(operation)->public.size =
-			operation->owes_access ? operation->access.size : operation->message_size;
+		/* A leased access may have been sent already. */
+		const bool is_access = operation->owes_access || list_linked(&operation->in_awaiting);
+		event_of(operation)->public.size = is_access ? operation->access.size : operation->message_size;
 		if (connection->timeout)
 			deadlines_schedule(connection, operation->deadline = deadline_after(connection->timeout));
 		connection->pending++;
