@@ -148,13 +148,25 @@ static void run_burst(struct random *random)
 		check_pattern(local + LARGE + i * PLACE, first + i, size);
 }
 
+/* The fast path needs the bias of the endpoint's lock, which each tick of a lease takes away. */
+static void earn_bias(shunt_endpoint *endpoint)
+{
+	enum { POLLS = 1100 };
+	struct shunt_event *event;
+	for (int i = 0; i < POLLS; i++)
+		assert_gives(shunt_next(endpoint, &event, 0), -EAGAIN);
+}
+
 static void served_accesses_and_messages_complete_in_order(void)
 {
 	struct random random = random_start(0);
 	for (int round = 0; round < scaled(10, 300); round++) {
 		start_lease();
-		for (int i = 0; i < 500; i++)
+		for (int i = 0; i < 500; i++) {
+			if (i % 50 == 0)
+				earn_bias(ends.server.endpoint);
 			run_burst(&random);
+		}
 		shunt_close(ends.client.endpoint);
 		shunt_close(ends.server.endpoint);
 	}
