@@ -1,5 +1,6 @@
 #include "base/handlers.h"
 
+#include "base/deferral.h"
 #include "base/handler_frames.h"
 #include "base/interruption.h"
 
@@ -14,8 +15,11 @@ static _Atomic uintptr_t targets[WRAPPER_COUNT];
 /* SA_RESETHAND leaves the flags behind, with a wrapper's SA_SIGINFO. For each signal: whether that was our addition. */
 static atomic_bool one_shot_lacks_info[NSIG];
 
-static UNINSTRUMENTED OUT_OF_LINE void run_handler(int signal, siginfo_t *info, void *context, unsigned index)
+static UNINSTRUMENTED OUT_OF_LINE void run_handler(int signal, siginfo_t *info, void *context, unsigned index,
+                                                   signal_handler *wrapper)
 {
+	if (deferral_postpones(signal, info, context, (uintptr_t)wrapper))
+		return;
 	uintptr_t target = targets[index];
 	struct handler_entry entry;
 	interruption_count(signal, target & TARGET_RESTART, context);
@@ -34,7 +38,7 @@ static UNINSTRUMENTED OUT_OF_LINE void run_handler(int signal, siginfo_t *info, 
 #define DEFINE_WRAPPER(index) \
 	static UNINSTRUMENTED void wrapper_##index(int signal, siginfo_t *info, void *context) \
 	{ \
-		run_handler(signal, info, context, index); \
+		run_handler(signal, info, context, index, wrapper_##index); \
 	}
 #define CHOOSE_WRAPPER(index) case index: return (uintptr_t)wrapper_##index;
 
@@ -75,6 +79,8 @@ UNINSTRUMENTED struct disposition handler_wrap(struct disposition wanted)
 		    present == target)
 			return (struct disposition){ wrapper_at(index), wanted.flags | SA_SIGINFO };
 	}
+	if (is_function(wanted.handler))
+		deferral_always_block();
 	return wanted;
 }
 
@@ -88,6 +94,9 @@ UNINSTRUMENTED void handler_exchanged(int signal, const struct disposition *want
 		old->flags &= ~(unsigned long)SA_SIGINFO;
 	if (wanted && (wanted->flags & SA_RESETHAND))
 		one_shot_lacks_info[signal] = !(wanted->flags & SA_SIGINFO);
+	/* A real-time signal that is queued again goes behind others of its number, which their values would show. */
+	if (wanted && is_function(wanted->handler) && (wanted->flags & SA_SIGINFO) && signal >= __SIGRTMIN)
+		deferral_always_block();
 }
 
 /* Whether the signal has a handler that was installed without libc. The only sign that such a handler is running is

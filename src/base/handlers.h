@@ -1,5 +1,5 @@
 /* The wrappers that the preload installs in place of the program's signal handlers. They count handlers for
- * base/interruption.h.
+ * base/interruption.h, and postpone them for base/deferral.h.
  *
  * Each wrapper is bound permanently to one handler with one choice of flags. So the kernel's table stays the only
  * record of which handler is installed, and wrapping needs no lock and no system call, even with many threads or in a

@@ -104,6 +104,11 @@ bool sandbox_allows(long number)
 	return is_allowed;
 }
 
+bool sandbox_is_known_to_allow(long number)
+{
+	return (unseen == UNSEEN_NONE || unseen == UNSEEN_TRIED) && !against_essentials && sandbox_allows(number);
+}
+
 bool sandbox_allows_essentials(void)
 {
 	return knows_every_filter() && !against_essentials;

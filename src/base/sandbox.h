@@ -13,6 +13,8 @@ struct sock_fprog;
 /* Whether the optional system call `number` may be made. Under a filter, only a call with a row in base/sandbox_calls.h
  * may. */
 bool sandbox_allows(long number);
+/* As sandbox_allows, but false until another question has been asked. This makes no system call. */
+bool sandbox_is_known_to_allow(long number);
 /* Whether every call that is not optional may be made. False can be temporary, if descriptors or processes were
  * short. */
 bool sandbox_allows_essentials(void);

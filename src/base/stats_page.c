@@ -5,9 +5,9 @@
 #include <sys/stat.h>
 
 #include "base/bytes.h"
+#include "base/deferral.h"
 #include "base/own_fd.h"
 #include "base/sandbox.h"
-#include "base/signals.h"
 
 enum { CHUNK_SIZE = 64 * KIB, CHUNK_SLOTS = CHUNK_SIZE / STATS_SLOT_SIZE, CHUNKS_MAX = STATS_SLOTS_MAX / CHUNK_SLOTS };
 enum { WORD_BITS = 64, NO_SLOT = 0 };
@@ -37,10 +37,10 @@ void stats_forget_parent(void)
 	memset(&private_totals, 0, sizeof private_totals);
 }
 
-static void enter(struct blocked_signals *signals)
+static void enter(struct deferral *deferral)
 {
 	static struct fork_action on_fork = { .run = stats_forget_parent };
-	signals_block(signals);
+	deferral_begin(deferral);
 	process_on_fork(&on_fork);
 	leaf_lock(LEAF_STATS);
 	if (stats_page.epoch != process_epoch) { /* a child has neither the mappings nor the descriptor */
@@ -51,7 +51,7 @@ static void enter(struct blocked_signals *signals)
 	}
 }
 
-static void leave(const struct blocked_signals *signals)
+static void leave(const struct deferral *deferral)
 {
 	while (stats_page.entry_count == 0 && stats_page.chunk_count > 1) {
 		void *chunk = stats_page.chunks[--stats_page.chunk_count];
@@ -59,7 +59,7 @@ static void leave(const struct blocked_signals *signals)
 		munmap(chunk, CHUNK_SIZE);
 	}
 	leaf_unlock(LEAF_STATS);
-	signals_restore(signals);
+	deferral_end(deferral);
 }
 
 /* Maps a chunk of the file, at `place` unless that is NULL. Returns NULL on failure. */
@@ -136,10 +136,10 @@ static void create_if_needed(void)
 
 void stats_show_totals(void)
 {
-	struct blocked_signals signals;
-	enter(&signals);
+	struct deferral deferral;
+	enter(&deferral);
 	create_if_needed();
-	leave(&signals);
+	leave(&deferral);
 }
 
 static bool grow(void)
@@ -217,8 +217,8 @@ void stats_describe(struct stats_description *out, enum stats_face face, enum st
 
 bool stats_slot_open(struct stats_slot *stats_slot, const struct stats_description *description)
 {
-	struct blocked_signals signals;
-	enter(&signals);
+	struct deferral deferral;
+	enter(&deferral);
 	bool is_new = !stats_slot_is_open(stats_slot);
 	if (is_new) {
 		stats_slot->slot = take_slot();
@@ -230,16 +230,16 @@ bool stats_slot_open(struct stats_slot *stats_slot, const struct stats_descripti
 	rewrite(stats_slot->entry, description, is_new);
 	atomic_store_explicit(&stats_slot->epoch, process_epoch,
 	                      memory_order_release); /* paired with stats_slot_is_open */
-	leave(&signals);
+	leave(&deferral);
 	return is_new;
 }
 
 void stats_slot_set_path(struct stats_slot *stats_slot, enum stats_path path, const char *reason)
 {
-	struct blocked_signals signals;
+	struct deferral deferral;
 	if (!stats_slot_is_open(stats_slot))
 		return;
-	enter(&signals);
+	enter(&deferral);
 	struct stats_description description = stats_slot->entry->description;
 	description.path = (uint8_t)path;
 	set_reason(&description, reason);
@@ -247,19 +247,19 @@ void stats_slot_set_path(struct stats_slot *stats_slot, enum stats_path path, co
 	if (description.face == FACE_SOCKET && stats_page.fd < 0)
 		create();
 	rewrite(stats_slot->entry, &description, false);
-	leave(&signals);
+	leave(&deferral);
 }
 
 void stats_slot_set_fallback(struct stats_slot *stats_slot, enum fallback_reason why, bool is_peers)
 {
-	struct blocked_signals signals;
+	struct deferral deferral;
 	if (!stats_slot_is_open(stats_slot))
 		return;
-	enter(&signals);
+	enter(&deferral);
 	struct stats_description description = stats_slot->entry->description;
 	stats_describe_fallback(&description, why, is_peers);
 	rewrite(stats_slot->entry, &description, false);
-	leave(&signals);
+	leave(&deferral);
 }
 
 static void add_to_totals(const struct stats_entry *entry, enum stats_path path)
@@ -273,13 +273,13 @@ static void add_to_totals(const struct stats_entry *entry, enum stats_path path)
 
 void stats_slot_close(struct stats_slot *stats_slot)
 {
-	struct blocked_signals signals;
+	struct deferral deferral;
 	if (!stats_slot_is_open(stats_slot))
 		return;
 	stats_slot->epoch = 0;
 	if (stats_slot->slot == NO_SLOT)
 		return;
-	enter(&signals);
+	enter(&deferral);
 	stats_visitor *visitor = closing_visitor;
 	if (visitor)
 		visitor(stats_slot->entry);
@@ -291,7 +291,7 @@ void stats_slot_close(struct stats_slot *stats_slot)
 	stats_page.taken[stats_slot->slot / WORD_BITS] &= ~(UINT64_C(1) << stats_slot->slot % WORD_BITS);
 	stats_page.entry_count--;
 	stats_page.first_open_word = (uint32_t)min_size(stats_page.first_open_word, stats_slot->slot / WORD_BITS);
-	leave(&signals);
+	leave(&deferral);
 }
 
 void stats_watch_closing(stats_visitor *visitor)
@@ -301,31 +301,31 @@ void stats_watch_closing(stats_visitor *visitor)
 
 void stats_visit_open(void)
 {
-	struct blocked_signals signals;
-	enter(&signals);
+	struct deferral deferral;
+	enter(&deferral);
 	stats_visitor *visitor = atomic_exchange(&closing_visitor, NULL);
 	for (uint32_t slot = STATS_HEADER_SLOTS; visitor && slot < stats_page.chunk_count * CHUNK_SLOTS; slot++)
 		if (stats_page.taken[slot / WORD_BITS] >> slot % WORD_BITS & 1)
 			visitor(&stats_page.chunks[slot / CHUNK_SLOTS][slot % CHUNK_SLOTS]);
-	leave(&signals);
+	leave(&deferral);
 }
 
 void stats_move_descriptor(int fd)
 {
-	struct blocked_signals signals;
-	enter(&signals);
+	struct deferral deferral;
+	enter(&deferral);
 	if (stats_page.fd == fd) {
 		int moved = own_fd_private(sys(SYS_fcntl, fd, F_DUPFD_CLOEXEC, 0));
 		own_fd_close(&stats_page.fd);
 		stats_page.fd = moved < 0 ? -1 : moved;
 	}
-	leave(&signals);
+	leave(&deferral);
 }
 
 void stats_give_back_descriptor(void)
 {
-	struct blocked_signals signals;
-	enter(&signals);
+	struct deferral deferral;
+	enter(&deferral);
 	own_fd_close(&stats_page.fd);
-	leave(&signals);
+	leave(&deferral);
 }

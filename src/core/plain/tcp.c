@@ -285,7 +285,8 @@ static int connect_briefly(int fd, const union ip_address *to, uint64_t deadline
 	int error;
 	sys(SYS_getsockopt, fd, SOL_SOCKET, SO_SNDTIMEO, &programs, &(socklen_t){ sizeof programs });
 	sys(SYS_setsockopt, fd, SOL_SOCKET, SO_SNDTIMEO, &brief, sizeof brief);
-	while (((error = sys(SYS_connect, fd, to, ip_address_size(to))) == -EINPROGRESS || error == -EALREADY) &&
+	while (((error = sys(SYS_connect, fd, to, ip_address_size(to))) == -EINPROGRESS || error == -EALREADY ||
+	        error == -EINTR) &&
 	       clock_now() < deadline)
 		if (!sys_poll_now(fd, POLLOUT))
 			sleep_briefly();

@@ -30,19 +30,6 @@ INTERPOSE void *mremap(void *base, size_t size, size_t new_size, int flags, ...)
 	return NEXT(mremap)(base, size, new_size, flags, place);
 }
 
-INTERPOSE int pthread_create(pthread_t *thread, const pthread_attr_t *attributes, void *(*start)(void *),
-                             void *argument)
-{
-	shunt_in_place_end_all();
-	return NEXT(pthread_create)(thread, attributes, start, argument);
-}
-
-INTERPOSE int thrd_create(thrd_t *thread, thrd_start_t start, void *argument)
-{
-	shunt_in_place_end_all();
-	return NEXT(thrd_create)(thread, start, argument);
-}
-
 void before_memory_call(long number, const long *a)
 {
 	enum { PROCESS_MADVISE = 440 }; /* from Linux 5.10, on every processor */

@@ -9,6 +9,8 @@
 /* Exports of handler_wrap and handler_exchanged, for the face's sigaction. */
 struct disposition shunt_plain_wrap_handler(struct disposition wanted);
 void shunt_plain_exchanged_handler(int signal, const struct disposition *wanted, struct disposition *old);
+/* Before a thread is made. */
+void shunt_plain_making_thread(void);
 /* Before a longjmp. */
 void shunt_plain_jumping(const struct __jmp_buf_tag *target);
 

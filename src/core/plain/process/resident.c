@@ -61,7 +61,7 @@ void shunt_plain_limiting_processes(bool forbids_threads)
 	    !sandbox_allows_sessions())
 		return;
 	section_enter(&section);
-	if (!service_timer_is_running(&keeper) && !thread_may_be_in_handler(&section.signals.mask) &&
+	if (!service_timer_is_running(&keeper) && !thread_may_be_in_handler(deferral_outer_mask(&section.deferral)) &&
 	    watch_thread_exit()) {
 		/* A thread that runs already was made after the last change of rights, but perhaps by another thread.
 		 */

@@ -65,14 +65,14 @@ int session_begin(struct tcp_end *end, int fd, int channel, int memory, bool is_
 void session_destroy(struct session *session)
 {
 	struct tcp_end *end = session->end;
-	struct blocked_signals signals;
-	signals_block(&signals);
+	struct deferral deferral;
+	deferral_begin(&deferral);
 	plain_rings_unmap(&session->rings);
 	if (session->channel_users > 0) { /* including calls that a signal handler jumped out of */
 		session->channel_users = 1;
 		session_release_channel(session);
 	}
-	signals_restore(&signals);
+	deferral_end(&deferral);
 	pool_give(&sessions, &session->pooled);
 	end_release(end);
 }
@@ -99,7 +99,7 @@ void session_lock(struct session_access *access, struct session *session, int fd
 	enum { ROUNDS_BETWEEN_CHECKS = 256 };
 	_Atomic uint32_t *lock = &session->shared->lock;
 	*access = (struct session_access){ .session = session, .shared = session->shared };
-	signals_block(&access->signals);
+	deferral_begin(&access->deferral);
 	for (unsigned round = 1;; round++) {
 		uint32_t holder = *lock;
 		/* A vfork child has its parent's id, so that is what it leaves here if it dies. */
@@ -116,5 +116,5 @@ void session_lock(struct session_access *access, struct session *session, int fd
 void session_unlock(const struct session_access *access)
 {
 	access->shared->lock = 0; /* paired with the compare-and-swap in session_lock */
-	signals_restore(&access->signals);
+	deferral_end(&access->deferral);
 }

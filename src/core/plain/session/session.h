@@ -180,12 +180,12 @@ static inline bool session_may_get_false_reset(const struct session *session)
 	return plain_ring_has_zero_linger(&session->rings.in) || (plain_ring_state(&session->rings.out) & RING_KEPT);
 }
 
-/* One thread's hold on the session lock, with every signal blocked, and what the thread has learnt under it. */
+/* One thread's hold on the session lock, with signal handlers deferred, and what the thread has learnt under it. */
 struct session_access {
 	struct session *session;
 	struct session_shared *shared;
 	int fd;
-	struct blocked_signals signals;
+	struct deferral deferral;
 	/* From session_sync: the bytes that can be read. Those in the kernel come first. */
 	size_t in_kernel, in_ring;
 	unsigned ring_state;

@@ -14,14 +14,14 @@ int session_hold_channel(struct session *session)
 
 void session_release_channel(struct session *session)
 {
-	struct blocked_signals signals;
+	struct deferral deferral;
 	int channel = session->channel;
 	if (--session->channel_users > 0)
 		return;
-	signals_block(&signals);
+	deferral_begin(&deferral);
 	own_fd_close(&channel);
 	budget_count_channels(-1);
-	signals_restore(&signals);
+	deferral_end(&deferral);
 }
 
 void session_retire_channel(struct session *session)

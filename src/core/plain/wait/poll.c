@@ -60,10 +60,10 @@ static void release_watches(struct polling *polling)
 	polling->sessions = polling->live_sessions = 0;
 	polling->must_sleep_briefly = false;
 	if (polling->edge_set >= 0) {
-		struct blocked_signals signals;
-		signals_block(&signals);
+		struct deferral deferral;
+		deferral_begin(&deferral);
 		own_fd_close(&polling->edge_set);
-		signals_restore(&signals);
+		deferral_end(&deferral);
 	}
 }
 
@@ -217,10 +217,10 @@ static int watch_edges(struct polling *polling, int fd)
 {
 	struct epoll_event first[ON_STACK];
 	if (polling->edge_set < 0) {
-		struct blocked_signals signals;
-		signals_block(&signals);
+		struct deferral deferral;
+		deferral_begin(&deferral);
 		polling->edge_set = own_fd_private(sys(SYS_epoll_create1, EPOLL_CLOEXEC));
-		signals_restore(&signals);
+		deferral_end(&deferral);
 	}
 	int error = sys_epoll_ctl(polling->edge_set, EPOLL_CTL_ADD, fd, EPOLLIN | EPOLLOUT | EPOLLET, 0);
 	sys_epoll_take(polling->edge_set, first, ON_STACK);

@@ -1,0 +1,145 @@
+#include "base/deferral.h"
+
+#include <string.h>
+
+#include "base/handlers.h"
+#include "base/process.h"
+#include "base/sandbox.h"
+#include "base/sys.h"
+
+/* As the kernel takes a mask: all but 32 and 33, with which glibc cancels threads and changes their ids. */
+static const uint64_t programs_signals = ~(UINT64_C(3) << 31);
+
+/* Only the thread and its handlers use this. */
+static FAST_THREAD_LOCAL volatile struct {
+	unsigned depth; /* of the deferrals that have left the mask alone */
+	bool has_postponed;
+	uint64_t outer_mask; /* if has_postponed */
+} deferring;
+
+/* Each is stored before the thread or handler that it is about exists, and is sequentially consistent with its loads.
+ */
+static _Atomic uint32_t epoch_with_threads;
+static atomic_bool must_block;
+
+extern void __tsan_init(void) __attribute__((weak));
+
+/* Valgrind's client request RUNNING_ON_VALGRIND. On a real processor these instructions change nothing. */
+static bool runs_on_valgrind(void)
+{
+	const uint64_t request[6] = { 0x1001 };
+#if defined(__x86_64__)
+	uint64_t answer = 0;
+	__asm__ volatile("rol $3, %%rdi; rol $13, %%rdi; rol $61, %%rdi; rol $51, %%rdi; xchg %%rbx, %%rbx"
+	                 : "+d"(answer)
+	                 : "a"(request)
+	                 : "cc", "memory");
+#else
+	register uint64_t answer __asm__("x3") = 0;
+	register const uint64_t *words __asm__("x4") = request;
+	__asm__ volatile("ror x12, x12, #3; ror x12, x12, #13; ror x12, x12, #51; ror x12, x12, #61; orr x10, x10, x10"
+	                 : "+r"(answer)
+	                 : "r"(words)
+	                 : "memory");
+#endif
+	return answer != 0;
+}
+
+void deferral_note_thread(void)
+{
+	/* These two call handlers themselves, and ignore the mask that a handler leaves in its context. */
+	if (__tsan_init || runs_on_valgrind())
+		return;
+	process_id(); /* which is cached from here on, so that may_postpone can tell a vfork child by it */
+	epoch_with_threads = process_epoch;
+}
+
+UNINSTRUMENTED void deferral_always_block(void)
+{
+	must_block = true;
+}
+
+/* A vfork child must block signals: if one killed it, its parent would be left with the locks that it held. */
+static bool may_postpone(void)
+{
+	return epoch_with_threads == process_epoch && !must_block && sandbox_is_known_to_allow(SYS_rt_tgsigqueueinfo) &&
+	       (deferring.depth > 0 || sys(SYS_getpid) == process_id());
+}
+
+void deferral_begin(struct deferral *deferral)
+{
+	deferral->has_blocked = !may_postpone();
+	if (deferral->has_blocked) {
+		signals_block(&deferral->signals);
+		return;
+	}
+	deferral->signals.outer_errno = errno;
+	deferring.depth++;
+	atomic_signal_fence(memory_order_seq_cst); /* paired with the wrapper's load of the depth */
+}
+
+void deferral_end(const struct deferral *deferral)
+{
+	if (deferral->has_blocked) {
+		signals_restore(&deferral->signals);
+		return;
+	}
+	errno = deferral->signals.outer_errno;
+	atomic_signal_fence(memory_order_seq_cst); /* paired with the wrapper's load of the depth */
+	if (--deferring.depth > 0 || likely(!deferring.has_postponed))
+		return;
+	const uint64_t mask = deferring.outer_mask;
+	deferring.has_postponed = false;
+	sys(SYS_rt_sigprocmask, SIG_SETMASK, &mask, NULL, KERNEL_SIGSET_SIZE);
+}
+
+const sigset_t *deferral_outer_mask(struct deferral *deferral)
+{
+	sigset_t *mask = &deferral->signals.mask;
+	if (deferral->has_blocked)
+		return mask;
+	sigemptyset(mask);
+	pthread_sigmask(SIG_BLOCK, NULL, mask);
+	if (deferring.has_postponed)
+		memcpy(mask, &(uint64_t){ deferring.outer_mask }, KERNEL_SIGSET_SIZE);
+	return mask;
+}
+
+/* The instruction that caused such a signal cannot go on without its handler. */
+static bool is_fault(int signal, const siginfo_t *info)
+{
+	return info->si_code > 0 && (signal == SIGSEGV || signal == SIGBUS || signal == SIGILL || signal == SIGFPE ||
+	                             signal == SIGTRAP || signal == SIGSYS);
+}
+
+/* SA_RESETHAND has just spent the handler on a run that did not take place. */
+static void renew_one_shot(int signal, uintptr_t wrapper)
+{
+	struct kernel_action action = { 0 };
+	sys(SYS_rt_sigaction, signal, NULL, &action, KERNEL_SIGSET_SIZE);
+	if (action.disposition.handler != (uintptr_t)SIG_DFL || !(action.disposition.flags & SA_RESETHAND))
+		return;
+	action.disposition.handler = wrapper;
+	sys(SYS_rt_sigaction, signal, &action, NULL, KERNEL_SIGSET_SIZE);
+}
+
+/* Signals that come together stack their wrappers, and the outermost runs last, so its mask is the one kept. */
+static OUT_OF_LINE void postpone(int signal, siginfo_t *info, ucontext_t *interrupted, uintptr_t wrapper)
+{
+	uint64_t outer_mask;
+	sys(SYS_rt_sigprocmask, SIG_BLOCK, &programs_signals, NULL, KERNEL_SIGSET_SIZE);
+	memcpy(&outer_mask, &interrupted->uc_sigmask, KERNEL_SIGSET_SIZE);
+	memcpy(&interrupted->uc_sigmask, &(uint64_t){ outer_mask | programs_signals }, KERNEL_SIGSET_SIZE);
+	deferring.outer_mask = outer_mask;
+	deferring.has_postponed = true;
+	renew_one_shot(signal, wrapper);
+	sys(SYS_rt_tgsigqueueinfo, sys(SYS_getpid), sys(SYS_gettid), signal, info);
+}
+
+UNINSTRUMENTED bool deferral_postpones(int signal, siginfo_t *info, ucontext_t *interrupted, uintptr_t wrapper)
+{
+	if (likely(deferring.depth == 0) || !info || !interrupted || is_fault(signal, info))
+		return false;
+	postpone(signal, info, interrupted, wrapper);
+	return true;
+}

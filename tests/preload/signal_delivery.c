@@ -1,0 +1,159 @@
+/* In a program with threads, a signal reaches the thread that Linux would choose, whole, whatever calls are under way.
+ */
+#include "preload/harness/suite.h"
+
+#include <netinet/tcp.h>
+
+enum { ONE_SHOT = (int)SA_RESETHAND, BURST = 8 };
+
+static pthread_t main_thread;
+static int queried;
+static char other_stack[256 * KIB];
+static atomic_int runs, runs_elsewhere, wrong_runs, runs_seen;
+
+static int rounds(void)
+{
+	return scaled(300, 20000);
+}
+
+/* Under the preload this takes locks, which a handler must not find held. */
+static void query(void)
+{
+	struct tcp_info info;
+	assert_ok(getsockopt(queried, IPPROTO_TCP, TCP_INFO, &info, &(socklen_t){ sizeof info }));
+}
+
+static void check_run(int number, siginfo_t *info, void *context)
+{
+	const sigset_t *outer_mask = &((ucontext_t *)context)->uc_sigmask;
+	char on_stack;
+	query();
+	runs_elsewhere += !pthread_equal(pthread_self(), main_thread);
+	wrong_runs += info->si_value.sival_int != runs || info->si_pid != getpid() || !is_signal_blocked(number) ||
+	              is_signal_blocked(SIGTERM) || sigismember(outer_mask, number) ||
+	              (size_t)(&on_stack - other_stack) >= sizeof other_stack;
+	runs++;
+}
+
+static void install(int number, int flags)
+{
+	const struct sigaction action = { .sa_sigaction = check_run, .sa_flags = SA_SIGINFO | SA_ONSTACK | flags };
+	assert_ok(sigaction(number, &action, NULL));
+}
+
+static void prepare(void)
+{
+	skip_under_thread_sanitizer("it calls handlers itself");
+	main_thread = pthread_self();
+	queried = open_pair().client;
+	assert_ok(sigaltstack(&(stack_t){ .ss_sp = other_stack, .ss_size = sizeof other_stack }, NULL));
+}
+
+static void pause_briefly(void)
+{
+	usleep(50);
+}
+
+/* The main thread says what it has seen only outside its handlers, in which it would be passed over. */
+static void await_runs(int count, void (*meanwhile)(void))
+{
+	while (runs_seen < count)
+		meanwhile();
+}
+
+static void receive_runs(struct task *sender, int count, void (*meanwhile)(void))
+{
+	while ((runs_seen = runs) < count)
+		meanwhile();
+	finish_task(sender);
+	expect_on_ring(queried);
+	assert_int_equal(runs, count);
+	assert_int_equal(runs_elsewhere, 0);
+	assert_int_equal(wrong_runs, 0);
+	assert_false(is_signal_blocked(SIGUSR1) || is_signal_blocked(SIGUSR2) || is_signal_blocked(SIGTERM));
+}
+
+static void (*senders_work)(void);
+
+static long signal_the_process(int flags)
+{
+	for (int round = 0; round < rounds(); round++) {
+		install(SIGUSR1, flags);
+		assert_ok(sigqueue(getpid(), SIGUSR1, (union sigval){ round }));
+		await_runs(round + 1, senders_work);
+	}
+	return 0;
+}
+
+static void query_and_yield(void)
+{
+	query();
+	sched_yield();
+}
+
+static void a_busy_thread_leaves_the_signal_to_the_sleeping_main_thread(void)
+{
+	prepare();
+	senders_work = query_and_yield;
+	receive_runs(start_task(signal_the_process, 0), rounds(), pause_briefly);
+}
+
+static void a_busy_main_thread_gets_the_signal(int flags)
+{
+	prepare();
+	senders_work = pause_briefly;
+	receive_runs(start_task(signal_the_process, flags), rounds(), query);
+}
+
+static void count_run(int number)
+{
+	wrong_runs += !is_signal_blocked(number) || is_signal_blocked(SIGTERM);
+	runs++;
+}
+
+static long send_pairs(int unused)
+{
+	for (int round = 0; round < rounds(); round++) {
+		assert_int_equal(pthread_kill(main_thread, SIGUSR1), 0);
+		assert_int_equal(pthread_kill(main_thread, SIGUSR2), 0);
+		await_runs(2 * (round + 1), pause_briefly);
+	}
+	return unused;
+}
+
+static void signals_that_come_together_each_run_once(void)
+{
+	prepare();
+	handle_signal(SIGUSR1, count_run, SA_RESTART);
+	handle_signal(SIGUSR2, count_run, SA_RESTART);
+	receive_runs(start_task(send_pairs, 0), 2 * rounds(), query);
+}
+
+static long send_bursts(int number)
+{
+	for (int sent = 0; sent < BURST * rounds();) {
+		assert_int_equal(pthread_sigqueue(main_thread, number, (union sigval){ sent }), 0);
+		if (++sent % BURST == 0)
+			await_runs(sent, pause_briefly);
+	}
+	return 0;
+}
+
+static void real_time_signals_keep_their_order(void)
+{
+	prepare();
+	install(SIGRTMIN, 0);
+	receive_runs(start_task(send_bursts, SIGRTMIN), BURST * rounds(), query);
+}
+
+int main(int argc, char **argv)
+{
+	static const struct test_case cases[] = {
+		CASE(a_busy_thread_leaves_the_signal_to_the_sleeping_main_thread),
+		CASE_WITH(a_busy_main_thread_gets_the_signal, SA_RESTART),
+		CASE_WITH(a_busy_main_thread_gets_the_signal, ONE_SHOT),
+		CASE(signals_that_come_together_each_run_once),
+		CASE(real_time_signals_keep_their_order),
+	};
+	return run_cases(cases, COUNT_OF(cases), argc, argv);
+}
