@@ -87,12 +87,16 @@ static void a_dual_stack_listener_takes_ipv4(void)
 static void v6only_shuts_out_ipv4(void)
 {
 	skip_without_ipv6_loopback();
-	/* Holding the IPv4 port keeps other programs off it, and only a V6ONLY socket can share the number. */
-	struct address v4 = bind_to(assert_ok(net.socket(AF_INET, SOCK_STREAM, 0)), "127.0.0.1");
-	struct address v6 = parse_address("::", port_of(v4));
-	int listener = assert_ok(net.socket(AF_INET6, SOCK_STREAM, 0));
+	struct address v4, v6;
+	int listener = assert_ok(net.socket(AF_INET6, SOCK_STREAM, 0)), tries = 0;
 	set_option(listener, IPPROTO_IPV6, IPV6_V6ONLY, 1);
-	assert_ok(net.bind(listener, &v6.any, v6.length));
+	/* Holding the IPv4 port keeps other programs off it, and only a V6ONLY socket can share the number. Another
+	 * program may have that number for IPv6. */
+	do {
+		assert_in_range(++tries, 1, 20);
+		v4 = bind_to(assert_ok(net.socket(AF_INET, SOCK_STREAM, 0)), "127.0.0.1");
+		v6 = parse_address("::", port_of(v4));
+	} while (net.bind(listener, &v6.any, v6.length) != 0);
 	assert_ok(net.listen(listener, 1));
 	assert_fails(try_connect(net.socket(AF_INET, SOCK_STREAM, 0), v4), ECONNREFUSED);
 }
