@@ -245,7 +245,7 @@ static inline void endpoint_leave_as_service(shunt_endpoint *endpoint)
 }
 
 /* Takes the lock for a fast path, if this thread is the bias owner. Returns false if the call must take the slow path.
- * The fast paths wake nobody, so they are not for an endpoint that is watched. */
+ * The fast paths wake no thread that waits for an event, so they are not for an endpoint that is watched. */
 static inline bool endpoint_enter_fast(shunt_endpoint *endpoint)
 {
 	return likely(endpoint->epoch == process_epoch) && shared_enter_by_bias(&endpoint->lock);
