@@ -50,7 +50,6 @@ void deferral_note_thread(void)
 	/* These two call handlers themselves, and ignore the mask that a handler leaves in its context. */
 	if (__tsan_init || runs_on_valgrind())
 		return;
-	process_id(); /* which is cached from here on, so that may_postpone can tell a vfork child by it */
 	epoch_with_threads = process_epoch;
 }
 

@@ -268,6 +268,24 @@ static void a_set_costs_no_call_under_a_tight_filter(int use)
 	_exit(status != 0);
 }
 
+static void *do_nothing(void *unused)
+{
+	return unused;
+}
+
+static void a_child_makes_a_thread_without_getpid(void)
+{
+	pthread_t thread;
+	int status = 0;
+	skip_without_filters();
+	forbid(BY_PRCTL, SYS_getpid, KILL);
+	pid_t child = assert_ok(fork());
+	if (child == 0)
+		_exit(pthread_create(&thread, NULL, do_nothing, NULL) != 0 || pthread_join(thread, NULL) != 0);
+	assert_ok(waitpid(child, &status, 0));
+	_exit(status != 0);
+}
+
 static long read_and_exit(int fd)
 {
 	char byte;
@@ -450,6 +468,7 @@ int main(int argc, char **argv)
 		CASE_WITH(a_set_costs_no_call_under_a_tight_filter, REPLACING),
 		CASE_WITH(a_set_costs_no_call_under_a_tight_filter, EXECUTING),
 		CASE_WITH(a_set_costs_no_call_under_a_tight_filter, FORKING),
+		CASE(a_child_makes_a_thread_without_getpid),
 		CASE(a_blocked_call_returns_under_a_tight_filter),
 #ifdef SYS_epoll_wait /* and SYS_poll, without which libc's poll is ppoll */
 		CASE_WITH(write_poll_and_read_survive_without, SYS_ppoll),
