@@ -97,6 +97,9 @@ UNINSTRUMENTED void handler_exchanged(int signal, const struct disposition *want
 	/* A real-time signal that is queued again goes behind others of its number, which their values would show. */
 	if (wanted && is_function(wanted->handler) && (wanted->flags & SA_SIGINFO) && signal >= __SIGRTMIN)
 		deferral_always_block();
+	/* Queueing a stop signal again would discard a SIGCONT that has come since, and the other way round. */
+	if (wanted && is_function(wanted->handler) && signal == SIGCONT)
+		deferral_always_block();
 }
 
 /* Whether the signal has a handler that was installed without libc. The only sign that such a handler is running is

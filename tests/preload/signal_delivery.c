@@ -63,7 +63,7 @@ static void await_runs(int count, void (*meanwhile)(void))
 
 static void receive_runs(struct task *sender, int count, void (*meanwhile)(void))
 {
-	while ((runs_seen = runs) < count)
+	for (runs_seen = runs; runs_seen < count; runs_seen = runs)
 		meanwhile();
 	finish_task(sender);
 	expect_on_ring(queried);
@@ -146,6 +146,32 @@ static void real_time_signals_keep_their_order(void)
 	receive_runs(start_task(send_bursts, SIGRTMIN), BURST * rounds(), query);
 }
 
+static void ignore_run(int number)
+{
+	(void)number;
+}
+
+static long stop_and_continue(int unused)
+{
+	for (int round = 0; round < 10 * rounds(); round++) {
+		assert_int_equal(pthread_kill(main_thread, SIGTSTP), 0);
+		for (volatile int spin = 0; spin < round % 100 * 1000; spin++)
+			;
+		assert_int_equal(pthread_kill(main_thread, SIGCONT), 0);
+		await_runs(round + 1, pause_briefly);
+	}
+	return unused;
+}
+
+/* Sending a stop signal discards a pending SIGCONT. */
+static void a_stop_signal_does_not_discard_a_later_sigcont(void)
+{
+	prepare();
+	handle_signal(SIGTSTP, ignore_run, SA_RESTART);
+	handle_signal(SIGCONT, count_run, SA_RESTART);
+	receive_runs(start_task(stop_and_continue, 0), 10 * rounds(), query);
+}
+
 int main(int argc, char **argv)
 {
 	static const struct test_case cases[] = {
@@ -154,6 +180,7 @@ int main(int argc, char **argv)
 		CASE_WITH(a_busy_main_thread_gets_the_signal, ONE_SHOT),
 		CASE(signals_that_come_together_each_run_once),
 		CASE(real_time_signals_keep_their_order),
+		CASE(a_stop_signal_does_not_discard_a_later_sigcont),
 	};
 	return run_cases(cases, COUNT_OF(cases), argc, argv);
 }
