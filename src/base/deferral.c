@@ -122,6 +122,14 @@ static void renew_one_shot(int signal, uintptr_t wrapper)
 	sys(SYS_rt_sigaction, signal, &action, NULL, KERNEL_SIGSET_SIZE);
 }
 
+/* Past RLIMIT_SIGPENDING, the kernel takes a real-time signal only as if from kill, and drops its details. */
+static void queue_again(int signal, const siginfo_t *info)
+{
+	const int process = sys(SYS_getpid), thread = sys(SYS_gettid);
+	if (sys(SYS_rt_tgsigqueueinfo, process, thread, signal, info) == -EAGAIN)
+		sys(SYS_rt_tgsigqueueinfo, process, thread, signal, &(siginfo_t){ .si_code = SI_USER });
+}
+
 /* Signals that come together stack their wrappers, and the outermost runs last, so its mask is the one kept. */
 static OUT_OF_LINE void postpone(int signal, siginfo_t *info, ucontext_t *interrupted, uintptr_t wrapper)
 {
@@ -132,7 +140,7 @@ static OUT_OF_LINE void postpone(int signal, siginfo_t *info, ucontext_t *interr
 	deferring.outer_mask = outer_mask;
 	deferring.has_postponed = true;
 	renew_one_shot(signal, wrapper);
-	sys(SYS_rt_tgsigqueueinfo, sys(SYS_getpid), sys(SYS_gettid), signal, info);
+	queue_again(signal, info);
 }
 
 UNINSTRUMENTED bool deferral_postpones(int signal, siginfo_t *info, ucontext_t *interrupted, uintptr_t wrapper)

@@ -3,6 +3,7 @@
 #include "preload/harness/suite.h"
 
 #include <netinet/tcp.h>
+#include <sys/resource.h>
 
 enum { ONE_SHOT = (int)SA_RESETHAND, BURST = 8 };
 
@@ -172,6 +173,29 @@ static void a_stop_signal_does_not_discard_a_later_sigcont(void)
 	receive_runs(start_task(stop_and_continue, 0), 10 * rounds(), query);
 }
 
+static timer_t timer;
+
+static long set_timers(int unused)
+{
+	block_signal(SIGRTMIN);
+	for (int round = 0; round < rounds(); round++) {
+		assert_ok(timer_settime(timer, 0, &(struct itimerspec){ .it_value.tv_nsec = 20000 }, NULL));
+		await_runs(round + 1, pause_briefly);
+	}
+	return unused;
+}
+
+/* A timer has its place in the queue from the start. */
+static void a_timers_signal_comes_when_no_more_can_be_queued(void)
+{
+	struct sigevent event = { .sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGRTMIN };
+	prepare();
+	handle_signal(SIGRTMIN, count_run, SA_RESTART);
+	assert_ok(timer_create(CLOCK_MONOTONIC, &event, &timer));
+	assert_ok(setrlimit(RLIMIT_SIGPENDING, &(struct rlimit){ 0, 0 }));
+	receive_runs(start_task(set_timers, 0), rounds(), query);
+}
+
 int main(int argc, char **argv)
 {
 	static const struct test_case cases[] = {
@@ -181,6 +205,7 @@ int main(int argc, char **argv)
 		CASE(signals_that_come_together_each_run_once),
 		CASE(real_time_signals_keep_their_order),
 		CASE(a_stop_signal_does_not_discard_a_later_sigcont),
+		CASE(a_timers_signal_comes_when_no_more_can_be_queued),
 	};
 	return run_cases(cases, COUNT_OF(cases), argc, argv);
 }
