@@ -58,11 +58,34 @@ UNINSTRUMENTED void deferral_always_block(void)
 	must_block = true;
 }
 
+static bool may_be_fault(int signal)
+{
+	return signal == SIGSEGV || signal == SIGBUS || signal == SIGILL || signal == SIGFPE || signal == SIGTRAP ||
+	       signal == SIGSYS;
+}
+
+/* Only blocking holds back a handler that was installed without libc. A search takes a system call for each signal, so
+ * each process makes one, and misses those that are installed later. It passes over faults, which sanitizers handle in
+ * this way. */
+static bool has_unwrapped_handler(void)
+{
+	static _Atomic uint32_t epoch_without; /* sequentially consistent, and guards nothing else */
+	if (likely(epoch_without == process_epoch))
+		return false;
+	for (int signal = 1; signal < NSIG; signal++)
+		if ((programs_signals >> (signal - 1) & 1) && !may_be_fault(signal) && handler_is_unwrapped(signal)) {
+			deferral_always_block();
+			return true;
+		}
+	epoch_without = process_epoch;
+	return false;
+}
+
 /* A vfork child must block signals: if one killed it, its parent would be left with the locks that it held. */
 static bool may_postpone(void)
 {
 	return epoch_with_threads == process_epoch && !must_block && sandbox_is_known_to_allow(SYS_rt_tgsigqueueinfo) &&
-	       (deferring.depth > 0 || sys(SYS_getpid) == process_id());
+	       (deferring.depth > 0 || sys(SYS_getpid) == process_id()) && !has_unwrapped_handler();
 }
 
 void deferral_begin(struct deferral *deferral)
@@ -107,8 +130,7 @@ const sigset_t *deferral_outer_mask(struct deferral *deferral)
 /* The instruction that caused such a signal cannot go on without its handler. */
 static bool is_fault(int signal, const siginfo_t *info)
 {
-	return info->si_code > 0 && (signal == SIGSEGV || signal == SIGBUS || signal == SIGILL || signal == SIGFPE ||
-	                             signal == SIGTRAP || signal == SIGSYS);
+	return info->si_code > 0 && may_be_fault(signal);
 }
 
 /* SA_RESETHAND has just spent the handler on a run that did not take place. */

@@ -102,9 +102,7 @@ UNINSTRUMENTED void handler_exchanged(int signal, const struct disposition *want
 		deferral_always_block();
 }
 
-/* Whether the signal has a handler that was installed without libc. The only sign that such a handler is running is
- * that its signal is blocked. */
-static bool may_be_in_unwrapped(int signal)
+bool handler_is_unwrapped(int signal)
 {
 	struct kernel_action action = { 0 };
 	sys(SYS_rt_sigaction, signal, NULL, &action, KERNEL_SIGSET_SIZE);
@@ -115,8 +113,9 @@ bool thread_may_be_in_handler(const sigset_t *mask)
 {
 	if (handler_frame_is_live())
 		return true;
+	/* The only sign that an unwrapped handler is running is that its signal is blocked. */
 	for (int signal = 1; signal < NSIG; signal++)
-		if (sigismember(mask, signal) == 1 && may_be_in_unwrapped(signal))
+		if (sigismember(mask, signal) == 1 && handler_is_unwrapped(signal))
 			return true;
 	return false;
 }

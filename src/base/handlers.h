@@ -39,6 +39,8 @@ struct disposition handler_wrap(struct disposition wanted);
 /* Call after a sigaction that succeeded: rewrites `old` from the kernel's view (a wrapper) to the program's. Either
  * pointer may be NULL. */
 void handler_exchanged(int signal, const struct disposition *wanted, struct disposition *old);
+/* Whether the signal has a handler that was installed without libc. This makes a system call. */
+bool handler_is_unwrapped(int signal);
 
 /* For the wrappers, in interruption.c: counts a handler that is about to run. */
 void interruption_count(int signal, bool restarts, ucontext_t *interrupted);

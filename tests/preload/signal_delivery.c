@@ -1,6 +1,7 @@
 /* In a program with threads, a signal reaches the thread that Linux would choose, whole, whatever calls are under way.
  */
 #include "preload/harness/suite.h"
+#include "support/raw.h"
 
 #include <netinet/tcp.h>
 #include <sys/resource.h>
@@ -196,6 +197,35 @@ static void a_timers_signal_comes_when_no_more_can_be_queued(void)
 	receive_runs(start_task(set_timers, 0), rounds(), query);
 }
 
+static void query_and_count(int number)
+{
+	query();
+	count_run(number);
+}
+
+static long signal_the_main_thread(int number)
+{
+	for (int round = 0; round < 10 * rounds(); round++) {
+		assert_int_equal(pthread_kill(main_thread, number), 0);
+		await_runs(round + 1, pause_briefly);
+	}
+	return 0;
+}
+
+static void a_handler_that_was_installed_without_libc_may_use_a_socket(void)
+{
+	struct {
+		void (*handler)(int number);
+		uint64_t flags, restorer, mask;
+	} action;
+	prepare();
+	handle_signal(SIGUSR1, count_run, SA_RESTART); /* for libc's restorer */
+	assert_ok(raw_call(SYS_rt_sigaction, SIGUSR1, 0, (long)&action, sizeof action.mask));
+	action.handler = query_and_count;
+	assert_ok(raw_call(SYS_rt_sigaction, SIGUSR1, (long)&action, 0, sizeof action.mask));
+	receive_runs(start_task(signal_the_main_thread, SIGUSR1), 10 * rounds(), query);
+}
+
 int main(int argc, char **argv)
 {
 	static const struct test_case cases[] = {
@@ -206,6 +236,7 @@ int main(int argc, char **argv)
 		CASE(real_time_signals_keep_their_order),
 		CASE(a_stop_signal_does_not_discard_a_later_sigcont),
 		CASE(a_timers_signal_comes_when_no_more_can_be_queued),
+		CASE(a_handler_that_was_installed_without_libc_may_use_a_socket),
 	};
 	return run_cases(cases, COUNT_OF(cases), argc, argv);
 }
