@@ -11,7 +11,7 @@ enum { ONE_SHOT = (int)SA_RESETHAND, BURST = 8 };
 static pthread_t main_thread;
 static int queried;
 static char other_stack[256 * KIB];
-static atomic_int runs, runs_elsewhere, wrong_runs, runs_seen;
+static atomic_int runs, runs_elsewhere, wrong_runs, runs_seen = -1;
 
 static int rounds(void)
 {
@@ -79,6 +79,7 @@ static void (*senders_work)(void);
 
 static long signal_the_process(int flags)
 {
+	await_runs(0, pause_briefly); /* the main thread blocks signals until pthread_create returns */
 	for (int round = 0; round < rounds(); round++) {
 		install(SIGUSR1, flags);
 		assert_ok(sigqueue(getpid(), SIGUSR1, (union sigval){ round }));
