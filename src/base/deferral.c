@@ -127,10 +127,10 @@ const sigset_t *deferral_outer_mask(struct deferral *deferral)
 	return mask;
 }
 
-/* The instruction that caused such a signal cannot go on without its handler. */
-static bool is_fault(int signal, const siginfo_t *info)
+/* Neither an instruction that faults nor `abort` goes on to the end of the deferral. */
+static bool is_fatal_if_postponed(int signal, const siginfo_t *info)
 {
-	return info->si_code > 0 && may_be_fault(signal);
+	return signal == SIGABRT ? info->si_code == SI_TKILL : info->si_code > 0 && may_be_fault(signal);
 }
 
 /* SA_RESETHAND has just spent the handler on a run that did not take place. */
@@ -167,7 +167,7 @@ static OUT_OF_LINE void postpone(int signal, siginfo_t *info, ucontext_t *interr
 
 UNINSTRUMENTED bool deferral_postpones(int signal, siginfo_t *info, ucontext_t *interrupted, uintptr_t wrapper)
 {
-	if (likely(deferring.depth == 0) || !info || !interrupted || is_fault(signal, info))
+	if (likely(deferring.depth == 0) || !info || !interrupted || is_fatal_if_postponed(signal, info))
 		return false;
 	postpone(signal, info, interrupted, wrapper);
 	return true;

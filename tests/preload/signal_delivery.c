@@ -28,12 +28,11 @@ static void query(void)
 static void check_run(int number, siginfo_t *info, void *context)
 {
 	const sigset_t *outer_mask = &((ucontext_t *)context)->uc_sigmask;
-	char on_stack;
 	query();
 	runs_elsewhere += !pthread_equal(pthread_self(), main_thread);
 	wrong_runs += info->si_value.sival_int != runs || info->si_pid != getpid() || !is_signal_blocked(number) ||
 	              is_signal_blocked(SIGTERM) || sigismember(outer_mask, number) ||
-	              (size_t)(&on_stack - other_stack) >= sizeof other_stack;
+	              (size_t)((char *)__builtin_frame_address(0) - other_stack) >= sizeof other_stack;
 	runs++;
 }
 

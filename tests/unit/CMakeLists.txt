@@ -1,7 +1,7 @@
 # Tests that reach inside the core.
 set(subjects bias dead_tasks seccomp_program ring plain_ring hello outbox subnets tcp_lead)
 if(NOT SHUNT_SANITIZE MATCHES thread) # which delays signal handlers, and runs them elsewhere
-  list(APPEND subjects interruption)
+  list(APPEND subjects deferral interruption)
 endif()
 foreach(subject ${subjects})
   add_executable(test-unit-${subject} ${subject}.c)
