@@ -1,5 +1,7 @@
 /* Verbs that Soft-RoCE lacks, and what the device does for the programs that are tested on it. */
 #include <pthread.h>
+#include <sched.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -220,11 +222,15 @@ static void exchange(struct end *own, struct end *other)
 }
 
 static int raced_for;
+/* ThreadSanitizer can miss two accesses at the same instant. This keeps them apart, and is relaxed so as to order
+ * nothing. */
+static atomic_bool has_answered;
 
 static void *answer(void *races)
 {
 	exchange(&b, &a);
 	raced_for += races != NULL;
+	atomic_store_explicit(&has_answered, true, memory_order_relaxed);
 	return NULL;
 }
 
@@ -234,6 +240,8 @@ static void exchange_in_threads(int races)
 	open_both((struct shape){ 0 });
 	NEED(pthread_create(&thread, NULL, answer, races ? &thread : NULL) == 0);
 	exchange(&a, &b);
+	while (races && !atomic_load_explicit(&has_answered, memory_order_relaxed))
+		sched_yield();
 	if (races)
 		raced_for++;
 	pthread_join(thread, NULL);
