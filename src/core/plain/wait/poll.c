@@ -120,8 +120,9 @@ static uint16_t wanted_by(const struct polling *polling, const struct watch *wat
 static void look_at_ending(struct polling *polling, struct watch *watch)
 {
 	int fd = polling->fds[watch->index].fd;
-	watch->events = session_ending_events(watch->session, fd, wanted_by(polling, watch));
+	/* Before the events are read, or nothing would tell of a reset that the service thread hides in between. */
 	polling->kernel_fds[watch->index].fd = watch->session->shared->emulates_fin ? -1 : fd;
+	watch->events = session_ending_events(watch->session, fd, wanted_by(polling, watch));
 }
 
 /* Whether any session has a wanted event, or START_AGAIN. Those that are ending take system calls, like the kernel's
