@@ -363,6 +363,69 @@ static void a_peer_that_never_read_the_ring_still_resets_for_unread_bytes(void)
 	assert_fails(recv(peer.fd, bytes, sizeof bytes, 0), ECONNRESET);
 }
 
+static void (*after_unlocking)(void);
+
+/* In a program with one thread, the preload restores the mask by this call whenever it releases a lock. */
+int pthread_sigmask(int how, const sigset_t *mask, sigset_t *old)
+{
+	const int error = sigprocmask(how, mask, old) == 0 ? 0 : errno;
+	if (how == SIG_SETMASK && gettid() == getpid() && after_unlocking)
+		after_unlocking();
+	return error;
+}
+
+static pid_t doomed;
+
+static void kill_doomed(void)
+{
+	after_unlocking = NULL;
+	assert_ok(kill(doomed, SIGKILL));
+	assert_int_equal(waitpid(doomed, NULL, __WALL), doomed);
+	await_others_asleep();
+}
+
+static void a_poll_ends_if_the_peer_dies_just_after_it_has_looked(void)
+{
+	skip_under_thread_sanitizer("it has a pthread_sigmask of its own");
+	struct peer peer = start_peer_in_mid_replay(BEFORE_SENDING, read_end);
+	expect_text(peer.fd, "request");
+	doomed = peer.pid;
+	if (on_preload())
+		after_unlocking = kill_doomed;
+	else
+		kill_doomed();
+	assert_int_equal(poll(&(struct pollfd){ .fd = peer.fd, .events = POLLIN }, 1, wait_limit_ms()), 1);
+	expect_end(peer.fd);
+}
+
+static int spins;
+
+static void spin(void)
+{
+	for (volatile int i = 0; i < spins; i++)
+		;
+}
+
+/* The close has the service thread replay the unread bytes, so that the reset may find it in a call on the socket. */
+static void an_edge_triggered_member_shows_a_reset_at_once(void)
+{
+	skip_under_thread_sanitizer("it has a pthread_sigmask of its own");
+	const int set = new_set();
+	for (int round = 0; round < scaled(200, 5000); round++) {
+		struct pair pair = open_pair();
+		struct epoll_event event;
+		assert_ok(control_set(set, EPOLL_CTL_ADD, pair.client, EPOLLIN | EPOLLET));
+		send_pattern(pair.client, 0, 48 * KIB);
+		expect_no_report(set);
+		spins = round % 100 * 500;
+		after_unlocking = spin;
+		assert_ok(close(pair.server));
+		after_unlocking = NULL;
+		assert_int_equal(epoll_wait(set, &event, 1, 0), 1);
+		assert_ok(close(pair.client));
+	}
+}
+
 int main(int argc, char **argv)
 {
 	static const struct test_case cases[] = {
@@ -381,6 +444,8 @@ int main(int argc, char **argv)
 		CASE(copies_of_bytes_already_read_give_no_edge),
 		CASE(a_recvmsg_that_fails_leaves_its_message_alone),
 		CASE(a_peer_that_never_read_the_ring_still_resets_for_unread_bytes),
+		CASE(a_poll_ends_if_the_peer_dies_just_after_it_has_looked),
+		CASE(an_edge_triggered_member_shows_a_reset_at_once),
 	};
 	return run_cases(cases, COUNT_OF(cases), argc, argv);
 }

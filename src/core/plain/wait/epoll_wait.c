@@ -39,6 +39,15 @@ static void add_event(struct waiting *waiting, struct epoll_event event, int may
 	waiting->events[waiting->count++] = event;
 }
 
+/* A channel's hang-up also wakes the service thread. While that thread is in a call on the socket, the kernel holds
+ * back the peer's FIN or reset, and with it a shadowed member's edge. So this waits for the session lock, and has the
+ * kernel asked again. */
+static void await_edge_of_ending(struct waiting *waiting, const struct interest *interest)
+{
+	session_ending_events(interest->session, interest->fd, 0);
+	waiting->set->kernel_may_duplicate = true;
+}
+
 static void take_cookie(struct waiting *waiting, struct epoll_event event)
 {
 	struct interest *interest = interest_of_cookie(waiting->set, event.data.u64);
@@ -53,9 +62,14 @@ static void take_cookie(struct waiting *waiting, struct epoll_event event)
 		session_drain_doorbells(session);
 		session->doorbell_holder = NULL;
 	}
-	for_each_interest(each, interest->end)
-		if (each->set == waiting->set && each->session) /* the members may share the doorbell */
-			interest_mark_hot(each);
+	for_each_interest(each, interest->end) {
+		if (each->set != waiting->set || !each->session) /* the members may share the doorbell */
+			continue;
+		interest_mark_hot(each);
+		if (unlikely(event.events & EPOLLHUP) && each->is_shadowed && each->fd >= 0 &&
+		    !plain_may_make_no_call())
+			await_edge_of_ending(waiting, each);
+	}
 }
 
 /* The kernel's event for a shadowed member may not be TCP's: a hang-up may come from a reset that must be hidden, and
@@ -104,7 +118,9 @@ static void fetch(struct waiting *waiting)
 		int fetched = sys_epoll_take(waiting->fd, waiting->events + waiting->count, room);
 		if (fetched == 0 && waiting->now)
 			kernel_pace_note_nothing(&waiting->set->pace, waiting->now);
-		if (fetched <= 0 || take_fetched(waiting, fetched) == 0 || fetched < room)
+		waiting->set->kernel_may_duplicate = false;
+		const bool may_have_more = fetched > 0 && take_fetched(waiting, fetched) > 0 && fetched == room;
+		if (!may_have_more && !waiting->set->kernel_may_duplicate)
 			return;
 	}
 }

@@ -28,7 +28,8 @@ struct event_set {
 	/* Kernel events filled the last wait's array, so the next wait scans the rings first. */
 	bool rings_go_first;
 	bool was_woken_by_doorbells; /* the last wait slept, and the kernel gave it nothing else */
-	/* A shadowed member has changed, so the kernel has an edge for it. Ours must be merged with that one. */
+	/* The kernel may have a new edge for a shadowed member, as after a change. Ours must be merged with that one.
+	 */
 	bool kernel_may_duplicate;
 };
 
