@@ -1,6 +1,7 @@
 /* Narrow moments in leaving shared memory, held open so that a call can be made within them. */
 #include "preload/harness/suite.h"
 
+#include <dlfcn.h>
 #include <linux/filter.h>
 #include <linux/sockios.h>
 #include <netinet/tcp.h>
@@ -363,14 +364,26 @@ static void a_peer_that_never_read_the_ring_still_resets_for_unread_bytes(void)
 	assert_fails(recv(peer.fd, bytes, sizeof bytes, 0), ECONNRESET);
 }
 
-static void (*after_unlocking)(void);
+static void (*after_unlocking)(void), (*around_sleep)(bool is_before);
+static atomic_bool holds_service_thread;
 
-/* In a program with one thread, the preload restores the mask by this call whenever it releases a lock. */
+/* The preload calls this on either side of a system call that sleeps. */
+int pthread_setcanceltype(int type, int *old)
+{
+	int (*const next)(int, int *) = dlsym(RTLD_NEXT, "pthread_setcanceltype");
+	if (gettid() == getpid() && around_sleep)
+		around_sleep(type == PTHREAD_CANCEL_ASYNCHRONOUS);
+	return next(type, old);
+}
+
+/* In a program with one thread, the preload blocks signals by this call for each lock, and restores them after it. */
 int pthread_sigmask(int how, const sigset_t *mask, sigset_t *old)
 {
 	const int error = sigprocmask(how, mask, old) == 0 ? 0 : errno;
 	if (how == SIG_SETMASK && gettid() == getpid() && after_unlocking)
 		after_unlocking();
+	while (how == SIG_BLOCK && gettid() != getpid() && holds_service_thread)
+		sleep_ms(1);
 	return error;
 }
 
@@ -396,6 +409,32 @@ static void a_poll_ends_if_the_peer_dies_just_after_it_has_looked(void)
 		kill_doomed();
 	assert_int_equal(poll(&(struct pollfd){ .fd = peer.fd, .events = POLLIN }, 1, wait_limit_ms()), 1);
 	expect_end(peer.fd);
+}
+
+static pid_t replayer;
+
+/* The sleep is the first to see the replay. Then the service thread has time to drop it, and to end the session. */
+static void replay_during_sleep(bool is_before)
+{
+	holds_service_thread = is_before;
+	if (is_before) {
+		assert_ok(ptrace(PTRACE_DETACH, replayer, NULL, NULL));
+	} else {
+		around_sleep = NULL;
+		sleep_ms(150);
+	}
+}
+
+static void copies_that_are_dropped_as_a_poll_wakes_are_no_event(void)
+{
+	skip_under_thread_sanitizer("it has a pthread_sigmask of its own");
+	struct peer peer = start_peer_in_mid_replay(BEFORE_SENDING, read_reply);
+	expect_text(peer.fd, "request");
+	replayer = peer.pid;
+	around_sleep = replay_during_sleep;
+	assert_int_equal(poll(&(struct pollfd){ .fd = peer.fd, .events = POLLIN }, 1, 200), 0);
+	assert_int_equal(around_sleep == NULL, on_preload());
+	kill_child(peer.pid);
 }
 
 static int spins;
@@ -446,6 +485,7 @@ int main(int argc, char **argv)
 		CASE(a_peer_that_never_read_the_ring_still_resets_for_unread_bytes),
 		CASE(a_poll_ends_if_the_peer_dies_just_after_it_has_looked),
 		CASE(an_edge_triggered_member_shows_a_reset_at_once),
+		CASE(copies_that_are_dropped_as_a_poll_wakes_are_no_event),
 	};
 	return run_cases(cases, COUNT_OF(cases), argc, argv);
 }

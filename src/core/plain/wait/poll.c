@@ -160,6 +160,16 @@ static bool is_ending_now(const struct watch *watch)
 	return !watch->is_ending && watch->end->session;
 }
 
+static OUT_OF_LINE uint32_t correct_events(const struct polling *polling, const struct watch *watch, uint32_t events)
+{
+	const int fd = polling->fds[watch->index].fd;
+	/* The kernel may have told of owed copies, which the service thread has since dropped as it finished the
+	 * session. */
+	if (watch->session && watch->session->shared->has_had_owed_copies)
+		events = session_ending_events(watch->session, fd, wanted_by(polling, watch));
+	return end_correct_events(watch->end, fd, wanted_by(polling, watch), events);
+}
+
 /* Writes the program's revents, and returns how many are set. `kernel_fds` is the program's own array if there is no
  * session to watch. Gives START_AGAIN if all that the kernel told of has turned out to be no event. */
 static int report(struct polling *polling, struct pollfd *kernel_fds)
@@ -172,10 +182,9 @@ static int report(struct polling *polling, struct pollfd *kernel_fds)
 		had_events |= events != 0;
 		if (unlikely(events & EVENTS_OF_RESET) ||
 		    unlikely(events && ((watch->session && (events & POLLRDHUP)) || is_ending_now(watch))))
-			events = end_correct_events(watch->end, entry->fd, wanted_by(polling, watch), events);
+			events = correct_events(polling, watch, events);
 		else if (unlikely(watch->session && watch->is_ending && watch->events))
-			events = end_correct_events(watch->end, polling->fds[watch->index].fd,
-			                            wanted_by(polling, watch), watch->events);
+			events = correct_events(polling, watch, watch->events);
 		else
 			events |= watch->events;
 		entry->revents = (short)events;
