@@ -221,16 +221,18 @@ static void exchange(struct end *own, struct end *other)
 	}
 }
 
-static int raced_for;
-/* ThreadSanitizer can miss two accesses at the same instant. This keeps them apart, and is relaxed so as to order
- * nothing. */
-static atomic_bool has_answered;
+/* Of 8 bytes, since ThreadSanitizer remembers only a few accesses to each 8, and a neighbour would displace them. */
+static uint64_t raced_for;
+/* ThreadSanitizer can miss two accesses at the same instant, so this keeps them apart. It is relaxed so as to order
+ * nothing. The main thread goes first, since the other's exit takes locks, which would order the two. */
+static atomic_bool has_gone_first;
 
 static void *answer(void *races)
 {
 	exchange(&b, &a);
+	while (races && !atomic_load_explicit(&has_gone_first, memory_order_relaxed))
+		sched_yield();
 	raced_for += races != NULL;
-	atomic_store_explicit(&has_answered, true, memory_order_relaxed);
 	return NULL;
 }
 
@@ -240,10 +242,9 @@ static void exchange_in_threads(int races)
 	open_both((struct shape){ 0 });
 	NEED(pthread_create(&thread, NULL, answer, races ? &thread : NULL) == 0);
 	exchange(&a, &b);
-	while (races && !atomic_load_explicit(&has_answered, memory_order_relaxed))
-		sched_yield();
 	if (races)
 		raced_for++;
+	atomic_store_explicit(&has_gone_first, true, memory_order_relaxed);
 	pthread_join(thread, NULL);
 	close_end(&a);
 	close_end(&b);
