@@ -215,7 +215,7 @@ bool connection_take_record(void *owner, const void *record, size_t size)
 }
 
 /* Copies the record's fixed part, if it is of that type and long enough. */
-static ALWAYS_INLINE bool copy_if(enum record_type type, union fixed_part *fixed, const char *record, size_t size)
+static ALWAYS_INLINE bool copy_if(uint8_t type, union fixed_part *fixed, const char *record, size_t size)
 {
 	if (size < fixed_size(type))
 		return false;
