@@ -160,8 +160,9 @@ void connect_tcp_pair(int ends[2])
 		require(getsockname(listener, (struct sockaddr *)&address, &size) == 0);
 	}
 	ends[0] = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
-	require(connect(ends[0], (struct sockaddr *)&address, size) == 0);
-	ends[1] = accept4(listener, NULL, NULL, SOCK_CLOEXEC);
+	/* libFuzzer's timer interrupts calls with SIGALRM. */
+	require(TEMP_FAILURE_RETRY(connect(ends[0], (struct sockaddr *)&address, size)) == 0);
+	ends[1] = TEMP_FAILURE_RETRY(accept4(listener, NULL, NULL, SOCK_CLOEXEC));
 	require(setsockopt(ends[0], IPPROTO_TCP, TCP_NODELAY, &(int){ 1 }, sizeof(int)) == 0 && ends[1] >= 0);
 }
 
