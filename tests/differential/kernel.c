@@ -10,7 +10,8 @@
 #include <time.h>
 #include <unistd.h>
 
-enum { STATE_CLOSED = 7 }; /* TCP_CLOSE, whose header clashes with the one that has all of tcp_info */
+/* TCP_CLOSE and TCP_CLOSE_WAIT, whose header clashes with the one that has all of tcp_info. */
+enum { STATE_CLOSED = 7, STATE_CLOSE_WAIT = 8 };
 
 static long enter(long number, long a, long b, long c, long d, long e)
 {
@@ -43,8 +44,12 @@ struct tcp_counts kernel_counts(int fd)
 	};
 }
 
+/* Linux drops a segment that reaches a closed socket together with the delayed ack of its FIN. The reset then comes
+ * only after a retransmission, so a write that follows a FIN waits for its ack or that reset. */
 static bool is_flushed(struct tcp_info info)
 {
+	if (info.tcpi_state == STATE_CLOSE_WAIT && info.tcpi_unacked && info.tcpi_retransmits < 2)
+		return false;
 	return info.tcpi_state == STATE_CLOSED ||
 	       (!info.tcpi_notsent_bytes && (!info.tcpi_unacked || info.tcpi_unacked + 2 < info.tcpi_snd_cwnd));
 }

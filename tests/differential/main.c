@@ -119,18 +119,12 @@ int main(int argc, char **argv)
 	actors_prepare();
 	static struct trial trial;
 	struct tally sum = { 0 };
-	int unsteady = 0;
 	trial.subject.preload = settings.preload;
 	for (uint64_t seed = settings.seed; seed - settings.seed < settings.count; seed++) {
 		script_generate(&trial.script, seed);
 		if (settings.steps)
 			keep_steps(&trial.script, settings.steps);
-		bool differs = trial_differs(&trial, (int)settings.hang_timeout_ms);
-		if (differs && trial_had_unsteady_oracle(&trial)) {
-			unsteady++;
-			differs = trial_differs(&trial, (int)settings.hang_timeout_ms);
-		}
-		if (differs) {
+		if (trial_differs(&trial, (int)settings.hang_timeout_ms)) {
 			report_difference(&trial, argv[0], seed);
 			return 1;
 		}
@@ -139,8 +133,7 @@ int main(int argc, char **argv)
 		add_tally(&sum, &trial.subject.tally);
 	}
 	printf("agreed: calls=%" PRIu64 " bytes=%" PRIu64 " bytes_by_tcp=%" PRIu64 " writes=%" PRIu64
-	       " writes_by_tcp=%" PRIu64 " unsteady=%d\n",
-	       sum.calls, sum.bytes_read, sum.bytes_read_from_tcp, sum.writes, sum.writes - sum.writes_past_tcp,
-	       unsteady);
+	       " writes_by_tcp=%" PRIu64 "\n",
+	       sum.calls, sum.bytes_read, sum.bytes_read_from_tcp, sum.writes, sum.writes - sum.writes_past_tcp);
 	return 0;
 }

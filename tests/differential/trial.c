@@ -20,17 +20,6 @@ bool trial_differs(struct trial *trial, int hang_timeout_ms)
 	return trial->subject.has_failed;
 }
 
-bool trial_had_unsteady_oracle(const struct trial *trial)
-{
-	static struct run again;
-	if (trial->kernel.has_failed)
-		return false;
-	again.hang_timeout_ms = trial->kernel.hang_timeout_ms;
-	again.reference = &trial->kernel.transcript;
-	play_script(&again, &trial->script);
-	return again.has_failed;
-}
-
 static const struct run *failed_run(const struct trial *trial)
 {
 	return trial->kernel.has_failed ? &trial->kernel : &trial->subject;

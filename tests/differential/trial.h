@@ -9,9 +9,6 @@ struct trial {
 };
 
 bool trial_differs(struct trial *trial, int hang_timeout_ms);
-/* After a difference: plays the script on kernel TCP again, and tells whether TCP then contradicts its own first run.
- * On a busy host, a reset of the kernel's comes late now and then. */
-bool trial_had_unsteady_oracle(const struct trial *trial);
 /* Takes out as many steps as it can within the time, and leaves the runs of the shortest script that differed. */
 void trial_shrink(struct trial *trial, int seconds);
 void trial_print(const struct trial *trial);
