@@ -53,11 +53,10 @@ struct adapter {
 	uint64_t loan_term;    /* how often they have */
 	struct list bypassing; /* completion queues */
 	struct list xrc_domains, xrc_queues;
-	bool is_in_poll;             /* the lock's holder is the program, polling a completion queue */
-	bool forgives_stale_regions; /* for the checker, during receive_fill */
-	bool is_checking;            /* SHUNT_VERBS_CHECK */
-	bool has_carried;            /* SHUNT_VERBS_USED has been told */
-	struct list held;            /* queue pairs whose new requests the checker holds back */
+	bool is_in_poll;  /* the lock's holder is the program, polling a completion queue */
+	bool is_checking; /* SHUNT_VERBS_CHECK */
+	bool has_carried; /* SHUNT_VERBS_USED has been told */
+	struct list held; /* queue pairs whose new requests the checker holds back */
 	struct service_timer hold_timer;
 	uint64_t writes; /* how often the device has written to the program's memory, for the checker */
 	unsigned objects[OBJECT_KINDS];

@@ -129,7 +129,8 @@ static void take_response(struct queue_pair *pair, const struct packet *packet, 
 	if (in_flight(requester) == 0 || !request_is_answered_with_data(request) || size > left ||
 	    !(packet->flags & PACKET_LAST) == (size == left))
 		request_fail(pair, IBV_WC_BAD_RESP_ERR, "the peer's response does not fit it");
-	else if ((wrong = keys_scatter(pair->public.pd, request->list, requester->answered_bytes, bytes, size)))
+	else if ((wrong = keys_scatter(pair->public.pd, request->list, requester->answered_bytes, bytes, size,
+	                               PAGES_MAPPED)))
 		request_fail(pair, IBV_WC_LOC_PROT_ERR, wrong);
 	else if (size == left)
 		complete_oldest(pair);

@@ -101,7 +101,8 @@ static int access_now(const struct queue_pair *pair, const struct request *reque
 	struct access access = access_for(request, known);
 	int error = loan_access(&pair->loan, known->remote, &access, local, count);
 	if (!error && access_is_atomic(access.kind))
-		keys_scatter(pair->public.pd, request->list, 0, (const char *)&access.before, sizeof access.before);
+		keys_scatter(pair->public.pd, request->list, 0, (const char *)&access.before, sizeof access.before,
+		             PAGES_MAPPED);
 	return error;
 }
 

@@ -99,18 +99,19 @@ struct keyed_region *key_find(uint32_t key, bool is_remote)
 }
 
 /* A region that is paged on demand may have holes, and under the checker any region may. */
-static OUT_OF_LINE const char *check_pages(struct keyed_region *region, char *place, uint64_t size, unsigned rights)
+static OUT_OF_LINE const char *check_pages(struct keyed_region *region, char *place, uint64_t size, unsigned rights,
+                                           enum pages pages)
 {
 	const bool writes = rights & (IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC);
 	if (!(region->rights & IBV_ACCESS_ON_DEMAND))
-		return adapter.forgives_stale_regions || check_region_is_unchanged(region, place, size)
+		return pages == PAGES_MAY_BE_GONE || check_region_is_unchanged(region, place, size)
 		               ? NULL
 		               : "the region's memory has been unmapped";
 	return unpinned_fault_in(place, size, writes) == 0 ? NULL : "the range is not all mapped with those rights";
 }
 
-const char *key_check(const struct ibv_pd *domain, uint32_t key, uint64_t address, uint64_t size, unsigned rights,
-                      char **place)
+static inline const char *check_key(const struct ibv_pd *domain, uint32_t key, uint64_t address, uint64_t size,
+                                    unsigned rights, enum pages pages, char **place)
 {
 	struct keyed_region *region = key_find(key, rights & REMOTE_ACCESSES);
 	if (unlikely(!region))
@@ -124,11 +125,18 @@ const char *key_check(const struct ibv_pd *domain, uint32_t key, uint64_t addres
 	if (unlikely(offset > region->public.length || size > region->public.length - offset))
 		return "the range is not within the key's region";
 	*place = (char *)((uintptr_t)region->public.addr + offset);
-	return unlikely(region->needs_page_checks) ? check_pages(region, *place, size, rights) : NULL;
+	return unlikely(region->needs_page_checks) ? check_pages(region, *place, size, rights, pages) : NULL;
 }
 
-const char *keys_check_list(const struct ibv_pd *domain, const struct ibv_sge *list, uint64_t offset, uint64_t size,
-                            unsigned rights, struct iovec *pieces, size_t *count)
+const char *key_check(const struct ibv_pd *domain, uint32_t key, uint64_t address, uint64_t size, unsigned rights,
+                      char **place)
+{
+	return check_key(domain, key, address, size, rights, PAGES_MAPPED, place);
+}
+
+static inline const char *check_list(const struct ibv_pd *domain, const struct ibv_sge *list, uint64_t offset,
+                                     uint64_t size, unsigned rights, enum pages pages, struct iovec *pieces,
+                                     size_t *count)
 {
 	for (; size > 0; list++) {
 		if (offset >= list->length) {
@@ -137,7 +145,7 @@ const char *keys_check_list(const struct ibv_pd *domain, const struct ibv_sge *l
 		}
 		char *place;
 		size_t part = min_size(list->length - offset, size);
-		const char *wrong = key_check(domain, list->lkey, list->addr + offset, part, rights, &place);
+		const char *wrong = check_key(domain, list->lkey, list->addr + offset, part, rights, pages, &place);
 		if (unlikely(wrong))
 			return wrong;
 		pieces[(*count)++] = (struct iovec){ place, part };
@@ -147,16 +155,25 @@ const char *keys_check_list(const struct ibv_pd *domain, const struct ibv_sge *l
 	return NULL;
 }
 
+const char *keys_check_list(const struct ibv_pd *domain, const struct ibv_sge *list, uint64_t offset, uint64_t size,
+                            unsigned rights, struct iovec *pieces, size_t *count)
+{
+	return check_list(domain, list, offset, size, rights, PAGES_MAPPED, pieces, count);
+}
+
 const char *keys_scatter(const struct ibv_pd *domain, const struct ibv_sge *list, uint64_t offset, const char *bytes,
-                         size_t size)
+                         size_t size, enum pages pages)
 {
 	struct iovec pieces[ADAPTER_SGE_MAX];
 	size_t count = 0;
-	const char *wrong = keys_check_list(domain, list, offset, size, IBV_ACCESS_LOCAL_WRITE, pieces, &count);
+	const char *wrong = check_list(domain, list, offset, size, IBV_ACCESS_LOCAL_WRITE, pages, pieces, &count);
 	if (unlikely(adapter.is_checking))
 		adapter.writes++;
 	for (size_t i = 0; i < count && !wrong; bytes += pieces[i++].iov_len)
-		store_last_byte_last(pieces[i].iov_base, bytes, pieces[i].iov_len);
+		if (likely(pages == PAGES_MAPPED))
+			store_last_byte_last(pieces[i].iov_base, bytes, pieces[i].iov_len);
+		else
+			unpinned_copy(pieces[i].iov_base, bytes, pieces[i].iov_len);
 	return wrong;
 }
 

@@ -73,9 +73,12 @@ const char *key_check(const struct ibv_pd *domain, uint32_t key, uint64_t addres
  * `pieces`, and advances *count. */
 const char *keys_check_list(const struct ibv_pd *domain, const struct ibv_sge *list, uint64_t offset, uint64_t size,
                             unsigned rights, struct iovec *pieces, size_t *count);
+/* With PAGES_MAY_BE_GONE a copy is slower, leaves out what the program has unmapped, and is no finding of the checker.
+ */
+enum pages { PAGES_MAPPED, PAGES_MAY_BE_GONE };
 /* Checks a scatter list's keys and copies the bytes into it. Returns as key_check does. */
 const char *keys_scatter(const struct ibv_pd *domain, const struct ibv_sge *list, uint64_t offset, const char *bytes,
-                         size_t size);
+                         size_t size, enum pages pages);
 
 /* Makes a grant of direct access for a key that has passed key_check, limited to the queue pair's `rights`. Returns
  * false if no grant can be made. */

@@ -2,7 +2,6 @@
 #include <stdlib.h>
 
 #include "core/adapter/queue_pair.h"
-#include "core/adapter/unpinned.h"
 
 size_t receive_size(const struct receive_queue *queue)
 {
@@ -100,19 +99,8 @@ void responder_use_queue(struct queue_pair *pair, struct shared_queue *shared)
  * would write to the old pages, which nobody reads. Such a program no longer polls, so only then is care needed. */
 const char *receive_fill(struct queue_pair *pair, uint64_t offset, const char *bytes, size_t size)
 {
-	const struct ibv_sge *list = pair->responder.receive->list;
-	struct iovec pieces[ADAPTER_SGE_MAX];
-	size_t count = 0;
-	if (likely(adapter.is_in_poll))
-		return keys_scatter(receive_domain(pair), list, offset, bytes, size);
-	adapter.forgives_stale_regions = true;
-	const char *wrong =
-		keys_check_list(receive_domain(pair), list, offset, size, IBV_ACCESS_LOCAL_WRITE, pieces, &count);
-	adapter.forgives_stale_regions = false;
-	adapter.writes++;
-	for (size_t i = 0; i < count && !wrong; bytes += pieces[i++].iov_len)
-		unpinned_copy(pieces[i].iov_base, bytes, pieces[i].iov_len);
-	return wrong;
+	return keys_scatter(receive_domain(pair), pair->responder.receive->list, offset, bytes, size,
+	                    adapter.is_in_poll ? PAGES_MAPPED : PAGES_MAY_BE_GONE);
 }
 
 bool receive_take(struct queue_pair *pair)
