@@ -42,7 +42,7 @@ static void try_handshake(struct tcp_end *end, int fd, bool is_sending)
 	section_enter(&section);
 	end->has_shm_state = true;
 	if (!end->session && !end->tracked.disabled && !plain_halts && tracked_peek(fd) == &end->tracked)
-		handshake_step(end, fd, is_sending, deferral_outer_mask(&section.deferral));
+		handshake_step(end, fd, is_sending, &section.deferral);
 	end->has_shm_state = end->session || end->discovery.fd >= 0;
 	section_leave(&section);
 	struct session *session = session_hold(end);

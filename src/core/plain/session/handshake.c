@@ -188,7 +188,7 @@ static void begin_challenge(struct tcp_end *end)
 		end_note_fallback(end, settings()->dir[0] ? FALLBACK_UNPROVEN : DISABLED_REMOTE);
 }
 
-void handshake_step(struct tcp_end *end, int fd, bool is_sending, const sigset_t *mask)
+void handshake_step(struct tcp_end *end, int fd, bool is_sending, struct deferral *deferral)
 {
 	int memory = -1;
 	const bool has_challenge = end->challenge.is_on;
@@ -197,7 +197,7 @@ void handshake_step(struct tcp_end *end, int fd, bool is_sending, const sigset_t
 		return;
 	}
 	/* Starting a thread calls malloc, which a signal handler must not. */
-	if (!service_is_running() && thread_may_be_in_handler(mask)) {
+	if (!service_is_running() && thread_may_be_in_handler(deferral_outer_mask(deferral))) {
 		pace_retry_after(&end->pace, CALLS_BETWEEN_ACCEPTS);
 		return;
 	}

@@ -23,6 +23,7 @@
  */
 #pragma once
 
+#include "base/deferral.h"
 #include "base/service.h"
 #include "base/spin.h"
 #include "core/plain/end.h"
@@ -196,9 +197,8 @@ void session_lock(struct session_access *access, struct session *session, int fd
 void session_unlock(const struct session_access *access);
 
 /* handshake.c, in a critical section. */
-/* Takes one step of peer discovery, and begins a session if the peer is there. `mask` is the thread's signal mask from
- * before the critical section. */
-void handshake_step(struct tcp_end *end, int fd, bool is_sending, const sigset_t *mask);
+/* Takes one step of peer discovery, and begins a session if the peer is there. `deferral` is the critical section's. */
+void handshake_step(struct tcp_end *end, int fd, bool is_sending, struct deferral *deferral);
 /* Closes the end's discovery listener, if it has one. */
 void handshake_abandon(struct tcp_end *end);
 
