@@ -4,6 +4,7 @@
 
 #include "base/handlers.h"
 #include "base/process.h"
+#include "base/race_detector.h"
 #include "base/sandbox.h"
 #include "base/sys.h"
 
@@ -21,8 +22,6 @@ static FAST_THREAD_LOCAL volatile struct {
  */
 static _Atomic uint32_t epoch_with_threads;
 static atomic_bool must_block;
-
-extern void __tsan_init(void) __attribute__((weak));
 
 /* Valgrind's client request RUNNING_ON_VALGRIND. On a real processor these instructions change nothing. */
 static bool runs_on_valgrind(void)
@@ -48,7 +47,7 @@ static bool runs_on_valgrind(void)
 void deferral_note_thread(void)
 {
 	/* These two call handlers themselves, and ignore the mask that a handler leaves in its context. */
-	if (__tsan_init || runs_on_valgrind())
+	if (has_race_detector_runtime() || runs_on_valgrind())
 		return;
 	epoch_with_threads = process_epoch;
 }
