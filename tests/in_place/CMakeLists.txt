@@ -25,3 +25,5 @@ endforeach()
 
 # The other way to reach ordinary memory, which needs no preload.
 shunt_test_on_paths(in_place leases test-endpoint-harness shm)
+target_sources(test-in_place-leases PRIVATE slow_polls.c)
+target_include_directories(test-in_place-leases PRIVATE ${PROJECT_SOURCE_DIR}/src)

@@ -4,6 +4,7 @@
 
 #include <string.h>
 
+#include "in_place/slow_polls.h"
 #include "support/random.h"
 
 enum { SMALL = 64, LARGE = 64 * KIB, IN_A_ROW = 100 };
@@ -50,6 +51,19 @@ static void start_lease(void)
 	assert_int_equal(put_and_get(), SHUNT_WAY_KERNEL);
 	while (put_and_get() != SHUNT_WAY_SERVED)
 		;
+}
+
+static void served_accesses_take_the_fast_path_at_both_ends(void)
+{
+	start_lease();
+	for (int in_a_row = 0; in_a_row < 10;) {
+		const unsigned targets = slow_polls_of(ends.server.endpoint),
+			       initiators = slow_polls_of(ends.client.endpoint);
+		const bool was_fast = put_and_get() == SHUNT_WAY_SERVED &&
+		                      slow_polls_of(ends.server.endpoint) == targets &&
+		                      slow_polls_of(ends.client.endpoint) == initiators;
+		in_a_row = was_fast ? in_a_row + 1 : 0;
+	}
 }
 
 static void accesses_go_on_when_the_target_stops_polling(void)
@@ -175,6 +189,7 @@ static void served_accesses_and_messages_complete_in_order(void)
 int main(int argc, char **argv)
 {
 	static const struct test_case cases[] = {
+		CASE(served_accesses_take_the_fast_path_at_both_ends),
 		CASE(accesses_go_on_when_the_target_stops_polling),
 		CASE(a_waiting_put_completes_when_the_target_stops_polling),
 		CASE(accesses_go_on_while_the_target_has_reserved_a_message),

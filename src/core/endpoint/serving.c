@@ -135,10 +135,12 @@ bool serve_access(shunt_connection *connection, const struct access_record *reco
 bool serve_leased_access(shunt_connection *connection, const struct leased_record *record, const char *bytes,
                          size_t size)
 {
-	if (connection->link->path != PATH_SHM || !is_valid_leased(record, size))
+	if (connection->link->path != PATH_SHM)
 		return false;
 	if (likely(serve_at_once(connection, record, bytes, size)))
 		return true;
+	if (!is_valid_leased(record, size))
+		return false;
 	const struct access_record ordinary = { .head = { .type = RECORD_ACCESS, .flags = record->head.flags },
 		                                .handle = record->handle,
 		                                .offset = record->offset,
