@@ -465,6 +465,36 @@ static void an_edge_triggered_member_shows_a_reset_at_once(void)
 	}
 }
 
+static void die_during_sleep(bool is_before)
+{
+	holds_service_thread = is_before;
+	if (is_before) {
+		kill_doomed();
+	} else {
+		around_sleep = NULL;
+		sleep_ms(150);
+	}
+}
+
+/* The sleep is the first to see the reset. Then the service thread has time to hide it, and to end the session. */
+static void a_reset_that_is_hidden_as_an_edge_triggered_wait_wakes_is_no_error(void)
+{
+	skip_under_thread_sanitizer("it has a pthread_sigmask of its own");
+	struct peer peer = start_warm_peer(NULL, wait_for_ever);
+	const int set = set_watching(peer.fd, EPOLLIN | EPOLLET);
+	stop_child(peer.pid);
+	assert_ok(shutdown(peer.fd, SHUT_WR));
+	expect_no_report(set);
+	await_others_asleep();
+	doomed = peer.pid;
+	if (on_preload())
+		around_sleep = die_during_sleep;
+	else
+		kill_doomed();
+	assert_int_equal(await_report(set, peer.fd), EPOLLIN | EPOLLHUP);
+	expect_end(peer.fd);
+}
+
 int main(int argc, char **argv)
 {
 	static const struct test_case cases[] = {
@@ -486,6 +516,7 @@ int main(int argc, char **argv)
 		CASE(a_poll_ends_if_the_peer_dies_just_after_it_has_looked),
 		CASE(an_edge_triggered_member_shows_a_reset_at_once),
 		CASE(copies_that_are_dropped_as_a_poll_wakes_are_no_event),
+		CASE(a_reset_that_is_hidden_as_an_edge_triggered_wait_wakes_is_no_error),
 	};
 	return run_cases(cases, COUNT_OF(cases), argc, argv);
 }

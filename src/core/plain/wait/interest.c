@@ -282,8 +282,13 @@ void interests_detach(struct tcp_end *end)
 		bring_to(interest, NULL);
 }
 
+static bool may_have_had_false_events(const struct session *session)
+{
+	return session->shared->has_had_owed_copies || session->end->hides_reset;
+}
+
 /* Whether a member whose session is over stays attached until the next wait on its set. A sleeper may have been handed
- * the kernel's edge for owed copies, which only the session can tell from new bytes. And the process that uses an
+ * the kernel's edge for owed copies or a hidden reset, which only the session can correct. And the process that uses an
  * inherited set may die before it has restored the kernel's registration, and leave the set to us. */
 static bool leave_to_next_wait(struct interest *interest)
 {
@@ -291,7 +296,7 @@ static bool leave_to_next_wait(struct interest *interest)
 	bool is_left = false;
 	if (set && owned_lock(&set->lock, LOCK_TIMEOUT)) {
 		is_left = interest->set == set && interest->session &&
-		          ((interest->is_shadowed && set->sleepers && interest->session->shared->has_had_owed_copies) ||
+		          ((interest->is_shadowed && set->sleepers && may_have_had_false_events(interest->session)) ||
 		           (interest->end->tracked.descriptors > 0 && is_anothers(set)));
 		if (is_left)
 			interest_mark_hot(interest);
