@@ -335,11 +335,11 @@ static int wait_for_events(struct waiting *waiting, uint64_t left)
 			left = time_until(waiting->deadline);
 		}
 		int fetched = sleep_in_kernel(waiting, left);
-		become_sleeper(waiting, false);
 		if (fetched <= 0 || (!set->member_count && !has_cookie(waiting->events, fetched)))
 			return fetched;
 		if (!lock(waiting))
 			return -EINTR;
+		become_sleeper(waiting, false); /* under the lock; paired with leave_to_next_wait in interest.c */
 		look_after_sleeping(waiting, fetched);
 		unlock(waiting);
 		if (waiting->count > 0)
