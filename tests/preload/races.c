@@ -495,6 +495,25 @@ static void a_reset_that_is_hidden_as_an_edge_triggered_wait_wakes_is_no_error(v
 	expect_end(peer.fd);
 }
 
+/* Until the ring has been read, the error stays in the socket, and cannot be told from a reset that must be hidden. */
+static void a_poll_for_a_hang_up_ends_once_a_keepalive_is_found_to_have_failed(void)
+{
+	sent = new_gate();
+	struct peer peer = start_warm_peer(NULL, send_and_ignore_packets);
+	pass_gate(sent);
+	stop_child(peer.pid);
+	set_option(peer.fd, IPPROTO_TCP, TCP_KEEPIDLE, 1);
+	set_option(peer.fd, IPPROTO_TCP, TCP_KEEPINTVL, 1);
+	set_option(peer.fd, IPPROTO_TCP, TCP_KEEPCNT, 1);
+	set_option(peer.fd, SOL_SOCKET, SO_KEEPALIVE, 1);
+	await_events(peer.fd, POLLRDHUP);
+	struct task *poller = start_task(await_hang_up, peer.fd);
+	task_blocks(poller);
+	expect_text(peer.fd, "last");
+	assert_int_equal(finish_woken(poller), 1);
+	kill_child(peer.pid);
+}
+
 int main(int argc, char **argv)
 {
 	static const struct test_case cases[] = {
@@ -517,6 +536,7 @@ int main(int argc, char **argv)
 		CASE(an_edge_triggered_member_shows_a_reset_at_once),
 		CASE(copies_that_are_dropped_as_a_poll_wakes_are_no_event),
 		CASE(a_reset_that_is_hidden_as_an_edge_triggered_wait_wakes_is_no_error),
+		CASE(a_poll_for_a_hang_up_ends_once_a_keepalive_is_found_to_have_failed),
 	};
 	return run_cases(cases, COUNT_OF(cases), argc, argv);
 }

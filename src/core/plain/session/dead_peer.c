@@ -31,12 +31,14 @@ static bool is_of_a_reset(int error)
 	return error == 0 || error == -ECONNRESET || error == -EPIPE;
 }
 
-static void stop_hiding(struct session *session, int error)
+static void stop_hiding(const struct session_access *access, int error)
 {
+	struct session *session = access->session;
 	end_keep_error(session->end, error);
 	session->shared->emulates_fin = false;
 	session->shared->hides_reset = false;
 	session->end->hides_reset = false;
+	tcp_wake_waits(access->fd); /* those that slept on, since the hang-up was hidden */
 }
 
 /* A write would succeed in the zeros that replace the rings, and its bytes would vanish. So this takes the writer's
@@ -70,7 +72,7 @@ void session_classify_reset(struct session_access *access)
 		session->needs_sync = true;
 		int error = sys_take_socket_error(access->fd);
 		if (!is_of_a_reset(error))
-			stop_hiding(session, error);
+			stop_hiding(access, error);
 		discard_rings(session);
 	}
 }
