@@ -514,6 +514,25 @@ static void a_poll_for_a_hang_up_ends_once_a_keepalive_is_found_to_have_failed(v
 	kill_child(peer.pid);
 }
 
+static void doorbells_hide_no_event_from_a_wait_with_room_for_one(void)
+{
+	struct pair pairs[8];
+	struct epoll_event event;
+	const struct gate last = new_gate();
+	const int set = set_watching(last.ends[0], EPOLLIN);
+	for (size_t i = 0; i < COUNT_OF(pairs); i++) {
+		pairs[i] = open_pair();
+		assert_ok(control_set(set, EPOLL_CTL_ADD, pairs[i].server, EPOLLIN));
+	}
+	assert_int_equal(epoll_wait(set, &event, 1, MOMENT_MS), 0);
+	for (size_t i = 0; i < COUNT_OF(pairs); i++) {
+		send_by_ring(pairs[i].client, "read");
+		expect_text(pairs[i].server, "read");
+	}
+	open_gate(last);
+	assert_int_equal(epoll_wait(set, &event, 1, 0), 1);
+}
+
 int main(int argc, char **argv)
 {
 	static const struct test_case cases[] = {
@@ -537,6 +556,7 @@ int main(int argc, char **argv)
 		CASE(copies_that_are_dropped_as_a_poll_wakes_are_no_event),
 		CASE(a_reset_that_is_hidden_as_an_edge_triggered_wait_wakes_is_no_error),
 		CASE(a_poll_for_a_hang_up_ends_once_a_keepalive_is_found_to_have_failed),
+		CASE(doorbells_hide_no_event_from_a_wait_with_room_for_one),
 	};
 	return run_cases(cases, COUNT_OF(cases), argc, argv);
 }

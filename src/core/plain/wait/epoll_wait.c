@@ -11,6 +11,7 @@ enum {
 	WAITS_TO_STAY_HOT = 1024,
 	DOORBELLS_BEFORE_DRAINING = 32, /* well below what makes the peer's end of the channel unwritable */
 	FETCHES_MAX = 4,
+	COOKIES_A_MEMBER = 3, /* its socket's, its doorbell's, and that of our own hang-up */
 };
 
 /* One call of epoll_wait. */
@@ -112,8 +113,10 @@ static int take_fetched(struct waiting *waiting, int fetched)
 
 static void fetch(struct waiting *waiting)
 {
+	/* A caller with a zero time-out may not ask again, and every cookie may come before its event. */
+	const uint32_t rounds = FETCHES_MAX + (waiting->deadline ? 0 : COOKIES_A_MEMBER * waiting->set->member_count);
 	waiting->set->kernel_may_duplicate = false;
-	for (int round = 0; round < FETCHES_MAX && waiting->count < waiting->room; round++) {
+	for (uint32_t round = 0; round < rounds && waiting->count < waiting->room; round++) {
 		int room = waiting->room - waiting->count;
 		int fetched = sys_epoll_take(waiting->fd, waiting->events + waiting->count, room);
 		if (fetched == 0 && waiting->now)
