@@ -21,6 +21,7 @@ DESIGNED_SKIPS = (
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "full: a long test, run only when SHUNT_TEST_FULL=1")
+    config.addinivalue_line("markers", "alone: in pytestmark, has ctest run the file with no other test beside it")
 
 
 def pytest_runtest_setup(item):

@@ -380,20 +380,3 @@ def test_connections_that_never_moved_are_not_measured(contenders, comparisons, 
     monkeypatch.setattr(comparisons.loads.echo, "MOVE_TIMEOUT_S", 0.01)
     with pytest.raises(contenders.CompareError, match="TCP still carried"):
         named(comparisons, name).ours.measure(machine, machine.cpus, 0.01)
-
-
-@pytest.mark.full
-def test_every_cliff_and_load_can_be_measured(comparisons, build_dir, tmp_path):
-    done = compare(build_dir, "--only", "cliffs,cpu", "--rounds", 1, "--scale", 0.1, "--json", tmp_path / "runs")
-    assert done.returncode in (0, 1), done.stderr
-    results = json.loads((tmp_path / "runs").read_text())["results"]
-    assert [each["name"] for each in results] == [each.name for each in comparisons.CLIFFS + comparisons.CPU]
-    assert len(re.findall(r"target .*: (met|MISSED)", done.stdout)) == len(results)
-
-
-@pytest.mark.full
-def test_every_program_can_be_measured(build_dir):
-    done = subprocess.run([sys.executable, "-B", TOOL, "--build", build_dir, "--only", "programs", "--rounds", "1",
-                           "--scale", "0.2"], capture_output=True, text=True)
-    assert done.returncode in (0, 1), done.stderr
-    assert "Redis GET, 50 clients" in done.stdout and "Open MPI" in done.stdout and "UCX" not in done.stdout
