@@ -1,93 +1,24 @@
 /* Narrow moments in leaving shared memory, held open so that a call can be made within them. */
 #include "preload/harness/suite.h"
 
-#include <dlfcn.h>
 #include <linux/filter.h>
 #include <linux/sockios.h>
 #include <netinet/tcp.h>
 #include <stdio.h>
 #include <sys/ptrace.h>
-#include <sys/wait.h>
 
+#include "preload/harness/replay.h"
 #include "support/raw.h"
 
-enum { SYSTEM_CALL_STOP = SIGTRAP | 0x80, CALLS_TO_MOVE = 200 };
-enum { BEFORE_SENDING, AFTER_SENDING };
+enum { CALLS_TO_MOVE = 200 };
 enum { URGENT_SEND, EXCLUSIVE_WAIT, SIGNAL_DRIVEN };
 
-static struct gate sent, may_leave, may_read;
-static void (*after_leaving)(int fd);
-static struct {
-	atomic_int peers_fd;
-	atomic_size_t reply_size;
-} * notes;
-
-static void send_and_leave(int fd)
-{
-	notes->peers_fd = fd;
-	set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1);
-	send_text(fd, "request");
-	open_gate(sent);
-	pass_gate(may_leave);
-	assert_ok(setsockopt(fd, SOL_SOCKET, SO_LINGER, &(struct linger){ 0 }, sizeof(struct linger)));
-	raw_call(SYS_getppid); /* which tells the tracer that leaving is over */
-	pass_gate(may_read);
-	after_leaving(fd);
-}
-
-static int await_traced_stop(pid_t pid)
-{
-	int status;
-	assert_int_equal(waitpid(pid, &status, __WALL), pid);
-	assert_true(WIFSTOPPED(status));
-	return WSTOPSIG(status);
-}
-
-/* Gives the number of the system call that the main thread is then about to make, or -1 at any other stop. */
-static long run_to_next_stop(pid_t pid)
-{
-	struct __ptrace_syscall_info info = { 0 };
-	assert_ok(ptrace(PTRACE_SYSCALL, pid, NULL, NULL));
-	if (await_traced_stop(pid) == SYSTEM_CALL_STOP)
-		assert_ok(ptrace(PTRACE_GET_SYSCALL_INFO, pid, sizeof info, &info));
-	return info.op == PTRACE_SYSCALL_INFO_ENTRY ? (long)info.entry.nr : -1;
-}
-
-/* The peer has sent "request", has claimed it for the replay, and stands at the replay's one system call. */
-static struct peer start_peer_in_mid_replay(int moment, void (*then)(int fd))
-{
-	long call;
-	sent = new_gate();
-	may_leave = new_gate();
-	may_read = new_gate();
-	after_leaving = then;
-	notes = shared_memory(sizeof *notes);
-	struct peer peer = start_warm_peer(NULL, send_and_leave);
-	pass_gate(sent);
-	if (ptrace(PTRACE_SEIZE, peer.pid, NULL, PTRACE_O_TRACESYSGOOD) != 0)
-		skip_for_lack_of("ptrace");
-	assert_ok(ptrace(PTRACE_INTERRUPT, peer.pid, NULL, NULL));
-	await_traced_stop(peer.pid);
-	open_gate(may_leave);
-	while ((call = run_to_next_stop(peer.pid)) != SYS_sendmsg && call != SYS_getppid)
-		;
-	if (on_preload() && call != SYS_sendmsg)
-		mark_inconclusive();
-	if (moment == AFTER_SENDING)
-		run_to_next_stop(peer.pid);
-	return peer;
-}
-
-static void finish_replay(struct peer peer)
-{
-	assert_ok(ptrace(PTRACE_DETACH, peer.pid, NULL, NULL));
-	open_gate(may_read);
-}
+static struct gate sent;
 
 static void read_reply(int fd)
 {
 	assert_ok(shutdown(fd, SHUT_WR)); /* so that a FIN follows the replay */
-	assert_int_equal(count_until_clean_end(fd), notes->reply_size);
+	assert_int_equal(count_until_clean_end(fd), replay_notes->reply_size);
 }
 
 static void read_end(int fd)
@@ -128,7 +59,7 @@ static void a_late_replay_does_not_discard_the_reply(int shuts_down)
 {
 	struct peer peer = start_peer_in_mid_replay(BEFORE_SENDING, read_reply);
 	expect_text(peer.fd, "request");
-	notes->reply_size = fill(peer.fd);
+	replay_notes->reply_size = fill(peer.fd);
 	assert_ok(shuts_down ? shutdown(peer.fd, SHUT_RDWR) : close(peer.fd));
 	finish_replay(peer);
 	expect_success(peer.pid);
@@ -137,17 +68,11 @@ static void a_late_replay_does_not_discard_the_reply(int shuts_down)
 /* In the peer's socket. */
 static int bytes_unsent(pid_t pid)
 {
-	int unsent = 0, fd = (int)raw_call(SYS_pidfd_getfd, raw_call(SYS_pidfd_open, pid), notes->peers_fd);
+	int unsent = 0, fd = (int)raw_call(SYS_pidfd_getfd, raw_call(SYS_pidfd_open, pid), replay_notes->peers_fd);
 	if (fd < 0)
 		skip_for_lack_of("pidfd_getfd");
 	assert_ok(raw_call(SYS_ioctl, fd, SIOCOUTQNSD, (long)&unsent));
 	return unsent;
-}
-
-static void wait_for_ever(int fd)
-{
-	(void)fd;
-	wait_to_be_killed();
 }
 
 /* Each takes the connection off shared memory for good, but brings no reader that could mistake copies for new bytes.
@@ -205,6 +130,7 @@ static void read_much_and_answer(int fd)
 static void a_reader_that_sleeps_from_one_session_into_the_next_is_woken(void)
 {
 	skip_under_thread_sanitizer("it holds a handler back until the call returns");
+	sent = new_gate();
 	struct peer peer = start_peer_in_mid_replay(BEFORE_SENDING, read_much_and_answer);
 	in_handler = new_gate();
 	may_return = new_gate();
@@ -282,6 +208,25 @@ static void a_keepalive_that_fails_is_not_taken_for_the_peers_death(void)
 	kill_child(peer.pid);
 }
 
+/* Until the ring has been read, the error stays in the socket, and cannot be told from a reset that must be hidden. */
+static void a_poll_for_a_hang_up_ends_once_a_keepalive_is_found_to_have_failed(void)
+{
+	sent = new_gate();
+	struct peer peer = start_warm_peer(NULL, send_and_ignore_packets);
+	pass_gate(sent);
+	stop_child(peer.pid);
+	set_option(peer.fd, IPPROTO_TCP, TCP_KEEPIDLE, 1);
+	set_option(peer.fd, IPPROTO_TCP, TCP_KEEPINTVL, 1);
+	set_option(peer.fd, IPPROTO_TCP, TCP_KEEPCNT, 1);
+	set_option(peer.fd, SOL_SOCKET, SO_KEEPALIVE, 1);
+	await_events(peer.fd, POLLRDHUP);
+	struct task *poller = start_task(await_hang_up, peer.fd);
+	task_blocks(poller);
+	expect_text(peer.fd, "last");
+	assert_int_equal(finish_woken(poller), 1);
+	kill_child(peer.pid);
+}
+
 static void send_more(int fd)
 {
 	send_text(fd, "more");
@@ -307,7 +252,7 @@ static void copies_of_bytes_already_read_give_no_edge(void)
 	assert_ok(ptrace(PTRACE_DETACH, peer.pid, NULL, NULL));
 	eventually(tcp_bytes_received(peer.fd) > tcp_bytes_before || !on_preload());
 	sleep_ms(MOMENT_MS);
-	open_gate(may_read);
+	let_replayer_go_on();
 	assert_int_equal(finish_woken(reader), strlen("more"));
 }
 
@@ -364,175 +309,6 @@ static void a_peer_that_never_read_the_ring_still_resets_for_unread_bytes(void)
 	assert_fails(recv(peer.fd, bytes, sizeof bytes, 0), ECONNRESET);
 }
 
-static void (*after_unlocking)(void), (*around_sleep)(bool is_before);
-static atomic_bool holds_service_thread;
-
-/* The preload calls this on either side of a system call that sleeps. */
-int pthread_setcanceltype(int type, int *old)
-{
-	int (*const next)(int, int *) = dlsym(RTLD_NEXT, "pthread_setcanceltype");
-	if (gettid() == getpid() && around_sleep)
-		around_sleep(type == PTHREAD_CANCEL_ASYNCHRONOUS);
-	return next(type, old);
-}
-
-/* In a program with one thread, the preload blocks signals by this call for each lock, and restores them after it. */
-int pthread_sigmask(int how, const sigset_t *mask, sigset_t *old)
-{
-	const int error = sigprocmask(how, mask, old) == 0 ? 0 : errno;
-	if (how == SIG_SETMASK && gettid() == getpid() && after_unlocking)
-		after_unlocking();
-	while (how == SIG_BLOCK && gettid() != getpid() && holds_service_thread)
-		sleep_ms(1);
-	return error;
-}
-
-static pid_t doomed;
-
-static void kill_doomed(void)
-{
-	after_unlocking = NULL;
-	assert_ok(kill(doomed, SIGKILL));
-	assert_int_equal(waitpid(doomed, NULL, __WALL), doomed);
-	await_others_asleep();
-}
-
-static void a_poll_ends_if_the_peer_dies_just_after_it_has_looked(void)
-{
-	skip_under_thread_sanitizer("it has a pthread_sigmask of its own");
-	struct peer peer = start_peer_in_mid_replay(BEFORE_SENDING, read_end);
-	expect_text(peer.fd, "request");
-	doomed = peer.pid;
-	if (on_preload())
-		after_unlocking = kill_doomed;
-	else
-		kill_doomed();
-	assert_int_equal(poll(&(struct pollfd){ .fd = peer.fd, .events = POLLIN }, 1, wait_limit_ms()), 1);
-	expect_end(peer.fd);
-}
-
-static pid_t replayer;
-
-/* The sleep is the first to see the replay. Then the service thread has time to drop it, and to end the session. */
-static void replay_during_sleep(bool is_before)
-{
-	holds_service_thread = is_before;
-	if (is_before) {
-		assert_ok(ptrace(PTRACE_DETACH, replayer, NULL, NULL));
-	} else {
-		around_sleep = NULL;
-		sleep_ms(150);
-	}
-}
-
-static void copies_that_are_dropped_as_a_poll_wakes_are_no_event(void)
-{
-	skip_under_thread_sanitizer("it has a pthread_sigmask of its own");
-	struct peer peer = start_peer_in_mid_replay(BEFORE_SENDING, read_reply);
-	expect_text(peer.fd, "request");
-	replayer = peer.pid;
-	around_sleep = replay_during_sleep;
-	assert_int_equal(poll(&(struct pollfd){ .fd = peer.fd, .events = POLLIN }, 1, 200), 0);
-	assert_int_equal(around_sleep == NULL, on_preload());
-	kill_child(peer.pid);
-}
-
-static int spins;
-
-static void spin(void)
-{
-	for (volatile int i = 0; i < spins; i++)
-		;
-}
-
-/* The close has the service thread replay the unread bytes, so that the reset may find it in a call on the socket. */
-static void an_edge_triggered_member_shows_a_reset_at_once(void)
-{
-	skip_under_thread_sanitizer("it has a pthread_sigmask of its own");
-	const int set = new_set();
-	for (int round = 0; round < scaled(200, 5000); round++) {
-		struct pair pair = open_pair();
-		struct epoll_event event;
-		assert_ok(control_set(set, EPOLL_CTL_ADD, pair.client, EPOLLIN | EPOLLET));
-		send_pattern(pair.client, 0, 48 * KIB);
-		expect_no_report(set);
-		spins = round % 100 * 500;
-		after_unlocking = spin;
-		assert_ok(close(pair.server));
-		after_unlocking = NULL;
-		assert_int_equal(epoll_wait(set, &event, 1, 0), 1);
-		assert_ok(close(pair.client));
-	}
-}
-
-static void die_during_sleep(bool is_before)
-{
-	holds_service_thread = is_before;
-	if (is_before) {
-		kill_doomed();
-	} else {
-		around_sleep = NULL;
-		sleep_ms(150);
-	}
-}
-
-/* The sleep is the first to see the reset. Then the service thread has time to hide it, and to end the session. */
-static void a_reset_that_is_hidden_as_an_edge_triggered_wait_wakes_is_no_error(void)
-{
-	skip_under_thread_sanitizer("it has a pthread_sigmask of its own");
-	struct peer peer = start_warm_peer(NULL, wait_for_ever);
-	const int set = set_watching(peer.fd, EPOLLIN | EPOLLET);
-	stop_child(peer.pid);
-	assert_ok(shutdown(peer.fd, SHUT_WR));
-	expect_no_report(set);
-	await_others_asleep();
-	doomed = peer.pid;
-	if (on_preload())
-		around_sleep = die_during_sleep;
-	else
-		kill_doomed();
-	assert_int_equal(await_report(set, peer.fd), EPOLLIN | EPOLLHUP);
-	expect_end(peer.fd);
-}
-
-/* Until the ring has been read, the error stays in the socket, and cannot be told from a reset that must be hidden. */
-static void a_poll_for_a_hang_up_ends_once_a_keepalive_is_found_to_have_failed(void)
-{
-	sent = new_gate();
-	struct peer peer = start_warm_peer(NULL, send_and_ignore_packets);
-	pass_gate(sent);
-	stop_child(peer.pid);
-	set_option(peer.fd, IPPROTO_TCP, TCP_KEEPIDLE, 1);
-	set_option(peer.fd, IPPROTO_TCP, TCP_KEEPINTVL, 1);
-	set_option(peer.fd, IPPROTO_TCP, TCP_KEEPCNT, 1);
-	set_option(peer.fd, SOL_SOCKET, SO_KEEPALIVE, 1);
-	await_events(peer.fd, POLLRDHUP);
-	struct task *poller = start_task(await_hang_up, peer.fd);
-	task_blocks(poller);
-	expect_text(peer.fd, "last");
-	assert_int_equal(finish_woken(poller), 1);
-	kill_child(peer.pid);
-}
-
-static void doorbells_hide_no_event_from_a_wait_with_room_for_one(void)
-{
-	struct pair pairs[8];
-	struct epoll_event event;
-	const struct gate last = new_gate();
-	const int set = set_watching(last.ends[0], EPOLLIN);
-	for (size_t i = 0; i < COUNT_OF(pairs); i++) {
-		pairs[i] = open_pair();
-		assert_ok(control_set(set, EPOLL_CTL_ADD, pairs[i].server, EPOLLIN));
-	}
-	assert_int_equal(epoll_wait(set, &event, 1, MOMENT_MS), 0);
-	for (size_t i = 0; i < COUNT_OF(pairs); i++) {
-		send_by_ring(pairs[i].client, "read");
-		expect_text(pairs[i].server, "read");
-	}
-	open_gate(last);
-	assert_int_equal(epoll_wait(set, &event, 1, 0), 1);
-}
-
 int main(int argc, char **argv)
 {
 	static const struct test_case cases[] = {
@@ -551,12 +327,7 @@ int main(int argc, char **argv)
 		CASE(copies_of_bytes_already_read_give_no_edge),
 		CASE(a_recvmsg_that_fails_leaves_its_message_alone),
 		CASE(a_peer_that_never_read_the_ring_still_resets_for_unread_bytes),
-		CASE(a_poll_ends_if_the_peer_dies_just_after_it_has_looked),
-		CASE(an_edge_triggered_member_shows_a_reset_at_once),
-		CASE(copies_that_are_dropped_as_a_poll_wakes_are_no_event),
-		CASE(a_reset_that_is_hidden_as_an_edge_triggered_wait_wakes_is_no_error),
 		CASE(a_poll_for_a_hang_up_ends_once_a_keepalive_is_found_to_have_failed),
-		CASE(doorbells_hide_no_event_from_a_wait_with_room_for_one),
 	};
 	return run_cases(cases, COUNT_OF(cases), argc, argv);
 }

@@ -97,7 +97,9 @@ static int change_unattached(struct interest *interest, struct change *change)
 static int carry_out(struct change *change)
 {
 	struct interest *interest = find(change);
-	if (interest && interest->session && unlikely(interest->session->is_finished)) {
+	if (interest && interest->session && unlikely(interest->session->is_finished) &&
+	    !(change->operation == EPOLL_CTL_MOD && wants_shadow(&change->event) &&
+	      interest_guards_sleepers(interest))) {
 		interest_detach(interest);
 		interest = find(change);
 	}

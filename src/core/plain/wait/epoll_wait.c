@@ -74,15 +74,17 @@ static void take_cookie(struct waiting *waiting, struct epoll_event event)
 }
 
 /* The kernel's event for a shadowed member may not be TCP's: a hang-up may come from a reset that must be hidden, and
- * input may be copies of bytes already read. The member's session is then asked instead. False for any other event. */
+ * input may be copies of bytes already read. The member's session is then asked instead. False if the event must go to
+ * the program: one edge too many is harmless, but the loss of another member's edge is not. */
 static bool refer_to_session(struct waiting *waiting, struct epoll_event event)
 {
 	bool is_hang_up = event.events & (EVENTS_OF_RESET | EPOLLRDHUP);
 	list_for_each(node, shadowed_with(waiting->set, event.data.u64)) {
 		struct interest *interest = container_of(node, struct interest, among_shadowed);
 		if (interest->wanted.data.u64 == event.data.u64 &&
-		    (interest->session->shared->has_had_owed_copies ||
-		     (is_hang_up && sys_poll_now(interest->fd, POLLRDHUP)))) {
+		    ((is_hang_up && sys_poll_now(interest->fd, POLLRDHUP)) ||
+		     (interest->session->shared->has_had_owed_copies && !plain_may_make_no_call() &&
+		      interest_has_unique_data(interest)))) {
 			interest->has_kernel_events = true;
 			interest_mark_hot(interest);
 			return true;
@@ -162,7 +164,10 @@ static void scan(struct waiting *waiting, bool makes_cold)
 		}
 		bool is_reported = report(waiting, interest);
 		if (!is_reported && unlikely(interest->session->is_over)) {
-			interest_detach(interest);
+			if (interest_guards_sleepers(interest))
+				list_remove(node);
+			else
+				interest_detach(interest);
 			continue;
 		}
 		if (!is_reported && !makes_cold && set->round - interest->reported_in < WAITS_TO_STAY_HOT)

@@ -24,7 +24,7 @@ struct event_set {
 	atomic_bool has_other_user; /* another process uses the set too */
 	/* The set is itself waited for, by poll or in another set. That wait counts as one of `sleepers` for good. */
 	atomic_bool is_nested;
-	bool is_too_large_to_list; /* see one_shot.c */
+	bool is_too_large_to_list; /* see listing.c */
 	/* Kernel events filled the last wait's array, so the next wait scans the rings first. */
 	bool rings_go_first;
 	bool was_woken_by_doorbells; /* the last wait slept, and the kernel gave it nothing else */
@@ -103,6 +103,13 @@ bool interest_catch_up(struct interest *interest);
 void interest_detach(struct interest *interest);
 /* For a one-shot member that is not attached: true if it has fired. False if it is armed, or that cannot be told. */
 bool interest_has_fired(const struct interest *interest);
+/* True if no other member of the kernel's set has this member's epoll_data. False if one has, or that cannot be told.
+ */
+bool interest_has_unique_data(const struct interest *interest);
+/* Whether a member must stay attached though its session is over. Another thread may have been handed the kernel's
+ * event for a hidden reset, and only the session can correct that. Closing the socket detaches the member in any case.
+ */
+bool interest_guards_sleepers(const struct interest *interest);
 /* Returns the member's events, if they are to be reported now, or else 0. An edge is returned only once. */
 uint32_t interest_take_events(struct interest *interest);
 /* Asks the peer to ring the doorbell at its next write, if the member wants input. Check for events again

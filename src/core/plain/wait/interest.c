@@ -282,6 +282,11 @@ void interests_detach(struct tcp_end *end)
 		bring_to(interest, NULL);
 }
 
+bool interest_guards_sleepers(const struct interest *interest)
+{
+	return interest->is_shadowed && interest->end->hides_reset && interest->set->sleepers;
+}
+
 static bool may_have_had_false_events(const struct session *session)
 {
 	return session->shared->has_had_owed_copies || session->end->hides_reset;

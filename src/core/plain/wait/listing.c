@@ -1,7 +1,5 @@
-/* Whether a one-shot member has fired while the kernel alone had it. Only the set's page in /proc says so. A member
- * that a program arms once and then forgets, as Java does to wait for a connection, would otherwise delay consent for
- * ever.
- */
+/* What only the kernel's listing of an epoll set, its page in /proc, says about a member: whether it has fired, and
+ * whether another member has the same data. interest.c and epoll_wait.c ask, both rarely. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -42,14 +40,44 @@ static bool shows_fired(const char *text, int fd)
 	return has_fired;
 }
 
+/* The members include descriptors that are no sockets, of which shunt keeps no record. */
+static bool shows_data_once(const char *text, uint64_t data)
+{
+	unsigned count = 0;
+	for (const char *at = text; (at = strstr(at, "data:")); at += strlen("data:"))
+		count += strtoull(at + strlen("data:"), NULL, 16) == data;
+	return count <= 1;
+}
+
+/* The set's listing, for scratch_give; or NULL. */
+static char *take_listing(struct event_set *set)
+{
+	char *text = set->is_too_large_to_list ? NULL : scratch_take(PAGE_MAX);
+	if (text && (set->is_too_large_to_list = read_page(set->fd, text) < 0)) {
+		scratch_give(text);
+		return NULL;
+	}
+	return text;
+}
+
+/* A member that a program arms once and then forgets, as Java does to wait for a connection, would otherwise delay
+ * consent for ever. */
 bool interest_has_fired(const struct interest *interest)
 {
-	struct event_set *set = interest->set;
-	char *text = set->is_too_large_to_list ? NULL : scratch_take(PAGE_MAX);
+	char *text = take_listing(interest->set);
 	if (!text)
 		return false;
-	set->is_too_large_to_list = read_page(set->fd, text) < 0;
-	bool has_fired = !set->is_too_large_to_list && shows_fired(text, interest->fd);
+	const bool has_fired = shows_fired(text, interest->fd);
 	scratch_give(text);
 	return has_fired;
+}
+
+bool interest_has_unique_data(const struct interest *interest)
+{
+	char *text = take_listing(interest->set);
+	if (!text)
+		return false;
+	const bool is_unique = shows_data_once(text, interest->wanted.data.u64);
+	scratch_give(text);
+	return is_unique;
 }

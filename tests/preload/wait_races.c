@@ -1,0 +1,202 @@
+/* Narrow moments within poll and epoll_wait, held open so that a peer can die or replay in them. */
+#include "preload/harness/suite.h"
+
+#include <dlfcn.h>
+#include <sys/ptrace.h>
+#include <sys/wait.h>
+
+#include "preload/harness/replay.h"
+
+static void (*after_unlocking)(void), (*around_sleep)(bool is_before);
+static atomic_bool holds_service_thread;
+
+/* The preload calls this on either side of a system call that sleeps. */
+int pthread_setcanceltype(int type, int *old)
+{
+	int (*const next)(int, int *) = dlsym(RTLD_NEXT, "pthread_setcanceltype");
+	if (gettid() == getpid() && around_sleep)
+		around_sleep(type == PTHREAD_CANCEL_ASYNCHRONOUS);
+	return next(type, old);
+}
+
+/* In a program with one thread, the preload blocks signals by this call for each lock, and restores them after it. */
+int pthread_sigmask(int how, const sigset_t *mask, sigset_t *old)
+{
+	const int error = sigprocmask(how, mask, old) == 0 ? 0 : errno;
+	if (how == SIG_SETMASK && gettid() == getpid() && after_unlocking)
+		after_unlocking();
+	while (how == SIG_BLOCK && gettid() != getpid() && holds_service_thread)
+		sleep_ms(1);
+	return error;
+}
+
+static pid_t doomed;
+
+static void kill_doomed(void)
+{
+	after_unlocking = NULL;
+	assert_ok(kill(doomed, SIGKILL));
+	assert_int_equal(waitpid(doomed, NULL, __WALL), doomed);
+	await_others_asleep();
+}
+
+static void a_poll_ends_if_the_peer_dies_just_after_it_has_looked(void)
+{
+	skip_under_thread_sanitizer("it has a pthread_sigmask of its own");
+	struct peer peer = start_peer_in_mid_replay(BEFORE_SENDING, wait_for_ever);
+	expect_text(peer.fd, "request");
+	doomed = peer.pid;
+	if (on_preload())
+		after_unlocking = kill_doomed;
+	else
+		kill_doomed();
+	assert_int_equal(poll(&(struct pollfd){ .fd = peer.fd, .events = POLLIN }, 1, wait_limit_ms()), 1);
+	expect_end(peer.fd);
+}
+
+static pid_t replayer;
+
+/* The sleep is the first to see the replay. Then the service thread has time to drop it, and to end the session. */
+static void replay_during_sleep(bool is_before)
+{
+	holds_service_thread = is_before;
+	if (is_before) {
+		assert_ok(ptrace(PTRACE_DETACH, replayer, NULL, NULL));
+	} else {
+		around_sleep = NULL;
+		sleep_ms(150);
+	}
+}
+
+static void copies_that_are_dropped_as_a_poll_wakes_are_no_event(void)
+{
+	skip_under_thread_sanitizer("it has a pthread_sigmask of its own");
+	struct peer peer = start_peer_in_mid_replay(BEFORE_SENDING, wait_for_ever);
+	expect_text(peer.fd, "request");
+	replayer = peer.pid;
+	around_sleep = replay_during_sleep;
+	assert_int_equal(poll(&(struct pollfd){ .fd = peer.fd, .events = POLLIN }, 1, 200), 0);
+	assert_int_equal(around_sleep == NULL, on_preload());
+	kill_child(peer.pid);
+}
+
+static int spins;
+
+static void spin(void)
+{
+	for (volatile int i = 0; i < spins; i++)
+		;
+}
+
+/* The close has the service thread replay the unread bytes, so that the reset may find it in a call on the socket. */
+static void an_edge_triggered_member_shows_a_reset_at_once(void)
+{
+	skip_under_thread_sanitizer("it has a pthread_sigmask of its own");
+	const int set = new_set();
+	for (int round = 0; round < scaled(200, 5000); round++) {
+		struct pair pair = open_pair();
+		struct epoll_event event;
+		assert_ok(control_set(set, EPOLL_CTL_ADD, pair.client, EPOLLIN | EPOLLET));
+		send_pattern(pair.client, 0, 48 * KIB);
+		expect_no_report(set);
+		spins = round % 100 * 500;
+		after_unlocking = spin;
+		assert_ok(close(pair.server));
+		after_unlocking = NULL;
+		assert_int_equal(epoll_wait(set, &event, 1, 0), 1);
+		assert_ok(close(pair.client));
+	}
+}
+
+enum { NOTHING, ANOTHER_WAIT, A_CHANGE };
+static struct {
+	int what, set, fd;
+} meanwhile;
+
+/* What follows the pause stands for the call of another thread, which overtakes the sleeper. */
+static void die_during_sleep(bool is_before)
+{
+	holds_service_thread = is_before;
+	if (is_before) {
+		kill_doomed();
+		return;
+	}
+	around_sleep = NULL;
+	sleep_ms(150);
+	struct epoll_event event;
+	if (meanwhile.what == A_CHANGE)
+		assert_ok(control_set(meanwhile.set, EPOLL_CTL_MOD, meanwhile.fd, EPOLLIN | EPOLLET));
+	else if (meanwhile.what == ANOTHER_WAIT && epoll_wait(meanwhile.set, &event, 1, 0) == 1)
+		assert_int_equal(event.events, EPOLLIN | EPOLLHUP);
+}
+
+/* The sleep is the first to see the reset. Then the service thread has time to hide it, and to end the session. */
+static void a_reset_that_is_hidden_as_an_edge_triggered_wait_wakes_is_no_error(int what)
+{
+	skip_under_thread_sanitizer("it has a pthread_sigmask of its own");
+	struct peer peer = start_warm_peer(NULL, wait_for_ever);
+	const int set = set_watching(peer.fd, EPOLLIN | EPOLLET);
+	stop_child(peer.pid);
+	assert_ok(shutdown(peer.fd, SHUT_WR));
+	expect_no_report(set);
+	await_others_asleep();
+	meanwhile.what = what;
+	meanwhile.set = set;
+	meanwhile.fd = peer.fd;
+	doomed = peer.pid;
+	if (on_preload())
+		around_sleep = die_during_sleep;
+	else
+		kill_doomed();
+	assert_int_equal(await_report(set, peer.fd), EPOLLIN | EPOLLHUP);
+	expect_end(peer.fd);
+}
+
+/* A proxy may give both of its sockets the same data. */
+static void owed_copies_take_no_edge_from_a_member_with_the_same_data(void)
+{
+	struct peer peer = start_peer_in_mid_replay(BEFORE_SENDING, wait_for_ever);
+	const struct gate other = new_gate();
+	expect_text(peer.fd, "request");
+	const int set = set_watching(peer.fd, EPOLLIN | EPOLLET);
+	assert_ok(epoll_ctl(set, EPOLL_CTL_ADD, other.ends[0],
+	                    &(struct epoll_event){ .events = EPOLLIN | EPOLLET, .data.fd = peer.fd }));
+	expect_no_report(set);
+	open_gate(other);
+	assert_int_equal(await_report(set, peer.fd), EPOLLIN);
+	kill_child(peer.pid);
+}
+
+static void doorbells_hide_no_event_from_a_wait_with_room_for_one(void)
+{
+	struct pair pairs[8];
+	struct epoll_event event;
+	const struct gate last = new_gate();
+	const int set = set_watching(last.ends[0], EPOLLIN);
+	for (size_t i = 0; i < COUNT_OF(pairs); i++) {
+		pairs[i] = open_pair();
+		assert_ok(control_set(set, EPOLL_CTL_ADD, pairs[i].server, EPOLLIN));
+	}
+	assert_int_equal(epoll_wait(set, &event, 1, MOMENT_MS), 0);
+	for (size_t i = 0; i < COUNT_OF(pairs); i++) {
+		send_by_ring(pairs[i].client, "read");
+		expect_text(pairs[i].server, "read");
+	}
+	open_gate(last);
+	assert_int_equal(epoll_wait(set, &event, 1, 0), 1);
+}
+
+int main(int argc, char **argv)
+{
+	static const struct test_case cases[] = {
+		CASE(a_poll_ends_if_the_peer_dies_just_after_it_has_looked),
+		CASE(copies_that_are_dropped_as_a_poll_wakes_are_no_event),
+		CASE(an_edge_triggered_member_shows_a_reset_at_once),
+		CASE_WITH(a_reset_that_is_hidden_as_an_edge_triggered_wait_wakes_is_no_error, NOTHING),
+		CASE_WITH(a_reset_that_is_hidden_as_an_edge_triggered_wait_wakes_is_no_error, ANOTHER_WAIT),
+		CASE_WITH(a_reset_that_is_hidden_as_an_edge_triggered_wait_wakes_is_no_error, A_CHANGE),
+		CASE(owed_copies_take_no_edge_from_a_member_with_the_same_data),
+		CASE(doorbells_hide_no_event_from_a_wait_with_room_for_one),
+	};
+	return run_cases(cases, COUNT_OF(cases), argc, argv);
+}
