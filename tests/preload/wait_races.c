@@ -2,7 +2,9 @@
 #include "preload/harness/suite.h"
 
 #include <dlfcn.h>
+#include <setjmp.h>
 #include <sys/ptrace.h>
+#include <sys/time.h>
 #include <sys/wait.h>
 
 #include "preload/harness/replay.h"
@@ -186,6 +188,117 @@ static void doorbells_hide_no_event_from_a_wait_with_room_for_one(void)
 	assert_int_equal(epoll_wait(set, &event, 1, 0), 1);
 }
 
+static atomic_int edges;
+
+static long count_edges(int set)
+{
+	struct epoll_event event;
+	while (epoll_wait(set, &event, 1, -1) == 1 && event.events != EPOLLOUT)
+		edges++;
+	return 0;
+}
+
+static void end_waiters(int set, struct task **waiters, size_t count)
+{
+	assert_ok(control_set(set, EPOLL_CTL_ADD, new_gate().ends[1], EPOLLOUT));
+	for (size_t i = 0; i < count; i++)
+		finish_woken(waiters[i]);
+}
+
+/* Each report wakes another sleeper, which must not bring a new edge each time. */
+static void a_killed_peer_gives_several_waiters_no_stream_of_edges(int shuts_down)
+{
+	struct task *waiters[3];
+	struct peer peer = start_warm_peer(NULL, wait_for_ever);
+	const int set = set_watching(peer.fd, EPOLLIN | EPOLLET);
+	stop_child(peer.pid);
+	if (shuts_down)
+		assert_ok(shutdown(peer.fd, SHUT_WR));
+	for (size_t i = 0; i < COUNT_OF(waiters); i++)
+		waiters[i] = start_blocked(count_edges, set);
+	kill_child(peer.pid);
+	eventually(edges > 0);
+	sleep_ms(200);
+	assert_in_range(edges, 1, 4);
+	end_waiters(set, waiters, COUNT_OF(waiters));
+}
+
+/* The read keeps the connection alive past the close, so that it ends with no descriptor left to give an event. */
+static void a_member_that_is_closed_under_a_read_is_let_go_while_others_sleep(void)
+{
+	const int mappings = ring_mappings();
+	struct peer peer = start_warm_peer(NULL, wait_for_ever);
+	const int set = set_watching(peer.fd, EPOLLIN | EPOLLET);
+	stop_child(peer.pid);
+	struct task *waiters[] = { start_blocked(count_edges, set), start_blocked(count_edges, set) };
+	struct task *reader = start_blocked(receive_byte, peer.fd);
+	assert_ok(close(peer.fd));
+	kill_child(peer.pid);
+	assert_int_equal(finish_woken(reader), 0);
+	eventually((epoll_wait(set, &(struct epoll_event){ 0 }, 1, 0), ring_mappings() == mappings));
+	end_waiters(set, waiters, COUNT_OF(waiters));
+}
+
+static sigjmp_buf escape;
+static volatile sig_atomic_t may_jump, jumps;
+
+static void jump_out(int number)
+{
+	if (!may_jump)
+		return;
+	may_jump = false;
+	jumps++;
+	siglongjmp(escape, number);
+}
+
+/* The other member stays ready, so that each wait has shunt list the set to learn whose event it is. */
+static void a_jump_out_of_a_wait_that_lists_its_set_leaks_no_descriptor(void)
+{
+	skip_under_thread_sanitizer("it may hold a handler back until the call returns");
+	const struct timeval often = { .tv_usec = 200 };
+	struct peer peer = start_peer_in_mid_replay(BEFORE_SENDING, wait_for_ever);
+	expect_text(peer.fd, "request");
+	const int set = set_watching(peer.fd, EPOLLIN | EPOLLET);
+	assert_ok(epoll_ctl(set, EPOLL_CTL_ADD, new_gate().ends[1],
+	                    &(struct epoll_event){ .events = EPOLLOUT, .data.fd = peer.fd }));
+	const int descriptors = open_descriptors();
+	handle_signal(SIGPROF, jump_out, SA_RESTART);
+	assert_ok(setitimer(ITIMER_PROF, &(struct itimerval){ often, often }, NULL));
+	sigsetjmp(escape, 1);
+	while (jumps < 20) {
+		may_jump = true;
+		epoll_wait(set, &(struct epoll_event){ 0 }, 1, 0);
+		may_jump = false;
+	}
+	assert_ok(setitimer(ITIMER_PROF, &(struct itimerval){ 0 }, NULL));
+	assert_in_range(open_descriptors(), 0, descriptors);
+	kill_child(peer.pid);
+}
+
+/* A one-shot member that has fired leaves shunt's own registration in the kernel, which a reset then triggers. */
+static void spent_members_hide_no_event_from_a_wait_with_room_for_one(void)
+{
+	struct pair pairs[10];
+	struct epoll_event event;
+	const struct gate last = new_gate();
+	const int set = set_watching(last.ends[0], EPOLLIN);
+	assert_ok(control_set(set, EPOLL_CTL_ADD, open_pair().server, EPOLLIN));
+	for (size_t i = 0; i < COUNT_OF(pairs); i++) {
+		pairs[i] = open_pair();
+		assert_ok(control_set(set, EPOLL_CTL_ADD, pairs[i].server, EPOLLOUT | EPOLLONESHOT));
+		await_report(set, pairs[i].server);
+		for (int end = 0; end < 2; end++)
+			assert_ok(setsockopt(end ? pairs[i].client : pairs[i].server, SOL_SOCKET, SO_LINGER,
+			                     &(struct linger){ 1, 0 }, sizeof(struct linger)));
+	}
+	await_others_asleep();
+	expect_no_report(set);
+	for (size_t i = 0; i < COUNT_OF(pairs); i++)
+		assert_ok(close(pairs[i].client));
+	open_gate(last);
+	assert_int_equal(epoll_wait(set, &event, 1, 0), 1);
+}
+
 int main(int argc, char **argv)
 {
 	static const struct test_case cases[] = {
@@ -196,6 +309,11 @@ int main(int argc, char **argv)
 		CASE_WITH(a_reset_that_is_hidden_as_an_edge_triggered_wait_wakes_is_no_error, ANOTHER_WAIT),
 		CASE_WITH(a_reset_that_is_hidden_as_an_edge_triggered_wait_wakes_is_no_error, A_CHANGE),
 		CASE(owed_copies_take_no_edge_from_a_member_with_the_same_data),
+		CASE_WITH(a_killed_peer_gives_several_waiters_no_stream_of_edges, false),
+		CASE_WITH(a_killed_peer_gives_several_waiters_no_stream_of_edges, true),
+		CASE(a_member_that_is_closed_under_a_read_is_let_go_while_others_sleep),
+		CASE(a_jump_out_of_a_wait_that_lists_its_set_leaks_no_descriptor),
+		CASE(spent_members_hide_no_event_from_a_wait_with_room_for_one),
 		CASE(doorbells_hide_no_event_from_a_wait_with_room_for_one),
 	};
 	return run_cases(cases, COUNT_OF(cases), argc, argv);

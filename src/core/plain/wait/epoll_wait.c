@@ -20,9 +20,10 @@ struct waiting {
 	int fd;
 	struct epoll_event *events;
 	int room, count;
-	int from_kernel;   /* the events before this one may be for members that we shadow */
-	uint64_t deadline; /* 0 for no wait */
-	uint64_t now;      /* as last read, or 0 */
+	uint32_t stale_cookies; /* of detached members, each of which fires once */
+	int from_kernel;        /* the events before this one may be for members that we shadow */
+	uint64_t deadline;      /* 0 for no wait */
+	uint64_t now;           /* as last read, or 0 */
 	enum wait_call call;
 	bool is_sleeper, has_looked;
 	const sigset_t *mask;
@@ -53,8 +54,10 @@ static void take_cookie(struct waiting *waiting, struct epoll_event event)
 {
 	struct interest *interest = interest_of_cookie(waiting->set, event.data.u64);
 	const void *nobody = NULL;
-	if (!interest)
+	if (!interest) {
+		waiting->stale_cookies++;
 		return;
+	}
 	struct session *session = interest->session;
 	if ((event.data.u64 & 1) == COOKIE_SOCKET) {
 		interest->has_kernel_events = true;
@@ -81,10 +84,13 @@ static bool refer_to_session(struct waiting *waiting, struct epoll_event event)
 	bool is_hang_up = event.events & (EVENTS_OF_RESET | EPOLLRDHUP);
 	list_for_each(node, shadowed_with(waiting->set, event.data.u64)) {
 		struct interest *interest = container_of(node, struct interest, among_shadowed);
-		if (interest->wanted.data.u64 == event.data.u64 &&
-		    ((is_hang_up && sys_poll_now(interest->fd, POLLRDHUP)) ||
-		     (interest->session->shared->has_had_owed_copies && !plain_may_make_no_call() &&
-		      interest_has_unique_data(interest)))) {
+		if (interest->wanted.data.u64 != event.data.u64)
+			continue;
+		if (interest->fd < 0) { /* closed: a new socket may have its data, and a scan must come to detach it */
+			interest_mark_hot(interest);
+		} else if ((is_hang_up && sys_poll_now(interest->fd, POLLRDHUP)) ||
+		           (interest->session->shared->has_had_owed_copies && !plain_may_make_no_call() &&
+		            interest_has_unique_data(interest))) {
 			interest->has_kernel_events = true;
 			interest_mark_hot(interest);
 			return true;
@@ -113,12 +119,17 @@ static int take_fetched(struct waiting *waiting, int fetched)
 	return cookies;
 }
 
+/* A caller with a zero time-out may not ask again, and every cookie may come before its event. */
+static uint32_t fetches_allowed(const struct waiting *waiting)
+{
+	return FETCHES_MAX +
+	       (waiting->deadline ? 0 : COOKIES_A_MEMBER * waiting->set->member_count + waiting->stale_cookies);
+}
+
 static void fetch(struct waiting *waiting)
 {
-	/* A caller with a zero time-out may not ask again, and every cookie may come before its event. */
-	const uint32_t rounds = FETCHES_MAX + (waiting->deadline ? 0 : COOKIES_A_MEMBER * waiting->set->member_count);
 	waiting->set->kernel_may_duplicate = false;
-	for (uint32_t round = 0; round < rounds && waiting->count < waiting->room; round++) {
+	for (uint32_t round = 0; round < fetches_allowed(waiting) && waiting->count < waiting->room; round++) {
 		int room = waiting->room - waiting->count;
 		int fetched = sys_epoll_take(waiting->fd, waiting->events + waiting->count, room);
 		if (fetched == 0 && waiting->now)
@@ -183,12 +194,31 @@ static void scan(struct waiting *waiting, bool makes_cold)
 	list_append_all(&set->hot, &served); /* reported members go last, as in the kernel's ready list */
 }
 
+/* Whether the kernel alone brings the member's next edge, since its session has been left. */
+static bool has_no_edge_of_ours(const struct interest *interest)
+{
+	return interest->is_shadowed && interest->session->needs_sync && interest->knows_of_leaving &&
+	       !interest->has_kernel_events && !interest->was_changed;
+}
+
+/* No doorbell will ring for a hot member, so a sleeper has to take over polling it. A wake-up for a member that needs
+ * none may give it a new edge, whose report would wake the next sleeper, without end. */
+static OUT_OF_LINE void pass_hot_members_on(struct event_set *set)
+{
+	list_for_each(node, &set->hot) {
+		const struct interest *interest = container_of(node, struct interest, among_hot);
+		if (!has_no_edge_of_ours(interest)) {
+			interest_wake_sleeper(interest);
+			return;
+		}
+	}
+}
+
 static void unlock(struct waiting *waiting)
 {
 	struct event_set *set = waiting->set;
-	/* No doorbell will ring for a hot member, so a sleeper has to take over polling it. */
-	if ((waiting->count > 0 || waiting->error) && set->sleepers && !list_empty(&set->hot))
-		interest_wake_sleeper(container_of(set->hot.next, struct interest, among_hot));
+	if ((waiting->count > 0 || waiting->error) && set->sleepers)
+		pass_hot_members_on(set);
 	owned_unlock(&set->lock);
 }
 

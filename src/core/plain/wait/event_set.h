@@ -103,12 +103,10 @@ bool interest_catch_up(struct interest *interest);
 void interest_detach(struct interest *interest);
 /* For a one-shot member that is not attached: true if it has fired. False if it is armed, or that cannot be told. */
 bool interest_has_fired(const struct interest *interest);
-/* True if no other member of the kernel's set has this member's epoll_data. False if one has, or that cannot be told.
- */
+/* Whether no other member of the kernel's set has this member's epoll_data. False too if that cannot be told. */
 bool interest_has_unique_data(const struct interest *interest);
-/* Whether a member must stay attached though its session is over. Another thread may have been handed the kernel's
- * event for a hidden reset, and only the session can correct that. Closing the socket detaches the member in any case.
- */
+/* Whether a member that is still open must stay attached though its session is over. Another thread may have been
+ * handed the kernel's event for a hidden reset, and only the session can correct that. */
 bool interest_guards_sleepers(const struct interest *interest);
 /* Returns the member's events, if they are to be reported now, or else 0. An edge is returned only once. */
 uint32_t interest_take_events(struct interest *interest);

@@ -284,7 +284,7 @@ void interests_detach(struct tcp_end *end)
 
 bool interest_guards_sleepers(const struct interest *interest)
 {
-	return interest->is_shadowed && interest->end->hides_reset && interest->set->sleepers;
+	return interest->is_shadowed && interest->fd >= 0 && interest->end->hides_reset && interest->set->sleepers;
 }
 
 static bool may_have_had_false_events(const struct session *session)

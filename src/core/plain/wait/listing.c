@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/deferral.h"
 #include "base/pages.h"
 #include "base/small_file.h"
 #include "core/plain/wait/event_set.h"
@@ -18,6 +19,8 @@ static ssize_t read_page(int set_fd, char *text)
 	ssize_t count;
 	snprintf(path, sizeof path, "/proc/thread-self/fdinfo/%d", set_fd);
 	int fd = sys(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+	if (fd < 0)
+		return fd;
 	while ((count = sys_size(SYS_read, fd, text + size, PAGE_MAX - 1 - size)) > 0)
 		size += (size_t)count;
 	sys_close(fd);
@@ -46,18 +49,21 @@ static bool shows_data_once(const char *text, uint64_t data)
 	unsigned count = 0;
 	for (const char *at = text; (at = strstr(at, "data:")); at += strlen("data:"))
 		count += strtoull(at + strlen("data:"), NULL, 16) == data;
-	return count <= 1;
+	return count == 1;
 }
 
 /* The set's listing, for scratch_give; or NULL. */
 static char *take_listing(struct event_set *set)
 {
 	char *text = set->is_too_large_to_list ? NULL : scratch_take(PAGE_MAX);
-	if (text && (set->is_too_large_to_list = read_page(set->fd, text) < 0)) {
-		scratch_give(text);
+	if (!text)
 		return NULL;
-	}
-	return text;
+	const ssize_t size = read_page(set->fd, text);
+	if (size >= 0)
+		return text;
+	set->is_too_large_to_list = size != -EMFILE && size != -ENFILE; /* those two may not last */
+	scratch_give(text);
+	return NULL;
 }
 
 /* A member that a program arms once and then forgets, as Java does to wait for a connection, would otherwise delay
@@ -72,12 +78,15 @@ bool interest_has_fired(const struct interest *interest)
 	return has_fired;
 }
 
+/* Handlers are deferred, since one that jumped out would leak the listing and its descriptor. */
 bool interest_has_unique_data(const struct interest *interest)
 {
+	struct deferral deferral;
+	deferral_begin(&deferral);
 	char *text = take_listing(interest->set);
-	if (!text)
-		return false;
-	const bool is_unique = shows_data_once(text, interest->wanted.data.u64);
-	scratch_give(text);
+	const bool is_unique = text && shows_data_once(text, interest->wanted.data.u64);
+	if (text)
+		scratch_give(text);
+	deferral_end(&deferral);
 	return is_unique;
 }
