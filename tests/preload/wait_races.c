@@ -223,13 +223,14 @@ static void a_killed_peer_gives_several_waiters_no_stream_of_edges(int shuts_dow
 	end_waiters(set, waiters, COUNT_OF(waiters));
 }
 
-/* The read keeps the connection alive past the close, so that it ends with no descriptor left to give an event. */
-static void a_member_that_is_closed_under_a_read_is_let_go_while_others_sleep(void)
+/* The session must outlast the close, and then go, though its member has no descriptor left to give an event. */
+static void a_read_that_outlives_its_descriptor_gets_a_killed_peers_fin(void)
 {
 	const int mappings = ring_mappings();
 	struct peer peer = start_warm_peer(NULL, wait_for_ever);
 	const int set = set_watching(peer.fd, EPOLLIN | EPOLLET);
 	stop_child(peer.pid);
+	assert_ok(shutdown(peer.fd, SHUT_WR));
 	struct task *waiters[] = { start_blocked(count_edges, set), start_blocked(count_edges, set) };
 	struct task *reader = start_blocked(receive_byte, peer.fd);
 	assert_ok(close(peer.fd));
@@ -311,7 +312,7 @@ int main(int argc, char **argv)
 		CASE(owed_copies_take_no_edge_from_a_member_with_the_same_data),
 		CASE_WITH(a_killed_peer_gives_several_waiters_no_stream_of_edges, false),
 		CASE_WITH(a_killed_peer_gives_several_waiters_no_stream_of_edges, true),
-		CASE(a_member_that_is_closed_under_a_read_is_let_go_while_others_sleep),
+		CASE(a_read_that_outlives_its_descriptor_gets_a_killed_peers_fin),
 		CASE(a_jump_out_of_a_wait_that_lists_its_set_leaks_no_descriptor),
 		CASE(spent_members_hide_no_event_from_a_wait_with_room_for_one),
 		CASE(doorbells_hide_no_event_from_a_wait_with_room_for_one),

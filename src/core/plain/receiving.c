@@ -48,12 +48,18 @@ static ssize_t from_kernel(struct reception *reception)
 {
 	struct transfer *transfer = &reception->transfer;
 	struct tcp_end *end = transfer->end;
+	const struct session *session = end->session; /* not held: pooled memory is always a session */
 	bool is_whole = false;
+	/* A session that has been left may yet have a reset to hide from this call, so it must outlive a close. */
+	if (unlikely(session) && session->needs_sync && would_wait(transfer))
+		transfer_begin_waiting(transfer);
 	if (!transfer_enter_kernel(transfer))
 		return STEP_AGAIN;
 	ssize_t count = transfer_by_kernel(transfer, would_wait(transfer), &is_whole);
 	transfer_leave_kernel(transfer);
 	reception->has_more = is_whole && wants_all(transfer);
+	if (unlikely(transfer->is_waiting) && (count == 0 || count == -ECONNRESET))
+		transfer_check_descriptor(transfer); /* the session is asked below, which a closed number cannot do */
 	if (unlikely(end->session))
 		tell_session(transfer, count);
 	if (likely(count > 0))
