@@ -198,29 +198,36 @@ static long count_edges(int set)
 	return 0;
 }
 
-static void end_waiters(int set, struct task **waiters, size_t count)
+enum { WAITERS = 3 };
+static struct task *waiters[WAITERS];
+
+static void start_waiters(int set)
+{
+	for (int i = 0; i < WAITERS; i++)
+		waiters[i] = start_blocked(count_edges, set);
+}
+
+static void end_waiters(int set)
 {
 	assert_ok(control_set(set, EPOLL_CTL_ADD, new_gate().ends[1], EPOLLOUT));
-	for (size_t i = 0; i < count; i++)
+	for (int i = 0; i < WAITERS; i++)
 		finish_woken(waiters[i]);
 }
 
 /* Each report wakes another sleeper, which must not bring a new edge each time. */
 static void a_killed_peer_gives_several_waiters_no_stream_of_edges(int shuts_down)
 {
-	struct task *waiters[3];
 	struct peer peer = start_warm_peer(NULL, wait_for_ever);
 	const int set = set_watching(peer.fd, EPOLLIN | EPOLLET);
 	stop_child(peer.pid);
 	if (shuts_down)
 		assert_ok(shutdown(peer.fd, SHUT_WR));
-	for (size_t i = 0; i < COUNT_OF(waiters); i++)
-		waiters[i] = start_blocked(count_edges, set);
+	start_waiters(set);
 	kill_child(peer.pid);
 	eventually(edges > 0);
 	sleep_ms(200);
 	assert_in_range(edges, 1, 4);
-	end_waiters(set, waiters, COUNT_OF(waiters));
+	end_waiters(set);
 }
 
 /* The session must outlast the close, and then go, though its member has no descriptor left to give an event. */
@@ -231,13 +238,13 @@ static void a_read_that_outlives_its_descriptor_gets_a_killed_peers_fin(void)
 	const int set = set_watching(peer.fd, EPOLLIN | EPOLLET);
 	stop_child(peer.pid);
 	assert_ok(shutdown(peer.fd, SHUT_WR));
-	struct task *waiters[] = { start_blocked(count_edges, set), start_blocked(count_edges, set) };
+	start_waiters(set);
 	struct task *reader = start_blocked(receive_byte, peer.fd);
 	assert_ok(close(peer.fd));
 	kill_child(peer.pid);
 	assert_int_equal(finish_woken(reader), 0);
 	eventually((epoll_wait(set, &(struct epoll_event){ 0 }, 1, 0), ring_mappings() == mappings));
-	end_waiters(set, waiters, COUNT_OF(waiters));
+	end_waiters(set);
 }
 
 static sigjmp_buf escape;
