@@ -53,17 +53,48 @@ static void start_lease(void)
 		;
 }
 
+static unsigned slow_polls(void)
+{
+	return slow_polls_of(ends.server.endpoint) + slow_polls_of(ends.client.endpoint);
+}
+
+/* Each end first polls in vain, as one that spins does: that sets its fast path up. */
+static bool is_served_fast(enum operation operation)
+{
+	struct shunt_event *event;
+	assert_gives(shunt_next(ends.server.endpoint, &event, 0), -EAGAIN);
+	target_polls = false;
+	post(operation, 0, 0, SMALL);
+	target_polls = true;
+	if (shunt_next(ends.client.endpoint, &event, 0) == 0) { /* by the kernel, or by the target's service thread */
+		shunt_release(event);
+		return false;
+	}
+	const unsigned before = slow_polls();
+	assert_gives(shunt_next(ends.server.endpoint, &event, 0), -EAGAIN);
+	return expect_done(ends.client, 0, 0).way == SHUNT_WAY_SERVED && slow_polls() == before;
+}
+
+/* The fast path needs the bias of each end's lock, which polling earns. */
+static bool new_lease_is_served_fast(void)
+{
+	enum { POLLS_FOR_BIAS = 1100 };
+	struct shunt_event *event;
+	start_lease();
+	for (int i = 0; i < 2 * POLLS_FOR_BIAS; i++)
+		assert_gives(shunt_next((i % 2 ? ends.client : ends.server).endpoint, &event, 0), -EAGAIN);
+	const bool is_fast = is_served_fast(PUT) && is_served_fast(GET) && is_served_fast(PUT);
+	shunt_close(ends.client.endpoint);
+	shunt_close(ends.server.endpoint);
+	return is_fast;
+}
+
+/* A lease that serves so little ends at its first review, which on a busy host may come before the accesses do. */
 static void served_accesses_take_the_fast_path_at_both_ends(void)
 {
-	start_lease();
-	for (int in_a_row = 0; in_a_row < 10;) {
-		const unsigned targets = slow_polls_of(ends.server.endpoint),
-			       initiators = slow_polls_of(ends.client.endpoint);
-		const bool was_fast = put_and_get() == SHUNT_WAY_SERVED &&
-		                      slow_polls_of(ends.server.endpoint) == targets &&
-		                      slow_polls_of(ends.client.endpoint) == initiators;
-		in_a_row = was_fast ? in_a_row + 1 : 0;
-	}
+	if (sanitized())
+		skip_by_design("a sanitizer makes the polls outlast the lease");
+	eventually(new_lease_is_served_fast());
 }
 
 static void accesses_go_on_when_the_target_stops_polling(void)
