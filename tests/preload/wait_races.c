@@ -233,6 +233,7 @@ static void a_killed_peer_gives_several_waiters_no_stream_of_edges(int shuts_dow
 /* The session must outlast the close, and then go, though its member has no descriptor left to give an event. */
 static void a_read_that_outlives_its_descriptor_gets_a_killed_peers_fin(void)
 {
+	skip_under_thread_sanitizer("it calls the close itself a race");
 	const int mappings = ring_mappings();
 	struct peer peer = start_warm_peer(NULL, wait_for_ever);
 	const int set = set_watching(peer.fd, EPOLLIN | EPOLLET);
