@@ -1,4 +1,4 @@
-/* Narrow moments within poll and epoll_wait, held open so that a peer can die or replay in them. */
+/* Narrow moments within poll, epoll_wait and read, held open so that a peer can die or replay in them. */
 #include "preload/harness/suite.h"
 
 #include <dlfcn.h>
@@ -8,6 +8,7 @@
 #include <sys/wait.h>
 
 #include "preload/harness/replay.h"
+#include "support/raw.h"
 
 static void (*after_unlocking)(void), (*around_sleep)(bool is_before);
 static atomic_bool holds_service_thread;
@@ -308,6 +309,117 @@ static void spent_members_hide_no_event_from_a_wait_with_room_for_one(void)
 	assert_int_equal(epoll_wait(set, &event, 1, 0), 1);
 }
 
+static void raise_once(void)
+{
+	after_unlocking = NULL;
+	assert_ok(raise(SIGUSR1));
+}
+
+static void count_signal(int number)
+{
+	signals_counted += number == SIGUSR1;
+}
+
+/* A child's first read goes through the session, and learns under its lock that all of the bytes are in the kernel. */
+static void a_handler_does_not_interrupt_a_read_whose_bytes_are_ready(void)
+{
+	skip_under_thread_sanitizer("it has a pthread_sigmask of its own");
+	struct peer peer = start_peer_in_mid_replay(BEFORE_RESTORING_LINGER, wait_for_ever);
+	handle_signal(SIGUSR1, count_signal, 0);
+	const pid_t child = fork_child();
+	if (child == 0) {
+		char text[16];
+		after_unlocking = raise_once;
+		assert_int_equal(read(peer.fd, text, sizeof text), strlen("request"));
+		assert_int_equal(signals_counted, on_preload());
+		_exit(0);
+	}
+	expect_success(child);
+	kill_child(peer.pid);
+}
+
+static void send_a_word(int fd)
+{
+	send_by_ring(fd, "word");
+	wait_to_be_killed();
+}
+
+static long wait_with_cancellation_pending(int set)
+{
+	pthread_cancel(pthread_self());
+	return epoll_wait(set, &(struct epoll_event){ 0 }, 1, 0);
+}
+
+/* The first wait takes every hang-up from the kernel, though it has room to report only one. */
+static void a_cancelled_wait_loses_no_edge_that_an_earlier_wait_had_no_room_for(void)
+{
+	struct peer peers[4];
+	struct epoll_event event;
+	const int set = new_set();
+	for (size_t i = 0; i < COUNT_OF(peers); i++) {
+		peers[i] = start_warm_peer(NULL, send_a_word);
+		assert_ok(control_set(set, EPOLL_CTL_ADD, peers[i].fd, EPOLLIN | EPOLLRDHUP | EPOLLET));
+		await_report(set, peers[i].fd);
+		stop_child(peers[i].pid);
+	}
+	for (size_t i = 0; i < COUNT_OF(peers); i++)
+		kill_child(peers[i].pid);
+	await_others_asleep();
+	assert_int_equal(epoll_wait(set, &event, 1, wait_limit_ms()), 1);
+	cancel_task(start_task(wait_with_cancellation_pending, set));
+	for (size_t reported = 1; reported < COUNT_OF(peers); reported++) {
+		assert_int_equal(epoll_wait(set, &event, 1, wait_limit_ms()), 1);
+		assert_true(event.events & EPOLLRDHUP);
+		assert_ok(control_set(set, EPOLL_CTL_DEL, event.data.fd, 0));
+	}
+}
+
+static struct {
+	int set;
+	struct peer closed;
+	struct pair live;
+	struct gate other;
+} overtaking;
+
+/* Leaves a closed member ahead of a readable one among the hot, by a wait that has room for neither. */
+static void overtake_the_sleeper(bool is_before)
+{
+	(void)is_before;
+	around_sleep = NULL;
+	struct task *reader = start_blocked(receive_byte, overtaking.closed.fd);
+	assert_ok(close(overtaking.closed.fd));
+	kill_child(overtaking.closed.pid);
+	assert_int_equal(finish_woken(reader), 0);
+	await_others_asleep();
+	send_by_ring(overtaking.live.client, "read");
+	open_gate(overtaking.other);
+	assert_int_equal(epoll_wait(overtaking.set, &(struct epoll_event){ 0 }, 1, 0), 1);
+	pass_gate(overtaking.other);
+	/* The kernel must be about to wake the sleeper. Otherwise only the idle connection's return to TCP would. */
+	struct pollfd set = { .fd = overtaking.set, .events = POLLIN };
+	assert_int_equal(raw_call(SYS_ppoll, (long)&set, 1, (long)&(struct timespec){ 0 }), 1);
+}
+
+static void a_closed_member_keeps_no_sleeper_from_a_readable_one(void)
+{
+	skip_under_thread_sanitizer("it calls the close itself a race");
+	overtaking.closed = start_warm_peer(NULL, wait_for_ever);
+	overtaking.live = open_pair();
+	overtaking.other = new_gate();
+	const int set = overtaking.set = set_watching(overtaking.closed.fd, EPOLLIN | EPOLLET);
+	assert_ok(control_set(set, EPOLL_CTL_ADD, overtaking.live.server, EPOLLIN));
+	assert_ok(control_set(set, EPOLL_CTL_ADD, overtaking.other.ends[0], EPOLLIN));
+	stop_child(overtaking.closed.pid);
+	assert_ok(shutdown(overtaking.closed.fd, SHUT_WR));
+	expect_no_report(set);
+	await_others_asleep();
+	if (on_preload())
+		around_sleep = overtake_the_sleeper;
+	else
+		overtake_the_sleeper(true);
+	assert_int_equal(await_report(set, overtaking.live.server), EPOLLIN);
+}
+
 int main(int argc, char **argv)
 {
 	static const struct test_case cases[] = {
@@ -324,6 +436,9 @@ int main(int argc, char **argv)
 		CASE(a_jump_out_of_a_wait_that_lists_its_set_leaks_no_descriptor),
 		CASE(spent_members_hide_no_event_from_a_wait_with_room_for_one),
 		CASE(doorbells_hide_no_event_from_a_wait_with_room_for_one),
+		CASE(a_handler_does_not_interrupt_a_read_whose_bytes_are_ready),
+		CASE(a_cancelled_wait_loses_no_edge_that_an_earlier_wait_had_no_room_for),
+		CASE(a_closed_member_keeps_no_sleeper_from_a_readable_one),
 	};
 	return run_cases(cases, COUNT_OF(cases), argc, argv);
 }

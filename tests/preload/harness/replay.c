@@ -64,6 +64,8 @@ struct peer start_peer_in_mid_replay(int moment, void (*then)(int fd))
 		mark_inconclusive();
 	if (moment == AFTER_SENDING)
 		run_to_next_stop(peer.pid);
+	while (moment == BEFORE_RESTORING_LINGER && call != SYS_setsockopt && call != SYS_getppid)
+		call = run_to_next_stop(peer.pid);
 	return peer;
 }
 

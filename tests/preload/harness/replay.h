@@ -3,7 +3,8 @@
 
 #include "preload/harness/suite.h"
 
-enum { BEFORE_SENDING, AFTER_SENDING };
+/* At the last of these the replay is complete, but the peer still has the zero linger that it set for the session. */
+enum { BEFORE_SENDING, AFTER_SENDING, BEFORE_RESTORING_LINGER };
 
 /* Shared with the peer. */
 extern struct replay_notes {

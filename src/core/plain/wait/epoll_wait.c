@@ -207,10 +207,8 @@ static OUT_OF_LINE void pass_hot_members_on(struct event_set *set)
 {
 	list_for_each(node, &set->hot) {
 		const struct interest *interest = container_of(node, struct interest, among_hot);
-		if (!has_no_edge_of_ours(interest)) {
-			interest_wake_sleeper(interest);
+		if (!has_no_edge_of_ours(interest) && interest_wake_sleeper(interest))
 			return;
-		}
 	}
 }
 
@@ -406,11 +404,11 @@ static void mark_all_hot(struct waiting *waiting)
 		struct interest *interest = container_of(node, struct interest, among_members);
 		const void *us = waiting;
 		atomic_compare_exchange_strong(&interest->session->doorbell_holder, &us, NULL);
-		interest->has_kernel_events = !interest->is_shadowed;
+		/* A shadowed member's flag is the only record of an edge that the kernel has handed over. */
+		interest->has_kernel_events |= !interest->is_shadowed;
 		interest_mark_hot(interest);
 	}
-	if (!list_empty(&set->hot))
-		interest_wake_sleeper(container_of(set->hot.next, struct interest, among_hot));
+	pass_hot_members_on(set);
 }
 
 static HOT void finish(void *argument)

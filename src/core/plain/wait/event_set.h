@@ -85,8 +85,8 @@ static inline struct list *shadowed_with(struct event_set *set, uint64_t data)
 
 /* Puts the member on the hot list, unless it is there. */
 void interest_mark_hot(struct interest *interest);
-/* Wakes a thread that sleeps on the set. */
-void interest_wake_sleeper(const struct interest *interest);
+/* Wakes a thread that sleeps on the set. False if this member cannot: it has no channel, and its socket no event. */
+bool interest_wake_sleeper(const struct interest *interest);
 /* After a change to an attached member: shows it to other processes that hold the set (struct interest_copy). */
 void interest_publish_slowly(const struct interest *interest);
 

@@ -48,15 +48,14 @@ void interest_mark_hot(struct interest *interest)
 	}
 }
 
-/* Without a channel, the socket's own events have to do. */
-void interest_wake_sleeper(const struct interest *interest)
+/* Without a channel, the socket's own events have to do, and it may have none. */
+bool interest_wake_sleeper(const struct interest *interest)
 {
 	if (control_doorbell(interest, EPOLL_CTL_MOD, interest->session) == 0)
-		return;
-	if (interest->is_shadowed)
-		control_socket(interest, EPOLL_CTL_MOD, interest->wanted.events, interest->wanted.data.u64);
-	else
-		control_socket(interest, EPOLL_CTL_MOD, SOCKET_EVENTS, cookie_for(interest, COOKIE_SOCKET));
+		return true;
+	const uint32_t events = interest->is_shadowed ? interest->wanted.events : SOCKET_EVENTS;
+	const uint64_t data = interest->is_shadowed ? interest->wanted.data.u64 : cookie_for(interest, COOKIE_SOCKET);
+	return control_socket(interest, EPOLL_CTL_MOD, events, data) == 0 && sys_poll_now(interest->fd, events) != 0;
 }
 
 static void index_by_data(struct interest *interest, uint64_t data)
