@@ -315,17 +315,12 @@ static void raise_once(void)
 	assert_ok(raise(SIGUSR1));
 }
 
-static void count_signal(int number)
-{
-	signals_counted += number == SIGUSR1;
-}
-
 /* A child's first read goes through the session, and learns under its lock that all of the bytes are in the kernel. */
 static void a_handler_does_not_interrupt_a_read_whose_bytes_are_ready(void)
 {
 	skip_under_thread_sanitizer("it has a pthread_sigmask of its own");
 	struct peer peer = start_peer_in_mid_replay(BEFORE_RESTORING_LINGER, wait_for_ever);
-	handle_signal(SIGUSR1, count_signal, 0);
+	handle_signal(SIGUSR1, add_to_signals_counted, 0);
 	const pid_t child = fork_child();
 	if (child == 0) {
 		char text[16];

@@ -9,7 +9,7 @@ void handle_signal(int number, void (*handler)(int number), int flags)
 	assert_ok(sigaction(number, &(struct sigaction){ .sa_handler = handler, .sa_flags = flags }, NULL));
 }
 
-static void count(int number)
+void add_to_signals_counted(int number)
 {
 	(void)number;
 	signals_counted++;
@@ -17,7 +17,7 @@ static void count(int number)
 
 void count_signals(int number)
 {
-	handle_signal(number, count, SA_RESTART);
+	handle_signal(number, add_to_signals_counted, SA_RESTART);
 }
 
 void block_signal(int number)
