@@ -207,7 +207,7 @@ static OUT_OF_LINE void pass_hot_members_on(struct event_set *set)
 {
 	list_for_each(node, &set->hot) {
 		const struct interest *interest = container_of(node, struct interest, among_hot);
-		if (!has_no_edge_of_ours(interest) && interest_wake_sleeper(interest))
+		if (!has_no_edge_of_ours(interest) && interest_try_waking_sleeper(interest))
 			return;
 	}
 }

@@ -85,8 +85,10 @@ static inline struct list *shadowed_with(struct event_set *set, uint64_t data)
 
 /* Puts the member on the hot list, unless it is there. */
 void interest_mark_hot(struct interest *interest);
-/* Wakes a thread that sleeps on the set. False if this member cannot: it has no channel, and its socket no event. */
-bool interest_wake_sleeper(const struct interest *interest);
+/* Wakes a thread that sleeps on the set, unless this member cannot: it has no channel, and its socket no event. */
+void interest_wake_sleeper(const struct interest *interest);
+/* As interest_wake_sleeper, but false if this member cannot. Finding that out may take one more system call. */
+bool interest_try_waking_sleeper(const struct interest *interest);
 /* After a change to an attached member: shows it to other processes that hold the set (struct interest_copy). */
 void interest_publish_slowly(const struct interest *interest);
 

@@ -48,14 +48,32 @@ void interest_mark_hot(struct interest *interest)
 	}
 }
 
+/* What the kernel's set holds for the member's socket: the program's `event` if that is shadowed, or else a cookie. */
+static struct epoll_event registration_for(const struct interest *interest, bool is_shadowed,
+                                           const struct epoll_event *event)
+{
+	return is_shadowed ? *event
+	                   : (struct epoll_event){ SOCKET_EVENTS, { .u64 = cookie_for(interest, COOKIE_SOCKET) } };
+}
+
 /* Without a channel, the socket's own events have to do, and it may have none. */
-bool interest_wake_sleeper(const struct interest *interest)
+static bool wake_sleeper(const struct interest *interest, bool needs_answer)
 {
 	if (control_doorbell(interest, EPOLL_CTL_MOD, interest->session) == 0)
 		return true;
-	const uint32_t events = interest->is_shadowed ? interest->wanted.events : SOCKET_EVENTS;
-	const uint64_t data = interest->is_shadowed ? interest->wanted.data.u64 : cookie_for(interest, COOKIE_SOCKET);
-	return control_socket(interest, EPOLL_CTL_MOD, events, data) == 0 && sys_poll_now(interest->fd, events) != 0;
+	const struct epoll_event held = registration_for(interest, interest->is_shadowed, &interest->wanted);
+	return control_socket(interest, EPOLL_CTL_MOD, held.events, held.data.u64) == 0 && needs_answer &&
+	       sys_poll_now(interest->fd, held.events) != 0;
+}
+
+void interest_wake_sleeper(const struct interest *interest)
+{
+	wake_sleeper(interest, false);
+}
+
+bool interest_try_waking_sleeper(const struct interest *interest)
+{
+	return wake_sleeper(interest, true);
 }
 
 static void index_by_data(struct interest *interest, uint64_t data)
@@ -68,8 +86,8 @@ static void index_by_data(struct interest *interest, uint64_t data)
 int interest_register(struct interest *interest, int operation, const struct epoll_event *event)
 {
 	bool shadows = wants_shadow(event);
-	int error = shadows ? control_socket(interest, operation, event->events, event->data.u64)
-	                    : control_socket(interest, operation, SOCKET_EVENTS, cookie_for(interest, COOKIE_SOCKET));
+	const struct epoll_event held = registration_for(interest, shadows, event);
+	int error = control_socket(interest, operation, held.events, held.data.u64);
 	if (!error) {
 		interest->is_shadowed = shadows;
 		interest->has_kernel_events = !shadows;
