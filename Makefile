@@ -44,8 +44,8 @@ test:
 	@cmake --build "$(BUILD)"
 	@$(ctest) --parallel $(TEST_JOBS) $(ARGS)
 
-# The long forms keep the cores busy, and ends that spin crawl beside them. The soak and the fuzzers run for a fixed
-# time, so they start first, with a place each.
+# The long forms keep the cores busy, so fewer run at once. The soak and the fuzzers run for a fixed time, so they start
+# first, with a place each.
 test-full:
 	@$(need) fuzz
 	@SHUNT_TEST_FULL=1 $(MAKE) --no-print-directory test TEST_JOBS=3

@@ -37,13 +37,9 @@ if(NOT SHUNT_SANITIZE)
     set_tests_properties(${name} PROPERTIES
       ENVIRONMENT "SHUNT_BUILD=${PROJECT_BINARY_DIR};PYTHONDONTWRITEBYTECODE=1"
       TIMEOUT ${SHUNT_TEST_TIMEOUT})
-    # Two ends that spin get on only while both hold a core, which a second such pair would seldom allow. These are
-    # among the longest and must take turns, so they start first.
-    file(STRINGS ${script} spins REGEX "^from running import .*spins")
-    if(spins)
-      set_tests_properties(${name} PROPERTIES RESOURCE_LOCK spinning COST 100)
-    endif()
-    file(STRINGS ${script} is_alone REGEX "^pytestmark = .*pytest\\.mark\\.alone")
+    # Two ends that spin get on only while both hold a core. Beside other tests they burn several times the processor
+    # time, and starve those tests, so a file that imports `spins` runs alone too.
+    file(STRINGS ${script} is_alone REGEX "^(pytestmark = .*pytest\\.mark\\.alone|from running import .*spins)")
     if(is_alone)
       set_tests_properties(${name} PROPERTIES RUN_SERIAL ON)
     endif()

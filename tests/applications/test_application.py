@@ -7,6 +7,9 @@ from reporting import reporting
 from workloads import application, redis
 from workloads.traffic import LARGEST_SHARE_ON_TCP
 
+# A process moves only above a rate of calls, and this application falls below it when other tests take the cores.
+pytestmark = pytest.mark.alone
+
 # Fewer than `make compare` has, so that each process is busy enough to move on a loaded machine too.
 CONNECTIONS, WORKERS, THREADS = 2, 1, 2
 REQUESTS, RUNS_MAX = 3000, 5

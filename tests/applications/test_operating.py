@@ -12,6 +12,9 @@ import pytest
 
 from workloads import application, postgresql, redis
 
+# A process moves only above a rate of calls, and this application falls below it when other tests take the cores.
+pytestmark = pytest.mark.alone
+
 LIMIT = 120
 HOPS = {application.PORT, postgresql.PORT, redis.PORT}
 

@@ -59,9 +59,9 @@ shunt_fuzz_target(results COMMAND_LINE)
 shunt_fuzz_target(control COMMAND_LINE)
 shunt_fuzz_target(inspected COMMAND_LINE)
 
-# The long form makes a build of its own. Programs that spin would crawl beside it.
+# The long form makes a build of its own.
 if(NOT SHUNT_SANITIZE)
   add_test(NAME fuzz.long COMMAND sh -c "test \"$SHUNT_TEST_FULL\" = 1 || exit 77; exec nice \"$0\" --build \"$1\""
     ${PROJECT_SOURCE_DIR}/tools/fuzz ${PROJECT_BINARY_DIR}/fuzz)
-  set_tests_properties(fuzz.long PROPERTIES SKIP_RETURN_CODE 77 COST 1000 RESOURCE_LOCK spinning TIMEOUT ${SHUNT_TEST_TIMEOUT})
+  set_tests_properties(fuzz.long PROPERTIES SKIP_RETURN_CODE 77 COST 1000 TIMEOUT ${SHUNT_TEST_TIMEOUT})
 endif()
