@@ -345,11 +345,12 @@ static long wait_with_cancellation_pending(int set)
 	return epoll_wait(set, &(struct epoll_event){ 0 }, 1, 0);
 }
 
-/* The first wait takes every hang-up from the kernel, though it has room to report only one. */
-static void a_cancelled_wait_loses_no_edge_that_an_earlier_wait_had_no_room_for(void)
+enum { HANG_UPS = 4 };
+
+/* Gives a set with HANG_UPS - 1 edges left. A wait has taken them all from the kernel, but had room to report one. */
+static int set_with_unreported_hang_ups(void)
 {
-	struct peer peers[4];
-	struct epoll_event event;
+	struct peer peers[HANG_UPS];
 	const int set = new_set();
 	for (size_t i = 0; i < COUNT_OF(peers); i++) {
 		peers[i] = start_warm_peer(NULL, send_a_word);
@@ -360,44 +361,111 @@ static void a_cancelled_wait_loses_no_edge_that_an_earlier_wait_had_no_room_for(
 	for (size_t i = 0; i < COUNT_OF(peers); i++)
 		kill_child(peers[i].pid);
 	await_others_asleep();
-	assert_int_equal(epoll_wait(set, &event, 1, wait_limit_ms()), 1);
-	cancel_task(start_task(wait_with_cancellation_pending, set));
-	for (size_t reported = 1; reported < COUNT_OF(peers); reported++) {
+	assert_int_equal(epoll_wait(set, &(struct epoll_event){ 0 }, 1, wait_limit_ms()), 1);
+	return set;
+}
+
+static void expect_unreported_hang_ups(int set)
+{
+	struct epoll_event event;
+	for (int reported = 1; reported < HANG_UPS; reported++) {
 		assert_int_equal(epoll_wait(set, &event, 1, wait_limit_ms()), 1);
 		assert_true(event.events & EPOLLRDHUP);
 		assert_ok(control_set(set, EPOLL_CTL_DEL, event.data.fd, 0));
 	}
 }
 
+static void a_cancelled_wait_loses_no_edge_that_an_earlier_wait_had_no_room_for(void)
+{
+	const int set = set_with_unreported_hang_ups();
+	cancel_task(start_task(wait_with_cancellation_pending, set));
+	expect_unreported_hang_ups(set);
+}
+
+static void a_forked_child_gets_the_edges_that_its_parent_had_no_room_for(void)
+{
+	const int set = set_with_unreported_hang_ups();
+	const pid_t child = fork_child();
+	if (child == 0) {
+		expect_unreported_hang_ups(set);
+		_exit(0);
+	}
+	expect_success(child);
+}
+
+/* The wait has reported the live member when the signal comes, as it unlocks the session of the other. */
+static void a_jump_out_of_a_wait_loses_no_member_that_it_had_reported(void)
+{
+	skip_under_thread_sanitizer("it has a pthread_sigmask of its own");
+	struct epoll_event events[2];
+	const struct peer killed = start_warm_peer(NULL, send_a_word);
+	const struct pair live = open_pair();
+	const int set = set_watching(live.server, EPOLLIN);
+	assert_ok(control_set(set, EPOLL_CTL_ADD, killed.fd, EPOLLIN));
+	await_report(set, killed.fd);
+	kill_child(killed.pid);
+	await_others_asleep();
+	send_by_ring(live.client, "word");
+	/* The member that is reported goes behind the other. */
+	eventually(epoll_wait(set, events, 1, 0) == 1 && events[0].data.fd == live.server);
+	assert_int_equal(epoll_wait(set, events, 1, 0), 1);
+	assert_int_equal(events[0].data.fd, killed.fd);
+	handle_signal(SIGUSR1, jump_out, 0);
+	may_jump = true;
+	if (!sigsetjmp(escape, 1)) {
+		after_unlocking = raise_once;
+		epoll_wait(set, events, 2, 0);
+	}
+	assert_int_equal(jumps, on_preload());
+	assert_int_equal(epoll_wait(set, events, 2, 0), 2);
+}
+
+/* The kernel must be about to wake the set's sleeper. Otherwise only an idle connection's return to TCP would. */
+static void expect_wake_up(int set)
+{
+	struct pollfd entry = { .fd = set, .events = POLLIN };
+	assert_int_equal(raw_call(SYS_ppoll, (long)&entry, 1, (long)&(struct timespec){ 0 }), 1);
+}
+
+enum { BEFORE_THE_WAIT, AFTER_THE_WAIT };
 static struct {
-	int set;
+	int set, moment;
 	struct peer closed;
 	struct pair live;
 	struct gate other;
 } overtaking;
 
-/* Leaves a closed member ahead of a readable one among the hot, by a wait that has room for neither. */
-static void overtake_the_sleeper(bool is_before)
+static void close_under_a_read(void)
 {
-	(void)is_before;
-	around_sleep = NULL;
 	struct task *reader = start_blocked(receive_byte, overtaking.closed.fd);
 	assert_ok(close(overtaking.closed.fd));
 	kill_child(overtaking.closed.pid);
 	assert_int_equal(finish_woken(reader), 0);
 	await_others_asleep();
+}
+
+/* Leaves the member that is closed ahead of a readable one among the hot, by a wait that has room for neither. */
+static void overtake_the_sleeper(bool is_before)
+{
+	(void)is_before;
+	around_sleep = NULL;
+	if (overtaking.moment == BEFORE_THE_WAIT)
+		close_under_a_read();
+	else
+		assert_ok(control_set(overtaking.set, EPOLL_CTL_MOD, overtaking.closed.fd, EPOLLIN | EPOLLET));
 	send_by_ring(overtaking.live.client, "read");
 	open_gate(overtaking.other);
 	assert_int_equal(epoll_wait(overtaking.set, &(struct epoll_event){ 0 }, 1, 0), 1);
 	pass_gate(overtaking.other);
-	/* The kernel must be about to wake the sleeper. Otherwise only the idle connection's return to TCP would. */
-	struct pollfd set = { .fd = overtaking.set, .events = POLLIN };
-	assert_int_equal(raw_call(SYS_ppoll, (long)&set, 1, (long)&(struct timespec){ 0 }), 1);
+	if (overtaking.moment == AFTER_THE_WAIT)
+		close_under_a_read();
+	expect_wake_up(overtaking.set);
 }
 
-static void a_closed_member_keeps_no_sleeper_from_a_readable_one(void)
+static void a_closed_member_keeps_no_sleeper_from_a_readable_one(int moment)
 {
 	skip_under_thread_sanitizer("it calls the close itself a race");
+	overtaking.moment = moment;
 	overtaking.closed = start_warm_peer(NULL, wait_for_ever);
 	overtaking.live = open_pair();
 	overtaking.other = new_gate();
@@ -413,6 +481,51 @@ static void a_closed_member_keeps_no_sleeper_from_a_readable_one(void)
 	else
 		overtake_the_sleeper(true);
 	assert_int_equal(await_report(set, overtaking.live.server), EPOLLIN);
+}
+
+enum { BY_CLOSING, BY_REMOVING_AND_CLOSING, BY_RETURNING_TO_TCP };
+static struct {
+	int set, how, unread;
+	struct pair pairs[2];
+} departure;
+
+/* Stands for a thread that overtakes the sleeper, takes both members' events, and has done with the first member. */
+static void serve_one_of_two(bool is_before)
+{
+	(void)is_before;
+	struct epoll_event events[2];
+	around_sleep = NULL;
+	for (int i = 0; i < 2; i++)
+		send_by_ring(departure.pairs[i].client, "read");
+	assert_int_equal(epoll_wait(departure.set, events, 2, 0), 2);
+	const int served = events[0].data.fd;
+	departure.unread = events[1].data.fd;
+	expect_text(served, "read");
+	if (departure.how == BY_REMOVING_AND_CLOSING)
+		assert_ok(control_set(departure.set, EPOLL_CTL_DEL, served, 0));
+	if (departure.how == BY_RETURNING_TO_TCP)
+		leave_ring(served);
+	else
+		assert_ok(close(served));
+	await_others_asleep();
+	expect_wake_up(departure.set);
+}
+
+static void a_member_that_leaves_takes_no_wake_up_from_a_sleeper(int how)
+{
+	departure.how = how;
+	departure.set = new_set();
+	for (int i = 0; i < 2; i++) {
+		departure.pairs[i] = open_pair();
+		assert_ok(control_set(departure.set, EPOLL_CTL_ADD, departure.pairs[i].server, EPOLLIN));
+	}
+	if (on_preload())
+		around_sleep = serve_one_of_two;
+	else
+		serve_one_of_two(true);
+	struct epoll_event event;
+	assert_int_equal(epoll_wait(departure.set, &event, 1, wait_limit_ms()), 1);
+	assert_int_equal(event.data.fd, departure.unread);
 }
 
 int main(int argc, char **argv)
@@ -433,7 +546,13 @@ int main(int argc, char **argv)
 		CASE(doorbells_hide_no_event_from_a_wait_with_room_for_one),
 		CASE(a_handler_does_not_interrupt_a_read_whose_bytes_are_ready),
 		CASE(a_cancelled_wait_loses_no_edge_that_an_earlier_wait_had_no_room_for),
-		CASE(a_closed_member_keeps_no_sleeper_from_a_readable_one),
+		CASE(a_forked_child_gets_the_edges_that_its_parent_had_no_room_for),
+		CASE(a_jump_out_of_a_wait_loses_no_member_that_it_had_reported),
+		CASE_WITH(a_closed_member_keeps_no_sleeper_from_a_readable_one, BEFORE_THE_WAIT),
+		CASE_WITH(a_closed_member_keeps_no_sleeper_from_a_readable_one, AFTER_THE_WAIT),
+		CASE_WITH(a_member_that_leaves_takes_no_wake_up_from_a_sleeper, BY_CLOSING),
+		CASE_WITH(a_member_that_leaves_takes_no_wake_up_from_a_sleeper, BY_REMOVING_AND_CLOSING),
+		CASE_WITH(a_member_that_leaves_takes_no_wake_up_from_a_sleeper, BY_RETURNING_TO_TCP),
 	};
 	return run_cases(cases, COUNT_OF(cases), argc, argv);
 }

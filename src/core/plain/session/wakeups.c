@@ -26,8 +26,10 @@ void session_release_channel(struct session *session)
 
 void session_retire_channel(struct session *session)
 {
-	if (!atomic_exchange(&session->channel_is_retired, true))
-		session_release_channel(session);
+	if (atomic_exchange(&session->channel_is_retired, true))
+		return;
+	session_release_channel(session);
+	interests_lose_channel(session->end);
 }
 
 OUT_OF_LINE void session_wake_reader(struct session *session)

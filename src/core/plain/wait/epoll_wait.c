@@ -194,29 +194,11 @@ static void scan(struct waiting *waiting, bool makes_cold)
 	list_append_all(&set->hot, &served); /* reported members go last, as in the kernel's ready list */
 }
 
-/* Whether the kernel alone brings the member's next edge, since its session has been left. */
-static bool has_no_edge_of_ours(const struct interest *interest)
-{
-	return interest->is_shadowed && interest->session->needs_sync && interest->knows_of_leaving &&
-	       !interest->has_kernel_events && !interest->was_changed;
-}
-
-/* No doorbell will ring for a hot member, so a sleeper has to take over polling it. A wake-up for a member that needs
- * none may give it a new edge, whose report would wake the next sleeper, without end. */
-static OUT_OF_LINE void pass_hot_members_on(struct event_set *set)
-{
-	list_for_each(node, &set->hot) {
-		const struct interest *interest = container_of(node, struct interest, among_hot);
-		if (!has_no_edge_of_ours(interest) && interest_try_waking_sleeper(interest))
-			return;
-	}
-}
-
 static void unlock(struct waiting *waiting)
 {
 	struct event_set *set = waiting->set;
 	if ((waiting->count > 0 || waiting->error) && set->sleepers)
-		pass_hot_members_on(set);
+		event_set_pass_hot_members_on(set);
 	owned_unlock(&set->lock);
 }
 
@@ -396,19 +378,21 @@ struct cleanup {
 };
 
 /* Makes every member hot, since a thread that is cancelled or jumps out in mid-wait may have consumed their
- * doorbells. */
+ * doorbells. The hot list is built anew, as a jump out of `scan` leaves members on a list in its dead frame. */
 static void mark_all_hot(struct waiting *waiting)
 {
 	struct event_set *set = waiting->set;
+	list_init(&set->hot);
 	list_for_each(node, &set->members) {
 		struct interest *interest = container_of(node, struct interest, among_members);
 		const void *us = waiting;
 		atomic_compare_exchange_strong(&interest->session->doorbell_holder, &us, NULL);
 		/* A shadowed member's flag is the only record of an edge that the kernel has handed over. */
 		interest->has_kernel_events |= !interest->is_shadowed;
+		list_init(&interest->among_hot);
 		interest_mark_hot(interest);
 	}
-	pass_hot_members_on(set);
+	event_set_pass_hot_members_on(set);
 }
 
 static HOT void finish(void *argument)

@@ -8,6 +8,9 @@
 #include "core/plain/wait/kernel_pace.h"
 
 enum { SHADOWED_BUCKETS = 64 };
+/* How long a critical section waits for a set's lock. The lock's holder may be in a signal handler that is waiting to
+ * enter the critical section. */
+#define SET_LOCK_TIMEOUT (50 * MILLISECOND)
 
 struct event_set {
 	struct tracked tracked;
@@ -89,6 +92,11 @@ void interest_mark_hot(struct interest *interest);
 void interest_wake_sleeper(const struct interest *interest);
 /* As interest_wake_sleeper, but false if this member cannot. Finding that out may take one more system call. */
 bool interest_try_waking_sleeper(const struct interest *interest);
+/* Wakes a sleeper if any member is hot. No doorbell will ring for such a member, so the sleeper has to poll it. */
+void event_set_pass_hot_members_on(struct event_set *set);
+/* Call after a doorbell has left the kernel's set. The kernel then drops its event, which may have been all that was to
+ * wake a sleeper for the other hot members. */
+void event_set_replace_wake_up(struct event_set *set);
 /* After a change to an attached member: shows it to other processes that hold the set (struct interest_copy). */
 void interest_publish_slowly(const struct interest *interest);
 

@@ -3,9 +3,6 @@
 #include "core/plain/table/holders.h"
 #include "core/plain/wait/event_set.h"
 
-/* How long a critical section waits for a set's lock. The lock's holder may be in a signal handler that is waiting to
- * enter the critical section. */
-#define LOCK_TIMEOUT (50 * MILLISECOND)
 /* EPOLLOUT is included because a channel is always writable. So the kernel never drops a doorbell's edge, even if
  * another thread has read its byte. */
 #define DOORBELL_EVENTS (EPOLLIN | EPOLLOUT | EPOLLET)
@@ -56,10 +53,11 @@ static struct epoll_event registration_for(const struct interest *interest, bool
 	                   : (struct epoll_event){ SOCKET_EVENTS, { .u64 = cookie_for(interest, COOKIE_SOCKET) } };
 }
 
-/* Without a channel, the socket's own events have to do, and it may have none. */
+/* Without a channel, the socket's own events have to do, and it may have none. The load of channel_is_retired is paired
+ * with has_sleepers in sleepers.c: either we avoid a channel that is about to close, or its closer sees the sleeper. */
 static bool wake_sleeper(const struct interest *interest, bool needs_answer)
 {
-	if (control_doorbell(interest, EPOLL_CTL_MOD, interest->session) == 0)
+	if (!interest->session->channel_is_retired && control_doorbell(interest, EPOLL_CTL_MOD, interest->session) == 0)
 		return true;
 	const struct epoll_event held = registration_for(interest, interest->is_shadowed, &interest->wanted);
 	return control_socket(interest, EPOLL_CTL_MOD, held.events, held.data.u64) == 0 && needs_answer &&
@@ -193,7 +191,7 @@ void interests_inherit(struct tcp_end *end)
 	for_each_interest(interest, end) {
 		if (interest->session && interest->set) {
 			interest->set->member_count++;
-			interest->has_kernel_events = !interest->is_shadowed;
+			interest->has_kernel_events |= !interest->is_shadowed; /* as in mark_all_hot */
 			join_members(interest, interest->wanted.data.u64);
 		} else {
 			interest->session = NULL;
@@ -245,15 +243,16 @@ void interest_detach(struct interest *interest)
 	struct event_set *set = interest->set;
 	if ((!set->is_inherited || (interest_catch_up(interest) && !is_anothers(set))) && !is_left_to_another(interest))
 		give_back_to_kernel(interest);
-	list_remove(&interest->among_members);
-	list_remove(&interest->among_shadowed);
 	list_remove(&interest->among_hot);
+	list_remove(&interest->among_shadowed);
+	list_remove(&interest->among_members);
 	interest->is_unknown = interest->is_present && (interest->wanted.events & EPOLLONESHOT);
 	interest->session = NULL;
 	set->member_count--;
 	if (!interest->is_present)
 		interest_free_slot(interest);
 	session_release(session);
+	event_set_replace_wake_up(set);
 }
 
 /* Attaches one member to `session`, or detaches it if that is NULL. -EAGAIN if that must wait. */
@@ -263,7 +262,7 @@ static int bring_to(struct interest *interest, struct session *session)
 	int error = 0;
 	if (!set)
 		return 0;
-	if (!owned_lock(&set->lock, LOCK_TIMEOUT)) {
+	if (!owned_lock(&set->lock, SET_LOCK_TIMEOUT)) {
 		error = -EAGAIN;
 	} else {
 		if (interest->set == set && interest->session && interest->session != session)
@@ -316,7 +315,7 @@ static bool leave_to_next_wait(struct interest *interest)
 {
 	struct event_set *set = interest->session ? interest_hold_set(interest) : NULL;
 	bool is_left = false;
-	if (set && owned_lock(&set->lock, LOCK_TIMEOUT)) {
+	if (set && owned_lock(&set->lock, SET_LOCK_TIMEOUT)) {
 		is_left = interest->set == set && interest->session &&
 		          ((interest->is_shadowed && set->sleepers && may_have_had_false_events(interest->session)) ||
 		           (interest->end->tracked.descriptors > 0 && is_anothers(set)));
@@ -333,7 +332,7 @@ void interests_attach_fired(struct tcp_end *end, struct session *session)
 {
 	for_each_interest(interest, end) {
 		struct event_set *set = interest->is_unknown ? interest_hold_set(interest) : NULL;
-		if (set && owned_lock(&set->lock, LOCK_TIMEOUT)) {
+		if (set && owned_lock(&set->lock, SET_LOCK_TIMEOUT)) {
 			/* /proc shows a member as armed if it fired during an earlier session. */
 			if (interest->set == set && set->fd >= 0 && interest->is_unknown && !interest->session &&
 			    (interest->is_disarmed || interest_has_fired(interest)) &&
@@ -353,23 +352,6 @@ void interests_detach_finished(struct tcp_end *end)
 	for_each_interest(interest, end)
 		if (!leave_to_next_wait(interest))
 			bring_to(interest, NULL);
-}
-
-void interests_wake(struct tcp_end *end)
-{
-	for_each_interest(interest, end) {
-		struct event_set *set = interest->session ? interest_hold_set(interest) : NULL;
-		if (set && owned_lock(&set->lock, LOCK_TIMEOUT)) {
-			if (interest->set == set && interest->session && !set->is_inherited) {
-				interest->has_kernel_events = true;
-				interest_mark_hot(interest);
-				interest_wake_sleeper(interest);
-			}
-			owned_unlock(&set->lock);
-		}
-		if (set)
-			tracked_release(&set->tracked);
-	}
 }
 
 /* Pooled memory is always a set, so the functions below may read a set that they do not hold. */

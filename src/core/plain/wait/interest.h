@@ -98,8 +98,6 @@ void interests_attach_fired(struct tcp_end *end, struct session *session);
 void interests_detach(struct tcp_end *end);
 /* As interests_detach, for a session that is over. It may leave a member for the next wait on its set to detach. */
 void interests_detach_finished(struct tcp_end *end);
-/* Makes waits check the socket again, after a change in its events that neither the kernel nor the doorbell signals. */
-void interests_wake(struct tcp_end *end);
 /* In a forked child, after event_sets_inherit. */
 void interests_inherit(struct tcp_end *end);
 
@@ -114,3 +112,9 @@ void interests_forget_fd(struct tcp_end *end, int fd);
 /* DISABLED_EPOLL if one of the socket's sets is disabled, FALLBACK_HOLDERS if two processes use one, or else
  * FALLBACK_NONE. */
 enum fallback_reason interests_fallback_reason(struct tcp_end *end);
+
+/* sleepers.c */
+/* Makes waits check the socket again, after a change in its events that neither the kernel nor the doorbell signals. */
+void interests_wake(struct tcp_end *end);
+/* Call once the session has retired its channel. Wakes by other means any sleeper that the doorbell was to wake. */
+void interests_lose_channel(struct tcp_end *end);
