@@ -33,6 +33,7 @@ int session_begin(struct tcp_end *end, int fd, int channel, int memory, bool is_
 		own_fd_close(&channel);
 		return -ENOMEM;
 	}
+	session->is_fast = session->needs_sync = session->is_finished = false;
 	memset(&session->end, 0, sizeof *session - offsetof(struct session, end));
 	pooled_hold(&end->tracked.pooled);
 	budget_count_channels(1);

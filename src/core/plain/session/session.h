@@ -72,15 +72,17 @@ _Static_assert(sizeof(struct session_shared) <= HOLDERS_AREA_SIZE, "it fits its 
 
 struct session {
 	struct pooled pooled;
+	/* Only these three may be read without holding the session, since session_begin clears them atomically. */
+	atomic_bool is_fast;    /* both rings are live, so that a call has no step to take */
+	atomic_bool needs_sync; /* it has been left, so calls must use session_sync and not just the rings */
+	atomic_bool is_finished;
+
 	struct tcp_end *end; /* held by the session */
 	struct plain_rings rings;
 	struct session_shared *shared;
 	_Atomic int fd; /* One of the socket's descriptors. Changes in a critical section, under the session lock. */
 
-	atomic_bool has_consented, is_open, has_left, is_over, is_finished;
-	atomic_bool is_fast;    /* both rings are live, so that a call has no step to take */
-	atomic_bool needs_sync; /* it has been left, so calls must use session_sync and not just the rings */
-	atomic_bool has_discarded_rings;
+	atomic_bool has_consented, is_open, has_left, is_over, has_discarded_rings;
 
 	/* wakeups.c */
 	int channel;
