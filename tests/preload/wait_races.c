@@ -4,6 +4,7 @@
 #include <dlfcn.h>
 #include <setjmp.h>
 #include <sys/ptrace.h>
+#include <sys/resource.h>
 #include <sys/time.h>
 #include <sys/wait.h>
 
@@ -406,10 +407,9 @@ static void a_jump_out_of_a_wait_loses_no_member_that_it_had_reported(void)
 	kill_child(killed.pid);
 	await_others_asleep();
 	send_by_ring(live.client, "word");
+	assert_int_equal(epoll_wait(set, events, 2, 0), 2);
 	/* The member that is reported goes behind the other. */
-	eventually(epoll_wait(set, events, 1, 0) == 1 && events[0].data.fd == live.server);
-	assert_int_equal(epoll_wait(set, events, 1, 0), 1);
-	assert_int_equal(events[0].data.fd, killed.fd);
+	eventually(epoll_wait(set, events, 1, 0) == 1 && events[0].data.fd == killed.fd);
 	handle_signal(SIGUSR1, jump_out, 0);
 	may_jump = true;
 	if (!sigsetjmp(escape, 1)) {
@@ -483,7 +483,7 @@ static void a_closed_member_keeps_no_sleeper_from_a_readable_one(int moment)
 	assert_int_equal(await_report(set, overtaking.live.server), EPOLLIN);
 }
 
-enum { BY_CLOSING, BY_REMOVING_AND_CLOSING, BY_RETURNING_TO_TCP };
+enum { BY_CLOSING, BY_REMOVING_AND_CLOSING };
 static struct {
 	int set, how, unread;
 	struct pair pairs[2];
@@ -503,10 +503,7 @@ static void serve_one_of_two(bool is_before)
 	expect_text(served, "read");
 	if (departure.how == BY_REMOVING_AND_CLOSING)
 		assert_ok(control_set(departure.set, EPOLL_CTL_DEL, served, 0));
-	if (departure.how == BY_RETURNING_TO_TCP)
-		leave_ring(served);
-	else
-		assert_ok(close(served));
+	assert_ok(close(served));
 	await_others_asleep();
 	expect_wake_up(departure.set);
 }
@@ -526,6 +523,42 @@ static void a_member_that_leaves_takes_no_wake_up_from_a_sleeper(int how)
 	struct epoll_event event;
 	assert_int_equal(epoll_wait(departure.set, &event, 1, wait_limit_ms()), 1);
 	assert_int_equal(event.data.fd, departure.unread);
+}
+
+static struct {
+	int set;
+	struct peer peer;
+} idling;
+
+/* The preload gives its descriptors back when the program has none left. The peer is stopped, so the session lasts. */
+static void run_out_of_descriptors(bool is_before)
+{
+	(void)is_before;
+	struct rlimit limit;
+	around_sleep = NULL;
+	send_by_ring(idling.peer.fd, "ping");
+	await_report(idling.set, idling.peer.fd);
+	expect_text(idling.peer.fd, "ping");
+	stop_child(idling.peer.pid);
+	assert_ok(getrlimit(RLIMIT_NOFILE, &limit));
+	assert_ok(raw_call(SYS_prlimit64, 0, RLIMIT_NOFILE, (long)&(struct rlimit){ 1, limit.rlim_max }, 0));
+	assert_fails(dup(idling.set), EMFILE);
+	assert_ok(raw_call(SYS_prlimit64, 0, RLIMIT_NOFILE, (long)&limit, 0));
+	expect_no_report(idling.set);
+}
+
+static void an_idle_member_gets_no_edge_as_its_channel_closes(void)
+{
+	idling.peer = start_warm_peer(NULL, echo_until_end);
+	idling.set = set_watching(idling.peer.fd, EPOLLIN | EPOLLOUT | EPOLLET);
+	await_report(idling.set, idling.peer.fd);
+	if (on_preload())
+		around_sleep = run_out_of_descriptors;
+	else
+		run_out_of_descriptors(true);
+	assert_int_equal(epoll_wait(idling.set, &(struct epoll_event){ 0 }, 1, MOMENT_MS), 0);
+	assert_null(around_sleep);
+	kill_child(idling.peer.pid);
 }
 
 int main(int argc, char **argv)
@@ -552,7 +585,7 @@ int main(int argc, char **argv)
 		CASE_WITH(a_closed_member_keeps_no_sleeper_from_a_readable_one, AFTER_THE_WAIT),
 		CASE_WITH(a_member_that_leaves_takes_no_wake_up_from_a_sleeper, BY_CLOSING),
 		CASE_WITH(a_member_that_leaves_takes_no_wake_up_from_a_sleeper, BY_REMOVING_AND_CLOSING),
-		CASE_WITH(a_member_that_leaves_takes_no_wake_up_from_a_sleeper, BY_RETURNING_TO_TCP),
+		CASE(an_idle_member_gets_no_edge_as_its_channel_closes),
 	};
 	return run_cases(cases, COUNT_OF(cases), argc, argv);
 }

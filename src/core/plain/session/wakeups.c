@@ -26,9 +26,9 @@ void session_release_channel(struct session *session)
 
 void session_retire_channel(struct session *session)
 {
-	if (atomic_exchange(&session->channel_is_retired, true))
-		return;
-	session_release_channel(session);
+	if (!atomic_exchange(&session->channel_is_retired, true))
+		session_release_channel(session);
+	/* Also the second time: the wake-up may have passed to the socket, which the program has since closed. */
 	interests_lose_channel(session->end);
 }
 

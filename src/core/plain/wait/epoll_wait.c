@@ -178,7 +178,7 @@ static void scan(struct waiting *waiting, bool makes_cold)
 			if (interest_guards_sleepers(interest))
 				list_remove(node);
 			else
-				interest_detach(interest);
+				interest_detach_among_others(interest);
 			continue;
 		}
 		if (!is_reported && !makes_cold && set->round - interest->reported_in < WAITS_TO_STAY_HOT)

@@ -154,7 +154,7 @@ void event_set_lose_descriptor(struct event_set *set, int fd)
 	/* A forked child, or a thread that is still waiting, may go on using the kernel's set. */
 	if (is_locked && is_last)
 		list_for_each(node, &set->members)
-			interest_detach(container_of(node, struct interest, among_members));
+			interest_detach_among_others(container_of(node, struct interest, among_members));
 	set->fd = is_last ? -1 : tracked_descriptor(&set->tracked);
 	if (is_locked)
 		owned_unlock(&set->lock);

@@ -111,6 +111,8 @@ static inline void interest_publish(const struct interest *interest)
 bool interest_catch_up(struct interest *interest);
 /* Detaches the member from its session, and restores the program's own registration in the kernel. */
 void interest_detach(struct interest *interest);
+/* As interest_detach, for a caller that goes through many members, and ends with none hot or by waking a sleeper. */
+void interest_detach_among_others(struct interest *interest);
 /* For a one-shot member that is not attached: true if it has fired. False if it is armed, or that cannot be told. */
 bool interest_has_fired(const struct interest *interest);
 /* Whether no other member of the kernel's set has this member's epoll_data. False too if that cannot be told. */

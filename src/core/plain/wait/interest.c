@@ -237,7 +237,7 @@ static bool is_left_to_another(const struct interest *interest)
 	       !may_be_detached_there && holders_include_others(set) && holders_include_others(end);
 }
 
-void interest_detach(struct interest *interest)
+void interest_detach_among_others(struct interest *interest)
 {
 	struct session *session = interest->session;
 	struct event_set *set = interest->set;
@@ -252,6 +252,12 @@ void interest_detach(struct interest *interest)
 	if (!interest->is_present)
 		interest_free_slot(interest);
 	session_release(session);
+}
+
+void interest_detach(struct interest *interest)
+{
+	struct event_set *set = interest->set;
+	interest_detach_among_others(interest);
 	event_set_replace_wake_up(set);
 }
 

@@ -5,8 +5,10 @@
 /* Whether the kernel alone brings the member's next edge, since its session has been left. */
 static bool has_no_edge_of_ours(const struct interest *interest)
 {
-	return interest->is_shadowed && interest->session->needs_sync && interest->knows_of_leaving &&
-	       !interest->has_kernel_events && !interest->was_changed;
+	const struct session *session = interest->session;
+	uint64_t seen_to = interest->seen_to;
+	return interest->is_shadowed && session->needs_sync && !interest->has_kernel_events && !interest->was_changed &&
+	       (interest->knows_of_leaving || !plain_ring_has_grown(&session->rings.in, &seen_to));
 }
 
 /* A wake-up for a member that needs none may give it a new edge, whose report would wake the next sleeper, without
@@ -49,12 +51,11 @@ static bool has_sleepers(const struct interest *interest)
 	return set && set->sleepers; /* paired with wake_sleeper's load of channel_is_retired in interest.c */
 }
 
-/* A vfork child must take no reference, and retires a channel only when every session leaves. */
 void interests_lose_channel(struct tcp_end *end)
 {
 	for_each_interest(interest, end) {
-		const bool is_at_risk = interest->session && has_sleepers(interest) && !process_is_vfork_child();
-		struct event_set *set = is_at_risk ? interest_hold_set(interest) : NULL;
+		struct event_set *set =
+			interest->session && has_sleepers(interest) ? interest_hold_set(interest) : NULL;
 		if (set && owned_lock(&set->lock, SET_LOCK_TIMEOUT)) {
 			event_set_replace_wake_up(set);
 			owned_unlock(&set->lock);
