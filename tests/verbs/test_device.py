@@ -52,11 +52,13 @@ def test_perftest(run_pair, operation, figure, path):
     assert re.search(r"^ *\d+ +50 +[\d.]+", run_pair(f"ib_{operation}_{figure}", "-F", "-n", "50", path=path), re.M)
 
 
+# Each takes a second, so the short form has one for each transport and operation.
 @pytest.mark.parametrize("name", [
-    "rc_lat", "rc_bw", "rc_bi_bw", "rc_rdma_read_lat", "rc_rdma_read_bw", "rc_rdma_write_lat", "rc_rdma_write_bw",
-    "rc_rdma_write_poll_lat", "rc_compare_swap_mr", "rc_fetch_add_mr", "ver_rc_compare_swap", "ver_rc_fetch_add",
-    "uc_lat", "uc_bw", "uc_bi_bw", "uc_rdma_write_lat", "uc_rdma_write_bw", "uc_rdma_write_poll_lat",
-    "ud_lat", "ud_bw", "ud_bi_bw"])
+    "rc_bi_bw", "rc_rdma_read_bw", "rc_rdma_write_poll_lat", "ver_rc_compare_swap", "ver_rc_fetch_add", "uc_lat",
+    "uc_rdma_write_bw", "ud_bw",
+    *(pytest.param(name, marks=pytest.mark.full) for name in (
+        "rc_lat", "rc_bw", "rc_rdma_read_lat", "rc_rdma_write_lat", "rc_rdma_write_bw", "rc_compare_swap_mr",
+        "rc_fetch_add_mr", "uc_bw", "uc_bi_bw", "uc_rdma_write_lat", "uc_rdma_write_poll_lat", "ud_lat", "ud_bi_bw"))])
 def test_qperf(with_device, lone_host, programs, name):
     server = programs.start_server([*with_device, "qperf"])
     lone_host.await_listener(server, QPERF_PORT)
