@@ -58,6 +58,32 @@ static void a_poll_ends_if_the_peer_dies_just_after_it_has_looked(void)
 	expect_end(peer.fd);
 }
 
+static void kill_doomed_and_signal(void)
+{
+	kill_doomed();
+	assert_ok(raise(SIGUSR1));
+}
+
+/* As when a child exits, and its SIGCHLD follows its FIN. */
+static void an_event_and_a_signal_just_after_a_look_give_the_event(int kind)
+{
+	skip_under_thread_sanitizer("it has a pthread_sigmask of its own");
+	struct peer peer = start_peer_in_mid_replay(BEFORE_SENDING, wait_for_ever);
+	expect_text(peer.fd, "request");
+	const int set = kind == IN_EPOLL ? set_watching(peer.fd, EPOLLIN) : -1;
+	handle_signal(SIGUSR1, add_to_signals_counted, 0);
+	doomed = peer.pid;
+	if (on_preload())
+		after_unlocking = kill_doomed_and_signal;
+	else
+		kill_doomed_and_signal();
+	assert_int_equal(kind == IN_EPOLL
+	                         ? epoll_wait(set, &(struct epoll_event){ 0 }, 1, wait_limit_ms())
+	                         : poll(&(struct pollfd){ .fd = peer.fd, .events = POLLIN }, 1, wait_limit_ms()),
+	                 1);
+	assert_int_equal(signals_counted, 1);
+}
+
 static pid_t replayer;
 
 /* The sleep is the first to see the replay. Then the service thread has time to drop it, and to end the session. */
@@ -565,6 +591,8 @@ int main(int argc, char **argv)
 {
 	static const struct test_case cases[] = {
 		CASE(a_poll_ends_if_the_peer_dies_just_after_it_has_looked),
+		CASE_WITH(an_event_and_a_signal_just_after_a_look_give_the_event, IN_POLL),
+		CASE_WITH(an_event_and_a_signal_just_after_a_look_give_the_event, IN_EPOLL),
 		CASE(copies_that_are_dropped_as_a_poll_wakes_are_no_event),
 		CASE(an_edge_triggered_member_shows_a_reset_at_once),
 		CASE_WITH(a_reset_that_is_hidden_as_an_edge_triggered_wait_wakes_is_no_error, NOTHING),

@@ -296,6 +296,15 @@ static void look_before_sleeping(struct waiting *waiting, bool may_spin)
 		kernel_pace_restart(&waiting->set->pace);
 }
 
+/* For a signal that came before the sleep. An event that came before that signal wins, as in poll.c. */
+static int end_after_signal(struct waiting *waiting)
+{
+	if (waiting->mask || waiting->set->fd < 0 || plain_may_make_no_call())
+		return -EINTR;
+	const int fetched = sys_epoll_take(waiting->fd, waiting->events, waiting->room);
+	return fetched > 0 ? fetched : -EINTR;
+}
+
 static int sleep_in_kernel(struct waiting *waiting, uint64_t duration)
 {
 	struct timespec left;
@@ -309,7 +318,7 @@ static int sleep_in_kernel(struct waiting *waiting, uint64_t duration)
 		return sys_wait(number, waiting->fd, waiting->events, waiting->room, timeout, waiting->mask,
 		                KERNEL_SIGSET_SIZE);
 	if (wait_is_interrupted(&waiting->since, waiting->mask))
-		return -EINTR;
+		return end_after_signal(waiting);
 	return sys_wait_since(waiting->since, false, number, waiting->fd, waiting->events, waiting->room, timeout,
 	                      waiting->mask, KERNEL_SIGSET_SIZE);
 }

@@ -276,29 +276,32 @@ static nfds_t take_doorbells(struct polling *polling)
 	return count;
 }
 
+/* An event that came before the signal wins, as the FIN of a child does against its SIGCHLD. It may have come since the
+ * last look, or the service thread may not have passed it on yet, so the poll looks once more, without waiting. A
+ * socket that the handler has closed is no such event. Under a mask, the kernel never gives events after a handler. */
+static int end_after_signal(struct polling *polling)
+{
+	if (polling->mask)
+		return -EINTR;
+	for (const struct watch *watch = polling->watches; watch < polling->watches + polling->used; watch++)
+		if (tracked_peek(polling->fds[watch->index].fd) != &watch->end->tracked)
+			return -EINTR;
+	polling->was_interrupted = true;
+	polling->deadline = 0;
+	return START_AGAIN;
+}
+
 static int sleep_on(struct polling *polling, struct pollfd *entries, nfds_t count)
 {
 	struct timespec left;
 	if (wait_is_interrupted(&polling->since, polling->mask))
-		return -EINTR;
+		return end_after_signal(polling);
 	uint64_t duration = time_until(polling->deadline);
 	bool is_cut_short = polling->must_sleep_briefly && duration > SHORT_SLEEP;
 	int ready = sys_wait_since(polling->since, false, SYS_ppoll, entries, count,
 	                           timespec_or_null(is_cut_short ? SHORT_SLEEP : duration, &left), polling->mask,
 	                           KERNEL_SIGSET_SIZE);
 	return ready == 0 && is_cut_short ? START_AGAIN : ready;
-}
-
-/* An event that came before the signal wins, as the FIN of a child does against its SIGCHLD. The service thread may not
- * have passed that event on yet, so the poll looks once more, without waiting. A socket that the handler has closed is
- * no such event. */
-static int end_after_signal(struct polling *polling)
-{
-	if (tracked_peek(polling->fds->fd) != &polling->watches->end->tracked)
-		return -EINTR;
-	polling->was_interrupted = true;
-	polling->deadline = 0;
-	return START_AGAIN;
 }
 
 /* For a poll of one socket, whose every event would come by its ring or end its session. It sleeps as a blocking read
