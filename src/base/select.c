@@ -4,6 +4,7 @@
 #include <limits.h>
 
 #include "base/clock.h"
+#include "base/interruption.h"
 #include "base/pages.h"
 #include "base/unwind.h"
 
@@ -84,6 +85,7 @@ HAS_UNWIND int shunt_select_by(poll_function *poll_for, int limit, fd_set *const
 {
 	struct pollfd few[ON_STACK];
 	struct unwind unwind;
+	const struct interruption since = interruption_begin();
 	nfds_t count = gather(limit, sets, NULL);
 	struct pollfd *fds = count <= ON_STACK ? few : scratch_take(count * sizeof *fds);
 	int result;
@@ -92,8 +94,12 @@ HAS_UNWIND int shunt_select_by(poll_function *poll_for, int limit, fd_set *const
 	unwind_begin(&unwind, scratch_give, fds == few ? NULL : fds);
 	count = gather(limit, sets, fds);
 	while ((result = poll_for(fds, count, time_until(deadline), mask)) > 0 &&
-	       (result = count_ready(fds, count)) == 0)
-		;
+	       (result = count_ready(fds, count)) == 0) {
+		if (interruption_came(since, false)) { /* the next poll would not know of it */
+			result = -EINTR;
+			break;
+		}
+	}
 	if (result >= 0)
 		scatter(fds, count, sets);
 	unwind_end(&unwind);

@@ -84,6 +84,38 @@ static void an_event_and_a_signal_just_after_a_look_give_the_event(int kind)
 	assert_int_equal(signals_counted, 1);
 }
 
+static struct gate hanging_up;
+
+static void hang_up_and_signal(void)
+{
+	after_unlocking = NULL;
+	assert_ok(close(hanging_up.ends[1]));
+	assert_ok(raise(SIGALRM));
+}
+
+static void a_hang_up_that_select_ignores_hides_no_signal(void)
+{
+	skip_under_thread_sanitizer("it has a pthread_sigmask of its own");
+	const struct timeval often = { .tv_usec = 10000 };
+	struct peer peer = start_peer_in_mid_replay(BEFORE_SENDING, wait_for_ever);
+	fd_set readable = { 0 }, exceptional = { 0 };
+	expect_text(peer.fd, "request");
+	hanging_up = new_gate();
+	FD_SET(peer.fd, &readable);
+	FD_SET(hanging_up.ends[0], &exceptional);
+	handle_signal(SIGALRM, add_to_signals_counted, 0);
+	if (on_preload()) {
+		after_unlocking = hang_up_and_signal;
+	} else { /* nothing can be made to happen just inside the kernel's call */
+		hang_up_and_signal();
+		assert_ok(setitimer(ITIMER_REAL, &(struct itimerval){ often, often }, NULL));
+	}
+	struct timeval limit = { .tv_sec = wait_limit_ms() / 1000 };
+	assert_fails(select(FD_SETSIZE, &readable, NULL, &exceptional, &limit), EINTR);
+	assert_ok(setitimer(ITIMER_REAL, &(struct itimerval){ 0 }, NULL));
+	kill_child(peer.pid);
+}
+
 static pid_t replayer;
 
 /* The sleep is the first to see the replay. Then the service thread has time to drop it, and to end the session. */
@@ -593,6 +625,7 @@ int main(int argc, char **argv)
 		CASE(a_poll_ends_if_the_peer_dies_just_after_it_has_looked),
 		CASE_WITH(an_event_and_a_signal_just_after_a_look_give_the_event, IN_POLL),
 		CASE_WITH(an_event_and_a_signal_just_after_a_look_give_the_event, IN_EPOLL),
+		CASE(a_hang_up_that_select_ignores_hides_no_signal),
 		CASE(copies_that_are_dropped_as_a_poll_wakes_are_no_event),
 		CASE(an_edge_triggered_member_shows_a_reset_at_once),
 		CASE_WITH(a_reset_that_is_hidden_as_an_edge_triggered_wait_wakes_is_no_error, NOTHING),
