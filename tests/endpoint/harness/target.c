@@ -200,10 +200,20 @@ int post_access(const struct initiator *initiator, enum operation operation, str
 	                        : shunt_compare_swap(connection, &access, 0, 1, NULL);
 }
 
+/* After some hundreds of small accesses by the kernel, a target that happens to be polling serves them instead. */
+static enum shunt_way allow_for_lease(enum shunt_way expected, struct shunt_event event)
+{
+	enum { LEASED_SIZE_MAX = 2 * KIB, ACCESSES_BEFORE_LEASE = 200 };
+	static _Atomic unsigned small_accesses;
+	const bool may_be_leased = expected == SHUNT_WAY_KERNEL && event.size <= LEASED_SIZE_MAX &&
+	                           ++small_accesses > ACCESSES_BEFORE_LEASE;
+	return may_be_leased && event.way == SHUNT_WAY_SERVED ? SHUNT_WAY_SERVED : expected;
+}
+
 struct shunt_event expect_accessed(const struct initiator *initiator, enum operation operation, size_t number)
 {
 	struct shunt_event event = expect_done(initiator->end, number, 0);
-	assert_int_equal(event.way, expected_way(initiator->target, operation));
+	assert_int_equal(event.way, allow_for_lease(expected_way(initiator->target, operation), event));
 	return event;
 }
 
