@@ -10,3 +10,5 @@ foreach(source ${sources})
   get_filename_component(subject ${source} NAME_WE)
   shunt_test_on_paths(endpoint ${subject} test-endpoint-harness ${paths})
 endforeach()
+# Messages share packets only if they follow each other closely, which they do not where the sender shares its core.
+set_tests_properties(endpoint.bursts.tcp PROPERTIES RUN_SERIAL ON)
