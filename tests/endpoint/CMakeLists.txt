@@ -11,4 +11,6 @@ foreach(source ${sources})
   shunt_test_on_paths(endpoint ${subject} test-endpoint-harness ${paths})
 endforeach()
 # Messages share packets only if they follow each other closely, which they do not where the sender shares its core.
-set_tests_properties(endpoint.bursts.tcp PROPERTIES RUN_SERIAL ON)
+if(tcp IN_LIST paths)
+  set_tests_properties(endpoint.bursts.tcp PROPERTIES RUN_SERIAL ON)
+endif()
