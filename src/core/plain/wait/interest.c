@@ -264,24 +264,20 @@ void interest_detach(struct interest *interest)
 /* Attaches one member to `session`, or detaches it if that is NULL. -EAGAIN if that must wait. */
 static int bring_to(struct interest *interest, struct session *session)
 {
-	struct event_set *set = interest->session == session ? NULL : interest_hold_set(interest);
 	int error = 0;
-	if (!set)
+	if (interest->session == session)
 		return 0;
-	if (!owned_lock(&set->lock, SET_LOCK_TIMEOUT)) {
-		error = -EAGAIN;
-	} else {
-		if (interest->set == set && interest->session && interest->session != session)
-			interest_detach(interest);
-		/* A child that has the set to itself, and has yet to use it, does so now. */
-		if (session && set->is_inherited && !set->member_count)
-			set->is_inherited = false;
-		if (session && interest->set == set && set->fd >= 0 && !interest->session)
-			error = interest->is_unknown ? -EAGAIN
-			                             : interest_attach(interest, session, 0, &interest->wanted);
-		owned_unlock(&set->lock);
-	}
-	tracked_release(&set->tracked);
+	struct event_set *set = interest_lock_set(interest);
+	if (!set)
+		return interest->set ? -EAGAIN : 0;
+	if (interest->set == set && interest->session && interest->session != session)
+		interest_detach(interest);
+	/* A child that has the set to itself, and has yet to use it, does so now. */
+	if (session && set->is_inherited && !set->member_count)
+		set->is_inherited = false;
+	if (session && interest->set == set && set->fd >= 0 && !interest->session)
+		error = interest->is_unknown ? -EAGAIN : interest_attach(interest, session, 0, &interest->wanted);
+	interest_unlock_set(set);
 	return error;
 }
 
@@ -319,37 +315,32 @@ static bool may_have_had_false_events(const struct session *session)
  * inherited set may die before it has restored the kernel's registration, and leave the set to us. */
 static bool leave_to_next_wait(struct interest *interest)
 {
-	struct event_set *set = interest->session ? interest_hold_set(interest) : NULL;
-	bool is_left = false;
-	if (set && owned_lock(&set->lock, SET_LOCK_TIMEOUT)) {
-		is_left = interest->set == set && interest->session &&
-		          ((interest->is_shadowed && set->sleepers && may_have_had_false_events(interest->session)) ||
-		           (interest->end->tracked.descriptors > 0 && is_anothers(set)));
-		if (is_left)
-			interest_mark_hot(interest);
-		owned_unlock(&set->lock);
-	}
-	if (set)
-		tracked_release(&set->tracked);
+	struct event_set *set = interest->session ? interest_lock_set(interest) : NULL;
+	if (!set)
+		return false;
+	bool is_left = interest->set == set && interest->session &&
+	               ((interest->is_shadowed && set->sleepers && may_have_had_false_events(interest->session)) ||
+	                (interest->end->tracked.descriptors > 0 && is_anothers(set)));
+	if (is_left)
+		interest_mark_hot(interest);
+	interest_unlock_set(set);
 	return is_left;
 }
 
 void interests_attach_fired(struct tcp_end *end, struct session *session)
 {
 	for_each_interest(interest, end) {
-		struct event_set *set = interest->is_unknown ? interest_hold_set(interest) : NULL;
-		if (set && owned_lock(&set->lock, SET_LOCK_TIMEOUT)) {
-			/* /proc shows a member as armed if it fired during an earlier session. */
-			if (interest->set == set && set->fd >= 0 && interest->is_unknown && !interest->session &&
-			    (interest->is_disarmed || interest_has_fired(interest)) &&
-			    interest_attach(interest, session, 0, &interest->wanted) == 0) {
-				interest->is_disarmed = true;
-				interest_publish(interest);
-			}
-			owned_unlock(&set->lock);
+		struct event_set *set = interest->is_unknown ? interest_lock_set(interest) : NULL;
+		if (!set)
+			continue;
+		/* /proc shows a member as armed if it fired during an earlier session. */
+		if (interest->set == set && set->fd >= 0 && interest->is_unknown && !interest->session &&
+		    (interest->is_disarmed || interest_has_fired(interest)) &&
+		    interest_attach(interest, session, 0, &interest->wanted) == 0) {
+			interest->is_disarmed = true;
+			interest_publish(interest);
 		}
-		if (set)
-			tracked_release(&set->tracked);
+		interest_unlock_set(set);
 	}
 }
 

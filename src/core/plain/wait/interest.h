@@ -77,6 +77,11 @@ uint32_t interest_number(const struct interest *interest);
 struct interest *interest_with_number(uint32_t number);
 /* Returns the member's set, held, or NULL if the slot is free. */
 struct event_set *interest_hold_set(const struct interest *interest);
+/* Returns the member's set, held and locked. NULL if the slot is free, or after SET_LOCK_TIMEOUT. The member may have
+ * left the set by the time that it is locked. */
+struct event_set *interest_lock_set(const struct interest *interest);
+/* Undoes interest_lock_set. */
+void interest_unlock_set(struct event_set *set);
 /* Frees the member's slot in its tcp_end, and releases its set. */
 void interest_free_slot(struct interest *interest);
 /* Frees all of the end's slots, when the end is destroyed. */

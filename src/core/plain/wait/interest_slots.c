@@ -88,6 +88,21 @@ HOT struct event_set *interest_hold_set(const struct interest *interest)
 	return NULL;
 }
 
+struct event_set *interest_lock_set(const struct interest *interest)
+{
+	struct event_set *set = interest_hold_set(interest);
+	if (!set || owned_lock(&set->lock, SET_LOCK_TIMEOUT))
+		return set;
+	tracked_release(&set->tracked);
+	return NULL;
+}
+
+void interest_unlock_set(struct event_set *set)
+{
+	owned_unlock(&set->lock);
+	tracked_release(&set->tracked);
+}
+
 static OUT_OF_LINE void free_extra_slots(struct tcp_end *end)
 {
 	struct interest *next = atomic_exchange(&end->first_interest.next, NULL);

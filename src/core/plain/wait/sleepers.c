@@ -31,17 +31,15 @@ void event_set_replace_wake_up(struct event_set *set)
 void interests_wake(struct tcp_end *end)
 {
 	for_each_interest(interest, end) {
-		struct event_set *set = interest->session ? interest_hold_set(interest) : NULL;
-		if (set && owned_lock(&set->lock, SET_LOCK_TIMEOUT)) {
-			if (interest->set == set && interest->session && !set->is_inherited) {
-				interest->has_kernel_events = true;
-				interest_mark_hot(interest);
-				interest_wake_sleeper(interest);
-			}
-			owned_unlock(&set->lock);
+		struct event_set *set = interest->session ? interest_lock_set(interest) : NULL;
+		if (!set)
+			continue;
+		if (interest->set == set && interest->session && !set->is_inherited) {
+			interest->has_kernel_events = true;
+			interest_mark_hot(interest);
+			interest_wake_sleeper(interest);
 		}
-		if (set)
-			tracked_release(&set->tracked);
+		interest_unlock_set(set);
 	}
 }
 
@@ -55,12 +53,10 @@ void interests_lose_channel(struct tcp_end *end)
 {
 	for_each_interest(interest, end) {
 		struct event_set *set =
-			interest->session && has_sleepers(interest) ? interest_hold_set(interest) : NULL;
-		if (set && owned_lock(&set->lock, SET_LOCK_TIMEOUT)) {
+			interest->session && has_sleepers(interest) ? interest_lock_set(interest) : NULL;
+		if (set) {
 			event_set_replace_wake_up(set);
-			owned_unlock(&set->lock);
+			interest_unlock_set(set);
 		}
-		if (set)
-			tracked_release(&set->tracked);
 	}
 }
