@@ -38,7 +38,8 @@ static void print_set_up(struct testbed *testbed, int from, int count)
 
 static void print_rest(struct testbed *testbed, struct footprint empty, long kernel_before, int count)
 {
-	struct footprint cost = footprint_add(await_rest(testbed, INT64_MAX), -1, empty),
+	const long descriptors = empty.descriptors + resting_descriptors_max(count);
+	struct footprint cost = footprint_add(await_rest(testbed, INT64_MAX, descriptors), -1, empty),
 			 spent = watch_testbed(testbed, WATCH_MS);
 	long kernel = kernel_object_bytes() - kernel_before;
 	printf("  bytes for both ends of each: %ld private, %ld shared, %ld page tables, %ld kernel objects with "
@@ -73,7 +74,7 @@ int main(void)
 	struct testbed *testbed = start_testbed(), *lone = start_testbed();
 	in_client(testbed, grow_to, 1);
 	in_client(lone, grow_to, 1);
-	struct footprint empty = await_rest(testbed, INT64_MAX);
+	struct footprint empty = await_rest(testbed, INT64_MAX, INT64_MAX);
 	long kernel_before = kernel_object_bytes();
 	for (int from = 1, count = TESTBED_CONNECTIONS_MAX / 10; count <= TESTBED_CONNECTIONS_MAX;
 	     from = count, count *= 10) {

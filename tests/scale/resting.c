@@ -27,17 +27,13 @@ static long grow_and_rest(struct testbed *testbed, struct footprint empty, int f
 	in_client(testbed, grow_to, count);
 	in_client(testbed, make_busy_from, from);
 	long shared_max = (on_preload() ? 2L * KIB : SHARED_MAX) * count + SLACK;
-	/* The last connections to be busy may leave shared memory a whole period after the others, and until then each
-	 * keeps two more descriptors. Their pages are too few for await_rest to notice. */
-	const long descriptors_max = 2L * count + 32;
-	await_rest(testbed, shared_max);
-	eventually(testbed_footprint(testbed).descriptors - empty.descriptors <= descriptors_max);
+	await_rest(testbed, shared_max, empty.descriptors + resting_descriptors_max(count));
 	struct footprint cost = footprint_add(testbed_footprint(testbed), -1, empty);
 	long bytes = footprint_bytes(cost) + cost.mappings * KERNEL_BYTES_A_MAPPING;
 	printf("%d connections on %s: %ld bytes each, in %ld mappings\n", count, test_path(), bytes / count,
 	       cost.mappings);
 	assert_in_range(bytes, 0, (long)CONNECTION_MAX * count + SLACK);
-	assert_in_range(cost.descriptors, 2 * count, descriptors_max);
+	assert_in_range(cost.descriptors, 2 * count, resting_descriptors_max(count));
 	assert_in_range(cost.mappings, 0, (on_preload() ? 0 : 2 * count) + count / 4 + 64);
 	return bytes / count;
 }

@@ -119,7 +119,7 @@ struct footprint testbed_footprint(const struct testbed *testbed)
 	return footprint_add(footprint_of(testbed->client), 1, footprint_of(testbed->server));
 }
 
-struct footprint await_rest(const struct testbed *testbed, long shared_bytes)
+struct footprint await_rest(const struct testbed *testbed, long shared_bytes, long descriptors)
 {
 	enum { LONGEST_REST_MS = 2200, CHECK_MS = 300 };
 	int64_t deadline = now_ms() + LONGEST_REST_MS + wait_limit_ms();
@@ -127,11 +127,13 @@ struct footprint await_rest(const struct testbed *testbed, long shared_bytes)
 	for (struct footprint before = testbed_footprint(testbed), now;; before = now) {
 		sleep_ms(CHECK_MS);
 		now = testbed_footprint(testbed);
-		if (now.shared_bytes == before.shared_bytes && now.shared_bytes <= shared_bytes)
+		if (now.shared_bytes == before.shared_bytes && now.shared_bytes <= shared_bytes &&
+		    now.descriptors <= descriptors)
 			return now;
 		if (now_ms() > deadline)
-			fail_msg("%ld bytes of shared pages are kept, where %ld are allowed", now.shared_bytes,
-			         shared_bytes);
+			fail_msg(
+				"%ld bytes of shared pages and %ld descriptors are kept, where %ld and %ld are allowed",
+				now.shared_bytes, now.descriptors, shared_bytes, descriptors);
 	}
 }
 

@@ -28,8 +28,16 @@ void end_testbed(struct testbed *testbed);
 long in_client(struct testbed *testbed, testbed_step *step, long argument);
 /* The sum for the client and the server. */
 struct footprint testbed_footprint(const struct testbed *testbed);
-/* Waits until the shared pages have stopped shrinking and total at most `shared_bytes`, and returns the footprint. */
-struct footprint await_rest(const struct testbed *testbed, long shared_bytes);
+/* Waits until the shared pages have stopped shrinking and total at most `shared_bytes`, with at most `descriptors`
+ * open, and returns the footprint. The last connections to be busy may rest a whole period after the others, and only
+ * their descriptors show that: their pages are too few. */
+struct footprint await_rest(const struct testbed *testbed, long shared_bytes, long descriptors);
+/* The most descriptors that `count` resting connections may add to an empty testbed's. */
+static inline long resting_descriptors_max(int count)
+{
+	return 2L * count + 32;
+}
+
 /* Returns the change in the footprint over `ms` milliseconds. */
 struct footprint watch_testbed(const struct testbed *testbed, int ms);
 
