@@ -1,7 +1,7 @@
 # Each file is two programs: one for kernel TCP, the oracle, and one linked with the preload. Linking, unlike
 # LD_PRELOAD, also works under the sanitizers.
 add_library(test-preload-harness STATIC harness/peer.c harness/replay.c harness/ring.c harness/sender.c
-  harness/signals.c)
+  harness/signals.c harness/tracing.c)
 target_link_libraries(test-preload-harness PUBLIC test-support)
 add_library(test-preload-direct-waits OBJECT harness/direct_waits.c)
 

@@ -1,11 +1,7 @@
 /* A forked child needs nothing of its parent to use the socket that it has inherited. */
 #include "preload/harness/suite.h"
 
-#include <glob.h>
-#include <limits.h>
-#include <stdio.h>
 #include <sys/prctl.h>
-#include <sys/syscall.h>
 
 enum parent_state { EXITED, KILLED, STOPPED, PARENT_STATES };
 enum first_use { READS, WRITES, POLLS, EPOLLS, FLOODS, SHUTS_DOWN, NOTHING };
@@ -52,38 +48,6 @@ static void fork_an_orphan(int fd)
 	pass_gate(may_exit);
 }
 
-static bool file_starts_with(const char *folder, const char *name, const char *start)
-{
-	char text[PATH_MAX];
-	snprintf(text, sizeof text, "%s/%s", folder, name);
-	FILE *file = fopen(text, "re");
-	if (!file)
-		return false;
-	const bool does = fgets(text, sizeof text, file) && strncmp(text, start, strlen(start)) == 0;
-	fclose(file);
-	return does;
-}
-
-/* A process that is stopped while it holds a session's lock holds up the socket's other holders, as "Differences from
- * TCP" says. Its service thread may hold that lock anywhere but in its wait, so the stop is then undone. */
-static bool stop_between_tasks(pid_t pid)
-{
-	char pattern[32], wait[16];
-	glob_t threads;
-	bool is_at_work = false;
-	snprintf(pattern, sizeof pattern, "/proc/%d/task/*", pid);
-	snprintf(wait, sizeof wait, "%d ", SYS_epoll_pwait);
-	stop_child(pid);
-	assert_int_equal(glob(pattern, 0, NULL, &threads), 0);
-	for (size_t i = 0; i < threads.gl_pathc; i++)
-		is_at_work |= file_starts_with(threads.gl_pathv[i], "comm", "shunt\n") &&
-		              !file_starts_with(threads.gl_pathv[i], "syscall", wait);
-	globfree(&threads);
-	if (is_at_work)
-		continue_child(pid);
-	return !is_at_work;
-}
-
 static struct peer start_orphan(int variant)
 {
 	parent_state = variant % PARENT_STATES;
@@ -100,10 +64,8 @@ static struct peer start_orphan(int variant)
 	if (parent_state == EXITED) {
 		open_gate(may_exit);
 		expect_success(parent.pid);
-	} else if (parent_state == KILLED) {
-		kill_child(parent.pid);
 	} else {
-		eventually(stop_between_tasks(parent.pid));
+		(parent_state == KILLED ? kill_child : stop_child)(parent.pid);
 	}
 	open_gate(parent_is_gone);
 	return parent;

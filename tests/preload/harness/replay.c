@@ -2,11 +2,9 @@
 
 #include <netinet/tcp.h>
 #include <sys/ptrace.h>
-#include <sys/wait.h>
 
+#include "preload/harness/tracing.h"
 #include "support/raw.h"
-
-enum { SYSTEM_CALL_STOP = SIGTRAP | 0x80 };
 
 struct replay_notes *replay_notes;
 static struct gate sent, may_leave, may_read;
@@ -25,24 +23,6 @@ static void send_and_leave(int fd)
 	after_leaving(fd);
 }
 
-static int await_traced_stop(pid_t pid)
-{
-	int status;
-	assert_int_equal(waitpid(pid, &status, __WALL), pid);
-	assert_true(WIFSTOPPED(status));
-	return WSTOPSIG(status);
-}
-
-/* Gives the number of the system call that the main thread is then about to make, or -1 at any other stop. */
-static long run_to_next_stop(pid_t pid)
-{
-	struct __ptrace_syscall_info info = { 0 };
-	assert_ok(ptrace(PTRACE_SYSCALL, pid, NULL, NULL));
-	if (await_traced_stop(pid) == SYSTEM_CALL_STOP)
-		assert_ok(ptrace(PTRACE_GET_SYSCALL_INFO, pid, sizeof info, &info));
-	return info.op == PTRACE_SYSCALL_INFO_ENTRY ? (long)info.entry.nr : -1;
-}
-
 struct peer start_peer_in_mid_replay(int moment, void (*then)(int fd))
 {
 	long call;
@@ -53,10 +33,7 @@ struct peer start_peer_in_mid_replay(int moment, void (*then)(int fd))
 	replay_notes = shared_memory(sizeof *replay_notes);
 	struct peer peer = start_warm_peer(NULL, send_and_leave);
 	pass_gate(sent);
-	if (ptrace(PTRACE_SEIZE, peer.pid, NULL, PTRACE_O_TRACESYSGOOD) != 0)
-		skip_for_lack_of("ptrace");
-	assert_ok(ptrace(PTRACE_INTERRUPT, peer.pid, NULL, NULL));
-	await_traced_stop(peer.pid);
+	begin_tracing(peer.pid);
 	open_gate(may_leave);
 	while ((call = run_to_next_stop(peer.pid)) != SYS_sendmsg && call != SYS_getppid)
 		;

@@ -12,13 +12,22 @@ enum { CALLS_BETWEEN_UPDATES = 4096 };
 /* Many times what the service thread takes to start or wake, if it finds a processor. */
 #define SERVICE_THREAD_TIMEOUT MILLISECOND
 
+/* For a session that is ending. In other states the call itself runs session_sync. */
+static bool needs_sync_before_call(const struct session *session, bool is_sending)
+{
+	/* This is how a drained session learns that the peer has left. */
+	if (session_is_drained(session))
+		return session->is_over || !session_may_get_false_reset(session);
+	/* A raw system call may have read the bytes that the zero linger was for. A kill would then discard this send.
+	 */
+	return is_sending && session->has_left && session->shared->hides_linger;
+}
+
 static void advance_session(struct session *session, int fd, bool is_sending)
 {
 	struct section section;
 	if (session_is_ending(session)) {
-		/* In other states the call itself runs session_sync. This is how a drained session learns that the
-		 * peer has left. */
-		if (session_is_drained(session) && (session->is_over || !session_may_get_false_reset(session)))
+		if (needs_sync_before_call(session, is_sending))
 			session_leave(session, fd);
 	} else if (!plain_halts && session_can_advance(session, is_sending)) {
 		section_enter(&section);

@@ -56,7 +56,8 @@ void session_reset(struct session_access *access, enum fallback_reason why)
 	shared->emulates_fin = false;
 	end->hides_reset = shared->hides_reset = false;
 	shared->tcp_passed = shared->ring_passed;
-	shared->has_replayed = shared->is_dead = true;
+	shared->has_replayed = true;
+	shared->is_dead = true;
 	shared->input_is_done = true;
 	access->in_kernel = access->in_ring = 0;
 }
@@ -161,6 +162,16 @@ void session_leave(struct session *session, int fd)
 	session_lock(&access, session, fd);
 	session_sync(&access);
 	session_unlock(&access);
+	session_finish_if_over(session);
+}
+
+void session_finish_without_lock(struct session *session)
+{
+	const struct session_shared *shared = session->shared;
+	/* is_dead is read last, since a refill or a reset sets it before input_is_done. A dead socket may have state
+	 * that only session_sync can pass on to this process's end. */
+	if (shared->input_is_done && !session_may_get_false_reset(session) && !shared->is_dead)
+		session_try_marking_over(session);
 	session_finish_if_over(session);
 }
 

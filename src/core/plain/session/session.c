@@ -7,6 +7,10 @@
 #include "core/plain/tcp.h"
 #include "setup/peer_socket.h"
 
+/* In `lockers`: set while the count was 0, so every later locker sees it, and none is still at work on a session that
+ * has finished. */
+#define MARKED_OVER (UINT32_C(1) << 31)
+
 static struct pool sessions;
 
 void session_learn_modes(struct session *session, int fd)
@@ -101,6 +105,8 @@ void session_lock(struct session_access *access, struct session *session, int fd
 	_Atomic uint32_t *lock = &session->shared->lock;
 	*access = (struct session_access){ .session = session, .shared = session->shared };
 	deferral_begin(&access->deferral);
+	if (session->lockers++ & MARKED_OVER) /* paired with the compare-and-swap in session_try_marking_over */
+		session->is_over = true;
 	for (unsigned round = 1;; round++) {
 		uint32_t holder = *lock;
 		/* A vfork child has its parent's id, so that is what it leaves here if it dies. */
@@ -117,5 +123,13 @@ void session_lock(struct session_access *access, struct session *session, int fd
 void session_unlock(const struct session_access *access)
 {
 	access->shared->lock = 0; /* paired with the compare-and-swap in session_lock */
+	access->session->lockers--;
 	deferral_end(&access->deferral);
+}
+
+void session_try_marking_over(struct session *session)
+{
+	uint32_t none = 0;
+	if (atomic_compare_exchange_strong(&session->lockers, &none, MARKED_OVER))
+		session->is_over = true;
 }

@@ -43,7 +43,7 @@ struct session_shared {
 	atomic_bool is_nonblocking;
 	_Atomic uint64_t send_timeout, receive_timeout;
 	struct linger linger; /* the program's, while hides_linger says that the socket's is zero */
-	bool hides_linger;
+	atomic_bool hides_linger;
 	bool has_shut_reading, has_shut_writing;
 
 	/* The outgoing ring. */
@@ -61,7 +61,8 @@ struct session_shared {
 	bool refuses_copies;     /* the socket is shut both ways, and a filter strips the rest of the replay */
 
 	/* Once the socket has been reset or closed at both ends; see dead_peer.c. */
-	bool is_dead, hides_reset;
+	atomic_bool is_dead;
+	bool hides_reset;
 	/* Calls get the answers of a socket that has had a FIN, and has neither written nor shut down since. */
 	atomic_bool emulates_fin;
 
@@ -83,6 +84,7 @@ struct session {
 	_Atomic int fd; /* One of the socket's descriptors. Changes in a critical section, under the session lock. */
 
 	atomic_bool has_consented, is_open, has_left, is_over, has_discarded_rings;
+	_Atomic uint32_t lockers; /* this process's threads that hold or want the session lock; see session.c */
 
 	/* wakeups.c */
 	int channel;
@@ -197,6 +199,8 @@ struct session_access {
 /* Takes the session lock. `fd` is a descriptor of the socket, or SESSIONS_FD. */
 void session_lock(struct session_access *access, struct session *session, int fd);
 void session_unlock(const struct session_access *access);
+/* Sets is_over without the session lock, unless a thread of this process holds that lock or is waiting for it. */
+void session_try_marking_over(struct session *session);
 
 /* handshake.c, in a critical section. */
 /* Takes one step of peer discovery, and begins a session if the peer is there. `deferral` is the critical section's. */
@@ -219,6 +223,9 @@ void session_note_kernel_read(struct session *session);
 bool session_sync(struct session_access *access);
 /* Takes the session lock for session_sync, and then calls session_finish_if_over. Not under an epoll set's lock. */
 void session_leave(struct session *session, int fd);
+/* As session_leave, for a session that has been left, but without the session lock. So it can finish the session only
+ * if nothing remains to be read from the ring or hidden. */
+void session_finish_without_lock(struct session *session);
 /* Detaches the session from its end if the session is over. Not under the session lock or an epoll set's lock. */
 void session_finish_if_over(struct session *session);
 /* Under the session lock: resets the connection, because its bytes can no longer be delivered in order. */

@@ -29,6 +29,10 @@ static void leave(struct session *session, enum fallback_reason why)
 	if (why == DISABLED_EPOLL) {
 		session_hand_over(session, SESSIONS_FD, NULL);
 		interests_detach(session->end);
+	} else if (session->has_left && holders_include_others(&session->end->tracked)) {
+		/* The lock is shared with those processes. If one of us were stopped while holding it, the others would
+		 * hang, though the program was in no call. The program's own calls do whatever needs the lock. */
+		session_finish_without_lock(session);
 	} else {
 		session_leave(session, SESSIONS_FD);
 	}
