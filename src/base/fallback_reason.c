@@ -82,7 +82,8 @@ static const struct reason_words table[FALLBACK_REASON_COUNT] = {
 	                      "it has an option that acts in the kernel, such as SO_RCVLOWAT, kernel TLS or timestamps",
 	                      "turn that option off in the program" },
 	[DISABLED_EPOLL] = { "epoll",
-	                     "it is in an epoll set that is nested or shared between processes, or in more than 64",
+	                     "it is in an epoll set that is nested or shared between processes, or in more than 64, or "
+	                     "was closed while in one",
 	                     NULL },
 	[DISABLED_WAITS_WITH_RDMA] = { "waits-with-rdma", "it is waited for together with a connection over RDMA",
 	                               NULL },

@@ -166,6 +166,11 @@ static bool is_exited_child(uint32_t id)
 	       (child.si_code == CLD_EXITED || child.si_code == CLD_KILLED || child.si_code == CLD_DUMPED);
 }
 
+bool task_is_gone(uint32_t id)
+{
+	return sys(SYS_kill, id, 0) == -ESRCH || is_exited_child(id);
+}
+
 bool task_is_dead(uint32_t id)
 {
 	if (sys(SYS_kill, id, 0) == -ESRCH)

@@ -73,6 +73,8 @@ static inline uint32_t process_fork_count(void)
 int process_id(void);
 /* Whether the thread or process with this id has exited. A process counts as dead before it is reaped. */
 bool task_is_dead(uint32_t id);
+/* As task_is_dead, but opens no descriptor. So a process that is not our child counts as living until it is reaped. */
+bool task_is_gone(uint32_t id);
 
 extern FAST_THREAD_LOCAL uint32_t cached_thread_id;
 extern FAST_THREAD_LOCAL bool thread_is_service;

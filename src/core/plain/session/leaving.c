@@ -170,7 +170,7 @@ void session_finish_without_lock(struct session *session)
 	const struct session_shared *shared = session->shared;
 	/* is_dead is read last, since a refill or a reset sets it before input_is_done. A dead socket may have state
 	 * that only session_sync can pass on to this process's end. */
-	if (shared->input_is_done && !session_may_get_false_reset(session) && !shared->is_dead)
+	if (shared->input_is_done && !shared->hides_linger && !session_may_get_false_reset(session) && !shared->is_dead)
 		session_try_marking_over(session);
 	session_finish_if_over(session);
 }

@@ -18,6 +18,16 @@ static struct list sessions = { &sessions, &sessions };
 static struct service_timer check = { .expired = on_check };
 static uint64_t period_began_at;
 
+/* After a fork the session lock is shared. If this process were stopped while its service thread held it, the other
+ * holders would hang, so the program's own calls do whatever needs the lock. Only owed copies cannot wait for those:
+ * a raw system call would read them as new bytes. */
+static bool should_avoid_lock(const struct session *session)
+{
+	const struct session_shared *shared = session->shared;
+	const bool may_be_owed_copies = shared->has_had_owed_copies && !shared->input_is_done;
+	return session->has_left && !may_be_owed_copies && holders_include_others(&session->end->tracked);
+}
+
 static void leave(struct session *session, enum fallback_reason why)
 {
 	pooled_hold(&session->pooled);
@@ -29,9 +39,7 @@ static void leave(struct session *session, enum fallback_reason why)
 	if (why == DISABLED_EPOLL) {
 		session_hand_over(session, SESSIONS_FD, NULL);
 		interests_detach(session->end);
-	} else if (session->has_left && holders_include_others(&session->end->tracked)) {
-		/* The lock is shared with those processes. If one of us were stopped while holding it, the others would
-		 * hang, though the program was in no call. The program's own calls do whatever needs the lock. */
+	} else if (should_avoid_lock(session)) {
 		session_finish_without_lock(session);
 	} else {
 		session_leave(session, SESSIONS_FD);

@@ -51,10 +51,11 @@ static bool replace_named(struct holders *holders, uint32_t old, uint32_t id)
 	return false;
 }
 
-/* A socket that has never been busy comes here too, so the filters may not have been tried yet. */
+/* A socket that has never been busy comes here too, so the filters may not have been tried yet. The service thread must
+ * open no descriptor: that takes the lowest free number, on which a program with one thread may be counting. */
 static bool is_known_to_be_dead(uint32_t id)
 {
-	return sandbox_allows(SYS_kill) && task_is_dead(id);
+	return sandbox_allows(SYS_kill) && (thread_is_service ? task_is_gone(id) : task_is_dead(id));
 }
 
 /* Drops dead processes from `named`. Returns whether any other process is left there. */
