@@ -2,7 +2,6 @@
 #include "preload/harness/suite.h"
 
 #include <pthread.h>
-#include <sys/ioctl.h>
 
 enum { HUGE_WRITE = 32 * MIB, PIECE = 64 * KIB };
 enum { COLD, WARM };
@@ -47,13 +46,6 @@ static void both_ends_write_a_mebibyte_before_reading(int how)
 	struct peer peer = (how == WARM ? start_warm_peer : start_peer)(NULL, write_then_read);
 	write_then_read(peer.fd);
 	finish_peer(peer);
-}
-
-static int bytes_in_kernel(int fd)
-{
-	int count = 0;
-	assert_ok(raw_call(SYS_ioctl, fd, FIONREAD, (long)&count));
-	return count;
 }
 
 static void a_stalled_connection_returns_to_tcp_and_comes_back(void)

@@ -24,13 +24,6 @@ static void hand_over(int fd)
 	assert_non_null(stream = fdopen(fd, "r"));
 }
 
-static int bytes_in_kernel(int fd)
-{
-	int count = 0;
-	assert_ok(raw_call(SYS_ioctl, fd, FIONREAD, (long)&count));
-	return count;
-}
-
 static long read_unseen(int fd, void *bytes, size_t size)
 {
 	return raw_call(SYS_read, fd, (long)bytes, (long)size);

@@ -4,7 +4,6 @@
 
 #include <signal.h>
 #include <stdio.h>
-#include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -141,13 +140,6 @@ static void say_more(int fd)
 {
 	send_text(fd, "more");
 	wait_to_be_killed();
-}
-
-static int bytes_in_kernel(int fd)
-{
-	int count = 0;
-	assert_ok(raw_call(SYS_ioctl, fd, FIONREAD, (long)&count));
-	return count;
 }
 
 static void copies_of_bytes_read_after_a_fork_reach_no_raw_read(void)

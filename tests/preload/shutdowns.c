@@ -2,7 +2,6 @@
 #include "preload/harness/suite.h"
 
 #include <stdio.h>
-#include <sys/ioctl.h>
 #include <sys/wait.h>
 
 enum { SENT = 20000 };
@@ -30,10 +29,8 @@ static int read_all_that_was_sent(FILE *stream)
 /* Whether the sender replayed in time is up to the host's scheduler. */
 static void shut_down_after_replay(int fd)
 {
-	int in_kernel = 0;
 	assert_ok(shutdown(fd, SHUT_RDWR));
-	assert_ok(raw_call(SYS_ioctl, fd, FIONREAD, (long)&in_kernel));
-	if (in_kernel < SENT) {
+	if (bytes_in_kernel(fd) < SENT) {
 		mark_inconclusive();
 		exit_child();
 	}
@@ -99,8 +96,7 @@ static void a_refill_that_costs_unsent_bytes_resets_both_ends(void)
 	struct peer sender = start_warm_peer(NULL, stop_and_then_read);
 	await_stop(sender.pid);
 	expect_on_ring(sender.fd);
-	int in_kernel = 0;
-	assert_ok(raw_call(SYS_ioctl, sender.fd, FIONREAD, (long)&in_kernel));
+	const int in_kernel = bytes_in_kernel(sender.fd);
 	int expected = in_kernel ? 0 : ECONNRESET;
 	if (on_preload() && in_kernel)
 		mark_inconclusive();

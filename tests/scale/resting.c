@@ -27,8 +27,8 @@ static long grow_and_rest(struct testbed *testbed, struct footprint empty, int f
 	in_client(testbed, grow_to, count);
 	in_client(testbed, make_busy_from, from);
 	long shared_max = (on_preload() ? 2L * KIB : SHARED_MAX) * count + SLACK;
-	await_rest(testbed, shared_max, empty.descriptors + resting_descriptors_max(count));
-	struct footprint cost = footprint_add(testbed_footprint(testbed), -1, empty);
+	const long descriptors = empty.descriptors + resting_descriptors_max(count);
+	struct footprint cost = footprint_add(await_rest(testbed, shared_max, descriptors), -1, empty);
 	long bytes = footprint_bytes(cost) + cost.mappings * KERNEL_BYTES_A_MAPPING;
 	printf("%d connections on %s: %ld bytes each, in %ld mappings\n", count, test_path(), bytes / count,
 	       cost.mappings);

@@ -40,7 +40,7 @@ struct peer start_peer_in_mid_replay(int moment, void (*then)(int fd))
 	if (on_preload() && call != SYS_sendmsg)
 		mark_inconclusive();
 	if (moment == AFTER_SENDING)
-		run_to_next_stop(peer.pid);
+		assert_int_not_equal(run_to_next_stop(peer.pid), THREAD_ENDED);
 	while (moment == BEFORE_RESTORING_LINGER && call != SYS_setsockopt && call != SYS_getppid)
 		call = run_to_next_stop(peer.pid);
 	return peer;
